@@ -1,0 +1,1 @@
+"""Readers of .tflite and .circle files. Nothing here knows a device."""

@@ -1,0 +1,92 @@
+"""Tensor types, and the values that operators, graphs and kernels refer to."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from clbackend.quant import Quant
+
+Array = NDArray[Any]
+DType = np.dtype[Any]
+Shape = tuple[int, ...]
+
+BOOL: DType = np.dtype(np.bool_)
+INT8: DType = np.dtype(np.int8)
+UINT8: DType = np.dtype(np.uint8)
+INT16: DType = np.dtype(np.int16)
+INT32: DType = np.dtype(np.int32)
+INT64: DType = np.dtype(np.int64)
+FLOAT16: DType = np.dtype(np.float16)
+FLOAT32: DType = np.dtype(np.float32)
+
+MAX_RANK = 8
+# Kernels index with 32-bit integers, and may step a tile past the end before they test.
+MAX_TENSOR_BYTES = 2**31 - 2**20
+
+
+@dataclass(frozen=True)
+class TensorType:
+    """All that is known of a tensor before it has contents. Elements are dense, in row-major order."""
+
+    shape: Shape
+    dtype: DType
+    quant: Quant | None = None
+    layout: str | None = None
+
+    @property
+    def size(self) -> int:
+        return math.prod(self.shape)
+
+    @property
+    def nbytes(self) -> int:
+        return self.size * self.dtype.itemsize
+
+    def __str__(self) -> str:
+        return f"{self.dtype}{list(self.shape)}"
+
+
+@dataclass(eq=False)
+class Value:
+    """One tensor of a graph or a plan. Values compare by identity; `data` is set for constants."""
+
+    type: TensorType
+    data: Array | None = field(default=None, repr=False)
+    name: str = ""
+
+    @staticmethod
+    def constant(data: Array, quant: Quant | None = None, name: str = "") -> Value:
+        return Value(TensorType(data.shape, data.dtype, quant), data, name)
+
+    @property
+    def shape(self) -> Shape:
+        return self.type.shape
+
+    @property
+    def dtype(self) -> DType:
+        return self.type.dtype
+
+    @property
+    def quant(self) -> Quant | None:
+        return self.type.quant
+
+    @property
+    def size(self) -> int:
+        return self.type.size
+
+
+def dense_strides(shape: Shape) -> Shape:
+    """Row-major strides, in elements."""
+    return tuple(math.prod(shape[axis + 1 :]) for axis in range(len(shape)))
+
+
+def ceil_div(numerator: int, denominator: int) -> int:
+    return -(-numerator // denominator)
+
+
+def round_up(number: int, multiple: int) -> int:
+    return ceil_div(number, multiple) * multiple
