@@ -1,0 +1,30 @@
+"""The largest model that is read. Every limit is far above real models, and is checked before allocating."""
+
+from __future__ import annotations
+
+from clbackend.errors import UnsupportedError
+from clbackend.values import MAX_RANK, MAX_TENSOR_BYTES
+
+__all__ = [
+    "MAX_FILE_BYTES",
+    "MAX_LABEL_BYTES",
+    "MAX_OPERATORS",
+    "MAX_RANK",
+    "MAX_SIGNATURES",
+    "MAX_SUBGRAPHS",
+    "MAX_TENSORS",
+    "MAX_TENSOR_BYTES",
+    "check_limit",
+]
+
+MAX_FILE_BYTES = 2**34
+MAX_SUBGRAPHS = 2**12
+MAX_SIGNATURES = 2**12
+MAX_TENSORS = 2**17  # In all subgraphs together.
+MAX_OPERATORS = 2**16  # Likewise.
+MAX_LABEL_BYTES = 2**23
+
+
+def check_limit(owner: str, count: int, unit: str, limit: int) -> None:
+    if count > limit:
+        raise UnsupportedError(f"{owner} has {count} {unit}, and the limit is {limit}")

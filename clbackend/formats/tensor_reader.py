@@ -1,0 +1,115 @@
+"""Read and check the tensors of a model file."""
+
+from __future__ import annotations
+
+import math
+
+import numpy as np
+
+from clbackend import values
+from clbackend.errors import ModelError, QuantizationError, UnsupportedError
+from clbackend.formats import limits
+from clbackend.formats.model_file import FileTensor
+from clbackend.formats.schemas import Schema, Table
+from clbackend.formats.source import Source, checked_index, damaged
+from clbackend.formats.text import printable
+from clbackend.quant import Quant, fitted
+from clbackend.values import Array, DType, Shape
+
+StoredQuantization = tuple[Array, Array, int]
+
+DTYPES: dict[str, DType] = {
+    "BOOL": values.BOOL,
+    "FLOAT16": values.FLOAT16,
+    "FLOAT32": values.FLOAT32,
+    "INT8": values.INT8,
+    "INT16": values.INT16,
+    "INT32": values.INT32,
+    "INT64": values.INT64,
+    "UINT8": values.UINT8,
+}
+_NO_QUANTIZATION: StoredQuantization = (np.frombuffer(b"", np.float32), np.frombuffer(b"", np.int64), 0)
+
+
+class TensorReader:
+    def __init__(self, source: Source, schema: Schema, model: Table) -> None:
+        self._source, self._schema, self._model = source, schema, model
+        self._buffer_count = source.length(model, "Buffers")
+        self._elements: dict[tuple[int, DType], Array] = {}  # Tensors may share a buffer.
+
+    def read(self, tensor: Table, index: int, is_written: bool) -> FileTensor:
+        """`is_written` tells whether the tensor is a subgraph's input or an operator's output."""
+        name = self._source.text(tensor.Name())
+        owner = f"tensor {index} ({printable(name)})" if name else f"tensor {index}"
+        if storage := "sparse" if tensor.Sparsity() else self._schema.unsupported_storage(tensor):
+            raise UnsupportedError(f"{owner} is {storage}, which is not supported")
+        type_number, is_variable = tensor.Type(), tensor.IsVariable()
+        type_name = self._schema.names("TensorType").get(type_number, f"TYPE_{type_number}")
+        dtype = DTYPES.get(type_name)
+        shape, shape_signature = self._shapes(owner, tensor, dtype)
+        stored = self._stored_quantization(owner, tensor.Quantization())
+        data = self._data(owner, tensor.Buffer(), shape, dtype)
+        if dtype is not None and 0 in shape and not (is_written or is_variable):
+            data = np.frombuffer(b"", dtype).reshape(shape)  # An empty constant has no bytes to be known by.
+        quant = _usable_quant(owner, stored, shape, dtype)
+        return FileTensor(name, shape, shape_signature, type_name, dtype, quant, stored, data, is_variable)
+
+    def _shapes(self, owner: str, tensor: Table, dtype: DType | None) -> tuple[Shape, Shape]:
+        vectors = [self._source.view(tensor, field, np.int32) for field in ("Shape", "ShapeSignature")]
+        limits.check_limit(owner, max(map(len, vectors)), "axes", limits.MAX_RANK)
+        shape, signature = (tuple(vector.tolist()) for vector in vectors)
+        if min(shape, default=0) < 0:
+            raise damaged(f"{owner} has a negative length in its shape {list(shape)}")
+        if signature and (len(signature) != len(shape) or min(signature) < -1):
+            raise damaged(f"{owner} has shape {list(shape)}, but shape signature {list(signature)}")
+        # An empty axis must not excuse the others, whose strides are computed all the same.
+        extent = math.prod(length or 1 for length in shape) * (1 if dtype is None else dtype.itemsize)
+        limits.check_limit(owner, extent, "bytes", limits.MAX_TENSOR_BYTES)
+        return shape, signature or shape
+
+    def _stored_quantization(self, owner: str, table: Table) -> StoredQuantization:
+        if table is None:
+            return _NO_QUANTIZATION
+        if tag := table.DetailsType():
+            kind = self._schema.quantization_details().get(tag, f"an unknown kind ({tag}) of")
+            raise UnsupportedError(f"{owner} has {kind} quantization, which is not supported")
+        scales = self._source.vector(table, "Scale", np.float32)
+        return scales, self._source.vector(table, "ZeroPoint", np.int64), table.QuantizedDimension()
+
+    def _data(self, owner: str, buffer_index: int, shape: Shape, dtype: DType | None) -> Array | None:
+        if buffer_index == 0:  # Empty by convention, and some files leave it out.
+            return None
+        buffer = self._model.Buffers(checked_index(owner, "buffer", buffer_index, self._buffer_count))
+        stored = self._source.outside(owner, buffer.Offset(), buffer.Size())
+        if stored is None:
+            stored = self._source.view(buffer, "Data", np.uint8)
+        if dtype is None or not stored.size:
+            return None
+        needed = math.prod(shape) * dtype.itemsize
+        if stored.size != needed:
+            raise damaged(f"{owner} holds {stored.size} bytes, but {dtype}{list(shape)} takes {needed}")
+        if (buffer_index, dtype) not in self._elements:
+            self._elements[buffer_index, dtype] = self._aligned(stored.view(dtype))
+        return self._elements[buffer_index, dtype].reshape(shape)
+
+    def _aligned(self, elements: Array) -> Array:
+        if elements.flags.aligned:
+            return elements
+        self._source.charge(elements.nbytes)
+        copy = elements.copy()
+        copy.flags.writeable = False
+        return copy
+
+
+def _usable_quant(owner: str, stored: StoredQuantization, shape: Shape, dtype: DType | None) -> Quant | None:
+    scales, zero_points, axis = stored
+    # Converters leave parameters on float tensors, and write scale 0 for "not quantized".
+    if dtype is None or dtype.kind not in "iu" or not scales.size or (scales == 0).any():
+        return None
+    if len(shape) == 1:
+        axis = 0  # A depthwise convolution's bias often carries the axis of its weights.
+    try:
+        quant = Quant(scales, zero_points if zero_points.size else 0, axis if scales.size > 1 else None)
+        return fitted(quant, shape, dtype, "Quant")
+    except QuantizationError as error:
+        raise ModelError(f"{owner} has invalid quantization: {str(error).removeprefix('Quant: ')}") from None

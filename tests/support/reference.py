@@ -1,0 +1,62 @@
+"""LiteRT as the oracle, and the comparison that results must pass."""
+
+import numpy as np
+from ai_edge_litert.interpreter import Interpreter, OpResolverType
+
+FLOAT_TOLERANCE = 1e-4
+
+
+def reference_interpreter(content, preserve=False):
+    """An allocated interpreter on the reference kernels; `preserve` keeps inner tensors readable."""
+    interpreter = Interpreter(
+        model_content=content,
+        experimental_op_resolver_type=OpResolverType.BUILTIN_REF,
+        experimental_preserve_all_tensors=preserve,
+    )
+    interpreter.allocate_tensors()
+    return interpreter
+
+
+def invoke(interpreter, inputs):
+    """One inference, resizing first where an input has a new shape. State carries over between calls."""
+    details = interpreter.get_input_details()
+    for detail, array in zip(details, inputs, strict=True):
+        if tuple(detail["shape"]) != np.shape(array):
+            interpreter.resize_tensor_input(detail["index"], np.array(np.shape(array), np.int32))
+    interpreter.allocate_tensors()
+    for detail, array in zip(details, inputs, strict=True):
+        interpreter.set_tensor(detail["index"], array)
+    interpreter.invoke()
+    return [interpreter.get_tensor(detail["index"]) for detail in interpreter.get_output_details()]
+
+
+def run_reference(content, inputs):
+    return invoke(reference_interpreter(content), inputs)
+
+
+def run_xnnpack(content, inputs):
+    """LiteRT's default path, whose own error tells how close a float result can be expected to come."""
+    return invoke(Interpreter(model_content=content), inputs)
+
+
+def random_array(rng, shape, dtype):
+    """Integers over the type's whole range, fair booleans, or standard normal floats."""
+    dtype = np.dtype(dtype)
+    if dtype.kind == "f":
+        return np.asarray(rng.standard_normal(shape), dtype)
+    low, high = (0, 1) if dtype.kind == "b" else (np.iinfo(dtype).min, np.iinfo(dtype).max)
+    return np.asarray(rng.integers(low, high, shape, dtype, endpoint=True))
+
+
+def assert_matches(actual, expected, label=""):
+    """Integers and booleans exactly; floats within a share of the largest finite expected magnitude."""
+    __tracebackhide__ = True
+    actual, expected = np.asarray(actual), np.asarray(expected)
+    assert actual.shape == expected.shape, f"{label} shape is {actual.shape}, not {expected.shape}"
+    assert actual.dtype == expected.dtype, f"{label} dtype is {actual.dtype}, not {expected.dtype}"
+    if expected.dtype.kind != "f":
+        np.testing.assert_array_equal(actual, expected, err_msg=str(label))
+        return
+    actual, expected = actual.astype(np.float64), expected.astype(np.float64)
+    largest = np.abs(expected[np.isfinite(expected)]).max(initial=0)
+    np.testing.assert_allclose(actual, expected, rtol=0, atol=FLOAT_TOLERANCE * largest, err_msg=str(label))
