@@ -1,0 +1,54 @@
+"""Tasks that finish each result with an elementwise expression before they store it."""
+
+from __future__ import annotations
+
+from abc import abstractmethod
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from clbackend.kernels.expression import Expression, Formula, flatten, operands_of
+from clbackend.kernels.variants import Task
+from clbackend.values import Value
+
+
+@dataclass(frozen=True, eq=False)
+class Producer(Task):
+    """Computes rows of `channels` results, and stores `epilogue` of each in `y`.
+
+    The epilogue reads the result through a `Result` leaf. Its tensors have the size of `y`, one element, or
+    one element per channel. Fusion extends it, and replaces `y` with a tensor of the same size, so take the
+    geometry from the task's own fields and the stored type from `y`.
+    """
+
+    y: Value
+    epilogue: Expression
+
+    @property
+    @abstractmethod
+    def channels(self) -> int: ...
+
+    @property
+    @abstractmethod
+    def sources(self) -> Sequence[Value]:
+        """What the task reads, apart from its epilogue."""
+
+    @property
+    def reads(self) -> Sequence[Value]:
+        return [*self.sources, *operands_of(self.epilogue)]
+
+    @property
+    def writes(self) -> Sequence[Value]:
+        return [self.y]
+
+    def can_read(self, operand: Value, y: Value) -> bool:
+        """Whether an epilogue that stores to `y` can read `operand`."""
+        channels = (self.channels,)
+        return (
+            operand.size in (1, y.size) or (operand.size,) == operand.shape[-1:] == y.shape[-1:] == channels
+        )
+
+    def formula(self, prefix: str = "e") -> Formula:
+        def access(operand: Value) -> str:
+            return "single" if operand.size == 1 else "row" if operand.size == self.channels else "flat"
+
+        return flatten(self.epilogue, access, prefix)

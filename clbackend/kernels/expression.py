@@ -1,0 +1,149 @@
+"""Elementwise expressions: the body of the elementwise family, and the epilogue of other kernels.
+
+In registers, bool and integers of up to 32 bits are `int`, wider integers `long`, and floats `float`. Each
+step must leave its result within its dtype's range, so that fusing steps never changes a result.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Hashable, Iterator
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+
+from clbackend.kernels.steps import Number, as_scalar
+from clbackend.values import Array, DType, Value
+
+
+@dataclass(frozen=True, eq=False)
+class Step:
+    """The def `function` ("file.name", in kernels_cl/steps/) applied to operands."""
+
+    function: str
+    dtype: DType
+    operands: tuple[Expression, ...]
+    options: tuple[tuple[str, Hashable], ...]
+
+
+@dataclass(frozen=True, eq=False)
+class Scalar:
+    """A number passed as a kernel argument, so that kernels differing only in it share code."""
+
+    number: np.generic
+
+    @property
+    def dtype(self) -> DType:
+        return self.number.dtype
+
+
+@dataclass(frozen=True, eq=False)
+class Table:
+    """A constant that a step indexes itself. The step is given a pointer to it."""
+
+    value: Value
+
+    @property
+    def dtype(self) -> DType:
+        return self.value.dtype
+
+
+@dataclass(frozen=True, eq=False)
+class Result:
+    """In an epilogue, what the kernel has just computed."""
+
+    dtype: DType
+
+
+# A Value is read element by element, and broadcast to the output's shape.
+Expression = Step | Scalar | Table | Result | Value
+
+
+def step(function: str, dtype: DType, *operands: Expression | Number, **options: Hashable) -> Step:
+    """Apply a def to `operands`; it is called as `name(N, *operands, **options)` and gives a C expression.
+
+    Operands reach it as the names of vectors of N lanes. `options` are template constants.
+    """
+    wrapped = tuple(it if isinstance(it, Expression) else Scalar(as_scalar(it)) for it in operands)
+    return Step(function, dtype, wrapped, tuple(sorted(options.items())))
+
+
+def table(entries: Array) -> Table:
+    return Table(Value.constant(entries))
+
+
+def per_channel(numbers: Array) -> Expression:
+    """A constant along the last axis; a scalar where all its elements are equal."""
+    if numbers.size and (numbers == numbers.flat[0]).all():
+        return Scalar(as_scalar(numbers.flat[0]))
+    return Value.constant(numbers)
+
+
+def walk(expression: Expression) -> Iterator[Expression]:
+    """Every node once, operands first."""
+    seen: set[Expression] = set()
+
+    def visit(node: Expression) -> Iterator[Expression]:
+        if node not in seen:
+            seen.add(node)
+            for operand in node.operands if isinstance(node, Step) else ():
+                yield from visit(operand)
+            yield node
+
+    return visit(expression)
+
+
+def operands_of(expression: Expression) -> list[Value]:
+    """The tensors that the expression reads element by element."""
+    return [node for node in walk(expression) if isinstance(node, Value)]
+
+
+def substitute(expression: Expression, replacements: dict[Expression, Expression]) -> Expression:
+    rebuilt = dict(replacements)
+    for node in walk(expression):
+        if isinstance(node, Step):
+            rebuilt[node] = replace(node, operands=tuple(rebuilt.get(it, it) for it in node.operands))
+    return rebuilt.get(expression, expression)
+
+
+@dataclass(frozen=True)
+class Line:
+    """One variable of a formula. `kind` is "step", "scalar", "result", or how a tensor is accessed."""
+
+    name: str
+    dtype: DType
+    kind: str
+    function: str = ""
+    operands: tuple[str, ...] = ()
+    options: tuple[tuple[str, Hashable], ...] = ()
+
+
+@dataclass
+class Formula:
+    """An expression flattened for `lib/formula.cl.mako`, and the kernel arguments that it needs."""
+
+    lines: tuple[Line, ...] = ()
+    reads: dict[str, Value] = field(default_factory=dict)
+    scalars: dict[str, Number] = field(default_factory=dict)
+
+
+def flatten(expression: Expression, access: Callable[[Value], str], prefix: str = "e") -> Formula:
+    """`access` says how each tensor is read: "flat", "single", "row" or "column"."""
+    formula, lines = Formula(), []
+    names: dict[Expression, str] = {}
+    for node in walk(expression):
+        name = names[node] = f"{prefix}{len(names)}"
+        if isinstance(node, Step):
+            operands = tuple(names[operand] for operand in node.operands)
+            lines.append(Line(name, node.dtype, "step", node.function, operands, node.options))
+        elif isinstance(node, Scalar):
+            formula.scalars[f"{name}_in"] = node.number
+            lines.append(Line(name, node.dtype, "scalar"))
+        elif isinstance(node, Table):
+            formula.reads[name] = node.value
+        elif isinstance(node, Result):
+            lines.append(Line(name, node.dtype, "result"))
+        else:
+            formula.reads[f"{name}_in"] = node
+            lines.append(Line(name, node.dtype, access(node)))
+    formula.lines = tuple(lines)
+    return formula

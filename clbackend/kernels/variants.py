@@ -1,0 +1,108 @@
+"""Kernel families, their variants, and the choice among them.
+
+One list of variants per family feeds selection, tests and tuning.
+"""
+
+from __future__ import annotations
+
+from abc import abstractmethod
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, ClassVar
+
+from clbackend.kernels.steps import Work
+from clbackend.kernels.target import TARGET_NAMES, Target
+
+Settings = Mapping[str, int]
+
+
+class Task(Work):
+    """A problem for a kernel family, stated without regard to any device."""
+
+    family: ClassVar[str]
+
+    @property
+    @abstractmethod
+    def signature(self) -> str:
+        """Names what decides the task's speed. Tuning files store it, so its wording is kept for good."""
+
+    @property
+    def multiply_adds(self) -> int:
+        return 0
+
+
+def _no_settings(task: Any, target: Target) -> Iterable[Settings]:
+    return [{}]
+
+
+@dataclass(frozen=True)
+class Variant:
+    """One way to carry out a family's tasks.
+
+    `settings(task, target)` lists the tile and work-group sizes worth trying, the default first. It is empty
+    where the variant's preconditions fail. `emit(task, target, **settings)` returns launches, or other tasks.
+    """
+
+    name: str
+    emit: Callable[..., Iterable[Work]]
+    settings: Callable[[Any, Target], Iterable[Settings]] = _no_settings
+    targets: tuple[str, ...] = TARGET_NAMES
+
+
+FAMILIES: dict[str, tuple[Variant, ...]] = {}
+
+
+def register(task_type: type[Task], *variants: Variant) -> None:
+    """Declare a family's variants, best first. The last is the portable one, valid for every task."""
+    FAMILIES[task_type.family] = variants
+
+
+@dataclass(frozen=True)
+class Choice:
+    family: str
+    variant: str
+    settings: tuple[tuple[str, int], ...] = ()
+
+    @property
+    def is_portable(self) -> bool:
+        return self.variant == FAMILIES[self.family][-1].name
+
+    def __str__(self) -> str:
+        settings = ", ".join(f"{name}={value}" for name, value in self.settings)
+        return f"{self.family}.{self.variant}" + (f"({settings})" if settings else "")
+
+
+@dataclass
+class Selector:
+    """Picks a variant for each task: the tuned one if there is one, else the first that applies."""
+
+    target: Target
+    tuned: Mapping[str, Choice] = field(default_factory=dict)  # By `tuning_key`.
+    rejected: set[tuple[str, Choice]] = field(default_factory=set)  # What the driver could not run.
+
+    def candidates(self, task: Task) -> Iterator[Choice]:
+        key = tuning_key(task)
+        for variant in FAMILIES[task.family]:
+            if self.target.name in variant.targets:
+                for settings in variant.settings(task, self.target):
+                    choice = Choice(task.family, variant.name, tuple(sorted(settings.items())))
+                    if (key, choice) not in self.rejected:
+                        yield choice
+
+    def choose(self, task: Task) -> Choice:
+        tuned = self.tuned.get(tuning_key(task))
+        # A stored choice counts only while it is a candidate: the file may come from another release.
+        if tuned is not None and tuned in self.candidates(task):
+            return tuned
+        return next(self.candidates(task))
+
+    def reject(self, task: Task, choice: Choice) -> None:
+        self.rejected.add((tuning_key(task), choice))
+
+    def emit(self, task: Task, choice: Choice) -> Sequence[Work]:
+        variant = next(variant for variant in FAMILIES[task.family] if variant.name == choice.variant)
+        return list(variant.emit(task, self.target, **dict(choice.settings)))
+
+
+def tuning_key(task: Task) -> str:
+    return f"{task.family} {task.signature}"
