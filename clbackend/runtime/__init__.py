@@ -1,0 +1,1 @@
+"""Devices, memory and programs. The only package that imports pyopencl, and it knows no operator."""

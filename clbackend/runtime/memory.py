@@ -1,0 +1,131 @@
+"""Device buffers, and the pool that recycles them."""
+
+from __future__ import annotations
+
+import gc
+import threading
+from collections.abc import Callable
+from typing import Any
+
+from clbackend.errors import DeviceError
+from clbackend.kernels.target import Target
+from clbackend.runtime.opencl import cl
+from clbackend.values import Array, round_up
+
+ALIGNMENT = 16
+_MAX_IDLE_BYTES = 256 * 2**20
+_MAX_IDLE_BUFFERS = 256
+_OUT_OF_MEMORY = (
+    cl.status_code.MEM_OBJECT_ALLOCATION_FAILURE,
+    cl.status_code.OUT_OF_RESOURCES,
+    cl.status_code.OUT_OF_HOST_MEMORY,
+)
+
+
+class Block:
+    """Owns a buffer, which goes back to its pool when the last reference to the block is dropped.
+
+    The queue is in-order, so the next owner may use the buffer at once.
+    """
+
+    __slots__ = ("__weakref__", "buffer", "nbytes", "pool")
+
+    def __init__(self, buffer: Any, nbytes: int, pool: Pool | None = None) -> None:
+        self.buffer, self.nbytes, self.pool = buffer, nbytes, pool
+
+    def __del__(self) -> None:
+        if self.pool is not None:
+            self.pool.recycle(self.buffer, self.nbytes)
+
+
+class Pool:
+    def __init__(self, queue: cl.CommandQueue, target: Target) -> None:
+        self._queue, self._context, self._target = queue, queue.context, target
+        self._flags = cl.mem_flags.READ_WRITE | (cl.mem_flags.ALLOC_HOST_PTR if target.shared_memory else 0)
+        self._max_idle_bytes = min(_MAX_IDLE_BYTES, queue.device.global_mem_size // 8)
+        self._lock = threading.Lock()
+        self._idle: list[tuple[int, Any]] = []  # Oldest first.
+        self.idle_bytes = 0
+
+    def allocate(self, nbytes: int) -> Block:
+        size = self._rounded(nbytes)
+        with self._lock:
+            for index in range(len(self._idle) - 1, -1, -1):
+                if self._idle[index][0] == size:
+                    self.idle_bytes -= size
+                    return Block(self._idle.pop(index)[1], size, self)
+        return Block(self._with_retry(size, lambda: self._create(size)), size, self)
+
+    def allocate_from(self, contents: Array) -> Block:
+        """A new buffer that holds a dense array. It waits for nothing, and is never recycled."""
+        if not contents.nbytes:
+            return self.allocate(0)
+        self._rounded(contents.nbytes)
+        flags, raw = self._flags | cl.mem_flags.COPY_HOST_PTR, as_bytes(contents)
+        return Block(
+            self._with_retry(raw.size, lambda: cl.Buffer(self._context, flags, hostbuf=raw)), raw.size
+        )
+
+    def recycle(self, buffer: Any, size: int) -> None:
+        # The garbage collector may call this while the lock is held; then the buffer is simply freed.
+        if size <= self._max_idle_bytes and self._lock.acquire(blocking=False):
+            try:
+                self._idle.append((size, buffer))
+                self.idle_bytes += size
+                while self.idle_bytes > self._max_idle_bytes or len(self._idle) > _MAX_IDLE_BUFFERS:
+                    self.idle_bytes -= self._idle.pop(0)[0]
+            finally:
+                self._lock.release()
+
+    def clear(self) -> None:
+        with self._lock:
+            self._idle, self.idle_bytes = [], 0
+
+    def close(self) -> None:
+        self._max_idle_bytes = 0
+        self.clear()
+
+    def _create(self, size: int) -> Any:
+        buffer = cl.Buffer(self._context, self._flags, size)
+        if not self._target.shared_memory:
+            # Drivers allocate at first use. Bring a failure forward to here, where it can be retried.
+            cl.enqueue_migrate_mem_objects(self._queue, [buffer], cl.mem_migration_flags.CONTENT_UNDEFINED)
+        return buffer
+
+    def _with_retry(self, size: int, create: Callable[[], Any]) -> Any:
+        try:
+            return create()
+        except cl.Error as error:
+            if not is_out_of_memory(error):
+                raise DeviceError(f"could not allocate {size:,} bytes: {error}") from error
+        gc.collect()
+        freed = self.idle_bytes
+        self.clear()
+        self._queue.finish()
+        try:
+            return create()
+        except cl.Error as error:
+            raise DeviceError(
+                f"out of device memory: could not allocate {size:,} bytes, even after freeing {freed:,} "
+                f"pooled bytes; the device has {self._queue.device.global_mem_size:,} in all"
+            ) from error
+
+    def _rounded(self, nbytes: int) -> int:
+        """Eight sizes to each doubling, so that near sizes share buffers and little is wasted."""
+        limit = self._target.max_allocation
+        if nbytes > limit:
+            raise DeviceError(
+                f"a tensor of {nbytes:,} bytes is beyond the device's limit of {limit:,} per buffer"
+            )
+        if self._target.exact_buffers:
+            return max(nbytes, 1)
+        return min(round_up(max(nbytes, 1), max(256, 1 << max(nbytes.bit_length() - 4, 0))), limit)
+
+
+def is_out_of_memory(error: cl.Error) -> bool:
+    return isinstance(error, cl.MemoryError) or getattr(error, "code", None) in _OUT_OF_MEMORY
+
+
+def as_bytes(dense: Array) -> Array:
+    """A dense array's memory; some dtypes do not offer the buffer protocol themselves."""
+    return dense.reshape(-1).view("u1")

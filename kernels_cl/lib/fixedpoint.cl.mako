@@ -1,0 +1,90 @@
+## The reference's fixed-point arithmetic, as C functions on N lanes.
+
+## a * b / 2^31, ties toward +infinity. INT_MIN squared wraps.
+<%def name="high_multiply(name, N)">
+INLINE int${N} ${name}(const int${N} a, const int${N} b)
+{
+% if target.name == "cpu" and N == 16:
+    return (int16)(${fn.fixedpoint.high_multiply(Lanes(8))}(a.lo, b.lo), ${fn.fixedpoint.high_multiply(Lanes(8))}(a.hi, b.hi));
+% elif target.name == "cpu":
+    % if N == 8:
+#ifdef __AVX2__
+    const long4 even = __builtin_ia32_pmuldq256(a, b) + (1L << 30);
+    const long4 odd = __builtin_ia32_pmuldq256(a.s11335577, b.s11335577) + (1L << 30);
+    return __builtin_shufflevector(as_int8(as_ulong4(even) >> 31), as_int8(odd + odd), 0, 9, 2, 11, 4, 13, 6, 15);
+#endif
+    % endif
+    const long${N} product = ${lib.memory.convert("long", N, "a")} * ${lib.memory.convert("long", N, "b")};
+    return ${lib.memory.convert("int", N, "(product + (1L << 30)) >> 31")};
+% else:
+    // Two 32-bit halves, since GPUs emulate 64-bit integers.
+    const uint${N} low = as_uint${N}(a) * as_uint${N}(b);
+    return as_int${N}((as_uint${N}(mul_hi(a, b)) << 1) + (((low >> 30) + 1u) >> 1));
+% endif
+}
+</%def>
+
+<%def name="saturating_rounding_doubling_high_mul(name, N)">
+INLINE int${N} ${name}(const int${N} a, const int${N} b)
+{
+    const int${N} product = ${fn.fixedpoint.high_multiply(N)}(a, b);
+    return product == INT_MIN ? (int${N})(INT_MAX) : product;
+}
+</%def>
+
+## x / 2^exponent, ties away from zero, for an exponent in [0, 31].
+<%def name="rounding_divide_by_pot(name, N)">
+INLINE int${N} ${name}(const int${N} x, const int${N} exponent)
+{
+    const int${N} mask = ~as_int${N}((uint${N})(0xffffffffu) << as_uint${N}(exponent));
+    const int${N} threshold = (mask >> 1) - (x >> 31);
+    return (x >> exponent) - ((threshold - (x & mask)) >> 31);
+}
+</%def>
+
+## x * 2^shift, saturated, for a shift in [0, 31].
+<%def name="saturating_shift_left(name, N)">
+INLINE int${N} ${name}(const int${N} x, const int${N} shift)
+{
+    const int${N} shifted = as_int${N}(as_uint${N}(x) << as_uint${N}(shift));
+    return shifted >> shift == x ? shifted : (x >> 31) ^ INT_MAX;
+}
+</%def>
+
+<%def name="multiply_by_quantized_multiplier(name, N)">
+INLINE int${N} ${name}(const int${N} x, const int${N} multiplier, const int${N} shift)
+{
+    const int${N} right = -shift & (shift >> 31);
+    const int${N} left = shift > 31 ? (int${N})(31) : shift + right;
+    const int${N} shifted = ${fn.fixedpoint.saturating_shift_left(N)}(x, left);
+    const int${N} product = ${fn.fixedpoint.saturating_rounding_doubling_high_mul(N)}(shifted, multiplier);
+    return ${fn.fixedpoint.rounding_divide_by_pot(N)}(product, right);
+}
+</%def>
+
+## The same, for |x| <= 2^30 and a right shift of at least 1. Without `signed`, a negative tie rounds up.
+<%def name="scale_down(name, N, signed)">
+INLINE int${N} ${name}(const int${N} x, const int${N} multiplier, const int${N} right)
+{
+    const int${N} nudged = ${fn.fixedpoint.high_multiply(N)}(x, multiplier) + ((int${N})(1) << (right - 1));
+    return (nudged${" + (x >> 31)" if signed else ""}) >> right;
+}
+</%def>
+
+## clamp(x, low, high) + zero_point. With `narrow`, the result has 8 bits.
+<%def name="saturate(name, N, narrow)">
+INLINE int${N} ${name}(int${N} x, const int${N} low, const int${N} high, const int${N} zero_point)
+{
+% if target.name == "cpu" and N == 16 and narrow:
+#ifdef __AVX2__
+    // In 16-bit lanes this takes half the instructions, and the store needs them narrow anyway.
+    short16 packed = as_short16(as_long4(__builtin_ia32_packssdw256(x.lo, x.hi)).s0213);
+    packed = packed < (short)low.s0 ? (short16)((short)low.s0) : packed;
+    packed = packed > (short)high.s0 ? (short16)((short)high.s0) : packed;
+    return __builtin_convertvector(packed + (short)zero_point.s0, int16);
+#endif
+% endif
+    x = x < low ? low : x;
+    return (x > high ? high : x) + zero_point;
+}
+</%def>

@@ -1,0 +1,72 @@
+## Vector loads, stores and conversions. `T` is a C type's name, and `N` a number of lanes.
+<%!
+    def pieces(count):
+        """(start, lanes) of the power-of-two vectors that make up `count` lanes."""
+        start = 0
+        for lanes in (16, 8, 4, 2, 1):
+            if count & lanes:
+                yield start, lanes
+                start += lanes
+%>
+
+## PoCL 3.0 does not inline vloadn and vstoren, so the CPU goes through a pointer to this type.
+<%def name="unaligned(name, T, N)">
+typedef ${T}${N} ${name} __attribute__((aligned(1)));
+</%def>
+
+## Lanes from `count` on are zero, and their memory is not touched.
+<%def name="load(T, N, pointer, count=None, space='__global', aligned=False)">
+% if count is not None and count < N:
+<% parts = [lib.memory.load(T, Lanes(lanes), f"{pointer} + {start}", space=space) for start, lanes in pieces(count)] %>
+(${T}${N})(${", ".join(parts + [f"({T})0"] * (N - count))})
+% elif N == 1:
+(*(${pointer}))
+% elif target.name == "cpu":
+(*(${space} const ${fn.memory.unaligned(T, N)} *)(${pointer}))
+% elif aligned:
+(*(${space} const ${T}${N} *)(${pointer}))
+% else:
+vload${N}(0, ${pointer})
+% endif
+</%def>
+
+## A statement that stores the first `count` lanes.
+<%def name="store(T, N, pointer, value, count=None, space='__global', aligned=False)">
+% if count is not None and count < N:
+{
+    const ${T}${N} stored = ${value};
+    % for start, lanes in pieces(count):
+    ${lib.memory.store(T, Lanes(lanes), f"{pointer} + {start}", lanes_of("stored", start, lanes), space=space)}
+    % endfor
+}
+% elif N == 1:
+*(${pointer}) = ${value};
+% elif target.name == "cpu":
+*(${space} ${fn.memory.unaligned(T, N)} *)(${pointer}) = ${value};
+% elif aligned:
+*(${space} ${T}${N} *)(${pointer}) = ${value};
+% else:
+vstore${N}(${value}, 0, ${pointer});
+% endif
+</%def>
+
+## C's conversion, lane by lane.
+<%def name="convert(T, N, value)">
+% if N == 1:
+((${T})(${value}))
+% elif target.name == "cpu":
+__builtin_convertvector(${value}, ${T}${N})
+% else:
+convert_${T}${N}(${value})
+% endif
+</%def>
+
+## Load elements of a NumPy dtype into its register type.
+<%def name="read(dtype, N, pointer, count=None, aligned=False)">
+${lib.memory.convert(register(dtype), N, lib.memory.load(ctype(dtype), N, pointer, count, aligned=aligned and N * dtype.itemsize <= 16))}
+</%def>
+
+## Store a register as elements of a NumPy dtype.
+<%def name="write(dtype, N, pointer, value, count=None, aligned=False)">
+${lib.memory.store(ctype(dtype), N, pointer, lib.memory.convert(ctype(dtype), N, value), count, aligned=aligned and N * dtype.itemsize <= 16)}
+</%def>
