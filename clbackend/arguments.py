@@ -42,7 +42,9 @@ def pairs(owner: str, name: str, given: Any) -> tuple[tuple[int, int], ...]:
     try:
         return tuple((index(before), index(after)) for before, after in given)
     except (TypeError, ValueError):
-        raise ShapeError(f"{owner}: {name} must be (before, after) pairs of integers, not {given!r}") from None
+        raise ShapeError(
+            f"{owner}: {name} must be (before, after) pairs of integers, not {given!r}"
+        ) from None
 
 
 def axis_index(owner: str, axis: int, rank: int) -> int:

@@ -41,7 +41,9 @@ def quantize_multipliers(reals: NDArray[np.float64]) -> tuple[NDArray[np.int32],
     carried = multipliers == 2**31
     multipliers, shifts = multipliers >> carried, shifts + carried
     vanishing = shifts < -31
-    return np.where(vanishing, 0, multipliers).astype(np.int32), np.where(vanishing, 0, shifts).astype(np.int32)
+    return np.where(vanishing, 0, multipliers).astype(np.int32), np.where(vanishing, 0, shifts).astype(
+        np.int32
+    )
 
 
 def round_half_away(x: ArrayLike) -> NDArray[np.float64]:
@@ -92,11 +94,11 @@ def activation_with_min_max(x: ArrayLike, low: ArrayLike, high: ArrayLike) -> An
     return np.clip(x, low, high)
 
 
-def _high_mul(a: NDArray[np.int64], b: NDArray[np.int64]) -> NDArray[np.int64]:
+def _high_mul(a: NDArray[np.int64], b: NDArray[np.int64]) -> Any:
     return np.minimum((a * b + 2**30) >> 31, INT32_MAX)
 
 
-def _shift_right(x: NDArray[np.int64], exponent: NDArray[np.int64]) -> NDArray[np.int64]:
+def _shift_right(x: NDArray[np.int64], exponent: NDArray[np.int64]) -> Any:
     half = (np.int64(1) << exponent) >> 1
     return np.sign(x) * ((np.abs(x) + half) >> exponent)
 

@@ -28,6 +28,7 @@ class Quant:
         scales, zero_points = _checked_scales(scale), _checked_zero_points(zero_point)
         if zero_points.size not in (1, scales.size):
             raise QuantizationError(f"Quant: {scales.size} scales, but {zero_points.size} zero points")
+        fields: tuple[Any, Any, int | None]
         if axis is None:
             if scales.size != 1:
                 raise QuantizationError(f"Quant: {scales.size} scales need axis=, the axis they run along")

@@ -1,0 +1,1 @@
+"""The public API. `clbackend` re-exports it; import from there."""

@@ -1,0 +1,108 @@
+"""The Context: one device, its queue, and what has been built for it."""
+
+from __future__ import annotations
+
+import threading
+import weakref
+from collections import OrderedDict
+from dataclasses import replace
+from typing import Any
+
+from clbackend.errors import DeviceError
+from clbackend.kernels.target import Target
+from clbackend.kernels.variants import Selector
+from clbackend.runtime.devices import Device
+from clbackend.runtime.engine import Engine
+from clbackend.runtime.opencl import check_process
+from clbackend.runtime.selection import open_queue
+from clbackend.runtime.targets import target_for
+from clbackend.runtime.tuning import load_choices
+
+
+class Context:
+    """Owns an OpenCL context and in-order queue, with their buffers and programs. Threads may share it.
+
+    `device` is "gpu", "cpu", "platform:device" indices, part of a platform's or device's name, one of
+    `devices()`, a `pyopencl.Device`, or your own in-order `pyopencl.CommandQueue`. None takes
+    CLBACKEND_DEVICE, else the best GPU that works, else the CPU. `target` (or CLBACKEND_TARGET) overrides the
+    kernel choices made for the device: "cpu", "mali", "gpu" or "generic".
+    """
+
+    def __init__(self, device: Any = None, target: str | None = None) -> None:
+        check_process()
+        found, queue = open_queue(device)
+        # Tests pass a whole Target, to simulate another device's limits.
+        resolved = target if isinstance(target, Target) else target_for(found, target)
+        self._engine = Engine(found, queue, resolved)
+        self._tuned = load_choices(found, resolved)
+        self._eager_plans: OrderedDict[object, Any] = OrderedDict()
+        _open_contexts.add(self)
+
+    @property
+    def device(self) -> Device:
+        return self._engine.device
+
+    @property
+    def target(self) -> str:
+        return self._engine.target.name
+
+    @property
+    def queue(self) -> Any:
+        """The `pyopencl.CommandQueue`, for ordering your own kernels with ours."""
+        return self._engine.queue
+
+    def finish(self) -> None:
+        """Wait until all work given to the device is done."""
+        self._engine.finish()
+
+    def close(self) -> None:
+        """Finish, and release pooled memory and programs. Tensors and models here can no longer be used."""
+        self._engine.close()
+        self._eager_plans.clear()
+
+    def __enter__(self) -> Context:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def __repr__(self) -> str:
+        return f"Context(device={self.device.name!r}, target={self.target!r})"
+
+
+_open_contexts: weakref.WeakSet[Context] = weakref.WeakSet()
+_default: Context | None = None
+_default_lock = threading.Lock()
+
+
+def default_context() -> Context:
+    """What `context=None` means. It is made at first use, and again after it has been closed."""
+    global _default
+    check_process()
+    with _default_lock:
+        if _default is None or _default._engine.is_closed:
+            _default = Context()
+        return _default
+
+
+def resolve(context: Context | None) -> Context:
+    if context is None:
+        return default_context()
+    if not isinstance(context, Context):
+        raise DeviceError(f"context must be a clb.Context, not {context!r}")
+    return context
+
+
+def context_on(queue: Any) -> Context:
+    """The context that uses a pyopencl queue; a new one if none does."""
+    with _default_lock:
+        using = (it for it in list(_open_contexts) if it.queue == queue and not it._engine.is_closed)
+        return next(using, None) or Context(queue)
+
+
+def engine_of(context: Context) -> Engine:
+    return context._engine
+
+
+def selector_of(context: Context, *, use_fp16: bool = False) -> Selector:
+    return Selector(replace(context._engine.target, use_fp16=use_fp16), context._tuned)

@@ -1,0 +1,3 @@
+"""Eager operators."""
+
+__all__: list[str] = []

@@ -1,0 +1,134 @@
+"""Tensors that live on a device."""
+
+from __future__ import annotations
+
+from typing import Any, NoReturn
+
+import numpy as np
+
+from clbackend import shapes
+from clbackend.api.context import Context, context_on, engine_of, resolve
+from clbackend.errors import ShapeError, UnsupportedError
+from clbackend.graph.executable import Place, raise_if_reported
+from clbackend.kernels.steps import Fault
+from clbackend.ops.operator import check_indexable
+from clbackend.quant import Quant, fitted
+from clbackend.runtime import interop
+from clbackend.runtime.memory import Block
+from clbackend.values import Array, DType, Shape, TensorType
+
+# What a kernel upstream of a tensor may have reported, and the block that it reports into.
+Checks = tuple[tuple[Fault, Block], ...]
+
+
+class Tensor:
+    """A dense array in device memory, with its quantization and layout. Make one with `clb.tensor`."""
+
+    __slots__ = ("__weakref__", "_checks", "_context", "_place", "_type")
+
+    def __init__(self, context: Context, tensor_type: TensorType, place: Place, checks: Checks = ()) -> None:
+        self._context, self._type, self._place, self._checks = context, tensor_type, place, checks
+
+    @property
+    def shape(self) -> Shape:
+        return self._type.shape
+
+    @property
+    def dtype(self) -> DType:
+        return self._type.dtype
+
+    @property
+    def quant(self) -> Quant | None:
+        return self._type.quant
+
+    @property
+    def layout(self) -> str | None:
+        return self._type.layout
+
+    @property
+    def context(self) -> Context:
+        return self._context
+
+    def numpy(self) -> Array:
+        """Wait for the device, and copy the contents to a new array."""
+        array = np.empty(self.shape, self.dtype)
+        _read(self._context, self._checks, [(*self._place, array)])
+        self._checks = ()
+        return array
+
+    def to_pyopencl(self) -> Any:
+        """A `pyopencl.array.Array` on the context's queue that shares this tensor's memory."""
+        if self._checks:
+            settle(self._context, self._checks)
+        return interop.export(engine_of(self._context), *self._place, self._type)
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> Array:
+        if copy is False:
+            raise ValueError("a clb.Tensor lives on the device, so it cannot be viewed without a copy")
+        return np.asarray(self.numpy(), dtype)
+
+    def __reduce__(self) -> NoReturn:
+        raise TypeError("a clb.Tensor lives on the device, and cannot be pickled; use its numpy()")
+
+    def __repr__(self) -> str:
+        details = {"shape": self.shape, "dtype": self.dtype, "quant": self.quant, "layout": self.layout}
+        return f"Tensor({', '.join(f'{name}={it}' for name, it in details.items() if it is not None)})"
+
+
+def tensor(
+    array: Any, quant: Quant | None = None, layout: str | None = None, context: Context | None = None
+) -> Tensor:
+    """Copy an array to the device, or share the memory of a `pyopencl.array.Array` or another Tensor.
+
+    `layout` is "NHWC" or "NCHW"; None acts as NHWC.
+    """
+    if isinstance(array, Tensor):
+        if context in (None, array.context):
+            described = _type_of(array, quant or array.quant, layout or array.layout)
+            return Tensor(array.context, described, array._place, array._checks)
+        array, quant, layout = array.numpy(), quant or array.quant, layout or array.layout
+    if interop.is_pyopencl_array(array):
+        context = context_on(array.queue) if context is None and array.queue is not None else resolve(context)
+        return Tensor(context, _type_of(array, quant, layout), interop.adopt(engine_of(context), array))
+    array = host_array("tensor", array)
+    described, context = _type_of(array, quant, layout), resolve(context)
+    return Tensor(context, described, (engine_of(context).upload(array), 0))
+
+
+def host_array(owner: str, given: Any) -> Array:
+    try:
+        return np.asarray(given)
+    except ValueError as error:
+        raise ShapeError(f"{owner}: the input is not a rectangular array: {error}") from None
+
+
+def allocate(context: Context, tensor_type: TensorType, checks: Checks = ()) -> Tensor:
+    return Tensor(context, tensor_type, (engine_of(context).pool.allocate(tensor_type.nbytes), 0), checks)
+
+
+def settle(context: Context, checks: Checks) -> None:
+    """Wait for the device, and raise what was reported."""
+    _read(context, checks, [])
+
+
+def _read(context: Context, checks: Checks, transfers: list[tuple[Block, int, Array]]) -> None:
+    engine = engine_of(context)
+    engine.check_usable()
+    reports = [(block, 0, np.empty(fault.shape, fault.dtype)) for fault, block in checks]
+    engine.read([*transfers, *reports])
+    for (fault, _), (_, _, words) in zip(checks, reports, strict=True):
+        raise_if_reported(fault, words)
+
+
+def _type_of(array: Any, quant: Quant | None, layout: str | None) -> TensorType:
+    shape, dtype = tuple(array.shape), array.dtype.newbyteorder("=")
+    if dtype.hasobject or not dtype.itemsize:
+        raise UnsupportedError(f"tensor: elements of type {dtype} cannot be copied to a device")
+    shapes.check_layout("tensor", layout)
+    if layout is not None and len(shape) < 3:
+        raise ShapeError(f"tensor: layout {layout} needs batch, channel and spatial axes, not shape {shape}")
+    described = TensorType(
+        shape, dtype, None if quant is None else fitted(quant, shape, dtype, "tensor"), layout
+    )
+    check_indexable("tensor", described)
+    return described

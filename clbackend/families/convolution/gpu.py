@@ -1,0 +1,5 @@
+"""Tuned variants."""
+
+from clbackend.kernels.variants import Variant
+
+VARIANTS: tuple[Variant, ...] = ()

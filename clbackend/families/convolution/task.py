@@ -1,0 +1,40 @@
+"""The matrix-product family's task."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+from clbackend.families.filtering import Filtering
+
+
+@dataclass(frozen=True, eq=False)
+class Convolution(Filtering):
+    """Weights are [filters, rows.taps, columns.taps, depth], and `x` has `groups * depth` channels.
+
+    A plain matrix product is a convolution whose windows are `Window(1, 1)`, with one image for each row.
+    With `transposed`, input i and tap j add into output `i * stride - before + j`, and dilation is 1.
+    """
+
+    family = "convolution"
+    depth: int
+    groups: int = 1
+    transposed: bool = False
+
+    @property
+    def is_pointwise(self) -> bool:
+        return self.rows.is_identity and self.columns.is_identity
+
+    @property
+    def phases(self) -> int:
+        """A transposed convolution is one small ordinary one for each position within the stride."""
+        return self.rows.stride * self.columns.stride if self.transposed else 1
+
+    @property
+    def multiply_adds(self) -> int:
+        return self.pixels * self.filters * self.taps * self.depth // self.phases
+
+    @property
+    def signature(self) -> str:
+        return (
+            f"{super().signature} depth={self.depth} groups={self.groups}" + " transposed" * self.transposed
+        )

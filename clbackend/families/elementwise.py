@@ -1,0 +1,126 @@
+"""The elementwise family: an expression over broadcast tensors."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from clbackend.families.copy import Copy, View
+from clbackend.families.sizing import cpu_share
+from clbackend.kernels.expression import Expression, Step, flatten, operands_of, substitute, walk
+from clbackend.kernels.steps import Number, Work, launch
+from clbackend.kernels.target import Target
+from clbackend.kernels.variants import Settings, Task, Variant, register
+from clbackend.values import Shape, TensorType, Value, ceil_div, round_up
+
+_SHORTEST_FAST_ROW = 512
+
+
+@dataclass(frozen=True, eq=False)
+class Map(Task):
+    """Store `expression` of each element in `y`. A tensor with the size of `y` may have any shape."""
+
+    family = "elementwise"
+    y: Value
+    expression: Expression
+
+    @property
+    def reads(self) -> Sequence[Value]:
+        return operands_of(self.expression)
+
+    @property
+    def writes(self) -> Sequence[Value]:
+        return [self.y]
+
+    @property
+    def signature(self) -> str:
+        steps = sum(isinstance(node, Step) for node in walk(self.expression))
+        return f"{' '.join(str(value.type) for value in self.reads)} -> {self.y.type} steps={steps}"
+
+
+def _merged_axes(shape: Shape, operands: Sequence[Value]) -> tuple[list[int], dict[Value, list[int]]]:
+    """The fewest axes that describe the broadcast, and each operand's stride along them."""
+    views = [View.of(operand).broadcast_to(shape) for operand in operands]
+    lengths: list[int] = []
+    strides: list[list[int]] = []
+    for axis, length in enumerate(shape):
+        if length == 1:
+            continue
+        here = [view.strides[axis] for view in views]
+        if strides and strides[-1] == [stride * length for stride in here]:
+            lengths[-1], strides[-1] = lengths[-1] * length, here
+        else:
+            lengths.append(length)
+            strides.append(here)
+    return lengths or [1], {operand: [it[i] for it in strides] for i, operand in enumerate(operands)}
+
+
+def _repeated(operand: Value, times: int) -> tuple[Value, list[Work]]:
+    if operand.data is not None:
+        return Value.constant(np.tile(operand.data.ravel(), times)), []
+    repeated = Value(TensorType((times, operand.size), operand.dtype))
+    row = View.of(operand).reshape((operand.size,))
+    return repeated, [Copy(row.broadcast_to(repeated.shape), View.of(repeated))]
+
+
+def _emit(task: Map, target: Target, lanes: int = 1) -> Iterator[Work]:
+    expression, size = task.expression, task.y.size
+    broadcast = [operand for operand in task.reads if operand.size not in (1, size)]
+    lengths, strides = _merged_axes(task.y.shape, broadcast)
+    is_per_channel = len(lengths) == 2 and all(it == [0, 1] for it in strides.values())
+    if lanes > 1 and is_per_channel and (target.name == "cpu" or lengths[1] % lanes):
+        # Repeat short per-channel operands until a row is many whole vectors long.
+        times = round_up(_SHORTEST_FAST_ROW, math.lcm(lengths[1], lanes)) // lengths[1]
+        if times > 1 and lengths[0] >= 4 * times:
+            strides, lengths = {}, [ceil_div(lengths[0], times), lengths[1] * times]
+            for operand in broadcast:
+                repeated, work = _repeated(operand, times)
+                yield from work
+                expression, strides[repeated] = substitute(expression, {operand: repeated}), [0, 1]
+
+    def access(operand: Value) -> str:
+        if operand in strides:
+            return "row" if strides[operand][-1] else "column"
+        return "flat" if operand.size == size else "single"
+
+    formula = flatten(expression, access)
+    on_cpu = target.name == "cpu" and lanes > 1
+    span = round_up(cpu_share(size, target, least=4096), 64) if on_cpu else lanes
+    scalars: dict[str, Number] = {"size": size, "span": span, **formula.scalars}
+    scalars |= {f"length{axis}": length for axis, length in enumerate(lengths) if axis}
+    for name, operand in formula.reads.items():
+        scalars |= {f"{name}_stride{axis}": it for axis, it in enumerate(strides.get(operand, ())[:-1])}
+    yield launch(
+        "elementwise/map",
+        ceil_div(size, span),
+        reads=formula.reads,
+        writes={"y": task.y},
+        scalars=scalars,
+        group=1 if on_cpu else None,
+        formula=formula.lines,
+        lanes=lanes,
+        rank=len(lengths),
+        ragged=bool(lengths[-1] % lanes or size % lanes),
+    )
+
+
+def _cpu_settings(task: Map, target: Target) -> list[Settings]:
+    return [{"lanes": 16}, {"lanes": 8}]
+
+
+def _gpu_settings(task: Map, target: Target) -> list[Settings]:
+    widest = max(value.dtype.itemsize for value in (task.y, *task.reads) if value.size == task.y.size)
+    # 128-bit accesses, unless that leaves too few work-items to fill the device.
+    default = 16 // widest if task.y.size >= 4096 * target.compute_units else min(4, 16 // widest)
+    return [{"lanes": lanes} for lanes in dict.fromkeys((default, 4, 8))]
+
+
+register(
+    Map,
+    Variant("spans", _emit, _cpu_settings, ("cpu",)),
+    Variant("vectors", _emit, _gpu_settings, ("mali", "gpu")),
+    Variant("portable", _emit),
+)

@@ -1,0 +1,85 @@
+"""What the convolution and depthwise families have in common."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from clbackend.families.window import Window
+from clbackend.kernels.epilogue import Producer
+from clbackend.kernels.steps import Work, launch
+from clbackend.values import FLOAT32, INT32, Array, DType, TensorType, Value, ceil_div
+
+
+@dataclass(frozen=True, eq=False)
+class Filtering(Producer):
+    """Sums `(x - x_zero) * (weights - weights_zero)` over a window of a dense NHWC image; padding adds nothing.
+
+    The sum is the epilogue's `Result`, of type `accumulator`: float32, int32 or int64. The bias belongs to the
+    epilogue. Only the order of elements in `x`, `weights` and `y` matters, not their shapes.
+    """
+
+    x: Value
+    weights: Value
+    batch: int
+    rows: Window
+    columns: Window
+    filters: int  # Output channels.
+    accumulator: DType
+    x_zero: int
+    weights_zero: int
+
+    @property
+    def channels(self) -> int:
+        return self.filters
+
+    @property
+    def sources(self) -> Sequence[Value]:
+        return [self.x, self.weights]
+
+    @property
+    def pixels(self) -> int:
+        return self.batch * self.rows.outputs * self.columns.outputs
+
+    @property
+    def taps(self) -> int:
+        return self.rows.taps * self.columns.taps
+
+    @property
+    def is_float(self) -> bool:
+        return self.accumulator == FLOAT32
+
+    @property
+    def signature(self) -> str:
+        types = f"{self.x.dtype}*{self.weights.dtype}>{self.accumulator}"
+        return f"{types} {self.batch}x{self.rows}x{self.columns}x{self.filters}"
+
+    def packed_weights(self, arrange: Callable[[Array], Array], dtype: DType) -> tuple[Value, list[Work]]:
+        """`arrange(weights - weights_zero)` as `dtype`, and the work that computes it.
+
+        `arrange` takes a flat array, and may only move its elements and add zeros. Constant weights are packed
+        on the host. For others it is applied to their indices, which a kernel then gathers by.
+        """
+        if self.weights.data is not None:
+            centered = self.weights.data.ravel().astype(FLOAT32 if self.is_float else np.int16)
+            centered -= self.weights_zero
+            return Value.constant(np.ascontiguousarray(arrange(centered), dtype)), []
+        indices = np.ascontiguousarray(arrange(np.arange(1, self.weights.size + 1, dtype=INT32)))
+        packed, span = Value(TensorType(indices.shape, dtype)), 16
+        gather = launch(
+            "convolution/pack",
+            ceil_div(indices.size, span),
+            reads={"weights": self.weights, "indices": Value.constant(indices)},
+            writes={"packed": packed},
+            scalars={"size": indices.size, "weights_zero": self.weights_zero},
+            span=span,
+        )
+        return packed, [gather]
+
+
+def padded(array: Array, axis: int, multiple: int) -> Array:
+    """`array` with zeros appended along `axis`, up to a multiple of `multiple`."""
+    missing = -array.shape[axis] % multiple
+    return np.pad(array, [(0, missing * (it == axis)) for it in range(array.ndim)]) if missing else array

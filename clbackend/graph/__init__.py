@@ -1,0 +1,1 @@
+"""From a graph of operators to a bound list of launches."""

@@ -1,0 +1,69 @@
+"""A schedule made concrete for a target: launches in order, and a place for every tensor. Needs no device."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+from clbackend.families.copy import View, fill
+from clbackend.graph.arena import Arena, plan_arena
+from clbackend.graph.graph import Job, Schedule
+from clbackend.kernels.steps import Fault, HostStep, Launch, State, Work
+from clbackend.kernels.variants import Choice, Selector, Task
+from clbackend.values import Value
+
+
+@dataclass(frozen=True)
+class Step:
+    action: Launch | HostStep
+    labels: tuple[str, ...]
+    # The task that the action carries out, and how; None where an operator asked for the launch itself.
+    task: Task | None = None
+    choice: Choice | None = None
+
+
+@dataclass(frozen=True)
+class Plan:
+    schedule: Schedule
+    steps: Sequence[Step]
+    faults: Sequence[Fault]
+    arena: Arena
+
+
+def make_plan(schedule: Schedule, selector: Selector, borrowed: Sequence[Value] = ()) -> Plan:
+    """The arena holds all but constants, state and the `borrowed` values, which the caller supplies."""
+    written = (value for job in schedule.jobs for value in job.work.writes)
+    faults = list(dict.fromkeys(value for value in written if isinstance(value, Fault)))
+    jobs = [*(Job(fill(View.of(fault), 0)) for fault in faults), *schedule.jobs]
+    steps = [step for job in jobs for step in _steps(job.work, job.labels, selector)]
+
+    uses = [
+        schedule.inputs,
+        *([*it.action.reads, *it.action.writes] for it in steps),
+        [*schedule.outputs, *faults],
+    ]
+    lifetimes: dict[Value, tuple[int, int]] = {}
+    for time, values in enumerate(uses):
+        for value in values:
+            home, _ = schedule.home(value)
+            is_supplied = home in borrowed or (bool(borrowed) and home in faults)
+            if home.data is None and not isinstance(home, State) and not is_supplied:
+                lifetimes[home] = (lifetimes.get(home, (time,))[0], time)
+    target = selector.target
+    return Plan(schedule, steps, faults, plan_arena(lifetimes, target.max_allocation, target.exact_buffers))
+
+
+def _steps(
+    work: Work,
+    labels: tuple[str, ...],
+    selector: Selector,
+    task: Task | None = None,
+    choice: Choice | None = None,
+) -> Iterator[Step]:
+    if isinstance(work, Task):
+        if any(value.size for value in work.writes):
+            choice = selector.choose(work)
+            for part in selector.emit(work, choice):
+                yield from _steps(part, labels, selector, work, choice)
+    elif isinstance(work, HostStep) or (isinstance(work, Launch) and work.items):
+        yield Step(work, labels, task, choice)

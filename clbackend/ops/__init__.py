@@ -1,0 +1,1 @@
+"""Operators. Each is pure: types in, descriptions of work out."""

@@ -1,0 +1,113 @@
+"""The protocol that an operator follows, for the eager call and the graph alike."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from typing import Any, ClassVar
+
+import numpy as np
+
+from clbackend.errors import ShapeError
+from clbackend.families.copy import Copy
+from clbackend.kernels.steps import Work
+from clbackend.values import MAX_RANK, MAX_TENSOR_BYTES, Array, TensorType, Value
+
+
+@dataclass(frozen=True)
+class Operator(ABC):
+    """An operator with its options, as a frozen dataclass, so that it can key a cache of plans.
+
+    Subclasses name their own inputs in `configure` and `lower`. An omitted optional input is None.
+    """
+
+    # Whether `out=` may be one of the inputs.
+    in_place: ClassVar[bool] = False
+
+    @property
+    @abstractmethod
+    def name(self) -> str:
+        """The schema's name, in lower case."""
+
+    @abstractmethod
+    def configure(self, *inputs: Any, **_: Any) -> TensorType | tuple[TensorType, ...]:
+        """Check the inputs' TensorTypes against the options, and infer the outputs'."""
+
+    @abstractmethod
+    def lower(self, *values: Any, **_: Any) -> Iterable[Work]:
+        """Describe the work, given the output Value (a tuple, if `configure` gave one), then the inputs.
+
+        It is not called when every output is empty. A new Value serves as scratch memory.
+        """
+
+    def fold(self, *values: Any, **_: Any) -> Array | tuple[Array, ...] | None:
+        """Compute the outputs on the host, for constant inputs. Takes what `lower` takes.
+
+        Shape arithmetic and weights need this. With None, the operator runs on the device like any other.
+        By default, whatever only moves data is folded.
+        """
+        contents: dict[Value, Array] = {}
+
+        def contents_of(value: Value) -> Array:
+            if value not in contents:
+                given = value.data
+                contents[value] = (
+                    np.empty(value.shape, value.dtype) if given is None else np.require(given, None, "C")
+                )
+            return contents[value]
+
+        for work in self.lower(*values):
+            if not isinstance(work, Copy):
+                return None
+            if work.target.size:
+                source = work.source.within(contents_of(work.source.value))
+                work.target.within(contents_of(work.target.value))[...] = source
+        outputs = values[0]
+        return tuple(map(contents_of, outputs)) if isinstance(outputs, tuple) else contents_of(outputs)
+
+
+@dataclass(frozen=True, eq=False)
+class Node:
+    """An operator applied to values."""
+
+    operator: Operator
+    inputs: tuple[Value | None, ...]
+    result: Value | tuple[Value, ...]
+    label: str = ""  # Where it comes from, for people: "12 CONV_2D".
+
+    @staticmethod
+    def apply(operator: Operator, inputs: Sequence[Value | None], label: str = "") -> Node:
+        """Configure `operator`, and make a value for each output."""
+        types = operator.configure(*(None if value is None else value.type for value in inputs))
+        result = tuple(map(Value, types)) if isinstance(types, tuple) else Value(types)
+        node = Node(operator, tuple(inputs), result, label or operator.name)
+        for output in node.outputs:
+            check_indexable(operator.name, output.type)
+        return node
+
+    @property
+    def outputs(self) -> tuple[Value, ...]:
+        return self.result if isinstance(self.result, tuple) else (self.result,)
+
+    def lower(self) -> list[Work]:
+        if self.outputs and not any(output.size for output in self.outputs):
+            return []
+        work = self.operator.lower(self.result, *self.inputs)
+        return [it for it in work if any(value.size for value in it.writes)]
+
+    def fold(self) -> tuple[Array, ...] | None:
+        if not any(output.size for output in self.outputs):
+            return tuple(np.empty(output.shape, output.dtype) for output in self.outputs) or None
+        folded = self.operator.fold(self.result, *self.inputs)
+        return folded if folded is None or isinstance(folded, tuple) else (folded,)
+
+
+def check_indexable(owner: str, tensor: TensorType) -> None:
+    if len(tensor.shape) > MAX_RANK:
+        raise ShapeError(f"{owner}: {tensor} has rank {len(tensor.shape)}, and the limit is {MAX_RANK}")
+    if max(tensor.nbytes, *tensor.shape, 0) > MAX_TENSOR_BYTES:
+        raise ShapeError(
+            f"{owner}: {tensor} is beyond what 32-bit indices reach ({tensor.nbytes:,} bytes; "
+            f"the limit is {MAX_TENSOR_BYTES:,})"
+        )

@@ -1,0 +1,3 @@
+## The portable copy: one word for each work-item.
+${lib["copy/axes"].locate(outer_rank, "item")}
+*y = *x;

@@ -1,0 +1,13 @@
+## Steps that rescale integers.
+
+<%def name="multiply(N, x, multiplier, shift)">
+${fn.fixedpoint.multiply_by_quantized_multiplier(N)}(${x}, ${multiplier}, ${shift})
+</%def>
+
+<%def name="scale_down(N, x, multiplier, right, signed)">
+${fn.fixedpoint.scale_down(N, signed)}(${x}, ${multiplier}, ${right})
+</%def>
+
+<%def name="saturate(N, x, low, high, zero_point, narrow)">
+${fn.fixedpoint.saturate(N, narrow)}(${x}, ${low}, ${high}, ${zero_point})
+</%def>

@@ -1,0 +1,46 @@
+"""Every test runs on a real OpenCL device, and fails if there is none."""
+
+import os
+from functools import cache
+
+import numpy as np
+import pytest
+from hypothesis import HealthCheck, settings
+
+import clbackend as clb
+from clbackend.kernels.target import TARGET_NAMES
+from clbackend.runtime.memory import Pool
+from clbackend.runtime.opencl import cl
+
+# Parallel test processes share the cores, and a developer's tuning file must not decide what is tested.
+os.environ.setdefault("CLBACKEND_PIN_THREADS", "0")
+os.environ.setdefault("CLBACKEND_TUNING_DIR", os.path.join(os.path.dirname(__file__), "no-tuning"))
+
+settings.register_profile(
+    "seeded", derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck)
+)
+settings.load_profile("seeded")
+
+
+@cache
+def context_for(target):
+    return clb.Context(target=target)
+
+
+@pytest.fixture(params=TARGET_NAMES)
+def context(request):
+    """One context for each target. Targets that choose the same kernels share them through the cache."""
+    return context_for(request.param)
+
+
+@pytest.fixture(autouse=True)
+def poisoned_memory(monkeypatch):
+    """Fill each buffer that the pool hands out, so that an element no kernel writes cannot pass by luck."""
+    allocate = Pool.allocate
+
+    def poisoned(pool, nbytes):
+        block = allocate(pool, nbytes)
+        cl.enqueue_fill_buffer(pool._queue, block.buffer, np.uint8(0x7B), 0, block.nbytes)
+        return block
+
+    monkeypatch.setattr(Pool, "allocate", poisoned)
