@@ -1,3 +1,68 @@
-"""Eager operators."""
+"""Eager activation functions."""
 
-__all__: list[str] = []
+from __future__ import annotations
+
+from numbers import Real
+
+from clbackend.api.eager import TensorLike, call
+from clbackend.api.tensor import Tensor
+from clbackend.errors import ShapeError
+from clbackend.ops.elementwise.curves import Gelu, Logistic, Tanh
+from clbackend.ops.elementwise.hard_swish import HardSwish
+from clbackend.ops.elementwise.rectifiers import LeakyRelu, Prelu, Relu
+from clbackend.quant import Quant
+
+__all__ = ["gelu", "hard_swish", "leaky_relu", "logistic", "prelu", "relu", "relu6", "relu_n1_to_1", "tanh"]
+
+
+def relu(x: TensorLike, *, out_quant: Quant | None = None, out: Tensor | None = None) -> Tensor:
+    """`max(x, 0)`. `out_quant` defaults to the input's."""
+    return call(Relu(out_quant, "relu"), (x,), out)
+
+
+def relu6(x: TensorLike, *, out_quant: Quant | None = None, out: Tensor | None = None) -> Tensor:
+    """`x` clamped to [0, 6]. `out_quant` defaults to the input's."""
+    return call(Relu(out_quant, "relu6"), (x,), out)
+
+
+def relu_n1_to_1(x: TensorLike, *, out_quant: Quant | None = None, out: Tensor | None = None) -> Tensor:
+    """`x` clamped to [-1, 1]. `out_quant` defaults to the input's."""
+    return call(Relu(out_quant, "relu_n1_to_1"), (x,), out)
+
+
+def leaky_relu(
+    x: TensorLike, *, alpha: float = 0.2, out_quant: Quant | None = None, out: Tensor | None = None
+) -> Tensor:
+    """`alpha * x` where `x` is negative, else `x`. `out_quant` defaults to the input's."""
+    if not isinstance(alpha, Real | float):
+        raise ShapeError(f"leaky_relu: alpha must be a number, not {alpha!r}")
+    return call(LeakyRelu(out_quant, alpha=alpha), (x,), out)
+
+
+def prelu(
+    x: TensorLike, alpha: TensorLike, *, out_quant: Quant | None = None, out: Tensor | None = None
+) -> Tensor:
+    """`leaky_relu` with a tensor of slopes that broadcasts to `x`. For int16, the slopes are int8."""
+    return call(Prelu(out_quant), (x, alpha), out)
+
+
+def hard_swish(x: TensorLike, *, out_quant: Quant | None = None, out: Tensor | None = None) -> Tensor:
+    """`x * relu6(x + 3) / 6`."""
+    return call(HardSwish(out_quant), (x,), out)
+
+
+def logistic(x: TensorLike, *, out_quant: Quant | None = None, out: Tensor | None = None) -> Tensor:
+    """`1 / (1 + exp(-x))`. `out_quant` defaults to scale 1/256 over the type's range, or 1/32768 for int16."""
+    return call(Logistic(out_quant), (x,), out)
+
+
+def tanh(x: TensorLike, *, out_quant: Quant | None = None, out: Tensor | None = None) -> Tensor:
+    """The hyperbolic tangent. `out_quant` defaults to the one whose range is [-1, 1)."""
+    return call(Tanh(out_quant), (x,), out)
+
+
+def gelu(
+    x: TensorLike, *, approximate: bool = False, out_quant: Quant | None = None, out: Tensor | None = None
+) -> Tensor:
+    """`x` times the normal distribution function of `x`; with `approximate`, its tanh approximation."""
+    return call(Gelu(out_quant, approximate=bool(approximate)), (x,), out)

@@ -1,0 +1,1 @@
+"""Operators that are one expression for each element, and so fuse with their neighbours."""

@@ -1,0 +1,149 @@
+"""What elementwise operators share: broadcasting, the rules for types, and folding."""
+
+from __future__ import annotations
+
+from abc import abstractmethod
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from typing import Any, ClassVar
+
+import numpy as np
+
+from clbackend.families.elementwise import Map
+from clbackend.kernels.expression import Expression, step
+from clbackend.kernels.steps import Work
+from clbackend.ops import checks
+from clbackend.ops.operator import Operator
+from clbackend.ops.requantize import ACTIVATIONS, activate, check_activation, integer_bounds
+from clbackend.quant import Quant
+from clbackend.values import BOOL, FLOAT32, INT8, INT16, INT32, INT64, UINT8, Array, DType, TensorType, Value
+
+NUMBERS = (FLOAT32, INT8, UINT8, INT16, INT32, INT64)
+EVERY_TYPE = (*NUMBERS, BOOL)
+
+# Broadcasting can make two small constants into a huge one, which the device had better compute.
+_MOST_ELEMENTS_GAINED_BY_FOLDING = 2**16
+
+
+@dataclass(frozen=True)
+class Elementwise(Operator):
+    """An operator over inputs that broadcast as in NumPy."""
+
+    in_place = True
+
+    @abstractmethod
+    def element_type(self, *inputs: Any, **_: Any) -> tuple[DType, Quant | None]:
+        """Check the inputs' TensorTypes, and give the result's type and quantization."""
+
+    @abstractmethod
+    def expression(self, *values: Any, **_: Any) -> Expression:
+        """One element of the result, given the result's TensorType and then the input Values."""
+
+    def evaluate(self, *values: Any, **_: Any) -> Array | None:
+        """`expression` in NumPy, for constant inputs; None leaves them to the device."""
+        return None
+
+    def configure(self, *inputs: TensorType) -> TensorType:
+        dtype, quant = self.element_type(*inputs)
+        shape = checks.broadcast_shape(self.name, *inputs)
+        return TensorType(shape, dtype, quant, checks.common_layout(self.name, *inputs))
+
+    def lower(self, y: Value, *inputs: Value) -> Iterator[Work]:
+        yield Map(y, self.expression(y.type, *inputs))
+
+    def fold(self, y: Value, *inputs: Value) -> Array | None:
+        if y.size > max(it.size for it in inputs) + _MOST_ELEMENTS_GAINED_BY_FOLDING:
+            return None
+        with np.errstate(all="ignore"):
+            result = self.evaluate(y.type, *inputs)
+            return None if result is None else np.asarray(result).astype(y.dtype, order="C")
+
+
+@dataclass(frozen=True)
+class Arithmetic(Elementwise):
+    """Inputs and a result of one type, on which the arithmetic is either plain or quantized."""
+
+    plain_types: ClassVar[tuple[DType, ...]] = (FLOAT32,)
+    quantized_types: ClassVar[tuple[DType, ...]] = checks.QUANTIZED
+
+    out_quant: Quant | None = None
+    activation: str | None = None
+
+    @abstractmethod
+    def plain(self, *values: Any, **_: Any) -> Expression:
+        """The result before its activation, given the input Values."""
+
+    def quantized(self, *values: Any, **_: Any) -> Expression:
+        """The stored result, activation included. Takes what `expression` takes."""
+        raise NotImplementedError
+
+    def on_host(self, *arrays: Any, **_: Any) -> Array | None:
+        """`plain` in NumPy, where that gives the very same numbers."""
+        return None
+
+    def default_quant(self, x: TensorType) -> Quant | None:
+        """The result's quantization where the caller gives none."""
+        return None
+
+    def is_quantized(self, *tensors: TensorType) -> bool:
+        dtype = tensors[0].dtype
+        if dtype in self.plain_types and dtype in self.quantized_types:
+            return self.out_quant is not None or any(it.quant for it in tensors)
+        return dtype in self.quantized_types
+
+    def element_type(self, *inputs: TensorType) -> tuple[DType, Quant | None]:
+        first = inputs[0]
+        check_activation(self.name, self.activation)
+        checks.require_same_dtype(self.name, *inputs)
+        checks.require_dtype(
+            self.name, "the input", first, dict.fromkeys(self.plain_types + self.quantized_types)
+        )
+        if not self.is_quantized(*inputs):
+            return first.dtype, self.out_quant and checks.output_quant(self.name, first.dtype, self.out_quant)
+        for position, tensor in enumerate(inputs):
+            check_quantized(self.name, f"input {position}" if len(inputs) > 1 else "the input", tensor)
+        quant = checks.output_quant(self.name, first.dtype, self.out_quant or self.default_quant(first))
+        check_quantized(self.name, "the result", replace(first, quant=quant))
+        return first.dtype, quant
+
+    def expression(self, y: TensorType, *inputs: Value) -> Expression:
+        if self.is_quantized(*(it.type for it in inputs)):
+            return self.quantized(y, *inputs)
+        return activate(self.plain(*inputs), replace(y, quant=None), self.activation)
+
+    def evaluate(self, y: TensorType, *inputs: Value) -> Array | None:
+        if self.is_quantized(*(it.type for it in inputs)):
+            return None
+        result = self.on_host(*(it.data for it in inputs))
+        if result is None or self.activation is None:
+            return result
+        is_float = y.dtype == FLOAT32
+        low, high = (
+            ACTIVATIONS[self.activation]
+            if is_float
+            else integer_bounds(replace(y, quant=None), self.activation)
+        )
+        return np.asarray(np.clip(result, low, high))
+
+
+def check_quantized(owner: str, role: str, tensor: TensorType) -> None:
+    quant = checks.per_tensor(owner, role, tensor.quant)
+    if tensor.dtype == INT16:
+        checks.require_symmetric(owner, role, quant)
+
+
+def scale_of(tensor: TensorType | Value) -> float:
+    """The scale of a tensor that `check_quantized` has passed."""
+    assert tensor.quant is not None
+    return float(tensor.quant.scale)
+
+
+def zero_of(tensor: TensorType | Value) -> int:
+    return int(tensor.quant.zero_point) if tensor.quant else 0
+
+
+def combined(operation: str, a: Expression, b: Expression) -> Expression:
+    """ "add", "subtract" or "multiply" in the operands' own type. Integers wrap."""
+    if a.dtype == FLOAT32:
+        return step(f"basic.{operation}", FLOAT32, a, b)
+    return step("integer.wrapping", a.dtype, a, b, operation=operation, element=a.dtype)

@@ -1,0 +1,97 @@
+"""The piecewise linear activations: RELU and its clamped, leaky and parametric kin."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from clbackend.errors import ShapeError
+from clbackend.kernels.expression import Expression, Scalar, step
+from clbackend.ops.checks import broadcast_shape, per_tensor, require_dtype
+from clbackend.ops.elementwise.base import Arithmetic, combined, scale_of, zero_of
+from clbackend.ops.elementwise.scaling import centered_bounds, converted, reach, rescaled, scaled
+from clbackend.ops.requantize import centered, saturate
+from clbackend.quant import Quant
+from clbackend.values import FLOAT32, INT8, INT16, INT32, Array, DType, TensorType, Value
+
+
+@dataclass(frozen=True)
+class _Rectifier(Arithmetic):
+    def default_quant(self, x: TensorType) -> Quant | None:
+        return x.quant
+
+
+@dataclass(frozen=True)
+class Relu(_Rectifier):
+    """A fused activation on its own."""
+
+    activation: str | None = "relu"
+
+    @property
+    def name(self) -> str:
+        return str(self.activation)
+
+    def plain(self, x: Value) -> Expression:
+        return x
+
+    def on_host(self, x: Array) -> Array:
+        return x
+
+    def quantized(self, y: TensorType, x: Value) -> Expression:
+        return converted(x, y, self.activation)
+
+
+@dataclass(frozen=True)
+class LeakyRelu(_Rectifier):
+    name = "leaky_relu"
+    alpha: float = 0.2
+
+    def element_type(self, *inputs: Any) -> tuple[DType, Quant | None]:
+        if not abs(self.alpha) <= float(np.finfo(FLOAT32).max):
+            raise ShapeError(f"{self.name}: alpha {self.alpha} must be finite in float32")
+        return super().element_type(*inputs)
+
+    def plain(self, x: Value) -> Expression:
+        return _float_rectifier(x, Scalar(np.float32(self.alpha)))
+
+    def quantized(self, y: TensorType, x: Value) -> Expression:
+        alpha = float(np.float32(self.alpha))
+        # The reference scales by the magnitude, and negates after rounding.
+        leak = scaled(centered(x, x.type), scale_of(x) * abs(alpha) / scale_of(y), reach(x))
+        if alpha < 0:
+            leak = step("integer.saturating_negate", INT32, leak)
+        return _quantized_rectifier(y, x, leak)
+
+
+@dataclass(frozen=True)
+class Prelu(_Rectifier):
+    name = "prelu"
+
+    def element_type(self, *inputs: Any) -> tuple[DType, Quant | None]:
+        x, alpha = inputs
+        result = super().element_type(x)
+        require_dtype(self.name, "alpha", alpha, (INT8 if x.dtype == INT16 else x.dtype,))
+        if x.dtype != FLOAT32:
+            per_tensor(self.name, "alpha", alpha.quant)
+        if broadcast_shape(self.name, x, alpha) != x.shape:
+            raise ShapeError(f"{self.name}: alpha of shape {alpha.shape} must broadcast to {x.shape}")
+        return result
+
+    def plain(self, x: Value, alpha: Value) -> Expression:
+        return _float_rectifier(x, alpha)
+
+    def quantized(self, y: TensorType, x: Value, alpha: Value) -> Expression:
+        product = step("basic.multiply", INT32, centered(x, x.type), centered(alpha, alpha.type))
+        real = scale_of(x) * scale_of(alpha) / scale_of(y)
+        return _quantized_rectifier(y, x, scaled(product, real, reach(x) * reach(alpha)))
+
+
+def _float_rectifier(x: Value, alpha: Expression) -> Expression:
+    return step("logic.if_less", FLOAT32, x, 0.0, combined("multiply", x, alpha), x)
+
+
+def _quantized_rectifier(y: TensorType, x: Value, negative: Expression) -> Expression:
+    positive = rescaled(x, y, *centered_bounds(y), positive_only=True)
+    return saturate(step("logic.if_less", INT32, x, zero_of(x), negative, positive), y)

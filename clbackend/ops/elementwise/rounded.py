@@ -1,0 +1,16 @@
+"""Division and square roots that are correctly rounded on any device, for integers depend on them."""
+
+from __future__ import annotations
+
+from clbackend.kernels.expression import Expression, step
+from clbackend.kernels.steps import Number
+from clbackend.values import FLOAT32
+
+
+def quotient(a: Expression | Number, b: Expression | Number) -> Expression:
+    estimate = step("floats.divide", FLOAT32, a, b)
+    return step("floats.settle_quotient", FLOAT32, estimate, *estimate.operands)
+
+
+def square_root(x: Expression) -> Expression:
+    return step("floats.settle_root", FLOAT32, step("floats.builtin", FLOAT32, x, called="sqrt"), x)

@@ -1,0 +1,65 @@
+"""MUL, and the fixed-point multiply that quantized kernels are built on."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from clbackend.errors import QuantizationError, ShapeError
+from clbackend.fixedpoint import INT32_MAX, INT32_MIN
+from clbackend.kernels.expression import Expression, per_channel, step
+from clbackend.ops.checks import require_dtype
+from clbackend.ops.elementwise.base import Arithmetic, Elementwise, combined, scale_of
+from clbackend.ops.elementwise.scaling import centered_bounds, reach, scaled
+from clbackend.ops.requantize import centered, saturate
+from clbackend.values import FLOAT32, INT16, INT32, INT64, Array, DType, TensorType, Value
+
+
+@dataclass(frozen=True)
+class Mul(Arithmetic):
+    name = "mul"
+    plain_types = (FLOAT32, INT16, INT32, INT64)
+
+    def plain(self, a: Value, b: Value) -> Expression:
+        return combined("multiply", a, b)
+
+    def on_host(self, a: Array, b: Array) -> Array:
+        return np.asarray(a * b)
+
+    def quantized(self, y: TensorType, a: Value, b: Value) -> Expression:
+        # 16-bit operands have no zero points.
+        factors = (a, b) if y.dtype == INT16 else (centered(a, a.type), centered(b, b.type))
+        product = step("basic.multiply", INT32, *factors)
+        real = scale_of(a) * scale_of(b) / scale_of(y)
+        low, _ = centered_bounds(y, self.activation)
+        return saturate(
+            scaled(product, real, reach(a) * reach(b), clamps_negatives=low >= 0), y, self.activation
+        )
+
+
+@dataclass(frozen=True)
+class MultiplyByQuantizedMultiplier(Elementwise):
+    name = "multiply_by_quantized_multiplier"
+    multipliers: tuple[int, ...]
+    shifts: tuple[int, ...]
+
+    def element_type(self, x: TensorType) -> tuple[DType, None]:
+        require_dtype(self.name, "the input", x, (INT32,))
+        for role, numbers, least in (
+            ("multiplier", self.multipliers, INT32_MIN),
+            ("shift", self.shifts, -31),
+        ):
+            if len(numbers) != 1 and (len(numbers),) != x.shape[-1:]:
+                raise ShapeError(
+                    f"{self.name}: {role} has {len(numbers)} elements, and must have one, "
+                    f"or one for each index of the last axis of shape {x.shape}"
+                )
+            for number in numbers:
+                if not least <= number <= INT32_MAX:
+                    raise QuantizationError(f"{self.name}: {role} {number} is outside [{least}, {INT32_MAX}]")
+        return INT32, None
+
+    def expression(self, y: TensorType, x: Value) -> Expression:
+        operands = (per_channel(np.array(it, INT32)) for it in (self.multipliers, self.shifts))
+        return step("fixedpoint.multiply", INT32, x, *operands)

@@ -1,0 +1,51 @@
+## Float activations, as C functions on N lanes.
+
+<%def name="hard_swish(name, N)">
+INLINE float${N} ${name}(const float${N} x)
+{
+    float${N} gate = x * (1.0f / 6.0f) + 0.5f;
+    gate = gate > 0.0f ? gate : (float${N})(0.0f);
+    return x * (gate < 1.0f ? gate : (float${N})(1.0f));
+}
+</%def>
+
+## exp(x) for x <= 0. On the CPU the built-in is a call, which would spill a convolution's registers.
+<%def name="decay(name, N)">
+INLINE float${N} ${name}(const float${N} x)
+{
+% if target.name == "cpu":
+    #pragma OPENCL FP_CONTRACT ON
+    // x = n ln 2 + r. Adding the constant rounds n, and leaves its biased exponent in the low bits.
+    const float${N} biased = x * M_LOG2E_F + 0x1.8000fep23f;
+    const float${N} n = biased - 0x1.8000fep23f;
+    const float${N} r = x - n * 0x1.62e4p-1f - n * 0x1.7f7d1cp-20f;
+    float${N} series = r * (1.0f / 720.0f) + 1.0f / 120.0f;
+    % for factorial in (24, 6, 2, 1, 1):
+    series = series * r + 1.0f / ${factorial}.0f;
+    % endfor
+    return x < -87.0f ? (float${N})(0.0f) : series * as_float${N}(as_uint${N}(biased) << 23);
+% else:
+    return exp(x);
+% endif
+}
+</%def>
+
+<%def name="logistic(name, N)">
+INLINE float${N} ${name}(const float${N} x)
+{
+    const float${N} small = ${fn.curves.decay(N)}(as_float${N}(as_int${N}(x) | INT_MIN));
+    return (x > 0.0f ? (float${N})(1.0f) : small) / (1.0f + small);
+}
+</%def>
+
+<%def name="gelu(name, N, approximate)">
+INLINE float${N} ${name}(const float${N} x)
+{
+% if approximate:
+    // (1 + tanh(t)) / 2 is logistic(2 t).
+    return x * ${fn.curves.logistic(N)}(2.0f * M_2_SQRTPI_F * M_SQRT1_2_F * (x + 0.044715f * x * x * x));
+% else:
+    return 0.5f * x * erfc(x * -M_SQRT1_2_F);
+% endif
+}
+</%def>

@@ -1,0 +1,21 @@
+## Steps on floats.
+
+<%def name="builtin(N, *operands, called)">${called}(${", ".join(operands)})</%def>
+
+## The device's own division, which may be 2.5 ulp off.
+<%def name="divide(N, a, b)">${a} / ${b}</%def>
+
+## A CPU's division and square root are correctly rounded already.
+<%def name="settle_quotient(N, estimate, a, b)">
+${estimate if target.name == "cpu" else f"{fn.rounding.quotient(N)}({estimate}, {a}, {b})"}
+</%def>
+
+<%def name="settle_root(N, estimate, x)">
+${estimate if target.name == "cpu" else f"{fn.rounding.root(N)}({estimate}, {x})"}
+</%def>
+
+<%def name="round_within(N, x, low, high)">${fn.rounding.round_within(N)}(${x}, ${low}, ${high})</%def>
+
+<%def name="hard_swish(N, x)">${fn.curves.hard_swish(N)}(${x})</%def>
+<%def name="logistic(N, x)">${fn.curves.logistic(N)}(${x})</%def>
+<%def name="gelu(N, x, approximate)">${fn.curves.gelu(N, approximate)}(${x})</%def>
