@@ -1,3 +1,111 @@
-"""Eager operators."""
+"""Eager operators that multiply by weights.
 
-__all__: list[str] = []
+`stride` and `dilation` are a number or (height, width). `padding` is "same", "valid" or
+((top, bottom), (left, right)). Weights keep their order of axes whatever the input's layout.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from clbackend import arguments
+from clbackend.api.eager import TensorLike, call
+from clbackend.api.tensor import Tensor
+from clbackend.ops.convolution import Conv2D, DepthwiseConv2D
+from clbackend.ops.fully_connected import FullyConnected
+from clbackend.ops.transpose_conv import TransposeConv
+from clbackend.ops.windows import Padding, Pair, parse_padding
+from clbackend.quant import Quant
+from clbackend.shapes import PaddingType
+
+__all__ = ["conv_2d", "depthwise_conv_2d", "fully_connected", "transpose_conv"]
+
+_PairLike = int | Sequence[int]
+_PaddingLike = str | PaddingType | Sequence[Sequence[int]]
+
+
+def conv_2d(
+    x: TensorLike,
+    weights: TensorLike,
+    bias: TensorLike | None = None,
+    *,
+    stride: _PairLike = 1,
+    padding: _PaddingLike = "same",
+    dilation: _PairLike = 1,
+    out_quant: Quant | None = None,
+    activation: str | None = None,
+    out: Tensor | None = None,
+) -> Tensor:
+    """Convolve with OHWI weights. An input with a multiple of I channels is split into that many groups."""
+    window = _window(Conv2D.name, stride, padding, dilation)
+    return call(Conv2D(*window, out_quant=out_quant, activation=activation), (x, weights, bias), out)
+
+
+def depthwise_conv_2d(
+    x: TensorLike,
+    weights: TensorLike,
+    bias: TensorLike | None = None,
+    *,
+    stride: _PairLike = 1,
+    padding: _PaddingLike = "same",
+    dilation: _PairLike = 1,
+    out_quant: Quant | None = None,
+    activation: str | None = None,
+    out: Tensor | None = None,
+) -> Tensor:
+    """Convolve each channel by itself, with weights of shape [1, height, width, channels * multiplier]."""
+    window = _window(DepthwiseConv2D.name, stride, padding, dilation)
+    return call(DepthwiseConv2D(*window, out_quant=out_quant, activation=activation), (x, weights, bias), out)
+
+
+def transpose_conv(
+    x: TensorLike,
+    weights: TensorLike,
+    bias: TensorLike | None = None,
+    *,
+    stride: _PairLike = 1,
+    padding: _PaddingLike = "same",
+    output_shape: Sequence[int] | None = None,
+    out_quant: Quant | None = None,
+    activation: str | None = None,
+    out: Tensor | None = None,
+) -> Tensor:
+    """Add each input pixel, times the OHWI weights, into a window of the output.
+
+    `output_shape` is (height, width) or the whole shape. It picks one of the `stride` sizes that a convolution
+    with this padding maps to the input's size.
+    """
+    name = "transpose_conv"
+    operator = TransposeConv(
+        arguments.pair(name, "stride", stride),
+        parse_padding(name, padding),
+        None if output_shape is None else arguments.integers(name, "output_shape", output_shape),
+        out_quant=out_quant,
+        activation=activation,
+    )
+    return call(operator, (x, weights, bias), out)
+
+
+def fully_connected(
+    x: TensorLike,
+    weights: TensorLike,
+    bias: TensorLike | None = None,
+    *,
+    keep_num_dims: bool = False,
+    out_quant: Quant | None = None,
+    activation: str | None = None,
+    out: Tensor | None = None,
+) -> Tensor:
+    """`x @ weights.T + bias`. The input is flattened into rows, unless `keep_num_dims` keeps its leading axes."""
+    operator = FullyConnected(bool(keep_num_dims), out_quant=out_quant, activation=activation)
+    return call(operator, (x, weights, bias), out)
+
+
+def _window(
+    name: str, stride: _PairLike, padding: _PaddingLike, dilation: _PairLike
+) -> tuple[Pair, Padding, Pair]:
+    return (
+        arguments.pair(name, "stride", stride),
+        parse_padding(name, padding),
+        arguments.pair(name, "dilation", dilation),
+    )

@@ -1,7 +1,75 @@
-"""Readers."""
+"""Readers of the operators that multiply by weights."""
 
 from __future__ import annotations
 
-from clbackend.formats.node import Reader
+import struct
+from typing import Any
 
-READERS: dict[str, Reader] = {}
+import numpy as np
+
+from clbackend.errors import ModelError, UnsupportedError
+from clbackend.formats.node import Application, FileNode, Reader
+from clbackend.ops.convolution import Conv2D, DepthwiseConv2D
+from clbackend.ops.fully_connected import FullyConnected
+from clbackend.ops.transpose_conv import TransposeConv
+from clbackend.values import INT16, INT32, INT64, Value
+
+_BIAS_TYPES = {2: INT32, 4: INT64}  # By the schema's TensorType.
+_CUSTOM_OPTIONS = struct.Struct("<3i")
+_CUSTOM_PADDINGS = {1: "same", 2: "valid"}
+
+
+def _operands(node: FileNode, x_at: int = 0, bias_at: int = 2) -> list[Value | None]:
+    x, weights, bias = node.input(x_at), node.input(1), node.optional(bias_at)
+    bias_type = _BIAS_TYPES.get(node.option("quantized_bias_type"))
+    if bias is None and bias_type is not None and x.dtype == INT16 and weights.size and weights.shape:
+        # The type of the bias decides how int16 sums are rounded, and a file may state it without having one.
+        bias = Value.constant(np.broadcast_to(np.zeros((), bias_type), weights.shape[:1]))
+    return [x, weights, bias]
+
+
+def _result(node: FileNode) -> dict[str, Any]:
+    return {"out_quant": node.out_quant, "activation": node.activation}
+
+
+def _stride(node: FileNode) -> tuple[int, int]:
+    return node.option("stride_h"), node.option("stride_w")
+
+
+def _convolution(kind: type[Conv2D | DepthwiseConv2D], node: FileNode) -> Application:
+    dilation = node.option("dilation_h_factor", 1), node.option("dilation_w_factor", 1)
+    return kind(_stride(node), node.padding, dilation, **_result(node)), _operands(node)
+
+
+def _transpose_conv(node: FileNode) -> Application:
+    if len(shape := node.integers(0)) != 4:
+        raise ModelError(f"the output shape {shape} must have 4 lengths")
+    operator = TransposeConv(_stride(node), node.padding, shape, **_result(node))
+    return operator, _operands(node, x_at=2, bias_at=3)
+
+
+def _transpose_bias(node: FileNode) -> Application:
+    """MediaPipe's operator, from before TRANSPOSE_CONV had a bias."""
+    options = node.operator.custom_options
+    if len(options) < _CUSTOM_OPTIONS.size:
+        raise ModelError(f"its options have {len(options)} bytes, and need {_CUSTOM_OPTIONS.size}")
+    padding, stride_w, stride_h = _CUSTOM_OPTIONS.unpack_from(options)
+    if padding not in _CUSTOM_PADDINGS:
+        raise ModelError(f"{padding} names no padding")
+    operator = TransposeConv((stride_h, stride_w), _CUSTOM_PADDINGS[padding], out_quant=node.out_quant)
+    return operator, _operands(node)
+
+
+def _fully_connected(node: FileNode) -> Application:
+    if node.option("weights_format"):
+        raise UnsupportedError("shuffled weights are not supported")
+    return FullyConnected(bool(node.option("keep_num_dims")), **_result(node)), _operands(node)
+
+
+READERS: dict[str, Reader] = {
+    "CONV_2D": lambda node: _convolution(Conv2D, node),
+    "Convolution2DTransposeBias": _transpose_bias,
+    "DEPTHWISE_CONV_2D": lambda node: _convolution(DepthwiseConv2D, node),
+    "FULLY_CONNECTED": _fully_connected,
+    "TRANSPOSE_CONV": _transpose_conv,
+}

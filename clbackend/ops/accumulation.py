@@ -1,0 +1,65 @@
+"""Integer sums of products: how large they get, and the reference's special ways to scale them down."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from clbackend.fixedpoint import quantize_multipliers
+from clbackend.kernels.expression import Expression, per_channel, step
+from clbackend.quant import zero_points_of
+from clbackend.values import INT32, INT64, Array, TensorType, Value
+
+# With this factor or a larger one, every sum but zero saturates a 16-bit result.
+_SATURATING_SCALE = 2.0**16
+
+
+def zero_point_of(tensor: TensorType) -> int:
+    """The zero point, which all channels share; 0 for a tensor that is not quantized."""
+    return int(zero_points_of(tensor.quant)[0]) if tensor.quant else 0
+
+
+def reach(tensor: TensorType) -> int:
+    """How far an element can lie from the zero point."""
+    limits, zero_point = np.iinfo(tensor.dtype), zero_point_of(tensor)
+    return max(limits.max - zero_point, zero_point - limits.min)
+
+
+def products_bound(x: TensorType, weights: Value, filter_axis: int) -> int:
+    """A magnitude that no filter's sum exceeds, nor any part of that sum."""
+    if weights.data is None or not weights.size:
+        return reach(x) * reach(weights.type) * (weights.size // weights.shape[filter_axis])
+    magnitudes = np.abs(np.subtract(weights.data, zero_point_of(weights.type), dtype=INT32))
+    other_axes = tuple(axis for axis in range(magnitudes.ndim) if axis != filter_axis)
+    return reach(x) * int(magnitudes.sum(other_axes, INT64).max())
+
+
+def bias_bound(bias: Value | None) -> int:
+    if bias is None:
+        return 0
+    return reach(bias.type) if bias.data is None else max(int(bias.data.max()), -int(bias.data.min()))
+
+
+def add_bias(total: Expression, bias: Value | None) -> Expression:
+    """Their sum, in the wider of their types."""
+    if bias is None:
+        return total
+    if total.dtype == bias.dtype:
+        return step("basic.add", total.dtype, total, bias)
+    return step("basic.add", INT64, *(step("basic.convert", INT64, it, to="long") for it in (total, bias)))
+
+
+def rescale_wide(total: Expression, reals: Array) -> Expression:
+    """The 64-bit accumulator's rule: keep 15 bits of each multiplier and round once, ties toward +infinity."""
+    multipliers, shifts = quantize_multipliers(np.minimum(reals, _SATURATING_SCALE))
+    reduced = np.minimum((multipliers.astype(INT64) + 2**15) >> 16, 2**15 - 1)
+    right = np.maximum(15 - shifts, 1)
+    reduced <<= right - (15 - shifts)
+    return step("weighted.scale_wide", INT32, total, per_channel(reduced.astype(INT32)), per_channel(right))
+
+
+def rescale_as_double(total: Expression, reals: Array) -> Expression:
+    """FULLY_CONNECTED's rule: multiply in double and round once, ties away from zero."""
+    fractions, exponents = np.frexp(np.minimum(reals, _SATURATING_SCALE))
+    shifts = np.maximum(exponents + 45, 0).astype(INT32)
+    mantissas = np.ldexp(fractions, exponents + 109 - shifts).astype(np.uint64).view(INT64)
+    return step("weighted.scale_as_double", INT32, total, per_channel(mantissas), per_channel(shifts))

@@ -1,0 +1,147 @@
+"""CONV_2D and DEPTHWISE_CONV_2D, and the handling of layouts that TRANSPOSE_CONV shares with them."""
+
+from __future__ import annotations
+
+from abc import abstractmethod
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from functools import partial
+
+from clbackend import shapes
+from clbackend.errors import ShapeError
+from clbackend.families.convolution import Convolution
+from clbackend.families.copy import Copy, View
+from clbackend.families.depthwise import Depthwise
+from clbackend.families.window import Window
+from clbackend.kernels.steps import Work
+from clbackend.ops.checks import require_rank
+from clbackend.ops.operator import check_indexable
+from clbackend.ops.transpose import ToLayout, Transpose
+from clbackend.ops.weighted import Weighted
+from clbackend.ops.windows import Padding, Pair, slide
+from clbackend.values import INT64, Shape, TensorType, Value
+
+
+@dataclass(frozen=True)
+class ImageFilter(Weighted):
+    """Weights that slide over an image. Kernels see NHWC, so NCHW is transposed on the way in and out."""
+
+    stride: Pair = (1, 1)
+    padding: Padding = "same"
+
+    @abstractmethod
+    def windows(self, x: TensorType, weights: TensorType) -> tuple[Window, Window]:
+        """Check the operands' shapes against each other, and give the vertical and the horizontal window."""
+
+    @abstractmethod
+    def lower_nhwc(
+        self, y: Value, x: Value, weights: Value, bias: Value | None, rows: Window, columns: Window
+    ) -> Iterator[Work]: ...
+
+    def configure(self, x: TensorType, weights: TensorType, bias: TensorType | None = None) -> TensorType:
+        require_rank(self.name, "the input", x, 4)
+        require_rank(self.name, "the weights", weights, 4)
+        rows, columns = self.windows(x, weights)
+        shape = (x.shape[0], rows.outputs, columns.outputs, weights.shape[self.filter_axis])
+        y = self.result_type(shapes.convert_coordinates(shape, "NHWC", x.layout), x, weights, bias)
+        return replace(y, layout=x.layout)
+
+    def lower(self, y: Value, x: Value, weights: Value, bias: Value | None = None) -> Iterator[Work]:
+        windows = self.windows(x.type, weights.type)
+        if x.type.layout != "NCHW":
+            yield from self.lower_nhwc(y, x, weights, bias, *windows)
+            return
+        to_nhwc = ToLayout("NHWC")
+        image, result = (Value(to_nhwc.configure(it.type)) for it in (x, y))
+        yield from to_nhwc.lower(image, x)
+        yield from self.lower_nhwc(result, image, weights, bias, *windows)
+        yield from ToLayout("NCHW").lower(y, result)
+
+
+def nhwc_shape(x: TensorType) -> Shape:
+    return shapes.convert_coordinates(x.shape, x.layout, "NHWC")
+
+
+@dataclass(frozen=True)
+class Conv2D(ImageFilter):
+    """Weights are [filters, height, width, depth]. An input with more channels than that is split into groups."""
+
+    name = "conv_2d"
+    dilation: Pair = (1, 1)
+
+    def windows(self, x: TensorType, weights: TensorType) -> tuple[Window, Window]:
+        _, height, width, channels = nhwc_shape(x)
+        filters, taps_y, taps_x, depth = weights.shape
+        if not depth or not channels or channels % depth:
+            raise ShapeError(
+                f"{self.name}: the input's {channels} channels must be a positive multiple of the weights' {depth}"
+            )
+        if filters % (groups := channels // depth):
+            raise ShapeError(f"{self.name}: {filters} filters do not divide into {groups} groups")
+        return slide(self.name, (height, width), (taps_y, taps_x), self.stride, self.padding, self.dilation)
+
+    def lower_nhwc(
+        self, y: Value, x: Value, weights: Value, bias: Value | None, rows: Window, columns: Window
+    ) -> Iterator[Work]:
+        filters, depth = weights.shape[0], weights.shape[3]
+        sizes = {"batch": x.shape[0], "filters": filters, "depth": depth, "groups": x.shape[3] // depth}
+        return self.multiply(partial(Convolution, rows=rows, columns=columns, **sizes), y, x, weights, bias)
+
+    def is_wide(self, bias: Value | None) -> bool:
+        return bias is not None and bias.dtype == INT64
+
+
+@dataclass(frozen=True)
+class DepthwiseConv2D(ImageFilter):
+    """Weights are [1, height, width, filters], with a whole number of adjacent filters for each channel."""
+
+    name = "depthwise_conv_2d"
+    filter_axis = 3
+    dilation: Pair = (1, 1)
+
+    def windows(self, x: TensorType, weights: TensorType) -> tuple[Window, Window]:
+        batch, height, width, channels = nhwc_shape(x)
+        one, taps_y, taps_x, filters = weights.shape
+        if one != 1 or not channels or filters % channels:
+            raise ShapeError(
+                f"{self.name}: the weights have shape {weights.shape}, "
+                f"and must be [1, height, width, a multiple of the input's {channels} channels]"
+            )
+        if channels > 1:
+            check_indexable(self.name, TensorType((batch, height, width, filters), x.dtype))
+        return slide(self.name, (height, width), (taps_y, taps_x), self.stride, self.padding, self.dilation)
+
+    def lower_nhwc(
+        self, y: Value, x: Value, weights: Value, bias: Value | None, rows: Window, columns: Window
+    ) -> Iterator[Work]:
+        channels, filters = x.shape[3], weights.shape[3]
+        if channels == 1 < filters:
+            weights, work = transposed(weights, (3, 1, 2, 0))
+            yield from work
+            ordinary = _OneChannelDepthwise(out_quant=self.out_quant, activation=self.activation)
+            yield from ordinary.lower_nhwc(y, x, weights, bias, rows, columns)
+            return
+        if channels < filters:
+            repeated = Value(replace(x.type, shape=(*x.shape[:3], filters)))
+            shape = (x.size, filters // channels)
+            yield Copy(View.of(x).reshape((x.size, 1)).broadcast_to(shape), View.of(repeated).reshape(shape))
+            x = repeated
+        geometry = partial(Depthwise, batch=x.shape[0], rows=rows, columns=columns, filters=filters)
+        yield from self.multiply(geometry, y, x, weights, bias)
+
+
+@dataclass(frozen=True)
+class _OneChannelDepthwise(Conv2D):
+    """An ordinary convolution's geometry, with the depthwise operator's arithmetic."""
+
+    is_wide = DepthwiseConv2D.is_wide
+
+
+def transposed(value: Value, perm: tuple[int, ...]) -> tuple[Value, list[Work]]:
+    """`value` with its axes reordered, and the work for that. A constant stays one, so that it can be packed."""
+    operator = Transpose(perm)
+    result = Value(operator.configure(value.type))
+    if value.data is None:
+        return result, list(operator.lower(result, value))
+    result.data = value.data.transpose(perm).copy()
+    return result, []

@@ -1,0 +1,56 @@
+"""FULLY_CONNECTED."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import partial
+
+from clbackend.errors import ShapeError
+from clbackend.families.convolution import Convolution
+from clbackend.families.window import Window
+from clbackend.kernels.expression import Expression
+from clbackend.kernels.steps import Work
+from clbackend.ops.accumulation import rescale_as_double
+from clbackend.ops.checks import require_rank
+from clbackend.ops.requantize import saturate
+from clbackend.ops.weighted import Geometry, Weighted
+from clbackend.values import Array, TensorType, Value
+
+
+def matrix_product(rows: int, filters: int, depth: int, groups: int = 1) -> Geometry:
+    """[rows, groups * depth] times the transpose of [filters, depth]."""
+    point = Window(1, 1)
+    return partial(
+        Convolution, batch=rows, rows=point, columns=point, filters=filters, depth=depth, groups=groups
+    )
+
+
+@dataclass(frozen=True)
+class FullyConnected(Weighted):
+    """Weights are [filters, depth], and the input is read as rows of `depth` elements."""
+
+    name = "fully_connected"
+    allows_weights_zero = True
+    keep_num_dims: bool = False
+
+    def configure(self, x: TensorType, weights: TensorType, bias: TensorType | None = None) -> TensorType:
+        require_rank(self.name, "the weights", weights, 2)
+        filters, depth = weights.shape
+        if not depth or x.size % depth:
+            raise ShapeError(f"{self.name}: the input, {x}, does not divide into rows of {depth}")
+        if self.keep_num_dims and x.shape[-1:] != (depth,):
+            raise ShapeError(
+                f"{self.name}: with keep_num_dims the input, {x}, must end in an axis of {depth}"
+            )
+        rows = x.shape[:-1] if self.keep_num_dims else (x.size // depth,)
+        return self.result_type((*rows, filters), x, weights, bias)
+
+    def lower(self, y: Value, x: Value, weights: Value, bias: Value | None = None) -> Iterator[Work]:
+        filters, depth = weights.shape
+        return self.multiply(matrix_product(x.size // depth, filters, depth), y, x, weights, bias)
+
+    def requantized(
+        self, total: Expression, reals: Array, y: TensorType, bound: int, is_wide: bool
+    ) -> Expression:
+        return saturate(rescale_as_double(total, reals), y, self.activation)
