@@ -10,14 +10,14 @@ import numpy as np
 from clbackend.families.window import Window
 from clbackend.kernels.epilogue import Producer
 from clbackend.kernels.steps import Work, launch
-from clbackend.values import FLOAT32, INT32, Array, DType, TensorType, Value, ceil_div
+from clbackend.values import FLOAT32, INT16, INT32, Array, DType, TensorType, Value, ceil_div
 
 
 @dataclass(frozen=True, eq=False)
 class Filtering(Producer):
-    """Sums `(x - x_zero) * (weights - weights_zero)` over a window of a dense NHWC image; padding adds nothing.
+    """Sums `(x - x_zero) * (weights - weights_zero)` over a window of an NHWC image; padding adds nothing.
 
-    The sum is the epilogue's `Result`, of type `accumulator`: float32, int32 or int64. The bias belongs to the
+    The sum is the epilogue's `Result`, of type `accumulator`: float32, int32 or int64. The bias is in the
     epilogue. Only the order of elements in `x`, `weights` and `y` matters, not their shapes.
     """
 
@@ -52,6 +52,12 @@ class Filtering(Producer):
         return self.accumulator == FLOAT32
 
     @property
+    def fits_16_bit_pairs(self) -> bool:
+        """Whether centred inputs and weights fit 16 bits, and their sums 32."""
+        fits_x = self.x.dtype.itemsize == 1 or (self.x.dtype == INT16 and self.x_zero == 0)
+        return self.accumulator == INT32 and fits_x and self.weights.dtype.itemsize == 1
+
+    @property
     def signature(self) -> str:
         types = f"{self.x.dtype}*{self.weights.dtype}>{self.accumulator}"
         return f"{types} {self.batch}x{self.rows}x{self.columns}x{self.filters}"
@@ -59,7 +65,7 @@ class Filtering(Producer):
     def packed_weights(self, arrange: Callable[[Array], Array], dtype: DType) -> tuple[Value, list[Work]]:
         """`arrange(weights - weights_zero)` as `dtype`, and the work that computes it.
 
-        `arrange` takes a flat array, and may only move its elements and add zeros. Constant weights are packed
+        `arrange` takes a flat array, and may only move its elements and add zeros. Constants are packed
         on the host. For others it is applied to their indices, which a kernel then gathers by.
         """
         if self.weights.data is not None:

@@ -1,5 +1,160 @@
-"""Tuned variants."""
+"""The convolution for CPUs: register tiles over packed weights, in a few large work-items."""
 
-from clbackend.kernels.variants import Variant
+from __future__ import annotations
 
-VARIANTS: tuple[Variant, ...] = ()
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+
+from clbackend.families.convolution.cpu_layout import Tile, arrange, most_taps, slot_steps
+from clbackend.families.convolution.task import Convolution
+from clbackend.families.window import window_scalars
+from clbackend.kernels.steps import Work, launch
+from clbackend.kernels.target import Target
+from clbackend.kernels.variants import Settings, Variant
+from clbackend.values import FLOAT32, INT8, INT16, INT32, UINT8, Value, ceil_div, round_up
+
+_BLOCK_BYTES = 64 * 1024  # Of gathered input, which is read again for every tile of filters.
+_MOST_STAGED_BYTES = 512 * 1024  # It lives on a worker's stack.
+_MOST_BLOCK_PIXELS = 128
+_ITEMS_PER_CORE = 8
+_LEAST_TILES = 4  # Per work-item, to pay for its gathering.
+_MOST_PHASES = 1024
+
+
+@dataclass(frozen=True)
+class Gathering:
+    """How a work-item gets at its input; see cpu_gather.cl.mako."""
+
+    in_place: bool
+    contiguous: bool
+    row_vectors: int  # How many vectors cover a row of the window, where that is a few; else 0.
+    capacity: int
+    most_pixels: int = _MOST_BLOCK_PIXELS
+
+
+def _tile_settings(task: Convolution, pack: int) -> list[Settings]:
+    """Tiles that fit sixteen registers, the one that should waste the least first."""
+    filters, pixels = task.filters // task.groups, ceil_div(task.pixels, task.phases)
+    shapes = [(6, 2), (5, 2), (4, 2), (4 if task.is_float else 3, 3), (8, 1), (2, 4), (1, 4), (1, 1)]
+
+    def cost(shape: tuple[int, int]) -> float:
+        rows, vectors = shape
+        # A step is bound by its multiply-adds, its loads or their latency, and has some overhead.
+        cycles = max(rows * vectors, rows + vectors, 8 if task.is_float else 2) + 1
+        return ceil_div(pixels, rows) * ceil_div(filters, 8 * vectors) * cycles
+
+    row_bytes = 4 * ceil_div(most_taps(task) * task.depth, pack)
+    fitting = [shape for shape in sorted(shapes, key=cost) if shape[0] * row_bytes <= _MOST_STAGED_BYTES]
+    if not task.x.size or not task.depth or task.phases > _MOST_PHASES:
+        return []
+    return [{"rows": rows, "vectors": vectors} for rows, vectors in fitting[:4]]
+
+
+def _float_settings(task: Convolution, target: Target) -> list[Settings]:
+    return _tile_settings(task, 1) if task.is_float and task.x.dtype == task.weights.dtype == FLOAT32 else []
+
+
+def _pair_settings(task: Convolution, target: Target) -> list[Settings]:
+    return _tile_settings(task, 2) if task.fits_16_bit_pairs else []
+
+
+def _quad_settings(task: Convolution, target: Target) -> list[Settings]:
+    weights = task.weights.data
+    if target.dot_product not in ("vnni", "neon") or task.x.dtype.itemsize != 1 or weights is None:
+        return []
+    if not task.fits_16_bit_pairs or not weights.size:
+        return []
+    fits = int(weights.min()) - task.weights_zero >= -128 and int(weights.max()) - task.weights_zero <= 127
+    return _tile_settings(task, 4) if fits else []
+
+
+def _blocks(task: Convolution, target: Target, tile: Tile, tiles: int, pixel_bytes: int) -> dict[str, int]:
+    """Split pixels and tiles of filters into enough work-items. Few pixels mean splitting the filters."""
+    pixels = task.batch
+    for window in (task.rows, task.columns):
+        pixels *= ceil_div(window.outputs, window.stride) if task.transposed else window.outputs
+    row_tiles = ceil_div(pixels, tile.rows)
+    wanted = ceil_div(target.compute_units * _ITEMS_PER_CORE, task.phases * task.groups)
+    most_rows = max(min(_BLOCK_BYTES // pixel_bytes, _MOST_BLOCK_PIXELS) // tile.rows, 1)
+    pixel_blocks = ceil_div(row_tiles, most_rows)
+    block_tiles = max(ceil_div(tiles, ceil_div(wanted, pixel_blocks)), min(_LEAST_TILES, tiles))
+    tile_blocks = ceil_div(tiles, block_tiles)
+    block_pixels = ceil_div(row_tiles, max(pixel_blocks, ceil_div(wanted, tile_blocks))) * tile.rows
+    return {
+        "block_pixels": block_pixels,
+        "pixel_blocks": ceil_div(pixels, block_pixels),
+        "block_tiles": ceil_div(tiles, tile_blocks),
+        "tile_blocks": tile_blocks,
+    }
+
+
+def _gathering(task: Convolution, tile: Tile, block_pixels: int) -> Gathering:
+    dense = task.is_pointwise and task.groups == 1 and not task.transposed
+    in_place = task.is_float and (dense or task.depth >= 16)
+    lanes, run = 8 if task.is_float else 16, task.columns.taps * task.depth
+    has_short_rows = task.groups == task.columns.dilation == 1 and run <= 8 * lanes
+    contiguous = dense and task.depth % tile.pack == 0
+    row_vectors = (
+        ceil_div(run, lanes) if has_short_rows and not (in_place or contiguous or task.transposed) else 0
+    )
+    if in_place:
+        capacity = round_up(block_pixels * most_taps(task), 4096)
+    else:
+        # Rounded, so that layers of different sizes share one kernel. Runs may overshoot by a vector.
+        capacity = round_up(block_pixels * slot_steps(task, tile) * 4, _BLOCK_BYTES) * tile.pack // 4 + 16
+    return Gathering(in_place, contiguous, row_vectors, capacity)
+
+
+def _emit(pack: int, task: Convolution, target: Target, rows: int, vectors: int) -> Iterator[Work]:
+    tile, per_group, formula = Tile(rows, vectors, pack), task.filters // task.groups, task.formula()
+    weights, packing = task.packed_weights(
+        partial(arrange, task, tile), {1: FLOAT32, 2: INT16, 4: INT8}[pack]
+    )
+    yield from packing
+    tiles, steps = ceil_div(per_group, tile.width), slot_steps(task, tile)
+    blocks = _blocks(task, target, tile, tiles, 4 * steps)
+    gathering = _gathering(task, tile, blocks["block_pixels"])
+    reads, shift = {"x": task.x, "weights": weights}, task.x_zero
+    if gathering.in_place and not gathering.contiguous:
+        reads["zeros"] = Value.constant(np.zeros(task.depth, FLOAT32))
+    if pack == 4:
+        # Bytes are staged in the signedness that the instruction takes, and their zero point comes off the sum.
+        shift = (128 if task.x.dtype == UINT8 else 0) - (128 if target.dot_product == "vnni" else 0)
+        assert weights.data is not None
+        reads["corrections"] = Value.constant(weights.data.sum((3, 5), INT32) * np.int32(shift - task.x_zero))
+    sizes = {"batch": task.batch, "filters": task.filters, "depth": task.depth, "groups": task.groups}
+    sizes |= {
+        "x_size": task.x.size,
+        "x_zero": task.x_zero,
+        "shift": shift,
+        "tiles": tiles,
+        "slot_steps": steps,
+    }
+    if task.transposed:
+        sizes |= {"kernel_height": task.rows.taps, "kernel_width": task.columns.taps}
+    yield launch(
+        "convolution/cpu",
+        task.phases * task.groups * blocks["tile_blocks"] * blocks["pixel_blocks"],
+        reads=reads | formula.reads,
+        writes={"y": task.y},
+        scalars={**window_scalars(task.rows, task.columns), **sizes, **blocks, **formula.scalars},
+        group=1,
+        formula=formula.lines,
+        accumulator=task.accumulator,
+        tile=tile,
+        gathering=gathering,
+        transposed=task.transposed,
+        taps=None if task.transposed else (task.rows.taps, task.columns.taps),
+        last_tile=(per_group - 1) % tile.width + 1,
+        single_tile=per_group < tile.width,
+    )
+
+
+VARIANTS = (
+    Variant("float_tiles", partial(_emit, 1), _float_settings, ("cpu",)),
+    Variant("byte_quads", partial(_emit, 4), _quad_settings, ("cpu",)),
+    Variant("short_pairs", partial(_emit, 2), _pair_settings, ("cpu",)),
+)

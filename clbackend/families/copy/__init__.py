@@ -4,7 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
+from clbackend.families.copy.rows import ROWS, SHORT_ROWS
+from clbackend.families.copy.shuffles import SHUFFLES
 from clbackend.families.copy.task import Copy, fill
+from clbackend.families.copy.tiles import LOCAL_TILES, REGISTER_TILES
 from clbackend.families.copy.view import View
 from clbackend.kernels.steps import Work
 from clbackend.kernels.target import Target
@@ -17,4 +20,4 @@ def _word_by_word(task: Copy, target: Target) -> Iterator[Work]:
     yield task.launch("words", task.pattern.size, task.pattern.axes)
 
 
-register(Copy, Variant("portable", _word_by_word))
+register(Copy, ROWS, LOCAL_TILES, REGISTER_TILES, SHUFFLES, SHORT_ROWS, Variant("portable", _word_by_word))

@@ -1,5 +1,72 @@
-"""Tuned variants."""
+"""The depthwise convolution for CPUs."""
 
-from clbackend.kernels.variants import Variant
+from __future__ import annotations
 
-VARIANTS: tuple[Variant, ...] = ()
+from collections.abc import Iterator
+
+import numpy as np
+
+from clbackend.families.depthwise.task import Depthwise
+from clbackend.families.filtering import padded
+from clbackend.families.sizing import cpu_share
+from clbackend.families.window import window_scalars
+from clbackend.kernels.steps import Work, launch
+from clbackend.kernels.target import Target
+from clbackend.kernels.variants import Settings, Variant
+from clbackend.values import FLOAT32, INT16, Array, Value, ceil_div
+
+_MOST_TAPS = 81  # They are unrolled.
+_BLOCK_BYTES = 8 * 1024  # Of one input row: the sweeps over a block should find it in the L1 cache.
+_LEAST_OUTPUTS = 4096
+# The order in which interleaving within 128-bit halves leaves sixteen channels.
+_INTERLEAVED = [0, 1, 2, 3, 8, 9, 10, 11, 4, 5, 6, 7, 12, 13, 14, 15]
+
+
+def _settings(task: Depthwise, target: Target) -> list[Settings]:
+    if not (task.is_float or task.fits_16_bit_pairs) or task.taps > _MOST_TAPS or not task.x.size:
+        return []
+    return [{"lanes": lanes} for lanes in ((8, 16) if task.is_float else (16, 8)) if lanes <= task.filters]
+
+
+def _arrange(task: Depthwise, weights: Array, lanes: int) -> Array:
+    """[vector, tap, lane] for floats, and [vector, pair of taps, lane, 2] for integers."""
+    starts = np.minimum(np.arange(0, task.filters, lanes), task.filters - lanes)
+    order = _INTERLEAVED if lanes == 16 and not task.is_float else list(range(lanes))
+    by_vector = weights.reshape(task.taps, task.filters)[:, starts[:, None] + order].swapaxes(0, 1)
+    if task.is_float:
+        return by_vector
+    return padded(by_vector, 1, 2).reshape(len(starts), -1, 2, lanes).swapaxes(2, 3)
+
+
+def _emit(task: Depthwise, target: Target, lanes: int) -> Iterator[Work]:
+    weights, packing = task.packed_weights(
+        lambda it: _arrange(task, it, lanes), FLOAT32 if task.is_float else INT16
+    )
+    yield from packing
+    columns, formula = task.columns, task.formula()
+    rows = task.batch * task.rows.outputs
+    share = cpu_share(task.pixels, target, _LEAST_OUTPUTS // task.filters)
+    most_columns = max(_BLOCK_BYTES // (task.filters * task.x.dtype.itemsize * columns.stride), 32)
+    column_blocks = ceil_div(columns.outputs, min(most_columns, max(share, 32)))
+    block_columns = ceil_div(columns.outputs, column_blocks)
+    block_rows = max(share // block_columns, 1)
+    zeros = np.full(
+        (columns.length if task.rows.reaches_padding else 1) * task.filters, task.x_zero, task.x.dtype
+    )
+    sizes = {"batch": task.batch, "filters": task.filters, "x_zero": task.x_zero}
+    sizes |= {"column_blocks": column_blocks, "block_columns": block_columns, "block_rows": block_rows}
+    sizes["inner_width"] = max(columns.length - (columns.taps - 1) * columns.dilation, 0)
+    yield launch(
+        "depthwise/cpu",
+        ceil_div(rows, block_rows) * column_blocks,
+        reads={"x": task.x, "weights": weights, "zeros": Value.constant(zeros), **formula.reads},
+        writes={"y": task.y},
+        scalars={**window_scalars(task.rows, columns), **sizes, **formula.scalars},
+        group=1,
+        formula=formula.lines,
+        taps=(task.rows.taps, columns.taps),
+        lanes=lanes,
+    )
+
+
+VARIANTS = (Variant("sweeps", _emit, _settings, ("cpu",)),)

@@ -1,0 +1,59 @@
+"""The CPU convolution's register tile, and the order in which it reads its weights."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from clbackend.families.convolution.task import Convolution
+from clbackend.families.filtering import padded
+from clbackend.families.window import Window
+from clbackend.values import Array, ceil_div
+
+
+@dataclass(frozen=True)
+class Tile:
+    rows: int  # Pixels.
+    vectors: int  # Of eight filters each.
+    pack: int  # Products summed in one 32-bit lane: 1 float, 2 shorts or 4 bytes.
+
+    @property
+    def width(self) -> int:
+        return 8 * self.vectors
+
+
+def most_taps(task: Convolution) -> int:
+    """Of any phase."""
+    if not task.transposed:
+        return task.taps
+    return ceil_div(task.rows.taps, task.rows.stride) * ceil_div(task.columns.taps, task.columns.stride)
+
+
+def slot_steps(task: Convolution, tile: Tile) -> int:
+    return ceil_div(most_taps(task) * task.depth, tile.pack)
+
+
+def arrange(task: Convolution, tile: Tile, flat: Array) -> Array:
+    """Weights as [phase, group, tile, step, filter, pack]."""
+    per_group, steps = task.filters // task.groups, slot_steps(task, tile)
+    weights = flat.reshape(task.groups, per_group, task.rows.taps, task.columns.taps, task.depth)
+    tiles = ceil_div(per_group, tile.width)
+    arranged = np.zeros((task.phases, task.groups, tiles, steps, tile.width, tile.pack), flat.dtype)
+    for phase, slots in enumerate(arranged):
+        taps = weights
+        if task.transposed:
+            phase_y, phase_x = divmod(phase, task.columns.stride)
+            taps = weights[:, :, _phase_taps(task.rows, phase_y)][:, :, :, _phase_taps(task.columns, phase_x)]
+        rows = padded(padded(taps.reshape(task.groups, per_group, -1), 1, tile.width), 2, tile.pack)
+        used = rows.shape[2] // tile.pack
+        # A lane's elements move together, as one word.
+        words = np.ascontiguousarray(rows).view(f"u{flat.itemsize * tile.pack}")
+        slots.view(words.dtype)[:, :, :used, :, 0] = words.reshape(
+            task.groups, tiles, tile.width, used
+        ).swapaxes(2, 3)
+    return arranged
+
+
+def _phase_taps(window: Window, phase: int) -> list[int]:
+    return list(reversed(range((phase + window.before) % window.stride, window.taps, window.stride)))

@@ -1,0 +1,69 @@
+"""Copies whose innermost axis is a plain run of memory, or a fill."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator
+
+from clbackend.families.copy.task import Axis, Copy
+from clbackend.families.sizing import cpu_share
+from clbackend.kernels.steps import Work
+from clbackend.kernels.target import Target
+from clbackend.kernels.variants import Settings, Variant
+from clbackend.values import ceil_div, round_up
+
+_UNIT = Axis(1, 1, 1)
+_LEAST_CPU_BYTES = 16 * 1024
+
+
+def _split(task: Copy) -> tuple[list[Axis], Axis, Axis]:
+    """The outer axes, the axis that a work-item loops over, and the run."""
+    *outer, run = task.pattern.axes
+    if run.y_stride != 1 or run.x_stride not in (0, 1):
+        outer, run = [*outer, run], _UNIT
+    # Loop over a long axis even if it is not the next one in: a short loop does not pay for locating it.
+    looped = max(reversed(outer[-2:]), key=lambda axis: min(axis.length, 8), default=_UNIT)
+    if outer:
+        outer.remove(looped)
+    return outer, looped, run
+
+
+def run_bytes(task: Copy) -> int:
+    return _split(task)[2].length * task.pattern.word.itemsize
+
+
+def _emit(task: Copy, target: Target, vector_bytes: int) -> Iterator[Work]:
+    pattern, (outer, looped, run) = task.pattern, _split(task)
+    step = vector_bytes // pattern.word.itemsize
+    on_cpu = target.name == "cpu"
+    share = cpu_share(pattern.size, target, _LEAST_CPU_BYTES // pattern.word.itemsize) if on_cpu else step
+    piece = round_up(share, step)
+    pieces, rows = max(run.length // piece, 1), max(share // run.length, 1) if on_cpu else 1
+    blocks = ceil_div(looped.length, rows)
+    strides = [stride for axis in (*outer, looped) if axis.length > 1 for stride in axis[1:]]
+    yield task.launch(
+        "rows",
+        math.prod(axis.length for axis in outer) * blocks * pieces,
+        outer,
+        {"run": run.length, "piece": piece, "pieces": pieces, "rows": looped.length, "rows_each": rows}
+        | {"blocks": blocks, "x_row": looped.x_stride, "y_row": looped.y_stride},
+        group=1 if on_cpu else None,
+        step=step,
+        short_run=run.length if run.length < step else None,
+        is_fill=run.x_stride == 0,
+        aligned=not on_cpu
+        and math.gcd(step, run.length, pattern.x_offset, pattern.y_offset, *strides) == step,
+    )
+
+
+def _whole_vectors(task: Copy, target: Target) -> list[Settings]:
+    return _any_run(task, target) if run_bytes(task) >= 16 else []
+
+
+def _any_run(task: Copy, target: Target) -> list[Settings]:
+    return [{"vector_bytes": 32 if target.name == "cpu" else 16}]
+
+
+ROWS = Variant("rows", _emit, _whole_vectors, ("cpu", "mali", "gpu"))
+# The same kernel, as the CPU's last resort: a loop beats a work-item for each word.
+SHORT_ROWS = Variant("short_rows", _emit, _any_run, ("cpu",))

@@ -1,0 +1,96 @@
+"""True transposes: one axis is contiguous in the source, and another in the target."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator
+
+from clbackend.families.copy.task import Axis, Copy
+from clbackend.kernels.steps import Work
+from clbackend.kernels.target import Target
+from clbackend.kernels.variants import Settings, Variant
+from clbackend.values import ceil_div, round_up
+
+_LOCAL_TILE = 32
+
+
+def _is_transpose(task: Copy, least: int) -> bool:
+    *outer, written = task.pattern.axes
+    if written.y_stride != 1 or all(axis.x_stride != 1 for axis in outer):
+        return False
+    return min(_split(task)[1].length, written.length) >= least
+
+
+def _split(task: Copy) -> tuple[list[Axis], Axis, Axis]:
+    """The outer axes, the one that reads run along, and the one that writes run along."""
+    *outer, written = task.pattern.axes
+    read = next(axis for axis in reversed(outer) if axis.x_stride == 1)
+    outer.remove(read)
+    return outer, read, written
+
+
+def _plane(read: Axis, written: Axis) -> dict[str, int]:
+    return {
+        "columns": read.length,
+        "y_column": read.y_stride,
+        "rows": written.length,
+        "x_row": written.x_stride,
+    }
+
+
+def _register_settings(task: Copy, target: Target) -> list[Settings]:
+    word = task.pattern.word.itemsize
+    side = 16 // word
+    if not _is_transpose(task, side):
+        return []
+    if target.name != "cpu":
+        return [{"block_columns": side, "block_rows": side}]
+    return [
+        {"block_columns": columns // word, "block_rows": rows // word}
+        for columns, rows in ((256, 256), (64, 1024), (1024, 128), (64, 64))
+    ]
+
+
+def _emit_registers(task: Copy, target: Target, block_columns: int, block_rows: int) -> Iterator[Work]:
+    word, on_cpu = task.pattern.word.itemsize, target.name == "cpu"
+    side = 16 // word
+    outer, read, written = _split(task)
+    column_blocks, row_blocks = max(read.length // block_columns, 1), max(written.length // block_rows, 1)
+    # On a GPU, neighbouring work-items cover a patch, so that reads and writes both fill whole cache lines.
+    patch = 1 if on_cpu else min(4, column_blocks)
+    yield task.launch(
+        "register_tiles",
+        math.prod(axis.length for axis in outer) * round_up(column_blocks, patch) * row_blocks,
+        outer,
+        _plane(read, written)
+        | {"block_columns": block_columns, "block_rows": block_rows}
+        | {"column_blocks": column_blocks, "row_blocks": row_blocks},
+        group=1 if on_cpu else None,
+        patch=patch,
+        halves=2 if on_cpu and word > 1 and written.length >= 2 * side else 1,
+    )
+
+
+def _local_settings(task: Copy, target: Target) -> list[Settings]:
+    if task.pattern.word.itemsize < 4 or not _is_transpose(task, _LOCAL_TILE // 2):
+        return []
+    return [{"group": group} for group in (256, 128, 64) if group <= target.max_group_size]
+
+
+def _emit_local(task: Copy, target: Target, group: int) -> Iterator[Work]:
+    outer, read, written = _split(task)
+    tiles = ceil_div(read.length, _LOCAL_TILE) * ceil_div(written.length, _LOCAL_TILE)
+    items = math.prod(axis.length for axis in outer) * tiles * group
+    yield task.launch(
+        "local_tiles",
+        items,
+        outer,
+        _plane(read, written),
+        group=group,
+        side=_LOCAL_TILE,
+        lines=group // _LOCAL_TILE,
+    )
+
+
+REGISTER_TILES = Variant("register_tiles", _emit_registers, _register_settings, ("cpu", "mali", "gpu"))
+LOCAL_TILES = Variant("local_tiles", _emit_local, _local_settings, ("gpu",))

@@ -1,0 +1,90 @@
+## A work-item takes a block of output pixels and a range of filter tiles, within one group and one phase.
+## It first gathers what those pixels read (cpu_gather), then multiplies `tile.rows` of them at a time.
+<%
+    R, V = range(tile.rows), range(tile.vectors)
+    width = 8 * tile.vectors
+    W = "float" if tile.pack == 1 else "int"
+    multiply_add = getattr(fn.simd, {1: "multiply_add", 2: "dot_pairs", 4: "dot_quads"}[tile.pack])()
+%>
+<%def name="finish(count)">
+<% parts = [(first, Lanes(16 if count - first > 8 else 8)) for first in range(0, count, 16)] %>\
+% for first, N in parts:
+{
+    ${lib.formula.per_channel(formula, N, f"filter + {first}", count - first)}
+    #pragma nounroll
+    for (int row = 0; row < own_rows; row++) {
+<% result = ", ".join(f"sums[row][{first // 8 + it}]" for it in range(N // 8)) %>\
+<% pixel_at = "(first_pixel + first_row + row) * filters" if not transposed else "output_at[first_row + row]" %>\
+        const int at = ${pixel_at} + filter + ${first};
+        ${lib.formula.store(formula, N, "at", f"({register(accumulator)}{N})({result})", count - first)}
+    }
+}
+% endfor
+</%def>
+const int pixel_block = item % pixel_blocks, tile_block = item / pixel_blocks % tile_blocks;
+% if transposed:
+const int group = item / pixel_blocks / tile_blocks % groups, phase = item / pixel_blocks / tile_blocks / groups;
+${lib["convolution/cpu_gather"].phase()}
+% else:
+const int group = item / pixel_blocks / tile_blocks, phase = 0;
+const int taps_y = ${taps[0]}, taps_x = ${taps[1]};
+const int grid_height = out_height, grid_width = out_width, step_y = stride_y, step_x = stride_x;
+const int before_y = pad_y, before_x = pad_x;
+% endif
+const int first_pixel = pixel_block * block_pixels;
+const int pixels_left = batch * grid_height * grid_width - first_pixel;
+if (pixels_left <= 0) return;
+const int own_pixels = pixels_left < block_pixels ? pixels_left : block_pixels;
+const int steps = (taps_y * taps_x * depth + ${tile.pack - 1}) / ${tile.pack};
+${lib["convolution/cpu_gather"].gather(gathering, tile, transposed)}
+
+const int first_tile = tile_block * block_tiles;
+const int end_tile = tiles - first_tile < block_tiles ? tiles : first_tile + block_tiles;
+for (int own_tile = first_tile; own_tile < end_tile; own_tile++) {
+    const int slot = (phase * groups + group) * tiles + own_tile;
+    const int filter = group * (filters / groups) + own_tile * ${width};
+    for (int first_row = 0; first_row < own_pixels; first_row += ${tile.rows}) {
+        __global const ${W} *w = (__global const ${W} *)weights + slot * slot_steps * ${width};
+% for v in V:
+        ${W}8 ${", ".join(f"sum{r}_{v} = " + (lib.memory.load("int", Lanes(8), f"corrections + slot * {width} + {8 * v}") if tile.pack == 4 else "0") for r in R)};
+% endfor
+% if gathering.in_place:
+        for (int tap = 0; tap < taps_y * taps_x; tap++) {
+    % for r in R:
+            __global const float *a${r} = sources[tap * block_pixels + first_row + ${r}];
+    % endfor
+            const long count = depth;
+% else:
+        {
+    % for r in R:
+            const ${"float" if tile.pack == 1 else fn.simd.aliasing_int()} *a${r} = (const ${W} *)staged + (first_row + ${r}) * steps;
+    % endfor
+            const long count = steps;
+% endif
+            #pragma nounroll
+            for (long k = 0; k < count; k++, w += ${width}) {
+% for v in V:
+                const ${W}8 w${v} = ${lib.memory.load(W, Lanes(8), f"w + {8 * v}")};
+% endfor
+% for r in R:
+    % for v in V:
+                sum${r}_${v} = ${multiply_add}(sum${r}_${v}, (${W}8)(a${r}[k]), w${v});
+    % endfor
+% endfor
+            }
+        }
+        const ${W}8 sums[${tile.rows}][${tile.vectors}] = {${", ".join("{" + ", ".join(f"sum{r}_{v}" for v in V) + "}" for r in R)}};
+        const int own_rows = own_pixels - first_row < ${tile.rows} ? own_pixels - first_row : ${tile.rows};
+% if last_tile == width:
+        ${finish(width)}
+% elif single_tile:
+        ${finish(last_tile)}
+% else:
+        if (own_tile < tiles - 1) {
+            ${finish(width)}
+        } else {
+            ${finish(last_tile)}
+        }
+% endif
+    }
+}

@@ -1,0 +1,24 @@
+## A vector of `T` whose lane i is lane `picks[i]` of `vectors` laid end to end, each of N lanes.
+<%def name="pick(T, N, vectors, picks)">
+% if target.name == "cpu":
+<%
+    # Clang shuffles two vectors at a time, so merge the sources in one by one.
+    first, *others = sorted({pick // N for pick in picks})
+    merged = vectors[first]
+    lanes = [pick % N if pick // N == first else -1 for pick in picks]
+    for source in others or [first]:
+        lanes = [N + pick % N if pick // N == source else lane for pick, lane in zip(picks, lanes)]
+        merged = f"__builtin_shufflevector({merged}, {vectors[source]}, {', '.join(map(str, lanes))})"
+        lanes = [index if lane >= 0 else -1 for index, lane in enumerate(lanes)]
+%>\
+${merged}
+% else:
+(${T}${len(picks)})(${", ".join(lanes_of(vectors[pick // N], pick % N, 1) for pick in picks)})
+% endif
+</%def>
+
+## Interleaves the low or high halves of `a` and `b`, within each group of `width` lanes, as x86 and Arm do.
+<%def name="interleave(T, N, a, b, high, width)">
+<% starts = range(width // 2 * high, N, width) %>\
+${lib.shuffle.pick(T, N, [a, b], [start + lane + side for start in starts for lane in range(width // 2) for side in (0, N)])}
+</%def>

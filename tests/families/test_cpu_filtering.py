@@ -1,0 +1,127 @@
+"""The CPU's convolutions against the portable ones, which the operators' tests hold to the reference."""
+
+import numpy as np
+import pytest
+
+from clbackend.families.convolution import Convolution
+from clbackend.families.depthwise import Depthwise
+from clbackend.families.window import Window
+from clbackend.kernels.expression import Result, step
+from clbackend.ops.windows import slide
+from clbackend.values import FLOAT32, INT32, TensorType, Value
+from tests.conftest import context_for
+from tests.support.reference import assert_matches, random_array
+from tests.support.tasks import run_tasks
+
+# Batch, size, taps, stride, dilation, depth, filters, groups.
+CONVOLUTIONS = [
+    (1, (23, 19), (1, 1), (1, 1), (1, 1), 16, 96, 1),
+    (1, (7, 7), (1, 1), (1, 1), (1, 1), 37, 149, 1),
+    (2, (17, 21), (3, 3), (2, 2), (1, 1), 3, 24, 1),
+    (1, (9, 12), (3, 2), (1, 2), (2, 3), 18, 10, 2),
+    (1, (1, 1), (1, 1), (1, 1), (1, 1), 300, 101, 1),
+]
+# Batch, size, taps, stride, padding before, outputs, depth, filters.
+TRANSPOSED = [
+    (2, (5, 6), (3, 4), (2, 2), (0, 1), (10, 11), 20, 19),
+    (1, (3, 4), (2, 1), (3, 2), (0, 0), (10, 8), 3, 8),
+]
+# Batch, size, taps, stride, dilation, channels.
+DEPTHWISE = [
+    (2, (9, 70), (3, 3), (1, 1), (1, 1), 40),
+    (1, (11, 10), (5, 2), (2, 2), (1, 1), 16),
+    (1, (6, 5), (3, 3), (1, 1), (4, 4), 11),
+]
+
+
+class Tasks:
+    def __init__(self, dtype, constant_weights):
+        self.dtype, self.constant_weights = np.dtype(dtype), constant_weights
+        self.rng, self.inputs, self.tasks = np.random.default_rng(1), {}, []
+
+    def value(self, size, dtype, is_constant=False):
+        contents = random_array(self.rng, (size,), dtype)
+        if is_constant:
+            return Value.constant(contents)
+        self.inputs[value := Value(TensorType((size,), np.dtype(dtype)))] = contents
+        return value
+
+    def add(self, kind, batch, windows, channels, filters, weights_size, **fields):
+        rows, columns = windows
+        accumulator = FLOAT32 if self.dtype == FLOAT32 else INT32
+        x_zero, weights_zero = {"int8": (-7, 0), "uint8": (201, 128)}.get(self.dtype.name, (0, 0))
+        x = self.value(batch * rows.length * columns.length * channels, self.dtype)
+        weights_dtype = np.int8 if self.dtype == np.int16 else self.dtype
+        weights = self.value(weights_size, weights_dtype, self.constant_weights)
+        y = Value(TensorType((batch, rows.outputs, columns.outputs, filters), accumulator))
+        epilogue = step(
+            "basic.add",
+            accumulator,
+            Result(accumulator),
+            Value.constant(np.arange(filters, dtype=accumulator)),
+        )
+        self.tasks.append(
+            kind(
+                y,
+                epilogue,
+                x,
+                weights,
+                batch,
+                rows,
+                columns,
+                filters,
+                accumulator,
+                x_zero,
+                weights_zero,
+                **fields,
+            )
+        )
+
+    def add_convolutions(self):
+        for batch, size, taps, stride, dilation, depth, filters, groups in CONVOLUTIONS:
+            windows = slide("test", size, taps, stride, "same", dilation)
+            weights_size = filters * taps[0] * taps[1] * depth
+            self.add(
+                Convolution, batch, windows, depth * groups, filters, weights_size, depth=depth, groups=groups
+            )
+        for batch, size, taps, stride, before, outputs, depth, filters in TRANSPOSED:
+            windows = [Window(size[it], outputs[it], taps[it], stride[it], 1, before[it]) for it in (0, 1)]
+            weights_size = filters * taps[0] * taps[1] * depth
+            self.add(Convolution, batch, windows, depth, filters, weights_size, depth=depth, transposed=True)
+
+    def check(self, variant, **target_changes):
+        context = context_for("cpu")
+        expected = run_tasks(context, self.tasks, self.inputs, "portable")
+        actual = run_tasks(context, self.tasks, self.inputs, variant, **target_changes)
+        for task, ours, theirs in zip(self.tasks, actual, expected, strict=True):
+            assert_matches(ours, theirs, task.signature)
+
+
+@pytest.mark.parametrize(
+    ("dtype", "constant_weights", "variant", "dot_product"),
+    [
+        ("float32", True, "float_tiles", None),
+        ("float32", False, "float_tiles", None),
+        ("int8", False, "short_pairs", None),
+        ("uint8", True, "short_pairs", None),
+        ("int16", True, "short_pairs", None),
+        ("int8", True, "byte_quads", "vnni"),
+        ("uint8", True, "byte_quads", "vnni"),
+        ("uint8", True, "byte_quads", "neon"),
+    ],
+)
+def test_convolution(dtype, constant_weights, variant, dot_product):
+    tasks = Tasks(dtype, constant_weights)
+    tasks.add_convolutions()
+    tasks.check(variant, dot_product=dot_product)
+
+
+@pytest.mark.parametrize(
+    ("dtype", "constant_weights"), [("float32", True), ("int8", False), ("uint8", True), ("int16", True)]
+)
+def test_depthwise(dtype, constant_weights):
+    tasks = Tasks(dtype, constant_weights)
+    for batch, size, taps, stride, dilation, channels in DEPTHWISE:
+        windows = slide("test", size, taps, stride, "same", dilation)
+        tasks.add(Depthwise, batch, windows, channels, channels, taps[0] * taps[1] * channels)
+    tasks.check("sweeps")

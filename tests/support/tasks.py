@@ -1,0 +1,25 @@
+"""Running family tasks directly, with every variant and setting that applies."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from clbackend.api.context import engine_of
+from clbackend.graph.executable import Executable
+from clbackend.graph.graph import Job, Schedule
+from clbackend.kernels.variants import Selector, tuning_key
+
+
+def run_tasks(context, tasks, inputs, variant=None, **target_changes):
+    """Each task's output. `inputs` maps values to arrays; `variant` is preferred wherever it applies."""
+    engine = engine_of(context)
+    selector = Selector(replace(engine.target, **target_changes))
+    for task in tasks:
+        for choice in selector.candidates(task):
+            if choice.variant == variant:
+                selector.tuned.setdefault(tuning_key(task), choice)
+    assert variant is None or selector.tuned, f"no task reaches {variant}"
+    schedule = Schedule([Job(task) for task in tasks], list(inputs), [task.writes[0] for task in tasks])
+    return Executable(engine, schedule, selector, {}).run(
+        [np.ascontiguousarray(it) for it in inputs.values()]
+    )
