@@ -6,89 +6,186 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 from clbackend.errors import Error, ModelError, UnsupportedError
-from clbackend.formats.model_file import FileOperator, FileTensor, Subgraph
-from clbackend.formats.node import FileNode
+from clbackend.formats import limits
+from clbackend.formats.folding import Folder
+from clbackend.formats.model_file import FileOperator, FileTensor, ModelFile
+from clbackend.formats.node import Application, FileNode
 from clbackend.formats.operators import READERS
-from clbackend.formats.text import printable
+from clbackend.formats.structure import label_of
+from clbackend.formats.support import STATE_OPERATORS, UnsupportedModelError, can_hold, is_supported
+from clbackend.formats.variables import Handle, Variables
 from clbackend.graph.graph import Graph
-from clbackend.kernels.steps import State
-from clbackend.ops.operator import Node
+from clbackend.ops.operator import Node, check_indexable
+from clbackend.ops.variables import AssignVariable, ReadVariable
 from clbackend.quant import fitted
 from clbackend.values import Array, Shape, TensorType, Value
 
-
-def build_graph(subgraph: Subgraph, input_shapes: Sequence[Shape]) -> tuple[Graph, Mapping[int, Value]]:
-    """The graph, and the value of each of the file's tensors."""
-    builder = _Builder(subgraph, input_shapes)
-    for position, operator in enumerate(subgraph.operators):
-        label = f"{position} {printable(operator.name)}"
-        try:
-            builder.add(operator, label)
-        except Error as error:
-            raise type(error)(f"operator {label}: {error}") from error
-    inputs, outputs = (
-        [builder.value(it) for it in indices] for indices in (subgraph.inputs, subgraph.outputs)
-    )
-    return Graph(builder.nodes, inputs, outputs), builder.values
+ACTIVATION_SHAPES = "shapes computed from activations"
 
 
-class _Builder:
-    def __init__(self, subgraph: Subgraph, input_shapes: Sequence[Shape]) -> None:
-        self.tensors = subgraph.tensors
-        self.nodes: list[Node] = []
-        self.values = {
-            index: Value(_declared_type(self.tensors[index], shape), name=self.tensors[index].name)
-            for index, shape in zip(subgraph.inputs, input_shapes, strict=True)
-        }
+class InputsNeeded(Exception):
+    """A shape follows from the contents of the model inputs at `positions`: build again, with those known."""
 
-    def value(self, index: int) -> Value:
+    def __init__(self, positions: frozenset[int]) -> None:
+        self.positions = positions
+
+
+class _Unknowable(Exception):
+    """An operator cannot be checked, because of a problem that is already on the list."""
+
+
+class GraphBuilder:
+    """Builds one subgraph once, for one set of input shapes."""
+
+    def __init__(self, file: ModelFile, index: int, variables: Variables, *, runs_once: bool = False) -> None:
+        self.values: dict[int, Value] = {}  # By the file's tensor index.
+        self.problems: list[str] = []
+        self._index, self._subgraph = index, file.subgraphs[index]
+        self._variables, self._runs_once = variables, runs_once
+        self._folder = Folder(len(file.content))
+        self._nodes: list[Node] = []
+        self._handles: dict[int, Handle] = {}
+        # For a value that follows from small integer inputs alone, the positions of those inputs.
+        self._origins: dict[Value, frozenset[int]] = {}
+        # What comes after an operator that cannot run. The file's word is taken for the types of these.
+        self._assumed: set[Value] = set()
+
+    def build(self, shapes: Sequence[Shape], known: Mapping[int, Array]) -> Graph:
+        """`known` has the contents of some inputs, by position. Those are constants in the graph."""
+        for position, (index, shape) in enumerate(zip(self._subgraph.inputs, shapes, strict=True)):
+            self._add_input(position, index, shape, known.get(position))
+        for position, operator in enumerate(self._subgraph.operators):
+            self._try_to_add(operator, label_of(position, operator))
+        if self.problems or self._assumed or not self._is_complete():
+            raise UnsupportedModelError(self.problems)
+        inputs = [value for index in self._subgraph.inputs if (value := self.values[index]).data is None]
+        return Graph(self._nodes, inputs, [self._value(index) for index in self._subgraph.outputs])
+
+    def _is_complete(self) -> bool:
+        ends = (*self._subgraph.inputs, *self._subgraph.outputs)
+        return all(self._subgraph.tensors[index].dtype is not None for index in ends)
+
+    def _add_input(self, position: int, index: int, shape: Shape, contents: Array | None) -> None:
+        tensor = self._subgraph.tensors[index]
+        if tensor.dtype is not None:
+            value = self.values[index] = Value(declared_type(tensor, shape), contents, tensor.name)
+            check_indexable(f"input {position}", value.type)
+            if value.dtype.kind == "i" and value.quant is None and value.size <= limits.MAX_SHAPE_ELEMENTS:
+                self._origins[value] = frozenset([position])
+
+    def _value(self, index: int) -> Value:
         if index not in self.values:
-            tensor = self.tensors[index]
-            declared = _declared_type(tensor, tensor.shape)
+            tensor = self._subgraph.tensors[index]
+            declared = declared_type(tensor, tensor.shape)
             if tensor.is_variable:
-                self.values[index] = State(declared, name=tensor.name)
+                self.values[index] = self._variables.tensor(self._index, index, declared, tensor.name)
             elif tensor.data is not None:
                 self.values[index] = Value(declared, tensor.data, tensor.name)
             else:
                 raise ModelError(f"tensor {index} is read before anything writes it")
         return self.values[index]
 
-    def add(self, operator: FileOperator, label: str) -> None:
-        if operator.name not in READERS:
-            raise UnsupportedError("not supported")
-        inputs = [None if index is None else self.value(index) for index in operator.inputs]
+    def _try_to_add(self, operator: FileOperator, label: str) -> None:
+        """Goes on past whatever is unsupported, so that all of it can be listed at once."""
+        operands = [
+            self._subgraph.tensors[it] for it in (*operator.inputs, *operator.outputs) if it is not None
+        ]
+        is_in_doubt = any(it is not None and self.values.get(it) in self._assumed for it in operator.inputs)
+        try:
+            if not (is_supported(operator) and all(map(can_hold, operands))):
+                raise _Unknowable
+            self._add(operator, label)
+            if not is_in_doubt:
+                return
+        except _Unknowable:
+            pass
+        except UnsupportedError as error:
+            self.problems.append(f"operator {label}: {error}")
+        except (Error, InputsNeeded) as error:
+            if not (self.problems or self._assumed):
+                if isinstance(error, InputsNeeded):
+                    raise
+                raise type(error)(f"operator {label}: {error}") from error
+        self._assume(operator)
 
-        def contents_of(position: int) -> Array:
-            value = inputs[position]
-            if value is None or value.data is None:
-                raise UnsupportedError(f"input {position} is a shape computed from activations")
-            return value.data
+    def _assume(self, operator: FileOperator) -> None:
+        for index in operator.outputs:
+            tensor = self._subgraph.tensors[index]
+            if tensor.dtype is not None:
+                declared = Value(TensorType(tensor.shape, tensor.dtype, tensor.quant))
+                self._assumed.add(self.values.setdefault(index, declared))
 
-        outputs, intermediates = (
-            [self.tensors[it] for it in of] for of in (operator.outputs, operator.intermediates)
-        )
-        node = Node.apply(
-            *READERS[operator.name](FileNode(operator, inputs, outputs, intermediates, contents_of)), label
-        )
-        if len(node.outputs) != len(outputs):
-            raise ModelError(f"it has {len(outputs)} outputs, and should have {len(node.outputs)}")
-        for index, value, tensor in zip(operator.outputs, node.outputs, outputs, strict=True):
-            declared = _declared_type(tensor, value.shape)
+    def _add(self, operator: FileOperator, label: str) -> None:
+        is_about_state = operator.name in STATE_OPERATORS
+        application = self._read_state_operator(operator) if is_about_state else self._read(operator)
+        if application is None:
+            return
+        node = Node.apply(*application, label)
+        if len(node.outputs) != len(operator.outputs):
+            raise ModelError(f"it has {len(operator.outputs)} outputs, and should have {len(node.outputs)}")
+        for index, value in zip(operator.outputs, node.outputs, strict=True):
+            tensor = self._subgraph.tensors[index]
+            declared = declared_type(tensor, value.shape)
             if declared.dtype != value.dtype:
                 raise UnsupportedError(f"it gives {value.dtype}, but the file asks for {declared.dtype}")
             value.type, value.name = replace(value.type, quant=declared.quant), tensor.name
             self.values[index] = value
-        is_constant = all(it is None or it.data is not None for it in node.inputs)
-        if is_constant and (folded := node.fold()) is not None:
-            for value, contents in zip(node.outputs, folded, strict=True):
-                value.data = contents
-        else:
-            self.nodes.append(node)
+        if not self._folder.fold(node):
+            self._nodes.append(node)
+            unknown = [it for it in node.inputs if it is not None and it.data is None]
+            if unknown and all(it in self._origins for it in unknown):
+                origins = frozenset[int]().union(*(self._origins[it] for it in unknown))
+                self._origins.update(dict.fromkeys(node.outputs, origins))
+
+    def _read(self, operator: FileOperator) -> Application:
+        if not operator.outputs:
+            raise ModelError("it has no output")
+        inputs = [None if index is None else self._value(index) for index in operator.inputs]
+        outputs, intermediates = (
+            [self._subgraph.tensors[it] for it in of] for of in (operator.outputs, operator.intermediates)
+        )
+
+        def contents_of(position: int) -> Array:
+            value = inputs[position]
+            if value is not None and value.data is not None:
+                return value.data
+            if value in self._assumed:
+                raise _Unknowable
+            if value in self._origins:
+                raise InputsNeeded(self._origins[value])
+            raise UnsupportedError(f"{ACTIVATION_SHAPES} (input {position})")
+
+        return READERS[operator.name](FileNode(operator, inputs, outputs, intermediates, contents_of))
+
+    def _read_state_operator(self, operator: FileOperator) -> Application | None:
+        """None where nothing is left to do at run time."""
+        match operator.name, operator.inputs, operator.outputs:
+            case "CALL_ONCE", (), () if "init_subgraph_index" in operator.options:
+                return None  # Its subgraph is built apart, and runs whenever the state is reset.
+            case "VAR_HANDLE", (), (output,) if self._subgraph.tensors[output].dtype is None:
+                options = operator.options
+                self._handles[output] = options.get("container", ""), options.get("shared_name", "")
+                return None
+            case "READ_VARIABLE", (int(handle),), (output,) if handle in self._handles:
+                tensor = self._subgraph.tensors[output]
+                variable = self._variables.resource(
+                    self._handles[handle], declared_type(tensor, tensor.shape)
+                )
+                return ReadVariable(), [variable]
+            case "ASSIGN_VARIABLE", (int(handle), int(source)), () if handle in self._handles:
+                x = self._value(source)
+                is_first_use = self._handles[handle] not in self._variables.resources
+                initial = x.data if self._runs_once and is_first_use else None
+                variable = self._variables.resource(self._handles[handle], x.type, initial)
+                return (AssignVariable(), [variable, x]) if initial is None else None
+        raise ModelError(
+            f"inputs {list(operator.inputs)} and outputs {list(operator.outputs)} do not suit it"
+        )
 
 
-def _declared_type(tensor: FileTensor, shape: Shape) -> TensorType:
+def declared_type(tensor: FileTensor, shape: Shape) -> TensorType:
     if tensor.dtype is None:
-        raise UnsupportedError(f"tensors of type {tensor.type_name} are not supported")
+        raise UnsupportedError(f"a tensor of type {tensor.type_name} cannot be used here")
     return TensorType(
         shape, tensor.dtype, tensor.quant and fitted(tensor.quant, shape, tensor.dtype, "tensor")
     )

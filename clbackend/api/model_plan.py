@@ -1,0 +1,58 @@
+"""What `Model.plan()` returns."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from clbackend.graph.graph import Graph
+from clbackend.graph.passes import optimize
+from clbackend.graph.plan import Plan, Step, make_plan
+from clbackend.kernels.steps import Launch
+from clbackend.kernels.target import Target
+from clbackend.kernels.variants import Selector
+
+
+@dataclass(frozen=True)
+class PlanStep:
+    operators: tuple[str, ...]  # Those that it serves, each as its position in the file and name: "12 ADD".
+    kernel: str  # The family, variant and settings; or the template, for a kernel that has no variants.
+    where: str  # "device" or "host".
+
+
+@dataclass(frozen=True, repr=False)
+class ModelPlan(Sequence[PlanStep]):
+    """The steps of one inference, in order. Operators that were folded or became views have none."""
+
+    steps: tuple[PlanStep, ...]
+    activation_bytes: int
+    peak_live_bytes: int  # The largest set of activations live together, which no plan can go below.
+
+    @staticmethod
+    def of(plan: Plan) -> ModelPlan:
+        return ModelPlan(tuple(map(_describe, plan.steps)), plan.arena.nbytes, plan.arena.peak_live_bytes)
+
+    def __len__(self) -> int:
+        return len(self.steps)
+
+    def __getitem__(self, index: Any) -> Any:
+        return self.steps[index]
+
+    def __repr__(self) -> str:
+        width = max((len(step.kernel) for step in self.steps), default=0)
+        lines = [
+            f"{it.where:<6}  {it.kernel:<{width}}  {', '.join(it.operators)}".rstrip() for it in self.steps
+        ]
+        memory = f"{self.activation_bytes:,} bytes of activations, {self.peak_live_bytes:,} live at most"
+        return "\n".join([*lines, f"{len(self)} steps; {memory}"])
+
+
+def plan_without_device(graph: Graph, target: Target | None = None) -> ModelPlan:
+    return ModelPlan.of(make_plan(optimize(graph), Selector(target or Target())))
+
+
+def _describe(step: Step) -> PlanStep:
+    if not isinstance(step.action, Launch):
+        return PlanStep(step.labels, "numpy", "host")
+    return PlanStep(step.labels, str(step.choice or step.action.kernel.template), "device")

@@ -1,0 +1,136 @@
+"""A checked model file, from which graphs are built for any input shapes. Needs no device."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from itertools import accumulate
+
+import numpy as np
+
+from clbackend.errors import Error, ShapeError
+from clbackend.formats import limits, structure
+from clbackend.formats.graph_builder import ACTIVATION_SHAPES, GraphBuilder, InputsNeeded
+from clbackend.formats.model_file import ModelFile
+from clbackend.formats.support import UnsupportedModelError, unsupported_names
+from clbackend.formats.variables import Variables
+from clbackend.graph.graph import Graph
+from clbackend.kernels.steps import State
+from clbackend.values import Array, Shape, Value
+
+
+@dataclass(frozen=True)
+class BuiltGraph:
+    graph: Graph
+    values: Mapping[int, Value]  # By the file's tensor index.
+
+    def with_every_tensor(self) -> BuiltGraph:
+        """The same, with every inner tensor as a further output, which no pass will optimize away."""
+        computed = [value for node in self.graph.nodes for value in node.outputs]
+        return replace(self, graph=replace(self.graph, outputs=[*self.graph.outputs, *computed]))
+
+
+class Network:
+    """Making one raises `UnsupportedModelError`, with all the reasons, if the model cannot run."""
+
+    def __init__(self, file: ModelFile) -> None:
+        self.file = file
+        self.variables = Variables()
+        # What CALL_ONCE does beyond giving variables constant contents.
+        self.initializers: list[Graph] = []
+        # By subgraph: the graph for the input shapes that the file stores. It is absent where those are
+        # mere placeholders, or where shapes follow from the contents of inputs.
+        self.stored: dict[int, BuiltGraph] = {}
+        # By subgraph: the positions of the inputs that shapes were found to follow from.
+        self.shape_inputs: dict[int, frozenset[int]] = {}
+
+        problems = unsupported_names(file)
+        if not problems:
+            structure.check_structure(file)
+        initializers = [] if problems else structure.initializer_subgraphs(file)
+        for index in (*initializers, *structure.entry_subgraphs(file)):
+            try:
+                self._survey(index, runs_once=index in initializers)
+            except UnsupportedModelError as error:
+                problems += error.problems
+            except Error:
+                if not problems:
+                    raise
+        if problems:
+            raise UnsupportedModelError(problems)
+
+    def build(self, index: int, shapes: Sequence[Shape], known: Mapping[int, Array]) -> BuiltGraph:
+        """The graph of a subgraph. Raises `InputsNeeded` unless `known` has all that shapes follow from."""
+        try:
+            return self._build(index, shapes, known, runs_once=False)
+        except InputsNeeded as needed:
+            self.shape_inputs[index] |= needed.positions
+            raise
+
+    def stored_shapes(self, index: int) -> tuple[Shape, ...]:
+        subgraph = self.file.subgraphs[index]
+        return tuple(subgraph.tensors[it].shape for it in subgraph.inputs)
+
+    def _build(
+        self, index: int, shapes: Sequence[Shape], known: Mapping[int, Array], runs_once: bool
+    ) -> BuiltGraph:
+        variables = self.variables.copy()  # A build that fails must not decide the type of a variable.
+        builder = GraphBuilder(self.file, index, variables, runs_once=runs_once)
+        graph = builder.build(shapes, known)
+        needed = _peak_bytes(graph) + sum(state.type.nbytes for state in variables.states)
+        limits.check_limit("the model", needed, "bytes of activations and state", limits.MAX_MEMORY_BYTES)
+        self.variables = variables
+        return BuiltGraph(graph, builder.values)
+
+    def _survey(self, index: int, runs_once: bool) -> None:
+        if runs_once and (graph := self._build(index, (), {}, runs_once).graph).nodes:
+            self.initializers.append(graph)
+        if runs_once and index not in structure.entry_subgraphs(self.file):
+            return
+        self.shape_inputs[index] = frozenset()
+        subgraph = self.file.subgraphs[index]
+        try:
+            self.stored[index] = self.build(index, self.stored_shapes(index), {})
+        except InputsNeeded:
+            self._check_shape_arithmetic(index)
+        except ShapeError:
+            if not any(-1 in subgraph.tensors[it].shape_signature for it in subgraph.inputs):
+                raise
+
+    def _check_shape_arithmetic(self, index: int) -> None:
+        """Refuse now what no contents could mend: an operator that the host cannot evaluate."""
+        subgraph, variables = self.file.subgraphs[index], self.variables.copy()
+        tensors = {
+            position: subgraph.tensors[subgraph.inputs[position]] for position in self.shape_inputs[index]
+        }
+        builder = GraphBuilder(self.file, index, variables)
+        with suppress(Error, InputsNeeded):
+            ones = {position: np.ones(tensor.shape, tensor.dtype) for position, tensor in tensors.items()}
+            builder.build(self.stored_shapes(index), ones)
+        if problems := [problem for problem in builder.problems if ACTIVATION_SHAPES in problem]:
+            raise UnsupportedModelError(problems)
+
+
+def find_unsupported(file: ModelFile) -> list[str]:
+    """Everything that keeps the model from running; empty if nothing does."""
+    try:
+        Network(file)
+    except UnsupportedModelError as error:
+        return error.problems
+    return []
+
+
+def _peak_bytes(graph: Graph) -> int:
+    """The largest set of activations that are live together, before any pass has run."""
+    uses = [graph.inputs, *((*node.inputs, *node.outputs) for node in graph.nodes), graph.outputs]
+    lifetimes: dict[Value, tuple[int, int]] = {}
+    for time, values in enumerate(uses):
+        for value in values:
+            if value is not None and value.data is None and not isinstance(value, State):
+                lifetimes[value] = lifetimes.get(value, (time,))[0], time
+    changes = [0] * (len(uses) + 1)
+    for value, (first, last) in lifetimes.items():
+        changes[first] += value.type.nbytes
+        changes[last + 1] -= value.type.nbytes
+    return max(accumulate(changes))

@@ -1,0 +1,38 @@
+"""READ_VARIABLE and ASSIGN_VARIABLE, which move data out of and into a model's state."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from clbackend.errors import UnsupportedError
+from clbackend.families.copy import Copy, View
+from clbackend.kernels.steps import Work
+from clbackend.ops.operator import Operator
+from clbackend.values import TensorType, Value
+
+
+@dataclass(frozen=True)
+class ReadVariable(Operator):
+    name = "read_variable"
+
+    def configure(self, variable: TensorType) -> TensorType:
+        return variable
+
+    def lower(self, y: Value, variable: Value) -> Iterator[Work]:
+        yield Copy(View.of(variable), View.of(y))
+
+
+@dataclass(frozen=True)
+class AssignVariable(Operator):
+    name = "assign_variable"
+
+    def configure(self, variable: TensorType, x: TensorType) -> tuple[()]:
+        if (x.shape, x.dtype) != (variable.shape, variable.dtype):
+            raise UnsupportedError(
+                f"{self.name}: a variable keeps its shape and type, so {variable} cannot take {x}"
+            )
+        return ()
+
+    def lower(self, _: tuple[()], variable: Value, x: Value) -> Iterator[Work]:
+        yield Copy(View.of(x), View.of(variable))
