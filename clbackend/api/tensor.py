@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from contextlib import suppress
 from typing import Any, NoReturn
 
 import numpy as np
@@ -100,6 +101,17 @@ def host_array(owner: str, given: Any) -> Array:
         return np.asarray(given)
     except ValueError as error:
         raise ShapeError(f"{owner}: the input is not a rectangular array: {error}") from None
+
+
+def element_like(owner: str, given: Any, peer: Any) -> Any:
+    """A Python number as an element of `peer`'s type. Anything else is returned as it is."""
+    if not isinstance(given, int | float) or not hasattr(peer, "dtype"):
+        return given
+    with suppress(OverflowError, ValueError):
+        element = np.array(given, peer.dtype)
+        if element.dtype.kind == "f" or element == given:
+            return element
+    raise ShapeError(f"{owner}: the value {given} does not fit {peer.dtype}")
 
 
 def allocate(context: Context, tensor_type: TensorType, checks: Checks = ()) -> Tensor:

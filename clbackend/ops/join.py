@@ -81,7 +81,9 @@ class Concatenation(Operator):
             or part.quant == self.out_quant
         ):
             return part
-        return step("movement.look_up", UINT8, part, table(_rescaling(part.quant, self.out_quant)))
+        return step(
+            "tables.look_up", UINT8, part, table(_rescaling(part.quant, self.out_quant)), element=UINT8
+        )
 
 
 def _rescaling(source: Quant, target: Quant) -> Array:

@@ -9,6 +9,8 @@ from clbackend.families.copy import Copy, View
 from clbackend.ops.checks import per_tensor
 from clbackend.values import Shape, TensorType, Value
 
+_LARGEST_FOLDED_GROWTH = 2**22
+
 
 def rearranged(owner: str, x: TensorType, shape: Sequence[int], *, same_axes: bool = False) -> TensorType:
     """The type of a tensor made of `x`'s elements. It keeps the layout if its axes mean the same."""
@@ -20,6 +22,11 @@ def rearranged(owner: str, x: TensorType, shape: Sequence[int], *, same_axes: bo
 def copy_into(y: Value, source: View) -> Copy:
     """Fill all of `y` with the view's elements, in row-major order."""
     return Copy(source, View.of(y).reshape(source.shape))
+
+
+def is_worth_folding(y: Value, x: Value) -> bool:
+    """A few bytes of a file can ask for gigabytes. Such a constant is left for the device to make."""
+    return y.type.nbytes <= x.type.nbytes + _LARGEST_FOLDED_GROWTH
 
 
 def require_lengths(owner: str, name: str, lengths: Shape) -> None:

@@ -10,9 +10,15 @@ from clbackend.errors import ShapeError, UnsupportedError
 from clbackend.families.copy import Copy, View, fill
 from clbackend.kernels.steps import Work
 from clbackend.ops.checks import require_same_dtype
-from clbackend.ops.moving import rearranged, require_one_per_axis, require_same_quant, require_single
+from clbackend.ops.moving import (
+    is_worth_folding,
+    rearranged,
+    require_one_per_axis,
+    require_same_quant,
+    require_single,
+)
 from clbackend.ops.operator import Operator
-from clbackend.values import TensorType, Value
+from clbackend.values import Array, TensorType, Value
 
 Paddings = tuple[tuple[int, int], ...]
 
@@ -43,6 +49,9 @@ class Pad(Operator):
             require_same_dtype(self.name, x, value)
             require_same_quant(self.name, x, value)
         return _padded(self.name, x, self.paddings)
+
+    def fold(self, y: Value, x: Value, value: Value | None = None) -> Array | tuple[Array, ...] | None:
+        return super().fold(y, x, value) if is_worth_folding(y, x) else None
 
     def lower(self, y: Value, x: Value, value: Value | None = None) -> Iterator[Work]:
         quant = y.quant if y.quant and y.quant.axis is None else x.quant

@@ -8,18 +8,22 @@ from dataclasses import dataclass
 from clbackend.errors import ShapeError
 from clbackend.families.copy import View
 from clbackend.kernels.steps import Work
-from clbackend.ops.moving import copy_into, rearranged, require_lengths, require_one_per_axis, require_single
+from clbackend.ops.moving import (
+    copy_into,
+    is_worth_folding,
+    rearranged,
+    require_lengths,
+    require_one_per_axis,
+    require_single,
+)
 from clbackend.ops.operator import Operator
 from clbackend.values import Array, Shape, TensorType, Value
-
-# A few bytes of a file can ask for gigabytes. Beyond this, the device repeats a constant at each run.
-_LARGEST_FOLDED_BYTES = 2**22
 
 
 @dataclass(frozen=True)
 class _Repeat(Operator):
     def fold(self, y: Value, x: Value) -> Array | tuple[Array, ...] | None:
-        return super().fold(y, x) if y.type.nbytes <= _LARGEST_FOLDED_BYTES else None
+        return super().fold(y, x) if is_worth_folding(y, x) else None
 
 
 @dataclass(frozen=True)

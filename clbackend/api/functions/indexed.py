@@ -1,3 +1,82 @@
-"""Eager operators."""
+"""Eager operators that look up and rank elements.
 
-__all__: list[str] = []
+An index out of range raises a ShapeError when the result, or anything computed from it, is read.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from clbackend.api.eager import TensorLike, call, call_many
+from clbackend.api.tensor import Tensor, element_like, host_array
+from clbackend.arguments import integer
+from clbackend.ops.gather import Gather, GatherND
+from clbackend.ops.lookup import EmbeddingLookup, HashtableLookup
+from clbackend.ops.one_hot import OneHot
+from clbackend.ops.top_k import TopKV2
+
+__all__ = ["embedding_lookup", "gather", "gather_nd", "hashtable_lookup", "one_hot", "topk_v2"]
+
+
+def gather(
+    x: TensorLike, indices: TensorLike, *, axis: int = 0, batch_dims: int = 0, out: Tensor | None = None
+) -> Tensor:
+    """The slices of an axis that `indices` name. The first `batch_dims` axes of both are matched."""
+    operator = Gather(integer("gather", "axis", axis), integer("gather", "batch_dims", batch_dims))
+    return call(operator, (x, _positions(indices)), out)
+
+
+def gather_nd(x: TensorLike, indices: TensorLike, *, out: Tensor | None = None) -> Tensor:
+    """The slices whose leading coordinates lie along the last axis of `indices`."""
+    return call(GatherND(), (x, _positions(indices)), out)
+
+
+def embedding_lookup(
+    ids: TensorLike, table: TensorLike, *, dequantize: bool = False, out: Tensor | None = None
+) -> Tensor:
+    """The rows that int32 `ids` name. With `dequantize`, a symmetric int8 table gives float32."""
+    return call(EmbeddingLookup(bool(dequantize)), (_positions(ids), table), out)
+
+
+def hashtable_lookup(
+    wanted: TensorLike, keys: TensorLike, values: TensorLike, *, out: Sequence[Tensor] | None = None
+) -> tuple[Tensor, ...]:
+    """(rows, hits): the row of `values` for each int32 found in the ascending `keys`, else zeros."""
+    return call_many(HashtableLookup(), (_positions(wanted), _positions(keys), values), out)
+
+
+def one_hot(
+    indices: TensorLike,
+    depth: int,
+    *,
+    on_value: TensorLike = 1.0,
+    off_value: TensorLike = 0.0,
+    axis: int = -1,
+    out: Tensor | None = None,
+) -> Tensor:
+    """A new axis of length `depth`, with `on_value` at each index; one out of range marks nothing.
+
+    The result has the type of `on_value`. Python's numbers are int32 and float32.
+    """
+    name = "one_hot"
+    if isinstance(on_value, int | float) and not isinstance(on_value, np.generic):
+        dtype = bool if isinstance(on_value, bool) else np.int32 if isinstance(on_value, int) else np.float32
+        on_value = element_like(name, on_value, np.empty((), dtype))
+    operator = OneHot(integer(name, "depth", depth), integer(name, "axis", axis))
+    return call(operator, (_positions(indices), on_value, element_like(name, off_value, on_value)), out)
+
+
+def topk_v2(x: TensorLike, k: int, *, out: Sequence[Tensor] | None = None) -> tuple[Tensor, ...]:
+    """(values, int32 indices) of the `k` largest along the last axis. Of equal ones, the earlier leads."""
+    return call_many(TopKV2(integer("topk_v2", "k", k)), (x,), out)
+
+
+def _positions(given: TensorLike) -> TensorLike:
+    """Python's integers as int32, whatever the type of the tensor that they index."""
+    if hasattr(given, "dtype"):
+        return given
+    array = host_array("indices", given)
+    is_int32 = not array.size or (array.dtype.kind == "i" and (array.astype(np.int32) == array).all())
+    return array.astype(np.int32) if is_int32 else array

@@ -3,13 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from contextlib import suppress
 
 import numpy as np
 from numpy.typing import DTypeLike
 
 from clbackend.api.eager import TensorLike, call, call_many
-from clbackend.api.tensor import Tensor, host_array
+from clbackend.api.tensor import Tensor, element_like, host_array
 from clbackend.arguments import integer, integers, pairs
 from clbackend.errors import ShapeError, UnsupportedError
 from clbackend.ops.join import Concatenation, Pack
@@ -20,7 +19,6 @@ from clbackend.ops.slice import Reverse, Slice, StridedSlice
 from clbackend.ops.space_depth import DepthToSpace, SpaceToDepth
 from clbackend.ops.split import Split, SplitV, Unpack
 from clbackend.quant import Quant
-from clbackend.values import DType
 
 __all__ = [
     "broadcast_to",
@@ -81,9 +79,7 @@ def pad(x: TensorLike, paddings: Paddings, *, out: Tensor | None = None) -> Tens
 
 def padv2(x: TensorLike, paddings: Paddings, value: TensorLike, *, out: Tensor | None = None) -> Tensor:
     """Pad each axis by (before, after) with `value`, a number or one element, as `x` stores it."""
-    if isinstance(value, int | float) and hasattr(x, "dtype"):
-        value = _element(value, x.dtype)
-    return call(Pad(pairs("padv2", "paddings", paddings)), (x, value), out)
+    return call(Pad(pairs("padv2", "paddings", paddings)), (x, element_like("padv2", value, x)), out)
 
 
 def mirror_pad(
@@ -130,7 +126,7 @@ def unpack(x: TensorLike, *, axis: int = 0, out: Sequence[Tensor] | None = None)
     return call_many(Unpack(integer("unpack", "axis", axis)), (x,), out)
 
 
-def slice(x: TensorLike, begin: Integers, size: Integers, *, out: Tensor | None = None) -> Tensor:  # noqa: A001
+def slice(x: TensorLike, begin: Integers, size: Integers, *, out: Tensor | None = None) -> Tensor:
     """`size` elements of each axis from `begin` on; a size of -1 takes the rest."""
     return call(Slice(integers("slice", "begin", begin), integers("slice", "size", size)), (x,), out)
 
@@ -204,11 +200,3 @@ def _listed(owner: str, tensors: Sequence[TensorLike]) -> Sequence[TensorLike]:
     if not isinstance(tensors, list | tuple):
         raise ShapeError(f"{owner}: takes a list or tuple of tensors, not {type(tensors).__name__}")
     return tensors
-
-
-def _element(number: float, dtype: DType) -> TensorLike:
-    with suppress(OverflowError, ValueError):
-        element = np.array(number, dtype)
-        if dtype.kind == "f" or element == number:
-            return element
-    raise ShapeError(f"padv2: the value {number} does not fit {dtype}")

@@ -1,7 +1,39 @@
-"""Readers."""
+"""Readers of the operators that look up and rank elements."""
 
 from __future__ import annotations
 
-from clbackend.formats.node import Reader
+from clbackend.errors import ModelError
+from clbackend.formats.node import Application, FileNode, Reader
+from clbackend.formats.operators.detection import read_detection
+from clbackend.formats.operators.movement import single_integer
+from clbackend.ops.gather import Gather, GatherND
+from clbackend.ops.lookup import EmbeddingLookup, HashtableLookup
+from clbackend.ops.one_hot import OneHot
+from clbackend.ops.top_k import TopKV2
+from clbackend.values import FLOAT32, Value
 
-READERS: dict[str, Reader] = {}
+
+def _inputs(node: FileNode, *positions: int) -> list[Value]:
+    return [node.input(position) for position in positions]
+
+
+def _embedding_lookup(node: FileNode) -> Application:
+    is_hybrid = node.out_dtype == FLOAT32 and node.input(1).dtype != FLOAT32
+    return EmbeddingLookup(is_hybrid), _inputs(node, 0, 1)
+
+
+def _top_k(node: FileNode) -> Application:
+    if len(node.outputs) != 2 or (index_type := node.outputs[1].dtype) is None:
+        raise ModelError("its outputs must be values and integer indices")
+    return TopKV2(single_integer(node, 1), index_type), _inputs(node, 0)
+
+
+READERS: dict[str, Reader] = {
+    "EMBEDDING_LOOKUP": _embedding_lookup,
+    "GATHER": lambda node: (Gather(node.option("axis"), node.option("batch_dims")), _inputs(node, 0, 1)),
+    "GATHER_ND": lambda node: (GatherND(), _inputs(node, 0, 1)),
+    "HASHTABLE_LOOKUP": lambda node: (HashtableLookup(), _inputs(node, 0, 1, 2)),
+    "ONE_HOT": lambda node: (OneHot(single_integer(node, 1), node.option("axis")), _inputs(node, 0, 2, 3)),
+    "TFLite_Detection_PostProcess": read_detection,
+    "TOPK_V2": _top_k,
+}
