@@ -22,6 +22,20 @@ settings.register_profile(
 settings.load_profile("seeded")
 
 
+def pytest_addoption(parser):
+    parser.addoption("--drivers", action="store_true", help="also run tests that need other drivers or clang")
+
+
+def pytest_configure(config):
+    config.addinivalue_line("markers", "drivers: needs Rusticl, Oclgrind or clang, and runs with --drivers")
+
+
+def pytest_collection_modifyitems(config, items):
+    if not config.getoption("--drivers"):
+        config.hook.pytest_deselected(items=[item for item in items if item.get_closest_marker("drivers")])
+        items[:] = [item for item in items if not item.get_closest_marker("drivers")]
+
+
 @cache
 def context_for(target):
     return clb.Context(target=target)

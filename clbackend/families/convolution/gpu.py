@@ -36,7 +36,7 @@ def _split(task: Convolution, window: Window) -> tuple[int, int]:
 
 
 def _grid(task: Convolution, pixels: int, filters: int) -> tuple[int, int, int]:
-    """For tiles of this size: the phases, the tiles of pixels in each, and the tiles of filters in a group."""
+    """The number of phases, of tiles of `pixels` in a phase, and of tiles of `filters` in a group."""
     (phases_y, height), (phases_x, width) = _split(task, task.rows), _split(task, task.columns)
     tiles = ceil_div(task.batch * height * width, pixels)
     return phases_y * phases_x, tiles, ceil_div(task.filters // task.groups, filters)

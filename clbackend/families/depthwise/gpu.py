@@ -1,7 +1,7 @@
 """The depthwise convolution for GPUs.
 
-One kernel serves them all: channels share no data, so local memory would save nothing that the cache does not,
-and a dot product has no four adjacent bytes to sum.
+One kernel serves them all: channels share no data, so local memory would save nothing that the cache does
+not, and a dot product has no four adjacent bytes to sum.
 """
 
 from __future__ import annotations
