@@ -80,7 +80,7 @@ _venv_has_pip() {
 }
 
 _create_venv() {
-    local python=${PYTHON:-python3}
+    local python=${PYTHON:-python3} options=()
     # Debian ships ensurepip apart from Python, and its smallest images have neither.
     "$python" -c 'import ensurepip, venv' 2>/dev/null || apt_install python3 python3-venv ca-certificates || return 1
     if ! "$python" -c 'import sys; sys.exit(sys.version_info < (3, 10))'; then
@@ -88,7 +88,9 @@ _create_venv() {
         return 1
     fi
     say "Making $VENV"
-    "$python" -m venv --clear "$VENV" >&2
+    # One whose Python still runs only lacks pip, and keeps what it holds.
+    "$VENV/bin/python" -c '' 2>/dev/null || options=(--clear)
+    "$python" -m venv "${options[@]}" "$VENV" >&2
 }
 
 _opencl_works() {

@@ -8,7 +8,6 @@ from __future__ import annotations
 
 import argparse
 import importlib
-import io
 import logging
 import os
 import sys
@@ -17,7 +16,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import NoReturn
 
-from clbackend.cli.output import note
+from clbackend.cli.output import log_level, note, reserve_stdout
 from clbackend.errors import Error
 
 COMMANDS = {
@@ -36,8 +35,8 @@ _INTERRUPTED, _PIPE_CLOSED = 130, 141
 
 
 def main(argv: Sequence[str] | None = None) -> int:
-    if isinstance(sys.stdout, io.TextIOWrapper):
-        sys.stdout.reconfigure(errors="replace")  # Labels need not fit the terminal's encoding.
+    if argv is None:
+        reserve_stdout()
     try:
         with _notes_on_stderr():
             status = _dispatch(sys.argv[1:] if argv is None else list(argv))
@@ -105,13 +104,10 @@ class _NoteHandler(logging.Handler):
 def _notes_on_stderr() -> Iterator[None]:
     """Show the library's warnings, and its word that a build has begun, as one line each."""
     log, handler = logging.getLogger("clbackend"), _NoteHandler()
-    level = log.level
     log.addHandler(handler)
-    log.setLevel(logging.INFO)
     try:
-        with warnings.catch_warnings():
+        with log_level(logging.INFO), warnings.catch_warnings():
             warnings.showwarning = lambda message, *_, **__: note(f"warning: {message}")
             yield
     finally:
         log.removeHandler(handler)
-        log.setLevel(level)

@@ -53,3 +53,17 @@ def positive(kind: type[int] | type[float]) -> Callable[[str], float]:
         return value
 
     return number
+
+
+def device_facts(context: Context) -> dict[str, str]:
+    device = context.device
+    return {
+        "device": device.name,
+        "platform": device.platform,
+        "driver": device.driver,
+        "target": context.target,
+    }
+
+
+def device_line(context: Context) -> str:
+    return f"{context.device}, with the {context.target} kernels"

@@ -3,11 +3,22 @@
 from __future__ import annotations
 
 import json
+import logging
+import os
 import sys
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 
 _PIPE_WIDTH = 1000  # Wide enough that a row stays on one line, for grep.
+
+
+def reserve_stdout() -> None:
+    """For the rest of the process, send what drivers print to stderr: libmali greets on stdout."""
+    if sys.stdout is sys.__stdout__ and sys.stdout is not None and sys.stderr is not None:
+        sys.stdout.flush()
+        # Labels need not fit the terminal's encoding.
+        sys.stdout = os.fdopen(os.dup(1), "w", encoding=sys.stdout.encoding, errors="replace")
+        os.dup2(2, 1)
 
 
 def print_json(document: object) -> None:
@@ -53,9 +64,27 @@ def print_fields(fields: Sequence[tuple[str, object]]) -> None:
 @contextmanager
 def progress(total: int) -> Iterator[Callable[[int, str], None]]:
     """Yields `show(done, doing)`, which draws a bar on a terminal, and writes plain lines elsewhere."""
-    if not sys.stderr.isatty():
-        yield lambda done, doing: note(f"[{done + 1}/{total}] {doing}")
-        return
+    with log_level(logging.WARNING):  # The library's word of each build would only repeat this.
+        if sys.stderr.isatty():
+            with _bar(total) as show:
+                yield show
+        else:
+            yield lambda done, doing: note(f"[{done + 1}/{total}] {doing}")
+
+
+@contextmanager
+def log_level(level: int) -> Iterator[None]:
+    log = logging.getLogger("clbackend")
+    before = log.level
+    log.setLevel(level)
+    try:
+        yield
+    finally:
+        log.setLevel(before)
+
+
+@contextmanager
+def _bar(total: int) -> Iterator[Callable[[int, str], None]]:
     from rich.console import Console
     from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeElapsedColumn
 
