@@ -24,11 +24,15 @@ from clbackend.values import Array, Shape, Value
 class BuiltGraph:
     graph: Graph
     values: Mapping[int, Value]  # By the file's tensor index.
+    output_indices: Sequence[int]  # The file's index of each of the graph's outputs.
 
     def with_every_tensor(self) -> BuiltGraph:
         """The same, with every inner tensor as a further output, which no pass will optimize away."""
-        computed = [value for node in self.graph.nodes for value in node.outputs]
-        return replace(self, graph=replace(self.graph, outputs=[*self.graph.outputs, *computed]))
+        inner = {value for node in self.graph.nodes for value in node.outputs} - set(self.graph.outputs)
+        indices = [*self.output_indices, *(index for index, value in self.values.items() if value in inner)]
+        return BuiltGraph(
+            replace(self.graph, outputs=[self.values[it] for it in indices]), self.values, indices
+        )
 
 
 class Network:
@@ -81,7 +85,7 @@ class Network:
         needed = _peak_bytes(graph) + sum(state.type.nbytes for state in variables.states)
         limits.check_limit("the model", needed, "bytes of activations and state", limits.MAX_MEMORY_BYTES)
         self.variables = variables
-        return BuiltGraph(graph, builder.values)
+        return BuiltGraph(graph, builder.values, self.file.subgraphs[index].outputs)
 
     def _survey(self, index: int, runs_once: bool) -> None:
         if runs_once and (graph := self._build(index, (), {}, runs_once).graph).nodes:

@@ -3,7 +3,8 @@
 import numpy as np
 from ai_edge_litert.interpreter import Interpreter, OpResolverType
 
-FLOAT_TOLERANCE = 1e-4
+from clbackend.verification.inputs import random_array as random_array
+from clbackend.verification.tolerance import FLOAT_TOLERANCE
 
 
 def reference_interpreter(content, preserve=False):
@@ -37,15 +38,6 @@ def run_reference(content, inputs):
 def run_xnnpack(content, inputs):
     """LiteRT's default path, whose own error tells how close a float result can be expected to come."""
     return invoke(Interpreter(model_content=content), inputs)
-
-
-def random_array(rng, shape, dtype):
-    """Integers over the type's whole range, fair booleans, or standard normal floats."""
-    dtype = np.dtype(dtype)
-    if dtype.kind == "f":
-        return np.asarray(rng.standard_normal(shape), dtype)
-    low, high = (0, 1) if dtype.kind == "b" else (np.iinfo(dtype).min, np.iinfo(dtype).max)
-    return np.asarray(rng.integers(low, high, shape, dtype, endpoint=True))
 
 
 def assert_matches(actual, expected, label=""):

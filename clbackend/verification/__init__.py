@@ -1,0 +1,6 @@
+"""Comparing a model's results with LiteRT's reference. Only here is LiteRT imported, and only when used."""
+
+from clbackend.verification.inputs import random_inputs
+from clbackend.verification.verifier import Difference, Report, Verifier
+
+__all__ = ["Difference", "Report", "Verifier", "random_inputs"]

@@ -1,0 +1,49 @@
+"""Inputs to compare on, for when the user has none."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+from clbackend.errors import ShapeError
+from clbackend.formats.model_file import Subgraph
+from clbackend.formats.network import Network
+from clbackend.formats.text import printable
+from clbackend.values import Array, Shape
+
+
+def random_array(rng: np.random.Generator, shape: Shape, dtype: DTypeLike) -> Array:
+    """Integers over the type's whole range, fair booleans, or standard normal floats."""
+    kind = np.dtype(dtype)
+    if kind.kind == "f":
+        return np.asarray(rng.standard_normal(shape), kind)
+    low, high = (0, 1) if kind.kind == "b" else (np.iinfo(kind).min, np.iinfo(kind).max)
+    return np.asarray(rng.integers(low, high, shape, kind, endpoint=True))
+
+
+def random_inputs(network: Network, rng: np.random.Generator, shapes: Sequence[Shape] = ()) -> list[Array]:
+    """For the main graph; of the shapes that the file stores, unless `shapes` are given."""
+    main = network.file.subgraphs[0]
+    return [
+        _stored_shape(main, index)
+        if position in network.shape_inputs[0]
+        else random_array(rng, shape, main.tensors[index].dtype)
+        for position, (index, shape) in enumerate(
+            zip(main.inputs, shapes or network.stored_shapes(0), strict=True)
+        )
+    ]
+
+
+def _stored_shape(subgraph: Subgraph, index: int) -> Array:
+    """An input that gives an operator its output's shape gets the one that the file has for that output."""
+    tensor = subgraph.tensors[index]
+    for operator in subgraph.operators:
+        if index in operator.inputs and operator.outputs:
+            shape = subgraph.tensors[operator.outputs[0]].shape
+            if tensor.shape == (len(shape),):
+                return np.array(shape, tensor.dtype)
+    raise ShapeError(
+        f"input '{printable(tensor.name)}' decides a shape, so it cannot be random; give the inputs"
+    )

@@ -1,0 +1,27 @@
+"""Cutting a model apart, so that each operator runs on inputs given from outside."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import replace
+
+from clbackend.formats.model_file import ModelFile
+from clbackend.values import Shape
+
+
+def isolated(file: ModelFile, cut: Mapping[int, Shape]) -> ModelFile:
+    """Operators read each tensor in `cut` from a further input, in that order. They still write it."""
+    main = file.subgraphs[0]
+    twins = {index: len(main.tensors) + position for position, index in enumerate(cut)}
+    tensors = [replace(main.tensors[it], shape=shape, shape_signature=shape) for it, shape in cut.items()]
+    operators = [
+        replace(operator, inputs=tuple(None if it is None else twins.get(it, it) for it in operator.inputs))
+        for operator in main.operators
+    ]
+    main = replace(
+        main,
+        tensors=(*main.tensors, *tensors),
+        operators=tuple(operators),
+        inputs=(*main.inputs, *twins.values()),
+    )
+    return replace(file, subgraphs=(main, *file.subgraphs[1:]), signatures={})

@@ -1,0 +1,113 @@
+"""LiteRT as the oracle, and the rewriting that lets it run what it otherwise cannot."""
+
+from __future__ import annotations
+
+import importlib
+import struct
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any
+
+import flatbuffers
+import numpy as np
+
+from clbackend.errors import UnsupportedError
+from clbackend.formats.model_file import ModelFile
+from clbackend.formats.schemas import SCHEMAS
+from clbackend.values import Array
+
+_TRANSPOSE_BIAS = "Convolution2DTransposeBias"
+
+
+def litert(module: str) -> Any:
+    try:
+        return importlib.import_module(f"ai_edge_litert.{module}")
+    except ImportError as error:
+        raise UnsupportedError("comparing needs LiteRT: pip install 'clbackend[verify]'") from error
+
+
+class Oracle:
+    """One LiteRT interpreter, whose state carries over between runs.
+
+    It runs the reference kernels and keeps every tensor, or with `xnnpack` takes LiteRT's default path.
+    """
+
+    def __init__(self, content: bytes, *, xnnpack: bool = False) -> None:
+        module = litert("interpreter")
+        with _as_unsupported():
+            self._interpreter = module.Interpreter(
+                model_content=content,
+                experimental_op_resolver_type=module.OpResolverType["AUTO" if xnnpack else "BUILTIN_REF"],
+                experimental_preserve_all_tensors=not xnnpack,
+            )
+
+    def run(self, inputs: Sequence[Array], wanted: Iterable[int]) -> dict[int, Array]:
+        interpreter = self._interpreter
+        given = list(zip(interpreter.get_input_details(), inputs, strict=True))
+        with _as_unsupported():
+            for details, array in given:
+                if tuple(details["shape"]) != array.shape:
+                    interpreter.resize_tensor_input(details["index"], array.shape)
+            interpreter.allocate_tensors()
+            for details, array in given:
+                interpreter.set_tensor(details["index"], array)
+            interpreter.invoke()
+            return {index: interpreter.get_tensor(index) for index in wanted}
+
+
+@contextmanager
+def _as_unsupported() -> Iterator[None]:
+    try:
+        yield
+    except (RuntimeError, ValueError) as error:
+        raise UnsupportedError(f"LiteRT cannot run this model: {error}") from error
+
+
+def for_litert(file: ModelFile) -> bytes:
+    """The model as LiteRT's reference takes it. Every tensor keeps its index."""
+    content = file.content
+    if file.format == "circle":
+        tables = importlib.import_module(f"{SCHEMAS['circle'].package}.Model")
+        content = _packed(tables.ModelT.InitFromObj(tables.Model.GetRootAs(content)), content)
+    if any(it.name == _TRANSPOSE_BIAS for subgraph in file.subgraphs for it in subgraph.operators):
+        schema = litert("schema_py_generated")
+        model = schema.ModelT.InitFromPackedBuf(content)
+        for stored, subgraph in zip(file.subgraphs, model.subgraphs, strict=True):
+            for known, operator in zip(stored.operators, subgraph.operators or (), strict=True):
+                if known.name == _TRANSPOSE_BIAS:
+                    _make_transpose_conv(schema, model, subgraph, operator, known.custom_options)
+        content = _packed(model, content)
+    return content
+
+
+def _make_transpose_conv(
+    schema: Any, model: Any, subgraph: Any, operator: Any, custom_options: bytes
+) -> None:
+    """The reference resolver lacks MediaPipe's operator, which is TRANSPOSE_CONV in another order."""
+    opcode, buffer, shape = schema.OperatorCodeT(), schema.BufferT(), schema.TensorT()
+    opcode.builtinCode = opcode.deprecatedBuiltinCode = schema.BuiltinOperator.TRANSPOSE_CONV
+    buffer.data = np.array(subgraph.tensors[operator.outputs[0]].shape, np.int32).view(np.uint8)
+    shape.shape, shape.type, shape.buffer = [4], schema.TensorType.INT32, len(model.buffers)
+
+    options = schema.TransposeConvOptionsT()
+    padding, options.strideW, options.strideH = struct.unpack_from("<3i", custom_options)
+    options.padding = schema.Padding.SAME if padding == 1 else schema.Padding.VALID
+    x, weights, *bias = operator.inputs
+    operator.inputs = [len(subgraph.tensors), weights, x, *bias]
+    operator.opcodeIndex, operator.customOptions = len(model.operatorCodes), None
+    operator.builtinOptionsType, operator.builtinOptions = schema.BuiltinOptions.TransposeConvOptions, options
+
+    model.operatorCodes.append(opcode)
+    model.buffers.append(buffer)
+    subgraph.tensors.append(shape)
+
+
+def _packed(model: Any, original: bytes) -> bytes:
+    model.version = 3
+    for buffer in model.buffers or ():
+        if buffer.offset > 1:  # Outside the flatbuffer, where repacking would lose it.
+            buffer.data = np.frombuffer(original, np.uint8, buffer.size, buffer.offset)
+            buffer.offset = buffer.size = 0
+    builder = flatbuffers.Builder(len(original))
+    builder.Finish(model.Pack(builder), b"TFL3")
+    return bytes(builder.Output())

@@ -1,0 +1,142 @@
+"""Running a model beside the reference, and finding the first operator that differs."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+
+from clbackend.api.context import Context
+from clbackend.api.model_runner import Runner
+from clbackend.errors import UnsupportedError
+from clbackend.formats.model_file import FileOperator, Subgraph
+from clbackend.formats.network import Network
+from clbackend.formats.structure import label_of
+from clbackend.formats.text import printable
+from clbackend.values import Array
+from clbackend.verification import tolerance
+from clbackend.verification.isolation import isolated
+from clbackend.verification.reference import Oracle, for_litert
+
+Tensors = Mapping[int, Array]  # By the file's index.
+
+
+@dataclass(frozen=True)
+class Difference:
+    operator: str  # Its position and name: "12 CONV_2D".
+    tensor: int
+    name: str
+    problem: str
+
+    def __str__(self) -> str:
+        return f"operator {self.operator} differs in tensor {self.tensor} ({self.name}): {self.problem}"
+
+
+@dataclass(frozen=True)
+class Report:
+    differences: Sequence[Difference]  # In the order that operators run; empty if the model agrees.
+    tensors: int  # How many were compared.
+    output_error: float  # The largest in a float output, as a share of its largest magnitude.
+    # Whether rounding errors grew along the model, so that operators were judged on the reference's inputs.
+    is_isolated: bool
+
+
+class Verifier:
+    """Compares every tensor of an unfused plan, and the outputs of the usual one. State carries over."""
+
+    def __init__(self, network: Network, context: Context) -> None:
+        self._network, self._context = network, context
+        main = self._main = network.file.subgraphs[0]
+        self._writers = {
+            index: label_of(position, operator)
+            for position, operator in enumerate(main.operators)
+            for index in operator.outputs
+            if main.tensors[index].dtype is not None
+        }
+        content = for_litert(network.file)
+        self._reference = Oracle(content)
+        self._fused = Runner(network, context)
+        self._unfused = Runner(network, context, keeps_every_tensor=True)
+        self._isolated: Runner | None = None
+        kinds = {_kind(main, index) for index in self._writers}
+        self._has_floats = "float" in kinds
+        self._requantizes = any(
+            _quantizes_floats(main, operator, self._writers) for operator in main.operators
+        )
+        self._xnnpack: Oracle | None = None
+        if self._requantizes or "quantized" not in kinds:
+            with suppress(UnsupportedError):
+                self._xnnpack = Oracle(content, xnnpack=True) if self._has_floats else None
+
+    def compare(self, inputs: Sequence[Array]) -> Report:
+        """One inference of the main graph."""
+        # Ours run first, since they check the inputs where LiteRT might crash.
+        outputs = dict(zip(self._main.outputs, self._fused.run(0, inputs)[1], strict=True))
+        ours, computed = _run(self._unfused, inputs)
+        expected = self._reference.run(inputs, {*self._writers, *outputs})
+        differences = list(self._differences(ours, expected))
+        is_isolated = bool(differences) and self._has_floats
+        # With state, the isolated model has to see every inference.
+        if is_isolated or (self._has_floats and self._network.variables.states):
+            alone = self._run_isolated(inputs, {index: expected[index] for index in computed})
+            differences = list(self._differences(alone, expected)) if is_isolated else differences
+
+        peer = self._run_xnnpack(inputs)
+        errors = [0.0]
+        for index, actual in outputs.items():
+            allowed = tolerance.FLOAT_TOLERANCE
+            if actual.dtype.kind == "f" and actual.shape == expected[index].shape:
+                errors.append(tolerance.relative_error(actual, expected[index]))
+                if self._requantizes and is_isolated:
+                    allowed = tolerance.REQUANTIZED_TOLERANCE
+                if index in peer and (is_isolated or not self._requantizes):
+                    peer_error = tolerance.relative_error(peer[index], expected[index])
+                    allowed = max(allowed, tolerance.TIMES_XNNPACK * peer_error)
+            if not differences and (problem := tolerance.mismatch(actual, expected[index], allowed)):
+                differences.append(self._difference(index, f"in the optimized plan, {problem}"))
+        return Report(differences, len(expected), max(errors), is_isolated)
+
+    def _differences(self, ours: Tensors, expected: Tensors) -> Iterator[Difference]:
+        for index in self._writers:
+            if problem := tolerance.mismatch(ours[index], expected[index]):
+                yield self._difference(index, problem)
+
+    def _difference(self, index: int, problem: str) -> Difference:
+        name = printable(self._main.tensors[index].name)
+        return Difference(self._writers.get(index, "(none)"), index, name, problem)
+
+    def _run_isolated(self, inputs: Sequence[Array], given: Tensors) -> Tensors:
+        if self._isolated is None:
+            file = isolated(self._network.file, {index: array.shape for index, array in given.items()})
+            self._isolated = Runner(Network(file), self._context, keeps_every_tensor=True)
+        return _run(self._isolated, [*inputs, *given.values()])[0]
+
+    def _run_xnnpack(self, inputs: Sequence[Array]) -> Tensors:
+        with suppress(UnsupportedError):
+            if self._xnnpack is not None:
+                return self._xnnpack.run(inputs, self._main.outputs)
+        return {}
+
+
+def _run(runner: Runner, inputs: Sequence[Array]) -> tuple[Tensors, list[int]]:
+    """Every tensor, and the indices of those that the device computed."""
+    planned, results = runner.run(0, inputs)
+    built = planned.built
+    written = {value for node in built.graph.nodes for value in node.outputs}
+    folded = {index: value.data for index, value in built.values.items() if value.data is not None}
+    computed = [index for index, value in built.values.items() if value in written]
+    return folded | dict(zip(built.output_indices, results, strict=True)), computed
+
+
+def _kind(subgraph: Subgraph, index: int) -> str:
+    tensor = subgraph.tensors[index]
+    return "quantized" if tensor.quant else "float" if tensor.type_name.startswith("FLOAT") else "plain"
+
+
+def _quantizes_floats(subgraph: Subgraph, operator: FileOperator, computed: Mapping[int, str]) -> bool:
+    """QUANTIZE does so openly; a hybrid operator, which has quantized weights, does so within."""
+    inputs = [index for index in operator.inputs if index is not None]
+    takes_floats = any(_kind(subgraph, it) == "float" and subgraph.tensors[it].data is None for it in inputs)
+    if operator.name == "QUANTIZE":
+        return takes_floats and inputs[0] in computed
+    return takes_floats and any(_kind(subgraph, it) == "quantized" for it in inputs)
