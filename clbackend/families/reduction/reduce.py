@@ -1,0 +1,34 @@
+"""The reduction of one axis."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+from clbackend.families.reducer import Reducer
+from clbackend.families.reduction.lines import VARIANTS, LinePlan, Lines
+from clbackend.kernels.steps import Launch
+from clbackend.kernels.variants import register
+
+
+@dataclass(frozen=True, eq=False)
+class Reduce(Lines):
+    """Gives [outer, inner] results of type `reducer.result`."""
+
+    family = "reduction"
+    reducer: Reducer
+
+    @property
+    def channels(self) -> int:
+        return self.inner
+
+    @property
+    def signature(self) -> str:
+        return f"{self.reducer} {self.outer}x{self.length}x{self.inner}"
+
+    def describe(self, plan: LinePlan) -> Launch:
+        return plan.launch(
+            "reduction/rows" if self.inner == 1 else "reduction/columns", {}, {}, reducer=self.reducer
+        )
+
+
+register(Reduce, *VARIANTS)

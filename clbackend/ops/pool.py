@@ -1,0 +1,100 @@
+"""AVERAGE_POOL_2D, MAX_POOL_2D and L2_POOL_2D."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import ClassVar
+
+from clbackend.errors import ShapeError
+from clbackend.families.pool import Pool
+from clbackend.families.reducer import Reducer
+from clbackend.families.reduction import Reduce
+from clbackend.families.window import Window
+from clbackend.kernels.expression import Expression, Result, step
+from clbackend.kernels.steps import Work
+from clbackend.ops.elementwise.rounded import quotient, square_root
+from clbackend.ops.images import ImageOperator
+from clbackend.ops.requantize import activate, check_activation
+from clbackend.ops.windows import Padding, Pair, slide
+from clbackend.values import FLOAT32, INT8, INT16, INT32, UINT8, TensorType, Value
+
+_LARGEST_AVERAGE = {UINT8: 2**23 - 1, INT8: 2**23 - 1, INT16: 2**16 - 2}
+
+
+@dataclass(frozen=True)
+class Pool2D(ImageOperator):
+    """Padding takes no part in a result, and does not count toward an average."""
+
+    operation: ClassVar[str]
+    average: ClassVar[bool] = True
+    window: Pair
+    stride: Pair
+    padding: Padding
+    activation: str | None = None
+
+    def finish(self, pooled: Expression) -> Expression:
+        return pooled
+
+    def out_size(self, x: TensorType) -> Pair:
+        check_activation(self.name, self.activation)
+        rows, columns = self._windows(x)
+        if not isinstance(self.padding, str):
+            for edges, window in zip(self.padding, (rows, columns), strict=True):
+                if max(edges) >= window.taps or (window.outputs and not window.length):
+                    raise ShapeError(
+                        f"{self.name}: padding {self.padding} leaves a window of {self.window} with no input"
+                    )
+        covered = min(rows.taps, rows.length) * min(columns.taps, columns.length)
+        most = _LARGEST_AVERAGE.get(x.dtype, covered)
+        if self.average and covered > most:
+            raise ShapeError(
+                f"{self.name}: a window of {covered:,} {x.dtype} elements may overflow its 32-bit sum; "
+                f"the limit is {most:,}"
+            )
+        return rows.outputs, columns.outputs
+
+    def lower_nhwc(self, y: Value, x: Value) -> Iterator[Work]:
+        batch, height, width, depth = x.shape
+        rows, columns = self._windows(x.type)
+        reducer = Reducer.of(self.operation, x.dtype, rows.taps * columns.taps)
+        pooled: Expression = Result(x.dtype)
+        if not all(it.outputs == 1 and it.taps - it.before >= it.length for it in (rows, columns)):
+            epilogue = activate(self.finish(pooled), y.type, self.activation)
+            yield Pool(y, epilogue, x, batch, depth, rows, columns, reducer, self.average)
+            return
+        # One window over the whole image is a reduction, whose variants divide the work far better.
+        count = height * width
+        if self.average and x.dtype == FLOAT32:
+            pooled = quotient(pooled, float(count))
+        elif self.average:
+            pooled = step("reductions.rounded_mean", x.dtype, Result(INT32), count, 1 / count)
+        yield Reduce(
+            y, activate(self.finish(pooled), y.type, self.activation), x, batch, count, depth, reducer
+        )
+
+    def _windows(self, x: TensorType) -> tuple[Window, Window]:
+        return slide(self.name, (x.shape[1], x.shape[2]), self.window, self.stride, self.padding)
+
+
+@dataclass(frozen=True)
+class AveragePool2D(Pool2D):
+    name = "average_pool_2d"
+    operation = "sum"
+
+
+@dataclass(frozen=True)
+class MaxPool2D(Pool2D):
+    name = "max_pool_2d"
+    operation = "max"
+    average = False
+
+
+@dataclass(frozen=True)
+class L2Pool2D(Pool2D):
+    name = "l2_pool_2d"
+    operation = "squares"
+    dtypes = (FLOAT32,)
+
+    def finish(self, pooled: Expression) -> Expression:
+        return square_root(pooled)

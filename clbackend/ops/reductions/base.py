@@ -1,0 +1,101 @@
+"""What the operators that reduce any set of axes have in common."""
+
+from __future__ import annotations
+
+import math
+from abc import abstractmethod
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import ClassVar
+
+from clbackend import arguments
+from clbackend.families.copy import Copy, View, fill
+from clbackend.families.reducer import Reducer
+from clbackend.families.reduction import Reduce
+from clbackend.kernels.expression import Expression
+from clbackend.kernels.steps import Number, Work
+from clbackend.ops.checks import QUANTIZED, per_tensor, require_dtype
+from clbackend.ops.operator import Operator
+from clbackend.quant import Quant
+from clbackend.values import BOOL, FLOAT32, INT32, INT64, Array, DType, TensorType, Value
+
+
+@dataclass(frozen=True)
+class Folded:
+    """A tensor seen as [outer, length, inner], where the middle axis is the one to reduce."""
+
+    x: Value
+    outer: int
+    length: int
+    inner: int
+
+    @staticmethod
+    def of(x: Value, first: int, end: int) -> Folded:
+        """For the reduction of axes `first` to `end - 1`."""
+        return Folded(x, math.prod(x.shape[:first]), math.prod(x.shape[first:end]), math.prod(x.shape[end:]))
+
+    def reduce(self, y: Value, operation: str, epilogue: Expression, *, wide: bool = False) -> Reduce:
+        reducer = Reducer.of(operation, self.x.dtype, self.length, wide=wide)
+        return Reduce(y, epilogue, self.x, self.outer, self.length, self.inner, reducer)
+
+
+@dataclass(frozen=True)
+class Reduction(Operator):
+    """`axes` may repeat and count from the back. None is every axis."""
+
+    dtypes: ClassVar[tuple[DType, ...]] = (FLOAT32, *QUANTIZED, INT32, INT64, BOOL)
+    axes: tuple[int, ...] | None
+    keep_dims: bool = False
+    out_quant: Quant | None = None
+
+    @abstractmethod
+    def result_quant(self, x: TensorType) -> Quant | None:
+        """Check `out_quant` and the input's quantization."""
+
+    @abstractmethod
+    def of_nothing(self, y: TensorType) -> Number:
+        """The stored result where a reduced axis has length 0."""
+
+    @abstractmethod
+    def reduce(self, y: Value, source: Folded) -> Work: ...
+
+    @abstractmethod
+    def on_host(self, integers: Array, axes: tuple[int, ...]) -> Array:
+        """The reduction of plain integers, for shape arithmetic."""
+
+    def configure(self, x: TensorType) -> TensorType:
+        require_dtype(self.name, "the input", x, self.dtypes)
+        if x.quant is not None:
+            per_tensor(self.name, "the input", x.quant)
+        axes = self._axes(len(x.shape))
+        shape = tuple(
+            1 if axis in axes else length
+            for axis, length in enumerate(x.shape)
+            if self.keep_dims or axis not in axes
+        )
+        return TensorType(shape, x.dtype, self.result_quant(x), x.layout if len(shape) == 4 else None)
+
+    def lower(self, y: Value, x: Value) -> Iterator[Work]:
+        if not x.size:
+            yield fill(View.of(y), self.of_nothing(y.type))
+            return
+        axes = [axis for axis in self._axes(len(x.shape)) if x.shape[axis] > 1]
+        first, end = (axes[0], axes[-1] + 1) if axes else (0, 0)
+        between = [axis for axis in range(first, end) if axis not in axes]
+        if any(x.shape[axis] > 1 for axis in between):
+            # Move the kept axes that separate the reduced ones in front of them.
+            moved = View.of(x).transpose([*range(first), *between, *axes, *range(end, len(x.shape))])
+            x, first = Value(TensorType(moved.shape, x.dtype, x.quant)), first + len(between)
+            yield Copy(moved, View.of(x))
+        yield self.reduce(y, Folded.of(x, first, end))
+
+    def fold(self, y: Value, x: Value) -> Array | None:
+        if x.data is None or not x.size or x.dtype not in (INT32, INT64, BOOL):
+            return None
+        return self.on_host(x.data, self._axes(len(x.shape))).astype(y.dtype).reshape(y.shape)
+
+    def _axes(self, rank: int) -> tuple[int, ...]:
+        # The reference ignores the axes of a scalar.
+        if self.axes is None or not rank:
+            return tuple(range(rank))
+        return tuple(sorted({arguments.axis_index(self.name, axis, rank) for axis in self.axes}))

@@ -1,0 +1,200 @@
+"""L2_NORMALIZATION, LOCAL_RESPONSE_NORMALIZATION, and circle's INSTANCE_NORM and RMS_NORM."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+
+from clbackend.errors import QuantizationError, ShapeError, UnsupportedError
+from clbackend.families.copy import Copy, View
+from clbackend.families.elementwise import Map
+from clbackend.families.pool import Pool
+from clbackend.families.reducer import Reducer
+from clbackend.families.window import Window
+from clbackend.kernels.expression import Expression, Result, step
+from clbackend.kernels.steps import Number, Work
+from clbackend.ops.checks import per_tensor, require_dtype
+from clbackend.ops.elementwise.rounded import quotient, square_root
+from clbackend.ops.images import ImageOperator
+from clbackend.ops.operator import Operator
+from clbackend.ops.reductions.base import Folded
+from clbackend.ops.requantize import activate, centered, check_activation, saturate
+from clbackend.ops.windows import Pair
+from clbackend.quant import Quant
+from clbackend.values import FLOAT32, INT8, INT16, INT32, UINT8, DType, TensorType, Value
+
+_LEAST_NORM = 1e-6
+_UNIT_BITS = 7  # A quantized unit vector has scale 2^-7.
+_LONGEST_QUANTIZED_VECTOR = (2**31 - 1) // 255**2
+
+
+def _float(operation: str, a: Expression | Number, b: Expression | Number) -> Expression:
+    return step(f"basic.{operation}", FLOAT32, a, b)
+
+
+def _statistic(x: Value, first: int, end: int, dtype: DType = FLOAT32) -> Value:
+    """Scratch for a reduction of axes `first` to `end - 1`, shaped to broadcast against `x`."""
+    return Value(TensorType(x.shape[:first] + (1,) * (end - first) + x.shape[end:], dtype))
+
+
+def _require_axis(owner: str, x: TensorType) -> None:
+    if not x.shape:
+        raise ShapeError(f"{owner}: the input must have an axis, not shape ()")
+
+
+def _check_affine(owner: str, x: TensorType, axis: int, gamma: TensorType, beta: TensorType | None) -> None:
+    require_dtype(owner, "the input", x, (FLOAT32,))
+    for role, tensor in (("gamma", gamma), ("beta", beta)):
+        if tensor is not None:
+            require_dtype(owner, role, tensor, (FLOAT32,))
+            if tensor.size not in (1, x.shape[axis]):
+                raise ShapeError(
+                    f"{owner}: {role} has shape {tensor.shape}, and must hold 1 or {x.shape[axis]} elements"
+                )
+
+
+def _scaled_to_unit_power(
+    y: Value,
+    x: Value,
+    axes: Pair,
+    epsilon: float,
+    channel_axis: int,
+    gamma: Value,
+    beta: Value | None,
+    activation: str | None = None,
+) -> Iterator[Work]:
+    """y = x / sqrt(mean(x^2) + epsilon) * gamma + beta, with the mean over a range of axes."""
+    source, gain = Folded.of(x, *axes), _statistic(x, *axes)
+    power = _float("add", quotient(Result(FLOAT32), float(source.length)), epsilon)
+    yield source.reduce(gain, "squares", quotient(1.0, square_root(power)))
+    result = _float("multiply", x, gain)
+    for operation, operand in (("multiply", gamma), ("add", beta)):
+        if operand is None:
+            continue
+        shape = (operand.size,) + (1,) * (len(x.shape) - 1 - channel_axis)
+        shaped = operand if operand.shape == shape else Value(TensorType(shape, FLOAT32))
+        if shaped is not operand:
+            yield Copy(View.of(operand).reshape(shape), View.of(shaped))
+        result = _float(operation, result, shaped)
+    yield Map(y, activate(result, y.type, activation))
+
+
+@dataclass(frozen=True)
+class RmsNorm(Operator):
+    name = "rms_norm"
+    epsilon: float
+
+    def configure(self, x: TensorType, gamma: TensorType, beta: TensorType | None) -> TensorType:
+        _require_axis(self.name, x)
+        _check_affine(self.name, x, -1, gamma, beta)
+        return x
+
+    def lower(self, y: Value, x: Value, gamma: Value, beta: Value | None) -> Iterator[Work]:
+        last = len(x.shape) - 1
+        return _scaled_to_unit_power(y, x, (last, last + 1), self.epsilon, last, gamma, beta)
+
+
+@dataclass(frozen=True)
+class InstanceNorm(Operator):
+    """Normalizes each channel of each image. Rank 3 is [batch, channels, length]."""
+
+    name = "instance_norm"
+    epsilon: float
+    activation: str | None = None
+
+    def configure(self, x: TensorType, gamma: TensorType, beta: TensorType | None) -> TensorType:
+        check_activation(self.name, self.activation)
+        if len(x.shape) not in (3, 4):
+            raise ShapeError(f"{self.name}: the input must have rank 3 or 4, not shape {x.shape}")
+        _check_affine(self.name, x, self._channel_axis(x), gamma, beta)
+        return x
+
+    def lower(self, y: Value, x: Value, gamma: Value, beta: Value | None) -> Iterator[Work]:
+        channel_axis = self._channel_axis(x.type)
+        axes = (2, len(x.shape)) if channel_axis == 1 else (1, 3)
+        source, mean, deviations = Folded.of(x, *axes), _statistic(x, *axes), Value(x.type)
+        # Two passes, since the mean of squares less the squared mean cancels badly in float32.
+        yield source.reduce(mean, "sum", quotient(Result(FLOAT32), float(source.length)))
+        yield Map(deviations, _float("subtract", x, mean))
+        yield from _scaled_to_unit_power(
+            y, deviations, axes, self.epsilon, channel_axis, gamma, beta, self.activation
+        )
+
+    @staticmethod
+    def _channel_axis(x: TensorType) -> int:
+        return 1 if len(x.shape) == 3 or x.layout == "NCHW" else 3
+
+
+@dataclass(frozen=True)
+class L2Normalization(Operator):
+    """Along the last axis. `declared` is what a model file says the result's fixed quantization is."""
+
+    name = "l2_normalization"
+    activation: str | None = None
+    declared: Quant | None = None
+
+    def configure(self, x: TensorType) -> TensorType:
+        require_dtype(self.name, "the input", x, (FLOAT32, INT8, UINT8))
+        _require_axis(self.name, x)
+        if self.activation is not None:
+            raise UnsupportedError(f"{self.name}: it takes no activation, not {self.activation!r}")
+        if x.dtype == FLOAT32:
+            return x
+        per_tensor(self.name, "the input", x.quant)
+        if x.shape[-1] > _LONGEST_QUANTIZED_VECTOR:
+            raise ShapeError(
+                f"{self.name}: {x.shape[-1]:,} squares may overflow their 32-bit sum; "
+                f"the limit is {_LONGEST_QUANTIZED_VECTOR:,}"
+            )
+        quant = Quant(2.0**-_UNIT_BITS, 128 if x.dtype == UINT8 else 0)
+        if self.declared not in (None, quant):
+            raise QuantizationError(f"{self.name}: the result must have {quant}, not {self.declared}")
+        return replace(x, quant=quant)
+
+    def lower(self, y: Value, x: Value) -> Iterator[Work]:
+        axes = (len(x.shape) - 1, len(x.shape))
+        if x.dtype == FLOAT32:
+            norm = _statistic(x, *axes)
+            floored = step("basic.clamp", FLOAT32, square_root(Result(FLOAT32)), _LEAST_NORM, float("inf"))
+            yield Folded.of(x, *axes).reduce(norm, "squares", floored)
+            yield Map(y, quotient(x, norm))
+            return
+        offsets = Value(TensorType(x.shape, INT16))
+        squares, multiplier, shift = (_statistic(x, *axes, INT32) for _ in range(3))
+        # The reference gains the result's 7 bits on the element for uint8, but on the shift for int8.
+        early = _UNIT_BITS if x.dtype == UINT8 else 0
+        yield Map(offsets, step("basic.convert", INT16, centered(x, x.type), to="int"))
+        yield Folded.of(offsets, *axes).reduce(squares, "squares", Result(INT32))
+        yield Map(multiplier, step("reductions.inverse_root", INT32, squares, part="multiplier"))
+        root_shift = step("reductions.inverse_root", INT32, squares, part="shift")
+        yield Map(shift, step("basic.add", INT32, root_shift, _UNIT_BITS - early))
+        raised = step("basic.multiply", INT32, offsets, 1 << early)
+        yield Map(y, saturate(step("fixedpoint.multiply", INT32, raised, multiplier, shift), y.type))
+
+
+@dataclass(frozen=True)
+class LocalResponseNormalization(ImageOperator):
+    """x * (bias + alpha * s)^-beta, where s sums the squares of the channels within `radius`."""
+
+    name = "local_response_normalization"
+    dtypes = (FLOAT32,)
+    radius: int
+    bias: float
+    alpha: float
+    beta: float
+
+    def out_size(self, x: TensorType) -> Pair:
+        if self.radius < 0:
+            raise ShapeError(f"{self.name}: radius {self.radius} must not be negative")
+        return x.shape[1], x.shape[2]
+
+    def lower_nhwc(self, y: Value, x: Value) -> Iterator[Work]:
+        depth = x.shape[3]
+        pixels, radius = x.size // depth, min(self.radius, depth)
+        base = _float("add", _float("multiply", Result(FLOAT32), self.alpha), self.bias)
+        epilogue = _float("multiply", x, step("floats.builtin", FLOAT32, base, -self.beta, called="pow"))
+        # A pool over a one-channel image that has a row for each pixel.
+        window = Window(depth, depth, taps=2 * radius + 1, before=radius)
+        yield Pool(
+            y, epilogue, x, 1, 1, Window(pixels, pixels), window, Reducer.of("squares", FLOAT32, window.taps)
+        )

@@ -1,0 +1,71 @@
+"""REDUCE_PROD."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from clbackend.errors import QuantizationError
+from clbackend.fixedpoint import quantize_multiplier, round_half_away
+from clbackend.kernels.expression import Expression, Result, flatten, step
+from clbackend.kernels.steps import Number, Work, launch
+from clbackend.ops.checks import QUANTIZED
+from clbackend.ops.elementwise.base import scale_of, zero_of
+from clbackend.ops.reductions.base import Folded, Reduction
+from clbackend.ops.reductions.sums import rescaled_quant
+from clbackend.ops.requantize import saturate
+from clbackend.quant import Quant
+from clbackend.values import BOOL, INT32, Array, TensorType, Value
+
+_LARGEST_SHIFT = 7
+
+
+@dataclass(frozen=True)
+class ReduceProd(Reduction):
+    """Integers without quantization wrap."""
+
+    name = "reduce_prod"
+
+    def result_quant(self, x: TensorType) -> Quant | None:
+        return (
+            None
+            if x.quant is None and self.out_quant is None
+            else rescaled_quant(self.name, x, self.out_quant)
+        )
+
+    def of_nothing(self, y: TensorType) -> Number:
+        if y.quant is None:
+            return 1
+        return int(min(round_half_away(1 / scale_of(y)).item() + zero_of(y), np.iinfo(y.dtype).max))
+
+    def reduce(self, y: Value, source: Folded) -> Work:
+        product: Expression = Result(y.dtype)
+        if y.dtype in QUANTIZED:
+            if y.quant is not None:
+                return self._quantized(y, source)
+            product = step("integer.narrow", y.dtype, Result(INT32), element=y.dtype)
+        return source.reduce(y, "min" if y.dtype == BOOL else "product", product)
+
+    def on_host(self, integers: Array, axes: tuple[int, ...]) -> Array:
+        return np.asarray(integers.prod(axes))
+
+    def _quantized(self, y: Value, source: Folded) -> Work:
+        """Each factor is followed by an equal share of the rescaling, so their order decides the rounding."""
+        share = scale_of(source.x) / scale_of(y) ** (1 / source.length)
+        multiplier, shift = quantize_multiplier(share)
+        if shift > _LARGEST_SHIFT:
+            raise QuantizationError(
+                f"{self.name}: the scales multiply each factor by {share:g}, which must be below {2**_LARGEST_SHIFT}"
+            )
+        formula = flatten(saturate(Result(INT32), y.type), lambda _: "single")
+        scalars = {"length": source.length, "inner": source.inner, "zero": zero_of(source.x)}
+        scalars |= {"multiplier": min((multiplier + 2**15) >> 16, 2**15 - 1), "right": 15 - shift}
+        return launch(
+            "reduction/quantized_product",
+            y.size,
+            reads={"x": source.x},
+            writes={"y": y},
+            scalars={**scalars, **formula.scalars},
+            formula=formula.lines,
+        )

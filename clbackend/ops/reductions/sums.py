@@ -1,0 +1,88 @@
+"""SUM and MEAN."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from clbackend.fixedpoint import quantize_multiplier
+from clbackend.kernels.expression import Expression, Result, step
+from clbackend.kernels.steps import Number, Work
+from clbackend.ops.checks import QUANTIZED, output_quant, per_tensor, require_symmetric
+from clbackend.ops.elementwise.base import scale_of, zero_of
+from clbackend.ops.elementwise.rounded import quotient
+from clbackend.ops.reductions.base import Folded, Reduction
+from clbackend.ops.requantize import saturate
+from clbackend.quant import Quant
+from clbackend.values import BOOL, FLOAT32, INT16, INT32, INT64, Array, TensorType, Value
+
+
+def rescaled_quant(owner: str, x: TensorType, out_quant: Quant | None) -> Quant | None:
+    """The checked `out_quant` of a reduction that requantizes."""
+    quant = output_quant(owner, x.dtype, out_quant)
+    if quant is not None:
+        given = per_tensor(owner, "the input", x.quant)
+        if x.dtype == INT16:
+            require_symmetric(owner, "an int16 input", given)
+            require_symmetric(owner, "an int16 result", quant)
+    return quant
+
+
+def _requantized_sum(y: Value, source: Folded, divisor: int) -> Work:
+    multiplier, shift = quantize_multiplier(scale_of(source.x) / scale_of(y))
+    # The reference divides the multiplier after it is quantized, and truncates.
+    headroom = min(divisor.bit_length() - 1, 31 + shift)
+    multiplier, shift = (multiplier << headroom) // divisor, shift - headroom
+    zeros = np.int64(zero_of(source.x) * source.length).astype(INT32)
+    total = step("integer.wrapping", INT32, Result(INT32), zeros, operation="subtract", element=INT32)
+    return source.reduce(
+        y, "sum", saturate(step("fixedpoint.multiply", INT32, total, multiplier, shift), y.type)
+    )
+
+
+@dataclass(frozen=True)
+class Sum(Reduction):
+    name = "sum"
+
+    def result_quant(self, x: TensorType) -> Quant | None:
+        return rescaled_quant(self.name, x, self.out_quant)
+
+    def of_nothing(self, y: TensorType) -> Number:
+        return zero_of(y)
+
+    def reduce(self, y: Value, source: Folded) -> Work:
+        if y.dtype in QUANTIZED:
+            return _requantized_sum(y, source, 1)
+        return source.reduce(y, "max" if y.dtype == BOOL else "sum", Result(y.dtype))
+
+    def on_host(self, integers: Array, axes: tuple[int, ...]) -> Array:
+        return np.asarray(integers.sum(axes))
+
+
+@dataclass(frozen=True)
+class Mean(Reduction):
+    name = "mean"
+    dtypes = (FLOAT32, *QUANTIZED, INT32, INT64)
+
+    def result_quant(self, x: TensorType) -> Quant | None:
+        return rescaled_quant(self.name, x, self.out_quant)
+
+    def of_nothing(self, y: TensorType) -> Number:
+        return math.nan if y.dtype == FLOAT32 else 0
+
+    def reduce(self, y: Value, source: Folded) -> Work:
+        if y.dtype in QUANTIZED:
+            return _requantized_sum(y, source, source.length)
+        if y.dtype == FLOAT32:
+            return source.reduce(y, "sum", quotient(Result(FLOAT32), float(source.length)))
+        mean: Expression = step("reductions.truncated_mean", INT64, Result(INT64), np.int64(source.length))
+        if y.dtype == INT32:
+            mean = step("basic.convert", INT32, mean, to="int")
+        return source.reduce(y, "sum", mean, wide=True)
+
+    def on_host(self, integers: Array, axes: tuple[int, ...]) -> Array:
+        total = integers.sum(axes, INT64)
+        count = integers.size // total.size
+        return np.asarray((total - np.fmod(total, count)) // count)

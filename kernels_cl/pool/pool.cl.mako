@@ -1,0 +1,49 @@
+## Reduces a window, for a vector of channels at a time. `unrolled` is the window's size, or None.
+<%namespace name="sweep" file="/lib/sweep.cl.mako"/>
+<%
+    N = Lanes(lanes)
+    aligned = not (whole_rows or tail)
+%>
+## Declares the window's range along one axis, within the image, and the offset of each unrolled tap.
+<%def name="clip(axis, size, taps, pitch)">
+const int origin_${axis} = out_${axis} * stride_${axis} - pad_${axis};
+const int first_${axis} = origin_${axis} < 0 ? 0 : origin_${axis};
+const int end_${axis} = origin_${axis} + taps_${axis} < ${size} ? origin_${axis} + taps_${axis} : ${size};
+% for tap in range(taps):
+const int at_${axis}${tap} = (first_${axis} + ${tap} < end_${axis} ? first_${axis} + ${tap} : first_${axis}) * ${pitch};
+% endfor
+</%def>
+<%def name="include(N, offset, count, aligned)">
+<% elements = lib.memory.load(ctype(reducer.element), N, f"source + {offset}", count, aligned=aligned) %>
+${lib.reducer.include(reducer, N, "total", lib.reducer.term(reducer, N, elements))}
+</%def>
+<%sweep:rows>
+    ${clip("y", "height", unrolled[0] if unrolled else 0, "width * depth")}
+    <%sweep:columns>
+        ${clip("x", "width", unrolled[1] if unrolled else 0, "depth")}
+        % if average:
+        const int covered = ${unrolled[0] * unrolled[1] if unrolled else "(end_y - first_y) * (end_x - first_x)"};
+        const float reciprocal = 1.0f / covered;
+        % endif
+        <%sweep:channels args="count">
+            __global const ${ctype(reducer.element)} *source = x + image * height * width * depth + channel;
+            ${ctype(reducer.accumulator)}${N} total = ${lib.reducer.identity(reducer, N)};
+            % if unrolled:
+                % for tap in range(unrolled[0] * unrolled[1]):
+            ${include(N, f"at_y{tap // unrolled[1]} + at_x{tap % unrolled[1]}", count, aligned)}
+                % endfor
+            % else:
+            for (int in_y = first_y; in_y < end_y; in_y++)
+                for (int in_x = first_x; in_x < end_x; in_x++)
+                    ${include(N, "(in_y * width + in_x) * depth", count, aligned)}
+            % endif
+            ${register(reducer.result)}${N} result = ${lib.reducer.outcome(reducer, N, "total")};
+            % if average and reducer.result.kind == "f":
+            result *= reciprocal;
+            % elif average:
+            result = ${fn.reducer.rounded_mean(N)}(result, (int${N})(covered), (float${N})(reciprocal));
+            % endif
+            ${lib.formula.finish(formula, N, "(row * out_width + out_x) * depth + channel", "channel", "result", count, aligned)}
+        </%sweep:channels>
+    </%sweep:columns>
+</%sweep:rows>

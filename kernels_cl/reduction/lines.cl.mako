@@ -1,0 +1,53 @@
+## Blocks that visit a work-item's share of the lines. A work-group of several `members` shares one unit.
+
+## Declares `unit` and `member`. For a work-group it opens no scope, so that the body may declare local memory.
+<%def name="units()">
+% if known_length:
+const int length = ${known_length};
+% endif
+% if members > 1:
+const int unit = get_group_id(0), member = get_local_id(0);
+${caller.body()}
+% else:
+const int member = 0;
+const int end_unit = units - item * span < span ? units : (item + 1) * span;
+for (int unit = item * span; unit < end_unit; unit++) {
+    ${caller.body()}
+}
+% endif
+</%def>
+
+## Declares `at` and `elements` for each vector of the row numbered `unit`. A ragged row ends with a vector that
+## overlaps the one before: there the body is told that only the last `fresh` lanes are new.
+<%def name="along_row()">
+<% N, T = Lanes(lanes), ctype(dtypes["x"]) %>
+for (int at = member * ${lanes}; at <= length - ${lanes}; at += ${members * lanes}) {
+    const ${T}${N} elements = ${lib.memory.load(T, N, "x + unit * length + at", aligned=not tail)};
+    ${caller.body(fresh=None)}
+}
+% if tail:
+if (member == ${members - 1}) {
+    const int at = length - ${lanes};
+    const ${T}${N} elements = ${lib.memory.load(T, N, "x + unit * length + at")};
+    ${caller.body(fresh=tail)}
+}
+% endif
+</%def>
+
+## Declares the scalar `total`: the reduction of `term`, an expression in `at` and `elements`, over the row.
+<%def name="reduce_row(reducer, total, term)">
+<% N, A = Lanes(lanes), ctype(reducer.accumulator) %>
+${A}${N} ${total}_lanes = ${lib.reducer.identity(reducer, N)};
+<%call expr="along_row()" args="fresh">
+    ${A}${N} term = ${term};
+    % if fresh and not reducer.is_idempotent:
+    const ${A}${N} nothing = ${lib.reducer.identity(reducer, N)};
+    term = (${A}${N})(${", ".join(lanes_of("nothing" if lane < lanes - fresh else "term", lane, 1) for lane in range(lanes))});
+    % endif
+    ${total}_lanes = ${lib.reducer.combine(reducer, f"{total}_lanes", "term")};
+</%call>
+${A} ${total} = ${fn.reducer.across_lanes(N, reducer)}(${total}_lanes);
+% if members > 1:
+${lib.reducer.across_group(reducer, Lanes(1), total, members)}
+% endif
+</%def>

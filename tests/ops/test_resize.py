@@ -1,0 +1,36 @@
+import numpy as np
+import pytest
+
+import clbackend as clb
+from tests.conftest import context_for
+from tests.support.cases import Cases
+
+MODES = [{}, {"align_corners": True}, {"half_pixel_centers": True}]
+SIZES = [((20, 20), (120, 120)), ((5, 3), (65, 33)), ((1, 1), (4, 7)), ((13, 17), (5, 1)), ((6, 7), (12, 14))]
+
+
+def add_resize(cases, name, dtype, shape, size, **mode):
+    quant = None if dtype == np.float32 else clb.Quant(0.1, 0)
+    cases.add(name, [cases.random(shape, dtype, quant), cases.constant(size)], dtype, quant, **mode)
+
+
+def test_every_method_on_every_target(context):
+    cases = Cases()
+    add_resize(cases, "RESIZE_BILINEAR", np.uint8, (2, 5, 3, 21), (65, 33), align_corners=True)
+    add_resize(cases, "RESIZE_BILINEAR", np.uint8, (1, 20, 20, 3), (120, 120), half_pixel_centers=True)
+    add_resize(cases, "RESIZE_BILINEAR", np.int8, (2, 6, 7, 32), (12, 14), half_pixel_centers=True)
+    add_resize(cases, "RESIZE_BILINEAR", np.int16, (1, 6, 7, 9), (11, 5))
+    add_resize(cases, "RESIZE_BILINEAR", np.float32, (1, 4, 5, 21), (9, 23), align_corners=True)
+    add_resize(cases, "RESIZE_NEAREST_NEIGHBOR", np.int8, (2, 4, 5, 30), (9, 13))
+    cases.check(context)
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.uint8, np.int8, np.int16])
+def test_coordinates_in_every_mode(dtype):
+    cases = Cases()
+    for size, wanted in SIZES:
+        for mode in MODES:
+            add_resize(cases, "RESIZE_BILINEAR", dtype, (1, *size, 8), wanted, **mode)
+        for mode in (*MODES, MODES[1] | MODES[2]):
+            add_resize(cases, "RESIZE_NEAREST_NEIGHBOR", dtype, (1, *size, 8), wanted, **mode)
+    cases.check(context_for("cpu"))
