@@ -1,0 +1,159 @@
+"""Small models that between them reach every variant of every family, and every kernel template.
+
+A case adds operators to a `WeightedCases`. Sizes are odd where they can be, so that tiles have ragged edges,
+and small, because Oclgrind interprets every instruction.
+"""
+
+import numpy as np
+
+from clbackend import Quant
+from tests.support.weighted import window
+
+BYTES = Quant(0.05, 3)
+UNSIGNED = Quant(0.04, 120)
+CORPUS = {}
+
+
+def layer(label, *arguments, **options):
+    CORPUS[label] = lambda cases: cases.layer(*arguments, **options)
+
+
+def operator(label, name, *inputs, out=None, **options):
+    """An input is (shape, dtype[, quant]) for random contents, an array for these, or a list for a constant.
+
+    `out` is (dtype[, quant]), by default those of the first random input.
+    """
+
+    def build(cases):
+        add = {tuple: lambda it: cases.random(*it), np.ndarray: cases.given, list: cases.constant}
+        tensors = [add.get(type(it), cases.constant)(it) for it in inputs]
+        cases.add(name, tensors, *out or next(it for it in inputs if type(it) is tuple)[1:], **options)
+
+    CORPUS[label] = build
+
+
+def indices(*numbers):
+    return np.array(numbers, np.int32)
+
+
+# Matrix products and depthwise windows.
+layer(
+    "first layer",
+    "CONV_2D",
+    "uint8",
+    (1, 13, 11, 3),
+    (18, 3, 3, 3),
+    **window((2, 2), "SAME", (1, 1), "RELU6"),
+)
+layer("pointwise", "CONV_2D", "int8", (1, 5, 7, 16), (24, 1, 1, 16), **window(dilation=(1, 1)))
+layer("grouped", "CONV_2D", "float32", (1, 5, 7, 12), (34, 2, 2, 6), **window(dilation=(2, 1)))
+layer("wide sums", "CONV_2D", "int16", (1, 4, 5, 8), (5, 2, 1, 8), **window(dilation=(1, 1)))
+layer(
+    "transposed, on device weights",
+    *("TRANSPOSE_CONV", "int8", (1, 5, 5, 5), (17, 3, 3, 5)),
+    first=[1, 9, 10, 17],
+    constant=False,
+    **window((2, 2)),
+)
+layer("one row", "FULLY_CONNECTED", "int8", (1, 260), (9, 260), per_channel=False)
+layer(
+    "hybrid",
+    "FULLY_CONNECTED",
+    "hybrid",
+    (2, 37),
+    (5, 37),
+    per_channel=False,
+    asymmetric_quantize_inputs=True,
+)
+for kind, channels, stride in (("int8", 19, 2), ("float32", 12, 1)):
+    options = window((stride, stride), dilation=(1, 1)) | {"depth_multiplier": 1}
+    layer(f"depthwise {kind}", "DEPTHWISE_CONV_2D", kind, (1, 5, 7, channels), (1, 3, 3, channels), **options)
+
+# Copies.
+operator("transpose of bytes", "TRANSPOSE", ((2, 35, 19), np.int8, BYTES), [0, 2, 1])
+operator("transpose of floats", "TRANSPOSE", ((37, 21), np.float32), [1, 0])
+operator("to planes", "TRANSPOSE", ((1, 5, 7, 3), np.uint8, UNSIGNED), [0, 3, 1, 2])
+operator("from planes", "TRANSPOSE", ((1, 3, 3, 7), np.float32), [0, 2, 3, 1])
+operator("rows and fills", "PAD", ((1, 3, 4, 19), np.int8, BYTES), [[0, 0], [1, 2], [2, 1], [0, 0]])
+operator("short rows", "BATCH_TO_SPACE_ND", ((4, 3, 3, 3), np.int8, BYTES), [2, 2], [[0, 1], [1, 0]])
+
+# Elementwise expressions.
+operator(
+    "broadcast multiply",
+    "MUL",
+    ((3, 19), np.int8, BYTES),
+    ((19,), np.int8, BYTES),
+    out=(np.int8, Quant(0.3, -5)),
+)
+operator("add", "ADD", ((48,), np.uint8, UNSIGNED), ((48,), np.uint8, Quant(0.03, 99)))
+operator("table", "LOGISTIC", ((37,), np.int8, BYTES), out=(np.int8, Quant(1 / 256, -128)))
+operator("int16 curve", "TANH", ((37,), np.int16, Quant(2**-12, 0)), out=(np.int16, Quant(2**-15, 0)))
+operator("float curve", "GELU", ((37,), np.float32))
+# Halves and their neighbours, where a division that is slightly off rounds the other way.
+_TIES = (np.arange(-60, 60, dtype=np.float32) + np.float32(0.5)) * np.float32(0.05)
+_NEAR_TIES = np.concatenate([np.nextafter(_TIES, -np.inf), _TIES, np.nextafter(_TIES, np.inf)])
+operator("quantize", "QUANTIZE", _NEAR_TIES, out=(np.int8, BYTES))
+operator("integer division", "FLOOR_DIV", ((5,), np.int32), indices(3, -7, 1, 1000, -2))
+
+
+def _whole_quotients(cases):
+    """Truncation turns an error of one ulp in a quotient or a root into a wrong integer."""
+    whole = np.arange(1, 38, dtype=np.float32)
+    for name, operands in (("DIV", (whole * whole[::-1], whole)), ("SQRT", (whole * whole,))):
+        exact = cases.tensor((37,), np.float32)
+        cases.op(name, [cases.given(it) for it in operands], [exact])
+        cases.add("CAST", [exact], np.int32)
+
+
+CORPUS["whole quotients"] = _whole_quotients
+
+# Reductions.
+operator("mean of columns", "MEAN", ((1, 7, 5, 19), np.int8, BYTES), [1, 2], out=(np.int8, Quant(0.01, -2)))
+operator("sum of rows", "SUM", ((3, 277), np.float32), [1])
+operator("arg max", "ARG_MAX", ((3, 277), np.uint8, UNSIGNED), [1], out=(np.int32,), output_type=np.int32)
+operator("product", "REDUCE_PROD", ((5, 3), np.int8, BYTES), [1], out=(np.int8, Quant(0.5, 0)))
+operator("softmax", "SOFTMAX", ((2, 277), np.int8, BYTES), out=(np.int8, Quant(1 / 256, -128)), beta=1.0)
+operator("float softmax", "SOFTMAX", ((3, 21), np.float32), beta=1.0)
+
+# Pools and resizing.
+_POOL = {"filter_height": 3, "filter_width": 2, **window((2, 2))}
+operator("average", "AVERAGE_POOL_2D", ((1, 5, 7, 19), np.int8, BYTES), **_POOL)
+operator("maximum", "MAX_POOL_2D", ((1, 5, 7, 20), np.float32), **_POOL)
+operator("bilinear", "RESIZE_BILINEAR", ((1, 3, 4, 19), np.uint8, UNSIGNED), [5, 7], half_pixel_centers=True)
+
+# Look-ups.
+operator("gather", "GATHER", ((6, 20), np.float32), indices(5, 0, 3))
+operator("gather by coordinates", "GATHER_ND", ((4, 3, 5), np.int8, BYTES), indices([3, 2], [0, 0]))
+operator(
+    "one hot",
+    "ONE_HOT",
+    indices(0, 4, 9),
+    np.int32(5),
+    np.float32(1),
+    np.float32(0),
+    out=(np.float32,),
+    axis=-1,
+)
+
+
+def _top_k(cases):
+    outputs = [cases.tensor((), dtype) for dtype in (np.float32, np.int32)]
+    cases.op("TOPK_V2", [cases.random((2, 300), np.float32), cases.constant(np.int32(3))], outputs)
+    cases.output(*outputs)
+
+
+def _hashtable(cases):
+    outputs = [cases.tensor((), dtype) for dtype in (np.float32, np.uint8)]
+    inputs = [
+        cases.given(indices(7, 8, -2)),
+        cases.given(indices(-2, 7, 11)),
+        cases.random((3, 5), np.float32),
+    ]
+    cases.op("HASHTABLE_LOOKUP", inputs, outputs)
+    cases.output(*outputs)
+
+
+CORPUS |= {"top k": _top_k, "hashtable": _hashtable}
+
+# Those in which an integer follows from a float division.
+DIVIDING_CASES = ["quantize", "whole quotients"]

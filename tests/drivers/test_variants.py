@@ -1,0 +1,35 @@
+"""Every variant of every target, on the default device."""
+
+import re
+
+import pytest
+
+import clbackend as clb
+from clbackend.runtime.render import TEMPLATES
+from tests.drivers.trials import PROFILES, check_profile, registered_variants, trials_of
+
+
+def all_trials():
+    return [it for profile in PROFILES for it in trials_of(clb.default_context().device, profile)]
+
+
+def has_kernel_body(template):
+    """Other files only hold defs."""
+    return bool(re.sub(r"(?s)<%def.*?</%def>|<%!.*?%>|##[^\n]*", "", template.read_text()).strip())
+
+
+def test_the_corpus_reaches_every_variant():
+    reached = {(choice.family, choice.variant) for it in all_trials() for choice in it.choices}
+    assert registered_variants() - reached == set(), "add a case to tests/drivers/corpus.py"
+
+
+def test_the_corpus_reaches_every_template():
+    files = filter(has_kernel_body, TEMPLATES.rglob("*.cl.mako"))
+    templates = {file.relative_to(TEMPLATES).as_posix().removesuffix(".cl.mako") for file in files}
+    reached = {kernel.template for it in all_trials() for kernel in it.kernels}
+    assert templates == reached, "add a case to tests/drivers/corpus.py"
+
+
+@pytest.mark.parametrize("profile", PROFILES)
+def test_every_variant_agrees_with_the_reference(profile):
+    check_profile(clb.default_context().device, profile)

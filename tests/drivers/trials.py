@@ -1,0 +1,166 @@
+"""The corpus, planned with each variant forced in turn.
+
+As a program, `python -m tests.drivers.trials PROFILE...` checks it on the device that CLBACKEND_DEVICE names.
+"""
+
+import sys
+from dataclasses import dataclass, replace
+from functools import cache
+
+import clbackend as clb
+from clbackend.api.context import engine_of
+from clbackend.formats.graph_builder import GraphBuilder
+from clbackend.formats.reader import read_model
+from clbackend.formats.variables import Variables
+from clbackend.graph.executable import Executable
+from clbackend.graph.graph import Job, Schedule
+from clbackend.graph.passes import optimize
+from clbackend.graph.plan import Plan, make_plan
+from clbackend.kernels.steps import Launch
+from clbackend.kernels.variants import FAMILIES, Selector
+from clbackend.runtime.render import render
+from clbackend.runtime.targets import target_for
+from tests.drivers.corpus import CORPUS
+from tests.support.reference import assert_matches, run_reference
+from tests.support.weighted import WeightedCases
+
+# Changes to the device's own Target. Each profile runs only the plans that bring a kernel of their own.
+PROFILES = {
+    "generic": {"name": "generic", "dot_product": None},
+    "mali": {"name": "mali", "dot_product": None},
+    "gpu": {"name": "gpu", "dot_product": None},
+    "small gpu": {
+        "name": "gpu",
+        "dot_product": None,
+        "max_group_size": 64,
+        "local_memory": 16 * 1024,
+        "max_allocation": 128 * 2**20,
+        "shared_memory": False,
+    },
+    "cpu": {"name": "cpu", "dot_product": None},
+    "cpu with vnni": {"name": "cpu", "dot_product": "vnni"},
+}
+
+
+@dataclass
+class Forcing(Selector):
+    """Takes one variant wherever it applies."""
+
+    forced: tuple = ()  # Family and variant.
+
+    def choose(self, task):
+        forced = (it for it in self.candidates(task) if (it.family, it.variant) == self.forced)
+        return next(forced, None) or super().choose(task)
+
+
+@dataclass
+class Trial:
+    case: str
+    plan: Plan
+
+    @property
+    def kernels(self):
+        return [step.action.kernel for step in self.plan.steps if isinstance(step.action, Launch)]
+
+    @property
+    def choices(self):
+        return [step.choice for step in self.plan.steps if step.choice]
+
+
+@cache
+def model(case):
+    """A case's file, inputs and expected outputs."""
+    cases = WeightedCases()
+    CORPUS[case](cases)
+    content = cases.build()
+    return content, cases.arrays, run_reference(content, cases.arrays)
+
+
+def trial(case, selector):
+    content, arrays, _ = model(case)
+    graph = GraphBuilder(read_model(content), 0, Variables()).build([array.shape for array in arrays], {})
+    return Trial(case, make_plan(optimize(graph), selector))
+
+
+def trials(target, cases=CORPUS):
+    """Each case as it is planned by default, and with each other variant of the families that it uses."""
+    for case in cases:
+        yield (default := trial(case, Selector(target)))
+        tasks = [step.task for step in default.plan.steps if step.task]
+        offered = {
+            (it.family, it.variant): None for task in tasks for it in Selector(target).candidates(task)
+        }
+        for forced in offered:
+            yield trial(case, Forcing(target, forced=forced))
+
+
+@cache
+def source_of(kernel, target):
+    return render([kernel], target)
+
+
+def profile_target(device, profile):
+    target, changes = target_for(device), PROFILES[profile]
+    largest_group = min(target.max_group_size, changes.get("max_group_size", target.max_group_size))
+    return replace(target, **changes | {"max_group_size": largest_group})
+
+
+@cache
+def _trials_by_profile(device):
+    seen, found = set(), {}
+    for profile in PROFILES:
+        target, found[profile] = profile_target(device, profile), []
+        for it in trials(target):
+            news = {(it.case, source_of(kernel, target)) for kernel in it.kernels} - seen
+            seen |= news
+            found[profile] += [it] if news else []
+    return found
+
+
+def trials_of(device, profile):
+    return _trials_by_profile(device)[profile]
+
+
+def run(context, selected):
+    """(label, actual, expected) for every output. The trials share a program, and none can fall back."""
+    plans = [it.plan for it in selected]
+    schedule = Schedule(
+        [Job(step.action) for plan in plans for step in plan.steps],
+        [value for plan in plans for value in plan.schedule.inputs],
+        [value for plan in plans for value in plan.schedule.outputs],
+        {value: home for plan in plans for value, home in plan.schedule.views.items()},
+    )
+    engine = engine_of(context)
+    executable = Executable(engine, schedule, Selector(engine.target), {})
+    outputs = executable.run([array for it in selected for array in model(it.case)[1]])
+    wanted = [
+        (f"{it.case}, by {', '.join(dict.fromkeys(map(str, it.choices)))}:", expected)
+        for it in selected
+        for expected in model(it.case)[2]
+    ]
+    return [(label, actual, expected) for actual, (label, expected) in zip(outputs, wanted, strict=True)]
+
+
+def check(context, selected):
+    failures = []
+    for label, actual, expected in run(context, selected):
+        try:
+            assert_matches(actual, expected, label)
+        except AssertionError as error:
+            failures.append(str(error))
+    assert selected
+    assert not failures, "\n".join(failures)
+
+
+def check_profile(device, profile):
+    with clb.Context(device, profile_target(device, profile)) as context:
+        check(context, trials_of(device, profile))
+
+
+def registered_variants():
+    return {(family, variant.name) for family, variants in FAMILIES.items() for variant in variants}
+
+
+if __name__ == "__main__":
+    for name in sys.argv[1:]:
+        check_profile(clb.default_context().device, name)
