@@ -44,3 +44,17 @@ INLINE int${N} ${name}(float${N} x, const float${N} low, const float${N} high)
     return ${lib.memory.convert("int", N, "x + nudge")};
 }
 </%def>
+
+## x toward zero, saturated to the NumPy dtype `element`. A NaN gives the greatest value, as in the reference.
+<%def name="truncate(name, N, element)">
+<%
+    R, bits, signed = register(element), 8 * element.itemsize, element.kind == "i"
+    low, beyond = f"-0x1p{bits - 1}f" if signed else "0.0f", f"0x1p{bits - signed}f"
+%>
+INLINE ${R}${N} ${name}(const float${N} x)
+{
+    const int${N} fits = x < ${beyond};
+    const float${N} safe = fits & (x > ${low}) ? x : (float${N})(${low});
+    return ${lib.memory.convert(R, N, "fits")} ? ${lib.memory.convert(R, N, "safe")} : (${R}${N})(${2 ** (bits - signed) - 1});
+}
+</%def>

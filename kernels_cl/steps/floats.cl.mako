@@ -19,3 +19,7 @@ ${estimate if target.name == "cpu" else f"{fn.rounding.root(N)}({estimate}, {x})
 <%def name="hard_swish(N, x)">${fn.curves.hard_swish(N)}(${x})</%def>
 <%def name="logistic(N, x)">${fn.curves.logistic(N)}(${x})</%def>
 <%def name="gelu(N, x, approximate)">${fn.curves.gelu(N, approximate)}(${x})</%def>
+
+<%def name="negate(N, x)">-${x}</%def>
+
+<%def name="truncate(N, x, element)">${fn.rounding.truncate(N, element)}(${x})</%def>

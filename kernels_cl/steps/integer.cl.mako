@@ -28,3 +28,9 @@ ${fn.fixedpoint.high_multiply(N)}(as_int${N}(as_uint${N}(${x}) << as_uint${N}(${
 </%def>
 
 <%def name="rounding_shift(N, x, right)">${fn.fixedpoint.rounding_divide_by_pot(N)}(${x}, ${right})</%def>
+
+<%def name="negate(N, x, element)">
+${lib["steps/integer"].wrapping(N, f"({register(element)}{N})(0)", x, "subtract", element)}
+</%def>
+
+<%def name="power(N, base, exponent)">${fn.integers.power(N)}(${base}, ${exponent})</%def>

@@ -10,3 +10,5 @@
 <%def name="choose(N, condition, then, otherwise, wide)">
 ${lib.memory.convert("long", N, condition) if wide else condition} != 0 ? ${then} : ${otherwise}
 </%def>
+
+<%def name="is_nonzero(N, x)">${lib["steps/logic"].compare(N, x, "0", "!=")}</%def>

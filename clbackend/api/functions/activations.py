@@ -52,7 +52,7 @@ def hard_swish(x: TensorLike, *, out_quant: Quant | None = None, out: Tensor | N
 
 
 def logistic(x: TensorLike, *, out_quant: Quant | None = None, out: Tensor | None = None) -> Tensor:
-    """`1 / (1 + exp(-x))`. `out_quant` defaults to scale 1/256 over the type's range, or 1/32768 for int16."""
+    """`1 / (1 + exp(-x))`. `out_quant` defaults to the finest power of two that covers [0, 1)."""
     return call(Logistic(out_quant), (x,), out)
 
 

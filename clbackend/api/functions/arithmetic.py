@@ -11,13 +11,54 @@ from clbackend import arguments
 from clbackend.api.eager import TensorLike, call
 from clbackend.api.tensor import Tensor
 from clbackend.errors import UnsupportedError
-from clbackend.ops.elementwise.add import Add, Sub
+from clbackend.ops.elementwise.add import Add, SquaredDifference, Sub
+from clbackend.ops.elementwise.cast import Cast
+from clbackend.ops.elementwise.choose import Extremum, Select, SelectV2
+from clbackend.ops.elementwise.curves import Exp, Log
+from clbackend.ops.elementwise.divide import Div, FloorDiv, FloorMod
+from clbackend.ops.elementwise.logic import Comparison, Logical
+from clbackend.ops.elementwise.powers import Pow, Rsqrt, Sqrt
 from clbackend.ops.elementwise.quantize import Dequantize, Quantize
+from clbackend.ops.elementwise.unary import Abs, Floor, Neg, Square
 from clbackend.ops.mul import Mul, MultiplyByQuantizedMultiplier
 from clbackend.quant import Quant
 from clbackend.values import DType
 
-__all__ = ["add", "dequantize", "mul", "multiply_by_quantized_multiplier", "quantize", "sub"]
+__all__ = [
+    "abs",
+    "add",
+    "cast",
+    "dequantize",
+    "div",
+    "equal",
+    "exp",
+    "floor",
+    "floor_div",
+    "floor_mod",
+    "greater",
+    "greater_equal",
+    "less",
+    "less_equal",
+    "log",
+    "logical_and",
+    "logical_not",
+    "logical_or",
+    "maximum",
+    "minimum",
+    "mul",
+    "multiply_by_quantized_multiplier",
+    "neg",
+    "not_equal",
+    "pow",
+    "quantize",
+    "rsqrt",
+    "select",
+    "select_v2",
+    "sqrt",
+    "square",
+    "squared_difference",
+    "sub",
+]
 
 
 def mul(
@@ -78,6 +119,150 @@ def quantize(
 def dequantize(x: TensorLike, *, out: Tensor | None = None) -> Tensor:
     """The float32 numbers that a quantized tensor stands for."""
     return call(Dequantize(), (x,), out)
+
+
+def div(
+    a: TensorLike,
+    b: TensorLike,
+    *,
+    out_quant: Quant | None = None,
+    activation: str | None = None,
+    out: Tensor | None = None,
+) -> Tensor:
+    """`a / b`; int32 truncates. An integer zero in `b` raises no later than when the result is read."""
+    return call(Div(out_quant, activation), (a, b), out)
+
+
+def floor_div(a: TensorLike, b: TensorLike, *, out: Tensor | None = None) -> Tensor:
+    """`floor(a / b)`. An integer zero in `b` raises no later than when the result is read."""
+    return call(FloorDiv(), (a, b), out)
+
+
+def floor_mod(a: TensorLike, b: TensorLike, *, out: Tensor | None = None) -> Tensor:
+    """The remainder of `floor_div`, which has the sign of `b`."""
+    return call(FloorMod(), (a, b), out)
+
+
+def pow(base: TensorLike, exponent: TensorLike, *, out: Tensor | None = None) -> Tensor:
+    """`base ** exponent`. int32 wraps, and a negative exponent raises no later than when it is read."""
+    return call(Pow(), (base, exponent), out)
+
+
+def squared_difference(
+    a: TensorLike, b: TensorLike, *, out_quant: Quant | None = None, out: Tensor | None = None
+) -> Tensor:
+    """`(a - b) ** 2`."""
+    return call(SquaredDifference(out_quant), (a, b), out)
+
+
+def maximum(a: TensorLike, b: TensorLike, *, out: Tensor | None = None) -> Tensor:
+    """The greater of `a` and `b`, which must be quantized alike; `b` where either is NaN."""
+    return call(Extremum(greatest=True), (a, b), out)
+
+
+def minimum(a: TensorLike, b: TensorLike, *, out: Tensor | None = None) -> Tensor:
+    """The lesser of `a` and `b`, which must be quantized alike; `b` where either is NaN."""
+    return call(Extremum(greatest=False), (a, b), out)
+
+
+def neg(x: TensorLike, *, out: Tensor | None = None) -> Tensor:
+    """`-x`. Integers wrap."""
+    return call(Neg(), (x,), out)
+
+
+def abs(x: TensorLike, *, out_quant: Quant | None = None, out: Tensor | None = None) -> Tensor:
+    """`|x|`. `out_quant` defaults to the input's."""
+    return call(Abs(out_quant), (x,), out)
+
+
+def floor(x: TensorLike, *, out: Tensor | None = None) -> Tensor:
+    """The greatest whole number that is at most `x`."""
+    return call(Floor(), (x,), out)
+
+
+def square(x: TensorLike, *, out: Tensor | None = None) -> Tensor:
+    """`x * x`."""
+    return call(Square(), (x,), out)
+
+
+def sqrt(x: TensorLike, *, out_quant: Quant | None = None, out: Tensor | None = None) -> Tensor:
+    """The square root, correctly rounded for floats. A negative quantized value raises when read."""
+    return call(Sqrt(out_quant), (x,), out)
+
+
+def rsqrt(x: TensorLike, *, out_quant: Quant | None = None, out: Tensor | None = None) -> Tensor:
+    """`1 / sqrt(x)`. A negative quantized value raises no later than when the result is read."""
+    return call(Rsqrt(out_quant), (x,), out)
+
+
+def exp(x: TensorLike, *, out_quant: Quant | None = None, out: Tensor | None = None) -> Tensor:
+    """`e ** x`."""
+    return call(Exp(out_quant), (x,), out)
+
+
+def log(x: TensorLike, *, out_quant: Quant | None = None, out: Tensor | None = None) -> Tensor:
+    """The natural logarithm. A quantized value that is not positive gives the least result."""
+    return call(Log(out_quant), (x,), out)
+
+
+def equal(a: TensorLike, b: TensorLike, *, out: Tensor | None = None) -> Tensor:
+    """`a == b`. Quantized 8-bit values are compared as reals rounded to 1/256."""
+    return call(Comparison("equal"), (a, b), out)
+
+
+def not_equal(a: TensorLike, b: TensorLike, *, out: Tensor | None = None) -> Tensor:
+    """`a != b`. Quantized 8-bit values are compared as reals rounded to 1/256."""
+    return call(Comparison("not_equal"), (a, b), out)
+
+
+def less(a: TensorLike, b: TensorLike, *, out: Tensor | None = None) -> Tensor:
+    """`a < b`. Quantized 8-bit values are compared as reals rounded to 1/256."""
+    return call(Comparison("less"), (a, b), out)
+
+
+def less_equal(a: TensorLike, b: TensorLike, *, out: Tensor | None = None) -> Tensor:
+    """`a <= b`. Quantized 8-bit values are compared as reals rounded to 1/256."""
+    return call(Comparison("less_equal"), (a, b), out)
+
+
+def greater(a: TensorLike, b: TensorLike, *, out: Tensor | None = None) -> Tensor:
+    """`a > b`. Quantized 8-bit values are compared as reals rounded to 1/256."""
+    return call(Comparison("greater"), (a, b), out)
+
+
+def greater_equal(a: TensorLike, b: TensorLike, *, out: Tensor | None = None) -> Tensor:
+    """`a >= b`. Quantized 8-bit values are compared as reals rounded to 1/256."""
+    return call(Comparison("greater_equal"), (a, b), out)
+
+
+def logical_and(a: TensorLike, b: TensorLike, *, out: Tensor | None = None) -> Tensor:
+    """`a and b`, for bool tensors."""
+    return call(Logical("logical_and"), (a, b), out)
+
+
+def logical_or(a: TensorLike, b: TensorLike, *, out: Tensor | None = None) -> Tensor:
+    """`a or b`, for bool tensors."""
+    return call(Logical("logical_or"), (a, b), out)
+
+
+def logical_not(x: TensorLike, *, out: Tensor | None = None) -> Tensor:
+    """`not x`, for a bool tensor."""
+    return call(Logical("logical_not"), (x,), out)
+
+
+def select(condition: TensorLike, a: TensorLike, b: TensorLike, *, out: Tensor | None = None) -> Tensor:
+    """`a` where `condition` holds, else `b`. A vector of conditions picks along the first axis."""
+    return call(Select(), (condition, a, b), out)
+
+
+def select_v2(condition: TensorLike, a: TensorLike, b: TensorLike, *, out: Tensor | None = None) -> Tensor:
+    """`a` where `condition` holds, else `b`, with all three broadcast."""
+    return call(SelectV2(), (condition, a, b), out)
+
+
+def cast(x: TensorLike, dtype: DTypeLike, *, out: Tensor | None = None) -> Tensor:
+    """The stored values as `dtype`, without quantization. Integers wrap; floats truncate and saturate."""
+    return call(Cast(_dtype("cast", dtype)), (x,), out)
 
 
 def _dtype(owner: str, given: DTypeLike) -> DType:

@@ -7,9 +7,16 @@ from clbackend.formats.node import Application, FileNode, Reader
 from clbackend.ops.checks import QUANTIZED
 from clbackend.ops.elementwise.add import Add, SquaredDifference, Sub
 from clbackend.ops.elementwise.base import Arithmetic
+from clbackend.ops.elementwise.cast import Cast
+from clbackend.ops.elementwise.choose import Extremum, Select, SelectV2
 from clbackend.ops.elementwise.curves import Exp, Log
+from clbackend.ops.elementwise.divide import Div, FloorDiv, FloorMod
+from clbackend.ops.elementwise.logic import CONNECTIVES, RELATIONS, Comparison, Logical
+from clbackend.ops.elementwise.powers import Pow, Rsqrt, Sqrt
 from clbackend.ops.elementwise.quantize import Dequantize, Quantize
+from clbackend.ops.elementwise.unary import Abs, Floor, Neg, Square
 from clbackend.ops.mul import Mul
+from clbackend.ops.operator import Operator
 from clbackend.quant import Quant
 
 
@@ -38,13 +45,35 @@ def _additive(kind: type[Add]) -> Reader:
     return read
 
 
+def _applied(operator: Operator, inputs: int) -> Reader:
+    return lambda node: (operator, [node.input(position) for position in range(inputs)])
+
+
 READERS: dict[str, Reader] = {
+    "ABS": unary(Abs),
     "ADD": _additive(Add),
-    "DEQUANTIZE": lambda node: (Dequantize(), [node.input(0)]),
+    "CAST": lambda node: (Cast(node.out_dtype), [node.input(0)]),
+    "DEQUANTIZE": _applied(Dequantize(), 1),
+    "DIV": _binary(Div),
     "EXP": unary(Exp),
+    "FLOOR": _applied(Floor(ignores_quant=True), 1),
+    "FLOOR_DIV": _applied(FloorDiv(ignores_quant=True), 2),
+    "FLOOR_MOD": _applied(FloorMod(ignores_quant=True), 2),
     "LOG": unary(Log),
+    "LOGICAL_NOT": _applied(Logical("logical_not"), 1),
+    "MAXIMUM": _applied(Extremum(greatest=True, ignores_quant=True), 2),
+    "MINIMUM": _applied(Extremum(greatest=False, ignores_quant=True), 2),
     "MUL": _binary(Mul),
+    "NEG": _applied(Neg(ignores_quant=True), 1),
+    "POW": _applied(Pow(ignores_quant=True), 2),
     "QUANTIZE": lambda node: (Quantize(node.out_quant, node.out_dtype), [node.input(0)]),
+    "RSQRT": unary(Rsqrt),
+    "SELECT": _applied(Select(ignores_quant=True), 3),
+    "SELECT_V2": _applied(SelectV2(ignores_quant=True), 3),
+    "SQRT": unary(Sqrt),
+    "SQUARE": _applied(Square(ignores_quant=True), 1),
     "SQUARED_DIFFERENCE": _binary(SquaredDifference),
     "SUB": _additive(Sub),
+    **{name.upper(): _applied(Comparison(name, ignores_quant=True), 2) for name in RELATIONS},
+    **{name.upper(): _applied(Logical(name), 2) for name in CONNECTIVES},
 }

@@ -9,10 +9,12 @@ from typing import Any, ClassVar
 
 import numpy as np
 
+from clbackend.errors import QuantizationError
 from clbackend.families.elementwise import Map
 from clbackend.kernels.expression import Expression, step
 from clbackend.kernels.steps import Work
 from clbackend.ops import checks
+from clbackend.ops.elementwise.domain import Forbidden
 from clbackend.ops.operator import Operator
 from clbackend.ops.requantize import ACTIVATIONS, activate, check_activation, integer_bounds
 from clbackend.quant import Quant
@@ -43,17 +45,25 @@ class Elementwise(Operator):
         """`expression` in NumPy, for constant inputs; None leaves them to the device."""
         return None
 
+    def forbidden(self, *inputs: Any, **_: Any) -> Forbidden | None:
+        """The elements of the input Values that have no result. `expression` must still not trap on them."""
+        return None
+
     def configure(self, *inputs: TensorType) -> TensorType:
         dtype, quant = self.element_type(*inputs)
         shape = checks.broadcast_shape(self.name, *inputs)
         return TensorType(shape, dtype, quant, checks.common_layout(self.name, *inputs))
 
     def lower(self, y: Value, *inputs: Value) -> Iterator[Work]:
+        if forbidden := self.forbidden(*inputs):
+            yield from forbidden.check()
         yield Map(y, self.expression(y.type, *inputs))
 
     def fold(self, y: Value, *inputs: Value) -> Array | None:
         if y.size > max(it.size for it in inputs) + _MOST_ELEMENTS_GAINED_BY_FOLDING:
             return None
+        if forbidden := self.forbidden(*inputs):
+            forbidden.check()
         with np.errstate(all="ignore"):
             result = self.evaluate(y.type, *inputs)
             return None if result is None else np.asarray(result).astype(y.dtype, order="C")
@@ -99,10 +109,13 @@ class Arithmetic(Elementwise):
             self.name, "the input", first, dict.fromkeys(self.plain_types + self.quantized_types)
         )
         if not self.is_quantized(*inputs):
-            return first.dtype, self.out_quant and checks.output_quant(self.name, first.dtype, self.out_quant)
+            if self.out_quant is not None:
+                checks.output_quant(self.name, first.dtype, self.out_quant)
+            return first.dtype, None
         for position, tensor in enumerate(inputs):
             check_quantized(self.name, f"input {position}" if len(inputs) > 1 else "the input", tensor)
-        quant = checks.output_quant(self.name, first.dtype, self.out_quant or self.default_quant(first))
+        wanted = self.default_quant(first) if self.out_quant is None else self.out_quant
+        quant = checks.output_quant(self.name, first.dtype, wanted)
         check_quantized(self.name, "the result", replace(first, quant=quant))
         return first.dtype, quant
 
@@ -126,10 +139,33 @@ class Arithmetic(Elementwise):
         return np.asarray(np.clip(result, low, high))
 
 
+@dataclass(frozen=True)
+class Unscaled(Arithmetic):
+    """Arithmetic that has no quantized form."""
+
+    quantized_types = ()
+
+    # The reference computes on stored integers whatever they stand for, and so must a model. A caller who
+    # does that has most likely made a mistake.
+    ignores_quant: bool = False
+
+    def element_type(self, *inputs: TensorType) -> tuple[DType, Quant | None]:
+        if not self.ignores_quant and any(it.quant for it in inputs):
+            raise QuantizationError(f"{self.name}: it has no quantized form; dequantize the input first")
+        return super().element_type(*inputs)
+
+
 def check_quantized(owner: str, role: str, tensor: TensorType) -> None:
     quant = checks.per_tensor(owner, role, tensor.quant)
     if tensor.dtype == INT16:
         checks.require_symmetric(owner, role, quant)
+
+
+def require_same_quant(owner: str, a: TensorType, b: TensorType) -> None:
+    if a.quant != b.quant:
+        raise QuantizationError(
+            f"{owner}: {a.dtype} inputs must be quantized alike, not {a.quant} and {b.quant}"
+        )
 
 
 def scale_of(tensor: TensorType | Value) -> float:
@@ -143,7 +179,7 @@ def zero_of(tensor: TensorType | Value) -> int:
 
 
 def combined(operation: str, a: Expression, b: Expression) -> Expression:
-    """ "add", "subtract" or "multiply" in the operands' own type. Integers wrap."""
+    """Add, subtract or multiply in the operands' own type. Integers wrap."""
     if a.dtype == FLOAT32:
         return step(f"basic.{operation}", FLOAT32, a, b)
     return step("integer.wrapping", a.dtype, a, b, operation=operation, element=a.dtype)

@@ -127,6 +127,6 @@ class Log(Curve):
 
 
 def sigmoid_knots() -> Array:
-    """The reference's table: 65536 logistic(i / 24), raised by half the sag of a chord, and ending at 65535."""
+    """The reference's table: 65536 logistic(i / 24), raised by half a chord's sag, and ending at 65535."""
     before, at, after = (65536 / (1 + np.exp(-(np.arange(255) + half) / 24)) for half in (-0.5, 0, 0.5))
     return np.append(np.rint(at + (at - (before + after) / 2) / 2), 65535).astype(INT32)

@@ -77,15 +77,19 @@ class Dequantize(Elementwise):
     def expression(self, y: TensorType, x: Value) -> Expression:
         if x.dtype == FLOAT16:
             raise UnsupportedError(f"{self.name}: float16 is supported only for a model's constants")
-        scales, zero_points = _parameters(x.type)
-        centered = step("basic.subtract", INT32, x, per_channel(zero_points))
-        return combined("multiply", step("basic.convert", FLOAT32, centered, to="float"), per_channel(scales))
+        return dequantized(x)
 
     def evaluate(self, y: TensorType, x: Value) -> Array | None:
         if x.dtype == FLOAT16:
             return x.data
         scales, zero_points = _parameters(x.type)
         return np.asarray((x.data - zero_points).astype(FLOAT32) * scales)
+
+
+def dequantized(x: Value) -> Expression:
+    scales, zero_points = _parameters(x.type)
+    centered = step("basic.subtract", INT32, x, per_channel(zero_points))
+    return combined("multiply", step("basic.convert", FLOAT32, centered, to="float"), per_channel(scales))
 
 
 def _parameters(tensor: TensorType) -> tuple[Array, Array]:

@@ -1,0 +1,106 @@
+"""Operators that pick one of two stored values: MAXIMUM, MINIMUM, SELECT and SELECT_V2."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+
+from clbackend.errors import ShapeError
+from clbackend.families.copy import Copy, View
+from clbackend.kernels.expression import Expression, step
+from clbackend.kernels.steps import Work
+from clbackend.ops.checks import per_tensor, require_dtype, require_same_dtype
+from clbackend.ops.elementwise.base import EVERY_TYPE, NUMBERS, Elementwise, require_same_quant
+from clbackend.quant import Quant
+from clbackend.values import BOOL, INT64, Array, DType, TensorType, Value
+
+
+@dataclass(frozen=True)
+class _Choice(Elementwise):
+    # As for `Unscaled`: a model may mix scales, since the reference lets it.
+    ignores_quant: bool = field(default=False, kw_only=True)
+
+    def common_type(
+        self, a: TensorType, b: TensorType, allowed: tuple[DType, ...]
+    ) -> tuple[DType, Quant | None]:
+        require_same_dtype(self.name, a, b)
+        require_dtype(self.name, "the input", a, allowed)
+        if self.ignores_quant:
+            return a.dtype, None
+        require_same_quant(self.name, a, b)
+        return a.dtype, a.quant and per_tensor(self.name, "the input", a.quant)
+
+
+@dataclass(frozen=True)
+class Extremum(_Choice):
+    """Where either is NaN the result is `b`, as in the reference."""
+
+    greatest: bool
+
+    @property
+    def name(self) -> str:
+        return "maximum" if self.greatest else "minimum"
+
+    def element_type(self, a: TensorType, b: TensorType) -> tuple[DType, Quant | None]:
+        return self.common_type(a, b, NUMBERS)
+
+    def expression(self, y: TensorType, a: Value, b: Value) -> Expression:
+        return step("logic.if_less", y.dtype, *((b, a) if self.greatest else (a, b)), a, b)
+
+    def evaluate(self, y: TensorType, *inputs: Value) -> Array:
+        a, b = (np.asarray(it.data) for it in inputs)
+        return np.where(a > b if self.greatest else a < b, a, b)
+
+
+@dataclass(frozen=True)
+class SelectV2(_Choice):
+    name = "select_v2"
+
+    def element_type(self, condition: TensorType, a: TensorType, b: TensorType) -> tuple[DType, Quant | None]:
+        require_dtype(self.name, "the condition", condition, (BOOL,))
+        return self.common_type(a, b, EVERY_TYPE)
+
+    def expression(self, y: TensorType, condition: Value, a: Value, b: Value) -> Expression:
+        return step("logic.choose", y.dtype, condition, a, b, wide=y.dtype == INT64)
+
+    def evaluate(self, y: TensorType, *inputs: Value) -> Array:
+        condition, a, b = (np.asarray(it.data) for it in inputs)
+        return np.where(condition, a, b)
+
+
+@dataclass(frozen=True)
+class Select(SelectV2):
+    """Nothing broadcasts, but a condition may be a scalar, or a vector that picks along the first axis."""
+
+    name = "select"
+
+    def configure(self, *inputs: TensorType) -> TensorType:
+        condition, a, b = inputs
+        if all(it.size == 1 for it in inputs):
+            return super().configure(*inputs)
+        if a.shape != b.shape or condition.shape not in ((), a.shape[:1], a.shape):
+            raise ShapeError(
+                f"{self.name}: shapes {a.shape} and {b.shape} must be equal, and the condition's "
+                f"{condition.shape} must be the same, their first axis or a scalar; select_v2 broadcasts"
+            )
+        return super().configure(_upright(condition, a), a, b)
+
+    def lower(self, y: Value, *inputs: Value) -> Iterator[Work]:
+        condition, a, b = inputs
+        if condition.size not in (1, y.size):
+            column = Value(_upright(condition.type, y.type))
+            yield Copy(View.of(condition).reshape(column.shape), View.of(column))
+            condition = column
+        yield from super().lower(y, condition, a, b)
+
+    def evaluate(self, y: TensorType, *inputs: Value) -> Array:
+        condition, a, b = inputs
+        column = np.asarray(condition.data).reshape(_upright(condition.type, y).shape)
+        return super().evaluate(y, Value.constant(column), a, b)
+
+
+def _upright(condition: TensorType, like: TensorType) -> TensorType:
+    """The condition with its axes first, so that it broadcasts along the others."""
+    return replace(condition, shape=condition.shape + (1,) * (len(like.shape) - len(condition.shape)))

@@ -1,0 +1,72 @@
+"""NEG, ABS, FLOOR and SQUARE."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from clbackend.kernels.expression import Expression, step
+from clbackend.ops.elementwise.base import Arithmetic, Unscaled, combined, scale_of
+from clbackend.ops.elementwise.scaling import reach, scaled
+from clbackend.ops.requantize import centered, saturate
+from clbackend.quant import Quant
+from clbackend.values import FLOAT32, INT8, INT16, INT32, INT64, Array, TensorType, Value
+
+
+@dataclass(frozen=True)
+class Neg(Unscaled):
+    name = "neg"
+    plain_types = (FLOAT32, INT8, INT16, INT32, INT64)
+
+    def plain(self, x: Value) -> Expression:
+        if x.dtype == FLOAT32:
+            return step("floats.negate", FLOAT32, x)
+        return step("integer.negate", x.dtype, x, element=x.dtype)
+
+    def on_host(self, x: Array) -> Array:
+        return -x
+
+
+@dataclass(frozen=True)
+class Abs(Arithmetic):
+    name = "abs"
+    plain_types = (FLOAT32, INT16, INT32)
+    quantized_types = (INT8, INT16)
+
+    def default_quant(self, x: TensorType) -> Quant | None:
+        return x.quant
+
+    def plain(self, x: Expression) -> Expression:
+        if x.dtype == FLOAT32:
+            return step("floats.builtin", FLOAT32, x, called="fabs")
+        return step("logic.if_less", x.dtype, x, 0, step("integer.negate", x.dtype, x, element=x.dtype), x)
+
+    def on_host(self, x: Array) -> Array:
+        return np.asarray(np.abs(x))
+
+    def quantized(self, y: TensorType, x: Value) -> Expression:
+        magnitude = self.plain(centered(x, x.type))
+        return saturate(scaled(magnitude, scale_of(x) / scale_of(y), reach(x), clamps_negatives=True), y)
+
+
+@dataclass(frozen=True)
+class Floor(Unscaled):
+    name = "floor"
+
+    def plain(self, x: Value) -> Expression:
+        return step("floats.builtin", FLOAT32, x, called="floor")
+
+    def on_host(self, x: Array) -> Array:
+        return np.asarray(np.floor(x))
+
+
+@dataclass(frozen=True)
+class Square(Unscaled):
+    name = "square"
+
+    def plain(self, x: Value) -> Expression:
+        return combined("multiply", x, x)
+
+    def on_host(self, x: Array) -> Array:
+        return x * x
