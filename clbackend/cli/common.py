@@ -19,6 +19,12 @@ def add_model(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("model", metavar="MODEL", help="a .tflite or .circle file")
 
 
+def add_inputs(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "inputs", nargs="*", metavar="INPUT", help="pictures, .npy or .npz files (default: seeded noise)"
+    )
+
+
 def add_device(parser: argparse.ArgumentParser) -> None:
     """`--device` and `--target`, which `open_context` reads."""
     parser.add_argument(

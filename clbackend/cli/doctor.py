@@ -1,0 +1,148 @@
+"""Say why a GPU is missing and what to type, then try each device on a short exactness self-test."""
+
+from __future__ import annotations
+
+import argparse
+import os
+import platform
+import shutil
+import tempfile
+from collections.abc import Iterator
+from dataclasses import asdict
+from importlib import metadata
+from typing import Any
+
+from clbackend.cli import common, probes
+from clbackend.cli.child import ChildError, call_in_child
+from clbackend.cli.output import note, print_fields, print_json
+from clbackend.runtime.cache import cache_folder
+from clbackend.runtime.diagnosis import Finding, Machine, diagnose
+from clbackend.runtime.pocl import PLATFORM_NAME as POCL
+from clbackend.runtime.tuning import tuning_folder
+
+Report = dict[str, Any]
+
+_PACKAGES = ("clbackend", "numpy", "pyopencl", "mako")
+_VARIABLES = ("CLBACKEND_", "OCL_ICD_", "POCL_", "PYOPENCL_", "RUSTICL_", "LD_LIBRARY_PATH")
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--timeout",
+        type=common.positive(float),
+        default=180,
+        metavar="SECONDS",
+        help="how long to wait for each device (default: %(default)s)",
+    )
+    common.add_device(parser)
+    common.add_json(parser)
+
+
+def run(arguments: argparse.Namespace) -> int:
+    machine, timeout = Machine(), arguments.timeout
+    report = _system(machine)
+    report["drivers"] = [_try_driver(*it, timeout) for it in machine.icd_files().items()]
+    try:
+        listed, report["listing_error"] = call_in_child(probes.list_devices, timeout=timeout), None
+    except ChildError as error:
+        listed, report["listing_error"] = [], {"error": str(error), "log": error.log}
+    report["findings"] = [asdict(it) for it in _findings(machine, report, listed)]
+    if arguments.device and listed:
+        chosen = call_in_child(probes.select, arguments.device, timeout=timeout)
+        listed = [it for it in listed if it["selector"] == chosen]
+    report["devices"] = [{**it, "self_test": _try_device(it, arguments.target, timeout)} for it in listed]
+    report["healthy"] = bool(listed) and all(it["self_test"]["passed"] for it in report["devices"])
+    (print_json if arguments.json else _print_report)(report)
+    return int(not report["healthy"])
+
+
+def _system(machine: Machine) -> Report:
+    return {
+        "system": platform.platform(),
+        "python": platform.python_version(),
+        "packages": {name: metadata.version(name) for name in _PACKAGES},
+        "environment": {name: it for name, it in sorted(os.environ.items()) if name.startswith(_VARIABLES)},
+        "mali_nodes": machine.mali_nodes(),
+        "mali_libraries": machine.mali_libraries(),
+        "ld": shutil.which("ld"),
+        "cache_folder": str(cache_folder()),
+        "tuning_folder": str(tuning_folder()),
+    }
+
+
+def _try_driver(icd: str, library: str, timeout: float) -> Report:
+    """Each driver by itself, so that one which crashes the listing can be named."""
+    alone = {**os.environ, "OCL_ICD_VENDORS": icd}
+    try:
+        call_in_child(probes.load_driver, library, timeout=timeout, environment=alone)
+    except ChildError as error:
+        return {"icd": icd, "library": library, "error": str(error), "log": error.log}
+    return {"icd": icd, "library": library, "error": None}
+
+
+def _try_device(device: Report, target: str | None, timeout: float) -> Report:
+    note(f"trying {device['selector']}, {device['name']}")
+    try:
+        wrong = call_in_child(probes.self_test, device["selector"], target, timeout=timeout)
+    except ChildError as error:
+        return {"passed": False, "error": str(error), "log": error.log}
+    return {"passed": not wrong, "error": f"wrong results from {', '.join(wrong)}" if wrong else None}
+
+
+def _findings(machine: Machine, report: Report, listed: list[Report]) -> Iterator[Finding]:
+    for driver in report["drivers"]:
+        if driver["error"]:
+            yield Finding(
+                f"the driver in {driver['icd']} {driver['error']}",
+                f"install what it lacks, or set it aside: sudo mv {driver['icd']} {driver['icd']}.off",
+            )
+    if not any(it["kind"] == "gpu" for it in listed):
+        yield from diagnose(machine)
+    if not listed and not report["listing_error"]:
+        yield Finding(
+            "there is no OpenCL device, not even the CPU", "sudo apt-get install pocl-opencl-icd binutils"
+        )
+    if not report["ld"] and any(it["platform"] == POCL for it in listed):
+        yield Finding("PoCL links kernels with `ld`, which is not on PATH", "sudo apt-get install binutils")
+    try:
+        cache_folder().mkdir(parents=True, exist_ok=True)
+        with tempfile.TemporaryFile(dir=cache_folder(), buffering=0) as file:
+            file.write(b"room")
+    except OSError as error:
+        yield Finding(
+            f"every start will compile again, as {cache_folder()} cannot be written ({error.strerror})",
+            "export CLBACKEND_CACHE_DIR=<a folder that you can write to>",
+        )
+
+
+def _print_report(report: Report) -> None:
+    def joined(pairs: dict[str, str], separator: str) -> str:
+        return ", ".join(f"{name}{separator}{value}" for name, value in pairs.items()) or "none"
+
+    print_fields(
+        [
+            ("System", f"{report['system']}, Python {report['python']}"),
+            ("Packages", joined(report["packages"], " ")),
+            ("Settings", joined(report["environment"], "=")),
+            ("ICD files", joined({it["icd"]: it["library"] for it in report["drivers"]}, " -> ")),
+            ("Mali nodes", joined(report["mali_nodes"], " with the driver ")),
+            ("Linker", report["ld"] or "none"),
+            ("Cache", report["cache_folder"]),
+            ("Tuning", report["tuning_folder"]),
+        ]
+    )
+    print()
+    if report["listing_error"]:
+        print(f"Listing the devices FAILED: {report['listing_error']['error']}")
+    for device in report["devices"]:
+        test = device["self_test"]
+        print(
+            f"{device['selector']} {device['kind']} {device['name']} ({device['platform']} {device['driver']})"
+        )
+        print("    self-test passed: exact" if test["passed"] else f"    self-test FAILED: {test['error']}")
+        for line in test.get("log", [])[-5:]:
+            print(f"    | {line}")
+    for finding in report["findings"]:
+        print(f"\nProblem: {finding['cause']}\n    Fix: {finding['fix']}")
+    if report["healthy"] and not report["findings"]:
+        print("\nNo problem found.")

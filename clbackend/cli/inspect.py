@@ -1,0 +1,124 @@
+"""Describe a model's inputs, outputs, operators and memory, and list all that is unsupported. Needs no device."""
+
+from __future__ import annotations
+
+import argparse
+from collections import Counter
+from typing import Any
+
+from clbackend.api.context import engine_of
+from clbackend.api.model_plan import plan_without_device
+from clbackend.cli import common
+from clbackend.cli.output import in_bytes, print_fields, print_json, print_table
+from clbackend.formats.labels import embedded_labels
+from clbackend.formats.model_file import ModelFile
+from clbackend.formats.network import BuiltGraph, Network
+from clbackend.formats.reader import read_model
+from clbackend.formats.support import UnsupportedModelError
+from clbackend.formats.text import printable
+from clbackend.kernels.target import Target
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    common.add_model(parser)
+    common.add_device(parser)
+    common.add_json(parser)
+
+
+def run(arguments: argparse.Namespace) -> int:
+    file = read_model(arguments.model)
+    try:
+        built, unsupported = Network(file).stored.get(0), []
+    except UnsupportedModelError as error:
+        built, unsupported = None, error.problems
+    plan = None if built is None else plan_without_device(built.graph, _target(arguments))
+    tensors = (tensor for subgraph in file.subgraphs for tensor in subgraph.tensors)
+    # Tensors may share one buffer of the file.
+    constants = {
+        it.data.ctypes.data: it.data.nbytes for it in tensors if it.data is not None and it.data.size
+    }
+    operators = Counter(operator.name for subgraph in file.subgraphs for operator in subgraph.operators)
+    report = {
+        "format": file.format,
+        "file_bytes": len(file.content),
+        "subgraphs": len(file.subgraphs),
+        "signatures": list(file.signatures),
+        "labels": len(embedded_labels(file) or {}),
+        "inputs": [_describe(file, index, built) for index in file.subgraphs[0].inputs],
+        "outputs": [_describe(file, index, built) for index in file.subgraphs[0].outputs],
+        "operators": dict(operators.most_common()),
+        "constant_bytes": sum(constants.values()),
+        "activation_bytes": None if plan is None else plan.activation_bytes,
+        "peak_live_bytes": None if plan is None else plan.peak_live_bytes,
+        "steps": None if plan is None else len(plan),
+        "on_host": [name for step in plan or () if step.where == "host" for name in step.operators],
+        "unsupported": unsupported,
+    }
+    (print_json if arguments.json else _print_report)(report)
+    return 0
+
+
+def _target(arguments: argparse.Namespace) -> Target:
+    if arguments.device is None:
+        return Target(arguments.target or "generic")
+    with common.open_context(arguments) as context:
+        return engine_of(context).target
+
+
+def _describe(file: ModelFile, index: int, built: BuiltGraph | None) -> dict[str, Any]:
+    tensor = file.subgraphs[0].tensors[index]
+    quant = tensor.quant
+    return {
+        "name": tensor.name,
+        "shape": list((tensor if built is None else built.values[index]).shape),
+        "shape_signature": list(tensor.shape_signature),
+        "dtype": tensor.type_name.lower(),
+        "quantization": quant and {"scale": quant.scale, "zero_point": quant.zero_point, "axis": quant.axis},
+    }
+
+
+def _print_report(report: dict[str, Any]) -> None:
+    print_table(
+        ("", "Name", "Type", "Shape", "Quantization"),
+        [
+            (side, printable(it["name"]), it["dtype"], _shape(it), _quantization(it["quantization"]))
+            for side in ("input", "output")
+            for it in report[f"{side}s"]
+        ],
+    )
+    print()
+    print_table(
+        ("Operator", ">Count"), [(printable(name), count) for name, count in report["operators"].items()]
+    )
+    print()
+    fields = [
+        ("File", f".{report['format']}, {in_bytes(report['file_bytes'])}, {report['subgraphs']} subgraph(s)"),
+        ("Signatures", ", ".join(map(printable, report["signatures"]))),
+        ("Labels", report["labels"] and f"{report['labels']} in the metadata"),
+        ("Constants", in_bytes(report["constant_bytes"])),
+    ]
+    if report["steps"] is not None:
+        planned, least = (in_bytes(report[it]) for it in ("activation_bytes", "peak_live_bytes"))
+        fields += [("Activations", f"{planned} ({least} live at most)"), ("Steps", report["steps"])]
+    elif not report["unsupported"]:
+        fields.append(("Activations", "depend on the inputs"))
+    fields.append(("On the host", ", ".join(report["on_host"])))
+    print_fields([field for field in fields if field[1]])
+    print(
+        "\nUnsupported, so the model cannot run:" if report["unsupported"] else "\nEverything is supported."
+    )
+    for problem in report["unsupported"]:
+        print(f"  {problem}")
+
+
+def _shape(tensor: dict[str, Any]) -> str:
+    signature = tensor["shape_signature"]
+    return f"{tensor['shape']}" + (f" of {signature}".replace("-1", "any") if -1 in signature else "")
+
+
+def _quantization(quant: dict[str, Any] | None) -> str:
+    if quant is None:
+        return ""
+    if quant["axis"] is not None:
+        return f"along axis {quant['axis']}"
+    return f"scale {quant['scale']:.6g}, zero point {quant['zero_point']}"

@@ -1,0 +1,38 @@
+"""What the doctor runs in child processes: everything that enters a driver."""
+
+from __future__ import annotations
+
+import ctypes
+from typing import Any
+
+from clbackend.api.context import Context
+from clbackend.cli import tour
+from clbackend.cli.common import CommandError
+from clbackend.cli.devices import facts_of
+from clbackend.runtime.devices import devices
+from clbackend.runtime.selection import open_queue
+
+
+def list_devices() -> list[dict[str, Any]]:
+    return [{**facts_of(it), "extensions": it.handle.extensions.split()} for it in devices()]
+
+
+def select(wanted: str) -> str:
+    return open_queue(wanted)[0].selector
+
+
+def load_driver(library: str) -> None:
+    """The ICD loader passes over a library that does not load, and never says why."""
+    try:
+        ctypes.CDLL(library)
+    except OSError as error:
+        raise CommandError(f"does not load: {error}") from error
+    devices()
+
+
+def self_test(selector: str, target: str | None) -> list[str]:
+    """The names of the steps whose results differ from NumPy's."""
+    with Context(selector, target) as context:
+        steps = tour.Tour(context, 1, lambda *_: None)
+        steps.take(tour.generated_picture(37, 50))
+    return [it.name for it in steps.checks if not it.is_exact]

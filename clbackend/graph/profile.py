@@ -1,0 +1,67 @@
+"""Where an executable's time goes, by the device's own clock."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from clbackend.families.copy import Copy
+from clbackend.graph.executable import Executable
+from clbackend.graph.plan import Step
+from clbackend.kernels.steps import Launch
+from clbackend.values import Array, DType, Shape
+
+
+@dataclass(frozen=True)
+class Timing:
+    step: Step
+    start: float  # Seconds after the first launch began.
+    seconds: float
+    multiply_adds: int
+    nbytes: int  # Of the tensors that it reads and writes, each counted once.
+
+
+def profile(executable: Executable, rounds: int) -> list[Timing]:
+    """Each launch's median over `rounds` runs on seeded inputs, laid out with the median gaps between."""
+    steps = [step for step in executable.plan.steps if isinstance(step.action, Launch)]
+    if not steps:
+        return []
+    engine, random = executable.engine, np.random.default_rng(0)
+    inputs = {it: seeded_array(it.shape, it.dtype, random) for it in executable.plan.schedule.inputs}
+    clocks = []
+    with executable.lock:
+        for _ in range(rounds):
+            # A run reuses its inputs' memory, and what it leaves there may be slow to compute on.
+            _writes = [engine.write(*executable.place(value), array) for value, array in inputs.items()]
+            clocks.append(list(executable.time_launches().values()))
+    edges = np.array(clocks, np.int64).reshape(rounds, -1)  # Start, end, start, end...
+    intervals = np.median(np.diff(edges).clip(0), axis=0) * 1e-9
+    starts, seconds = np.append(0, intervals.cumsum())[::2].tolist(), intervals[::2].tolist()
+    # A task's earlier launches only prepare for its last.
+    last_steps = {step.task: step for step in steps}
+    return [
+        Timing(
+            step,
+            start,
+            length,
+            step.task.multiply_adds if step.task and last_steps[step.task] is step else 0,
+            _nbytes(step),
+        )
+        for step, start, length in zip(steps, starts, seconds, strict=True)
+    ]
+
+
+def _nbytes(step: Step) -> int:
+    if isinstance(step.task, Copy):  # It may touch only part of its tensors.
+        return 2 * step.task.target.size * step.task.target.value.dtype.itemsize
+    return sum(value.type.nbytes for value in {*step.action.reads, *step.action.writes})
+
+
+def seeded_array(shape: Shape, dtype: DType, random: np.random.Generator) -> Array:
+    """Quantized types over their whole range; wider integers, which may be indices, stay 0 or 1."""
+    if dtype.kind == "f":
+        return np.asarray(random.uniform(-1, 1, shape), dtype)
+    if dtype.kind in "iu" and dtype.itemsize <= 2:
+        return np.asarray(random.integers(np.iinfo(dtype).min, np.iinfo(dtype).max, shape, dtype, True))
+    return np.asarray(random.integers(0, 2, shape), dtype)
