@@ -80,7 +80,7 @@ class SubgraphTensors:
         )
         if strict and not fits:
             raise InterpreterError(
-                f"a strict resize changes only lengths marked -1, so {list(signature)} cannot be {list(shape)}"
+                f"a strict resize changes only lengths of -1, so {list(signature)} cannot be {list(shape)}"
             )
         if shape != self._shapes[index]:
             self._shapes[index], self._is_allocated = shape, False

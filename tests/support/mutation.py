@@ -1,0 +1,179 @@
+"""Seeded damage to model files. Whatever is done to one, it must give a result or a clb.Error."""
+
+import contextlib
+import struct
+from functools import cache
+
+import numpy as np
+
+import clbackend as clb
+from clbackend.api.context import selector_of
+from clbackend.formats.graph_builder import InputsNeeded
+from clbackend.formats.network import Network
+from clbackend.formats.operators import READERS
+from clbackend.formats.reader import read_model
+from clbackend.graph.passes import optimize
+from clbackend.graph.plan import make_plan
+from clbackend.kernels.steps import Launch
+from tests.support import small_models
+from tests.support.reference import random_array
+
+ORIGINALS = (
+    small_models.classifier,
+    lambda: small_models.classifier(np.float32, "circle"),
+    small_models.mover,
+    small_models.accumulator,
+    small_models.reshaper,
+    small_models.quantized_sum,
+)
+_NUMBERS = (0, 1, -1, 2, -2, 3, 4, 7, 127, 255, 1000, 2**16, 2**24, 2**31 - 1, -(2**31))
+_SCALES = (0.0, -1.0, 1e-40, 1e-20, 1e20, 3e38, float("inf"), float("nan"))
+_LARGEST_RUN_BYTES = 2**22
+
+
+def mutant(seed):
+    """The index of an original, and a damaged copy of it."""
+    rng = np.random.default_rng(seed)
+    which = int(rng.integers(len(ORIGINALS)))
+    if rng.random() < 0.4:
+        return which, _with_damaged_bytes(_original(which), rng)
+    model = ORIGINALS[which]()
+    for _ in range(rng.integers(1, 3)):
+        _pick(rng, (_damage_tensor, _damage_constant, _damage_operator, _damage_option))(model, rng)
+    return which, model.build()
+
+
+def exercise(seed, context):
+    """How far the mutant got: "refused", "planned" or "ran". Any other exception escapes.
+
+    Compiling is slow, so only mutants that need the same kernels as their original are run.
+    """
+    which, content = mutant(seed)
+    try:
+        network = Network(read_model(content))
+        kernels = _kernels(network, context)
+        if kernels is None or kernels != _original_kernels(which, context):
+            return "planned"
+        with clb.load(content, context=context) as model:
+            model(*_inputs(network))
+    except clb.Error:
+        return "refused"
+    return "ran"
+
+
+@cache
+def _original(which):
+    return ORIGINALS[which]().build()
+
+
+@cache
+def _original_kernels(which, context):
+    return _kernels(Network(read_model(_original(which))), context)
+
+
+def _inputs(network):
+    """Noise, but for an input that decides a shape, which gets what `reshaper` can take."""
+    main, rng = network.file.subgraphs[0], np.random.default_rng(0)
+    return [
+        np.resize([2, 3], it.shape).astype(it.dtype)
+        if position in network.shape_inputs[0]
+        else random_array(rng, it.shape, it.dtype)
+        for position, it in enumerate(main.tensors[index] for index in main.inputs)
+    ]
+
+
+def _kernels(network, context):
+    """Plan every graph. Gives the main one's kernels, unless it is too large to run."""
+    graphs = {index: built.graph for index, built in network.stored.items()}
+    shapes = network.stored_shapes(0)
+    if network.shape_inputs[0] and all(np.prod(shape, dtype=float) < 1000 for shape in shapes):
+        known = {position: _inputs(network)[position] for position in network.shape_inputs[0]}
+        with contextlib.suppress(InputsNeeded):
+            graphs[0] = network.build(0, shapes, known).graph
+    plans = {index: make_plan(optimize(graph), selector_of(context)) for index, graph in graphs.items()}
+    state_bytes = sum(state.type.nbytes for state in network.variables.states)
+    if 0 not in plans or plans[0].arena.nbytes + state_bytes > _LARGEST_RUN_BYTES:
+        return None
+    return {step.action.kernel for step in plans[0].steps if isinstance(step.action, Launch)}
+
+
+def _pick(rng, choices):
+    return choices[rng.integers(len(choices))]
+
+
+def _with_damaged_bytes(original, rng):
+    content = bytearray(original)
+    if rng.random() < 0.05:
+        return bytes(content[: rng.integers(len(content))])
+    for _ in range(rng.integers(1, 4)):
+        at = int(rng.integers(len(content) - 4))
+        if rng.random() < 0.5:
+            content[at] ^= 1 << int(rng.integers(8))
+        else:
+            struct.pack_into("<i", content, at // 4 * 4, _pick(rng, _NUMBERS))
+    return bytes(content)
+
+
+def _damaged_list(numbers, rng, choices=_NUMBERS):
+    """With one entry replaced, dropped or added."""
+    numbers, at = list(numbers), int(rng.integers(len(numbers) + 1))
+    numbers[at : at + int(rng.random() < 0.8)] = [_pick(rng, choices)] * int(rng.random() < 0.8)
+    return numbers
+
+
+def _damage_tensor(model, rng):
+    tensor = _pick(rng, _pick(rng, model.model.subgraphs).tensors)
+    match rng.integers(5):
+        case 0 | 1:
+            tensor.shape, tensor.shapeSignature = _damaged_list(tensor.shape, rng), None
+            if (
+                tensor.buffer
+                and min(tensor.shape, default=0) >= 0
+                and np.prod(tensor.shape, dtype=float) < 1e4
+            ):
+                size = int(np.prod(tensor.shape)) * (1 if tensor.type == model.schema.TensorType.INT8 else 4)
+                buffer = model.model.buffers[tensor.buffer]
+                buffer.data = np.resize(buffer.data, size)
+        case 2:
+            tensor.type = int(rng.integers(18))
+        case 3 if tensor.quantization is not None:
+            tensor.quantization.scale = _damaged_list(tensor.quantization.scale, rng, _SCALES)
+        case _ if tensor.quantization is not None:
+            tensor.quantization.zeroPoint = _damaged_list(tensor.quantization.zeroPoint, rng)
+        case _:
+            tensor.isVariable = True
+
+
+def _damage_constant(model, rng):
+    buffer = _pick(rng, model.model.buffers)
+    if buffer.data is not None and (words := len(buffer.data) // 4):
+        buffer.data = np.array(buffer.data)
+        struct.pack_into("<i", buffer.data, 4 * int(rng.integers(words)), _pick(rng, _NUMBERS))
+
+
+def _damage_operator(model, rng):
+    subgraph = _pick(rng, model.model.subgraphs)
+    operator, tensors = _pick(rng, subgraph.operators), range(-1, len(subgraph.tensors))
+    match rng.integers(6):
+        case 0 | 1:
+            operator.inputs = _damaged_list(operator.inputs, rng, tensors)
+        case 2:
+            operator.outputs = _damaged_list(operator.outputs, rng, tensors)
+        case 3:
+            subgraph.outputs = _damaged_list(subgraph.outputs, rng, tensors)
+        case _:  # Brings every operator that there is before operands meant for another.
+            other = model.op(_pick(rng, sorted(READERS)), [], [])
+            model.table.operators.remove(other)
+            operator.opcodeIndex = other.opcodeIndex
+
+
+def _damage_option(model, rng):
+    options = _pick(rng, _pick(rng, model.model.subgraphs).operators).builtinOptions
+    if options and (fields := [name for name, it in vars(options).items() if type(it) in (int, float, bool)]):
+        name = _pick(rng, fields)
+        before = getattr(options, name)
+        setattr(options, name, _pick(rng, {int: _NUMBERS, float: _SCALES, bool: (False, True)}[type(before)]))
+        try:
+            model.build()
+        except TypeError:  # The field is a byte.
+            setattr(options, name, int(rng.integers(8)))
