@@ -19,7 +19,7 @@ _LOSSLESS_FRACTION_BITS = 7
 
 @dataclass(frozen=True, eq=False)
 class Sampling:
-    """Along one axis of `length` inputs, output o lies `fraction[o]` of the way from `lower[o]` to `upper[o]`.
+    """Among `length` inputs, output o lies `fraction[o]` of the way from `lower[o]` to `upper[o]`.
 
     Fractions are float32, or int32 with FRACTION_BITS bits. With None, the output is input `lower[o]`.
     """
@@ -29,8 +29,15 @@ class Sampling:
     upper: Array
     fraction: Array | None = None
 
+    @property
+    def is_identity(self) -> bool:
+        is_whole = self.fraction is None or not self.fraction.any()
+        return (
+            is_whole and self.lower.size == self.length and np.array_equal(self.lower, np.arange(self.length))
+        )
+
     def table(self, pitch: int) -> Value:
-        """Four ints for each output: both inputs' offsets, the next output with other inputs, the fraction."""
+        """For each output: both inputs' offsets, the next output with other inputs, and the fraction."""
         outputs = np.arange(self.lower.size)
         ends = np.append(np.flatnonzero(np.diff(self.lower) | np.diff(self.upper)) + 1, outputs.size)
         following = ends[np.searchsorted(ends, outputs, "right")]

@@ -15,7 +15,7 @@ from clbackend.kernels.variants import Settings, Variant
 from clbackend.values import Value, ceil_div, round_up
 
 _LEAST_CPU_ELEMENTS = 4096
-_ITEMS_PER_GPU_UNIT = 256
+ITEMS_PER_GPU_UNIT = 256
 
 
 @dataclass(frozen=True, eq=False)
@@ -78,7 +78,7 @@ def gpu_lanes(x: Value, results: int, depth: int, target: Target) -> list[int]:
     """Vector widths along `depth` channels: 128 bits first, unless that leaves too few work-items."""
     widest = 16 // x.dtype.itemsize
     choices = [widest, min(widest, 4)]
-    if results < widest * _ITEMS_PER_GPU_UNIT * target.compute_units:
+    if results < widest * ITEMS_PER_GPU_UNIT * target.compute_units:
         choices.reverse()
     return list(dict.fromkeys(covering_lanes(depth, lanes) for lanes in choices))
 

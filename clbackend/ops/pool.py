@@ -17,9 +17,7 @@ from clbackend.ops.elementwise.rounded import quotient, square_root
 from clbackend.ops.images import ImageOperator
 from clbackend.ops.requantize import activate, check_activation
 from clbackend.ops.windows import Padding, Pair, slide
-from clbackend.values import FLOAT32, INT8, INT16, INT32, UINT8, TensorType, Value
-
-_LARGEST_AVERAGE = {UINT8: 2**23 - 1, INT8: 2**23 - 1, INT16: 2**16 - 2}
+from clbackend.values import FLOAT32, TensorType, Value
 
 
 @dataclass(frozen=True)
@@ -45,30 +43,25 @@ class Pool2D(ImageOperator):
                     raise ShapeError(
                         f"{self.name}: padding {self.padding} leaves a window of {self.window} with no input"
                     )
-        covered = min(rows.taps, rows.length) * min(columns.taps, columns.length)
-        most = _LARGEST_AVERAGE.get(x.dtype, covered)
-        if self.average and covered > most:
-            raise ShapeError(
-                f"{self.name}: a window of {covered:,} {x.dtype} elements may overflow its 32-bit sum; "
-                f"the limit is {most:,}"
-            )
         return rows.outputs, columns.outputs
 
     def lower_nhwc(self, y: Value, x: Value) -> Iterator[Work]:
         batch, height, width, depth = x.shape
         rows, columns = self._windows(x.type)
-        reducer = Reducer.of(self.operation, x.dtype, rows.taps * columns.taps)
+        count = min(rows.taps, height) * min(columns.taps, width)
+        may_overflow = count << 8 * x.dtype.itemsize >= 2**31
+        reducer = Reducer.of(self.operation, x.dtype, count, wide=may_overflow)
         pooled: Expression = Result(x.dtype)
         if not all(it.outputs == 1 and it.taps - it.before >= it.length for it in (rows, columns)):
             epilogue = activate(self.finish(pooled), y.type, self.activation)
             yield Pool(y, epilogue, x, batch, depth, rows, columns, reducer, self.average)
             return
         # One window over the whole image is a reduction, whose variants divide the work far better.
-        count = height * width
         if self.average and x.dtype == FLOAT32:
             pooled = quotient(pooled, float(count))
         elif self.average:
-            pooled = step("reductions.rounded_mean", x.dtype, Result(INT32), count, 1 / count)
+            total = Result(reducer.result)
+            pooled = step("reductions.rounded_mean", x.dtype, total, count, 1 / count, summed=total.dtype)
         yield Reduce(
             y, activate(self.finish(pooled), y.type, self.activation), x, batch, count, depth, reducer
         )

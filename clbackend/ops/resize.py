@@ -9,6 +9,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from clbackend.errors import ShapeError
+from clbackend.families.copy import Copy, View
 from clbackend.families.resize import FRACTION_BITS, Resize, Sampling
 from clbackend.fixedpoint import round_half_away
 from clbackend.kernels.expression import Result
@@ -40,7 +41,10 @@ class Resizing(ImageOperator):
 
     def lower_nhwc(self, y: Value, x: Value) -> Iterator[Work]:
         rows, columns = (self.sampling(x.shape[axis], y.shape[axis], x.dtype) for axis in (1, 2))
-        yield Resize(y, Result(x.dtype), x, x.shape[0], x.shape[3], rows, columns)
+        if rows.is_identity and columns.is_identity:
+            yield Copy(View.of(x), View.of(y))
+        else:
+            yield Resize(y, Result(x.dtype), x, x.shape[0], x.shape[3], rows, columns)
 
     def _ratio(self, length: int, outputs: int) -> Pair:
         return (length - 1, outputs - 1) if self.align_corners and outputs > 1 else (length, outputs)
@@ -86,6 +90,6 @@ class ResizeBilinear(Resizing):
             positions = self._centers(length, outputs) - np.float32(self.half_pixel_centers / 2)
             lower = np.clip(np.floor(positions).astype(INT64), 0, length - 1)
             fraction = positions - lower.astype(FLOAT32)
-        # A weight of 0 may fall on the next input, which makes for longer runs, unless that could be infinite.
+        # Giving the next input a weight of 0 makes for longer runs, but a float could be infinite.
         reaches_next = fraction > 0 if dtype == FLOAT32 else fraction >= 0
         return Sampling(length, lower, np.minimum(lower + reaches_next, length - 1), fraction)

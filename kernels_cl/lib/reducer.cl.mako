@@ -108,15 +108,16 @@ for (int distance = ${group // 2}; distance > 0; distance >>= 1) {
 ${total} = ${total}_shared[0];
 </%def>
 
-## sum / count to the nearest integer, ties away from zero, for quotients of 16 bits.
+## sum / count to the nearest integer, ties away from zero, for quotients of 16 bits. `R` is the sum's type.
 ## `reciprocal` need only be close to 1 / count, since the remainder settles the result.
-<%def name="rounded_mean(name, N)">
-INLINE int${N} ${name}(const int${N} sum, const int${N} count, const float${N} reciprocal)
+<%def name="rounded_mean(name, N, R)">
+<% top = 31 if R == "int" else 63 %>
+INLINE int${N} ${name}(const ${R}${N} sum, const int${N} covered, const float${N} reciprocal)
 {
-    const int${N} sign = sum >> 31;
-    const int${N} dividend = (sum ^ sign) - sign + (count >> 1);
-    const int${N} estimate = ${lib.memory.convert("int", N, lib.memory.convert("float", N, "dividend") + " * reciprocal + 0.5f")};
-    const int${N} quotient = estimate + ((dividend - estimate * count) >> 31);
-    return (quotient ^ sign) - sign;
+    const ${R}${N} count = ${lib.memory.convert(R, N, "covered")}, sign = sum >> ${top};
+    const ${R}${N} dividend = (sum ^ sign) - sign + (count >> 1);
+    const ${R}${N} estimate = ${lib.memory.convert(R, N, lib.memory.convert("float", N, "dividend") + " * reciprocal + 0.5f")};
+    const ${R}${N} quotient = estimate + ((dividend - estimate * count) >> ${top});
+    return ${lib.memory.convert("int", N, "(quotient ^ sign) - sign")};
 }
 </%def>

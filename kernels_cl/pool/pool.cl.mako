@@ -1,7 +1,7 @@
 ## Reduces a window, for a vector of channels at a time. `unrolled` is the window's size, or None.
 <%namespace name="sweep" file="/lib/sweep.cl.mako"/>
 <%
-    N = Lanes(lanes)
+    N, R = Lanes(lanes), register(reducer.result)
     aligned = not (whole_rows or tail)
 %>
 ## Declares the window's range along one axis, within the image, and the offset of each unrolled tap.
@@ -37,11 +37,13 @@ ${lib.reducer.include(reducer, N, "total", lib.reducer.term(reducer, N, elements
                 for (int in_x = first_x; in_x < end_x; in_x++)
                     ${include(N, "(in_y * width + in_x) * depth", count, aligned)}
             % endif
-            ${register(reducer.result)}${N} result = ${lib.reducer.outcome(reducer, N, "total")};
-            % if average and reducer.result.kind == "f":
-            result *= reciprocal;
-            % elif average:
-            result = ${fn.reducer.rounded_mean(N)}(result, (int${N})(covered), (float${N})(reciprocal));
+            const ${R}${N} reduced = ${lib.reducer.outcome(reducer, N, "total")};
+            % if not average:
+            const ${R}${N} result = reduced;
+            % elif R == "float":
+            const float${N} result = reduced * reciprocal;
+            % else:
+            const int${N} result = ${fn.reducer.rounded_mean(N, R)}(reduced, (int${N})(covered), (float${N})(reciprocal));
             % endif
             ${lib.formula.finish(formula, N, "(row * out_width + out_x) * depth + channel", "channel", "result", count, aligned)}
         </%sweep:channels>

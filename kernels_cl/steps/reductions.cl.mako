@@ -1,7 +1,7 @@
 ## Steps that finish a reduction.
 
-<%def name="rounded_mean(N, total, count, reciprocal)">
-${fn.reducer.rounded_mean(N)}(${total}, ${count}, ${reciprocal})
+<%def name="rounded_mean(N, total, count, reciprocal, summed)">
+${fn.reducer.rounded_mean(N, register(summed))}(${total}, ${count}, ${reciprocal})
 </%def>
 
 ## The count is positive. C's division rounds toward zero.

@@ -4,6 +4,7 @@ import pytest
 import clbackend as clb
 from tests.conftest import context_for
 from tests.support.cases import Cases
+from tests.support.reference import assert_matches
 
 QUANTS = {
     np.float32: None,
@@ -39,3 +40,47 @@ def test_windows_at_and_beyond_the_size_of_the_image(dtype):
         add_pool(cases, name, dtype, (1, 7, 6, 16), (6, 6), (4, 4), "VALID")
         add_pool(cases, name, dtype, (1, 4, 5, 16), (9, 12), (1, 2), "SAME")
     cases.check(context_for("cpu"))
+
+
+@pytest.mark.parametrize("width", [300, 301])
+def test_a_sum_beyond_32_bits_still_averages(width):
+    image = np.random.default_rng(0).integers(-32768, -30000, (1, 300, width, 2), np.int16)
+    sums = [image[:, :, start : start + 300].sum((1, 2), np.int64) for start in range(width - 299)]
+    expected = -((45000 - np.stack(sums, 1)[:, None]) // 90000)
+    actual = clb.average_pool_2d(clb.tensor(image, context=context_for("cpu")), 300, stride=1)
+    assert_matches(actual, expected.astype(np.int16))
+
+
+def test_eager_pools_take_nchw_and_explicit_padding():
+    image = np.arange(12, dtype=np.float32).reshape(1, 2, 2, 3)
+    x = clb.tensor(image, layout="NCHW", context=context_for("cpu"))
+    y = clb.average_pool_2d(x, 2, padding=((0, 0), (1, 0)))
+    assert y.layout == "NCHW"
+    assert y.numpy().tolist() == [[[[1.5, 3]], [[7.5, 9]]]]
+    assert clb.max_pool_2d(x, (2, 3), activation="relu6").numpy().ravel().tolist() == [5, 6]
+    assert_matches(clb.l2_pool_2d(x, (2, 3)), np.sqrt((image**2).mean((2, 3), keepdims=True)))
+
+
+def test_an_empty_image_pools_to_an_empty_one():
+    assert clb.max_pool_2d(np.zeros((1, 0, 4, 2), np.int8), 2, padding="same").shape == (1, 0, 2, 2)
+
+
+IMAGE = np.zeros((1, 4, 4, 2), np.float32)
+
+
+@pytest.mark.parametrize(
+    ("attempt", "error", "message"),
+    [
+        (lambda: clb.max_pool_2d(IMAGE[0], 2), clb.ShapeError, "max_pool_2d: .* rank 4"),
+        (lambda: clb.max_pool_2d(IMAGE, 0), clb.ShapeError, "at least 1"),
+        (lambda: clb.max_pool_2d(IMAGE, 5), clb.ShapeError, "does not fit"),
+        (lambda: clb.max_pool_2d(IMAGE, 2**31, padding="same"), clb.ShapeError, "reaches beyond"),
+        (lambda: clb.max_pool_2d(IMAGE, 2, padding=((2, 0), (0, 0))), clb.ShapeError, "with no input"),
+        (lambda: clb.max_pool_2d(IMAGE, 2, activation="tanh"), clb.UnsupportedError, "'tanh'"),
+        (lambda: clb.average_pool_2d(IMAGE.astype(np.int32), 2), clb.UnsupportedError, "is int32"),
+        (lambda: clb.l2_pool_2d(IMAGE.astype(np.int8), 2), clb.UnsupportedError, "is int8"),
+    ],
+)
+def test_refusals(attempt, error, message):
+    with pytest.raises(error, match=message):
+        attempt()

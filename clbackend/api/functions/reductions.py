@@ -43,6 +43,8 @@ __all__ = [
 
 Axes = int | Sequence[int] | None
 
+_LARGEST_FLOAT = float(np.finfo(np.float32).max)
+
 
 def _reduction(
     operator: type[Reduction], axes: Axes, keep_dims: bool, out_quant: Quant | None = None
@@ -52,8 +54,8 @@ def _reduction(
 
 
 def _real(owner: str, name: str, given: object) -> float:
-    if not isinstance(given, Real):
-        raise UnsupportedError(f"{owner}: {name} must be a number, not {given!r}")
+    if not (isinstance(given, Real) and abs(given) <= _LARGEST_FLOAT):
+        raise UnsupportedError(f"{owner}: {name} must be a finite float32, not {given!r}")
     return float(given)
 
 
@@ -182,7 +184,10 @@ def instance_norm(
     activation: str | None = None,
     out: Tensor | None = None,
 ) -> Tensor:
-    """Give each channel of each image mean `beta` and deviation `gamma`. Rank 3 is [batch, channels, length]."""
+    """Give each channel of each image mean `beta` and deviation `gamma`.
+
+    A tensor of rank 3 is [batch, channels, length].
+    """
     return call(InstanceNorm(_real("instance_norm", "epsilon", epsilon), activation), (x, gamma, beta), out)
 
 

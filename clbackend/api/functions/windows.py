@@ -10,11 +10,12 @@ from clbackend.api.tensor import Tensor
 from clbackend.ops.pool import AveragePool2D, L2Pool2D, MaxPool2D, Pool2D
 from clbackend.ops.resize import ResizeBilinear, ResizeNearestNeighbor
 from clbackend.ops.windows import parse_padding
+from clbackend.shapes import PaddingType
 
 __all__ = ["average_pool_2d", "l2_pool_2d", "max_pool_2d", "resize_bilinear", "resize_nearest_neighbor"]
 
 Size = int | Sequence[int]
-PaddingLike = str | Sequence[Sequence[int]]
+PaddingLike = str | PaddingType | Sequence[Sequence[int]]
 
 
 def _pool(

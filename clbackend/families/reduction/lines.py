@@ -7,7 +7,7 @@ from collections.abc import Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
 from clbackend.families.sizing import cpu_share
-from clbackend.families.sweep import covering_lanes, gpu_lanes
+from clbackend.families.sweep import ITEMS_PER_GPU_UNIT, covering_lanes, gpu_lanes
 from clbackend.kernels.epilogue import Producer
 from clbackend.kernels.steps import Launch, Number, Work, launch
 from clbackend.kernels.target import Target
@@ -18,7 +18,6 @@ _LEAST_CPU_ELEMENTS = 16384
 # Very many short rows are worth a kernel of their own, in which the loop along a row unrolls.
 _MANY_ROWS, _SHORT_ROW = 1024, 64
 _LEAST_STEPS_PER_MEMBER = 2
-_ITEMS_PER_GPU_UNIT = 256
 _WIDEST_ACCUMULATOR = 8
 
 
@@ -105,7 +104,7 @@ def _gpu_settings(task: Lines, target: Target) -> list[Settings]:
 
 def _group_settings(task: Lines, target: Target) -> list[Settings]:
     lanes = _gpu_settings(task, target)[0]["lanes"]
-    starved = task.units(lanes) < _ITEMS_PER_GPU_UNIT * target.compute_units
+    starved = task.units(lanes) < ITEMS_PER_GPU_UNIT * target.compute_units
     # A group reads a row coalesced. Mali gains nothing from that, and uses groups only to fill its cores.
     if not (starved or (target.name == "gpu" and task.inner == 1)):
         return []

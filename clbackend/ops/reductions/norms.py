@@ -174,7 +174,10 @@ class L2Normalization(Operator):
 
 @dataclass(frozen=True)
 class LocalResponseNormalization(ImageOperator):
-    """x * (bias + alpha * s)^-beta, where s sums the squares of the channels within `radius`."""
+    """x * (bias + alpha * s)^-beta, where s sums the squares of the channels within `radius`.
+
+    That is TensorFlow's definition and LiteRT's default kernel. The reference leaves out the last channel.
+    """
 
     name = "local_response_normalization"
     dtypes = (FLOAT32,)

@@ -56,7 +56,7 @@ class ReduceProd(Reduction):
         multiplier, shift = quantize_multiplier(share)
         if shift > _LARGEST_SHIFT:
             raise QuantizationError(
-                f"{self.name}: the scales multiply each factor by {share:g}, which must be below {2**_LARGEST_SHIFT}"
+                f"{self.name}: each factor's rescaling {share:g} must be below {2**_LARGEST_SHIFT}"
             )
         formula = flatten(saturate(Result(INT32), y.type), lambda _: "single")
         scalars = {"length": source.length, "inner": source.inner, "zero": zero_of(source.x)}

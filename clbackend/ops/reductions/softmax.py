@@ -95,7 +95,7 @@ def _byte_exponentials(gain: float) -> Array:
 
 
 def _exponential(x: Array) -> Array:
-    """gemmlowp's exponential of x <= 0: a series within the last quarter, times a factor for each higher bit."""
+    """gemmlowp's exp of x <= 0: a series within the last quarter, times a factor for each higher bit."""
 
     def fixed(real: float) -> int:
         return round(real * 2**31)
@@ -115,7 +115,7 @@ def _exponential(x: Array) -> Array:
 
 
 def _knots(curve: Callable[[Array], Array], first: float, last: float) -> Array:
-    """A table for `lib.tables.interpolate`, in double. Each knot takes half the error of its segment's middle."""
+    """For `lib.tables.interpolate`, in double. A knot takes half the error at its segment's middle."""
     heights = curve(np.linspace(first, last, 2 * _SEGMENTS + 1)) * 2**15
     knots, middles = round_half_away(heights[::2]), round_half_away(heights[1::2])
     knots[:-1] -= round_half_away((round_half_away((heights[2::2] + knots[:-1]) / 2) - middles) / 2)

@@ -50,7 +50,7 @@ class Sum(Reduction):
         return rescaled_quant(self.name, x, self.out_quant)
 
     def of_nothing(self, y: TensorType) -> Number:
-        return zero_of(y)
+        return 0  # Not the zero point: this is what the reference stores.
 
     def reduce(self, y: Value, source: Folded) -> Work:
         if y.dtype in QUANTIZED:

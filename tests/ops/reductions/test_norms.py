@@ -4,7 +4,7 @@ import pytest
 import clbackend as clb
 from tests.conftest import context_for
 from tests.support.cases import Cases
-from tests.support.reference import assert_matches, random_array
+from tests.support.reference import assert_matches, random_array, run_xnnpack
 
 
 def normalized(x, axes, epsilon, center):
@@ -34,7 +34,8 @@ def test_local_response_normalization():
         cases.add(
             "LOCAL_RESPONSE_NORMALIZATION", [x], np.float32, radius=radius, bias=2.0, alpha=0.4, beta=0.75
         )
-    cases.check(context_for("cpu"))
+    # The reference's window is one channel short, so the oracle is LiteRT's default kernel.
+    cases.check(context_for("cpu"), run_xnnpack(cases.build(), cases.arrays))
 
 
 def test_circle_norms():
@@ -54,3 +55,17 @@ def test_circle_norms():
         normalized(image, 3, 0.5, False) * 3,
     ]
     cases.check(context_for("cpu"), [it.astype(np.float32) for it in expected])
+
+
+def test_eager_norms_of_nchw_images():
+    image = random_array(np.random.default_rng(0), (2, 3, 4, 5), np.float32)
+    x, gamma = clb.tensor(image, layout="NCHW", context=context_for("cpu")), np.float32([1, 2, 3])
+    squares = (image**2).sum(1, keepdims=True)
+    for actual, expected in [
+        (clb.instance_norm(x, gamma), normalized(image, (2, 3), 1e-5, True) * gamma[:, None, None]),
+        (clb.rms_norm(x, 2.0, 1.0), normalized(image, 3, 1e-6, False) * 2 + 1),
+        (clb.l2_normalization(x), image / np.linalg.norm(image, axis=3, keepdims=True)),
+        (clb.local_response_normalization(x), image / np.sqrt(1 + squares)),
+    ]:
+        assert actual.layout == "NCHW"
+        assert_matches(actual, expected.astype(np.float32))

@@ -38,9 +38,8 @@ def test_rows_and_columns_on_every_target(context):
 @pytest.mark.parametrize("dtype", NUMBERS)
 def test_every_type(dtype):
     cases = Cases()
-    # The reference's SUM reads int8 and int16 as if they were uint8.
-    for name in ("MEAN", "REDUCE_MAX", "REDUCE_MIN", *(() if dtype in (np.int8, np.int16) else ("SUM",))):
-        add_reduction(cases, name, dtype, (3, 5, 8), (1,))
+    for name in ("MEAN", "REDUCE_MAX", "REDUCE_MIN", "SUM"):
+        add_reduction(cases, name, dtype, (40, 5, 24), (1,))
         add_reduction(cases, name, dtype, (3, 4, 5), (0, 2))
     cases.check(context_for("cpu"))
 
@@ -60,6 +59,8 @@ def test_empty_inputs():
         for dtype in (np.float32, np.int32):
             add_reduction(cases, name, dtype, (2, 0, 3), (1,))
             add_reduction(cases, name, dtype, (2, 0, 3), (2,))
+    for name in ("MEAN", "SUM", "REDUCE_MAX", "REDUCE_MIN"):
+        add_reduction(cases, name, np.int8, (2, 0, 3), (1,))
     cases.check(context_for("generic"))
 
 
@@ -99,3 +100,36 @@ def test_integer_reductions_of_constants_can_decide_a_shape():
         cases.op(name, [cases.constant([[2, 3], [1, 4]]), cases.constant([1])], [size])
         cases.add("RESIZE_NEAREST_NEIGHBOR", [x, size], np.float32)
     cases.check(context_for("generic"))
+
+
+def test_eager_functions():
+    numbers = np.array([[3, -8, 1], [2, 4, -6]], np.int32)
+    x, flags = (clb.tensor(it, context=context_for("generic")) for it in (numbers, numbers > 1))
+    for actual, expected in [
+        (clb.sum(x), -4),
+        (clb.mean(x, 1, keep_dims=True), [[-1], [0]]),
+        (clb.reduce_prod(x, [0]), [6, -32, -6]),
+        (clb.reduce_max(x, -1), [3, 4]),
+        (clb.reduce_min(x, -1), [-8, -6]),
+        (clb.reduce_any(flags, 0), [True, True, False]),
+        (clb.reduce_all(flags, 0), [True, False, False]),
+        (clb.arg_max(x), [0, 1]),
+        (clb.arg_min(x, 0, dtype=np.int32), [1, 0, 1]),
+    ]:
+        assert actual.numpy().tolist() == expected
+
+
+def test_following_elementwise_operators_give_the_same_results(context):
+    cases, quant = Cases(), QUANTS[np.int8]
+    x, operand = cases.random((2, 6, 6, 21), np.int8, quant), cases.random((21,), np.int8, quant)
+    pool = {"filter_height": 2, "filter_width": 2, "stride_h": 2, "stride_w": 2}
+    for name, more, options, result in [
+        ("MEAN", [[1, 2]], {}, quant),
+        ("MAX_POOL_2D", [], pool, quant),
+        ("RESIZE_BILINEAR", [[9, 12]], {}, quant),
+        ("SOFTMAX", [], {"beta": 1.0}, clb.Quant(2**-8, -128)),
+    ]:
+        inner = cases.tensor((), np.int8, result)
+        cases.op(name, [x, *map(cases.constant, more)], [inner], **options)
+        cases.add("MUL", [inner, operand], np.int8, clb.Quant(0.1, 3))
+    cases.check(context)

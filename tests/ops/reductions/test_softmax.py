@@ -36,3 +36,28 @@ def test_scales_and_betas(types):
         for beta in (1.0, 0.3):
             add_softmax(cases, types, (300, 10), scale, beta)
     cases.check(context_for("cpu"))
+
+
+@pytest.mark.parametrize(
+    ("length", "dtype", "share"), [(513, np.int8, 0), (1001, np.int8, 0), (8192, np.int16, 8)]
+)
+def test_many_equal_logits_where_the_reference_aborts(length, dtype, share):
+    x = clb.tensor(np.zeros(length, np.int8), clb.Quant(0.1, 0), context=context_for("cpu"))
+    y = clb.softmax(x, dtype=dtype)
+    assert y.quant == RESULTS[np.int8, dtype]
+    assert set(y.numpy().tolist()) == {np.iinfo(dtype).min + share}
+
+
+@pytest.mark.parametrize(("beta", "row"), [(1, [-np.inf, 1e4, 0, 1e4]), (-1, [1e4, -1e4, 0, -1e4])])
+def test_extreme_floats_do_not_overflow(beta, row):
+    x = clb.tensor(np.float32(row), context=context_for("cpu"))
+    assert clb.softmax(x, beta=beta).numpy().tolist() == [0, 0.5, 0, 0.5]
+
+
+def test_a_file_must_declare_the_fixed_scale():
+    cases = Cases()
+    cases.add(
+        "SOFTMAX", [cases.random((1, 4), np.int8, clb.Quant(0.1, 0))], np.int8, clb.Quant(0.1, 0), beta=1.0
+    )
+    with pytest.raises(clb.Error, match="the result must have"):
+        clb.load(cases.build())
