@@ -12,9 +12,10 @@ from clbackend.errors import ShapeError
 from clbackend.families.copy import Copy, View
 from clbackend.families.elementwise import Map
 from clbackend.fixedpoint import round_half_away
-from clbackend.kernels.expression import Expression, step, table
+from clbackend.kernels.expression import Expression
 from clbackend.kernels.steps import Work
 from clbackend.ops.checks import QUANTIZED, output_quant, require_dtype, require_same_dtype
+from clbackend.ops.elementwise.tables import look_up
 from clbackend.ops.moving import rearranged, require_same_quant
 from clbackend.ops.operator import Operator
 from clbackend.ops.requantize import activate, check_activation
@@ -81,9 +82,7 @@ class Concatenation(Operator):
             or part.quant == self.out_quant
         ):
             return part
-        return step(
-            "tables.look_up", UINT8, part, table(_rescaling(part.quant, self.out_quant)), element=UINT8
-        )
+        return look_up(part, replace(part.type, quant=self.out_quant), _rescaling(part.quant, self.out_quant))
 
 
 def _rescaling(source: Quant, target: Quant) -> Array:
@@ -92,7 +91,7 @@ def _rescaling(source: Quant, target: Quant) -> Array:
         scale = np.float32(source.scale) * (np.float32(1) / np.float32(target.scale))
         reals = np.arange(256, dtype=np.float32) * scale + np.float32(-source.zero_point) * scale
     rounded = round_half_away(np.nan_to_num(reals).clip(-512, 512))
-    return np.asarray(np.clip(rounded + target.zero_point, 0, 255), UINT8)
+    return np.asarray(rounded + target.zero_point)
 
 
 @dataclass(frozen=True)

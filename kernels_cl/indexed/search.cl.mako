@@ -1,4 +1,4 @@
-## Finds each of `wanted` among the sorted `keys`. It probes as C's bsearch does, which settles equal keys.
+## Finds each of `wanted` among the sorted `keys`, by bisection. A miss has position -1.
 const int key = wanted[item];
 int low = 0, high = count, position = -1;
 while (low < high && position < 0) {

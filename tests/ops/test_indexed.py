@@ -56,7 +56,7 @@ def test_look_ups(context):
         cases.add("EMBEDDING_LOOKUP", [ids, cases.constant(table, quant)], np.float32)
     wanted = cases.given(np.array([9, -4, 5, 100, 2, -9, 30], np.int32))
     outputs = [cases.tensor((), np.float32), cases.tensor((), np.uint8)]
-    cases.op("HASHTABLE_LOOKUP", [wanted, cases.constant([-4, 2, 2, 9, 30]), cases.given(TABLE)], outputs)
+    cases.op("HASHTABLE_LOOKUP", [wanted, cases.constant([-4, 2, 3, 9, 30]), cases.given(TABLE)], outputs)
     cases.output(*outputs)
     cases.check(context)
 
