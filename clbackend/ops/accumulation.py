@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import math
+
 import numpy as np
 
 from clbackend.fixedpoint import quantize_multipliers
@@ -24,13 +26,12 @@ def reach(tensor: TensorType) -> int:
     return max(limits.max - zero_point, zero_point - limits.min)
 
 
-def products_bound(x: TensorType, weights: Value, filter_axis: int) -> int:
+def products_bound(x: TensorType, weights: Value, summed_axes: tuple[int, ...]) -> int:
     """A magnitude that no filter's sum exceeds, nor any part of that sum."""
-    if weights.data is None or not weights.size:
-        return reach(x) * reach(weights.type) * (weights.size // weights.shape[filter_axis])
+    if weights.data is None:
+        return reach(x) * reach(weights.type) * math.prod(weights.shape[axis] for axis in summed_axes)
     magnitudes = np.abs(np.subtract(weights.data, zero_point_of(weights.type), dtype=INT32))
-    other_axes = tuple(axis for axis in range(magnitudes.ndim) if axis != filter_axis)
-    return reach(x) * int(magnitudes.sum(other_axes, INT64).max())
+    return reach(x) * int(magnitudes.sum(summed_axes, INT64).max())
 
 
 def bias_bound(bias: Value | None) -> int:
@@ -49,7 +50,7 @@ def add_bias(total: Expression, bias: Value | None) -> Expression:
 
 
 def rescale_wide(total: Expression, reals: Array) -> Expression:
-    """The 64-bit accumulator's rule: keep 15 bits of each multiplier and round once, ties toward +infinity."""
+    """The rule for 64-bit sums: keep 15 bits of each multiplier and round once, ties toward +infinity."""
     multipliers, shifts = quantize_multipliers(np.minimum(reals, _SATURATING_SCALE))
     reduced = np.minimum((multipliers.astype(INT64) + 2**15) >> 16, 2**15 - 1)
     right = np.maximum(15 - shifts, 1)

@@ -6,6 +6,9 @@ from abc import abstractmethod
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import partial
+from typing import ClassVar
+
+import numpy as np
 
 from clbackend import shapes
 from clbackend.errors import ShapeError
@@ -16,15 +19,18 @@ from clbackend.families.window import Window
 from clbackend.kernels.steps import Work
 from clbackend.ops.checks import require_rank
 from clbackend.ops.operator import check_indexable
-from clbackend.ops.transpose import ToLayout, Transpose
-from clbackend.ops.weighted import Weighted
+from clbackend.ops.transpose import ToLayout
+from clbackend.ops.weighted import Weighted, made_dense
 from clbackend.ops.windows import Padding, Pair, slide
-from clbackend.values import INT64, Shape, TensorType, Value
+from clbackend.quant import scales_of
+from clbackend.values import FLOAT32, INT8, Shape, TensorType, Value
 
 
 @dataclass(frozen=True)
 class ImageFilter(Weighted):
     """Weights that slide over an image. Kernels see NHWC, so NCHW is transposed on the way in and out."""
+
+    summed_axes: ClassVar[tuple[int, ...]] = (1, 2, 3)
 
     stride: Pair = (1, 1)
     padding: Padding = "same"
@@ -42,7 +48,7 @@ class ImageFilter(Weighted):
         require_rank(self.name, "the input", x, 4)
         require_rank(self.name, "the weights", weights, 4)
         rows, columns = self.windows(x, weights)
-        shape = (x.shape[0], rows.outputs, columns.outputs, weights.shape[self.filter_axis])
+        shape = (x.shape[0], rows.outputs, columns.outputs, weights.shape[self.filter_axis(weights)])
         y = self.result_type(shapes.convert_coordinates(shape, "NHWC", x.layout), x, weights, bias)
         return replace(y, layout=x.layout)
 
@@ -57,6 +63,9 @@ class ImageFilter(Weighted):
         yield from self.lower_nhwc(result, image, weights, bias, *windows)
         yield from ToLayout("NCHW").lower(y, result)
 
+    def hybrid_rows(self, y: Value, x: Value, weights: Value) -> tuple[Shape, bool]:
+        return (y.shape[0], 1, 1, 1), True
+
 
 def nhwc_shape(x: TensorType) -> Shape:
     return shapes.convert_coordinates(x.shape, x.layout, "NHWC")
@@ -64,7 +73,7 @@ def nhwc_shape(x: TensorType) -> Shape:
 
 @dataclass(frozen=True)
 class Conv2D(ImageFilter):
-    """Weights are [filters, height, width, depth]. An input with more channels than that is split into groups."""
+    """Weights are [filters, height, width, depth]. A deeper input is split into groups."""
 
     name = "conv_2d"
     dilation: Pair = (1, 1)
@@ -74,7 +83,7 @@ class Conv2D(ImageFilter):
         filters, taps_y, taps_x, depth = weights.shape
         if not depth or not channels or channels % depth:
             raise ShapeError(
-                f"{self.name}: the input's {channels} channels must be a positive multiple of the weights' {depth}"
+                f"{self.name}: {channels} channels must be a positive multiple of the weights' {depth}"
             )
         if filters % (groups := channels // depth):
             raise ShapeError(f"{self.name}: {filters} filters do not divide into {groups} groups")
@@ -87,8 +96,10 @@ class Conv2D(ImageFilter):
         sizes = {"batch": x.shape[0], "filters": filters, "depth": depth, "groups": x.shape[3] // depth}
         return self.multiply(partial(Convolution, rows=rows, columns=columns, **sizes), y, x, weights, bias)
 
-    def is_wide(self, bias: Value | None) -> bool:
-        return bias is not None and bias.dtype == INT64
+    def hybrid_rows(self, y: Value, x: Value, weights: Value) -> tuple[Shape, bool]:
+        assert weights.quant
+        is_plain = x.shape[3] == weights.shape[3] and np.ptp(scales_of(weights.quant)) == 0
+        return super().hybrid_rows(y, x, weights)[0], not is_plain
 
 
 @dataclass(frozen=True)
@@ -96,8 +107,11 @@ class DepthwiseConv2D(ImageFilter):
     """Weights are [1, height, width, filters], with a whole number of adjacent filters for each channel."""
 
     name = "depthwise_conv_2d"
-    filter_axis = 3
+    summed_axes = (0, 1, 2)
     dilation: Pair = (1, 1)
+
+    def filter_axis(self, weights: TensorType) -> int:
+        return 3
 
     def windows(self, x: TensorType, weights: TensorType) -> tuple[Window, Window]:
         batch, height, width, channels = nhwc_shape(x)
@@ -107,18 +121,16 @@ class DepthwiseConv2D(ImageFilter):
                 f"{self.name}: the weights have shape {weights.shape}, "
                 f"and must be [1, height, width, a multiple of the input's {channels} channels]"
             )
-        if channels > 1:
-            check_indexable(self.name, TensorType((batch, height, width, filters), x.dtype))
+        check_indexable(self.name, TensorType((batch, height, width, filters), x.dtype))
         return slide(self.name, (height, width), (taps_y, taps_x), self.stride, self.padding, self.dilation)
 
     def lower_nhwc(
         self, y: Value, x: Value, weights: Value, bias: Value | None, rows: Window, columns: Window
     ) -> Iterator[Work]:
         channels, filters = x.shape[3], weights.shape[3]
-        if channels == 1 < filters:
-            weights, work = transposed(weights, (3, 1, 2, 0))
-            yield from work
-            ordinary = _OneChannelDepthwise(out_quant=self.out_quant, activation=self.activation)
+        if channels == 1 < filters and (x.dtype, weights.dtype) != (FLOAT32, INT8):
+            weights = yield from made_dense(View.of(weights).transpose((3, 1, 2, 0)))
+            ordinary = Conv2D(out_quant=self.out_quant, activation=self.activation)
             yield from ordinary.lower_nhwc(y, x, weights, bias, rows, columns)
             return
         if channels < filters:
@@ -128,20 +140,3 @@ class DepthwiseConv2D(ImageFilter):
             x = repeated
         geometry = partial(Depthwise, batch=x.shape[0], rows=rows, columns=columns, filters=filters)
         yield from self.multiply(geometry, y, x, weights, bias)
-
-
-@dataclass(frozen=True)
-class _OneChannelDepthwise(Conv2D):
-    """An ordinary convolution's geometry, with the depthwise operator's arithmetic."""
-
-    is_wide = DepthwiseConv2D.is_wide
-
-
-def transposed(value: Value, perm: tuple[int, ...]) -> tuple[Value, list[Work]]:
-    """`value` with its axes reordered, and the work for that. A constant stays one, so that it can be packed."""
-    operator = Transpose(perm)
-    result = Value(operator.configure(value.type))
-    if value.data is None:
-        return result, list(operator.lower(result, value))
-    result.data = value.data.transpose(perm).copy()
-    return result, []

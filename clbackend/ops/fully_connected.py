@@ -1,4 +1,4 @@
-"""FULLY_CONNECTED."""
+"""FULLY_CONNECTED, and what other matrix products share with it."""
 
 from __future__ import annotations
 
@@ -15,7 +15,7 @@ from clbackend.ops.accumulation import rescale_as_double
 from clbackend.ops.checks import require_rank
 from clbackend.ops.requantize import saturate
 from clbackend.ops.weighted import Geometry, Weighted
-from clbackend.values import Array, TensorType, Value
+from clbackend.values import Array, Shape, TensorType, Value
 
 
 def matrix_product(rows: int, filters: int, depth: int, groups: int = 1) -> Geometry:
@@ -26,12 +26,21 @@ def matrix_product(rows: int, filters: int, depth: int, groups: int = 1) -> Geom
     )
 
 
+@dataclass(frozen=True, kw_only=True)
+class MatrixProduct(Weighted):
+    summed_axes = (-1,)
+    allows_weights_zero = True
+    asymmetric_quantize_inputs: bool = False
+
+    def hybrid_rows(self, y: Value, x: Value, weights: Value) -> tuple[Shape, bool]:
+        return (*y.shape[:-1], 1), self.asymmetric_quantize_inputs
+
+
 @dataclass(frozen=True)
-class FullyConnected(Weighted):
+class FullyConnected(MatrixProduct):
     """Weights are [filters, depth], and the input is read as rows of `depth` elements."""
 
     name = "fully_connected"
-    allows_weights_zero = True
     keep_num_dims: bool = False
 
     def configure(self, x: TensorType, weights: TensorType, bias: TensorType | None = None) -> TensorType:

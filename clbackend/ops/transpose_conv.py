@@ -20,7 +20,7 @@ _AXES = ("height", "width")
 
 @dataclass(frozen=True)
 class TransposeConv(ImageFilter):
-    """Weights are [filters, height, width, channels]. `output_shape` is (height, width) or the whole shape."""
+    """Weights are OHWI. `output_shape` is (height, width) or the whole shape."""
 
     name = "transpose_conv"
     output_shape: Shape | None = None
@@ -78,8 +78,8 @@ class TransposeConv(ImageFilter):
             wanted = most if self.padding == "same" else least
         if not least <= wanted <= most:
             raise ShapeError(
-                f"{self.name}: output {_AXES[axis]} {wanted} must be from {least} to {most}, for input {length}, "
-                f"kernel {taps}, stride {stride} and padding {self.padding!r}"
+                f"{self.name}: output {_AXES[axis]} {wanted} must be from {least} to {most}, "
+                f"for input {length}, kernel {taps}, stride {stride} and padding {self.padding!r}"
             )
         if self.padding != "same":
             return before, after, wanted - least

@@ -1,4 +1,4 @@
-## Steps that rescale a sum of products in the ways peculiar to some operators with weights.
+## Steps peculiar to the operators with weights.
 
 ## round(x * scale) as double arithmetic gives it, for scale = mantissa * 2^(shift - 109). Beyond 2^17 it saturates.
 <%def name="double_product(name, N)">
@@ -43,3 +43,5 @@ ${fn["steps/weighted"].double_product(N)}(${lib.memory.convert("long", N, x)}, $
 <%def name="scale_wide(N, x, multiplier, right)">
 ${fn["steps/weighted"].wide_product(N)}(${lib.memory.convert("long", N, x)}, ${multiplier}, ${right})
 </%def>
+
+<%def name="hybrid_code(N, x, inverse, zero)">${fn.hybrid.code(N)}(${x}, ${inverse}, ${zero})</%def>

@@ -9,25 +9,26 @@ from tests.support.weighted import WeightedCases, window
 CONV, DEPTHWISE = "CONV_2D", "DEPTHWISE_CONV_2D"
 
 
-@pytest.mark.parametrize("kind", ["float32", "uint8", "int8", "int16"])
+@pytest.mark.parametrize("kind", ["float32", "uint8", "int8", "int16", "hybrid"])
 def test_geometry_matches_the_reference(kind):
     cases = WeightedCases()
     cases.layer(CONV, kind, (2, 7, 6, 3), (5, 3, 2, 3), **window((2, 1)))
     cases.layer(CONV, kind, (1, 9, 8, 4), (17, 2, 3, 4), **window((1, 2), "VALID", (3, 2), "RELU6"))
     cases.layer(CONV, kind, (1, 4, 5, 6), (4, 3, 3, 3), **window(activation="RELU"))
+    cases.layer(CONV, kind, (2, 20, 21, 5), (3, 3, 3, 5), per_channel=False, **window((3, 3)))
     cases.layer(CONV, kind, (1, 2, 2, 5), (1, 4, 5, 5), constant=False, **window())
     cases.layer(DEPTHWISE, kind, (2, 7, 6, 19), (1, 3, 2, 19), **window((2, 1), dilation=(1, 2)))
     cases.layer(
         DEPTHWISE, kind, (1, 5, 6, 3), (1, 3, 3, 6), **window(padding="VALID", activation="RELU_N1_TO_1")
     )
     cases.layer(DEPTHWISE, kind, (1, 6, 5, 1), (1, 4, 3, 8), **window((2, 2)))
-    cases.layer(DEPTHWISE, kind, (1, 6, 5, 1), (1, 2, 3, 2), constant=False, per_channel=False, **window())
+    cases.layer(DEPTHWISE, kind, (1, 6, 5, 1), (1, 2, 3, 2), constant=False, **window())
     cases.check(context_for("generic"))
 
 
 def test_every_target_takes_every_type(context):
     cases = WeightedCases()
-    for kind in ("float32", "uint8", "int16"):
+    for kind in ("float32", "uint8", "int16", "hybrid"):
         cases.layer(CONV, kind, (1, 5, 6, 8), (20, 3, 3, 8), **window())
         cases.layer(DEPTHWISE, kind, (1, 5, 6, 20), (1, 3, 3, 20), **window())
     cases.check(context)

@@ -2,6 +2,8 @@
 
 `stride` and `dilation` are a number or (height, width). `padding` is "same", "valid" or
 ((top, bottom), (left, right)). Weights keep their order of axes whatever the input's layout.
+
+Float input with int8 weights is quantized on the fly, with a scale for each image or row.
 """
 
 from __future__ import annotations
@@ -11,6 +13,7 @@ from collections.abc import Sequence
 from clbackend import arguments
 from clbackend.api.eager import TensorLike, call
 from clbackend.api.tensor import Tensor
+from clbackend.ops.batch_matmul import BatchMatMul
 from clbackend.ops.convolution import Conv2D, DepthwiseConv2D
 from clbackend.ops.fully_connected import FullyConnected
 from clbackend.ops.transpose_conv import TransposeConv
@@ -18,7 +21,7 @@ from clbackend.ops.windows import Padding, Pair, parse_padding
 from clbackend.quant import Quant
 from clbackend.shapes import PaddingType
 
-__all__ = ["conv_2d", "depthwise_conv_2d", "fully_connected", "transpose_conv"]
+__all__ = ["batch_matmul", "conv_2d", "depthwise_conv_2d", "fully_connected", "transpose_conv"]
 
 _PairLike = int | Sequence[int]
 _PaddingLike = str | PaddingType | Sequence[Sequence[int]]
@@ -72,8 +75,8 @@ def transpose_conv(
 ) -> Tensor:
     """Add each input pixel, times the OHWI weights, into a window of the output.
 
-    `output_shape` is (height, width) or the whole shape. It picks one of the `stride` sizes that a convolution
-    with this padding maps to the input's size.
+    `output_shape` is (height, width) or the whole shape. It picks one of the `stride` sizes that a
+    convolution with this padding maps to the input's size.
     """
     name = "transpose_conv"
     operator = TransposeConv(
@@ -92,13 +95,39 @@ def fully_connected(
     bias: TensorLike | None = None,
     *,
     keep_num_dims: bool = False,
+    asymmetric_quantize_inputs: bool = False,
     out_quant: Quant | None = None,
     activation: str | None = None,
     out: Tensor | None = None,
 ) -> Tensor:
-    """`x @ weights.T + bias`. The input is flattened into rows, unless `keep_num_dims` keeps its leading axes."""
-    operator = FullyConnected(bool(keep_num_dims), out_quant=out_quant, activation=activation)
+    """`x @ weights.T + bias`. The result is a matrix, unless `keep_num_dims` keeps the leading axes."""
+    operator = FullyConnected(
+        bool(keep_num_dims),
+        asymmetric_quantize_inputs=bool(asymmetric_quantize_inputs),
+        out_quant=out_quant,
+        activation=activation,
+    )
     return call(operator, (x, weights, bias), out)
+
+
+def batch_matmul(
+    a: TensorLike,
+    b: TensorLike,
+    *,
+    adj_x: bool = False,
+    adj_y: bool = False,
+    asymmetric_quantize_inputs: bool = False,
+    out_quant: Quant | None = None,
+    out: Tensor | None = None,
+) -> Tensor:
+    """`a @ b` with broadcast batch axes. `adj_x` and `adj_y` first transpose the matrices of `a` and `b`."""
+    operator = BatchMatMul(
+        bool(adj_x),
+        bool(adj_y),
+        asymmetric_quantize_inputs=bool(asymmetric_quantize_inputs),
+        out_quant=out_quant,
+    )
+    return call(operator, (a, b), out)
 
 
 def _window(

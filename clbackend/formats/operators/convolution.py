@@ -9,27 +9,32 @@ import numpy as np
 
 from clbackend.errors import ModelError, UnsupportedError
 from clbackend.formats.node import Application, FileNode, Reader
+from clbackend.ops.batch_matmul import BatchMatMul
 from clbackend.ops.convolution import Conv2D, DepthwiseConv2D
 from clbackend.ops.fully_connected import FullyConnected
 from clbackend.ops.transpose_conv import TransposeConv
-from clbackend.values import INT16, INT32, INT64, Value
+from clbackend.values import INT16, INT32, Value
 
-_BIAS_TYPES = {2: INT32, 4: INT64}  # By the schema's TensorType.
+_SCHEMA_INT32 = 2
 _CUSTOM_OPTIONS = struct.Struct("<3i")
 _CUSTOM_PADDINGS = {1: "same", 2: "valid"}
 
 
 def _operands(node: FileNode, x_at: int = 0, bias_at: int = 2) -> list[Value | None]:
     x, weights, bias = node.input(x_at), node.input(1), node.optional(bias_at)
-    bias_type = _BIAS_TYPES.get(node.option("quantized_bias_type"))
-    if bias is None and bias_type is not None and x.dtype == INT16 and weights.size and weights.shape:
-        # The type of the bias decides how int16 sums are rounded, and a file may state it without having one.
-        bias = Value.constant(np.broadcast_to(np.zeros((), bias_type), weights.shape[:1]))
+    states_int32 = node.option("quantized_bias_type") == _SCHEMA_INT32
+    if bias is None and states_int32 and x.dtype == INT16 and weights.size and weights.shape:
+        # An int32 bias changes how int16 sums are rounded, and a file may state the type without having one.
+        bias = Value.constant(np.zeros(weights.shape[0], INT32))
     return [x, weights, bias]
 
 
 def _result(node: FileNode) -> dict[str, Any]:
     return {"out_quant": node.out_quant, "activation": node.activation}
+
+
+def _flags(node: FileNode, *names: str) -> dict[str, Any]:
+    return {name: bool(node.option(name)) for name in names}
 
 
 def _stride(node: FileNode) -> tuple[int, int]:
@@ -63,10 +68,19 @@ def _transpose_bias(node: FileNode) -> Application:
 def _fully_connected(node: FileNode) -> Application:
     if node.option("weights_format"):
         raise UnsupportedError("shuffled weights are not supported")
-    return FullyConnected(bool(node.option("keep_num_dims")), **_result(node)), _operands(node)
+    flags = _flags(node, "keep_num_dims", "asymmetric_quantize_inputs")
+    return FullyConnected(**flags, **_result(node)), _operands(node)
+
+
+def _batch_matmul(node: FileNode) -> Application:
+    if node.out_dtype == INT32:
+        raise UnsupportedError("an int32 output is not supported")
+    flags = _flags(node, "adj_x", "adj_y", "asymmetric_quantize_inputs")
+    return BatchMatMul(**flags, out_quant=node.out_quant), [node.input(0), node.input(1)]
 
 
 READERS: dict[str, Reader] = {
+    "BATCH_MATMUL": _batch_matmul,
     "CONV_2D": lambda node: _convolution(Conv2D, node),
     "Convolution2DTransposeBias": _transpose_bias,
     "DEPTHWISE_CONV_2D": lambda node: _convolution(DepthwiseConv2D, node),

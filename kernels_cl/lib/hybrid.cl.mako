@@ -1,0 +1,61 @@
+## Dynamic-range quantization: a row of floats gets 8-bit codes, on a grid chosen from its own extremes.
+
+## The least and the greatest of zero and `count` floats.
+<%def name="extremes(name)">
+INLINE float2 ${name}(__global const float *x, const int count)
+{
+    float4 low = 0.0f, high = 0.0f;
+    int i = 0;
+    for (; i + 4 <= count; i += 4) {
+        const float4 some = ${lib.memory.load("float", Lanes(4), "x + i")};
+        low = some < low ? some : low;
+        high = some > high ? some : high;
+    }
+    float2 found = 0.0f;
+% for number in ("low.s0", "low.s1", "low.s2", "low.s3"):
+    found.x = ${number} < found.x ? ${number} : found.x;
+% endfor
+% for number in ("high.s0", "high.s1", "high.s2", "high.s3"):
+    found.y = ${number} > found.y ? ${number} : found.y;
+% endfor
+    for (; i < count; i++)
+        found = (float2)(x[i] < found.x ? x[i] : found.x, x[i] > found.y ? x[i] : found.y);
+    return found;
+}
+</%def>
+
+<%def name="quotient(a, b)">${fn.rounding.quotient(Lanes(1))}(${a} / ${b}, ${a}, ${b})</%def>
+
+## The scale, its inverse and the zero point for a row. The fourth lane is unused.
+<%def name="grid(name, asymmetric)">
+INLINE float4 ${name}(__global const float *x, const int count)
+{
+    const float2 extremes = ${fn.hybrid.extremes()}(x, count);
+    const float below = -extremes.x, above = extremes.y, reach = below > above ? below : above;
+    // Where the scale would not be a normal float, the row counts as zeros.
+    if (reach < 0x1p-118f) return (float4)(1.0f, 1.0f, 0.0f, 0.0f);
+% if asymmetric:
+<% widen, divide = fn.binary64.from_float(), fn.binary64.divide() %>\
+    const ulong step = ${divide}(${fn.binary64.add()}(${widen}(below), ${widen}(above)), ${widen}(255.0f));
+    const float scale = ${fn.binary64.to_float()}(step);
+
+    // The reference counts steps from the nearer end, in a double that keeps 46 fractional bits.
+    const ulong steps = ${divide}(${widen}(below < above ? below : above), step);
+    const int dropped = min(1029 - (int)(steps >> 52), 63);
+    const long fixed = ${fn.binary64.shift_rounding()}(${lib.binary64.significand("steps")}, dropped);
+    const long zero = below < above ? fixed - (128L << 46) : (127L << 46) - fixed;
+    const int rounded = (zero + (1L << 45) - (zero < 0)) >> 46;
+    return (float4)(scale, ${lib.hybrid.quotient("1.0f", "scale")}, (float)rounded, 0.0f);
+% else:
+    return (float4)(${lib.hybrid.quotient("reach", "127.0f")}, ${lib.hybrid.quotient("127.0f", "reach")}, 0.0f, 0.0f);
+% endif
+}
+</%def>
+
+## The code of x, less the zero point.
+<%def name="code(name, N)">
+INLINE int${N} ${name}(const float${N} x, const float${N} inverse, const float${N} zero)
+{
+    return ${fn.rounding.round_within(N)}(x * inverse, -128.0f - zero, 127.0f - zero);
+}
+</%def>
