@@ -6,7 +6,6 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from numbers import Real
 
 import numpy as np
 from numpy.typing import DTypeLike
@@ -54,7 +53,10 @@ def _reduction(
 
 
 def _real(owner: str, name: str, given: object) -> float:
-    if not (isinstance(given, Real) and abs(given) <= _LARGEST_FLOAT):
+    if not (
+        isinstance(given, int | float | np.integer | np.floating)
+        and -_LARGEST_FLOAT <= given <= _LARGEST_FLOAT
+    ):
         raise UnsupportedError(f"{owner}: {name} must be a finite float32, not {given!r}")
     return float(given)
 

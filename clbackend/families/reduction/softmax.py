@@ -37,7 +37,7 @@ class SoftmaxRows(Lines):
     def describe(self, plan: LinePlan) -> Launch:
         term = FLOAT32 if self.x.dtype == FLOAT32 else INT32
         # Exponents count from the element that keeps them all from being positive.
-        peak = "min" if self.scalars.get("beta", 1) < 0 else "max"
+        peak = "min" if float(self.scalars.get("beta", 1)) < 0 else "max"
         return plan.launch(
             "reduction/softmax",
             self.tables,
