@@ -56,7 +56,7 @@ def checked(given: Any, info: TensorInfo, context: Context) -> Array | Tensor:
         raise ShapeError(
             f"{owner} must have rank {len(info.shape)}, as {list(info.shape)} has, not {list(given.shape)}"
         )
-    return given if isinstance(given, Tensor) else np.require(given, info.dtype, "CA")
+    return given if isinstance(given, Tensor) else np.require(given, info.dtype, ["C", "A"])
 
 
 def _from_numbers(owner: str, numbers: Any, dtype: DType) -> Array:

@@ -37,12 +37,14 @@ class _Unknowable(Exception):
 class GraphBuilder:
     """Builds one subgraph once, for one set of input shapes."""
 
-    def __init__(self, file: ModelFile, index: int, variables: Variables, *, runs_once: bool = False) -> None:
+    def __init__(
+        self, file: ModelFile, index: int, variables: Variables, folder: Folder, *, runs_once: bool = False
+    ) -> None:
         self.values: dict[int, Value] = {}  # By the file's tensor index.
         self.problems: list[str] = []
         self._index, self._subgraph = index, file.subgraphs[index]
         self._variables, self._runs_once = variables, runs_once
-        self._folder = Folder(len(file.content))
+        self._folder = folder
         self._nodes: list[Node] = []
         self._handles: dict[int, Handle] = {}
         # For a value that follows from small integer inputs alone, the positions of those inputs.

@@ -11,6 +11,7 @@ import numpy as np
 
 from clbackend.errors import Error, ShapeError
 from clbackend.formats import limits, structure
+from clbackend.formats.folding import Folder
 from clbackend.formats.graph_builder import ACTIVATION_SHAPES, GraphBuilder, InputsNeeded
 from clbackend.formats.model_file import ModelFile
 from clbackend.formats.support import UnsupportedModelError, unsupported_names
@@ -52,10 +53,14 @@ class Network:
         problems = unsupported_names(file)
         if not problems:
             structure.check_structure(file)
-        initializers = [] if problems else structure.initializer_subgraphs(file)
-        for index in (*initializers, *structure.entry_subgraphs(file)):
+        steps = (
+            [] if problems else [(self._add_initializer, it) for it in structure.initializer_subgraphs(file)]
+        )
+        steps += [(self._add_entry, it) for it in structure.entry_subgraphs(file)]
+        folder = Folder(len(file.content))  # One allowance, however many subgraphs there are.
+        for add, index in steps:
             try:
-                self._survey(index, runs_once=index in initializers)
+                add(index, folder)
             except UnsupportedModelError as error:
                 problems += error.problems
             except Error:
@@ -66,51 +71,55 @@ class Network:
 
     def build(self, index: int, shapes: Sequence[Shape], known: Mapping[int, Array]) -> BuiltGraph:
         """The graph of a subgraph. Raises `InputsNeeded` unless `known` has all that shapes follow from."""
-        try:
-            return self._build(index, shapes, known, runs_once=False)
-        except InputsNeeded as needed:
-            self.shape_inputs[index] |= needed.positions
-            raise
+        return self._build(index, shapes, known, Folder(len(self.file.content)))
 
     def stored_shapes(self, index: int) -> tuple[Shape, ...]:
         subgraph = self.file.subgraphs[index]
         return tuple(subgraph.tensors[it].shape for it in subgraph.inputs)
 
     def _build(
-        self, index: int, shapes: Sequence[Shape], known: Mapping[int, Array], runs_once: bool
+        self,
+        index: int,
+        shapes: Sequence[Shape],
+        known: Mapping[int, Array],
+        folder: Folder,
+        runs_once: bool = False,
     ) -> BuiltGraph:
         variables = self.variables.copy()  # A build that fails must not decide the type of a variable.
-        builder = GraphBuilder(self.file, index, variables, runs_once=runs_once)
-        graph = builder.build(shapes, known)
-        needed = _peak_bytes(graph) + sum(state.type.nbytes for state in variables.states)
-        limits.check_limit("the model", needed, "bytes of activations and state", limits.MAX_MEMORY_BYTES)
+        builder = GraphBuilder(self.file, index, variables, folder, runs_once=runs_once)
+        try:
+            graph = builder.build(shapes, known)
+        except InputsNeeded as needed:
+            self.shape_inputs[index] |= needed.positions
+            raise
+        size = _peak_bytes(graph) + sum(state.type.nbytes for state in variables.states)
+        limits.check_limit("the model", size, "bytes of activations and state", limits.MAX_MEMORY_BYTES)
         self.variables = variables
         return BuiltGraph(graph, builder.values, self.file.subgraphs[index].outputs)
 
-    def _survey(self, index: int, runs_once: bool) -> None:
-        if runs_once and (graph := self._build(index, (), {}, runs_once).graph).nodes:
+    def _add_initializer(self, index: int, folder: Folder) -> None:
+        graph = self._build(index, (), {}, folder, runs_once=True).graph
+        if graph.nodes:
             self.initializers.append(graph)
-        if runs_once and index not in structure.entry_subgraphs(self.file):
-            return
+
+    def _add_entry(self, index: int, folder: Folder) -> None:
         self.shape_inputs[index] = frozenset()
         subgraph = self.file.subgraphs[index]
         try:
-            self.stored[index] = self.build(index, self.stored_shapes(index), {})
+            self.stored[index] = self._build(index, self.stored_shapes(index), {}, folder)
         except InputsNeeded:
-            self._check_shape_arithmetic(index)
+            self._check_shape_arithmetic(index, folder)
         except ShapeError:
             if not any(-1 in subgraph.tensors[it].shape_signature for it in subgraph.inputs):
                 raise
 
-    def _check_shape_arithmetic(self, index: int) -> None:
+    def _check_shape_arithmetic(self, index: int, folder: Folder) -> None:
         """Refuse now what no contents could mend: an operator that the host cannot evaluate."""
-        subgraph, variables = self.file.subgraphs[index], self.variables.copy()
-        tensors = {
-            position: subgraph.tensors[subgraph.inputs[position]] for position in self.shape_inputs[index]
-        }
-        builder = GraphBuilder(self.file, index, variables)
+        subgraph = self.file.subgraphs[index]
+        tensors = {it: subgraph.tensors[subgraph.inputs[it]] for it in self.shape_inputs[index]}
+        ones = {position: np.ones(tensor.shape, tensor.dtype) for position, tensor in tensors.items()}
+        builder = GraphBuilder(self.file, index, self.variables.copy(), folder)
         with suppress(Error, InputsNeeded):
-            ones = {position: np.ones(tensor.shape, tensor.dtype) for position, tensor in tensors.items()}
             builder.build(self.stored_shapes(index), ones)
         if problems := [problem for problem in builder.problems if ACTIVATION_SHAPES in problem]:
             raise UnsupportedModelError(problems)

@@ -8,15 +8,16 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from clbackend.errors import ShapeError
+from clbackend.formats.graph_builder import declared_type
 from clbackend.formats.model_file import Subgraph
 from clbackend.formats.network import Network
 from clbackend.formats.text import printable
-from clbackend.values import Array, Shape
+from clbackend.values import Array, DType, Shape
 
 
 def random_array(rng: np.random.Generator, shape: Shape, dtype: DTypeLike) -> Array:
     """Integers over the type's whole range, fair booleans, or standard normal floats."""
-    kind = np.dtype(dtype)
+    kind: DType = np.dtype(dtype)
     if kind.kind == "f":
         return np.asarray(rng.standard_normal(shape), kind)
     low, high = (0, 1) if kind.kind == "b" else (np.iinfo(kind).min, np.iinfo(kind).max)
@@ -29,7 +30,7 @@ def random_inputs(network: Network, rng: np.random.Generator, shapes: Sequence[S
     return [
         _stored_shape(main, index)
         if position in network.shape_inputs[0]
-        else random_array(rng, shape, main.tensors[index].dtype)
+        else random_array(rng, shape, declared_type(main.tensors[index], shape).dtype)
         for position, (index, shape) in enumerate(
             zip(main.inputs, shapes or network.stored_shapes(0), strict=True)
         )
