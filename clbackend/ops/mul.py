@@ -20,6 +20,7 @@ from clbackend.values import FLOAT32, INT16, INT32, INT64, Array, DType, TensorT
 class Mul(Arithmetic):
     name = "mul"
     plain_types = (FLOAT32, INT16, INT32, INT64)
+    stays_finite = True
 
     def plain(self, a: Value, b: Value) -> Expression:
         return combined("multiply", a, b)

@@ -55,6 +55,7 @@ INLINE ${R}${N} ${name}(const float${N} x)
 {
     const int${N} fits = x < ${beyond};
     const float${N} safe = fits & (x > ${low}) ? x : (float${N})(${low});
-    return ${lib.memory.convert(R, N, "fits")} ? ${lib.memory.convert(R, N, "safe")} : (${R}${N})(${2 ** (bits - signed) - 1});
+    // Without `!= 0`, Rusticl loses a mask that was widened to 64 bits.
+    return ${lib.memory.convert(R, N, "fits")} != 0 ? ${lib.memory.convert(R, N, "safe")} : (${R}${N})(${2 ** (bits - signed) - 1});
 }
 </%def>

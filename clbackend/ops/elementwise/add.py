@@ -14,6 +14,7 @@ from clbackend.ops.elementwise.scaling import (
     Term,
     centered_bounds,
     every_value,
+    linear_error,
     linear_form,
     reach,
     scaled,
@@ -58,6 +59,7 @@ class _CommonScale:
 class Add(Arithmetic):
     name = "add"
     plain_types = (FLOAT32, INT16, INT32, INT64)
+    stays_finite = True
     operation: ClassVar[str] = "add"
     sign: ClassVar[int] = 1
 
@@ -80,13 +82,15 @@ class Add(Arithmetic):
         return saturate(total, y, self.activation)
 
     def _linear(self, y: TensorType, common: _CommonScale) -> Expression | None:
-        a, b, columns = common.a, common.b, every_value(y.dtype)
-        rows = columns[:, np.newaxis]
-        fine = common.on_host(a, rows) + self.sign * common.on_host(b, columns)
-        terms = (
-            Term(a, rows, scale_of(a) / scale_of(y)),
-            Term(b, columns, self.sign * scale_of(b) / scale_of(y)),
-        )
+        a, b, values = common.a, common.b, every_value(y.dtype)
+        slopes = scale_of(a) / scale_of(y), self.sign * scale_of(b) / scale_of(y)
+        # Both the reference and the form are close to the real sum, so only pairs near a tie can differ.
+        parts = [(values - zero_of(x)) * slope % 1 for x, slope in zip((a, b), slopes, strict=True)]
+        past_one = np.abs(np.add.outer(parts[0] - 1, parts[1]))
+        margin = linear_error(slopes)
+        rows, columns = np.nonzero((past_one > 0.5 - margin) & (past_one < 0.5 + margin))
+        terms = Term(a, values[rows], slopes[0]), Term(b, values[columns], slopes[1])
+        fine = common.on_host(a, terms[0].values) + self.sign * common.on_host(b, terms[1].values)
         exact = scaled_on_host(fine, common.scale / scale_of(y))
         return linear_form(terms, exact, *centered_bounds(y, self.activation))
 

@@ -16,7 +16,7 @@ from clbackend.kernels.steps import Work
 from clbackend.ops import checks
 from clbackend.ops.elementwise.domain import Forbidden
 from clbackend.ops.operator import Operator
-from clbackend.ops.requantize import ACTIVATIONS, activate, check_activation, integer_bounds
+from clbackend.ops.requantize import ACTIVATIONS, check_activation, integer_bounds
 from clbackend.quant import Quant
 from clbackend.values import BOOL, FLOAT32, INT8, INT16, INT32, INT64, UINT8, Array, DType, TensorType, Value
 
@@ -75,6 +75,8 @@ class Arithmetic(Elementwise):
 
     plain_types: ClassVar[tuple[DType, ...]] = (FLOAT32,)
     quantized_types: ClassVar[tuple[DType, ...]] = checks.QUANTIZED
+    # Whether an infinite result becomes the greatest float, as in the reference's four basic operators.
+    stays_finite: ClassVar[bool] = False
 
     out_quant: Quant | None = None
     activation: str | None = None
@@ -122,21 +124,23 @@ class Arithmetic(Elementwise):
     def expression(self, y: TensorType, *inputs: Value) -> Expression:
         if self.is_quantized(*(it.type for it in inputs)):
             return self.quantized(y, *inputs)
-        return activate(self.plain(*inputs), replace(y, quant=None), self.activation)
+        result, bounds = self.plain(*inputs), self._plain_bounds(y)
+        return result if bounds is None else step("basic.clamp", y.dtype, result, *bounds)
 
     def evaluate(self, y: TensorType, *inputs: Value) -> Array | None:
         if self.is_quantized(*(it.type for it in inputs)):
             return None
-        result = self.on_host(*(it.data for it in inputs))
-        if result is None or self.activation is None:
-            return result
-        is_float = y.dtype == FLOAT32
-        low, high = (
-            ACTIVATIONS[self.activation]
-            if is_float
-            else integer_bounds(replace(y, quant=None), self.activation)
-        )
-        return np.asarray(np.clip(result, low, high))
+        result, bounds = self.on_host(*(it.data for it in inputs)), self._plain_bounds(y)
+        return result if result is None or bounds is None else np.asarray(np.clip(result, *bounds))
+
+    def _plain_bounds(self, y: TensorType) -> Array | None:
+        if y.dtype == FLOAT32 and self.stays_finite:
+            return np.nan_to_num(np.array(ACTIVATIONS[self.activation], FLOAT32))
+        if self.activation is None:
+            return None
+        if y.dtype == FLOAT32:
+            return np.array(ACTIVATIONS[self.activation], FLOAT32)
+        return np.array(integer_bounds(replace(y, quant=None), self.activation), y.dtype)
 
 
 @dataclass(frozen=True)

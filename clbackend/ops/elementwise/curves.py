@@ -77,7 +77,7 @@ class Logistic(_Sigmoid):
         return step("floats.logistic", FLOAT32, x)
 
     def curve(self, reals: Array, y: TensorType) -> Array:
-        return 1 / (1 + libm("expf", -reals))
+        return np.asarray(1 / (1 + libm("expf", -reals)))
 
 
 @dataclass(frozen=True)

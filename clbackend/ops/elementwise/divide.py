@@ -1,4 +1,4 @@
-"""DIV, FLOOR_DIV and FLOOR_MOD. An integer zero divisor is an error; a float one follows IEEE 754."""
+"""DIV, FLOOR_DIV and FLOOR_MOD. A zero divisor is an error for integers only."""
 
 from __future__ import annotations
 
@@ -28,6 +28,7 @@ class _Division(Arithmetic):
 class Div(_Division):
     name = "div"
     plain_types = (FLOAT32, INT32)
+    stays_finite = True
 
     def plain(self, a: Value, b: Value) -> Expression:
         return quotient(a, b) if a.dtype == FLOAT32 else _of_integers("truncated", a, b)

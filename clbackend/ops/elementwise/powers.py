@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from dataclasses import dataclass
 
 import numpy as np
@@ -64,11 +65,10 @@ class Rsqrt(_Root):
 
     def quantized(self, y: TensorType, x: Value) -> Expression:
         if x.dtype == INT16:
-            greatest = 32767 * np.float32(scale_of(y))
-            return tabulated(lambda reals: np.where(reals > 0, 1 / np.sqrt(reals), greatest), x, y)
+            step_size = np.float32(scale_of(y))
+            return tabulated(lambda reals: np.where(reals > 0, 1 / np.sqrt(reals), 32767 * step_size), x, y)
         values = every_value(x.dtype) - zero_of(x)
-        root = float(np.sqrt(np.float32(scale_of(x))))
-        multiplier, shift = quantize_multiplier(1 / (root * scale_of(y)))
+        multiplier, shift = quantize_multiplier(1 / (math.sqrt(scale_of(x)) * scale_of(y)))
         shift -= _FRACTION_BITS
         inverses = _inverse_roots(np.maximum(values, 1))
         results = multiply_by_quantized_multiplier(inverses, multiplier * (shift >= -31), max(shift, -31))

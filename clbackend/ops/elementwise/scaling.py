@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import itertools
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -52,11 +52,25 @@ def scaled(x: Expression, real: float, bound: int, *, clamps_negatives: bool = F
 
 @dataclass(frozen=True)
 class Term:
-    """An 8-bit operand, the stored values that it may take, and its real factor in a sum."""
+    """An 8-bit operand, its stored value in each case, and its real factor in a sum."""
 
     x: Value
     values: Array
     slope: float
+
+
+def _linear_shift(slopes: Iterable[float]) -> int:
+    """The most that lets no sum overflow: operands are within 255 of zero, and the offset adds under 2."""
+    return 31 - math.frexp(256 * sum(map(abs, slopes)) + 2.01)[1]
+
+
+def linear_error(slopes: Iterable[float]) -> float:
+    """A bound on how far a linear form of two operands is from the real sum, before it rounds.
+
+    In units of its last bit, each factor is off by at most 2.5, so the products by 1275. The offset moves by
+    no more than that plus the reference's own error, which is under 100.
+    """
+    return math.ldexp(4096, -_linear_shift(slopes))
 
 
 def linear_form(terms: Sequence[Term], exact: Array, low: int, high: int) -> Expression | None:
@@ -65,32 +79,22 @@ def linear_form(terms: Sequence[Term], exact: Array, low: int, high: int) -> Exp
     The reference rounds several times, in 64 bits. With 8-bit operands there are few enough cases to try them
     all, and one rounding in 32 bits nearly always gives the same integers.
     """
-    # No sum may overflow: operands are within 255 of zero, and the offset adds less than 2 << shift.
-    shift = 31 - math.frexp(256 * sum(abs(term.slope) for term in terms) + 2.01)[1]
+    shift = _linear_shift(term.slope for term in terms)
     if shift < 12:
         return None
     nearest = [round(term.slope * 2**shift) for term in terms]
     exact = np.clip(exact, low, high)
-    gaps = (exact << shift) - sum(term.values * factor for term, factor in zip(terms, nearest, strict=True))
-    # Each case bounds the offset from below and from above, unless the clamp does that for it.
-    floors = _extremes(terms, gaps, exact > low, 1)
-    ceilings = _extremes(terms, gaps + 2**shift - 1, exact < high, -1)
     for nudges in itertools.product(_NUDGES, repeat=len(terms)):
-        weights = np.array([1, *(-nudge for nudge in nudges)])
-        least, most = (weights @ floors).max(initial=-(2**40)), (weights @ ceilings).min(initial=2**40)
+        factors = [factor + nudge for factor, nudge in zip(nearest, nudges, strict=True)]
+        gaps = (exact << shift) - sum(it.values * f for it, f in zip(terms, factors, strict=True))
+        # Each case bounds the offset from below and from above, unless the clamp does that for it.
+        least = gaps[exact > low].max(initial=-(2**40))
+        most = gaps[exact < high].min(initial=2**40) + 2**shift - 1
         if least <= most:
-            factors = [factor + nudge for factor, nudge in zip(nearest, nudges, strict=True)]
             natural = 2 ** (shift - 1) - sum(zero_of(it.x) * f for it, f in zip(terms, factors, strict=True))
             operands = [it for term, factor in zip(terms, factors, strict=True) for it in (term.x, factor)]
             return step("integer.linear", INT32, int(min(max(natural, least), most)), shift, *operands)
     return None
-
-
-def _extremes(terms: Sequence[Term], limits: Array, applies: Array, sign: int) -> Array:
-    """The cases that could have the tightest limit after nudging: a column of limit and operands for each."""
-    slack = 2 * 255 * max(_NUDGES) * len(terms)
-    close = applies & (sign * limits >= (sign * limits[applies]).max(initial=-(2**40)) - slack)
-    return np.stack([limits[close], *(np.broadcast_to(it.values, limits.shape)[close] for it in terms)])
 
 
 def rescaled(x: Value, y: TensorType, low: int, high: int, *, positive_only: bool = False) -> Expression:

@@ -38,10 +38,10 @@ def test_many_scales_in_both_forms():
     cases.check(context_for("cpu"))
 
 
-def test_most_sums_take_the_linear_form_but_not_those_with_ties():
+def test_most_sums_take_the_linear_form_but_not_all():
     rng = np.random.default_rng(0)
     assert sum(is_linear(*(random_quant(rng, np.int8, it) for it in (1, 1, 1.5))) for _ in range(40)) >= 32
-    assert not is_linear(clb.Quant(1), clb.Quant(1), clb.Quant(2))
+    assert not is_linear(*(clb.Quant(scale, 100) for scale in (1, 0.25, 2)))
 
 
 def test_int16_scales_that_are_powers_of_two():
@@ -63,6 +63,14 @@ def test_plain_types():
     ):
         for dtype in dtypes:
             cases.add(name, [cases.random((2, 3, 19), dtype), cases.random((3, 1), dtype)], dtype)
+    cases.check(context_for("cpu"))
+
+
+def test_floats_stay_finite():
+    cases = Cases()
+    a, b = cases.given(np.float32([np.inf, -np.inf, 3e38, 1])), cases.given(np.float32([1, 1, 3e38, 0]))
+    for name in ("ADD", "SUB", "MUL", "DIV"):
+        cases.add(name, [a, b], np.float32)
     cases.check(context_for("cpu"))
 
 

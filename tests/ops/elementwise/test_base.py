@@ -7,6 +7,7 @@ import pytest
 
 import clbackend as clb
 from clbackend.ops.elementwise.add import Add
+from clbackend.ops.elementwise.base import Elementwise
 from clbackend.ops.operator import Node
 from clbackend.values import Value
 from tests.conftest import context_for
@@ -20,7 +21,8 @@ def ones(dtype, quant=None, shape=(2, 3), layout=None):
     return clb.tensor(np.ones(shape, dtype), quant, layout, context_for("cpu"))
 
 
-def test_constants_fold_to_what_the_reference_computes():
+def test_constants_fold_to_what_the_reference_computes(monkeypatch):
+    monkeypatch.setattr(Elementwise, "lower", lambda operator, *_: pytest.fail(f"{operator} was not folded"))
     cases = Cases()
     binary = [
         "ADD",

@@ -15,9 +15,9 @@ def test_roots_and_powers(target):
         x = cases.given(values[values >= quant.zero_point], quant)
         for name in ("SQRT", "RSQRT"):
             cases.add(name, [x], dtype, random_quant(cases.rng, dtype, 0.4))
-    cases.add(
-        "RSQRT", [cases.given(every_value(np.int8), clb.Quant(0.01, -128))], np.int8, clb.Quant(0.02, -128)
-    )
+    # These scales give another table if the multiplier is derived in float32.
+    x = cases.given(every_value(np.int8), clb.Quant(0.019233879, -128))
+    cases.add("RSQRT", [x], np.int8, clb.Quant(0.0046278276, -128))
     x = cases.given(np.linspace(0.01, 9, 99, dtype=np.float32))
     cases.add("SQRT", [x], np.float32)
     cases.add("RSQRT", [x], np.float32)
