@@ -135,7 +135,7 @@ class Arithmetic(Elementwise):
 
     def _plain_bounds(self, y: TensorType) -> Array | None:
         if y.dtype == FLOAT32 and self.stays_finite:
-            return np.nan_to_num(np.array(ACTIVATIONS[self.activation], FLOAT32))
+            return np.asarray(np.nan_to_num(np.array(ACTIVATIONS[self.activation], FLOAT32)))
         if self.activation is None:
             return None
         if y.dtype == FLOAT32:
