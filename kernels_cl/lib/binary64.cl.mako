@@ -1,4 +1,4 @@
-## Double arithmetic on devices that lack it. A number is its IEEE bits in a ulong: zero, or positive and normal.
+## Double division on devices that lack it. A number is its IEEE bits in a ulong: zero, or positive and normal.
 
 <%def name="significand(x)">(${x} ? (${x} & 0xfffffffffffffUL) | (1UL << 52) : 0UL)</%def>
 
@@ -7,15 +7,6 @@
 INLINE ulong ${name}(const ulong x, const int bits)
 {
     return bits ? (x + (1UL << (bits - 1)) - 1 + ((x >> bits) & 1)) >> bits : x;
-}
-</%def>
-
-## `digits` is a significand with three more bits, the last of them sticky, and perhaps a carry above it.
-<%def name="pack(name)">
-INLINE ulong ${name}(const int exponent, const ulong digits)
-{
-    const int carry = digits >> 56;
-    return ((ulong)(exponent + carry - 1) << 52) + ${fn.binary64.shift_rounding()}(digits, 3 + carry);
 }
 </%def>
 
@@ -34,18 +25,6 @@ INLINE float ${name}(const ulong x)
 }
 </%def>
 
-## The operands must not both be zero.
-<%def name="add(name)">
-INLINE ulong ${name}(const ulong a, const ulong b)
-{
-    const ulong large = a > b ? a : b, small = a > b ? b : a;
-    const int gap = min((int)(large >> 52) - (int)(small >> 52), 63);
-    const ulong digits = ${lib.binary64.significand("small")} << 3, kept = digits >> gap;
-    const ulong sum = (${lib.binary64.significand("large")} << 3) + (kept | (kept << gap != digits));
-    return ${fn.binary64.pack()}(large >> 52, sum);
-}
-</%def>
-
 <%def name="divide(name)">
 INLINE ulong ${name}(const ulong a, const ulong b)
 {
@@ -57,6 +36,8 @@ INLINE ulong ${name}(const ulong a, const ulong b)
         rest = (rest << 8) - digit * divisor;
         digits = (digits << 8) + digit;
     }
-    return a ? ${fn.binary64.pack()}((int)(a >> 52) - (int)(b >> 52) + 1022, digits | (rest != 0)) : 0UL;
+    const int carry = digits >> 56, exponent = (int)(a >> 52) - (int)(b >> 52) + 1021 + carry;
+    // The significand's leading bit adds one to the exponent.
+    return a ? ((ulong)exponent << 52) + ${fn.binary64.shift_rounding()}(digits | (rest != 0), 3 + carry) : 0UL;
 }
 </%def>

@@ -36,12 +36,12 @@ INLINE float4 ${name}(__global const float *x, const int count)
     if (reach < 0x1p-118f) return (float4)(1.0f, 1.0f, 0.0f, 0.0f);
 % if asymmetric:
 <% widen, divide = fn.binary64.from_float(), fn.binary64.divide() %>\
-    const ulong step = ${divide}(${fn.binary64.add()}(${widen}(below), ${widen}(above)), ${widen}(255.0f));
+    const ulong step = ${divide}(${widen}(below + above), ${widen}(255.0f));
     const float scale = ${fn.binary64.to_float()}(step);
 
     // The reference counts steps from the nearer end, in a double that keeps 46 fractional bits.
     const ulong steps = ${divide}(${widen}(below < above ? below : above), step);
-    const int dropped = min(1029 - (int)(steps >> 52), 63);
+    const int dropped = clamp(1029 - (int)(steps >> 52), 0, 63);
     const long fixed = ${fn.binary64.shift_rounding()}(${lib.binary64.significand("steps")}, dropped);
     const long zero = below < above ? fixed - (128L << 46) : (127L << 46) - fixed;
     const int rounded = (zero + (1L << 45) - (zero < 0)) >> 46;

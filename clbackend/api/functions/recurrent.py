@@ -1,3 +1,170 @@
-"""Eager operators."""
+"""Eager recurrent operators. Each leaves the given state as it is, and returns the output and the new state.
 
-__all__: list[str] = []
+Float input with int8 weights is quantized on the fly, with a zero point if `asymmetric_quantize_inputs`.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from numbers import Real
+from typing import Any
+
+from clbackend.api.eager import TensorLike, call_many
+from clbackend.api.tensor import Tensor
+from clbackend.errors import QuantizationError, ShapeError
+from clbackend.ops.recurrent.base import Recurrent
+from clbackend.ops.recurrent.gates import GATES, PEEPING_GATES
+from clbackend.ops.recurrent.lstm import LSTM
+from clbackend.ops.recurrent.rnn import RNN
+from clbackend.quant import Quant
+
+__all__ = ["lstm", "rnn", "unidirectional_sequence_lstm", "unidirectional_sequence_rnn"]
+
+_PerGate = Sequence[TensorLike]
+_Outs = Sequence[Tensor] | None
+
+
+def rnn(
+    x: TensorLike,
+    weights: TensorLike,
+    recurrent_weights: TensorLike,
+    bias: TensorLike,
+    state: TensorLike,
+    *,
+    activation: str | None = "tanh",
+    asymmetric_quantize_inputs: bool = False,
+    out: _Outs = None,
+) -> tuple[Tensor, ...]:
+    """One step on [batch, depth]: `activation(x @ weights.T + state @ recurrent_weights.T + bias)`."""
+    operator = RNN(**_options(activation, asymmetric_quantize_inputs))
+    return call_many(operator, _required(operator, x, weights, recurrent_weights, bias, state), out)
+
+
+def unidirectional_sequence_rnn(
+    x: TensorLike,
+    weights: TensorLike,
+    recurrent_weights: TensorLike,
+    bias: TensorLike,
+    state: TensorLike,
+    *,
+    time_major: bool = False,
+    activation: str | None = "tanh",
+    asymmetric_quantize_inputs: bool = False,
+    out: _Outs = None,
+) -> tuple[Tensor, ...]:
+    """`rnn` over [batch, time, depth], or over [time, batch, depth] if `time_major`."""
+    operator = RNN(**_options(activation, asymmetric_quantize_inputs, bool(time_major)))
+    return call_many(operator, _required(operator, x, weights, recurrent_weights, bias, state), out)
+
+
+def lstm(
+    x: TensorLike,
+    weights: _PerGate,
+    recurrent_weights: _PerGate,
+    biases: _PerGate,
+    output_state: TensorLike,
+    cell_state: TensorLike,
+    *,
+    out: _Outs = None,
+    **options: Any,
+) -> tuple[Tensor, ...]:
+    """One step on [batch, depth]. Operands and options are those of `unidirectional_sequence_lstm`."""
+    return _lstm(None, out, x, weights, recurrent_weights, biases, output_state, cell_state, **options)
+
+
+def unidirectional_sequence_lstm(
+    x: TensorLike,
+    weights: _PerGate,
+    recurrent_weights: _PerGate,
+    biases: _PerGate,
+    output_state: TensorLike,
+    cell_state: TensorLike,
+    *,
+    time_major: bool = False,
+    out: _Outs = None,
+    **options: Any,
+) -> tuple[Tensor, ...]:
+    """An LSTM over [batch, time, depth], or over [time, batch, depth] if `time_major`.
+
+    Weights and biases are lists for the input, forget, cell and output gate. With None for the input gate, it
+    is coupled to the forget gate. Returns the output, the output state and the cell state. The options are:
+
+    - `peephole_weights`, for the input, forget and output gate, and `layer_norm_weights`, for all four;
+    - `projection_weights` and `projection_bias`;
+    - `activation` ("tanh"), `cell_clip` and `proj_clip` (0: none), and `asymmetric_quantize_inputs`;
+    - for int8 input, `gate_quants`, of the four gates before layer normalization, and `hidden_quant`, of the
+      output before projection.
+    """
+    return _lstm(
+        bool(time_major), out, x, weights, recurrent_weights, biases, output_state, cell_state, **options
+    )
+
+
+def _lstm(
+    time_major: bool | None,
+    out: _Outs,
+    x: TensorLike,
+    weights: _PerGate,
+    recurrent_weights: _PerGate,
+    biases: _PerGate,
+    *states: TensorLike,
+    peephole_weights: _PerGate | None = None,
+    layer_norm_weights: _PerGate | None = None,
+    projection_weights: TensorLike | None = None,
+    projection_bias: TensorLike | None = None,
+    activation: str | None = "tanh",
+    cell_clip: float = 0.0,
+    proj_clip: float = 0.0,
+    asymmetric_quantize_inputs: bool = False,
+    gate_quants: Sequence[Quant | None] | None = None,
+    hidden_quant: Quant | None = None,
+) -> tuple[Tensor, ...]:
+    if not (isinstance(cell_clip, Real) and isinstance(proj_clip, Real)):
+        raise ShapeError(f"lstm: clips {cell_clip!r} and {proj_clip!r} must be numbers")
+    quants = _per_gate("gate_quants", gate_quants)
+    if not all(it is None or isinstance(it, Quant) for it in (*quants, hidden_quant)):
+        raise QuantizationError("lstm: gate_quants and hidden_quant take clb.Quant objects")
+    operator = LSTM(
+        cell_clip=float(cell_clip),
+        proj_clip=float(proj_clip),
+        gate_quants=quants,
+        hidden_quant=hidden_quant,
+        **_options(activation, asymmetric_quantize_inputs, time_major),
+    )
+    inputs = (
+        *_required(operator, x),
+        *_per_gate("weights", weights),
+        *_per_gate("recurrent_weights", recurrent_weights),
+        *_per_gate("peephole_weights", peephole_weights, len(PEEPING_GATES)),
+        *_per_gate("biases", biases),
+        projection_weights,
+        projection_bias,
+        *_required(operator, *states),
+        *_per_gate("layer_norm_weights", layer_norm_weights),
+    )
+    return call_many(operator, inputs, out)
+
+
+def _options(activation: str | None, asymmetric: bool, time_major: bool | None = None) -> dict[str, Any]:
+    """`time_major` is None for a single step."""
+    return {
+        "is_sequence": time_major is not None,
+        "time_major": time_major is not False,
+        "activation": activation,
+        "asymmetric_quantize_inputs": bool(asymmetric),
+        "returns_state": True,
+    }
+
+
+def _per_gate(name: str, given: Sequence[Any] | None, count: int = len(GATES)) -> tuple[Any, ...]:
+    if given is None:
+        return (None,) * count
+    if not isinstance(given, list | tuple) or len(given) != count:
+        raise ShapeError(f"lstm: {name} must be a list with an entry for each of {count} gates")
+    return tuple(given)
+
+
+def _required(operator: Recurrent, *operands: TensorLike) -> tuple[TensorLike, ...]:
+    if any(it is None for it in operands):
+        raise ShapeError(f"{operator.name}: None was given for an operand that is not optional")
+    return operands

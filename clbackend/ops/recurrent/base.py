@@ -1,0 +1,102 @@
+"""What the recurrent operators share: the time axis, the state, and the float and hybrid arithmetic."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+
+from clbackend.errors import ShapeError, UnsupportedError
+from clbackend.families.copy import Copy, View
+from clbackend.families.recurrence import Recurrence
+from clbackend.kernels.steps import Work
+from clbackend.ops import checks
+from clbackend.ops.fully_connected import FullyConnected
+from clbackend.ops.operator import Operator, check_indexable
+from clbackend.ops.requantize import ACTIVATIONS
+from clbackend.values import FLOAT32, INT8, INT16, DType, Shape, TensorType, Value
+
+
+@dataclass(frozen=True, kw_only=True)
+class Recurrent(Operator):
+    """The input's share of all steps is one matrix product. A `Recurrence` then adds the state's."""
+
+    is_sequence: bool = False
+    time_major: bool = True
+    activation: str | None = "tanh"
+    asymmetric_quantize_inputs: bool = False
+    # Whether the new state is a further output. Otherwise it overwrites the old one.
+    returns_state: bool = False
+
+    def named(self, cell: str) -> str:
+        return f"unidirectional_sequence_{cell}" if self.is_sequence else cell
+
+    def extent(self, x: TensorType) -> tuple[int, int]:
+        """The number of steps and of sequences."""
+        if not self.is_sequence:
+            return 1, x.shape[0]
+        return (x.shape[0], x.shape[1]) if self.time_major else (x.shape[1], x.shape[0])
+
+    def check_input(self, x: TensorType, sums: int) -> None:
+        checks.require_rank(self.name, "the input", x, 3 if self.is_sequence else 2)
+        check_indexable(self.name, TensorType((*x.shape[:-1], sums), FLOAT32))
+        if self.activation not in ("tanh", *ACTIVATIONS):
+            names = ", ".join(map(repr, ("tanh", *ACTIVATIONS)))
+            raise UnsupportedError(f"{self.name}: activation {self.activation!r} must be one of {names}")
+
+    def check_weights(self, role: str, tensor: TensorType | None, shape: Shape, dtype: DType) -> None:
+        if tensor is None:
+            raise ShapeError(f"{self.name}: {role} must be given")
+        checks.require_dtype(self.name, role, tensor, [dtype])
+        if tensor.shape != shape or not tensor.size:
+            raise ShapeError(f"{self.name}: {role} must have shape {shape} and not be empty, but is {tensor}")
+        if dtype in (INT8, INT16):
+            checks.require_symmetric(self.name, role, checks.per_tensor(self.name, role, tensor.quant))
+
+    def check_state(self, role: str, state: TensorType, x: TensorType, length: int, dtype: DType) -> None:
+        checks.require_dtype(self.name, role, state, [dtype])
+        if state.size != (sequences := self.extent(x)[1]) * length:
+            raise ShapeError(f"{self.name}: {role} must hold {sequences} rows of {length}, but is {state}")
+
+    def result_types(self, x: TensorType, outputs: int, *states: TensorType) -> tuple[TensorType, ...]:
+        y = replace(states[0], shape=(*x.shape[:-1], outputs), layout=None)
+        return (y, *states) if self.returns_state else (y,)
+
+    def recurrence(self, template: str, results: Sequence[Value], x: Value, **states: Value) -> Recurrence:
+        """A task that knows the time axis, the output and the states."""
+        y, *afterwards = results
+        steps, sequences = self.extent(x.type)
+        time_stride, sequence_stride = (sequences, 1) if self.time_major else (1, steps)
+        return Recurrence(
+            template,
+            sequences,
+            {f"{name}_before": state for name, state in states.items()},
+            {"y": y, **dict(zip(states, afterwards or states.values(), strict=True))},
+            {
+                "steps": steps,
+                "time_stride": time_stride,
+                "sequence_stride": sequence_stride,
+                "outputs": y.shape[-1],
+            },
+            {"asymmetric": self.asymmetric_quantize_inputs, "is_tanh": self.activation == "tanh"},
+        )
+
+    def add_real_inflow(
+        self, task: Recurrence, x: Value, weights: Value, bias: Value | None, longest_row: int
+    ) -> Iterator[Work]:
+        """Multiply float input by its weights, and give `task` what all float and hybrid cells need."""
+        inflow = task.inputs["inflow"] = Value(TensorType((*x.shape[:-1], weights.shape[0]), FLOAT32))
+        if weights.dtype == INT8:
+            task.outputs["codes"] = Value(TensorType((task.sequences, longest_row), INT16))
+        if self.activation != "tanh":
+            task.scalars["activation_low"], task.scalars["activation_high"] = ACTIVATIONS[self.activation]
+        product = FullyConnected(asymmetric_quantize_inputs=self.asymmetric_quantize_inputs)
+        return product.lower(inflow, x, weights, bias)
+
+
+def unchanged(results: Sequence[Value], *states: Value) -> list[Work]:
+    """The work for an input without any step."""
+    return [Copy(View.of(state), View.of(it)) for state, it in zip(states, results[1:], strict=False)]
+
+
+def scale_of(value: Value) -> float:
+    return float(value.quant.scale) if value.quant else 1.0

@@ -1,0 +1,157 @@
+"""LSTM and UNIDIRECTIONAL_SEQUENCE_LSTM."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from clbackend.errors import QuantizationError, ShapeError, UnsupportedError
+from clbackend.families.recurrence import Recurrence
+from clbackend.kernels.steps import Work
+from clbackend.ops import checks
+from clbackend.ops.operator import check_indexable
+from clbackend.ops.recurrent.base import Recurrent, scale_of, unchanged
+from clbackend.ops.recurrent.gates import GATES, Operands, by_name, stacked
+from clbackend.ops.recurrent.lstm_integer import IntegerCell, cell_exponent
+from clbackend.quant import Quant, fitted
+from clbackend.values import FLOAT32, INT8, INT16, INT32, TensorType, Value
+
+
+@dataclass(frozen=True, kw_only=True)
+class LSTM(Recurrent):
+    """Takes the schema's 24 inputs. Without an input gate, the forget gate's complement serves (CIFG)."""
+
+    cell_clip: float = 0.0  # 0 means none.
+    proj_clip: float = 0.0
+    # For int8 input: of each gate before layer normalization, and of the output before projection.
+    gate_quants: tuple[Quant | None, ...] = ()
+    hidden_quant: Quant | None = None
+
+    @property
+    def name(self) -> str:
+        return self.named("lstm")
+
+    def configure(self, x: TensorType, *rest: TensorType | None) -> tuple[TensorType, ...]:
+        operands = by_name((x, *rest))
+        checks.require_dtype(self.name, "the input", x, [FLOAT32, INT8])
+        if not (self.cell_clip >= 0 and self.proj_clip >= 0):
+            raise ShapeError(f"{self.name}: clips {self.cell_clip} and {self.proj_clip} must not be negative")
+        for role, per_gate in (("input", operands.weights), ("recurrent", operands.recurrent)):
+            if "output" not in per_gate:
+                raise ShapeError(f"{self.name}: the output gate's {role} weights must be given")
+            checks.require_rank(self.name, f"the {role} weights", per_gate["output"], 2)
+        cells, outputs = operands.recurrent["output"].shape
+        self.check_input(x, len(GATES) * cells)
+        check_indexable(self.name, TensorType((len(GATES) * cells, max(outputs, x.shape[-1])), FLOAT32))
+        self._check_operands(x, operands, cells, outputs)
+        self.check_state("the output state", operands.state, x, outputs, x.dtype)
+        self.check_state("the cell state", operands.cell, x, cells, INT16 if x.dtype == INT8 else FLOAT32)
+        if x.dtype == INT8:
+            self._check_quantization(x, operands)
+        return self.result_types(x, outputs, operands.state, operands.cell)
+
+    def _check_operands(
+        self, x: TensorType, operands: Operands[TensorType], cells: int, outputs: int
+    ) -> None:
+        is_integer, weights = x.dtype == INT8, operands.weights["output"]
+        checks.require_dtype(
+            self.name, "the input weights", weights, [INT8] if is_integer else [FLOAT32, INT8]
+        )
+        bias_type = INT32 if is_integer else FLOAT32
+        gates = GATES if "input" in operands.weights else GATES[1:]
+        for role, per_gate, wanted, shape, dtype in (
+            ("input weights", operands.weights, gates, (cells, x.shape[-1]), weights.dtype),
+            ("recurrent weights", operands.recurrent, gates, (cells, outputs), weights.dtype),
+            ("bias", operands.bias, gates, (cells,), bias_type),
+            (
+                "peephole",
+                operands.peephole,
+                _peeping(gates, operands),
+                (cells,),
+                INT16 if is_integer else weights.dtype,
+            ),
+            (
+                "layer norm",
+                operands.norm,
+                gates if operands.norm else (),
+                (cells,),
+                INT16 if is_integer else FLOAT32,
+            ),
+        ):
+            if "input" in per_gate and "input" not in gates:
+                raise ShapeError(
+                    f"{self.name}: the input gate has no input weights, so it cannot have {role}"
+                )
+            for gate in wanted:
+                self.check_weights(f"the {gate} gate's {role}", per_gate.get(gate), shape, dtype)
+        if operands.projection or operands.projection_bias or cells != outputs:
+            self.check_weights("the projection weights", operands.projection, (outputs, cells), weights.dtype)
+        if operands.projection_bias:
+            self.check_weights("the projection bias", operands.projection_bias, (outputs,), bias_type)
+
+    def _check_quantization(self, x: TensorType, operands: Operands[TensorType]) -> None:
+        if self.activation != "tanh":
+            raise UnsupportedError(
+                f"{self.name}: with int8 input the activation is 'tanh', not {self.activation!r}"
+            )
+        checks.per_tensor(self.name, "the input", x.quant)
+        checks.per_tensor(self.name, "the output state", operands.state.quant)
+        cell_quant = checks.per_tensor(self.name, "the cell state", operands.cell.quant)
+        if cell_exponent(cell_quant.scale) is None:
+            raise QuantizationError(
+                f"{self.name}: cell scale {cell_quant.scale} must be a power of two from 2**-15 to 2**-9"
+            )
+        if self.hidden_quant is not None or operands.projection:
+            fitted(checks.per_tensor(self.name, "the hidden state", self.hidden_quant), (), INT8, self.name)
+        gate_quants = dict(zip(GATES, self.gate_quants, strict=False))
+        for gate in operands.norm:
+            checks.per_tensor(self.name, f"the {gate} gate before layer normalization", gate_quants.get(gate))
+
+    def lower(self, results: tuple[Value, ...], x: Value, *rest: Value | None) -> Iterator[Work]:
+        operands = by_name((x, *rest))
+        if not x.size:
+            yield from unchanged(results, operands.state, operands.cell)
+            return
+        task = self.recurrence("lstm", results, x, state=operands.state, cell=operands.cell)
+        cells = task.scalars["cells"] = operands.recurrent["output"].shape[0]
+        task.constants["gates"] = tuple(operands.weights)
+        weights = yield from stacked(operands.weights)
+        bias: Value | None = yield from stacked(operands.bias)
+        for name, per_gate in (
+            ("recurrent", operands.recurrent),
+            ("peephole", operands.peephole),
+            ("norm", operands.norm),
+        ):
+            if per_gate:
+                task.inputs[name] = yield from stacked(per_gate)
+        if operands.norm and bias:
+            task.inputs["norm_bias"], bias = bias, None
+        task.outputs["sums"] = Value(TensorType((task.sequences, weights.shape[0]), operands.cell.dtype))
+        if operands.projection:
+            task.inputs["projection"] = operands.projection
+            task.outputs["hidden"] = Value(TensorType((task.sequences, cells), x.dtype))
+        if operands.projection_bias:
+            task.inputs["projection_bias"] = operands.projection_bias
+        if x.dtype == INT8:
+            cell = IntegerCell(task, operands, dict(zip(GATES, self.gate_quants, strict=False)))
+            cell.add_gates()
+            cell.add_cell(self.cell_clip)
+            cell.add_output(self.hidden_quant, self.proj_clip)
+            yield cell.inflow(x, weights, bias)
+        else:
+            self._add_real_scalars(task, operands)
+            yield from self.add_real_inflow(task, x, weights, bias, max(operands.recurrent["output"].shape))
+        yield task
+
+    def _add_real_scalars(self, task: Recurrence, operands: Operands[Value]) -> None:
+        task.scalars["cell_clip"] = self.cell_clip or math.inf
+        for role, per_gate in (("recurrent", operands.recurrent), ("peephole", operands.peephole)):
+            task.scalars.update({f"{gate}_{role}_factor": scale_of(it) for gate, it in per_gate.items()})
+        if operands.projection:
+            task.scalars["projection_factor"] = scale_of(operands.projection)
+            task.scalars["projection_clip"] = self.proj_clip or math.inf
+
+
+def _peeping(gates: tuple[str, ...], operands: Operands[TensorType]) -> tuple[str, ...]:
+    return tuple(gate for gate in gates if gate != "update" and operands.peephole)

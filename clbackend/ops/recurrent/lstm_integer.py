@@ -1,0 +1,105 @@
+"""The parameters of the LSTM with int8 input, weights and output, and an int16 cell."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from clbackend.families.recurrence import Recurrence
+from clbackend.fixedpoint import quantize_multiplier
+from clbackend.kernels.expression import Result
+from clbackend.kernels.steps import Work
+from clbackend.ops.accumulation import add_bias, zero_point_of
+from clbackend.ops.elementwise.add import exact_log2
+from clbackend.ops.fully_connected import matrix_product
+from clbackend.ops.recurrent.base import scale_of
+from clbackend.ops.recurrent.gates import Operands
+from clbackend.ops.recurrent.sigmoids import logistic_table, tanh_table
+from clbackend.ops.requantize import requantize
+from clbackend.ops.weighted import sum_products
+from clbackend.quant import Quant
+from clbackend.values import INT16, INT32, TensorType, Value
+
+_GATE_SCALE = 2.0**-12
+
+
+def cell_exponent(scale: float) -> int | None:
+    """The logarithm of the cell state's scale, if the cell can have that scale."""
+    exponent = exact_log2(scale)
+    return exponent if exponent is not None and -15 <= exponent <= -9 else None
+
+
+def _ratio(a: float, b: float, divisor: float) -> float:
+    """`a * b / divisor` in float32, as the reference has it, but finite."""
+    with np.errstate(over="ignore", under="ignore"):
+        return min(float(np.float32(a) * np.float32(b) / np.float32(divisor)), 2.0**31)
+
+
+@dataclass(frozen=True)
+class IntegerCell:
+    """Adds to `task` the tables and scalars that `kernels_cl/recurrent/integer.cl.mako` names."""
+
+    task: Recurrence
+    operands: Operands[Value]
+    gate_quants: dict[str, Quant | None]
+
+    @property
+    def exponent(self) -> int:
+        exponent = cell_exponent(scale_of(self.operands.cell))
+        assert exponent is not None
+        return exponent
+
+    def inflow(self, x: Value, weights: Value, bias: Value | None) -> Work:
+        filters, depth = weights.shape
+        inflow = self.task.inputs["inflow"] = Value(TensorType((x.size // depth, filters), INT16))
+        reals = [self._to_gate(gate, it, scale_of(x)) for gate, it in self.operands.weights.items()]
+        result = Result(INT32)
+        epilogue = requantize(add_bias(result, bias), np.repeat(reals, filters // len(reals)), inflow.type)
+        return sum_products(matrix_product(*inflow.shape, depth), inflow, x, weights, result, epilogue)
+
+    def add_gates(self) -> None:
+        self.task.inputs.update(logistic_table=logistic_table(), tanh_table=tanh_table(3))
+        self.task.scalars["state_zero"] = zero_point_of(self.operands.state.type)
+        for gate, weights in self.operands.recurrent.items():
+            self._factor(f"{gate}_recurrent", self._to_gate(gate, weights, scale_of(self.operands.state)))
+        for gate, weights in self.operands.peephole.items():
+            self._factor(f"{gate}_peephole", self._to_gate(gate, weights, 2.0**self.exponent))
+        for gate, weights in self.operands.norm.items():
+            self._factor(f"{gate}_norm", scale_of(weights) / _GATE_SCALE)
+            least_variance = int(_ratio(10000, scale_of(weights), 1))
+            self.task.scalars[f"{gate}_least_variance"] = min(max(least_variance, 1), 2**31 - 1)
+
+    def add_cell(self, clip: float) -> None:
+        self.task.inputs["cell_tanh_table"] = tanh_table(15 + self.exponent)
+        self.task.scalars["update_shift"] = 30 + self.exponent
+        self._bounds("cell", clip, self.operands.cell)
+
+    def add_output(self, hidden: Quant | None, clip: float) -> None:
+        state, projection = self.operands.state, self.operands.projection
+        hidden = hidden or state.quant
+        assert hidden is not None
+        self._factor("hidden", _ratio(2.0**-15, 2.0**-15, hidden.scale))
+        self.task.scalars["hidden_zero"] = hidden.zero_point
+        if projection:
+            # The reference negates this intermediate's zero point, which moves where it saturates.
+            self.task.scalars["hidden_zero"] = -hidden.zero_point
+            self._factor("projection", _ratio(scale_of(projection), hidden.scale, scale_of(state)))
+            self._bounds("projection", clip, state)
+
+    def _to_gate(self, gate: str, weights: Value, scale: float) -> float:
+        quant = self.gate_quants.get(gate) if self.operands.norm else None
+        return _ratio(scale_of(weights), scale, quant.scale if quant else _GATE_SCALE)
+
+    def _factor(self, name: str, real: float) -> None:
+        scalars = self.task.scalars
+        scalars[f"{name}_factor"], scalars[f"{name}_factor_shift"] = quantize_multiplier(real)
+
+    def _bounds(self, name: str, clip: float, clipped: Value) -> None:
+        """A clip bounds the stored value, whatever its zero point. One below a single step has no effect."""
+        limits = np.iinfo(clipped.dtype)
+        steps = min(int(_ratio(clip, 1, scale_of(clipped))), limits.max)
+        scalars = self.task.scalars
+        scalars[f"{name}_low"], scalars[f"{name}_high"] = (
+            (-steps, steps) if steps else (limits.min, limits.max)
+        )

@@ -1,0 +1,51 @@
+"""RNN and UNIDIRECTIONAL_SEQUENCE_RNN."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from clbackend.kernels.steps import Work
+from clbackend.ops import checks
+from clbackend.ops.recurrent.base import Recurrent, scale_of, unchanged
+from clbackend.values import FLOAT32, INT8, TensorType, Value
+
+
+@dataclass(frozen=True, kw_only=True)
+class RNN(Recurrent):
+    """`state = activation(x @ weights.T + state @ recurrent.T + bias)`, which is also the output."""
+
+    @property
+    def name(self) -> str:
+        return self.named("rnn")
+
+    def configure(
+        self, x: TensorType, weights: TensorType, recurrent: TensorType, bias: TensorType, state: TensorType
+    ) -> tuple[TensorType, ...]:
+        checks.require_dtype(self.name, "the input", x, [FLOAT32])
+        checks.require_dtype(self.name, "the input weights", weights, [FLOAT32, INT8])
+        checks.require_rank(self.name, "the input weights", weights, 2)
+        units = weights.shape[0]
+        self.check_input(x, units)
+        self.check_weights("the input weights", weights, (units, x.shape[-1]), weights.dtype)
+        self.check_weights("the recurrent weights", recurrent, (units, units), weights.dtype)
+        self.check_weights("the bias", bias, (units,), FLOAT32)
+        self.check_state("the state", state, x, units, FLOAT32)
+        return self.result_types(x, units, state)
+
+    def lower(
+        self,
+        results: tuple[Value, ...],
+        x: Value,
+        weights: Value,
+        recurrent: Value,
+        bias: Value,
+        state: Value,
+    ) -> Iterator[Work]:
+        if not x.size:
+            yield from unchanged(results, state)
+            return
+        task = self.recurrence("rnn", results, x, state=state)
+        task.inputs["recurrent"], task.scalars["recurrent_factor"] = recurrent, scale_of(recurrent)
+        yield from self.add_real_inflow(task, x, weights, bias, bias.size)
+        yield task

@@ -1,0 +1,80 @@
+## The arithmetic of the LSTM with 8-bit input and output and a 16-bit cell. `real.cl.mako` has the same defs.
+##
+## Gates have 12 fractional bits before their activation and 15 after. A factor is a multiplier and a shift.
+
+<%def name="prepare(x, count, workers, asymmetric)"></%def>
+
+## total + x * factor, within [low, high]. The first and the bounds have 16 bits.
+<%def name="accumulate(name)">
+INLINE int ${name}(const int total, const int x, const int multiplier, const int shift, const int low, const int high)
+{
+    const int scaled = ${fn.fixedpoint.multiply_by_quantized_multiplier(Lanes(1))}(x, multiplier, shift);
+    return total + ${lib["steps/basic"].clamp(Lanes(1), "scaled", "(low - total)", "(high - total)").join("()")};
+}
+</%def>
+
+<%def name="add_scaled(total, x, factor, low='SHRT_MIN', high='SHRT_MAX')">
+${fn["recurrent/integer"].accumulate()}(${total}, ${x}, ${factor}, ${factor}_shift, ${low}, ${high})
+</%def>
+
+<%def name="dot(weights, row, x, count)">
+${fn["recurrent/team"].dot(dtypes[weights], dtypes[x])}(${weights} + (${row}) * ${count}, ${x}, ${x}_zero, ${count})
+</%def>
+
+<%def name="add_product(total, weights, row, x, count, factor)">
+<% integer = lib["recurrent/integer"] %>\
+${integer.add_scaled(total, integer.dot(weights, row, x, count), factor)}
+</%def>
+
+<%def name="add_peephole(total, weight, factor)">${lib["recurrent/integer"].add_scaled(total, f"{weight} * cell[i]", factor)}</%def>
+
+## The mean with 10 fractional bits, and the inverse of the standard deviation as a factor.
+<%def name="moments(name)">
+INLINE int4 ${name}(__global const short *x, const int count, const int least_variance)
+{
+    long sum = 0, squares = 0;
+    for (int k = 0; k < count; k++) {
+        sum += x[k];
+        squares += x[k] * x[k];
+    }
+    const long mean = sum * 1024 / count;
+    int variance = (squares * ((1 << 20) / count) - mean * mean) / (1 << 20);
+    variance = variance < 1 ? least_variance : variance;
+    return (int4)((int)mean, ${fn.inverse_root.part_of("multiplier")}(variance), ${fn.inverse_root.part_of("shift")}(variance), 0);
+}
+</%def>
+
+<%def name="measure(gate, x)">
+const int4 ${gate}_moments = ${fn["recurrent/integer"].moments()}(${x}, cells, ${gate}_least_variance);
+</%def>
+
+<%def name="standardize(name)">
+INLINE int ${name}(const int x, const int4 moments, const long weight, const int bias)
+{
+    const long y = ${fn.fixedpoint.multiply_by_quantized_multiplier(Lanes(1))}(1024 * x - moments.x, moments.y, moments.z) * weight + bias;
+    return (y > 0 ? y + 512 : y - 512) / 1024;
+}
+</%def>
+
+<%def name="normalized(gate, x, weight, bias)">
+<% standardized = f"{fn['recurrent/integer'].standardize()}({x}, {gate}_moments, {weight}, {bias})" %>\
+${lib["recurrent/integer"].add_scaled(0, standardized, f"{gate}_norm_factor")}
+</%def>
+
+<%def name="sigmoid(x)">logistic_table[${x} + 32768]</%def>
+<%def name="activated(x, is_tanh)">tanh_table[${x} + 32768]</%def>
+<%def name="complement(x)">SHRT_MAX - ${x}</%def>
+
+<%def name="next_cell(forget, input, update)">
+<% shifted = fn.fixedpoint.rounding_divide_by_pot(Lanes(1)) %>\
+clamp(${shifted}(${forget} * cell[i], 15) + ${shifted}(${input} * ${update}, update_shift), cell_low, cell_high)
+</%def>
+
+<%def name="hidden(output, is_tanh)">
+${lib["recurrent/integer"].add_scaled("hidden_zero", f"{output} * cell_tanh_table[cell[i] + 32768]", "hidden_factor", -128, 127)}
+</%def>
+
+<%def name="projected(bias)">
+<% integer = lib["recurrent/integer"] %>\
+${integer.add_scaled("state_zero", f"{bias} + {integer.dot('projection', 'i', 'hidden', 'cells')}", "projection_factor", "projection_low", "projection_high")}
+</%def>

@@ -1,0 +1,66 @@
+## The arithmetic of float and hybrid cells. `integer.cl.mako` has the same defs.
+
+## Readies `count` floats for `product`. Hybrid weights need them quantized.
+<%def name="prepare(x, count, workers, asymmetric)">
+% if "codes" in dtypes:
+<% team = lib["recurrent/team"] %>\
+const float4 ${x}_grid = ${fn.hybrid.grid(asymmetric)}(${x}, ${count});
+${team.share(count, workers)} codes[i] = ${fn.hybrid.code(Lanes(1))}(${x}[i], ${x}_grid.y, ${x}_grid.z);
+${team.meet(workers)}
+% endif
+</%def>
+
+## `total` plus row `row` of `weights` times `x`. Integer weights have the scale `factor`.
+<%def name="add_product(total, weights, row, x, count, factor)">
+<% dot = fn["recurrent/team"].dot(dtypes[weights], dtypes.get("codes", dtypes[x])) %>\
+% if "codes" in dtypes:
+${total} + ${dot}(${weights} + (${row}) * ${count}, codes, 0, ${count}) * (${factor} * ${x}_grid.x)
+% else:
+${total} + ${dot}(${weights} + (${row}) * ${count}, ${x}, 0.0f, ${count})
+% endif
+</%def>
+
+<%def name="add_peephole(total, weight, factor)">${total} + ${weight} * ${factor} * cell[i]</%def>
+
+## The mean and the inverse of the standard deviation.
+<%def name="moments(name)">
+INLINE float2 ${name}(__global const float *x, const int count)
+{
+    float sum = 0.0f, squares = 0.0f;
+    for (int k = 0; k < count; k++) sum += x[k];
+    const float mean = sum / count;
+    for (int k = 0; k < count; k++) squares += (x[k] - mean) * (x[k] - mean);
+    return (float2)(mean, 1.0f / sqrt(squares / count + 1e-8f));
+}
+</%def>
+
+<%def name="measure(gate, x)">const float2 ${gate}_moments = ${fn["recurrent/real"].moments()}(${x}, cells);</%def>
+
+<%def name="normalized(gate, x, weight, bias)">(${x} - ${gate}_moments.x) * ${gate}_moments.y * ${weight} + ${bias}</%def>
+
+<%def name="bounded(name)">
+INLINE float ${name}(const float x, const float low, const float high)
+{
+    return ${lib["steps/basic"].clamp(Lanes(1), "x", "low", "high")};
+}
+</%def>
+
+<%def name="sigmoid(x)">${fn.curves.logistic(Lanes(1))}(${x})</%def>
+
+<%def name="activated(x, is_tanh)">
+${f"tanh({x})" if is_tanh else fn["recurrent/real"].bounded() + f"({x}, activation_low, activation_high)"}
+</%def>
+
+<%def name="complement(x)">1.0f - ${x}</%def>
+
+<%def name="next_cell(forget, input, update)">
+${fn["recurrent/real"].bounded()}(${forget} * cell[i] + ${input} * ${update}, -cell_clip, cell_clip)
+</%def>
+
+<%def name="hidden(output, is_tanh)">${output} * ${lib["recurrent/real"].activated("cell[i]", is_tanh)}</%def>
+
+<%def name="projected(bias)">
+<% real = lib["recurrent/real"] %>\
+${fn["recurrent/real"].bounded()}(
+    ${real.add_product(bias, "projection", "i", "hidden", "cells", "projection_factor")}, -projection_clip, projection_clip)
+</%def>
