@@ -20,9 +20,10 @@ _CALLS_WITH_STATE = 20
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     common.add_model(parser)
-    add = parser.add_argument
-    add("inputs", nargs="*", metavar="INPUT", help="pictures, .npy or .npz files (default: seeded noise)")
-    add("--calls", type=common.positive(int), metavar="N", help="inferences (default: 1, or 20 with state)")
+    common.add_inputs(parser)
+    parser.add_argument(
+        "--calls", type=common.positive(int), metavar="N", help="inferences (default: 1, or 20 with state)"
+    )
     common.add_device(parser)
     common.add_json(parser)
 
