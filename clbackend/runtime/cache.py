@@ -49,6 +49,8 @@ class DiskCache:
         return payload
 
     def put(self, key: str, payload: bytes) -> None:
+        if _DIGEST_BYTES + len(payload) > self._max_bytes:
+            return
         try:
             self._folder.mkdir(mode=0o700, parents=True, exist_ok=True)
             write_atomically(self._folder / f"{key}.entry", _checksum(key, payload) + payload)

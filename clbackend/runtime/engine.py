@@ -7,6 +7,7 @@ import hashlib
 import threading
 import weakref
 from collections.abc import Iterable
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -17,7 +18,7 @@ from clbackend.runtime.devices import Device
 from clbackend.runtime.memory import Block, Pool, as_bytes
 from clbackend.runtime.opencl import check_process, cl, is_forked
 from clbackend.runtime.programs import Programs
-from clbackend.values import UINT8, Array
+from clbackend.values import UINT8, Array, DType
 
 # A host that outruns the device would otherwise queue commands until memory ran out.
 _LAUNCHES_AHEAD = 512
@@ -54,15 +55,8 @@ class Engine:
         self.check_usable()
         dtype = array.dtype.newbyteorder("=")
         if self.target.shared_memory and array.nbytes >= _SMALLEST_MAPPED_UPLOAD and self._is_idle():
-            block = self.pool.allocate(array.nbytes)
-            flags = cl.map_flags.WRITE_INVALIDATE_REGION
-            mapping: Any = cl.enqueue_map_buffer(self.queue, block.buffer, flags, 0, (array.nbytes,), UINT8)
-            mapped = mapping[0]
-            try:
-                np.copyto(mapped.view(dtype).reshape(array.shape), array)
-            finally:
-                mapped.base.release(self.queue)
-            return block
+            with suppress(cl.Error):  # Mapping only saves time.
+                return self._upload_mapped(array, dtype)
         return self.pool.allocate_from(np.require(array, dtype, "C"))
 
     def constant(self, array: Array) -> Block:
@@ -79,9 +73,12 @@ class Engine:
         """Start copying `dense` to the device. Keep it unchanged, and keep the event, until the next wait."""
         if not dense.nbytes:
             return None
-        return cl.enqueue_copy(
-            self.queue, block.buffer, as_bytes(dense), dst_offset=offset, is_blocking=False
-        )
+        try:
+            return cl.enqueue_copy(
+                self.queue, block.buffer, as_bytes(dense), dst_offset=offset, is_blocking=False
+            )
+        except cl.Error as error:
+            raise self.failure(error) from error
 
     def read(self, transfers: Iterable[tuple[Block, int, Array]]) -> None:
         """Fill dense arrays from the device, with one wait for all of them."""
@@ -101,9 +98,12 @@ class Engine:
     def copy(self, target: Block, target_offset: int, source: Block, source_offset: int, nbytes: int) -> None:
         if nbytes:
             offsets: dict[str, Any] = {"dst_offset": target_offset, "src_offset": source_offset}
-            self.note_enqueued(
-                cl.enqueue_copy(self.queue, target.buffer, source.buffer, byte_count=nbytes, **offsets)
-            )
+            try:
+                self.note_enqueued(
+                    cl.enqueue_copy(self.queue, target.buffer, source.buffer, byte_count=nbytes, **offsets)
+                )
+            except cl.Error as error:
+                raise self.failure(error) from error
 
     def note_enqueued(self, newest: cl.Event, count: int = 1) -> None:
         self._newest = newest
@@ -131,6 +131,17 @@ class Engine:
 
     def failure(self, error: Any) -> DeviceError:
         return DeviceError(f"{self.device.name} failed: {error}")
+
+    def _upload_mapped(self, array: Array, dtype: DType) -> Block:
+        block = self.pool.allocate(array.nbytes)
+        flags = cl.map_flags.WRITE_INVALIDATE_REGION
+        mapping: Any = cl.enqueue_map_buffer(self.queue, block.buffer, flags, 0, (array.nbytes,), UINT8)
+        mapped = mapping[0]
+        try:
+            np.copyto(mapped.view(dtype).reshape(array.shape), array)
+        finally:
+            mapped.base.release(self.queue)
+        return block
 
     def _is_idle(self) -> bool:
         newest = self._newest

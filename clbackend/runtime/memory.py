@@ -68,14 +68,14 @@ class Pool:
 
     def recycle(self, buffer: Any, size: int) -> None:
         # The garbage collector may call this while the lock is held; then the buffer is simply freed.
-        if size <= self._max_idle_bytes and self._lock.acquire(blocking=False):
-            try:
-                self._idle.append((size, buffer))
+        # Only `with` takes a lock in a way that Ctrl-C cannot leave held.
+        if size <= self._max_idle_bytes and not self._lock.locked():
+            with self._lock:
                 self.idle_bytes += size
+                self._idle.append((size, buffer))
                 while self.idle_bytes > self._max_idle_bytes or len(self._idle) > _MAX_IDLE_BUFFERS:
-                    self.idle_bytes -= self._idle.pop(0)[0]
-            finally:
-                self._lock.release()
+                    self.idle_bytes -= self._idle[0][0]
+                    del self._idle[0]
 
     def clear(self) -> None:
         with self._lock:

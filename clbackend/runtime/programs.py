@@ -96,6 +96,12 @@ class Programs:
         identity = (device.name, device.driver, device.handle.version, device.handle.platform.version)
         key = key_of(source, BUILD_OPTIONS, *identity)
         cached = self._disk.get(key)
+        if cached and not device.is_pocl:
+            with suppress(cl.Error, BuildError):
+                return Program(
+                    self._compile(cl.Program(self._context, [device.handle], [cached])), names, key
+                )
+            cached = None
         if cached is None:
             log.info("building %d kernels for %s", len(kernels), device.name)
         if device.is_pocl:
@@ -107,11 +113,6 @@ class Programs:
                 folder, archived_files = added.pop(), 0
             pocl.discard_oldest(before - {folder})
             return Program(handle, names, key, folder, archived_files)
-        if cached:
-            with suppress(cl.Error, BuildError):
-                return Program(
-                    self._compile(cl.Program(self._context, [device.handle], [cached])), names, key
-                )
         handle = self._compile(cl.Program(self._context, source))
         with suppress(cl.Error):
             binaries = dict(zip(handle.devices, handle.binaries, strict=True))

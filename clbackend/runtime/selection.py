@@ -59,7 +59,7 @@ def _matching(wanted: Any) -> list[Device]:
         return [wanted]
     if isinstance(wanted, cl.Device):
         return [_listed(wanted)]
-    if not isinstance(wanted, str):
+    if not isinstance(wanted, str) or not wanted.strip():
         raise DeviceError(f"Context: device must be a name, a device or a command queue, not {wanted!r}")
     text, listed = wanted.strip().lower(), devices()
     if text in ("gpu", "cpu"):

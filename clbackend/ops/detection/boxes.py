@@ -55,7 +55,7 @@ def suppress(
         boxes = np.concatenate((kept_boxes, boxes_of(anchors[start : start + _CHUNK])))
         clashes = overlapping(boxes, boxes[earlier:], threshold)
         clashes &= np.concatenate((groups[kept], chunk_groups))[:, None] == chunk_groups
-        suppressed, rows = clashes[:earlier].any(axis=0), list(range(earlier))
+        suppressed, rows = np.asarray(clashes[:earlier].any(axis=0)), list(range(earlier))
         for index, group in enumerate(chunk_groups.tolist()):
             if not suppressed[index] and taken[group] < most_per_group:
                 kept.append(start + index)

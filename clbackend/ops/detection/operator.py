@@ -105,7 +105,7 @@ class DetectionPostProcess(Operator):
                 )
                 classes, stride = groups[kept, None], 1
             else:
-                rows = self._ranked(_row_maxima(scores), score_quant)
+                rows = self._ranked(_best_of_rows(scores), score_quant)
                 kept, boxes = suppress(
                     boxes_of, rows, np.zeros_like(rows), self.nms_iou_threshold, most, most
                 )
@@ -135,6 +135,6 @@ def _best_first(scores: Array) -> Array:
     return np.argsort(-scores if scores.dtype == FLOAT32 else ~scores, kind="stable")
 
 
-def _row_maxima(scores: Array) -> Array:
-    # On short rows, NumPy's argmax is several times faster than its max.
-    return np.asarray(scores[np.arange(len(scores)), scores.argmax(axis=1)])
+def _best_of_rows(scores: Array) -> Array:
+    """A NaN does not hide the other classes of its anchor."""
+    return np.asarray((np.fmax if scores.dtype == FLOAT32 else np.maximum).reduce(scores, axis=1))

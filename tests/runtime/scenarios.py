@@ -1,0 +1,157 @@
+"""What test_survival.py runs in processes of their own: `python -m tests.runtime.scenarios NAME MODEL`.
+
+The model squares X and transposes it. A scenario passes if its process ends normally.
+"""
+
+import errno
+import gc
+import logging
+import multiprocessing
+import os
+import signal
+import sys
+import tempfile
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+from unittest import mock
+
+import numpy as np
+
+import clbackend as clb
+
+X = np.arange(32 * 48, dtype=np.float32).reshape(32, 48) % 101
+
+
+def eagerly(x):
+    return (clb.transpose(clb.mul(x, x)),)
+
+
+def check(function, x=X):
+    np.testing.assert_array_equal(np.asarray(function(x)[0]), (x * x).T)
+
+
+def infer(path):
+    logging.basicConfig(level=logging.INFO)
+    check(clb.load(path))
+
+
+def resident_bytes():
+    clb.default_context().finish()
+    gc.collect()
+    return int(Path("/proc/self/statm").read_text().split()[1]) * os.sysconf("SC_PAGE_SIZE")
+
+
+def memory_is_steady(path):
+    x, model = clb.tensor(X), clb.load(path)
+    for name, count, action in [
+        ("eager calls", 50_000, lambda: eagerly(x)),  # Two calls each, and never a wait.
+        ("inferences", 10_000, lambda: model(X)),
+        ("loads", 200, lambda: clb.load(path)(X)),
+    ]:
+        sizes = []
+        for repeats in (count // 10, count):
+            for _ in range(repeats):
+                action()
+            sizes.append(resident_bytes())
+        assert sizes[1] < 1.02 * sizes[0], f"{name} grew memory: {sizes}"
+
+
+def threads(path):
+    sys.setswitchinterval(1e-5)
+
+    def work(seed):
+        own = clb.load(path)
+        for turn in range(40):
+            x = X + seed * 40 + turn
+            for function in (eagerly, shared, own, lambda x: shared(clb.tensor(x))):
+                check(function, x)
+
+    with ThreadPoolExecutor(8) as pool:
+        assert len(set(pool.map(lambda _: clb.default_context(), range(8)))) == 1
+        shared = clb.load(path)
+        list(pool.map(work, range(8)))
+
+
+def spawn(path):
+    infer(path)
+    with multiprocessing.get_context("spawn").Pool(2) as pool:
+        pool.map(infer, [path] * 2)
+
+
+def in_fork(action):
+    """Run `action` in a forked child, which then shuts down as any Python process does."""
+    child = os.fork()
+    if not child:
+        signal.alarm(60)
+        action()
+        sys.exit()
+    assert os.waitstatus_to_exitcode(os.waitpid(child, 0)[1]) == 0
+
+
+def fork(path):
+    in_fork(lambda: infer(path))  # Importing clbackend starts nothing.
+    x, model = clb.tensor(X), clb.load(path)
+
+    def every_use_is_refused():
+        for use in (
+            x.numpy,
+            x.to_pyopencl,
+            x.context.finish,
+            clb.Context,
+            clb.devices,
+            lambda: clb.tensor(X),
+            lambda: eagerly(x),
+            lambda: model(X),
+            lambda: model(x),
+            lambda: clb.load(path, context=x.context),
+        ):
+            with np.testing.assert_raises_regex(clb.DeviceError, "forked.*spawn"):
+                use()
+        model.close()
+        x.context.close()
+
+    for _ in range(200):  # Fork while the driver is busy.
+        eagerly(x)
+    in_fork(every_use_is_refused)
+    check(model)
+    check(eagerly)
+
+
+def interrupts(path):
+    """Ctrl-C at a thousand different moments."""
+    model, x = clb.load(path), clb.tensor(X)
+    signal.signal(signal.SIGALRM, signal.default_int_handler)
+    sys.unraisablehook = lambda _: None  # Python drops an interrupt that lands in a finalizer.
+    for delay in np.random.default_rng(0).uniform(1e-5, 1e-3, 1000):
+        try:
+            signal.setitimer(signal.ITIMER_REAL, delay)
+            while signal.getitimer(signal.ITIMER_REAL)[0]:
+                eagerly(x)
+                model(X)
+        except KeyboardInterrupt:
+            pass
+    # Another thread would hang on any lock that was left held.
+    with ThreadPoolExecutor(1) as pool:
+        list(pool.map(check, (model, eagerly)))
+
+
+def killed_while_writing(path):
+    with mock.patch("os.replace", lambda *_: os.kill(os.getpid(), signal.SIGKILL)):
+        infer(path)
+
+
+def full_disk(path):
+    """The disk that holds the cache has no room, and the temporary folder is on another."""
+    folder, statvfs = os.environ["CLBACKEND_CACHE_DIR"], os.statvfs
+
+    def status(of):
+        return mock.Mock(f_bavail=0, f_frsize=4096) if str(of).startswith(folder) else statvfs(of)
+
+    no_space = OSError(errno.ENOSPC, "No space left on device")
+    with mock.patch("os.statvfs", status), mock.patch.object(tempfile, "mkstemp", side_effect=no_space):
+        infer(path)
+        assert not list(Path(folder).rglob("*.*"))
+
+
+if __name__ == "__main__":
+    globals()[sys.argv[1]](sys.argv[2])

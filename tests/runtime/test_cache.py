@@ -1,0 +1,80 @@
+import errno
+import os
+
+import pytest
+
+from clbackend.runtime import cache
+from clbackend.runtime.cache import DiskCache, cache_folder
+
+
+def test_the_folder_follows_the_environment(monkeypatch, tmp_path):
+    monkeypatch.delenv("CLBACKEND_CACHE_DIR", raising=False)
+    monkeypatch.delenv("XDG_CACHE_HOME", raising=False)
+    for name, inside in [
+        ("HOME", ".cache/clbackend"),
+        ("XDG_CACHE_HOME", "clbackend"),
+        ("CLBACKEND_CACHE_DIR", ""),
+    ]:
+        monkeypatch.setenv(name, str(tmp_path))
+        assert cache_folder() == tmp_path / inside
+
+
+@pytest.mark.parametrize(
+    "damage", [lambda it: b"", lambda it: it[:-1], lambda it: it[:-1] + b"?", lambda it: bytes(len(it))]
+)
+def test_a_damaged_entry_is_a_miss_and_is_replaced(tmp_path, damage):
+    disk = DiskCache(tmp_path)
+    disk.put("key", b"payload")
+    (entry,) = tmp_path.iterdir()
+    entry.write_bytes(damage(entry.read_bytes()))
+    assert disk.get("key") is None
+    disk.put("key", b"payload")
+    assert disk.get("key") == b"payload"
+
+
+def test_an_entry_under_another_key_is_a_miss(tmp_path):
+    disk = DiskCache(tmp_path)
+    disk.put("a", b"payload")
+    (tmp_path / "a.entry").rename(tmp_path / "b.entry")
+    assert disk.get("b") is None
+
+
+def test_the_least_recently_used_go_first(tmp_path):
+    disk = DiskCache(tmp_path, max_bytes=3500)
+    for age, key in enumerate("abc"):
+        disk.put(key, bytes(1000))
+        os.utime(tmp_path / f"{key}.entry", (age, age))
+    disk.get("a")
+    disk.put("d", bytes(1000))
+    assert [key for key in "abcd" if disk.get(key)] == ["a", "c", "d"]
+
+
+def test_an_oversized_entry_evicts_nothing(tmp_path):
+    disk = DiskCache(tmp_path, max_bytes=3500)
+    disk.put("small", b"payload")
+    os.utime(tmp_path / "small.entry", (0, 0))
+    disk.put("huge", bytes(4000))
+    assert (disk.get("small"), disk.get("huge")) == (b"payload", None)
+
+
+def test_only_old_partial_files_are_removed(tmp_path):
+    for name in ("old.partial", "new.partial", "notes.txt"):
+        (tmp_path / name).touch()
+    for name in ("old.partial", "notes.txt"):
+        os.utime(tmp_path / name, (0, 0))
+    DiskCache(tmp_path).put("key", b"")
+    assert {it.name for it in tmp_path.iterdir()} == {"key.entry", "new.partial", "notes.txt"}
+
+
+def test_a_full_disk_keeps_the_old_entry_and_leaves_no_litter(tmp_path, monkeypatch):
+    def full(descriptor, mode):
+        os.close(descriptor)
+        raise OSError(errno.ENOSPC, "No space left on device")
+
+    disk = DiskCache(tmp_path)
+    disk.put("key", b"old")
+    with monkeypatch.context() as patch:
+        patch.setattr(cache.os, "fdopen", full)
+        disk.put("key", b"new")
+    assert disk.get("key") == b"old"
+    assert len(list(tmp_path.iterdir())) == 1

@@ -1,0 +1,72 @@
+import logging
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+import clbackend as clb
+from clbackend.kernels.steps import launch
+from clbackend.runtime import programs
+from clbackend.runtime.programs import Programs
+from clbackend.values import Value
+from tests.conftest import context_for
+
+
+def kernel(dtype=np.uint8):
+    value = Value.constant(np.zeros(1, dtype))
+    return launch(
+        "indexed/top_k_collect",
+        1,
+        reads={"x": value, "ranked": value},
+        writes={"values": value, "indices": value},
+        scalars={"length": 1, "k": 1},
+    ).kernel
+
+
+@pytest.fixture
+def builds(monkeypatch, tmp_path, caplog):
+    """Whether a new Programs misses the disk cache. The device poses as one that hands out binaries."""
+    monkeypatch.setenv("CLBACKEND_CACHE_DIR", str(tmp_path))
+    caplog.set_level(logging.INFO, "clbackend")
+    engine = context_for("generic")._engine
+
+    def builds(wanted=None, **changes):
+        caplog.clear()
+        wanted, device = wanted or kernel(), replace(engine.device, platform="Other", **changes)
+        program = Programs(engine.queue.context, device).get([wanted], engine.target)
+        assert program.instantiate(wanted).num_args == 11
+        return any(message.startswith("building") for message in caplog.messages)
+
+    return builds
+
+
+def test_the_key_covers_source_options_device_and_driver(builds, monkeypatch):
+    assert builds()
+    assert not builds()
+    assert builds(kernel(np.int16))
+    assert builds(name="another device")
+    assert builds(driver="another driver")
+    monkeypatch.setattr(programs, "BUILD_OPTIONS", programs.BUILD_OPTIONS + " -DOTHER")
+    assert builds()
+
+
+def test_a_binary_that_the_driver_refuses_is_built_again(builds, monkeypatch):
+    put = programs.DiskCache.put
+    with monkeypatch.context() as patch:
+        patch.setattr(
+            programs.DiskCache,
+            "put",
+            lambda disk, key, payload: put(disk, key, payload if payload.isascii() else b"no binary" * 9),
+        )
+        assert builds()
+    assert builds()
+    assert not builds()
+
+
+def test_programs_in_memory_are_shared_and_bounded(monkeypatch):
+    monkeypatch.setattr(programs, "_PROGRAMS_KEPT", 1)
+    engine = clb.Context(target="generic")._engine
+    first = engine.programs.get([kernel()], engine.target)
+    assert engine.programs.get([kernel(), kernel()], engine.target) is first
+    engine.programs.get([kernel(np.int16)], engine.target)
+    assert engine.programs.get([kernel()], engine.target) is not first

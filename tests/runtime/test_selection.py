@@ -1,0 +1,91 @@
+import logging
+from dataclasses import replace
+from types import SimpleNamespace
+
+import pytest
+
+import clbackend as clb
+from clbackend.runtime import selection
+from clbackend.runtime.devices import Device, _rank
+
+
+@pytest.fixture
+def cpu(monkeypatch):
+    """The machine as if PoCL's CPU were its only device."""
+    device = next(it for it in clb.devices() if it.is_pocl)
+    monkeypatch.delenv("CLBACKEND_DEVICE", raising=False)
+    monkeypatch.setattr(selection, "devices", lambda: [device])
+    selection._log_fallback.cache_clear()
+    return device
+
+
+def test_every_way_to_name_a_device(cpu):
+    for name in (None, "cpu", " CPU ", "pocl", "portable", cpu.selector, cpu.name[2:], cpu, cpu.handle):
+        assert clb.Context(name).device == cpu
+
+
+def test_the_argument_overrides_the_environment(cpu, monkeypatch):
+    monkeypatch.setenv("CLBACKEND_DEVICE", "no such thing")
+    assert clb.Context("cpu").device == cpu
+    with pytest.raises(clb.DeviceError, match="no such thing"):
+        clb.Context()
+
+
+@pytest.mark.parametrize("name", ["gpu", "9:9", "Mali"])
+def test_a_missing_device_is_an_error_that_lists_the_others(cpu, name):
+    with pytest.raises(clb.DeviceError, match=f"matches '{name}'.*available: {cpu.selector}"):
+        clb.Context(name)
+
+
+@pytest.mark.parametrize("name", [0, "", " "])
+def test_what_names_no_device_is_refused(cpu, name):
+    with pytest.raises(clb.DeviceError, match="must be a name"):
+        clb.Context(name)
+
+
+def test_the_fallback_is_logged_once_with_its_reason(cpu, monkeypatch, caplog):
+    monkeypatch.setattr(selection, "why_no_gpu", lambda: "of the reason")
+    with caplog.at_level(logging.WARNING, "clbackend"):
+        clb.Context("cpu")
+        assert not caplog.messages
+        clb.Context()
+        clb.Context()
+    assert caplog.messages == [f"clbackend: using the CPU, {cpu}, because of the reason"]
+
+
+def test_a_broken_gpu_is_passed_over_unless_it_was_asked_for(cpu, monkeypatch, caplog):
+    gpu = replace(cpu, name="Broken", kind="gpu", handle=SimpleNamespace(available=False))
+    monkeypatch.setattr(selection, "devices", lambda: [gpu, cpu])
+    assert clb.Context().device == cpu
+    assert "Broken: its driver reports it unavailable" in caplog.text
+    with pytest.raises(clb.DeviceError, match="Broken"):
+        clb.Context("gpu")
+
+
+def test_with_no_device_the_error_says_what_to_install(cpu, monkeypatch):
+    monkeypatch.setattr(selection, "devices", list)
+    with pytest.raises(clb.DeviceError, match="pocl-opencl-icd"):
+        clb.Context()
+
+
+def test_pocl_without_a_linker_is_refused_before_it_aborts(cpu, monkeypatch, tmp_path):
+    monkeypatch.setenv("PATH", str(tmp_path))
+    with pytest.raises(clb.DeviceError, match="binutils"):
+        clb.Context("cpu")
+
+
+def test_devices_are_ranked(cpu):
+    def gpu(name, shared, units):
+        handle = SimpleNamespace(host_unified_memory=shared, max_compute_units=units, max_clock_frequency=1)
+        return Device(name, "gpu", "", "", "", handle)
+
+    best_first = [
+        gpu("large", False, 80),
+        gpu("small", False, 8),
+        gpu("integrated", True, 96),
+        replace(cpu, driver="10.0"),
+        replace(cpu, driver="3.1+debian"),
+        replace(cpu, driver="3.0-rc2"),
+        replace(cpu, platform="rusticl", driver="25.0"),
+    ]
+    assert sorted(best_first[::-1], key=_rank) == best_first

@@ -1,0 +1,33 @@
+"""Arrays of every element size, for operators that only move data."""
+
+import math
+
+import numpy as np
+from hypothesis import strategies as st
+
+import clbackend as clb
+
+# One type for each size from 1 to 8 bytes.
+ELEMENT_TYPES = [np.dtype(it) for it in ("i1", "f2", "V3", "f4", "S5", "V6", "V7", "f8")]
+element_types = st.sampled_from(ELEMENT_TYPES)
+
+
+def random_elements(shape, dtype):
+    """Random bits, so floats include NaNs with payloads."""
+    content = np.random.default_rng(math.prod(shape)).bytes(math.prod(shape) * np.dtype(dtype).itemsize)
+    return np.frombuffer(content, dtype).reshape(shape)
+
+
+def poisoned_like(expected, context):
+    """A tensor that differs from `expected` in every bit."""
+    inverse = ~np.frombuffer(expected.tobytes(), np.uint8)
+    return clb.tensor(
+        np.frombuffer(inverse.tobytes(), expected.dtype).reshape(expected.shape), context=context
+    )
+
+
+def assert_same_bits(tensor, expected):
+    __tracebackhide__ = True
+    actual = tensor.numpy()
+    assert (actual.shape, actual.dtype) == (expected.shape, expected.dtype)
+    np.testing.assert_array_equal(*(np.frombuffer(it.tobytes(), np.uint8) for it in (actual, expected)))
