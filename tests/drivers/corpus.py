@@ -1,7 +1,7 @@
 """Small models that between them reach every variant of every family, and every kernel template.
 
-A case adds operators to a `WeightedCases`. Sizes are odd where they can be, so that tiles have ragged edges,
-and small, because Oclgrind interprets every instruction.
+A case adds operators to a `RecurrentCases`, the widest kind of `Cases`. Sizes are odd where they can be, so
+that tiles have ragged edges, and small, because Oclgrind interprets every instruction.
 """
 
 import numpy as np
@@ -11,6 +11,7 @@ from tests.support.weighted import window
 
 BYTES = Quant(0.05, 3)
 UNSIGNED = Quant(0.04, 120)
+SHORTS = Quant(1e-4, 0)
 CORPUS = {}
 
 
@@ -60,14 +61,31 @@ layer(
     "hybrid",
     "FULLY_CONNECTED",
     "hybrid",
-    (2, 37),
-    (5, 37),
+    (2, 1031),
+    (5, 1031),
     per_channel=False,
     asymmetric_quantize_inputs=True,
+)
+layer("64-bit sums", "FULLY_CONNECTED", "int16", (3, 21), (5, 21), per_channel=False)
+operator(
+    "batch matmul",
+    "BATCH_MATMUL",
+    ((2, 3, 9), np.int8, BYTES),
+    ((2, 9, 5), np.int8, BYTES),
+    out=(np.int8, Quant(1.0, 0)),
 )
 for kind, channels, stride in (("int8", 19, 2), ("float32", 12, 1)):
     options = window((stride, stride), dilation=(1, 1)) | {"depth_multiplier": 1}
     layer(f"depthwise {kind}", "DEPTHWISE_CONV_2D", kind, (1, 5, 7, channels), (1, 3, 3, channels), **options)
+
+# Recurrences.
+CORPUS["rnn"] = lambda cases: cases.rnn(
+    "UNIDIRECTIONAL_SEQUENCE_RNN", np.int8, (2, 2, 5), 2, 7, fused_activation_function="RELU"
+)
+CORPUS["lstm"] = lambda cases: cases.lstm("UNIDIRECTIONAL_SEQUENCE_LSTM", "float", (2, 2, 5), 19)
+CORPUS["integer lstm"] = lambda cases: cases.lstm(
+    "UNIDIRECTIONAL_SEQUENCE_LSTM", "integer", (2, 2, 5), 6, "peephole", "norm", outputs=6
+)
 
 # Copies.
 operator("transpose of bytes", "TRANSPOSE", ((2, 35, 19), np.int8, BYTES), [0, 2, 1])
@@ -94,6 +112,14 @@ _TIES = (np.arange(-60, 60, dtype=np.float32) + np.float32(0.5)) * np.float32(0.
 _NEAR_TIES = np.concatenate([np.nextafter(_TIES, -np.inf), _TIES, np.nextafter(_TIES, np.inf)])
 operator("quantize", "QUANTIZE", _NEAR_TIES, out=(np.int8, BYTES))
 operator("integer division", "FLOOR_DIV", ((5,), np.int32), indices(3, -7, 1, 1000, -2))
+operator("remainder", "FLOOR_MOD", ((5,), np.int32), indices(3, -7, 1, 1000, -2))
+operator("int16 multiply", "MUL", *[((21,), np.int16, SHORTS)] * 2, out=(np.int16, Quant(4e-4, 0)))
+operator("interpolated", "EXP", ((21,), np.int16, SHORTS), out=(np.int16, Quant(1e-3, 0)))
+operator("quantized division", "DIV", ((21,), np.uint8, UNSIGNED), ((21,), np.uint8, Quant(0.02, 0)))
+operator("prelu", "PRELU", ((2, 21), np.int8, BYTES), ((21,), np.int8, Quant(0.01, 0)))
+operator("comparison", "LESS", ((21,), np.float32), ((1,), np.float32), out=(np.bool_,))
+operator("select", "SELECT_V2", ((21,), np.bool_), *[((21,), np.float32)] * 2, out=(np.float32,))
+operator("float logistic", "LOGISTIC", ((21,), np.float32))
 
 
 def _whole_quotients(cases):
@@ -112,8 +138,9 @@ operator("mean of columns", "MEAN", ((1, 7, 5, 19), np.int8, BYTES), [1, 2], out
 operator("sum of rows", "SUM", ((3, 277), np.float32), [1])
 operator("arg max", "ARG_MAX", ((3, 277), np.uint8, UNSIGNED), [1], out=(np.int32,), output_type=np.int32)
 operator("product", "REDUCE_PROD", ((5, 3), np.int8, BYTES), [1], out=(np.int8, Quant(0.5, 0)))
-operator("softmax", "SOFTMAX", ((2, 277), np.int8, BYTES), out=(np.int8, Quant(1 / 256, -128)), beta=1.0)
+operator("softmax", "SOFTMAX", ((2, 533), np.int8, BYTES), out=(np.int8, Quant(1 / 256, -128)), beta=1.0)
 operator("float softmax", "SOFTMAX", ((3, 21), np.float32), beta=1.0)
+operator("l2 norm", "L2_NORMALIZATION", ((3, 21), np.int8, BYTES), out=(np.int8, Quant(1 / 128, 0)))
 
 # Pools and resizing.
 _POOL = {"filter_height": 3, "filter_width": 2, **window((2, 2))}
@@ -156,4 +183,4 @@ def _hashtable(cases):
 CORPUS |= {"top k": _top_k, "hashtable": _hashtable}
 
 # Those in which an integer follows from a float division.
-DIVIDING_CASES = ["quantize", "whole quotients"]
+DIVIDING_CASES = ["quantize", "whole quotients", "hybrid", "average"]

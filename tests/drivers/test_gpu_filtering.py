@@ -63,7 +63,7 @@ def depthwise_layers():
 def test_each_layer_with_a_setting_of_its_own(variant, layers):
     engine, layers = engine_of(context_for("gpu")), layers()
     selector = Selector(replace(engine.target, compute_units=1))
-    for index, it in enumerate(layers):
+    for it in layers:
         choices = [choice for choice in selector.candidates(it.task) if choice.variant == variant]
         unused = [choice for choice in reversed(choices) if choice not in selector.tuned.values()]
         selector.tuned[tuning_key(it.task)] = (unused or choices)[0]

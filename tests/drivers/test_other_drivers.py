@@ -1,4 +1,4 @@
-"""The corpus on Rusticl and under Oclgrind. A process chooses its drivers as it starts, so each gets a child."""
+"""The corpus on Rusticl and under Oclgrind, in child processes: drivers are chosen as a process starts."""
 
 import os
 import subprocess
@@ -23,6 +23,8 @@ def oclgrind_findings(folder, *arguments):
     """Oclgrind exits with 0 whatever it finds, so its log is the verdict."""
     log = folder / "oclgrind.log"
     wrapper = ["oclgrind", "--data-races", "--max-errors", "20", "--log", str(log)]
+    # Unoptimized, every access in the source takes place. Oclgrind also misreads some optimized vector code.
+    wrapper += ["--build-options", "-cl-opt-disable"]
     run_module(*arguments, wrapper=wrapper, CLBACKEND_DEVICE="oclgrind")
     return log.read_text().strip()
 

@@ -1,6 +1,6 @@
 """The corpus, planned with each variant forced in turn.
 
-As a program, `python -m tests.drivers.trials PROFILE...` checks it on the device that CLBACKEND_DEVICE names.
+As a program, `python -m tests.drivers.trials PROFILE` checks it on the device that CLBACKEND_DEVICE names.
 """
 
 import sys
@@ -9,20 +9,20 @@ from functools import cache
 
 import clbackend as clb
 from clbackend.api.context import engine_of
-from clbackend.formats.graph_builder import GraphBuilder
+from clbackend.formats.network import Network
 from clbackend.formats.reader import read_model
-from clbackend.formats.variables import Variables
 from clbackend.graph.executable import Executable
 from clbackend.graph.graph import Job, Schedule
 from clbackend.graph.passes import optimize
 from clbackend.graph.plan import Plan, make_plan
 from clbackend.kernels.steps import Launch
 from clbackend.kernels.variants import FAMILIES, Selector
+from clbackend.runtime.opencl import cl
 from clbackend.runtime.render import render
 from clbackend.runtime.targets import target_for
 from tests.drivers.corpus import CORPUS
+from tests.ops.test_recurrent import RecurrentCases
 from tests.support.reference import assert_matches, run_reference
-from tests.support.weighted import WeightedCases
 
 # Changes to the device's own Target. Each profile runs only the plans that bring a kernel of their own.
 PROFILES = {
@@ -70,15 +70,15 @@ class Trial:
 @cache
 def model(case):
     """A case's file, inputs and expected outputs."""
-    cases = WeightedCases()
+    cases = RecurrentCases()
     CORPUS[case](cases)
     content = cases.build()
     return content, cases.arrays, run_reference(content, cases.arrays)
 
 
 def trial(case, selector):
-    content, arrays, _ = model(case)
-    graph = GraphBuilder(read_model(content), 0, Variables()).build([array.shape for array in arrays], {})
+    content, _, _ = model(case)
+    graph = Network(read_model(content)).stored[0].graph
     return Trial(case, make_plan(optimize(graph), selector))
 
 
@@ -162,5 +162,8 @@ def registered_variants():
 
 
 if __name__ == "__main__":
-    for name in sys.argv[1:]:
-        check_profile(clb.default_context().device, name)
+    chosen = clb.default_context().device
+    if chosen.platform == "rusticl":
+        # Mesa 22 reports a limit of 32 for every kernel, yet runs larger groups. We want those run too.
+        cl.Kernel.get_work_group_info = lambda *_: chosen.handle.max_work_group_size
+    check_profile(chosen, sys.argv[1])
