@@ -88,4 +88,4 @@ def test_devices_are_ranked(cpu):
         replace(cpu, driver="3.0-rc2"),
         replace(cpu, platform="rusticl", driver="25.0"),
     ]
-    assert sorted(best_first[::-1], key=_rank) == best_first
+    assert sorted(best_first[1::2] + best_first[::2], key=_rank) == best_first
