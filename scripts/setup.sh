@@ -39,7 +39,7 @@ apt_install() {
     # One unreachable source fails the update, though the others may hold all that we need.
     "${sudo[@]}" apt-get -qq update </dev/null >&2 || true
     "${sudo[@]}" env DEBIAN_FRONTEND=noninteractive \
-        apt-get -qq install --no-install-recommends "${missing[@]}" </dev/null >&2
+        apt-get -qq -o DPkg::Lock::Timeout=120 install --no-install-recommends "${missing[@]}" </dev/null >&2
 }
 
 ensure_venv() {

@@ -136,9 +136,7 @@ def _print_report(report: Report) -> None:
         print(f"Listing the devices FAILED: {report['listing_error']['error']}")
     for device in report["devices"]:
         test = device["self_test"]
-        print(
-            f"{device['selector']} {device['kind']} {device['name']} ({device['platform']} {device['driver']})"
-        )
+        print("{selector} {kind} {name} ({platform} {driver})".format_map(device))
         print("    self-test passed: exact" if test["passed"] else f"    self-test FAILED: {test['error']}")
         for line in test.get("log", [])[-5:]:
             print(f"    | {line}")

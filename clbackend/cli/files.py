@@ -79,7 +79,7 @@ def as_picture(array: Array) -> Image:
     image = channels_last(array)
     if image is None or image.dtype.kind not in "biuf":
         raise CommandError(
-            f"{array.dtype}{list(array.shape)} is not a picture: it needs rows, columns, and 1, 3 or 4 channels"
+            f"{array.dtype}{list(array.shape)} is no picture, which has rows, columns and 1, 3 or 4 channels"
         )
     if image.dtype != np.uint8:
         real = np.nan_to_num(image.astype(np.float64), posinf=0, neginf=0)

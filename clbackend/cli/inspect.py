@@ -1,4 +1,4 @@
-"""Describe a model's inputs, outputs, operators and memory, and list all that is unsupported. Needs no device."""
+"""Describe a model's inputs, outputs, operators and memory, and all that is unsupported. Needs no device."""
 
 from __future__ import annotations
 

@@ -27,7 +27,7 @@ class Finding:
 
 
 def top_classes(outputs: Sequence[Array], labels: Labels, count: int) -> list[Finding] | None:
-    """From the one output that is a vector of scores, or that has about as many scores as there are labels."""
+    """From the one output that is a vector of scores, or that has about one score for each label."""
     vectors = [it.ravel() for it in outputs if it.ndim and it.size == it.shape[-1] > 1]
     if len(outputs) > 1:
         vectors = [it for it in vectors if abs(it.size - len(labels)) <= 1]

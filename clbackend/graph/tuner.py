@@ -11,7 +11,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from clbackend.errors import Error
+from clbackend.graph.compiler import compile_schedule
 from clbackend.graph.executable import Executable
+from clbackend.graph.graph import Job, Schedule
 from clbackend.graph.profile import profile
 from clbackend.graph.trial import Trial
 from clbackend.kernels.target import Target
@@ -64,7 +66,9 @@ def tasks_by_cost(executable: Executable, target: Target) -> list[Task]:
 
 def search(engine: Engine, target: Target, task: Task, deadline: float) -> Outcome:
     """Try the task's candidates. No program is begun after `deadline`, on the clock of `time.monotonic`."""
-    default, *others = dict.fromkeys(Selector(target).candidates(task))
+    selector = Selector(target)
+    compile_schedule(engine, Schedule([Job(task)], (), ()), selector, ())  # Rejects defaults that cannot run.
+    default, *others = dict.fromkeys(selector.candidates(task))
     outcome = Outcome(default)
     for start in range(0, len(others), _CHOICES_PER_PROGRAM):
         if time.monotonic() >= deadline:

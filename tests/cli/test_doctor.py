@@ -1,0 +1,56 @@
+import json
+import os
+import signal
+import time
+
+import pytest
+
+import clbackend as clb
+from clbackend.cli import doctor, probes
+from clbackend.cli.child import ChildError, call_in_child
+from tests.support.commands import command, reported
+
+
+def test_a_working_device_passes():
+    selector = clb.Context().device.selector
+    report = reported("doctor", "--device", selector)
+    (device,) = report["devices"]
+    assert report["healthy"] and device["self_test"]["passed"]
+    assert device["selector"] == selector and device["extensions"]
+    assert report["packages"]["pyopencl"]
+
+
+def test_problems_are_named_with_their_fixes(tmp_path, monkeypatch):
+    (tmp_path / "broken.icd").write_text("/nowhere/libbroken.so\n")
+    monkeypatch.setenv("OCL_ICD_VENDORS", str(tmp_path))
+    monkeypatch.setenv("CLBACKEND_CACHE_DIR", str(tmp_path / "broken.icd" / "cache"))
+    monkeypatch.setenv("PATH", str(tmp_path))
+    status, out, _ = command("doctor")
+    assert status == 1
+    for expected in ("broken.icd does not load", "binutils", "export CLBACKEND_CACHE_DIR"):
+        assert expected in out
+
+
+def test_a_crashing_driver_is_reported(monkeypatch):
+    def crash_in_the_self_test(function, *arguments, **options):
+        if function is probes.self_test:
+            return call_in_child(signal.raise_signal, signal.SIGKILL)
+        return [{"selector": "0:0", "name": "Fragile", "kind": "gpu", "platform": "Any"}]
+
+    monkeypatch.setattr(doctor, "call_in_child", crash_in_the_self_test)
+    status, out, _ = command("doctor", "--json")
+    assert status == 1
+    assert json.loads(out)["devices"][0]["self_test"]["error"] == "crashed: Killed"
+
+
+@pytest.mark.parametrize(
+    ("function", "argument", "timeout", "message"),
+    [
+        (time.sleep, 600, 0.2, "no answer within 0.2 s"),
+        (os._exit, 3, None, "status 3"),
+        (int, "x", None, "Value"),
+    ],
+)
+def test_a_child_that_fails(function, argument, timeout, message):
+    with pytest.raises(ChildError, match=message):
+        call_in_child(function, argument, timeout=timeout)
