@@ -28,9 +28,9 @@ ${integer.add_scaled(total, integer.dot(weights, row, x, count), factor)}
 
 <%def name="add_peephole(total, weight, factor)">${lib["recurrent/integer"].add_scaled(total, f"{weight} * cell[i]", factor)}</%def>
 
-## The mean with 10 fractional bits, and the inverse of the standard deviation as a factor.
-<%def name="moments(name)">
-INLINE int4 ${name}(__global const short *x, const int count, const int least_variance)
+## Stores the mean with 10 fractional bits, and the inverse of the standard deviation as a factor.
+<%def name="find_moments(name)">
+INLINE void ${name}(__global int *moments, __global const short *x, const int count, const int least_variance)
 {
     long sum = 0, squares = 0;
     for (int k = 0; k < count; k++) {
@@ -40,24 +40,27 @@ INLINE int4 ${name}(__global const short *x, const int count, const int least_va
     const long mean = sum * 1024 / count;
     int variance = (squares * ((1 << 20) / count) - mean * mean) / (1 << 20);
     variance = variance < 1 ? least_variance : variance;
-    return (int4)((int)mean, ${fn.inverse_root.part_of("multiplier")}(variance), ${fn.inverse_root.part_of("shift")}(variance), 0);
+    moments[0] = mean;
+    moments[1] = ${fn.inverse_root.part_of("multiplier")}(variance);
+    moments[2] = ${fn.inverse_root.part_of("shift")}(variance);
 }
 </%def>
 
-<%def name="measure(gate, x)">
-const int4 ${gate}_moments = ${fn["recurrent/integer"].moments()}(${x}, cells, ${gate}_least_variance);
+<%def name="measure(moments, x, gate_index)">
+${fn["recurrent/integer"].find_moments()}(${moments}, ${x}, cells, least_variances[${gate_index}]);
 </%def>
 
 <%def name="standardize(name)">
-INLINE int ${name}(const int x, const int4 moments, const long weight, const int bias)
+INLINE int ${name}(const int x, __global const int *moments, const long weight, const int bias)
 {
-    const long y = ${fn.fixedpoint.multiply_by_quantized_multiplier(Lanes(1))}(1024 * x - moments.x, moments.y, moments.z) * weight + bias;
+    const int scaled = ${fn.fixedpoint.multiply_by_quantized_multiplier(Lanes(1))}(1024 * x - moments[0], moments[1], moments[2]);
+    const long y = scaled * weight + bias;
     return (y > 0 ? y + 512 : y - 512) / 1024;
 }
 </%def>
 
-<%def name="normalized(gate, x, weight, bias)">
-<% standardized = f"{fn['recurrent/integer'].standardize()}({x}, {gate}_moments, {weight}, {bias})" %>\
+<%def name="normalized(gate, moments, x, weight, bias)">
+<% standardized = f"{fn['recurrent/integer'].standardize()}({x}, {moments}, {weight}, {bias})" %>\
 ${lib["recurrent/integer"].add_scaled(0, standardized, f"{gate}_norm_factor")}
 </%def>
 

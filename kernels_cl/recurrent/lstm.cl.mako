@@ -14,19 +14,24 @@
             return total
         return arithmetic.add_peephole(total, f"peephole[{at(gate, peeping)}]", f"{gate}_peephole_factor")
 
-    def measure(gate):
-        return arithmetic.measure(gate, f"sums + {gates.index(gate)} * cells") if has_norm else ""
-
     def opening(gate):
         x = f"sums[{at(gate)}]"
         if has_norm:
-            x = arithmetic.normalized(gate, x, f"norm[{at(gate)}]", f"norm_bias[{at(gate)}]")
+            x = arithmetic.normalized(gate, f"moments + {3 * gates.index(gate)}", x, f"norm[{at(gate)}]", f"norm_bias[{at(gate)}]")
         return arithmetic.activated(x, is_tanh) if gate == "update" else arithmetic.sigmoid(x)
 %>\
+## A worker for each gate. Were all to run these loops alike, PoCL would take minutes to compile them.
+<%def name="measure(team, arithmetic, first, count)">
+${team.share(count, workers)} ${arithmetic.measure(f"moments + 3 * ({first} + i)", f"sums + ({first} + i) * cells", f"{first} + i")}
+${team.meet(workers)}
+</%def>
 ${team.begin(workers)}
 ${team.resume("state", "outputs", workers)}
 ${team.resume("cell", "cells", workers)}
 sums += sequence * ${len(gates)} * cells;
+% if has_norm:
+moments += sequence * ${3 * len(gates)};
+% endif
 % if has_projection:
 hidden += sequence * cells;
 % endif
@@ -48,9 +53,9 @@ for (int time = 0; time < steps; time++) {
     }
     ${team.meet(workers)}
 
-% for gate in gates[:-1]:
-    ${measure(gate)}
-% endfor
+% if has_norm:
+    ${measure(team, arithmetic, 0, len(gates) - 1)}
+% endif
     ${team.share("cells", workers)} {
         const ${T} forget = ${opening("forget")}, update = ${opening("update")};
         const ${T} input = ${opening("input") if "input" in gates else arithmetic.complement("forget")};
@@ -62,7 +67,9 @@ for (int time = 0; time < steps; time++) {
     }
     ${team.meet(workers)}
 
-    ${measure("output")}
+% if has_norm:
+    ${measure(team, arithmetic, len(gates) - 1, 1)}
+% endif
     ${team.share("cells", workers)}
         ${"hidden[i]" if has_projection else "y[row * outputs + i] = state[i]"} = ${arithmetic.hidden(opening("output"), is_tanh)};
 % if has_projection:

@@ -22,21 +22,22 @@ ${total} + ${dot}(${weights} + (${row}) * ${count}, ${x}, 0.0f, ${count})
 
 <%def name="add_peephole(total, weight, factor)">${total} + ${weight} * ${factor} * cell[i]</%def>
 
-## The mean and the inverse of the standard deviation.
-<%def name="moments(name)">
-INLINE float2 ${name}(__global const float *x, const int count)
+## Stores the mean and the inverse of the standard deviation.
+<%def name="find_moments(name)">
+INLINE void ${name}(__global float *moments, __global const float *x, const int count)
 {
     float sum = 0.0f, squares = 0.0f;
     for (int k = 0; k < count; k++) sum += x[k];
     const float mean = sum / count;
     for (int k = 0; k < count; k++) squares += (x[k] - mean) * (x[k] - mean);
-    return (float2)(mean, 1.0f / sqrt(squares / count + 1e-8f));
+    moments[0] = mean;
+    moments[1] = 1.0f / sqrt(squares / count + 1e-8f);
 }
 </%def>
 
-<%def name="measure(gate, x)">const float2 ${gate}_moments = ${fn["recurrent/real"].moments()}(${x}, cells);</%def>
+<%def name="measure(moments, x, gate_index)">${fn["recurrent/real"].find_moments()}(${moments}, ${x}, cells);</%def>
 
-<%def name="normalized(gate, x, weight, bias)">(${x} - ${gate}_moments.x) * ${gate}_moments.y * ${weight} + ${bias}</%def>
+<%def name="normalized(gate, moments, x, weight, bias)">(${x} - (${moments})[0]) * (${moments})[1] * ${weight} + ${bias}</%def>
 
 <%def name="bounded(name)">
 INLINE float ${name}(const float x, const float low, const float high)

@@ -127,6 +127,8 @@ class LSTM(Recurrent):
                 task.inputs[name] = yield from stacked(per_gate)
         if operands.norm and bias:
             task.inputs["norm_bias"], bias = bias, None
+            shape = (task.sequences, len(operands.norm), 3)
+            task.outputs["moments"] = Value(TensorType(shape, task.inputs["norm_bias"].dtype))
         task.outputs["sums"] = Value(TensorType((task.sequences, weights.shape[0]), operands.cell.dtype))
         if operands.projection:
             task.inputs["projection"] = operands.projection

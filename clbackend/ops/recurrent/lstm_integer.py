@@ -67,8 +67,9 @@ class IntegerCell:
             self._factor(f"{gate}_peephole", self._to_gate(gate, weights, 2.0**self.exponent))
         for gate, weights in self.operands.norm.items():
             self._factor(f"{gate}_norm", scale_of(weights) / _GATE_SCALE)
-            least_variance = int(_ratio(10000, scale_of(weights), 1))
-            self.task.scalars[f"{gate}_least_variance"] = min(max(least_variance, 1), 2**31 - 1)
+        if self.operands.norm:
+            guards = [_ratio(10000, scale_of(it), 1) for it in self.operands.norm.values()]
+            self.task.inputs["least_variances"] = Value.constant(np.clip(guards, 1, 2**31 - 1).astype(INT32))
 
     def add_cell(self, clip: float) -> None:
         self.task.inputs["cell_tanh_table"] = tanh_table(15 + self.exponent)
