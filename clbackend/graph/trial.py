@@ -50,7 +50,7 @@ class Trial:
     def time(self) -> NDArray[np.float64]:
         """One round: the seconds that each choice takes, gaps between its launches included."""
         times = self._executable.time_launches()
-        return np.array([max(times[it[-1]][1] - times[it[0]][0], 1) for it in self._launches]) * 1e-9
+        return np.array([max(times[it[-1]][1] - times[it[0]][0], 1) * 1e-9 for it in self._launches])
 
 
 def agree(found: Array, expected: Array) -> bool:

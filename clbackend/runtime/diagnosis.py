@@ -125,19 +125,23 @@ def _group_with_access(file: Path) -> str | None:
 
 
 def _with_arms_driver(machine: Machine, node: str) -> Iterator[Finding]:
+    libraries = machine.mali_libraries()
     registered = {icd: it for icd, it in machine.icd_files().items() if "mali" in it.lower()}
-    broken = [icd for icd, it in registered.items() if it[0] == "/" and not os.path.exists(machine.file(it))]
-    if len(registered) > len(broken) and (machine.mali_libraries() or "/" in "".join(registered.values())):
+
+    def exists(library: str) -> bool:
+        return os.path.exists(machine.file(library)) if library.startswith("/") else bool(libraries)
+
+    if any(map(exists, registered.values())):
         return
-    if not (libraries := machine.mali_libraries()):
+    if not libraries:
         yield Finding(
             f"{node} exists, but libmali, its OpenCL driver, is not installed",
             "install the libmali package that the board's vendor builds for this GPU",
         )
         return
-    icd = broken[0] if broken else f"{_VENDORS}/mali.icd"
+    icd = next(iter(registered), f"{_VENDORS}/mali.icd")
     yield Finding(
-        f"{icd} names {registered[icd]}, which does not exist" if broken else "libmali has no .icd file",
+        f"{icd} names {registered[icd]}, which does not exist" if registered else "libmali has no .icd file",
         f"sudo mkdir -p {_VENDORS} && echo {shlex.quote(libraries[0])} | sudo tee {shlex.quote(icd)}",
     )
 

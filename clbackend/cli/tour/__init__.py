@@ -51,7 +51,7 @@ class Tour:
         )
         upscaled = self._upscale(self._darken_corners(self._there_and_back(x)))
         self._run_model(x)
-        return upscaled.numpy()[0].view(np.uint8) ^ np.uint8(128)
+        return plain.centered(upscaled.numpy()[0], _PIXELS).astype(np.uint8)
 
     def _there_and_back(self, x: clb.Tensor) -> clb.Tensor:
         start = x.numpy()
