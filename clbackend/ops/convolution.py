@@ -93,8 +93,8 @@ class Conv2D(ImageFilter):
         self, y: Value, x: Value, weights: Value, bias: Value | None, rows: Window, columns: Window
     ) -> Iterator[Work]:
         filters, depth = weights.shape[0], weights.shape[3]
-        sizes = {"batch": x.shape[0], "filters": filters, "depth": depth, "groups": x.shape[3] // depth}
-        return self.multiply(partial(Convolution, rows=rows, columns=columns, **sizes), y, x, weights, bias)
+        geometry = partial(Convolution, batch=x.shape[0], rows=rows, columns=columns, filters=filters)
+        return self.multiply(partial(geometry, depth=depth, groups=x.shape[3] // depth), y, x, weights, bias)
 
     def hybrid_rows(self, y: Value, x: Value, weights: Value) -> tuple[Shape, bool]:
         assert weights.quant

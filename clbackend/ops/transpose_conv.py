@@ -36,7 +36,7 @@ class TransposeConv(ImageFilter):
             raise ShapeError(f"{self.name}: input size {size} and kernel size {taps} must be at least 1")
         wanted = self._wanted_size(batch, filters, x.layout)
         (top, bottom, invalid_bottom), (left, right, invalid_right) = (
-            self._edges(axis, size[axis], taps[axis], wanted and wanted[axis]) for axis in range(2)
+            self._edges(axis, size[axis], taps[axis], wanted[axis] if wanted else None) for axis in range(2)
         )
         info = shapes.PadStrideInfo(self.stride[1], self.stride[0], left, right, top, bottom)
         width, height = shapes.transposeconv_output_dimensions(
@@ -50,9 +50,9 @@ class TransposeConv(ImageFilter):
     def lower_nhwc(
         self, y: Value, x: Value, weights: Value, bias: Value | None, rows: Window, columns: Window
     ) -> Iterator[Work]:
-        sizes = {"batch": x.shape[0], "filters": weights.shape[0], "depth": weights.shape[3]}
-        geometry = partial(Convolution, rows=rows, columns=columns, transposed=True, **sizes)
-        return self.multiply(geometry, y, x, weights, bias)
+        filters, depth = weights.shape[0], weights.shape[3]
+        geometry = partial(Convolution, batch=x.shape[0], rows=rows, columns=columns, filters=filters)
+        return self.multiply(partial(geometry, depth=depth, transposed=True), y, x, weights, bias)
 
     def _wanted_size(self, batch: int, filters: int, layout: str | None) -> Shape | None:
         given = self.output_shape

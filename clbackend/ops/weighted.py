@@ -7,8 +7,6 @@ from collections.abc import Callable, Generator, Iterator
 from dataclasses import dataclass, replace
 from typing import ClassVar
 
-import numpy as np
-
 from clbackend.errors import QuantizationError, ShapeError
 from clbackend.families.copy import Copy, View
 from clbackend.families.elementwise import Map
@@ -60,7 +58,8 @@ class Weighted(Operator):
         if bias is not None:
             checks.require_dtype(self.name, f"with {x.dtype} input, the bias", bias, _BIAS_TYPES[x.dtype])
             filters = weights.shape[self.filter_axis(weights)]
-            if bias.size != filters or bias.shape[-1:] not in ((), (filters,)):
+            is_row = bias.shape[-1:] in ((), (filters,)) and len(bias.shape) <= len(shape)
+            if bias.size != filters or not is_row:
                 raise ShapeError(f"{self.name}: the bias has shape {bias.shape}, for {filters} filters")
         if weights.dtype != FLOAT32:
             self._check_weights_quant(weights, self.allows_weights_zero and x.dtype == INT8)
@@ -138,7 +137,7 @@ def sum_products(
 ) -> Work:
     """Complete a task. `result` is the leaf through which `epilogue` reads the sum."""
     if not x.size:
-        return Map(y, substitute(epilogue, {result: Scalar(np.zeros((), result.dtype)[()])}))
+        return Map(y, substitute(epilogue, {result: Scalar(result.dtype.type(0))}))
     return geometry(
         y=y,
         epilogue=epilogue,
@@ -151,13 +150,13 @@ def sum_products(
 
 
 def made_dense(view: View) -> Generator[Work, None, Value]:
-    """The view's elements in order, as a tensor. A constant stays one, so that the host can pack it.
+    """The view's elements in order, as a tensor. A constant that does not grow stays one, to be packed.
 
     The quantization is carried over as it is, even where its axis has moved.
     """
     source = view.value
     described = replace(source.type, shape=view.shape)
-    if source.data is not None:
+    if source.data is not None and view.size <= source.size:
         return Value(described, np.ascontiguousarray(view.within(np.require(source.data, None, "C"))))
     if view.is_dense and view.size == source.size and view.shape[-1:] == source.shape[-1:]:
         return source

@@ -56,7 +56,9 @@ class IntegerCell:
         reals = [self._to_gate(gate, it, scale_of(x)) for gate, it in self.operands.weights.items()]
         result = Result(INT32)
         epilogue = requantize(add_bias(result, bias), np.repeat(reals, filters // len(reals)), inflow.type)
-        return sum_products(matrix_product(*inflow.shape, depth), inflow, x, weights, result, epilogue)
+        return sum_products(
+            matrix_product(inflow.shape[0], filters, depth), inflow, x, weights, result, epilogue
+        )
 
     def add_gates(self) -> None:
         self.task.inputs.update(logistic_table=logistic_table(), tanh_table=tanh_table(3))

@@ -32,11 +32,11 @@ def tanh_table(integer_bits: int) -> Value:
 
 
 def _fixed(real: float, fractional_bits: int = 15) -> int:
-    return round(real * 2**fractional_bits)
+    return round(math.ldexp(real, fractional_bits))
 
 
 def _times(a: Array, b: Array | int) -> Array:
-    return (a * b + 2**14) >> 15
+    return np.asarray(np.right_shift(a * b + 2**14, 15))
 
 
 def _exp(x: Array, integer_bits: int) -> Array:
