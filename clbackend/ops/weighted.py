@@ -7,6 +7,8 @@ from collections.abc import Callable, Generator, Iterator
 from dataclasses import dataclass, replace
 from typing import ClassVar
 
+import numpy as np
+
 from clbackend.errors import QuantizationError, ShapeError
 from clbackend.families.copy import Copy, View
 from clbackend.families.elementwise import Map
