@@ -16,8 +16,7 @@ from clbackend.graph.graph import Graph, Schedule
 from clbackend.graph.routine import Routine
 from clbackend.ops.operator import Node, Operator
 from clbackend.runtime import interop
-from clbackend.runtime.memory import ALIGNMENT
-from clbackend.values import TensorType, Value
+from clbackend.values import ALIGNMENT, TensorType, Value
 
 # A Tensor, or anything that `clb.tensor` takes.
 TensorLike = Any
