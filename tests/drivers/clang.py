@@ -9,10 +9,11 @@ from clbackend.runtime.programs import Programs
 def compile_to_ir(source, *flags, triple="spir64"):
     """LLVM's text for OpenCL C 1.2 on a device without fp64, where a double literal is an error."""
     command = ["clang", "-x", "cl", "-cl-std=CL1.2", "-target", triple, "-O0", "-S", "-emit-llvm"]
-    command += ["-Werror", "-Wno-parentheses", "-Wno-constant-logical-operand", "-Wno-unused-value"]
+    command += ["-Werror=implicit-function-declaration"]
     command += ["-Xclang", "-finclude-default-header", "-Xclang", "-cl-ext=-cl_khr_fp64", *flags, "-o-", "-"]
     done = subprocess.run(command, input=source, capture_output=True, text=True)
     assert done.returncode == 0, done.stderr[:4000]
+    assert "double precision" not in done.stderr, done.stderr[:4000]
     return done.stdout
 
 

@@ -60,7 +60,7 @@ def test_dot_products_compile(dot_product, macros, instruction):
     # Clang's header declares the Khronos function from OpenCL C 2.0 on, and clang has no pragma for Arm's.
     source = "int __attribute__((overloadable)) dot_4x8packed_ss_int(uint, uint);\n" + source
     source = f"#undef {ARM_ACCUMULATE}\n" * (ARM_ACCUMULATE not in macros) + source
-    flags = ["-cl-no-stdinc", "-include", "opencl-c.h", "-Wno-ignored-pragmas", *(f"-D{it}" for it in macros)]
+    flags = ["-cl-no-stdinc", "-include", "opencl-c.h", *(f"-D{it}" for it in macros)]
     ir = compile_to_ir(source, *flags, triple="nvptx64-nvidia-nvcl" if dot_product == "nvidia" else "spir64")
     assert re.search(rf'call .*(\d{instruction}(Dv4_c|jj)|asm "{instruction})', ir)
 
