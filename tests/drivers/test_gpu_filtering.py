@@ -67,6 +67,21 @@ def test_each_layer_with_a_setting_of_its_own(variant, layers):
         choices = [choice for choice in selector.candidates(it.task) if choice.variant == variant]
         unused = [choice for choice in reversed(choices) if choice not in selector.tuned.values()]
         selector.tuned[tuning_key(it.task)] = (unused or choices)[0]
+    check_layers(engine, selector, layers, variant)
+
+
+def test_every_shape_of_local_tile():
+    engine = engine_of(context_for("gpu"))
+    layers = [layer(FLOAT, POINT, POINT, 65, 20, batch=130)]
+    selector = Selector(engine.target)
+    choices = [choice for choice in selector.candidates(layers[0].task) if choice.variant == "local_tiles"]
+    assert len(choices) > 8
+    layers += [layer(FLOAT, POINT, POINT, 65, 20, batch=130 + index) for index in range(1, len(choices))]
+    selector.tuned = {tuning_key(it.task): choice for it, choice in zip(layers, choices, strict=True)}
+    check_layers(engine, selector, layers, "local_tiles")
+
+
+def check_layers(engine, selector, layers, variant):
     inputs = {value: array for it in layers for value, array in it.inputs.items()}
     schedule = Schedule([Job(it.task) for it in layers], list(inputs), [it.task.y for it in layers])
     executable = Executable(engine, schedule, selector, {})

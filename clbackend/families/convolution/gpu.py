@@ -151,7 +151,8 @@ def _local_settings(task: Convolution, target: Target) -> list[Settings]:
         x_bytes = (rows * pixels + 1) * scheme.operand.itemsize
         weight_bytes = (columns + 1) * _LOCAL_LANES * scheme.weights.itemsize
         return (
-            columns * rows <= target.max_group_size
+            pixels * _STAGE_STEPS % columns == 0  # Every work-item loads an equal share of x.
+            and columns * rows <= target.max_group_size
             and _STAGE_STEPS * scheme.step * (x_bytes + weight_bytes) <= target.local_memory
             and columns * _LOCAL_LANES <= task.filters // task.groups
             and rows * pixels <= task.pixels // task.phases
