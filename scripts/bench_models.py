@@ -1,0 +1,174 @@
+#!/usr/bin/env python3
+"""Time whole models beside LiteRT, NumPy in to NumPy out. Ratios are our time over the peer's."""
+
+from __future__ import annotations
+
+import argparse
+import os
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from benchmarking import describe, litert, median_ratio, print_header, print_row, time_in_blocks
+
+import clbackend as clb
+
+ROOT = Path(__file__).resolve().parents[1]
+sys.path.insert(0, str(ROOT))
+import numpy as np  # noqa: E402
+
+from tests.support.reference import assert_matches, random_array  # noqa: E402
+
+MODELS = (
+    "mobilenet_v2_224_uint8",
+    "mobilenet_v2_nchw_int8",
+    "deeplabv3_mnv2_dm05_uint8",
+    "portrait_prisma_unet_int8",
+    "ssd_mobilenet_v1_coco_uint8",
+    "deeplabv3_257_f32",
+    "mobilenet_v1_025_224_f32",
+    "nafx_tcn4_static_f32",
+)
+BATCHED = ("mobilenet_v1_025_224_f32", "deeplabv3_mnv2_dm05_uint8", "deeplabv3_257_f32")
+_FONT = 'font-family="sans-serif" font-size="13"'
+FIRST_RESULT = (
+    "import sys, numpy, clbackend; model = clbackend.load(sys.argv[1]); "
+    "model(*(numpy.zeros(it.shape, it.dtype) for it in model.inputs))"
+)
+
+
+def inputs_for(model: clb.Model, batch: int = 1) -> list[Any]:
+    rng = np.random.default_rng(0)
+    return [random_array(rng, (it.shape[0] * batch, *it.shape[1:]), it.dtype) for it in model.inputs]
+
+
+def peer(content: bytes, resolver: str, inputs: list[Any]) -> Any:
+    interpreter = litert(content, resolver)
+    sources = [it["index"] for it in interpreter.get_input_details()]
+    results = [it["index"] for it in interpreter.get_output_details()]
+
+    def run() -> list[Any]:
+        for index, array in zip(sources, inputs, strict=True):
+            interpreter.set_tensor(index, array)
+        interpreter.invoke()
+        return [interpreter.get_tensor(index) for index in results]
+
+    return run
+
+
+def latencies(paths: list[Path], rounds: int) -> dict[str, float]:
+    print_header("model", "ours, ms", "XNNPACK, ms", "built-in, ms", "over XNNPACK", "over built-in")
+    ratios: dict[str, dict[str, float]] = {"xnnpack": {}, "builtin": {}}
+    for path in paths:
+        content = path.read_bytes()
+        with clb.load(content) as model:
+            inputs = inputs_for(model)
+            for ours, theirs in zip(model(*inputs), peer(content, "reference", inputs)(), strict=True):
+                assert_matches(ours, theirs, path.name)
+            contenders = {"ours": partial(model, *inputs)} | {it: peer(content, it, inputs) for it in ratios}
+            times = time_in_blocks(contenders, rounds, 0.25)
+        for name, by_model in ratios.items():
+            by_model[path.stem] = median_ratio(times["ours"], times[name])
+        milliseconds = [f"{statistics.median(it) * 1e3:.2f}" for it in times.values()]
+        print_row(path.stem, *milliseconds, *(f"{it[path.stem]:.2f}" for it in ratios.values()))
+    means = [f"**{statistics.geometric_mean(it.values()):.2f}**" for it in ratios.values()]
+    print_row("**geometric mean**", "", "", "", *means)
+    return ratios["xnnpack"]
+
+
+def start_up(path: Path) -> None:
+    def seconds(cache: str) -> float:
+        start, environment = time.perf_counter(), os.environ | {"CLBACKEND_CACHE_DIR": cache}
+        subprocess.run(
+            [sys.executable, "-c", FIRST_RESULT, path], env=environment, check=True, capture_output=True
+        )
+        return time.perf_counter() - start
+
+    with tempfile.TemporaryDirectory() as cache:
+        cold, warm = seconds(cache), statistics.median(seconds(cache) for _ in range(5))
+    print_row(path.stem, f"{cold:.2f}", f"{warm:.2f}")
+
+
+def host_cost(path: Path) -> None:
+    with clb.load(path) as model:
+        inputs, launches = inputs_for(model), len(model.plan())
+        model(*inputs)
+        start = time.thread_time()
+        for _ in range(200):
+            model(*inputs)
+        print_row(path.stem, launches, f"{(time.thread_time() - start) / 200 / launches * 1e6:.1f}")
+
+
+def batching(path: Path, rounds: int) -> None:
+    with clb.load(path) as model:
+        runs, memory = {}, {}
+        for name, batch in (("one", 1), ("ten", 10)):
+            runs[name] = partial(model, *inputs_for(model, batch))
+            runs[name]()
+            memory[name] = model.plan().activation_bytes
+        times = time_in_blocks(runs, rounds, 0.25)
+    print_row(
+        path.stem, f"{median_ratio(times['ten'], times['one']):.2f}", f"{memory['ten'] / memory['one']:.2f}"
+    )
+
+
+def draw_chart(ratios: dict[str, float], path: Path) -> None:
+    left, scale, height = 220, 360 / max(1.0, *ratios.values()), 26 * len(ratios) + 56
+    shapes = ['<rect width="640" height="100%" fill="white"/>']
+    shapes.append('<text x="12" y="20" font-weight="bold">Latency over XNNPACK (shorter is faster)</text>')
+    for row, (name, ratio) in enumerate(ratios.items()):
+        top, width = 34 + 26 * row, round(ratio * scale)
+        shapes.append(f'<text x="{left - 8}" y="{top + 14}" text-anchor="end">{name}</text>')
+        shapes.append(f'<rect x="{left}" y="{top}" width="{width}" height="19" fill="#2b6cb0"/>')
+        shapes.append(
+            f'<text x="{left + width - 5}" y="{top + 14}" text-anchor="end" fill="white">{ratio:.2f}</text>'
+        )
+    level = round(left + scale)
+    shapes.append(f'<path d="M{level} 28V{height - 22}" stroke="#c53030" stroke-dasharray="4 3"/>')
+    shapes.append(f'<text x="{level}" y="{height - 8}" text-anchor="middle" fill="#c53030">XNNPACK</text>')
+    frame = f'<svg xmlns="http://www.w3.org/2000/svg" width="640" height="{height}" {_FONT}>'
+    path.write_text("\n".join([frame, *shapes, "</svg>\n"]))
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument(
+        "models", nargs="*", help="files, or names within --folder; only their latency is measured"
+    )
+    parser.add_argument("--folder", type=Path, default=ROOT.parent / "shared" / "models")
+    parser.add_argument("--rounds", type=int, default=7)
+    parser.add_argument("--chart", type=Path, help="write the ratios to XNNPACK as an SVG chart")
+    options = parser.parse_args()
+
+    def paths(names: Any) -> list[Path]:
+        found = [Path(it) if Path(it).is_file() else options.folder / f"{it}.tflite" for it in names]
+        if missing := [str(it) for it in found if not it.is_file()]:
+            parser.error(f"not found: {', '.join(missing)}")
+        return found
+
+    with tempfile.TemporaryDirectory() as untuned:
+        os.environ.setdefault("CLBACKEND_TUNING_DIR", untuned)
+        print(describe(clb.default_context()))
+        ratios = latencies(paths(options.models or MODELS), options.rounds)
+        if options.chart:
+            draw_chart(ratios, options.chart)
+        if options.models:
+            return
+        print_header("new process to first result", "caches empty, s", "caches warm, s")
+        for path in paths(MODELS[:2]):
+            start_up(path)
+        print_header("host cost", "launches", "µs of the calling thread per launch")
+        for path in paths(MODELS[:2]):
+            host_cost(path)
+        print_header("batch 10 over batch 1", "time", "activation memory")
+        for path in paths(BATCHED):
+            batching(path, options.rounds)
+
+
+if __name__ == "__main__":
+    main()
