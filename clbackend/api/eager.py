@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import inspect
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
@@ -92,6 +93,7 @@ def _plan(context: Context, operator: Operator, types: tuple[TensorType | None, 
     except TypeError:
         raise UnsupportedError(f"{operator.name}: an option has the wrong type in {operator!r}") from None
     if plan is None:
+        _check_present(operator, types)
         values = [None if it is None else Value(it) for it in types]
         node = Node.apply(operator, values)
         schedule = Schedule.of(Graph([node], [it for it in values if it is not None], node.outputs))
@@ -100,6 +102,14 @@ def _plan(context: Context, operator: Operator, types: tuple[TensorType | None, 
         if len(plans) > _PLANS_KEPT:
             plans.popitem(last=False)
     return plan
+
+
+def _check_present(operator: Operator, types: Sequence[TensorType | None]) -> None:
+    parameters = list(inspect.signature(operator.configure).parameters.values())
+    for position, given in enumerate(types):
+        parameter = parameters[min(position, len(parameters) - 1)]
+        if given is None and parameter.annotation == "TensorType":
+            raise UnsupportedError(f"{operator.name}: input {position} must be a tensor or an array, not None")
 
 
 def _check_out(
@@ -149,7 +159,7 @@ def _run(context: Context, routine: Routine, inputs: Sequence[Tensor], results: 
             else:
                 staged.append((it, place))
         places.append(place)
-    checks = _inherited_checks(context, inputs)
+    checks = inherited_checks(context, inputs)
     for fault in routine.faults:
         block = engine.pool.allocate(fault.type.nbytes)
         places.append((block, 0))
@@ -161,7 +171,7 @@ def _run(context: Context, routine: Routine, inputs: Sequence[Tensor], results: 
         result._checks = checks
 
 
-def _inherited_checks(context: Context, inputs: Sequence[Tensor]) -> Checks:
+def inherited_checks(context: Context, inputs: Sequence[Tensor]) -> Checks:
     checks: Checks = ()
     for it in inputs:
         if it._checks:

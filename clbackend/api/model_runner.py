@@ -10,7 +10,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from clbackend.api.context import Context, engine_of, selector_of
-from clbackend.api.eager import _inherited_checks
+from clbackend.api.eager import inherited_checks
 from clbackend.api.tensor import Tensor, allocate
 from clbackend.errors import DeviceError, ShapeError, UnsupportedError
 from clbackend.formats.graph_builder import InputsNeeded
@@ -66,7 +66,7 @@ class Runner:
         with self._locked():
             planned = self._plan(subgraph, tuple([it.shape for it in inputs]), inputs)
             executable, schedule = planned.executable, planned.executable.plan.schedule
-            checks = _inherited_checks(self.context, [it for it in inputs if isinstance(it, Tensor)])
+            checks = inherited_checks(self.context, [it for it in inputs if isinstance(it, Tensor)])
             with executable.lock:
                 for value, position in zip(schedule.inputs, planned.device_inputs, strict=True):
                     given = inputs[position]

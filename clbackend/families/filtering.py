@@ -70,7 +70,8 @@ class Filtering(Producer):
         """
         if self.weights.data is not None:
             centered = self.weights.data.ravel().astype(FLOAT32 if self.is_float else np.int16)
-            centered -= self.weights_zero
+            if self.weights_zero:
+                centered -= self.weights_zero
             return Value.constant(np.ascontiguousarray(arrange(centered), dtype)), []
         indices = np.ascontiguousarray(arrange(np.arange(1, self.weights.size + 1, dtype=INT32)))
         packed, span = Value(TensorType(indices.shape, dtype)), 16

@@ -4,12 +4,14 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from itertools import accumulate
+from itertools import accumulate, cycle, islice
 
 from clbackend.values import Value, round_up
 
 _CACHE_LINE = 64
 _MAX_BLOCK_BYTES = 2**31
+_GOOD_ENOUGH = 1.05
+_PLACEMENTS_TRIED = 4000
 
 
 @dataclass(frozen=True)
@@ -44,11 +46,15 @@ def plan_arena(lifetimes: Lifetimes, max_block: int, separate: bool = False) -> 
         lambda value: lifetimes[value],
     )
     arenas: list[Arena] = []
-    for order in orders:
-        sizes, places = _first_fit(sorted(lifetimes, key=order), lifetimes, min(max_block, _MAX_BLOCK_BYTES))
+    queues = [sorted(lifetimes, key=order) for order in orders]
+    for values in islice(cycle(queues), max(_PLACEMENTS_TRIED // (len(lifetimes) + 1), 1)):
+        sizes, places = _first_fit(values, lifetimes, min(max_block, _MAX_BLOCK_BYTES))
         arenas.append(Arena(tuple(sizes), places, peak))
-        if arenas[-1].nbytes <= peak * 1.02:
+        if sum(sizes) <= peak * _GOOD_ENOUGH + _CACHE_LINE:
             break
+        # The tensor that stuck out gets first choice next time.
+        ends = [(places[value][0], places[value][1] + value.type.nbytes) for value in values]
+        values.insert(0, values.pop(ends.index(max(ends))))
     return min(arenas, key=lambda arena: arena.nbytes)
 
 

@@ -12,7 +12,6 @@ from clbackend.kernels.target import Target
 from clbackend.runtime.opencl import cl
 from clbackend.values import Array, round_up
 
-ALIGNMENT = 16
 _MAX_IDLE_BYTES = 256 * 2**20
 _MAX_IDLE_BUFFERS = 256
 _OUT_OF_MEMORY = (

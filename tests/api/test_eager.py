@@ -44,6 +44,7 @@ def test_out_takes_the_result_s_quantization():
         ),
         (lambda x: clb.transpose(SQUARE.astype(np.int32), out=x), "the result is int32"),
         (lambda x: clb.transpose(x, out=SQUARE), "takes a clb.Tensor"),
+        (lambda x: clb.transpose(None, out=x), "input 0 must be a tensor"),
         (lambda x: clb.split(np.tile(SQUARE, 2), 2, axis=1, out=[x]), "1 tensors, for 2 outputs"),
         (lambda x: clb.split(np.tile(SQUARE, 2), 2, axis=1, out=[x, x]), "overlaps"),
         (lambda x: clb.mul(x, SQUARE.astype(np.int32), out=x), "one type"),

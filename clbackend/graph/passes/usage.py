@@ -10,7 +10,7 @@ from clbackend.values import Value
 
 
 class Usage:
-    """The positions of the jobs that read and write each tensor's memory. The caller reads the outputs last."""
+    """The positions of the jobs that read and write each tensor's memory. The caller reads last of all."""
 
     def __init__(self, schedule: Schedule) -> None:
         self.readers: defaultdict[Value, set[int]] = defaultdict(set)
