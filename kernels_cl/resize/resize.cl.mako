@@ -19,7 +19,8 @@
     __global const ${ctype(element)} *top = x + image * image_size + vertical.s0;
     __global const ${ctype(element)} *bottom = x + image * image_size + vertical.s1;
     const ${W} down = as_${F}(vertical.s3);
-    <%sweep:columns following="column_table[4 * out_x + 2]">
+    ## Never a step back. The table has none, but llvmpipe miscompiles a loop that advances by a load alone.
+    <%sweep:columns following="column_table[4 * out_x + 2] > out_x ? column_table[4 * out_x + 2] : out_x + 1">
         const int4 horizontal = ((__global const int4 *)column_table)[out_x];
         const int left = horizontal.s0, right = horizontal.s1;
         const int end_x = ${"horizontal.s2" if whole_rows else "out_x + 1"};
