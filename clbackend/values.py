@@ -25,6 +25,7 @@ FLOAT16: DType = np.dtype(np.float16)
 FLOAT32: DType = np.dtype(np.float32)
 
 MAX_RANK = 8
+CACHE_LINE = 64
 ALIGNMENT = 16  # Bytes. Every tensor that a kernel sees starts on such a boundary.
 # Kernels index with 32-bit integers, and may step a tile past the end before they test.
 MAX_TENSOR_BYTES = 2**31 - 2**20

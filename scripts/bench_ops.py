@@ -1,5 +1,8 @@
 #!/usr/bin/env python3
-"""Time single operators beside LiteRT, NumPy and a plain copy. Ratios are our time over the peer's."""
+"""Time single operators beside LiteRT, NumPy and a plain copy. Ratios are our time over the peer's.
+
+A blank means that the peer lacks the operator.
+"""
 
 from __future__ import annotations
 
@@ -136,14 +139,17 @@ OPERATORS = {
 
 
 def measure(case: Case, rounds: int) -> dict[str, list[float]]:
-    context, content, out = clb.default_context(), case.model.build(), case.ours()
+    context, out = clb.default_context(), case.ours()
+    case.model.table.tensors[case.model.table.outputs[0]].shape = list(out.shape)  # XNNPACK insists.
+    content = case.model.build()
     assert_matches(out.numpy(), run_reference(content, case.model.arrays)[0], case.title)
     contenders: dict[str, Callable[[], object]] = {"ours": lambda: (case.ours(out=out), context.finish())}
     for resolver in ("xnnpack", "builtin"):
         interpreter = litert(content, resolver)
         for details, array in zip(interpreter.get_input_details(), case.model.arrays, strict=True):
             interpreter.set_tensor(details["index"], array)
-        contenders[resolver] = interpreter.invoke
+        if resolver == "builtin" or any(it["op_name"] == "DELEGATE" for it in interpreter._get_ops_details()):
+            contenders[resolver] = interpreter.invoke
     if case.numpy:
         contenders["numpy"] = partial(case.numpy, np.empty(out.shape, out.dtype))
     twin = clb.tensor(out.numpy()).to_pyopencl()

@@ -15,11 +15,11 @@ from clbackend.api.tensor import Tensor, allocate
 from clbackend.errors import DeviceError, ShapeError, UnsupportedError
 from clbackend.formats.graph_builder import InputsNeeded
 from clbackend.formats.network import BuiltGraph, Network
-from clbackend.graph.executable import Executable, initial_contents
+from clbackend.graph.executable import Executable
 from clbackend.graph.graph import Graph
 from clbackend.graph.passes import optimize
+from clbackend.graph.storage import SharedMemory, initial_contents
 from clbackend.kernels.steps import State
-from clbackend.runtime.memory import Block
 from clbackend.values import Array, Shape
 
 PLANS_KEPT = 8
@@ -51,7 +51,8 @@ class Runner:
         self._lock = threading.RLock()
         self._is_closed = False
         self._plans: OrderedDict[tuple[Hashable, ...], Planned] = OrderedDict()  # Most recently used last.
-        self._states: dict[State, Block] = {}
+        self._shared = SharedMemory(self._engine)
+        self._states = self._shared.states
         self._initializers = [self._compile(graph) for graph in network.initializers]
         self.reset()
 
@@ -181,4 +182,4 @@ class Runner:
         return built.with_every_tensor() if self._keeps_every_tensor else built
 
     def _compile(self, graph: Graph) -> Executable:
-        return Executable(self._engine, optimize(graph), self._selector, self._states)
+        return Executable(self._engine, optimize(graph), self._selector, self._shared)

@@ -10,12 +10,12 @@ import numpy as np
 from clbackend import shapes
 from clbackend.api.context import Context, context_on, engine_of, resolve
 from clbackend.errors import ShapeError, UnsupportedError
-from clbackend.graph.executable import Place, raise_if_reported
+from clbackend.graph.executable import raise_if_reported
 from clbackend.kernels.steps import Fault
 from clbackend.ops.operator import check_indexable
 from clbackend.quant import Quant, fitted
 from clbackend.runtime import interop
-from clbackend.runtime.memory import Block
+from clbackend.runtime.memory import Block, Place
 from clbackend.values import Array, DType, Shape, TensorType
 
 # What a kernel upstream of a tensor may have reported, and the block that it reports into.

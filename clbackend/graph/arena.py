@@ -6,9 +6,8 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from itertools import accumulate, cycle, islice
 
-from clbackend.values import Value, round_up
+from clbackend.values import CACHE_LINE, Value, round_up
 
-_CACHE_LINE = 64
 _MAX_BLOCK_BYTES = 2**31
 _GOOD_ENOUGH = 1.05
 _PLACEMENTS_TRIED = 4000
@@ -50,7 +49,7 @@ def plan_arena(lifetimes: Lifetimes, max_block: int, separate: bool = False) -> 
     for values in islice(cycle(queues), max(_PLACEMENTS_TRIED // (len(lifetimes) + 1), 1)):
         sizes, places = _first_fit(values, lifetimes, min(max_block, _MAX_BLOCK_BYTES))
         arenas.append(Arena(tuple(sizes), places, peak))
-        if sum(sizes) <= peak * _GOOD_ENOUGH + _CACHE_LINE:
+        if sum(sizes) <= peak * _GOOD_ENOUGH + CACHE_LINE:
             break
         # The tensor that stuck out gets first choice next time.
         ends = [(places[value][0], places[value][1] + value.type.nbytes) for value in values]
@@ -76,7 +75,7 @@ def _first_fit(
             for start, end, _, _ in sorted(it for it in tenants if it[2] <= last and first <= it[3]):
                 if offset + size <= start:
                     break
-                offset = max(offset, round_up(end, _CACHE_LINE))
+                offset = max(offset, round_up(end, CACHE_LINE))
             if offset + size <= max_block or not tenants:
                 break
         if block == len(blocks):

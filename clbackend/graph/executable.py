@@ -3,62 +3,72 @@
 from __future__ import annotations
 
 import threading
-from collections.abc import MutableMapping, Sequence
+from collections.abc import Callable, Sequence
+from itertools import groupby
+from typing import Any
 
 import numpy as np
 
 from clbackend.errors import ShapeError
 from clbackend.graph.compiler import compile_schedule
 from clbackend.graph.graph import Schedule
-from clbackend.kernels.steps import Fault, HostStep, Launch, State
+from clbackend.graph.plan import make_plan
+from clbackend.graph.storage import SharedMemory, Storage
+from clbackend.kernels.steps import Fault, HostStep, Launch
 from clbackend.kernels.variants import Selector
 from clbackend.runtime.engine import Engine
 from clbackend.runtime.launches import BoundLaunch, enqueue, time_each
-from clbackend.runtime.memory import Block
+from clbackend.runtime.memory import Place
+from clbackend.runtime.programs import BuildError, Program
+from clbackend.runtime.relay import CannotRelay, Relay, is_relayable
 from clbackend.values import Array, Value
 
-Place = tuple[Block, int]  # With a byte offset.
+# From consecutive launches of the plan to what is enqueued for them.
+_Binder = Callable[[Sequence[Launch]], list[BoundLaunch]]
 
 
 class Executable:
     """Owns its memory, and binds every argument once. Hold `lock` from writing inputs to reading outputs."""
 
     def __init__(
-        self, engine: Engine, schedule: Schedule, selector: Selector, states: MutableMapping[State, Block]
+        self, engine: Engine, schedule: Schedule, selector: Selector, shared: SharedMemory | None = None
     ) -> None:
-        """`states` holds the memory of state tensors, which several executables may share."""
         self.engine = engine
         self.lock = threading.RLock()
-        self.plan, self._program, self._bound = compile_schedule(engine, schedule, selector, ())
-        self._blocks = [engine.pool.allocate(size) for size in self.plan.arena.block_sizes]
-        self._states = states
-        self._constants: dict[Value, Block] = {}
+        self._shared = shared or SharedMemory(engine)
         self._has_run = False
+        try:
+            self._bind = self._build_relay(schedule, selector)
+        except (CannotRelay, BuildError):
+            self._bind = self._build_launches(schedule, selector)
         self._stages: list[list[BoundLaunch] | HostStep] = []
-        for step in self.plan.steps:
-            if isinstance(step.action, HostStep):
-                self._stages.append(step.action)
-                continue
-            bound = self._bound[step.action]
-            for index, pointer in enumerate(step.action.pointers):
-                bound.point(index, *self.place(pointer.value))
-            if not self._stages or not isinstance(launches := self._stages[-1], list):
-                self._stages.append(launches := [])
-            launches.append(bound)
+        self._separately: dict[Launch, BoundLaunch] = {}
+        for is_launch, actions in groupby((step.action for step in self.plan.steps), _is_launch):
+            run: list[Any] = list(actions)
+            self._stages += [self._bind(run)] if is_launch else run
+
+    def _build_relay(self, schedule: Schedule, selector: Selector) -> _Binder:
+        if not selector.target.relays:
+            raise CannotRelay
+        self.plan = make_plan(schedule, selector)
+        launches = self.plan.launches
+        if not launches or not all(map(is_relayable, launches)):
+            raise CannotRelay
+        self._storage = Storage(self.engine, self.plan, self._shared)
+        relay = Relay(self.engine, selector.target, launches, self.place)
+        self._program: Program | None = relay.program
+        return lambda run: [relay.bind(run)]
+
+    def _build_launches(self, schedule: Schedule, selector: Selector) -> _Binder:
+        self.plan, self._program, bound = compile_schedule(self.engine, schedule, selector, ())
+        self._storage = Storage(self.engine, self.plan, self._shared)
+        for launch, it in bound.items():
+            for index, pointer in enumerate(launch.pointers):
+                it.point(index, *self.place(pointer.value))
+        return lambda run: [bound[launch] for launch in run]
 
     def place(self, value: Value) -> Place:
-        home, offset = self.plan.schedule.home(value)
-        if home in self.plan.arena.places:
-            block, start = self.plan.arena.places[home]
-            return self._blocks[block], start + offset
-        if isinstance(home, State):
-            if home not in self._states:
-                self._states[home] = self.engine.pool.allocate_from(initial_contents(home))
-            return self._states[home], offset
-        if home not in self._constants:
-            assert home.data is not None, home
-            self._constants[home] = self.engine.constant(home.data)
-        return self._constants[home], offset
+        return self._storage.place(value)
 
     def run(self, inputs: Sequence[Array]) -> list[Array]:
         """Dense arrays in, new arrays out, and one wait for the device."""
@@ -91,7 +101,10 @@ class Executable:
     def time_launches(self) -> dict[Launch, tuple[int, int]]:
         """Run the launches on whatever the inputs hold; when each started and ended, in nanoseconds."""
         with self.lock:
-            return dict(zip(self._bound, time_each(self.engine, list(self._bound.values())), strict=True))
+            if not self._separately:
+                self._separately = {launch: self._bind([launch])[0] for launch in self.plan.launches}
+            times = time_each(self.engine, list(self._separately.values()))
+            return dict(zip(self._separately, times, strict=True))
 
     def _read(self, values: Sequence[Value], on_host: dict[Value, Array]) -> list[Array]:
         if values and not self.plan.faults and all(value in on_host for value in values):
@@ -104,10 +117,8 @@ class Executable:
         return arrays[: len(values)]
 
 
-def initial_contents(state: State) -> Array:
-    return (
-        np.zeros(state.shape, state.dtype) if state.initial is None else np.require(state.initial, None, "C")
-    )
+def _is_launch(action: Launch | HostStep) -> bool:
+    return isinstance(action, Launch)
 
 
 def raise_if_reported(fault: Fault, words: Array) -> None:

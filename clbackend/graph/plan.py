@@ -29,6 +29,10 @@ class Plan:
     faults: Sequence[Fault]
     arena: Arena
 
+    @property
+    def launches(self) -> list[Launch]:
+        return [step.action for step in self.steps if isinstance(step.action, Launch)]
+
 
 def make_plan(schedule: Schedule, selector: Selector, borrowed: Sequence[Value] = ()) -> Plan:
     """The arena holds all but constants, state and the `borrowed` values, which the caller supplies."""

@@ -6,11 +6,11 @@ import threading
 from collections.abc import Sequence
 
 from clbackend.graph.compiler import compile_schedule
-from clbackend.graph.executable import Place
 from clbackend.graph.graph import Schedule
 from clbackend.kernels.variants import Selector
 from clbackend.runtime.engine import Engine
 from clbackend.runtime.launches import BoundLaunch, enqueue
+from clbackend.runtime.memory import Place
 
 
 class Routine:
@@ -34,7 +34,7 @@ class Routine:
                 if pointer.value.data is None:
                     self._bindings.append((it, index, *slots[pointer.value]))
                 else:
-                    self._constants.append(engine.constant(pointer.value.data))
+                    self._constants.append(engine.upload(pointer.value.data))
                     it.point(index, self._constants[-1], 0)
 
     def __call__(self, places: Sequence[Place]) -> None:

@@ -40,7 +40,7 @@ class Trial:
         inputs = [*read, *before]
         # As outputs too, the inputs keep their memory, and so their contents from one round to the next.
         outputs = [*(value for after in results for value in after), *inputs]
-        self._executable = Executable(engine, Schedule(jobs, inputs, outputs), Selector(target), {})
+        self._executable = Executable(engine, Schedule(jobs, inputs, outputs), Selector(target))
 
         random = np.random.default_rng(0)
         arrays = iter(self._executable.run([seeded_array(it.shape, it.dtype, random) for it in inputs]))
@@ -63,7 +63,7 @@ def agree(found: Array, expected: Array) -> bool:
 
 def _launches_of(task: Task, choice: Choice, target: Target) -> list[Launch]:
     plan = make_plan(Schedule([Job(task)], (), ()), Selector(target, {tuning_key(task): choice}))
-    return [step.action for step in plan.steps if isinstance(step.action, Launch)]
+    return plan.launches
 
 
 def _copies(sources: Sequence[Value], targets: Sequence[Value]) -> list[Job]:

@@ -5,7 +5,6 @@ from __future__ import annotations
 import re
 import shutil
 import threading
-from contextlib import nullcontext
 from dataclasses import dataclass, field
 
 from clbackend.runtime import pocl
@@ -53,8 +52,10 @@ def devices() -> list[Device]:
     with _lock:
         if _found is None:
             mark_started()
+            threads = pocl.unnamed_threads()
             with pocl.start_up():
                 _found = sorted(_discover(), key=_rank)
+            pocl.pin_workers(threads, sum(device.is_pocl and device.kind == "cpu" for device in _found))
         return list(_found)
 
 
@@ -76,8 +77,7 @@ def _discover() -> list[Device]:
     found = []
     for platform_index, platform in enumerate(platforms):
         try:
-            with pocl.pinning_new_threads() if platform.name == pocl.PLATFORM_NAME else nullcontext():
-                handles = platform.get_devices()
+            handles = platform.get_devices()
             found += [describe(handle, f"{platform_index}:{index}") for index, handle in enumerate(handles)]
         except cl.Error:
             continue  # Mesa installs platforms that have no devices.

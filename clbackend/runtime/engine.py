@@ -3,8 +3,6 @@
 from __future__ import annotations
 
 import atexit
-import hashlib
-import threading
 import weakref
 from collections.abc import Iterable
 from contextlib import suppress
@@ -31,8 +29,6 @@ class Engine:
         self.pool = Pool(queue, target)
         self.programs = Programs(queue.context, device)
         self.is_closed = False
-        self._constants: weakref.WeakValueDictionary[bytes, Block] = weakref.WeakValueDictionary()
-        self._constants_lock = threading.Lock()
         self._newest: cl.Event | None = None
         self._checkpoint: cl.Event | None = None
         self._since_checkpoint = 0
@@ -58,16 +54,6 @@ class Engine:
             with suppress(cl.Error):  # Mapping only saves time.
                 return self._upload_mapped(array, dtype)
         return self.pool.allocate_from(np.require(array, dtype, "C"))
-
-    def constant(self, array: Array) -> Block:
-        """A buffer that nothing writes to. Equal contents share one, so all plans share their weights."""
-        dense = np.require(array, None, "C")
-        key = hashlib.sha256(as_bytes(dense).data).digest()
-        with self._constants_lock:
-            block = self._constants.get(key)
-            if block is None:
-                block = self._constants[key] = self.pool.allocate_from(dense)
-            return block
 
     def write(self, block: Block, offset: int, dense: Array) -> cl.Event | None:
         """Start copying `dense` to the device. Keep it unchanged, and keep the event, until the next wait."""

@@ -41,22 +41,28 @@ def start_up() -> Iterator[None]:
         yield
 
 
-@contextmanager
-def pinning_new_threads() -> Iterator[None]:
-    """Give each worker that PoCL starts a core of its own; unpinned, they often queue up on one.
+def pin_workers(threads_before: set[int], platforms: int) -> None:
+    """Give each worker of the PoCL `platforms` a core of its own; unpinned, they often queue up on one.
 
-    POCL_AFFINITY would do it by absolute core numbers, which is wrong in a container. We pin only where there
-    is one worker for every allowed core, so that several processes still spread evenly.
+    POCL_AFFINITY would do it by absolute core numbers, which is wrong in a container. We pin only where the
+    new threads are exactly one for every allowed core, so that several processes still spread evenly.
     """
-    before = _thread_ids()
-    yield
-    workers = sorted(_thread_ids() - before)
+    workers = sorted(unnamed_threads() - threads_before)
     if workers and os.environ.get("CLBACKEND_PIN_THREADS") != "0" and "POCL_AFFINITY" not in os.environ:
-        cores = sorted(os.sched_getaffinity(0))
+        cores = sorted(os.sched_getaffinity(0)) * platforms
         if len(workers) == len(cores):
             for worker, core in zip(workers, cores, strict=True):
                 with suppress(OSError):
                     os.sched_setaffinity(worker, {core})
+
+
+def unnamed_threads() -> set[int]:
+    """Those that kept their creator's name, as PoCL's do. Other drivers name theirs."""
+    try:
+        own = Path("/proc/thread-self/comm").read_bytes()
+        return {int(it.name) for it in Path("/proc/self/task").iterdir() if (it / "comm").read_bytes() == own}
+    except OSError:
+        return set()
 
 
 def program_folders() -> set[Path]:
@@ -95,13 +101,6 @@ def restore(archived: bytes) -> Path | None:
             except OSError:
                 shutil.rmtree(folder, ignore_errors=True)
     return folder
-
-
-def _thread_ids() -> set[int]:
-    try:
-        return set(map(int, os.listdir("/proc/self/task")))
-    except OSError:
-        return set()
 
 
 def _make_workspace() -> Path | None:

@@ -5,6 +5,7 @@ Besides its constants, every template sees:
 - `target`, and `dtypes`, which maps each of the kernel's arguments to its NumPy dtype;
 - `lib.file.name(...)`: the text of a def in kernels_cl/lib/file.cl.mako (elsewhere: `lib["dir/file"]`);
 - `fn.file.name(...)`: the name of a C function or type, which that def writes once for the whole program;
+- `body_of(kernel)`: the body of another kernel;
 - `ctype(dtype)` and `register(dtype)`: an element's C type in memory and in a register;
 - `Lanes(n)`, which prints as a vector type's suffix, and `lanes_of(vector, start, count)`.
 """
@@ -115,6 +116,7 @@ class _Renderer:
             "target": target,
             "lib": _Files(self._text),
             "fn": _Files(self._function),
+            "body_of": self._body,
             **{helper.__name__: helper for helper in (ctype, register, Lanes, lanes_of)},
         }
 
@@ -123,10 +125,13 @@ class _Renderer:
         return "\n\n".join([self._text("lib/program", "prelude"), *self._definitions, *bodies]) + "\n"
 
     def _kernel(self, kernel: Kernel, name: str) -> str:
+        return self._text("lib/program", "kernel", name, kernel, self._body(kernel))
+
+    def _body(self, kernel: Kernel) -> str:
         self._variables["dtypes"] = dict(kernel.inputs + kernel.outputs + kernel.scalars)
         template = _lookup().get_template(f"{kernel.template}.cl.mako")
         body = template.render(**self._variables, **dict(kernel.constants))
-        return self._text("lib/program", "kernel", name, kernel, textwrap.dedent(body).strip())
+        return textwrap.dedent(body).strip()
 
     def _text(self, file: str, definition: str, /, *arguments: Any, **options: Any) -> str:
         from mako.runtime import Context

@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import os
+import platform
+from pathlib import Path
 
 from clbackend.errors import DeviceError
 from clbackend.kernels.target import TARGET_NAMES, Target
@@ -27,6 +29,7 @@ def target_for(device: Device, name: str | None = None) -> Target:
         max_allocation=handle.max_mem_alloc_size,
         shared_memory=shares_memory(handle),
         dot_product=_dot_product(device, extensions),
+        relays=name == device.kind == "cpu" and device.is_pocl,
         supports_fp16="cl_khr_fp16" in extensions,
         exact_buffers=device.platform == "Oclgrind",
     )
@@ -44,6 +47,8 @@ def _natural_name(device: Device) -> str:
 
 
 def _dot_product(device: Device, extensions: list[str]) -> str | None:
+    if device.kind == "cpu" and device.is_pocl:
+        return _host_dot_product()
     if "cl_arm_integer_dot_product_int8" in extensions:
         return "arm"
     if "cl_khr_integer_dot_product" in extensions:
@@ -52,3 +57,13 @@ def _dot_product(device: Device, extensions: list[str]) -> str | None:
         capability = (device.handle.compute_capability_major_nv, device.handle.compute_capability_minor_nv)
         return "nvidia" if capability >= (6, 1) else None
     return None
+
+
+def _host_dot_product() -> str | None:
+    try:
+        flags = set(Path("/proc/cpuinfo").read_text().split("\n\n")[0].split())
+    except OSError:
+        return None
+    if {"avx512_vnni", "avx512vl"} <= flags or "avx_vnni" in flags:
+        return "vnni"
+    return "neon" if "asimddp" in flags and platform.machine() == "aarch64" else None

@@ -84,7 +84,7 @@ def test_every_shape_of_local_tile():
 def check_layers(engine, selector, layers, variant):
     inputs = {value: array for it in layers for value, array in it.inputs.items()}
     schedule = Schedule([Job(it.task) for it in layers], list(inputs), [it.task.y for it in layers])
-    executable = Executable(engine, schedule, selector, {})
+    executable = Executable(engine, schedule, selector)
     assert {step.choice.variant for step in executable.plan.steps} == {variant}
     for it, actual in zip(layers, executable.run(list(inputs.values())), strict=True):
         assert_matches(actual, it.expected, it.task.signature)

@@ -131,7 +131,7 @@ def run(context, selected):
         {value: home for plan in plans for value, home in plan.schedule.views.items()},
     )
     engine = engine_of(context)
-    executable = Executable(engine, schedule, Selector(engine.target), {})
+    executable = Executable(engine, schedule, Selector(engine.target))
     outputs = executable.run([array for it in selected for array in model(it.case)[1]])
     wanted = [
         (f"{it.case}, by {', '.join(dict.fromkeys(map(str, it.choices)))}:", expected)

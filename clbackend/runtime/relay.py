@@ -1,0 +1,86 @@
+"""A whole list of launches as one, for PoCL's CPU device.
+
+Between two launches PoCL's workers go to sleep and are woken again, which takes as long as a small layer. A
+relay is one kernel in which each worker runs through a script of the launches; see lib/relay.cl.mako.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+
+import numpy as np
+
+from clbackend.kernels.steps import Launch, launch
+from clbackend.kernels.target import Target
+from clbackend.runtime.engine import Engine
+from clbackend.runtime.launches import BoundLaunch
+from clbackend.runtime.memory import Block, Place
+from clbackend.values import INT32, UINT8, TensorType, Value, ceil_div, round_up
+
+_MOST_BUFFERS = 64
+_HEADER_WORDS = 4
+_COUNTER_WORDS = 16  # A cache line each.
+_TICKETS_PER_WORKER = 32
+
+
+class CannotRelay(Exception):
+    """The launches must be enqueued one by one."""
+
+
+def is_relayable(it: Launch) -> bool:
+    return it.kernel.group in (None, 1)
+
+
+class Relay:
+    def __init__(
+        self, engine: Engine, target: Target, launches: Sequence[Launch], place: Callable[[Value], Place]
+    ) -> None:
+        self._engine, self._workers = engine, target.compute_units
+        self._positions = {it: position for position, it in enumerate(launches)}
+        self._members = tuple(dict.fromkeys(it.kernel for it in launches))
+        self._buffers: dict[Block, int] = {}
+        script = self._script(launches, place)
+        if len(self._buffers) > _MOST_BUFFERS:
+            raise CannotRelay
+        counters = np.zeros((len(launches) + 1) * (self._workers + 1) * _COUNTER_WORDS, INT32)
+        self._script_block, self._counters = map(engine.pool.allocate_from, (script, counters))
+        self.program = engine.programs.get([self._launch(0, 0).kernel], target)
+
+    def bind(self, launches: Sequence[Launch]) -> BoundLaunch:
+        """One launch that does the work of these, which are consecutive."""
+        whole = self._launch(self._positions[launches[0]], self._positions[launches[-1]] + 1)
+        bound = BoundLaunch(self._engine, self.program, whole)
+        spares = [self._script_block] * (len(whole.pointers) - len(self._buffers) - 2)
+        for index, block in enumerate([self._script_block, self._counters, *self._buffers, *spares]):
+            bound.point(index, block, 0)
+        return bound
+
+    def _launch(self, first: int, end: int) -> Launch:
+        words, memory = (Value(TensorType((), dtype)) for dtype in (INT32, UINT8))
+        buffers = round_up(len(self._buffers), 4)  # So that a model's plans share one program.
+        return launch(
+            "lib/relay",
+            self._workers,
+            reads={"script": words},
+            writes={"counters": words} | {f"buffer{index}": memory for index in range(buffers)},
+            scalars={"first_step": first, "end_step": end, "workers": self._workers},
+            group=1,
+            members=self._members,
+            buffers=buffers,
+            counter_words=_COUNTER_WORDS,
+        )
+
+    def _script(self, launches: Sequence[Launch], place: Callable[[Value], Place]) -> np.ndarray:
+        """A header for each launch: kernel, items, items per ticket, and where its arguments start."""
+        headers, arguments = [], bytearray()
+        for it in launches:
+            ticket = ceil_div(it.items, self._workers * _TICKETS_PER_WORKER)
+            start = _HEADER_WORDS * len(launches) + len(arguments) // 4
+            headers.append((self._members.index(it.kernel), it.items, ticket, start))
+            for pointer in it.pointers:
+                block, offset = place(pointer.value)
+                index = self._buffers.setdefault(block, len(self._buffers))
+                offset += pointer.offset * pointer.dtype.itemsize
+                arguments += np.array([index, offset], np.uint32).tobytes()
+            arguments += b"".join(scalar.tobytes() for scalar in it.scalars)
+        return np.frombuffer(np.array(headers, INT32).tobytes() + arguments, INT32)

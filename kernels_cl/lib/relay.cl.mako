@@ -1,0 +1,75 @@
+## Runs the steps of a script, one work-item for each core. CPUs only: it relies on their coherent memory.
+##
+## A step's work is cut into tickets. A worker draws from its own range of them first, which keeps its data in
+## its own cache, and then from the others'. It only ever waits for tickets that a running worker holds, so
+## nothing depends on the work-items being concurrent. The last worker to leave clears the counters.
+
+## A kernel's body as a function of a range of work-items.
+<%def name="routine(name, description)">
+<% pointers = [(it, "const " + ctype(dtype)) for it, dtype in description.inputs] + [(it, ctype(dtype)) for it, dtype in description.outputs] %>\
+INLINE void ${name}_item(const int item, ${", ".join([f"__global {element} *{it}" for it, element in pointers] + [f"const {ctype(dtype)} {it}" for it, dtype in description.scalars])})
+{
+${body_of(description)}
+}
+
+static __attribute__((noinline)) void ${name}(__global uchar *const *buffers, __global const int *arguments, const int first_item, const int end_item)
+{
+% for index, (it, element) in enumerate(pointers):
+    __global ${element} *const ${it} = (__global ${element} *)(buffers[arguments[${2 * index}]] + (uint)arguments[${2 * index + 1}]);
+% endfor
+<% word = 2 * len(pointers) %>\
+% for it, dtype in description.scalars:
+    const ${ctype(dtype)} ${it} = as_${ctype(dtype)}(${lib.memory.load("int", Lanes(dtype.itemsize // 4), f"arguments + {word}")});
+<% word += dtype.itemsize // 4 %>\
+% endfor
+    for (int item = first_item; item < end_item; item++)
+        ${name}_item(item, ${", ".join(it for it, _ in pointers + list(description.scalars))});
+}
+</%def>
+
+## After a while, offers the core to others: the worker that we wait for may need it.
+<%def name="wait_a_moment(name)">
+INLINE void ${name}(const uint waited)
+{
+#if defined(__x86_64__)
+    __asm__ volatile("pause");
+#ifdef __linux__
+    long call = 24;  // sched_yield
+    if (waited > 2048) __asm__ volatile("syscall" : "+a"(call) : : "rcx", "r11", "memory");
+#endif
+#elif defined(__aarch64__) && defined(__linux__)
+    __asm__ volatile("yield");
+    if (waited > 65536) __asm__ volatile("mov x8, #124\nsvc #0" : : : "x0", "x8", "memory");  // sched_yield
+#endif
+}
+</%def>
+
+__global uchar *const buffers[] = {${", ".join(f"buffer{index}" for index in range(buffers))}};
+// Each step has a count of finished tickets, and one of drawn tickets for each worker's range.
+const int step_words = (workers + 1) * ${counter_words};
+for (int step = first_step; step < end_step; step++) {
+    __global const int *const header = script + 4 * step;
+    __global int *const finished = counters + (step + 1) * step_words;
+    const int items = header[1], each = header[2], tickets = (items - 1) / each + 1;
+    int own_finished = 0;
+    for (int turn = 0, owner = item; turn < workers; turn++, owner = owner + 1 < workers ? owner + 1 : 0) {
+        __global int *const drawn = finished + (owner + 1) * ${counter_words};
+        const int first = tickets * owner / workers, count = tickets * (owner + 1) / workers - first;
+        for (int ticket; *(volatile __global int *)drawn < count && (ticket = __sync_fetch_and_add(drawn, 1)) < count; own_finished++) {
+            const int start = (first + ticket) * each, end = items - start < each ? items : start + each;
+            switch (header[0]) {
+% for index, member in enumerate(members):
+            case ${index}: ${fn.relay.routine(member)}(buffers, script + header[3], start, end); break;
+% endfor
+            }
+        }
+    }
+    if (own_finished) __sync_fetch_and_add(finished, own_finished);
+    for (uint waited = 0; __atomic_load_n(finished, __ATOMIC_ACQUIRE) < tickets; waited++)
+        ${fn.relay.wait_a_moment()}(waited);
+}
+if (__sync_add_and_fetch(counters, 1) == workers) {
+    counters[0] = 0;
+    for (int at = (first_step + 1) * step_words; at < (end_step + 1) * step_words; at += ${counter_words})
+        counters[at] = 0;
+}
