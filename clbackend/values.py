@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -40,7 +41,15 @@ class TensorType:
     quant: Quant | None = None
     layout: str | None = None
 
-    @property
+    def __hash__(self) -> int:
+        return self._hash
+
+    @cached_property
+    def _hash(self) -> int:
+        """Kept, since every eager call looks its plan up by types."""
+        return hash((self.shape, self.dtype, self.quant, self.layout))
+
+    @cached_property
     def size(self) -> int:
         return math.prod(self.shape)
 

@@ -20,6 +20,7 @@ import numpy as np
 from benchmarking import describe, litert, median_ratio, print_header, print_row, time_in_blocks
 
 import clbackend as clb
+from clbackend.runtime.opencl import cl
 
 sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
 from tests.support.cases import Cases
@@ -153,16 +154,14 @@ def measure(case: Case, rounds: int) -> dict[str, list[float]]:
     if case.numpy:
         contenders["numpy"] = partial(case.numpy, np.empty(out.shape, out.dtype))
     twin = clb.tensor(out.numpy()).to_pyopencl()
-    import pyopencl  # After clbackend, which prepares its environment.
-
     source = out.to_pyopencl().data
-    contenders["copy"] = lambda: pyopencl.enqueue_copy(
+    contenders["copy"] = lambda: cl.enqueue_copy(
         context.queue, twin.data, source, byte_count=twin.nbytes
     ).wait()
     return time_in_blocks(contenders, rounds, 0.1)
 
 
-def python_microseconds() -> dict[str, float]:
+def python_microseconds() -> dict[str, list[float]]:
     """What a repeated call costs the calling thread, on tensors too small to keep the device busy."""
     quant = clb.Quant(0.1)
     x, weights = (clb.tensor(np.ones(shape, np.int8), quant) for shape in ((4, 2, 2, 8), (8, 2, 2, 8)))
@@ -174,15 +173,26 @@ def python_microseconds() -> dict[str, float]:
     }
     costs = {}
     for name, call in calls.items():
-        out, samples = call(), []
-        for _ in range(30):
-            out.context.finish()
-            start = time.thread_time()
-            for _ in range(100):
-                call(out=out)
-            samples.append((time.thread_time() - start) * 1e4)
-        costs[name] = statistics.median(samples)
+        out = call()
+        costs[name] = [
+            statistics.median(_call_cost(call, out, is_held) for _ in range(30)) for is_held in (True, False)
+        ]
     return costs
+
+
+def _call_cost(call: Callable[..., object], out: clb.Tensor, is_held: bool) -> float:
+    """While the queue is held, the driver wakes no worker thread, which leaves the cost of the call itself."""
+    queue = out.context.queue
+    gate = cl.UserEvent(queue.context)
+    if is_held:
+        cl.enqueue_marker(queue, [gate])
+    start = time.thread_time()
+    for _ in range(100):
+        call(out=out)
+    seconds = time.thread_time() - start
+    gate.set_status(cl.command_execution_status.COMPLETE)
+    out.context.finish()
+    return seconds / 100 * 1e6
 
 
 def main() -> None:
@@ -207,9 +217,9 @@ def main() -> None:
             print_row(case.title, f"{statistics.median(times['ours']) * 1e3:.2f}", *cells)
         means = [f"**{statistics.geometric_mean(it):.2f}**" if it else "" for it in ratios.values()]
         print_row("**geometric mean**", "", *means)
-    print_header("repeated eager call", "µs of the calling thread")
+    print_header("repeated eager call", "µs, queue held", "µs, with waking the driver's threads")
     for name, cost in python_microseconds().items():
-        print_row(name, f"{cost:.1f}")
+        print_row(name, *(f"{it:.1f}" for it in cost))
 
 
 if __name__ == "__main__":

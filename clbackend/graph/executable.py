@@ -20,7 +20,7 @@ from clbackend.runtime.engine import Engine
 from clbackend.runtime.launches import BoundLaunch, enqueue, time_each
 from clbackend.runtime.memory import Place
 from clbackend.runtime.programs import BuildError, Program
-from clbackend.runtime.relay import CannotRelay, Relay, is_relayable
+from clbackend.runtime.relay import CannotRelay, Relay, can_relay
 from clbackend.values import Array, Value
 
 # From consecutive launches of the plan to what is enqueued for them.
@@ -52,7 +52,7 @@ class Executable:
             raise CannotRelay
         self.plan = make_plan(schedule, selector)
         launches = self.plan.launches
-        if not launches or not all(map(is_relayable, launches)):
+        if not can_relay(launches):
             raise CannotRelay
         self._storage = Storage(self.engine, self.plan, self._shared)
         relay = Relay(self.engine, selector.target, launches, self.place)

@@ -7,10 +7,17 @@ from collections.abc import Sequence
 
 from clbackend.graph.compiler import compile_schedule
 from clbackend.graph.graph import Schedule
+from clbackend.graph.plan import Plan, make_plan
 from clbackend.kernels.variants import Selector
 from clbackend.runtime.engine import Engine
 from clbackend.runtime.launches import BoundLaunch, enqueue
-from clbackend.runtime.memory import Place
+from clbackend.runtime.memory import Block, Place
+from clbackend.runtime.programs import BuildError, Program
+from clbackend.runtime.relay import CannotRelay, Relay, can_relay
+from clbackend.values import Value
+
+# A launch and one of its pointers, which each call aims at an offset within one of its numbered places.
+_Binding = tuple[BoundLaunch, int, int, int]
 
 
 class Routine:
@@ -19,28 +26,17 @@ class Routine:
     def __init__(self, engine: Engine, schedule: Schedule, selector: Selector) -> None:
         self._engine = engine
         self._lock = threading.Lock()
-        borrowed = [*schedule.inputs, *schedule.outputs]
-        plan, self._unlaunched, bound = compile_schedule(engine, schedule, selector, borrowed)
-        assert len(bound) == len(plan.steps), "host steps need an Executable"
-        self.faults = plan.faults
-        self._launches = list(bound.values())
-        self._scratch_sizes = plan.arena.block_sizes
-        self._constants = []
-        slots = {value: (slot, 0) for slot, value in enumerate([*borrowed, *plan.faults])}
-        slots |= {value: (len(slots) + block, offset) for value, (block, offset) in plan.arena.places.items()}
-        self._bindings: list[tuple[BoundLaunch, int, int, int]] = []
-        for launch, it in bound.items():
-            for index, pointer in enumerate(launch.pointers):
-                if pointer.value.data is None:
-                    self._bindings.append((it, index, *slots[pointer.value]))
-                else:
-                    self._constants.append(engine.upload(pointer.value.data))
-                    it.point(index, self._constants[-1], 0)
+        self._borrowed = [*schedule.inputs, *schedule.outputs]
+        self._unlaunched: Program | None
+        try:
+            self._bindings = self._build_relay(schedule, selector)
+        except (CannotRelay, BuildError):
+            self._bindings = self._build_launches(schedule, selector)
 
     def __call__(self, places: Sequence[Place]) -> None:
         """`places` are those of the inputs, the outputs and the faults, in that order."""
         if self._scratch_sizes:
-            places = [*places, *((self._engine.pool.allocate(size), 0) for size in self._scratch_sizes)]
+            places = [*places, *[(self._engine.pool.allocate(size), 0) for size in self._scratch_sizes]]
         with self._lock:
             for launch, index, slot, offset in self._bindings:
                 block, start = places[slot]
@@ -49,3 +45,39 @@ class Routine:
             if self._unlaunched is not None:
                 self._engine.programs.note_launched(self._unlaunched)
                 self._unlaunched = None
+
+    def _build_relay(self, schedule: Schedule, selector: Selector) -> list[_Binding]:
+        if not selector.target.relays:
+            raise CannotRelay
+        plan = make_plan(schedule, selector, self._borrowed)
+        if len(plan.launches) < 2 or not can_relay(plan.launches):
+            raise CannotRelay
+        self._adopt(plan)
+        self._relay = Relay(self._engine, selector.target, plan.launches, self._slots.__getitem__)
+        self._unlaunched, self._launches = self._relay.program, [self._relay.bind(plan.launches)]
+        return [(self._launches[0], pointer, slot, 0) for slot, pointer in self._relay.open_pointers.items()]
+
+    def _build_launches(self, schedule: Schedule, selector: Selector) -> list[_Binding]:
+        plan, self._unlaunched, bound = compile_schedule(self._engine, schedule, selector, self._borrowed)
+        self._adopt(plan)
+        self._launches, bindings = list(bound.values()), []
+        for launch, it in bound.items():
+            for index, pointer in enumerate(launch.pointers):
+                slot, offset = self._slots[pointer.value]
+                if isinstance(slot, Block):
+                    it.point(index, slot, offset)
+                else:
+                    bindings.append((it, index, slot, offset))
+        return bindings
+
+    def _adopt(self, plan: Plan) -> None:
+        """Upload the constants, and number the places that each call supplies."""
+        assert len(plan.launches) == len(plan.steps), "host steps need an Executable"
+        self.faults, self._scratch_sizes = plan.faults, plan.arena.block_sizes
+        supplied = [*self._borrowed, *plan.faults]
+        self._slots: dict[Value, tuple[Block | int, int]] = {it: (slot, 0) for slot, it in enumerate(supplied)}
+        for value, (block, offset) in plan.arena.places.items():
+            self._slots[value] = len(supplied) + block, offset
+        for value in dict.fromkeys(value for launch in plan.launches for value in launch.reads):
+            if value.data is not None:
+                self._slots[value] = self._engine.upload(value.data), 0

@@ -11,8 +11,8 @@ from clbackend.fixedpoint import INT32_MAX, INT32_MIN
 from clbackend.kernels.expression import Expression, per_channel, step
 from clbackend.ops.checks import require_dtype
 from clbackend.ops.elementwise.base import Arithmetic, Elementwise, combined, scale_of
-from clbackend.ops.elementwise.scaling import centered_bounds, reach, scaled
-from clbackend.ops.requantize import centered, saturate
+from clbackend.ops.elementwise.scaling import reach
+from clbackend.ops.requantize import centered, requantize
 from clbackend.values import FLOAT32, INT16, INT32, INT64, Array, DType, TensorType, Value
 
 
@@ -33,10 +33,7 @@ class Mul(Arithmetic):
         factors = (a, b) if y.dtype == INT16 else (centered(a, a.type), centered(b, b.type))
         product = step("basic.multiply", INT32, *factors)
         real = scale_of(a) * scale_of(b) / scale_of(y)
-        low, _ = centered_bounds(y, self.activation)
-        return saturate(
-            scaled(product, real, reach(a) * reach(b), clamps_negatives=low >= 0), y, self.activation
-        )
+        return requantize(product, real, y, self.activation, bound=reach(a) * reach(b))
 
 
 @dataclass(frozen=True)

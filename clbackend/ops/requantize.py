@@ -10,6 +10,7 @@ from numpy.typing import ArrayLike
 from clbackend.errors import UnsupportedError
 from clbackend.fixedpoint import quantize_multipliers, round_half_away
 from clbackend.kernels.expression import Expression, per_channel, step
+from clbackend.ops.float_form import float_form
 from clbackend.values import FLOAT32, INT32, TensorType
 
 ACTIVATIONS: dict[str | None, tuple[float, float]] = {
@@ -74,8 +75,14 @@ def requantize(
 ) -> Expression:
     """`rescale`, then `saturate`."""
     zero_point = output.quant.zero_point if output.quant else 0
-    clamps_negatives = integer_bounds(output, activation)[0] >= zero_point
-    return saturate(rescale(x, reals, bound=bound, clamps_negatives=clamps_negatives), output, activation)
+    low, high = (it - zero_point for it in integer_bounds(output, activation))
+    factors = np.unique(np.asarray(reals, np.float64))
+    form = float_form(factors.item(), low, high) if factors.size == 1 and output.dtype.itemsize == 1 else None
+    if form is not None:
+        scaled: Expression = step("fixedpoint.scale_in_float", INT32, x, *form, signed=low < 0)
+    else:
+        scaled = rescale(x, reals, bound=bound, clamps_negatives=low >= 0)
+    return saturate(scaled, output, activation)
 
 
 def centered(x: Expression, tensor: TensorType) -> Expression:

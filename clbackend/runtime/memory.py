@@ -100,7 +100,7 @@ class Pool:
         return buffer
 
     def _ask_for_huge_pages(self, buffer: Any, size: int) -> None:
-        """As NumPy does: they spare page faults and TLB misses. The mapping only serves to learn the address."""
+        """As NumPy does: they spare page faults and TLB misses. Mapping only tells us the address."""
         flags = cl.map_flags.WRITE_INVALIDATE_REGION
         mapping: Any = cl.enqueue_map_buffer(self._queue, buffer, flags, 0, (size,), UINT8, is_blocking=False)
         address = mapping[0].ctypes.data

@@ -14,36 +14,41 @@ from clbackend.kernels.steps import Launch, launch
 from clbackend.kernels.target import Target
 from clbackend.runtime.engine import Engine
 from clbackend.runtime.launches import BoundLaunch
-from clbackend.runtime.memory import Block, Place
-from clbackend.values import INT32, UINT8, TensorType, Value, ceil_div, round_up
+from clbackend.runtime.memory import Block
+from clbackend.values import INT32, UINT8, Array, TensorType, Value, ceil_div, round_up
 
 _MOST_BUFFERS = 64
 _HEADER_WORDS = 4
 _COUNTER_WORDS = 16  # A cache line each.
 _TICKETS_PER_WORKER = 32
 
+_Locator = Callable[[Value], tuple[Block | int, int]]
+
 
 class CannotRelay(Exception):
     """The launches must be enqueued one by one."""
 
 
-def is_relayable(it: Launch) -> bool:
-    return it.kernel.group in (None, 1)
+def can_relay(launches: Sequence[Launch]) -> bool:
+    return bool(launches) and all(it.kernel.group in (None, 1) for it in launches)
 
 
 class Relay:
+    """Where `place` gives a number for a block, the caller aims the pointer that `open_pointers` names."""
+
     def __init__(
-        self, engine: Engine, target: Target, launches: Sequence[Launch], place: Callable[[Value], Place]
+        self, engine: Engine, target: Target, launches: Sequence[Launch], place: _Locator
     ) -> None:
         self._engine, self._workers = engine, target.compute_units
         self._positions = {it: position for position, it in enumerate(launches)}
         self._members = tuple(dict.fromkeys(it.kernel for it in launches))
-        self._buffers: dict[Block, int] = {}
+        self._buffers: dict[Block | int, int] = {}
         script = self._script(launches, place)
         if len(self._buffers) > _MOST_BUFFERS:
             raise CannotRelay
         counters = np.zeros((len(launches) + 1) * (self._workers + 1) * _COUNTER_WORDS, INT32)
         self._script_block, self._counters = map(engine.pool.allocate_from, (script, counters))
+        self.open_pointers = {it: 2 + index for it, index in self._buffers.items() if isinstance(it, int)}
         self.program = engine.programs.get([self._launch(0, 0).kernel], target)
 
     def bind(self, launches: Sequence[Launch]) -> BoundLaunch:
@@ -52,7 +57,8 @@ class Relay:
         bound = BoundLaunch(self._engine, self.program, whole)
         spares = [self._script_block] * (len(whole.pointers) - len(self._buffers) - 2)
         for index, block in enumerate([self._script_block, self._counters, *self._buffers, *spares]):
-            bound.point(index, block, 0)
+            if isinstance(block, Block):
+                bound.point(index, block, 0)
         return bound
 
     def _launch(self, first: int, end: int) -> Launch:
@@ -70,7 +76,7 @@ class Relay:
             counter_words=_COUNTER_WORDS,
         )
 
-    def _script(self, launches: Sequence[Launch], place: Callable[[Value], Place]) -> np.ndarray:
+    def _script(self, launches: Sequence[Launch], place: _Locator) -> Array:
         """A header for each launch: kernel, items, items per ticket, and where its arguments start."""
         headers, arguments = [], bytearray()
         for it in launches:

@@ -1,34 +1,36 @@
 ## Transposes squares of 128-bit vectors in registers, `halves` of them at once.
 ## The last block along each axis takes the remainder, and its last tile overlaps the one before.
 <%
-    T, side = ctype(dtypes["y"]), 16 // dtypes["y"].itemsize
-    N = Lanes(side * halves)
+    W, side = ctype(dtypes["y"]), 16 // dtypes["y"].itemsize
+    in_pairs = side * halves > 16
+    T, N = ("ushort", Lanes(16)) if in_pairs else (W, Lanes(side * halves))
     stages = side.bit_length() - 1
+    loops = [("column", side), ("row", side * halves)][::-1 if rows_outside else 1]
 %>
 const int patches = (column_blocks + ${patch - 1}) / ${patch};
 const int row_block = item / ${patch} % row_blocks;
 const int column_block = item / ${patch} / row_blocks % patches * ${patch} + item % ${patch};
 if (column_block >= column_blocks) return;
 ${lib["copy/axes"].locate(outer_rank, f"item / {patch} / row_blocks / patches")}
-const int row_end = row_block == row_blocks - 1 ? rows : (row_block + 1) * block_rows;
-const int column_end = column_block == column_blocks - 1 ? columns : (column_block + 1) * block_columns;
-for (int next_column = column_block * block_columns; next_column < column_end; next_column += ${side}) {
-    const int column = next_column < column_end - ${side} ? next_column : column_end - ${side};
-    for (int next_row = row_block * block_rows; next_row < row_end; next_row += ${N}) {
-        const int row = next_row < row_end - ${N} ? next_row : row_end - ${N};
-        __global const ${T} *from = x + row * x_row + column;
-        __global ${T} *to = y + column * y_column + row;
+% for axis, step in loops:
+const int ${axis}_end = ${axis}_block == ${axis}_blocks - 1 ? ${axis}s : (${axis}_block + 1) * block_${axis}s;
+for (int next_${axis} = ${axis}_block * block_${axis}s; next_${axis} < ${axis}_end; next_${axis} += ${step}) {
+    const int ${axis} = next_${axis} < ${axis}_end - ${step} ? next_${axis} : ${axis}_end - ${step};
+% endfor
+    __global const ${W} *from = x + row * x_row + column;
+    __global ${W} *to = y + column * y_column + row;
 % for index in range(side):
-<% parts = [lib.memory.load(T, Lanes(side), f"from + {index + half * side} * (ptrdiff_t)x_row") for half in range(halves)] %>\
-        const ${T}${N} s0_${index} = (${T}${N})(${", ".join(parts)});
+<% starts = [f"(__global const {T} *)(from + {index + half * side} * (ptrdiff_t)x_row)" for half in range(halves)] %>\
+    const ${T}${N} s0_${index} = (${T}${N})(${", ".join(lib.memory.load(T, Lanes(N // halves), it) for it in starts)});
 % endfor
 % for stage in range(stages):
     % for index in range(side):
-        const ${T}${N} s${stage + 1}_${index} = ${lib.shuffle.interleave(T, N, f"s{stage}_{index // 2}", f"s{stage}_{(index + side) // 2}", index % 2, side)};
+<% a, b, high = f"s{stage}_{index // 2}", f"s{stage}_{(index + side) // 2}", index % 2 %>\
+    const ${T}${N} s${stage + 1}_${index} = ${f"{fn.shuffle.interleave_bytes(high)}({a}, {b})" if in_pairs else lib.shuffle.interleave(T, N, a, b, high, side)};
     % endfor
 % endfor
 % for index in range(side):
-        ${lib.memory.store(T, N, f"to + {index} * (ptrdiff_t)y_column", f"s{stages}_{index}")}
+    ${lib.memory.store(T, N, f"(__global {T} *)(to + {index} * (ptrdiff_t)y_column)", f"s{stages}_{index}")}
 % endfor
-    }
+}
 }

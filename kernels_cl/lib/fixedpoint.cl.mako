@@ -66,8 +66,32 @@ INLINE int${N} ${name}(const int${N} x, const int${N} multiplier, const int${N} 
 <%def name="scale_down(name, N, signed)">
 INLINE int${N} ${name}(const int${N} x, const int${N} multiplier, const int${N} right)
 {
+% if target.name == "cpu" and N == 16:
+<% half = fn.fixedpoint.scale_down(Lanes(8), signed) %>\
+    return (int16)(${half}(x.lo, multiplier.lo, right.lo), ${half}(x.hi, multiplier.hi, right.hi));
+% else:
+    % if target.name == "cpu" and N == 8 and not signed:
+#ifdef __AVX2__
+    // Both roundings as one constant, after which the result is in each product's upper half.
+    const long4 nudge_even = (1L << 30) + ((long4)(1L << 30) << __builtin_convertvector(right.even, long4));
+    const long4 nudge_odd = (1L << 30) + ((long4)(1L << 30) << __builtin_convertvector(right.odd, long4));
+    const int8 even = as_int8(__builtin_ia32_pmuldq256(x, multiplier) + nudge_even);
+    const int8 odd = as_int8(__builtin_ia32_pmuldq256(x.s11335577, multiplier.s11335577) + nudge_odd);
+    return __builtin_shufflevector(even, odd, 1, 9, 3, 11, 5, 13, 7, 15) >> (right - 1);
+#endif
+    % endif
     const int${N} nudged = ${fn.fixedpoint.high_multiply(N)}(x, multiplier) + ((int${N})(1) << (right - 1));
     return (nudged${" + (x >> 31)" if signed else ""}) >> right;
+% endif
+}
+</%def>
+
+## x * factor + nudge, truncated; with `signed`, the nudge takes the sign of x. See ops/float_form.py.
+<%def name="scale_in_float(name, N, signed)">
+INLINE int${N} ${name}(const int${N} x, const float${N} factor, const float${N} nudge)
+{
+    const float${N} toward = ${f"as_float{N}(as_int{N}(nudge) | (x & INT_MIN))" if signed else "nudge"};
+    return ${lib.memory.convert("int", N, lib.memory.convert("float", N, "x") + " * factor + toward")};
 }
 </%def>
 

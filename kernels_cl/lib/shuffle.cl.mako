@@ -22,3 +22,18 @@ ${merged}
 <% starts = range(width // 2 * high, N, width) %>\
 ${lib.shuffle.pick(T, N, [a, b], [start + lane + side for start in starts for lane in range(width // 2) for side in (0, N)])}
 </%def>
+
+## `interleave` on 32 bytes, which OpenCL has no vector for.
+<%def name="interleave_bytes(name, high)">
+INLINE ushort16 ${name}(const ushort16 a, const ushort16 b)
+{
+#ifdef __AVX2__
+    typedef uchar bytes __attribute__((ext_vector_type(32)));
+    const bytes p = __builtin_astype(a, bytes), q = __builtin_astype(b, bytes);
+    return __builtin_astype(${lib.shuffle.interleave("uchar", 32, "p", "q", high, 16)}, ushort16);
+#else
+<% halves = [lib.shuffle.interleave("uchar", Lanes(16), f"as_uchar16(a.{it})", f"as_uchar16(b.{it})", high, 16) for it in ("lo", "hi")] %>\
+    return (ushort16)(as_ushort8(${halves[0]}), as_ushort8(${halves[1]}));
+#endif
+}
+</%def>

@@ -121,7 +121,7 @@ def _emit(pack: int, task: Convolution, target: Target, rows: int, vectors: int)
     if gathering.in_place and not gathering.contiguous:
         reads["zeros"] = Value.constant(np.zeros(task.depth, FLOAT32))
     if pack == 4:
-        # Bytes are staged in the signedness that the instruction takes, and their zero point comes off the sum.
+        # Bytes are staged in the signedness that the instruction takes; their zero point comes off the sum.
         shift = (128 if task.x.dtype == UINT8 else 0) - (128 if target.dot_product == "vnni" else 0)
         assert weights.data is not None
         reads["corrections"] = Value.constant(weights.data.sum((3, 5), INT32) * np.int32(shift - task.x_zero))

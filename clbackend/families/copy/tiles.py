@@ -47,7 +47,7 @@ def _register_settings(task: Copy, target: Target) -> list[Settings]:
         return [{"block_columns": side, "block_rows": side}]
     return [
         {"block_columns": columns // word, "block_rows": rows // word}
-        for columns, rows in ((256, 256), (64, 1024), (1024, 128), (64, 64))
+        for columns, rows in ((2048, 256), (1024, 64), (512, 512), (128, 128))
     ]
 
 
@@ -67,7 +67,9 @@ def _emit_registers(task: Copy, target: Target, block_columns: int, block_rows: 
         | {"column_blocks": column_blocks, "row_blocks": row_blocks},
         group=1 if on_cpu else None,
         patch=patch,
-        halves=2 if on_cpu and word > 1 and written.length >= 2 * side else 1,
+        halves=2 if on_cpu and written.length >= 2 * side else 1,
+        # The inner loop takes the longer axis, which keeps the streams few and long.
+        rows_outside=read.length >= written.length,
     )
 
 
