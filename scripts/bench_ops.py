@@ -181,7 +181,7 @@ def python_microseconds() -> dict[str, list[float]]:
 
 
 def _call_cost(call: Callable[..., object], out: clb.Tensor, is_held: bool) -> float:
-    """While the queue is held, the driver wakes no worker thread, which leaves the cost of the call itself."""
+    """While the queue is held, the driver wakes no worker, which leaves the cost of the call itself."""
     queue = out.context.queue
     gate = cl.UserEvent(queue.context)
     if is_held:

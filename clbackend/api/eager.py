@@ -109,7 +109,9 @@ def _check_present(operator: Operator, types: Sequence[TensorType | None]) -> No
     for position, given in enumerate(types):
         parameter = parameters[min(position, len(parameters) - 1)]
         if given is None and parameter.annotation == "TensorType":
-            raise UnsupportedError(f"{operator.name}: input {position} must be a tensor or an array, not None")
+            raise UnsupportedError(
+                f"{operator.name}: input {position} must be a tensor or an array, not None"
+            )
 
 
 def _check_out(

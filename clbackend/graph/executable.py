@@ -37,6 +37,9 @@ class Executable:
         self.lock = threading.RLock()
         self._shared = shared or SharedMemory(engine)
         self._has_run = False
+        # Where the host can reach a value's memory, a plain copy is far cheaper than a command.
+        self._views: dict[Value, Array] = {}
+        self._may_be_busy = True  # Even at first: the arena's previous owner may have work queued.
         try:
             self._bind = self._build_relay(schedule, selector)
         except (CannotRelay, BuildError):
@@ -57,6 +60,12 @@ class Executable:
         self._storage = Storage(self.engine, self.plan, self._shared)
         relay = Relay(self.engine, selector.target, launches, self.place)
         self._program: Program | None = relay.program
+        if selector.target.shared_memory:
+            on_host = [step.action for step in self.plan.steps if isinstance(step.action, HostStep)]
+            exchanged = [value for step in on_host for value in (*step.reads, *step.writes)]
+            self._views = self._storage.host_views(
+                [*schedule.inputs, *schedule.outputs, *self.plan.faults, *exchanged]
+            )
         return lambda run: [relay.bind(run)]
 
     def _build_launches(self, schedule: Schedule, selector: Selector) -> _Binder:
@@ -74,24 +83,30 @@ class Executable:
         """Dense arrays in, new arrays out, and one wait for the device."""
         schedule = self.plan.schedule
         with self.lock:
+            if self._may_be_busy and self._views:
+                self._wait()
             _writes = [
-                self.engine.write(*self.place(it), array)
-                for it, array in zip(schedule.inputs, inputs, strict=True)
+                self._write(value, array) for value, array in zip(schedule.inputs, inputs, strict=True)
             ]
             return self._read(schedule.outputs, self.enqueue())
 
     def enqueue(self) -> dict[Value, Array]:
         """Start every step on inputs already in place. Returns what host steps computed on the way."""
         self.engine.check_usable()
+        self._may_be_busy = True
         on_host: dict[Value, Array] = {}
         for stage in self._stages:
             if isinstance(stage, HostStep):
                 results = stage.function(*self._read(stage.inputs, on_host))
                 for value, result in zip(stage.outputs, results, strict=True):
                     on_host[value] = np.require(result, value.dtype, "C").reshape(value.shape)
-                    block = self.engine.upload(on_host[value])
-                    self.engine.copy(*self.place(value), block, 0, value.type.nbytes)
+                    if value in self._views:
+                        self._write(value, on_host[value])
+                    else:
+                        block = self.engine.upload(on_host[value])
+                        self.engine.copy(*self.place(value), block, 0, value.type.nbytes)
                 continue
+            self._may_be_busy = True
             enqueue(self.engine, stage)
             if not self._has_run and self._program is not None:
                 self.engine.programs.note_launched(self._program)
@@ -106,12 +121,28 @@ class Executable:
             times = time_each(self.engine, list(self._separately.values()))
             return dict(zip(self._separately, times, strict=True))
 
+    def _wait(self) -> None:
+        self.engine.finish()
+        self._may_be_busy = False
+
+    def _write(self, value: Value, array: Array) -> object:
+        """Returns what must be kept until the next wait."""
+        if value not in self._views:
+            return self.engine.write(*self.place(value), array)
+        np.copyto(self._views[value], array.reshape(value.shape))
+        return None
+
     def _read(self, values: Sequence[Value], on_host: dict[Value, Array]) -> list[Array]:
         if values and not self.plan.faults and all(value in on_host for value in values):
             return [on_host[value] for value in values]
         wanted = [*values, *self.plan.faults]
-        arrays = [np.empty(value.shape, value.dtype) for value in wanted]
-        self.engine.read((*self.place(value), array) for value, array in zip(wanted, arrays, strict=True))
+        if self._views and all(value in self._views for value in wanted):
+            self._wait()
+            arrays = [self._views[value].copy() for value in wanted]
+        else:
+            arrays = [np.empty(value.shape, value.dtype) for value in wanted]
+            self.engine.read((*self.place(it), array) for it, array in zip(wanted, arrays, strict=True))
+            self._may_be_busy = False
         for fault, words in zip(self.plan.faults, arrays[len(values) :], strict=True):
             raise_if_reported(fault, words)
         return arrays[: len(values)]

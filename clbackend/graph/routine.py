@@ -75,7 +75,9 @@ class Routine:
         assert len(plan.launches) == len(plan.steps), "host steps need an Executable"
         self.faults, self._scratch_sizes = plan.faults, plan.arena.block_sizes
         supplied = [*self._borrowed, *plan.faults]
-        self._slots: dict[Value, tuple[Block | int, int]] = {it: (slot, 0) for slot, it in enumerate(supplied)}
+        self._slots: dict[Value, tuple[Block | int, int]] = {
+            it: (slot, 0) for slot, it in enumerate(supplied)
+        }
         for value, (block, offset) in plan.arena.places.items():
             self._slots[value] = len(supplied) + block, offset
         for value in dict.fromkeys(value for launch in plan.launches for value in launch.reads):

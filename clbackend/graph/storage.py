@@ -10,6 +10,7 @@ import numpy as np
 
 from clbackend.graph.plan import Plan
 from clbackend.kernels.steps import State
+from clbackend.runtime import host_memory
 from clbackend.runtime.engine import Engine
 from clbackend.runtime.memory import Block, Place, as_bytes
 from clbackend.values import CACHE_LINE, Array, Value, round_up
@@ -44,7 +45,8 @@ class SharedMemory:
         return {value: known[key] for value, key in keys.items()}
 
     def _upload_some(self, missing: dict[bytes, Array]) -> dict[bytes, Place]:
-        target, offsets, end = self._engine.target, {}, 0
+        target, end = self._engine.target, 0
+        offsets: dict[bytes, int] = {}
         room = 0 if target.exact_buffers else min(target.max_allocation, 2**31)
         for key, contents in missing.items():
             start = round_up(end, CACHE_LINE)
@@ -63,7 +65,7 @@ class Storage:
     """One plan's arena, and its hold on what is shared."""
 
     def __init__(self, engine: Engine, plan: Plan, shared: SharedMemory) -> None:
-        self._plan, self._shared = plan, shared
+        self._plan, self._shared, self._queue = plan, shared, engine.queue
         self._blocks = [engine.pool.allocate(size) for size in plan.arena.block_sizes]
         used = [*(value for step in plan.steps for value in step.action.reads), *plan.schedule.outputs]
         homes = dict.fromkeys(plan.schedule.home(value)[0] for value in used)
@@ -78,6 +80,16 @@ class Storage:
             return block, start + offset
         index, start = self._plan.arena.places[home]
         return self._blocks[index], start + offset
+
+    def host_views(self, values: Iterable[Value]) -> dict[Value, Array]:
+        """For PoCL's CPU device: those of `values` that are in the arena, as arrays in that very memory."""
+        arena = {block: host_memory.view(self._queue, block.buffer) for block in self._blocks}
+        places = {value: self.place(value) for value in values if value.size}
+        return {
+            value: np.ndarray(value.shape, value.dtype, arena[block], offset)
+            for value, (block, offset) in places.items()
+            if block in arena
+        }
 
 
 def initial_contents(state: State) -> Array:

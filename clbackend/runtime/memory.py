@@ -2,21 +2,19 @@
 
 from __future__ import annotations
 
-import ctypes
 import gc
-import mmap
 import threading
 from collections.abc import Callable
 from typing import Any
 
 from clbackend.errors import DeviceError
 from clbackend.kernels.target import Target
+from clbackend.runtime import host_memory
 from clbackend.runtime.opencl import cl
-from clbackend.values import UINT8, Array, round_up
+from clbackend.values import Array, round_up
 
 _MAX_IDLE_BYTES = 256 * 2**20
 _MAX_IDLE_BUFFERS = 256
-_HUGE_PAGE = 2 * 2**20
 _OUT_OF_MEMORY = (
     cl.status_code.MEM_OBJECT_ALLOCATION_FAILURE,
     cl.status_code.OUT_OF_RESOURCES,
@@ -95,19 +93,9 @@ class Pool:
         if not self._target.shared_memory:
             # Drivers allocate at first use. Bring a failure forward to here, where it can be retried.
             cl.enqueue_migrate_mem_objects(self._queue, [buffer], cl.mem_migration_flags.CONTENT_UNDEFINED)
-        elif self._target.name == "cpu" and size >= _HUGE_PAGE and hasattr(mmap, "MADV_HUGEPAGE"):
-            self._ask_for_huge_pages(buffer, size)
+        elif self._target.name == "cpu":
+            host_memory.ask_for_huge_pages(self._queue, buffer)
         return buffer
-
-    def _ask_for_huge_pages(self, buffer: Any, size: int) -> None:
-        """As NumPy does: they spare page faults and TLB misses. Mapping only tells us the address."""
-        flags = cl.map_flags.WRITE_INVALIDATE_REGION
-        mapping: Any = cl.enqueue_map_buffer(self._queue, buffer, flags, 0, (size,), UINT8, is_blocking=False)
-        address = mapping[0].ctypes.data
-        start = round_up(address, mmap.PAGESIZE)
-        length = (address + size - start) // mmap.PAGESIZE * mmap.PAGESIZE
-        ctypes.CDLL(None).madvise(ctypes.c_void_p(start), ctypes.c_size_t(length), mmap.MADV_HUGEPAGE)
-        mapping[0].base.release(self._queue)
 
     def _with_retry(self, size: int, create: Callable[[], Any]) -> Any:
         try:

@@ -36,9 +36,7 @@ def can_relay(launches: Sequence[Launch]) -> bool:
 class Relay:
     """Where `place` gives a number for a block, the caller aims the pointer that `open_pointers` names."""
 
-    def __init__(
-        self, engine: Engine, target: Target, launches: Sequence[Launch], place: _Locator
-    ) -> None:
+    def __init__(self, engine: Engine, target: Target, launches: Sequence[Launch], place: _Locator) -> None:
         self._engine, self._workers = engine, target.compute_units
         self._positions = {it: position for position, it in enumerate(launches)}
         self._members = tuple(dict.fromkeys(it.kernel for it in launches))
@@ -47,16 +45,17 @@ class Relay:
         if len(self._buffers) > _MOST_BUFFERS:
             raise CannotRelay
         counters = np.zeros((len(launches) + 1) * (self._workers + 1) * _COUNTER_WORDS, INT32)
-        self._script_block, self._counters = map(engine.pool.allocate_from, (script, counters))
-        self.open_pointers = {it: 2 + index for it, index in self._buffers.items() if isinstance(it, int)}
+        self._script_start = counters.size
+        self._words = engine.pool.allocate_from(np.concatenate([counters, script]))
+        self.open_pointers = {it: 1 + index for it, index in self._buffers.items() if isinstance(it, int)}
         self.program = engine.programs.get([self._launch(0, 0).kernel], target)
 
     def bind(self, launches: Sequence[Launch]) -> BoundLaunch:
         """One launch that does the work of these, which are consecutive."""
         whole = self._launch(self._positions[launches[0]], self._positions[launches[-1]] + 1)
         bound = BoundLaunch(self._engine, self.program, whole)
-        spares = [self._script_block] * (len(whole.pointers) - len(self._buffers) - 2)
-        for index, block in enumerate([self._script_block, self._counters, *self._buffers, *spares]):
+        spares = [Block(None, 0)] * (len(whole.pointers) - len(self._buffers) - 1)
+        for index, block in enumerate([self._words, *self._buffers, *spares]):
             if isinstance(block, Block):
                 bound.point(index, block, 0)
         return bound
@@ -67,9 +66,10 @@ class Relay:
         return launch(
             "lib/relay",
             self._workers,
-            reads={"script": words},
+            reads={},
             writes={"counters": words} | {f"buffer{index}": memory for index in range(buffers)},
-            scalars={"first_step": first, "end_step": end, "workers": self._workers},
+            scalars={"first_step": first, "end_step": end, "workers": self._workers}
+            | {"script_start": self._script_start},
             group=1,
             members=self._members,
             buffers=buffers,

@@ -2,18 +2,27 @@
 ## It first gathers what those pixels read (cpu_gather), then multiplies `tile.rows` of them at a time.
 <%
     R, V = range(tile.rows), range(tile.vectors)
-    width = 8 * tile.vectors
+    width, lanes = tile.width, 8 * tile.vectors
     W = "float" if tile.pack == 1 else "int"
     multiply_add = getattr(fn.simd, {1: "multiply_add", 2: "dot_pairs", 4: "dot_quads"}[tile.pack])()
 %>
 <%def name="finish(count)">
-<% parts = [(first, Lanes(16 if count - first > 8 else 8)) for first in range(0, count, 16)] %>\
+<%
+    parts = [(first, Lanes(16 if count - first > 8 else 8)) for first in range(0, count, 16)]
+    if tile.along_depth:
+        parts = [(0, Lanes(4 if count == 3 else count))]
+%>\
 % for first, N in parts:
 {
     ${lib.formula.per_channel(formula, N, f"filter + {first}", count - first)}
     #pragma nounroll
     for (int row = 0; row < own_rows; row++) {
-<% result = ", ".join(f"sums[row][{first // 8 + it}]" for it in range(N // 8)) %>\
+<%
+    result = ", ".join(f"sums[row][{first // 8 + it}]" for it in range(N // 8))
+    if tile.along_depth:
+        total = fn.simd.add_lanes(register(accumulator))
+        result = ", ".join(f"{total}(sums[row][{it}])" if it < count else "0" for it in range(N))
+%>\
 <% pixel_at = "(first_pixel + first_row + row) * filters" if not transposed else "output_at[first_row + row]" %>\
         const int at = ${pixel_at} + filter + ${first};
         ${lib.formula.store(formula, N, "at", f"({register(accumulator)}{N})({result})", count - first)}
@@ -35,7 +44,7 @@ const int first_pixel = pixel_block * block_pixels;
 const int pixels_left = batch * grid_height * grid_width - first_pixel;
 if (pixels_left <= 0) return;
 const int own_pixels = pixels_left < block_pixels ? pixels_left : block_pixels;
-const int steps = (taps_y * taps_x * depth + ${tile.pack - 1}) / ${tile.pack};
+const int steps = (taps_y * taps_x * depth + ${tile.pack * tile.stride - 1}) / ${tile.pack * tile.stride} * ${tile.stride};
 ${lib["convolution/cpu_gather"].gather(gathering, tile, transposed)}
 
 const int first_tile = tile_block * block_tiles;
@@ -62,13 +71,15 @@ for (int own_tile = first_tile; own_tile < end_tile; own_tile++) {
             const long count = steps;
 % endif
             #pragma nounroll
-            for (long k = 0; k < count; k++, w += ${width}) {
+            for (long k = 0; k < count; k += ${tile.stride}, w += ${lanes}) {
 % for v in V:
                 const ${W}8 w${v} = ${lib.memory.load(W, Lanes(8), f"w + {8 * v}")};
 % endfor
 % for r in R:
+<% space = "__global" if gathering.in_place else "" %>\
+                const ${W}8 x${r} = ${lib.memory.load(W, Lanes(8), f"a{r} + k", space=space) if tile.along_depth else f"({W}8)(a{r}[k])"};
     % for v in V:
-                sum${r}_${v} = ${multiply_add}(sum${r}_${v}, (${W}8)(a${r}[k]), w${v});
+                sum${r}_${v} = ${multiply_add}(sum${r}_${v}, x${r}, w${v});
     % endfor
 % endfor
             }

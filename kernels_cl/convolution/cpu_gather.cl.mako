@@ -54,45 +54,35 @@ int output_at[${gathering.most_pixels}];
 const int channels = groups * depth;
 int out_x = first_pixel % grid_width, out_y = first_pixel / grid_width % grid_height;
 int image = first_pixel / grid_width / grid_height;
-for (int pixel = 0; pixel < rounded_pixels; pixel++) {
+// The last column whose window ends within the image; -1 if there is none.
+const int spare = width + before_x - (taps_x - 1) * dilation_x - 1;
+const int last_inner_x = spare < 0 ? -1 : spare / step_x < grid_width ? spare / step_x : grid_width - 1;
+for (int pixel = 0; pixel < own_pixels;) {
     const int top = out_y * step_y - before_y, left = out_x * step_x - before_x;
     const int origin = image * height * width * channels + group * depth;
-    % if transposed:
-    output_at[pixel] = ((image * out_height + out_y * stride_y + phase_y) * out_width + out_x * stride_x + phase_x) * filters;
-    % endif
-    % if not gathering.in_place:
-    ${S} *to = staged + pixel * steps * ${tile.pack};
-    % endif
-    % if gathering.row_vectors:
-    // Away from the edges, each row of the window is one short run.
+    // A streak of pixels whose windows are all inside the image needs no further checks.
+    int streak = last_inner_x - out_x < own_pixels - pixel ? last_inner_x - out_x + 1 : own_pixels - pixel;
     const int bottom = top + (taps_y - 1) * dilation_y;
-    if (top >= 0 && bottom < height && left >= 0 && left + taps_x <= width
-        && origin + (bottom * width + left) * channels + ${gathering.row_vectors * N} <= x_size) {
-        for (int tap_y = 0; tap_y < taps_y; tap_y++)
-            ${fn["convolution/cpu_gather"].stage_run(dtypes["x"], S, False)}(to + tap_y * taps_x * depth, x,
-                origin + ((top + tap_y * dilation_y) * width + left) * channels, ${gathering.row_vectors * N}, x_size, shift);
+    bool is_inner = streak > 0 && left >= 0 && top >= 0 && bottom < height;
+    % if gathering.has_runs:
+    is_inner = is_inner && origin + (bottom * width + left + (streak - 1) * step_x + taps_x) * channels + ${N} <= x_size;
+    % endif
+    % if gathering.in_place or gathering.has_runs:
+    if (is_inner) {
+        ${lib["convolution/cpu_gather"].gather_streak(gathering, tile, S, N)}
     } else
     % endif
-    #pragma nounroll
-    for (int tap_y = 0, tap = 0; tap_y < taps_y; tap_y++) {
-        const int in_y = top + tap_y * dilation_y;
-        #pragma nounroll
-        for (int tap_x = 0; tap_x < taps_x; tap_x++, tap++) {
-            const int in_x = left + tap_x * dilation_x;
-            const bool inside = (uint)in_y < (uint)height && (uint)in_x < (uint)width;
-    % if gathering.in_place:
-            sources[tap * block_pixels + pixel] = inside ? x + origin + (in_y * width + in_x) * channels : zeros;
-    % else:
-            if (inside)
-                ${fn["convolution/cpu_gather"].stage_run(dtypes["x"], S, True)}(to + tap * depth, x, origin + (in_y * width + in_x) * channels, depth, x_size, shift);
-            else
-                #pragma clang loop vectorize(disable) unroll(disable)
-                for (int at = 0; at < depth; at += ${N})
-                    ${lib.memory.store(S, N, "to + tap * depth + at", f"({S}{N})(({S})(x_zero - shift))", space="")}
-    % endif
-        }
+    {
+        streak = 1;
+        ${lib["convolution/cpu_gather"].gather_pixel(gathering, tile, S, N)}
     }
-    if (pixel + 1 < own_pixels && ++out_x == grid_width) {
+    % if transposed:
+    const int first_at = ((image * out_height + out_y * stride_y + phase_y) * out_width + out_x * stride_x + phase_x) * filters;
+    #pragma clang loop vectorize(disable) unroll(disable)
+    for (int next = 0; next < streak; next++) output_at[pixel + next] = first_at + next * stride_x * filters;
+    % endif
+    pixel += streak;
+    if ((out_x += streak) == grid_width) {
         out_x = 0;
         if (++out_y == grid_height) {
             out_y = 0;
@@ -100,5 +90,73 @@ for (int pixel = 0; pixel < rounded_pixels; pixel++) {
         }
     }
 }
+    % if gathering.in_place:
+for (int pixel = own_pixels; pixel < rounded_pixels; pixel++)
+    #pragma clang loop vectorize(disable) unroll(disable)
+    for (int tap = 0; tap < taps_y * taps_x; tap++) sources[tap * block_pixels + pixel] = zeros;
+    % elif S == "float":
+// Whatever the stack held there might be denormal, which is slow to multiply.
+#pragma clang loop vectorize(disable) unroll(disable)
+for (int at = own_pixels * steps; at < rounded_pixels * steps; at += 8)
+    ${lib.memory.store(S, N, "staged + at", "(float8)(0.0f)", space="")}
+    % endif
+% endif
+</%def>
+
+<%def name="gather_streak(gathering, tile, S, N)">
+% if gathering.in_place:
+#pragma nounroll
+for (int tap_y = 0, tap = 0; tap_y < taps_y; tap_y++)
+    #pragma nounroll
+    for (int tap_x = 0; tap_x < taps_x; tap_x++, tap++) {
+        __global const float *from = x + origin + ((top + tap_y * dilation_y) * width + left + tap_x * dilation_x) * channels;
+        #pragma clang loop vectorize(disable) unroll(disable)
+        for (int next = 0; next < streak; next++, from += step_x * channels) sources[tap * block_pixels + pixel + next] = from;
+    }
+% else:
+${S} *to = staged + pixel * steps * ${tile.pack};
+__global const ${ctype(dtypes["x"])} *from = x + origin + (top * width + left) * channels;
+const ptrdiff_t run = taps_x * depth, next_row = dilation_y * width * channels;
+#pragma nounroll
+for (int next = 0; next < streak; next++, to += steps * ${tile.pack}, from += step_x * channels) {
+    for (int tap_y = 0; tap_y < taps_y; tap_y++)
+        ${fn["convolution/cpu_gather"].stage_run(dtypes["x"], S, False)}(to + tap_y * run, from + tap_y * next_row, 0, ${gathering.run_vectors * N or "run"}, x_size, shift);
+    ${lib["convolution/cpu_gather"].clear_padding(tile, S, N)}
+}
+% endif
+</%def>
+
+<%def name="gather_pixel(gathering, tile, S, N)">
+% if not gathering.in_place:
+${S} *to = staged + pixel * steps * ${tile.pack};
+% endif
+#pragma nounroll
+for (int tap_y = 0, tap = 0; tap_y < taps_y; tap_y++) {
+    const int in_y = top + tap_y * dilation_y;
+    #pragma nounroll
+    for (int tap_x = 0; tap_x < taps_x; tap_x++, tap++) {
+        const int in_x = left + tap_x * dilation_x;
+        const bool inside = (uint)in_y < (uint)height && (uint)in_x < (uint)width;
+% if gathering.in_place:
+        sources[tap * block_pixels + pixel] = inside ? x + origin + (in_y * width + in_x) * channels : zeros;
+% else:
+        if (inside)
+            ${fn["convolution/cpu_gather"].stage_run(dtypes["x"], S, True)}(to + tap * depth, x, origin + (in_y * width + in_x) * channels, depth, x_size, shift);
+        else
+            #pragma clang loop vectorize(disable) unroll(disable)
+            for (int at = 0; at < depth; at += ${N})
+                ${lib.memory.store(S, N, "to + tap * depth + at", f"({S}{N})(({S})(x_zero - shift))", space="")}
+% endif
+    }
+}
+% if not gathering.in_place:
+${lib["convolution/cpu_gather"].clear_padding(tile, S, N)}
+% endif
+</%def>
+
+## The steps that round a sum up meet zero weights, which cancel any integer but not a NaN.
+<%def name="clear_padding(tile, S, N)">
+% if S == "float" and tile.along_depth:
+${lib.memory.store(S, N, "to + taps_y * taps_x * depth", "(float8)(0.0f)", space="")}
 % endif
 </%def>

@@ -11,7 +11,7 @@
 
 ## PoCL 3.0 does not inline vloadn and vstoren, so the CPU goes through a pointer to this type.
 <%def name="unaligned(name, T, N)">
-typedef ${T}${N} ${name} __attribute__((aligned(1)));
+typedef ${T}${N} ${name} __attribute__((aligned(1), may_alias));
 </%def>
 
 ## Lanes from `count` on are zero, and their memory is not touched.

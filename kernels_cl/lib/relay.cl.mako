@@ -44,6 +44,7 @@ INLINE void ${name}(const uint waited)
 }
 </%def>
 
+__global const int *const script = counters + script_start;
 __global uchar *const buffers[] = {${", ".join(f"buffer{index}" for index in range(buffers))}};
 // Each step has a count of finished tickets, and one of drawn tickets for each worker's range.
 const int step_words = (workers + 1) * ${counter_words};

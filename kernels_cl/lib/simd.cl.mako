@@ -50,6 +50,15 @@ INLINE int8 ${name}(int8 sum, const int8 a, const int8 b)
 }
 </%def>
 
+<%def name="add_lanes(name, T)">
+INLINE ${T} ${name}(const ${T}8 x)
+{
+    const ${T}4 four = x.lo + x.hi;
+    const ${T}2 two = four.lo + four.hi;
+    return two.x + two.y;
+}
+</%def>
+
 ## An int that may be read from an array of narrower elements.
 <%def name="aliasing_int(name)">
 typedef int ${name} __attribute__((may_alias));

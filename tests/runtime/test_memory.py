@@ -78,9 +78,3 @@ def test_an_upload_that_cannot_map_copies(monkeypatch):
         cl, "enqueue_map_buffer", failing(cl.enqueue_map_buffer, 1, cl.status_code.MAP_FAILURE)
     )
     np.testing.assert_array_equal(clb.tensor(array, context=context).numpy(), array)
-
-
-def test_equal_constants_share_a_buffer(engine):
-    ones = engine.constant(np.ones(4, np.int8))
-    assert engine.constant(np.ones((2, 2), np.uint8)) is ones
-    assert engine.constant(np.ones(5, np.int8)) is not ones

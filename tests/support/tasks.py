@@ -20,6 +20,4 @@ def run_tasks(context, tasks, inputs, variant=None, **target_changes):
                 selector.tuned.setdefault(tuning_key(task), choice)
     assert variant is None or selector.tuned, f"no task reaches {variant}"
     schedule = Schedule([Job(task) for task in tasks], list(inputs), [task.writes[0] for task in tasks])
-    return Executable(engine, schedule, selector).run(
-        [np.ascontiguousarray(it) for it in inputs.values()]
-    )
+    return Executable(engine, schedule, selector).run([np.ascontiguousarray(it) for it in inputs.values()])

@@ -22,6 +22,7 @@ _MOST_BLOCK_PIXELS = 128
 _ITEMS_PER_CORE = 8
 _LEAST_TILES = 4  # Per work-item, to pay for its gathering.
 _MOST_PHASES = 1024
+_MOST_UNROLLED = 4
 
 
 @dataclass(frozen=True)
@@ -30,27 +31,36 @@ class Gathering:
 
     in_place: bool
     contiguous: bool
-    row_vectors: int  # How many vectors cover a row of the window, where that is a few; else 0.
+    has_runs: bool  # Whether a row of the window is one run of memory.
+    run_vectors: int  # How many vectors cover that run, where that is a few; else 0.
     capacity: int
     most_pixels: int = _MOST_BLOCK_PIXELS
 
 
 def _tile_settings(task: Convolution, pack: int) -> list[Settings]:
     """Tiles that fit sixteen registers, the one that should waste the least first."""
-    filters, pixels = task.filters // task.groups, ceil_div(task.pixels, task.phases)
-    shapes = [(6, 2), (5, 2), (4, 2), (4 if task.is_float else 3, 3), (8, 1), (2, 4), (1, 4), (1, 1)]
-
-    def cost(shape: tuple[int, int]) -> float:
-        rows, vectors = shape
-        # A step is bound by its multiply-adds, its loads or their latency, and has some overhead.
-        cycles = max(rows * vectors, rows + vectors, 8 if task.is_float else 2) + 1
-        return ceil_div(pixels, rows) * ceil_div(filters, 8 * vectors) * cycles
-
-    row_bytes = 4 * ceil_div(most_taps(task) * task.depth, pack)
-    fitting = [shape for shape in sorted(shapes, key=cost) if shape[0] * row_bytes <= _MOST_STAGED_BYTES]
     if not task.x.size or not task.depth or task.phases > _MOST_PHASES:
         return []
-    return [{"rows": rows, "vectors": vectors} for rows, vectors in fitting[:4]]
+    filters, pixels = task.filters // task.groups, ceil_div(task.pixels, task.phases)
+    shapes = [(6, 2), (5, 2), (4, 2), (4 if task.is_float else 3, 3), (8, 1), (2, 4), (1, 4), (1, 1)]
+    tiles = [Tile(rows, vectors, pack) for rows, vectors in shapes]
+    if filters <= 4 and pack < 4:
+        tiles += [Tile(rows, filters, pack, along_depth=True) for rows in (8 // filters, 1)]
+
+    def cost(tile: Tile) -> float:
+        sums = tile.rows * tile.vectors
+        # A pass is bound by its multiply-adds, its loads or their latency, and has some overhead.
+        cycles = max(sums, tile.rows + tile.vectors, 8 if task.is_float else 2) + 1
+        total = cycles * slot_steps(task, tile) / tile.stride + 6 * sums * tile.along_depth
+        return ceil_div(pixels, tile.rows) * ceil_div(filters, tile.width) * total
+
+    fitting = [
+        it for it in sorted(tiles, key=cost) if it.rows * 4 * slot_steps(task, it) <= _MOST_STAGED_BYTES
+    ]
+    return [
+        {"rows": it.rows, "vectors": it.vectors} | ({"along_depth": 1} if it.along_depth else {})
+        for it in fitting[:4]
+    ]
 
 
 def _float_settings(task: Convolution, target: Target) -> list[Settings]:
@@ -92,24 +102,26 @@ def _blocks(task: Convolution, target: Target, tile: Tile, tiles: int, pixel_byt
 
 
 def _gathering(task: Convolution, tile: Tile, block_pixels: int) -> Gathering:
-    dense = task.is_pointwise and task.groups == 1 and not task.transposed
-    in_place = task.is_float and (dense or task.depth >= 16)
-    lanes, run = 8 if task.is_float else 16, task.columns.taps * task.depth
-    has_short_rows = task.groups == task.columns.dilation == 1 and run <= 8 * lanes
-    contiguous = dense and task.depth % tile.pack == 0
-    row_vectors = (
-        ceil_div(run, lanes) if has_short_rows and not (in_place or contiguous or task.transposed) else 0
-    )
+    is_whole = task.depth % (tile.pack * tile.stride) == 0
+    contiguous = is_whole and task.is_pointwise and task.groups == 1 and not task.transposed
+    in_place = task.is_float and is_whole and (contiguous or task.depth >= 16)
+    has_runs = task.groups == task.columns.dilation == 1 and not (in_place or contiguous)
+    run_vectors = ceil_div(task.columns.taps * task.depth, 8 if task.is_float else 16)
+    if not has_runs or task.transposed or run_vectors > _MOST_UNROLLED:
+        run_vectors = 0
     if in_place:
         capacity = round_up(block_pixels * most_taps(task), 4096)
     else:
         # Rounded, so that layers of different sizes share one kernel. Runs may overshoot by a vector.
         capacity = round_up(block_pixels * slot_steps(task, tile) * 4, _BLOCK_BYTES) * tile.pack // 4 + 16
-    return Gathering(in_place, contiguous, row_vectors, capacity)
+    return Gathering(in_place, contiguous, has_runs, run_vectors, capacity)
 
 
-def _emit(pack: int, task: Convolution, target: Target, rows: int, vectors: int) -> Iterator[Work]:
-    tile, per_group, formula = Tile(rows, vectors, pack), task.filters // task.groups, task.formula()
+def _emit(
+    pack: int, task: Convolution, target: Target, rows: int, vectors: int, along_depth: int = 0
+) -> Iterator[Work]:
+    tile = Tile(rows, vectors, pack, bool(along_depth))
+    per_group, formula = task.filters // task.groups, task.formula()
     weights, packing = task.packed_weights(
         partial(arrange, task, tile), {1: FLOAT32, 2: INT16, 4: INT8}[pack]
     )

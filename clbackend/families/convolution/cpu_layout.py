@@ -9,18 +9,26 @@ import numpy as np
 from clbackend.families.convolution.task import Convolution
 from clbackend.families.filtering import padded
 from clbackend.families.window import Window
-from clbackend.values import Array, ceil_div
+from clbackend.values import Array, ceil_div, round_up
 
 
 @dataclass(frozen=True)
 class Tile:
     rows: int  # Pixels.
-    vectors: int  # Of eight filters each.
+    vectors: int
     pack: int  # Products summed in one 32-bit lane: 1 float, 2 shorts or 4 bytes.
+    # A vector's lanes are eight filters; or, for very few filters, eight steps of one filter's sum.
+    along_depth: bool = False
 
     @property
     def width(self) -> int:
-        return 8 * self.vectors
+        """In filters."""
+        return self.vectors if self.along_depth else 8 * self.vectors
+
+    @property
+    def stride(self) -> int:
+        """The steps of the sum that one pass of the inner loop takes."""
+        return 8 if self.along_depth else 1
 
 
 def most_taps(task: Convolution) -> int:
@@ -31,11 +39,11 @@ def most_taps(task: Convolution) -> int:
 
 
 def slot_steps(task: Convolution, tile: Tile) -> int:
-    return ceil_div(most_taps(task) * task.depth, tile.pack)
+    return round_up(ceil_div(most_taps(task) * task.depth, tile.pack), tile.stride)
 
 
 def arrange(task: Convolution, tile: Tile, flat: Array) -> Array:
-    """Weights as [phase, group, tile, step, filter, pack]."""
+    """Weights as [phase, group, tile, step, filter, pack]; along the depth, eight steps lie together."""
     per_group, steps = task.filters // task.groups, slot_steps(task, tile)
     weights = flat.reshape(task.groups, per_group, task.rows.taps, task.columns.taps, task.depth)
     tiles = ceil_div(per_group, tile.width)
@@ -52,6 +60,8 @@ def arrange(task: Convolution, tile: Tile, flat: Array) -> Array:
         slots.view(words.dtype)[:, :, :used, :, 0] = words.reshape(
             task.groups, tiles, tile.width, used
         ).swapaxes(2, 3)
+    if tile.along_depth:
+        return arranged.reshape(*arranged.shape[:3], steps // 8, 8, tile.width, tile.pack).swapaxes(4, 5)
     return arranged
 
 

@@ -30,7 +30,7 @@ def _settings(task: Depthwise, target: Target) -> list[Settings]:
 
 def _arrange(task: Depthwise, weights: Array, lanes: int) -> Array:
     """[vector, tap, lane] for floats, and [vector, pair of taps, lane, 2] for integers."""
-    starts = np.minimum(np.arange(0, task.filters, lanes), task.filters - lanes)
+    starts: Array = np.minimum(np.arange(0, task.filters, lanes), task.filters - lanes)
     order = _INTERLEAVED if lanes == 16 and not task.is_float else list(range(lanes))
     by_vector = weights.reshape(task.taps, task.filters)[:, starts[:, None] + order].swapaxes(0, 1)
     if task.is_float:

@@ -1,0 +1,38 @@
+"""A CPU device's buffers as the host memory that they are."""
+
+from __future__ import annotations
+
+import ctypes
+import mmap
+from typing import Any
+
+import numpy as np
+
+from clbackend.runtime.opencl import cl
+from clbackend.values import UINT8, Array, round_up
+
+_HUGE_PAGE = 2 * 2**20
+
+
+def view(queue: cl.CommandQueue, buffer: Any) -> Array:
+    """A buffer's bytes on PoCL's CPU device, which never moves them. Touch them only while it is idle."""
+    memory = (ctypes.c_char * buffer.size).from_address(_address(queue, buffer))
+    memory.owner = buffer  # Kept alive by the array.
+    return np.frombuffer(memory, UINT8)
+
+
+def ask_for_huge_pages(queue: cl.CommandQueue, buffer: Any) -> None:
+    """As NumPy does for its large arrays: they spare page faults and TLB misses."""
+    if buffer.size >= _HUGE_PAGE and hasattr(mmap, "MADV_HUGEPAGE"):
+        address = _address(queue, buffer)
+        start = round_up(address, mmap.PAGESIZE)
+        length = (address + buffer.size - start) // mmap.PAGESIZE * mmap.PAGESIZE
+        ctypes.CDLL(None).madvise(ctypes.c_void_p(start), ctypes.c_size_t(length), mmap.MADV_HUGEPAGE)
+
+
+def _address(queue: cl.CommandQueue, buffer: Any) -> int:
+    mapping: Any = cl.enqueue_map_buffer(
+        queue, buffer, cl.map_flags.READ, 0, (buffer.size,), UINT8, is_blocking=False
+    )
+    mapping[0].base.release(queue)
+    return int(mapping[0].ctypes.data)
