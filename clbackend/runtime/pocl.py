@@ -19,6 +19,7 @@ from pathlib import Path
 
 from clbackend.runtime.cache import cache_folder
 from clbackend.runtime.opencl import default_environment, is_forked
+from clbackend.values import ceil_div
 
 PLATFORM_NAME = "Portable Computing Language"
 _FREE_BYTES_NEEDED = 64 * 2**20
@@ -35,10 +36,18 @@ def start_up() -> Iterator[None]:
     if "POCL_CACHE_DIR" not in os.environ and (_workspace := _make_workspace()):
         defaults["POCL_CACHE_DIR"] = str(_workspace)
     if hasattr(os, "sched_getaffinity"):
-        # PoCL counts the machine's cores, even those that this process may not use.
-        defaults["POCL_MAX_PTHREAD_COUNT"] = str(len(os.sched_getaffinity(0)))
+        defaults["POCL_MAX_PTHREAD_COUNT"] = str(usable_cores())
     with default_environment(defaults):
         yield
+
+
+def usable_cores(quota_file: Path = Path("/sys/fs/cgroup/cpu.max")) -> int:
+    """PoCL counts the machine's cores, even those that affinity or a container's quota rules out."""
+    cores = len(os.sched_getaffinity(0))
+    with suppress(OSError, ValueError):  # Without a quota, the first word is "max".
+        quota, period = map(int, quota_file.read_text().split())
+        cores = min(cores, ceil_div(quota, period))
+    return cores
 
 
 def pin_workers(threads_before: set[int], platforms: int) -> None:

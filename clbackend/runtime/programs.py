@@ -103,7 +103,7 @@ class Programs:
                 )
             cached = None
         if cached is None:
-            log.info("building %d kernels for %s", len(kernels), device.name)
+            log.info("building kernels for %s", device.name)
         if device.is_pocl:
             folder = pocl.restore(cached) if cached else None
             archived_files = len(pocl.compiled_files(folder)) if folder else 0

@@ -10,7 +10,7 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from clbackend.kernels.steps import Launch, launch
+from clbackend.kernels.steps import Kernel, Launch, launch
 from clbackend.kernels.target import Target
 from clbackend.runtime.engine import Engine
 from clbackend.runtime.launches import BoundLaunch
@@ -48,11 +48,11 @@ class Relay:
         self._script_start = counters.size
         self._words = engine.pool.allocate_from(np.concatenate([counters, script]))
         self.open_pointers = {it: 1 + index for it, index in self._buffers.items() if isinstance(it, int)}
-        self.program = engine.programs.get([self._launch(0, 0).kernel], target)
+        self.program = engine.programs.get([self._launch(range(0)).kernel], target)
 
     def bind(self, launches: Sequence[Launch]) -> BoundLaunch:
         """One launch that does the work of these, which are consecutive."""
-        whole = self._launch(self._positions[launches[0]], self._positions[launches[-1]] + 1)
+        whole = self._launch(range(self._positions[launches[0]], self._positions[launches[-1]] + 1))
         bound = BoundLaunch(self._engine, self.program, whole)
         spares = [Block(None, 0)] * (len(whole.pointers) - len(self._buffers) - 1)
         for index, block in enumerate([self._words, *self._buffers, *spares]):
@@ -60,21 +60,9 @@ class Relay:
                 bound.point(index, block, 0)
         return bound
 
-    def _launch(self, first: int, end: int) -> Launch:
-        words, memory = (Value(TensorType((), dtype)) for dtype in (INT32, UINT8))
+    def _launch(self, steps: range) -> Launch:
         buffers = round_up(len(self._buffers), 4)  # So that a model's plans share one program.
-        return launch(
-            "lib/relay",
-            self._workers,
-            reads={},
-            writes={"counters": words} | {f"buffer{index}": memory for index in range(buffers)},
-            scalars={"first_step": first, "end_step": end, "workers": self._workers}
-            | {"script_start": self._script_start},
-            group=1,
-            members=self._members,
-            buffers=buffers,
-            counter_words=_COUNTER_WORDS,
-        )
+        return relay_launch(self._members, buffers, self._workers, self._script_start, steps)
 
     def _script(self, launches: Sequence[Launch], place: _Locator) -> Array:
         """A header for each launch: kernel, items, items per ticket, and where its arguments start."""
@@ -90,3 +78,25 @@ class Relay:
                 arguments += np.array([index, offset], np.uint32).tobytes()
             arguments += b"".join(scalar.tobytes() for scalar in it.scalars)
         return np.frombuffer(np.array(headers, INT32).tobytes() + arguments, INT32)
+
+
+def relay_launch(
+    members: tuple[Kernel, ...], buffers: int, workers: int, script_start: int, steps: range
+) -> Launch:
+    words, memory = (Value(TensorType((), dtype)) for dtype in (INT32, UINT8))
+    return launch(
+        "lib/relay",
+        workers,
+        reads={},
+        writes={"counters": words} | {f"buffer{index}": memory for index in range(buffers)},
+        scalars={
+            "first_step": steps.start,
+            "end_step": steps.stop,
+            "workers": workers,
+            "script_start": script_start,
+        },
+        group=1,
+        members=members,
+        buffers=buffers,
+        counter_words=_COUNTER_WORDS,
+    )

@@ -1,6 +1,7 @@
 """Kernels for extensions that no driver here has: compiled by clang, run with the instruction emulated."""
 
 import re
+import subprocess
 from dataclasses import replace
 
 import numpy as np
@@ -10,6 +11,7 @@ import clbackend as clb
 from clbackend.kernels.target import Target
 from clbackend.kernels.variants import Selector
 from clbackend.runtime.engine import Engine
+from clbackend.runtime.relay import relay_launch
 from clbackend.runtime.render import render
 from tests.drivers.clang import compile_to_ir, rewrite_sources
 from tests.drivers.trials import check, profile_target, run, trial, trials
@@ -103,3 +105,23 @@ def test_emulated_half_kernels_come_close_to_the_reference(monkeypatch):
     for label, actual, expected in results:
         # A few roundings to 11 bits: far more than float32's error, and no more than half's.
         assert 2**-14 < np.abs(actual - expected).max() / np.abs(expected).max() < 2**-9, label
+
+
+@pytest.mark.drivers
+@pytest.mark.parametrize(
+    ("dot_product", "flags", "instruction"),
+    [
+        ("vnni", ["--target=x86_64-linux-gnu", "-march=cascadelake"], "vpdpbusd"),
+        ("vnni", ["--target=x86_64-linux-gnu", "-march=alderlake"], "{vex}"),
+        ("neon", ["--target=aarch64-linux-gnu"], "sdot"),
+    ],
+)
+def test_cpu_dot_products_assemble_inside_a_relay(dot_product, flags, instruction, tmp_path):
+    target = Target("cpu", dot_product=dot_product)
+    members = tuple(dict.fromkeys(kernel for it in trials(target, BYTE_CASES) for kernel in it.kernels))
+    source = render([relay_launch(members, 4, 2, 0, range(1)).kernel], target)
+    # PoCL makes a kernel an ordinary function too: AArch64 has no calling convention for one.
+    (tmp_path / "relay.cl").write_text(re.sub(r"__attribute__\(\(reqd.*\s+__kernel", "", source))
+    clang = ["clang", "-cl-std=CL1.2", "-O2", "-w", *flags, "relay.cl"]
+    subprocess.run([*clang, "-c"], cwd=tmp_path, check=True)
+    assert instruction in subprocess.check_output([*clang, "-S", "-o-"], cwd=tmp_path, text=True)

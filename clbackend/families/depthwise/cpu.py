@@ -30,9 +30,9 @@ def _settings(task: Depthwise, target: Target) -> list[Settings]:
 
 def _arrange(task: Depthwise, weights: Array, lanes: int) -> Array:
     """[vector, tap, lane] for floats, and [vector, pair of taps, lane, 2] for integers."""
-    starts: Array = np.minimum(np.arange(0, task.filters, lanes), task.filters - lanes)
+    starts = np.minimum(np.arange(0, task.filters, lanes), task.filters - lanes)
     order = _INTERLEAVED if lanes == 16 and not task.is_float else list(range(lanes))
-    by_vector = weights.reshape(task.taps, task.filters)[:, starts[:, None] + order].swapaxes(0, 1)
+    by_vector = weights.reshape(task.taps, task.filters)[:, np.add.outer(starts, order)].swapaxes(0, 1)
     if task.is_float:
         return by_vector
     return padded(by_vector, 1, 2).reshape(len(starts), -1, 2, lanes).swapaxes(2, 3)
