@@ -6,6 +6,7 @@ from clbackend.api.context import Context, default_context
 from clbackend.api.functions.activations import *
 from clbackend.api.functions.arithmetic import *
 from clbackend.api.functions.convolution import *
+from clbackend.api.functions.detection import *
 from clbackend.api.functions.indexed import *
 from clbackend.api.functions.layout import *
 from clbackend.api.functions.movement import *
@@ -44,9 +45,12 @@ __all__ = [
 __all__ += _functions.activations.__all__
 __all__ += _functions.arithmetic.__all__
 __all__ += _functions.convolution.__all__
+__all__ += _functions.detection.__all__
 __all__ += _functions.indexed.__all__
 __all__ += _functions.layout.__all__
 __all__ += _functions.movement.__all__
 __all__ += _functions.recurrent.__all__
 __all__ += _functions.reductions.__all__
 __all__ += _functions.windows.__all__
+# These are reached as `clb.sum` and so on: a star import must not replace Python's own.
+__all__ = [name for name in __all__ if name not in ("abs", "pow", "slice", "sum")]

@@ -2,10 +2,16 @@
 
 from __future__ import annotations
 
+from contextlib import suppress
+from numbers import Real
 from operator import index
 from typing import Any
 
-from clbackend.errors import ShapeError
+import numpy as np
+
+from clbackend.errors import ShapeError, UnsupportedError
+
+_LARGEST_FLOAT32 = float(np.finfo(np.float32).max)
 
 
 def integer(owner: str, name: str, given: Any) -> int:
@@ -45,6 +51,23 @@ def pairs(owner: str, name: str, given: Any) -> tuple[tuple[int, int], ...]:
         raise ShapeError(
             f"{owner}: {name} must be (before, after) pairs of integers, not {given!r}"
         ) from None
+
+
+def real(owner: str, name: str, given: Any) -> float:
+    if not isinstance(given, Real):
+        raise ShapeError(f"{owner}: {name} must be a number, not {given!r}")
+    with suppress(OverflowError):
+        if abs(number := float(given)) <= _LARGEST_FLOAT32:
+            return number
+    raise ShapeError(f"{owner}: {name} {given} must be finite in float32")
+
+
+def dtype(owner: str, given: Any) -> np.dtype[Any]:
+    try:
+        named: np.dtype[Any] = np.dtype(given)
+    except (TypeError, ValueError):
+        raise UnsupportedError(f"{owner}: dtype {given!r} names no type") from None
+    return named
 
 
 def axis_index(owner: str, axis: int, rank: int) -> int:

@@ -67,6 +67,36 @@ def test_against_the_reference(dtype, regular, changes):
     assert_same_detections(detector(OPTIONS | changes | {"use_regular_nms": regular}, dtype))
 
 
+def eager_options():
+    options = {name: it for name, it in OPTIONS.items() if not name.endswith("_scale")}
+    return options | {"scales": [OPTIONS[f"{name}_scale"] for name in "yxhw"]}
+
+
+def test_the_eager_call_equals_the_model():
+    cases, context = detector(OPTIONS, constant_anchors=False), context_for("generic")
+    expected = detect(cases)
+    outs = [clb.tensor(np.ones_like(it), context=context) for it in expected]
+    fresh = clb.detection_postprocess(*cases.arrays, **eager_options())
+    assert clb.detection_postprocess(*cases.arrays, **eager_options(), out=outs) == tuple(outs)
+    for result, wanted in zip((*fresh, *outs), expected * 2, strict=True):
+        np.testing.assert_array_equal(result.numpy(), wanted, strict=True)
+
+
+@pytest.mark.parametrize(
+    ("changes", "message"),
+    [
+        ({"scales": (1, 2)}, "scales must be"),
+        ({"num_classes": 2}, "num_classes 2"),
+        ({"out": []}, "4 outputs"),
+    ],
+)
+def test_eager_refusals(changes, message):
+    with pytest.raises(clb.ShapeError, match=message):
+        clb.detection_postprocess(
+            *detector(OPTIONS, constant_anchors=False).arrays, **eager_options() | changes
+        )
+
+
 def test_several_classes_keypoints_and_computed_anchors():
     options = OPTIONS | {"max_classes_per_detection": 3}
     assert_same_detections(detector(options, constant_anchors=False, box_width=6), per_detection=3)

@@ -72,7 +72,7 @@ def test_hybrid_input_gets_the_reference_codes(asymmetric):
 def test_eager_call():
     rng = np.random.default_rng(0)
     x, weights, bias = (rng.standard_normal(shape, "f") for shape in ((2, 3, 5), (4, 5), (4,)))
-    y = clb.fully_connected(x, weights, bias, keep_num_dims=True, activation="relu")
+    y = clb.fully_connected(x, weights, bias, keep_dims=True, activation="relu")
     assert_matches(y.numpy(), np.maximum(x @ weights.T + bias, 0))
     assert clb.fully_connected(x[:0], weights).shape == (0, 4)
 
@@ -83,7 +83,7 @@ def test_eager_call():
         ((2, 5), (3, 4), {}, "rows of 4"),
         ((2, 0), (3, 0), {}, "rows of 0"),
         ((2, 4), (4,), {}, "rank 2"),
-        ((4, 2), (3, 4), {"keep_num_dims": True}, "must end in an axis of 4"),
+        ((4, 2), (3, 4), {"keep_dims": True}, "must end in an axis of 4"),
     ],
 )
 def test_refusals(x, weights, options, message):

@@ -2,11 +2,9 @@
 
 from __future__ import annotations
 
-from numbers import Real
-
+from clbackend import arguments
 from clbackend.api.eager import TensorLike, call
 from clbackend.api.tensor import Tensor
-from clbackend.errors import ShapeError
 from clbackend.ops.elementwise.curves import Gelu, Logistic, Tanh
 from clbackend.ops.elementwise.hard_swish import HardSwish
 from clbackend.ops.elementwise.rectifiers import LeakyRelu, Prelu, Relu
@@ -34,9 +32,7 @@ def leaky_relu(
     x: TensorLike, *, alpha: float = 0.2, out_quant: Quant | None = None, out: Tensor | None = None
 ) -> Tensor:
     """`alpha * x` where `x` is negative, else `x`. `out_quant` defaults to the input's."""
-    if not isinstance(alpha, Real | float):
-        raise ShapeError(f"leaky_relu: alpha must be a number, not {alpha!r}")
-    return call(LeakyRelu(out_quant, alpha=alpha), (x,), out)
+    return call(LeakyRelu(out_quant, alpha=arguments.real("leaky_relu", "alpha", alpha)), (x,), out)
 
 
 def prelu(

@@ -10,7 +10,6 @@ from numpy.typing import DTypeLike
 from clbackend import arguments
 from clbackend.api.eager import TensorLike, call
 from clbackend.api.tensor import Tensor
-from clbackend.errors import UnsupportedError
 from clbackend.ops.elementwise.add import Add, SquaredDifference, Sub
 from clbackend.ops.elementwise.cast import Cast
 from clbackend.ops.elementwise.choose import Extremum, Select, SelectV2
@@ -22,7 +21,6 @@ from clbackend.ops.elementwise.quantize import Dequantize, Quantize
 from clbackend.ops.elementwise.unary import Abs, Floor, Neg, Square
 from clbackend.ops.mul import Mul, MultiplyByQuantizedMultiplier
 from clbackend.quant import Quant
-from clbackend.values import DType
 
 __all__ = [
     "abs",
@@ -113,7 +111,7 @@ def quantize(
     x: TensorLike, *, out_quant: Quant, dtype: DTypeLike = np.int8, out: Tensor | None = None
 ) -> Tensor:
     """Floats or quantized integers as `dtype` with `out_quant`, saturated. Floats may go per axis."""
-    return call(Quantize(out_quant, _dtype("quantize", dtype)), (x,), out)
+    return call(Quantize(out_quant, arguments.dtype("quantize", dtype)), (x,), out)
 
 
 def dequantize(x: TensorLike, *, out: Tensor | None = None) -> Tensor:
@@ -262,11 +260,4 @@ def select_v2(condition: TensorLike, a: TensorLike, b: TensorLike, *, out: Tenso
 
 def cast(x: TensorLike, dtype: DTypeLike, *, out: Tensor | None = None) -> Tensor:
     """The stored values as `dtype`, without quantization. Integers wrap; floats truncate and saturate."""
-    return call(Cast(_dtype("cast", dtype)), (x,), out)
-
-
-def _dtype(owner: str, given: DTypeLike) -> DType:
-    try:
-        return np.dtype(given)
-    except (TypeError, ValueError):
-        raise UnsupportedError(f"{owner}: dtype {given!r} names no type") from None
+    return call(Cast(arguments.dtype("cast", dtype)), (x,), out)

@@ -94,15 +94,15 @@ def fully_connected(
     weights: TensorLike,
     bias: TensorLike | None = None,
     *,
-    keep_num_dims: bool = False,
+    keep_dims: bool = False,
     asymmetric_quantize_inputs: bool = False,
     out_quant: Quant | None = None,
     activation: str | None = None,
     out: Tensor | None = None,
 ) -> Tensor:
-    """`x @ weights.T + bias`. The result is a matrix, unless `keep_num_dims` keeps the leading axes."""
+    """`x @ weights.T + bias`. The result is a matrix, unless `keep_dims` keeps the leading axes."""
     operator = FullyConnected(
-        bool(keep_num_dims),
+        bool(keep_dims),
         asymmetric_quantize_inputs=bool(asymmetric_quantize_inputs),
         out_quant=out_quant,
         activation=activation,

@@ -7,10 +7,11 @@ from collections.abc import Sequence
 import numpy as np
 from numpy.typing import DTypeLike
 
+from clbackend import arguments
 from clbackend.api.eager import TensorLike, call, call_many
 from clbackend.api.tensor import Tensor, element_like, host_array
 from clbackend.arguments import integer, integers, pairs
-from clbackend.errors import ShapeError, UnsupportedError
+from clbackend.errors import ShapeError
 from clbackend.ops.join import Concatenation, Pack
 from clbackend.ops.pad import MirrorPad, Pad
 from clbackend.ops.repeat import BroadcastTo, Fill, Tile
@@ -65,11 +66,7 @@ def expand_dims(x: TensorLike, *, axis: int, out: Tensor | None = None) -> Tenso
 def shape(x: TensorLike, *, dtype: DTypeLike = np.int32, out: Tensor | None = None) -> Tensor:
     """The shape of `x` as an int32 or int64 vector on the device."""
     lengths = tuple(x.shape if hasattr(x, "shape") else host_array("shape", x).shape)
-    try:
-        wanted = np.dtype(dtype)
-    except TypeError:
-        raise UnsupportedError(f"shape: dtype {dtype!r} must be int32 or int64") from None
-    return call(ShapeOf(lengths, wanted), (x,), out)
+    return call(ShapeOf(lengths, arguments.dtype("shape", dtype)), (x,), out)
 
 
 def pad(x: TensorLike, paddings: Paddings, *, out: Tensor | None = None) -> Tensor:

@@ -6,9 +6,9 @@ Float input with int8 weights is quantized on the fly, with a zero point if `asy
 from __future__ import annotations
 
 from collections.abc import Sequence
-from numbers import Real
 from typing import Any
 
+from clbackend import arguments
 from clbackend.api.eager import TensorLike, call_many
 from clbackend.api.tensor import Tensor
 from clbackend.errors import QuantizationError, ShapeError
@@ -65,11 +65,25 @@ def lstm(
     output_state: TensorLike,
     cell_state: TensorLike,
     *,
+    peephole_weights: _PerGate | None = None,
+    layer_norm_weights: _PerGate | None = None,
+    projection_weights: TensorLike | None = None,
+    projection_bias: TensorLike | None = None,
+    activation: str | None = "tanh",
+    cell_clip: float = 0.0,
+    proj_clip: float = 0.0,
+    asymmetric_quantize_inputs: bool = False,
+    gate_quants: Sequence[Quant | None] | None = None,
+    hidden_quant: Quant | None = None,
     out: _Outs = None,
-    **options: Any,
 ) -> tuple[Tensor, ...]:
     """One step on [batch, depth]. Operands and options are those of `unidirectional_sequence_lstm`."""
-    return _lstm(None, out, x, weights, recurrent_weights, biases, output_state, cell_state, **options)
+    options = _options(activation, asymmetric_quantize_inputs)
+    operator = _lstm(options, cell_clip, proj_clip, gate_quants, hidden_quant)
+    gates = _gate_operands(weights, recurrent_weights, peephole_weights, biases)
+    x, *states = _required(operator, x, output_state, cell_state)
+    norms = _per_gate("layer_norm_weights", layer_norm_weights)
+    return call_many(operator, (x, *gates, projection_weights, projection_bias, *states, *norms), out)
 
 
 def unidirectional_sequence_lstm(
@@ -81,33 +95,6 @@ def unidirectional_sequence_lstm(
     cell_state: TensorLike,
     *,
     time_major: bool = False,
-    out: _Outs = None,
-    **options: Any,
-) -> tuple[Tensor, ...]:
-    """An LSTM over [batch, time, depth], or over [time, batch, depth] if `time_major`.
-
-    Weights and biases are lists for the input, forget, cell and output gate. With None for the input gate, it
-    is coupled to the forget gate. Returns the output, the output state and the cell state. The options are:
-
-    - `peephole_weights`, for the input, forget and output gate, and `layer_norm_weights`, for all four;
-    - `projection_weights` and `projection_bias`;
-    - `activation` ("tanh"), `cell_clip` and `proj_clip` (0: none), and `asymmetric_quantize_inputs`;
-    - for int8 input, `gate_quants`, of the four gates before layer normalization, and `hidden_quant`, of the
-      output before projection.
-    """
-    return _lstm(
-        bool(time_major), out, x, weights, recurrent_weights, biases, output_state, cell_state, **options
-    )
-
-
-def _lstm(
-    time_major: bool | None,
-    out: _Outs,
-    x: TensorLike,
-    weights: _PerGate,
-    recurrent_weights: _PerGate,
-    biases: _PerGate,
-    *states: TensorLike,
     peephole_weights: _PerGate | None = None,
     layer_norm_weights: _PerGate | None = None,
     projection_weights: TensorLike | None = None,
@@ -118,31 +105,54 @@ def _lstm(
     asymmetric_quantize_inputs: bool = False,
     gate_quants: Sequence[Quant | None] | None = None,
     hidden_quant: Quant | None = None,
+    out: _Outs = None,
 ) -> tuple[Tensor, ...]:
-    if not (isinstance(cell_clip, Real) and isinstance(proj_clip, Real)):
-        raise ShapeError(f"lstm: clips {cell_clip!r} and {proj_clip!r} must be numbers")
+    """An LSTM over [batch, time, depth], or over [time, batch, depth] if `time_major`.
+
+    Weights and biases are lists for the input, forget, cell and output gate. With None for the input gate, it
+    is coupled to the forget gate. Returns the output, the output state and the cell state.
+
+    `peephole_weights` are for the input, forget and output gate, and `layer_norm_weights` for all four. A
+    clip of 0 means none. For int8 input, `gate_quants` describe the four gates before layer normalization,
+    and `hidden_quant` the output before projection.
+    """
+    options = _options(activation, asymmetric_quantize_inputs, bool(time_major))
+    operator = _lstm(options, cell_clip, proj_clip, gate_quants, hidden_quant)
+    gates = _gate_operands(weights, recurrent_weights, peephole_weights, biases)
+    x, *states = _required(operator, x, output_state, cell_state)
+    norms = _per_gate("layer_norm_weights", layer_norm_weights)
+    return call_many(operator, (x, *gates, projection_weights, projection_bias, *states, *norms), out)
+
+
+def _lstm(
+    options: dict[str, Any],
+    cell_clip: float,
+    proj_clip: float,
+    gate_quants: Sequence[Quant | None] | None,
+    hidden_quant: Quant | None,
+) -> LSTM:
     quants = _per_gate("gate_quants", gate_quants)
     if not all(it is None or isinstance(it, Quant) for it in (*quants, hidden_quant)):
         raise QuantizationError("lstm: gate_quants and hidden_quant take clb.Quant objects")
-    operator = LSTM(
-        cell_clip=float(cell_clip),
-        proj_clip=float(proj_clip),
+    return LSTM(
+        cell_clip=arguments.real("lstm", "cell_clip", cell_clip),
+        proj_clip=arguments.real("lstm", "proj_clip", proj_clip),
         gate_quants=quants,
         hidden_quant=hidden_quant,
-        **_options(activation, asymmetric_quantize_inputs, time_major),
+        **options,
     )
-    inputs = (
-        *_required(operator, x),
+
+
+def _gate_operands(
+    weights: _PerGate, recurrent_weights: _PerGate, peephole_weights: _PerGate | None, biases: _PerGate
+) -> tuple[TensorLike, ...]:
+    """In the schema's order."""
+    return (
         *_per_gate("weights", weights),
         *_per_gate("recurrent_weights", recurrent_weights),
         *_per_gate("peephole_weights", peephole_weights, len(PEEPING_GATES)),
         *_per_gate("biases", biases),
-        projection_weights,
-        projection_bias,
-        *_required(operator, *states),
-        *_per_gate("layer_norm_weights", layer_norm_weights),
     )
-    return call_many(operator, inputs, out)
 
 
 def _options(activation: str | None, asymmetric: bool, time_major: bool | None = None) -> dict[str, Any]:

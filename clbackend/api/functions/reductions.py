@@ -1,6 +1,6 @@
 """Eager reductions and normalizations.
 
-`axes` is one axis, several, or None for all. Axes count through the tensor's shape, whatever its layout.
+`axis` is one axis, several, or None for all. They count through the tensor's shape, whatever its layout.
 """
 
 from __future__ import annotations
@@ -13,7 +13,6 @@ from numpy.typing import DTypeLike
 from clbackend import arguments
 from clbackend.api.eager import TensorLike, call
 from clbackend.api.tensor import Tensor
-from clbackend.errors import UnsupportedError
 from clbackend.ops.reductions.base import Reduction
 from clbackend.ops.reductions.extremes import ArgMax, ArgMin, ReduceAll, ReduceAny, ReduceMax, ReduceMin
 from clbackend.ops.reductions.norms import InstanceNorm, L2Normalization, LocalResponseNormalization, RmsNorm
@@ -21,7 +20,6 @@ from clbackend.ops.reductions.product import ReduceProd
 from clbackend.ops.reductions.softmax import Softmax
 from clbackend.ops.reductions.sums import Mean, Sum
 from clbackend.quant import Quant
-from clbackend.values import DType
 
 __all__ = [
     "arg_max",
@@ -42,108 +40,94 @@ __all__ = [
 
 Axes = int | Sequence[int] | None
 
-_LARGEST_FLOAT = float(np.finfo(np.float32).max)
-
 
 def _reduction(
-    operator: type[Reduction], axes: Axes, keep_dims: bool, out_quant: Quant | None = None
+    operator: type[Reduction], axis: Axes, keep_dims: bool, out_quant: Quant | None = None
 ) -> Reduction:
-    listed = None if axes is None else arguments.integers(str(operator.name), "axes", axes)
+    listed = None if axis is None else arguments.integers(str(operator.name), "axis", axis)
     return operator(listed, bool(keep_dims), out_quant)
-
-
-def _real(owner: str, name: str, given: object) -> float:
-    if not (
-        isinstance(given, int | float | np.integer | np.floating)
-        and -_LARGEST_FLOAT <= given <= _LARGEST_FLOAT
-    ):
-        raise UnsupportedError(f"{owner}: {name} must be a finite float32, not {given!r}")
-    return float(given)
-
-
-def _dtype(owner: str, given: DTypeLike) -> DType:
-    try:
-        return np.dtype(given)
-    except (TypeError, ValueError):
-        raise UnsupportedError(f"{owner}: dtype {given!r} names no type") from None
 
 
 def sum(
     x: TensorLike,
-    axes: Axes = None,
     *,
+    axis: Axes = None,
     keep_dims: bool = False,
     out_quant: Quant | None = None,
     out: Tensor | None = None,
 ) -> Tensor:
-    """The sum over `axes`. int32 and int64 wrap; quantized types need `out_quant`."""
-    return call(_reduction(Sum, axes, keep_dims, out_quant), (x,), out)
+    """The sum over `axis`. int32 and int64 wrap; quantized types need `out_quant`."""
+    return call(_reduction(Sum, axis, keep_dims, out_quant), (x,), out)
 
 
 def mean(
     x: TensorLike,
-    axes: Axes = None,
     *,
+    axis: Axes = None,
     keep_dims: bool = False,
     out_quant: Quant | None = None,
     out: Tensor | None = None,
 ) -> Tensor:
-    """The mean over `axes`. int32 and int64 round toward zero; quantized types need `out_quant`."""
-    return call(_reduction(Mean, axes, keep_dims, out_quant), (x,), out)
+    """The mean over `axis`. int32 and int64 round toward zero; quantized types need `out_quant`."""
+    return call(_reduction(Mean, axis, keep_dims, out_quant), (x,), out)
 
 
 def reduce_prod(
     x: TensorLike,
-    axes: Axes = None,
     *,
+    axis: Axes = None,
     keep_dims: bool = False,
     out_quant: Quant | None = None,
     out: Tensor | None = None,
 ) -> Tensor:
-    """The product over `axes`. Plain integers wrap; quantized ones need `out_quant`."""
-    return call(_reduction(ReduceProd, axes, keep_dims, out_quant), (x,), out)
+    """The product over `axis`. Plain integers wrap; quantized ones need `out_quant`."""
+    return call(_reduction(ReduceProd, axis, keep_dims, out_quant), (x,), out)
 
 
 def reduce_max(
-    x: TensorLike, axes: Axes = None, *, keep_dims: bool = False, out: Tensor | None = None
+    x: TensorLike, *, axis: Axes = None, keep_dims: bool = False, out: Tensor | None = None
 ) -> Tensor:
-    """The maximum over `axes`, ignoring NaNs."""
-    return call(_reduction(ReduceMax, axes, keep_dims), (x,), out)
+    """The maximum over `axis`, ignoring NaNs."""
+    return call(_reduction(ReduceMax, axis, keep_dims), (x,), out)
 
 
 def reduce_min(
-    x: TensorLike, axes: Axes = None, *, keep_dims: bool = False, out: Tensor | None = None
+    x: TensorLike, *, axis: Axes = None, keep_dims: bool = False, out: Tensor | None = None
 ) -> Tensor:
-    """The minimum over `axes`, ignoring NaNs."""
-    return call(_reduction(ReduceMin, axes, keep_dims), (x,), out)
+    """The minimum over `axis`, ignoring NaNs."""
+    return call(_reduction(ReduceMin, axis, keep_dims), (x,), out)
 
 
 def reduce_any(
-    x: TensorLike, axes: Axes = None, *, keep_dims: bool = False, out: Tensor | None = None
+    x: TensorLike, *, axis: Axes = None, keep_dims: bool = False, out: Tensor | None = None
 ) -> Tensor:
-    """Whether any boolean along `axes` is true."""
-    return call(_reduction(ReduceAny, axes, keep_dims), (x,), out)
+    """Whether any boolean along `axis` is true."""
+    return call(_reduction(ReduceAny, axis, keep_dims), (x,), out)
 
 
 def reduce_all(
-    x: TensorLike, axes: Axes = None, *, keep_dims: bool = False, out: Tensor | None = None
+    x: TensorLike, *, axis: Axes = None, keep_dims: bool = False, out: Tensor | None = None
 ) -> Tensor:
-    """Whether every boolean along `axes` is true."""
-    return call(_reduction(ReduceAll, axes, keep_dims), (x,), out)
+    """Whether every boolean along `axis` is true."""
+    return call(_reduction(ReduceAll, axis, keep_dims), (x,), out)
 
 
 def arg_max(
-    x: TensorLike, axis: int = -1, *, dtype: DTypeLike = np.int64, out: Tensor | None = None
+    x: TensorLike, *, axis: int = -1, dtype: DTypeLike = np.int64, out: Tensor | None = None
 ) -> Tensor:
     """The index of the first maximum along `axis`, as int64 or int32."""
-    return call(ArgMax(arguments.integer("arg_max", "axis", axis), _dtype("arg_max", dtype)), (x,), out)
+    return call(
+        ArgMax(arguments.integer("arg_max", "axis", axis), arguments.dtype("arg_max", dtype)), (x,), out
+    )
 
 
 def arg_min(
-    x: TensorLike, axis: int = -1, *, dtype: DTypeLike = np.int64, out: Tensor | None = None
+    x: TensorLike, *, axis: int = -1, dtype: DTypeLike = np.int64, out: Tensor | None = None
 ) -> Tensor:
     """The index of the first minimum along `axis`, as int64 or int32."""
-    return call(ArgMin(arguments.integer("arg_min", "axis", axis), _dtype("arg_min", dtype)), (x,), out)
+    return call(
+        ArgMin(arguments.integer("arg_min", "axis", axis), arguments.dtype("arg_min", dtype)), (x,), out
+    )
 
 
 def softmax(
@@ -153,8 +137,8 @@ def softmax(
 
     A quantized result has a fixed scale, with which its type just covers [0, 1).
     """
-    result = None if dtype is None else _dtype("softmax", dtype)
-    return call(Softmax(_real("softmax", "beta", beta), result), (x,), out)
+    result = None if dtype is None else arguments.dtype("softmax", dtype)
+    return call(Softmax(arguments.real("softmax", "beta", beta), result), (x,), out)
 
 
 def l2_normalization(x: TensorLike, *, out: Tensor | None = None) -> Tensor:
@@ -173,7 +157,7 @@ def local_response_normalization(
 ) -> Tensor:
     """`x * (bias + alpha * s) ** -beta`, where s sums the squares of an image's channels within `radius`."""
     name = "local_response_normalization"
-    factors = _real(name, "bias", bias), _real(name, "alpha", alpha), _real(name, "beta", beta)
+    factors = (arguments.real(name, *it) for it in (("bias", bias), ("alpha", alpha), ("beta", beta)))
     return call(LocalResponseNormalization(arguments.integer(name, "radius", radius), *factors), (x,), out)
 
 
@@ -190,7 +174,9 @@ def instance_norm(
 
     A tensor of rank 3 is [batch, channels, length].
     """
-    return call(InstanceNorm(_real("instance_norm", "epsilon", epsilon), activation), (x, gamma, beta), out)
+    return call(
+        InstanceNorm(arguments.real("instance_norm", "epsilon", epsilon), activation), (x, gamma, beta), out
+    )
 
 
 def rms_norm(
@@ -202,4 +188,4 @@ def rms_norm(
     out: Tensor | None = None,
 ) -> Tensor:
     """`x / sqrt(mean(x * x) + epsilon) * gamma + beta`, along the last axis."""
-    return call(RmsNorm(_real("rms_norm", "epsilon", epsilon)), (x, gamma, beta), out)
+    return call(RmsNorm(arguments.real("rms_norm", "epsilon", epsilon)), (x, gamma, beta), out)

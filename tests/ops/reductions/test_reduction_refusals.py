@@ -15,8 +15,8 @@ def quantized(dtype, quant=QUANT, shape=(2, 3)):
 @pytest.mark.parametrize(
     ("attempt", "error", "message"),
     [
-        (lambda: clb.sum(FLOATS, 2), clb.ShapeError, "sum: axis 2 is out of range"),
-        (lambda: clb.sum(FLOATS, 0.5), clb.ShapeError, "sum: axes must be"),
+        (lambda: clb.sum(FLOATS, axis=2), clb.ShapeError, "sum: axis 2 is out of range"),
+        (lambda: clb.sum(FLOATS, axis=0.5), clb.ShapeError, "sum: axis must be"),
         (lambda: clb.sum(FLOATS, out_quant=QUANT), clb.QuantizationError, "not quantized"),
         (lambda: clb.mean(FLOATS > 0), clb.UnsupportedError, "mean: the input is bool"),
         (lambda: clb.mean(quantized(np.int8)), clb.QuantizationError, "requires out_quant"),
@@ -27,7 +27,7 @@ def quantized(dtype, quant=QUANT, shape=(2, 3)):
             "one scale",
         ),
         (
-            lambda: clb.reduce_prod(quantized(np.int8), 0, out_quant=clb.Quant(1e-9, 0)),
+            lambda: clb.reduce_prod(quantized(np.int8), axis=0, out_quant=clb.Quant(1e-9, 0)),
             clb.QuantizationError,
             "below 128",
         ),
@@ -36,7 +36,7 @@ def quantized(dtype, quant=QUANT, shape=(2, 3)):
         (lambda: clb.arg_max(FLOATS, dtype=np.int8), clb.UnsupportedError, "the result is int8"),
         (lambda: clb.arg_min(FLOATS, dtype="index"), clb.UnsupportedError, "names no type"),
         (lambda: clb.softmax(np.float32(1)), clb.ShapeError, "must have an axis"),
-        (lambda: clb.softmax(FLOATS, beta="1"), clb.UnsupportedError, "beta must be"),
+        (lambda: clb.softmax(FLOATS, beta="1"), clb.ShapeError, "beta must be"),
         (lambda: clb.softmax(FLOATS, dtype=np.int16), clb.UnsupportedError, "the result is int16"),
         (lambda: clb.softmax(quantized(np.int8, None)), clb.QuantizationError, "needs a scale"),
         (lambda: clb.softmax(quantized(np.int8), beta=-1), clb.QuantizationError, "not negative"),

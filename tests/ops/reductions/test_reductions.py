@@ -107,14 +107,14 @@ def test_eager_functions():
     x, flags = (clb.tensor(it, context=context_for("generic")) for it in (numbers, numbers > 1))
     for actual, expected in [
         (clb.sum(x), -4),
-        (clb.mean(x, 1, keep_dims=True), [[-1], [0]]),
-        (clb.reduce_prod(x, [0]), [6, -32, -6]),
-        (clb.reduce_max(x, -1), [3, 4]),
-        (clb.reduce_min(x, -1), [-8, -6]),
-        (clb.reduce_any(flags, 0), [True, True, False]),
-        (clb.reduce_all(flags, 0), [True, False, False]),
+        (clb.mean(x, axis=1, keep_dims=True), [[-1], [0]]),
+        (clb.reduce_prod(x, axis=[0]), [6, -32, -6]),
+        (clb.reduce_max(x, axis=-1), [3, 4]),
+        (clb.reduce_min(x, axis=-1), [-8, -6]),
+        (clb.reduce_any(flags, axis=0), [True, True, False]),
+        (clb.reduce_all(flags, axis=0), [True, False, False]),
         (clb.arg_max(x), [0, 1]),
-        (clb.arg_min(x, 0, dtype=np.int32), [1, 0, 1]),
+        (clb.arg_min(x, axis=0, dtype=np.int32), [1, 0, 1]),
     ]:
         assert actual.numpy().tolist() == expected
 
