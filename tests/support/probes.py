@@ -1,0 +1,124 @@
+"""Find the types that an eager function takes by configuring and lowering its operator, without a device."""
+
+import inspect
+import sys
+from contextlib import ExitStack
+from functools import partial
+from unittest.mock import patch
+
+import numpy as np
+
+import clbackend as clb
+from clbackend.api import eager
+from clbackend.ops.detection import DetectionPostProcess
+from clbackend.ops.operator import Node
+from clbackend.values import TensorType, Value
+
+PLAIN = {"f32": "f4", "f16": "f2", "i8": "i1", "u8": "u1", "i16": "i2", "i32": "i4", "i64": "i8", "bool": "?"}
+QUANTIZED = {"i8": "i1", "u8": "u1", "i16": "i2"}
+QUANT = clb.Quant(2**-15)
+IMAGE = (4, 2, 2, 4)
+NO_PADDING = [(0, 0)] * 4
+
+
+def of(dtype, shape=IMAGE, quant=None):
+    return TensorType(shape, np.dtype(dtype), quant)
+
+
+def like(x, *shape):
+    return of(x.dtype, shape, x.quant)
+
+
+def weights(x, is_hybrid, *shape):
+    return of("i1", shape, QUANT) if is_hybrid or x.dtype == np.int16 else like(x, *shape)
+
+
+def rnn_operands(x, is_hybrid, *time):
+    matrix = weights(x, is_hybrid, 4, 4)
+    return like(x, 2, *time, 4), matrix, matrix, like(x, 4), like(x, 2, 4)
+
+
+def lstm_operands(x, is_hybrid, *time):
+    rows, matrix, _, bias, state = rnn_operands(x, is_hybrid, *time)
+    bias, cell = (of("i4", (4,)), of("i2", (2, 4), QUANT)) if x.quant else (bias, state)
+    return rows, [matrix] * 4, [matrix] * 4, [bias] * 4, state, cell
+
+
+# Given the probed tensor, and whether the weights are int8 whatever its type.
+WEIGHTED = {
+    "batch_matmul": lambda x, is_hybrid: (x, weights(x, is_hybrid, 4, 4)),
+    "conv_2d": lambda x, is_hybrid: (x, weights(x, is_hybrid, 1, 1, 1, 4)),
+    "depthwise_conv_2d": lambda x, is_hybrid: (x, weights(x, is_hybrid, 1, 1, 1, 4)),
+    "fully_connected": lambda x, is_hybrid: (x, weights(x, is_hybrid, 4, 4)),
+    "lstm": lstm_operands,
+    "rnn": rnn_operands,
+    "transpose_conv": lambda x, is_hybrid: (x, weights(x, is_hybrid, 1, 1, 1, 4)),
+    "unidirectional_sequence_lstm": lambda x, is_hybrid: lstm_operands(x, is_hybrid, 3),
+    "unidirectional_sequence_rnn": lambda x, is_hybrid: rnn_operands(x, is_hybrid, 3),
+}
+
+
+def arguments_for(name, x):
+    """A valid value for each required parameter. Those not listed are the probed tensor."""
+    vector = of("i4", (4,))
+    return {
+        **dict.fromkeys(("block_size", "count", "depth", "k", "multiplier", "shift", "window"), 1),
+        **dict.fromkeys(("ids", "indices", "keys", "wanted"), vector),
+        **dict.fromkeys(("end", "multiples", "shape"), IMAGE),
+        **dict.fromkeys(("off_value", "on_value", "value"), like(x)),
+        "alpha": weights(x, False, 4),
+        "axis": 0,
+        "begin": (0,) * 4,
+        "block_shape": (2, 2),
+        "condition": of("?"),
+        "dtype": np.float32,
+        "gamma": like(x, 4),
+        "layout": "NCHW",
+        "out_quant": QUANT,
+        "paddings": NO_PADDING,
+        "size": IMAGE if name == "slice" else 3,
+        "sizes": (4,),
+        "tensors": [x, x],
+    }
+
+
+def plan(operator, inputs, out=None):
+    node = Node.apply(operator, [it and Value(it) for it in inputs])
+    node.lower()
+    return node.outputs
+
+
+def attempt(name, x, is_hybrid):
+    if name == "detection_postprocess":
+        operator = DetectionPostProcess(1, 1, 2, 0.0, 0.5, (1.0,) * 4)
+        return plan(operator, (like(x, 1, 3, 4), like(x, 1, 3, 2), like(x, 3, 4)))
+    function = getattr(clb, name)
+    parameters = inspect.signature(function).parameters
+    if x.quant and "out_quant" in parameters:
+        function = partial(function, out_quant=QUANT)
+    if name in WEIGHTED:
+        return function(*WEIGHTED[name](x, is_hybrid))
+    values = arguments_for(name, x)
+    needed = [key for key, it in parameters.items() if it.default is it.empty or key.endswith("_value")]
+    return function(**{key: values.get(key, x) for key in needed})
+
+
+def accepts(name, x, is_hybrid=False):
+    module = sys.modules[getattr(clb, name).__module__]
+    with ExitStack() as patches:
+        for owner in (eager, module):
+            patches.enter_context(patch.object(owner, "call_many", plan, create=True))
+        try:
+            attempt(name, x, is_hybrid)
+        except (clb.UnsupportedError, clb.QuantizationError):
+            return False
+    return True
+
+
+def types_of(name):
+    """The plain and the quantized types, as docs/operators.md writes them."""
+    plain = [label for label, dtype in PLAIN.items() if accepts(name, of(dtype))]
+    quantized = [label for label, dtype in QUANTIZED.items() if accepts(name, of(dtype, quant=QUANT))]
+    if name in WEIGHTED and accepts(name, of("f4"), is_hybrid=True):
+        quantized.append("hybrid")
+    return "any" if plain == list(PLAIN) else " ".join(plain), " ".join(quantized)
