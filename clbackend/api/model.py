@@ -14,7 +14,6 @@ from clbackend.api.model_runner import Runner
 from clbackend.api.tensor import Tensor
 from clbackend.errors import ModelError, ShapeError
 from clbackend.formats.graph_builder import declared_type
-from clbackend.formats.model_file import ModelFile
 from clbackend.formats.network import Network
 from clbackend.formats.reader import PathOrBytes, read_model
 from clbackend.formats.text import printable
@@ -108,14 +107,14 @@ class Model(Signature):
 
     @property
     def signatures(self) -> tuple[str, ...]:
-        return tuple(file_of(self).signatures)
+        return tuple(network_of(self).file.signatures)
 
     def signature(self, name: str) -> Signature:
         """The entry point that the file exports as `name`. It is called as the model is."""
         if name not in self.signatures:
             names = ", ".join(f"'{printable(it)}'" for it in self.signatures) or "none"
             raise ModelError(f"the model has no signature {name!r}; it has {names}")
-        found = file_of(self).signatures[name]
+        found = network_of(self).file.signatures[name]
         return Signature(self._runner, found.subgraph, [*found.inputs.items()], [*found.outputs.items()])
 
     def reset(self) -> None:
@@ -142,8 +141,8 @@ def load(path_or_bytes: PathOrBytes, *, context: Context | None = None, precisio
     return Model(Runner(network, resolve(context), precision))
 
 
-def file_of(model: Signature) -> ModelFile:
-    return model._runner.network.file
+def network_of(model: Signature) -> Network:
+    return model._runner.network
 
 
 def executable_of(model: Signature) -> Executable:

@@ -14,10 +14,10 @@ from typing import Any
 import numpy as np
 
 from clbackend.api.context import Context
-from clbackend.api.model import Model, executable_of, file_of, load
+from clbackend.api.model import Model, executable_of, load, network_of
 from clbackend.cli import common, files
 from clbackend.cli.child import call_in_child
-from clbackend.cli.inputs import inputs_to_time
+from clbackend.cli.inputs import given_or_seeded
 from clbackend.cli.output import in_time, note, print_fields, print_json, print_table
 from clbackend.graph.profile import Timing, profile
 from clbackend.kernels.steps import Launch
@@ -49,7 +49,7 @@ def run(arguments: argparse.Namespace) -> int:
         files.check_writable(arguments.trace)
     with common.open_context(arguments) as context:
         model = load(arguments.model, context=context, precision=arguments.precision)
-        arrays = inputs_to_time(arguments.inputs, file_of(model).subgraphs[0])
+        arrays = given_or_seeded(arguments.inputs, network_of(model))
         report: Report = {"model": arguments.model, **common.device_facts(context)}
         report |= _latency(lambda: model(*arrays), arguments.runs, arguments.seconds)
         kernels = _kernels(model, report["median_seconds"]) if arguments.profile or arguments.trace else []
@@ -115,7 +115,7 @@ def first_result(path: str, inputs: list[str], selector: str, target: str, preci
     """Runs in the child, and returns when the result came."""
     with Context(selector, target) as context:
         model = load(path, context=context, precision=precision)
-        model(*inputs_to_time(inputs, file_of(model).subgraphs[0]))
+        model(*given_or_seeded(inputs, network_of(model)))
         return time.time()
 
 

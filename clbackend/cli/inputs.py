@@ -12,10 +12,11 @@ from clbackend.cli import files
 from clbackend.cli.common import CommandError
 from clbackend.fixedpoint import round_half_away
 from clbackend.formats.model_file import FileTensor, Subgraph
+from clbackend.formats.network import Network
 from clbackend.formats.text import printable
-from clbackend.graph.profile import seeded_array
 from clbackend.quant import Quant, scales_of, zero_points_of
 from clbackend.values import Array, DType
+from clbackend.verification import random_inputs
 
 if TYPE_CHECKING:
     from PIL.Image import Image
@@ -35,14 +36,10 @@ def inputs_of(subgraph: Subgraph) -> list[FileTensor]:
     return [subgraph.tensors[index] for index in subgraph.inputs]
 
 
-def inputs_to_time(paths: Sequence[str], subgraph: Subgraph) -> list[Array]:
-    tensors = inputs_of(subgraph)
-    return read_inputs(paths, tensors, Normalization())[0] if paths else seeded_inputs(tensors)
-
-
-def seeded_inputs(tensors: Sequence[FileTensor]) -> list[Array]:
-    random = np.random.default_rng(0)
-    return [seeded_array(it.shape, _dtype(it), random) for it in tensors]
+def given_or_seeded(paths: Sequence[str], network: Network) -> list[Array]:
+    if not paths:
+        return random_inputs(network, np.random.default_rng(0))
+    return read_inputs(paths, inputs_of(network.file.subgraphs[0]), Normalization())[0]
 
 
 def read_inputs(

@@ -55,7 +55,7 @@ def run(arguments: argparse.Namespace) -> int:
     model_file = read_model(arguments.model)
     network, subgraph = Network(model_file), model_file.subgraphs[0]
     labels = _read_labels(arguments.labels) if arguments.labels else embedded_labels(model_file) or {}
-    arrays, picture = _inputs(arguments, subgraph)
+    arrays, picture = _inputs(arguments, network)
     with common.open_context(arguments) as context:
         stored = Model(Runner(network, context, arguments.precision))(*arrays)
 
@@ -80,11 +80,11 @@ def run(arguments: argparse.Namespace) -> int:
     return 0
 
 
-def _inputs(arguments: argparse.Namespace, subgraph: Subgraph) -> tuple[list[Array], Image | None]:
-    tensors = inputs.inputs_of(subgraph)
+def _inputs(arguments: argparse.Namespace, network: Network) -> tuple[list[Array], Image | None]:
+    tensors = inputs.inputs_of(network.file.subgraphs[0])
     if not arguments.inputs and tensors:
         note("no input was given, so the model runs on seeded noise")
-        return inputs.seeded_inputs(tensors), None
+        return inputs.given_or_seeded((), network), None
     arrays, picture = inputs.read_inputs(
         arguments.inputs, tensors, inputs.Normalization(arguments.mean, arguments.std)
     )

@@ -7,9 +7,9 @@ import time
 from typing import Any
 
 from clbackend.api.context import Context, engine_of
-from clbackend.api.model import executable_of, file_of, load
+from clbackend.api.model import executable_of, load, network_of
 from clbackend.cli import common
-from clbackend.cli.inputs import inputs_to_time
+from clbackend.cli.inputs import given_or_seeded
 from clbackend.cli.output import in_time, note, print_json, print_table, progress
 from clbackend.graph.tuner import Outcome, search, tasks_by_cost
 from clbackend.kernels.variants import Task, tuning_key
@@ -38,7 +38,7 @@ def run(arguments: argparse.Namespace) -> int:
         stored = file.entries()
         model = load(arguments.model, context=context)
         file.merge({})  # Learn now, rather than after the search, that it cannot be written.
-        model(*inputs_to_time(arguments.inputs, file_of(model).subgraphs[0]))
+        model(*given_or_seeded(arguments.inputs, network_of(model)))
         tasks = tasks_by_cost(executable_of(model), target)
         wanted = [task for task in tasks if arguments.again or tuning_key(task) not in stored]
         outcomes = _search_all(context, wanted, file, time.monotonic() + arguments.budget)

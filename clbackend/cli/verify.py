@@ -62,8 +62,6 @@ def _inputs(arguments: argparse.Namespace, network: Network) -> Iterator[list[Ar
     """Those given, again and again; or fresh noise for each call."""
     rng, given = np.random.default_rng(0), None
     if arguments.inputs:
-        tensors = inputs.inputs_of(network.file.subgraphs[0])
-        arrays, _ = inputs.read_inputs(arguments.inputs, tensors, inputs.Normalization())
-        given = [np.require(array, None, "C") for array in arrays]
+        given = [np.require(it, None, "C") for it in inputs.given_or_seeded(arguments.inputs, network)]
     while True:
         yield given or random_inputs(network, rng)

@@ -157,7 +157,10 @@ class GraphBuilder:
                 raise InputsNeeded(self._origins[value])
             raise UnsupportedError(f"{ACTIVATION_SHAPES} (input {position})")
 
-        return READERS[operator.name](FileNode(operator, inputs, outputs, intermediates, contents_of))
+        node = FileNode(operator, inputs, outputs, intermediates, contents_of)
+        application = READERS[operator.name](node)
+        node.check_no_surplus()
+        return application
 
     def _read_state_operator(self, operator: FileOperator) -> Application | None:
         """None where nothing is left to do at run time."""

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 from clbackend.errors import ModelError, UnsupportedError
@@ -24,6 +24,7 @@ class FileNode:
     intermediates: Sequence[FileTensor]
     # The contents of an input that decides a shape. Raises where only the device would know them.
     contents_of: Callable[[int], Array]
+    _asked_for: set[int] = field(default_factory=set, init=False)
 
     def input(self, position: int) -> Value:
         value = self.optional(position)
@@ -32,7 +33,14 @@ class FileNode:
         return value
 
     def optional(self, position: int) -> Value | None:
+        self._asked_for.add(position)
         return self.inputs[position] if position < len(self.inputs) else None
+
+    def check_no_surplus(self) -> None:
+        """Once the node is read: an input that its reader never asked for would be ignored in silence."""
+        most = max(self._asked_for, default=-1) + 1
+        if any(value is not None for value in self.inputs[most:]):
+            raise ModelError(f"it has {len(self.inputs)} inputs, and takes at most {most}")
 
     def constant(self, position: int) -> Array:
         self.input(position)

@@ -77,12 +77,15 @@ class DiskCache:
                 Path(path).unlink(missing_ok=True)
 
 
-def write_atomically(path: Path, content: bytes) -> None:
-    """Readers see the old content or the new, even if this process is killed."""
+def write_atomically(path: Path, content: bytes, *, durable: bool = False) -> None:
+    """Readers see the old content or the new if this process is killed, or with `durable` the power fails."""
     descriptor, partial = tempfile.mkstemp(dir=path.parent, suffix=".partial")
     try:
         with os.fdopen(descriptor, "wb") as file:
             file.write(content)
+            if durable:
+                file.flush()
+                os.fsync(file.fileno())
         os.replace(partial, path)
     finally:
         Path(partial).unlink(missing_ok=True)

@@ -79,7 +79,7 @@ class TuningFile:
             with _locked(self.path.parent):
                 document = self._read()
                 document["entries"].update(entries)
-                write_atomically(self.path, f"{json.dumps(document, indent=2)}\n".encode())
+                write_atomically(self.path, f"{json.dumps(document, indent=2)}\n".encode(), durable=True)
                 self.path.chmod(0o644)  # One user may tune for a service that runs as another.
         except OSError as error:
             raise TuningFileError(

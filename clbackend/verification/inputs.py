@@ -1,4 +1,4 @@
-"""Inputs to compare on, for when the user has none."""
+"""Inputs to compare or time on, for when the user has none."""
 
 from __future__ import annotations
 
@@ -12,7 +12,10 @@ from clbackend.formats.graph_builder import declared_type
 from clbackend.formats.model_file import Subgraph
 from clbackend.formats.network import Network
 from clbackend.formats.text import printable
-from clbackend.values import Array, DType, Shape
+from clbackend.graph.profile import seeded_array
+from clbackend.values import Array, DType, Shape, TensorType
+
+_LOOK_UPS = ("EMBEDDING_LOOKUP", "GATHER", "GATHER_ND")
 
 
 def random_array(rng: np.random.Generator, shape: Shape, dtype: DTypeLike) -> Array:
@@ -27,10 +30,17 @@ def random_array(rng: np.random.Generator, shape: Shape, dtype: DTypeLike) -> Ar
 def random_inputs(network: Network, rng: np.random.Generator, shapes: Sequence[Shape] = ()) -> list[Array]:
     """For the main graph; of the shapes that the file stores, unless `shapes` are given."""
     main = network.file.subgraphs[0]
+    may_be_indices = any(operator.name in _LOOK_UPS for operator in main.operators)
+
+    def noise(tensor: TensorType) -> Array:
+        if may_be_indices and tensor.dtype.kind == "i" and tensor.dtype.itemsize > 2:
+            return seeded_array(tensor.shape, tensor.dtype, rng)
+        return random_array(rng, tensor.shape, tensor.dtype)
+
     return [
         _stored_shape(main, index)
         if position in network.shape_inputs[0]
-        else random_array(rng, shape, declared_type(main.tensors[index], shape).dtype)
+        else noise(declared_type(main.tensors[index], shape))
         for position, (index, shape) in enumerate(
             zip(main.inputs, shapes or network.stored_shapes(0), strict=True)
         )

@@ -4,7 +4,7 @@
 <%def name="divide(name, N, T, result)">
 INLINE ${T}${N} ${name}(const ${T}${N} a, const ${T}${N} b)
 {
-    const ${T}${N} divisor = (b == 0) | (b == -1) ? (${T}${N})(1) : b;
+    const ${T}${N} divisor = ((b == 0) | (b == -1)) ? (${T}${N})(1) : b;
     const ${T}${N} quotient = a / divisor, rest = a - quotient * divisor;
 % if result == "rest":
     return rest;
@@ -24,7 +24,7 @@ INLINE int${N} ${name}(const int${N} x)
     int${N} inverse = ${round(48 / 17 * 2**29)} + ${times}(halved, (int${N})(${round(-32 / 17 * 2**29)}));
     for (int pass = 0; pass < 3; pass++)
         inverse += ${times}(inverse, (1 << 29) - ${times}(halved, inverse)) * 4;
-    return add_sat(inverse, inverse);
+    return inverse < (1 << 30) ? inverse << 1 : (int${N})(INT_MAX);
 }
 </%def>
 

@@ -13,7 +13,7 @@ INLINE float${N} ${name}(const float${N} estimate, float${N} a, float${N} b)
     const float${N} residual = fma(-near, b, a);
     const float${N} other = as_float${N}(as_int${N}(near) + (((as_int${N}(residual) ^ as_int${N}(a)) >> 31) | 1));
     const float${N} best = fabs(fma(-other, b, a)) < fabs(residual) ? other : near;
-    return (fabs(estimate) >= FLT_MIN) & (fabs(near) <= FLT_MAX) ? best : estimate;
+    return ((fabs(estimate) >= FLT_MIN) & (fabs(near) <= FLT_MAX)) ? best : estimate;
 }
 </%def>
 
@@ -29,7 +29,7 @@ INLINE float${N} ${name}(const float${N} estimate, const float${N} x)
     float${N} best = fma(-below, near, square) <= 0.0f ? below : near;
     best = fma(-above, near, square) > 0.0f ? above : best;
     best = x < 0x1p-60f ? best * 0x1p-32f : best;
-    return (x >= FLT_MIN) & (x <= FLT_MAX) ? best : estimate;
+    return ((x >= FLT_MIN) & (x <= FLT_MAX)) ? best : estimate;
 }
 </%def>
 
@@ -54,7 +54,7 @@ INLINE int${N} ${name}(float${N} x, const float${N} low, const float${N} high)
 INLINE ${R}${N} ${name}(const float${N} x)
 {
     const int${N} fits = x < ${beyond};
-    const float${N} safe = fits & (x > ${low}) ? x : (float${N})(${low});
+    const float${N} safe = (fits & (x > ${low})) ? x : (float${N})(${low});
     // Without `!= 0`, Rusticl loses a mask that was widened to 64 bits.
     return ${lib.memory.convert(R, N, "fits")} != 0 ? ${lib.memory.convert(R, N, "safe")} : (${R}${N})(${2 ** (bits - signed) - 1});
 }

@@ -26,7 +26,7 @@
     const int magnitude = ${top} - (int)clz(sum);
     const int fraction = (int)(sum << (${top} - magnitude) >> ${top - 31} & INT_MAX);
         % if is_byte:
-    const int reciprocal = ${fn.softmax.one_over_one_plus()}(fraction);
+    const int reciprocal = ${fn.integers.one_over_one_plus(one)}(fraction);
     const int right = magnitude + ${12 - 8 * result.itemsize};
         % else:
     const int position = (((fraction >> 14) + 1) >> 1) - 32768;

@@ -11,7 +11,7 @@ ${fn.integers.scaled_quotient(N)}(${a}, ${b}, ${multiplier}, ${shift})
 
 ## The floor of the true a / b, whose nearest float may have been rounded up to a whole number.
 <%def name="float_floor(N, nearest, a, b)">
-(floor(${nearest}) == ${nearest}) & (fma(-${nearest}, ${b}, ${a}) * sign(${b}) < 0.0f) ? floor(${nearest} - 1.0f) : floor(${nearest})
+((floor(${nearest}) == ${nearest}) & (fma(-${nearest}, ${b}, ${a}) * sign(${b}) < 0.0f)) ? floor(${nearest} - 1.0f) : floor(${nearest})
 </%def>
 
 ## A remainder with the divisor's sign, from one with the dividend's.

@@ -10,6 +10,7 @@ from clbackend.api import context
 from clbackend.graph import tuner
 from tests.support.builder import ModelBuilder
 from tests.support.commands import printed, refusal, reported
+from tests.support.small_models import apply
 
 
 @pytest.fixture
@@ -57,6 +58,16 @@ def test_bench_reports_every_figure(model, tmp_path):
     events = json.loads((tmp_path / "trace.json").read_text())["traceEvents"]
     assert [it["name"] for it in events if it["ph"] == "X"] == ["0 MUL"]
     assert "GMAC/s" in printed("bench", model, "--runs", 2, "--profile", "--no-start")
+
+
+@pytest.mark.parametrize("arguments", [["run"], ["verify"], ["bench", "--runs", 1, "--no-start"]])
+def test_noise_suits_inputs_that_are_shapes_or_indices(model, arguments):
+    builder = ModelBuilder()
+    indices, shape = builder.input((4,), np.int32), builder.input((2,), np.int32)
+    rows = apply(builder, "GATHER", [builder.constant(np.eye(3, dtype=np.float32)), indices], (4, 3))
+    builder.output(apply(builder, "RESHAPE", [rows, shape], (2, 6)))
+    model.write_bytes(builder.build())
+    assert reported(arguments[0], model, *arguments[1:])
 
 
 def test_tuned_choices_are_stored_used_and_not_searched_twice(model, monkeypatch):

@@ -21,7 +21,7 @@ from clbackend.runtime.opencl import cl
 from clbackend.runtime.render import render
 from clbackend.runtime.targets import target_for
 from tests.drivers.corpus import CORPUS
-from tests.ops.test_recurrent import RecurrentCases
+from tests.support.recurrent import RecurrentCases
 from tests.support.reference import assert_matches, run_reference
 
 # Changes to the device's own Target. Each profile runs only the plans that bring a kernel of their own.

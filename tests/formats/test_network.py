@@ -60,6 +60,7 @@ def test_a_supported_model_is_planned_without_a_device():
         (lambda main: setattr(main.operators[1], "outputs", [2]), "writes tensor 2, which already"),
         (lambda main: main.operators.pop(), "nothing writes it"),
         (lambda main: main.operators[0].inputs.pop(), "ADD: input 1 is missing"),
+        (lambda main: main.operators[0].inputs.append(0), "ADD: it has 3 inputs, and takes at most 2"),
         (lambda main: main.inputs.append(0), "listed twice"),
         (lambda main: main.inputs.append(2), "signature 'serve'"),
     ],

@@ -43,9 +43,6 @@ def test_one_input(dtype, quant):
         if (name, dtype) not in NOT_IN_REFERENCE:
             inputs = [cases.random(shape, dtype, quant), *map(cases.constant, constants)]
             cases.add(name, inputs, dtype, quant, **options)
-    for opcode in cases.model.operatorCodes:
-        if opcode.builtinCode == cases.schema.BuiltinOperator.BROADCAST_TO:
-            opcode.version = 2  # The reference has no version 1.
     cases.check(context_for("generic"))
 
 

@@ -1,4 +1,5 @@
 import json
+import os
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -40,6 +41,14 @@ def test_the_default_can_take_its_place_back(file):
     file.merge({"task": entry_for(WINNER, 2e-3, 1e-3)})
     file.merge({"task": entry_for(None, 2e-3, 2e-3)})
     assert load_choices(DEVICE, TARGET) == {}
+
+
+def test_new_entries_are_on_the_disk_before_they_replace_the_old(file, monkeypatch):
+    file.path.write_text(VERSION_1)
+    synced = []
+    monkeypatch.setattr(os, "fsync", lambda it: synced.append((os.fstat(it).st_size, file.path.read_text())))
+    file.merge({"task": entry_for(WINNER, 2, 1)})
+    assert synced == [(file.path.stat().st_size, VERSION_1)]
 
 
 def test_writers_at_once_lose_nothing(file):

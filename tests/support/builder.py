@@ -20,6 +20,7 @@ from clbackend.quant import scales_of, zero_points_of
 
 _IDENTIFIERS = {"tflite": b"TFL3", "circle": b"CIR0"}
 _LARGEST_BYTE_CODE = 127
+_LEAST_VERSIONS = {"BROADCAST_TO": 2}  # LiteRT has no kernel for earlier ones.
 
 # Every other options table is spelled like its operator.
 _SHARED_OPTIONS = {
@@ -169,6 +170,7 @@ class SubgraphBuilder:
             if (opcode.builtinCode, opcode.customCode) == (code, custom_code):
                 return index
         opcode = _filled(self.schema.OperatorCodeT(), builtin_code=code, custom_code=custom_code)
+        opcode.version = _LEAST_VERSIONS.get(name, 1)
         opcode.deprecatedBuiltinCode = min(code, _LARGEST_BYTE_CODE)
         self.model.operatorCodes.append(opcode)
         return len(self.model.operatorCodes) - 1
