@@ -12,6 +12,8 @@ from flatbuffers.number_types import Int8Flags, Int32Flags, Uint32Flags
 
 Table = Any  # An instance of a generated class; the bindings carry no annotations.
 
+_TFLITE_NAMES = {"AdjointLhs": "AdjX", "AdjointRhs": "AdjY"}  # Of the fields that circle spells otherwise.
+
 
 class Schema(ABC):
     """One format's bindings, imported at first use."""
@@ -88,11 +90,11 @@ SCHEMAS: dict[str, Schema] = {"tflite": _TFLite(), "circle": _Circle()}
 
 @functools.cache
 def fields_of(binding: type) -> dict[str, str]:
-    """A table's fields: the schema's name for each, and the name of its accessor."""
+    """A table's fields: TFLite's name for each, and the name of its accessor."""
     members = vars(binding)
     companions = {name + suffix for name in members for suffix in ("AsNumpy", "Length", "IsNone")}
     return {
-        re.sub(r"(?<!^)(?=[A-Z])", "_", name).lower(): name
+        re.sub(r"(?<!^)(?=[A-Z])", "_", _TFLITE_NAMES.get(name, name)).lower(): name
         for name, member in members.items()
         if callable(member) and name != "Init" and name not in companions
     }

@@ -20,6 +20,7 @@ from clbackend.quant import scales_of, zero_points_of
 
 _IDENTIFIERS = {"tflite": b"TFL3", "circle": b"CIR0"}
 _LARGEST_BYTE_CODE = 127
+_CIRCLE_FIELDS = {"adj_x": "adjoint_lhs", "adj_y": "adjoint_rhs"}
 _LEAST_VERSIONS = {"BROADCAST_TO": 2}  # LiteRT has no kernel for earlier ones.
 
 # Every other options table is spelled like its operator.
@@ -182,6 +183,8 @@ class SubgraphBuilder:
             field: self._enumerated(_ENUMERATIONS[field], value) if field in _ENUMERATIONS else value
             for field, value in options.items()
         }
+        if hasattr(self.schema.BuiltinOperator, "INSTANCE_NORM"):  # Only circle has it.
+            values = {_CIRCLE_FIELDS.get(field, field): value for field, value in values.items()}
         for union in ("", "2"):
             for table, tag in vars(getattr(self.schema, f"BuiltinOptions{union}")).items():
                 if table.lower() == wanted and hasattr(self.schema.BuiltinOperator, name):
