@@ -27,6 +27,8 @@ DTYPES: dict[str, DType] = {
     "INT32": values.INT32,
     "INT64": values.INT64,
     "UINT8": values.UINT8,
+    "UINT16": values.UINT16,
+    "UINT32": values.UINT32,
 }
 _NO_QUANTIZATION: StoredQuantization = (np.frombuffer(b"", np.float32), np.frombuffer(b"", np.int64), 0)
 

@@ -18,10 +18,25 @@ from clbackend.ops.elementwise.domain import Forbidden
 from clbackend.ops.operator import Operator
 from clbackend.ops.requantize import ACTIVATIONS, check_activation, integer_bounds
 from clbackend.quant import Quant
-from clbackend.values import BOOL, FLOAT32, INT8, INT16, INT32, INT64, UINT8, Array, DType, TensorType, Value
+from clbackend.values import (
+    BOOL,
+    FLOAT32,
+    INT8,
+    INT16,
+    INT32,
+    INT64,
+    UINT8,
+    UINT16,
+    UINT32,
+    Array,
+    DType,
+    TensorType,
+    Value,
+)
 
 NUMBERS = (FLOAT32, INT8, UINT8, INT16, INT32, INT64)
 EVERY_TYPE = (*NUMBERS, BOOL)
+CONVERTIBLE = (*EVERY_TYPE, UINT16, UINT32)  # Those that a register holds, with or without arithmetic.
 
 # Broadcasting can make two small constants into a huge one, which the device had better compute.
 _MOST_ELEMENTS_GAINED_BY_FOLDING = 2**16

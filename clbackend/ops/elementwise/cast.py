@@ -9,7 +9,7 @@ import numpy as np
 from clbackend.errors import UnsupportedError
 from clbackend.kernels.expression import Expression, step
 from clbackend.ops.checks import require_dtype
-from clbackend.ops.elementwise.base import EVERY_TYPE, Elementwise
+from clbackend.ops.elementwise.base import CONVERTIBLE, Elementwise
 from clbackend.values import BOOL, FLOAT16, FLOAT32, Array, DType, TensorType, Value
 
 
@@ -21,8 +21,8 @@ class Cast(Elementwise):
     dtype: DType
 
     def element_type(self, x: TensorType) -> tuple[DType, None]:
-        require_dtype(self.name, "the input", x, (*EVERY_TYPE, FLOAT16))
-        require_dtype(self.name, "the result", replace(x, dtype=self.dtype), EVERY_TYPE)
+        require_dtype(self.name, "the input", x, (*CONVERTIBLE, FLOAT16))
+        require_dtype(self.name, "the result", replace(x, dtype=self.dtype), CONVERTIBLE)
         return self.dtype, None
 
     def expression(self, y: TensorType, x: Value) -> Expression:

@@ -12,9 +12,9 @@ from clbackend.families.copy import Copy, View
 from clbackend.kernels.expression import Expression, step
 from clbackend.kernels.steps import Work
 from clbackend.ops.checks import per_tensor, require_dtype, require_same_dtype
-from clbackend.ops.elementwise.base import EVERY_TYPE, NUMBERS, Elementwise, require_same_quant
+from clbackend.ops.elementwise.base import CONVERTIBLE, NUMBERS, Elementwise, require_same_quant
 from clbackend.quant import Quant
-from clbackend.values import BOOL, INT64, Array, DType, TensorType, Value
+from clbackend.values import BOOL, INT64, UINT32, Array, DType, TensorType, Value
 
 
 @dataclass(frozen=True)
@@ -60,10 +60,10 @@ class SelectV2(_Choice):
 
     def element_type(self, condition: TensorType, a: TensorType, b: TensorType) -> tuple[DType, Quant | None]:
         require_dtype(self.name, "the condition", condition, (BOOL,))
-        return self.common_type(a, b, EVERY_TYPE)
+        return self.common_type(a, b, CONVERTIBLE)
 
     def expression(self, y: TensorType, condition: Value, a: Value, b: Value) -> Expression:
-        return step("logic.choose", y.dtype, condition, a, b, wide=y.dtype == INT64)
+        return step("logic.choose", y.dtype, condition, a, b, wide=y.dtype in (INT64, UINT32))
 
     def evaluate(self, y: TensorType, *inputs: Value) -> Array:
         condition, a, b = (np.asarray(it.data) for it in inputs)

@@ -10,6 +10,7 @@ from tests.support.cases import Cases
 from tests.support.quantized import EDGE_FLOATS, QUANTIZED, every_pair, random_quant
 
 EVERY_TYPE = (np.bool_, np.int8, np.uint8, np.int16, np.int32, np.int64, np.float32)
+UNSIGNED = (np.uint16, np.uint32)
 
 
 def test_comparisons():
@@ -66,11 +67,20 @@ def test_maximum_and_minimum():
     cases.check(context_for("cpu"))
 
 
+def test_wide_unsigned_integers_are_selected_and_moved():
+    cases = Cases()
+    for dtype in UNSIGNED:
+        operands = [cases.random((3, 37), it) for it in (bool, dtype, dtype)]
+        chosen = cases.add("SELECT_V2", operands, dtype)
+        cases.add("TRANSPOSE", [chosen, cases.constant([1, 0])], dtype)
+    cases.check(context_for("cpu"))
+
+
 def cast_cases(sources, as_constants=False):
     cases = Cases()
-    limits = np.float32([sign * 2.0**bits for bits in (7, 8, 15, 31, 63) for sign in (1, -1)])
+    limits = np.float32([sign * 2.0**bits for bits in (7, 8, 15, 16, 31, 32, 63) for sign in (1, -1)])
     floats = np.concatenate([EDGE_FLOATS, limits, np.nextafter(limits, np.float32(0))])
-    for source, target in itertools.product(sources, EVERY_TYPE):
+    for source, target in itertools.product(sources, EVERY_TYPE + UNSIGNED):
         values = (
             floats if source == np.float32 else cases.rng.integers(-(2**62), 2**62, 37) >> np.arange(26, 63)
         )
@@ -80,7 +90,7 @@ def cast_cases(sources, as_constants=False):
 
 
 def test_casts_between_all_types():
-    cast_cases(EVERY_TYPE).check(context_for("cpu"))
+    cast_cases(EVERY_TYPE + UNSIGNED).check(context_for("cpu"))
 
 
 def test_casts_on_a_gpu():
@@ -88,4 +98,4 @@ def test_casts_on_a_gpu():
 
 
 def test_casts_of_constants():
-    cast_cases(EVERY_TYPE, as_constants=True).check(context_for("cpu"))
+    cast_cases(EVERY_TYPE + UNSIGNED, as_constants=True).check(context_for("cpu"))
