@@ -24,7 +24,7 @@ class FileNode:
     intermediates: Sequence[FileTensor]
     # The contents of an input that decides a shape. Raises where only the device would know them.
     contents_of: Callable[[int], Array]
-    _asked_for: set[int] = field(default_factory=set, init=False)
+    _asked_for: set[int] = field(default_factory=set)
 
     def input(self, position: int) -> Value:
         value = self.optional(position)
