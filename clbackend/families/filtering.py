@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
-from clbackend.families.window import Window
+from clbackend.families.window import Window, window_scalars
 from clbackend.kernels.epilogue import Producer
 from clbackend.kernels.steps import Work, launch
 from clbackend.values import FLOAT32, INT16, INT32, Array, DType, TensorType, Value, ceil_div
@@ -61,6 +61,23 @@ class Filtering(Producer):
     def signature(self) -> str:
         types = f"{self.x.dtype}*{self.weights.dtype}>{self.accumulator}"
         return f"{types} {self.batch}x{self.rows}x{self.columns}x{self.filters}"
+
+    def portable_launch(self, sizes: Mapping[str, int], **constants: Hashable) -> Work:
+        """The family's portable kernel: one output for each work-item, on weights as they are stored."""
+        formula = self.formula()
+        shared = {"filters": self.filters, "taps_y": self.rows.taps, "taps_x": self.columns.taps}
+        shared |= {"x_zero": self.x_zero, "weights_zero": self.weights_zero}
+        return launch(
+            f"{self.family}/portable",
+            self.y.size,
+            reads={"x": self.x, "weights": self.weights, **formula.reads},
+            writes={"y": self.y},
+            scalars={**window_scalars(self.rows, self.columns), **shared, **sizes, **formula.scalars},
+            group=None,
+            formula=formula.lines,
+            accumulator=self.accumulator,
+            **constants,
+        )
 
     def packed_weights(self, arrange: Callable[[Array], Array], dtype: DType) -> tuple[Value, list[Work]]:
         """`arrange(weights - weights_zero)` as `dtype`, and the work that computes it.

@@ -39,7 +39,7 @@ class Executable:
         self._has_run = False
         # Where the host can reach a value's memory, a plain copy is far cheaper than a command.
         self._views: dict[Value, Array] = {}
-        self._may_be_busy = True  # Even at first: the arena's previous owner may have work queued.
+        self._may_be_busy = False
         try:
             self._bind = self._build_relay(schedule, selector)
         except (CannotRelay, BuildError):
@@ -66,6 +66,7 @@ class Executable:
             self._views = self._storage.host_views(
                 [*schedule.inputs, *schedule.outputs, *self.plan.faults, *exchanged]
             )
+            self.engine.finish()  # The arena's previous owner may have work queued.
         return lambda run: [relay.bind(run)]
 
     def _build_launches(self, schedule: Schedule, selector: Selector) -> _Binder:

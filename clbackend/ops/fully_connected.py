@@ -49,9 +49,7 @@ class FullyConnected(MatrixProduct):
         if not depth or x.size % depth:
             raise ShapeError(f"{self.name}: the input, {x}, does not divide into rows of {depth}")
         if self.keep_num_dims and x.shape[-1:] != (depth,):
-            raise ShapeError(
-                f"{self.name}: with keep_num_dims the input, {x}, must end in an axis of {depth}"
-            )
+            raise ShapeError(f"{self.name}: with keep_dims the input, {x}, must end in an axis of {depth}")
         rows = x.shape[:-1] if self.keep_num_dims else (x.size // depth,)
         return self.result_type((*rows, filters), x, weights, bias)
 

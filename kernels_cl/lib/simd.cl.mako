@@ -36,10 +36,11 @@ INLINE int8 ${name}(int8 sum, const int8 a, const int8 b)
     __asm__("%{vex%} vpdpbusd %2, %1, %0" : "+x"(sum) : "x"(a), "x"(b));
     return sum;
 % else:
-#ifdef __aarch64__
+#if defined(__aarch64__) && defined(__ARM_FEATURE_DOTPROD)
     int4 low = sum.lo, high = sum.hi;
-    __asm__(".arch_extension dotprod\nsdot %0.4s, %1.16b, %2.16b" : "+w"(low) : "w"(a.lo), "w"(b.lo));
-    __asm__(".arch_extension dotprod\nsdot %0.4s, %1.16b, %2.16b" : "+w"(high) : "w"(a.hi), "w"(b.hi));
+    % for half, lanes in (("low", "lo"), ("high", "hi")):
+    __asm__("sdot %0.4s, %1.16b, %2.16b" : "+w"(${half}) : "w"(a.${lanes}), "w"(b.${lanes}));
+    % endfor
     return (int8)(low, high);
 % endif
 #else

@@ -79,8 +79,6 @@ def test_a_call_with_arrays_waits_once_and_allocates_nothing(model, monkeypatch)
     monkeypatch.setattr(engine, "finish", lambda: waits.append(finish()))
     for method in ("allocate", "allocate_from"):
         monkeypatch.setattr(Pool, method, lambda *_: pytest.fail("it allocated"))
-    model(a, b)  # This one may also wait for what was queued before it.
-    waits.clear()
     model(a, b)
     assert len(waits) == 1
 

@@ -8,11 +8,12 @@ import numpy as np
 import pytest
 
 import clbackend as clb
+from clbackend.graph.storage import SharedMemory
 from clbackend.kernels.target import Target
 from clbackend.kernels.variants import Selector
-from clbackend.runtime.engine import Engine
 from clbackend.runtime.relay import relay_launch
 from clbackend.runtime.render import render
+from clbackend.values import Value
 from tests.drivers.clang import compile_to_ir, rewrite_sources
 from tests.drivers.trials import check, profile_target, run, trial, trials
 
@@ -94,11 +95,13 @@ def test_emulated_half_kernels_come_close_to_the_reference(monkeypatch):
         source = source.replace("#pragma OPENCL EXTENSION cl_khr_fp16 : enable", HALF_MAD)
         return re.sub(r"(\b|convert_)half(\d*)\b", r"\1float\2", source)
 
-    def widened(engine, array, constant=Engine.constant):
-        return constant(engine, array.astype(np.float32) if array.dtype == np.float16 else array)
+    def widened(shared, values, constants=SharedMemory.constants):
+        twins = {it: Value.constant(it.data.astype("f4")) if it.dtype == np.float16 else it for it in values}
+        places = constants(shared, twins.values())
+        return {it: places[twin] for it, twin in twins.items()}
 
     rewrite_sources(monkeypatch, emulate)
-    monkeypatch.setattr(Engine, "constant", widened)
+    monkeypatch.setattr(SharedMemory, "constants", widened)
     context, selector = simulated(supports_fp16=True, use_fp16=True)
     with context:
         results = run(context, [trial(case, selector) for case in FLOAT_CASES])
@@ -113,7 +116,7 @@ def test_emulated_half_kernels_come_close_to_the_reference(monkeypatch):
     [
         ("vnni", ["--target=x86_64-linux-gnu", "-march=cascadelake"], "vpdpbusd"),
         ("vnni", ["--target=x86_64-linux-gnu", "-march=alderlake"], "{vex}"),
-        ("neon", ["--target=aarch64-linux-gnu"], "sdot"),
+        ("neon", ["--target=aarch64-linux-gnu", "-mcpu=cortex-a76"], "sdot"),
     ],
 )
 def test_cpu_dot_products_assemble_inside_a_relay(dot_product, flags, instruction, tmp_path):

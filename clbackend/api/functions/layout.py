@@ -36,7 +36,7 @@ def batch_to_space_nd(
     """Interleave blocks of the batch into the spatial axes, then crop each by (before, after)."""
     name = "batch_to_space_nd"
     edges = None if crops is None else arguments.pairs(name, "crops", crops)
-    return call(BatchToSpaceND(arguments.integers(name, "block_shape", block_shape), edges), (x,), out)
+    return call(BatchToSpaceND(_block(name, block_shape), edges), (x,), out)
 
 
 def space_to_batch_nd(
@@ -49,4 +49,10 @@ def space_to_batch_nd(
     """Pad the spatial axes with the zero point, then move each position of a block into the batch."""
     name = "space_to_batch_nd"
     edges = None if paddings is None else arguments.pairs(name, "paddings", paddings)
-    return call(SpaceToBatchND(arguments.integers(name, "block_shape", block_shape), edges), (x,), out)
+    return call(SpaceToBatchND(_block(name, block_shape), edges), (x,), out)
+
+
+def _block(owner: str, given: Sequence[int]) -> tuple[int, ...]:
+    if not hasattr(given, "__len__"):  # A lone number could mean one axis or all of them.
+        raise ShapeError(f"{owner}: block_shape must give a length for each block axis, not {given!r}")
+    return arguments.integers(owner, "block_shape", given)

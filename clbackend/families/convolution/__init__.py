@@ -1,10 +1,16 @@
 """The matrix-product family: convolutions, transposed convolutions, fully connected layers and matmuls."""
 
 from clbackend.families.convolution import cpu, gpu
-from clbackend.families.convolution.portable import PORTABLE
 from clbackend.families.convolution.task import Convolution
-from clbackend.kernels.variants import register
+from clbackend.kernels.steps import Work
+from clbackend.kernels.target import Target
+from clbackend.kernels.variants import Variant, register
 
 __all__ = ["Convolution"]
 
-register(Convolution, *cpu.VARIANTS, *gpu.VARIANTS, PORTABLE)
+
+def _portable(task: Convolution, target: Target) -> list[Work]:
+    return [task.portable_launch({"depth": task.depth, "groups": task.groups}, transposed=task.transposed)]
+
+
+register(Convolution, *cpu.VARIANTS, *gpu.VARIANTS, Variant("portable", _portable))

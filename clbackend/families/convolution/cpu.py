@@ -44,7 +44,8 @@ def _tile_settings(task: Convolution, pack: int) -> list[Settings]:
     filters, pixels = task.filters // task.groups, ceil_div(task.pixels, task.phases)
     shapes = [(6, 2), (5, 2), (4, 2), (4 if task.is_float else 3, 3), (8, 1), (2, 4), (1, 4), (1, 1)]
     tiles = [Tile(rows, vectors, pack) for rows, vectors in shapes]
-    if filters <= 4 and pack < 4:
+    # A long filter over a signal keeps the reference's order of summation: its float terms nearly cancel.
+    if filters <= 4 and pack < 4 and (task.depth >= 3 or not task.is_float):
         tiles += [Tile(rows, filters, pack, along_depth=True) for rows in (8 // filters, 1)]
 
     def cost(tile: Tile) -> float:

@@ -1,10 +1,16 @@
 """The depthwise convolution family."""
 
 from clbackend.families.depthwise import cpu, gpu
-from clbackend.families.depthwise.portable import PORTABLE
 from clbackend.families.depthwise.task import Depthwise
-from clbackend.kernels.variants import register
+from clbackend.kernels.steps import Work
+from clbackend.kernels.target import Target
+from clbackend.kernels.variants import Variant, register
 
 __all__ = ["Depthwise"]
 
-register(Depthwise, *cpu.VARIANTS, *gpu.VARIANTS, PORTABLE)
+
+def _portable(task: Depthwise, target: Target) -> list[Work]:
+    return [task.portable_launch({})]
+
+
+register(Depthwise, *cpu.VARIANTS, *gpu.VARIANTS, Variant("portable", _portable))

@@ -17,7 +17,7 @@ from clbackend.values import FLOAT32, INT16, Array, Value, ceil_div
 
 _MOST_TAPS = 81  # They are unrolled.
 _BLOCK_BYTES = 8 * 1024  # Of one input row: the sweeps over a block should find it in the L1 cache.
-_LEAST_OUTPUTS = 4096
+_LEAST_OUTPUTS = 1024
 # The order in which interleaving within 128-bit halves leaves sixteen channels.
 _INTERLEAVED = [0, 1, 2, 3, 8, 9, 10, 11, 4, 5, 6, 7, 12, 13, 14, 15]
 
