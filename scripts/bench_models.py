@@ -4,6 +4,7 @@
 from __future__ import annotations
 
 import argparse
+import compileall
 import os
 import statistics
 import subprocess
@@ -37,8 +38,8 @@ MODELS = (
 BATCHED = ("mobilenet_v1_025_224_f32", "deeplabv3_mnv2_dm05_uint8", "deeplabv3_257_f32")
 _FONT = 'font-family="sans-serif" font-size="13"'
 FIRST_RESULT = (
-    "import sys, numpy, clbackend; model = clbackend.load(sys.argv[1]); "
-    "model(*(numpy.zeros(it.shape, it.dtype) for it in model.inputs))"
+    "import sys, time, numpy, clbackend; model = clbackend.load(sys.argv[1]); "
+    "model(*(numpy.zeros(it.shape, it.dtype) for it in model.inputs)); print(time.time())"
 )
 
 
@@ -83,12 +84,11 @@ def latencies(paths: list[Path], rounds: int) -> dict[str, float]:
 
 def start_up(path: Path) -> None:
     def seconds(cache: str) -> float:
-        start, environment = time.perf_counter(), os.environ | {"CLBACKEND_CACHE_DIR": cache}
-        subprocess.run(
-            [sys.executable, "-c", FIRST_RESULT, path], env=environment, check=True, capture_output=True
-        )
-        return time.perf_counter() - start
+        start, environment = time.time(), os.environ | {"CLBACKEND_CACHE_DIR": cache}
+        command = [sys.executable, "-c", FIRST_RESULT, str(path)]
+        return float(subprocess.run(command, env=environment, check=True, capture_output=True).stdout) - start
 
+    compileall.compile_dir(Path(clb.__file__).parent, quiet=1)  # As installing a wheel does.
     with tempfile.TemporaryDirectory() as cache:
         cold, warm = seconds(cache), statistics.median(seconds(cache) for _ in range(5))
     print_row(path.stem, f"{cold:.2f}", f"{warm:.2f}")

@@ -54,6 +54,8 @@ ensure_venv() {
     say "Installing clbackend${extra:+[$extra]} and its dependencies into $VENV"
     "$VENV/bin/python" -m pip install --quiet --disable-pip-version-check --prefer-binary \
         --editable "$ROOT${extra:+[$extra]}" </dev/null >&2 || return 1
+    # pip compiles a wheel's modules, but not an editable package's; Python will not where it writes no bytecode.
+    "$VENV/bin/python" -m compileall -q "$ROOT/clbackend" </dev/null >&2 || true
     # One line for each extra that has been installed from this pyproject.toml.
     grep -qsxF -e "[] $wanted" "$stamp" || echo "[] $wanted" >"$stamp"
     echo "[$extra] $wanted" >>"$stamp"

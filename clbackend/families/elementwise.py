@@ -71,15 +71,22 @@ def _emit(task: Map, target: Target, lanes: int = 1) -> Iterator[Work]:
     broadcast = [operand for operand in task.reads if operand.size not in (1, size)]
     lengths, strides = _merged_axes(task.y.shape, broadcast)
     is_per_channel = len(lengths) == 2 and all(it == [0, 1] for it in strides.values())
-    if lanes > 1 and is_per_channel and (target.name == "cpu" or lengths[1] % lanes):
+    times = round_up(_SHORTEST_FAST_ROW, math.lcm(lengths[-1], lanes)) // lengths[-1]
+    needs_long_rows = lanes > 1 and (target.name == "cpu" or lengths[-1] % lanes)
+    if needs_long_rows and is_per_channel and 1 < times <= lengths[0] // 4:
         # Repeat short per-channel operands until a row is many whole vectors long.
-        times = round_up(_SHORTEST_FAST_ROW, math.lcm(lengths[1], lanes)) // lengths[1]
-        if times > 1 and lengths[0] >= 4 * times:
-            strides, lengths = {}, [ceil_div(lengths[0], times), lengths[1] * times]
-            for operand in broadcast:
-                repeated, work = _repeated(operand, times)
-                yield from work
-                expression, strides[repeated] = substitute(expression, {operand: repeated}), [0, 1]
+        strides, lengths = {}, [ceil_div(lengths[0], times), lengths[1] * times]
+        for operand in broadcast:
+            repeated, work = _repeated(operand, times)
+            yield from work
+            expression, strides[repeated] = substitute(expression, {operand: repeated}), [0, 1]
+    elif target.name == "cpu" and lengths[-1] < lanes and size >= _SHORTEST_FAST_ROW:
+        # Rows shorter than a vector would run lane by lane. Writing the broadcast out is far cheaper.
+        strides, lengths = {}, [size]
+        for operand in broadcast:
+            whole = Value(TensorType(task.y.shape, operand.dtype))
+            yield Copy(View.of(operand).broadcast_to(whole.shape), View.of(whole))
+            expression = substitute(expression, {operand: whole})
 
     def access(operand: Value) -> str:
         if operand in strides:

@@ -10,7 +10,18 @@
     terms = len(all_taps) if is_float else (len(all_taps) + 1) // 2
 %>
 <%def name="accumulate(N, X, all_taps, pointer)">
-% if X == "float":
+% if X == "float" and N == 8:
+    ## Three partial sums, since one chain of multiply-adds would wait on its own latency.
+    % for index, tap in enumerate(all_taps):
+<% element = lib.memory.load(X, N, pointer(*tap)) %>\
+        % if index < 3:
+float8 part${index} = ${element} * w${index}_0;
+        % else:
+part${index % 3} = ${fn.simd.multiply_add()}(part${index % 3}, ${element}, w${index}_0);
+        % endif
+    % endfor
+sum0 = ${" + ".join(f"part{index}" for index in range(min(3, len(all_taps))))};
+% elif X == "float":
     % for index, tap in enumerate(all_taps):
         % for half in range(N // 8):
 sum${half} = ${fn.simd.multiply_add()}(sum${half}, ${lib.memory.load(X, Lanes(8), f"{pointer(*tap)} + {8 * half}")}, w${index}_${half});
@@ -44,6 +55,7 @@ for (int row = first_row; row < end_row; row++) {
     const int y${tap_y} = top + ${tap_y} * dilation_y;
     __global const ${X} *row${tap_y} = (uint)y${tap_y} < (uint)height ? x + (image * height + y${tap_y}) * width * filters : zeros;
 % endfor
+    __global const ${X} *ahead = x + (image * height + y${taps[0] - 1} + stride_y) * (ptrdiff_t)(width * filters);
     for (int next = 0; next < filters; next += ${N}) {
         const int channel = next < filters - ${N} ? next : filters - ${N};
         __global const ${A} *w = (__global const ${A} *)weights + next * ${terms};
@@ -62,6 +74,11 @@ for (int row = first_row; row < end_row; row++) {
         #pragma nounroll
         for (int out_x = first_x; out_x < end_x; out_x++, left += stride_x, from += stride_x * filters, at += filters) {
             ${A}8 ${", ".join(f"sum{half} = start{half}" for half in halves)};
+% if prefetches:
+            // Sweeps stride through memory, which the CPU's own prefetcher does not follow.
+            ${fn.simd.prefetch()}(ahead + from);
+            ${fn.simd.prefetch()}(y + at + out_width * filters);
+% endif
             if (__builtin_expect((size_t)left < (size_t)inner_width, 1)) {
                 ${accumulate(N, X, all_taps, lambda tap_y, tap_x: f"row{tap_y} + {tap_x} * next_tap + from")}
             } else {

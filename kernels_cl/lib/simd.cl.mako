@@ -60,6 +60,16 @@ INLINE ${T} ${name}(const ${T}8 x)
 }
 </%def>
 
+## A hint, which reads nothing: the address need not be valid.
+<%def name="prefetch(name)">
+INLINE void ${name}(__global const void *address)
+{
+#if defined(__x86_64__) || defined(__aarch64__)
+    __builtin_prefetch((const void *)(size_t)address, 0, 2);
+#endif
+}
+</%def>
+
 ## An int that may be read from an array of narrower elements.
 <%def name="aliasing_int(name)">
 typedef int ${name} __attribute__((may_alias));

@@ -21,6 +21,7 @@ _MOST_STAGED_BYTES = 512 * 1024  # It lives on a worker's stack.
 _MOST_BLOCK_PIXELS = 128
 _ITEMS_PER_CORE = 8
 _LEAST_TILES = 4  # Per work-item, to pay for its gathering.
+_SMALL_WEIGHTS_BYTES = 256 * 1024
 _MOST_PHASES = 1024
 _MOST_UNROLLED = 4
 
@@ -91,7 +92,10 @@ def _blocks(task: Convolution, target: Target, tile: Tile, tiles: int, pixel_byt
     wanted = ceil_div(target.compute_units * _ITEMS_PER_CORE, task.phases * task.groups)
     most_rows = max(min(_BLOCK_BYTES // pixel_bytes, _MOST_BLOCK_PIXELS) // tile.rows, 1)
     pixel_blocks = ceil_div(row_tiles, most_rows)
-    block_tiles = max(ceil_div(tiles, ceil_div(wanted, pixel_blocks)), min(_LEAST_TILES, tiles))
+    # While every core can cache all the weights, splitting pixels alone keeps activations where they are.
+    are_weights_small = tiles * tile.width * pixel_bytes <= _SMALL_WEIGHTS_BYTES and row_tiles >= wanted
+    least_tiles = tiles if are_weights_small else min(_LEAST_TILES, tiles)
+    block_tiles = max(ceil_div(tiles, ceil_div(wanted, pixel_blocks)), least_tiles)
     tile_blocks = ceil_div(tiles, block_tiles)
     block_pixels = ceil_div(row_tiles, max(pixel_blocks, ceil_div(wanted, tile_blocks))) * tile.rows
     return {

@@ -13,10 +13,11 @@ from clbackend.families.window import window_scalars
 from clbackend.kernels.steps import Work, launch
 from clbackend.kernels.target import Target
 from clbackend.kernels.variants import Settings, Variant
-from clbackend.values import FLOAT32, INT16, Array, Value, ceil_div
+from clbackend.values import FLOAT32, INT16, Array, Value, ceil_div, round_up
 
 _MOST_TAPS = 81  # They are unrolled.
 _BLOCK_BYTES = 8 * 1024  # Of one input row: the sweeps over a block should find it in the L1 cache.
+_CACHED_BYTES = 6 * 2**20  # Prefetching only costs time while the tensors stay in a cache.
 _LEAST_OUTPUTS = 1024
 # The order in which interleaving within 128-bit halves leaves sixteen channels.
 _INTERLEAVED = [0, 1, 2, 3, 8, 9, 10, 11, 4, 5, 6, 7, 12, 13, 14, 15]
@@ -25,7 +26,9 @@ _INTERLEAVED = [0, 1, 2, 3, 8, 9, 10, 11, 4, 5, 6, 7, 12, 13, 14, 15]
 def _settings(task: Depthwise, target: Target) -> list[Settings]:
     if not (task.is_float or task.fits_16_bit_pairs) or task.taps > _MOST_TAPS or not task.x.size:
         return []
-    return [{"lanes": lanes} for lanes in ((8, 16) if task.is_float else (16, 8)) if lanes <= task.filters]
+    overlaps_much = round_up(task.filters, 16) > 1.15 * round_up(task.filters, 8)
+    widths = (8, 16) if task.is_float and overlaps_much else (16, 8)
+    return [{"lanes": lanes} for lanes in widths if lanes <= task.filters]
 
 
 def _arrange(task: Depthwise, weights: Array, lanes: int) -> Array:
@@ -66,6 +69,7 @@ def _emit(task: Depthwise, target: Target, lanes: int) -> Iterator[Work]:
         formula=formula.lines,
         taps=(task.rows.taps, columns.taps),
         lanes=lanes,
+        prefetches=task.x.type.nbytes + task.y.type.nbytes > _CACHED_BYTES,
     )
 
 
