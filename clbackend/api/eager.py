@@ -139,7 +139,8 @@ def _check_out(
 
 def _overlap(a: Tensor, b: Tensor) -> bool:
     (a_block, a_start), (b_block, b_start) = a._place, b._place
-    if a_block.buffer.int_ptr != b_block.buffer.int_ptr:
+    # Only memory that is shared with pyopencl, and so is in no pool, can be behind two blocks.
+    if a_block is not b_block and (a_block.pool or b_block.pool or a_block.buffer != b_block.buffer):
         return False
     return max(a_start, b_start) < min(a_start + a._type.nbytes, b_start + b._type.nbytes)
 

@@ -47,12 +47,13 @@ class BoundLaunch:
 def enqueue(engine: Engine, launches: Sequence[BoundLaunch]) -> None:
     queue, enqueue_kernel = engine.queue, cl.enqueue_nd_range_kernel
     try:
-        for start in range(0, len(launches), _FLUSH_EVERY):
-            batch = launches[start : start + _FLUSH_EVERY]
-            for launch in batch:
-                event = enqueue_kernel(queue, launch.kernel, launch.grid, launch.group)
+        for count, launch in enumerate(launches, 1):
+            event = enqueue_kernel(queue, launch.kernel, launch.grid, launch.group)
+            if count % _FLUSH_EVERY == 0:
+                queue.flush()
+        if launches:
             queue.flush()
-            engine.note_enqueued(event, len(batch))
+            engine.note_enqueued(event, len(launches))
     except cl.Error as error:
         raise engine.failure(error) from error
 
