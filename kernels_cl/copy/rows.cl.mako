@@ -5,8 +5,8 @@
     T, N = ("ulong", Lanes(step * word.itemsize // 8)) if target.name == "cpu" else (ctype(word), Lanes(step))
 %>
 <%def name="move(T, N, at)">
-<% value = "filler" if is_fill else lib.memory.load(T, N, f"(__global const {T} *)(x + {at})", aligned=aligned) %>\
-${lib.memory.store(T, N, f"(__global {T} *)(y + {at})", value, aligned=aligned)}
+<% value = "filler" if is_fill else lib.memory.load(T, N, f"(__global const {T} *)(from + {at})", aligned=aligned) %>\
+${lib.memory.store(T, N, f"(__global {T} *)(to + {at})", value, aligned=aligned)}
 </%def>
 const int own_piece = item % pieces, block = item / pieces % blocks;
 ${lib["copy/axes"].locate(outer_rank, "item / pieces / blocks")}
@@ -26,9 +26,13 @@ for (int row = 0; row < own_rows; row++, x += x_row, y += y_row) {
     % if is_fill:
     const ${T}${N} filler = (${T}${N})(*x${f" * (~0UL / {256 ** word.itemsize - 1}UL)" if T == "ulong" else ""});
     % endif
-    for (int at = start; at < last; at += ${step})
-        ${move(T, N, "at")}
-    // Overlaps the vector before it, where the run is not a whole number of them.
-    ${move(T, N, "last")}
+    for (int stream = 0; stream < ${"streams" if is_fanned else 1}; stream++) {
+        __global const ${ctype(word)} *from = x + stream * run;
+        __global ${ctype(word)} *to = y${" + stream * y_stream" if is_fanned else ""};
+        for (int at = start; at < last; at += ${step})
+            ${move(T, N, "at")}
+        // Overlaps the vector before it, where the run is not a whole number of them.
+        ${move(T, N, "last")}
+    }
 % endif
 }

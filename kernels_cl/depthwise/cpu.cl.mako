@@ -76,7 +76,12 @@ for (int row = first_row; row < end_row; row++) {
             ${A}8 ${", ".join(f"sum{half} = start{half}" for half in halves)};
 % if prefetches:
             // Sweeps stride through memory, which the CPU's own prefetcher does not follow.
-            ${fn.simd.prefetch()}(ahead + from);
+    % for new_row in range(prefetches):
+            ${fn.simd.prefetch()}(ahead + from - ${new_row} * (ptrdiff_t)(width * filters));
+        % if prefetches > 1:
+            ${fn.simd.prefetch()}(ahead + from + filters - ${new_row} * (ptrdiff_t)(width * filters));
+        % endif
+    % endfor
             ${fn.simd.prefetch()}(y + at + out_width * filters);
 % endif
             if (__builtin_expect((size_t)left < (size_t)inner_width, 1)) {

@@ -8,6 +8,7 @@ from tests.support.tasks import run_tasks
 # A source's shape, and the view of it that is copied.
 VIEWS = [
     ((3, 5, 37), lambda it: it.transpose((1, 0, 2))),
+    ((2, 23, 5, 131), lambda it: it.transpose((0, 2, 1, 3))),
     ((2, 70001), lambda it: it.slice(1, 3, None)),
     ((2, 67, 45), lambda it: it.transpose((0, 2, 1))),
     ((530, 275), lambda it: it.transpose((1, 0))),

@@ -10,10 +10,11 @@ from clbackend.families.sizing import cpu_share
 from clbackend.kernels.steps import Work
 from clbackend.kernels.target import Target
 from clbackend.kernels.variants import Settings, Variant
-from clbackend.values import ceil_div, round_up
+from clbackend.values import CACHE_LINE, ceil_div, round_up
 
 _UNIT = Axis(1, 1, 1)
 _LEAST_CPU_BYTES = 16 * 1024
+_MOST_STREAMS = 16
 
 
 def _split(task: Copy) -> tuple[list[Axis], Axis, Axis]:
@@ -37,8 +38,12 @@ def _emit(task: Copy, target: Target, vector_bytes: int) -> Iterator[Work]:
     step = vector_bytes // pattern.word.itemsize
     on_cpu = target.name == "cpu"
     share = cpu_share(pattern.size, target, _LEAST_CPU_BYTES // pattern.word.itemsize) if on_cpu else step
+    # Reading in order and writing a few streams is faster than the reverse, once runs span cache lines.
+    is_fanned = on_cpu and run_bytes(task) >= 2 * CACHE_LINE and bool(outer)
+    is_fanned = is_fanned and outer[-1].x_stride == run.length and outer[-1].length <= _MOST_STREAMS
+    fan = outer.pop() if is_fanned else _UNIT
     piece = round_up(share, step)
-    pieces, rows = max(run.length // piece, 1), max(share // run.length, 1) if on_cpu else 1
+    pieces, rows = max(run.length // piece, 1), max(share // (run.length * fan.length), 1) if on_cpu else 1
     blocks = ceil_div(looped.length, rows)
     strides = [stride for axis in (*outer, looped) if axis.length > 1 for stride in axis[1:]]
     yield task.launch(
@@ -46,9 +51,11 @@ def _emit(task: Copy, target: Target, vector_bytes: int) -> Iterator[Work]:
         math.prod(axis.length for axis in outer) * blocks * pieces,
         outer,
         {"run": run.length, "piece": piece, "pieces": pieces, "rows": looped.length, "rows_each": rows}
-        | {"blocks": blocks, "x_row": looped.x_stride, "y_row": looped.y_stride},
+        | {"blocks": blocks, "x_row": looped.x_stride, "y_row": looped.y_stride}
+        | ({"streams": fan.length, "y_stream": fan.y_stride} if is_fanned else {}),
         group=1 if on_cpu else None,
         step=step,
+        is_fanned=is_fanned,
         short_run=run.length if run.length < step else None,
         is_fill=run.x_stride == 0,
         aligned=not on_cpu

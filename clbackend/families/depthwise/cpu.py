@@ -59,6 +59,7 @@ def _emit(task: Depthwise, target: Target, lanes: int) -> Iterator[Work]:
     sizes = {"batch": task.batch, "filters": task.filters, "x_zero": task.x_zero}
     sizes |= {"column_blocks": column_blocks, "block_columns": block_columns, "block_rows": block_rows}
     sizes["inner_width"] = max(columns.length - (columns.taps - 1) * columns.dilation, 0)
+    is_large = task.x.type.nbytes + task.y.type.nbytes > _CACHED_BYTES
     yield launch(
         "depthwise/cpu",
         ceil_div(rows, block_rows) * column_blocks,
@@ -69,7 +70,7 @@ def _emit(task: Depthwise, target: Target, lanes: int) -> Iterator[Work]:
         formula=formula.lines,
         taps=(task.rows.taps, columns.taps),
         lanes=lanes,
-        prefetches=task.x.type.nbytes + task.y.type.nbytes > _CACHED_BYTES,
+        prefetches=min(task.rows.stride, 2) if is_large else 0,  # The input rows that each output row adds.
     )
 
 
