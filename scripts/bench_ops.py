@@ -15,11 +15,13 @@ from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 from typing import Any
+from unittest import mock
 
 import numpy as np
 from benchmarking import describe, litert, median_ratio, print_header, print_row, time_in_blocks
 
 import clbackend as clb
+from clbackend.graph import routine
 from clbackend.runtime.opencl import cl
 
 sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
@@ -173,26 +175,22 @@ def python_microseconds() -> dict[str, list[float]]:
     }
     costs = {}
     for name, call in calls.items():
-        out = call()
-        costs[name] = [
-            statistics.median(_call_cost(call, out, is_held) for _ in range(30)) for is_held in (True, False)
-        ]
+        repeat = partial(call, out=call())
+        with mock.patch.object(routine, "enqueue", lambda engine, launches: None):
+            in_python = _call_microseconds(repeat)
+        costs[name] = [in_python, _call_microseconds(repeat)]
     return costs
 
 
-def _call_cost(call: Callable[..., object], out: clb.Tensor, is_held: bool) -> float:
-    """While the queue is held, the driver wakes no worker, which leaves the cost of the call itself."""
-    queue = out.context.queue
-    gate = cl.UserEvent(queue.context)
-    if is_held:
-        cl.enqueue_marker(queue, [gate])
-    start = time.thread_time()
-    for _ in range(100):
-        call(out=out)
-    seconds = time.thread_time() - start
-    gate.set_status(cl.command_execution_status.COMPLETE)
-    out.context.finish()
-    return seconds / 100 * 1e6
+def _call_microseconds(call: Callable[[], object]) -> float:
+    samples = []
+    for _ in range(200):
+        start = time.thread_time()
+        for _ in range(50):
+            call()
+        samples.append((time.thread_time() - start) / 50 * 1e6)
+        clb.default_context().finish()
+    return statistics.median(samples)
 
 
 def main() -> None:
@@ -217,7 +215,7 @@ def main() -> None:
             print_row(case.title, f"{statistics.median(times['ours']) * 1e3:.2f}", *cells)
         means = [f"**{statistics.geometric_mean(it):.2f}**" if it else "" for it in ratios.values()]
         print_row("**geometric mean**", "", *means)
-    print_header("repeated eager call", "µs, queue held", "µs, with waking the driver's threads")
+    print_header("repeated eager call", "µs of Python", "µs with the driver's enqueue")
     for name, cost in python_microseconds().items():
         print_row(name, *(f"{it:.1f}" for it in cost))
 
