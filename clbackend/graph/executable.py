@@ -19,7 +19,7 @@ from clbackend.kernels.variants import Selector
 from clbackend.runtime.engine import Engine
 from clbackend.runtime.launches import BoundLaunch, enqueue, time_each
 from clbackend.runtime.memory import Place
-from clbackend.runtime.programs import BuildError, Program
+from clbackend.runtime.programs import Program
 from clbackend.runtime.relay import CannotRelay, Relay, can_relay
 from clbackend.values import Array, Value
 
@@ -42,7 +42,7 @@ class Executable:
         self._may_be_busy = False
         try:
             self._bind = self._build_relay(schedule, selector)
-        except (CannotRelay, BuildError):
+        except CannotRelay:
             self._bind = self._build_launches(schedule, selector)
         self._stages: list[list[BoundLaunch] | HostStep] = []
         self._separately: dict[Launch, BoundLaunch] = {}

@@ -12,7 +12,7 @@ from clbackend.kernels.variants import Selector
 from clbackend.runtime.engine import Engine
 from clbackend.runtime.launches import BoundLaunch, enqueue
 from clbackend.runtime.memory import Block, Place
-from clbackend.runtime.programs import BuildError, Program
+from clbackend.runtime.programs import Program
 from clbackend.runtime.relay import CannotRelay, Relay, can_relay
 from clbackend.values import Value
 
@@ -30,7 +30,7 @@ class Routine:
         self._unlaunched: Program | None
         try:
             self._bindings = self._build_relay(schedule, selector)
-        except (CannotRelay, BuildError):
+        except CannotRelay:
             self._bindings = self._build_launches(schedule, selector)
 
     def __call__(self, places: Sequence[Place]) -> None:

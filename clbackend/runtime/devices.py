@@ -55,7 +55,7 @@ def devices() -> list[Device]:
             threads = pocl.unnamed_threads()
             with pocl.start_up():
                 _found = sorted(_discover(), key=_rank)
-            pocl.pin_workers(threads, sum(device.is_pocl and device.kind == "cpu" for device in _found))
+            pocl.pin_workers(threads, [it.handle for it in _found if it.is_pocl and it.kind == "cpu"])
         return list(_found)
 
 

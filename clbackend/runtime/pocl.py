@@ -13,12 +13,13 @@ import os
 import shutil
 import tempfile
 import zipfile
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
+from itertools import cycle
 from pathlib import Path
 
 from clbackend.runtime.cache import cache_folder
-from clbackend.runtime.opencl import default_environment, is_forked
+from clbackend.runtime.opencl import cl, default_environment, is_forked
 from clbackend.values import ceil_div
 
 PLATFORM_NAME = "Portable Computing Language"
@@ -50,19 +51,23 @@ def usable_cores(quota_file: Path = Path("/sys/fs/cgroup/cpu.max")) -> int:
     return cores
 
 
-def pin_workers(threads_before: set[int], platforms: int) -> None:
-    """Give each worker of the PoCL `platforms` a core of its own; unpinned, they often queue up on one.
+def pin_workers(threads_before: set[int], devices: Sequence[cl.Device]) -> None:
+    """Give each worker of PoCL's `devices` a core of its own; unpinned, they often queue up on one.
 
-    POCL_AFFINITY would do it by absolute core numbers, which is wrong in a container. We pin only where the
-    new threads are exactly one for every allowed core, so that several processes still spread evenly.
+    POCL_AFFINITY would do it by absolute core numbers, which is wrong in a container. We pin only where there
+    is a worker for every allowed core, so that several processes still spread evenly.
     """
-    workers = sorted(unnamed_threads() - threads_before)
-    if workers and os.environ.get("CLBACKEND_PIN_THREADS") != "0" and "POCL_AFFINITY" not in os.environ:
-        cores = sorted(os.sched_getaffinity(0)) * platforms
-        if len(workers) == len(cores):
-            for worker, core in zip(workers, cores, strict=True):
-                with suppress(OSError):
-                    os.sched_setaffinity(worker, {core})
+    threads = sorted(unnamed_threads() - threads_before)
+    if not threads or os.environ.get("CLBACKEND_PIN_THREADS") == "0" or "POCL_AFFINITY" in os.environ:
+        return
+    cores = sorted(os.sched_getaffinity(0))
+    # Newer releases start one more thread, for callbacks. Any others are not PoCL's.
+    if all(it.max_compute_units == len(cores) for it in devices) and len(threads) <= len(devices) * (
+        len(cores) + 1
+    ):
+        for thread, core in zip(threads, cycle(cores)):
+            with suppress(OSError):
+                os.sched_setaffinity(thread, {core})
 
 
 def unnamed_threads() -> set[int]:

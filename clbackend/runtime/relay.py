@@ -6,6 +6,7 @@ relay is one kernel in which each worker runs through a script of the launches; 
 
 from __future__ import annotations
 
+import logging
 from collections.abc import Callable, Sequence
 
 import numpy as np
@@ -15,7 +16,10 @@ from clbackend.kernels.target import Target
 from clbackend.runtime.engine import Engine
 from clbackend.runtime.launches import BoundLaunch
 from clbackend.runtime.memory import Block
+from clbackend.runtime.programs import BuildError
 from clbackend.values import INT32, UINT8, Array, TensorType, Value, ceil_div, round_up
+
+log = logging.getLogger("clbackend")
 
 _MOST_BUFFERS = 64
 _HEADER_WORDS = 4
@@ -48,7 +52,11 @@ class Relay:
         self._script_start = counters.size
         self._words = engine.pool.allocate_from(np.concatenate([counters, script]))
         self.open_pointers = {it: 1 + index for it, index in self._buffers.items() if isinstance(it, int)}
-        self.program = engine.programs.get([self._launch(range(0)).kernel], target)
+        try:
+            self.program = engine.programs.get([self._launch(range(0)).kernel], target)
+        except BuildError as error:
+            log.info("launching kernels one by one, since their relay did not build: %s", error)
+            raise CannotRelay from error
 
     def bind(self, launches: Sequence[Launch]) -> BoundLaunch:
         """One launch that does the work of these, which are consecutive."""
