@@ -97,7 +97,7 @@ def _from_array(array: Array, tensor: FileTensor) -> Array:
         return _quantized(array, tensor.quant, dtype)
     with np.errstate(invalid="ignore", over="ignore"):
         converted = array.astype(dtype)
-    if dtype.kind != "f" and not np.array_equal(converted, array):
+    if dtype.kind not in "fc" and not np.array_equal(converted, array):
         raise CommandError(f"its {array.dtype} values do not all fit")
     return converted
 
@@ -124,7 +124,7 @@ def _from_picture(picture: Image, tensor: FileTensor, normalization: Normalizati
 
 def _normalized(pixels: Array, tensor: FileTensor, normalization: Normalization) -> Array:
     dtype = _dtype(tensor)
-    if dtype.kind != "f" and normalization == Normalization():
+    if dtype.kind not in "fc" and normalization == Normalization():
         # A quantized input's range was calibrated on pictures, so let the pixels span it.
         if dtype.itemsize == 1 or (dtype.itemsize == 2 and tensor.quant is not None):
             limits = np.iinfo(dtype) if dtype.kind != "b" else np.iinfo(np.uint8)
@@ -136,7 +136,7 @@ def _normalized(pixels: Array, tensor: FileTensor, normalization: Normalization)
     if not {mean.size, std.size} <= {1, pixels.shape[2]}:
         raise CommandError(f"--mean and --std take one number, or one for each of {pixels.shape[2]} channels")
     real: Array = (pixels - mean) / std
-    return real.astype(dtype) if dtype.kind in "bf" else _quantized(real, tensor.quant or Quant(1), dtype)
+    return real.astype(dtype) if dtype.kind in "bfc" else _quantized(real, tensor.quant or Quant(1), dtype)
 
 
 def _quantized(real: Array, quant: Quant, dtype: DType) -> Array:

@@ -61,6 +61,7 @@ def run(arguments: argparse.Namespace) -> int:
 
     tensors = [subgraph.tensors[index] for index in subgraph.outputs]
     real = [inputs.real_values(array, it.quant) for array, it in zip(stored, tensors, strict=True)]
+    real = [np.abs(it) if it.dtype.kind == "c" else it for it in real]  # Shown by their magnitudes.
     kind, found, mask = _interpret(arguments, subgraph, real, labels)
     summaries = [_summary(it.name, *pair) for it, *pair in zip(tensors, stored, real, strict=True)]
     if saves_arrays:

@@ -20,8 +20,11 @@ StoredQuantization = tuple[Array, Array, int]
 
 DTYPES: dict[str, DType] = {
     "BOOL": values.BOOL,
+    "COMPLEX64": values.COMPLEX64,
+    "COMPLEX128": values.COMPLEX128,
     "FLOAT16": values.FLOAT16,
     "FLOAT32": values.FLOAT32,
+    "FLOAT64": values.FLOAT64,
     "INT8": values.INT8,
     "INT16": values.INT16,
     "INT32": values.INT32,
@@ -29,6 +32,7 @@ DTYPES: dict[str, DType] = {
     "UINT8": values.UINT8,
     "UINT16": values.UINT16,
     "UINT32": values.UINT32,
+    "UINT64": values.UINT64,
 }
 _NO_QUANTIZATION: StoredQuantization = (np.frombuffer(b"", np.float32), np.frombuffer(b"", np.int64), 0)
 

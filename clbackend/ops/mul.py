@@ -6,27 +6,41 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from clbackend.errors import QuantizationError, ShapeError
+from clbackend.errors import QuantizationError, ShapeError, UnsupportedError
 from clbackend.fixedpoint import INT32_MAX, INT32_MIN
 from clbackend.kernels.expression import Expression, per_channel, step
 from clbackend.ops.checks import require_dtype
 from clbackend.ops.elementwise.base import Arithmetic, Elementwise, combined, scale_of
+from clbackend.ops.elementwise.conversion import complex_parts
 from clbackend.ops.elementwise.scaling import reach
 from clbackend.ops.requantize import centered, requantize
-from clbackend.values import FLOAT32, INT16, INT32, INT64, Array, DType, TensorType, Value
+from clbackend.quant import Quant
+from clbackend.values import COMPLEX64, FLOAT32, INT16, INT32, INT64, UINT32, Array, DType, TensorType, Value
 
 
 @dataclass(frozen=True)
 class Mul(Arithmetic):
     name = "mul"
-    plain_types = (FLOAT32, INT16, INT32, INT64)
+    plain_types = (FLOAT32, INT16, INT32, UINT32, INT64, COMPLEX64)
+    widens_halves = True
     stays_finite = True
 
+    def element_type(self, *inputs: TensorType) -> tuple[DType, Quant | None]:
+        if inputs[0].dtype == COMPLEX64 and self.activation is not None:
+            raise UnsupportedError(f"{self.name}: complex64 has no order, so it takes no activation")
+        return super().element_type(*inputs)
+
     def plain(self, a: Value, b: Value) -> Expression:
+        if a.dtype == COMPLEX64:
+            (p, q), (r, s) = complex_parts(a), complex_parts(b)
+            real = combined("subtract", combined("multiply", p, r), combined("multiply", q, s))
+            imaginary = combined("add", combined("multiply", p, s), combined("multiply", q, r))
+            return step("encoded.to_complex", COMPLEX64, real, imaginary)
         return combined("multiply", a, b)
 
-    def on_host(self, a: Array, b: Array) -> Array:
-        return np.asarray(a * b)
+    def on_host(self, a: Array, b: Array) -> Array | None:
+        # NumPy may fuse the multiplications and additions of a complex product.
+        return None if a.dtype == COMPLEX64 else np.asarray(a * b)
 
     def quantized(self, y: TensorType, a: Value, b: Value) -> Expression:
         # 16-bit operands have no zero points.

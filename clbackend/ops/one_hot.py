@@ -12,11 +12,12 @@ from clbackend.arguments import axis_index
 from clbackend.errors import ShapeError
 from clbackend.families.copy import View
 from clbackend.kernels.steps import Pointer, Work, launch
-from clbackend.ops.checks import QUANTIZED, require_dtype, require_same_dtype
+from clbackend.ops.checks import require_dtype, require_same_dtype
+from clbackend.ops.elementwise.base import CONVERTIBLE
 from clbackend.ops.gather import INDEX_TYPES
 from clbackend.ops.moving import copy_into, rearranged, require_same_quant, require_single
 from clbackend.ops.operator import Operator
-from clbackend.values import BOOL, FLOAT16, FLOAT32, INT32, INT64, TensorType, Value
+from clbackend.values import TensorType, Value
 
 
 @dataclass(frozen=True)
@@ -29,7 +30,7 @@ class OneHot(Operator):
 
     def configure(self, indices: TensorType, on: TensorType, off: TensorType) -> TensorType:
         require_dtype(self.name, "indices", indices, INDEX_TYPES)
-        require_dtype(self.name, "on_value", on, (FLOAT32, FLOAT16, *QUANTIZED, INT32, INT64, BOOL))
+        require_dtype(self.name, "on_value", on, CONVERTIBLE)
         require_single(self.name, "on_value", on)
         require_single(self.name, "off_value", off)
         require_same_dtype(self.name, on, off)

@@ -14,6 +14,7 @@ from clbackend.families.resize import FRACTION_BITS, Resize, Sampling
 from clbackend.fixedpoint import round_half_away
 from clbackend.kernels.expression import Result
 from clbackend.kernels.steps import Work
+from clbackend.ops.elementwise.base import CONVERTIBLE
 from clbackend.ops.images import ImageOperator
 from clbackend.ops.windows import Pair
 from clbackend.values import FLOAT32, INT32, INT64, Array, DType, TensorType, Value
@@ -58,6 +59,7 @@ class Resizing(ImageOperator):
 @dataclass(frozen=True)
 class ResizeNearestNeighbor(Resizing):
     name = "resize_nearest_neighbor"
+    dtypes = CONVERTIBLE
 
     def sampling(self, length: int, outputs: int, dtype: DType) -> Sampling:
         centers = self._centers(length, outputs)

@@ -31,8 +31,10 @@ TEMPLATES = _PACKAGE / "kernels_cl" if (_PACKAGE / "kernels_cl").is_dir() else _
 
 _C_TYPES = {
     "b1": "uchar",
+    "c8": "ulong",
     "f2": "half",
     "f4": "float",
+    "f8": "ulong",
     "i1": "char",
     "i2": "short",
     "i4": "int",
@@ -62,7 +64,7 @@ def ctype(dtype: DType) -> str:
 
 
 def register(dtype: DType) -> str:
-    if dtype.kind == "f":
+    if dtype.str[1:] == "f4":
         return "float"
     return "long" if dtype.itemsize == 8 or dtype.str[1:] == "u4" else "int"
 

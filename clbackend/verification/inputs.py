@@ -21,6 +21,8 @@ _LOOK_UPS = ("EMBEDDING_LOOKUP", "GATHER", "GATHER_ND")
 def random_array(rng: np.random.Generator, shape: Shape, dtype: DTypeLike) -> Array:
     """Integers over the type's whole range, fair booleans, or standard normal floats."""
     kind: DType = np.dtype(dtype)
+    if kind.kind == "c":
+        return np.asarray(rng.standard_normal(shape) + 1j * rng.standard_normal(shape), kind)
     if kind.kind == "f":
         return np.asarray(rng.standard_normal(shape), kind)
     low, high = (0, 1) if kind.kind == "b" else (np.iinfo(kind).min, np.iinfo(kind).max)

@@ -6,10 +6,12 @@ import math
 
 import numpy as np
 
-from clbackend.values import Array
+from clbackend.values import FLOAT16, Array
 
 # Shares of the largest magnitude in the reference's tensor.
 FLOAT_TOLERANCE = 1e-4
+# Two of float16's steps, since the reference rounds inside some operators, where we round once.
+HALF_TOLERANCE = 2**-9
 # For outputs of models that quantize computed floats again, where one flipped rounding grows.
 REQUANTIZED_TOLERANCE = 2e-2
 # A model that is ill-conditioned for XNNPACK is so for us too.
@@ -34,6 +36,8 @@ def mismatch(actual: Array, expected: Array, tolerance: float = FLOAT_TOLERANCE)
         return f"it is {actual.dtype}{list(actual.shape)}, not {expected.dtype}{list(expected.shape)}"
     if expected.dtype.kind == "f":
         error = relative_error(actual, expected)
+        if expected.dtype == FLOAT16:
+            tolerance = max(tolerance, HALF_TOLERANCE)
         if error <= tolerance:
             return None
         return f"its largest error is {error:.2e} of its largest magnitude, and {tolerance:.2e} is allowed"

@@ -9,7 +9,7 @@
     % if line.kind == "scalar":
 const ${V} ${line.name} = (${V})(${line.name}_in);
     % elif line.kind in ("single", "column"):
-const ${V} ${line.name} = (${V})((${register(line.dtype)})${line.name}_in[0]);
+const ${V} ${line.name} = (${V})(${lib.memory.first(line.dtype, f"{line.name}_in")});
     % elif line.kind == "row":
 const ${V} ${line.name} = ${lib.memory.read(line.dtype, N, f"{line.name}_in + {channel}", count)};
     % endif

@@ -7,6 +7,10 @@
             if count & lanes:
                 yield start, lanes
                 start += lanes
+
+    def accessed(T, pointer):
+        """The type and pointer to go through. Only an extension lets a kernel dereference a half."""
+        return ("ushort", f"((__global ushort *)({pointer}))") if T == "half" else (T, pointer)
 %>
 
 ## PoCL 3.0 does not inline vloadn and vstoren, so the CPU goes through a pointer to this type.
@@ -63,10 +67,15 @@ convert_${T}${N}(${value})
 
 ## Load elements of a NumPy dtype into its register type.
 <%def name="read(dtype, N, pointer, count=None, aligned=False)">
-${lib.memory.convert(register(dtype), N, lib.memory.load(ctype(dtype), N, pointer, count, aligned=aligned and N * dtype.itemsize <= 16))}
+<% T, pointer = accessed(ctype(dtype), pointer) %>\
+${lib.memory.convert(register(dtype), N, lib.memory.load(T, N, pointer, count, aligned=aligned and N * dtype.itemsize <= 16))}
 </%def>
+
+## The first element, in its register type.
+<%def name="first(dtype, pointer)">(${register(dtype)})${accessed(ctype(dtype), pointer)[1]}[0]</%def>
 
 ## Store a register as elements of a NumPy dtype.
 <%def name="write(dtype, N, pointer, value, count=None, aligned=False)">
-${lib.memory.store(ctype(dtype), N, pointer, lib.memory.convert(ctype(dtype), N, value), count, aligned=aligned and N * dtype.itemsize <= 16)}
+<% T, pointer = accessed(ctype(dtype), pointer) %>\
+${lib.memory.store(T, N, pointer, lib.memory.convert(T, N, value), count, aligned=aligned and N * dtype.itemsize <= 16)}
 </%def>

@@ -133,6 +133,18 @@ def _whole_quotients(cases):
 
 CORPUS["whole quotients"] = _whole_quotients
 
+
+def _encoded_types(cases):
+    """Through each type that a register holds as bits."""
+    x = cases.random((21,), np.float16)
+    for dtype in (np.float64, np.complex64, np.float16):
+        source, x = x, cases.tensor((21,), dtype)
+        cases.op("CAST", [source], [x])
+    cases.add("MUL", [x, cases.random((1,), np.float16)], np.float16)
+
+
+CORPUS["encoded types"] = _encoded_types
+
 # Reductions.
 operator("mean of columns", "MEAN", ((1, 7, 5, 19), np.int8, BYTES), [1, 2], out=(np.int8, Quant(0.01, -2)))
 operator("sum of rows", "SUM", ((3, 277), np.float32), [1])

@@ -14,7 +14,12 @@ from clbackend.ops.detection import DetectionPostProcess
 from clbackend.ops.operator import Node
 from clbackend.values import TensorType, Value
 
-PLAIN = {"f32": "f4", "f16": "f2", "i8": "i1", "u8": "u1", "i16": "i2", "i32": "i4", "i64": "i8", "bool": "?"}
+PLAIN = {
+    **{f"f{8 * size}": f"f{size}" for size in (4, 2, 8)},
+    **{f"{kind}{8 * size}": f"{kind}{size}" for size in (1, 2, 4, 8) for kind in "iu"},
+    "c64": "c8",
+    "bool": "?",
+}
 QUANTIZED = {"i8": "i1", "u8": "u1", "i16": "i2"}
 QUANT = clb.Quant(2**-15)
 IMAGE = (4, 2, 2, 4)

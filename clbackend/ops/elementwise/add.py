@@ -58,6 +58,7 @@ class _CommonScale:
 @dataclass(frozen=True)
 class Add(Arithmetic):
     name = "add"
+    widens_halves = True
     plain_types = (FLOAT32, INT16, INT32, INT64)
     stays_finite = True
     operation: ClassVar[str] = "add"

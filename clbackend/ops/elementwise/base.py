@@ -11,16 +11,20 @@ import numpy as np
 
 from clbackend.errors import QuantizationError
 from clbackend.families.elementwise import Map
-from clbackend.kernels.expression import Expression, step
+from clbackend.kernels.expression import Expression, step, substitute
 from clbackend.kernels.steps import Work
 from clbackend.ops import checks
+from clbackend.ops.elementwise.conversion import as_type
 from clbackend.ops.elementwise.domain import Forbidden
 from clbackend.ops.operator import Operator
 from clbackend.ops.requantize import ACTIVATIONS, check_activation, integer_bounds
 from clbackend.quant import Quant
 from clbackend.values import (
     BOOL,
+    COMPLEX64,
+    FLOAT16,
     FLOAT32,
+    FLOAT64,
     INT8,
     INT16,
     INT32,
@@ -28,6 +32,7 @@ from clbackend.values import (
     UINT8,
     UINT16,
     UINT32,
+    UINT64,
     Array,
     DType,
     TensorType,
@@ -36,10 +41,12 @@ from clbackend.values import (
 
 NUMBERS = (FLOAT32, INT8, UINT8, INT16, INT32, INT64)
 EVERY_TYPE = (*NUMBERS, BOOL)
-CONVERTIBLE = (*EVERY_TYPE, UINT16, UINT32)  # Those that a register holds, with or without arithmetic.
+# Those that a register holds, with or without arithmetic.
+CONVERTIBLE = (*EVERY_TYPE, UINT16, UINT32, UINT64, FLOAT16, FLOAT64, COMPLEX64)
 
 # Broadcasting can make two small constants into a huge one, which the device had better compute.
 _MOST_ELEMENTS_GAINED_BY_FOLDING = 2**16
+_GREATEST_HALF = float(np.finfo(FLOAT16).max)
 
 
 @dataclass(frozen=True)
@@ -47,6 +54,10 @@ class Elementwise(Operator):
     """An operator over inputs that broadcast as in NumPy."""
 
     in_place = True
+    # Whether it takes float16. The methods below then see float32, and their result is rounded once.
+    widens_halves: ClassVar[bool] = False
+    # Whether an infinite result becomes the greatest float, as in the reference's four basic operators.
+    stays_finite: ClassVar[bool] = False
 
     @abstractmethod
     def element_type(self, *inputs: Any, **_: Any) -> tuple[DType, Quant | None]:
@@ -65,6 +76,10 @@ class Elementwise(Operator):
         return None
 
     def configure(self, *inputs: TensorType) -> TensorType:
+        if self._is_widened(*inputs):
+            checks.require_same_dtype(self.name, *inputs)
+            y = self.configure(*(replace(it, dtype=FLOAT32) for it in inputs))
+            return replace(y, dtype=FLOAT16) if y.dtype == FLOAT32 else y
         dtype, quant = self.element_type(*inputs)
         shape = checks.broadcast_shape(self.name, *inputs)
         return TensorType(shape, dtype, quant, checks.common_layout(self.name, *inputs))
@@ -72,16 +87,29 @@ class Elementwise(Operator):
     def lower(self, y: Value, *inputs: Value) -> Iterator[Work]:
         if forbidden := self.forbidden(*inputs):
             yield from forbidden.check()
-        yield Map(y, self.expression(y.type, *inputs))
+        expression = self._half_expression if self._is_widened(*inputs) else self.expression
+        yield Map(y, expression(y.type, *inputs))
 
     def fold(self, y: Value, *inputs: Value) -> Array | None:
-        if y.size > max(it.size for it in inputs) + _MOST_ELEMENTS_GAINED_BY_FOLDING:
+        is_huge = y.size > max(it.size for it in inputs) + _MOST_ELEMENTS_GAINED_BY_FOLDING
+        if is_huge or self._is_widened(*inputs):
             return None
         if forbidden := self.forbidden(*inputs):
             forbidden.check()
         with np.errstate(all="ignore"):
             result = self.evaluate(y.type, *inputs)
             return None if result is None else np.asarray(result).astype(y.dtype, order="C")
+
+    def _is_widened(self, *inputs: TensorType | Value) -> bool:
+        return self.widens_halves and any(it.dtype == FLOAT16 for it in inputs)
+
+    def _half_expression(self, y: TensorType, *inputs: Value) -> Expression:
+        stand_ins = {it: Value(replace(it.type, dtype=FLOAT32)) for it in inputs}
+        wide = self.expression(replace(y, dtype=FLOAT32), *(stand_ins[it] for it in inputs))
+        wide = substitute(wide, {stand_in: as_type(it, FLOAT32) for it, stand_in in stand_ins.items()})
+        if self.stays_finite:
+            wide = step("basic.clamp", FLOAT32, wide, -_GREATEST_HALF, _GREATEST_HALF)
+        return as_type(wide, y.dtype)
 
 
 @dataclass(frozen=True)
@@ -90,8 +118,6 @@ class Arithmetic(Elementwise):
 
     plain_types: ClassVar[tuple[DType, ...]] = (FLOAT32,)
     quantized_types: ClassVar[tuple[DType, ...]] = checks.QUANTIZED
-    # Whether an infinite result becomes the greatest float, as in the reference's four basic operators.
-    stays_finite: ClassVar[bool] = False
 
     out_quant: Quant | None = None
     activation: str | None = None
@@ -122,8 +148,9 @@ class Arithmetic(Elementwise):
         first = inputs[0]
         check_activation(self.name, self.activation)
         checks.require_same_dtype(self.name, *inputs)
+        halves = (FLOAT16,) if self.widens_halves else ()
         checks.require_dtype(
-            self.name, "the input", first, dict.fromkeys(self.plain_types + self.quantized_types)
+            self.name, "the input", first, dict.fromkeys(self.plain_types + halves + self.quantized_types)
         )
         if not self.is_quantized(*inputs):
             if self.out_quant is not None:
@@ -155,7 +182,8 @@ class Arithmetic(Elementwise):
             return None
         if y.dtype == FLOAT32:
             return np.array(ACTIVATIONS[self.activation], FLOAT32)
-        return np.array(integer_bounds(replace(y, quant=None), self.activation), y.dtype)
+        bounds = np.array(integer_bounds(replace(y, quant=None), self.activation))
+        return bounds.astype(INT64 if y.dtype == UINT32 else y.dtype)  # As scalars, uint32 would wrap.
 
 
 @dataclass(frozen=True)

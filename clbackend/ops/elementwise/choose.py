@@ -14,7 +14,7 @@ from clbackend.kernels.steps import Work
 from clbackend.ops.checks import per_tensor, require_dtype, require_same_dtype
 from clbackend.ops.elementwise.base import CONVERTIBLE, NUMBERS, Elementwise, require_same_quant
 from clbackend.quant import Quant
-from clbackend.values import BOOL, INT64, UINT32, Array, DType, TensorType, Value
+from clbackend.values import BOOL, UINT32, Array, DType, TensorType, Value
 
 
 @dataclass(frozen=True)
@@ -37,6 +37,7 @@ class _Choice(Elementwise):
 class Extremum(_Choice):
     """Where either is NaN the result is `b`, as in the reference."""
 
+    widens_halves = True
     greatest: bool
 
     @property
@@ -63,7 +64,7 @@ class SelectV2(_Choice):
         return self.common_type(a, b, CONVERTIBLE)
 
     def expression(self, y: TensorType, condition: Value, a: Value, b: Value) -> Expression:
-        return step("logic.choose", y.dtype, condition, a, b, wide=y.dtype in (INT64, UINT32))
+        return step("logic.choose", y.dtype, condition, a, b, wide=y.dtype.itemsize == 8 or y.dtype == UINT32)
 
     def evaluate(self, y: TensorType, *inputs: Value) -> Array:
         condition, a, b = (np.asarray(it.data) for it in inputs)

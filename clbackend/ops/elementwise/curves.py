@@ -37,6 +37,7 @@ class Curve(Arithmetic):
 
 @dataclass(frozen=True)
 class _Sigmoid(Curve):
+    widens_halves = True
     # The exponents of 16-bit input scales that need no rounded multiplier.
     exact_exponents: ClassVar[tuple[int, ...]]
 
@@ -95,6 +96,7 @@ class Tanh(_Sigmoid):
 @dataclass(frozen=True)
 class Gelu(Curve):
     name = "gelu"
+    widens_halves = True
     approximate: bool = False
 
     def plain(self, x: Value) -> Expression:

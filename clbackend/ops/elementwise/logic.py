@@ -44,6 +44,7 @@ class _Predicate(Elementwise):
 class Comparison(_Predicate):
     """`kind` is one of RELATIONS."""
 
+    widens_halves = True
     # As for `Unscaled`. The reference orders int16 values as they are stored, even where scales differ.
     ignores_quant: bool = False
 

@@ -6,11 +6,12 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from clbackend.errors import QuantizationError, UnsupportedError
+from clbackend.errors import QuantizationError
 from clbackend.fixedpoint import round_half_away
 from clbackend.kernels.expression import Expression, per_channel, step
 from clbackend.ops.checks import QUANTIZED, per_tensor, require_dtype
 from clbackend.ops.elementwise.base import Elementwise, combined, scale_of, zero_of
+from clbackend.ops.elementwise.conversion import as_type
 from clbackend.ops.elementwise.rounded import quotient
 from clbackend.ops.elementwise.scaling import converted
 from clbackend.ops.requantize import requantize, rescale
@@ -76,7 +77,7 @@ class Dequantize(Elementwise):
 
     def expression(self, y: TensorType, x: Value) -> Expression:
         if x.dtype == FLOAT16:
-            raise UnsupportedError(f"{self.name}: float16 is supported only for a model's constants")
+            return as_type(x, FLOAT32)
         return dequantized(x)
 
     def evaluate(self, y: TensorType, x: Value) -> Array | None:

@@ -17,6 +17,7 @@ from clbackend.values import FLOAT32, INT8, INT16, INT32, INT64, Array, TensorTy
 @dataclass(frozen=True)
 class Neg(Unscaled):
     name = "neg"
+    widens_halves = True
     plain_types = (FLOAT32, INT8, INT16, INT32, INT64)
 
     def plain(self, x: Value) -> Expression:
@@ -53,6 +54,7 @@ class Abs(Arithmetic):
 @dataclass(frozen=True)
 class Floor(Unscaled):
     name = "floor"
+    widens_halves = True
 
     def plain(self, x: Value) -> Expression:
         return step("floats.builtin", FLOAT32, x, called="floor")

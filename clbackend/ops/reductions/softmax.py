@@ -10,6 +10,7 @@ import numpy as np
 
 from clbackend import fixedpoint
 from clbackend.errors import QuantizationError, ShapeError
+from clbackend.families.elementwise import Map
 from clbackend.families.reduction import SoftmaxRows
 from clbackend.fixedpoint import INT32_MAX, round_half_away, rounding_divide_by_pot
 from clbackend.fixedpoint import saturating_rounding_doubling_high_mul as multiply
@@ -17,9 +18,10 @@ from clbackend.kernels.expression import Result
 from clbackend.kernels.steps import Number, Work
 from clbackend.ops.checks import QUANTIZED, per_tensor, require_dtype, require_symmetric
 from clbackend.ops.elementwise.base import scale_of
+from clbackend.ops.elementwise.conversion import as_type
 from clbackend.ops.operator import Operator
 from clbackend.quant import Quant
-from clbackend.values import FLOAT32, INT16, INT32, INT64, UINT8, Array, DType, TensorType, Value
+from clbackend.values import FLOAT16, FLOAT32, INT16, INT32, INT64, UINT8, Array, DType, TensorType, Value
 
 _EXPONENT_BITS = 26  # Fractional bits of the exponential's argument, for 8-bit inputs.
 _EXPONENT_RANGE = 10.0  # How far below zero the int16 table reaches.
@@ -40,12 +42,12 @@ class Softmax(Operator):
     declared: Quant | None = None
 
     def configure(self, x: TensorType) -> TensorType:
-        require_dtype(self.name, "the input", x, (FLOAT32, *QUANTIZED))
+        require_dtype(self.name, "the input", x, (FLOAT32, FLOAT16, *QUANTIZED))
         if not x.shape:
             raise ShapeError(f"{self.name}: the input must have an axis, not shape ()")
         y = replace(x, dtype=x.dtype if self.dtype is None else self.dtype, quant=None)
         require_dtype(self.name, "the result", y, (x.dtype, INT16) if x.dtype.itemsize == 1 else (x.dtype,))
-        if x.dtype == FLOAT32:
+        if x.dtype.kind == "f":
             return y
         quant = per_tensor(self.name, "the input", x.quant)
         if not 0 <= self.beta < math.inf:
@@ -67,6 +69,12 @@ class Softmax(Operator):
         return replace(y, quant=Quant(scale, zero_point))
 
     def lower(self, y: Value, x: Value) -> Iterator[Work]:
+        if x.dtype == FLOAT16:
+            logits, shares = (Value(replace(x.type, dtype=FLOAT32)) for _ in range(2))
+            yield Map(logits, as_type(x, FLOAT32))
+            yield from self.lower(shares, logits)
+            yield Map(y, as_type(shares, FLOAT16))
+            return
         tables: dict[str, Array] = {}
         scalars: dict[str, Number] = {}
         if x.dtype == FLOAT32:

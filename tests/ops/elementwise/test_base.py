@@ -138,9 +138,11 @@ def test_refuses_bad_quantization(misuse, words):
         (lambda: clb.logical_and(ones("?"), ones("i4")), "the input is int32"),
         (lambda: clb.select_v2(ones("i4"), 1, 2), "the condition is int32"),
         (lambda: clb.prelu(ones("i2", Q), ones("i2", Q)), "alpha is int16"),
-        (lambda: clb.cast(ones("f4"), np.float64), "the result is float64"),
+        (lambda: clb.cast(ones("f4"), np.complex128), "the result is complex128"),
         (lambda: clb.cast(ones("f4"), "real"), "names no type"),
-        (lambda: clb.dequantize(ones("f2")), "only for a model's constants"),
+        (lambda: clb.mul(ones("c8"), ones("c8"), activation="relu"), "takes no activation"),
+        (lambda: clb.add(ones("f2"), ones("f4")), "one type, not float16 and float32"),
+        (lambda: clb.add(ones("f8"), ones("f8")), "the input is float64"),
         (lambda: clb.quantize(ones("f4"), out_quant=Q, dtype=np.int32), "the result is int32"),
     ],
 )

@@ -1,0 +1,36 @@
+"""Conversions between element types. Integers wrap; floats truncate and saturate."""
+
+from __future__ import annotations
+
+from clbackend.kernels.expression import Expression, step
+from clbackend.values import BOOL, COMPLEX64, FLOAT16, FLOAT32, FLOAT64, UINT64, DType
+
+
+def as_type(x: Expression, dtype: DType) -> Expression:
+    """As in the reference, float16 and complex64 are reached and left through float32."""
+    if x.dtype == dtype:
+        return x
+    if x.dtype == FLOAT16:
+        return as_type(step("encoded.from_half", FLOAT32, x), dtype)
+    if x.dtype == COMPLEX64:
+        return as_type(complex_parts(x)[0], dtype)
+    if dtype == FLOAT16:
+        return step("encoded.to_half", FLOAT16, as_type(x, FLOAT32))
+    if dtype == COMPLEX64:
+        return step("encoded.to_complex", COMPLEX64, as_type(x, FLOAT32), 0.0)
+    if dtype == FLOAT64:
+        return step("encoded.to_double", FLOAT64, x, element=x.dtype)
+    if x.dtype == FLOAT64 or (x.dtype, dtype) == (FLOAT32, UINT64):
+        return step("encoded.from_double", dtype, as_type(x, FLOAT64), element=dtype)
+    if dtype == BOOL:
+        return step("logic.is_nonzero", BOOL, x)
+    if (x.dtype, dtype) == (UINT64, FLOAT32):
+        return step("floats.of_unsigned", FLOAT32, x)
+    if dtype == FLOAT32:
+        return step("basic.convert", FLOAT32, x, to="float")
+    return step("floats.truncate" if x.dtype == FLOAT32 else "integer.narrow", dtype, x, element=dtype)
+
+
+def complex_parts(x: Expression) -> list[Expression]:
+    """The real and the imaginary part."""
+    return [step("encoded.complex_part", FLOAT32, x, bit=bit) for bit in (0, 32)]

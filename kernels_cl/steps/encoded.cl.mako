@@ -1,0 +1,31 @@
+## Steps on float16, float64 and complex64, whose registers hold their bits, so that no extension is needed.
+
+<%def name="from_half(N, x)">${fn.binary16.to_float(N)}(${x})</%def>
+<%def name="to_half(N, x)">${fn.binary16.from_float(N)}(${x})</%def>
+
+## `element` is float32, bool or an integer type.
+<%def name="from_double(N, x, element)">
+% if element.kind == "b":
+${lib["steps/logic"].is_nonzero(N, f"({x} & LONG_MAX)")}
+% else:
+<% function = fn.binary64_casts.narrowed() if element.kind == "f" else fn.binary64_casts.truncated(element) %>\
+${lib["steps/encoded"].each_lane(N, register(element), function, x)}
+% endif
+</%def>
+
+<%def name="to_double(N, x, element)">
+<% function = fn.binary64_casts.widened() if element.kind == "f" else fn.binary64_casts.of_integer(element.kind == "i") %>\
+${lib["steps/encoded"].each_lane(N, "long", function, x)}
+</%def>
+
+<%def name="each_lane(N, T, function, x)">
+(${T}${N})(${", ".join(f"{function}({x if N == 1 else lanes_of(x, lane, 1)})" for lane in range(N))})
+</%def>
+
+## The real part at bit 0, or the imaginary part at bit 32.
+<%def name="complex_part(N, x, bit)">as_float${N}(${lib.memory.convert("uint", N, f"as_ulong{N}({x}) >> {bit}")})</%def>
+
+<%def name="to_complex(N, real, imaginary)">
+<% low, high = (lib.memory.convert("ulong", N, f"as_uint{N}({part})") for part in (real, imaginary)) %>\
+as_long${N}(${high} << 32 | ${low})
+</%def>
