@@ -17,6 +17,7 @@ class Target:
     shared_memory: bool = False
     # The 4-way 8-bit dot product: "arm", "khr" or "nvidia" on GPUs, "vnni" or "neon" on CPUs.
     dot_product: str | None = None
+    cpu_flags: tuple[str, ...] = ()  # Which of those the host has, as Linux names them.
     # Whether a plan may run as one launch, whose work-items wait for each other; see runtime/relay.py.
     relays: bool = False
     supports_fp16: bool = False

@@ -13,6 +13,7 @@ from clbackend.runtime.devices import Device, shares_memory
 _ARM_VENDOR_ID = 0x13B5
 # Tile-based GPUs whose local memory is ordinary cached RAM, or too small to stage through.
 _MOBILE_GPUS = ("mali", "immortalis", "adreno", "qualcomm", "powervr", "v3d", "vivante")
+_CPU_DOT_PRODUCTS = {"avx_vnni": "vnni", "avx512_vnni": "vnni", "asimddp": "neon"}
 
 
 def target_for(device: Device, name: str | None = None) -> Target:
@@ -21,6 +22,8 @@ def target_for(device: Device, name: str | None = None) -> Target:
         raise DeviceError(f"Context: target {name!r} must be one of {', '.join(map(repr, TARGET_NAMES))}")
     handle = device.handle
     extensions = handle.extensions.split()
+    is_host = name == device.kind == "cpu" and device.is_pocl
+    flags = _cpu_flags() if is_host else ()
     return Target(
         name=name,
         compute_units=handle.max_compute_units,
@@ -28,8 +31,9 @@ def target_for(device: Device, name: str | None = None) -> Target:
         local_memory=handle.local_mem_size,
         max_allocation=handle.max_mem_alloc_size,
         shared_memory=shares_memory(handle),
-        dot_product=_dot_product(device, extensions),
-        relays=name == device.kind == "cpu" and device.is_pocl,
+        dot_product=_CPU_DOT_PRODUCTS[flags[0]] if flags else _dot_product(device, extensions),
+        cpu_flags=flags,
+        relays=is_host,
         supports_fp16="cl_khr_fp16" in extensions,
         exact_buffers=device.platform == "Oclgrind",
     )
@@ -47,8 +51,6 @@ def _natural_name(device: Device) -> str:
 
 
 def _dot_product(device: Device, extensions: list[str]) -> str | None:
-    if device.kind == "cpu" and device.is_pocl:
-        return _host_dot_product()
     if "cl_arm_integer_dot_product_int8" in extensions:
         return "arm"
     if "cl_khr_integer_dot_product" in extensions:
@@ -59,11 +61,13 @@ def _dot_product(device: Device, extensions: list[str]) -> str | None:
     return None
 
 
-def _host_dot_product() -> str | None:
+def _cpu_flags() -> tuple[str, ...]:
     try:
         flags = set(Path("/proc/cpuinfo").read_text().split("\n\n")[0].split())
     except OSError:
-        return None
-    if {"avx512_vnni", "avx512vl"} <= flags or "avx_vnni" in flags:
-        return "vnni"
-    return "neon" if "asimddp" in flags and platform.machine() == "aarch64" else None
+        return ()
+    if "avx512vl" not in flags:  # Our vectors have 256 bits.
+        flags.discard("avx512_vnni")
+    if platform.machine() != "aarch64":
+        flags.discard("asimddp")
+    return tuple(flag for flag in _CPU_DOT_PRODUCTS if flag in flags)

@@ -24,30 +24,30 @@ INLINE int8 ${name}(const int8 sum, const int8 a, const int8 b)
 </%def>
 
 ## The same for four bytes. Those of `b` are signed; those of `a` are unsigned for VNNI, and signed on Arm.
-## Assembly, because the builtins' names and types change between Clang's releases.
+## PoCL's compiler often takes the CPU for an older one, so this is assembly, chosen by what the CPU reports.
 <%def name="dot_quads(name)">
 INLINE int8 ${name}(int8 sum, const int8 a, const int8 b)
 {
-% if target.dot_product == "vnni":
-#if defined(__AVX512VNNI__) && defined(__AVX512VL__)
-    __asm__("vpdpbusd %2, %1, %0" : "+v"(sum) : "v"(a), "v"(b));
+% if target.dot_product == "vnni" and {"avx_vnni", "avx512_vnni"} & set(target.cpu_flags):
+#ifdef __AVX2__
+    __asm__("${"%{vex%} " if "avx_vnni" in target.cpu_flags else ""}vpdpbusd %2, %1, %0" : "+x"(sum) : "x"(a), "x"(b));
     return sum;
-#elif defined(__AVXVNNI__)
-    __asm__("%{vex%} vpdpbusd %2, %1, %0" : "+x"(sum) : "x"(a), "x"(b));
-    return sum;
-% else:
-#if defined(__aarch64__) && defined(__ARM_FEATURE_DOTPROD)
-    int4 low = sum.lo, high = sum.hi;
-    % for half, lanes in (("low", "lo"), ("high", "hi")):
-    __asm__("sdot %0.4s, %1.16b, %2.16b" : "+w"(${half}) : "w"(a.${lanes}), "w"(b.${lanes}));
+#endif
+% elif target.dot_product == "neon" and "asimddp" in target.cpu_flags:
+#ifdef __aarch64__
+    // sdot, as a number: the assembler refuses an instruction that its CPU lacks.
+    int4 lo = sum.lo, hi = sum.hi;
+    % for half in ("lo", "hi"):
+    __asm__(".irp n,${",".join(map(str, range(32)))}\n.set .Lnumber_v\\n, \\n\n.endr\n"
+            ".inst 0x4e809400 | .Lnumber_%0 | (.Lnumber_%1 << 5) | (.Lnumber_%2 << 16)"
+            : "+w"(${half}) : "w"(a.${half}), "w"(b.${half}));
     % endfor
-    return (int8)(low, high);
+    return (int8)(lo, hi);
+#endif
 % endif
-#else
 <% A = "ushort16" if target.dot_product == "vnni" else "short16" %>\
     sum = ${fn.simd.dot_pairs()}(sum, as_int8(as_${A}(a) << 8 >> 8), as_int8(as_short16(b) << 8 >> 8));
     return ${fn.simd.dot_pairs()}(sum, as_int8(as_${A}(a) >> 8), as_int8(as_short16(b) >> 8));
-#endif
 }
 </%def>
 

@@ -112,19 +112,26 @@ def test_emulated_half_kernels_come_close_to_the_reference(monkeypatch):
 
 @pytest.mark.drivers
 @pytest.mark.parametrize(
-    ("dot_product", "flags", "instruction"),
+    ("dot_product", "cpu_flag", "machine", "encoding"),
     [
-        ("vnni", ["--target=x86_64-linux-gnu", "-march=cascadelake"], "vpdpbusd"),
-        ("vnni", ["--target=x86_64-linux-gnu", "-march=alderlake"], "{vex}"),
-        ("neon", ["--target=aarch64-linux-gnu", "-mcpu=cortex-a76"], "sdot"),
+        ("vnni", "avx512_vnni", ["--target=x86_64-linux-gnu", "-march=haswell"], rb"\x62..\x28\x50"),
+        (
+            "vnni",
+            "avx_vnni",
+            ["--target=x86_64-linux-gnu", "-march=haswell"],
+            rb"\xc4[\x42\x62\xc2\xe2].\x50",
+        ),
+        ("neon", "asimddp", ["--target=aarch64-linux-gnu"], rb"[\x94-\x97][\x80-\x9f]\x4e"),
     ],
 )
-def test_cpu_dot_products_assemble_inside_a_relay(dot_product, flags, instruction, tmp_path):
-    target = Target("cpu", dot_product=dot_product)
-    members = tuple(dict.fromkeys(kernel for it in trials(target, BYTE_CASES) for kernel in it.kernels))
-    source = render([relay_launch(members, 4, 2, 0, range(1)).kernel], target)
-    # PoCL makes a kernel an ordinary function too: AArch64 has no calling convention for one.
-    (tmp_path / "relay.cl").write_text(re.sub(r"__attribute__\(\(reqd.*\s+__kernel", "", source))
-    clang = ["clang", "-cl-std=CL1.2", "-O2", "-w", *flags, "relay.cl"]
-    subprocess.run([*clang, "-c"], cwd=tmp_path, check=True)
-    assert instruction in subprocess.check_output([*clang, "-S", "-o-"], cwd=tmp_path, text=True)
+def test_cpu_dot_products_assemble_even_for_an_older_cpu(dot_product, cpu_flag, machine, encoding):
+    def instructions(cpu_flags):
+        target = Target("cpu", dot_product=dot_product, cpu_flags=cpu_flags)
+        members = tuple(dict.fromkeys(kernel for it in trials(target, BYTE_CASES) for kernel in it.kernels))
+        source = render([relay_launch(members, 4, 2, 0, range(1)).kernel], target)
+        # PoCL makes a kernel an ordinary function too: AArch64 has no calling convention for one.
+        source = re.sub(r"__attribute__\(\(reqd.*\s+__kernel", "", source)
+        clang = ["clang", "-x", "cl", "-cl-std=CL1.2", "-O2", "-w", *machine, "-c", "-o-", "-"]
+        return len(re.findall(encoding, subprocess.check_output(clang, input=source.encode()), re.DOTALL))
+
+    assert instructions((cpu_flag,)) >= instructions(()) + 8
