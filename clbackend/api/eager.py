@@ -34,7 +34,40 @@ class _EagerPlan:
 
 def call(operator: Operator, inputs: Sequence[TensorLike | None], out: Tensor | None) -> Tensor:
     """Run an operator that has one output."""
+    if type(out) is Tensor and _repeat(operator, inputs, out):
+        return out
     return call_many(operator, inputs, None if out is None else (out,))[0]
+
+
+def _repeat(operator: Operator, inputs: Sequence[TensorLike | None], out: Tensor) -> bool:
+    """The short way, for a loop's call: it has been planned, and nothing about its tensors needs handling."""
+    context, place = out._context, out._place
+    if place[0].is_shared:
+        return False
+    types, places = [], []
+    for it in inputs:
+        if type(it) is Tensor:
+            if (
+                it._context is not context
+                or it._checks
+                or it._place[0] is place[0]
+                or it._place[1] % ALIGNMENT
+            ):
+                return False
+            places.append(it._place)
+        elif it is not None:
+            return False
+        types.append(it and it._type)
+    try:
+        plan = context._eager_plans.get((operator, tuple(types)))
+    except TypeError:
+        return False
+    if plan is None or plan.types[0] is not out._type or plan.routine.faults:
+        return False
+    context._engine.check_usable()
+    plan.routine([*places, place])
+    out._checks = ()
+    return True
 
 
 def call_many(
@@ -139,8 +172,7 @@ def _check_out(
 
 def _overlap(a: Tensor, b: Tensor) -> bool:
     (a_block, a_start), (b_block, b_start) = a._place, b._place
-    # Only memory that is shared with pyopencl, and so is in no pool, can be behind two blocks.
-    if a_block is not b_block and (a_block.pool or b_block.pool or a_block.buffer != b_block.buffer):
+    if a_block is not b_block and not (a_block.is_shared and a_block.buffer == b_block.buffer):
         return False
     return max(a_start, b_start) < min(a_start + a._type.nbytes, b_start + b._type.nbytes)
 

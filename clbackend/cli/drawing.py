@@ -21,7 +21,7 @@ def with_mask(picture: Image.Image | None, mask: Array) -> Image.Image:
     is_soft = mask.dtype.kind == "f"
     classes = np.ones(mask.shape, np.intp) if is_soft else mask.astype(np.intp)
     opacity = (mask if is_soft else classes != 0) * (255 * _MASK_OPACITY if picture else 255)
-    base = picture.convert("RGB") if picture else Image.new("RGB", mask.shape[::-1])
+    base = picture.convert("RGB") if picture else Image.new("RGB", (mask.shape[1], mask.shape[0]))
     colours, alpha = (
         Image.fromarray(it).resize(
             base.size, Image.Resampling.BILINEAR if is_soft else Image.Resampling.NEAREST

@@ -21,7 +21,7 @@ _Binding = tuple[BoundLaunch, int, int, int]
 
 
 class Routine:
-    """Holds no memory but its constants: scratch comes from the pool at each call."""
+    """Holds no memory but its constants: scratch is the pool's."""
 
     def __init__(self, engine: Engine, schedule: Schedule, selector: Selector) -> None:
         self._engine = engine
@@ -35,9 +35,9 @@ class Routine:
 
     def __call__(self, places: Sequence[Place]) -> None:
         """`places` are those of the inputs, the outputs and the faults, in that order."""
-        if self._scratch_sizes:
-            places = [*places, *[(self._engine.pool.allocate(size), 0) for size in self._scratch_sizes]]
         with self._lock:
+            if self._scratch_sizes:
+                places = [*places, *self._engine.pool.scratch(self, self._scratch_sizes)]
             for launch, index, slot, offset in self._bindings:
                 block, start = places[slot]
                 launch.point(index, block, start + offset)

@@ -47,12 +47,11 @@ def adopt(engine: Engine, array: Any) -> tuple[Block, int]:
         raise ShapeError(
             f"tensor: the array ends {offset + array.nbytes:,} bytes into its buffer, beyond 32 bits"
         )
-    return Block(buffer, buffer.size), offset
+    return Block(buffer, buffer.size).share(), offset
 
 
 def export(engine: Engine, block: Block, offset: int, tensor: TensorType) -> Any:
     from pyopencl.array import Array
 
     engine.check_usable()
-    block.pool = None  # The array may outlive the block, so the buffer must not be recycled.
-    return Array(engine.queue, tensor.shape, tensor.dtype, data=block.buffer, offset=offset)
+    return Array(engine.queue, tensor.shape, tensor.dtype, data=block.share().buffer, offset=offset)

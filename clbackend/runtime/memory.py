@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import gc
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from clbackend.errors import DeviceError
@@ -15,6 +15,7 @@ from clbackend.values import Array, round_up
 
 _MAX_IDLE_BYTES = 256 * 2**20
 _MAX_IDLE_BUFFERS = 256
+_MAX_KEPT_SCRATCH_BYTES = 8 * 2**20
 _OUT_OF_MEMORY = (
     cl.status_code.MEM_OBJECT_ALLOCATION_FAILURE,
     cl.status_code.OUT_OF_RESOURCES,
@@ -28,10 +29,16 @@ class Block:
     The queue is in-order, so the next owner may use the buffer at once.
     """
 
-    __slots__ = ("__weakref__", "buffer", "nbytes", "pool")
+    __slots__ = ("__weakref__", "buffer", "is_shared", "nbytes", "pool")
 
     def __init__(self, buffer: Any, nbytes: int, pool: Pool | None = None) -> None:
         self.buffer, self.nbytes, self.pool = buffer, nbytes, pool
+        self.is_shared = False
+
+    def share(self) -> Block:
+        """Note that pyopencl holds the buffer too: it may outlive this block, or be behind another."""
+        self.pool, self.is_shared = None, True
+        return self
 
     def __del__(self) -> None:
         if self.pool is not None:
@@ -49,6 +56,7 @@ class Pool:
         self._lock = threading.Lock()
         self._idle: list[tuple[int, Any]] = []  # Oldest first.
         self.idle_bytes = 0
+        self._scratch: tuple[object, list[Place]] = None, []
 
     def allocate(self, nbytes: int) -> Block:
         size = self._rounded(nbytes)
@@ -58,6 +66,16 @@ class Pool:
                     self.idle_bytes -= size
                     return Block(self._idle.pop(index)[1], size, self)
         return Block(self._with_retry(size, lambda: self._create(size)), size, self)
+
+    def scratch(self, user: object, sizes: Sequence[int]) -> list[Place]:
+        """Memory for one call of `user`. The latest user keeps it, which spares a loop the bookkeeping."""
+        latest, places = self._scratch
+        if latest is not user:
+            self._scratch = None, []
+            places = [(self.allocate(size), 0) for size in sizes]
+            if sum(sizes) <= _MAX_KEPT_SCRATCH_BYTES:
+                self._scratch = user, places
+        return places
 
     def allocate_from(self, contents: Array) -> Block:
         """A new buffer that holds a dense array. It waits for nothing, and is never recycled."""
@@ -81,6 +99,7 @@ class Pool:
                     del self._idle[0]
 
     def clear(self) -> None:
+        self._scratch = None, []
         with self._lock:
             self._idle, self.idle_bytes = [], 0
 

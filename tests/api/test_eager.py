@@ -76,3 +76,13 @@ def test_plans_are_kept_and_bounded(monkeypatch):
             array = np.arange(rows * 4, dtype=np.float32).reshape(rows, 4)
             assert_same_bits(clb.transpose(clb.tensor(array, context=context)), array.T)
             assert len(context._eager_plans) == kept
+
+
+def test_a_repeated_call_is_checked_like_the_first():
+    x, out = on_device(), on_device()
+    for _ in range(3):
+        np.testing.assert_array_equal(clb.transpose(x, out=out).numpy(), SQUARE.T)
+    with pytest.raises(clb.ShapeError, match="overlaps"):
+        clb.transpose(out, out=out)
+    with pytest.raises(clb.ShapeError, match="overlaps"):
+        clb.transpose(clb.tensor(out.to_pyopencl()), out=out)

@@ -23,9 +23,8 @@ def shell(tmp_path):
             "bin/sudo": RECORD,
             "bin/id": f"echo {user_id}",
             "bin/dpkg-query": '[ "$4" = binutils ] && printf installed',
-            ".venv/bin/python": f'[ "$1" = -c ] || {RECORD}',
+            ".venv/bin/python": f'case "$2" in pip) {RECORD};; *transpose*) [ -e has-pocl ];; esac',
             ".venv/bin/pip": "",
-            ".venv/bin/clbackend": "[ -e has-pocl ]",
         }
         for name, body in programs.items():
             (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)

@@ -50,7 +50,10 @@ def convolve(image: Array, weights: Array, stride: int, depthwise: bool) -> Arra
     taps = weights.shape[1]
     totals = [max(taps - (length % stride or stride), 0) for length in image.shape[1:3]]
     padded = np.pad(image, [(0, 0), *((it // 2, it - it // 2) for it in totals), (0, 0)])
-    windows = np.lib.stride_tricks.sliding_window_view(padded, (taps, taps), (1, 2))[:, ::stride, ::stride]
+    windows = padded
+    for axis in (1, 2):
+        windows = np.lib.stride_tricks.sliding_window_view(windows, taps, axis)
+    windows = windows[:, ::stride, ::stride]
     subscripts = "nhwcyx,oyxc->nhwc" if depthwise else "nhwcyx,oyxc->nhwo"
     return np.asarray(np.einsum(subscripts, windows, weights.astype(np.int32)))
 

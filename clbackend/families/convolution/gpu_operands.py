@@ -79,7 +79,7 @@ def pack(task: Convolution, scheme: Scheme, blocks: int) -> tuple[dict[str, Valu
     """
 
     def arrange(flat: Array) -> Array:
-        weights = flat.reshape(task.groups, -1, task.taps, task.depth)
+        weights: Array = flat.reshape(task.groups, -1, task.taps, task.depth)
         weights = padded(padded(weights, 1, blocks * scheme.lanes), 3, scheme.step)
         weights = weights.reshape(task.groups * blocks, scheme.lanes, task.taps, -1, scheme.step)
         return weights.transpose((2, 3, 1, 0, 4) if scheme.is_dot else (2, 3, 4, 0, 1))

@@ -46,7 +46,7 @@ def suppress(
     Only boxes of one group suppress each other. Returns the positions of those kept, and their boxes.
     """
     kept: list[int] = []
-    kept_boxes = np.empty((0, 4), FLOAT32)
+    kept_boxes: Array = np.empty((0, 4), FLOAT32)
     taken: Counter[int] = Counter()
     for start in range(0, len(anchors), _CHUNK):
         if len(kept) == most:
