@@ -11,7 +11,7 @@ from clbackend.errors import UnsupportedError
 from clbackend.fixedpoint import quantize_multipliers, round_half_away
 from clbackend.kernels.expression import Expression, per_channel, step
 from clbackend.ops.float_form import float_form
-from clbackend.values import FLOAT32, INT32, TensorType
+from clbackend.values import FLOAT32, INT32, TensorType, Value
 
 ACTIVATIONS: dict[str | None, tuple[float, float]] = {
     None: (-math.inf, math.inf),
@@ -36,6 +36,16 @@ def integer_bounds(output: TensorType, activation: str | None) -> tuple[int, int
         reals = np.array(ACTIVATIONS[activation], np.float32) / np.float32(scale)
     low, high = (round_half_away(reals) + zero_point).tolist()
     return int(max(limits.min, low)), int(min(limits.max, high))
+
+
+def zero_of(tensor: TensorType | Value) -> int:
+    return int(tensor.quant.zero_point) if tensor.quant else 0
+
+
+def centered_bounds(output: TensorType, activation: str | None = None) -> tuple[int, int]:
+    """`integer_bounds`, less the zero point."""
+    low, high = integer_bounds(output, activation)
+    return low - zero_of(output), high - zero_of(output)
 
 
 def activate(x: Expression, output: TensorType, activation: str | None) -> Expression:
@@ -64,18 +74,16 @@ def rescale(
 
 def saturate(x: Expression, output: TensorType, activation: str | None = None) -> Expression:
     """Add the output's zero point to an int32, and clamp it to the activation and the type."""
-    zero_point = output.quant.zero_point if output.quant else 0
-    low, high = (bound - zero_point for bound in integer_bounds(output, activation))
+    low, high = centered_bounds(output, activation)
     narrow = output.dtype.itemsize == 1
-    return step("fixedpoint.saturate", output.dtype, x, low, high, zero_point, narrow=narrow)
+    return step("fixedpoint.saturate", output.dtype, x, low, high, zero_of(output), narrow=narrow)
 
 
 def requantize(
     x: Expression, reals: ArrayLike, output: TensorType, activation: str | None = None, *, bound: int = 2**31
 ) -> Expression:
     """`rescale`, then `saturate`."""
-    zero_point = output.quant.zero_point if output.quant else 0
-    low, high = (it - zero_point for it in integer_bounds(output, activation))
+    low, high = centered_bounds(output, activation)
     factors = np.unique(np.asarray(reals, np.float64))
     form = float_form(factors.item(), low, high) if factors.size == 1 and output.dtype.itemsize == 1 else None
     if form is not None:
@@ -87,4 +95,4 @@ def requantize(
 
 def centered(x: Expression, tensor: TensorType) -> Expression:
     """A quantized value less its zero point, as an int32."""
-    return step("basic.subtract", INT32, x, tensor.quant.zero_point if tensor.quant else 0)
+    return step("basic.subtract", INT32, x, zero_of(tensor))

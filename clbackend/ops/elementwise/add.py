@@ -9,10 +9,9 @@ from typing import ClassVar
 import numpy as np
 
 from clbackend.kernels.expression import Expression, step
-from clbackend.ops.elementwise.base import Arithmetic, combined, scale_of, zero_of
+from clbackend.ops.elementwise.base import Arithmetic, combined, scale_of
 from clbackend.ops.elementwise.scaling import (
     Term,
-    centered_bounds,
     every_value,
     linear_error,
     linear_form,
@@ -20,7 +19,7 @@ from clbackend.ops.elementwise.scaling import (
     scaled,
     scaled_on_host,
 )
-from clbackend.ops.requantize import centered, saturate
+from clbackend.ops.requantize import centered, centered_bounds, saturate, zero_of
 from clbackend.values import FLOAT32, INT8, INT16, INT32, INT64, Array, TensorType, Value
 
 

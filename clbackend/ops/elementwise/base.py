@@ -221,10 +221,6 @@ def scale_of(tensor: TensorType | Value) -> float:
     return float(tensor.quant.scale)
 
 
-def zero_of(tensor: TensorType | Value) -> int:
-    return int(tensor.quant.zero_point) if tensor.quant else 0
-
-
 def combined(operation: str, a: Expression, b: Expression) -> Expression:
     """Add, subtract or multiply in the operands' own type. Integers wrap."""
     if a.dtype == FLOAT32:

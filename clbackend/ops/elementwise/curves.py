@@ -12,8 +12,9 @@ import numpy as np
 from clbackend.errors import QuantizationError
 from clbackend.kernels.expression import Expression, step, table
 from clbackend.ops.elementwise.add import exact_log2
-from clbackend.ops.elementwise.base import Arithmetic, scale_of, zero_of
+from clbackend.ops.elementwise.base import Arithmetic, scale_of
 from clbackend.ops.elementwise.tables import libm, tabulated
+from clbackend.ops.requantize import zero_of
 from clbackend.quant import Quant
 from clbackend.values import FLOAT32, INT8, INT16, INT32, Array, TensorType, Value
 

@@ -8,10 +8,10 @@ import numpy as np
 
 from clbackend.fixedpoint import quantize_multiplier
 from clbackend.kernels.expression import Expression, step
-from clbackend.ops.elementwise.base import Arithmetic, Unscaled, scale_of, zero_of
+from clbackend.ops.elementwise.base import Arithmetic, Unscaled, scale_of
 from clbackend.ops.elementwise.domain import Forbidden
 from clbackend.ops.elementwise.rounded import quotient
-from clbackend.ops.requantize import centered, saturate
+from clbackend.ops.requantize import centered, saturate, zero_of
 from clbackend.values import FLOAT32, INT8, INT16, INT32, INT64, Array, TensorType, Value
 
 _SIGNED = (FLOAT32, INT8, INT16, INT32, INT64)

@@ -16,13 +16,13 @@ from clbackend.fixedpoint import (
     saturating_rounding_doubling_high_mul,
 )
 from clbackend.kernels.expression import Expression, step
-from clbackend.ops.elementwise.base import Arithmetic, Unscaled, scale_of, zero_of
+from clbackend.ops.elementwise.base import Arithmetic, Unscaled, scale_of
 from clbackend.ops.elementwise.domain import Forbidden
 from clbackend.ops.elementwise.quantize import dequantized
 from clbackend.ops.elementwise.rounded import quotient, square_root
 from clbackend.ops.elementwise.scaling import every_value
 from clbackend.ops.elementwise.tables import look_up, tabulated
-from clbackend.ops.requantize import saturate
+from clbackend.ops.requantize import saturate, zero_of
 from clbackend.values import FLOAT32, INT8, INT16, INT32, Array, TensorType, Value
 
 _FRACTION_BITS = 20

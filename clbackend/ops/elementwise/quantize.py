@@ -10,11 +10,11 @@ from clbackend.errors import QuantizationError
 from clbackend.fixedpoint import round_half_away
 from clbackend.kernels.expression import Expression, per_channel, step
 from clbackend.ops.checks import QUANTIZED, per_tensor, require_dtype
-from clbackend.ops.elementwise.base import Elementwise, combined, scale_of, zero_of
+from clbackend.ops.elementwise.base import Elementwise, combined, scale_of
 from clbackend.ops.elementwise.conversion import as_type
 from clbackend.ops.elementwise.rounded import quotient
 from clbackend.ops.elementwise.scaling import converted
-from clbackend.ops.requantize import requantize, rescale
+from clbackend.ops.requantize import requantize, rescale, zero_of
 from clbackend.quant import Quant, fitted, scales_of, zero_points_of
 from clbackend.values import FLOAT16, FLOAT32, INT32, Array, DType, TensorType, Value
 

@@ -10,9 +10,9 @@ import numpy as np
 from clbackend.errors import ShapeError
 from clbackend.kernels.expression import Expression, Scalar, step
 from clbackend.ops.checks import broadcast_shape, per_tensor, require_dtype
-from clbackend.ops.elementwise.base import Arithmetic, combined, scale_of, zero_of
-from clbackend.ops.elementwise.scaling import centered_bounds, converted, reach, rescaled, scaled
-from clbackend.ops.requantize import centered, saturate
+from clbackend.ops.elementwise.base import Arithmetic, combined, scale_of
+from clbackend.ops.elementwise.scaling import converted, reach, rescaled, scaled
+from clbackend.ops.requantize import centered, centered_bounds, saturate, zero_of
 from clbackend.quant import Quant
 from clbackend.values import FLOAT32, INT8, INT16, INT32, Array, DType, TensorType, Value
 

@@ -11,8 +11,8 @@ import numpy as np
 
 from clbackend.fixedpoint import multiply_by_quantized_multiplier, quantize_multiplier
 from clbackend.kernels.expression import Expression, step
-from clbackend.ops.elementwise.base import scale_of, zero_of
-from clbackend.ops.requantize import centered, integer_bounds, rescale, saturate
+from clbackend.ops.elementwise.base import scale_of
+from clbackend.ops.requantize import centered, centered_bounds, integer_bounds, rescale, saturate, zero_of
 from clbackend.values import INT32, Array, DType, TensorType, Value
 
 _UNITY = quantize_multiplier(1.0)
@@ -29,11 +29,6 @@ def reach(x: Value) -> int:
     """The greatest distance of a stored value from the zero point."""
     limits = np.iinfo(x.dtype)
     return max(limits.max - zero_of(x), zero_of(x) - limits.min)
-
-
-def centered_bounds(y: TensorType, activation: str | None = None) -> tuple[int, int]:
-    low, high = integer_bounds(y, activation)
-    return low - zero_of(y), high - zero_of(y)
 
 
 def scaled_on_host(x: Array, real: float) -> Array:

@@ -11,8 +11,9 @@ import numpy as np
 
 from clbackend.fixedpoint import round_half_away
 from clbackend.kernels.expression import Expression, step, table
-from clbackend.ops.elementwise.base import scale_of, zero_of
+from clbackend.ops.elementwise.base import scale_of
 from clbackend.ops.elementwise.scaling import every_value
+from clbackend.ops.requantize import zero_of
 from clbackend.values import FLOAT32, INT16, UINT8, Array, TensorType, Value
 
 # From float32 elements to float32 elements.

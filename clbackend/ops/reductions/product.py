@@ -11,10 +11,10 @@ from clbackend.fixedpoint import quantize_multiplier, round_half_away
 from clbackend.kernels.expression import Expression, Result, flatten, step
 from clbackend.kernels.steps import Number, Work, launch
 from clbackend.ops.checks import QUANTIZED
-from clbackend.ops.elementwise.base import scale_of, zero_of
+from clbackend.ops.elementwise.base import scale_of
 from clbackend.ops.reductions.base import Folded, Reduction
 from clbackend.ops.reductions.sums import rescaled_quant
-from clbackend.ops.requantize import saturate
+from clbackend.ops.requantize import saturate, zero_of
 from clbackend.quant import Quant
 from clbackend.values import BOOL, INT32, Array, TensorType, Value
 

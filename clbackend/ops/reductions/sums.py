@@ -11,10 +11,10 @@ from clbackend.fixedpoint import quantize_multiplier
 from clbackend.kernels.expression import Expression, Result, step
 from clbackend.kernels.steps import Number, Work
 from clbackend.ops.checks import QUANTIZED, output_quant, per_tensor, require_symmetric
-from clbackend.ops.elementwise.base import scale_of, zero_of
+from clbackend.ops.elementwise.base import scale_of
 from clbackend.ops.elementwise.rounded import quotient
 from clbackend.ops.reductions.base import Folded, Reduction
-from clbackend.ops.requantize import saturate
+from clbackend.ops.requantize import saturate, zero_of
 from clbackend.quant import Quant
 from clbackend.values import BOOL, FLOAT32, INT16, INT32, INT64, Array, TensorType, Value
 
