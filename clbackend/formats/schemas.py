@@ -13,6 +13,7 @@ from flatbuffers.number_types import Int8Flags, Int32Flags, Uint32Flags
 Table = Any  # An instance of a generated class; the bindings carry no annotations.
 
 _TFLITE_NAMES = {"AdjointLhs": "AdjX", "AdjointRhs": "AdjY"}  # Of the fields that circle spells otherwise.
+_NEWER_TFLITE_TYPES = {19: "INT2", 20: "UINT4", 21: "FLOAT8_E4M3FN", 22: "FLOAT8_E5M2"}  # Than the bindings.
 
 
 class Schema(ABC):
@@ -50,6 +51,9 @@ class Schema(ABC):
 
 class _TFLite(Schema):
     package = "tflite"
+
+    def _names(self, enumeration: str) -> dict[int, str]:
+        return super()._names(enumeration) | (_NEWER_TFLITE_TYPES if enumeration == "TensorType" else {})
 
     def builtin_code(self, opcode: Table) -> int:
         # The binding's BuiltinCode() is patched to ignore the wide field below 127, unlike LiteRT.
