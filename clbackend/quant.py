@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from clbackend.dtypes import integer_range, kind_of
 from clbackend.errors import QuantizationError
 
 
@@ -67,13 +68,13 @@ def fitted(quant: Quant, shape: tuple[int, ...], dtype: np.dtype[Any], owner: st
     """Check `quant` against the tensor that it describes, and make its axis non-negative."""
     if not isinstance(quant, Quant):
         raise QuantizationError(f"{owner}: quantization must be a clb.Quant, not {quant!r}")
-    if dtype.kind not in "iu":
+    if kind_of(dtype) not in "iu":
         raise QuantizationError(f"{owner}: only integer tensors are quantized, and this one is {dtype}")
-    limits, zero_points = np.iinfo(dtype), zero_points_of(quant)
+    (least, greatest), zero_points = integer_range(dtype), zero_points_of(quant)
     for zero_point in (int(zero_points.min()), int(zero_points.max())):
-        if not limits.min <= zero_point <= limits.max:
+        if not least <= zero_point <= greatest:
             raise QuantizationError(
-                f"{owner}: zero point {zero_point} is outside {dtype}'s range [{limits.min}, {limits.max}]"
+                f"{owner}: zero point {zero_point} is outside {dtype}'s range [{least}, {greatest}]"
             )
     if quant.axis is None:
         return quant

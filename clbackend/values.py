@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
+import ml_dtypes
 import numpy as np
 from numpy.typing import NDArray
 
@@ -30,6 +31,13 @@ FLOAT32: DType = np.dtype(np.float32)
 FLOAT64: DType = np.dtype(np.float64)
 COMPLEX64: DType = np.dtype(np.complex64)
 COMPLEX128: DType = np.dtype(np.complex128)
+# The narrow types. NumPy knows neither their kind nor their range; clbackend.dtypes does.
+BFLOAT16: DType = np.dtype(ml_dtypes.bfloat16)
+FLOAT8_E4M3FN: DType = np.dtype(ml_dtypes.float8_e4m3fn)
+FLOAT8_E5M2: DType = np.dtype(ml_dtypes.float8_e5m2)
+INT4: DType = np.dtype(ml_dtypes.int4)
+UINT4: DType = np.dtype(ml_dtypes.uint4)
+INT2: DType = np.dtype(ml_dtypes.int2)
 
 MAX_RANK = 8
 CACHE_LINE = 64

@@ -7,6 +7,7 @@ import math
 import numpy as np
 
 from clbackend import values
+from clbackend.dtypes import bits_of, kind_of, packed_size, unpacked
 from clbackend.errors import ModelError, QuantizationError, UnsupportedError
 from clbackend.formats import limits
 from clbackend.formats.model_file import FileTensor
@@ -19,16 +20,22 @@ from clbackend.values import Array, DType, Shape
 StoredQuantization = tuple[Array, Array, int]
 
 DTYPES: dict[str, DType] = {
+    "BFLOAT16": values.BFLOAT16,
     "BOOL": values.BOOL,
     "COMPLEX64": values.COMPLEX64,
     "COMPLEX128": values.COMPLEX128,
+    "FLOAT8_E4M3FN": values.FLOAT8_E4M3FN,
+    "FLOAT8_E5M2": values.FLOAT8_E5M2,
     "FLOAT16": values.FLOAT16,
     "FLOAT32": values.FLOAT32,
     "FLOAT64": values.FLOAT64,
+    "INT2": values.INT2,
+    "INT4": values.INT4,
     "INT8": values.INT8,
     "INT16": values.INT16,
     "INT32": values.INT32,
     "INT64": values.INT64,
+    "UINT4": values.UINT4,
     "UINT8": values.UINT8,
     "UINT16": values.UINT16,
     "UINT32": values.UINT32,
@@ -91,18 +98,22 @@ class TensorReader:
             stored = self._source.view(buffer, "Data", np.uint8)
         if dtype is None or not stored.size:
             return None
-        needed = math.prod(shape) * dtype.itemsize
+        count = math.prod(shape)
+        needed = packed_size(count, dtype)
         if stored.size != needed:
             raise damaged(f"{owner} holds {stored.size} bytes, but {dtype}{list(shape)} takes {needed}")
         if (buffer_index, dtype) not in self._elements:
-            self._elements[buffer_index, dtype] = self._aligned(stored.view(dtype))
-        return self._elements[buffer_index, dtype].reshape(shape)
+            self._elements[buffer_index, dtype] = self._elements_of(stored, dtype)
+        return self._elements[buffer_index, dtype][:count].reshape(shape)
 
-    def _aligned(self, elements: Array) -> Array:
-        if elements.flags.aligned:
-            return elements
-        self._source.charge(elements.nbytes)
-        copy = elements.copy()
+    def _elements_of(self, stored: Array, dtype: DType) -> Array:
+        """In place, unless they are packed or misaligned."""
+        is_packed = bits_of(dtype) < 8
+        if not is_packed and stored.view(dtype).flags.aligned:
+            return stored.view(dtype)
+        # Unpacking at most quadruples what is charged. Charging that would refuse a file of 2-bit weights.
+        self._source.charge(stored.nbytes)
+        copy = unpacked(stored, dtype) if is_packed else stored.copy().view(dtype)
         copy.flags.writeable = False
         return copy
 
@@ -110,7 +121,7 @@ class TensorReader:
 def _usable_quant(owner: str, stored: StoredQuantization, shape: Shape, dtype: DType | None) -> Quant | None:
     scales, zero_points, axis = stored
     # Converters leave parameters on float tensors, and write scale 0 for "not quantized".
-    if dtype is None or dtype.kind not in "iu" or not scales.size or (scales == 0).any():
+    if dtype is None or kind_of(dtype) not in "iu" or not scales.size or (scales == 0).any():
         return None
     if len(shape) == 1:
         axis = 0  # A depthwise convolution's bias often carries the axis of its weights.

@@ -7,6 +7,7 @@ Besides its constants, every template sees:
 - `fn.file.name(...)`: the name of a C function or type, which that def writes once for the whole program;
 - `body_of(kernel)`: the body of another kernel;
 - `ctype(dtype)` and `register(dtype)`: an element's C type in memory and in a register;
+- `kind_of(dtype)` and `bits_of(dtype)`, which unlike NumPy's attributes are right for the narrow types;
 - `Lanes(n)`, which prints as a vector type's suffix, and `lanes_of(vector, start, count)`.
 """
 
@@ -19,6 +20,7 @@ from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
+from clbackend.dtypes import bits_of, is_narrow, kind_of
 from clbackend.errors import UnsupportedError
 from clbackend.kernels.steps import Kernel
 from clbackend.kernels.target import Target
@@ -57,6 +59,8 @@ class Lanes(int):
 
 
 def ctype(dtype: DType) -> str:
+    if is_narrow(dtype):
+        return "ushort" if dtype.itemsize == 2 else "uchar"
     try:
         return _C_TYPES[dtype.str[1:]]
     except KeyError:
@@ -119,7 +123,7 @@ class _Renderer:
             "lib": _Files(self._text),
             "fn": _Files(self._function),
             "body_of": self._body,
-            **{helper.__name__: helper for helper in (ctype, register, Lanes, lanes_of)},
+            **{helper.__name__: helper for helper in (ctype, register, kind_of, bits_of, Lanes, lanes_of)},
         }
 
     def program(self, kernels: Sequence[Kernel]) -> str:

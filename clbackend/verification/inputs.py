@@ -7,6 +7,7 @@ from collections.abc import Sequence
 import numpy as np
 from numpy.typing import DTypeLike
 
+from clbackend.dtypes import integer_range, is_narrow, kind_of
 from clbackend.errors import ShapeError
 from clbackend.formats.graph_builder import declared_type
 from clbackend.formats.model_file import Subgraph
@@ -23,10 +24,11 @@ def random_array(rng: np.random.Generator, shape: Shape, dtype: DTypeLike) -> Ar
     kind: DType = np.dtype(dtype)
     if kind.kind == "c":
         return np.asarray(rng.standard_normal(shape) + 1j * rng.standard_normal(shape), kind)
-    if kind.kind == "f":
+    if kind_of(kind) == "f":
         return np.asarray(rng.standard_normal(shape), kind)
-    low, high = (0, 1) if kind.kind == "b" else (np.iinfo(kind).min, np.iinfo(kind).max)
-    return np.asarray(rng.integers(low, high, shape, kind, endpoint=True))
+    low, high = (0, 1) if kind.kind == "b" else integer_range(kind)
+    drawn = rng.integers(low, high, shape, np.dtype(np.int8) if is_narrow(kind) else kind, endpoint=True)
+    return np.asarray(drawn, kind)
 
 
 def random_inputs(network: Network, rng: np.random.Generator, shapes: Sequence[Shape] = ()) -> list[Array]:

@@ -11,10 +11,12 @@ from typing import Any
 import flatbuffers
 import numpy as np
 
+from clbackend.dtypes import is_narrow, kind_of, packed
 from clbackend.errors import UnsupportedError
 from clbackend.formats.model_file import ModelFile
 from clbackend.formats.schemas import SCHEMAS
-from clbackend.values import Array
+from clbackend.formats.tensor_reader import DTYPES
+from clbackend.values import BFLOAT16, Array, DType
 
 _TRANSPOSE_BIAS = "Convolution2DTransposeBias"
 
@@ -26,6 +28,30 @@ def litert(module: str) -> Any:
         raise UnsupportedError("comparing needs LiteRT: pip install 'clbackend[verify]'") from error
 
 
+def set_tensor(interpreter: Any, index: int, array: Array) -> None:
+    """LiteRT has another way in for each narrow type, and none for int2, so their bytes are written."""
+    if not is_narrow(array.dtype) or array.dtype == BFLOAT16:
+        interpreter.set_tensor(index, array)
+    elif array.size:
+        stored = packed(array)
+        interpreter.tensor(index)().reshape(-1).view(np.uint8)[: stored.size] = stored
+
+
+def get_tensor(interpreter: Any, index: int, dtype: DType | None) -> Array:
+    """LiteRT gives 8-bit floats as their bits, and 2- and 4-bit integers as 8-bit ones."""
+    array: Array = interpreter.get_tensor(index)
+    if dtype is None or not is_narrow(dtype):
+        return array
+    return array.view(dtype) if kind_of(dtype) == "f" else array.astype(dtype)
+
+
+def tensor_dtypes(content: bytes) -> list[DType | None]:
+    """Of the main graph's tensors. LiteRT's own details do not tell the narrow types from int8."""
+    graph = SCHEMAS["tflite"].binding("Model").GetRootAs(content).Subgraphs(0)
+    names = SCHEMAS["tflite"].names("TensorType")
+    return [DTYPES.get(names.get(graph.Tensors(it).Type(), "")) for it in range(graph.TensorsLength())]
+
+
 class Oracle:
     """One LiteRT interpreter, whose state carries over between runs.
 
@@ -34,6 +60,7 @@ class Oracle:
 
     def __init__(self, content: bytes, *, xnnpack: bool = False) -> None:
         module = litert("interpreter")
+        self._dtypes = tensor_dtypes(content)
         with _as_unsupported():
             self._interpreter = module.Interpreter(
                 model_content=content,
@@ -50,9 +77,9 @@ class Oracle:
                     interpreter.resize_tensor_input(details["index"], array.shape)
             interpreter.allocate_tensors()
             for details, array in given:
-                interpreter.set_tensor(details["index"], array)
+                set_tensor(interpreter, details["index"], array)
             interpreter.invoke()
-            return {index: interpreter.get_tensor(index) for index in wanted}
+            return {index: get_tensor(interpreter, index, self._dtypes[index]) for index in wanted}
 
 
 @contextmanager

@@ -65,17 +65,33 @@ convert_${T}${N}(${value})
 % endif
 </%def>
 
-## Load elements of a NumPy dtype into its register type.
+## The value of 2- or 4-bit integers, whose bytes `stored` has in `int` lanes; anything else is left as it is.
+<%def name="extended(dtype, stored)">
+<% count = 1 << bits_of(dtype) %>\
+% if bits_of(dtype) >= 8:
+${stored}
+% elif kind_of(dtype) == "u":
+(${stored} & ${count - 1})
+% else:
+(((${stored} + ${count // 2}) & ${count - 1}) - ${count // 2})
+% endif
+</%def>
+
+## Load elements of a NumPy dtype into its register type. Narrow floats arrive as their bits.
 <%def name="read(dtype, N, pointer, count=None, aligned=False)">
 <% T, pointer = accessed(ctype(dtype), pointer) %>\
-${lib.memory.convert(register(dtype), N, lib.memory.load(T, N, pointer, count, aligned=aligned and N * dtype.itemsize <= 16))}
+<% stored = lib.memory.load(T, N, pointer, count, aligned=aligned and N * dtype.itemsize <= 16) %>\
+${lib.memory.extended(dtype, lib.memory.convert(register(dtype), N, stored))}
 </%def>
 
 ## The first element, in its register type.
-<%def name="first(dtype, pointer)">(${register(dtype)})${accessed(ctype(dtype), pointer)[1]}[0]</%def>
+<%def name="first(dtype, pointer)">
+${lib.memory.extended(dtype, f"({register(dtype)}){accessed(ctype(dtype), pointer)[1]}[0]")}
+</%def>
 
 ## Store a register as elements of a NumPy dtype.
 <%def name="write(dtype, N, pointer, value, count=None, aligned=False)">
 <% T, pointer = accessed(ctype(dtype), pointer) %>\
+<% value = value if bits_of(dtype) >= 8 else f"({value}) & {(1 << bits_of(dtype)) - 1}" %>\
 ${lib.memory.store(T, N, pointer, lib.memory.convert(T, N, value), count, aligned=aligned and N * dtype.itemsize <= 16)}
 </%def>

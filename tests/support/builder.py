@@ -16,6 +16,7 @@ from types import SimpleNamespace
 import flatbuffers
 import numpy as np
 
+from clbackend.dtypes import packed
 from clbackend.quant import scales_of, zero_points_of
 
 _IDENTIFIERS = {"tflite": b"TFL3", "circle": b"CIR0"}
@@ -116,9 +117,7 @@ class SubgraphBuilder:
             array = array.astype({"i": np.int32, "f": np.float32}.get(array.dtype.kind, array.dtype))
         index = self.tensor(array.shape, array.dtype, quant, name)
         self.table.tensors[index].buffer = len(self.model.buffers)
-        self.model.buffers.append(
-            _filled(self.schema.BufferT(), data=np.frombuffer(array.tobytes(), np.uint8))
-        )
+        self.model.buffers.append(_filled(self.schema.BufferT(), data=packed(array)))
         return index
 
     def variable(self, shape, dtype, quant=None, name=None):

@@ -3,7 +3,9 @@
 import numpy as np
 from ai_edge_litert.interpreter import Interpreter, OpResolverType
 
+from clbackend.dtypes import widened
 from clbackend.verification.inputs import random_array as random_array
+from clbackend.verification.reference import get_tensor, set_tensor, tensor_dtypes
 from clbackend.verification.tolerance import FLOAT_TOLERANCE
 
 
@@ -18,21 +20,25 @@ def reference_interpreter(content, preserve=False):
     return interpreter
 
 
-def invoke(interpreter, inputs):
-    """One inference, resizing first where an input has a new shape. State carries over between calls."""
+def invoke(interpreter, inputs, dtypes=None):
+    """One inference, resizing first where an input has a new shape. State carries over between calls.
+
+    Results of the narrow types have them only if `dtypes` lists the type of every tensor.
+    """
     details = interpreter.get_input_details()
     for detail, array in zip(details, inputs, strict=True):
         if tuple(detail["shape"]) != np.shape(array):
             interpreter.resize_tensor_input(detail["index"], np.array(np.shape(array), np.int32))
     interpreter.allocate_tensors()
     for detail, array in zip(details, inputs, strict=True):
-        interpreter.set_tensor(detail["index"], array)
+        set_tensor(interpreter, detail["index"], np.asarray(array))
     interpreter.invoke()
-    return [interpreter.get_tensor(detail["index"]) for detail in interpreter.get_output_details()]
+    outputs = [detail["index"] for detail in interpreter.get_output_details()]
+    return [get_tensor(interpreter, index, dtypes and dtypes[index]) for index in outputs]
 
 
 def run_reference(content, inputs):
-    return invoke(reference_interpreter(content), inputs)
+    return invoke(reference_interpreter(content), inputs, tensor_dtypes(content))
 
 
 def run_xnnpack(content, inputs):
@@ -46,6 +52,7 @@ def assert_matches(actual, expected, label=""):
     actual, expected = np.asarray(actual), np.asarray(expected)
     assert actual.shape == expected.shape, f"{label} shape is {actual.shape}, not {expected.shape}"
     assert actual.dtype == expected.dtype, f"{label} dtype is {actual.dtype}, not {expected.dtype}"
+    actual, expected = widened(actual), widened(expected)
     if expected.dtype.kind != "f":
         np.testing.assert_array_equal(actual, expected, err_msg=str(label))
         return
