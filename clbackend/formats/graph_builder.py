@@ -157,7 +157,12 @@ class GraphBuilder:
                 raise InputsNeeded(self._origins[value])
             raise UnsupportedError(f"{ACTIVATION_SHAPES} (input {position})")
 
-        node = FileNode(operator, inputs, outputs, intermediates, contents_of)
+        block_scales = {
+            position: scales
+            for position, index in enumerate(operator.inputs)
+            if index is not None and (scales := self._subgraph.tensors[index].block_scales) is not None
+        }
+        node = FileNode(operator, inputs, outputs, intermediates, contents_of, block_scales)
         application = READERS[operator.name](node)
         node.check_no_surplus()
         return application

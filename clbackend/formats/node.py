@@ -24,6 +24,8 @@ class FileNode:
     intermediates: Sequence[FileTensor]
     # The contents of an input that decides a shape. Raises where only the device would know them.
     contents_of: Callable[[int], Array]
+    # By position: the scales of the inputs with blockwise quantization that no reader has taken yet.
+    untaken_scales: dict[int, Array]
     _asked_for: set[int] = field(default_factory=set)
 
     def input(self, position: int) -> Value:
@@ -36,11 +38,18 @@ class FileNode:
         self._asked_for.add(position)
         return self.inputs[position] if position < len(self.inputs) else None
 
+    def block_scales(self, position: int) -> Value | None:
+        """For an input with blockwise quantization: float16, with a last axis that counts its blocks."""
+        scales = self.untaken_scales.pop(position, None)
+        return None if scales is None else Value.constant(scales)
+
     def check_no_surplus(self) -> None:
         """Once the node is read: an input that its reader never asked for would be ignored in silence."""
         most = max(self._asked_for, default=-1) + 1
         if any(value is not None for value in self.inputs[most:]):
             raise ModelError(f"it has {len(self.inputs)} inputs, and takes at most {most}")
+        for position in self.untaken_scales:
+            raise UnsupportedError(f"input {position} has blockwise quantization, which it does not take")
 
     def constant(self, position: int) -> Array:
         self.input(position)

@@ -106,10 +106,7 @@ class _ModelReader:
             for index, operator in enumerate(source.tables(table, "Operators"))
         )
         written = set(inputs).union(*(operator.outputs + operator.intermediates for operator in operators))
-        tensors = tuple(
-            self._tensors.read(tensor, index, index in written)
-            for index, tensor in enumerate(source.tables(table, "Tensors"))
-        )
+        tensors = self._tensors.read(source.tables(table, "Tensors"), written)
         return Subgraph(source.text(table.Name()), tensors, operators, inputs, outputs)
 
     def _signature(self, table: Table, subgraphs: tuple[Subgraph, ...]) -> tuple[str, FileSignature]:

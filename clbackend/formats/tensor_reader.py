@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Container, Iterable
+from dataclasses import replace
 
 import numpy as np
 
@@ -10,6 +12,7 @@ from clbackend import values
 from clbackend.dtypes import bits_of, kind_of, packed_size, unpacked
 from clbackend.errors import ModelError, QuantizationError, UnsupportedError
 from clbackend.formats import limits
+from clbackend.formats.blockwise import Blocks
 from clbackend.formats.model_file import FileTensor
 from clbackend.formats.schemas import Schema, Table
 from clbackend.formats.source import Source, checked_index, damaged
@@ -50,17 +53,29 @@ class TensorReader:
         self._buffer_count = source.length(model, "Buffers")
         self._elements: dict[tuple[int, DType], Array] = {}  # Tensors may share a buffer.
 
-    def read(self, tensor: Table, index: int, is_written: bool) -> FileTensor:
-        """`is_written` tells whether the tensor is a subgraph's input or an operator's output."""
+    def read(self, tables: Iterable[Table], written: Container[int]) -> tuple[FileTensor, ...]:
+        """A subgraph's tensors. `written` has the indices of its inputs and of its operators' outputs."""
+        tensors, blockwise = [], {}
+        for index, table in enumerate(tables):
+            quantization = table.Quantization()
+            tensors.append(self._tensor(table, quantization, index, index in written))
+            if quantization and quantization.DetailsType():
+                blockwise[index] = self._blocks(_owner(index, tensors[index].name), quantization)
+        for index, blocks in blockwise.items():
+            scales = blocks.scales_for(_owner(index, tensors[index].name), tensors[index], tensors)
+            tensors[index] = replace(tensors[index], block_scales=scales)
+        return tuple(tensors)
+
+    def _tensor(self, tensor: Table, quantization: Table, index: int, is_written: bool) -> FileTensor:
         name = self._source.text(tensor.Name())
-        owner = f"tensor {index} ({printable(name)})" if name else f"tensor {index}"
+        owner = _owner(index, name)
         if storage := "sparse" if tensor.Sparsity() else self._schema.unsupported_storage(tensor):
             raise UnsupportedError(f"{owner} is {storage}, which is not supported")
         type_number, is_variable = tensor.Type(), tensor.IsVariable()
         type_name = self._schema.names("TensorType").get(type_number, f"TYPE_{type_number}")
         dtype = DTYPES.get(type_name)
         shape, shape_signature = self._shapes(owner, tensor, dtype)
-        stored = self._stored_quantization(owner, tensor.Quantization())
+        stored = self._stored_quantization(quantization)
         data = self._data(owner, tensor.Buffer(), shape, dtype)
         if dtype is not None and 0 in shape and not (is_written or is_variable):
             data = np.frombuffer(b"", dtype).reshape(shape)  # An empty constant has no bytes to be known by.
@@ -80,12 +95,16 @@ class TensorReader:
         limits.check_limit(owner, extent, "bytes", limits.MAX_TENSOR_BYTES)
         return shape, signature or shape
 
-    def _stored_quantization(self, owner: str, table: Table) -> StoredQuantization:
-        if table is None:
-            return _NO_QUANTIZATION
-        if tag := table.DetailsType():
-            kind = self._schema.quantization_details().get(tag, f"an unknown kind ({tag}) of")
+    def _blocks(self, owner: str, quantization: Table) -> Blocks:
+        tag = quantization.DetailsType()
+        kind = self._schema.quantization_details().get(tag, f"an unknown kind ({tag}) of")
+        if kind != "blockwise":
             raise UnsupportedError(f"{owner} has {kind} quantization, which is not supported")
+        return Blocks.read(quantization.Details())
+
+    def _stored_quantization(self, table: Table) -> StoredQuantization:
+        if table is None or table.DetailsType():
+            return _NO_QUANTIZATION
         scales = self._source.vector(table, "Scale", np.float32)
         return scales, self._source.vector(table, "ZeroPoint", np.int64), table.QuantizedDimension()
 
@@ -116,6 +135,10 @@ class TensorReader:
         copy = unpacked(stored, dtype) if is_packed else stored.copy().view(dtype)
         copy.flags.writeable = False
         return copy
+
+
+def _owner(index: int, name: str) -> str:
+    return f"tensor {index} ({printable(name)})" if name else f"tensor {index}"
 
 
 def _usable_quant(owner: str, stored: StoredQuantization, shape: Shape, dtype: DType | None) -> Quant | None:

@@ -172,11 +172,11 @@ def test_sparse(model):
     assert "sparse" in refusal(model.build(), UnsupportedError)
 
 
-def test_blockwise(model):
+def test_custom_quantization(model):
     quantization = model.table.tensors[1].quantization
-    quantization.detailsType = model.schema.QuantizationDetails.BlockwiseQuantization
-    quantization.details = model.schema.BlockwiseQuantizationT()
-    assert "blockwise" in refusal(model.build(), UnsupportedError)
+    quantization.detailsType = model.schema.QuantizationDetails.CustomQuantization
+    quantization.details = model.schema.CustomQuantizationT()
+    assert "custom" in refusal(model.build(), UnsupportedError)
 
 
 @pytest.mark.parametrize(

@@ -120,6 +120,18 @@ class SubgraphBuilder:
         self.model.buffers.append(_filled(self.schema.BufferT(), data=packed(array)))
         return index
 
+    def blockwise(self, array, scales, name=None):
+        """A constant with one of the float16 `scales` for each block of its last axis."""
+        index = self.constant(array, name=name)
+        details = self.schema.BlockwiseQuantizationT()
+        _filled(details, scales=self.constant(scales), zero_points=-1, block_size=array.size // scales.size)
+        self.table.tensors[index].quantization = _filled(
+            self.schema.QuantizationParametersT(),
+            details_type=self.schema.QuantizationDetails.BlockwiseQuantization,
+            details=details,
+        )
+        return index
+
     def variable(self, shape, dtype, quant=None, name=None):
         index = self.tensor(shape, dtype, quant, name)
         self.table.tensors[index].isVariable = True
