@@ -45,14 +45,14 @@ static float ${name}(const long x)
 
 ## Toward zero, saturated to the NumPy dtype `element`. A NaN gives the greatest value, as in the reference.
 <%def name="truncated(name, element)">
-<% greatest = 2 ** (8 * element.itemsize - (element.kind == "i")) - 1 %>
+<% greatest = 2 ** (bits_of(element) - (kind_of(element) == "i")) - 1 %>
 static ${register(element)} ${name}(const long x)
 {
     const ulong magnitude = x & LONG_MAX, digits = ${lib.binary64.significand("magnitude")} << 11;
     const int exponent = (int)(magnitude >> 52) - 1023;
     const ulong whole = exponent < 0 ? 0UL : exponent > 63 ? ULONG_MAX : digits >> (63 - exponent);
     const bool negative = x < 0 && magnitude <= 0x7ffUL << 52;
-    const ulong limit = negative ? ${greatest + 1 if element.kind == "i" else 0}UL : ${greatest}UL;
+    const ulong limit = negative ? ${greatest + 1 if kind_of(element) == "i" else 0}UL : ${greatest}UL;
     const ulong bounded = whole < limit ? whole : limit;
     return as_long(negative ? -bounded : bounded);
 }

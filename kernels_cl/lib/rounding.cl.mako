@@ -48,7 +48,7 @@ INLINE int${N} ${name}(float${N} x, const float${N} low, const float${N} high)
 ## x toward zero, saturated to the NumPy dtype `element`. A NaN gives the greatest value, as in the reference.
 <%def name="truncate(name, N, element)">
 <%
-    R, bits, signed = register(element), 8 * element.itemsize, element.kind == "i"
+    R, bits, signed = register(element), bits_of(element), kind_of(element) == "i"
     low, beyond = f"-0x1p{bits - 1}f" if signed else "0.0f", f"0x1p{bits - signed}f"
 %>
 INLINE ${R}${N} ${name}(const float${N} x)

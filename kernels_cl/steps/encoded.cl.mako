@@ -1,7 +1,7 @@
-## Steps on float16, float64 and complex64, whose registers hold their bits, so that no extension is needed.
+## Steps on small floats, float64 and complex64, whose registers hold their bits, so that no extension is needed.
 
-<%def name="from_half(N, x)">${fn.binary16.to_float(N)}(${x})</%def>
-<%def name="to_half(N, x)">${fn.binary16.from_float(N)}(${x})</%def>
+<%def name="from_small(N, x, form)">${fn.small_floats.to_float(N, form)}(${x})</%def>
+<%def name="to_small(N, x, form)">${fn.small_floats.from_float(N, form)}(${x})</%def>
 
 ## `element` is float32, bool or an integer type.
 <%def name="from_double(N, x, element)">
@@ -14,7 +14,7 @@ ${lib["steps/encoded"].each_lane(N, register(element), function, x)}
 </%def>
 
 <%def name="to_double(N, x, element)">
-<% function = fn.binary64_casts.widened() if element.kind == "f" else fn.binary64_casts.of_integer(element.kind == "i") %>\
+<% function = fn.binary64_casts.widened() if element.kind == "f" else fn.binary64_casts.of_integer(kind_of(element) == "i") %>\
 ${lib["steps/encoded"].each_lane(N, "long", function, x)}
 </%def>
 

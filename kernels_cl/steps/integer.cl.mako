@@ -2,7 +2,7 @@
 
 ## The low bits of a register, as a value of `element`.
 <%def name="narrow(N, x, element)">
-${lib.memory.convert(register(element), N, lib.memory.convert(ctype(element), N, x))}
+${lib.memory.extended(element, lib.memory.convert(register(element), N, lib.memory.convert(ctype(element), N, x)))}
 </%def>
 
 ## Signed overflow is undefined in C, so this goes through unsigned numbers.

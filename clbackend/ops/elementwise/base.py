@@ -16,19 +16,24 @@ from clbackend.kernels.steps import Work
 from clbackend.ops import checks
 from clbackend.ops.elementwise.conversion import as_type
 from clbackend.ops.elementwise.domain import Forbidden
+from clbackend.ops.elementwise.small_floats import SMALL_FLOATS
 from clbackend.ops.operator import Operator
 from clbackend.ops.requantize import ACTIVATIONS, check_activation, integer_bounds
 from clbackend.quant import Quant
 from clbackend.values import (
+    BFLOAT16,
     BOOL,
     COMPLEX64,
     FLOAT16,
     FLOAT32,
     FLOAT64,
+    INT2,
+    INT4,
     INT8,
     INT16,
     INT32,
     INT64,
+    UINT4,
     UINT8,
     UINT16,
     UINT32,
@@ -42,11 +47,11 @@ from clbackend.values import (
 NUMBERS = (FLOAT32, INT8, UINT8, INT16, INT32, INT64)
 EVERY_TYPE = (*NUMBERS, BOOL)
 # Those that a register holds, with or without arithmetic.
-CONVERTIBLE = (*EVERY_TYPE, UINT16, UINT32, UINT64, FLOAT16, FLOAT64, COMPLEX64)
+CONVERTIBLE = (*EVERY_TYPE, UINT16, UINT32, UINT64, INT4, UINT4, INT2, *SMALL_FLOATS, FLOAT64, COMPLEX64)
+HALVES = (FLOAT16, BFLOAT16)
 
 # Broadcasting can make two small constants into a huge one, which the device had better compute.
 _MOST_ELEMENTS_GAINED_BY_FOLDING = 2**16
-_GREATEST_HALF = float(np.finfo(FLOAT16).max)
 
 
 @dataclass(frozen=True)
@@ -54,7 +59,7 @@ class Elementwise(Operator):
     """An operator over inputs that broadcast as in NumPy."""
 
     in_place = True
-    # Whether it takes float16. The methods below then see float32, and their result is rounded once.
+    # Whether it takes HALVES. The methods below then see float32, and their result is rounded once.
     widens_halves: ClassVar[bool] = False
     # Whether an infinite result becomes the greatest float, as in the reference's four basic operators.
     stays_finite: ClassVar[bool] = False
@@ -79,7 +84,7 @@ class Elementwise(Operator):
         if self._is_widened(*inputs):
             checks.require_same_dtype(self.name, *inputs)
             y = self.configure(*(replace(it, dtype=FLOAT32) for it in inputs))
-            return replace(y, dtype=FLOAT16) if y.dtype == FLOAT32 else y
+            return replace(y, dtype=inputs[0].dtype) if y.dtype == FLOAT32 else y
         dtype, quant = self.element_type(*inputs)
         shape = checks.broadcast_shape(self.name, *inputs)
         return TensorType(shape, dtype, quant, checks.common_layout(self.name, *inputs))
@@ -101,14 +106,15 @@ class Elementwise(Operator):
             return None if result is None else np.asarray(result).astype(y.dtype, order="C")
 
     def _is_widened(self, *inputs: TensorType | Value) -> bool:
-        return self.widens_halves and any(it.dtype == FLOAT16 for it in inputs)
+        return self.widens_halves and any(it.dtype in HALVES for it in inputs)
 
     def _half_expression(self, y: TensorType, *inputs: Value) -> Expression:
         stand_ins = {it: Value(replace(it.type, dtype=FLOAT32)) for it in inputs}
         wide = self.expression(replace(y, dtype=FLOAT32), *(stand_ins[it] for it in inputs))
         wide = substitute(wide, {stand_in: as_type(it, FLOAT32) for it, stand_in in stand_ins.items()})
         if self.stays_finite:
-            wide = step("basic.clamp", FLOAT32, wide, -_GREATEST_HALF, _GREATEST_HALF)
+            greatest = SMALL_FLOATS[y.dtype].greatest
+            wide = step("basic.clamp", FLOAT32, wide, -greatest, greatest)
         return as_type(wide, y.dtype)
 
 
@@ -118,6 +124,9 @@ class Arithmetic(Elementwise):
 
     plain_types: ClassVar[tuple[DType, ...]] = (FLOAT32,)
     quantized_types: ClassVar[tuple[DType, ...]] = checks.QUANTIZED
+    # Whether the zero point of an int16 input, and that of an int16 result, must be 0.
+    symmetric_inputs: ClassVar[bool] = True
+    symmetric_result: ClassVar[bool] = True
 
     out_quant: Quant | None = None
     activation: str | None = None
@@ -148,7 +157,7 @@ class Arithmetic(Elementwise):
         first = inputs[0]
         check_activation(self.name, self.activation)
         checks.require_same_dtype(self.name, *inputs)
-        halves = (FLOAT16,) if self.widens_halves else ()
+        halves = HALVES if self.widens_halves else ()
         checks.require_dtype(
             self.name, "the input", first, dict.fromkeys(self.plain_types + halves + self.quantized_types)
         )
@@ -157,10 +166,11 @@ class Arithmetic(Elementwise):
                 checks.output_quant(self.name, first.dtype, self.out_quant)
             return first.dtype, None
         for position, tensor in enumerate(inputs):
-            check_quantized(self.name, f"input {position}" if len(inputs) > 1 else "the input", tensor)
+            role = f"input {position}" if len(inputs) > 1 else "the input"
+            check_quantized(self.name, role, tensor, symmetric=self.symmetric_inputs)
         wanted = self.default_quant(first) if self.out_quant is None else self.out_quant
         quant = checks.output_quant(self.name, first.dtype, wanted)
-        check_quantized(self.name, "the result", replace(first, quant=quant))
+        check_quantized(self.name, "the result", replace(first, quant=quant), symmetric=self.symmetric_result)
         return first.dtype, quant
 
     def expression(self, y: TensorType, *inputs: Value) -> Expression:
@@ -202,9 +212,9 @@ class Unscaled(Arithmetic):
         return super().element_type(*inputs)
 
 
-def check_quantized(owner: str, role: str, tensor: TensorType) -> None:
+def check_quantized(owner: str, role: str, tensor: TensorType, *, symmetric: bool = True) -> None:
     quant = checks.per_tensor(owner, role, tensor.quant)
-    if tensor.dtype == INT16:
+    if symmetric and tensor.dtype == INT16:
         checks.require_symmetric(owner, role, quant)
 
 

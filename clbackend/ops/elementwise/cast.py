@@ -6,11 +6,13 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from clbackend.dtypes import integer_range, kind_of, widened
 from clbackend.kernels.expression import Expression
 from clbackend.ops.checks import require_dtype
 from clbackend.ops.elementwise.base import CONVERTIBLE, Elementwise
 from clbackend.ops.elementwise.conversion import as_type
-from clbackend.values import FLOAT16, FLOAT32, Array, DType, TensorType, Value
+from clbackend.ops.elementwise.small_floats import SMALL_FLOATS
+from clbackend.values import FLOAT32, Array, DType, TensorType, Value
 
 
 @dataclass(frozen=True)
@@ -31,9 +33,10 @@ class Cast(Elementwise):
     def evaluate(self, y: TensorType, x: Value) -> Array | None:
         if x.dtype == y.dtype:
             return x.data
-        stored = np.asarray(x.data).real
-        if stored.dtype.kind != "f" or y.dtype.kind not in "iu":
-            return stored.astype(FLOAT32) if y.dtype == FLOAT16 else stored
-        reals, limits = stored.astype(np.float64), np.iinfo(y.dtype)
-        fits = reals < limits.max
-        return np.where(fits, np.maximum(np.where(fits, reals, 0), limits.min).astype(y.dtype), limits.max)
+        stored = widened(np.asarray(x.data)).real
+        if stored.dtype.kind != "f" or kind_of(y.dtype) not in "iu":
+            return stored.astype(FLOAT32) if y.dtype in SMALL_FLOATS else stored
+        reals, (least, greatest) = stored.astype(np.float64), integer_range(y.dtype)
+        fits = reals < greatest
+        whole = np.maximum(np.where(fits, reals, 0), least).astype(f"{kind_of(y.dtype)}8")
+        return np.where(fits, whole, greatest)

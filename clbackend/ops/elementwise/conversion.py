@@ -3,19 +3,20 @@
 from __future__ import annotations
 
 from clbackend.kernels.expression import Expression, step
-from clbackend.values import BOOL, COMPLEX64, FLOAT16, FLOAT32, FLOAT64, UINT64, DType
+from clbackend.ops.elementwise.small_floats import SMALL_FLOATS
+from clbackend.values import BOOL, COMPLEX64, FLOAT32, FLOAT64, UINT64, DType
 
 
 def as_type(x: Expression, dtype: DType) -> Expression:
-    """As in the reference, float16 and complex64 are reached and left through float32."""
+    """As in the reference, small floats and complex64 are reached and left through float32."""
     if x.dtype == dtype:
         return x
-    if x.dtype == FLOAT16:
-        return as_type(step("encoded.from_half", FLOAT32, x), dtype)
+    if x.dtype in SMALL_FLOATS:
+        return as_type(step("encoded.from_small", FLOAT32, x, form=SMALL_FLOATS[x.dtype]), dtype)
     if x.dtype == COMPLEX64:
         return as_type(complex_parts(x)[0], dtype)
-    if dtype == FLOAT16:
-        return step("encoded.to_half", FLOAT16, as_type(x, FLOAT32))
+    if dtype in SMALL_FLOATS:
+        return step("encoded.to_small", dtype, as_type(x, FLOAT32), form=SMALL_FLOATS[dtype])
     if dtype == COMPLEX64:
         return step("encoded.to_complex", COMPLEX64, as_type(x, FLOAT32), 0.0)
     if dtype == FLOAT64:

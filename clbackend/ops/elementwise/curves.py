@@ -98,6 +98,7 @@ class Tanh(_Sigmoid):
 class Gelu(Curve):
     name = "gelu"
     widens_halves = True
+    symmetric_inputs = False  # The reference's int16 table heeds only the input's zero point.
     approximate: bool = False
 
     def plain(self, x: Value) -> Expression:

@@ -29,6 +29,7 @@ class Div(_Division):
     name = "div"
     plain_types = (FLOAT32, INT32)
     stays_finite = True
+    symmetric_inputs = symmetric_result = False
 
     def plain(self, a: Value, b: Value) -> Expression:
         return quotient(a, b) if a.dtype == FLOAT32 else _of_integers("truncated", a, b)

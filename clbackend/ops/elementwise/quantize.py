@@ -6,17 +6,22 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from clbackend.dtypes import integer_range, widened
 from clbackend.errors import QuantizationError
 from clbackend.fixedpoint import round_half_away
 from clbackend.kernels.expression import Expression, per_channel, step
 from clbackend.ops.checks import QUANTIZED, per_tensor, require_dtype
-from clbackend.ops.elementwise.base import Elementwise, combined, scale_of
+from clbackend.ops.elementwise.base import HALVES, Elementwise, combined, scale_of
 from clbackend.ops.elementwise.conversion import as_type
 from clbackend.ops.elementwise.rounded import quotient
 from clbackend.ops.elementwise.scaling import converted
+from clbackend.ops.elementwise.small_floats import SMALL_FLOATS
 from clbackend.ops.requantize import requantize, rescale, zero_of
 from clbackend.quant import Quant, fitted, scales_of, zero_points_of
-from clbackend.values import FLOAT16, FLOAT32, INT32, Array, DType, TensorType, Value
+from clbackend.values import FLOAT32, INT2, INT4, INT32, UINT4, Array, DType, TensorType, Value
+
+_FLOATS = (FLOAT32, *HALVES)
+_SUB_BYTE = (INT4, UINT4, INT2)
 
 
 @dataclass(frozen=True)
@@ -26,13 +31,13 @@ class Quantize(Elementwise):
     dtype: DType
 
     def element_type(self, x: TensorType) -> tuple[DType, Quant]:
-        require_dtype(self.name, "the input", x, (FLOAT32, *QUANTIZED, INT32))
-        targets = (*QUANTIZED, INT32) if x.dtype in QUANTIZED else QUANTIZED
-        require_dtype(self.name, "the result", replace(x, dtype=self.dtype), targets)
+        require_dtype(self.name, "the input", x, (*_FLOATS, *QUANTIZED, INT32))
+        further = _SUB_BYTE if x.dtype in _FLOATS else (INT32,) if x.dtype in QUANTIZED else ()
+        require_dtype(self.name, "the result", replace(x, dtype=self.dtype), (*QUANTIZED, *further))
         if self.out_quant is None:
             raise QuantizationError(f"{self.name}: the result needs a scale and zero point")
         quant = fitted(self.out_quant, x.shape, self.dtype, f"{self.name}: out_quant")
-        if x.dtype != FLOAT32:
+        if x.dtype not in _FLOATS:
             for role, tensor in (("the input", x), ("the result", TensorType(x.shape, self.dtype, quant))):
                 zero_point = per_tensor(self.name, role, tensor.quant).zero_point
                 if tensor.dtype == INT32 and abs(zero_point) > 2**16:
@@ -40,11 +45,11 @@ class Quantize(Elementwise):
         return self.dtype, quant
 
     def expression(self, y: TensorType, x: Value) -> Expression:
-        if x.dtype == FLOAT32:
+        if x.dtype in _FLOATS:
             scales, zero_points = _parameters(y)
-            limits = np.iinfo(y.dtype)
-            low, high = (per_channel((it - zero_points).astype(FLOAT32)) for it in (limits.min, limits.max))
-            rounded = step("floats.round_within", INT32, quotient(x, per_channel(scales)), low, high)
+            low, high = (per_channel((it - zero_points).astype(FLOAT32)) for it in integer_range(y.dtype))
+            steps = quotient(as_type(x, FLOAT32), per_channel(scales))
+            rounded = step("floats.round_within", INT32, steps, low, high)
             return step("basic.add", y.dtype, rounded, per_channel(zero_points))
         if INT32 not in (x.dtype, y.dtype):
             return converted(x, y)
@@ -56,13 +61,12 @@ class Quantize(Elementwise):
         return step("integer.saturating_add", INT32, rescale(centered, real), zero_of(y))
 
     def evaluate(self, y: TensorType, x: Value) -> Array | None:
-        if x.dtype != FLOAT32:
+        if x.dtype not in _FLOATS:
             return None
         scales, zero_points = _parameters(y)
-        limits = np.iinfo(y.dtype)
-        return np.asarray(
-            np.fmin(np.fmax(round_half_away(x.data / scales) + zero_points, limits.min), limits.max)
-        )
+        least, greatest = integer_range(y.dtype)
+        steps = round_half_away(np.asarray(x.data, FLOAT32) / scales)
+        return np.asarray(np.fmin(np.fmax(steps + zero_points, least), greatest))
 
 
 @dataclass(frozen=True)
@@ -70,21 +74,21 @@ class Dequantize(Elementwise):
     name = "dequantize"
 
     def element_type(self, x: TensorType) -> tuple[DType, None]:
-        require_dtype(self.name, "the input", x, (*QUANTIZED, FLOAT16))
-        if x.dtype != FLOAT16 and x.quant is None:
+        require_dtype(self.name, "the input", x, (*QUANTIZED, *_SUB_BYTE, *SMALL_FLOATS))
+        if x.dtype not in SMALL_FLOATS and x.quant is None:
             raise QuantizationError(f"{self.name}: the {x.dtype} input has no scale and zero point")
         return FLOAT32, None
 
     def expression(self, y: TensorType, x: Value) -> Expression:
-        if x.dtype == FLOAT16:
+        if x.dtype in SMALL_FLOATS:
             return as_type(x, FLOAT32)
         return dequantized(x)
 
     def evaluate(self, y: TensorType, x: Value) -> Array | None:
-        if x.dtype == FLOAT16:
+        if x.dtype in SMALL_FLOATS:
             return x.data
         scales, zero_points = _parameters(x.type)
-        return np.asarray((x.data - zero_points).astype(FLOAT32) * scales)
+        return np.asarray((widened(np.asarray(x.data)) - zero_points).astype(FLOAT32) * scales)
 
 
 def dequantized(x: Value) -> Expression:

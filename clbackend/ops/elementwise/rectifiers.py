@@ -68,6 +68,7 @@ class LeakyRelu(_Rectifier):
 @dataclass(frozen=True)
 class Prelu(_Rectifier):
     name = "prelu"
+    symmetric_inputs = symmetric_result = False
 
     def element_type(self, *inputs: Any) -> tuple[DType, Quant | None]:
         x, alpha = inputs

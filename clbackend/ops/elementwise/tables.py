@@ -55,18 +55,19 @@ def tabulated(curve: Curve, x: Value, y: TensorType) -> Expression:
     """`curve` of `x`: looked up for 8 bits, and interpolated between 513 points for 16."""
     with np.errstate(all="ignore"):
         if x.dtype == INT16:
-            return step("tables.interpolate", INT16, x, table(_knots(curve, scale_of(x), scale_of(y))))
+            return step("tables.interpolate", INT16, x, table(_knots(curve, x, scale_of(y))))
         return look_up(x, y, round_half_away(curve(reals_of(x)) * (1 / np.float32(scale_of(y)))) + zero_of(y))
 
 
-def _knots(curve: Curve, x_scale: float, y_scale: float) -> Array:
+def _knots(curve: Curve, x: Value, y_scale: float) -> Array:
     """Each knot is moved by half the error that its segment would have at its middle."""
 
     def rounded(values: Array) -> Array:
         return round_half_away(values).astype(FLOAT32)
 
     ends = np.array([-32768, 32767], FLOAT32)
-    (first, last), (lowest, highest) = ends * np.float32(x_scale), ends * np.float32(y_scale)
+    first, last = (ends - zero_of(x)) * np.float32(scale_of(x))
+    lowest, highest = ends * np.float32(y_scale)
     width, gain = (last - first) / np.float32(_SEGMENTS), np.float32(65536) / (highest - lowest)
     edges = first + np.arange(_SEGMENTS + 1, dtype=FLOAT32) * width
     heights = curve(edges) * gain

@@ -12,6 +12,8 @@ from clbackend.ops.operator import Node
 from clbackend.values import Value
 from tests.conftest import context_for
 from tests.support.cases import Cases
+from tests.support.quantized import every_value
+from tests.support.reference import run_reference
 
 Q = clb.Quant(0.5)
 A, B = np.float32([-7.5, -0.25, 0.5, 9]), np.float32([2, -0.25, 3, 0.5])
@@ -110,6 +112,7 @@ def test_each_eager_function_computes_what_it_is_named_for():
         (lambda: clb.mul(ones("i1", Q), ones("i1", Q), out_quant=0), "must be a clb.Quant"),
         (lambda: clb.add(ones("i2", clb.Quant(1, 1)), ones("i2", Q), out_quant=Q), "must be 0, not 1"),
         (lambda: clb.relu(ones("i1", clb.Quant([1, 2], axis=0))), "must have one scale"),
+        (lambda: clb.gelu(ones("i2", Q), out_quant=clb.Quant(1, 7)), "the result must be 0, not 7"),
         (lambda: clb.neg(ones("i1", Q)), "no quantized form"),
         (lambda: clb.maximum(ones("i1", Q), ones("i1", clb.Quant(1))), "quantized alike"),
         (lambda: clb.less(ones("i2", Q), ones("i2", clb.Quant(1))), "quantized alike"),
@@ -168,3 +171,35 @@ def test_refuses_unsupported_types_and_options(misuse, words):
 def test_refuses_bad_shapes_and_numbers(misuse, words):
     with pytest.raises(clb.ShapeError, match=words):
         misuse()
+
+
+def test_int16_zero_points_where_the_reference_heeds_them():
+    cases, values = Cases(), every_value(np.int16)
+    for zero_point in (-32768, 1234):
+        x, quant = cases.given(values, clb.Quant(3e-4, zero_point)), clb.Quant(2e-4, 77)
+        divisors = cases.rng.permutation(np.where(values == -zero_point // 2, 1, values))
+        cases.add("DIV", [x, cases.given(divisors, clb.Quant(1e-4, -zero_point // 2))], np.int16, quant)
+        cases.add("PRELU", [x, cases.random(values.shape, np.int8, clb.Quant(0.01, 5))], np.int16, quant)
+        cases.add("GELU", [x], np.int16, clb.Quant(4e-4))
+    cases.check(context_for("cpu"))
+
+
+@pytest.mark.parametrize(
+    "name", ["DEQUANTIZE", "EXP", "GELU", "HARD_SWISH", "LEAKY_RELU", "MUL", "PRELU", "RELU", "TANH"]
+)
+def test_refuses_missing_scales_for_which_the_reference_gives_a_constant(name):
+    cases = Cases()
+    inputs = [cases.given(every_value(np.int8))] * (2 if name in ("MUL", "PRELU") else 1)
+    cases.add(name, inputs, np.float32 if name == "DEQUANTIZE" else np.int8)
+    assert np.unique(run_reference(cases.build(), cases.arrays)).size == 1
+    with pytest.raises(clb.QuantizationError, match="scale and zero point"):
+        clb.load(cases.build(), context=context_for("cpu"))
+
+
+@pytest.mark.parametrize("activation", ["TANH", "SIGN_BIT"])
+def test_refuses_fused_activations_that_the_reference_ignores(activation):
+    cases = Cases()
+    cases.add("ADD", [cases.given(A), cases.given(B)], np.float32, fused_activation_function=activation)
+    np.testing.assert_array_equal(run_reference(cases.build(), cases.arrays)[0], A + B)
+    with pytest.raises(clb.UnsupportedError, match=f"activation '{activation.lower()}'"):
+        clb.load(cases.build(), context=context_for("cpu"))
