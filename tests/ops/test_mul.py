@@ -140,3 +140,44 @@ def test_fixed_point_multiply_rounds_twice():
 def test_fixed_point_multiply_refusals(dtype, multiplier, shift, error, words):
     with pytest.raises(error, match=words):
         clb.multiply_by_quantized_multiplier(on_cpu(np.ones(3, dtype)), multiplier, shift)
+
+
+def test_from_int16_to_8_bits():
+    cases, fraction = Cases(), clb.Quant(2**-15)
+    inputs = every_pair(cases, np.int16, (fraction, fraction))
+    cases.add("MUL", inputs, np.int8, clb.Quant(2**-7))
+    cases.add("MUL", inputs[:1] * 2, np.uint8, clb.Quant(2**-7, 100))
+    cases.add("MUL", inputs, np.uint8, clb.Quant(2**-7, 128), fused_activation_function="RELU")
+    # The reference reads no scale but for the activation's bounds.
+    cases.add(
+        "MUL", every_pair(cases, np.int16), np.int8, clb.Quant(0.1, -3), fused_activation_function="RELU6"
+    )
+    cases.add("MUL", [cases.random((99,), np.int16) for _ in range(2)], np.int8)
+    cases.check(context_for("cpu"))
+
+
+def test_an_eager_call_from_int16_to_8_bits_broadcasts():
+    a = on_cpu(np.int16([[-32768], [8192]]), clb.Quant(2**-14))
+    b = on_cpu(np.int16([-32768, 16384]), clb.Quant(2**-15))
+    y = clb.mul(a, b, out_quant=clb.Quant(2**-6, 1), dtype=np.int8)
+    assert (y.numpy().tolist(), y.dtype) == ([[127, -63], [-31, 17]], np.int8)
+    assert clb.mul(a, b, out_quant=a.quant, dtype=np.int16).numpy().tolist() == [
+        [32767, -16384],
+        [-8192, 4096],
+    ]
+
+
+@pytest.mark.parametrize(
+    ("source", "quant", "dtype", "error", "words"),
+    [
+        (np.int16, clb.Quant(2**-14), np.int8, clb.QuantizationError, "inputs', 0.03125, not 0.0078125"),
+        (np.int16, clb.Quant(2**-15, 1), np.int8, clb.QuantizationError, "must be 0, not 1"),
+        (np.int16, None, np.uint8, clb.QuantizationError, "zero point for input 0"),
+        (np.int16, clb.Quant(2**-15), np.int32, clb.UnsupportedError, "not from int16 to int32"),
+        (np.int8, clb.Quant(2**-15), np.uint8, clb.UnsupportedError, "not from int8 to uint8"),
+    ],
+)
+def test_refuses_other_changes_of_type(source, quant, dtype, error, words):
+    x = on_cpu(np.ones(3, source), quant)
+    with pytest.raises(error, match=words):
+        clb.mul(x, x, out_quant=clb.Quant(2**-7), dtype=dtype)

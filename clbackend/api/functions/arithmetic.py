@@ -19,7 +19,7 @@ from clbackend.ops.elementwise.logic import Comparison, Logical
 from clbackend.ops.elementwise.powers import Pow, Rsqrt, Sqrt
 from clbackend.ops.elementwise.quantize import Dequantize, Quantize
 from clbackend.ops.elementwise.unary import Abs, Floor, Neg, Square
-from clbackend.ops.mul import Mul, MultiplyByQuantizedMultiplier
+from clbackend.ops.mul import Mul, MultiplyByQuantizedMultiplier, NarrowingMul
 from clbackend.quant import Quant
 
 __all__ = [
@@ -65,9 +65,15 @@ def mul(
     *,
     out_quant: Quant | None = None,
     activation: str | None = None,
+    dtype: DTypeLike | None = None,
     out: Tensor | None = None,
 ) -> Tensor:
-    """`a * b`. Quantized inputs require `out_quant` and saturate; plain integers wrap."""
+    """`a * b`. Quantized inputs require `out_quant` and saturate; plain integers wrap.
+
+    int16 inputs may ask for an 8-bit `dtype`, whose scale is then 2**23 times the product of theirs.
+    """
+    if dtype is not None and (result := arguments.dtype("mul", dtype)) != getattr(a, "dtype", object):
+        return call(NarrowingMul(result, out_quant, activation), (a, b), out)
     return call(Mul(out_quant, activation), (a, b), out)
 
 
@@ -115,7 +121,7 @@ def quantize(
 
 
 def dequantize(x: TensorLike, *, out: Tensor | None = None) -> Tensor:
-    """The float32 numbers that a quantized tensor stands for."""
+    """The float32 numbers that a quantized tensor, or one of narrower floats, stands for."""
     return call(Dequantize(), (x,), out)
 
 

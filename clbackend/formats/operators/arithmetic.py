@@ -15,7 +15,7 @@ from clbackend.ops.elementwise.logic import CONNECTIVES, RELATIONS, Comparison, 
 from clbackend.ops.elementwise.powers import Pow, Rsqrt, Sqrt
 from clbackend.ops.elementwise.quantize import Dequantize, Quantize
 from clbackend.ops.elementwise.unary import Abs, Floor, Neg, Square
-from clbackend.ops.mul import Mul
+from clbackend.ops.mul import Mul, NarrowingMul
 from clbackend.ops.operator import Operator
 from clbackend.quant import Quant
 
@@ -45,6 +45,13 @@ def _additive(kind: type[Add]) -> Reader:
     return read
 
 
+def _mul(node: FileNode) -> Application:
+    if node.out_dtype == node.input(0).dtype:
+        return _binary(Mul)(node)
+    operator = NarrowingMul(node.out_dtype, node.out_quant, node.activation, ignores_quant=True)
+    return operator, [node.input(0), node.input(1)]
+
+
 def _applied(operator: Operator, inputs: int) -> Reader:
     return lambda node: (operator, [node.input(position) for position in range(inputs)])
 
@@ -63,7 +70,7 @@ READERS: dict[str, Reader] = {
     "LOGICAL_NOT": _applied(Logical("logical_not"), 1),
     "MAXIMUM": _applied(Extremum(greatest=True, ignores_quant=True), 2),
     "MINIMUM": _applied(Extremum(greatest=False, ignores_quant=True), 2),
-    "MUL": _binary(Mul),
+    "MUL": _mul,
     "NEG": _applied(Neg(ignores_quant=True), 1),
     "POW": _applied(Pow(ignores_quant=True), 2),
     "QUANTIZE": lambda node: (Quantize(node.out_quant, node.out_dtype), [node.input(0)]),
