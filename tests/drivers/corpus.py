@@ -7,6 +7,7 @@ that tiles have ragged edges, and small, because Oclgrind interprets every instr
 import numpy as np
 
 from clbackend import Quant
+from clbackend.values import BFLOAT16, INT4
 from tests.support.weighted import window
 
 BYTES = Quant(0.05, 3)
@@ -144,6 +145,17 @@ def _encoded_types(cases):
 
 
 CORPUS["encoded types"] = _encoded_types
+
+
+def _narrow_types(cases):
+    """From float16, rounded to bfloat16 and then to a 4-bit integer."""
+    rounded, widened = cases.tensor((21,), BFLOAT16), cases.tensor((21,), np.float32)
+    cases.op("CAST", [cases.random((21,), np.float16)], [rounded])
+    cases.op("CAST", [rounded], [widened])
+    cases.add("DEQUANTIZE", [cases.add("QUANTIZE", [widened], INT4, Quant(0.25, 1))], np.float32)
+
+
+CORPUS["narrow types"] = _narrow_types
 
 # Reductions.
 operator("mean of columns", "MEAN", ((1, 7, 5, 19), np.int8, BYTES), [1, 2], out=(np.int8, Quant(0.01, -2)))
