@@ -15,8 +15,9 @@ INLINE long ${name}(const bool negative, const ulong magnitude, const int expone
 <%def name="of_integer(name, signed)">
 static long ${name}(const long x)
 {
-    const bool negative = ${"x < 0" if signed else "false"};
-    return ${fn.binary64_casts.packed()}(negative, negative ? -as_ulong(x) : as_ulong(x), 0);
+    // Not `x < 0`, which Rusticl gets wrong for a widened int.
+    const ulong sign = ${"as_ulong(x >> 63)" if signed else "0"};
+    return ${fn.binary64_casts.packed()}(sign & 1, (as_ulong(x) ^ sign) - sign, 0);
 }
 </%def>
 

@@ -145,6 +145,7 @@ def _encoded_types(cases):
 
 
 CORPUS["encoded types"] = _encoded_types
+operator("negative to float64", "CAST", ((21,), np.int32), out=(np.float64,))
 
 
 def _narrow_types(cases):
