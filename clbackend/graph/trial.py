@@ -7,6 +7,7 @@ from collections.abc import Sequence
 import numpy as np
 from numpy.typing import NDArray
 
+from clbackend.dtypes import widened
 from clbackend.families.copy import Copy, View
 from clbackend.graph.executable import Executable
 from clbackend.graph.graph import Job, Schedule
@@ -55,6 +56,7 @@ class Trial:
 
 def agree(found: Array, expected: Array) -> bool:
     """Integers in every bit; floats within 1e-4 of the largest finite magnitude expected."""
+    found, expected = widened(found), widened(expected)
     if found.shape != expected.shape or expected.dtype.kind != "f":
         return np.array_equal(found, expected)
     largest = float(np.abs(expected[np.isfinite(expected)]).max(initial=0))

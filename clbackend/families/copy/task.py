@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from clbackend.dtypes import kind_of
 from clbackend.families.copy.view import View
 from clbackend.kernels.steps import Launch, Number, Pointer, launch
 from clbackend.kernels.variants import Task
@@ -102,7 +103,7 @@ class Copy(Task):
 
 def fill(target: View, number: Number) -> Copy:
     dtype = target.value.dtype
-    element = Value.constant(np.array(number, dtype) if dtype.kind in "biuf" else np.zeros((), dtype))
+    element = Value.constant(np.array(number, dtype) if kind_of(dtype) in "biuf" else np.zeros((), dtype))
     return Copy(View.of(element).broadcast_to(target.shape), target)
 
 
