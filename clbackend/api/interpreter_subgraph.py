@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 
+from clbackend.api.interpreter_types import accepted, from_protocol, protocol_dtype, to_protocol
 from clbackend.api.model_runner import Planned, Runner
 from clbackend.errors import Error, ShapeError
 from clbackend.formats.graph_builder import InputsNeeded
@@ -38,7 +39,7 @@ class SubgraphTensors:
         self.subgraph = runner.network.file.subgraphs[index]
         self.loans: weakref.WeakSet[_Loan] = weakref.WeakSet()
         self._shapes = [tensor.shape for tensor in self.subgraph.tensors]
-        self._arrays: dict[int, Array] = {}
+        self._arrays: dict[int, Array] = {}  # As the protocol spells them.
         self._planned: Planned | None = None
         self._is_allocated = False
 
@@ -47,6 +48,10 @@ class SubgraphTensors:
         scales, zero_points, axis = tensor.stored_quantization
         zero_points = zero_points if scales.size else zero_points[:0]
         is_per_tensor = scales.size == zero_points.size == 1
+        block_size = 0
+        if tensor.block_scales is not None:
+            scales = tensor.block_scales.ravel()
+            block_size = tensor.shape[-1] // max(tensor.block_scales.shape[-1], 1)
         return {
             "name": tensor.name,
             "index": index,
@@ -54,13 +59,13 @@ class SubgraphTensors:
             "shape_signature": np.array(
                 tensor.shape_signature if -1 in tensor.shape_signature else shape, np.int32
             ),
-            "dtype": np.object_ if tensor.dtype is None else tensor.dtype.type,
+            "dtype": np.object_ if tensor.dtype is None else protocol_dtype(tensor.dtype).type,
             "quantization": (scales.item(), zero_points.item()) if is_per_tensor else (0.0, 0),
             "quantization_parameters": {
                 "scales": scales.copy(),
                 "zero_points": zero_points.astype(np.int32),
                 "quantized_dimension": axis if scales.size else 0,
-                "block_size": 0,
+                "block_size": block_size,
             },
             "sparsity_parameters": {},
         }
@@ -96,20 +101,21 @@ class SubgraphTensors:
             tensor, held = self._tensor(index), self._arrays.get(index)
             is_constant = tensor.data is not None and index not in self.subgraph.inputs
             if not is_constant and (held is None or held.shape != self._shapes[index]):
-                self._arrays[index] = np.zeros(self._shapes[index], tensor.dtype)
+                self._arrays[index] = to_protocol(np.zeros(self._shapes[index], tensor.dtype))
         self._is_allocated = True
         self.reset_variables()
 
     def invoke(self) -> None:
         if not self._is_allocated:
             raise InterpreterError("the model is not ready: call allocate_tensors() first")
+        inputs = [
+            from_protocol(self._arrays[it], self.subgraph.tensors[it].dtype) for it in self.subgraph.inputs
+        ]
         with _as_runtime_error():
-            planned, results = self._runner.run(
-                self._index, [self._arrays[it] for it in self.subgraph.inputs]
-            )
+            planned, results = self._runner.run(self._index, inputs)
         if planned is not self._planned:
             self._adopt(planned)
-        self._arrays.update(zip(planned.built.output_indices, results, strict=True))
+        self._arrays.update(zip(planned.built.output_indices, map(to_protocol, results), strict=True))
 
     def reset_variables(self) -> None:
         states = self._runner.network.variables.tensors
@@ -119,15 +125,16 @@ class SubgraphTensors:
         return np.array(self._contents(index))
 
     def view(self, index: int) -> Array:
-        loan = _Loan(self._contents(index))
+        contents = self._contents(index)
+        loan = _Loan(contents)
         self.loans.add(loan)
-        return np.asarray(loan)
+        return np.asarray(loan).view(contents.dtype)  # The array interface has no name for bfloat16.
 
     def set(self, index: int, value: Any) -> None:
-        tensor, given = self._tensor(index), np.asarray(value)
+        tensor, array = self._tensor(index), np.asarray(value)
         owner = f"cannot set tensor {index} ({printable(tensor.name)})"
-        if given.dtype.newbyteorder("=") != tensor.dtype:
-            raise ShapeError(f"{owner}: it is {tensor.type_name.lower()}, and the value is {given.dtype}")
+        if tensor.dtype is None or (given := accepted(owner, array, tensor.dtype)) is None:
+            raise ShapeError(f"{owner}: it is {tensor.type_name.lower()}, and the value is {array.dtype}")
         if given.shape != self._shapes[index]:
             raise ShapeError(f"{owner}: its shape is {list(self._shapes[index])}, not {list(given.shape)}")
         if index in self._arrays:
@@ -135,7 +142,7 @@ class SubgraphTensors:
         elif not self._is_allocated:
             raise ShapeError(f"{owner}: call allocate_tensors() first")
         elif tensor.is_variable:
-            self._runner.write_state(self._state(index), given)
+            self._runner.write_state(self._state(index), from_protocol(given, tensor.dtype))
         elif tensor.data is not None:
             raise ShapeError(f"{owner}: it is a constant, and is built into the kernels' weights")
 
@@ -144,20 +151,18 @@ class SubgraphTensors:
         if index in self._arrays:
             return self._arrays[index]
         if tensor.data is not None:
-            return tensor.data
+            return _read_only(tensor.data)
         if not self._is_allocated:
             raise ShapeError(f"tensor {index} has no contents: call allocate_tensors() first")
         if tensor.is_variable:
-            contents = self._runner.read_state(self._state(index))
-            contents.flags.writeable = False  # A write through a view would not reach the device.
-            return contents
+            return _read_only(self._runner.read_state(self._state(index)))
         value = self._planned.built.values.get(index) if self._planned else None
         if value is None or value.data is None:
             raise ShapeError(
                 f"tensor {index} has no contents: inner tensors are kept only after invoke(), "
                 "and with experimental_preserve_all_tensors=True"
             )
-        return value.data
+        return _read_only(value.data)
 
     def _adopt(self, planned: Planned) -> None:
         self._planned = planned
@@ -174,6 +179,13 @@ class SubgraphTensors:
         if not 0 <= operator.index(index) < len(self.subgraph.tensors):
             raise ShapeError(f"there is no tensor {index}; the model has {len(self.subgraph.tensors)}")
         return self.subgraph.tensors[index]
+
+
+def _read_only(contents: Array) -> Array:
+    """For what is not ours to change: a write through a view would not reach the device."""
+    view = to_protocol(contents).view()
+    view.flags.writeable = False
+    return view
 
 
 @contextmanager

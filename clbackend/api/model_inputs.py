@@ -10,6 +10,7 @@ import numpy as np
 
 from clbackend.api.context import Context
 from clbackend.api.tensor import Tensor, host_array, tensor
+from clbackend.dtypes import kind_of, widened
 from clbackend.errors import DeviceError, QuantizationError, ShapeError
 from clbackend.formats.text import printable
 from clbackend.quant import Quant
@@ -62,8 +63,8 @@ def checked(given: Any, info: TensorInfo, context: Context) -> Array | Tensor:
 def _from_numbers(owner: str, numbers: Any, dtype: DType) -> Array:
     """Python's own numbers have no width, so they take the input's where it can hold them."""
     array = host_array(owner, numbers)
-    if dtype.kind == "f" and array.dtype.kind in "if":
+    if kind_of(dtype) == "f" and array.dtype.kind in "if":
         return array.astype(dtype)
-    if dtype.kind in "iu" and array.dtype.kind == "i" and (array.astype(dtype) == array).all():
+    if kind_of(dtype) in "iu" and array.dtype.kind == "i" and (widened(array.astype(dtype)) == array).all():
         return array.astype(dtype)
     return array

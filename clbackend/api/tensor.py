@@ -9,6 +9,7 @@ import numpy as np
 
 from clbackend import shapes
 from clbackend.api.context import Context, context_on, engine_of, resolve
+from clbackend.dtypes import kind_of, widened
 from clbackend.errors import ShapeError, UnsupportedError
 from clbackend.graph.executable import raise_if_reported
 from clbackend.kernels.steps import Fault
@@ -107,9 +108,9 @@ def element_like(owner: str, given: Any, peer: Any) -> Any:
     """A Python number as an element of `peer`'s type. Anything else is returned as it is."""
     if not isinstance(given, int | float) or not hasattr(peer, "dtype"):
         return given
-    with suppress(OverflowError, ValueError):
+    with suppress(OverflowError, TypeError, ValueError):
         element = np.array(given, peer.dtype)
-        if element.dtype.kind == "f" or element == given:
+        if kind_of(element.dtype) == "f" or widened(element) == given:
             return element
     raise ShapeError(f"{owner}: the value {given} does not fit {peer.dtype}")
 

@@ -10,6 +10,7 @@ import numpy as np
 
 from clbackend.cli import files
 from clbackend.cli.common import CommandError
+from clbackend.dtypes import integer_range, is_narrow, kind_of, widened
 from clbackend.fixedpoint import round_half_away
 from clbackend.formats.model_file import FileTensor, Subgraph
 from clbackend.formats.network import Network
@@ -79,6 +80,7 @@ def read_inputs(
 
 
 def real_values(stored: Array, quant: Quant | None) -> Array:
+    stored = widened(stored)
     if quant is None:
         return stored
     scales, zero_points = _broadcast(quant, stored.ndim)
@@ -91,13 +93,15 @@ def _from_array(array: Array, tensor: FileTensor) -> Array:
         array = array[None]
     if array.dtype.newbyteorder("=") == dtype:
         return array.astype(dtype, copy=False)
+    if is_narrow(dtype) and array.dtype == np.dtype((np.void, dtype.itemsize)):
+        return array.view(dtype)  # All that np.save keeps of a narrow type is its size.
     if array.dtype.kind not in "biuf":
         raise CommandError(f"it holds {array.dtype}")
     if array.dtype.kind == "f" and tensor.quant is not None:
         return _quantized(array, tensor.quant, dtype)
     with np.errstate(invalid="ignore", over="ignore"):
         converted = array.astype(dtype)
-    if dtype.kind not in "fc" and not np.array_equal(converted, array):
+    if kind_of(dtype) not in "fc" and not np.array_equal(widened(converted), array):
         raise CommandError(f"its {array.dtype} values do not all fit")
     return converted
 
@@ -124,11 +128,11 @@ def _from_picture(picture: Image, tensor: FileTensor, normalization: Normalizati
 
 def _normalized(pixels: Array, tensor: FileTensor, normalization: Normalization) -> Array:
     dtype = _dtype(tensor)
-    if dtype.kind not in "fc" and normalization == Normalization():
+    if kind_of(dtype) not in "fc" and normalization == Normalization():
         # A quantized input's range was calibrated on pictures, so let the pixels span it.
         if dtype.itemsize == 1 or (dtype.itemsize == 2 and tensor.quant is not None):
-            limits = np.iinfo(dtype) if dtype.kind != "b" else np.iinfo(np.uint8)
-            return (pixels.astype(np.int32) * ((limits.max - limits.min) // 255) + limits.min).astype(dtype)
+            least, greatest = integer_range(dtype)
+            return ((pixels.astype(np.int32) * (greatest - least) + 127) // 255 + least).astype(dtype)
         return pixels.astype(dtype)
     mean, std = (
         np.array(given or [_HALF_RANGE], np.float32) for given in (normalization.mean, normalization.std)
@@ -136,16 +140,17 @@ def _normalized(pixels: Array, tensor: FileTensor, normalization: Normalization)
     if not {mean.size, std.size} <= {1, pixels.shape[2]}:
         raise CommandError(f"--mean and --std take one number, or one for each of {pixels.shape[2]} channels")
     real: Array = (pixels - mean) / std
-    return real.astype(dtype) if dtype.kind in "bfc" else _quantized(real, tensor.quant or Quant(1), dtype)
+    return (
+        real.astype(dtype) if kind_of(dtype) in "bfc" else _quantized(real, tensor.quant or Quant(1), dtype)
+    )
 
 
 def _quantized(real: Array, quant: Quant, dtype: DType) -> Array:
     if not np.isfinite(real).all():
         raise CommandError("NaN and infinity cannot be quantized")
     scales, zero_points = _broadcast(quant, real.ndim)
-    limits = np.iinfo(dtype)
     stored = round_half_away(real / scales.astype(np.float32)) + zero_points
-    return np.asarray(np.clip(stored, limits.min, limits.max), dtype)
+    return np.asarray(np.clip(stored, *integer_range(dtype)), dtype)
 
 
 def _broadcast(quant: Quant, rank: int) -> tuple[Array, Array]:

@@ -17,6 +17,7 @@ from clbackend.cli import common, files, inputs, readings
 from clbackend.cli.common import CommandError
 from clbackend.cli.output import note, print_json, print_table
 from clbackend.cli.readings import Finding, Labels
+from clbackend.dtypes import widened
 from clbackend.formats.labels import embedded_labels, parse_labels
 from clbackend.formats.limits import MAX_LABEL_BYTES
 from clbackend.formats.model_file import Subgraph
@@ -132,6 +133,7 @@ def _drawn(
 
 
 def _save_arrays(path: str, names: Sequence[str], arrays: Sequence[Array]) -> None:
+    arrays = [widened(array) for array in arrays]  # NumPy's files have no name for the narrow types.
     if path.lower().endswith(".npz"):
         usable = len(set(names)) == len(names) and all(name and name.isprintable() for name in names)
         keys = names if usable else [f"arr_{index}" for index in range(len(arrays))]

@@ -57,14 +57,11 @@ class FileNode:
 
     def integers(self, position: int) -> tuple[int, ...]:
         """An input that holds a shape, axes or the like, flattened."""
-        contents = self.constant(position)
-        if contents.dtype.kind not in "iu":
-            raise ModelError(f"input {position} must hold integers, not {contents.dtype}")
-        return tuple(contents.ravel().tolist())
+        return self._numbers(position, "iu")
 
     def pairs(self, position: int) -> tuple[tuple[int, int], ...]:
         """An input that holds (before, after) for each axis."""
-        numbers = self.integers(position)
+        numbers = self._numbers(position, "biu")  # The reference takes paddings of bool.
         if len(numbers) % 2:
             raise ModelError(f"input {position} must hold pairs, not {len(numbers)} numbers")
         return tuple(zip(numbers[::2], numbers[1::2], strict=True))
@@ -90,6 +87,12 @@ class FileNode:
         if self.outputs[0].dtype is None:
             raise UnsupportedError(f"outputs of type {self.outputs[0].type_name} are not supported")
         return self.outputs[0].dtype
+
+    def _numbers(self, position: int, kinds: str) -> tuple[int, ...]:
+        contents = self.constant(position)
+        if contents.dtype.kind not in kinds:
+            raise ModelError(f"input {position} must hold integers, not {contents.dtype}")
+        return tuple(map(int, contents.ravel().tolist()))
 
     @staticmethod
     def _named(what: str, code: int, names: Mapping[int, str | None]) -> str | None:

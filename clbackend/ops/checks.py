@@ -8,7 +8,7 @@ import numpy as np
 
 from clbackend.errors import QuantizationError, ShapeError, UnsupportedError
 from clbackend.quant import Quant, fitted
-from clbackend.values import INT8, INT16, UINT8, DType, Shape, TensorType
+from clbackend.values import FLOAT16, FLOAT32, INT8, INT16, UINT8, DType, Shape, TensorType
 
 QUANTIZED = (INT8, UINT8, INT16)
 
@@ -45,6 +45,19 @@ def per_tensor(owner: str, role: str, quant: Quant | None) -> Quant:
 def require_symmetric(owner: str, role: str, quant: Quant) -> None:
     if np.any(quant.zero_point):
         raise QuantizationError(f"{owner}: the zero point of {role} must be 0, not {quant.zero_point}")
+
+
+def require_block_scales(owner: str, role: str, tensor: TensorType, scales: TensorType) -> None:
+    """`scales` has one element for each of the equal blocks that `tensor`'s last axis is cut into."""
+    require_dtype(owner, "block_scales", scales, (FLOAT16, FLOAT32))
+    if tensor.quant is not None:
+        raise QuantizationError(f"{owner}: {role} has a Quant, so it cannot have block_scales too")
+    length, blocks = tensor.shape[-1], scales.shape[-1] if scales.shape else 0
+    if scales.shape[:-1] != tensor.shape[:-1] or (length % blocks if blocks else length):
+        raise QuantizationError(
+            f"{owner}: block_scales {scales.shape} must have the shape {tensor.shape} of {role}, "
+            "but for a last length that divides its own"
+        )
 
 
 def output_quant(owner: str, dtype: DType, out_quant: Quant | None) -> Quant | None:

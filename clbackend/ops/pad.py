@@ -55,11 +55,13 @@ class Pad(Operator):
 
     def lower(self, y: Value, x: Value, value: Value | None = None) -> Iterator[Work]:
         quant = y.quant if y.quant and y.quant.axis is None else x.quant
+        # The reference does not take 32- and 64-bit integers to be quantized.
+        zero_point = quant.zero_point if quant and y.dtype.itemsize <= 2 else 0
         inside = View.of(y)
         for axis, (length, (before, _)) in enumerate(zip(x.shape, self.paddings, strict=True)):
             for border in (inside.slice(axis, 0, before), inside.slice(axis, before + length, None)):
                 if value is None:
-                    yield fill(border, quant.zero_point if quant else 0)
+                    yield fill(border, zero_point)
                 else:
                     yield Copy(View.of(value).reshape(()).broadcast_to(border.shape), border)
             inside = inside.slice(axis, before, before + length)

@@ -11,12 +11,13 @@ from typing import Any
 import flatbuffers
 import numpy as np
 
-from clbackend.dtypes import is_narrow, kind_of, packed
+from clbackend.api.interpreter_types import from_protocol, to_protocol
+from clbackend.dtypes import packed
 from clbackend.errors import UnsupportedError
 from clbackend.formats.model_file import ModelFile
 from clbackend.formats.schemas import SCHEMAS
 from clbackend.formats.tensor_reader import DTYPES
-from clbackend.values import BFLOAT16, Array, DType
+from clbackend.values import INT2, Array, DType
 
 _TRANSPOSE_BIAS = "Convolution2DTransposeBias"
 
@@ -29,20 +30,17 @@ def litert(module: str) -> Any:
 
 
 def set_tensor(interpreter: Any, index: int, array: Array) -> None:
-    """LiteRT has another way in for each narrow type, and none for int2, so their bytes are written."""
-    if not is_narrow(array.dtype) or array.dtype == BFLOAT16:
-        interpreter.set_tensor(index, array)
-    elif array.size:
+    if array.dtype != INT2:
+        interpreter.set_tensor(index, to_protocol(array))
+    elif not array.ndim:
+        raise UnsupportedError("LiteRT has no way to set a scalar of int2")
+    elif array.size:  # It sets no int2 tensor, but lends out the packed bytes of one that has axes.
         stored = packed(array)
         interpreter.tensor(index)().reshape(-1).view(np.uint8)[: stored.size] = stored
 
 
 def get_tensor(interpreter: Any, index: int, dtype: DType | None) -> Array:
-    """LiteRT gives 8-bit floats as their bits, and 2- and 4-bit integers as 8-bit ones."""
-    array: Array = interpreter.get_tensor(index)
-    if dtype is None or not is_narrow(dtype):
-        return array
-    return array.view(dtype) if kind_of(dtype) == "f" else array.astype(dtype)
+    return from_protocol(interpreter.get_tensor(index), dtype)
 
 
 def tensor_dtypes(content: bytes) -> list[DType | None]:
@@ -95,7 +93,9 @@ def for_litert(file: ModelFile) -> bytes:
     content = file.content
     if file.format == "circle":
         tables = importlib.import_module(f"{SCHEMAS['circle'].package}.Model")
-        content = _packed(tables.ModelT.InitFromObj(tables.Model.GetRootAs(content)), content)
+        model = tables.ModelT.InitFromObj(tables.Model.GetRootAs(content))
+        _renumber_tensors(model, file)
+        content = _packed(model, content)
     if any(it.name == _TRANSPOSE_BIAS for subgraph in file.subgraphs for it in subgraph.operators):
         schema = litert("schema_py_generated")
         model = schema.ModelT.InitFromPackedBuf(content)
@@ -105,6 +105,16 @@ def for_litert(file: ModelFile) -> bytes:
                     _make_transpose_conv(schema, model, subgraph, operator, known.custom_options)
         content = _packed(model, content)
     return content
+
+
+def _renumber_tensors(model: Any, file: ModelFile) -> None:
+    """circle has numbers of its own for uint4 and for blockwise quantization."""
+    schema = litert("schema_py_generated")
+    for stored, subgraph in zip(file.subgraphs, model.subgraphs, strict=True):
+        for known, tensor in zip(stored.tensors, subgraph.tensors or (), strict=True):
+            tensor.type = getattr(schema.TensorType, known.type_name, tensor.type)
+            if known.block_scales is not None:
+                tensor.quantization.detailsType = schema.QuantizationDetails.BlockwiseQuantization
 
 
 def _make_transpose_conv(

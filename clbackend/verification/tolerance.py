@@ -3,23 +3,31 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Iterable
 
 import numpy as np
 
-from clbackend.values import FLOAT16, Array
+from clbackend.dtypes import kind_of, widened
+from clbackend.values import BFLOAT16, FLOAT16, Array, DType
 
 # Shares of the largest magnitude in the reference's tensor.
 FLOAT_TOLERANCE = 1e-4
-# Two of float16's steps, since the reference rounds inside some operators, where we round once.
-HALF_TOLERANCE = 2**-9
+# Two of the type's steps, since the reference rounds inside some operators, where we round once.
+HALF_TOLERANCES = {FLOAT16: 2**-9, BFLOAT16: 2**-6}
 # For outputs of models that quantize computed floats again, where one flipped rounding grows.
 REQUANTIZED_TOLERANCE = 2e-2
 # A model that is ill-conditioned for XNNPACK is so for us too.
 TIMES_XNNPACK = 4
 
 
+def loosest(dtypes: Iterable[DType]) -> float:
+    """The tolerance of the coarsest among these types."""
+    return max(HALF_TOLERANCES.get(dtype, FLOAT_TOLERANCE) for dtype in dtypes)
+
+
 def relative_error(actual: Array, expected: Array) -> float:
     """The largest error over the largest finite magnitude. Infinities and NaNs must coincide."""
+    actual, expected = widened(actual), widened(expected)
     finite = np.isfinite(expected)
     if not np.array_equal(actual[~finite], expected[~finite], equal_nan=True):
         return math.inf
@@ -34,10 +42,9 @@ def mismatch(actual: Array, expected: Array, tolerance: float = FLOAT_TOLERANCE)
     """What is wrong with `actual`, if anything. Integers must be equal in every bit."""
     if (actual.dtype, actual.shape) != (expected.dtype, expected.shape):
         return f"it is {actual.dtype}{list(actual.shape)}, not {expected.dtype}{list(expected.shape)}"
-    if expected.dtype.kind == "f":
+    if kind_of(expected.dtype) == "f":
         error = relative_error(actual, expected)
-        if expected.dtype == FLOAT16:
-            tolerance = max(tolerance, HALF_TOLERANCE)
+        tolerance = max(tolerance, HALF_TOLERANCES.get(expected.dtype, 0))
         if error <= tolerance:
             return None
         return f"its largest error is {error:.2e} of its largest magnitude, and {tolerance:.2e} is allowed"

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 
 from clbackend.api.context import Context
 from clbackend.api.model_runner import Runner
+from clbackend.dtypes import kind_of
 from clbackend.errors import UnsupportedError
 from clbackend.formats.model_file import FileOperator, Subgraph
 from clbackend.formats.network import Network
@@ -85,10 +86,12 @@ class Verifier:
         errors = [0.0]
         for index, actual in outputs.items():
             allowed = tolerance.FLOAT_TOLERANCE
-            if actual.dtype.kind == "f" and actual.shape == expected[index].shape:
+            if kind_of(actual.dtype) == "f" and actual.shape == expected[index].shape:
                 errors.append(tolerance.relative_error(actual, expected[index]))
                 if self._requantizes and is_isolated:
                     allowed = tolerance.REQUANTIZED_TOLERANCE
+                elif is_isolated:  # A float32 output is no closer than the halves that it comes from.
+                    allowed = tolerance.loosest(it.dtype for it in expected.values())
                 if index in peer and (is_isolated or not self._requantizes):
                     peer_error = tolerance.relative_error(peer[index], expected[index])
                     allowed = max(allowed, tolerance.TIMES_XNNPACK * peer_error)
@@ -130,7 +133,9 @@ def _run(runner: Runner, inputs: Sequence[Array]) -> tuple[Tensors, list[int]]:
 
 def _kind(subgraph: Subgraph, index: int) -> str:
     tensor = subgraph.tensors[index]
-    return "quantized" if tensor.quant else "float" if tensor.type_name.startswith("FLOAT") else "plain"
+    if tensor.quant or tensor.block_scales is not None:
+        return "quantized"
+    return "float" if "FLOAT" in tensor.type_name else "plain"
 
 
 def _quantizes_floats(subgraph: Subgraph, operator: FileOperator, computed: Mapping[int, str]) -> bool:

@@ -5,6 +5,9 @@ import pytest
 from ai_edge_litert import interpreter as litert
 
 import clbackend as clb
+from clbackend.values import INT2, INT4
+from tests.support.builder import ModelBuilder
+from tests.support.elements import NARROW_TYPES, PACKED_INTEGERS
 from tests.support.reference import random_array
 from tests.support.shared_models import MODELS, needs_shared_models
 from tests.support.small_models import accumulator, quantized_sum, reshaper
@@ -156,3 +159,40 @@ def test_an_unsupported_model_is_refused_by_the_constructor():
     with pytest.raises(clb.UnsupportedError, match="Unheard") as raised:
         clb.Interpreter(model_content=model.build())
     assert isinstance(raised.value, RuntimeError)
+
+
+@pytest.mark.parametrize("dtype", [it for it in NARROW_TYPES if it != INT2], ids=str)
+def test_narrow_types(dtype):
+    model, array = ModelBuilder(), random_array(np.random.default_rng(0), (5,), dtype)
+    x, y, constant = model.input((5,), dtype), model.tensor((5,), dtype), model.constant(array)
+    model.op("RESHAPE", [x, model.constant([5])], [y])
+    model.blockwise(np.zeros((2, 4), INT4), np.float16([[1, 2], [3, 4]]))
+    model.output(y)
+
+    def script(make):
+        it = make(model.build())
+        it.allocate_tensors()
+        yield it.get_tensor_details(), (spelled := it.get_tensor(constant))
+        it.set_tensor(x, spelled)
+        it.invoke()
+        yield it.get_tensor(y), failure(lambda: it.set_tensor(x, np.zeros(5, np.int16)))
+        if dtype in PACKED_INTEGERS:
+            yield failure(lambda: it.set_tensor(x, np.full_like(spelled, 16)))
+        else:
+            yield it.tensor(y)().copy()
+
+    assert_same(script)
+
+
+def test_narrow_arrays_are_taken_too():
+    model = ModelBuilder()
+    model.output(x := model.input((3,), INT2))
+    it = clb.Interpreter(model_content=model.build())
+    it.allocate_tensors()
+    it.set_tensor(x, np.array([-2, 1, 1], INT2))
+    it.tensor(x)()[2] = -1
+    it.invoke()
+    assert plain(it.get_tensor(x)) == plain(np.int8([-2, 1, -1]))
+    assert plain(clb.load(model.build())([-2, 1, 0])[0]) == plain(np.array([-2, 1, 0], INT2))
+    with pytest.raises(clb.ShapeError, match="must be int2"):
+        clb.load(model.build())([2, 1, 0])

@@ -5,8 +5,10 @@ import pytest
 from PIL import ExifTags, Image
 
 import clbackend as clb
+from clbackend.values import BFLOAT16, INT4
 from tests.support.builder import ModelBuilder
 from tests.support.commands import printed, refusal, reported
+from tests.support.reference import assert_matches
 from tests.support.shared_models import MODELS, needs_shared_models
 
 ORANGE = (255, 128, 0)
@@ -154,3 +156,17 @@ def test_ssd_finds_the_cat_and_draws_its_box():
         top, left, bottom, _ = best["box"]
         on_the_edge = (int(left * drawn.width) + 1, int((top + bottom) / 2 * drawn.height))
         assert drawn.getpixel(on_the_edge) != original.getpixel(on_the_edge)
+
+
+def test_narrow_types_are_read_and_saved_as_wider_ones():
+    np.save("reals.npy", np.float32([-9, 0.5, 1.5]))
+    np.save("bits.npy", np.array([-9, 0.5, 1.5], BFLOAT16))
+    for path in ("reals.npy", "bits.npy"):
+        assert_matches(as_the_model_sees(identity((3,), BFLOAT16), path), np.float32([-9, 0.5, 1.5]))
+    model = identity((3,), INT4, clb.Quant(0.5, -1))
+    assert_matches(as_the_model_sees(model, "reals.npy"), np.int8([-8, 0, 2]))
+    assert reported("run", model, "reals.npy")["outputs"][0]["min"] == -3.5
+    np.save("large.npy", np.int8([0, 0, 8]))
+    assert "do not all fit" in refusal("run", model, "large.npy")
+    Image.new("RGB", (2, 2), ORANGE).save("in.png")
+    assert as_the_model_sees(identity((1, 1, 1, 3), INT4), "in.png").ravel().tolist() == [7, 0, -8]

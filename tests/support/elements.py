@@ -6,6 +6,11 @@ import numpy as np
 from hypothesis import strategies as st
 
 import clbackend as clb
+from clbackend.values import BFLOAT16, FLOAT8_E4M3FN, FLOAT8_E5M2, INT2, INT4, UINT4
+
+NARROW_FLOATS = (BFLOAT16, FLOAT8_E4M3FN, FLOAT8_E5M2)
+PACKED_INTEGERS = (INT4, UINT4, INT2)
+NARROW_TYPES = (*NARROW_FLOATS, *PACKED_INTEGERS)
 
 # One type for each size from 1 to 8 bytes.
 ELEMENT_TYPES = [np.dtype(it) for it in ("i1", "f2", "V3", "f4", "S5", "V6", "V7", "f8")]

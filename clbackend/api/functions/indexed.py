@@ -8,14 +8,18 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 import numpy as np
+from numpy.typing import DTypeLike
 
+from clbackend import arguments
 from clbackend.api.eager import TensorLike, call, call_many
 from clbackend.api.tensor import Tensor, element_like, host_array
 from clbackend.arguments import integer
+from clbackend.errors import QuantizationError
 from clbackend.ops.gather import Gather, GatherND
-from clbackend.ops.lookup import EmbeddingLookup, HashtableLookup
+from clbackend.ops.lookup import EmbeddingLookup, HashtableLookup, HybridEmbeddingLookup
 from clbackend.ops.one_hot import OneHot
 from clbackend.ops.top_k import TopKV2
+from clbackend.values import FLOAT32
 
 __all__ = ["embedding_lookup", "gather", "gather_nd", "hashtable_lookup", "one_hot", "topk_v2"]
 
@@ -34,10 +38,26 @@ def gather_nd(x: TensorLike, indices: TensorLike, *, out: Tensor | None = None) 
 
 
 def embedding_lookup(
-    ids: TensorLike, table: TensorLike, *, dequantize: bool = False, out: Tensor | None = None
+    ids: TensorLike,
+    table: TensorLike,
+    *,
+    dequantize: bool = False,
+    block_scales: TensorLike | None = None,
+    dtype: DTypeLike | None = None,
+    out: Tensor | None = None,
 ) -> Tensor:
-    """The rows that int32 `ids` name. With `dequantize`, a symmetric int8 table gives float32."""
-    return call(EmbeddingLookup(bool(dequantize)), (_positions(ids), table), out)
+    """The rows that int32 `ids` name.
+
+    With `dequantize`, a symmetric int8, int4 or int2 table gives float32, or a `dtype` of float16. In place
+    of a Quant it may have `block_scales`: a float for each of the equal blocks that make up its last axis.
+    """
+    name = "embedding_lookup"
+    if dequantize:
+        operator = HybridEmbeddingLookup(FLOAT32 if dtype is None else arguments.dtype(name, dtype))
+        return call(operator, (_positions(ids), table, block_scales), out)
+    if block_scales is not None or dtype is not None:
+        raise QuantizationError(f"{name}: block_scales and dtype apply only with dequantize=True")
+    return call(EmbeddingLookup(), (_positions(ids), table), out)
 
 
 def hashtable_lookup(

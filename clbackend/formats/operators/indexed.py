@@ -7,10 +7,10 @@ from clbackend.formats.node import Application, FileNode, Reader
 from clbackend.formats.operators.detection import read_detection
 from clbackend.formats.operators.movement import single_integer
 from clbackend.ops.gather import Gather, GatherND
-from clbackend.ops.lookup import EmbeddingLookup, HashtableLookup
+from clbackend.ops.lookup import EmbeddingLookup, HashtableLookup, HybridEmbeddingLookup
 from clbackend.ops.one_hot import OneHot
 from clbackend.ops.top_k import TopKV2
-from clbackend.values import FLOAT32, Value
+from clbackend.values import Value
 
 
 def _inputs(node: FileNode, *positions: int) -> list[Value]:
@@ -18,8 +18,10 @@ def _inputs(node: FileNode, *positions: int) -> list[Value]:
 
 
 def _embedding_lookup(node: FileNode) -> Application:
-    is_hybrid = node.out_dtype == FLOAT32 and node.input(1).dtype != FLOAT32
-    return EmbeddingLookup(is_hybrid), _inputs(node, 0, 1)
+    ids, table = _inputs(node, 0, 1)
+    if node.out_dtype == table.dtype:
+        return EmbeddingLookup(), [ids, table]
+    return HybridEmbeddingLookup(node.out_dtype), [ids, table, node.block_scales(1)]
 
 
 def _top_k(node: FileNode) -> Application:
