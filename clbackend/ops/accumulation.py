@@ -8,6 +8,8 @@ import numpy as np
 
 from clbackend.fixedpoint import quantize_multipliers
 from clbackend.kernels.expression import Expression, per_channel, step
+from clbackend.ops.elementwise.scaling import reach
+from clbackend.ops.requantize import zero_of
 from clbackend.quant import zero_points_of
 from clbackend.values import INT32, INT64, Array, TensorType, Value
 
@@ -20,24 +22,30 @@ def zero_point_of(tensor: TensorType) -> int:
     return int(zero_points_of(tensor.quant)[0]) if tensor.quant else 0
 
 
-def reach(tensor: TensorType) -> int:
-    """How far an element can lie from the zero point."""
-    limits, zero_point = np.iinfo(tensor.dtype), zero_point_of(tensor)
-    return max(limits.max - zero_point, zero_point - limits.min)
+def _is_per_channel(weights: Value) -> bool:
+    """Such weights are signed, and their zero points are 0."""
+    return weights.quant is not None and weights.quant.axis is not None
 
 
-def products_bound(x: TensorType, weights: Value, summed_axes: tuple[int, ...]) -> int:
+def weights_zero(weights: Value) -> int:
+    return 0 if _is_per_channel(weights) else zero_of(weights)
+
+
+def products_bound(x: Value, weights: Value, summed_axes: tuple[int, ...]) -> int:
     """A magnitude that no filter's sum exceeds, nor any part of that sum."""
     if weights.data is None:
-        return reach(x) * reach(weights.type) * math.prod(weights.shape[axis] for axis in summed_axes)
-    magnitudes = np.abs(np.subtract(weights.data, zero_point_of(weights.type), dtype=INT32))
+        largest = -np.iinfo(weights.dtype).min if _is_per_channel(weights) else reach(weights)
+        return reach(x) * largest * math.prod(weights.shape[axis] for axis in summed_axes)
+    magnitudes = np.abs(np.subtract(weights.data, weights_zero(weights), dtype=INT32))
     return reach(x) * int(magnitudes.sum(summed_axes, INT64).max())
 
 
 def bias_bound(bias: Value | None) -> int:
     if bias is None:
         return 0
-    return reach(bias.type) if bias.data is None else max(int(bias.data.max()), -int(bias.data.min()))
+    return (
+        -np.iinfo(bias.dtype).min if bias.data is None else max(int(bias.data.max()), -int(bias.data.min()))
+    )
 
 
 def add_bias(total: Expression, bias: Value | None) -> Expression:

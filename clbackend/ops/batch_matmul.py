@@ -8,20 +8,26 @@ from dataclasses import dataclass, replace
 
 from clbackend.errors import ShapeError
 from clbackend.families.copy import Copy, View
+from clbackend.kernels.expression import Result
 from clbackend.kernels.steps import Work
 from clbackend.ops import checks
 from clbackend.ops.fully_connected import MatrixProduct, matrix_product
+from clbackend.ops.operands import made_dense
 from clbackend.ops.operator import check_indexable
-from clbackend.ops.weighted import made_dense
-from clbackend.values import FLOAT32, INT8, INT16, Shape, TensorType, Value
+from clbackend.ops.weighted import sum_products
+from clbackend.values import FLOAT32, INT8, INT16, INT32, Shape, TensorType, Value
 
 
 @dataclass(frozen=True)
 class BatchMatMul(MatrixProduct):
-    """The batch axes along which `b` varies become the groups of one product, and the others more rows."""
+    """The batch axes along which `b` varies become the groups of one product, and the others more rows.
+
+    An int32 result is the sum of the products of the stored values: it knows of no zero points.
+    """
 
     name = "batch_matmul"
     weight_types = {FLOAT32: (FLOAT32, INT8), INT8: (INT8,), INT16: (INT8, INT16)}  # noqa: RUF012
+    allows_weights_zero = (INT8,)
     adj_x: bool = False
     adj_y: bool = False
 
@@ -34,9 +40,15 @@ class BatchMatMul(MatrixProduct):
             raise ShapeError(f"{self.name}: {a} gives rows of {depth}, but {b} columns of {b_depth}")
         batch = checks.broadcast_shape(self.name, *(replace(it, shape=it.shape[:-2]) for it in (a, b)))
         check_indexable(self.name, TensorType((*batch, rows, depth), a.dtype))
+        y = TensorType((*batch, rows, columns), a.dtype if self.dtype is None else self.dtype)
+        allowed = (INT8, INT32) if a.dtype == INT8 else (a.dtype,)
+        checks.require_dtype(self.name, f"with {a.dtype} input, the result", y, allowed)
+        if (a.dtype, y.dtype) == (INT8, INT32):
+            checks.require_same_dtype(self.name, a, b)
+            return replace(y, quant=checks.output_quant(self.name, INT32, self.out_quant))
         if a.dtype != FLOAT32 and b.dtype != FLOAT32:
             checks.per_tensor(self.name, "the right operand", b.quant)
-        return self.result_type((*batch, rows, columns), a, b, None)
+        return self.result_type(y.shape, a, b, None)
 
     def filter_axis(self, weights: TensorType) -> int:
         return len(weights.shape) - (2 if self.adj_y else 1)
@@ -53,7 +65,11 @@ class BatchMatMul(MatrixProduct):
         product = y if target.is_dense else Value(replace(y.type, shape=target.shape))
         groups = math.prod(b_batch)
         geometry = matrix_product(y.size // (groups * columns), groups * columns, weights.shape[-1], groups)
-        yield from self.multiply(geometry, product, x, weights, None)
+        if y.dtype == INT32:
+            total = Result(INT32)
+            yield sum_products(geometry, product, x, weights, total, total, centered=False)
+        else:
+            yield from self.multiply(geometry, product, x, weights, None)
         if product is not y:
             yield Copy(View.of(product), target)
 

@@ -18,12 +18,13 @@ from clbackend.families.depthwise import Depthwise
 from clbackend.families.window import Window
 from clbackend.kernels.steps import Work
 from clbackend.ops.checks import require_rank
+from clbackend.ops.operands import made_dense
 from clbackend.ops.operator import check_indexable
 from clbackend.ops.transpose import ToLayout
-from clbackend.ops.weighted import Weighted, made_dense
+from clbackend.ops.weighted import WITH_LEGACY_HYBRID, Weighted, is_hybrid
 from clbackend.ops.windows import Padding, Pair, slide
 from clbackend.quant import scales_of
-from clbackend.values import FLOAT32, INT8, Shape, TensorType, Value
+from clbackend.values import Shape, TensorType, Value
 
 
 @dataclass(frozen=True)
@@ -76,6 +77,7 @@ class Conv2D(ImageFilter):
     """Weights are [filters, height, width, depth]. A deeper input is split into groups."""
 
     name = "conv_2d"
+    weight_types = WITH_LEGACY_HYBRID
     dilation: Pair = (1, 1)
 
     def windows(self, x: TensorType, weights: TensorType) -> tuple[Window, Window]:
@@ -128,7 +130,7 @@ class DepthwiseConv2D(ImageFilter):
         self, y: Value, x: Value, weights: Value, bias: Value | None, rows: Window, columns: Window
     ) -> Iterator[Work]:
         channels, filters = x.shape[3], weights.shape[3]
-        if channels == 1 < filters and (x.dtype, weights.dtype) != (FLOAT32, INT8):
+        if channels == 1 < filters and not is_hybrid(x, weights):
             weights = yield from made_dense(View.of(weights).transpose((3, 1, 2, 0)))
             ordinary = Conv2D(out_quant=self.out_quant, activation=self.activation)
             yield from ordinary.lower_nhwc(y, x, weights, bias, rows, columns)

@@ -12,10 +12,10 @@ from clbackend.families.window import Window
 from clbackend.kernels.expression import Expression
 from clbackend.kernels.steps import Work
 from clbackend.ops.accumulation import rescale_as_double
-from clbackend.ops.checks import require_rank
+from clbackend.ops.checks import require_dtype, require_rank
 from clbackend.ops.requantize import saturate
-from clbackend.ops.weighted import Geometry, Weighted
-from clbackend.values import Array, Shape, TensorType, Value
+from clbackend.ops.weighted import SIGNED, WITH_LEGACY_HYBRID, Geometry, Weighted
+from clbackend.values import INT8, INT16, UINT8, Array, DType, Shape, TensorType, Value
 
 
 def matrix_product(rows: int, filters: int, depth: int, groups: int = 1) -> Geometry:
@@ -29,8 +29,8 @@ def matrix_product(rows: int, filters: int, depth: int, groups: int = 1) -> Geom
 @dataclass(frozen=True, kw_only=True)
 class MatrixProduct(Weighted):
     summed_axes = (-1,)
-    allows_weights_zero = True
     asymmetric_quantize_inputs: bool = False
+    dtype: DType | None = None  # Of the result; by default the input's.
 
     def hybrid_rows(self, y: Value, x: Value, weights: Value) -> tuple[Shape, bool]:
         return (*y.shape[:-1], 1), self.asymmetric_quantize_inputs
@@ -38,10 +38,16 @@ class MatrixProduct(Weighted):
 
 @dataclass(frozen=True)
 class FullyConnected(MatrixProduct):
-    """Weights are [filters, depth], and the input is read as rows of `depth` elements."""
+    """Weights are [filters, depth], and the input is read as rows of `depth` elements.
+
+    With `rounds_twice` it rounds as a convolution does, like the reference for sparse and shuffled weights.
+    """
 
     name = "fully_connected"
+    weight_types = WITH_LEGACY_HYBRID | {INT16: (*SIGNED, INT16)}
+    allows_weights_zero = (INT8, INT16)
     keep_num_dims: bool = False
+    rounds_twice: bool = False
 
     def configure(self, x: TensorType, weights: TensorType, bias: TensorType | None = None) -> TensorType:
         require_rank(self.name, "the weights", weights, 2)
@@ -53,11 +59,19 @@ class FullyConnected(MatrixProduct):
         rows = x.shape[:-1] if self.keep_num_dims else (x.size // depth,)
         return self.result_type((*rows, filters), x, weights, bias)
 
+    def result_dtype(self, x: TensorType) -> DType:
+        y = TensorType((), x.dtype if self.dtype is None else self.dtype)
+        allowed = (UINT8, INT16) if x.dtype == UINT8 else (x.dtype,)
+        require_dtype(self.name, f"with {x.dtype} input, the result", y, allowed)
+        return y.dtype
+
     def lower(self, y: Value, x: Value, weights: Value, bias: Value | None = None) -> Iterator[Work]:
         filters, depth = weights.shape
         return self.multiply(matrix_product(x.size // depth, filters, depth), y, x, weights, bias)
 
     def requantized(
-        self, total: Expression, reals: Array, y: TensorType, bound: int, is_wide: bool
+        self, total: Expression, reals: Array, y: TensorType, weights: DType, bound: int, is_wide: bool
     ) -> Expression:
+        if self.rounds_twice or weights == INT16:
+            return super().requantized(total, reals, y, weights, bound, is_wide)
         return saturate(rescale_as_double(total, reals), y, self.activation)

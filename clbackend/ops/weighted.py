@@ -3,30 +3,46 @@
 from __future__ import annotations
 
 from abc import abstractmethod
-from collections.abc import Callable, Generator, Iterator
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
 from typing import ClassVar
 
-import numpy as np
-
 from clbackend.errors import QuantizationError, ShapeError
-from clbackend.families.copy import Copy, View
 from clbackend.families.elementwise import Map
 from clbackend.families.filtering import Filtering
 from clbackend.kernels.expression import Expression, Result, Scalar, per_channel, step, substitute
 from clbackend.kernels.steps import Work
 from clbackend.ops import accumulation, checks
 from clbackend.ops.hybrid import quantize_rows
+from clbackend.ops.operands import as_int8
 from clbackend.ops.operator import Operator
-from clbackend.ops.requantize import activate, check_activation, requantize, saturate
+from clbackend.ops.requantize import activate, check_activation, requantize, saturate, zero_of
 from clbackend.quant import Quant, scales_of
-from clbackend.values import FLOAT32, INT8, INT16, INT32, INT64, UINT8, Array, DType, Shape, TensorType, Value
+from clbackend.values import (
+    FLOAT32,
+    INT2,
+    INT4,
+    INT8,
+    INT16,
+    INT32,
+    INT64,
+    UINT8,
+    Array,
+    DType,
+    Shape,
+    TensorType,
+    Value,
+)
 
 # A task's class with its geometry filled in. The operands and the arithmetic are still to come, by keyword.
 Geometry = Callable[..., Filtering]
 
 # By the type of the input.
-_WEIGHT_TYPES = {FLOAT32: (FLOAT32, INT8), UINT8: (UINT8,), INT8: (INT8,), INT16: (INT8,)}
+WeightTypes = dict[DType, tuple[DType, ...]]
+SIGNED = (INT8, INT4, INT2)
+WEIGHT_TYPES: WeightTypes = {FLOAT32: (FLOAT32, *SIGNED), UINT8: (UINT8,), INT8: SIGNED, INT16: SIGNED}
+# Early converters stored the signed bytes of hybrid weights in a tensor of type uint8.
+WITH_LEGACY_HYBRID: WeightTypes = WEIGHT_TYPES | {FLOAT32: (FLOAT32, *SIGNED, UINT8)}
 _BIAS_TYPES = {FLOAT32: (FLOAT32,), UINT8: (INT32,), INT8: (INT32,), INT16: (INT32, INT64)}
 
 
@@ -34,19 +50,22 @@ _BIAS_TYPES = {FLOAT32: (FLOAT32,), UINT8: (INT32,), INT8: (INT32,), INT16: (INT
 class Weighted(Operator):
     """Computes `activation(sum(x * weights) + bias)` for each filter.
 
-    Float input with int8 weights is *hybrid*: the input is quantized on the fly, and the result is float.
+    Float input with integer weights is *hybrid*: the input is quantized on the fly, and the result is float.
     """
 
     summed_axes: ClassVar[tuple[int, ...]]  # Of the weights.
-    weight_types: ClassVar[dict[DType, tuple[DType, ...]]] = _WEIGHT_TYPES
-    # Whether, for int8 input, weights with one scale may have a zero point.
-    allows_weights_zero: ClassVar[bool] = False
+    weight_types: ClassVar[WeightTypes] = WEIGHT_TYPES
+    # The types of input for which int8 weights with one scale may have a zero point.
+    allows_weights_zero: ClassVar[tuple[DType, ...]] = ()
 
     out_quant: Quant | None = None
     activation: str | None = None
 
     def filter_axis(self, weights: TensorType) -> int:
         return 0
+
+    def result_dtype(self, x: TensorType) -> DType:
+        return x.dtype
 
     def result_type(
         self, shape: Shape, x: TensorType, weights: TensorType, bias: TensorType | None
@@ -64,32 +83,36 @@ class Weighted(Operator):
             if bias.size != filters or not is_row:
                 raise ShapeError(f"{self.name}: the bias has shape {bias.shape}, for {filters} filters")
         if weights.dtype != FLOAT32:
-            self._check_weights_quant(weights, self.allows_weights_zero and x.dtype == INT8)
-        y = TensorType(shape, x.dtype, checks.output_quant(self.name, x.dtype, self.out_quant))
+            self._check_weights_quant(x, weights)
+        dtype = self.result_dtype(x)
+        y = TensorType(shape, dtype, checks.output_quant(self.name, dtype, self.out_quant))
         for role, tensor in (("the input", x), ("the output", y)) if x.dtype != FLOAT32 else ():
             quant = checks.per_tensor(self.name, role, tensor.quant)
-            if tensor.dtype == INT16:
+            if x.dtype == INT16:
                 checks.require_symmetric(self.name, f"{role}, which is int16,", quant)
         return y
 
-    def _check_weights_quant(self, weights: TensorType, allows_zero: bool) -> None:
+    def _check_weights_quant(self, x: TensorType, weights: TensorType) -> None:
         quant = weights.quant
         is_per_channel = quant is not None and scales_of(quant).size > 1
-        if quant is None or (is_per_channel and weights.dtype == UINT8):
+        if quant is None or (is_per_channel and x.dtype == UINT8):
             quant = checks.per_tensor(self.name, f"the {weights.dtype} weights", quant)
         if is_per_channel and quant.axis != self.filter_axis(weights):
             raise QuantizationError(
                 f"{self.name}: the weights' scales run along axis {quant.axis}, "
                 f"but the filters along axis {self.filter_axis(weights)}"
             )
-        if weights.dtype != UINT8 and (is_per_channel or not allows_zero):
+        allows_zero = x.dtype in self.allows_weights_zero and weights.dtype == INT8 and not is_per_channel
+        if x.dtype != UINT8 and not allows_zero:
             checks.require_symmetric(self.name, "the weights", quant)
 
     def multiply(
         self, geometry: Geometry, y: Value, x: Value, weights: Value, bias: Value | None
     ) -> Iterator[Work]:
         """The work that fills `y`, whose last axis runs over the filters."""
-        if x.dtype == FLOAT32 and weights.dtype == INT8 and x.size:
+        if weights.dtype.itemsize == 1 and x.dtype != UINT8:
+            weights = yield from as_int8(weights)
+        if is_hybrid(x, weights) and x.size:
             yield from self._multiply_hybrid(geometry, y, x, weights, bias)
         elif x.dtype == FLOAT32:
             result = Result(FLOAT32)
@@ -98,11 +121,11 @@ class Weighted(Operator):
             assert x.quant and weights.quant and y.quant
             reals = x.quant.scale * scales_of(weights.quant) / y.quant.scale
             # The reference sums in 64 bits here, and rounds accordingly. Most weights prove that 32 suffice.
-            is_wide = x.dtype == INT16 and (bias is None or bias.dtype == INT64)
-            bound = accumulation.products_bound(x.type, weights, self.summed_axes)
+            is_wide = x.dtype == INT16 and (weights.dtype == INT16 or bias is None or bias.dtype == INT64)
+            bound = accumulation.products_bound(x, weights, self.summed_axes)
             result = Result(INT64 if is_wide and bound >= 2**31 else INT32)
             total, bound = accumulation.add_bias(result, bias), bound + accumulation.bias_bound(bias)
-            epilogue = self.requantized(total, reals, y.type, bound, is_wide)
+            epilogue = self.requantized(total, reals, y.type, weights.dtype, bound, is_wide)
             yield sum_products(geometry, y, x, weights, result, epilogue)
 
     def _multiply_hybrid(
@@ -126,7 +149,7 @@ class Weighted(Operator):
         """The shape in which the input's scales broadcast to `y`, and whether there are zero points."""
 
     def requantized(
-        self, total: Expression, reals: Array, y: TensorType, bound: int, is_wide: bool
+        self, total: Expression, reals: Array, y: TensorType, weights: DType, bound: int, is_wide: bool
     ) -> Expression:
         """The stored value for an integer sum, whose magnitude is at most `bound`."""
         if is_wide:
@@ -134,10 +157,24 @@ class Weighted(Operator):
         return requantize(total, reals, y, self.activation, bound=bound)
 
 
+def is_hybrid(x: Value, weights: Value) -> bool:
+    return x.dtype == FLOAT32 and weights.dtype != FLOAT32
+
+
 def sum_products(
-    geometry: Geometry, y: Value, x: Value, weights: Value, result: Result, epilogue: Expression
+    geometry: Geometry,
+    y: Value,
+    x: Value,
+    weights: Value,
+    result: Result,
+    epilogue: Expression,
+    *,
+    centered: bool = True,
 ) -> Work:
-    """Complete a task. `result` is the leaf through which `epilogue` reads the sum."""
+    """Complete a task. `result` is the leaf through which `epilogue` reads the sum.
+
+    Unless `centered`, the stored values are multiplied, whatever their zero points.
+    """
     if not x.size:
         return Map(y, substitute(epilogue, {result: Scalar(result.dtype.type(0))}))
     return geometry(
@@ -146,22 +183,6 @@ def sum_products(
         x=x,
         weights=weights,
         accumulator=result.dtype,
-        x_zero=accumulation.zero_point_of(x.type),
-        weights_zero=accumulation.zero_point_of(weights.type),
+        x_zero=zero_of(x) if centered else 0,
+        weights_zero=accumulation.weights_zero(weights) if centered else 0,
     )
-
-
-def made_dense(view: View) -> Generator[Work, None, Value]:
-    """The view's elements in order, as a tensor. A constant that does not grow stays one, to be packed.
-
-    The quantization is carried over as it is, even where its axis has moved.
-    """
-    source = view.value
-    described = replace(source.type, shape=view.shape)
-    if source.data is not None and view.size <= source.size:
-        return Value(described, np.ascontiguousarray(view.within(np.require(source.data, None, "C"))))
-    if view.is_dense and view.size == source.size and view.shape[-1:] == source.shape[-1:]:
-        return source
-    dense = Value(described)
-    yield Copy(view, View.of(dense))
-    return dense

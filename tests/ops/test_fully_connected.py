@@ -89,10 +89,3 @@ def test_eager_call():
 def test_refusals(x, weights, options, message):
     with pytest.raises(clb.ShapeError, match=message):
         clb.fully_connected(np.ones(x, "f"), np.ones(weights, "f"), **options)
-
-
-def test_shuffled_weights_are_refused():
-    cases = WeightedCases()
-    cases.layer(NAME, "uint8", (4, 16), (4, 16), weights_format=1)
-    with pytest.raises(clb.UnsupportedError, match="shuffled"):
-        clb.load(cases.build())

@@ -5,6 +5,7 @@ import math
 import numpy as np
 
 from clbackend import Quant
+from clbackend.dtypes import bits_of, integer_range, kind_of
 from tests.support.cases import Cases
 from tests.support.reference import random_array
 
@@ -24,6 +25,8 @@ class WeightedCases(Cases):
         """Parameters under which the type covers about `span` on each side of zero."""
         if np.dtype(dtype).kind == "f":
             return None
+        if bits_of(np.dtype(dtype)) < 8:
+            return Quant(self.rng.uniform(0.75, 1.25) * span / -integer_range(np.dtype(dtype))[0])
         limits = np.iinfo(dtype)
         zero_point = 0 if dtype == np.int16 else (limits.max + limits.min) // 2 + self.rng.integers(-20, 20)
         return Quant(self.rng.uniform(1.5, 2.5) * span / (limits.max - limits.min), zero_point)
@@ -31,8 +34,8 @@ class WeightedCases(Cases):
     def weights(self, shape, dtype, span=1.0, axis=None, constant=True):
         """A tensor and its quantization, with a scale for each index of `axis` if the type allows that."""
         array, quant = random_array(self.rng, shape, dtype), self.quant(dtype, span)
-        if dtype == np.int8:
-            array = np.maximum(array, -127)
+        if kind_of(np.dtype(dtype)) == "i":
+            array = np.maximum(array, -127) if dtype == np.int8 else array
             spread = self.rng.uniform(0.5, 1.5, 1 if axis is None else shape[axis])
             quant = Quant(quant.scale * spread, 0, axis)
         elif dtype == np.float32:
@@ -52,8 +55,8 @@ class WeightedCases(Cases):
         first=None,
         **options,
     ):
-        """`first` is TRANSPOSE_CONV's output shape."""
-        x_type, weights_type, bias_type = KINDS[kind]
+        """`kind` is a key of `KINDS` or three types. `first` is TRANSPOSE_CONV's output shape."""
+        x_type, weights_type, bias_type = KINDS.get(kind, kind)
         axis = 3 if name == "DEPTHWISE_CONV_2D" else 0
         filters = weights_shape[axis]
         x_quant = self.quant(x_type, 1)

@@ -3,12 +3,15 @@
 `stride` and `dilation` are a number or (height, width). `padding` is "same", "valid" or
 ((top, bottom), (left, right)). Weights keep their order of axes whatever the input's layout.
 
-Float input with int8 weights is quantized on the fly, with a scale for each image or row.
+Float input with integer weights is quantized on the fly, with a scale for each image or row. As in old model
+files, the bytes of uint8 weights then count as signed.
 """
 
 from __future__ import annotations
 
 from collections.abc import Sequence
+
+from numpy.typing import DTypeLike
 
 from clbackend import arguments
 from clbackend.api.eager import TensorLike, call
@@ -96,14 +99,19 @@ def fully_connected(
     *,
     keep_dims: bool = False,
     asymmetric_quantize_inputs: bool = False,
+    dtype: DTypeLike | None = None,
     out_quant: Quant | None = None,
     activation: str | None = None,
     out: Tensor | None = None,
 ) -> Tensor:
-    """`x @ weights.T + bias`. The result is a matrix, unless `keep_dims` keeps the leading axes."""
+    """`x @ weights.T + bias`. The result is a matrix, unless `keep_dims` keeps the leading axes.
+
+    uint8 input may ask for an int16 `dtype`.
+    """
     operator = FullyConnected(
         bool(keep_dims),
         asymmetric_quantize_inputs=bool(asymmetric_quantize_inputs),
+        dtype=None if dtype is None else arguments.dtype("fully_connected", dtype),
         out_quant=out_quant,
         activation=activation,
     )
@@ -117,14 +125,19 @@ def batch_matmul(
     adj_x: bool = False,
     adj_y: bool = False,
     asymmetric_quantize_inputs: bool = False,
+    dtype: DTypeLike | None = None,
     out_quant: Quant | None = None,
     out: Tensor | None = None,
 ) -> Tensor:
-    """`a @ b` with broadcast batch axes. `adj_x` and `adj_y` first transpose the matrices of `a` and `b`."""
+    """`a @ b` with broadcast batch axes. `adj_x` and `adj_y` first transpose the matrices of `a` and `b`.
+
+    int8 operands may ask for an int32 `dtype`: the product of their stored values, whatever the zero points.
+    """
     operator = BatchMatMul(
         bool(adj_x),
         bool(adj_y),
         asymmetric_quantize_inputs=bool(asymmetric_quantize_inputs),
+        dtype=None if dtype is None else arguments.dtype("batch_matmul", dtype),
         out_quant=out_quant,
     )
     return call(operator, (a, b), out)

@@ -7,15 +7,17 @@ from typing import Any
 
 import numpy as np
 
-from clbackend.errors import ModelError, UnsupportedError
+from clbackend.errors import ModelError
 from clbackend.formats.node import Application, FileNode, Reader
 from clbackend.ops.batch_matmul import BatchMatMul
 from clbackend.ops.convolution import Conv2D, DepthwiseConv2D
 from clbackend.ops.fully_connected import FullyConnected
+from clbackend.ops.shuffled import ShuffledFullyConnected
 from clbackend.ops.transpose_conv import TransposeConv
 from clbackend.values import INT16, INT32, Value
 
 _SCHEMA_INT32 = 2
+_SCHEMA_SHUFFLED = 1
 _CUSTOM_OPTIONS = struct.Struct("<3i")
 _CUSTOM_PADDINGS = {1: "same", 2: "valid"}
 
@@ -66,17 +68,19 @@ def _transpose_bias(node: FileNode) -> Application:
 
 
 def _fully_connected(node: FileNode) -> Application:
-    if node.option("weights_format"):
-        raise UnsupportedError("shuffled weights are not supported")
+    weights_format = node.option("weights_format")
+    if weights_format not in (0, _SCHEMA_SHUFFLED):
+        raise ModelError(f"{weights_format} names no format of weights")
+    is_shuffled = weights_format == _SCHEMA_SHUFFLED
     flags = _flags(node, "keep_num_dims", "asymmetric_quantize_inputs")
-    return FullyConnected(**flags, **_result(node)), _operands(node)
+    product = FullyConnected(**flags, **_result(node), dtype=node.out_dtype, rounds_twice=is_shuffled)
+    return ShuffledFullyConnected(product) if is_shuffled else product, _operands(node)
 
 
 def _batch_matmul(node: FileNode) -> Application:
-    if node.out_dtype == INT32:
-        raise UnsupportedError("an int32 output is not supported")
+    out_quant = None if node.out_dtype == INT32 else node.out_quant
     flags = _flags(node, "adj_x", "adj_y", "asymmetric_quantize_inputs")
-    return BatchMatMul(**flags, out_quant=node.out_quant), [node.input(0), node.input(1)]
+    return BatchMatMul(**flags, dtype=node.out_dtype, out_quant=out_quant), [node.input(0), node.input(1)]
 
 
 READERS: dict[str, Reader] = {

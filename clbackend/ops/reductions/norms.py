@@ -140,7 +140,8 @@ class L2Normalization(Operator):
             raise UnsupportedError(f"{self.name}: it takes no activation, not {self.activation!r}")
         if x.dtype == FLOAT32:
             return x
-        per_tensor(self.name, "the input", x.quant)
+        if x.quant is not None:  # Only the zero point matters.
+            per_tensor(self.name, "the input", x.quant)
         if x.shape[-1] > _LONGEST_QUANTIZED_VECTOR:
             raise ShapeError(
                 f"{self.name}: {x.shape[-1]:,} squares may overflow their 32-bit sum; "

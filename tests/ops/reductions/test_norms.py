@@ -24,6 +24,7 @@ def test_l2_normalization(target):
         for array in (random_array(cases.rng, (2, 90, 5), dtype), small, large):
             x = cases.given(array, clb.Quant(0.1, zero_point))
             cases.add("L2_NORMALIZATION", [x], dtype, clb.Quant(1 / 128, result))
+        cases.add("L2_NORMALIZATION", [cases.random((60, 5), dtype)], dtype, clb.Quant(1 / 128, result))
     cases.check(context_for(target))
 
 
