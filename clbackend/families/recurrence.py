@@ -33,7 +33,8 @@ class Recurrence(Task):
 
     @property
     def signature(self) -> str:
-        return f"{self.template} {self.sequences}x{self.scalars['steps']} {self.inputs['recurrent'].type}"
+        weights = self.inputs.get("recurrent") or self.inputs["diagonal"]
+        return f"{self.template} {self.sequences}x{self.scalars['steps']} {weights.type}"
 
 
 def _emit(task: Recurrence, target: Target, workers: int = 1) -> Iterator[Work]:

@@ -21,9 +21,9 @@ ${fn["recurrent/integer"].accumulate()}(${total}, ${x}, ${factor}, ${factor}_shi
 ${fn["recurrent/team"].dot(dtypes[weights], dtypes[x])}(${weights} + (${row}) * ${count}, ${x}, ${x}_zero, ${count})
 </%def>
 
-<%def name="add_product(total, weights, row, x, count, factor)">
+<%def name="gate_sum(gate, inflow, row)">
 <% integer = lib["recurrent/integer"] %>\
-${integer.add_scaled(total, integer.dot(weights, row, x, count), factor)}
+${integer.add_scaled(inflow, integer.dot("recurrent", row, "state", "outputs"), f"{gate}_recurrent_factor")}
 </%def>
 
 <%def name="add_peephole(total, weight, factor)">${lib["recurrent/integer"].add_scaled(total, f"{weight} * cell[i]", factor)}</%def>
@@ -65,7 +65,7 @@ ${lib["recurrent/integer"].add_scaled(0, standardized, f"{gate}_norm_factor")}
 </%def>
 
 <%def name="sigmoid(x)">logistic_table[${x} + 32768]</%def>
-<%def name="activated(x, is_tanh)">tanh_table[${x} + 32768]</%def>
+<%def name="activated(x, activation)">tanh_table[${x} + 32768]</%def>
 <%def name="complement(x)">SHRT_MAX - ${x}</%def>
 
 <%def name="next_cell(forget, input, update)">
@@ -73,7 +73,7 @@ ${lib["recurrent/integer"].add_scaled(0, standardized, f"{gate}_norm_factor")}
 clamp(${shifted}(${forget} * cell[i], 15) + ${shifted}(${input} * ${update}, update_shift), cell_low, cell_high)
 </%def>
 
-<%def name="hidden(output, is_tanh)">
+<%def name="hidden(output, activation)">
 ${lib["recurrent/integer"].add_scaled("hidden_zero", f"{output} * cell_tanh_table[cell[i] + 32768]", "hidden_factor", -128, 127)}
 </%def>
 

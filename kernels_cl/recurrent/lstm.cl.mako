@@ -2,12 +2,19 @@
 <%
     team = lib["recurrent/team"]
     arithmetic = lib["recurrent/real" if dtypes["cell"].kind == "f" else "recurrent/integer"]
+    form = lib["recurrent/narrow"] if is_narrow else arithmetic
     T = register(dtypes["cell"])
     has_norm, has_projection = "norm" in dtypes, "projection" in dtypes
     peeping = [gate for gate in gates if gate != "update"] if "peephole" in dtypes else []
 
     def at(gate, among=gates):
         return f"{among.index(gate)} * cells + i"
+
+    def gate_sum(gate):
+        inflow = f"inflow[row * {len(gates)} * cells + {at(gate)}]"
+        if gate in diagonal_gates:
+            return f"{inflow} + diagonal[{at(gate, diagonal_gates)}] * state[i]"
+        return form.gate_sum(gate, inflow, at(gate, [it for it in gates if it not in diagonal_gates]))
 
     def with_peephole(gate, total):
         if gate not in peeping:
@@ -17,12 +24,12 @@
     def opening(gate):
         x = f"sums[{at(gate)}]"
         if has_norm:
-            x = arithmetic.normalized(gate, f"moments + {3 * gates.index(gate)}", x, f"norm[{at(gate)}]", f"norm_bias[{at(gate)}]")
-        return arithmetic.activated(x, is_tanh) if gate == "update" else arithmetic.sigmoid(x)
+            x = form.normalized(gate, f"moments + {3 * gates.index(gate)}", x, f"norm[{at(gate)}]", f"norm_bias[{at(gate)}]")
+        return arithmetic.activated(x, activation) if gate == "update" else arithmetic.sigmoid(x)
 %>\
 ## A worker for each gate. Were all to run these loops alike, PoCL would take minutes to compile them.
-<%def name="measure(team, arithmetic, first, count)">
-${team.share(count, workers)} ${arithmetic.measure(f"moments + 3 * ({first} + i)", f"sums + ({first} + i) * cells", f"{first} + i")}
+<%def name="measure(team, form, first, count)">
+${team.share(count, workers)} ${form.measure(f"moments + 3 * ({first} + i)", f"sums + ({first} + i) * cells", f"{first} + i")}
 ${team.meet(workers)}
 </%def>
 ${team.begin(workers)}
@@ -41,20 +48,18 @@ codes += sequence * max(cells, outputs);
 for (int time = 0; time < steps; time++) {
     const int row = time * time_stride + sequence * sequence_stride;
     ${team.meet(workers)}
+% if "recurrent" in dtypes:
     ${arithmetic.prepare("state", "outputs", workers, asymmetric)}
+% endif
     ${team.share("cells", workers)} {
 % for gate in gates:
-<%
-    total = f"inflow[row * {len(gates)} * cells + {at(gate)}]"
-    total = arithmetic.add_product(total, "recurrent", at(gate), "state", "outputs", f"{gate}_recurrent_factor")
-%>\
-        sums[${at(gate)}] = ${total if gate == "output" else with_peephole(gate, total)};
+        sums[${at(gate)}] = ${gate_sum(gate) if gate == "output" else with_peephole(gate, gate_sum(gate))};
 % endfor
     }
     ${team.meet(workers)}
 
 % if has_norm:
-    ${measure(team, arithmetic, 0, len(gates) - 1)}
+    ${measure(team, form, 0, len(gates) - 1)}
 % endif
     ${team.share("cells", workers)} {
         const ${T} forget = ${opening("forget")}, update = ${opening("update")};
@@ -68,14 +73,14 @@ for (int time = 0; time < steps; time++) {
     ${team.meet(workers)}
 
 % if has_norm:
-    ${measure(team, arithmetic, len(gates) - 1, 1)}
+    ${measure(team, form, len(gates) - 1, 1)}
 % endif
     ${team.share("cells", workers)}
-        ${"hidden[i]" if has_projection else "y[row * outputs + i] = state[i]"} = ${arithmetic.hidden(opening("output"), is_tanh)};
+        ${"hidden[i]" if has_projection else "y[row * outputs + i] = state[i]"} = ${form.hidden(opening("output"), activation)};
 % if has_projection:
     ${team.meet(workers)}
     ${arithmetic.prepare("hidden", "cells", workers, asymmetric)}
     ${team.share("outputs", workers)}
-        y[row * outputs + i] = state[i] = ${arithmetic.projected("projection_bias[i]" if "projection_bias" in dtypes else "0")};
+        y[row * outputs + i] = state[i] = ${form.projected("projection_bias[i]" if "projection_bias" in dtypes else "0")};
 % endif
 }

@@ -20,6 +20,11 @@ ${total} + ${dot}(${weights} + (${row}) * ${count}, ${x}, 0.0f, ${count})
 % endif
 </%def>
 
+## A gate's `inflow` plus the state's share, from row `row` of the recurrent weights.
+<%def name="gate_sum(gate, inflow, row)">
+${lib["recurrent/real"].add_product(inflow, "recurrent", row, "state", "outputs", f"{gate}_recurrent_factor")}
+</%def>
+
 <%def name="add_peephole(total, weight, factor)">${total} + ${weight} * ${factor} * cell[i]</%def>
 
 ## Stores the mean and the inverse of the standard deviation.
@@ -48,8 +53,14 @@ INLINE float ${name}(const float x, const float low, const float high)
 
 <%def name="sigmoid(x)">${fn.curves.logistic(Lanes(1))}(${x})</%def>
 
-<%def name="activated(x, is_tanh)">
-${f"tanh({x})" if is_tanh else fn["recurrent/real"].bounded() + f"({x}, activation_low, activation_high)"}
+<%def name="activated(x, activation)">
+% if activation == "tanh":
+tanh(${x})
+% elif activation == "sign_bit":
+(float)(as_uint(${x}) >> 31)
+% else:
+${fn["recurrent/real"].bounded()}(${x}, activation_low, activation_high)
+% endif
 </%def>
 
 <%def name="complement(x)">1.0f - ${x}</%def>
@@ -58,7 +69,7 @@ ${f"tanh({x})" if is_tanh else fn["recurrent/real"].bounded() + f"({x}, activati
 ${fn["recurrent/real"].bounded()}(${forget} * cell[i] + ${input} * ${update}, -cell_clip, cell_clip)
 </%def>
 
-<%def name="hidden(output, is_tanh)">${output} * ${lib["recurrent/real"].activated("cell[i]", is_tanh)}</%def>
+<%def name="hidden(output, activation)">${output} * ${lib["recurrent/real"].activated("cell[i]", activation)}</%def>
 
 <%def name="projected(bias)">
 <% real = lib["recurrent/real"] %>\

@@ -11,7 +11,7 @@ for (int time = 0; time < steps; time++) {
     ${real.prepare("state", "outputs", workers, asymmetric)}
     ${team.share("outputs", workers)} {
         const float sum = ${real.add_product("inflow[row + i]", "recurrent", "i", "state", "outputs", "recurrent_factor")};
-        y[row + i] = ${real.activated("sum", is_tanh)};
+        y[row + i] = ${real.activated("sum", activation)};
     }
     ${team.meet(workers)}
     ${team.share("outputs", workers)} state[i] = y[row + i];

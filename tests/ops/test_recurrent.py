@@ -2,11 +2,13 @@ import numpy as np
 import pytest
 
 import clbackend as clb
+from clbackend.formats.reader import read_model
 from tests.conftest import context_for
-from tests.support.recurrent import RecurrentCases
-from tests.support.reference import assert_matches
+from tests.support.recurrent import BASIC_QUANTS, RecurrentCases
+from tests.support.reference import assert_matches, run_reference
 
 SEQUENCE_LSTM = "UNIDIRECTIONAL_SEQUENCE_LSTM"
+NARROW = ("cifg", "norm", "projection_bias")
 
 
 # One work-item for each sequence, with and without the CPU's vectors, and a whole work-group.
@@ -50,6 +52,41 @@ def test_integer_lstm_at_every_cell_scale():
     cases.check_stream(context_for("cpu"))
 
 
+def test_legacy_weights_and_rare_activations():
+    cases = RecurrentCases()
+    cases.rnn("RNN", np.uint8, (3, 5), 3, 19, fused_activation_function="SIGN_BIT")
+    cases.rnn("UNIDIRECTIONAL_SEQUENCE_RNN", np.uint8, (2, 4, 5), 2, 7)
+    cases.lstm("LSTM", "legacy", (3, 5), 6, "peephole", outputs=5)
+    cases.lstm(SEQUENCE_LSTM, "integer", (2, 4, 5), 19, fused_activation_function="RELU")
+    cases.check_stream(context_for("cpu"))
+
+
+def test_diagonal_recurrent_weights():
+    cases = RecurrentCases()
+    cases.lstm(SEQUENCE_LSTM, "float", (2, 4, 5), 19, "cifg", 1, 3, outputs=19)
+    cases.lstm(SEQUENCE_LSTM, "hybrid", (2, 4, 5), 7, 0, 1, 2, 3, diagonal_recurrent_tensors=True)
+    cases.check_stream(context_for("cpu"))
+
+
+def test_the_8x8_8_form():
+    cases = RecurrentCases()
+    for batch, cells, outputs, clips in (
+        (40, 300, 50, {"cell_clip": 1.0}),
+        (9, 19, 7, {"cell_clip": 0.6, "proj_clip": 0.2}),
+        (9, 1, 3, {}),
+    ):
+        cases.lstm("LSTM", "8x8->8", (batch, 21), cells, *NARROW, outputs=outputs, cell_exponent=-15, **clips)
+    cases.check_stream(context_for("gpu"))
+
+
+def test_the_basic_kernel():
+    cases = RecurrentCases()
+    for dtype in (np.float32, np.uint8):
+        cases.basic_lstm(dtype, 3, 5, 19)
+        cases.basic_lstm(dtype, 40, 30, 64, state_is_input=True)
+    cases.check_stream(context_for("cpu"))
+
+
 def _lstm_operands(rng):
     shapes = (4, 3), (4, 4), (4,)
     return [[rng.standard_normal(shape, "f") for _ in range(4)] for shape in shapes]
@@ -74,6 +111,91 @@ def test_eager_lstm_returns_its_state():
     assert_matches(np.array([it.numpy() for it in states]), np.array([state, cell]))
 
 
+def _as_tensors(cases):
+    """The inputs of the only operator, the quantization of its intermediates, and the reference's results."""
+    content = cases.build()
+    subgraph = read_model(content).subgraphs[0]
+    given, (operator,) = dict(zip(subgraph.inputs, cases.arrays, strict=True)), subgraph.operators
+
+    def tensor(index):
+        it = subgraph.tensors[index]
+        if it.is_variable:
+            given[index] = np.full(it.shape, it.quant.zero_point if it.quant else 0, it.dtype)
+        return clb.tensor(given.get(index, it.data), quant=it.quant)
+
+    tensors = [None if index is None else tensor(index) for index in operator.inputs]
+    quants = [subgraph.tensors[index].quant for index in operator.intermediates]
+    return tensors, quants, run_reference(content, cases.arrays)
+
+
+def test_eager_lstm_in_the_8x8_8_form():
+    cases = RecurrentCases()
+    cases.lstm("LSTM", "8x8->8", (9, 21), 19, *NARROW, outputs=7, cell_exponent=-15)
+    given, quants, (expected,) = _as_tensors(cases)
+    y, state, _ = clb.lstm(
+        *(given[0], given[1:5], given[5:9], given[12:16], given[18], given[19]),
+        projection_weights=given[16],
+        projection_bias=given[17],
+        layer_norm_weights=given[20:],
+        gate_quants=quants[::3],
+        product_quants=[None, quants[4:6], quants[7:9], quants[10:]],
+    )
+    assert_matches(y.numpy(), expected)
+    assert_matches(state.numpy(), expected)
+
+
+def test_eager_rnn_with_legacy_weights():
+    cases = RecurrentCases()
+    cases.rnn("RNN", np.uint8, (3, 5), 3, 19, fused_activation_function="TANH")
+    given, _, (expected,) = _as_tensors(cases)
+    assert_matches(clb.rnn(*given)[0].numpy(), expected)
+
+
+def _basic_operands():
+    """The arguments of `clb.lstm` for a basic kernel, and the reference's results."""
+    cases = RecurrentCases()
+    cases.basic_lstm(np.uint8, 3, 5, 19, state_is_input=True)
+    (x, state, weights, bias, cell), _, expected = _as_tensors(cases)
+
+    def per_gate(tensor, columns=...):
+        gates = np.split(tensor.numpy(), 4)
+        return [clb.tensor(gates[it][:, columns].copy(), quant=tensor.quant) for it in (0, 2, 1, 3)]
+
+    return {
+        "x": x,
+        "weights": per_gate(weights, slice(5)),
+        "recurrent_weights": per_gate(weights, slice(5, None)),
+        "biases": per_gate(bias),
+        "output_state": state,
+        "cell_state": cell,
+    }, expected
+
+
+def test_eager_lstm_with_uint8_input():
+    given, (y, cell, *_) = _basic_operands()
+    before = given["cell_state"].numpy().copy()
+    results = clb.lstm(**given)
+    assert [it.quant for it in results[1:]] == list(BASIC_QUANTS)
+    for ours, theirs in zip((*results, given["cell_state"]), (y, y, cell, before), strict=True):
+        assert_matches(ours.numpy(), theirs)
+
+
+@pytest.mark.parametrize(
+    ("name", "shape", "dtype", "quant", "message"),
+    [
+        ("x", (3, 5), np.uint8, clb.Quant(2**-7, 127), r"the input must have scale 2\*\*-7"),
+        ("cell_state", (3, 19), np.int16, clb.Quant(2**-12), r"the cell state must have scale 2\*\*-11"),
+        ("cell_state", (2, 19), np.int16, BASIC_QUANTS[1], r"must have shape \(3, 19\)"),
+        ("weights", (19, 5), np.uint8, clb.Quant(1, 3), "must share one Quant"),
+        ("layer_norm_weights", (19,), np.int16, clb.Quant(1), "no peephole, layer norm"),
+    ],
+)
+def test_refusals_with_uint8_input(name, shape, dtype, quant, message):
+    changed = clb.tensor(np.ones(shape, dtype), quant=quant)
+    with pytest.raises(clb.Error, match=f"lstm: .*{message}"):
+        clb.lstm(**_basic_operands()[0] | {name: [changed] * 4 if name.endswith("weights") else changed})
+
+
 def test_eager_rnn_returns_its_state():
     rng = np.random.default_rng(0)
     x, w, r, b, state = (rng.standard_normal(it, "f") for it in ((2, 3), (4, 3), (4, 4), 4, (2, 4)))
@@ -96,8 +218,11 @@ def test_eager_rnn_returns_its_state():
         ({"weights": [None, *np.ones((3, 4, 3), "f")]}, "cannot have recurrent weights"),
         ({"peephole_weights": [None, np.ones(4, "f")]}, "each of 3 gates"),
         ({"projection_bias": np.ones(4, "f")}, "projection weights must be given"),
+        ({"product_quants": [None] * 4}, "in the 8x8->8 form, the input is float32"),
+        ({"product_quants": [clb.Quant(1)] * 4}, "pairs of clb.Quant"),
+        ({"recurrent_weights": [np.ones(4, np.int8)] * 4}, "diagonal recurrent weights is int8"),
         ({"cell_clip": -1}, "must not be negative"),
-        ({"activation": "sign_bit"}, "activation"),
+        ({"activation": "sigmoid"}, "activation"),
     ],
 )
 def test_lstm_refusals(changes, message):
@@ -114,15 +239,23 @@ def test_lstm_refusals(changes, message):
 
 
 @pytest.mark.parametrize(
-    ("name", "kind", "options", "message"),
+    ("kind", "features", "options", "message"),
     [
-        ("LSTM", "float", {"kernel_type": "BASIC"}, "basic kernel"),
-        ("LSTM", "integer", {"cell_exponent": -8}, "power of two"),
-        (SEQUENCE_LSTM, "float", {"diagonal_recurrent_tensors": True}, "diagonal"),
+        ("float", (), {"kernel_type": "BASIC"}, "takes at most 5"),
+        ("float", (), {"kernel_type": 2}, "2 names no kernel type"),
+        ("float", (1,), {"outputs": 3}, "as many outputs as cells"),
+        ("integer", (1,), {}, "diagonal recurrent weights need float input"),
+        ("integer", (), {"cell_exponent": -8}, "power of two"),
+        ("integer", (), {"cell_exponent": -16}, "power of two"),
+        ("8x8->8", NARROW, {"outputs": 4}, r"cell scale is 2\*\*-15"),
+        ("8x8->8", ("norm",), {"outputs": 4}, "neither an input gate"),
+        ("8x8->8", (*NARROW, "peephole"), {"outputs": 4}, "nor peepholes"),
+        ("8x8->8", ("cifg",), {"outputs": 4}, "has layer normalization"),
+        ("8x8->8", ("cifg", "norm"), {}, "and a projection"),
     ],
 )
-def test_refused_files(name, kind, options, message):
+def test_refused_files(kind, features, options, message):
     cases = RecurrentCases()
-    cases.lstm(name, kind, (2, 5), 4, **options)
+    cases.lstm("LSTM", kind, (2, 5), 4, *features, **options)
     with pytest.raises(clb.Error, match=message):
         clb.load(cases.build())

@@ -1,6 +1,7 @@
 """Eager recurrent operators. Each leaves the given state as it is, and returns the output and the new state.
 
 Float input with int8 weights is quantized on the fly, with a zero point if `asymmetric_quantize_inputs`.
+It also takes uint8 weights, whose bytes are read as int8, as in the first hybrid models.
 """
 
 from __future__ import annotations
@@ -15,8 +16,11 @@ from clbackend.errors import QuantizationError, ShapeError
 from clbackend.ops.recurrent.base import Recurrent
 from clbackend.ops.recurrent.gates import GATES, PEEPING_GATES
 from clbackend.ops.recurrent.lstm import LSTM
+from clbackend.ops.recurrent.lstm_basic import BasicLSTMByGate
+from clbackend.ops.recurrent.lstm_narrow import ProductQuants
 from clbackend.ops.recurrent.rnn import RNN
 from clbackend.quant import Quant
+from clbackend.values import UINT8
 
 __all__ = ["lstm", "rnn", "unidirectional_sequence_lstm", "unidirectional_sequence_rnn"]
 
@@ -75,11 +79,20 @@ def lstm(
     asymmetric_quantize_inputs: bool = False,
     gate_quants: Sequence[Quant | None] | None = None,
     hidden_quant: Quant | None = None,
+    product_quants: Sequence[tuple[Quant, Quant] | None] | None = None,
     out: _Outs = None,
 ) -> tuple[Tensor, ...]:
-    """One step on [batch, depth]. Operands and options are those of `unidirectional_sequence_lstm`."""
-    options = _options(activation, asymmetric_quantize_inputs)
-    operator = _lstm(options, cell_clip, proj_clip, gate_quants, hidden_quant)
+    """One step on [batch, depth]. Operands and options are those of `unidirectional_sequence_lstm`.
+
+    For int8 input, `product_quants` select the 8x8->8 form. Each gate has a pair, which describes its int8
+    products with the input and with the state.
+
+    uint8 input runs the basic kernel, which has all four gates and no options, and one `Quant` for all
+    weights. The input and the output state have `Quant(2**-7, 128)`, and the int16 cell `Quant(2**-11)`.
+    """
+    options = _options(activation, asymmetric_quantize_inputs) | {"product_quants": _pairs(product_quants)}
+    kind = BasicLSTMByGate if getattr(x, "dtype", None) == UINT8 else LSTM
+    operator = _lstm(kind, options, cell_clip, proj_clip, gate_quants, hidden_quant)
     gates = _gate_operands(weights, recurrent_weights, peephole_weights, biases)
     x, *states = _required(operator, x, output_state, cell_state)
     norms = _per_gate("layer_norm_weights", layer_norm_weights)
@@ -114,10 +127,11 @@ def unidirectional_sequence_lstm(
 
     `peephole_weights` are for the input, forget and output gate, and `layer_norm_weights` for all four. A
     clip of 0 means none. For int8 input, `gate_quants` describe the four gates before layer normalization,
-    and `hidden_quant` the output before projection.
+    and `hidden_quant` the output before projection. For float input, a gate's recurrent weights may be a
+    float vector, the diagonal of its matrix.
     """
     options = _options(activation, asymmetric_quantize_inputs, bool(time_major))
-    operator = _lstm(options, cell_clip, proj_clip, gate_quants, hidden_quant)
+    operator = _lstm(LSTM, options, cell_clip, proj_clip, gate_quants, hidden_quant)
     gates = _gate_operands(weights, recurrent_weights, peephole_weights, biases)
     x, *states = _required(operator, x, output_state, cell_state)
     norms = _per_gate("layer_norm_weights", layer_norm_weights)
@@ -125,6 +139,7 @@ def unidirectional_sequence_lstm(
 
 
 def _lstm(
+    kind: type[LSTM],
     options: dict[str, Any],
     cell_clip: float,
     proj_clip: float,
@@ -134,13 +149,30 @@ def _lstm(
     quants = _per_gate("gate_quants", gate_quants)
     if not all(it is None or isinstance(it, Quant) for it in (*quants, hidden_quant)):
         raise QuantizationError("lstm: gate_quants and hidden_quant take clb.Quant objects")
-    return LSTM(
+    return kind(
         cell_clip=arguments.real("lstm", "cell_clip", cell_clip),
         proj_clip=arguments.real("lstm", "proj_clip", proj_clip),
         gate_quants=quants,
         hidden_quant=hidden_quant,
         **options,
     )
+
+
+def _pairs(product_quants: Sequence[Any] | None) -> tuple[ProductQuants, ...]:
+    if product_quants is None:
+        return ()
+    pairs: list[ProductQuants] = []
+    for pair in _per_gate("product_quants", product_quants):
+        match pair:
+            case None:
+                pairs.append((None, None))
+            case (Quant() as of_input, Quant() as of_state):
+                pairs.append((of_input, of_state))
+            case _:
+                raise QuantizationError(
+                    f"lstm: product_quants takes pairs of clb.Quant objects, not {pair!r}"
+                )
+    return tuple(pairs)
 
 
 def _gate_operands(

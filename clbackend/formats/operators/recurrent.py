@@ -4,13 +4,16 @@ from __future__ import annotations
 
 from typing import Any
 
-from clbackend.errors import ModelError, UnsupportedError
+from clbackend.errors import ModelError
 from clbackend.formats.node import Application, FileNode, Reader
 from clbackend.kernels.steps import State
 from clbackend.ops.recurrent.gates import GATES, OPERAND_COUNT, STATE_POSITIONS
 from clbackend.ops.recurrent.lstm import LSTM
+from clbackend.ops.recurrent.lstm_basic import BasicLSTM
 from clbackend.ops.recurrent.rnn import RNN
 from clbackend.values import INT8
+
+_BASIC_KERNEL = 1
 
 
 def _options(node: FileNode, is_sequence: bool, *state_positions: int) -> dict[str, Any]:
@@ -29,20 +32,35 @@ def _rnn(node: FileNode, is_sequence: bool) -> Application:
     return RNN(**_options(node, is_sequence, 4)), [node.input(position) for position in range(5)]
 
 
+def _basic_lstm(node: FileNode) -> Application:
+    """It ignores the activation and the clips, as the reference does."""
+    if (kernel_type := node.option("kernel_type")) != _BASIC_KERNEL:
+        raise ModelError(f"{kernel_type} names no kernel type")
+    return BasicLSTM(), [node.input(position) for position in range(5)]
+
+
+def _intermediates(node: FileNode) -> dict[str, Any]:
+    """Their number tells the two integer forms apart."""
+    quants = tuple(tensor.quant for tensor in node.intermediates)
+    if len(quants) == len(GATES) + 1:
+        return {"gate_quants": quants[:-1], "hidden_quant": quants[-1]}
+    if len(quants) == 3 * len(GATES):
+        return {
+            "gate_quants": quants[::3],
+            "product_quants": tuple(zip(quants[1::3], quants[2::3], strict=True)),
+        }
+    raise ModelError(f"int8 input needs 5 intermediates, or 12 for the 8x8->8 form, not {len(quants)}")
+
+
 def _lstm(node: FileNode, is_sequence: bool) -> Application:
     if node.option("kernel_type"):
-        raise UnsupportedError("the basic kernel type is not supported")
-    if node.option("diagonal_recurrent_tensors"):
-        raise UnsupportedError("diagonal recurrent weights are not supported")
-    x, quants = node.input(0), [tensor.quant for tensor in node.intermediates]
-    if x.dtype == INT8 and len(quants) != len(GATES) + 1:
-        raise UnsupportedError(f"int8 input needs the 8x8->16 form with 5 intermediates, not {len(quants)}")
+        return _basic_lstm(node)
+    options = _options(node, is_sequence, *STATE_POSITIONS)
+    if node.input(0).dtype == INT8:
+        # The integer kernels apply tanh, whatever the file names.
+        options |= _intermediates(node) | {"activation": "tanh"}
     operator = LSTM(
-        cell_clip=node.option("cell_clip", 0.0),
-        proj_clip=node.option("proj_clip", 0.0),
-        gate_quants=tuple(quants[:-1]),
-        hidden_quant=quants[-1] if quants else None,
-        **_options(node, is_sequence, *STATE_POSITIONS),
+        cell_clip=node.option("cell_clip", 0.0), proj_clip=node.option("proj_clip", 0.0), **options
     )
     return operator, [node.optional(position) for position in range(OPERAND_COUNT)]
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Generator, Iterator, Sequence
 from dataclasses import dataclass, replace
 
 from clbackend.errors import ShapeError, UnsupportedError
@@ -13,7 +13,12 @@ from clbackend.ops import checks
 from clbackend.ops.fully_connected import FullyConnected
 from clbackend.ops.operator import Operator, check_indexable
 from clbackend.ops.requantize import ACTIVATIONS
-from clbackend.values import FLOAT32, INT8, INT16, DType, Shape, TensorType, Value
+from clbackend.quant import Quant
+from clbackend.values import FLOAT32, INT8, INT16, UINT8, DType, Shape, TensorType, Value
+
+# For float input. The first hybrid models stored signed bytes under the name of uint8.
+REAL_WEIGHT_TYPES = (FLOAT32, INT8, UINT8)
+_CURVES = ("tanh", "sign_bit")  # The other activations clamp.
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -39,8 +44,8 @@ class Recurrent(Operator):
     def check_input(self, x: TensorType, sums: int) -> None:
         checks.require_rank(self.name, "the input", x, 3 if self.is_sequence else 2)
         check_indexable(self.name, TensorType((*x.shape[:-1], sums), FLOAT32))
-        if self.activation not in ("tanh", *ACTIVATIONS):
-            names = ", ".join(map(repr, ("tanh", *ACTIVATIONS)))
+        if self.activation not in (*_CURVES, *ACTIVATIONS):
+            names = ", ".join(map(repr, (*_CURVES, *ACTIVATIONS)))
             raise UnsupportedError(f"{self.name}: activation {self.activation!r} must be one of {names}")
 
     def check_weights(self, role: str, tensor: TensorType | None, shape: Shape, dtype: DType) -> None:
@@ -49,8 +54,10 @@ class Recurrent(Operator):
         checks.require_dtype(self.name, role, tensor, [dtype])
         if tensor.shape != shape or not tensor.size:
             raise ShapeError(f"{self.name}: {role} must have shape {shape} and not be empty, but is {tensor}")
-        if dtype in (INT8, INT16):
-            checks.require_symmetric(self.name, role, checks.per_tensor(self.name, role, tensor.quant))
+        if dtype in checks.QUANTIZED:
+            quant = checks.per_tensor(self.name, role, tensor.quant)
+            if dtype != UINT8:
+                checks.require_symmetric(self.name, role, quant)
 
     def check_state(self, role: str, state: TensorType, x: TensorType, length: int, dtype: DType) -> None:
         checks.require_dtype(self.name, role, state, [dtype])
@@ -77,7 +84,10 @@ class Recurrent(Operator):
                 "sequence_stride": sequence_stride,
                 "outputs": y.shape[-1],
             },
-            {"asymmetric": self.asymmetric_quantize_inputs, "is_tanh": self.activation == "tanh"},
+            {
+                "asymmetric": self.asymmetric_quantize_inputs,
+                "activation": self.activation if self.activation in _CURVES else "clamp",
+            },
         )
 
     def add_real_inflow(
@@ -87,7 +97,7 @@ class Recurrent(Operator):
         inflow = task.inputs["inflow"] = Value(TensorType((*x.shape[:-1], weights.shape[0]), FLOAT32))
         if weights.dtype == INT8:
             task.outputs["codes"] = Value(TensorType((task.sequences, longest_row), INT16))
-        if self.activation != "tanh":
+        if self.activation not in _CURVES:
             task.scalars["activation_low"], task.scalars["activation_high"] = ACTIVATIONS[self.activation]
         product = FullyConnected(asymmetric_quantize_inputs=self.asymmetric_quantize_inputs)
         return product.lower(inflow, x, weights, bias)
@@ -96,6 +106,18 @@ class Recurrent(Operator):
 def unchanged(results: Sequence[Value], *states: Value) -> list[Work]:
     """The work for an input without any step."""
     return [Copy(View.of(state), View.of(it)) for state, it in zip(states, results[1:], strict=False)]
+
+
+def signed(weights: Value) -> Generator[Work, None, Value]:
+    """Hybrid uint8 weights as the int8 that their bytes are. The reference ignores their zero point."""
+    if weights.dtype != UINT8:
+        return weights
+    quant = Quant(scale_of(weights))
+    if weights.data is not None:
+        return Value.constant(weights.data.view(INT8), quant)
+    renamed = Value(TensorType(weights.shape, INT8, quant))
+    yield Copy(View.of(weights), View.of(renamed))
+    return renamed
 
 
 def scale_of(value: Value) -> float:

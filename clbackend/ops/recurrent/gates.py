@@ -12,7 +12,7 @@ from clbackend.families.copy import Copy, View
 from clbackend.kernels.steps import Work
 from clbackend.ops.recurrent.base import scale_of
 from clbackend.quant import Quant
-from clbackend.values import TensorType, Value
+from clbackend.values import INT8, TensorType, Value
 
 GATES = ("input", "forget", "update", "output")
 PEEPING_GATES = ("input", "forget", "output")
@@ -35,6 +35,16 @@ class Operands(Generic[T]):
     state: T
     cell: T
     norm: dict[str, T]
+
+    @property
+    def widths(self) -> tuple[int, int]:
+        """The number of cells and of outputs."""
+        shape = self.recurrent["output"].shape
+        return shape[0], shape[-1]
+
+    def recurrent_of_rank(self, rank: int) -> dict[str, T]:
+        """Rank 1 stands for a diagonal matrix."""
+        return {gate: it for gate, it in self.recurrent.items() if len(it.shape) == rank}
 
 
 def by_name(inputs: Sequence[T | None]) -> Operands[T]:
@@ -63,11 +73,12 @@ def stacked(per_gate: dict[str, Value]) -> Generator[Work, None, Value]:
     parts = list(per_gate.values())
     rows, *rest = parts[0].shape
     is_scaled = parts[0].dtype.itemsize == 1
+    dtype = INT8 if is_scaled else parts[0].dtype  # See `signed`.
     quant = Quant(np.repeat([scale_of(it) for it in parts], rows), 0, 0) if is_scaled else None
     contents = [it.data for it in parts if it.data is not None]
     if len(contents) == len(parts):
-        return Value.constant(np.concatenate(contents), quant)
-    stack = Value(TensorType((len(parts) * rows, *rest), parts[0].dtype, quant))
+        return Value.constant(np.concatenate(contents).view(dtype), quant)
+    stack = Value(TensorType((len(parts) * rows, *rest), dtype, quant))
     for index, part in enumerate(parts):
         yield Copy(View.of(part), View.of(stack).slice(0, index * rows, (index + 1) * rows))
     return stack

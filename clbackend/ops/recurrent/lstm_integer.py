@@ -21,7 +21,7 @@ from clbackend.ops.weighted import sum_products
 from clbackend.quant import Quant
 from clbackend.values import INT16, INT32, TensorType, Value
 
-_GATE_SCALE = 2.0**-12
+GATE_SCALE = 2.0**-12
 
 
 def cell_exponent(scale: float) -> int | None:
@@ -30,7 +30,7 @@ def cell_exponent(scale: float) -> int | None:
     return exponent if exponent is not None and -15 <= exponent <= -9 else None
 
 
-def _ratio(a: float, b: float, divisor: float) -> float:
+def ratio(a: float, b: float, divisor: float) -> float:
     """`a * b / divisor` in float32, as the reference has it, but finite."""
     with np.errstate(over="ignore", under="ignore"):
         return min(float(np.float32(a) * np.float32(b) / np.float32(divisor)), 2.0**31)
@@ -53,7 +53,10 @@ class IntegerCell:
     def inflow(self, x: Value, weights: Value, bias: Value | None) -> Work:
         filters, depth = weights.shape
         inflow = self.task.inputs["inflow"] = Value(TensorType((x.size // depth, filters), INT16))
-        reals = [self._to_gate(gate, it, scale_of(x)) for gate, it in self.operands.weights.items()]
+        reals = [
+            ratio(scale_of(it), scale_of(x), self._inflow_scale(gate))
+            for gate, it in self.operands.weights.items()
+        ]
         result = Result(INT32)
         epilogue = requantize(add_bias(result, bias), np.repeat(reals, filters // len(reals)), inflow.type)
         return sum_products(
@@ -68,9 +71,9 @@ class IntegerCell:
         for gate, weights in self.operands.peephole.items():
             self._factor(f"{gate}_peephole", self._to_gate(gate, weights, 2.0**self.exponent))
         for gate, weights in self.operands.norm.items():
-            self._factor(f"{gate}_norm", scale_of(weights) / _GATE_SCALE)
+            self._factor(f"{gate}_norm", scale_of(weights) / GATE_SCALE)
         if self.operands.norm:
-            guards = [_ratio(10000, scale_of(it), 1) for it in self.operands.norm.values()]
+            guards = [ratio(10000, scale_of(it), 1) for it in self.operands.norm.values()]
             self.task.inputs["least_variances"] = Value.constant(np.clip(guards, 1, 2**31 - 1).astype(INT32))
 
     def add_cell(self, clip: float) -> None:
@@ -78,21 +81,27 @@ class IntegerCell:
         self.task.scalars["update_shift"] = 30 + self.exponent
         self._bounds("cell", clip, self.operands.cell)
 
-    def add_output(self, hidden: Quant | None, clip: float) -> None:
+    def add_output(self, y: Value, hidden: Quant | None, clip: float) -> None:
         state, projection = self.operands.state, self.operands.projection
         hidden = hidden or state.quant
         assert hidden is not None
-        self._factor("hidden", _ratio(2.0**-15, 2.0**-15, hidden.scale))
+        self._factor("hidden", ratio(2.0**-15, 2.0**-15, hidden.scale))
         self.task.scalars["hidden_zero"] = hidden.zero_point
         if projection:
             # The reference negates this intermediate's zero point, which moves where it saturates.
             self.task.scalars["hidden_zero"] = -hidden.zero_point
-            self._factor("projection", _ratio(scale_of(projection), hidden.scale, scale_of(state)))
-            self._bounds("projection", clip, state)
+            self._factor("projection", ratio(scale_of(projection), hidden.scale, scale_of(state)))
+            self._bounds("projection", clip, y if y.quant else state)
+
+    def _gate_scale(self, gate: str) -> float:
+        quant = self.gate_quants.get(gate) if self.operands.norm else None
+        return float(quant.scale) if quant else GATE_SCALE
+
+    def _inflow_scale(self, gate: str) -> float:
+        return self._gate_scale(gate)
 
     def _to_gate(self, gate: str, weights: Value, scale: float) -> float:
-        quant = self.gate_quants.get(gate) if self.operands.norm else None
-        return _ratio(scale_of(weights), scale, quant.scale if quant else _GATE_SCALE)
+        return ratio(scale_of(weights), scale, self._gate_scale(gate))
 
     def _factor(self, name: str, real: float) -> None:
         scalars = self.task.scalars
@@ -101,7 +110,7 @@ class IntegerCell:
     def _bounds(self, name: str, clip: float, clipped: Value) -> None:
         """A clip bounds the stored value, whatever its zero point. One below a single step has no effect."""
         limits = np.iinfo(clipped.dtype)
-        steps = min(int(_ratio(clip, 1, scale_of(clipped))), limits.max)
+        steps = min(int(ratio(clip, 1, scale_of(clipped))), limits.max)
         scalars = self.task.scalars
         scalars[f"{name}_low"], scalars[f"{name}_high"] = (
             (-steps, steps) if steps else (limits.min, limits.max)

@@ -7,8 +7,8 @@ from dataclasses import dataclass
 
 from clbackend.kernels.steps import Work
 from clbackend.ops import checks
-from clbackend.ops.recurrent.base import Recurrent, scale_of, unchanged
-from clbackend.values import FLOAT32, INT8, TensorType, Value
+from clbackend.ops.recurrent.base import REAL_WEIGHT_TYPES, Recurrent, scale_of, signed, unchanged
+from clbackend.values import FLOAT32, TensorType, Value
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -23,7 +23,7 @@ class RNN(Recurrent):
         self, x: TensorType, weights: TensorType, recurrent: TensorType, bias: TensorType, state: TensorType
     ) -> tuple[TensorType, ...]:
         checks.require_dtype(self.name, "the input", x, [FLOAT32])
-        checks.require_dtype(self.name, "the input weights", weights, [FLOAT32, INT8])
+        checks.require_dtype(self.name, "the input weights", weights, REAL_WEIGHT_TYPES)
         checks.require_rank(self.name, "the input weights", weights, 2)
         units = weights.shape[0]
         self.check_input(x, units)
@@ -45,6 +45,8 @@ class RNN(Recurrent):
         if not x.size:
             yield from unchanged(results, state)
             return
+        weights = yield from signed(weights)
+        recurrent = yield from signed(recurrent)
         task = self.recurrence("rnn", results, x, state=state)
         task.inputs["recurrent"], task.scalars["recurrent_factor"] = recurrent, scale_of(recurrent)
         yield from self.add_real_inflow(task, x, weights, bias, bias.size)

@@ -1,5 +1,6 @@
-"""gemmlowp's 16-bit logistic function and tanh, tabulated for every input from -32768 up.
+"""The 16-bit logistic function and tanh, tabulated for every input from -32768 up.
 
+The plain tables are gemmlowp's, and the truncated ones cut the C library's float32 results short.
 Numbers are 16-bit fixed point with 15 fractional bits, unless `integer_bits` or a comment says otherwise.
 """
 
@@ -11,7 +12,8 @@ from functools import cache
 import numpy as np
 
 from clbackend.fixedpoint import rounding_divide_by_pot
-from clbackend.values import INT16, Array, Value
+from clbackend.ops.elementwise.tables import libm
+from clbackend.values import FLOAT32, INT16, Array, Value
 
 _ONE = 2**15 - 1
 
@@ -29,6 +31,25 @@ def tanh_table(integer_bits: int) -> Value:
     x = np.arange(-(2**15), 2**15)
     ratio = _two_over_one_plus(_exp(-np.abs(x), integer_bits + 1))
     return Value.constant((np.sign(x) * np.minimum((ratio - 2**13) << 2, _ONE)).astype(INT16))
+
+
+@cache
+def truncated_logistic_table() -> Value:
+    """For inputs with 3 integer bits."""
+    return _truncated(1 / (1 + libm("expf", -_reals(3))))
+
+
+@cache
+def truncated_tanh_table(integer_bits: int) -> Value:
+    return _truncated(libm("tanhf", _reals(integer_bits)))
+
+
+def _reals(integer_bits: int) -> Array:
+    return np.ldexp(np.arange(-(2**15), 2**15), integer_bits - 15).astype(FLOAT32)
+
+
+def _truncated(reals: Array) -> Value:
+    return Value.constant(np.minimum(reals * 2**15, _ONE).astype(INT16))
 
 
 def _fixed(real: float, fractional_bits: int = 15) -> int:
