@@ -54,7 +54,7 @@ class Pad(Operator):
         return super().fold(y, x, value) if is_worth_folding(y, x) else None
 
     def lower(self, y: Value, x: Value, value: Value | None = None) -> Iterator[Work]:
-        quant = y.quant if y.quant and y.quant.axis is None else x.quant
+        quant = next((it for it in (y.quant, x.quant) if it and it.axis is None), None)
         # The reference does not take 32- and 64-bit integers to be quantized.
         zero_point = quant.zero_point if quant and y.dtype.itemsize <= 2 else 0
         inside = View.of(y)

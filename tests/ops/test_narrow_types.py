@@ -56,6 +56,24 @@ def test_padding_has_a_zero_point_only_where_the_reference_has():
     cases.check(context_for("cpu"))
 
 
+def test_a_model_moves_tensors_with_per_axis_scales():
+    cases, quant = Cases(), clb.Quant([0.5, 1, 2, 4], [0, 1, 2, 3], axis=1)
+    for name, dtype, operands, rows in (
+        ("GATHER", INT4, [IDS], 5),
+        ("SLICE", INT8, [[1, 0], [2, 4]], 2),
+        ("PAD", INT8, [[[1, 1], [0, 0]]], 6),
+        ("CONCATENATION", UINT8, [X], 8),
+    ):
+        for source in (cases.given, cases.constant):
+            x, y = (
+                source(random_array(cases.rng, (4, 4), dtype), quant),
+                cases.tensor((rows, 4), dtype, quant),
+            )
+            cases.op(name, [x, *(x if it is X else cases.constant(it) for it in operands)], [y])
+            cases.output(y)
+    cases.check(context_for("cpu"))
+
+
 @pytest.mark.parametrize("dtype", PACKED_INTEGERS, ids=str)
 def test_packed_integers_where_the_reference_has_none(dtype):
     x = clb.tensor(np.array([[0, 1, 0]], dtype), clb.Quant(1, 1))

@@ -5,7 +5,7 @@ from __future__ import annotations
 from clbackend.errors import ModelError
 from clbackend.formats.node import Application, FileNode, Reader
 from clbackend.formats.operators.detection import read_detection
-from clbackend.formats.operators.movement import single_integer
+from clbackend.formats.operators.movement import single_integer, taking_any_scales
 from clbackend.ops.gather import Gather, GatherND
 from clbackend.ops.lookup import EmbeddingLookup, HashtableLookup, HybridEmbeddingLookup
 from clbackend.ops.one_hot import OneHot
@@ -24,6 +24,10 @@ def _embedding_lookup(node: FileNode) -> Application:
     return HybridEmbeddingLookup(node.out_dtype), [ids, table, node.block_scales(1)]
 
 
+def _gather(node: FileNode) -> Application:
+    return Gather(node.option("axis"), node.option("batch_dims")), _inputs(node, 0, 1)
+
+
 def _top_k(node: FileNode) -> Application:
     if len(node.outputs) != 2 or (index_type := node.outputs[1].dtype) is None:
         raise ModelError("its outputs must be values and integer indices")
@@ -32,8 +36,8 @@ def _top_k(node: FileNode) -> Application:
 
 READERS: dict[str, Reader] = {
     "EMBEDDING_LOOKUP": _embedding_lookup,
-    "GATHER": lambda node: (Gather(node.option("axis"), node.option("batch_dims")), _inputs(node, 0, 1)),
-    "GATHER_ND": lambda node: (GatherND(), _inputs(node, 0, 1)),
+    "GATHER": taking_any_scales(_gather),
+    "GATHER_ND": taking_any_scales(lambda node: (GatherND(), _inputs(node, 0, 1))),
     "HASHTABLE_LOOKUP": lambda node: (HashtableLookup(), _inputs(node, 0, 1, 2)),
     "ONE_HOT": lambda node: (OneHot(single_integer(node, 1), node.option("axis")), _inputs(node, 0, 2, 3)),
     "TFLite_Detection_PostProcess": read_detection,

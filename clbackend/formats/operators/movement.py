@@ -12,6 +12,7 @@ from clbackend.ops.reshape import ExpandDims, Reshape, ShapeOf, Squeeze
 from clbackend.ops.slice import Reverse, Slice, StridedSlice
 from clbackend.ops.space_depth import DepthToSpace, SpaceToDepth
 from clbackend.ops.split import Split, SplitV, Unpack
+from clbackend.ops.stored import OnStoredValues, is_per_axis
 from clbackend.values import INT32, INT64, Value
 
 _MIRROR_MODES = {0: "reflect", 1: "symmetric"}
@@ -23,6 +24,18 @@ def single_integer(node: FileNode, position: int) -> int:
     if len(numbers) != 1:
         raise ModelError(f"input {position} must hold one integer, not {len(numbers)}")
     return numbers[0]
+
+
+def taking_any_scales(read: Reader) -> Reader:
+    """The reference moves stored values whatever their scales, and the file declares the result's."""
+
+    def read_move(node: FileNode) -> Application:
+        operator, inputs = read(node)
+        if any(is_per_axis(value and value.type) for value in inputs):
+            return OnStoredValues(operator), inputs
+        return operator, inputs
+
+    return read_move
 
 
 def _every_input(node: FileNode) -> list[Value]:
@@ -56,6 +69,8 @@ def _mirror_pad(node: FileNode) -> Application:
 
 def _concatenation(node: FileNode) -> Application:
     out_quant = node.out_quant if node.out_dtype in QUANTIZED else None
+    if out_quant and out_quant.axis is not None and node.activation is None:
+        out_quant = None
     return Concatenation(node.option("axis"), node.activation, out_quant), _every_input(node)
 
 
@@ -79,7 +94,7 @@ def _strided_slice(node: FileNode) -> Application:
     return StridedSlice(node.integers(1), node.integers(2), node.integers(3), **options), [node.input(0)]
 
 
-READERS: dict[str, Reader] = {
+_MOVES: dict[str, Reader] = {
     "BROADCAST_TO": lambda node: (BroadcastTo(node.integers(1)), [node.input(0)]),
     "CONCATENATION": _concatenation,
     "DEPTH_TO_SPACE": lambda node: (DepthToSpace(node.option("block_size")), [node.input(0)]),
@@ -104,3 +119,4 @@ READERS: dict[str, Reader] = {
     "TILE": lambda node: (Tile(node.integers(1)), [node.input(0)]),
     "UNPACK": lambda node: (Unpack(node.option("axis"), _output_count(node, "num")), [node.input(0)]),
 }
+READERS = {name: taking_any_scales(read) for name, read in _MOVES.items()}
