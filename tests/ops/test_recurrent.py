@@ -149,6 +149,9 @@ def test_eager_rnn_with_legacy_weights():
     cases.rnn("RNN", np.uint8, (3, 5), 3, 19, fused_activation_function="TANH")
     given, _, (expected,) = _as_tensors(cases)
     assert_matches(clb.rnn(*given)[0].numpy(), expected)
+    given[1] = clb.tensor(given[1].numpy(), quant=clb.Quant(1, 128))
+    with pytest.raises(clb.QuantizationError, match="zero point of the input weights must be 0"):
+        clb.rnn(*given)
 
 
 def _basic_operands():
@@ -221,6 +224,7 @@ def test_eager_rnn_returns_its_state():
         ({"product_quants": [None] * 4}, "in the 8x8->8 form, the input is float32"),
         ({"product_quants": [clb.Quant(1)] * 4}, "pairs of clb.Quant"),
         ({"recurrent_weights": [np.ones(4, np.int8)] * 4}, "diagonal recurrent weights is int8"),
+        ({"weights": [np.ones((4, 3), np.int16)] * 4}, "the input weights is int16"),
         ({"cell_clip": -1}, "must not be negative"),
         ({"activation": "sigmoid"}, "activation"),
     ],

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Generator, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
 from clbackend.errors import ShapeError, UnsupportedError
@@ -13,7 +13,6 @@ from clbackend.ops import checks
 from clbackend.ops.fully_connected import FullyConnected
 from clbackend.ops.operator import Operator, check_indexable
 from clbackend.ops.requantize import ACTIVATIONS
-from clbackend.quant import Quant
 from clbackend.values import FLOAT32, INT8, INT16, UINT8, DType, Shape, TensorType, Value
 
 # For float input. The first hybrid models stored signed bytes under the name of uint8.
@@ -48,16 +47,18 @@ class Recurrent(Operator):
             names = ", ".join(map(repr, (*_CURVES, *ACTIVATIONS)))
             raise UnsupportedError(f"{self.name}: activation {self.activation!r} must be one of {names}")
 
-    def check_weights(self, role: str, tensor: TensorType | None, shape: Shape, dtype: DType) -> None:
+    def check_operand(self, role: str, tensor: TensorType | None, shape: Shape, dtype: DType) -> TensorType:
         if tensor is None:
             raise ShapeError(f"{self.name}: {role} must be given")
         checks.require_dtype(self.name, role, tensor, [dtype])
         if tensor.shape != shape or not tensor.size:
             raise ShapeError(f"{self.name}: {role} must have shape {shape} and not be empty, but is {tensor}")
+        return tensor
+
+    def check_weights(self, role: str, tensor: TensorType | None, shape: Shape, dtype: DType) -> None:
+        tensor = self.check_operand(role, tensor, shape, dtype)
         if dtype in checks.QUANTIZED:
-            quant = checks.per_tensor(self.name, role, tensor.quant)
-            if dtype != UINT8:
-                checks.require_symmetric(self.name, role, quant)
+            checks.require_symmetric(self.name, role, checks.per_tensor(self.name, role, tensor.quant))
 
     def check_state(self, role: str, state: TensorType, x: TensorType, length: int, dtype: DType) -> None:
         checks.require_dtype(self.name, role, state, [dtype])
@@ -106,18 +107,6 @@ class Recurrent(Operator):
 def unchanged(results: Sequence[Value], *states: Value) -> list[Work]:
     """The work for an input without any step."""
     return [Copy(View.of(state), View.of(it)) for state, it in zip(states, results[1:], strict=False)]
-
-
-def signed(weights: Value) -> Generator[Work, None, Value]:
-    """Hybrid uint8 weights as the int8 that their bytes are. The reference ignores their zero point."""
-    if weights.dtype != UINT8:
-        return weights
-    quant = Quant(scale_of(weights))
-    if weights.data is not None:
-        return Value.constant(weights.data.view(INT8), quant)
-    renamed = Value(TensorType(weights.shape, INT8, quant))
-    yield Copy(View.of(weights), View.of(renamed))
-    return renamed
 
 
 def scale_of(value: Value) -> float:

@@ -73,7 +73,7 @@ def stacked(per_gate: dict[str, Value]) -> Generator[Work, None, Value]:
     parts = list(per_gate.values())
     rows, *rest = parts[0].shape
     is_scaled = parts[0].dtype.itemsize == 1
-    dtype = INT8 if is_scaled else parts[0].dtype  # See `signed`.
+    dtype = INT8 if is_scaled else parts[0].dtype  # Hybrid uint8 weights hold signed bytes.
     quant = Quant(np.repeat([scale_of(it) for it in parts], rows), 0, 0) if is_scaled else None
     contents = [it.data for it in parts if it.data is not None]
     if len(contents) == len(parts):

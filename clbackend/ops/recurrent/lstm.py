@@ -10,13 +10,14 @@ from clbackend.errors import QuantizationError, ShapeError, UnsupportedError
 from clbackend.families.recurrence import Recurrence
 from clbackend.kernels.steps import Work
 from clbackend.ops import checks
+from clbackend.ops.operands import as_int8
 from clbackend.ops.operator import check_indexable
-from clbackend.ops.recurrent.base import REAL_WEIGHT_TYPES, Recurrent, scale_of, signed, unchanged
+from clbackend.ops.recurrent.base import REAL_WEIGHT_TYPES, Recurrent, scale_of, unchanged
 from clbackend.ops.recurrent.gates import GATES, Operands, by_name, stacked
 from clbackend.ops.recurrent.lstm_integer import IntegerCell, cell_exponent
 from clbackend.ops.recurrent.lstm_narrow import NarrowCell, ProductQuants
 from clbackend.quant import Quant, fitted
-from clbackend.values import FLOAT32, INT8, INT16, INT32, TensorType, Value
+from clbackend.values import FLOAT32, INT8, INT16, INT32, UINT8, TensorType, Value
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -167,7 +168,10 @@ class LSTM(Recurrent):
             )
         task.outputs["sums"] = Value(TensorType((task.sequences, weights.shape[0]), operands.cell.dtype))
         if operands.projection:
-            task.inputs["projection"] = yield from signed(operands.projection)
+            projection = operands.projection
+            task.inputs["projection"] = (
+                (yield from as_int8(projection)) if projection.dtype == UINT8 else projection
+            )
             task.outputs["hidden"] = Value(
                 TensorType((task.sequences, cells), INT16 if is_narrow else x.dtype)
             )

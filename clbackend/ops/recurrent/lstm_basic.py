@@ -130,7 +130,7 @@ class BasicLSTMByGate(LSTM):
                 ("recurrent weights", operands.recurrent, (cells, cells), UINT8),
                 ("bias", operands.bias, (cells,), INT32),
             ):
-                self.check_weights(f"the {gate} gate's {role}", per_gate.get(gate), shape, dtype)
+                self.check_operand(f"the {gate} gate's {role}", per_gate.get(gate), shape, dtype)
         matrices = (*operands.weights.values(), *operands.recurrent.values())
         if any(len({it.quant for it in group}) > 1 for group in (matrices, operands.bias.values())):
             raise QuantizationError(

@@ -7,8 +7,9 @@ from dataclasses import dataclass
 
 from clbackend.kernels.steps import Work
 from clbackend.ops import checks
-from clbackend.ops.recurrent.base import REAL_WEIGHT_TYPES, Recurrent, scale_of, signed, unchanged
-from clbackend.values import FLOAT32, TensorType, Value
+from clbackend.ops.operands import as_int8
+from clbackend.ops.recurrent.base import REAL_WEIGHT_TYPES, Recurrent, scale_of, unchanged
+from clbackend.values import FLOAT32, UINT8, TensorType, Value
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -45,8 +46,9 @@ class RNN(Recurrent):
         if not x.size:
             yield from unchanged(results, state)
             return
-        weights = yield from signed(weights)
-        recurrent = yield from signed(recurrent)
+        if weights.dtype == UINT8:
+            weights = yield from as_int8(weights)
+            recurrent = yield from as_int8(recurrent)
         task = self.recurrence("rnn", results, x, state=state)
         task.inputs["recurrent"], task.scalars["recurrent_factor"] = recurrent, scale_of(recurrent)
         yield from self.add_real_inflow(task, x, weights, bias, bias.size)
