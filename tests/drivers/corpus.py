@@ -8,6 +8,7 @@ import numpy as np
 
 from clbackend import Quant
 from clbackend.values import BFLOAT16, INT4
+from tests.support.reference import random_array
 from tests.support.weighted import window
 
 BYTES = Quant(0.05, 3)
@@ -205,7 +206,14 @@ def _hashtable(cases):
     cases.output(*outputs)
 
 
-CORPUS |= {"top k": _top_k, "hashtable": _hashtable}
+def _blockwise_embedding(cases):
+    table = cases.blockwise(
+        random_array(cases.rng, (4, 18), INT4), random_array(cases.rng, (4, 3), np.float16)
+    )
+    cases.add("EMBEDDING_LOOKUP", [cases.given(indices(3, 0, 3)), table], np.float32)
+
+
+CORPUS |= {"top k": _top_k, "hashtable": _hashtable, "blockwise embedding": _blockwise_embedding}
 
 # Those in which an integer follows from a float division.
 DIVIDING_CASES = ["quantize", "whole quotients", "hybrid", "average"]
