@@ -58,6 +58,13 @@ class Filtering(Producer):
         return self.accumulator == INT32 and fits_x and self.weights.dtype.itemsize == 1
 
     @property
+    def centered_type(self) -> DType:
+        """Holds the weights less their zero point."""
+        if self.is_float:
+            return FLOAT32
+        return INT32 if self.weights.dtype == INT16 and self.weights_zero else INT16
+
+    @property
     def signature(self) -> str:
         types = f"{self.x.dtype}*{self.weights.dtype}>{self.accumulator}"
         return f"{types} {self.batch}x{self.rows}x{self.columns}x{self.filters}"
@@ -86,7 +93,7 @@ class Filtering(Producer):
         on the host. For others it is applied to their indices, which a kernel then gathers by.
         """
         if self.weights.data is not None:
-            centered = self.weights.data.ravel().astype(FLOAT32 if self.is_float else np.int16)
+            centered = self.weights.data.ravel().astype(self.centered_type)
             if self.weights_zero:
                 centered -= self.weights_zero
             return Value.constant(np.ascontiguousarray(arrange(centered), dtype)), []

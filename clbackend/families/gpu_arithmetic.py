@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from clbackend.families.filtering import Filtering
 from clbackend.kernels.target import Target
-from clbackend.values import FLOAT16, FLOAT32, INT16, INT32, DType
+from clbackend.values import FLOAT16, FLOAT32, INT32, DType
 
 ACCESS_BYTES = 16
 # A core hides the latency of memory only while it has hundreds of work-items to switch between.
@@ -24,9 +24,7 @@ def product_type(task: Filtering, target: Target) -> DType:
 
 def weights_type(task: Filtering, target: Target) -> DType:
     """Holds the weights less their zero point."""
-    if task.is_float:
-        return FLOAT16 if target.use_fp16 else FLOAT32
-    return INT16
+    return FLOAT16 if task.is_float and target.use_fp16 else task.centered_type
 
 
 def fills_device(items: int, target: Target) -> bool:
