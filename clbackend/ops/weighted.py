@@ -55,7 +55,7 @@ class Weighted(Operator):
 
     summed_axes: ClassVar[tuple[int, ...]]  # Of the weights.
     weight_types: ClassVar[WeightTypes] = WEIGHT_TYPES
-    # The types of input for which int8 weights with one scale may have a zero point.
+    # The types of input for which int8 and int16 weights with one scale may have a zero point.
     allows_weights_zero: ClassVar[tuple[DType, ...]] = ()
 
     out_quant: Quant | None = None
@@ -102,8 +102,8 @@ class Weighted(Operator):
                 f"{self.name}: the weights' scales run along axis {quant.axis}, "
                 f"but the filters along axis {self.filter_axis(weights)}"
             )
-        allows_zero = x.dtype in self.allows_weights_zero and weights.dtype == INT8 and not is_per_channel
-        if x.dtype != UINT8 and not allows_zero:
+        allows_zero = x.dtype in self.allows_weights_zero and weights.dtype in (INT8, INT16)
+        if x.dtype != UINT8 and (is_per_channel or not allows_zero):
             checks.require_symmetric(self.name, "the weights", quant)
 
     def multiply(

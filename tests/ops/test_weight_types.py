@@ -54,6 +54,9 @@ def test_int16_products(target):
     small = cases.rng.integers(-128, 128, (30, 21))  # Sums of these fit 32 bits.
     for dtype, zero_point in ((INT16, 0), (INT8, -100)):
         cases.add(DENSE, [x, cases.constant(small.astype(dtype), Quant(0.07, zero_point))], INT16, Quant(1.7))
+    extreme = cases.rng.integers(-(2**15), 2**15, (30, 21), INT16)
+    for add, zero_point in ((cases.constant, 2**15 - 1), (cases.given, -(2**15))):
+        cases.add(DENSE, [x, add(extreme, Quant(0.07, zero_point))], INT16, Quant(700))
     cases.check(context_for(target))
 
 
@@ -121,7 +124,7 @@ def test_eager_calls_take_the_type_of_the_result():
         (clb.fully_connected, INT8, (INT8, 0), INT16, "with int8 input, the result is int16"),
         (clb.fully_connected, INT8, (INT16, 0), None, "the weights' type is int16"),
         (clb.fully_connected, INT8, (INT4, 1), None, "must be 0, not 1"),
-        (clb.fully_connected, INT16, (INT16, 1), None, "must be 0, not 1"),
+        (clb.batch_matmul, INT16, (INT16, 1), None, "must be 0, not 1"),
         (clb.fully_connected, FLOAT32, (UINT8, 128), None, "must be 0, not 128"),
         (clb.batch_matmul, INT16, (INT16, 0), INT32, "with int16 input, the result is int32"),
         (clb.batch_matmul, INT8, (INT16, 0), INT32, "one type"),
