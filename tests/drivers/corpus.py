@@ -88,6 +88,10 @@ CORPUS["lstm"] = lambda cases: cases.lstm("UNIDIRECTIONAL_SEQUENCE_LSTM", "float
 CORPUS["integer lstm"] = lambda cases: cases.lstm(
     "UNIDIRECTIONAL_SEQUENCE_LSTM", "integer", (2, 2, 5), 6, "peephole", "norm", outputs=6
 )
+CORPUS["8x8->8 lstm"] = lambda cases: cases.lstm(
+    "LSTM", "8x8->8", (2, 5), 6, "cifg", "norm", "projection_bias", outputs=5, cell_exponent=-15
+)
+CORPUS["basic lstm"] = lambda cases: cases.basic_lstm(np.uint8, 2, 5, 7)
 
 # Copies.
 operator("transpose of bytes", "TRANSPOSE", ((2, 35, 19), np.int8, BYTES), [0, 2, 1])

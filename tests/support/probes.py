@@ -45,8 +45,11 @@ def rnn_operands(x, is_hybrid, *time):
 
 
 def lstm_operands(x, is_hybrid, *time):
+    cell_quant = QUANT
+    if x.quant and x.dtype == np.uint8:  # The basic kernel's scales are fixed.
+        x, cell_quant = of(x.dtype, quant=clb.Quant(2**-7, 128)), clb.Quant(2**-11)
     rows, matrix, _, bias, state = rnn_operands(x, is_hybrid, *time)
-    bias, cell = (of("i4", (4,)), of("i2", (2, 4), QUANT)) if x.quant else (bias, state)
+    bias, cell = (of("i4", (4,)), of("i2", (2, 4), cell_quant)) if x.quant else (bias, state)
     return rows, [matrix] * 4, [matrix] * 4, [bias] * 4, state, cell
 
 
