@@ -220,4 +220,4 @@ def _blockwise_embedding(cases):
 CORPUS |= {"top k": _top_k, "hashtable": _hashtable, "blockwise embedding": _blockwise_embedding}
 
 # Those in which an integer follows from a float division.
-DIVIDING_CASES = ["quantize", "whole quotients", "hybrid", "average"]
+DIVIDING_CASES = ["quantize", "whole quotients", "hybrid", "average", "8x8->8 lstm"]
