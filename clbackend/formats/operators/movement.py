@@ -31,7 +31,7 @@ def taking_any_scales(read: Reader) -> Reader:
 
     def read_move(node: FileNode) -> Application:
         operator, inputs = read(node)
-        if any(is_per_axis(value and value.type) for value in inputs):
+        if any(is_per_axis(value.type) for value in inputs if value is not None):
             return OnStoredValues(operator), inputs
         return operator, inputs
 
