@@ -157,12 +157,10 @@ class GraphBuilder:
                 raise InputsNeeded(self._origins[value])
             raise UnsupportedError(f"{ACTIVATION_SHAPES} (input {position})")
 
-        block_scales = {
-            position: scales
-            for position, index in enumerate(operator.inputs)
-            if index is not None and (scales := self._subgraph.tensors[index].block_scales) is not None
-        }
-        node = FileNode(operator, inputs, outputs, intermediates, contents_of, block_scales)
+        stored = {at: self._subgraph.tensors[it] for at, it in enumerate(operator.inputs) if it is not None}
+        block_scales = {at: it.block_scales for at, it in stored.items() if it.block_scales is not None}
+        sparse_inputs = [at for at, it in stored.items() if it.is_sparse]
+        node = FileNode(operator, inputs, outputs, intermediates, contents_of, block_scales, sparse_inputs)
         application = READERS[operator.name](node)
         node.check_no_surplus()
         return application

@@ -21,6 +21,7 @@ class FileTensor:
     stored_quantization: tuple[Array, Array, int]  # Scales, zero points and axis, just as stored.
     data: Array | None = field(repr=False)  # A constant's contents, read-only.
     is_variable: bool = False
+    is_sparse: bool = False  # In the file; `data` is dense all the same.
     # With blockwise quantization: float16, in this tensor's shape but for the last axis, which counts blocks.
     block_scales: Array | None = field(default=None, repr=False)
 

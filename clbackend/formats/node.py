@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Container, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -26,6 +26,7 @@ class FileNode:
     contents_of: Callable[[int], Array]
     # By position: the scales of the inputs with blockwise quantization that no reader has taken yet.
     untaken_scales: dict[int, Array]
+    sparse_inputs: Container[int]  # The positions of the constants that the file stores as sparse.
     _asked_for: set[int] = field(default_factory=set)
 
     def input(self, position: int) -> Value:

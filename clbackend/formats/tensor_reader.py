@@ -16,6 +16,7 @@ from clbackend.formats.blockwise import Blocks
 from clbackend.formats.model_file import FileTensor
 from clbackend.formats.schemas import Schema, Table
 from clbackend.formats.source import Source, checked_index, damaged
+from clbackend.formats.sparsity import Densifier
 from clbackend.formats.text import printable
 from clbackend.quant import Quant, fitted
 from clbackend.values import Array, DType, Shape
@@ -44,6 +45,7 @@ DTYPES: dict[str, DType] = {
     "UINT32": values.UINT32,
     "UINT64": values.UINT64,
 }
+_NO_BYTES = np.frombuffer(b"", np.uint8)
 _NO_QUANTIZATION: StoredQuantization = (np.frombuffer(b"", np.float32), np.frombuffer(b"", np.int64), 0)
 
 
@@ -52,6 +54,7 @@ class TensorReader:
         self._source, self._schema, self._model = source, schema, model
         self._buffer_count = source.length(model, "Buffers")
         self._elements: dict[tuple[int, DType], Array] = {}  # Tensors may share a buffer.
+        self._densifier = Densifier(source, schema)
 
     def read(self, tables: Iterable[Table], written: Container[int]) -> tuple[FileTensor, ...]:
         """A subgraph's tensors. `written` has the indices of its inputs and of its operators' outputs."""
@@ -69,18 +72,35 @@ class TensorReader:
     def _tensor(self, tensor: Table, quantization: Table, index: int, is_written: bool) -> FileTensor:
         name = self._source.text(tensor.Name())
         owner = _owner(index, name)
-        if storage := "sparse" if tensor.Sparsity() else self._schema.unsupported_storage(tensor):
+        if storage := self._schema.unsupported_storage(tensor):
             raise UnsupportedError(f"{owner} is {storage}, which is not supported")
         type_number, is_variable = tensor.Type(), tensor.IsVariable()
         type_name = self._schema.names("TensorType").get(type_number, f"TYPE_{type_number}")
         dtype = DTYPES.get(type_name)
         shape, shape_signature = self._shapes(owner, tensor, dtype)
         stored = self._stored_quantization(quantization)
-        data = self._data(owner, tensor.Buffer(), shape, dtype)
+        sparsity = tensor.Sparsity()
+        if sparsity is None:
+            data = self._data(owner, tensor.Buffer(), shape, dtype)
+        elif is_written or is_variable or dtype is None or bits_of(dtype) < 8:
+            raise UnsupportedError(f"{owner} is sparse, so it must be a constant of 8 bits or more")
+        else:
+            data = self._densifier.dense(owner, sparsity, shape, dtype, self._bytes(owner, tensor.Buffer()))
         if dtype is not None and 0 in shape and not (is_written or is_variable):
             data = np.frombuffer(b"", dtype).reshape(shape)  # An empty constant has no bytes to be known by.
         quant = _usable_quant(owner, stored, shape, dtype)
-        return FileTensor(name, shape, shape_signature, type_name, dtype, quant, stored, data, is_variable)
+        return FileTensor(
+            name,
+            shape,
+            shape_signature,
+            type_name,
+            dtype,
+            quant,
+            stored,
+            data,
+            is_variable,
+            sparsity is not None,
+        )
 
     def _shapes(self, owner: str, tensor: Table, dtype: DType | None) -> tuple[Shape, Shape]:
         vectors = [self._source.view(tensor, field, np.int32) for field in ("Shape", "ShapeSignature")]
@@ -108,13 +128,15 @@ class TensorReader:
         scales = self._source.vector(table, "Scale", np.float32)
         return scales, self._source.vector(table, "ZeroPoint", np.int64), table.QuantizedDimension()
 
-    def _data(self, owner: str, buffer_index: int, shape: Shape, dtype: DType | None) -> Array | None:
+    def _bytes(self, owner: str, buffer_index: int) -> Array:
         if buffer_index == 0:  # Empty by convention, and some files leave it out.
-            return None
+            return _NO_BYTES
         buffer = self._model.Buffers(checked_index(owner, "buffer", buffer_index, self._buffer_count))
         stored = self._source.outside(owner, buffer.Offset(), buffer.Size())
-        if stored is None:
-            stored = self._source.view(buffer, "Data", np.uint8)
+        return self._source.view(buffer, "Data", np.uint8) if stored is None else stored
+
+    def _data(self, owner: str, buffer_index: int, shape: Shape, dtype: DType | None) -> Array | None:
+        stored = self._bytes(owner, buffer_index)
         if dtype is None or not stored.size:
             return None
         count = math.prod(shape)

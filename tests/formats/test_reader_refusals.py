@@ -167,11 +167,6 @@ def test_edge_tpu(model):
     assert "Edge TPU" in refusal(model.build(), UnsupportedError)
 
 
-def test_sparse(model):
-    model.table.tensors[1].sparsity = model.schema.SparsityParametersT()
-    assert "sparse" in refusal(model.build(), UnsupportedError)
-
-
 def test_custom_quantization(model):
     quantization = model.table.tensors[1].quantization
     quantization.detailsType = model.schema.QuantizationDetails.CustomQuantization

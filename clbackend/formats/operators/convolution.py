@@ -11,6 +11,7 @@ from clbackend.errors import ModelError
 from clbackend.formats.node import Application, FileNode, Reader
 from clbackend.ops.batch_matmul import BatchMatMul
 from clbackend.ops.convolution import Conv2D, DepthwiseConv2D
+from clbackend.ops.densify import Densify
 from clbackend.ops.fully_connected import FullyConnected
 from clbackend.ops.shuffled import ShuffledFullyConnected
 from clbackend.ops.transpose_conv import TransposeConv
@@ -73,8 +74,15 @@ def _fully_connected(node: FileNode) -> Application:
         raise ModelError(f"{weights_format} names no format of weights")
     is_shuffled = weights_format == _SCHEMA_SHUFFLED
     flags = _flags(node, "keep_num_dims", "asymmetric_quantize_inputs")
-    product = FullyConnected(**flags, **_result(node), dtype=node.out_dtype, rounds_twice=is_shuffled)
+    rounds_twice = is_shuffled or 1 in node.sparse_inputs
+    product = FullyConnected(**flags, **_result(node), dtype=node.out_dtype, rounds_twice=rounds_twice)
     return ShuffledFullyConnected(product) if is_shuffled else product, _operands(node)
+
+
+def _densify(node: FileNode) -> Application:
+    if 0 not in node.sparse_inputs:
+        raise ModelError("its input must be a sparse constant")
+    return Densify(), [node.input(0)]
 
 
 def _batch_matmul(node: FileNode) -> Application:
@@ -87,6 +95,7 @@ READERS: dict[str, Reader] = {
     "BATCH_MATMUL": _batch_matmul,
     "CONV_2D": lambda node: _convolution(Conv2D, node),
     "Convolution2DTransposeBias": _transpose_bias,
+    "DENSIFY": _densify,
     "DEPTHWISE_CONV_2D": lambda node: _convolution(DepthwiseConv2D, node),
     "FULLY_CONNECTED": _fully_connected,
     "TRANSPOSE_CONV": _transpose_conv,
