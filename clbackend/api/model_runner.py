@@ -11,7 +11,7 @@ import numpy as np
 
 from clbackend.api.context import Context, engine_of, selector_of
 from clbackend.api.eager import inherited_checks
-from clbackend.api.tensor import Tensor, allocate
+from clbackend.api.tensor import Tensor
 from clbackend.errors import DeviceError, ShapeError, UnsupportedError
 from clbackend.formats.graph_builder import InputsNeeded
 from clbackend.formats.network import BuiltGraph, Network
@@ -66,23 +66,13 @@ class Runner:
         engine = self._engine
         with self._locked():
             planned = self._plan(subgraph, tuple([it.shape for it in inputs]), inputs)
-            executable, schedule = planned.executable, planned.executable.plan.schedule
             checks = inherited_checks(self.context, [it for it in inputs if isinstance(it, Tensor)])
-            with executable.lock:
-                for value, position in zip(schedule.inputs, planned.device_inputs, strict=True):
-                    given = inputs[position]
-                    source = given._place if isinstance(given, Tensor) else (engine.upload(given), 0)
-                    engine.copy(*executable.place(value), *source, value.type.nbytes)
-                executable.enqueue()
-                # The next inference reuses the plan's memory, so whatever is to be read later moves out.
-                for fault in executable.plan.faults:
-                    report = engine.pool.allocate(fault.type.nbytes)
-                    engine.copy(report, 0, *executable.place(fault), fault.type.nbytes)
-                    checks += ((fault, report),)
-                results = [allocate(self.context, value.type, checks) for value in schedule.outputs]
-                for result, value in zip(results, schedule.outputs, strict=True):
-                    engine.copy(*result._place, *executable.place(value), value.type.nbytes)
-            return results
+            given = [inputs[position] for position in planned.device_inputs]
+            sources = [it._place if isinstance(it, Tensor) else (engine.upload(it), 0) for it in given]
+            types = [value.type for value in planned.executable.plan.schedule.outputs]
+            places = [(engine.pool.allocate(it.nbytes), 0) for it in types]
+            checks += tuple(planned.executable.start(sources, places))
+            return [Tensor(self.context, *it, checks) for it in zip(types, places, strict=True)]
 
     def plan(self, subgraph: int, shapes: Sequence[Shape], inputs: Sequence[Input] | None = None) -> Planned:
         """Without `inputs`, raises `InputsNeeded` where shapes follow from their contents."""

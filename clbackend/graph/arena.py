@@ -23,6 +23,13 @@ class Arena:
     def nbytes(self) -> int:
         return sum(self.block_sizes)
 
+    def repeated(self, times: int) -> Arena:
+        """With that many copies of its contents in each block, equally spaced."""
+        if times == 1:
+            return self
+        sizes = tuple(round_up(size, CACHE_LINE) * times for size in self.block_sizes)
+        return Arena(sizes, self.places, self.peak_live_bytes * times)
+
 
 Lifetimes = Mapping[Value, tuple[int, int]]  # First and last step, inclusive.
 

@@ -1,101 +1,121 @@
-"""A plan with its program built and its arguments bound."""
+"""Running a bound plan: on arrays, or on tensors that stay on the device."""
 
 from __future__ import annotations
 
 import threading
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from itertools import groupby
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 
 from clbackend.errors import ShapeError
-from clbackend.graph.compiler import compile_schedule
+from clbackend.graph.binding import bind_schedule
 from clbackend.graph.graph import Schedule
-from clbackend.graph.plan import make_plan
-from clbackend.graph.storage import SharedMemory, Storage
+from clbackend.graph.storage import SharedMemory
 from clbackend.kernels.steps import Fault, HostStep, Launch
 from clbackend.kernels.variants import Selector
+from clbackend.runtime import host_memory
 from clbackend.runtime.engine import Engine
 from clbackend.runtime.launches import BoundLaunch, enqueue, time_each
-from clbackend.runtime.memory import Place
-from clbackend.runtime.programs import Program
-from clbackend.runtime.relay import CannotRelay, Relay, can_relay
+from clbackend.runtime.memory import Block, Place
+from clbackend.runtime.relay import BoundRelay
 from clbackend.values import Array, Value
 
-# From consecutive launches of the plan to what is enqueued for them.
-_Binder = Callable[[Sequence[Launch]], list[BoundLaunch]]
+_Outcome = TypeVar("_Outcome")
 
 
 class Executable:
-    """Owns its memory, and binds every argument once. Hold `lock` from writing inputs to reading outputs."""
+    """Owns its memory, and binds every argument once. Threads may share it."""
 
     def __init__(
         self, engine: Engine, schedule: Schedule, selector: Selector, shared: SharedMemory | None = None
     ) -> None:
-        self.engine = engine
-        self.lock = threading.RLock()
-        self._shared = shared or SharedMemory(engine)
-        self._has_run = False
-        # Where the host can reach a value's memory, a plain copy is far cheaper than a command.
-        self._views: dict[Value, Array] = {}
-        self._may_be_busy = False
-        try:
-            self._bind = self._build_relay(schedule, selector)
-        except CannotRelay:
-            self._bind = self._build_launches(schedule, selector)
-        self._stages: list[list[BoundLaunch] | HostStep] = []
-        self._separately: dict[Launch, BoundLaunch] = {}
+        self._engine, self._lock = engine, threading.RLock()
+        self._binding = binding = bind_schedule(engine, schedule, selector, shared or SharedMemory(engine))
+        self.plan, self._views, self._loans = binding.plan, binding.views, binding.loans
+        self._place = binding.storage.place
+        self._has_run = self._may_be_busy = False
+        self._stages: list[Sequence[BoundLaunch] | HostStep] = []
         for is_launch, actions in groupby((step.action for step in self.plan.steps), _is_launch):
             run: list[Any] = list(actions)
-            self._stages += [self._bind(run)] if is_launch else run
-
-    def _build_relay(self, schedule: Schedule, selector: Selector) -> _Binder:
-        if not selector.target.relays:
-            raise CannotRelay
-        self.plan = make_plan(schedule, selector)
-        launches = self.plan.launches
-        if not can_relay(launches):
-            raise CannotRelay
-        self._storage = Storage(self.engine, self.plan, self._shared)
-        relay = Relay(self.engine, selector.target, launches, self.place)
-        self._program: Program | None = relay.program
-        if selector.target.shared_memory:
-            on_host = [step.action for step in self.plan.steps if isinstance(step.action, HostStep)]
-            exchanged = [value for step in on_host for value in (*step.reads, *step.writes)]
-            self._views = self._storage.host_views(
-                [*schedule.inputs, *schedule.outputs, *self.plan.faults, *exchanged]
-            )
-            self.engine.finish()  # The arena's previous owner may have work queued.
-        return lambda run: [relay.bind(run)]
-
-    def _build_launches(self, schedule: Schedule, selector: Selector) -> _Binder:
-        self.plan, self._program, bound = compile_schedule(self.engine, schedule, selector, ())
-        self._storage = Storage(self.engine, self.plan, self._shared)
-        for launch, it in bound.items():
-            for index, pointer in enumerate(launch.pointers):
-                it.point(index, *self.place(pointer.value))
-        return lambda run: [bound[launch] for launch in run]
-
-    def place(self, value: Value) -> Place:
-        return self._storage.place(value)
+            self._stages += [binding.bind(run)] if is_launch else run
+        self._relays = _relays(
+            it for stage in self._stages if not isinstance(stage, HostStep) for it in stage
+        )
+        self._separately: list[BoundLaunch] = []
 
     def run(self, inputs: Sequence[Array]) -> list[Array]:
         """Dense arrays in, new arrays out, and one wait for the device."""
-        schedule = self.plan.schedule
-        with self.lock:
+        outputs = self.plan.schedule.outputs
+        return self._with_arrays(
+            inputs, self._relays, lambda known: self._read(outputs, self._enqueue(known))
+        )
+
+    def start(self, inputs: Sequence[Place], outputs: Sequence[Place]) -> list[tuple[Fault, Block]]:
+        """Run on tensors of the device, without waiting. Returns each fault, and the block it reports to."""
+        schedule, engine = self.plan.schedule, self._engine
+        reports = [(fault, engine.pool.allocate(fault.type.nbytes)) for fault in self.plan.faults]
+        given = list(zip(schedule.inputs, inputs, strict=True))
+        wanted = [*zip(schedule.outputs, outputs, strict=True), *((it, (block, 0)) for it, block in reports)]
+        with self._lock:
+            for value, place in (*given, *wanted):
+                for relay in self._relays if value in self._loans else ():
+                    relay.lend_block(self._loans[value], *place)
+            for value, place in given:
+                if value not in self._loans:
+                    engine.copy(*self._place(value), *place, value.type.nbytes)
+            self._enqueue({})
+            for value, place in wanted:
+                if value not in self._loans:
+                    engine.copy(*place, *self._place(value), value.type.nbytes)
+        return reports
+
+    def time_launches(self, inputs: Sequence[Array]) -> dict[Launch, tuple[int, int]]:
+        """Run the launches one by one; when each started and ended, in nanoseconds."""
+        launches = self.plan.launches
+        with self._lock:
+            separately = self._separately = self._separately or [
+                self._binding.bind([it])[0] for it in launches
+            ]
+            times = self._with_arrays(
+                inputs, _relays(separately), lambda _: time_each(self._engine, separately)
+            )
+        return dict(zip(launches, times, strict=True))
+
+    def _with_arrays(
+        self,
+        inputs: Sequence[Array],
+        relays: Sequence[BoundRelay],
+        action: Callable[[dict[Value, Array]], _Outcome],
+    ) -> _Outcome:
+        """Put the inputs in place for `action`, which is given the arrays that are on loan to `relays`."""
+        lent, pending = {}, []
+        with self._lock:
             if self._may_be_busy and self._views:
                 self._wait()
-            _writes = [
-                self._write(value, array) for value, array in zip(schedule.inputs, inputs, strict=True)
-            ]
-            return self._read(schedule.outputs, self.enqueue())
+            for value, array in zip(self.plan.schedule.inputs, inputs, strict=True):
+                if value in self._loans:
+                    lent[value] = array
+                else:
+                    pending.append(self._write(value, array))
+            for value, pointer in self._loans.items():
+                array = lent[value] if value in lent else np.empty(value.shape, value.dtype)
+                lent[value], address = host_memory.aligned(array)
+                for relay in relays:
+                    relay.lend_address(pointer, address)
+            try:
+                return action(lent)
+            except BaseException:
+                if lent:  # Even after Ctrl-C, the arrays must outlive the kernels that use them.
+                    self._engine.queue.finish()
+                raise
 
-    def enqueue(self) -> dict[Value, Array]:
-        """Start every step on inputs already in place. Returns what host steps computed on the way."""
-        self.engine.check_usable()
+    def _enqueue(self, on_host: dict[Value, Array]) -> dict[Value, Array]:
+        """Start every step on inputs already in place. Adds what host steps compute to `on_host`."""
+        engine = self._engine
+        engine.check_usable()
         self._may_be_busy = True
-        on_host: dict[Value, Array] = {}
         for stage in self._stages:
             if isinstance(stage, HostStep):
                 results = stage.function(*self._read(stage.inputs, on_host))
@@ -104,45 +124,41 @@ class Executable:
                     if value in self._views:
                         self._write(value, on_host[value])
                     else:
-                        block = self.engine.upload(on_host[value])
-                        self.engine.copy(*self.place(value), block, 0, value.type.nbytes)
+                        engine.copy(*self._place(value), engine.upload(on_host[value]), 0, value.type.nbytes)
                 continue
             self._may_be_busy = True
-            enqueue(self.engine, stage)
-            if not self._has_run and self._program is not None:
-                self.engine.programs.note_launched(self._program)
+            enqueue(engine, stage)
+            if not self._has_run and self._binding.program is not None:
+                engine.programs.note_launched(self._binding.program)
         self._has_run = True
         return on_host
 
-    def time_launches(self) -> dict[Launch, tuple[int, int]]:
-        """Run the launches on whatever the inputs hold; when each started and ended, in nanoseconds."""
-        with self.lock:
-            if not self._separately:
-                self._separately = {launch: self._bind([launch])[0] for launch in self.plan.launches}
-            times = time_each(self.engine, list(self._separately.values()))
-            return dict(zip(self._separately, times, strict=True))
-
     def _wait(self) -> None:
-        self.engine.finish()
+        self._engine.finish()
         self._may_be_busy = False
 
     def _write(self, value: Value, array: Array) -> object:
         """Returns what must be kept until the next wait."""
         if value not in self._views:
-            return self.engine.write(*self.place(value), array)
+            return self._engine.write(*self._place(value), array)
         np.copyto(self._views[value], array.reshape(value.shape))
         return None
 
     def _read(self, values: Sequence[Value], on_host: dict[Value, Array]) -> list[Array]:
-        if values and not self.plan.faults and all(value in on_host for value in values):
-            return [on_host[value] for value in values]
         wanted = [*values, *self.plan.faults]
-        if self._views and all(value in self._views for value in wanted):
+        arrays, transfers = [], []
+        if self._may_be_busy and (self._views or self._loans):
             self._wait()
-            arrays = [self._views[value].copy() for value in wanted]
-        else:
-            arrays = [np.empty(value.shape, value.dtype) for value in wanted]
-            self.engine.read((*self.place(it), array) for it, array in zip(wanted, arrays, strict=True))
+        for value in wanted:
+            if value in on_host:
+                arrays.append(on_host[value])
+            elif value in self._views:
+                arrays.append(self._views[value].copy())
+            else:
+                arrays.append(np.empty(value.shape, value.dtype))
+                transfers.append((*self._place(value), arrays[-1]))
+        if transfers or not wanted:
+            self._engine.read(transfers)
             self._may_be_busy = False
         for fault, words in zip(self.plan.faults, arrays[len(values) :], strict=True):
             raise_if_reported(fault, words)
@@ -151,6 +167,10 @@ class Executable:
 
 def _is_launch(action: Launch | HostStep) -> bool:
     return isinstance(action, Launch)
+
+
+def _relays(launches: Iterable[BoundLaunch]) -> list[BoundRelay]:
+    return [it for it in launches if isinstance(it, BoundRelay)]
 
 
 def raise_if_reported(fault: Fault, words: Array) -> None:

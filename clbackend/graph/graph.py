@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
-from clbackend.kernels.steps import Work
+from clbackend.kernels.steps import Fault, Work
 from clbackend.ops.operator import Node
 from clbackend.values import Value
 
@@ -32,11 +32,18 @@ class Schedule:
     outputs: Sequence[Value]
     # A value that lives inside another, at a byte offset.
     views: dict[Value, tuple[Value, int]] = field(default_factory=dict)
+    # The jobs run this many times, each time on the next part of every input and output.
+    parts: int = 1
 
     @staticmethod
     def of(graph: Graph) -> Schedule:
         jobs = [Job(work, (node.label,)) for node in graph.nodes for work in node.lower()]
         return Schedule(jobs, graph.inputs, graph.outputs)
+
+    @property
+    def faults(self) -> list[Fault]:
+        written = (value for job in self.jobs for value in job.work.writes)
+        return list(dict.fromkeys(value for value in written if isinstance(value, Fault)))
 
     def home(self, value: Value) -> tuple[Value, int]:
         """The value that owns the memory of `value`, and the byte offset within it."""

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
 
 from clbackend.families.copy import View, fill
@@ -28,16 +28,16 @@ class Plan:
     steps: Sequence[Step]
     faults: Sequence[Fault]
     arena: Arena
+    lanes: int = 1  # How many of the schedule's parts run at once. Each has its share of every block.
 
     @property
     def launches(self) -> list[Launch]:
         return [step.action for step in self.steps if isinstance(step.action, Launch)]
 
 
-def make_plan(schedule: Schedule, selector: Selector, borrowed: Sequence[Value] = ()) -> Plan:
+def make_plan(schedule: Schedule, selector: Selector, borrowed: Collection[Value] = ()) -> Plan:
     """The arena holds all but constants, state and the `borrowed` values, which the caller supplies."""
-    written = (value for job in schedule.jobs for value in job.work.writes)
-    faults = list(dict.fromkeys(value for value in written if isinstance(value, Fault)))
+    faults = schedule.faults
     jobs = [*(Job(fill(View.of(fault), 0)) for fault in faults), *schedule.jobs]
     steps = [step for job in jobs for step in _steps(job.work, job.labels, selector)]
 
@@ -50,11 +50,12 @@ def make_plan(schedule: Schedule, selector: Selector, borrowed: Sequence[Value] 
     for time, values in enumerate(uses):
         for value in values:
             home, _ = schedule.home(value)
-            is_supplied = home in borrowed or (bool(borrowed) and home in faults)
-            if home.data is None and not isinstance(home, State) and not is_supplied:
+            if home.data is None and not isinstance(home, State) and home not in borrowed:
                 lifetimes[home] = (lifetimes.get(home, (time,))[0], time)
     target = selector.target
-    return Plan(schedule, steps, faults, plan_arena(lifetimes, target.max_allocation, target.exact_buffers))
+    lanes = min(schedule.parts, target.compute_units)
+    arena = plan_arena(lifetimes, target.max_allocation // lanes, target.exact_buffers)
+    return Plan(schedule, steps, faults, arena.repeated(lanes), lanes)
 
 
 def _steps(

@@ -27,14 +27,9 @@ def profile(executable: Executable, rounds: int) -> list[Timing]:
     steps = [step for step in executable.plan.steps if isinstance(step.action, Launch)]
     if not steps:
         return []
-    engine, random = executable.engine, np.random.default_rng(0)
-    inputs = {it: seeded_array(it.shape, it.dtype, random) for it in executable.plan.schedule.inputs}
-    clocks = []
-    with executable.lock:
-        for _ in range(rounds):
-            # A run reuses its inputs' memory, and what it leaves there may be slow to compute on.
-            _writes = [engine.write(*executable.place(value), array) for value, array in inputs.items()]
-            clocks.append(list(executable.time_launches().values()))
+    schedule, random = executable.plan.schedule, np.random.default_rng(0)
+    inputs = [seeded_array(it.shape, it.dtype, random) for it in schedule.inputs]
+    clocks = [list(executable.time_launches(inputs).values()) for _ in range(rounds)]
     edges = np.array(clocks, np.int64).reshape(rounds, -1)  # Start, end, start, end...
     intervals = np.median(np.diff(edges).clip(0), axis=0) * 1e-9
     starts, seconds = np.append(0, intervals.cumsum())[::2].tolist(), intervals[::2].tolist()
@@ -45,8 +40,8 @@ def profile(executable: Executable, rounds: int) -> list[Timing]:
             step,
             start,
             length,
-            step.task.multiply_adds if step.task and last_steps[step.task] is step else 0,
-            _nbytes(step),
+            schedule.parts * step.task.multiply_adds if step.task and last_steps[step.task] is step else 0,
+            schedule.parts * _nbytes(step),
         )
         for step, start, length in zip(steps, starts, seconds, strict=True)
     ]

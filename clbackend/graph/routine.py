@@ -13,7 +13,7 @@ from clbackend.runtime.engine import Engine
 from clbackend.runtime.launches import BoundLaunch, enqueue
 from clbackend.runtime.memory import Block, Place
 from clbackend.runtime.programs import Program
-from clbackend.runtime.relay import CannotRelay, Relay, can_relay
+from clbackend.runtime.relay import CannotRelay, Region, Relay, can_relay
 from clbackend.values import Value
 
 # A launch and one of its pointers, which each call aims at an offset within one of its numbered places.
@@ -26,8 +26,9 @@ class Routine:
     def __init__(self, engine: Engine, schedule: Schedule, selector: Selector) -> None:
         self._engine = engine
         self._lock = threading.Lock()
-        self._borrowed = [*schedule.inputs, *schedule.outputs]
+        self._borrowed = [*schedule.inputs, *schedule.outputs, *schedule.faults]
         self._unlaunched: Program | None
+        self._launches: Sequence[BoundLaunch]
         try:
             self._bindings = self._build_relay(schedule, selector)
         except CannotRelay:
@@ -53,7 +54,7 @@ class Routine:
         if len(plan.launches) < 2 or not can_relay(plan.launches):
             raise CannotRelay
         self._adopt(plan)
-        self._relay = Relay(self._engine, selector.target, plan.launches, self._slots.__getitem__)
+        self._relay = Relay(self._engine, selector.target, plan.launches, self._locate)
         self._unlaunched, self._launches = self._relay.program, [self._relay.bind(plan.launches)]
         return [(self._launches[0], pointer, slot, 0) for slot, pointer in self._relay.open_pointers.items()]
 
@@ -70,16 +71,19 @@ class Routine:
                     bindings.append((it, index, slot, offset))
         return bindings
 
+    def _locate(self, value: Value) -> tuple[Region, int]:
+        slot, offset = self._slots[value]
+        return Region(slot), offset
+
     def _adopt(self, plan: Plan) -> None:
         """Upload the constants, and number the places that each call supplies."""
         assert len(plan.launches) == len(plan.steps), "host steps need an Executable"
         self.faults, self._scratch_sizes = plan.faults, plan.arena.block_sizes
-        supplied = [*self._borrowed, *plan.faults]
         self._slots: dict[Value, tuple[Block | int, int]] = {
-            it: (slot, 0) for slot, it in enumerate(supplied)
+            it: (slot, 0) for slot, it in enumerate(self._borrowed)
         }
         for value, (block, offset) in plan.arena.places.items():
-            self._slots[value] = len(supplied) + block, offset
+            self._slots[value] = len(self._borrowed) + block, offset
         for value in dict.fromkeys(value for launch in plan.launches for value in launch.reads):
             if value.data is not None:
                 self._slots[value] = self._engine.upload(value.data), 0

@@ -13,6 +13,7 @@ from clbackend.kernels.steps import State
 from clbackend.runtime import host_memory
 from clbackend.runtime.engine import Engine
 from clbackend.runtime.memory import Block, Place, as_bytes
+from clbackend.runtime.relay import Region
 from clbackend.values import CACHE_LINE, Array, Value, round_up
 
 
@@ -80,6 +81,15 @@ class Storage:
             return block, start + offset
         index, start = self._plan.arena.places[home]
         return self._blocks[index], start + offset
+
+    def region(self, value: Value) -> tuple[Region, int]:
+        """`place`, for a relay."""
+        plan, (block, offset) = self._plan, self.place(value)
+        if block not in self._blocks:
+            return Region(block), offset
+        return Region(
+            block, lane_stride=plan.arena.block_sizes[self._blocks.index(block)] // plan.lanes
+        ), offset
 
     def host_views(self, values: Iterable[Value]) -> dict[Value, Array]:
         """For PoCL's CPU device: those of `values` that are in the arena, as arrays in that very memory."""

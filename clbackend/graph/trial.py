@@ -39,18 +39,18 @@ class Trial:
         for launches, after in zip(self._launches, results, strict=True):
             jobs += [*_copies(before, written), *map(Job, launches), *_copies(written, after)]
         inputs = [*read, *before]
-        # As outputs too, the inputs keep their memory, and so their contents from one round to the next.
-        outputs = [*(value for after in results for value in after), *inputs]
+        outputs = [value for after in results for value in after]
         self._executable = Executable(engine, Schedule(jobs, inputs, outputs), Selector(target))
 
         random = np.random.default_rng(0)
-        arrays = iter(self._executable.run([seeded_array(it.shape, it.dtype, random) for it in inputs]))
+        self._inputs = [seeded_array(it.shape, it.dtype, random) for it in inputs]
+        arrays = iter(self._executable.run(self._inputs))
         found = [[next(arrays) for _ in written] for _ in choices]
         self.agrees = [all(map(agree, it, found[0])) for it in found]
 
     def time(self) -> NDArray[np.float64]:
         """One round: the seconds that each choice takes, gaps between its launches included."""
-        times = self._executable.time_launches()
+        times = self._executable.time_launches(self._inputs)
         return np.array([max(times[it[-1]][1] - times[it[0]][0], 1) * 1e-9 for it in self._launches])
 
 

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from clbackend.runtime.opencl import cl
-from clbackend.values import UINT8, Array, round_up
+from clbackend.values import ALIGNMENT, UINT8, Array, round_up
 
 _HUGE_PAGE = 2 * 2**20
 
@@ -19,6 +19,17 @@ def view(queue: cl.CommandQueue, buffer: Any) -> Array:
     memory = (ctypes.c_char * buffer.size).from_address(_address(queue, buffer))
     memory.owner = buffer  # Kept alive by the array.
     return np.frombuffer(memory, UINT8)
+
+
+def aligned(dense: Array) -> tuple[Array, int]:
+    """`dense`, or a copy if it does not start where a tensor may; and the address of that."""
+    address = dense.ctypes.data
+    if address % ALIGNMENT:
+        memory = np.empty(dense.nbytes + ALIGNMENT, UINT8)
+        copy = np.ndarray(dense.shape, dense.dtype, memory, -memory.ctypes.data % ALIGNMENT)
+        copy[...] = dense
+        return copy, copy.ctypes.data
+    return dense, address
 
 
 def ask_for_huge_pages(queue: cl.CommandQueue, buffer: Any) -> None:

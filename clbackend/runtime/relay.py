@@ -7,7 +7,9 @@ relay is one kernel in which each worker runs through a script of the launches; 
 from __future__ import annotations
 
 import logging
+import struct
 from collections.abc import Callable, Sequence
+from typing import NamedTuple
 
 import numpy as np
 
@@ -21,12 +23,32 @@ from clbackend.values import INT32, UINT8, Array, TensorType, Value, ceil_div, r
 
 log = logging.getLogger("clbackend")
 
-_MOST_BUFFERS = 64
+_MOST_REGIONS = 48  # OpenCL guarantees only 1024 bytes of arguments.
 _HEADER_WORDS = 4
 _COUNTER_WORDS = 16  # A cache line each.
 _TICKETS_PER_WORKER = 32
+_NO_BLOCK = Block(None, 0)
+_pack_address = struct.Struct("Q").pack
 
-_Locator = Callable[[Value], tuple[Block | int, int]]
+
+class Region(NamedTuple):
+    """Memory that a script points into. A number stands for a block that each call supplies."""
+
+    block: Block | int
+    # Bytes from one part of a batch to the next, and from one lane to the next.
+    part_stride: int = 0
+    lane_stride: int = 0
+
+
+class Layout(NamedTuple):
+    workers: int = 1
+    parts: int = 1
+    lanes: int = 1
+    team: int = 1  # The most workers that start in one lane.
+    counters_end: int = 0
+
+
+Locator = Callable[[Value], tuple[Region, int]]  # With a byte offset.
 
 
 class CannotRelay(Exception):
@@ -38,41 +60,55 @@ def can_relay(launches: Sequence[Launch]) -> bool:
 
 
 class Relay:
-    """Where `place` gives a number for a block, the caller aims the pointer that `open_pointers` names."""
+    """Runs the launches once for each of `parts`, `lanes` of them at a time.
 
-    def __init__(self, engine: Engine, target: Target, launches: Sequence[Launch], place: _Locator) -> None:
+    `open_pointers` names the pointer that stands for each numbered region. The caller aims those.
+    """
+
+    def __init__(
+        self,
+        engine: Engine,
+        target: Target,
+        launches: Sequence[Launch],
+        locate: Locator,
+        parts: int = 1,
+        lanes: int = 1,
+    ) -> None:
         self._engine, self._workers = engine, target.compute_units
         self._positions = {it: position for position, it in enumerate(launches)}
         self._members = tuple(dict.fromkeys(it.kernel for it in launches))
-        self._buffers: dict[Block | int, int] = {}
-        script = self._script(launches, place)
-        if len(self._buffers) > _MOST_BUFFERS:
+        self._regions: dict[Region, int] = {}
+        script, team = self._script(launches, locate), ceil_div(self._workers, lanes)
+        if len(self._regions) > _MOST_REGIONS:
             raise CannotRelay
-        counters = np.zeros((len(launches) + 1) * (self._workers + 1) * _COUNTER_WORDS, INT32)
-        self._script_start = counters.size
-        self._words = engine.pool.allocate_from(np.concatenate([counters, script]))
-        self.open_pointers = {it: 1 + index for it, index in self._buffers.items() if isinstance(it, int)}
+        self._buffers = round_up(len(self._regions), 4)  # So that a model's plans share one program.
+        strides = np.zeros((self._buffers, 2), INT32)
+        strides[: len(self._regions)] = [(it.part_stride, it.lane_stride) for it in self._regions]
+        counters = np.zeros((len(launches) * lanes + 1) * (team + 1) * _COUNTER_WORDS, INT32)
+        self._words = engine.pool.allocate_from(np.concatenate([counters, strides.ravel(), script]))
+        self._layout = Layout(self._workers, parts, lanes, team, counters.size)
+        self.open_pointers = {
+            it.block: 1 + index for it, index in self._regions.items() if isinstance(it.block, int)
+        }
         try:
             self.program = engine.programs.get([self._launch(range(0)).kernel], target)
         except BuildError as error:
             log.info("launching kernels one by one, since their relay did not build: %s", error)
             raise CannotRelay from error
 
-    def bind(self, launches: Sequence[Launch]) -> BoundLaunch:
+    def bind(self, launches: Sequence[Launch]) -> BoundRelay:
         """One launch that does the work of these, which are consecutive."""
         whole = self._launch(range(self._positions[launches[0]], self._positions[launches[-1]] + 1))
-        bound = BoundLaunch(self._engine, self.program, whole)
-        spares = [Block(None, 0)] * (len(whole.pointers) - len(self._buffers) - 1)
-        for index, block in enumerate([self._words, *self._buffers, *spares]):
-            if isinstance(block, Block):
-                bound.point(index, block, 0)
+        bound = BoundRelay(self._engine, self.program, whole)
+        spares = [_NO_BLOCK] * (self._buffers - len(self._regions))
+        for index, block in enumerate([self._words, *(it.block for it in self._regions), *spares]):
+            bound.point(index, block if isinstance(block, Block) else _NO_BLOCK, 0)
         return bound
 
     def _launch(self, steps: range) -> Launch:
-        buffers = round_up(len(self._buffers), 4)  # So that a model's plans share one program.
-        return relay_launch(self._members, buffers, self._workers, self._script_start, steps)
+        return relay_launch(self._members, self._buffers, steps, self._layout)
 
-    def _script(self, launches: Sequence[Launch], place: _Locator) -> Array:
+    def _script(self, launches: Sequence[Launch], locate: Locator) -> Array:
         """A header for each launch: kernel, items, items per ticket, and where its arguments start."""
         headers, arguments = [], bytearray()
         for it in launches:
@@ -80,29 +116,34 @@ class Relay:
             start = _HEADER_WORDS * len(launches) + len(arguments) // 4
             headers.append((self._members.index(it.kernel), it.items, ticket, start))
             for pointer in it.pointers:
-                block, offset = place(pointer.value)
-                index = self._buffers.setdefault(block, len(self._buffers))
-                offset += pointer.offset * pointer.dtype.itemsize
-                arguments += np.array([index, offset], np.uint32).tobytes()
+                region, offset = locate(pointer.value)
+                index = self._regions.setdefault(region, len(self._regions))
+                arguments += struct.pack("II", index, offset + pointer.offset * pointer.dtype.itemsize)
             arguments += b"".join(scalar.tobytes() for scalar in it.scalars)
         return np.frombuffer(np.array(headers, INT32).tobytes() + arguments, INT32)
 
 
-def relay_launch(
-    members: tuple[Kernel, ...], buffers: int, workers: int, script_start: int, steps: range
-) -> Launch:
+class BoundRelay(BoundLaunch):
+    """Its open pointers may be aimed at the host's own memory too, which the device shares."""
+
+    def lend_address(self, pointer: int, address: int) -> None:
+        self.point(pointer, _NO_BLOCK, 0)
+        self.set_scalar(pointer - 1, _pack_address(address))
+
+    def lend_block(self, pointer: int, block: Block, offset: int) -> None:
+        self.point(pointer, block, offset)
+        self.set_scalar(pointer - 1, _pack_address(0))
+
+
+def relay_launch(members: tuple[Kernel, ...], buffers: int, steps: range, layout: Layout) -> Launch:
     words, memory = (Value(TensorType((), dtype)) for dtype in (INT32, UINT8))
+    addresses = {f"address{index}": np.int64(0) for index in range(buffers)}
     return launch(
         "lib/relay",
-        workers,
+        layout.workers,
         reads={},
         writes={"counters": words} | {f"buffer{index}": memory for index in range(buffers)},
-        scalars={
-            "first_step": steps.start,
-            "end_step": steps.stop,
-            "workers": workers,
-            "script_start": script_start,
-        },
+        scalars={**addresses, "first_step": steps.start, "end_step": steps.stop, **layout._asdict()},
         group=1,
         members=members,
         buffers=buffers,

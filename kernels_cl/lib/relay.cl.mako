@@ -3,6 +3,9 @@
 ## A step's work is cut into tickets. A worker draws from its own range of them first, which keeps its data in
 ## its own cache, and then from the others'. It only ever waits for tickets that a running worker holds, so
 ## nothing depends on the work-items being concurrent. The last worker to leave clears the counters.
+##
+## The parts of a batch are dealt out to lanes, each of which has its own activations and its own team of workers.
+## A worker that has finished its lane helps in the others.
 
 ## A kernel's body as a function of a range of work-items.
 <%def name="routine(name, description)">
@@ -44,33 +47,44 @@ INLINE void ${name}(const uint waited)
 }
 </%def>
 
-__global const int *const script = counters + script_start;
-__global uchar *const buffers[] = {${", ".join(f"buffer{index}" for index in range(buffers))}};
-// Each step has a count of finished tickets, and one of drawn tickets for each worker's range.
-const int step_words = (workers + 1) * ${counter_words};
-for (int step = first_step; step < end_step; step++) {
-    __global const int *const header = script + 4 * step;
-    __global int *const finished = counters + (step + 1) * step_words;
-    const int items = header[1], each = header[2], tickets = (items - 1) / each + 1;
-    int own_finished = 0;
-    for (int turn = 0, owner = item; turn < workers; turn++, owner = owner + 1 < workers ? owner + 1 : 0) {
-        __global int *const drawn = finished + (owner + 1) * ${counter_words};
-        const int first = tickets * owner / workers, count = tickets * (owner + 1) / workers - first;
-        for (int ticket; *(volatile __global int *)drawn < count && (ticket = __sync_fetch_and_add(drawn, 1)) < count; own_finished++) {
-            const int start = (first + ticket) * each, end = items - start < each ? items : start + each;
-            switch (header[0]) {
+__global const int *const strides = counters + counters_end, *const script = strides + ${2 * buffers};
+__global uchar *const regions[] = {${", ".join(f"address{it} ? (__global uchar *)(size_t)address{it} : buffer{it}" for it in range(buffers))}};
+// In each lane, a step has a count of finished tickets, and one of drawn tickets for each range.
+const int step_words = (team + 1) * ${counter_words};
+for (int visit = 0; visit < lanes; visit++) {
+    const int lane = (item + visit) % lanes, own_range = item / lanes;
+    // Counts go on from one lap to the next.
+    for (int part = lane, lap = 0; part < parts; part += lanes, lap++) {
+        __global uchar *buffers[${buffers}];
+        for (int it = 0; it < ${buffers}; it++)
+            buffers[it] = regions[it] + (size_t)part * strides[2 * it] + (size_t)lane * strides[2 * it + 1];
+        for (int step = first_step; step < end_step; step++) {
+            __global const int *const header = script + 4 * step;
+            __global int *const finished = counters + (step * lanes + lane + 1) * step_words;
+            const int items = header[1], each = header[2], tickets = (items - 1) / each + 1;
+            int own_finished = 0;
+            for (int turn = 0, range = own_range; turn < team; turn++, range = range + 1 < team ? range + 1 : 0) {
+                __global int *const drawn = finished + (range + 1) * ${counter_words};
+                const int first = tickets * range / team, count = tickets * (range + 1) / team - first;
+                for (int seen; (seen = *(volatile __global int *)drawn) < (lap + 1) * count;) {
+                    if (!__sync_bool_compare_and_swap(drawn, seen, seen + 1)) continue;
+                    const int start = (first + seen - lap * count) * each, end = items - start < each ? items : start + each;
+                    switch (header[0]) {
 % for index, member in enumerate(members):
-            case ${index}: ${fn.relay.routine(member)}(buffers, script + header[3], start, end); break;
+                    case ${index}: ${fn.relay.routine(member)}(buffers, script + header[3], start, end); break;
 % endfor
+                    }
+                    own_finished++;
+                }
             }
+            if (own_finished) __sync_fetch_and_add(finished, own_finished);
+            for (uint waited = 0; __atomic_load_n(finished, __ATOMIC_ACQUIRE) < (lap + 1) * tickets; waited++)
+                ${fn.relay.wait_a_moment()}(waited);
         }
     }
-    if (own_finished) __sync_fetch_and_add(finished, own_finished);
-    for (uint waited = 0; __atomic_load_n(finished, __ATOMIC_ACQUIRE) < tickets; waited++)
-        ${fn.relay.wait_a_moment()}(waited);
 }
 if (__sync_add_and_fetch(counters, 1) == workers) {
     counters[0] = 0;
-    for (int at = (first_step + 1) * step_words; at < (end_step + 1) * step_words; at += ${counter_words})
+    for (int at = (first_step * lanes + 1) * step_words; at < (end_step * lanes + 1) * step_words; at += ${counter_words})
         counters[at] = 0;
 }

@@ -11,7 +11,7 @@ import clbackend as clb
 from clbackend.graph.storage import SharedMemory
 from clbackend.kernels.target import Target
 from clbackend.kernels.variants import Selector
-from clbackend.runtime.relay import relay_launch
+from clbackend.runtime.relay import Layout, relay_launch
 from clbackend.runtime.render import render
 from clbackend.values import Value
 from tests.drivers.clang import compile_to_ir, rewrite_sources
@@ -128,7 +128,7 @@ def test_cpu_dot_products_assemble_even_for_an_older_cpu(dot_product, cpu_flag, 
     def instructions(cpu_flags):
         target = Target("cpu", dot_product=dot_product, cpu_flags=cpu_flags)
         members = tuple(dict.fromkeys(kernel for it in trials(target, BYTE_CASES) for kernel in it.kernels))
-        source = render([relay_launch(members, 4, 2, 0, range(1)).kernel], target)
+        source = render([relay_launch(members, 4, range(1), Layout()).kernel], target)
         # PoCL makes a kernel an ordinary function too: AArch64 has no calling convention for one.
         source = re.sub(r"__attribute__\(\(reqd.*\s+__kernel", "", source)
         clang = ["clang", "-x", "cl", "-cl-std=CL1.2", "-O2", "-w", *machine, "-c", "-o-", "-"]

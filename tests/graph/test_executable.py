@@ -1,5 +1,6 @@
 """A plan as one relayed launch and as many, and the memory that plans share."""
 
+import threading
 from dataclasses import replace
 
 import numpy as np
@@ -48,7 +49,7 @@ def test_a_relay_is_one_launch(net, relays, monkeypatch):
     monkeypatch.setattr(launches.cl, "enqueue_nd_range_kernel", lambda *it: calls.append(it) or enqueue(*it))
     np.testing.assert_array_equal(model(*net.arrays)[0], run_reference(net.build(), net.arrays)[0])
     assert len(calls) == (1 if relays else 7)
-    assert len(executable_of(model).time_launches()) == 7
+    assert len(executable_of(model).time_launches(net.arrays)) == 7
 
 
 def test_an_inference_allocates_nothing_on_the_device(net, context, monkeypatch):
@@ -77,3 +78,30 @@ def test_plans_share_equal_constants_for_as_long_as_one_holds_them():
     del first, second
     both = shared.constants([ones, other])
     assert both[ones][0] is both[other][0]
+
+
+def test_lent_arrays_may_be_misaligned_or_read_only_and_results_are_new(net):
+    model, (x,) = clb.load(net.build(), context=context_for("cpu")), net.arrays
+    shifted = np.frombuffer(b"\0" + x.tobytes(), x.dtype, offset=1).reshape(x.shape)
+    (first,), (second,) = model(shifted), model(~x)
+    np.testing.assert_array_equal(first, run_reference(net.build(), [x])[0])
+    np.testing.assert_array_equal(second, run_reference(net.build(), [~x])[0])
+    np.testing.assert_array_equal(shifted, x)
+
+
+def test_an_interrupted_call_waits_for_the_kernels_that_use_its_arrays(net, monkeypatch):
+    context = context_with()
+    model, engine = clb.load(net.build(), context=context), engine_of(context)
+    model(*net.arrays)
+    gate = cl.UserEvent(engine.queue.context)
+    cl.enqueue_barrier(engine.queue, wait_for=[gate])
+    threading.Timer(0.05, gate.set_status, [cl.command_execution_status.COMPLETE]).start()
+
+    def interrupt():
+        raise KeyboardInterrupt
+
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr(engine, "finish", interrupt)
+        model(*net.arrays)
+    assert engine._is_idle()
+    np.testing.assert_array_equal(model(*net.arrays)[0], run_reference(net.build(), net.arrays)[0])
