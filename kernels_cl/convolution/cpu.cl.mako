@@ -2,9 +2,8 @@
 ## It first gathers what those pixels read (cpu_gather), then multiplies `tile.rows` of them at a time.
 <%
     R, V = range(tile.rows), range(tile.vectors)
-    width, lanes = tile.width, 8 * tile.vectors
-    W = "float" if tile.pack == 1 else "int"
-    multiply_add = getattr(fn.simd, {1: "multiply_add", 2: "dot_pairs", 4: "dot_quads"}[tile.pack])()
+    tiling, width = lib["convolution/cpu_tile"], tile.width
+    W = tiling.word(tile)
 %>
 <%def name="finish(count)">
 <%
@@ -62,40 +61,14 @@ for (int own_tile = first_tile; own_tile < end_tile; own_tile++) {
     % for r in R:
             __global const float *a${r} = sources[tap * block_pixels + first_row + ${r}];
     % endfor
-            const long count = depth;
-% else:
-        {
-    % for r in R:
-            const ${"float" if tile.pack == 1 else fn.simd.aliasing_int()} *a${r} = (const ${W} *)staged + (first_row + ${r}) * steps;
-    % endfor
-            const long count = steps;
-% endif
-            #pragma nounroll
-            for (long k = 0; k < count; k += ${tile.stride}, w += ${lanes}) {
-% for v in V:
-                const ${W}8 w${v} = ${lib.memory.load(W, Lanes(8), f"w + {8 * v}")};
-% endfor
-% for r in R:
-<% space = "__global" if gathering.in_place else "" %>\
-                const ${W}8 x${r} = ${lib.memory.load(W, Lanes(8), f"a{r} + k", space=space) if tile.along_depth else f"({W}8)(a{r}[k])"};
-    % for v in V:
-                sum${r}_${v} = ${multiply_add}(sum${r}_${v}, x${r}, w${v});
-    % endfor
-% endfor
-            }
+            ${tiling.multiply(tile, "depth", "__global")}
         }
+% else:
+        ${tiling.staged_rows(tile, f"(const {W} *)staged + first_row * steps")}
+        ${tiling.multiply(tile, "steps")}
+% endif
         const ${W}8 sums[${tile.rows}][${tile.vectors}] = {${", ".join("{" + ", ".join(f"sum{r}_{v}" for v in V) + "}" for r in R)}};
         const int own_rows = own_pixels - first_row < ${tile.rows} ? own_pixels - first_row : ${tile.rows};
-% if last_tile == width:
-        ${finish(width)}
-% elif single_tile:
-        ${finish(last_tile)}
-% else:
-        if (own_tile < tiles - 1) {
-            ${finish(width)}
-        } else {
-            ${finish(last_tile)}
-        }
-% endif
+        ${tiling.for_own_filters(tile, last_tile, single_tile, lambda count: capture(finish, count))}
     }
 }

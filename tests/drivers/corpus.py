@@ -49,6 +49,17 @@ layer(
     **window((2, 2), "SAME", (1, 1), "RELU6"),
 )
 layer("pointwise", "CONV_2D", "int8", (1, 5, 7, 16), (24, 1, 1, 16), **window(dilation=(1, 1)))
+layer(
+    "3x3 floats",
+    "CONV_2D",
+    "float32",
+    (1, 6, 8, 33),
+    (31, 3, 3, 33),
+    **window(padding="SAME", dilation=(1, 1)),
+)
+layer(
+    "3x3 bytes", "CONV_2D", "int8", (1, 6, 8, 63), (32, 3, 3, 63), **window(padding="SAME", dilation=(1, 1))
+)
 layer("grouped", "CONV_2D", "float32", (1, 5, 7, 12), (34, 2, 2, 6), **window(dilation=(2, 1)))
 layer("wide sums", "CONV_2D", "int16", (1, 4, 5, 8), (5, 2, 1, 8), **window(dilation=(1, 1)))
 layer(

@@ -1,5 +1,7 @@
 """The CPU's convolutions against the portable ones, which the operators' tests hold to the reference."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 
@@ -7,6 +9,8 @@ from clbackend.families.convolution import Convolution
 from clbackend.families.depthwise import Depthwise
 from clbackend.families.window import Window
 from clbackend.kernels.expression import Result, step
+from clbackend.kernels.target import Target
+from clbackend.kernels.variants import Selector
 from clbackend.ops.windows import slide
 from clbackend.values import FLOAT32, INT32, TensorType, Value
 from tests.conftest import context_for
@@ -22,6 +26,13 @@ CONVOLUTIONS = [
     (1, (1, 1), (1, 1), (1, 1), (1, 1), 300, 101, 1),
     (2, (1, 300), (1, 75), (1, 2), (1, 1), 1, 1, 1),
     (1, (9, 11), (3, 3), (1, 1), (1, 1), 32, 3, 1),
+]
+# Batch, size, padding, dilation, depth, filters.
+THREE_BY_THREE = [
+    (2, (13, 18), "same", (1, 1), 64, 48),
+    (1, (24, 27), "valid", (1, 1), 67, 149),
+    (1, (31, 35), "same", (2, 3), 48, 64),
+    (1, (8, 8), "same", (1, 1), 900, 32),
 ]
 # Batch, size, taps, stride, padding before, outputs, depth, filters.
 TRANSPOSED = [
@@ -118,6 +129,29 @@ def test_convolution(dtype, constant_weights, variant, dot_product):
     tasks = Tasks(dtype, constant_weights)
     tasks.add_convolutions()
     tasks.check(variant, dot_product=dot_product)
+
+
+def winograd_tasks(dtype, layers):
+    tasks = Tasks(dtype, constant_weights=True)
+    for batch, size, padding, dilation, depth, filters in layers:
+        windows = slide("test", size, (3, 3), (1, 1), padding, dilation)
+        tasks.add(Convolution, batch, windows, depth, filters, filters * 9 * depth, depth=depth)
+    assert all(Selector(Target("cpu")).choose(it).variant == "winograd" for it in tasks.tasks)
+    return tasks
+
+
+@pytest.mark.parametrize("dtype", ["float32", "int8", "uint8"])
+def test_winograd(dtype):
+    winograd_tasks(dtype, THREE_BY_THREE).check("winograd", dot_product=None)
+
+
+def test_winograd_is_exact_on_the_largest_sums_that_it_takes():
+    tasks = winograd_tasks("uint8", [(1, (8, 8), "same", (1, 1), 917, 32)])
+    (task,) = tasks.tasks
+    task.weights.data[:], tasks.inputs[task.x][:] = 255, 0
+    tasks.tasks = [replace(task, x_zero=255, weights_zero=0)]
+    tasks.check("winograd", dot_product=None)
+    assert Selector(Target("cpu")).choose(replace(task, depth=918)).variant != "winograd"
 
 
 @pytest.mark.parametrize(

@@ -1,6 +1,6 @@
 """The matrix-product family: convolutions, transposed convolutions, fully connected layers and matmuls."""
 
-from clbackend.families.convolution import cpu, gpu
+from clbackend.families.convolution import cpu, gpu, winograd
 from clbackend.families.convolution.task import Convolution
 from clbackend.kernels.steps import Work
 from clbackend.kernels.target import Target
@@ -13,4 +13,4 @@ def _portable(task: Convolution, target: Target) -> list[Work]:
     return [task.portable_launch({"depth": task.depth, "groups": task.groups}, transposed=task.transposed)]
 
 
-register(Convolution, *cpu.VARIANTS, *gpu.VARIANTS, Variant("portable", _portable))
+register(Convolution, *winograd.VARIANTS, *cpu.VARIANTS, *gpu.VARIANTS, Variant("portable", _portable))

@@ -8,7 +8,7 @@ from functools import partial
 
 import numpy as np
 
-from clbackend.families.convolution.cpu_layout import Tile, arrange, most_taps, slot_steps
+from clbackend.families.convolution.cpu_layout import Tile, arrange, filter_tiles, most_taps, slot_steps
 from clbackend.families.convolution.task import Convolution
 from clbackend.families.window import window_scalars
 from clbackend.kernels.steps import Work, launch
@@ -50,10 +50,8 @@ def _tile_settings(task: Convolution, pack: int) -> list[Settings]:
         tiles += [Tile(rows, filters, pack, along_depth=True) for rows in (8 // filters, 1)]
 
     def cost(tile: Tile) -> float:
-        sums = tile.rows * tile.vectors
-        # A pass is bound by its multiply-adds, its loads or their latency, and has some overhead.
-        cycles = max(sums, tile.rows + tile.vectors, 8 if task.is_float else 2) + 1
-        total = cycles * slot_steps(task, tile) / tile.stride + 6 * sums * tile.along_depth
+        total = tile.cycles * slot_steps(task, tile) / tile.stride
+        total += 6 * tile.rows * tile.vectors * tile.along_depth
         return ceil_div(pixels, tile.rows) * ceil_div(filters, tile.width) * total
 
     fitting = [
@@ -165,8 +163,7 @@ def _emit(
         gathering=gathering,
         transposed=task.transposed,
         taps=None if task.transposed else (task.rows.taps, task.columns.taps),
-        last_tile=(per_group - 1) % tile.width + 1,
-        single_tile=per_group < tile.width,
+        **filter_tiles(per_group, tile),
     )
 
 

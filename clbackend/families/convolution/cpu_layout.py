@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -30,6 +31,25 @@ class Tile:
         """The steps of the sum that one pass of the inner loop takes."""
         return 8 if self.along_depth else 1
 
+    @property
+    def cycles(self) -> int:
+        """A pass is bound by its multiply-adds, its loads or their latency, and has some overhead."""
+        return max(self.rows * self.vectors, self.rows + self.vectors, 8 if self.pack == 1 else 2) + 1
+
+
+def filter_tiles(filters: int, tile: Tile) -> dict[str, Any]:
+    """What a template needs to know of how `filters` fill their tiles."""
+    return {"last_tile": (filters - 1) % tile.width + 1, "single_tile": filters < tile.width}
+
+
+def packed_rows(rows: Array, tile: Tile) -> Array:
+    """From [matrix, filter, term] to [matrix, tile, step, filter, pack], filled up with zeros."""
+    rows = np.ascontiguousarray(padded(padded(rows, 1, tile.width), 2, tile.pack))
+    # A lane's elements move together, as one word.
+    words = rows.view(f"u{rows.itemsize * tile.pack}")
+    by_step = words.reshape(len(rows), rows.shape[1] // tile.width, tile.width, words.shape[2]).swapaxes(2, 3)
+    return np.ascontiguousarray(by_step)[..., None].view(rows.dtype)
+
 
 def most_taps(task: Convolution) -> int:
     """Of any phase."""
@@ -53,13 +73,8 @@ def arrange(task: Convolution, tile: Tile, flat: Array) -> Array:
         if task.transposed:
             phase_y, phase_x = divmod(phase, task.columns.stride)
             taps = weights[:, :, _phase_taps(task.rows, phase_y)][:, :, :, _phase_taps(task.columns, phase_x)]
-        rows = padded(padded(taps.reshape(task.groups, per_group, -1), 1, tile.width), 2, tile.pack)
-        used = rows.shape[2] // tile.pack
-        # A lane's elements move together, as one word.
-        words = np.ascontiguousarray(rows).view(f"u{flat.itemsize * tile.pack}")
-        slots.view(words.dtype)[:, :, :used, :, 0] = words.reshape(
-            task.groups, tiles, tile.width, used
-        ).swapaxes(2, 3)
+        packed = packed_rows(taps.reshape(task.groups, per_group, -1), tile)
+        slots[:, :, : packed.shape[2]] = packed
     if tile.along_depth:
         return arranged.reshape(*arranged.shape[:3], steps // 8, 8, tile.width, tile.pack).swapaxes(4, 5)
     return arranged

@@ -1,0 +1,144 @@
+"""3x3 convolutions for CPUs in 4/9 of the multiplications. Integer sums stay exact."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from functools import partial
+
+import numpy as np
+
+from clbackend.families.convolution.cpu_layout import Tile, filter_tiles, packed_rows
+from clbackend.families.convolution.task import Convolution
+from clbackend.families.window import Window, window_scalars
+from clbackend.kernels.steps import Work, launch
+from clbackend.kernels.target import Target
+from clbackend.kernels.variants import Settings, Variant
+from clbackend.values import FLOAT32, INT16, INT32, Array, Value, ceil_div, round_up
+
+_POSITIONS = 16
+_BLOCK_BYTES = 128 * 1024  # Of transformed input, which is read again for every tile of filters.
+_MOST_STAGED_BYTES = 512 * 1024  # It lives on a worker's stack.
+_MOST_PATCHES = 30
+_LEAST_PATCHES = 12  # That share one reading of the weights.
+_LEAST_TILES = 4  # That share one transform of the input.
+_ITEMS_PER_CORE = 8
+# Four times a sum of 9 products of centred bytes for each channel must fit 31 bits.
+_MOST_INTEGER_DEPTH = 2**31 // (4 * 9 * 255 * 255)
+# Multiply-adds that take as long as transforming one vector of a patch, either way.
+_TRANSFORM_COST = 64
+_MOST_RELATIVE_COST = 0.85
+
+
+def _first_outputs(window: Window) -> Array:
+    """Of each patch along one axis. Its other output is `dilation` further on."""
+    outputs = np.arange(window.outputs, dtype=INT32)
+    return outputs[outputs // window.dilation % 2 == 0]
+
+
+def _patches(task: Convolution) -> int:
+    return task.batch * _first_outputs(task.rows).size * _first_outputs(task.columns).size
+
+
+def _applies(task: Convolution, target: Target) -> bool:
+    windows = {(it.taps, it.stride) for it in (task.rows, task.columns)}
+    if windows != {(3, 1)} or task.groups > 1 or task.transposed or task.weights.data is None:
+        return False
+    if not task.x.size or max(task.rows.dilation, task.columns.dilation) > 2**16:
+        return False
+    if task.is_float:
+        return task.x.dtype == task.weights.dtype == FLOAT32 and task.depth >= 8
+    # Transformed bytes take 16 bits, so where the CPU multiplies bytes the plain sum is as fast.
+    has_bytes = task.fits_16_bit_pairs and task.x.dtype.itemsize == 1 and not target.dot_product
+    return has_bytes and 16 <= task.depth <= _MOST_INTEGER_DEPTH
+
+
+def _settings(task: Convolution, target: Target) -> list[Settings]:
+    if not _applies(task, target) or (patches := _patches(task)) < _LEAST_PATCHES:
+        return []
+    pack = 1 if task.is_float else 2
+    steps = ceil_div(task.depth, pack)
+
+    def cost(tile: Tile) -> float:
+        vectors = ceil_div(task.filters, tile.width) * tile.vectors
+        products = _POSITIONS * (steps + 1) * vectors * tile.cycles / (tile.rows * tile.vectors)
+        return round_up(patches, tile.rows) * (products + _TRANSFORM_COST * (ceil_div(steps, 8) + vectors))
+
+    shapes = [(6, 2), (5, 2), (4, 2), (4 if task.is_float else 3, 3), (8, 1)]
+    plain = task.pixels * task.taps * steps * task.filters / 8
+    return [
+        {"rows": tile.rows, "vectors": tile.vectors}
+        for tile in sorted((Tile(rows, vectors, pack) for rows, vectors in shapes), key=cost)[:3]
+        if cost(tile) <= _MOST_RELATIVE_COST * plain
+        and tile.rows * _POSITIONS * 4 * steps <= _MOST_STAGED_BYTES
+    ]
+
+
+def _arrange(task: Convolution, tile: Tile, flat: Array) -> Array:
+    """Transformed weights as [tile, position, step, filter, pack]."""
+
+    def transformed(first: Array, middle: Array, last: Array) -> list[Array]:
+        ends = first + last
+        if task.is_float:
+            return [first, (ends + middle) / 2, (ends - middle) / 2, last]
+        return [first * 2, ends + middle, ends - middle, last * 2]
+
+    by_tap = packed_rows(flat.reshape(task.filters, task.taps, task.depth).swapaxes(0, 1), tile)
+    with np.errstate(all="ignore"):
+        rows = transformed(*by_tap.reshape(3, 3, *by_tap.shape[1:]))
+        return np.stack([it for row in rows for it in transformed(*row)], axis=1)
+
+
+def _blocks(task: Convolution, target: Target, tile: Tile, steps: int) -> dict[str, int]:
+    """Split patches and tiles of filters into enough work-items."""
+    patches, tiles = _patches(task), ceil_div(task.filters, tile.width)
+    row_tiles, patch_bytes = ceil_div(patches, tile.rows), _POSITIONS * 4 * steps
+    fitting = min(max(_BLOCK_BYTES // patch_bytes, 2 * _LEAST_PATCHES), _MOST_STAGED_BYTES // patch_bytes)
+    wanted = target.compute_units * _ITEMS_PER_CORE
+    patch_blocks = ceil_div(row_tiles, min(fitting, _MOST_PATCHES) // tile.rows)
+    tile_blocks = min(ceil_div(wanted, patch_blocks), max(tiles // _LEAST_TILES, 1))
+    patch_blocks = max(patch_blocks, min(ceil_div(wanted, tile_blocks), patches // _LEAST_PATCHES))
+    block_patches, block_tiles = ceil_div(row_tiles, patch_blocks) * tile.rows, ceil_div(tiles, tile_blocks)
+    return {
+        "block_patches": block_patches,
+        "patch_blocks": ceil_div(patches, block_patches),
+        "block_tiles": block_tiles,
+        "tiles": tiles,
+    }
+
+
+def _emit(task: Convolution, target: Target, rows: int, vectors: int) -> Iterator[Work]:
+    tile, formula = Tile(rows, vectors, 1 if task.is_float else 2), task.formula()
+    weights, _ = task.packed_weights(partial(_arrange, task, tile), FLOAT32 if task.is_float else INT16)
+    steps = ceil_div(task.depth, tile.pack)
+    blocks = _blocks(task, target, tile, steps)
+    tables = {
+        "first_rows": Value.constant(_first_outputs(task.rows)),
+        "first_columns": Value.constant(_first_outputs(task.columns)),
+        "zeros": Value.constant(np.full(task.depth, task.x_zero, task.x.dtype)),
+    }
+    sizes = {"batch": task.batch, "filters": task.filters, "depth": task.depth, "steps": steps}
+    sizes |= {"grid_height": tables["first_rows"].size, "grid_width": tables["first_columns"].size}
+    # Rounded, so that layers of different sizes share one kernel.
+    staged_bytes = round_up(_POSITIONS * 4 * steps * blocks["block_patches"], _MOST_STAGED_BYTES)
+    yield launch(
+        "convolution/winograd",
+        blocks["patch_blocks"] * ceil_div(blocks["tiles"], blocks["block_tiles"]),
+        reads={"x": task.x, "weights": weights, **tables, **formula.reads},
+        writes={"y": task.y},
+        scalars={
+            **window_scalars(task.rows, task.columns),
+            **sizes,
+            **blocks,
+            "x_zero": task.x_zero,
+            **formula.scalars,
+        },
+        group=1,
+        formula=formula.lines,
+        tile=tile,
+        capacity=(staged_bytes // 4 + _POSITIONS * 16) * tile.pack,
+        most_patches=_MOST_PATCHES,
+        **filter_tiles(task.filters, tile),
+    )
+
+
+VARIANTS = (Variant("winograd", _emit, _settings, ("cpu",)),)
