@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import functools
-import importlib
 import re
 from abc import ABC, abstractmethod
 from typing import Any
 
 from flatbuffers.number_types import Int8Flags, Int32Flags, Uint32Flags
+
+from clbackend.formats.bindings import Bindings
 
 Table = Any  # An instance of a generated class; the bindings carry no annotations.
 
@@ -22,12 +23,8 @@ class Schema(ABC):
     package: str
 
     def __init__(self) -> None:
-        self.binding = functools.cache(self._binding)
+        self.binding = functools.cache(Bindings(self.package).__getitem__)
         self.names = functools.cache(self._names)
-
-    def _binding(self, name: str) -> Any:
-        """The generated class of a table or enumeration."""
-        return getattr(importlib.import_module(f"{self.package}.{name}"), name)
 
     def _names(self, enumeration: str) -> dict[int, str]:
         """An enumeration's or a union's members, by number."""

@@ -81,16 +81,17 @@ def per_channel(numbers: Array) -> Expression:
 
 def walk(expression: Expression) -> Iterator[Expression]:
     """Every node once, operands first."""
-    seen: set[Expression] = set()
+    nodes: dict[Expression, None] = {}
+    _collect(expression, nodes)
+    return iter(nodes)
 
-    def visit(node: Expression) -> Iterator[Expression]:
-        if node not in seen:
-            seen.add(node)
-            for operand in node.operands if isinstance(node, Step) else ():
-                yield from visit(operand)
-            yield node
 
-    return visit(expression)
+def _collect(node: Expression, nodes: dict[Expression, None]) -> None:
+    if isinstance(node, Step):
+        for operand in node.operands:
+            if operand not in nodes:
+                _collect(operand, nodes)
+    nodes[node] = None
 
 
 def operands_of(expression: Expression) -> list[Value]:

@@ -84,8 +84,8 @@ def requantize(
 ) -> Expression:
     """`rescale`, then `saturate`."""
     low, high = centered_bounds(output, activation)
-    factors = np.unique(np.asarray(reals, np.float64))
-    form = float_form(factors.item(), low, high) if factors.size == 1 and output.dtype.itemsize == 1 else None
+    factors = set(np.ravel(reals).tolist())
+    form = float_form(factors.pop(), low, high) if len(factors) == 1 and output.dtype.itemsize == 1 else None
     if form is not None:
         scaled: Expression = step("fixedpoint.scale_in_float", INT32, x, *form, signed=low < 0)
     else:

@@ -159,13 +159,13 @@ def test_subgraphs_and_signatures(model):
     assert (signature.subgraph, signature.inputs, signature.outputs) == (1, {"x": x}, {"y": y})
 
 
-def test_only_the_needed_bindings_are_imported(model, tmp_path):
+def test_reading_leaves_the_packages_of_bindings_unimported(model, tmp_path):
     path = tmp_path / "model"
     path.write_bytes(model.build())
     script = f"import sys, clbackend.formats.reader as r; r.read_model({str(path)!r}); print(*sys.modules)"
     imported = subprocess.check_output([sys.executable, "-c", script], text=True).split()
-    bindings = {"tflite", "circle_schema", "ai_edge_litert"}.intersection(imported)
-    assert bindings == {"tflite" if model.format == "tflite" else "circle_schema"}
+    assert "flatbuffers" in imported
+    assert not {"tflite", "circle_schema", "ai_edge_litert", "numpy.ma"}.intersection(imported)
 
 
 @each_model("core", "full", "refuse")

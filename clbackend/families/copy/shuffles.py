@@ -41,7 +41,7 @@ def _find_block(axes: Sequence[Axis], lanes: int) -> _Block | None:
         block = [along._replace(length=lanes), *inner]
         positions = np.indices([axis.length for axis in block]).reshape(len(block), -1).T
         x, y = (positions @ [axis[side] for axis in block] for side in (1, 2))
-        loaded, stored = np.unique(x), np.sort(y)
+        loaded, stored = np.array(sorted(set(x.tolist()))), np.sort(y)
         if _are_vectors(loaded, lanes) and _are_vectors(stored, lanes):
             sources = np.searchsorted(loaded, x[np.argsort(y)]).reshape(-1, lanes)
             outer = [axis for axis in others if axis not in inner]
