@@ -20,7 +20,7 @@ from clbackend.runtime.engine import Engine
 from clbackend.runtime.launches import BoundLaunch, enqueue, time_each
 from clbackend.runtime.memory import Block, Place
 from clbackend.runtime.relay import BoundRelay
-from clbackend.values import Array, Value
+from clbackend.values import ALIGNMENT, Array, Value
 
 _Outcome = TypeVar("_Outcome")
 
@@ -56,7 +56,7 @@ class Executable:
         """Run on tensors of the device, without waiting. Returns each fault, and the block it reports to."""
         schedule, engine = self.plan.schedule, self._engine
         reports = [(fault, engine.pool.allocate(fault.type.nbytes)) for fault in self.plan.faults]
-        given = list(zip(schedule.inputs, inputs, strict=True))
+        given = [(it, self._aligned(it, place)) for it, place in zip(schedule.inputs, inputs, strict=True)]
         wanted = [*zip(schedule.outputs, outputs, strict=True), *((it, (block, 0)) for it, block in reports)]
         with self._lock:
             for value, place in (*given, *wanted):
@@ -82,6 +82,14 @@ class Executable:
                 inputs, _relays(separately), lambda _: time_each(self._engine, separately)
             )
         return dict(zip(launches, times, strict=True))
+
+    def _aligned(self, value: Value, place: Place) -> Place:
+        """A slice of a pyopencl array may start anywhere, which a loan may not."""
+        if value not in self._loans or not place[1] % ALIGNMENT:
+            return place
+        block = self._engine.pool.allocate(value.type.nbytes)
+        self._engine.copy(block, 0, *place, value.type.nbytes)
+        return block, 0
 
     def _with_arrays(
         self,
