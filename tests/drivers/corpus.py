@@ -90,6 +90,11 @@ operator(
 for kind, channels, stride in (("int8", 19, 2), ("float32", 12, 1)):
     options = window((stride, stride), dilation=(1, 1)) | {"depth_multiplier": 1}
     layer(f"depthwise {kind}", "DEPTHWISE_CONV_2D", kind, (1, 5, 7, channels), (1, 3, 3, channels), **options)
+layer(
+    "depthwise by pixel",
+    *("DEPTHWISE_CONV_2D", "float32", (1, 4, 5, 51), (1, 5, 2, 51)),
+    **window(dilation=(1, 1)) | {"depth_multiplier": 1},
+)
 
 # Recurrences.
 CORPUS["rnn"] = lambda cases: cases.rnn(

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from functools import partial
+from itertools import product
 
 import numpy as np
 
@@ -20,12 +21,11 @@ _BLOCK_BYTES = 128 * 1024  # Of transformed input, which is read again for every
 _MOST_STAGED_BYTES = 512 * 1024  # It lives on a worker's stack.
 _MOST_PATCHES = 30
 _LEAST_PATCHES = 12  # That share one reading of the weights.
-_LEAST_TILES = 4  # That share one transform of the input.
-_ITEMS_PER_CORE = 8
 # Four times a sum of 9 products of centred bytes for each channel must fit 31 bits.
 _MOST_INTEGER_DEPTH = 2**31 // (4 * 9 * 255 * 255)
 # Multiply-adds that take as long as transforming one vector of a patch, either way.
 _TRANSFORM_COST = 64
+_WEIGHTS_COST = 2  # Likewise, as fetching one vector of weights.
 _MOST_RELATIVE_COST = 0.85
 
 
@@ -93,11 +93,21 @@ def _blocks(task: Convolution, target: Target, tile: Tile, steps: int) -> dict[s
     patches, tiles = _patches(task), ceil_div(task.filters, tile.width)
     row_tiles, patch_bytes = ceil_div(patches, tile.rows), _POSITIONS * 4 * steps
     fitting = min(max(_BLOCK_BYTES // patch_bytes, 2 * _LEAST_PATCHES), _MOST_STAGED_BYTES // patch_bytes)
-    wanted = target.compute_units * _ITEMS_PER_CORE
-    patch_blocks = ceil_div(row_tiles, min(fitting, _MOST_PATCHES) // tile.rows)
-    tile_blocks = min(ceil_div(wanted, patch_blocks), max(tiles // _LEAST_TILES, 1))
-    patch_blocks = max(patch_blocks, min(ceil_div(wanted, tile_blocks), patches // _LEAST_PATCHES))
-    block_patches, block_tiles = ceil_div(row_tiles, patch_blocks) * tile.rows, ceil_div(tiles, tile_blocks)
+    most_rows, cores = min(fitting, _MOST_PATCHES) // tile.rows, target.compute_units
+
+    def duration(split: tuple[int, int]) -> float:
+        """Each item transforms its patches and streams its weights. A core may be late by part of an item."""
+        rows, own_tiles = split
+        items, products = (
+            ceil_div(row_tiles, rows) * ceil_div(tiles, own_tiles),
+            _POSITIONS * steps * tile.vectors,
+        )
+        each = rows * tile.rows * (_TRANSFORM_COST * steps / 8 + own_tiles * products)
+        return (ceil_div(items, cores) + 0.25) * (each + _WEIGHTS_COST * own_tiles * products)
+
+    shares = {ceil_div(tiles, blocks) for blocks in range(1, min(tiles, 8 * cores) + 1)}
+    block_rows, block_tiles = min(product(range(1, min(most_rows, row_tiles) + 1), shares), key=duration)
+    block_patches = block_rows * tile.rows
     return {
         "block_patches": block_patches,
         "patch_blocks": ceil_div(patches, block_patches),
