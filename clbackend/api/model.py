@@ -34,23 +34,28 @@ class Signature:
         stored, indices = network.file.subgraphs[subgraph], [index for _, index in inputs]
         self._input_order = _positions(stored.inputs, indices)
         self._output_order = _positions([index for _, index in outputs], stored.outputs)
+        self._keeps_order = indices == list(stored.inputs) and [it for _, it in outputs] == list(
+            stored.outputs
+        )
 
     def __call__(self, *inputs: Any) -> tuple[Any, ...]:
         """Run on one array for each input, or on one mapping by name, and return a tuple of new arrays.
 
         If any input is a Tensor, so are the outputs, and the call does not wait for the device.
         """
-        if len(inputs) == len(self.inputs):
+        if self._keeps_order and len(inputs) == len(self.inputs):
             for it, info in zip(inputs, self.inputs, strict=True):
                 is_ready = type(it) is np.ndarray and it.dtype == info.dtype and it.flags.c_contiguous
                 if not (is_ready and it.ndim == len(info.shape)):
                     break
             else:
-                return self._run([inputs[it] for it in self._input_order])
+                return tuple(self._runner.run(self._subgraph, inputs)[1])
         given = self._checked(inputs)
-        if not any(isinstance(it, Tensor) for it in given):
-            return self._run(given)
-        results = self._runner.enqueue(self._subgraph, given)
+        results: Sequence[Any]
+        if any(isinstance(it, Tensor) for it in given):
+            results = self._runner.enqueue(self._subgraph, given)
+        else:
+            _, results = self._runner.run(self._subgraph, given)
         return tuple([results[it] for it in self._output_order])
 
     def plan(self, *inputs: Any) -> ModelPlan:
@@ -70,10 +75,6 @@ class Signature:
             ", ".join(f"{it.dtype}{list(it.shape)}" for it in side) for side in (self.inputs, self.outputs)
         )
         return f"{type(self).__name__}({inputs} -> {outputs})"
-
-    def _run(self, arrays: Sequence[Any]) -> tuple[Any, ...]:
-        _, results = self._runner.run(self._subgraph, arrays)
-        return tuple([results[it] for it in self._output_order])
 
     def _checked(self, inputs: Sequence[Any]) -> list[Any]:
         """The inputs, in the subgraph's order."""

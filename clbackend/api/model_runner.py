@@ -57,8 +57,13 @@ class Runner:
         self.reset()
 
     def run(self, subgraph: int, arrays: Sequence[Array]) -> tuple[Planned, list[Array]]:
-        with self._locked():
-            planned = self._plan(subgraph, tuple([it.shape for it in arrays]), arrays)
+        self._engine.check_usable()
+        shapes = tuple([it.shape for it in arrays])
+        with self._lock:
+            if planned := self._plans.get(key := (subgraph, shapes)):  # No input of it decides a shape.
+                self._plans.move_to_end(key)
+                return planned, planned.executable.run(arrays)
+            planned = self._plan(subgraph, shapes, arrays)
             return planned, planned.executable.run([arrays[it] for it in planned.device_inputs])
 
     def enqueue(self, subgraph: int, inputs: Sequence[Input]) -> list[Tensor]:

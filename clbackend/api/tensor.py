@@ -11,7 +11,6 @@ from clbackend import shapes
 from clbackend.api.context import Context, context_on, engine_of, resolve
 from clbackend.dtypes import kind_of, widened
 from clbackend.errors import ShapeError, UnsupportedError
-from clbackend.graph.executable import raise_if_reported
 from clbackend.kernels.steps import Fault
 from clbackend.ops.operator import check_indexable
 from clbackend.quant import Quant, fitted
@@ -130,7 +129,7 @@ def _read(context: Context, checks: Checks, transfers: list[tuple[Block, int, Ar
     reports = [(block, 0, np.empty(fault.shape, fault.dtype)) for fault, block in checks]
     engine.read([*transfers, *reports])
     for (fault, _), (_, _, words) in zip(checks, reports, strict=True):
-        raise_if_reported(fault, words)
+        fault.raise_if_reported(words)
 
 
 def _type_of(array: Any, quant: Quant | None, layout: str | None) -> TensorType:

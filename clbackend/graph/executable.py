@@ -2,16 +2,15 @@
 
 from __future__ import annotations
 
-import threading
 from collections.abc import Callable, Iterable, Sequence
 from itertools import groupby
 from typing import Any, TypeVar
 
 import numpy as np
 
-from clbackend.errors import ShapeError
 from clbackend.graph.binding import bind_schedule
 from clbackend.graph.graph import Schedule
+from clbackend.graph.shortcut import Shortcut
 from clbackend.graph.storage import SharedMemory
 from clbackend.kernels.steps import Fault, HostStep, Launch
 from clbackend.kernels.variants import Selector
@@ -26,16 +25,16 @@ _Outcome = TypeVar("_Outcome")
 
 
 class Executable:
-    """Owns its memory, and binds every argument once. Threads may share it."""
+    """Owns its memory, and binds every argument once. One thread at a time may use it."""
 
     def __init__(
         self, engine: Engine, schedule: Schedule, selector: Selector, shared: SharedMemory | None = None
     ) -> None:
-        self._engine, self._lock = engine, threading.RLock()
+        self._engine = engine
         self._binding = binding = bind_schedule(engine, schedule, selector, shared or SharedMemory(engine))
         self.plan, self._views, self._loans = binding.plan, binding.views, binding.loans
         self._place = binding.storage.place
-        self._has_run = self._may_be_busy = False
+        self._has_run = self._can_repeat = self._may_be_busy = False
         self._stages: list[Sequence[BoundLaunch] | HostStep] = []
         for is_launch, actions in groupby((step.action for step in self.plan.steps), _is_launch):
             run: list[Any] = list(actions)
@@ -44,43 +43,43 @@ class Executable:
             it for stage in self._stages if not isinstance(stage, HostStep) for it in stage
         )
         self._separately: list[BoundLaunch] = []
+        is_one_relay = len(self._stages) == len(self._relays) == 1 and Shortcut.suits(binding)
+        self._shortcut = Shortcut(engine, binding, self._relays[0]) if is_one_relay else None
 
     def run(self, inputs: Sequence[Array]) -> list[Array]:
         """Dense arrays in, new arrays out, and one wait for the device."""
+        if self._can_repeat and self._shortcut:
+            return self._shortcut(inputs)
         outputs = self.plan.schedule.outputs
-        return self._with_arrays(
-            inputs, self._relays, lambda known: self._read(outputs, self._enqueue(known))
+        results = self._with_arrays(
+            inputs, self._relays, lambda lent: self._read(outputs, self._enqueue(lent))
         )
+        self._can_repeat = True
+        return results
 
     def start(self, inputs: Sequence[Place], outputs: Sequence[Place]) -> list[tuple[Fault, Block]]:
         """Run on tensors of the device, without waiting. Returns each fault, and the block it reports to."""
-        schedule, engine = self.plan.schedule, self._engine
+        schedule, engine, self._can_repeat = self.plan.schedule, self._engine, False
         reports = [(fault, engine.pool.allocate(fault.type.nbytes)) for fault in self.plan.faults]
         given = [(it, self._aligned(it, place)) for it, place in zip(schedule.inputs, inputs, strict=True)]
         wanted = [*zip(schedule.outputs, outputs, strict=True), *((it, (block, 0)) for it, block in reports)]
-        with self._lock:
-            for value, place in (*given, *wanted):
-                for relay in self._relays if value in self._loans else ():
-                    relay.lend_block(self._loans[value], *place)
-            for value, place in given:
-                if value not in self._loans:
-                    engine.copy(*self._place(value), *place, value.type.nbytes)
-            self._enqueue({})
-            for value, place in wanted:
-                if value not in self._loans:
-                    engine.copy(*place, *self._place(value), value.type.nbytes)
+        for value, place in (*given, *wanted):
+            for relay in self._relays if value in self._loans else ():
+                relay.lend_block(self._loans[value], *place)
+        for value, place in given:
+            if value not in self._loans:
+                engine.copy(*self._place(value), *place, value.type.nbytes)
+        self._enqueue({})
+        for value, place in wanted:
+            if value not in self._loans:
+                engine.copy(*place, *self._place(value), value.type.nbytes)
         return reports
 
     def time_launches(self, inputs: Sequence[Array]) -> dict[Launch, tuple[int, int]]:
         """Run the launches one by one; when each started and ended, in nanoseconds."""
         launches = self.plan.launches
-        with self._lock:
-            separately = self._separately = self._separately or [
-                self._binding.bind([it])[0] for it in launches
-            ]
-            times = self._with_arrays(
-                inputs, _relays(separately), lambda _: time_each(self._engine, separately)
-            )
+        separately = self._separately = self._separately or [self._binding.bind([it])[0] for it in launches]
+        times = self._with_arrays(inputs, _relays(separately), lambda _: time_each(self._engine, separately))
         return dict(zip(launches, times, strict=True))
 
     def _aligned(self, value: Value, place: Place) -> Place:
@@ -99,25 +98,24 @@ class Executable:
     ) -> _Outcome:
         """Put the inputs in place for `action`, which is given the arrays that are on loan to `relays`."""
         lent, pending = {}, []
-        with self._lock:
-            if self._may_be_busy and self._views:
-                self._wait()
-            for value, array in zip(self.plan.schedule.inputs, inputs, strict=True):
-                if value in self._loans:
-                    lent[value] = array
-                else:
-                    pending.append(self._write(value, array))
-            for value, pointer in self._loans.items():
-                array = lent[value] if value in lent else np.empty(value.shape, value.dtype)
-                lent[value], address = host_memory.aligned(array)
-                for relay in relays:
-                    relay.lend_address(pointer, address)
-            try:
-                return action(lent)
-            except BaseException:
-                if lent:  # Even after Ctrl-C, the arrays must outlive the kernels that use them.
-                    self._engine.queue.finish()
-                raise
+        if self._may_be_busy and self._views:
+            self._wait()
+        for value, array in zip(self.plan.schedule.inputs, inputs, strict=True):
+            if value in self._loans:
+                lent[value] = array
+            else:
+                pending.append(self._write(value, array))
+        for value, pointer in self._loans.items():
+            array = lent[value] if value in lent else np.empty(value.shape, value.dtype)
+            lent[value], address = host_memory.aligned(array)
+            for relay in relays:
+                relay.lend_address(pointer, address)
+        try:
+            return action(lent)
+        except BaseException:
+            if lent:  # Even after Ctrl-C, the arrays must outlive the kernels that use them.
+                self._engine.queue.finish()
+            raise
 
     def _enqueue(self, on_host: dict[Value, Array]) -> dict[Value, Array]:
         """Start every step on inputs already in place. Adds what host steps compute to `on_host`."""
@@ -169,7 +167,7 @@ class Executable:
             self._engine.read(transfers)
             self._may_be_busy = False
         for fault, words in zip(self.plan.faults, arrays[len(values) :], strict=True):
-            raise_if_reported(fault, words)
+            fault.raise_if_reported(words)
         return arrays[: len(values)]
 
 
@@ -179,8 +177,3 @@ def _is_launch(action: Launch | HostStep) -> bool:
 
 def _relays(launches: Iterable[BoundLaunch]) -> list[BoundRelay]:
     return [it for it in launches if isinstance(it, BoundRelay)]
-
-
-def raise_if_reported(fault: Fault, words: Array) -> None:
-    if words[0]:
-        raise ShapeError(fault.message.format(words[1]))

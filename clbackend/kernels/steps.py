@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from clbackend.errors import ShapeError
 from clbackend.values import INT32, Array, DType, TensorType, Value
 
 Number = int | float | np.generic
@@ -43,6 +44,10 @@ class Fault(Value):
 
     type: TensorType = field(default_factory=lambda: TensorType((2,), INT32))
     message: str = ""
+
+    def raise_if_reported(self, words: Array) -> None:
+        if words[0]:
+            raise ShapeError(self.message.format(words[1]))
 
 
 @dataclass(frozen=True)

@@ -23,7 +23,7 @@ def view(queue: cl.CommandQueue, buffer: Any) -> Array:
 
 def aligned(dense: Array) -> tuple[Array, int]:
     """`dense`, or a copy if it does not start where a tensor may; and the address of that."""
-    address = dense.ctypes.data
+    address = dense.__array_interface__["data"][0]
     if address % ALIGNMENT:
         memory = np.empty(dense.nbytes + ALIGNMENT, UINT8)
         copy = np.ndarray(dense.shape, dense.dtype, memory, -memory.ctypes.data % ALIGNMENT)

@@ -5,8 +5,6 @@ from __future__ import annotations
 import struct
 from collections.abc import Sequence
 
-import numpy as np
-
 from clbackend.kernels.steps import Launch
 from clbackend.runtime.engine import Engine
 from clbackend.runtime.memory import Block
@@ -35,11 +33,9 @@ class BoundLaunch:
         self.grid, self.group = (round_up(launch.items, group),), (group,)
         self._displacements = [pointer.offset * pointer.dtype.itemsize for pointer in launch.pointers]
         self._offsets: list[int | None] = [None] * len(launch.pointers)
-        for index, scalar in enumerate(launch.scalars):
-            self.set_scalar(index, scalar)
-
-    def set_scalar(self, index: int, scalar: np.generic | bytes) -> None:
-        self.kernel.set_arg(2 * len(self._offsets) + index, scalar)
+        self.first_scalar = 2 * len(launch.pointers)
+        for index, scalar in enumerate(launch.scalars, self.first_scalar):
+            self.kernel.set_arg(index, scalar)
 
     def point(self, pointer: int, block: Block, offset: int) -> None:
         """Aim one pointer at the tensor that starts `offset` bytes into `block`."""

@@ -18,6 +18,7 @@ from clbackend.kernels.target import Target
 from clbackend.runtime.engine import Engine
 from clbackend.runtime.launches import BoundLaunch
 from clbackend.runtime.memory import Block
+from clbackend.runtime.opencl import cl
 from clbackend.runtime.programs import BuildError
 from clbackend.values import INT32, UINT8, Array, TensorType, Value, ceil_div, round_up
 
@@ -128,11 +129,24 @@ class BoundRelay(BoundLaunch):
 
     def lend_address(self, pointer: int, address: int) -> None:
         self.point(pointer, _NO_BLOCK, 0)
-        self.set_scalar(pointer - 1, _pack_address(address))
+        self.move_loan(pointer, address)
 
     def lend_block(self, pointer: int, block: Block, offset: int) -> None:
         self.point(pointer, block, offset)
-        self.set_scalar(pointer - 1, _pack_address(0))
+        self.move_loan(pointer, 0)
+
+    def move_loan(self, pointer: int, address: int) -> None:
+        self.kernel.set_arg(self.first_scalar + pointer - 1, _pack_address(address))
+
+    def run_to_end(self, engine: Engine) -> None:
+        """Not even Ctrl-C returns from this while the kernel may be using lent memory."""
+        try:
+            try:
+                cl.enqueue_nd_range_kernel(engine.queue, self.kernel, self.grid, self.group)
+            finally:
+                engine.queue.finish()
+        except cl.Error as error:
+            raise engine.failure(error) from error
 
 
 def relay_launch(members: tuple[Kernel, ...], buffers: int, steps: range, layout: Layout) -> Launch:

@@ -21,7 +21,7 @@ from tests.support.reference import run_reference
 @pytest.fixture(scope="module")
 def net():
     net = Net("int8")
-    x = net.image(1, 40, 37, 16)
+    x = net.image(1, 80, 77, 16)
     for _ in range(3):
         x = net.convolve(net.convolve(x, (1, 3, 3, 16), "DEPTHWISE_CONV_2D"), (16, 1, 1, 16))
     net.output(net.then("TRANSPOSE", x, [0, 3, 1, 2]))
@@ -89,19 +89,21 @@ def test_lent_arrays_may_be_misaligned_or_read_only_and_results_are_new(net):
     np.testing.assert_array_equal(shifted, x)
 
 
-def test_an_interrupted_call_waits_for_the_kernels_that_use_its_arrays(net, monkeypatch):
-    context = context_with()
-    model, engine = clb.load(net.build(), context=context), engine_of(context)
-    model(*net.arrays)
-    gate = cl.UserEvent(engine.queue.context)
-    cl.enqueue_barrier(engine.queue, wait_for=[gate])
-    threading.Timer(0.05, gate.set_status, [cl.command_execution_status.COMPLETE]).start()
+@pytest.mark.parametrize("calls_before", [0, 1])
+def test_an_interrupted_call_waits_for_the_kernels_that_use_its_arrays(net, calls_before, monkeypatch):
+    model = clb.load(net.build(), context=context_for("cpu"))
+    for _ in range(calls_before):
+        model(*net.arrays)
+    events, enqueue = [], cl.enqueue_nd_range_kernel
 
-    def interrupt():
+    def interrupted(queue, *arguments):
+        gate = cl.UserEvent(queue.context)
+        threading.Timer(0.05, gate.set_status, [cl.command_execution_status.COMPLETE]).start()
+        events.append(enqueue(queue, *arguments, wait_for=[gate]))
         raise KeyboardInterrupt
 
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
-        patch.setattr(engine, "finish", interrupt)
+        patch.setattr(launches.cl, "enqueue_nd_range_kernel", interrupted)
         model(*net.arrays)
-    assert engine._is_idle()
+    assert [it.command_execution_status for it in events] == [cl.command_execution_status.COMPLETE]
     np.testing.assert_array_equal(model(*net.arrays)[0], run_reference(net.build(), net.arrays)[0])
