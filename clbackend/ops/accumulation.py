@@ -10,16 +10,10 @@ from clbackend.fixedpoint import quantize_multipliers
 from clbackend.kernels.expression import Expression, per_channel, step
 from clbackend.ops.elementwise.scaling import reach
 from clbackend.ops.requantize import zero_of
-from clbackend.quant import zero_points_of
-from clbackend.values import INT32, INT64, Array, TensorType, Value
+from clbackend.values import INT32, INT64, Array, Value
 
 # With this factor or a larger one, every sum but zero saturates a 16-bit result.
 _SATURATING_SCALE = 2.0**16
-
-
-def zero_point_of(tensor: TensorType) -> int:
-    """The zero point, which all channels share; 0 for a tensor that is not quantized."""
-    return int(zero_points_of(tensor.quant)[0]) if tensor.quant else 0
 
 
 def _is_per_channel(weights: Value) -> bool:

@@ -13,7 +13,7 @@ from clbackend.kernels.expression import Expression
 from clbackend.kernels.steps import Work
 from clbackend.ops.accumulation import rescale_as_double
 from clbackend.ops.checks import require_dtype, require_rank
-from clbackend.ops.requantize import saturate
+from clbackend.ops.requantize import FLOAT_ACTIVATIONS, saturate
 from clbackend.ops.weighted import SIGNED, WITH_LEGACY_HYBRID, Geometry, Weighted
 from clbackend.values import INT8, INT16, UINT8, Array, DType, Shape, TensorType, Value
 
@@ -46,6 +46,7 @@ class FullyConnected(MatrixProduct):
     name = "fully_connected"
     weight_types = WITH_LEGACY_HYBRID | {INT16: (*SIGNED, INT16)}
     allows_weights_zero = (INT8, INT16)
+    hybrid_activations = FLOAT_ACTIVATIONS
     keep_num_dims: bool = False
     rounds_twice: bool = False
 

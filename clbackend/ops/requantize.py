@@ -19,11 +19,13 @@ ACTIVATIONS: dict[str | None, tuple[float, float]] = {
     "relu6": (0.0, 6.0),
     "relu_n1_to_1": (-1.0, 1.0),
 }
+# These are no clamps, so only `activate` applies them, and only to floats.
+FLOAT_ACTIVATIONS = ("tanh", "sign_bit")
 
 
-def check_activation(owner: str, activation: str | None) -> None:
-    if activation not in ACTIVATIONS:
-        names = ", ".join(map(repr, ACTIVATIONS))
+def check_activation(owner: str, activation: str | None, further: tuple[str, ...] = ()) -> None:
+    if activation not in ACTIVATIONS and activation not in further:
+        names = ", ".join(map(repr, (*ACTIVATIONS, *further)))
         raise UnsupportedError(f"{owner}: activation {activation!r} must be one of {names}")
 
 
@@ -52,6 +54,10 @@ def activate(x: Expression, output: TensorType, activation: str | None) -> Expre
     """Apply a fused activation to a value that already has the output's type and scale."""
     if activation is None:
         return x
+    if activation == "tanh":
+        return step("floats.builtin", FLOAT32, x, called="tanh")
+    if activation == "sign_bit":
+        return step("floats.sign_bit", FLOAT32, x)
     if output.dtype == FLOAT32:
         return step("basic.clamp", FLOAT32, x, *ACTIVATIONS[activation])
     low, high = np.array(integer_bounds(output, activation), output.dtype)

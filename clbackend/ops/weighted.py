@@ -57,6 +57,7 @@ class Weighted(Operator):
     weight_types: ClassVar[WeightTypes] = WEIGHT_TYPES
     # The types of input for which int8 and int16 weights with one scale may have a zero point.
     allows_weights_zero: ClassVar[tuple[DType, ...]] = ()
+    hybrid_activations: ClassVar[tuple[str, ...]] = ()  # Beyond the clamps.
 
     out_quant: Quant | None = None
     activation: str | None = None
@@ -71,7 +72,8 @@ class Weighted(Operator):
         self, shape: Shape, x: TensorType, weights: TensorType, bias: TensorType | None
     ) -> TensorType:
         """Check the types and the quantization of the operands, whose ranks are known to be right."""
-        check_activation(self.name, self.activation)
+        is_hybrid = x.dtype == FLOAT32 and weights.dtype != FLOAT32
+        check_activation(self.name, self.activation, self.hybrid_activations if is_hybrid else ())
         checks.require_dtype(self.name, "the input", x, self.weight_types)
         checks.require_dtype(
             self.name, f"with {x.dtype} input, the weights' type", weights, self.weight_types[x.dtype]

@@ -22,6 +22,8 @@ ${estimate if target.name == "cpu" else f"{fn.rounding.root(N)}({estimate}, {x})
 
 <%def name="negate(N, x)">-${x}</%def>
 
+<%def name="sign_bit(N, x)">${lib.memory.convert("float", N, f"as_uint{N}({x}) >> 31")}</%def>
+
 <%def name="of_unsigned(N, x)">${lib.memory.convert("float", N, f"as_ulong{N}({x})")}</%def>
 
 <%def name="truncate(N, x, element)">${fn.rounding.truncate(N, element)}(${x})</%def>

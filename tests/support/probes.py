@@ -16,7 +16,12 @@ from clbackend.values import BFLOAT16, FLOAT8_E4M3FN, FLOAT8_E5M2, INT2, INT4, U
 
 PLAIN = {
     **{f"f{8 * size}": f"f{size}" for size in (4, 2, 8)},
-    **{"bf16": BFLOAT16, "e4m3": FLOAT8_E4M3FN, "e5m2": FLOAT8_E5M2, "i2": INT2, "i4": INT4, "u4": UINT4},
+    "bf16": BFLOAT16,
+    "e4m3": FLOAT8_E4M3FN,
+    "e5m2": FLOAT8_E5M2,
+    "i2": INT2,
+    "i4": INT4,
+    "u4": UINT4,
     **{f"{kind}{8 * size}": f"{kind}{size}" for size in (1, 2, 4, 8) for kind in "iu"},
     "c64": "c8",
     "bool": "?",

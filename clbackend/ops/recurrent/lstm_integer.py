@@ -10,13 +10,13 @@ from clbackend.families.recurrence import Recurrence
 from clbackend.fixedpoint import quantize_multiplier
 from clbackend.kernels.expression import Result
 from clbackend.kernels.steps import Work
-from clbackend.ops.accumulation import add_bias, zero_point_of
+from clbackend.ops.accumulation import add_bias
 from clbackend.ops.elementwise.add import exact_log2
 from clbackend.ops.fully_connected import matrix_product
 from clbackend.ops.recurrent.base import scale_of
 from clbackend.ops.recurrent.gates import Operands
 from clbackend.ops.recurrent.sigmoids import logistic_table, tanh_table
-from clbackend.ops.requantize import requantize
+from clbackend.ops.requantize import requantize, zero_of
 from clbackend.ops.weighted import sum_products
 from clbackend.quant import Quant
 from clbackend.values import INT16, INT32, TensorType, Value
@@ -65,7 +65,7 @@ class IntegerCell:
 
     def add_gates(self) -> None:
         self.task.inputs.update(logistic_table=logistic_table(), tanh_table=tanh_table(3))
-        self.task.scalars["state_zero"] = zero_point_of(self.operands.state.type)
+        self.task.scalars["state_zero"] = zero_of(self.operands.state.type)
         for gate, weights in self.operands.recurrent.items():
             self._factor(f"{gate}_recurrent", self._to_gate(gate, weights, scale_of(self.operands.state)))
         for gate, weights in self.operands.peephole.items():

@@ -5,10 +5,10 @@ from __future__ import annotations
 from dataclasses import dataclass
 
 from clbackend.fixedpoint import quantize_multiplier
-from clbackend.ops.accumulation import zero_point_of
 from clbackend.ops.recurrent.base import scale_of
 from clbackend.ops.recurrent.lstm_integer import GATE_SCALE, IntegerCell, ratio
 from clbackend.ops.recurrent.sigmoids import truncated_logistic_table, truncated_tanh_table
+from clbackend.ops.requantize import zero_of
 from clbackend.quant import Quant
 from clbackend.values import Value
 
@@ -28,7 +28,7 @@ class NarrowCell(IntegerCell):
     def add_gates(self) -> None:
         task, state = self.task, self.operands.state
         task.inputs.update(logistic_table=truncated_logistic_table(), tanh_table=truncated_tanh_table(3))
-        task.scalars["state_zero"] = zero_point_of(state.type)
+        task.scalars["state_zero"] = zero_of(state.type)
         for gate, weights in self.operands.recurrent.items():
             task.scalars[f"{gate}_norm_factor"] = (
                 min(scale_of(self.operands.norm[gate]), 2.0**31) / GATE_SCALE
