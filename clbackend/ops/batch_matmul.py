@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 from clbackend.errors import ShapeError
 from clbackend.families.copy import Copy, View
@@ -18,7 +18,6 @@ from clbackend.ops.weighted import sum_products
 from clbackend.values import FLOAT32, INT8, INT16, INT32, Shape, TensorType, Value
 
 
-@dataclass(frozen=True)
 class BatchMatMul(MatrixProduct):
     """The batch axes along which `b` varies become the groups of one product, and the others more rows.
 

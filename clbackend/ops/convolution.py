@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from abc import abstractmethod
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
 from typing import ClassVar
 
@@ -27,7 +27,6 @@ from clbackend.quant import scales_of
 from clbackend.values import Shape, TensorType, Value
 
 
-@dataclass(frozen=True)
 class ImageFilter(Weighted):
     """Weights that slide over an image. Kernels see NHWC, so NCHW is transposed on the way in and out."""
 
@@ -72,7 +71,6 @@ def nhwc_shape(x: TensorType) -> Shape:
     return shapes.convert_coordinates(x.shape, x.layout, "NHWC")
 
 
-@dataclass(frozen=True)
 class Conv2D(ImageFilter):
     """Weights are [filters, height, width, depth]. A deeper input is split into groups."""
 
@@ -104,7 +102,6 @@ class Conv2D(ImageFilter):
         return super().hybrid_rows(y, x, weights)[0], not is_plain
 
 
-@dataclass(frozen=True)
 class DepthwiseConv2D(ImageFilter):
     """Weights are [1, height, width, filters], with a whole number of adjacent filters for each channel."""
 

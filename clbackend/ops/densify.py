@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from dataclasses import dataclass
 
 from clbackend.families.copy import Copy, View
 from clbackend.kernels.steps import Work
@@ -11,7 +10,6 @@ from clbackend.ops.operator import Operator
 from clbackend.values import Array, TensorType, Value
 
 
-@dataclass(frozen=True)
 class Densify(Operator):
     """The identity, since sparse constants are made dense as their file is read."""
 

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from dataclasses import dataclass
 from functools import partial
 
 from clbackend.errors import ShapeError
@@ -26,8 +25,7 @@ def matrix_product(rows: int, filters: int, depth: int, groups: int = 1) -> Geom
     )
 
 
-@dataclass(frozen=True, kw_only=True)
-class MatrixProduct(Weighted):
+class MatrixProduct(Weighted, kw_only=True):
     summed_axes = (-1,)
     asymmetric_quantize_inputs: bool = False
     dtype: DType | None = None  # Of the result; by default the input's.
@@ -36,7 +34,6 @@ class MatrixProduct(Weighted):
         return (*y.shape[:-1], 1), self.asymmetric_quantize_inputs
 
 
-@dataclass(frozen=True)
 class FullyConnected(MatrixProduct):
     """Weights are [filters, depth], and the input is read as rows of `depth` elements.
 

@@ -5,7 +5,6 @@ from __future__ import annotations
 import math
 from abc import abstractmethod
 from collections.abc import Iterator
-from dataclasses import dataclass
 
 from clbackend.arguments import axis_index
 from clbackend.errors import ShapeError
@@ -23,7 +22,6 @@ def index_fault(owner: str, bounds: str) -> Fault:
     return Fault(message=f"{owner}: index {{}} is out of range for {bounds}")
 
 
-@dataclass(frozen=True)
 class _Gathering(Operator):
     @abstractmethod
     def _task(self, y: Value, x: Value, indices: Value) -> GatherRows: ...
@@ -35,7 +33,6 @@ class _Gathering(Operator):
         return self._task(y, x, indices).fold() if is_worth_folding(y, x) else None
 
 
-@dataclass(frozen=True)
 class Gather(_Gathering):
     name = "gather"
     axis: int = 0
@@ -74,7 +71,6 @@ class Gather(_Gathering):
         )
 
 
-@dataclass(frozen=True)
 class GatherND(_Gathering):
     name = "gather_nd"
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from abc import abstractmethod
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import ClassVar
 
 from clbackend.kernels.steps import Work
@@ -15,7 +15,6 @@ from clbackend.ops.windows import Pair
 from clbackend.values import FLOAT32, DType, TensorType, Value
 
 
-@dataclass(frozen=True)
 class ImageOperator(Operator):
     """Subclasses see only NHWC: an NCHW tensor is transposed on the way in and out."""
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import numpy as np
 
@@ -31,7 +31,6 @@ def _check_parts(owner: str, parts: tuple[TensorType, ...]) -> None:
         raise ShapeError(f"{owner}: inputs mix NHWC and NCHW; convert one with to_layout")
 
 
-@dataclass(frozen=True)
 class Concatenation(Operator):
     name = "concatenation"
     axis: int = 0
@@ -94,7 +93,6 @@ def _rescaling(source: Quant, target: Quant) -> Array:
     return np.asarray(rounded + target.zero_point)
 
 
-@dataclass(frozen=True)
 class Pack(Operator):
     name = "pack"
     axis: int = 0

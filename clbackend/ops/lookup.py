@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from dataclasses import dataclass
 
 from clbackend.errors import QuantizationError, ShapeError
 from clbackend.families.copy import View
@@ -25,7 +24,6 @@ def _require_int32_vector(owner: str, role: str, tensor: TensorType) -> None:
     require_rank(owner, role, tensor, 1)
 
 
-@dataclass(frozen=True)
 class EmbeddingLookup(Operator):
     name = "embedding_lookup"
 
@@ -43,7 +41,6 @@ class EmbeddingLookup(Operator):
         return ids.size, *table.shape[1:]
 
 
-@dataclass(frozen=True)
 class HybridEmbeddingLookup(EmbeddingLookup):
     """Rows of integers come out as floats, by the table's own scales or else by `block_scales`."""
 
@@ -84,7 +81,6 @@ class HybridEmbeddingLookup(EmbeddingLookup):
             yield copy_into(y, View.of(blocks))
 
 
-@dataclass(frozen=True)
 class HashtableLookup(Operator):
     """The row of each key that is found among the sorted `keys`, else zeros; and which were found."""
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import numpy as np
 
@@ -32,7 +32,6 @@ from clbackend.values import (
 )
 
 
-@dataclass(frozen=True)
 class Mul(Arithmetic):
     name = "mul"
     plain_types = (FLOAT32, INT16, INT32, UINT32, INT64, COMPLEX64)
@@ -64,7 +63,6 @@ class Mul(Arithmetic):
         return requantize(product, real, y, self.activation, bound=reach(a) * reach(b))
 
 
-@dataclass(frozen=True)
 class NarrowingMul(Elementwise):
     """MUL from int16 to 8 bits. The reference takes both for fractions of 1, and never reads their scales."""
 
@@ -105,7 +103,6 @@ class NarrowingMul(Elementwise):
             )
 
 
-@dataclass(frozen=True)
 class MultiplyByQuantizedMultiplier(Elementwise):
     name = "multiply_by_quantized_multiplier"
     multipliers: tuple[int, ...]

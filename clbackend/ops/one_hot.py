@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterator
-from dataclasses import dataclass
 
 import numpy as np
 
@@ -20,7 +19,6 @@ from clbackend.ops.operator import Operator
 from clbackend.values import TensorType, Value
 
 
-@dataclass(frozen=True)
 class OneHot(Operator):
     """An index outside [0, depth) is no error: it marks nothing."""
 

@@ -2,28 +2,51 @@
 
 from __future__ import annotations
 
+import threading
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, ClassVar
 
 import numpy as np
+from typing_extensions import Self, dataclass_transform
 
 from clbackend.errors import ShapeError
 from clbackend.families.copy import Copy
 from clbackend.kernels.steps import Work
 from clbackend.values import MAX_RANK, MAX_TENSOR_BYTES, Array, TensorType, Value
 
+# The operators' classes that are no dataclasses yet, and whether their own fields are keyword-only.
+_incomplete: dict[type, bool] = {}
+_completing = threading.Lock()
 
-@dataclass(frozen=True)
+
+def _complete(operator: type) -> None:
+    with _completing:
+        for it in reversed(operator.__mro__):
+            if it in _incomplete:
+                dataclass(it, frozen=True, kw_only=_incomplete[it])
+                del _incomplete[it]
+
+
+@dataclass_transform(frozen_default=True, field_specifiers=(field,))
 class Operator(ABC):
-    """An operator with its options, as a frozen dataclass, so that it can key a cache of plans.
+    """An operator with its options. Each subclass is a frozen dataclass, so that it can key a cache of plans.
 
+    It becomes one at its first use, since making them all would take a third of the package's import.
     Subclasses name their own inputs in `configure` and `lower`. An omitted optional input is None.
     """
 
     # Whether `out=` may be one of the inputs.
     in_place: ClassVar[bool] = False
+
+    def __init_subclass__(cls, kw_only: bool = False) -> None:
+        _incomplete[cls] = kw_only
+
+    def __new__(cls, *_: Any, **__: Any) -> Self:
+        if cls in _incomplete:
+            _complete(cls)
+        return object.__new__(cls)
 
     @property
     @abstractmethod

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import itertools
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 from clbackend.errors import ShapeError, UnsupportedError
 from clbackend.families.copy import Copy, View, fill
@@ -36,7 +36,6 @@ def _padded(owner: str, x: TensorType, paddings: Paddings) -> TensorType:
     return rearranged(owner, x, shape, same_axes=True)
 
 
-@dataclass(frozen=True)
 class Pad(Operator):
     """Pads with the one element of `value`, or else with the zero point."""
 
@@ -68,7 +67,6 @@ class Pad(Operator):
         yield Copy(View.of(x), inside)
 
 
-@dataclass(frozen=True)
 class MirrorPad(Operator):
     name = "mirror_pad"
     paddings: Paddings

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from dataclasses import dataclass
 from typing import ClassVar
 
 from clbackend.errors import ShapeError
@@ -20,7 +19,6 @@ from clbackend.ops.windows import Padding, Pair, slide
 from clbackend.values import FLOAT32, TensorType, Value
 
 
-@dataclass(frozen=True)
 class Pool2D(ImageOperator):
     """Padding takes no part in a result, and does not count toward an average."""
 
@@ -70,20 +68,17 @@ class Pool2D(ImageOperator):
         return slide(self.name, (x.shape[1], x.shape[2]), self.window, self.stride, self.padding)
 
 
-@dataclass(frozen=True)
 class AveragePool2D(Pool2D):
     name = "average_pool_2d"
     operation = "sum"
 
 
-@dataclass(frozen=True)
 class MaxPool2D(Pool2D):
     name = "max_pool_2d"
     operation = "max"
     average = False
 
 
-@dataclass(frozen=True)
 class L2Pool2D(Pool2D):
     name = "l2_pool_2d"
     operation = "squares"

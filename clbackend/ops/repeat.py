@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from dataclasses import dataclass
 
 from clbackend.errors import ShapeError
 from clbackend.families.copy import View
@@ -20,13 +19,11 @@ from clbackend.ops.operator import Operator
 from clbackend.values import Array, Shape, TensorType, Value
 
 
-@dataclass(frozen=True)
 class _Repeat(Operator):
     def fold(self, y: Value, x: Value) -> Array | tuple[Array, ...] | None:
         return super().fold(y, x) if is_worth_folding(y, x) else None
 
 
-@dataclass(frozen=True)
 class Tile(_Repeat):
     name = "tile"
     multiples: Shape
@@ -43,7 +40,6 @@ class Tile(_Repeat):
         yield copy_into(y, View.of(x).reshape(once).broadcast_to(repeated))
 
 
-@dataclass(frozen=True)
 class BroadcastTo(_Repeat):
     name = "broadcast_to"
     shape: Shape
@@ -59,7 +55,6 @@ class BroadcastTo(_Repeat):
         yield copy_into(y, View.of(x).broadcast_to(y.shape))
 
 
-@dataclass(frozen=True)
 class Fill(_Repeat):
     name = "fill"
     shape: Shape

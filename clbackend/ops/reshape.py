@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterator
-from dataclasses import dataclass
 
 import numpy as np
 
@@ -18,13 +17,11 @@ from clbackend.ops.operator import Operator
 from clbackend.values import INT32, INT64, MAX_RANK, DType, Shape, TensorType, Value
 
 
-@dataclass(frozen=True)
 class _Relabel(Operator):
     def lower(self, y: Value, x: Value) -> Iterator[Work]:
         yield copy_into(y, View.of(x))
 
 
-@dataclass(frozen=True)
 class Reshape(_Relabel):
     name = "reshape"
     shape: Shape
@@ -45,7 +42,6 @@ class Reshape(_Relabel):
         return rearranged(self.name, x, shape)
 
 
-@dataclass(frozen=True)
 class Squeeze(_Relabel):
     name = "squeeze"
     axes: tuple[int, ...] | None = None  # None drops every axis of length 1.
@@ -60,7 +56,6 @@ class Squeeze(_Relabel):
         return rearranged(self.name, x, [it for axis, it in enumerate(x.shape) if axis not in dropped])
 
 
-@dataclass(frozen=True)
 class ExpandDims(_Relabel):
     name = "expand_dims"
     axis: int
@@ -70,7 +65,6 @@ class ExpandDims(_Relabel):
         return rearranged(self.name, x, (*x.shape[:axis], 1, *x.shape[axis:]))
 
 
-@dataclass(frozen=True)
 class ShapeOf(Operator):
     """Holds the shape itself and reads no tensor, so that it folds. An input only says where it runs."""
 

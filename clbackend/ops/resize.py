@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from abc import abstractmethod
 from collections.abc import Iterator
-from dataclasses import dataclass
 
 import numpy as np
 
@@ -22,7 +21,6 @@ from clbackend.values import FLOAT32, INT32, INT64, Array, DType, TensorType, Va
 _LONGEST_SIDE = 2**20  # The host tabulates each output row and column.
 
 
-@dataclass(frozen=True)
 class Resizing(ImageOperator):
     size: tuple[int, ...]
     align_corners: bool = False
@@ -56,7 +54,6 @@ class Resizing(ImageOperator):
         return np.asarray(positions * (numerator / denominator))
 
 
-@dataclass(frozen=True)
 class ResizeNearestNeighbor(Resizing):
     name = "resize_nearest_neighbor"
     dtypes = CONVERTIBLE
@@ -68,7 +65,6 @@ class ResizeNearestNeighbor(Resizing):
         return Sampling(length, inputs, inputs)
 
 
-@dataclass(frozen=True)
 class ResizeBilinear(Resizing):
     name = "resize_bilinear"
 

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from dataclasses import dataclass
 
 import numpy as np
 
@@ -23,7 +22,6 @@ _TILE_FILTERS, _TILE_DEPTH = 4, 16
 _MIDDLE = 128
 
 
-@dataclass(frozen=True)
 class ShuffledFullyConnected(Operator):
     """uint8 to int16. The weights come in tiles of 4 by 16, with their sign bits flipped.
 

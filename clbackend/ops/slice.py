@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from dataclasses import dataclass
 
 from clbackend.arguments import axis_index
 from clbackend.errors import ShapeError
@@ -14,7 +13,6 @@ from clbackend.ops.operator import Operator
 from clbackend.values import MAX_RANK, Shape, TensorType, Value
 
 
-@dataclass(frozen=True)
 class Slice(Operator):
     name = "slice"
     begin: Shape
@@ -39,7 +37,6 @@ class Slice(Operator):
         yield copy_into(y, view)
 
 
-@dataclass(frozen=True)
 class StridedSlice(Operator):
     """NumPy's basic indexing. Bit i of each mask speaks of entry i of `begin`, `end` and `strides`."""
 
@@ -109,7 +106,6 @@ class StridedSlice(Operator):
         return begin, end if end >= 0 else None if stride < 0 else 0, stride
 
 
-@dataclass(frozen=True)
 class Reverse(Operator):
     name = "reverse_v2"
     axes: tuple[int, ...]

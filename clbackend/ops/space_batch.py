@@ -5,7 +5,7 @@ from __future__ import annotations
 import itertools
 import math
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import ClassVar
 
 from clbackend.errors import QuantizationError, ShapeError
@@ -18,7 +18,6 @@ from clbackend.values import TensorType, Value, ceil_div
 Edges = tuple[tuple[int, int], ...]
 
 
-@dataclass(frozen=True)
 class _BlockMove(Operator):
     edges_name: ClassVar[str]
     block: tuple[int, ...]
@@ -75,7 +74,6 @@ class _BlockMove(Operator):
             yield blocks, plain
 
 
-@dataclass(frozen=True)
 class BatchToSpaceND(_BlockMove):
     name = "batch_to_space_nd"
     edges_name = "crops"
@@ -101,7 +99,6 @@ class BatchToSpaceND(_BlockMove):
             yield Copy(blocks, plain)
 
 
-@dataclass(frozen=True)
 class SpaceToBatchND(_BlockMove):
     name = "space_to_batch_nd"
     edges_name = "paddings"

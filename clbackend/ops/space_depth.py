@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from dataclasses import dataclass
 
 from clbackend.errors import ShapeError
 from clbackend.families.copy import Copy, View
@@ -14,7 +13,6 @@ from clbackend.ops.operator import Operator
 from clbackend.values import Shape, TensorType, Value
 
 
-@dataclass(frozen=True)
 class _DepthMove(Operator):
     block: int
 
@@ -36,7 +34,6 @@ class _DepthMove(Operator):
         return cells, pixels.split(2, (width, block)).split(1, (height, block))
 
 
-@dataclass(frozen=True)
 class DepthToSpace(_DepthMove):
     name = "depth_to_space"
 
@@ -52,7 +49,6 @@ class DepthToSpace(_DepthMove):
         yield Copy(*self._matching_views(x, y, x.type.layout))
 
 
-@dataclass(frozen=True)
 class SpaceToDepth(_DepthMove):
     name = "space_to_depth"
 

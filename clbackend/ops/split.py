@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from dataclasses import dataclass
 
 from clbackend.arguments import axis_index
 from clbackend.errors import ShapeError
@@ -14,7 +13,6 @@ from clbackend.ops.operator import Operator
 from clbackend.values import Shape, TensorType, Value
 
 
-@dataclass(frozen=True)
 class _Cut(Operator):
     """Cuts a tensor into consecutive parts along one axis."""
 
@@ -36,7 +34,6 @@ class _Cut(Operator):
             start += length
 
 
-@dataclass(frozen=True)
 class Split(_Cut):
     name = "split"
     count: int
@@ -50,7 +47,6 @@ class Split(_Cut):
         return (self._part(x, (length // self.count,)),) * self.count
 
 
-@dataclass(frozen=True)
 class SplitV(_Cut):
     name = "split_v"
     sizes: Shape
@@ -67,7 +63,6 @@ class SplitV(_Cut):
         return tuple(self._part(x, (size,)) for size in sizes)
 
 
-@dataclass(frozen=True)
 class Unpack(_Cut):
     name = "unpack"
     count: int | None = None  # What the length of the axis is known to be.

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any
 
 from clbackend.kernels.steps import Work
@@ -15,7 +15,6 @@ def is_per_axis(tensor: TensorType | None) -> bool:
     return tensor is not None and tensor.quant is not None and tensor.quant.axis is not None
 
 
-@dataclass(frozen=True)
 class OnStoredValues(Operator):
     """An operator that only moves data, blind to per-axis scales. The file declares its result's."""
 

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from dataclasses import dataclass
 
 import numpy as np
 
@@ -19,7 +18,6 @@ from clbackend.values import FLOAT32, INT16, INT32, INT64, MAX_TENSOR_BYTES, DTy
 _MAX_ELEMENTS = MAX_TENSOR_BYTES // 8
 
 
-@dataclass(frozen=True)
 class TopKV2(Operator):
     name = "topk_v2"
     k: int

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 from clbackend import arguments, shapes
 from clbackend.families.copy import Copy, View
@@ -14,7 +14,6 @@ from clbackend.quant import along_axis
 from clbackend.values import TensorType, Value
 
 
-@dataclass(frozen=True)
 class Transpose(Operator):
     name = "transpose"
     perm: tuple[int, ...] | None = None
@@ -32,7 +31,6 @@ class Transpose(Operator):
         yield Copy(View.of(x).transpose(self.axes(len(x.shape))), View.of(y))
 
 
-@dataclass(frozen=True)
 class ToLayout(Operator):
     name = "to_layout"
     layout: str

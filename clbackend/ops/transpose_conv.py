@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from dataclasses import dataclass
 from functools import partial
 
 from clbackend import shapes
@@ -18,7 +17,6 @@ _LARGEST_STRIDE = 2**15 - 1  # As in the reference.
 _AXES = ("height", "width")
 
 
-@dataclass(frozen=True)
 class TransposeConv(ImageFilter):
     """Weights are OHWI. `output_shape` is (height, width) or the whole shape."""
 

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from dataclasses import dataclass
 
 from clbackend.errors import UnsupportedError
 from clbackend.families.copy import Copy, View
@@ -12,7 +11,6 @@ from clbackend.ops.operator import Operator
 from clbackend.values import TensorType, Value
 
 
-@dataclass(frozen=True)
 class ReadVariable(Operator):
     name = "read_variable"
 
@@ -23,7 +21,6 @@ class ReadVariable(Operator):
         yield Copy(View.of(variable), View.of(y))
 
 
-@dataclass(frozen=True)
 class AssignVariable(Operator):
     name = "assign_variable"
 

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from abc import abstractmethod
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
 from typing import ClassVar
 
 from clbackend.errors import QuantizationError, ShapeError
@@ -46,8 +45,7 @@ WITH_LEGACY_HYBRID: WeightTypes = WEIGHT_TYPES | {FLOAT32: (FLOAT32, *SIGNED, UI
 _BIAS_TYPES = {FLOAT32: (FLOAT32,), UINT8: (INT32,), INT8: (INT32,), INT16: (INT32, INT64)}
 
 
-@dataclass(frozen=True, kw_only=True)
-class Weighted(Operator):
+class Weighted(Operator, kw_only=True):
     """Computes `activation(sum(x * weights) + bias)` for each filter.
 
     Float input with integer weights is *hybrid*: the input is quantized on the fly, and the result is float.

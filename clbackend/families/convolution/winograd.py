@@ -32,7 +32,7 @@ _MOST_RELATIVE_COST = 0.85
 def _first_outputs(window: Window) -> Array:
     """Of each patch along one axis. Its other output is `dilation` further on."""
     outputs = np.arange(window.outputs, dtype=INT32)
-    return outputs[outputs // window.dilation % 2 == 0]
+    return np.compress(outputs // window.dilation % 2 == 0, outputs)
 
 
 def _patches(task: Convolution) -> int:

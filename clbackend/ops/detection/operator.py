@@ -7,7 +7,6 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
@@ -23,7 +22,6 @@ from clbackend.values import FLOAT32, INT8, UINT8, Array, TensorType, Value
 _MAX_RESULTS = 2**16
 
 
-@dataclass(frozen=True)
 class DetectionPostProcess(Operator):
     """Gives boxes, classes, scores and their count. Places beyond the count hold zeros."""
 

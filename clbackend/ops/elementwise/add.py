@@ -54,7 +54,6 @@ class _CommonScale:
         return scaled_on_host((values - zero_of(x)) << self.bits, scale_of(x) / self.twice_larger)
 
 
-@dataclass(frozen=True)
 class Add(Arithmetic):
     name = "add"
     widens_halves = True
@@ -108,14 +107,12 @@ class Add(Arithmetic):
         return step(f"basic.{self.operation}", INT32, *operands)
 
 
-@dataclass(frozen=True)
 class Sub(Add):
     name = "sub"
     operation = "subtract"
     sign = -1
 
 
-@dataclass(frozen=True)
 class SquaredDifference(Arithmetic):
     name = "squared_difference"
     plain_types = (FLOAT32, INT32)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from abc import abstractmethod
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any, ClassVar
 
 import numpy as np
@@ -54,7 +54,6 @@ HALVES = (FLOAT16, BFLOAT16)
 _MOST_ELEMENTS_GAINED_BY_FOLDING = 2**16
 
 
-@dataclass(frozen=True)
 class Elementwise(Operator):
     """An operator over inputs that broadcast as in NumPy."""
 
@@ -118,7 +117,6 @@ class Elementwise(Operator):
         return as_type(wide, y.dtype)
 
 
-@dataclass(frozen=True)
 class Arithmetic(Elementwise):
     """Inputs and a result of one type, on which the arithmetic is either plain or quantized."""
 
@@ -196,7 +194,6 @@ class Arithmetic(Elementwise):
         return bounds.astype(INT64 if y.dtype == UINT32 else y.dtype)  # As scalars, uint32 would wrap.
 
 
-@dataclass(frozen=True)
 class Unscaled(Arithmetic):
     """Arithmetic that has no quantized form."""
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import numpy as np
 
@@ -15,7 +15,6 @@ from clbackend.ops.elementwise.small_floats import SMALL_FLOATS
 from clbackend.values import FLOAT32, Array, DType, TensorType, Value
 
 
-@dataclass(frozen=True)
 class Cast(Elementwise):
     """Converts stored values, whatever they stand for. Integers wrap; floats truncate and saturate."""
 

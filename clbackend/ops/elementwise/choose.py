@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from dataclasses import dataclass, field, replace
+from dataclasses import field, replace
 
 import numpy as np
 
@@ -17,7 +17,6 @@ from clbackend.quant import Quant
 from clbackend.values import BOOL, UINT32, Array, DType, TensorType, Value
 
 
-@dataclass(frozen=True)
 class _Choice(Elementwise):
     # As for `Unscaled`: a model may mix scales, since the reference lets it.
     ignores_quant: bool = field(default=False, kw_only=True)
@@ -33,7 +32,6 @@ class _Choice(Elementwise):
         return a.dtype, a.quant and per_tensor(self.name, "the input", a.quant)
 
 
-@dataclass(frozen=True)
 class Extremum(_Choice):
     """Where either is NaN the result is `b`, as in the reference."""
 
@@ -55,7 +53,6 @@ class Extremum(_Choice):
         return np.where(a > b if self.greatest else a < b, a, b)
 
 
-@dataclass(frozen=True)
 class SelectV2(_Choice):
     name = "select_v2"
 
@@ -71,7 +68,6 @@ class SelectV2(_Choice):
         return np.where(condition, a, b)
 
 
-@dataclass(frozen=True)
 class Select(SelectV2):
     """Nothing broadcasts, but a condition may be a scalar, or a vector that picks along the first axis."""
 

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import math
 from abc import abstractmethod
-from dataclasses import dataclass
 from typing import ClassVar
 
 import numpy as np
@@ -23,7 +22,6 @@ _SIGMOID_UNITS = 3 * 4096
 _LARGEST_SIGMOID_SCALE = 65535 / _SIGMOID_UNITS
 
 
-@dataclass(frozen=True)
 class Curve(Arithmetic):
     @abstractmethod
     def curve(self, reals: Array, y: TensorType) -> Array:
@@ -36,7 +34,6 @@ class Curve(Arithmetic):
         return tabulated(lambda reals: self.curve(reals, y), x, y)
 
 
-@dataclass(frozen=True)
 class _Sigmoid(Curve):
     widens_halves = True
     # The exponents of 16-bit input scales that need no rounded multiplier.
@@ -67,7 +64,6 @@ class _Sigmoid(Curve):
         return step("tables.sigmoid", INT16, x, int(multiplier), shift, knots, is_tanh=self.name == "tanh")
 
 
-@dataclass(frozen=True)
 class Logistic(_Sigmoid):
     name = "logistic"
     exact_exponents = (-12,)
@@ -82,7 +78,6 @@ class Logistic(_Sigmoid):
         return np.asarray(1 / (1 + libm("expf", -reals)))
 
 
-@dataclass(frozen=True)
 class Tanh(_Sigmoid):
     name = "tanh"
     exact_exponents = (-12, -11)
@@ -94,7 +89,6 @@ class Tanh(_Sigmoid):
         return libm("tanhf", reals)
 
 
-@dataclass(frozen=True)
 class Gelu(Curve):
     name = "gelu"
     widens_halves = True
@@ -111,7 +105,6 @@ class Gelu(Curve):
         return np.asarray(0.5 * reals * (1 + libm("tanhf", inner)))
 
 
-@dataclass(frozen=True)
 class Exp(Curve):
     name = "exp"
     quantized_types = (INT8, INT16)
@@ -120,7 +113,6 @@ class Exp(Curve):
         return libm("expf", reals)
 
 
-@dataclass(frozen=True)
 class Log(Curve):
     name = "log"
     quantized_types = (INT8, INT16)

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
-
 import numpy as np
 
 from clbackend.fixedpoint import quantize_multiplier
@@ -17,14 +15,12 @@ from clbackend.values import FLOAT32, INT8, INT16, INT32, INT64, Array, TensorTy
 _SIGNED = (FLOAT32, INT8, INT16, INT32, INT64)
 
 
-@dataclass(frozen=True)
 class _Division(Arithmetic):
     def forbidden(self, a: Value, b: Value) -> Forbidden | None:
         zero = zero_of(b) if self.is_quantized(b.type) else 0
         return None if b.dtype == FLOAT32 else Forbidden(b, zero, zero, f"{self.name}: division by zero")
 
 
-@dataclass(frozen=True)
 class Div(_Division):
     name = "div"
     plain_types = (FLOAT32, INT32)
@@ -43,7 +39,6 @@ class Div(_Division):
         return saturate(ratio, y, self.activation)
 
 
-@dataclass(frozen=True)
 class FloorDiv(_Division, Unscaled):
     name = "floor_div"
     plain_types = _SIGNED
@@ -57,7 +52,6 @@ class FloorDiv(_Division, Unscaled):
         return np.asarray(np.floor(a.astype(np.float64) / b) if a.dtype == FLOAT32 else a // b)
 
 
-@dataclass(frozen=True)
 class FloorMod(_Division, Unscaled):
     name = "floor_mod"
     plain_types = _SIGNED

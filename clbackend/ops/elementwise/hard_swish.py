@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
-
 import numpy as np
 
 from clbackend.errors import QuantizationError
@@ -19,7 +17,6 @@ from clbackend.values import FLOAT32, INT8, UINT8, Array, TensorType, Value
 _GAINED_BITS = 7
 
 
-@dataclass(frozen=True)
 class HardSwish(Arithmetic):
     name = "hard_swish"
     quantized_types = (INT8, UINT8)

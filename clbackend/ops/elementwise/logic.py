@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
-
 import numpy as np
 
 from clbackend.kernels.expression import Expression, step
@@ -28,7 +26,6 @@ CONNECTIVES = {"logical_and": "&", "logical_or": "|"}
 _FRACTION_BITS = 8
 
 
-@dataclass(frozen=True)
 class _Predicate(Elementwise):
     kind: str
 
@@ -40,7 +37,6 @@ class _Predicate(Elementwise):
         return np.asarray(getattr(np, self.kind)(*(it.data for it in inputs)))
 
 
-@dataclass(frozen=True)
 class Comparison(_Predicate):
     """`kind` is one of RELATIONS."""
 
@@ -75,7 +71,6 @@ class Comparison(_Predicate):
         return None if self.compares_reals(*(it.type for it in inputs)) else super().evaluate(y, *inputs)
 
 
-@dataclass(frozen=True)
 class Logical(_Predicate):
     """`kind` is one of CONNECTIVES, or "logical_not"."""
 

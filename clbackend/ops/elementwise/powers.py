@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-from dataclasses import dataclass
 
 import numpy as np
 
@@ -28,7 +27,6 @@ from clbackend.values import FLOAT32, INT8, INT16, INT32, Array, TensorType, Val
 _FRACTION_BITS = 20
 
 
-@dataclass(frozen=True)
 class _Root(Arithmetic):
     quantized_types = (INT8, INT16)
 
@@ -37,7 +35,6 @@ class _Root(Arithmetic):
         return None if x.dtype == FLOAT32 else Forbidden(x, INT32_MIN, zero_of(x) - 1, message)
 
 
-@dataclass(frozen=True)
 class Sqrt(_Root):
     name = "sqrt"
 
@@ -53,7 +50,6 @@ class Sqrt(_Root):
         return saturate(step("floats.truncate", INT32, steps, element=INT32), y)
 
 
-@dataclass(frozen=True)
 class Rsqrt(_Root):
     name = "rsqrt"
 
@@ -93,7 +89,6 @@ def _inverse_roots(values: Array) -> Array:
     return np.asarray(multiply_by_quantized_multiplier(1, multipliers, _FRACTION_BITS - right))
 
 
-@dataclass(frozen=True)
 class Pow(Unscaled):
     name = "pow"
     plain_types = (FLOAT32, INT32)

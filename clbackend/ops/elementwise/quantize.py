@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import numpy as np
 
@@ -24,7 +24,6 @@ _FLOATS = (FLOAT32, *HALVES)
 _SUB_BYTE = (INT4, UINT4, INT2)
 
 
-@dataclass(frozen=True)
 class Quantize(Elementwise):
     name = "quantize"
     out_quant: Quant | None
@@ -69,7 +68,6 @@ class Quantize(Elementwise):
         return np.asarray(np.fmin(np.fmax(steps + zero_points, least), greatest))
 
 
-@dataclass(frozen=True)
 class Dequantize(Elementwise):
     name = "dequantize"
 

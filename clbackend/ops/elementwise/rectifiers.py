@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -17,13 +16,11 @@ from clbackend.quant import Quant
 from clbackend.values import FLOAT32, INT8, INT16, INT32, Array, DType, TensorType, Value
 
 
-@dataclass(frozen=True)
 class _Rectifier(Arithmetic):
     def default_quant(self, x: TensorType) -> Quant | None:
         return x.quant
 
 
-@dataclass(frozen=True)
 class Relu(_Rectifier):
     """A fused activation on its own."""
 
@@ -43,7 +40,6 @@ class Relu(_Rectifier):
         return converted(x, y, self.activation)
 
 
-@dataclass(frozen=True)
 class LeakyRelu(_Rectifier):
     name = "leaky_relu"
     alpha: float = 0.2
@@ -65,7 +61,6 @@ class LeakyRelu(_Rectifier):
         return _quantized_rectifier(y, x, leak)
 
 
-@dataclass(frozen=True)
 class Prelu(_Rectifier):
     name = "prelu"
     symmetric_inputs = symmetric_result = False

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
-
 import numpy as np
 
 from clbackend.kernels.expression import Expression, step
@@ -14,7 +12,6 @@ from clbackend.quant import Quant
 from clbackend.values import FLOAT32, INT8, INT16, INT32, INT64, Array, TensorType, Value
 
 
-@dataclass(frozen=True)
 class Neg(Unscaled):
     name = "neg"
     widens_halves = True
@@ -29,7 +26,6 @@ class Neg(Unscaled):
         return -x
 
 
-@dataclass(frozen=True)
 class Abs(Arithmetic):
     name = "abs"
     plain_types = (FLOAT32, INT16, INT32)
@@ -51,7 +47,6 @@ class Abs(Arithmetic):
         return saturate(scaled(magnitude, scale_of(x) / scale_of(y), reach(x), clamps_negatives=True), y)
 
 
-@dataclass(frozen=True)
 class Floor(Unscaled):
     name = "floor"
     widens_halves = True
@@ -63,7 +58,6 @@ class Floor(Unscaled):
         return np.asarray(np.floor(x))
 
 
-@dataclass(frozen=True)
 class Square(Unscaled):
     name = "square"
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 from clbackend.errors import ShapeError, UnsupportedError
 from clbackend.families.copy import Copy, View
@@ -20,8 +20,7 @@ REAL_WEIGHT_TYPES = (FLOAT32, INT8, UINT8)
 _CURVES = ("tanh", "sign_bit")  # The other activations clamp.
 
 
-@dataclass(frozen=True, kw_only=True)
-class Recurrent(Operator):
+class Recurrent(Operator, kw_only=True):
     """The input's share of all steps is one matrix product. A `Recurrence` then adds the state's."""
 
     is_sequence: bool = False

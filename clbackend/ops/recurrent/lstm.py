@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterator
-from dataclasses import dataclass
 
 from clbackend.errors import QuantizationError, ShapeError, UnsupportedError
 from clbackend.families.recurrence import Recurrence
@@ -20,8 +19,7 @@ from clbackend.quant import Quant, fitted
 from clbackend.values import FLOAT32, INT8, INT16, INT32, UINT8, TensorType, Value
 
 
-@dataclass(frozen=True, kw_only=True)
-class LSTM(Recurrent):
+class LSTM(Recurrent, kw_only=True):
     """Takes the schema's 24 inputs. Without an input gate, the forget gate's complement serves (CIFG)."""
 
     cell_clip: float = 0.0  # 0 means none.

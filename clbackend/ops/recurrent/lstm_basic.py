@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 from clbackend.errors import QuantizationError, ShapeError, UnsupportedError
 from clbackend.families.copy import Copy, View
@@ -29,7 +29,6 @@ _ROW_ORDER = ("input", "update", "forget", "output")
 _LARGEST_SUM = 2**30
 
 
-@dataclass(frozen=True)
 class BasicLSTM(Operator):
     """Gives the output, the new cell, the input joined to the old output, and the gates' sums.
 
@@ -103,8 +102,7 @@ class BasicLSTM(Operator):
                 yield Copy(View.of(new), View.of(old))
 
 
-@dataclass(frozen=True, kw_only=True)
-class BasicLSTMByGate(LSTM):
+class BasicLSTMByGate(LSTM, kw_only=True):
     """The basic kernel for the eager call, which has the full kernel's operands and returns its states."""
 
     def configure(self, x: TensorType, *rest: TensorType | None) -> tuple[TensorType, ...]:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from dataclasses import dataclass
 
 from clbackend.kernels.steps import Work
 from clbackend.ops import checks
@@ -12,8 +11,7 @@ from clbackend.ops.recurrent.base import REAL_WEIGHT_TYPES, Recurrent, scale_of,
 from clbackend.values import FLOAT32, UINT8, TensorType, Value
 
 
-@dataclass(frozen=True, kw_only=True)
-class RNN(Recurrent):
+class RNN(Recurrent, kw_only=True):
     """`state = activation(x @ weights.T + state @ recurrent.T + bias)`, which is also the output."""
 
     @property

@@ -39,7 +39,6 @@ class Folded:
         return Reduce(y, epilogue, self.x, self.outer, self.length, self.inner, reducer)
 
 
-@dataclass(frozen=True)
 class Reduction(Operator):
     """`axes` may repeat and count from the back. None is every axis."""
 

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from dataclasses import dataclass
 from typing import ClassVar
 
 import numpy as np
@@ -19,7 +18,6 @@ from clbackend.quant import Quant
 from clbackend.values import BOOL, FLOAT32, INT32, INT64, Array, DType, TensorType, Value
 
 
-@dataclass(frozen=True)
 class Extreme(Reduction):
     operation: ClassVar[str]
 
@@ -43,31 +41,26 @@ class Extreme(Reduction):
         return np.asarray(integers.max(axes) if self.operation == "max" else integers.min(axes))
 
 
-@dataclass(frozen=True)
 class ReduceMax(Extreme):
     name = "reduce_max"
     operation = "max"
 
 
-@dataclass(frozen=True)
 class ReduceMin(Extreme):
     name = "reduce_min"
     operation = "min"
 
 
-@dataclass(frozen=True)
 class ReduceAny(ReduceMax):
     name = "reduce_any"
     dtypes = (BOOL,)
 
 
-@dataclass(frozen=True)
 class ReduceAll(ReduceMin):
     name = "reduce_all"
     dtypes = (BOOL,)
 
 
-@dataclass(frozen=True)
 class ArgExtreme(Operator):
     """The index of the first best element along an axis. A NaN is chosen only if there is nothing else."""
 
@@ -93,11 +86,9 @@ class ArgExtreme(Operator):
         yield Folded.of(x, axis, axis + 1).reduce(y, self.name, index)
 
 
-@dataclass(frozen=True)
 class ArgMax(ArgExtreme):
     name = "arg_max"
 
 
-@dataclass(frozen=True)
 class ArgMin(ArgExtreme):
     name = "arg_min"

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 from clbackend.errors import QuantizationError, ShapeError, UnsupportedError
 from clbackend.families.copy import Copy, View
@@ -79,7 +79,6 @@ def _scaled_to_unit_power(
     yield Map(y, activate(result, y.type, activation))
 
 
-@dataclass(frozen=True)
 class RmsNorm(Operator):
     name = "rms_norm"
     epsilon: float
@@ -94,7 +93,6 @@ class RmsNorm(Operator):
         return _scaled_to_unit_power(y, x, (last, last + 1), self.epsilon, last, gamma, beta)
 
 
-@dataclass(frozen=True)
 class InstanceNorm(Operator):
     """Normalizes each channel of each image. Rank 3 is [batch, channels, length]."""
 
@@ -125,7 +123,6 @@ class InstanceNorm(Operator):
         return 1 if len(x.shape) == 3 or x.layout == "NCHW" else 3
 
 
-@dataclass(frozen=True)
 class L2Normalization(Operator):
     """Along the last axis. `declared` is what a model file says the result's fixed quantization is."""
 
@@ -173,7 +170,6 @@ class L2Normalization(Operator):
         yield Map(y, saturate(step("fixedpoint.multiply", INT32, raised, multiplier, shift), y.type))
 
 
-@dataclass(frozen=True)
 class LocalResponseNormalization(ImageOperator):
     """x * (bias + alpha * s)^-beta, where s sums the squares of the channels within `radius`.
 

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
-
 import numpy as np
 
 from clbackend.errors import QuantizationError
@@ -21,7 +19,6 @@ from clbackend.values import BOOL, INT32, Array, TensorType, Value
 _LARGEST_SHIFT = 7
 
 
-@dataclass(frozen=True)
 class ReduceProd(Reduction):
     """Integers without quantization wrap."""
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import numpy as np
 
@@ -29,7 +29,6 @@ _SEGMENTS = 512
 _SCALE_TOLERANCE = 1e-3
 
 
-@dataclass(frozen=True)
 class Softmax(Operator):
     """Along the last axis. `dtype` is the result's: the input's own, or int16 for 8-bit inputs.
 

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-from dataclasses import dataclass
 
 import numpy as np
 
@@ -42,7 +41,6 @@ def _requantized_sum(y: Value, source: Folded, divisor: int) -> Work:
     )
 
 
-@dataclass(frozen=True)
 class Sum(Reduction):
     name = "sum"
 
@@ -61,7 +59,6 @@ class Sum(Reduction):
         return np.asarray(integers.sum(axes))
 
 
-@dataclass(frozen=True)
 class Mean(Reduction):
     name = "mean"
     dtypes = (FLOAT32, *QUANTIZED, INT32, INT64)
