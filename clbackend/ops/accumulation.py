@@ -14,6 +14,8 @@ from clbackend.values import INT32, INT64, Array, Value
 
 # With this factor or a larger one, every sum but zero saturates a 16-bit result.
 _SATURATING_SCALE = 2.0**16
+# A tighter bound would choose no cheaper arithmetic, so it is not worth a pass over the weights.
+_HARMLESS_BOUND = 2**29
 
 
 def _is_per_channel(weights: Value) -> bool:
@@ -27,9 +29,10 @@ def weights_zero(weights: Value) -> int:
 
 def products_bound(x: Value, weights: Value, summed_axes: tuple[int, ...]) -> int:
     """A magnitude that no filter's sum exceeds, nor any part of that sum."""
-    if weights.data is None:
-        largest = -np.iinfo(weights.dtype).min if _is_per_channel(weights) else reach(weights)
-        return reach(x) * largest * math.prod(weights.shape[axis] for axis in summed_axes)
+    largest = -np.iinfo(weights.dtype).min if _is_per_channel(weights) else reach(weights)
+    by_types = reach(x) * largest * math.prod(weights.shape[axis] for axis in summed_axes)
+    if weights.data is None or by_types <= _HARMLESS_BOUND:
+        return by_types
     magnitudes = np.abs(np.subtract(weights.data, weights_zero(weights), dtype=INT32))
     return reach(x) * int(magnitudes.sum(summed_axes, INT64).max())
 

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
+
 from clbackend.errors import QuantizationError
 from clbackend.formats.node import Application, FileNode, Reader
 from clbackend.ops.checks import QUANTIZED
@@ -52,35 +54,35 @@ def _mul(node: FileNode) -> Application:
     return operator, [node.input(0), node.input(1)]
 
 
-def _applied(operator: Operator, inputs: int) -> Reader:
-    return lambda node: (operator, [node.input(position) for position in range(inputs)])
+def _applied(inputs: int, kind: Callable[..., Operator], *arguments: object, **options: object) -> Reader:
+    return lambda node: (kind(*arguments, **options), [node.input(position) for position in range(inputs)])
 
 
 READERS: dict[str, Reader] = {
     "ABS": unary(Abs),
     "ADD": _additive(Add),
     "CAST": lambda node: (Cast(node.out_dtype), [node.input(0)]),
-    "DEQUANTIZE": _applied(Dequantize(), 1),
+    "DEQUANTIZE": _applied(1, Dequantize),
     "DIV": _binary(Div),
     "EXP": unary(Exp),
-    "FLOOR": _applied(Floor(ignores_quant=True), 1),
-    "FLOOR_DIV": _applied(FloorDiv(ignores_quant=True), 2),
-    "FLOOR_MOD": _applied(FloorMod(ignores_quant=True), 2),
+    "FLOOR": _applied(1, Floor, ignores_quant=True),
+    "FLOOR_DIV": _applied(2, FloorDiv, ignores_quant=True),
+    "FLOOR_MOD": _applied(2, FloorMod, ignores_quant=True),
     "LOG": unary(Log),
-    "LOGICAL_NOT": _applied(Logical("logical_not"), 1),
-    "MAXIMUM": _applied(Extremum(greatest=True, ignores_quant=True), 2),
-    "MINIMUM": _applied(Extremum(greatest=False, ignores_quant=True), 2),
+    "LOGICAL_NOT": _applied(1, Logical, "logical_not"),
+    "MAXIMUM": _applied(2, Extremum, greatest=True, ignores_quant=True),
+    "MINIMUM": _applied(2, Extremum, greatest=False, ignores_quant=True),
     "MUL": _mul,
-    "NEG": _applied(Neg(ignores_quant=True), 1),
-    "POW": _applied(Pow(ignores_quant=True), 2),
+    "NEG": _applied(1, Neg, ignores_quant=True),
+    "POW": _applied(2, Pow, ignores_quant=True),
     "QUANTIZE": lambda node: (Quantize(node.out_quant, node.out_dtype), [node.input(0)]),
     "RSQRT": unary(Rsqrt),
-    "SELECT": _applied(Select(ignores_quant=True), 3),
-    "SELECT_V2": _applied(SelectV2(ignores_quant=True), 3),
+    "SELECT": _applied(3, Select, ignores_quant=True),
+    "SELECT_V2": _applied(3, SelectV2, ignores_quant=True),
     "SQRT": unary(Sqrt),
-    "SQUARE": _applied(Square(ignores_quant=True), 1),
+    "SQUARE": _applied(1, Square, ignores_quant=True),
     "SQUARED_DIFFERENCE": _binary(SquaredDifference),
     "SUB": _additive(Sub),
-    **{name.upper(): _applied(Comparison(name, ignores_quant=True), 2) for name in RELATIONS},
-    **{name.upper(): _applied(Logical(name), 2) for name in CONNECTIVES},
+    **{name.upper(): _applied(2, Comparison, name, ignores_quant=True) for name in RELATIONS},
+    **{name.upper(): _applied(2, Logical, name) for name in CONNECTIVES},
 }
