@@ -9,7 +9,7 @@ import numpy as np
 
 from clbackend.families.window import Window, window_scalars
 from clbackend.kernels.epilogue import Producer
-from clbackend.kernels.steps import Work, launch
+from clbackend.kernels.steps import Pointer, Work, launch
 from clbackend.values import FLOAT32, INT16, INT32, Array, DType, TensorType, Value, ceil_div
 
 
@@ -38,6 +38,15 @@ class Filtering(Producer):
     @property
     def sources(self) -> Sequence[Value]:
         return [self.x, self.weights]
+
+    @property
+    def pitch(self) -> int:
+        """The elements from one pixel of `y` to the next."""
+        return self.filters
+
+    @property
+    def destination(self) -> Pointer:
+        return Pointer(self.y, self.y.dtype)
 
     @property
     def pixels(self) -> int:
@@ -76,9 +85,9 @@ class Filtering(Producer):
         shared |= {"x_zero": self.x_zero, "weights_zero": self.weights_zero}
         return launch(
             f"{self.family}/portable",
-            self.y.size,
+            self.pixels * self.filters,
             reads={"x": self.x, "weights": self.weights, **formula.reads},
-            writes={"y": self.y},
+            writes={"y": self.destination},
             scalars={**window_scalars(self.rows, self.columns), **shared, **sizes, **formula.scalars},
             group=None,
             formula=formula.lines,

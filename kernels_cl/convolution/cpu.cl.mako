@@ -22,7 +22,7 @@
         total = fn.simd.add_lanes(register(accumulator))
         result = ", ".join(f"{total}(sums[row][{it}])" if it < count else "0" for it in range(N))
 %>\
-<% pixel_at = "(first_pixel + first_row + row) * filters" if not transposed else "output_at[first_row + row]" %>\
+<% pixel_at = "(first_pixel + first_row + row) * pitch" if not transposed else "output_at[first_row + row]" %>\
         const int at = ${pixel_at} + filter + ${first};
         ${lib.formula.store(formula, N, "at", f"({register(accumulator)}{N})({result})", count - first)}
     }

@@ -77,9 +77,9 @@ for (int pixel = 0; pixel < own_pixels;) {
         ${lib["convolution/cpu_gather"].gather_pixel(gathering, tile, S, N)}
     }
     % if transposed:
-    const int first_at = ((image * out_height + out_y * stride_y + phase_y) * out_width + out_x * stride_x + phase_x) * filters;
+    const int first_at = ((image * out_height + out_y * stride_y + phase_y) * out_width + out_x * stride_x + phase_x) * pitch;
     #pragma clang loop vectorize(disable) unroll(disable)
-    for (int next = 0; next < streak; next++) output_at[pixel + next] = first_at + next * stride_x * filters;
+    for (int next = 0; next < streak; next++) output_at[pixel + next] = first_at + next * stride_x * pitch;
     % endif
     pixel += streak;
     if ((out_x += streak) == grid_width) {

@@ -105,7 +105,7 @@ ${"else " * (count < N)}if (block * ${N} + ${int(count)} <= group_filters) {
     #pragma unroll
     for (int p = 0; p < ${pixels}; p++) {
         if (outputs[p].w < 0) continue;
-        const int at = outputs[p].w * groups * group_filters + channel;
+        const int at = outputs[p].w * pitch + channel;
         ${lib.formula.store(formula, N, "at", result, count, aligned=not scheme.filter_tail)}
     }
 }

@@ -23,4 +23,4 @@ ${ctype(accumulator)} sum = 0;
         sum += ${lib.window.product(accumulator, "x[pixel + k]", "weights[tap + k]")};
 </%self:over_taps>
 </%self:over_taps>
-${lib.formula.finish(formula, Lanes(1), "item", "filter", "sum")}
+${lib.formula.finish(formula, Lanes(1), "(item / filters * pitch + filter)", "filter", "sum")}

@@ -49,7 +49,7 @@ const int first_patch = patch_block * block_patches, patches_left = batch * grid
 const int own_patches = patches_left < block_patches ? patches_left : block_patches;
 const int rounded_patches = (own_patches + ${tile.rows - 1}) / ${tile.rows} * ${tile.rows};
 // A cache line more, so that the 16 positions do not compete for one set of the cache.
-const ptrdiff_t pitch = block_patches * steps + 16;
+const ptrdiff_t plane = block_patches * steps + 16;
 ${S} staged[${capacity}] __attribute__((aligned(64)));
 ${W}8 products[${most_patches}][16][${tile.vectors}];
 int output_at[${most_patches}][4];
@@ -88,17 +88,17 @@ for (int patch = 0; patch < rounded_patches; patch++) {
     % for j in range(4):
         ## The zero point cancels everywhere but in the one position that is a plain sum.
         ${lib.memory.store(S, N, "to", f"r{a}{j} {sign} r{b}{j}" + " - (short)(4 * x_zero)" * (S == "short" and i == j == 1), space="")}
-        to += pitch * ${tile.pack};
+        to += plane * ${tile.pack};
     % endfor
 % endfor
     }
     const bool has_right = out_x + dilation_x < out_width, has_lower = out_y + dilation_y < out_height;
     if (patch < own_patches) {
-        const int at = ((image * out_height + out_y) * out_width + out_x) * filters;
+        const int at = ((image * out_height + out_y) * out_width + out_x) * pitch;
         output_at[patch][0] = at;
-        output_at[patch][1] = has_right ? at + dilation_x * filters : -1;
-        output_at[patch][2] = has_lower ? at + dilation_y * out_width * filters : -1;
-        output_at[patch][3] = has_right && has_lower ? at + (dilation_y * out_width + dilation_x) * filters : -1;
+        output_at[patch][1] = has_right ? at + dilation_x * pitch : -1;
+        output_at[patch][2] = has_lower ? at + dilation_y * out_width * pitch : -1;
+        output_at[patch][3] = has_right && has_lower ? at + (dilation_y * out_width + dilation_x) * pitch : -1;
     }
     if (++grid_x == grid_width) {
         grid_x = 0;
@@ -117,7 +117,7 @@ for (int own_tile = first_tile; own_tile < end_tile; own_tile++) {
         for (int first_row = 0; first_row < own_patches; first_row += ${tile.rows}) {
             __global const ${W} *w = (__global const ${W} *)weights + (own_tile * 16 + position) * steps * ${width};
             ${W}8 ${", ".join(f"sum{r}_{v} = 0" for r in R for v in V)};
-            ${tiling.staged_rows(tile, f"(const {W} *)staged + position * pitch + first_row * steps")}
+            ${tiling.staged_rows(tile, f"(const {W} *)staged + position * plane + first_row * steps")}
             ${tiling.multiply(tile, "steps")}
 % for r in R:
     % for v in V:

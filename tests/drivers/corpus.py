@@ -96,6 +96,20 @@ layer(
     **window(dilation=(1, 1)) | {"depth_multiplier": 1},
 )
 
+
+def convolutions_into_one_tensor(cases):
+    x = cases.random((1, 3, 3, 260), np.float32)
+    parts = [cases.tensor((), np.float32) for _ in range(2)]
+    for part, filters in zip(parts, (4, 20), strict=True):
+        weights, bias = (
+            cases.constant(random_array(cases.rng, it, "f4")) for it in ((filters, 1, 1, 260), filters)
+        )
+        cases.op("CONV_2D", [x, weights, bias], [part], **window(dilation=(1, 1)))
+    cases.add("CONCATENATION", parts, np.float32, axis=3)
+
+
+CORPUS["into a concatenation"] = convolutions_into_one_tensor
+
 # Recurrences.
 CORPUS["rnn"] = lambda cases: cases.rnn(
     "UNIDIRECTIONAL_SEQUENCE_RNN", np.int8, (2, 2, 5), 2, 7, fused_activation_function="RELU"

@@ -94,6 +94,22 @@ def test_opposite_transposes_cancel(net):
     assert net.work_for(net.then("TRANSPOSE", there, [0, 2, 3, 1])) == []
 
 
+def test_convolutions_store_into_a_concatenation_of_channels(net):
+    x = net.image(2, 6, 8, 64)
+    parts = [
+        net.convolve(x, (filters, taps, taps, 64), padding="SAME") for filters, taps in ((16, 1), (32, 3))
+    ]
+    assert len(net.work_for(net.then("CONCATENATION", parts[0], x, parts[1], axis=3))) == 3
+
+
+def test_a_part_that_is_needed_apart_is_copied_into_the_concatenation(net):
+    x = net.image(1, 3, 5, 16)
+    read_twice, with_residual, misaligned = (net.convolve(x, (it, 1, 1, 16)) for it in (16, 16, 5))
+    parts = [read_twice, net.then("ADD", with_residual, x), net.image(1, 3, 5, 11), misaligned]
+    work = net.work_for(read_twice, net.then("CONCATENATION", *parts, axis=3))
+    assert sum(isinstance(it, Copy) for it in work) == 4
+
+
 def test_slices_and_concatenations_of_whole_rows_are_views(net):
     x = net.image(5, 16)
     parts = [net.then("SLICE", x, [start, 0], [2, 16]) for start in (0, 3)]

@@ -10,7 +10,8 @@ __all__ = ["Convolution"]
 
 
 def _portable(task: Convolution, target: Target) -> list[Work]:
-    return [task.portable_launch({"depth": task.depth, "groups": task.groups}, transposed=task.transposed)]
+    sizes = {"depth": task.depth, "groups": task.groups, "pitch": task.pitch}
+    return [task.portable_launch(sizes, transposed=task.transposed)]
 
 
 register(Convolution, *winograd.VARIANTS, *cpu.VARIANTS, *gpu.VARIANTS, Variant("portable", _portable))

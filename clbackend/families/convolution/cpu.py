@@ -142,6 +142,7 @@ def _emit(
         reads["corrections"] = Value.constant(weights.data.sum((3, 5), INT32) * np.int32(shift - task.x_zero))
     sizes = {"batch": task.batch, "filters": task.filters, "depth": task.depth, "groups": task.groups}
     sizes |= {
+        "pitch": task.pitch,
         "x_size": task.x.size,
         "x_zero": task.x_zero,
         "shift": shift,
@@ -154,7 +155,7 @@ def _emit(
         "convolution/cpu",
         task.phases * task.groups * blocks["tile_blocks"] * blocks["pixel_blocks"],
         reads=reads | formula.reads,
-        writes={"y": task.y},
+        writes={"y": task.destination},
         scalars={**window_scalars(task.rows, task.columns), **sizes, **blocks, **formula.scalars},
         group=1,
         formula=formula.lines,

@@ -58,7 +58,7 @@ def _launches(
 ) -> Iterator[Work]:
     tables, packing = pack(task, scheme, sizes["blocks"])
     yield from packing
-    sizes = sizes | {"batch": task.batch, "depth": task.depth, "groups": task.groups}
+    sizes = sizes | {"batch": task.batch, "depth": task.depth, "groups": task.groups, "pitch": task.pitch}
     sizes |= {"group_filters": task.filters // task.groups, "steps": ceil_div(task.depth, scheme.step)}
     for axis, window in (("y", task.rows), ("x", task.columns)):
         phases, outputs = _split(task, window)
@@ -69,7 +69,7 @@ def _launches(
         template,
         items,
         reads={"x": task.x, **tables, **formula.reads},
-        writes={"y": task.y},
+        writes={"y": task.destination},
         scalars={**sizes, **formula.scalars},
         group=group,
         formula=formula.lines,
@@ -103,16 +103,15 @@ def _register_settings(task: Convolution, target: Target) -> list[Settings]:
 
 def _emit_sliced(task: Convolution, target: Target, slices: int) -> Iterator[Work]:
     partial = Value(TensorType((slices, task.pixels, task.filters), task.accumulator))
-    yield from _emit_registers(
-        replace(task, y=partial, epilogue=Result(task.accumulator)), target, 1, 4, slices
-    )
+    summing = replace(task, y=partial, epilogue=Result(task.accumulator), y_channels=0, first_channel=0)
+    yield from _emit_registers(summing, target, 1, 4, slices)
     formula = task.formula()
     yield launch(
         "convolution/gpu_sum_slices",
-        task.y.size,
+        task.pixels * task.filters,
         reads={"partial": partial, **formula.reads},
-        writes={"y": task.y},
-        scalars={"slices": slices, "filters": task.filters, **formula.scalars},
+        writes={"y": task.destination},
+        scalars={"slices": slices, "filters": task.filters, "pitch": task.pitch, **formula.scalars},
         formula=formula.lines,
     )
 

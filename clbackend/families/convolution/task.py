@@ -5,6 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass
 
 from clbackend.families.filtering import Filtering
+from clbackend.kernels.steps import Pointer
 
 
 @dataclass(frozen=True, eq=False)
@@ -19,6 +20,17 @@ class Convolution(Filtering):
     depth: int
     groups: int = 1
     transposed: bool = False
+    # Where `y` has further channels, which others write: how many it has in all, and the first that is ours.
+    y_channels: int = 0
+    first_channel: int = 0
+
+    @property
+    def pitch(self) -> int:
+        return self.y_channels or self.filters
+
+    @property
+    def destination(self) -> Pointer:
+        return Pointer(self.y, self.y.dtype, self.first_channel)
 
     @property
     def is_pointwise(self) -> bool:

@@ -134,11 +134,12 @@ def _emit(task: Convolution, target: Target, rows: int, vectors: int) -> Iterato
         "convolution/winograd",
         blocks["patch_blocks"] * ceil_div(blocks["tiles"], blocks["block_tiles"]),
         reads={"x": task.x, "weights": weights, **tables, **formula.reads},
-        writes={"y": task.y},
+        writes={"y": task.destination},
         scalars={
             **window_scalars(task.rows, task.columns),
             **sizes,
             **blocks,
+            "pitch": task.pitch,
             "x_zero": task.x_zero,
             **formula.scalars,
         },

@@ -6,11 +6,11 @@ from clbackend.graph.graph import Graph, Schedule
 from clbackend.graph.passes.fusion import fuse_elementwise
 from clbackend.graph.passes.patterns import rewrite_patterns
 from clbackend.graph.passes.usage import drop_unused
-from clbackend.graph.passes.views import read_in_place, write_in_place
+from clbackend.graph.passes.views import convolve_in_place, read_in_place, write_in_place
 
 
 def optimize(graph: Graph) -> Schedule:
     schedule = Schedule.of(rewrite_patterns(graph))
-    for rewrite in (drop_unused, read_in_place, fuse_elementwise, write_in_place):
+    for rewrite in (drop_unused, read_in_place, fuse_elementwise, write_in_place, convolve_in_place):
         rewrite(schedule)
     return schedule
