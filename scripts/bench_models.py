@@ -11,13 +11,18 @@ import subprocess
 import sys
 import tempfile
 import time
+from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any
+from unittest import mock
 
 from benchmarking import describe, litert, median_ratio, print_header, print_row, time_in_blocks
 
 import clbackend as clb
+from clbackend.api.context import engine_of
+from clbackend.runtime.opencl import cl
 
 ROOT = Path(__file__).resolve().parents[1]
 sys.path.insert(0, str(ROOT))
@@ -94,14 +99,34 @@ def start_up(path: Path) -> None:
     print_row(path.stem, f"{cold:.2f}", f"{warm:.2f}")
 
 
-def host_cost(path: Path) -> None:
-    with clb.load(path) as model:
-        inputs, launches = inputs_for(model), len(model.plan())
-        model(*inputs)
-        start = time.thread_time()
-        for _ in range(200):
+def host_cost(path: Path, relays: bool) -> None:
+    """CPU time of the calling thread. Python's share is what is left after the driver's calls alone."""
+    target = replace(engine_of(clb.default_context()).target, relays=relays)
+    with clb.Context(target=target) as context, clb.load(path, context=context) as model:
+        inputs, steps, commands = inputs_for(model), len(model.plan()), []
+        with recording("enqueue_nd_range_kernel", commands), recording("enqueue_copy", commands):
             model(*inputs)
-        print_row(path.stem, launches, f"{(time.thread_time() - start) / 200 / launches * 1e6:.1f}")
+        clocks = []
+        for _ in range(200):
+            start = time.thread_time()
+            _results = model(*inputs)  # Kept, since a relay that is enqueued again writes to them again.
+            middle = time.thread_time()
+            _events = [command() for command in commands]
+            context.queue.finish()
+            clocks.append((middle - start, time.thread_time() - middle))
+    whole, driver = np.median(clocks, axis=0) / steps * 1e6
+    print_row(path.stem, steps, len(commands), f"{whole - driver:.1f}", f"{whole:.1f}")
+
+
+def recording(name: str, commands: list[Callable[[], object]]) -> Any:
+    """While it is entered, each call of that pyopencl function is also added to `commands`."""
+    function = getattr(cl, name)
+
+    def record(*arguments: Any, **options: Any) -> object:
+        commands.append(partial(function, *arguments, **options))
+        return commands[-1]()
+
+    return mock.patch.object(cl, name, record)
 
 
 def batching(path: Path, rounds: int) -> None:
@@ -162,9 +187,10 @@ def main() -> None:
         print_header("new process to first result", "caches empty, s", "caches warm, s")
         for path in paths(MODELS[:2]):
             start_up(path)
-        print_header("host cost", "launches", "µs of the calling thread per launch")
-        for path in paths(MODELS[:2]):
-            host_cost(path)
+        print_header("host cost", "steps", "commands", "µs of Python a step", "µs with the driver's share")
+        for relays in dict.fromkeys((engine_of(clb.default_context()).target.relays, False)):
+            for path in paths(MODELS[:2]):
+                host_cost(path, relays)
         print_header("batch 10 over batch 1", "time", "activation memory")
         for path in paths(BATCHED):
             batching(path, options.rounds)

@@ -98,7 +98,7 @@ class Executable:
     ) -> _Outcome:
         """Put the inputs in place for `action`, which is given the arrays that are on loan to `relays`."""
         lent, pending = {}, []
-        if self._may_be_busy and self._views:
+        if self._may_be_busy and (self._views or self._loans):
             self._wait()
         for value, array in zip(self.plan.schedule.inputs, inputs, strict=True):
             if value in self._loans:

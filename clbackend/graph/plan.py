@@ -3,14 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Collection, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from clbackend.families.copy import View, fill
 from clbackend.graph.arena import Arena, plan_arena
 from clbackend.graph.graph import Job, Schedule
 from clbackend.kernels.steps import Fault, HostStep, Launch, State, Work
 from clbackend.kernels.variants import Choice, Selector, Task
-from clbackend.values import Value
+from clbackend.values import Value, ceil_div
 
 
 @dataclass(frozen=True)
@@ -37,7 +37,12 @@ class Plan:
 
 def make_plan(schedule: Schedule, selector: Selector, borrowed: Collection[Value] = ()) -> Plan:
     """The arena holds all but constants, state and the `borrowed` values, which the caller supplies."""
-    faults = schedule.faults
+    faults, target = schedule.faults, selector.target
+    lanes = min(schedule.parts, target.compute_units)
+    if lanes > 1:  # Each lane has its share of the cores, and so needs fewer work-items.
+        selector = replace(
+            selector, target=replace(target, compute_units=ceil_div(target.compute_units, lanes))
+        )
     jobs = [*(Job(fill(View.of(fault), 0)) for fault in faults), *schedule.jobs]
     steps = [step for job in jobs for step in _steps(job.work, job.labels, selector)]
 
@@ -52,8 +57,6 @@ def make_plan(schedule: Schedule, selector: Selector, borrowed: Collection[Value
             home, _ = schedule.home(value)
             if home.data is None and not isinstance(home, State) and home not in borrowed:
                 lifetimes[home] = (lifetimes.get(home, (time,))[0], time)
-    target = selector.target
-    lanes = min(schedule.parts, target.compute_units)
     arena = plan_arena(lifetimes, target.max_allocation // lanes, target.exact_buffers)
     return Plan(schedule, steps, faults, arena.repeated(lanes), lanes)
 

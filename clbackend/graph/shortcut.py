@@ -39,14 +39,13 @@ class Shortcut:
         relay, held, lent = self._relay, [], {}
         for (view, pointer), array in zip(self._inputs, inputs, strict=True):
             if view is None:
-                array, address = host_memory.aligned(array)
+                array, relay.addresses[pointer] = host_memory.aligned(array)
                 held.append(array)
-                relay.move_loan(pointer, address)
             else:
                 view[...] = array
         for position, described, pointer in self._lent_outputs:
-            lent[position], address = host_memory.aligned(np.empty(described.shape, described.dtype))
-            relay.move_loan(pointer, address)
+            array = np.empty(described.shape, described.dtype)
+            lent[position], relay.addresses[pointer] = host_memory.aligned(array)
         relay.run_to_end(self._engine)
         for fault, words in self._faults:
             fault.raise_if_reported(words)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import atexit
+import os
 import weakref
 from collections.abc import Iterable
 from contextlib import suppress
@@ -28,7 +29,7 @@ class Engine:
         self.device, self.queue, self.target = device, queue, target
         self.pool = Pool(queue, target)
         self.programs = Programs(queue.context, device)
-        self.is_closed = False
+        self.is_closed, self._process = False, os.getpid()
         self._newest: cl.Event | None = None
         self._checkpoint: cl.Event | None = None
         self._since_checkpoint = 0
@@ -42,7 +43,8 @@ class Engine:
             self.finish()
 
     def check_usable(self) -> None:
-        check_process()
+        if self._process != os.getpid():
+            check_process()
         if self.is_closed:
             raise DeviceError("the Context has been closed")
 

@@ -33,8 +33,7 @@ class BoundLaunch:
         self.grid, self.group = (round_up(launch.items, group),), (group,)
         self._displacements = [pointer.offset * pointer.dtype.itemsize for pointer in launch.pointers]
         self._offsets: list[int | None] = [None] * len(launch.pointers)
-        self.first_scalar = 2 * len(launch.pointers)
-        for index, scalar in enumerate(launch.scalars, self.first_scalar):
+        for index, scalar in enumerate(launch.scalars, 2 * len(launch.pointers)):
             self.kernel.set_arg(index, scalar)
 
     def point(self, pointer: int, block: Block, offset: int) -> None:

@@ -15,21 +15,21 @@ import numpy as np
 
 from clbackend.kernels.steps import Kernel, Launch, launch
 from clbackend.kernels.target import Target
+from clbackend.runtime import host_memory
 from clbackend.runtime.engine import Engine
 from clbackend.runtime.launches import BoundLaunch
 from clbackend.runtime.memory import Block
 from clbackend.runtime.opencl import cl
-from clbackend.runtime.programs import BuildError
+from clbackend.runtime.programs import BuildError, Program
 from clbackend.values import INT32, UINT8, Array, TensorType, Value, ceil_div, round_up
 
 log = logging.getLogger("clbackend")
 
-_MOST_REGIONS = 48  # OpenCL guarantees only 1024 bytes of arguments.
+_MOST_REGIONS = 64
 _HEADER_WORDS = 4
 _COUNTER_WORDS = 16  # A cache line each.
 _TICKETS_PER_WORKER = 32
 _NO_BLOCK = Block(None, 0)
-_pack_address = struct.Struct("Q").pack
 
 
 class Region(NamedTuple):
@@ -86,7 +86,13 @@ class Relay:
         strides = np.zeros((self._buffers, 2), INT32)
         strides[: len(self._regions)] = [(it.part_stride, it.lane_stride) for it in self._regions]
         counters = np.zeros((len(launches) * lanes + 1) * (team + 1) * _COUNTER_WORDS, INT32)
-        self._words = engine.pool.allocate_from(np.concatenate([counters, strides.ravel(), script]))
+        addresses = np.zeros(1 + self._buffers, np.uint64)
+        words = np.concatenate([counters, addresses.view(INT32), strides.ravel(), script])
+        self._words = engine.pool.allocate_from(words)
+        if target.shared_memory:
+            shared = host_memory.view(engine.queue, self._words.buffer)
+            addresses = np.ndarray(addresses.shape, addresses.dtype, shared, counters.nbytes)
+        self._addresses = addresses.data
         self._layout = Layout(self._workers, parts, lanes, team, counters.size)
         self.open_pointers = {
             it.block: 1 + index for it, index in self._regions.items() if isinstance(it.block, int)
@@ -100,7 +106,7 @@ class Relay:
     def bind(self, launches: Sequence[Launch]) -> BoundRelay:
         """One launch that does the work of these, which are consecutive."""
         whole = self._launch(range(self._positions[launches[0]], self._positions[launches[-1]] + 1))
-        bound = BoundRelay(self._engine, self.program, whole)
+        bound = BoundRelay(self._engine, self.program, whole, self._addresses)
         spares = [_NO_BLOCK] * (self._buffers - len(self._regions))
         for index, block in enumerate([self._words, *(it.block for it in self._regions), *spares]):
             bound.point(index, block if isinstance(block, Block) else _NO_BLOCK, 0)
@@ -125,18 +131,20 @@ class Relay:
 
 
 class BoundRelay(BoundLaunch):
-    """Its open pointers may be aimed at the host's own memory too, which the device shares."""
+    """Its open pointers may be aimed at the host's own memory too, where the device shares that."""
+
+    def __init__(self, engine: Engine, program: Program, launch: Launch, addresses: memoryview) -> None:
+        super().__init__(engine, program, launch)
+        # By pointer: 0, or the address that replaces its block. Change one only while the relay is idle.
+        self.addresses = addresses
 
     def lend_address(self, pointer: int, address: int) -> None:
         self.point(pointer, _NO_BLOCK, 0)
-        self.move_loan(pointer, address)
+        self.addresses[pointer] = address
 
     def lend_block(self, pointer: int, block: Block, offset: int) -> None:
         self.point(pointer, block, offset)
-        self.move_loan(pointer, 0)
-
-    def move_loan(self, pointer: int, address: int) -> None:
-        self.kernel.set_arg(self.first_scalar + pointer - 1, _pack_address(address))
+        self.addresses[pointer] = 0
 
     def run_to_end(self, engine: Engine) -> None:
         """Not even Ctrl-C returns from this while the kernel may be using lent memory."""
@@ -151,13 +159,12 @@ class BoundRelay(BoundLaunch):
 
 def relay_launch(members: tuple[Kernel, ...], buffers: int, steps: range, layout: Layout) -> Launch:
     words, memory = (Value(TensorType((), dtype)) for dtype in (INT32, UINT8))
-    addresses = {f"address{index}": np.int64(0) for index in range(buffers)}
     return launch(
         "lib/relay",
         layout.workers,
         reads={},
         writes={"counters": words} | {f"buffer{index}": memory for index in range(buffers)},
-        scalars={**addresses, "first_step": steps.start, "end_step": steps.stop, **layout._asdict()},
+        scalars={"first_step": steps.start, "end_step": steps.stop, **layout._asdict()},
         group=1,
         members=members,
         buffers=buffers,

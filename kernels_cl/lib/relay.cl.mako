@@ -47,8 +47,10 @@ INLINE void ${name}(const uint waited)
 }
 </%def>
 
-__global const int *const strides = counters + counters_end, *const script = strides + ${2 * buffers};
-__global uchar *const regions[] = {${", ".join(f"address{it} ? (__global uchar *)(size_t)address{it} : buffer{it}" for it in range(buffers))}};
+// An address of the host's own stands in for the pointer with that number.
+__global const ulong *const addresses = (__global const ulong *)(counters + counters_end);
+__global const int *const strides = (__global const int *)(addresses + ${1 + buffers}), *const script = strides + ${2 * buffers};
+__global uchar *const regions[] = {${", ".join(f"addresses[{it + 1}] ? (__global uchar *)(size_t)addresses[{it + 1}] : buffer{it}" for it in range(buffers))}};
 // In each lane, a step has a count of finished tickets, and one of drawn tickets for each range.
 const int step_words = (team + 1) * ${counter_words};
 for (int visit = 0; visit < lanes; visit++) {
