@@ -38,6 +38,25 @@ INLINE float${N} ${name}(const float${N} x)
 }
 </%def>
 
+## On the CPU, exp(-x^2) times a polynomial that is fitted to a relative error of 8e-7: the built-in is slow.
+<%def name="complementary_error(name, N)">
+INLINE float${N} ${name}(const float${N} x)
+{
+% if target.name == "cpu":
+    #pragma OPENCL FP_CONTRACT ON
+    const float${N} t = 1.0f / (as_float${N}(as_int${N}(x) & INT_MAX) * 0.375f + 1.0f);
+    float${N} series = t * -0.13509624f + 0.38793793f;
+    % for coefficient in (-0.12959544, 0.2830583, 0.16666679, 0.2156885, 0.21133953):
+    series = series * t + ${coefficient}f;
+    % endfor
+    const float${N} tail = series * t * ${fn.curves.decay(N)}(-x * x);
+    return x < 0.0f ? 2.0f - tail : tail;
+% else:
+    return erfc(x);
+% endif
+}
+</%def>
+
 <%def name="gelu(name, N, approximate)">
 INLINE float${N} ${name}(const float${N} x)
 {
@@ -45,7 +64,7 @@ INLINE float${N} ${name}(const float${N} x)
     // (1 + tanh(t)) / 2 is logistic(2 t).
     return x * ${fn.curves.logistic(N)}(2.0f * M_2_SQRTPI_F * M_SQRT1_2_F * (x + 0.044715f * x * x * x));
 % else:
-    return 0.5f * x * erfc(x * -M_SQRT1_2_F);
+    return 0.5f * x * ${fn.curves.complementary_error(N)}(x * -M_SQRT1_2_F);
 % endif
 }
 </%def>

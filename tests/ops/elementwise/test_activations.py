@@ -1,3 +1,5 @@
+import math
+
 import numpy as np
 import pytest
 
@@ -92,3 +94,9 @@ def test_default_quantization(function, dtype, expected):
     assert (
         function(clb.tensor(np.ones(0, dtype), clb.Quant(0.5), context=context_for("cpu"))).quant == expected
     )
+
+
+def test_gelu_keeps_its_relative_accuracy_far_into_the_tail():
+    x = np.linspace(-12, 12, 4001, dtype=np.float32)
+    ours = clb.gelu(clb.tensor(x, context=context_for("cpu"))).numpy()
+    np.testing.assert_allclose(ours, [it * math.erfc(-it / math.sqrt(2)) / 2 for it in x.tolist()], rtol=3e-5)
