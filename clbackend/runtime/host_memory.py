@@ -24,7 +24,7 @@ def view(queue: cl.CommandQueue, buffer: Any) -> Array:
 def aligned(dense: Array) -> tuple[Array, int]:
     """`dense`, or a copy if it does not start where a tensor may; and the address of that."""
     try:
-        address = ctypes.addressof(ctypes.c_char.from_buffer(dense))  # Half the cost of NumPy's own ways.
+        address = ctypes.addressof(ctypes.c_char.from_buffer(dense.data))  # Cheaper than NumPy's own ways.
     except (TypeError, ValueError):  # It is read-only, or its type has no buffer format.
         address = dense.ctypes.data
     if address % ALIGNMENT:

@@ -8,8 +8,10 @@ from clbackend.families.copy import Copy
 from clbackend.formats.network import Network
 from clbackend.formats.reader import read_model
 from clbackend.graph.passes import optimize
+from clbackend.kernels.expression import Step, walk
 from tests.conftest import context_for
 from tests.support.cases import Cases
+from tests.support.quantized import random_quant
 from tests.support.reference import random_array
 
 Q = clb.Quant(0.05, -9)
@@ -87,6 +89,23 @@ def test_a_broadcast_does_not_cross_a_reshape(net):
     total = net.then("ADD", net.image(4, 6), net.image(6), scale=0.1)
     product = net.then("MUL", net.then("RESHAPE", total, [6, 4]), net.image(4), scale=0.3)
     assert len(net.work_for(product)) == 2
+
+
+@pytest.mark.parametrize(("dtype", "lowest"), [("int8", -128), ("uint8", 0)])
+def test_swish_is_one_table(dtype, lowest):
+    net, results = Net(dtype), []
+    for activation in ("NONE", "RELU6") * 6:
+        x = net.given(np.arange(lowest, lowest + 256).astype(dtype), random_quant(net.rng, dtype))
+        gate, y = (
+            net.tensor((), dtype, it) for it in (clb.Quant(1 / 256, lowest), random_quant(net.rng, dtype))
+        )
+        net.op("LOGISTIC", [x], [gate])
+        net.op(
+            "MUL", [x, gate] if activation == "NONE" else [gate, x], [y], fused_activation_function=activation
+        )
+        results.append(y)
+    for work in net.work_for(*results):
+        assert [it.function for it in walk(work.expression) if isinstance(it, Step)] == ["tables.look_up"]
 
 
 def test_opposite_transposes_cancel(net):

@@ -4,9 +4,15 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from dataclasses import replace
+from itertools import permutations
 
+from clbackend.families.elementwise import Map
 from clbackend.graph.graph import Graph
 from clbackend.ops.convolution import Conv2D, DepthwiseConv2D
+from clbackend.ops.elementwise.base import Elementwise
+from clbackend.ops.elementwise.gated import Gated
+from clbackend.ops.elementwise.tables import results_of
+from clbackend.ops.mul import Mul
 from clbackend.ops.operator import Node
 from clbackend.ops.pad import Pad
 from clbackend.ops.reshape import ExpandDims, Reshape, Squeeze
@@ -21,7 +27,7 @@ def rewrite_patterns(graph: Graph) -> Graph:
     sources: dict[Value, Node] = {}
     nodes: list[Node] = []
     for node in graph.nodes:
-        rewritten = (rule(node, sources) for rule in (_absorb_padding, _dilate, _merge_transposes))
+        rewritten = (rule(node, sources) for rule in (_absorb_padding, _dilate, _merge_transposes, _gate))
         for it in next(filter(None, rewritten), [node]):
             nodes.append(it)
             sources.update(dict.fromkeys(it.outputs, it))
@@ -99,6 +105,23 @@ def _merge_transposes(node: Node, sources: Sources) -> list[Node] | None:
         return None
     perm = tuple(earlier.operator.axes(rank)[axis] for axis in node.operator.axes(rank))
     return [Node(Transpose(perm), earlier.inputs, node.result, f"{earlier.label}, {node.label}")]
+
+
+def _gate(node: Node, sources: Sources) -> list[Node] | None:
+    """MUL of an 8-bit tensor by its own LOGISTIC, or by any other function that is a table."""
+    if not isinstance(product := node.operator, Mul) or not (y_quant := node.outputs[0].quant):
+        return None
+    for x, gate in permutations((_operand(node), _operand(node, 1))):
+        curve = sources.get(gate)
+        if curve is None or curve.inputs != (x,) or not isinstance(curve.operator, Elementwise):
+            continue
+        match curve.lower():
+            case [Map(expression=expression)] if (
+                gate.quant and (gates := results_of(expression, x)) is not None
+            ):
+                operator = Gated(tuple(gates.tolist()), gate.quant, y_quant, product.activation)
+                return [Node(operator, (x,), node.result, f"{curve.label}, {node.label}")]
+    return None
 
 
 def _operand(node: Node, position: int = 0) -> Value:

@@ -10,7 +10,7 @@ from functools import cache
 import numpy as np
 
 from clbackend.fixedpoint import round_half_away
-from clbackend.kernels.expression import Expression, step, table
+from clbackend.kernels.expression import Expression, Step, Table, step, table
 from clbackend.ops.elementwise.base import scale_of
 from clbackend.ops.elementwise.scaling import every_value
 from clbackend.ops.requantize import zero_of
@@ -44,6 +44,15 @@ def look_up(x: Value, y: TensorType, results: Array) -> Expression:
     changes = rows ^ np.concatenate([np.zeros_like(rows[:1]), rows[:-1]])
     both = np.concatenate([by_byte, changes.ravel()]).view(y.dtype)
     return step("tables.look_up", y.dtype, x, table(both), element=y.dtype)
+
+
+def results_of(expression: Expression, x: Value) -> Array | None:
+    """What `look_up` was given, if `expression` is just that of `x`."""
+    match expression:
+        case Step(function="tables.look_up", operands=(index, Table(entries))) if index is x:
+            assert entries.data is not None
+            return np.roll(entries.data[:256], -np.iinfo(expression.dtype).min)
+    return None
 
 
 def reals_of(x: Value) -> Array:
