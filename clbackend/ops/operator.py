@@ -5,7 +5,7 @@ from __future__ import annotations
 import threading
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Any, ClassVar
 
 import numpy as np
@@ -25,11 +25,13 @@ def _complete(operator: type) -> None:
     with _completing:
         for it in reversed(operator.__mro__):
             if it in _incomplete:
+                for name in {"__setattr__", "__delattr__", "__hash__"} & vars(it).keys():
+                    delattr(it, name)  # Left by an attempt that Ctrl-C cut short.
                 dataclass(it, frozen=True, kw_only=_incomplete[it])
                 del _incomplete[it]
 
 
-@dataclass_transform(frozen_default=True, field_specifiers=(field,))
+@dataclass_transform(frozen_default=True)
 class Operator(ABC):
     """An operator with its options. Each subclass is a frozen dataclass, so that it can key a cache of plans.
 

@@ -36,7 +36,12 @@ def _first_outputs(window: Window) -> Array:
 
 
 def _patches(task: Convolution) -> int:
-    return task.batch * _first_outputs(task.rows).size * _first_outputs(task.columns).size
+    """The product of the sizes of `_first_outputs`, without building those."""
+    count = task.batch
+    for window in (task.rows, task.columns):
+        periods, rest = divmod(window.outputs, 2 * window.dilation)
+        count *= periods * window.dilation + min(rest, window.dilation)
+    return count
 
 
 def _applies(task: Convolution, target: Target) -> bool:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from dataclasses import field, replace
+from dataclasses import replace
 
 import numpy as np
 
@@ -17,9 +17,9 @@ from clbackend.quant import Quant
 from clbackend.values import BOOL, UINT32, Array, DType, TensorType, Value
 
 
-class _Choice(Elementwise):
+class _Choice(Elementwise, kw_only=True):
     # As for `Unscaled`: a model may mix scales, since the reference lets it.
-    ignores_quant: bool = field(default=False, kw_only=True)
+    ignores_quant: bool = False
 
     def common_type(
         self, a: TensorType, b: TensorType, allowed: tuple[DType, ...]

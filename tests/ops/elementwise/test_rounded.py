@@ -1,7 +1,5 @@
 """PoCL divides exactly, so these tests spoil its estimates as far as OpenCL allows other devices to."""
 
-from dataclasses import dataclass
-
 import numpy as np
 import pytest
 
@@ -16,7 +14,6 @@ from tests.support.quantized import EDGE_FLOATS
 ULPS = np.arange(-3, 4, dtype=np.int32)[:, np.newaxis]
 
 
-@dataclass(frozen=True)
 class Settle(Arithmetic):
     name = "settle"
     function: str = ""
