@@ -9,7 +9,8 @@ from hypothesis import HealthCheck, settings
 
 import clbackend as clb
 from clbackend.kernels.target import TARGET_NAMES
-from clbackend.runtime.memory import Pool
+from clbackend.runtime import host_memory
+from clbackend.runtime.memory import Pool, as_bytes
 from clbackend.runtime.opencl import cl
 
 # Parallel test processes share the cores, and a developer's tuning file must not decide what is tested.
@@ -49,12 +50,18 @@ def context(request):
 
 @pytest.fixture(autouse=True)
 def poisoned_memory(monkeypatch):
-    """Fill each buffer that the pool hands out, so that an element no kernel writes cannot pass by luck."""
-    allocate = Pool.allocate
+    """Fill new buffers and lent results, so that an element no kernel writes cannot pass by luck."""
+    allocate, new_result = Pool.allocate, host_memory.new_result
 
     def poisoned(pool, nbytes):
         block = allocate(pool, nbytes)
         cl.enqueue_fill_buffer(pool._queue, block.buffer, np.uint8(0x7B), 0, block.nbytes)
         return block
 
+    def poisoned_result(described):
+        array, address = new_result(described)
+        as_bytes(array)[:] = 0x7B
+        return array, address
+
+    monkeypatch.setattr(host_memory, "new_result", poisoned_result)
     monkeypatch.setattr(Pool, "allocate", poisoned)

@@ -106,8 +106,10 @@ class Executable:
             else:
                 pending.append(self._write(value, array))
         for value, pointer in self._loans.items():
-            array = lent[value] if value in lent else np.empty(value.shape, value.dtype)
-            lent[value], address = host_memory.aligned(array)
+            if value in lent:
+                lent[value], address = host_memory.aligned(lent[value])
+            else:
+                lent[value], address = host_memory.new_result(value.type)
             for relay in relays:
                 relay.lend_address(pointer, address)
         try:

@@ -8,8 +8,6 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-import numpy as np
-
 from clbackend.graph.binding import Binding
 from clbackend.runtime import host_memory
 from clbackend.runtime.engine import Engine
@@ -44,8 +42,7 @@ class Shortcut:
             else:
                 view[...] = array
         for position, described, pointer in self._lent_outputs:
-            array = np.empty(described.shape, described.dtype)
-            lent[position], relay.addresses[pointer] = host_memory.aligned(array)
+            lent[position], relay.addresses[pointer] = host_memory.new_result(described)
         relay.run_to_end(self._engine)
         for fault, words in self._faults:
             fault.raise_if_reported(words)

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from clbackend.runtime.opencl import cl
-from clbackend.values import ALIGNMENT, UINT8, Array, round_up
+from clbackend.values import ALIGNMENT, UINT8, Array, TensorType, round_up
 
 _HUGE_PAGE = 2 * 2**20
 
@@ -33,6 +33,11 @@ def aligned(dense: Array) -> tuple[Array, int]:
         copy[...] = dense
         return copy, copy.ctypes.data
     return dense, address
+
+
+def new_result(described: TensorType) -> tuple[Array, int]:
+    """An array for kernels to fill, and its address."""
+    return aligned(np.empty(described.shape, described.dtype))
 
 
 def ask_for_huge_pages(queue: cl.CommandQueue, buffer: Any) -> None:

@@ -33,7 +33,7 @@ def _settings(task: Depthwise, target: Target) -> list[Settings]:
     sweeps = [{"lanes": lanes} for lanes in widths if lanes <= task.filters]
     if not task.is_float or task.filters < _LEAST_CHANNELS_BY_PIXEL:
         return [*sweeps]
-    by_pixel = {"lanes": widths[0], "by_pixel": 1}
+    by_pixel = sweeps[0] | {"by_pixel": 1}
     # With more than nine taps, a sweep cannot keep its weights in registers either.
     is_better = task.taps > 9 or task.x.type.nbytes + task.y.type.nbytes > _L2_BYTES
     return [by_pixel, *sweeps] if is_better else [*sweeps, by_pixel]
