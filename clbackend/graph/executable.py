@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Sequence
+from functools import cache
 from itertools import groupby
 from typing import Any, TypeVar
 
@@ -33,7 +34,7 @@ class Executable:
         self._engine = engine
         self._binding = binding = bind_schedule(engine, schedule, selector, shared or SharedMemory(engine))
         self.plan, self._views, self._loans = binding.plan, binding.views, binding.loans
-        self._place = binding.storage.place
+        self._place = cache(binding.storage.place)
         self._has_run = self._can_repeat = self._may_be_busy = False
         self._stages: list[Sequence[BoundLaunch] | HostStep] = []
         for is_launch, actions in groupby((step.action for step in self.plan.steps), _is_launch):
