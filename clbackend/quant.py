@@ -70,8 +70,9 @@ def fitted(quant: Quant, shape: tuple[int, ...], dtype: np.dtype[Any], owner: st
         raise QuantizationError(f"{owner}: quantization must be a clb.Quant, not {quant!r}")
     if kind_of(dtype) not in "iu":
         raise QuantizationError(f"{owner}: only integer tensors are quantized, and this one is {dtype}")
-    (least, greatest), zero_points = integer_range(dtype), zero_points_of(quant)
-    for zero_point in (int(zero_points.min()), int(zero_points.max())):
+    least, greatest = integer_range(dtype)
+    zero_points = (quant.zero_point,) if quant.axis is None else quant.zero_point
+    for zero_point in sorted(set(zero_points)):
         if not least <= zero_point <= greatest:
             raise QuantizationError(
                 f"{owner}: zero point {zero_point} is outside {dtype}'s range [{least}, {greatest}]"
@@ -80,9 +81,9 @@ def fitted(quant: Quant, shape: tuple[int, ...], dtype: np.dtype[Any], owner: st
         return quant
     if not -len(shape) <= quant.axis < len(shape):
         raise QuantizationError(f"{owner}: quantized axis {quant.axis} does not exist in shape {shape}")
-    if zero_points.size != shape[quant.axis]:
+    if len(zero_points) != shape[quant.axis]:
         raise QuantizationError(
-            f"{owner}: {zero_points.size} scales for axis {quant.axis}, whose length is {shape[quant.axis]}"
+            f"{owner}: {len(zero_points)} scales for axis {quant.axis}, whose length is {shape[quant.axis]}"
         )
     return quant if quant.axis >= 0 else along_axis(quant, quant.axis + len(shape))
 

@@ -121,5 +121,5 @@ class Filtering(Producer):
 
 def padded(array: Array, axis: int, multiple: int) -> Array:
     """`array` with zeros appended along `axis`, up to a multiple of `multiple`."""
-    missing = -array.shape[axis] % multiple
-    return np.pad(array, [(0, missing * (it == axis)) for it in range(array.ndim)]) if missing else array
+    shape = [-length % multiple if it == axis else length for it, length in enumerate(array.shape)]
+    return np.concatenate([array, np.zeros(shape, array.dtype)], axis) if shape[axis] else array
