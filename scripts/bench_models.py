@@ -11,7 +11,7 @@ import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -27,6 +27,7 @@ from clbackend.runtime.opencl import cl
 ROOT = Path(__file__).resolve().parents[1]
 sys.path.insert(0, str(ROOT))
 import numpy as np  # noqa: E402
+from generated_networks import generated  # noqa: E402
 
 from tests.support.reference import assert_matches, random_array  # noqa: E402
 
@@ -67,21 +68,20 @@ def peer(content: bytes, resolver: str, inputs: list[Any]) -> Any:
     return run
 
 
-def latencies(paths: list[Path], rounds: int) -> dict[str, float]:
+def latencies(models: Iterable[tuple[str, bytes]], rounds: int) -> dict[str, float]:
     print_header("model", "ours, ms", "XNNPACK, ms", "built-in, ms", "over XNNPACK", "over built-in")
     ratios: dict[str, dict[str, float]] = {"xnnpack": {}, "builtin": {}}
-    for path in paths:
-        content = path.read_bytes()
+    for title, content in models:
         with clb.load(content) as model:
             inputs = inputs_for(model)
             for ours, theirs in zip(model(*inputs), peer(content, "reference", inputs)(), strict=True):
-                assert_matches(ours, theirs, path.name)
+                assert_matches(ours, theirs, title)
             contenders = {"ours": partial(model, *inputs)} | {it: peer(content, it, inputs) for it in ratios}
             times = time_in_blocks(contenders, rounds, 0.25)
         for name, by_model in ratios.items():
-            by_model[path.stem] = median_ratio(times["ours"], times[name])
+            by_model[title] = median_ratio(times["ours"], times[name])
         milliseconds = [f"{statistics.median(it) * 1e3:.2f}" for it in times.values()]
-        print_row(path.stem, *milliseconds, *(f"{it[path.stem]:.2f}" for it in ratios.values()))
+        print_row(title, *milliseconds, *(f"{it[title]:.2f}" for it in ratios.values()))
     means = [f"**{statistics.geometric_mean(it.values()):.2f}**" for it in ratios.values()]
     print_row("**geometric mean**", "", "", "", *means)
     return ratios["xnnpack"]
@@ -165,6 +165,7 @@ def main() -> None:
     parser.add_argument(
         "models", nargs="*", help="files, or names within --folder; only their latency is measured"
     )
+    parser.add_argument("--generated", action="store_true", help="time networks with random weights instead")
     parser.add_argument("--folder", type=Path, default=ROOT.parent / "shared" / "models")
     parser.add_argument("--rounds", type=int, default=7)
     parser.add_argument("--chart", type=Path, help="write the ratios to XNNPACK as an SVG chart")
@@ -179,10 +180,12 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as untuned:
         os.environ.setdefault("CLBACKEND_TUNING_DIR", untuned)
         print(describe(clb.default_context()))
-        ratios = latencies(paths(options.models or MODELS), options.rounds)
+        files = () if options.generated else paths(options.models or MODELS)
+        models = generated() if options.generated else ((it.stem, it.read_bytes()) for it in files)
+        ratios = latencies(models, options.rounds)
         if options.chart:
             draw_chart(ratios, options.chart)
-        if options.models:
+        if options.models or options.generated:
             return
         print_header("new process to first result", "caches empty, s", "caches warm, s")
         for path in paths(MODELS[:2]):
