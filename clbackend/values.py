@@ -12,6 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from clbackend.quant import Quant
+from clbackend.records import record
 
 Array = NDArray[Any]
 DType = np.dtype[Any]
@@ -46,7 +47,7 @@ ALIGNMENT = 16  # Bytes. Every tensor that a kernel sees starts on such a bounda
 MAX_TENSOR_BYTES = 2**31 - 2**20
 
 
-@dataclass(frozen=True)
+@record()
 class TensorType:
     """All that is known of a tensor before it has contents. Elements are dense, in row-major order."""
 

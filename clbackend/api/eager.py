@@ -5,7 +5,7 @@ from __future__ import annotations
 import inspect
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -16,6 +16,7 @@ from clbackend.errors import DeviceError, QuantizationError, ShapeError, Unsuppo
 from clbackend.graph.graph import Graph, Schedule
 from clbackend.graph.routine import Routine
 from clbackend.ops.operator import Node, Operator
+from clbackend.records import record
 from clbackend.runtime import interop
 from clbackend.values import ALIGNMENT, TensorType, Value
 
@@ -26,7 +27,7 @@ _PLANS_KEPT = 512
 _CHECKS_DEFERRED = 64
 
 
-@dataclass(frozen=True)
+@record()
 class _EagerPlan:
     routine: Routine
     types: tuple[TensorType, ...]

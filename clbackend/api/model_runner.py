@@ -5,7 +5,6 @@ from __future__ import annotations
 import threading
 from collections import OrderedDict
 from collections.abc import Hashable, Iterable, Sequence
-from dataclasses import dataclass
 
 import numpy as np
 
@@ -20,6 +19,7 @@ from clbackend.graph.graph import Graph
 from clbackend.graph.passes import optimize
 from clbackend.graph.storage import SharedMemory, initial_contents
 from clbackend.kernels.steps import State
+from clbackend.records import record
 from clbackend.values import Array, Shape
 
 PLANS_KEPT = 8
@@ -27,7 +27,7 @@ PLANS_KEPT = 8
 Input = Array | Tensor
 
 
-@dataclass(frozen=True)
+@record()
 class Planned:
     built: BuiltGraph
     executable: Executable

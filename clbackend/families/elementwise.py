@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
 
 import numpy as np
 
@@ -14,12 +13,13 @@ from clbackend.kernels.expression import Expression, Step, flatten, operands_of,
 from clbackend.kernels.steps import Number, Work, launch
 from clbackend.kernels.target import Target
 from clbackend.kernels.variants import Settings, Task, Variant, register
+from clbackend.records import record
 from clbackend.values import Shape, TensorType, Value, ceil_div, round_up
 
 _SHORTEST_FAST_ROW = 512
 
 
-@dataclass(frozen=True, eq=False)
+@record(eq=False)
 class Map(Task):
     """Store `expression` of each element in `y`. A tensor with the size of `y` may have any shape."""
 

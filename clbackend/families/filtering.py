@@ -3,17 +3,17 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Hashable, Mapping, Sequence
-from dataclasses import dataclass
 
 import numpy as np
 
 from clbackend.families.window import Window, window_scalars
 from clbackend.kernels.epilogue import Producer
 from clbackend.kernels.steps import Pointer, Work, launch
+from clbackend.records import record
 from clbackend.values import FLOAT32, INT16, INT32, Array, DType, TensorType, Value, ceil_div
 
 
-@dataclass(frozen=True, eq=False)
+@record(eq=False)
 class Filtering(Producer):
     """Sums `(x - x_zero) * (weights - weights_zero)` over a window of an NHWC image; padding adds nothing.
 

@@ -2,19 +2,18 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
-
 from clbackend.families.reducer import Reducer
 from clbackend.families.sweep import Sweep, sweep_variants
 from clbackend.families.window import Window, window_scalars
 from clbackend.kernels.steps import Launch
 from clbackend.kernels.target import Target
 from clbackend.kernels.variants import register
+from clbackend.records import record
 
 _MOST_UNROLLED_TAPS = 9
 
 
-@dataclass(frozen=True, eq=False)
+@record(eq=False)
 class Pool(Sweep):
     """Reduces the part of each window that lies within the image, which is never empty. Dilation is 1.
 

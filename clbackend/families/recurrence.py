@@ -3,15 +3,16 @@
 from __future__ import annotations
 
 from collections.abc import Hashable, Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import field
 
 from clbackend.kernels.steps import Number, Work, launch
 from clbackend.kernels.target import Target
 from clbackend.kernels.variants import Settings, Task, Variant, register
+from clbackend.records import record
 from clbackend.values import Value
 
 
-@dataclass(frozen=True, eq=False)
+@record(eq=False)
 class Recurrence(Task):
     """The arguments of `kernels_cl/recurrent/<template>.cl.mako`, which an operator adds part by part."""
 

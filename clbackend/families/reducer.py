@@ -2,14 +2,13 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
-
 import numpy as np
 
+from clbackend.records import record
 from clbackend.values import FLOAT32, INT32, INT64, DType
 
 
-@dataclass(frozen=True)
+@record()
 class Reducer:
     """A constant for `lib/reducer.cl.mako`.
 

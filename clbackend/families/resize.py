@@ -2,14 +2,13 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
-
 import numpy as np
 
 from clbackend.families.sweep import Sweep, sweep_variants
 from clbackend.kernels.steps import Launch
 from clbackend.kernels.target import Target
 from clbackend.kernels.variants import register
+from clbackend.records import record
 from clbackend.values import FLOAT32, INT32, Array, Value
 
 FRACTION_BITS = 10
@@ -17,7 +16,7 @@ FRACTION_BITS = 10
 _LOSSLESS_FRACTION_BITS = 7
 
 
-@dataclass(frozen=True, eq=False)
+@record(eq=False)
 class Sampling:
     """Among `length` inputs, output o lies `fraction[o]` of the way from `lower[o]` to `upper[o]`.
 
@@ -49,7 +48,7 @@ class Sampling:
         return f"{self.length}>{self.lower.size}"
 
 
-@dataclass(frozen=True, eq=False)
+@record(eq=False)
 class Resize(Sweep):
     """The result has the type of `x`. Integers round to nearest, ties away from zero."""
 

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from abc import abstractmethod
 from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
-from dataclasses import dataclass
 from typing import Any
 
 from clbackend.families.sizing import cpu_share
@@ -12,13 +11,14 @@ from clbackend.kernels.epilogue import Producer
 from clbackend.kernels.steps import Launch, Number, Work, launch
 from clbackend.kernels.target import Target
 from clbackend.kernels.variants import Settings, Variant
+from clbackend.records import record
 from clbackend.values import Value, ceil_div, round_up
 
 _LEAST_CPU_ELEMENTS = 4096
 ITEMS_PER_GPU_UNIT = 256
 
 
-@dataclass(frozen=True, eq=False)
+@record(eq=False)
 class Sweep(Producer):
     """Makes an image from the image `x`, each of the `depth` channels on its own."""
 

@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from clbackend.records import record
 
 
-@dataclass(frozen=True)
+@record()
 class Window:
     """Tap j of output o reads input `o * stride + j * dilation - before`, or padding if that is outside."""
 

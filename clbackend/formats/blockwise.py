@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 
 import numpy as np
 from flatbuffers.number_types import Int32Flags
@@ -12,13 +11,14 @@ from clbackend.errors import ModelError, UnsupportedError
 from clbackend.formats.model_file import FileTensor
 from clbackend.formats.schemas import Table
 from clbackend.formats.source import checked_index, damaged
+from clbackend.records import record
 from clbackend.values import FLOAT16, Array
 
 # Both formats have this table, but TFLite's bindings predate it.
 _SCALES, _ZERO_POINTS, _BLOCK_SIZE, _BLOCK_SHAPE = 4, 6, 8, 10
 
 
-@dataclass(frozen=True)
+@record()
 class Blocks:
     """What the file says, not yet checked."""
 

@@ -3,14 +3,15 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import field
 from typing import Any
 
 from clbackend.quant import Quant
+from clbackend.records import record
 from clbackend.values import Array, DType, Shape
 
 
-@dataclass(frozen=True, eq=False)
+@record(eq=False)
 class FileTensor:
     name: str
     shape: Shape  # May be a placeholder, except for constants and the model's inputs.
@@ -26,7 +27,7 @@ class FileTensor:
     block_scales: Array | None = field(default=None, repr=False)
 
 
-@dataclass(frozen=True, eq=False)
+@record(eq=False)
 class FileOperator:
     name: str  # As in the schema, "CONV_2D"; for a custom operator, its custom code.
     is_custom: bool
@@ -37,7 +38,7 @@ class FileOperator:
     custom_options: bytes = b""
 
 
-@dataclass(frozen=True, eq=False)
+@record(eq=False)
 class Subgraph:
     name: str
     tensors: tuple[FileTensor, ...]
@@ -46,14 +47,14 @@ class Subgraph:
     outputs: tuple[int, ...]
 
 
-@dataclass(frozen=True, eq=False)
+@record(eq=False)
 class FileSignature:
     subgraph: int
     inputs: Mapping[str, int]  # Name to tensor index.
     outputs: Mapping[str, int]
 
 
-@dataclass(frozen=True, eq=False)
+@record(eq=False)
 class ModelFile:
     format: str  # "tflite" or "circle".
     subgraphs: tuple[Subgraph, ...]

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from itertools import accumulate
 
 import numpy as np
@@ -18,10 +18,11 @@ from clbackend.formats.support import UnsupportedModelError, unsupported_names
 from clbackend.formats.variables import Variables
 from clbackend.graph.graph import Graph
 from clbackend.kernels.steps import State
+from clbackend.records import record
 from clbackend.values import Array, Shape, Value
 
 
-@dataclass(frozen=True)
+@record()
 class BuiltGraph:
     graph: Graph
     values: Mapping[int, Value]  # By the file's tensor index.

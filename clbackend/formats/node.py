@@ -3,20 +3,21 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Container, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import field
 from typing import Any
 
 from clbackend.errors import ModelError, UnsupportedError
 from clbackend.formats.model_file import FileOperator, FileTensor
 from clbackend.ops.operator import Operator
 from clbackend.quant import Quant
+from clbackend.records import record
 from clbackend.values import Array, DType, Value
 
 _ACTIVATIONS = {0: None, 1: "relu", 2: "relu_n1_to_1", 3: "relu6", 4: "tanh", 5: "sign_bit"}
 _PADDINGS = {0: "same", 1: "valid"}
 
 
-@dataclass(frozen=True)
+@record()
 class FileNode:
     operator: FileOperator
     inputs: Sequence[Value | None]  # With inferred types; `data` is set for constants, folded ones too.

@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
 from itertools import accumulate, cycle, islice
 
+from clbackend.records import record
 from clbackend.values import CACHE_LINE, Value, round_up
 
 _MAX_BLOCK_BYTES = 2**31
@@ -13,7 +13,7 @@ _GOOD_ENOUGH = 1.05
 _PLACEMENTS_TRIED = 4000
 
 
-@dataclass(frozen=True)
+@record()
 class Arena:
     block_sizes: tuple[int, ...]
     places: Mapping[Value, tuple[int, int]]  # Block and byte offset.

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import field
 
 from clbackend.graph.compiler import compile_schedule
 from clbackend.graph.graph import Schedule
@@ -14,6 +14,7 @@ from clbackend.graph.plan import Plan, make_plan
 from clbackend.graph.storage import SharedMemory, Storage
 from clbackend.kernels.steps import HostStep, Launch
 from clbackend.kernels.variants import Selector
+from clbackend.records import record
 from clbackend.runtime.engine import Engine
 from clbackend.runtime.launches import BoundLaunch
 from clbackend.runtime.programs import Program
@@ -21,7 +22,7 @@ from clbackend.runtime.relay import CannotRelay, Region, Relay, can_relay
 from clbackend.values import Array, Value
 
 
-@dataclass(frozen=True)
+@record()
 class Binding:
     plan: Plan
     storage: Storage

@@ -7,17 +7,18 @@ from dataclasses import dataclass, field
 
 from clbackend.kernels.steps import Fault, Work
 from clbackend.ops.operator import Node
+from clbackend.records import record
 from clbackend.values import Value
 
 
-@dataclass(frozen=True)
+@record()
 class Graph:
     nodes: Sequence[Node]  # In the order that they run.
     inputs: Sequence[Value]
     outputs: Sequence[Value]
 
 
-@dataclass(frozen=True)
+@record()
 class Job:
     """A piece of work, and the labels of the nodes that it serves."""
 

@@ -3,17 +3,18 @@
 from __future__ import annotations
 
 from collections.abc import Collection, Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 from clbackend.families.copy import View, fill
 from clbackend.graph.arena import Arena, plan_arena
 from clbackend.graph.graph import Job, Schedule
 from clbackend.kernels.steps import Fault, HostStep, Launch, State, Work
 from clbackend.kernels.variants import Choice, Selector, Task
+from clbackend.records import record
 from clbackend.values import Value, ceil_div
 
 
-@dataclass(frozen=True)
+@record()
 class Step:
     action: Launch | HostStep
     labels: tuple[str, ...]
@@ -22,7 +23,7 @@ class Step:
     choice: Choice | None = None
 
 
-@dataclass(frozen=True)
+@record()
 class Plan:
     schedule: Schedule
     steps: Sequence[Step]

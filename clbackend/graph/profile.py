@@ -2,18 +2,17 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
-
 import numpy as np
 
 from clbackend.families.copy import Copy
 from clbackend.graph.executable import Executable
 from clbackend.graph.plan import Step
 from clbackend.kernels.steps import Launch
+from clbackend.records import record
 from clbackend.values import Array, DType, Shape
 
 
-@dataclass(frozen=True)
+@record()
 class Timing:
     step: Step
     start: float  # Seconds after the first launch began.

@@ -13,10 +13,11 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from clbackend.kernels.steps import Number, as_scalar
+from clbackend.records import record
 from clbackend.values import Array, DType, Value
 
 
-@dataclass(frozen=True, eq=False)
+@record(eq=False)
 class Step:
     """The def `function` ("file.name", in kernels_cl/steps/) applied to operands."""
 
@@ -26,7 +27,7 @@ class Step:
     options: tuple[tuple[str, Hashable], ...]
 
 
-@dataclass(frozen=True, eq=False)
+@record(eq=False)
 class Scalar:
     """A number passed as a kernel argument, so that kernels differing only in it share code."""
 
@@ -37,7 +38,7 @@ class Scalar:
         return self.number.dtype
 
 
-@dataclass(frozen=True, eq=False)
+@record(eq=False)
 class Table:
     """A constant that a step indexes itself. The step is given a pointer to it."""
 
@@ -48,7 +49,7 @@ class Table:
         return self.value.dtype
 
 
-@dataclass(frozen=True, eq=False)
+@record(eq=False)
 class Result:
     """In an epilogue, what the kernel has just computed."""
 
@@ -107,7 +108,7 @@ def substitute(expression: Expression, replacements: dict[Expression, Expression
     return rebuilt.get(expression, expression)
 
 
-@dataclass(frozen=True)
+@record()
 class Line:
     """One variable of a formula. `kind` is "step", "scalar", "result", or how a tensor is accessed."""
 

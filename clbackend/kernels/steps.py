@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from clbackend.errors import ShapeError
+from clbackend.records import record
 from clbackend.values import INT32, Array, DType, TensorType, Value
 
 Number = int | float | np.generic
@@ -50,7 +51,7 @@ class Fault(Value):
             raise ShapeError(self.message.format(words[1]))
 
 
-@dataclass(frozen=True)
+@record()
 class Pointer:
     """A tensor as a kernel sees it: as elements of `dtype`, from `offset` such elements on."""
 
@@ -59,7 +60,7 @@ class Pointer:
     offset: int = 0
 
 
-@dataclass(frozen=True)
+@record()
 class Kernel:
     """All that decides a kernel's source. Launches with equal kernels share compiled code."""
 
@@ -71,7 +72,7 @@ class Kernel:
     group: int | None
 
 
-@dataclass(frozen=True, eq=False)
+@record(eq=False)
 class Launch(Work):
     kernel: Kernel
     items: int
@@ -87,7 +88,7 @@ class Launch(Work):
         return [pointer.value for pointer in self.pointers[len(self.kernel.inputs) :]]
 
 
-@dataclass(frozen=True, eq=False)
+@record(eq=False)
 class HostStep(Work):
     """A function of arrays that runs on the host, after waiting for the device."""
 

@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from clbackend.records import record
 
 TARGET_NAMES = ("cpu", "mali", "gpu", "generic")
 
 
-@dataclass(frozen=True)
+@record()
 class Target:
     name: str = "generic"
     compute_units: int = 1

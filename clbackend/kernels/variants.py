@@ -12,6 +12,7 @@ from typing import Any, ClassVar
 
 from clbackend.kernels.steps import Work
 from clbackend.kernels.target import TARGET_NAMES, Target
+from clbackend.records import record
 
 Settings = Mapping[str, int]
 
@@ -35,7 +36,7 @@ def _no_settings(task: Any, target: Target) -> Iterable[Settings]:
     return [{}]
 
 
-@dataclass(frozen=True)
+@record()
 class Variant:
     """One way to carry out a family's tasks.
 
@@ -57,7 +58,7 @@ def register(task_type: type[Task], *variants: Variant) -> None:
     FAMILIES[task_type.family] = variants
 
 
-@dataclass(frozen=True)
+@record()
 class Choice:
     family: str
     variant: str

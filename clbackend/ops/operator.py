@@ -5,7 +5,6 @@ from __future__ import annotations
 import threading
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
 from typing import Any, ClassVar
 
 import numpy as np
@@ -14,9 +13,10 @@ from typing_extensions import Self, dataclass_transform
 from clbackend.errors import ShapeError
 from clbackend.families.copy import Copy
 from clbackend.kernels.steps import Work
+from clbackend.records import record
 from clbackend.values import MAX_RANK, MAX_TENSOR_BYTES, Array, TensorType, Value
 
-# The operators' classes that are no dataclasses yet, and whether their own fields are keyword-only.
+# The operators' classes that are no records yet, and whether their own fields are keyword-only.
 _incomplete: dict[type, bool] = {}
 _completing = threading.Lock()
 
@@ -25,15 +25,13 @@ def _complete(operator: type) -> None:
     with _completing:
         for it in reversed(operator.__mro__):
             if it in _incomplete:
-                for name in {"__setattr__", "__delattr__", "__hash__"} & vars(it).keys():
-                    delattr(it, name)  # Left by an attempt that Ctrl-C cut short.
-                dataclass(it, frozen=True, kw_only=_incomplete[it])
+                record(kw_only=_incomplete[it])(it)
                 del _incomplete[it]
 
 
 @dataclass_transform(frozen_default=True)
 class Operator(ABC):
-    """An operator with its options. Each subclass is a frozen dataclass, so that it can key a cache of plans.
+    """An operator with its options. Each subclass is a `record`, so that it can key a cache of plans.
 
     It becomes one at its first use, since making them all would take a third of the package's import.
     Subclasses name their own inputs in `configure` and `lower`. An omitted optional input is None.
@@ -92,7 +90,7 @@ class Operator(ABC):
         return tuple(map(contents_of, outputs)) if isinstance(outputs, tuple) else contents_of(outputs)
 
 
-@dataclass(frozen=True, eq=False)
+@record(eq=False)
 class Node:
     """An operator applied to values."""
 

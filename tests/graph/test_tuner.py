@@ -1,7 +1,7 @@
 """The search, on a family made for it, with a clock that the test sets."""
 
 import math
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -11,11 +11,12 @@ from clbackend.families.copy import Copy, View
 from clbackend.graph import tuner
 from clbackend.graph.trial import Trial, agree
 from clbackend.kernels.variants import FAMILIES, Selector, Task, Variant
+from clbackend.records import record
 from clbackend.values import INT8, TensorType, Value
 from tests.conftest import context_for
 
 
-@dataclass(frozen=True, eq=False)
+@record(eq=False)
 class Duplicate(Task):
     family = "duplicate"
     signature = "of a vector"

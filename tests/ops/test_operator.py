@@ -1,10 +1,10 @@
-"""An operator's class becomes a frozen dataclass at its first use."""
+"""An operator's class becomes a record at its first use."""
 
 import dataclasses
 
 import pytest
 
-from clbackend.ops import operator
+from clbackend import records
 from clbackend.ops.densify import Densify
 
 
@@ -21,9 +21,8 @@ def test_a_first_use_that_is_interrupted_leaves_the_class_usable(monkeypatch):
 
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
         Densify()
-        patch.setattr(operator, "dataclass", interrupted)
+        patch.setattr(records, "dataclass", interrupted)
         Derived(1)
     assert {Derived(1, scale=2.0): "found"}.get(Derived(1, scale=2.0)) == "found"
     assert Derived(1) != Derived(2)
-    with pytest.raises(dataclasses.FrozenInstanceError):
-        Derived(1).axis = 2
+    assert repr(Derived(1)).endswith("Derived(scale=1.0, axis=1)")

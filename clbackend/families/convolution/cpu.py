@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
@@ -14,6 +13,7 @@ from clbackend.families.window import window_scalars
 from clbackend.kernels.steps import Work, launch
 from clbackend.kernels.target import Target
 from clbackend.kernels.variants import Settings, Variant
+from clbackend.records import record
 from clbackend.values import FLOAT32, INT8, INT16, INT32, UINT8, Value, ceil_div, round_up
 
 _BLOCK_BYTES = 64 * 1024  # Of gathered input, which is read again for every tile of filters.
@@ -26,7 +26,7 @@ _MOST_PHASES = 1024
 _MOST_UNROLLED = 4
 
 
-@dataclass(frozen=True)
+@record()
 class Gathering:
     """How a work-item gets at its input; see cpu_gather.cl.mako."""
 

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -10,10 +9,11 @@ import numpy as np
 from clbackend.families.convolution.task import Convolution
 from clbackend.families.filtering import padded
 from clbackend.families.window import Window
+from clbackend.records import record
 from clbackend.values import Array, ceil_div, round_up
 
 
-@dataclass(frozen=True)
+@record()
 class Tile:
     rows: int  # Pixels.
     vectors: int

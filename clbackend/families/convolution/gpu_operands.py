@@ -10,17 +10,18 @@ The kernel computes the first two terms. The third is a table with an entry for 
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 from clbackend.families.convolution.task import Convolution
 from clbackend.families.filtering import padded
 from clbackend.families.gpu_arithmetic import ACCESS_BYTES, product_type, weights_type
 from clbackend.kernels.steps import Work, launch
 from clbackend.kernels.target import Target
+from clbackend.records import record
 from clbackend.values import INT8, INT32, UINT8, Array, DType, TensorType, Value, ceil_div
 
 
-@dataclass(frozen=True)
+@record()
 class Scheme:
     """One step multiplies `step` elements of depth with the weights of a block of `lanes` filters."""
 

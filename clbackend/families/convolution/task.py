@@ -2,13 +2,12 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
-
 from clbackend.families.filtering import Filtering
 from clbackend.kernels.steps import Pointer
+from clbackend.records import record
 
 
-@dataclass(frozen=True, eq=False)
+@record(eq=False)
 class Convolution(Filtering):
     """Weights are [filters, rows.taps, columns.taps, depth], and `x` has `groups * depth` channels.
 

@@ -7,7 +7,6 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
 
 import numpy as np
 
@@ -16,12 +15,13 @@ from clbackend.families.sizing import cpu_share
 from clbackend.kernels.steps import Work
 from clbackend.kernels.target import Target
 from clbackend.kernels.variants import Settings, Variant
+from clbackend.records import record
 from clbackend.values import Array, round_up
 
 _MOST_VECTORS = 16
 
 
-@dataclass(frozen=True)
+@record()
 class _Block:
     outer: list[Axis]
     along: Axis

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import math
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
 
@@ -14,6 +13,7 @@ from clbackend.dtypes import kind_of
 from clbackend.families.copy.view import View
 from clbackend.kernels.steps import Launch, Number, Pointer, launch
 from clbackend.kernels.variants import Task
+from clbackend.records import record
 from clbackend.values import DType, Value
 
 
@@ -23,7 +23,7 @@ class Axis(NamedTuple):
     y_stride: int
 
 
-@dataclass(frozen=True)
+@record()
 class Pattern:
     """A copy in its fewest axes and widest words, ordered so that writes advance through memory."""
 
@@ -37,7 +37,7 @@ class Pattern:
         return math.prod(axis.length for axis in self.axes)
 
 
-@dataclass(frozen=True, eq=False)
+@record(eq=False)
 class Copy(Task):
     """Copy one view to another of the same shape. Only the size of an element matters, not its type."""
 

@@ -4,14 +4,15 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import numpy as np
 
+from clbackend.records import record
 from clbackend.values import Array, Shape, Value, dense_strides
 
 
-@dataclass(frozen=True)
+@record()
 class View:
     """Element `index` of the view is element `offset + dot(index, strides)` of `value`."""
 

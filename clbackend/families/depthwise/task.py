@@ -2,12 +2,11 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
-
 from clbackend.families.filtering import Filtering
+from clbackend.records import record
 
 
-@dataclass(frozen=True, eq=False)
+@record(eq=False)
 class Depthwise(Filtering):
     """Weights are [rows.taps, columns.taps, filters], and `x` has `filters` channels too."""
 

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import math
 from collections.abc import Hashable, Iterator, Sequence
-from dataclasses import dataclass
 
 import numpy as np
 
@@ -13,12 +12,13 @@ from clbackend.families.sizing import cpu_share
 from clbackend.kernels.steps import Fault, Launch, Pointer, Work, launch
 from clbackend.kernels.target import Target
 from clbackend.kernels.variants import Settings, Task, Variant, register
+from clbackend.records import record
 from clbackend.values import Array, Shape, Value, ceil_div
 
 _LEAST_BYTES_PER_CPU_ITEM = 8192
 
 
-@dataclass(frozen=True, eq=False)
+@record(eq=False)
 class GatherRows(Task):
     """y[batch, table, i, :] = x[batch, table, *indices[batch, i], :], whatever shapes the values have.
 

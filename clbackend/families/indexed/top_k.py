@@ -6,18 +6,18 @@ Short runs are ranked by insertion, then merged in pairs, so a row of n costs O(
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
 
 from clbackend.families.sizing import cpu_share
 from clbackend.kernels.steps import Work, launch
 from clbackend.kernels.target import Target
 from clbackend.kernels.variants import Settings, Task, Variant, register
+from clbackend.records import record
 from clbackend.values import INT32, TensorType, Value, ceil_div
 
 _LONGEST_INSERTION = 32
 
 
-@dataclass(frozen=True, eq=False)
+@record(eq=False)
 class TopK(Task):
     """Along the last axis, largest first. Equal elements keep their order, and NaN ranks below all."""
 

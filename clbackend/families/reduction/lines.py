@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from abc import abstractmethod
 from collections.abc import Hashable, Iterable, Mapping, Sequence
-from dataclasses import dataclass
 
 from clbackend.families.sizing import cpu_share
 from clbackend.families.sweep import ITEMS_PER_GPU_UNIT, covering_lanes, gpu_lanes
@@ -12,6 +11,7 @@ from clbackend.kernels.epilogue import Producer
 from clbackend.kernels.steps import Launch, Number, Work, launch
 from clbackend.kernels.target import Target
 from clbackend.kernels.variants import Settings, Variant
+from clbackend.records import record
 from clbackend.values import Value, ceil_div
 
 _LEAST_CPU_ELEMENTS = 16384
@@ -21,7 +21,7 @@ _LEAST_STEPS_PER_MEMBER = 2
 _WIDEST_ACCUMULATOR = 8
 
 
-@dataclass(frozen=True, eq=False)
+@record(eq=False)
 class Lines(Producer):
     """Works along the middle axis of `x`, seen as [outer, length, inner]. No length is 0.
 
@@ -50,7 +50,7 @@ class Lines(Producer):
         return min(most, 1 << self.length.bit_length() - 1)
 
 
-@dataclass(frozen=True)
+@record()
 class LinePlan:
     """A unit goes to a work-group of `members`; with one member, that takes `span` units, or else one."""
 

@@ -2,15 +2,14 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
-
 from clbackend.families.reducer import Reducer
 from clbackend.families.reduction.lines import VARIANTS, LinePlan, Lines
 from clbackend.kernels.steps import Launch
 from clbackend.kernels.variants import register
+from clbackend.records import record
 
 
-@dataclass(frozen=True, eq=False)
+@record(eq=False)
 class Reduce(Lines):
     """Gives [outer, inner] results of type `reducer.result`."""
 

@@ -3,18 +3,18 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from dataclasses import dataclass
 
 from clbackend.families.reducer import Reducer
 from clbackend.families.reduction.lines import VARIANTS, LinePlan, Lines
 from clbackend.kernels.steps import Launch, Number
 from clbackend.kernels.variants import register
+from clbackend.records import record
 from clbackend.values import FLOAT32, INT32, DType, Value
 
 _LONGEST_NARROW_SUM = 4095  # Terms have up to 19 bits.
 
 
-@dataclass(frozen=True, eq=False)
+@record(eq=False)
 class SoftmaxRows(Lines):
     """Gives each element's share of its row, as a `result`; `inner` is 1.
 

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-from dataclasses import dataclass
 from typing import ClassVar
 
 import numpy as np
@@ -20,10 +19,11 @@ from clbackend.ops.elementwise.scaling import (
     scaled_on_host,
 )
 from clbackend.ops.requantize import centered, centered_bounds, saturate, zero_of
+from clbackend.records import record
 from clbackend.values import FLOAT32, INT8, INT16, INT32, INT64, Array, TensorType, Value
 
 
-@dataclass(frozen=True)
+@record()
 class _CommonScale:
     """Twice the larger of two scales, with `bits` further bits of precision."""
 

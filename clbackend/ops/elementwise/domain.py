@@ -2,16 +2,15 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
-
 from clbackend.errors import ShapeError
 from clbackend.kernels.steps import Fault, Work, launch
+from clbackend.records import record
 from clbackend.values import Value, ceil_div
 
 _SPAN = 64
 
 
-@dataclass(frozen=True)
+@record()
 class Forbidden:
     """No element of `x` may lie in [low, high]. In `message`, `{}` stands for the element that does."""
 

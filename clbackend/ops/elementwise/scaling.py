@@ -5,7 +5,6 @@ from __future__ import annotations
 import itertools
 import math
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
 
 import numpy as np
 
@@ -13,6 +12,7 @@ from clbackend.fixedpoint import multiply_by_quantized_multiplier, quantize_mult
 from clbackend.kernels.expression import Expression, step
 from clbackend.ops.elementwise.base import scale_of
 from clbackend.ops.requantize import centered, centered_bounds, integer_bounds, rescale, saturate, zero_of
+from clbackend.records import record
 from clbackend.values import INT32, Array, DType, TensorType, Value
 
 _UNITY = quantize_multiplier(1.0)
@@ -45,7 +45,7 @@ def scaled(x: Expression, real: float, bound: int, *, clamps_negatives: bool = F
     return rescale(x, real, bound=bound, clamps_negatives=clamps_negatives)
 
 
-@dataclass(frozen=True)
+@record()
 class Term:
     """An 8-bit operand, its stored value in each case, and its real factor in a sum."""
 

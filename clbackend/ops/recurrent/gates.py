@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Generator, Sequence
-from dataclasses import dataclass
 from typing import Generic, TypeVar
 
 import numpy as np
@@ -12,6 +11,7 @@ from clbackend.families.copy import Copy, View
 from clbackend.kernels.steps import Work
 from clbackend.ops.recurrent.base import scale_of
 from clbackend.quant import Quant
+from clbackend.records import record
 from clbackend.values import INT8, TensorType, Value
 
 GATES = ("input", "forget", "update", "output")
@@ -22,7 +22,7 @@ STATE_POSITIONS = (18, 19)
 T = TypeVar("T", TensorType, Value)
 
 
-@dataclass(frozen=True)
+@record()
 class Operands(Generic[T]):
     """Each dictionary maps the gates that have such an operand to it."""
 

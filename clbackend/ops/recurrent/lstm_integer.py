@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
-
 import numpy as np
 
 from clbackend.families.recurrence import Recurrence
@@ -19,6 +17,7 @@ from clbackend.ops.recurrent.sigmoids import logistic_table, tanh_table
 from clbackend.ops.requantize import requantize, zero_of
 from clbackend.ops.weighted import sum_products
 from clbackend.quant import Quant
+from clbackend.records import record
 from clbackend.values import INT16, INT32, TensorType, Value
 
 GATE_SCALE = 2.0**-12
@@ -36,7 +35,7 @@ def ratio(a: float, b: float, divisor: float) -> float:
         return min(float(np.float32(a) * np.float32(b) / np.float32(divisor)), 2.0**31)
 
 
-@dataclass(frozen=True)
+@record()
 class IntegerCell:
     """Adds to `task` the tables and scalars that `kernels_cl/recurrent/integer.cl.mako` names."""
 

@@ -2,14 +2,13 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
-
 from clbackend.fixedpoint import quantize_multiplier
 from clbackend.ops.recurrent.base import scale_of
 from clbackend.ops.recurrent.lstm_integer import GATE_SCALE, IntegerCell, ratio
 from clbackend.ops.recurrent.sigmoids import truncated_logistic_table, truncated_tanh_table
 from clbackend.ops.requantize import zero_of
 from clbackend.quant import Quant
+from clbackend.records import record
 from clbackend.values import Value
 
 # Of a gate's product with the input, and of that with the state.
@@ -19,7 +18,7 @@ ProductQuants = tuple[Quant | None, Quant | None]
 _SATURATING_SCALE = 2.0**9
 
 
-@dataclass(frozen=True)
+@record()
 class NarrowCell(IntegerCell):
     """Adds to `task` what `kernels_cl/recurrent/narrow.cl.mako` names."""
 

@@ -5,7 +5,6 @@ from __future__ import annotations
 import math
 from abc import abstractmethod
 from collections.abc import Iterator
-from dataclasses import dataclass
 from typing import ClassVar
 
 from clbackend import arguments
@@ -17,10 +16,11 @@ from clbackend.kernels.steps import Number, Work
 from clbackend.ops.checks import QUANTIZED, per_tensor, require_dtype
 from clbackend.ops.operator import Operator
 from clbackend.quant import Quant
+from clbackend.records import record
 from clbackend.values import BOOL, FLOAT32, INT32, INT64, Array, DType, TensorType, Value
 
 
-@dataclass(frozen=True)
+@record()
 class Folded:
     """A tensor seen as [outer, length, inner], where the middle axis is the one to reduce."""
 
