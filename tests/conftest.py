@@ -9,7 +9,7 @@ from hypothesis import HealthCheck, settings
 
 import clbackend as clb
 from clbackend.kernels.target import TARGET_NAMES
-from clbackend.runtime import host_memory
+from clbackend.runtime.host_memory import Results
 from clbackend.runtime.memory import Pool, as_bytes
 from clbackend.runtime.opencl import cl
 
@@ -51,17 +51,17 @@ def context(request):
 @pytest.fixture(autouse=True)
 def poisoned_memory(monkeypatch):
     """Fill new buffers and lent results, so that an element no kernel writes cannot pass by luck."""
-    allocate, new_result = Pool.allocate, host_memory.new_result
+    allocate, new_result = Pool.allocate, Results.new
 
     def poisoned(pool, nbytes):
         block = allocate(pool, nbytes)
         cl.enqueue_fill_buffer(pool._queue, block.buffer, np.uint8(0x7B), 0, block.nbytes)
         return block
 
-    def poisoned_result(described):
-        array, address = new_result(described)
+    def poisoned_result(results):
+        array, address = new_result(results)
         as_bytes(array)[:] = 0x7B
         return array, address
 
-    monkeypatch.setattr(host_memory, "new_result", poisoned_result)
+    monkeypatch.setattr(Results, "new", poisoned_result)
     monkeypatch.setattr(Pool, "allocate", poisoned)

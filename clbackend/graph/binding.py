@@ -16,6 +16,7 @@ from clbackend.kernels.steps import HostStep, Launch
 from clbackend.kernels.variants import Selector
 from clbackend.records import record
 from clbackend.runtime.engine import Engine
+from clbackend.runtime.host_memory import Results
 from clbackend.runtime.launches import BoundLaunch
 from clbackend.runtime.programs import Program
 from clbackend.runtime.relay import CannotRelay, Region, Relay, can_relay
@@ -33,6 +34,7 @@ class Binding:
     views: Mapping[Value, Array] = field(default_factory=dict)
     # Inputs and outputs that have no place here, and the relay's pointer that each call aims at them.
     loans: Mapping[Value, int] = field(default_factory=dict)
+    results: Mapping[Value, Results] = field(default_factory=dict)  # For the outputs among those.
 
 
 def bind_schedule(engine: Engine, schedule: Schedule, selector: Selector, shared: SharedMemory) -> Binding:
@@ -73,7 +75,8 @@ def _as_relay(engine: Engine, schedule: Schedule, selector: Selector, shared: Sh
         views = storage.host_views(value for value in exchanged if value not in homes)
         engine.finish()  # The arena's previous owner may have work queued.
     loans = {value: relay.open_pointers[slots[home]] for value, home in homes.items()}
-    return Binding(plan, storage, relay.program, lambda run: [relay.bind(run)], views, loans)
+    results = {value: Results(value.type) for value in schedule.outputs if value in loans}
+    return Binding(plan, storage, relay.program, lambda run: [relay.bind(run)], views, loans, results)
 
 
 def _with_loans(schedule: Schedule) -> tuple[Schedule, dict[Value, Value]]:

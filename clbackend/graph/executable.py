@@ -110,7 +110,7 @@ class Executable:
             if value in lent:
                 lent[value], address = host_memory.aligned(lent[value])
             else:
-                lent[value], address = host_memory.new_result(value.type)
+                lent[value], address = self._binding.results[value].new()
             for relay in relays:
                 relay.lend_address(pointer, address)
         try:

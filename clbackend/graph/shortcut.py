@@ -24,7 +24,7 @@ class Shortcut:
         self._inputs = [(views.get(it), loans.get(it, 0)) for it in schedule.inputs]
         self._outputs = [views.get(it) for it in schedule.outputs]
         self._lent_outputs = [
-            (at, it.type, loans[it]) for at, it in enumerate(schedule.outputs) if it in loans
+            (at, binding.results[it], loans[it]) for at, it in enumerate(schedule.outputs) if it in loans
         ]
         self._faults = [(fault, views[fault]) for fault in binding.plan.faults]
 
@@ -41,8 +41,8 @@ class Shortcut:
                 held.append(array)
             else:
                 view[...] = array
-        for position, described, pointer in self._lent_outputs:
-            lent[position], relay.addresses[pointer] = host_memory.new_result(described)
+        for position, results, pointer in self._lent_outputs:
+            lent[position], relay.addresses[pointer] = results.new()
         relay.run_to_end(self._engine)
         for fault, words in self._faults:
             fault.raise_if_reported(words)

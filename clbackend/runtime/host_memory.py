@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import ctypes
 import mmap
+import weakref
+from collections import deque
 from typing import Any
 
 import numpy as np
@@ -12,6 +14,7 @@ from clbackend.runtime.opencl import cl
 from clbackend.values import ALIGNMENT, UINT8, Array, TensorType, round_up
 
 _HUGE_PAGE = 2 * 2**20
+_UNMAPPED_WHEN_FREED = 32 * 2**20  # By glibc, which keeps smaller blocks for the next call by itself.
 
 
 def view(queue: cl.CommandQueue, buffer: Any) -> Array:
@@ -35,9 +38,23 @@ def aligned(dense: Array) -> tuple[Array, int]:
     return dense, address
 
 
-def new_result(described: TensorType) -> tuple[Array, int]:
-    """An array for kernels to fill, and its address."""
-    return aligned(np.empty(described.shape, described.dtype))
+class Results:
+    """New arrays of one type, for kernels to fill."""
+
+    def __init__(self, described: TensorType) -> None:
+        self._type = described
+        self._is_huge = described.nbytes >= _UNMAPPED_WHEN_FREED
+        self._spare: deque[Array] = deque(maxlen=1)
+
+    def new(self) -> tuple[Array, int]:
+        """With its address. A huge one reuses the last that was dropped, to spare page faults."""
+        shape, dtype = self._type.shape, self._type.dtype
+        if not self._is_huge:
+            return aligned(np.empty(shape, dtype))
+        memory, address = aligned(self._spare.pop() if self._spare else np.empty(self._type.nbytes, UINT8))
+        holder: Any = (ctypes.c_char * memory.size).from_buffer(memory.data)  # Every view keeps it alive.
+        weakref.finalize(holder, self._spare.append, memory)
+        return np.frombuffer(holder, dtype).reshape(shape), address
 
 
 def ask_for_huge_pages(queue: cl.CommandQueue, buffer: Any) -> None:
