@@ -29,7 +29,8 @@ def oclgrind_findings(folder, *arguments):
     return log.read_text().strip()
 
 
-@pytest.mark.parametrize("profile", PROFILES)
+# Rusticl never gets the CPU's kernels, and is slow to compile them. Oclgrind runs their portable bodies.
+@pytest.mark.parametrize("profile", [name for name, changes in PROFILES.items() if changes["name"] != "cpu"])
 def test_rusticl_agrees_with_the_reference(profile):
     run_module("trials", profile, CLBACKEND_DEVICE="rusticl", RUSTICL_ENABLE="llvmpipe,swrast")
 

@@ -128,6 +128,21 @@ def _as_tensors(cases):
     return tensors, quants, run_reference(content, cases.arrays)
 
 
+def test_a_single_step_takes_diagonal_weights_as_their_matrix():
+    rng = np.random.default_rng(0)
+    weights, diagonals, biases, x, *states = (
+        rng.uniform(-1, 1, it).astype(np.float32)
+        for it in ((4, 6, 5), (4, 6), (4, 6), (2, 5), (2, 6), (2, 6))
+    )
+    x = clb.tensor(x, context=context_for("cpu"))
+    short, full = (
+        clb.lstm(x, [*weights], recurrent, [*biases], *states)
+        for recurrent in ([*diagonals], [np.diag(it) for it in diagonals])
+    )
+    for ours, expected in zip(short, full, strict=True):
+        np.testing.assert_allclose(ours.numpy(), expected.numpy(), atol=1e-6)
+
+
 def test_eager_lstm_in_the_8x8_8_form():
     cases = RecurrentCases()
     cases.lstm("LSTM", "8x8->8", (9, 21), 19, *NARROW, outputs=7, cell_exponent=-15)
