@@ -15,7 +15,7 @@ _Class = TypeVar("_Class", bound=type)
 def record(*, eq: bool = True, kw_only: bool = False) -> Callable[[_Class], _Class]:
     """A hashable dataclass that only the type checker keeps frozen.
 
-    `dataclass` compiles each method that it adds. Those for `frozen` and `repr` were a tenth of a warm start.
+    `dataclass` compiles each method that it adds. Those for `frozen` and `repr` were 6% of a warm start.
     """
 
     def define(cls: Any) -> Any:

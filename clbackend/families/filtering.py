@@ -40,11 +40,6 @@ class Filtering(Producer):
         return [self.x, self.weights]
 
     @property
-    def pitch(self) -> int:
-        """The elements from one pixel of `y` to the next."""
-        return self.filters
-
-    @property
     def destination(self) -> Pointer:
         return Pointer(self.y, self.y.dtype)
 

@@ -9,6 +9,7 @@ from __future__ import annotations
 import builtins
 import importlib.util
 from collections.abc import Sequence
+from functools import cached_property
 from importlib.machinery import PathFinder
 from pathlib import Path
 from types import ModuleType
@@ -25,12 +26,15 @@ class Bindings:
         """The generated class of a table or enumeration."""
         return getattr(self._module(f"{self._package}.{name}"), name)
 
+    @cached_property
+    def _folders(self) -> list[str]:
+        top, *inner = self._package.split(".")
+        package = importlib.util.find_spec(top)
+        return [str(Path(it, *inner)) for it in (package and package.submodule_search_locations) or ()]
+
     def _module(self, name: str) -> ModuleType:
         if name not in self._modules:
-            top, *inner = self._package.split(".")
-            package = importlib.util.find_spec(top)
-            folders = package and package.submodule_search_locations
-            spec = PathFinder.find_spec(name, [str(Path(it, *inner)) for it in folders or ()])
+            spec = PathFinder.find_spec(name, self._folders)
             if spec is None or spec.loader is None:
                 raise ModuleNotFoundError(f"No module named {name!r}", name=name)
             module = importlib.util.module_from_spec(spec)

@@ -10,7 +10,7 @@ from clbackend.kernels.steps import HostStep
 from clbackend.values import Value
 
 _MOST_LOANS = 24  # Each is a kernel argument.
-_LEAST_BYTES = 64 * 1024  # Copying fewer costs less than setting that argument.
+_LEAST_BYTES = 64 * 1024  # Copying fewer costs less than finding an array's address.
 
 
 def loans_of(schedule: Schedule) -> dict[Value, Value]:

@@ -10,6 +10,7 @@ from clbackend.fixedpoint import quantize_multipliers
 from clbackend.kernels.expression import Expression, per_channel, step
 from clbackend.ops.elementwise.scaling import reach
 from clbackend.ops.requantize import zero_of
+from clbackend.ops.stored import is_per_axis
 from clbackend.values import INT32, INT64, Array, Value
 
 # With this factor or a larger one, every sum but zero saturates a 16-bit result.
@@ -18,18 +19,14 @@ _SATURATING_SCALE = 2.0**16
 _HARMLESS_BOUND = 2**29
 
 
-def _is_per_channel(weights: Value) -> bool:
-    """Such weights are signed, and their zero points are 0."""
-    return weights.quant is not None and weights.quant.axis is not None
-
-
 def weights_zero(weights: Value) -> int:
-    return 0 if _is_per_channel(weights) else zero_of(weights)
+    """Weights with a scale for each filter are signed, and their zero points are 0."""
+    return 0 if is_per_axis(weights.type) else zero_of(weights)
 
 
 def products_bound(x: Value, weights: Value, summed_axes: tuple[int, ...]) -> int:
     """A magnitude that no filter's sum exceeds, nor any part of that sum."""
-    largest = -np.iinfo(weights.dtype).min if _is_per_channel(weights) else reach(weights)
+    largest = -np.iinfo(weights.dtype).min if is_per_axis(weights.type) else reach(weights)
     by_types = reach(x) * largest * math.prod(weights.shape[axis] for axis in summed_axes)
     if weights.data is None or by_types <= _HARMLESS_BOUND:
         return by_types
@@ -54,13 +51,18 @@ def add_bias(total: Expression, bias: Value | None) -> Expression:
     return step("basic.add", INT64, *(step("basic.convert", INT64, it, to="long") for it in (total, bias)))
 
 
-def rescale_wide(total: Expression, reals: Array) -> Expression:
-    """The rule for 64-bit sums: keep 15 bits of each multiplier and round once, ties toward +infinity."""
+def wide_factors(reals: Array) -> tuple[Array, Array]:
+    """Multipliers and right shifts for 64-bit sums, which keep 15 bits of each multiplier."""
     multipliers, shifts = quantize_multipliers(np.minimum(reals, _SATURATING_SCALE))
     reduced = np.minimum((multipliers.astype(INT64) + 2**15) >> 16, 2**15 - 1)
     right = np.maximum(15 - shifts, 1)
     reduced <<= right - (15 - shifts)
-    return step("weighted.scale_wide", INT32, total, per_channel(reduced.astype(INT32)), per_channel(right))
+    return reduced.astype(INT32), right
+
+
+def rescale_wide(total: Expression, reals: Array) -> Expression:
+    """The rule for 64-bit sums: round once, ties toward +infinity."""
+    return step("weighted.scale_wide", INT32, total, *map(per_channel, wide_factors(reals)))
 
 
 def rescale_as_double(total: Expression, reals: Array) -> Expression:

@@ -27,6 +27,7 @@ class BatchMatMul(MatrixProduct):
     name = "batch_matmul"
     weight_types = {FLOAT32: (FLOAT32, INT8), INT8: (INT8,), INT16: (INT8, INT16)}  # noqa: RUF012
     allows_weights_zero = (INT8,)
+    widening = INT8, INT32
     adj_x: bool = False
     adj_y: bool = False
 
@@ -39,10 +40,8 @@ class BatchMatMul(MatrixProduct):
             raise ShapeError(f"{self.name}: {a} gives rows of {depth}, but {b} columns of {b_depth}")
         batch = checks.broadcast_shape(self.name, *(replace(it, shape=it.shape[:-2]) for it in (a, b)))
         check_indexable(self.name, TensorType((*batch, rows, depth), a.dtype))
-        y = TensorType((*batch, rows, columns), a.dtype if self.dtype is None else self.dtype)
-        allowed = (INT8, INT32) if a.dtype == INT8 else (a.dtype,)
-        checks.require_dtype(self.name, f"with {a.dtype} input, the result", y, allowed)
-        if (a.dtype, y.dtype) == (INT8, INT32):
+        y = TensorType((*batch, rows, columns), self.result_dtype(a))
+        if (a.dtype, y.dtype) == self.widening:
             checks.require_same_dtype(self.name, a, b)
             return replace(y, quant=checks.output_quant(self.name, INT32, self.out_quant))
         if a.dtype != FLOAT32 and b.dtype != FLOAT32:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from functools import partial
+from typing import ClassVar
 
 from clbackend.errors import ShapeError
 from clbackend.families.convolution import Convolution
@@ -27,8 +28,15 @@ def matrix_product(rows: int, filters: int, depth: int, groups: int = 1) -> Geom
 
 class MatrixProduct(Weighted, kw_only=True):
     summed_axes = (-1,)
+    widening: ClassVar[tuple[DType, DType]]  # The one type of input that may give another, and that other.
     asymmetric_quantize_inputs: bool = False
     dtype: DType | None = None  # Of the result; by default the input's.
+
+    def result_dtype(self, x: TensorType) -> DType:
+        y = TensorType((), x.dtype if self.dtype is None else self.dtype)
+        allowed = self.widening if x.dtype == self.widening[0] else (x.dtype,)
+        require_dtype(self.name, f"with {x.dtype} input, the result", y, allowed)
+        return y.dtype
 
     def hybrid_rows(self, y: Value, x: Value, weights: Value) -> tuple[Shape, bool]:
         return (*y.shape[:-1], 1), self.asymmetric_quantize_inputs
@@ -43,6 +51,7 @@ class FullyConnected(MatrixProduct):
     name = "fully_connected"
     weight_types = WITH_LEGACY_HYBRID | {INT16: (*SIGNED, INT16)}
     allows_weights_zero = (INT8, INT16)
+    widening = UINT8, INT16
     hybrid_activations = FLOAT_ACTIVATIONS
     keep_num_dims: bool = False
     rounds_twice: bool = False
@@ -56,12 +65,6 @@ class FullyConnected(MatrixProduct):
             raise ShapeError(f"{self.name}: with keep_dims the input, {x}, must end in an axis of {depth}")
         rows = x.shape[:-1] if self.keep_num_dims else (x.size // depth,)
         return self.result_type((*rows, filters), x, weights, bias)
-
-    def result_dtype(self, x: TensorType) -> DType:
-        y = TensorType((), x.dtype if self.dtype is None else self.dtype)
-        allowed = (UINT8, INT16) if x.dtype == UINT8 else (x.dtype,)
-        require_dtype(self.name, f"with {x.dtype} input, the result", y, allowed)
-        return y.dtype
 
     def lower(self, y: Value, x: Value, weights: Value, bias: Value | None = None) -> Iterator[Work]:
         filters, depth = weights.shape

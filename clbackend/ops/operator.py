@@ -33,7 +33,7 @@ def _complete(operator: type) -> None:
 class Operator(ABC):
     """An operator with its options. Each subclass is a `record`, so that it can key a cache of plans.
 
-    It becomes one at its first use, since making them all would take a third of the package's import.
+    It becomes one at its first use, since making them all would slow every import of the package.
     Subclasses name their own inputs in `configure` and `lower`. An omitted optional input is None.
     """
 

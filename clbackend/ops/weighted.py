@@ -70,8 +70,7 @@ class Weighted(Operator, kw_only=True):
         self, shape: Shape, x: TensorType, weights: TensorType, bias: TensorType | None
     ) -> TensorType:
         """Check the types and the quantization of the operands, whose ranks are known to be right."""
-        is_hybrid = x.dtype == FLOAT32 and weights.dtype != FLOAT32
-        check_activation(self.name, self.activation, self.hybrid_activations if is_hybrid else ())
+        check_activation(self.name, self.activation, self.hybrid_activations if is_hybrid(x, weights) else ())
         checks.require_dtype(self.name, "the input", x, self.weight_types)
         checks.require_dtype(
             self.name, f"with {x.dtype} input, the weights' type", weights, self.weight_types[x.dtype]
@@ -157,7 +156,7 @@ class Weighted(Operator, kw_only=True):
         return requantize(total, reals, y, self.activation, bound=bound)
 
 
-def is_hybrid(x: Value, weights: Value) -> bool:
+def is_hybrid(x: TensorType | Value, weights: TensorType | Value) -> bool:
     return x.dtype == FLOAT32 and weights.dtype != FLOAT32
 
 

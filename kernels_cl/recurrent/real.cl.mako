@@ -57,7 +57,7 @@ INLINE float ${name}(const float x, const float low, const float high)
 % if activation == "tanh":
 tanh(${x})
 % elif activation == "sign_bit":
-(float)(as_uint(${x}) >> 31)
+${lib["steps/floats"].sign_bit(Lanes(1), x)}
 % else:
 ${fn["recurrent/real"].bounded()}(${x}, activation_low, activation_high)
 % endif

@@ -93,10 +93,10 @@ def lstm(
     options = _options(activation, asymmetric_quantize_inputs) | {"product_quants": _pairs(product_quants)}
     kind = BasicLSTMByGate if getattr(x, "dtype", None) == UINT8 else LSTM
     operator = _lstm(kind, options, cell_clip, proj_clip, gate_quants, hidden_quant)
-    gates = _gate_operands(weights, recurrent_weights, peephole_weights, biases)
-    x, *states = _required(operator, x, output_state, cell_state)
-    norms = _per_gate("layer_norm_weights", layer_norm_weights)
-    return call_many(operator, (x, *gates, projection_weights, projection_bias, *states, *norms), out)
+    gates = weights, recurrent_weights, peephole_weights, biases, layer_norm_weights
+    return _run_lstm(
+        operator, x, gates, (projection_weights, projection_bias), (output_state, cell_state), out
+    )
 
 
 def unidirectional_sequence_lstm(
@@ -132,10 +132,10 @@ def unidirectional_sequence_lstm(
     """
     options = _options(activation, asymmetric_quantize_inputs, bool(time_major))
     operator = _lstm(LSTM, options, cell_clip, proj_clip, gate_quants, hidden_quant)
-    gates = _gate_operands(weights, recurrent_weights, peephole_weights, biases)
-    x, *states = _required(operator, x, output_state, cell_state)
-    norms = _per_gate("layer_norm_weights", layer_norm_weights)
-    return call_many(operator, (x, *gates, projection_weights, projection_bias, *states, *norms), out)
+    gates = weights, recurrent_weights, peephole_weights, biases, layer_norm_weights
+    return _run_lstm(
+        operator, x, gates, (projection_weights, projection_bias), (output_state, cell_state), out
+    )
 
 
 def _lstm(
@@ -175,16 +175,25 @@ def _pairs(product_quants: Sequence[Any] | None) -> tuple[ProductQuants, ...]:
     return tuple(pairs)
 
 
-def _gate_operands(
-    weights: _PerGate, recurrent_weights: _PerGate, peephole_weights: _PerGate | None, biases: _PerGate
-) -> tuple[TensorLike, ...]:
-    """In the schema's order."""
-    return (
+def _run_lstm(
+    operator: LSTM,
+    x: TensorLike,
+    gates: Sequence[_PerGate | None],
+    projection: Sequence[TensorLike | None],
+    states: Sequence[TensorLike],
+    out: _Outs,
+) -> tuple[Tensor, ...]:
+    """Puts the operands in the schema's order."""
+    weights, recurrent_weights, peephole_weights, biases, layer_norm_weights = gates
+    per_gate = (
         *_per_gate("weights", weights),
         *_per_gate("recurrent_weights", recurrent_weights),
         *_per_gate("peephole_weights", peephole_weights, len(PEEPING_GATES)),
         *_per_gate("biases", biases),
     )
+    x, *states = _required(operator, x, *states)
+    norms = _per_gate("layer_norm_weights", layer_norm_weights)
+    return call_many(operator, (x, *per_gate, *projection, *states, *norms), out)
 
 
 def _options(activation: str | None, asymmetric: bool, time_major: bool | None = None) -> dict[str, Any]:

@@ -7,7 +7,15 @@ from functools import partial
 
 import numpy as np
 
-from clbackend.families.convolution.cpu_layout import Tile, arrange, filter_tiles, most_taps, slot_steps
+from clbackend.families.convolution.cpu_layout import (
+    MOST_STAGED_BYTES,
+    Tile,
+    arrange,
+    filter_tiles,
+    full_tiles,
+    most_taps,
+    slot_steps,
+)
 from clbackend.families.convolution.task import Convolution
 from clbackend.families.window import window_scalars
 from clbackend.kernels.steps import Work, launch
@@ -17,7 +25,6 @@ from clbackend.records import record
 from clbackend.values import FLOAT32, INT8, INT16, INT32, UINT8, Value, ceil_div, round_up
 
 _BLOCK_BYTES = 64 * 1024  # Of gathered input, which is read again for every tile of filters.
-_MOST_STAGED_BYTES = 512 * 1024  # It lives on a worker's stack.
 _MOST_BLOCK_PIXELS = 128
 _ITEMS_PER_CORE = 8
 _LEAST_TILES = 4  # Per work-item, to pay for its gathering.
@@ -43,8 +50,7 @@ def _tile_settings(task: Convolution, pack: int) -> list[Settings]:
     if not task.x.size or not task.depth or task.phases > _MOST_PHASES:
         return []
     filters, pixels = task.filters // task.groups, ceil_div(task.pixels, task.phases)
-    shapes = [(6, 2), (5, 2), (4, 2), (4 if task.is_float else 3, 3), (8, 1), (2, 4), (1, 4), (1, 1)]
-    tiles = [Tile(rows, vectors, pack) for rows, vectors in shapes]
+    tiles = [*full_tiles(pack), Tile(2, 4, pack), Tile(1, 4, pack), Tile(1, 1, pack)]
     # A long filter over a signal keeps the reference's order of summation: its float terms nearly cancel.
     if filters <= 4 and pack < 4 and (task.depth >= 3 or not task.is_float):
         tiles += [Tile(rows, filters, pack, along_depth=True) for rows in (8 // filters, 1)]
@@ -55,7 +61,7 @@ def _tile_settings(task: Convolution, pack: int) -> list[Settings]:
         return ceil_div(pixels, tile.rows) * ceil_div(filters, tile.width) * total
 
     fitting = [
-        it for it in sorted(tiles, key=cost) if it.rows * 4 * slot_steps(task, it) <= _MOST_STAGED_BYTES
+        it for it in sorted(tiles, key=cost) if it.rows * 4 * slot_steps(task, it) <= MOST_STAGED_BYTES
     ]
     return [
         {"rows": it.rows, "vectors": it.vectors} | ({"along_depth": 1} if it.along_depth else {})

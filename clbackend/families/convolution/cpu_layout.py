@@ -12,6 +12,8 @@ from clbackend.families.window import Window
 from clbackend.records import record
 from clbackend.values import Array, ceil_div, round_up
 
+MOST_STAGED_BYTES = 512 * 1024  # Staged input lives on a worker's stack.
+
 
 @record()
 class Tile:
@@ -37,18 +39,25 @@ class Tile:
         return max(self.rows * self.vectors, self.rows + self.vectors, 8 if self.pack == 1 else 2) + 1
 
 
+def full_tiles(pack: int) -> list[Tile]:
+    """Those for many pixels that fit sixteen registers. An integer product needs one of its own."""
+    shapes = [(6, 2), (5, 2), (4, 2), (4 if pack == 1 else 3, 3), (8, 1)]
+    return [Tile(rows, vectors, pack) for rows, vectors in shapes]
+
+
 def filter_tiles(filters: int, tile: Tile) -> dict[str, Any]:
     """What a template needs to know of how `filters` fill their tiles."""
     return {"last_tile": (filters - 1) % tile.width + 1, "single_tile": filters < tile.width}
 
 
-def packed_rows(rows: Array, tile: Tile) -> Array:
-    """From [matrix, filter, term] to [matrix, tile, step, filter, pack], filled up with zeros."""
+def packed_words(rows: Array, tile: Tile) -> Array:
+    """[matrix, filter, term] seen as [matrix, tile, step, filter], filled up with zeros.
+
+    A lane's `tile.pack` elements are one word, so that they move together.
+    """
     rows = np.ascontiguousarray(padded(padded(rows, 1, tile.width), 2, tile.pack))
-    # A lane's elements move together, as one word.
     words = rows.view(f"u{rows.itemsize * tile.pack}")
-    by_step = words.reshape(len(rows), rows.shape[1] // tile.width, tile.width, words.shape[2]).swapaxes(2, 3)
-    return np.ascontiguousarray(by_step)[..., None].view(rows.dtype)
+    return words.reshape(len(rows), rows.shape[1] // tile.width, tile.width, words.shape[2]).swapaxes(2, 3)
 
 
 def most_taps(task: Convolution) -> int:
@@ -73,8 +82,8 @@ def arrange(task: Convolution, tile: Tile, flat: Array) -> Array:
         if task.transposed:
             phase_y, phase_x = divmod(phase, task.columns.stride)
             taps = weights[:, :, _phase_taps(task.rows, phase_y)][:, :, :, _phase_taps(task.columns, phase_x)]
-        packed = packed_rows(taps.reshape(task.groups, per_group, -1), tile)
-        slots[:, :, : packed.shape[2]] = packed
+        words = packed_words(taps.reshape(task.groups, per_group, -1), tile)
+        slots.view(words.dtype)[:, :, : words.shape[2], :, 0] = words
     if tile.along_depth:
         return arranged.reshape(*arranged.shape[:3], steps // 8, 8, tile.width, tile.pack).swapaxes(4, 5)
     return arranged

@@ -25,6 +25,7 @@ class Convolution(Filtering):
 
     @property
     def pitch(self) -> int:
+        """The elements from one pixel of `y` to the next."""
         return self.y_channels or self.filters
 
     @property

@@ -8,7 +8,13 @@ from itertools import product
 
 import numpy as np
 
-from clbackend.families.convolution.cpu_layout import Tile, filter_tiles, packed_rows
+from clbackend.families.convolution.cpu_layout import (
+    MOST_STAGED_BYTES,
+    Tile,
+    filter_tiles,
+    full_tiles,
+    packed_words,
+)
 from clbackend.families.convolution.task import Convolution
 from clbackend.families.window import Window, window_scalars
 from clbackend.kernels.steps import Work, launch
@@ -18,7 +24,6 @@ from clbackend.values import FLOAT32, INT16, INT32, Array, Value, ceil_div, roun
 
 _POSITIONS = 16
 _BLOCK_BYTES = 128 * 1024  # Of transformed input, which is read again for every tile of filters.
-_MOST_STAGED_BYTES = 512 * 1024  # It lives on a worker's stack.
 _MOST_PATCHES = 30
 _LEAST_PATCHES = 12  # That share one reading of the weights.
 # Four times a sum of 9 products of centred bytes for each channel must fit 31 bits.
@@ -68,13 +73,12 @@ def _settings(task: Convolution, target: Target) -> list[Settings]:
         products = _POSITIONS * (steps + 1) * vectors * tile.cycles / (tile.rows * tile.vectors)
         return round_up(patches, tile.rows) * (products + _TRANSFORM_COST * (ceil_div(steps, 8) + vectors))
 
-    shapes = [(6, 2), (5, 2), (4, 2), (4 if task.is_float else 3, 3), (8, 1)]
     plain = task.pixels * task.taps * steps * task.filters / 8
     return [
         {"rows": tile.rows, "vectors": tile.vectors}
-        for tile in sorted((Tile(rows, vectors, pack) for rows, vectors in shapes), key=cost)[:3]
+        for tile in sorted(full_tiles(pack), key=cost)[:3]
         if cost(tile) <= _MOST_RELATIVE_COST * plain
-        and tile.rows * _POSITIONS * 4 * steps <= _MOST_STAGED_BYTES
+        and tile.rows * _POSITIONS * 4 * steps <= MOST_STAGED_BYTES
     ]
 
 
@@ -87,7 +91,8 @@ def _arrange(task: Convolution, tile: Tile, flat: Array) -> Array:
             return [first, (ends + middle) / 2, (ends - middle) / 2, last]
         return [first * 2, ends + middle, ends - middle, last * 2]
 
-    by_tap = packed_rows(flat.reshape(task.filters, task.taps, task.depth).swapaxes(0, 1), tile)
+    words = packed_words(flat.reshape(task.filters, task.taps, task.depth).swapaxes(0, 1), tile)
+    by_tap = np.ascontiguousarray(words)[..., None].view(flat.dtype)
     with np.errstate(all="ignore"):
         rows = transformed(*by_tap.reshape(3, 3, *by_tap.shape[1:]))
         return np.stack([it for row in rows for it in transformed(*row)], axis=1)
@@ -97,7 +102,7 @@ def _blocks(task: Convolution, target: Target, tile: Tile, steps: int) -> dict[s
     """Split patches and tiles of filters into enough work-items."""
     patches, tiles = _patches(task), ceil_div(task.filters, tile.width)
     row_tiles, patch_bytes = ceil_div(patches, tile.rows), _POSITIONS * 4 * steps
-    fitting = min(max(_BLOCK_BYTES // patch_bytes, 2 * _LEAST_PATCHES), _MOST_STAGED_BYTES // patch_bytes)
+    fitting = min(max(_BLOCK_BYTES // patch_bytes, 2 * _LEAST_PATCHES), MOST_STAGED_BYTES // patch_bytes)
     most_rows, cores = min(fitting, _MOST_PATCHES) // tile.rows, target.compute_units
 
     def duration(split: tuple[int, int]) -> float:
@@ -134,7 +139,7 @@ def _emit(task: Convolution, target: Target, rows: int, vectors: int) -> Iterato
     sizes = {"batch": task.batch, "filters": task.filters, "depth": task.depth, "steps": steps}
     sizes |= {"grid_height": tables["first_rows"].size, "grid_width": tables["first_columns"].size}
     # Rounded, so that layers of different sizes share one kernel.
-    staged_bytes = round_up(_POSITIONS * 4 * steps * blocks["block_patches"], _MOST_STAGED_BYTES)
+    staged_bytes = round_up(_POSITIONS * 4 * steps * blocks["block_patches"], MOST_STAGED_BYTES)
     yield launch(
         "convolution/winograd",
         blocks["patch_blocks"] * ceil_div(blocks["tiles"], blocks["block_tiles"]),

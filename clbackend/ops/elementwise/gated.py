@@ -4,10 +4,9 @@ from __future__ import annotations
 
 import numpy as np
 
-from clbackend.fixedpoint import multiply_by_quantized_multiplier, quantize_multiplier
 from clbackend.kernels.expression import Expression
 from clbackend.ops.elementwise.base import Elementwise, scale_of
-from clbackend.ops.elementwise.scaling import every_value
+from clbackend.ops.elementwise.scaling import every_value, scaled_on_host
 from clbackend.ops.elementwise.tables import look_up
 from clbackend.ops.requantize import centered_bounds, zero_of
 from clbackend.quant import Quant
@@ -28,6 +27,5 @@ class Gated(Elementwise):
 
     def expression(self, y: TensorType, x: Value) -> Expression:
         products = (every_value(x.dtype) - zero_of(x)) * (np.array(self.gates) - self.gate_quant.zero_point)
-        factor = quantize_multiplier(scale_of(x) * self.gate_quant.scale / scale_of(y))
-        scaled = multiply_by_quantized_multiplier(products, *factor)
+        scaled = scaled_on_host(products, scale_of(x) * self.gate_quant.scale / scale_of(y))
         return look_up(x, y, np.clip(scaled, *centered_bounds(y, self.activation)) + zero_of(y))

@@ -5,19 +5,18 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
-from clbackend.errors import ShapeError, UnsupportedError
+from clbackend.errors import ShapeError
 from clbackend.families.copy import Copy, View
 from clbackend.families.recurrence import Recurrence
 from clbackend.kernels.steps import Work
 from clbackend.ops import checks
 from clbackend.ops.fully_connected import FullyConnected
 from clbackend.ops.operator import Operator, check_indexable
-from clbackend.ops.requantize import ACTIVATIONS
+from clbackend.ops.requantize import ACTIVATIONS, FLOAT_ACTIVATIONS, check_activation
 from clbackend.values import FLOAT32, INT8, INT16, UINT8, DType, Shape, TensorType, Value
 
 # For float input. The first hybrid models stored signed bytes under the name of uint8.
 REAL_WEIGHT_TYPES = (FLOAT32, INT8, UINT8)
-_CURVES = ("tanh", "sign_bit")  # The other activations clamp.
 
 
 class Recurrent(Operator, kw_only=True):
@@ -42,9 +41,7 @@ class Recurrent(Operator, kw_only=True):
     def check_input(self, x: TensorType, sums: int) -> None:
         checks.require_rank(self.name, "the input", x, 3 if self.is_sequence else 2)
         check_indexable(self.name, TensorType((*x.shape[:-1], sums), FLOAT32))
-        if self.activation not in (*_CURVES, *ACTIVATIONS):
-            names = ", ".join(map(repr, (*_CURVES, *ACTIVATIONS)))
-            raise UnsupportedError(f"{self.name}: activation {self.activation!r} must be one of {names}")
+        check_activation(self.name, self.activation, FLOAT_ACTIVATIONS)
 
     def check_operand(self, role: str, tensor: TensorType | None, shape: Shape, dtype: DType) -> TensorType:
         if tensor is None:
@@ -86,7 +83,7 @@ class Recurrent(Operator, kw_only=True):
             },
             {
                 "asymmetric": self.asymmetric_quantize_inputs,
-                "activation": self.activation if self.activation in _CURVES else "clamp",
+                "activation": self.activation if self.activation in FLOAT_ACTIVATIONS else "clamp",
             },
         )
 
@@ -97,7 +94,7 @@ class Recurrent(Operator, kw_only=True):
         inflow = task.inputs["inflow"] = Value(TensorType((*x.shape[:-1], weights.shape[0]), FLOAT32))
         if weights.dtype == INT8:
             task.outputs["codes"] = Value(TensorType((task.sequences, longest_row), INT16))
-        if self.activation not in _CURVES:
+        if self.activation not in FLOAT_ACTIVATIONS:
             task.scalars["activation_low"], task.scalars["activation_high"] = ACTIVATIONS[self.activation]
         product = FullyConnected(asymmetric_quantize_inputs=self.asymmetric_quantize_inputs)
         return product.lower(inflow, x, weights, bias)

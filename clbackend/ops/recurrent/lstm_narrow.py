@@ -2,7 +2,10 @@
 
 from __future__ import annotations
 
+import numpy as np
+
 from clbackend.fixedpoint import quantize_multiplier
+from clbackend.ops.accumulation import wide_factors
 from clbackend.ops.recurrent.base import scale_of
 from clbackend.ops.recurrent.lstm_integer import GATE_SCALE, IntegerCell, ratio
 from clbackend.ops.recurrent.sigmoids import truncated_logistic_table, truncated_tanh_table
@@ -48,10 +51,8 @@ class NarrowCell(IntegerCell):
         state, projection = self.operands.state, self.operands.projection
         assert projection
         real = ratio(scale_of(projection), 2.0**-15, scale_of(state))
-        multiplier, shift = quantize_multiplier(min(real, _SATURATING_SCALE))
-        # The sum has 64 bits, so the multiplier keeps 15.
-        self.task.scalars["projection_factor"] = min((multiplier + 2**15) >> 16, 2**15 - 1)
-        self.task.scalars["projection_right"] = 15 - shift
+        (factor,), (right,) = wide_factors(np.array([min(real, _SATURATING_SCALE)]))
+        self.task.scalars.update(projection_factor=factor, projection_right=right)
         self._bounds("projection", clip, y if y.quant else state)
 
     def _inflow_scale(self, gate: str) -> float:
