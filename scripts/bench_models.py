@@ -100,16 +100,18 @@ def start_up(path: Path) -> None:
 
 
 def host_cost(path: Path, relays: bool) -> None:
-    """CPU time of the calling thread. Python's share is what is left after the driver's calls alone."""
+    """CPU time of the thread that calls `invoke`. Python's share is what the driver's calls leave."""
     target = replace(engine_of(clb.default_context()).target, relays=relays)
-    with clb.Context(target=target) as context, clb.load(path, context=context) as model:
-        inputs, steps, commands = inputs_for(model), len(model.plan()), []
+    with clb.Context(target=target) as context:
+        steps, commands = len(clb.load(path, context=context).plan()), []
+        interpreter = clb.Interpreter(str(path), context=context)
+        interpreter.allocate_tensors()
         with recording("enqueue_nd_range_kernel", commands), recording("enqueue_copy", commands):
-            model(*inputs)
+            interpreter.invoke()
         clocks = []
         for _ in range(200):
             start = time.thread_time()
-            _results = model(*inputs)  # Kept, since a relay that is enqueued again writes to them again.
+            interpreter.invoke()  # It keeps its arrays, which a relay that is enqueued again uses again.
             middle = time.thread_time()
             _events = [command() for command in commands]
             context.queue.finish()

@@ -12,6 +12,7 @@ import numpy as np
 
 from clbackend.api.interpreter_types import accepted, from_protocol, protocol_dtype, to_protocol
 from clbackend.api.model_runner import Planned, Runner
+from clbackend.dtypes import is_narrow
 from clbackend.errors import Error, ShapeError
 from clbackend.formats.graph_builder import InputsNeeded
 from clbackend.formats.model_file import FileTensor
@@ -40,6 +41,9 @@ class SubgraphTensors:
         self.loans: weakref.WeakSet[_Loan] = weakref.WeakSet()
         self._shapes = [tensor.shape for tensor in self.subgraph.tensors]
         self._arrays: dict[int, Array] = {}  # As the protocol spells them.
+        self._has_narrow_tensors = any(
+            it.dtype is not None and is_narrow(it.dtype) for it in self.subgraph.tensors
+        )
         self._planned: Planned | None = None
         self._is_allocated = False
 
@@ -108,14 +112,19 @@ class SubgraphTensors:
     def invoke(self) -> None:
         if not self._is_allocated:
             raise InterpreterError("the model is not ready: call allocate_tensors() first")
-        inputs = [
-            from_protocol(self._arrays[it], self.subgraph.tensors[it].dtype) for it in self.subgraph.inputs
-        ]
-        with _as_runtime_error():
+        inputs = [self._arrays[it] for it in self.subgraph.inputs]
+        if self._has_narrow_tensors:
+            dtypes = (self.subgraph.tensors[it].dtype for it in self.subgraph.inputs)
+            inputs = list(map(from_protocol, inputs, dtypes))
+        try:  # Not `_as_runtime_error`: its generator is slow with the cold caches of this path.
             planned, results = self._runner.run(self._index, inputs)
+        except Error as error:
+            raise InterpreterError(str(error)) from error
         if planned is not self._planned:
             self._adopt(planned)
-        self._arrays.update(zip(planned.built.output_indices, map(to_protocol, results), strict=True))
+        if self._has_narrow_tensors:
+            results = [to_protocol(it) for it in results]
+        self._arrays.update(zip(planned.built.output_indices, results, strict=True))
 
     def reset_variables(self) -> None:
         states = self._runner.network.variables.tensors
