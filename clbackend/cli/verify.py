@@ -52,7 +52,7 @@ def run(arguments: argparse.Namespace) -> int:
     else:
         print(f"Agrees with the reference. Tensors compared: {reports[-1].tensors}; calls: {calls}.")
         if error:
-            print(f"The largest error in a float output is {error:.1e} of its largest magnitude.")
+            print(f"The largest error in a float output is {error:.1e} of its scale.")
         if is_isolated:
             print("Float rounding grows along this model, so each operator ran on the reference's inputs.")
     return int(bool(differences))

@@ -7,7 +7,6 @@ from collections.abc import Sequence
 import numpy as np
 from numpy.typing import NDArray
 
-from clbackend.dtypes import widened
 from clbackend.families.copy import Copy, View
 from clbackend.graph.executable import Executable
 from clbackend.graph.graph import Job, Schedule
@@ -17,9 +16,8 @@ from clbackend.kernels.steps import Fault, Launch
 from clbackend.kernels.target import Target
 from clbackend.kernels.variants import Choice, Selector, Task, tuning_key
 from clbackend.runtime.engine import Engine
+from clbackend.tolerance import mismatch
 from clbackend.values import Array, Value
-
-_FLOAT_TOLERANCE = 1e-4
 
 
 class Trial:
@@ -55,12 +53,7 @@ class Trial:
 
 
 def agree(found: Array, expected: Array) -> bool:
-    """Integers in every bit; floats within 1e-4 of the largest finite magnitude expected."""
-    found, expected = widened(found), widened(expected)
-    if found.shape != expected.shape or expected.dtype.kind != "f":
-        return np.array_equal(found, expected)
-    largest = float(np.abs(expected[np.isfinite(expected)]).max(initial=0))
-    return bool(np.allclose(found, expected, rtol=0, atol=_FLOAT_TOLERANCE * largest, equal_nan=True))
+    return mismatch(found, expected) is None
 
 
 def _launches_of(task: Task, choice: Choice, target: Target) -> list[Launch]:

@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 
+from clbackend import tolerance
 from clbackend.api.context import Context
 from clbackend.api.model_runner import Runner
 from clbackend.dtypes import kind_of
@@ -15,11 +17,15 @@ from clbackend.formats.network import Network
 from clbackend.formats.structure import label_of
 from clbackend.formats.text import printable
 from clbackend.values import Array
-from clbackend.verification import tolerance
 from clbackend.verification.isolation import isolated
 from clbackend.verification.reference import Oracle, for_litert
 
 Tensors = Mapping[int, Array]  # By the file's index.
+
+# For outputs of models that quantize computed floats again, where one flipped rounding grows.
+_REQUANTIZED_ERROR = 2e-2
+# A model that is ill-conditioned for XNNPACK is so for us too.
+_TIMES_XNNPACK = 4
 
 
 @dataclass(frozen=True)
@@ -37,7 +43,7 @@ class Difference:
 class Report:
     differences: Sequence[Difference]  # In the order that operators run; empty if the model agrees.
     tensors: int  # How many were compared.
-    output_error: float  # The largest in a float output, as a share of its largest magnitude.
+    output_error: float  # The largest in a float output, as `tolerance.relative_error` measures it.
     # Whether rounding errors grew along the model, so that operators were judged on the reference's inputs.
     is_isolated: bool
 
@@ -53,6 +59,11 @@ class Verifier:
             for position, operator in enumerate(main.operators)
             for index in operator.outputs
             if main.tensors[index].dtype is not None
+        }
+        self._tolerances = {
+            index: tolerance.of_operator(operator.name)
+            for operator in main.operators
+            for index in operator.outputs
         }
         content = for_litert(network.file)
         self._reference = Oracle(content)
@@ -75,33 +86,44 @@ class Verifier:
         outputs = dict(zip(self._main.outputs, self._fused.run(0, inputs)[1], strict=True))
         ours, computed = _run(self._unfused, inputs)
         expected = self._reference.run(inputs, {*self._writers, *outputs})
-        differences = list(self._differences(ours, expected))
+        differences = list(self._differences(ours, expected, {}))
         is_isolated = bool(differences) and self._has_floats
-        # With state, the isolated model has to see every inference.
-        if is_isolated or (self._has_floats and self._network.variables.states):
+        # An elementwise operator can answer for each element only if it has the reference's own inputs.
+        if self._has_floats:
             alone = self._run_isolated(inputs, {index: expected[index] for index in computed})
-            differences = list(self._differences(alone, expected)) if is_isolated else differences
+            differences = list(self._differences(alone, expected, self._tolerances))
 
         peer = self._run_xnnpack(inputs)
         errors = [0.0]
         for index, actual in outputs.items():
-            allowed = tolerance.FLOAT_TOLERANCE
+            allowed = tolerance.GENERAL
             if kind_of(actual.dtype) == "f" and actual.shape == expected[index].shape:
                 errors.append(tolerance.relative_error(actual, expected[index]))
-                if self._requantizes and is_isolated:
-                    allowed = tolerance.REQUANTIZED_TOLERANCE
-                elif is_isolated:  # A float32 output is no closer than the halves that it comes from.
-                    allowed = tolerance.loosest(it.dtype for it in expected.values())
-                if index in peer and (is_isolated or not self._requantizes):
-                    peer_error = tolerance.relative_error(peer[index], expected[index])
-                    allowed = max(allowed, tolerance.TIMES_XNNPACK * peer_error)
+                allowed = self._output_tolerance(index, expected, peer, is_isolated)
             if not differences and (problem := tolerance.mismatch(actual, expected[index], allowed)):
                 differences.append(self._difference(index, f"in the optimized plan, {problem}"))
         return Report(differences, len(expected), max(errors), is_isolated)
 
-    def _differences(self, ours: Tensors, expected: Tensors) -> Iterator[Difference]:
+    def _output_tolerance(
+        self, index: int, expected: Tensors, peer: Tensors, has_drifted: bool
+    ) -> tolerance.Tolerance:
+        allowed = tolerance.GENERAL.through(expected[index].dtype)
+        if has_drifted and self._requantizes:
+            allowed = allowed.at_least(_REQUANTIZED_ERROR)
+        elif has_drifted:  # A float32 output is no closer than the halves that it comes from.
+            allowed = allowed.through(*(it.dtype for it in expected.values()))
+        if index in peer and (has_drifted or not self._requantizes):
+            peer_error = tolerance.relative_error(peer[index], expected[index])
+            if math.isfinite(peer_error):
+                allowed = allowed.at_least(_TIMES_XNNPACK * peer_error)
+        return allowed
+
+    def _differences(
+        self, ours: Tensors, expected: Tensors, tolerances: Mapping[int, tolerance.Tolerance]
+    ) -> Iterator[Difference]:
         for index in self._writers:
-            if problem := tolerance.mismatch(ours[index], expected[index]):
+            allowed = tolerances.get(index, tolerance.GENERAL).through(expected[index].dtype)
+            if problem := tolerance.mismatch(ours[index], expected[index], allowed):
                 yield self._difference(index, problem)
 
     def _difference(self, index: int, problem: str) -> Difference:

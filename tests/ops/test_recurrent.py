@@ -3,6 +3,7 @@ import pytest
 
 import clbackend as clb
 from clbackend.formats.reader import read_model
+from clbackend.tolerance import Tolerance
 from tests.conftest import context_for
 from tests.support.recurrent import BASIC_QUANTS, RecurrentCases
 from tests.support.reference import assert_matches, run_reference
@@ -140,7 +141,7 @@ def test_a_single_step_takes_diagonal_weights_as_their_matrix():
         for recurrent in ([*diagonals], [np.diag(it) for it in diagonals])
     )
     for ours, expected in zip(short, full, strict=True):
-        np.testing.assert_allclose(ours.numpy(), expected.numpy(), atol=1e-6)
+        assert_matches(ours.numpy(), expected.numpy(), tolerance=Tolerance(0, 1e-6))
 
 
 def test_eager_lstm_in_the_8x8_8_form():

@@ -3,6 +3,7 @@
 import numpy as np
 
 import clbackend as clb
+from clbackend import tolerance
 from tests.support.builder import ModelBuilder
 from tests.support.reference import assert_matches, random_array, run_reference
 
@@ -13,6 +14,7 @@ class Cases(ModelBuilder):
         self.rng = np.random.default_rng(seed)
         self.arrays = []
         self.descriptions = []
+        self.tolerances = {}  # By the output's position.
 
     def given(self, array, quant=None):
         """A model input with these contents."""
@@ -26,6 +28,7 @@ class Cases(ModelBuilder):
         """An operator whose `count` outputs are model outputs. Their shapes are left to be inferred."""
         outputs = [self.tensor((), dtype, quant) for _ in range(count)]
         self.op(name, inputs, outputs, **options)
+        self.tolerances[len(self.descriptions)] = tolerance.of_operator(name)
         self.output(*outputs)
         description = f"case {len(self.descriptions)}: {name} {np.dtype(dtype)} {options}"
         self.descriptions += [description] * count
@@ -38,4 +41,5 @@ class Cases(ModelBuilder):
         actual = clb.load(content, context=context)(*self.arrays)
         assert len(actual) == len(expected) > 0
         for index, (ours, theirs) in enumerate(zip(actual, expected, strict=True)):
-            assert_matches(ours, theirs, self.descriptions[index] if index < len(self.descriptions) else "")
+            label = self.descriptions[index] if index < len(self.descriptions) else ""
+            assert_matches(ours, theirs, label, self.tolerances.get(index, tolerance.GENERAL))

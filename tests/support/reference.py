@@ -3,10 +3,9 @@
 import numpy as np
 from ai_edge_litert.interpreter import Interpreter, OpResolverType
 
-from clbackend.dtypes import widened
+from clbackend.tolerance import GENERAL, mismatch
 from clbackend.verification.inputs import random_array as random_array
 from clbackend.verification.reference import get_tensor, set_tensor, tensor_dtypes
-from clbackend.verification.tolerance import FLOAT_TOLERANCE
 
 
 def reference_interpreter(content, preserve=False):
@@ -46,16 +45,8 @@ def run_xnnpack(content, inputs):
     return invoke(Interpreter(model_content=content), inputs)
 
 
-def assert_matches(actual, expected, label=""):
-    """Integers and booleans exactly; floats within a share of the largest finite expected magnitude."""
+def assert_matches(actual, expected, label="", tolerance=GENERAL):
+    """Integers and booleans exactly, and floats within `tolerance`."""
     __tracebackhide__ = True
-    actual, expected = np.asarray(actual), np.asarray(expected)
-    assert actual.shape == expected.shape, f"{label} shape is {actual.shape}, not {expected.shape}"
-    assert actual.dtype == expected.dtype, f"{label} dtype is {actual.dtype}, not {expected.dtype}"
-    actual, expected = widened(actual), widened(expected)
-    if expected.dtype.kind != "f":
-        np.testing.assert_array_equal(actual, expected, err_msg=str(label))
-        return
-    actual, expected = actual.astype(np.float64), expected.astype(np.float64)
-    largest = np.abs(expected[np.isfinite(expected)]).max(initial=0)
-    np.testing.assert_allclose(actual, expected, rtol=0, atol=FLOAT_TOLERANCE * largest, err_msg=str(label))
+    problem = mismatch(np.asarray(actual), np.asarray(expected), tolerance)
+    assert problem is None, f"{label}: {problem}"

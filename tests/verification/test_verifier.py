@@ -8,8 +8,7 @@ import pytest
 
 from clbackend.cli import main
 from clbackend.formats.operators import READERS
-from clbackend.values import BFLOAT16, FLOAT8_E5M2, INT4, UINT4
-from clbackend.verification.tolerance import mismatch
+from clbackend.values import BFLOAT16, UINT4
 from tests.support.cases import Cases
 from tests.support.elements import NARROW_TYPES
 from tests.support.small_models import classifier
@@ -33,15 +32,23 @@ def test_names_the_first_operator_that_differs(dtype, format, tmp_path, capsys, 
     assert status == 1 and "operator 3 ADD differs" in printed
 
 
-def test_tolerances():
-    floats = np.float32([100, 1, np.inf, np.nan])
-    assert mismatch(floats + np.float32([0, 0.009, 0, 0]), floats) is None
-    assert "largest error" in mismatch(floats + np.float32([0, 0.011, 0, 0]), floats)
-    assert mismatch(np.float32([100, np.nan, np.inf, np.nan]), floats)
-    assert mismatch(np.float32([100, 1, 0, np.nan]), floats)
-    assert mismatch(np.float32([1e-9]), np.float32([0]))
-    assert "at [1] is 3, not 2" in mismatch(np.int8([1, 3]), np.int8([1, 2]))
-    assert "not int8[1]" in mismatch(np.uint8([1]), np.int8([1]))
+def test_a_mask_hides_no_error(tmp_path, capsys, monkeypatch):
+    model = Cases()
+    mask = np.float32([0, 0, 0, *[-1e9] * 5])
+    model.add("ADD", [model.input((8,), np.float32), model.constant(mask)], np.float32)
+    assert verify(model, tmp_path, capsys)[0] == 0
+    monkeypatch.setitem(READERS, "ADD", lambda node: READERS["SUB"](replace(node, inputs=node.inputs[::-1])))
+    status, printed = verify(model, tmp_path, capsys)
+    assert status == 1 and "3 of 8 elements differ" in printed
+
+
+def test_an_elementwise_operator_answers_for_each_element(tmp_path, capsys, monkeypatch):
+    model = Cases()
+    model.add("LEAKY_RELU", [model.input((64,), np.float32)], np.float32, alpha=1e-6)
+    assert verify(model, tmp_path, capsys)[0] == 0
+    monkeypatch.setitem(READERS, "LEAKY_RELU", READERS["RELU"])
+    status, printed = verify(model, tmp_path, capsys)
+    assert status == 1 and "operator 0 LEAKY_RELU differs" in printed
 
 
 @pytest.mark.parametrize(("format", "dtypes"), [("tflite", NARROW_TYPES), ("circle", (BFLOAT16, UINT4))])
@@ -50,11 +57,3 @@ def test_narrow_types(format, dtypes, tmp_path, capsys):
     for dtype in dtypes:
         model.add("RESHAPE", [model.input((3, 3), dtype), model.constant([9])], dtype)
     assert verify(model, tmp_path, capsys)[0] == 0
-
-
-def test_narrow_tolerances():
-    halves = np.array([128, 1, np.nan], BFLOAT16)
-    assert mismatch(np.array([129, 1, np.nan], BFLOAT16), halves) is None
-    assert "largest error" in mismatch(np.array([131, 1, np.nan], BFLOAT16), halves)
-    assert "largest error" in mismatch(np.array([1.25], FLOAT8_E5M2), np.array([1], FLOAT8_E5M2))
-    assert "is -3, not 2" in mismatch(np.array([-3], INT4), np.array([2], INT4))

@@ -4,9 +4,11 @@ import numpy as np
 import pytest
 
 import clbackend as clb
+from clbackend.tolerance import Tolerance
 from tests.conftest import context_for
 from tests.support.cases import Cases
 from tests.support.quantized import EDGE_FLOATS, EIGHT_BIT, QUANTIZED, every_input, every_value, random_quant
+from tests.support.reference import assert_matches
 
 
 def add_sigmoids(cases, x, dtype):
@@ -64,13 +66,13 @@ def test_quantized_rectifiers(dtype):
 @pytest.mark.parametrize("target", ["cpu", "generic"])
 def test_floats(target):
     cases = Cases()
-    inputs = cases.given(np.linspace(-8, 8, 1001, dtype=np.float32)), cases.given(EDGE_FLOATS[:-3])
+    inputs = cases.given(np.linspace(-20, 20, 2501, dtype=np.float32)), cases.given(EDGE_FLOATS)
     for x in inputs:
         for name in ("RELU", "RELU6", "RELU_N1_TO_1", "HARD_SWISH", "LOGISTIC", "TANH", "GELU", "LOG"):
             cases.add(name, [x], np.float32)
         cases.add("GELU", [x], np.float32, approximate=True)
         cases.add("LEAKY_RELU", [x], np.float32, alpha=0.3)
-    cases.add("EXP", inputs[:1], np.float32)
+        cases.add("EXP", [x], np.float32)
     cases.add("PRELU", [cases.random((2, 5, 7), np.float32), cases.random((5, 1), np.float32)], np.float32)
     cases.check(context_for(target))
 
@@ -78,7 +80,8 @@ def test_floats(target):
 def test_logistic_keeps_its_relative_precision_in_the_tail():
     x = np.append(np.linspace(-86, 30, 4001, dtype=np.float32), np.float32([-np.inf, np.inf, np.nan]))
     y = clb.logistic(clb.tensor(x, context=context_for("cpu")))
-    np.testing.assert_allclose(y.numpy(), 1 / (1 + np.exp(-x.astype(np.float64))), rtol=1e-6)
+    exact = 1 / (1 + np.exp(-x.astype(np.float64)))
+    assert_matches(y.numpy(), exact.astype(np.float32), tolerance=Tolerance(1e-6))
 
 
 @pytest.mark.parametrize(
@@ -99,4 +102,5 @@ def test_default_quantization(function, dtype, expected):
 def test_gelu_keeps_its_relative_accuracy_far_into_the_tail():
     x = np.linspace(-12, 12, 4001, dtype=np.float32)
     ours = clb.gelu(clb.tensor(x, context=context_for("cpu"))).numpy()
-    np.testing.assert_allclose(ours, [it * math.erfc(-it / math.sqrt(2)) / 2 for it in x.tolist()], rtol=3e-5)
+    exact = [it * math.erfc(-it / math.sqrt(2)) / 2 for it in x.tolist()]
+    assert_matches(ours, np.float32(exact), tolerance=Tolerance(3e-5))

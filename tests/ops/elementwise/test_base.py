@@ -9,11 +9,12 @@ import clbackend as clb
 from clbackend.ops.elementwise.add import Add
 from clbackend.ops.elementwise.base import Elementwise
 from clbackend.ops.operator import Node
+from clbackend.tolerance import ELEMENTWISE
 from clbackend.values import Value
 from tests.conftest import context_for
 from tests.support.cases import Cases
 from tests.support.quantized import every_value
-from tests.support.reference import run_reference
+from tests.support.reference import assert_matches, run_reference
 
 Q = clb.Quant(0.5)
 A, B = np.float32([-7.5, -0.25, 0.5, 9]), np.float32([2, -0.25, 3, 0.5])
@@ -98,7 +99,7 @@ def test_each_eager_function_computes_what_it_is_named_for():
         (clb.gelu(a), [it * math.erfc(-it / math.sqrt(2)) / 2 for it in A.tolist()]),
     ]
     for position, (actual, expected) in enumerate(results):
-        np.testing.assert_allclose(actual.numpy(), expected, rtol=1e-5, err_msg=f"result {position}")
+        assert_matches(actual.numpy(), np.asarray(expected, actual.dtype), f"result {position}", ELEMENTWISE)
 
 
 @pytest.mark.parametrize(

@@ -5,7 +5,7 @@ import pytest
 
 import clbackend as clb
 from clbackend.ops.elementwise.logic import RELATIONS
-from clbackend.verification.tolerance import mismatch
+from clbackend.tolerance import mismatch
 from tests.conftest import context_for
 from tests.support.cases import Cases
 from tests.support.conversions import EVERY_HALF, check_exactly, hard_numbers, outcomes
@@ -73,9 +73,10 @@ def test_float16_curves():
     for name in ("LOGISTIC", "TANH", "GELU"):
         cases.add(name, [x], np.float16)
     cases.add("SOFTMAX", [x], np.float16, beta=0.7)
-    for ours, theirs, description in outcomes(cases):
-        assert mismatch(ours, theirs) is None, description
-        assert mismatch(ours * np.float16(1.005), theirs), description
+    for position, (ours, theirs, description) in enumerate(outcomes(cases)):
+        tolerance = cases.tolerances[position].through(theirs.dtype)
+        assert mismatch(ours, theirs, tolerance) is None, description
+        assert mismatch(ours * np.float16(1.005), theirs, tolerance), description
 
 
 def test_fused_steps_round_to_float16(context):

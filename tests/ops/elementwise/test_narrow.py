@@ -6,10 +6,12 @@ import pytest
 import clbackend as clb
 from clbackend.dtypes import bits_of, integer_range, widened
 from clbackend.ops.elementwise.logic import RELATIONS
+from clbackend.tolerance import Tolerance
 from clbackend.values import BFLOAT16, FLOAT8_E4M3FN, FLOAT8_E5M2, INT2, INT4, UINT4
 from tests.conftest import context_for
 from tests.support.cases import Cases
 from tests.support.conversions import check_exactly, hard_numbers, outcomes
+from tests.support.reference import assert_matches
 from tests.support.weighted import window
 
 pytestmark = pytest.mark.filterwarnings("ignore:(overflow|invalid value) encountered")
@@ -123,7 +125,7 @@ def test_bfloat16_curves():
         cases.add(name, [x], BFLOAT16)
     for ours, theirs, description in outcomes(cases):
         # One step of bfloat16, where the float32 result is next to a tie; and subnormal results may be zero.
-        np.testing.assert_allclose(widened(ours), widened(theirs), 2**-7, 2**-126, err_msg=description)
+        assert_matches(ours, theirs, description, Tolerance(2**-7, 2**-126))
 
 
 def test_selection():
