@@ -15,8 +15,8 @@ import numpy as np
 
 from clbackend.api.context import Context
 from clbackend.api.model import Model, executable_of, load, network_of
+from clbackend.child import call_in_child
 from clbackend.cli import common, files
-from clbackend.cli.child import call_in_child
 from clbackend.cli.inputs import given_or_seeded
 from clbackend.cli.output import in_time, note, print_fields, print_json, print_table
 from clbackend.graph.profile import Timing, profile

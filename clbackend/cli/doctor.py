@@ -12,8 +12,8 @@ from dataclasses import asdict
 from importlib import metadata
 from typing import Any
 
+from clbackend.child import ChildError, call_in_child
 from clbackend.cli import common, probes
-from clbackend.cli.child import ChildError, call_in_child
 from clbackend.cli.output import note, print_fields, print_json
 from clbackend.runtime.cache import cache_folder
 from clbackend.runtime.diagnosis import Finding, Machine, diagnose

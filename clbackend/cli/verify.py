@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import argparse
 from collections.abc import Iterator
+from contextlib import closing
 from dataclasses import asdict
 
 import numpy as np
@@ -32,8 +33,11 @@ def run(arguments: argparse.Namespace) -> int:
     network = Network(read_model(arguments.model))
     calls = arguments.calls or (_CALLS_WITH_STATE if network.variables.states else 1)
     reports: list[Report] = []
-    with common.open_context(arguments) as context, progress(calls) as show:
-        verifier = Verifier(network, context)
+    with (
+        common.open_context(arguments) as context,
+        closing(Verifier(network, context)) as verifier,
+        progress(calls) as show,
+    ):
         for call, arrays in zip(range(calls), _inputs(arguments, network), strict=False):
             show(call, "comparing with the reference")
             reports.append(verifier.compare(arrays))

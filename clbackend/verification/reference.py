@@ -1,4 +1,4 @@
-"""LiteRT as the oracle, and the rewriting that lets it run what it otherwise cannot."""
+"""Running LiteRT, and the rewriting that lets it run what it otherwise cannot."""
 
 from __future__ import annotations
 
@@ -26,7 +26,9 @@ def litert(module: str) -> Any:
     try:
         return importlib.import_module(f"ai_edge_litert.{module}")
     except ImportError as error:
-        raise UnsupportedError("comparing needs LiteRT: pip install 'clbackend[verify]'") from error
+        raise UnsupportedError(
+            "comparing needs LiteRT: run pip install '.[verify]' in a clone of clbackend"
+        ) from error
 
 
 def set_tensor(interpreter: Any, index: int, array: Array) -> None:
@@ -50,13 +52,13 @@ def tensor_dtypes(content: bytes) -> list[DType | None]:
     return [DTYPES.get(names.get(graph.Tensors(it).Type(), "")) for it in range(graph.TensorsLength())]
 
 
-class Oracle:
+class Session:
     """One LiteRT interpreter, whose state carries over between runs.
 
     It runs the reference kernels and keeps every tensor, or with `xnnpack` takes LiteRT's default path.
     """
 
-    def __init__(self, content: bytes, *, xnnpack: bool = False) -> None:
+    def __init__(self, content: bytes, xnnpack: bool) -> None:
         module = litert("interpreter")
         self._dtypes = tensor_dtypes(content)
         with _as_unsupported():

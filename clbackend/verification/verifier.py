@@ -18,7 +18,8 @@ from clbackend.formats.structure import label_of
 from clbackend.formats.text import printable
 from clbackend.values import Array
 from clbackend.verification.isolation import isolated
-from clbackend.verification.reference import Oracle, for_litert
+from clbackend.verification.oracle import Oracle, OracleDiedError, fatal_operator
+from clbackend.verification.reference import for_litert
 
 Tensors = Mapping[int, Array]  # By the file's index.
 
@@ -65,7 +66,7 @@ class Verifier:
             for operator in main.operators
             for index in operator.outputs
         }
-        content = for_litert(network.file)
+        content = self._content = for_litert(network.file)
         self._reference = Oracle(content)
         self._fused = Runner(network, context)
         self._unfused = Runner(network, context, keeps_every_tensor=True)
@@ -75,17 +76,20 @@ class Verifier:
         self._requantizes = any(
             _quantizes_floats(main, operator, self._writers) for operator in main.operators
         )
-        self._xnnpack: Oracle | None = None
-        if self._requantizes or "quantized" not in kinds:
-            with suppress(UnsupportedError):
-                self._xnnpack = Oracle(content, xnnpack=True) if self._has_floats else None
+        has_peer = self._has_floats and (self._requantizes or "quantized" not in kinds)
+        self._xnnpack = Oracle(content, xnnpack=True) if has_peer else None
+
+    def close(self) -> None:
+        """End LiteRT's processes."""
+        for oracle in filter(None, (self._reference, self._xnnpack)):
+            oracle.close()
 
     def compare(self, inputs: Sequence[Array]) -> Report:
         """One inference of the main graph."""
-        # Ours run first, since they check the inputs where LiteRT might crash.
+        # Ours run first, since they say what is wrong with bad inputs.
         outputs = dict(zip(self._main.outputs, self._fused.run(0, inputs)[1], strict=True))
         ours, computed = _run(self._unfused, inputs)
-        expected = self._reference.run(inputs, {*self._writers, *outputs})
+        expected = self._run_reference(inputs)
         differences = list(self._differences(ours, expected, {}))
         is_isolated = bool(differences) and self._has_floats
         # An elementwise operator can answer for each element only if it has the reference's own inputs.
@@ -129,6 +133,17 @@ class Verifier:
     def _difference(self, index: int, problem: str) -> Difference:
         name = printable(self._main.tensors[index].name)
         return Difference(self._writers.get(index, "(none)"), index, name, problem)
+
+    def _run_reference(self, inputs: Sequence[Array]) -> Tensors:
+        try:
+            return self._reference.run(inputs, {*self._writers, *self._main.outputs})
+        except OracleDiedError as error:
+            operators = self._main.operators
+            position = fatal_operator(self._content, len(operators), inputs)
+            where = "" if position is None else f" in operator {label_of(position, operators[position])}"
+            raise UnsupportedError(
+                f"clbackend ran the model, but there is nothing to compare with: LiteRT {error}{where}"
+            ) from error
 
     def _run_isolated(self, inputs: Sequence[Array], given: Tensors) -> Tensors:
         if self._isolated is None:

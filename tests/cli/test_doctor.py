@@ -6,8 +6,8 @@ import time
 import pytest
 
 import clbackend as clb
+from clbackend.child import ChildError, call_in_child
 from clbackend.cli import doctor, probes
-from clbackend.cli.child import ChildError, call_in_child
 from tests.support.commands import command, reported
 
 

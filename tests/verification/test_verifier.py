@@ -1,14 +1,17 @@
 """The comparison must be able to fail, and must then name the right operator."""
 
 import json
+import os
 from dataclasses import replace
 
 import numpy as np
 import pytest
 
+import clbackend as clb
 from clbackend.cli import main
 from clbackend.formats.operators import READERS
 from clbackend.values import BFLOAT16, UINT4
+from clbackend.verification.reference import Session
 from tests.support.cases import Cases
 from tests.support.elements import NARROW_TYPES
 from tests.support.small_models import classifier
@@ -57,3 +60,24 @@ def test_narrow_types(format, dtypes, tmp_path, capsys):
     for dtype in dtypes:
         model.add("RESHAPE", [model.input((3, 3), dtype), model.constant([9])], dtype)
     assert verify(model, tmp_path, capsys)[0] == 0
+
+
+def test_an_abort_of_the_reference_is_reported_with_its_operator(tmp_path, capsys):
+    model, quant, shares = Cases(), clb.Quant(1e-6), clb.Quant(2**-8, -128)
+    logits = model.add("RELU", [model.input((1, 2000), np.int8, quant)], np.int8, quant)
+    model.add("RELU", [model.add("SOFTMAX", [logits], np.int8, shares, beta=1.0)], np.int8, shares)
+    (tmp_path / "model").write_bytes(model.build())
+    assert main(["verify", str(tmp_path / "model")]) == 1
+    assert "LiteRT crashed: Aborted in operator 1 SOFTMAX" in capsys.readouterr().err
+
+
+class FragilePeer(Session):
+    def __init__(self, content, xnnpack):
+        if xnnpack:
+            os.abort()
+        super().__init__(content, xnnpack)
+
+
+def test_a_crash_of_xnnpack_leaves_the_reference_to_compare_with(tmp_path, capsys, monkeypatch):
+    monkeypatch.setattr("clbackend.verification.oracle.Session", FragilePeer)
+    assert verify(classifier(np.float32, "tflite"), tmp_path, capsys, "--calls", "2")[0] == 0
