@@ -3,12 +3,15 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Hashable, Mapping, Sequence
+from dataclasses import replace
+from functools import cached_property
 
 import numpy as np
 
 from clbackend.families.window import Window, window_scalars
 from clbackend.kernels.epilogue import Producer
 from clbackend.kernels.steps import Pointer, Work, launch
+from clbackend.kernels.variants import Variant
 from clbackend.records import record
 from clbackend.values import FLOAT32, INT16, INT32, Array, DType, TensorType, Value, ceil_div
 
@@ -61,6 +64,22 @@ class Filtering(Producer):
         fits_x = self.x.dtype.itemsize == 1 or (self.x.dtype == INT16 and self.x_zero == 0)
         return self.accumulator == INT32 and fits_x and self.weights.dtype.itemsize == 1
 
+    @cached_property
+    def largest_weight(self) -> float:
+        """The magnitude, for constant float weights; NaN if one of them is."""
+        assert self.weights.data is not None
+        return float(np.maximum(self.weights.data.max(initial=0), -self.weights.data.min(initial=0)))
+
+    @property
+    def reaches_padding(self) -> bool:
+        return self.rows.reaches_padding or self.columns.reaches_padding
+
+    @property
+    def must_skip_padding(self) -> bool:
+        """Whether reading padding as zero is known to go wrong: zero times an infinite weight is NaN."""
+        is_known = self.is_float and self.weights.data is not None
+        return is_known and self.reaches_padding and not np.isfinite(self.largest_weight)
+
     @property
     def centered_type(self) -> DType:
         """Holds the weights less their zero point."""
@@ -112,6 +131,18 @@ class Filtering(Producer):
             span=span,
         )
         return packed, [gather]
+
+
+def reading_padding(*variants: Variant) -> list[Variant]:
+    """The variants, which read padding as zero, less the tasks that this would spoil."""
+
+    def limited(variant: Variant) -> Variant:
+        return replace(
+            variant,
+            settings=lambda task, target: [] if task.must_skip_padding else variant.settings(task, target),
+        )
+
+    return [limited(it) for it in variants]
 
 
 def padded(array: Array, axis: int, multiple: int) -> Array:

@@ -2,6 +2,7 @@
 
 from clbackend.families.convolution import cpu, gpu, winograd
 from clbackend.families.convolution.task import Convolution
+from clbackend.families.filtering import reading_padding
 from clbackend.kernels.steps import Work
 from clbackend.kernels.target import Target
 from clbackend.kernels.variants import Variant, register
@@ -14,4 +15,8 @@ def _portable(task: Convolution, target: Target) -> list[Work]:
     return [task.portable_launch(sizes, transposed=task.transposed)]
 
 
-register(Convolution, *winograd.VARIANTS, *cpu.VARIANTS, *gpu.VARIANTS, Variant("portable", _portable))
+register(
+    Convolution,
+    *reading_padding(*winograd.VARIANTS, *cpu.VARIANTS, *gpu.VARIANTS),
+    Variant("portable", _portable),
+)

@@ -37,6 +37,10 @@ class Convolution(Filtering):
         return self.rows.is_identity and self.columns.is_identity
 
     @property
+    def reaches_padding(self) -> bool:
+        return self.transposed or super().reaches_padding
+
+    @property
     def phases(self) -> int:
         """A transposed convolution is one small ordinary one for each position within the stride."""
         return self.rows.stride * self.columns.stride if self.transposed else 1
