@@ -70,6 +70,7 @@ class Kernel:
     scalars: tuple[tuple[str, DType], ...]
     constants: tuple[tuple[str, Hashable], ...]
     group: int | None
+    local_bytes: int = 0  # The size of `local_memory`, which the body sees even within a relay.
 
 
 @record(eq=False)

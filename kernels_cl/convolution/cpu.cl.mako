@@ -1,10 +1,32 @@
 ## A work-item takes a block of output pixels and a range of filter tiles, within one group and one phase.
 ## It first gathers what those pixels read (cpu_gather), then multiplies `tile.rows` of them at a time.
+<%namespace name="working" file="/lib/scratch.cl.mako"/>
 <%
     R, V = range(tile.rows), range(tile.vectors)
     tiling, width = lib["convolution/cpu_tile"], tile.width
     W = tiling.word(tile)
 %>
+## Declares total<own_filter>. Floats that overflow are summed again: lanes may do so where the reference does not.
+<%def name="add_along_depth(own_filter)">
+${W} total${own_filter} = ${fn.simd.add_lanes(W)}(sums[row][${own_filter}]);
+% if W == "float":
+if (__builtin_expect(total${own_filter} - total${own_filter} != 0.0f, 0)) {
+    __global const float *const own_weights = weights + slot * slot_steps * ${width} + ${8 * own_filter};
+    float sum = 0.0f;
+    #pragma nounroll
+    for (int k = 0; k < taps_y * taps_x * depth; k++) {
+    % if gathering.in_place:
+        const float element = sources[k / depth * block_pixels + first_row + row][k % depth];
+    % else:
+        const float element = staged[(first_row + row) * steps + k];
+    % endif
+        sum += element * own_weights[(k & -8) * ${width} + (k & 7)];
+    }
+    total${own_filter} = sum;
+}
+% endif
+</%def>
+
 <%def name="finish(count)">
 <%
     parts = [(first, Lanes(16 if count - first > 8 else 8)) for first in range(0, count, 16)]
@@ -16,12 +38,14 @@
     ${lib.formula.per_channel(formula, N, f"filter + {first}", count - first)}
     #pragma nounroll
     for (int row = 0; row < own_rows; row++) {
-<%
-    result = ", ".join(f"sums[row][{first // 8 + it}]" for it in range(N // 8))
-    if tile.along_depth:
-        total = fn.simd.add_lanes(register(accumulator))
-        result = ", ".join(f"{total}(sums[row][{it}])" if it < count else "0" for it in range(N))
-%>\
+    % if tile.along_depth:
+        % for it in range(count):
+        ${add_along_depth(it)}
+        % endfor
+<% result = ", ".join(f"total{it}" if it < count else "0" for it in range(N)) %>\
+    % else:
+<% result = ", ".join(f"sums[row][{first // 8 + it}]" for it in range(N // 8)) %>\
+    % endif
 <% pixel_at = "(first_pixel + first_row + row) * pitch" if not transposed else "output_at[first_row + row]" %>\
         const int at = ${pixel_at} + filter + ${first};
         ${lib.formula.store(formula, N, "at", f"({register(accumulator)}{N})({result})", count - first)}
@@ -29,22 +53,23 @@
 }
 % endfor
 </%def>
-const int pixel_block = item % pixel_blocks, tile_block = item / pixel_blocks % tile_blocks;
+<%working:blocks>
+const int pixel_block = block % pixel_blocks, tile_block = block / pixel_blocks % tile_blocks;
 % if transposed:
-const int group = item / pixel_blocks / tile_blocks % groups, phase = item / pixel_blocks / tile_blocks / groups;
+const int group = block / pixel_blocks / tile_blocks % groups, phase = block / pixel_blocks / tile_blocks / groups;
 ${lib["convolution/cpu_gather"].phase()}
 % else:
-const int group = item / pixel_blocks / tile_blocks, phase = 0;
+const int group = block / pixel_blocks / tile_blocks, phase = 0;
 const int taps_y = ${taps[0]}, taps_x = ${taps[1]};
 const int grid_height = out_height, grid_width = out_width, step_y = stride_y, step_x = stride_x;
 const int before_y = pad_y, before_x = pad_x;
 % endif
 const int first_pixel = pixel_block * block_pixels;
 const int pixels_left = batch * grid_height * grid_width - first_pixel;
-if (pixels_left <= 0) return;
+if (pixels_left <= 0) continue;
 const int own_pixels = pixels_left < block_pixels ? pixels_left : block_pixels;
 const int steps = (taps_y * taps_x * depth + ${tile.pack * tile.stride - 1}) / ${tile.pack * tile.stride} * ${tile.stride};
-${lib["convolution/cpu_gather"].gather(gathering, tile, transposed)}
+${lib["convolution/cpu_gather"].gather(gathering, tile, transposed, space)}
 
 const int first_tile = tile_block * block_tiles;
 const int end_tile = tiles - first_tile < block_tiles ? tiles : first_tile + block_tiles;
@@ -64,11 +89,12 @@ for (int own_tile = first_tile; own_tile < end_tile; own_tile++) {
             ${tiling.multiply(tile, "depth", "__global")}
         }
 % else:
-        ${tiling.staged_rows(tile, f"(const {W} *)staged + first_row * steps")}
-        ${tiling.multiply(tile, "steps")}
+        ${tiling.staged_rows(tile, space, "first_row * steps")}
+        ${tiling.multiply(tile, "steps", space)}
 % endif
         const ${W}8 sums[${tile.rows}][${tile.vectors}] = {${", ".join("{" + ", ".join(f"sum{r}_{v}" for v in V) + "}" for r in R)}};
         const int own_rows = own_pixels - first_row < ${tile.rows} ? own_pixels - first_row : ${tile.rows};
         ${tiling.for_own_filters(tile, last_tile, single_tile, lambda count: capture(finish, count))}
     }
 }
+</%working:blocks>

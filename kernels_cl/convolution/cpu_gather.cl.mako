@@ -1,4 +1,4 @@
-## How the CPU convolution gets at its input: as a private copy of each pixel's window (`staged`), or, where
+## How the CPU convolution gets at its input: as a copy of each pixel's window (`staged`), or, where
 ## floats can be read as they lie, as a table of pointers (`sources`). Rows past the last pixel are harmless.
 
 ## A phase of a transposed convolution is an ordinary one, with stride 1 and its taps reversed.
@@ -13,8 +13,8 @@ const int grid_${size} = (out_${size} - phase_${axis} + stride_${axis} - 1) / st
 </%def>
 
 ## Stages `count` elements from `x + from`. It may run on to a whole vector, since later runs overwrite that.
-<%def name="stage_run(name, x_dtype, S, bounded)">
-INLINE void ${name}(${S} *to, __global const ${ctype(x_dtype)} *x, const int from, const int count, const int x_size, const ${S} shift)
+<%def name="stage_run(name, x_dtype, S, space, bounded)">
+INLINE void ${name}(${space} ${S} *to, __global const ${ctype(x_dtype)} *x, const int from, const int count, const int x_size, const ${S} shift)
 {
 <% N = Lanes(8 if S == "float" else 16) %>\
     const int whole = ${f"from + count + {N} <= x_size ? count : count & -{N}" if bounded else "count"};
@@ -22,7 +22,7 @@ INLINE void ${name}(${S} *to, __global const ${ctype(x_dtype)} *x, const int fro
     #pragma clang loop vectorize(disable) interleave(disable)
     for (; at < whole; at += ${N}) {
         const ${S}${N} elements = ${lib.memory.convert(S, N, lib.memory.load(ctype(x_dtype), N, "x + from + at"))};
-        ${lib.memory.store(S, N, "to + at", "elements" if S == "float" else "elements - shift", space="")}
+        ${lib.memory.store(S, N, "to + at", "elements" if S == "float" else "elements - shift", space=space)}
     }
 % if bounded:
     #pragma clang loop vectorize(disable) unroll(disable)
@@ -31,22 +31,22 @@ INLINE void ${name}(${S} *to, __global const ${ctype(x_dtype)} *x, const int fro
 }
 </%def>
 
-<%def name="gather(gathering, tile, transposed)">
+<%def name="gather(gathering, tile, transposed, space)">
 <%
     S = {1: "float", 2: "short", 4: "uchar"}[tile.pack]
     N = Lanes(8 if S == "float" else 16)
 %>
 % if gathering.in_place:
-__global const float *sources[${gathering.capacity}];
+__global const float *${space} *const sources = (${space} void *)scratch;
 % else:
-${S} staged[${gathering.capacity}] __attribute__((aligned(64)));
+${space} ${S} *const staged = (${space} ${S} *)scratch;
 % endif
 const int rounded_pixels = (own_pixels + ${tile.rows - 1}) / ${tile.rows} * ${tile.rows};
 % if gathering.contiguous and gathering.in_place:
 for (int pixel = 0; pixel < rounded_pixels; pixel++)
     sources[pixel] = x + (first_pixel + (pixel < own_pixels ? pixel : 0)) * depth;
 % elif gathering.contiguous:
-${fn["convolution/cpu_gather"].stage_run(dtypes["x"], S, True)}(staged, x, first_pixel * depth, own_pixels * depth, x_size, shift);
+${fn["convolution/cpu_gather"].stage_run(dtypes["x"], S, space, True)}(staged, x, first_pixel * depth, own_pixels * depth, x_size, shift);
 % else:
     % if transposed:
 int output_at[${gathering.most_pixels}];
@@ -69,12 +69,12 @@ for (int pixel = 0; pixel < own_pixels;) {
     % endif
     % if gathering.in_place or gathering.has_runs:
     if (is_inner) {
-        ${lib["convolution/cpu_gather"].gather_streak(gathering, tile, S, N)}
+        ${lib["convolution/cpu_gather"].gather_streak(gathering, tile, S, N, space)}
     } else
     % endif
     {
         streak = 1;
-        ${lib["convolution/cpu_gather"].gather_pixel(gathering, tile, S, N)}
+        ${lib["convolution/cpu_gather"].gather_pixel(gathering, tile, S, N, space)}
     }
     % if transposed:
     const int first_at = ((image * out_height + out_y * stride_y + phase_y) * out_width + out_x * stride_x + phase_x) * pitch;
@@ -95,15 +95,15 @@ for (int pixel = own_pixels; pixel < rounded_pixels; pixel++)
     #pragma clang loop vectorize(disable) unroll(disable)
     for (int tap = 0; tap < taps_y * taps_x; tap++) sources[tap * block_pixels + pixel] = zeros;
     % elif S == "float":
-// Whatever the stack held there might be denormal, which is slow to multiply.
+// Whatever was left there might be denormal, which is slow to multiply.
 #pragma clang loop vectorize(disable) unroll(disable)
 for (int at = own_pixels * steps; at < rounded_pixels * steps; at += 8)
-    ${lib.memory.store(S, N, "staged + at", "(float8)(0.0f)", space="")}
+    ${lib.memory.store(S, N, "staged + at", "(float8)(0.0f)", space=space)}
     % endif
 % endif
 </%def>
 
-<%def name="gather_streak(gathering, tile, S, N)">
+<%def name="gather_streak(gathering, tile, S, N, space)">
 % if gathering.in_place:
 #pragma nounroll
 for (int tap_y = 0, tap = 0; tap_y < taps_y; tap_y++)
@@ -114,21 +114,21 @@ for (int tap_y = 0, tap = 0; tap_y < taps_y; tap_y++)
         for (int next = 0; next < streak; next++, from += step_x * channels) sources[tap * block_pixels + pixel + next] = from;
     }
 % else:
-${S} *to = staged + pixel * steps * ${tile.pack};
+${space} ${S} *to = staged + pixel * steps * ${tile.pack};
 __global const ${ctype(dtypes["x"])} *from = x + origin + (top * width + left) * channels;
 const ptrdiff_t run = taps_x * depth, next_row = dilation_y * width * channels;
 #pragma nounroll
 for (int next = 0; next < streak; next++, to += steps * ${tile.pack}, from += step_x * channels) {
     for (int tap_y = 0; tap_y < taps_y; tap_y++)
-        ${fn["convolution/cpu_gather"].stage_run(dtypes["x"], S, False)}(to + tap_y * run, from + tap_y * next_row, 0, ${gathering.run_vectors * N or "run"}, x_size, shift);
-    ${lib["convolution/cpu_gather"].clear_padding(tile, S, N)}
+        ${fn["convolution/cpu_gather"].stage_run(dtypes["x"], S, space, False)}(to + tap_y * run, from + tap_y * next_row, 0, ${gathering.run_vectors * N or "run"}, x_size, shift);
+    ${lib["convolution/cpu_gather"].clear_padding(tile, S, N, space)}
 }
 % endif
 </%def>
 
-<%def name="gather_pixel(gathering, tile, S, N)">
+<%def name="gather_pixel(gathering, tile, S, N, space)">
 % if not gathering.in_place:
-${S} *to = staged + pixel * steps * ${tile.pack};
+${space} ${S} *to = staged + pixel * steps * ${tile.pack};
 % endif
 #pragma nounroll
 for (int tap_y = 0, tap = 0; tap_y < taps_y; tap_y++) {
@@ -141,22 +141,22 @@ for (int tap_y = 0, tap = 0; tap_y < taps_y; tap_y++) {
         sources[tap * block_pixels + pixel] = inside ? x + origin + (in_y * width + in_x) * channels : zeros;
 % else:
         if (inside)
-            ${fn["convolution/cpu_gather"].stage_run(dtypes["x"], S, True)}(to + tap * depth, x, origin + (in_y * width + in_x) * channels, depth, x_size, shift);
+            ${fn["convolution/cpu_gather"].stage_run(dtypes["x"], S, space, True)}(to + tap * depth, x, origin + (in_y * width + in_x) * channels, depth, x_size, shift);
         else
             #pragma clang loop vectorize(disable) unroll(disable)
             for (int at = 0; at < depth; at += ${N})
-                ${lib.memory.store(S, N, "to + tap * depth + at", f"({S}{N})(({S})(x_zero - shift))", space="")}
+                ${lib.memory.store(S, N, "to + tap * depth + at", f"({S}{N})(({S})(x_zero - shift))", space=space)}
 % endif
     }
 }
 % if not gathering.in_place:
-${lib["convolution/cpu_gather"].clear_padding(tile, S, N)}
+${lib["convolution/cpu_gather"].clear_padding(tile, S, N, space)}
 % endif
 </%def>
 
 ## The steps that round a sum up meet zero weights, which cancel any integer but not a NaN.
-<%def name="clear_padding(tile, S, N)">
+<%def name="clear_padding(tile, S, N, space)">
 % if S == "float" and tile.along_depth:
-${lib.memory.store(S, N, "to + taps_y * taps_x * depth", "(float8)(0.0f)", space="")}
+${lib.memory.store(S, N, "to + taps_y * taps_x * depth", "(float8)(0.0f)", space=space)}
 % endif
 </%def>

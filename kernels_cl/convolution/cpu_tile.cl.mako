@@ -4,7 +4,7 @@
 <%def name="word(tile)">${"float" if tile.pack == 1 else "int"}</%def>
 
 ## Adds `count` steps to the sums. Row r is read from the pointer a<r>, and `w` advances through the weights.
-<%def name="multiply(tile, count, space='')">
+<%def name="multiply(tile, count, space)">
 <%
     W = lib["convolution/cpu_tile"].word(tile)
     multiply_add = getattr(fn.simd, {1: "multiply_add", 2: "dot_pairs", 4: "dot_quads"}[tile.pack])()
@@ -23,10 +23,11 @@ for (long k = 0; k < ${count}; k += ${tile.stride}, w += ${8 * tile.vectors}) {
 }
 </%def>
 
-## Declares the row pointers, for rows of `steps` words each in a private array.
-<%def name="staged_rows(tile, first)">
+## Declares the row pointers, for rows of `steps` words each from word `first` of `staged` on.
+<%def name="staged_rows(tile, space, first)">
+<% pointer = f"{space} const {'float' if tile.pack == 1 else fn.simd.aliasing_int()} *" %>\
 % for r in range(tile.rows):
-const ${"float" if tile.pack == 1 else fn.simd.aliasing_int()} *a${r} = ${first} + ${r} * steps;
+${pointer}a${r} = (${pointer})staged + ${first} + ${r} * steps;
 % endfor
 </%def>
 

@@ -3,17 +3,105 @@
 ## matrix product for each of the 16 positions, and transforms those back.
 ##
 ## With dilation, a patch's inputs and outputs are that far apart. Integer weights are scaled by 4, so that they
-## stay whole and every sum is exact.
+## stay whole and every sum is exact. Floats are checked by winograd_guard.
+<%namespace name="working" file="/lib/scratch.cl.mako"/>
 <%
     R, V, width = range(tile.rows), range(tile.vectors), tile.width
-    tiling, X = lib["convolution/cpu_tile"], ctype(dtypes["x"])
+    tiling, guard, X = lib["convolution/cpu_tile"], fn["convolution/winograd_guard"], ctype(dtypes["x"])
     W = tiling.word(tile)
-    S, N = ("float", Lanes(8)) if W == "float" else ("short", Lanes(16))
+    is_float = W == "float"
+    S, N = ("float", Lanes(8)) if is_float else ("short", Lanes(16))
     # Partial sums of integers may wrap.
-    U = "float8" if W == "float" else "uint8"
+    U = "float8" if is_float else "uint8"
     forward = [(0, "-", 2), (1, "+", 2), (2, "-", 1), (1, "-", 3)]
     backward = ["{0} + {1} + {2}", "{1} - {2} - {3}"]
+    clamp = lib["steps/basic"].clamp
 %>
+## Points `from` at the 16 pixels of the patch whose first output is at (out_y, out_x).
+<%def name="locate_inputs()">
+const int top = out_y - pad_y, left = out_x - pad_x;
+__global const ${X} *const corner = x + ((image * height + top) * (ptrdiff_t)width + left) * depth;
+const ptrdiff_t down = dilation_y * (ptrdiff_t)width * depth, across = dilation_x * (ptrdiff_t)depth;
+if (patch < own_patches && top >= 0 && left >= 0 && top + 3 * dilation_y < height && left + 3 * dilation_x < width) {
+% for at in range(16):
+    from[${at}] = corner + ${at // 4} * down + ${at % 4} * across;
+% endfor
+} else {
+    #pragma clang loop vectorize(disable) unroll(disable)
+    for (int at = 0; at < 16; at++) {
+        const uint in_y = top + at / 4 * dilation_y, in_x = left + at % 4 * dilation_x;
+        const bool inside = in_y < (uint)height && in_x < (uint)width && patch < own_patches;
+        from[at] = inside ? corner + at / 4 * down + at % 4 * across : zeros;
+    }
+}
+</%def>
+
+<%def name="transform_inputs()">
+% if is_float:
+float8 squares0 = 0.0f, squares1 = 0.0f, squares2 = 0.0f;
+% endif
+// The last vector overlaps the one before it.
+#pragma nounroll
+for (ptrdiff_t next = 0; next < depth; next += ${N}) {
+    const ptrdiff_t channel = next < depth - ${N} ? next : depth - ${N};
+    ${space} ${S} *to = staged + patch * steps * ${tile.pack} + channel;
+% for i in range(4):
+    % for j in range(4):
+    const ${S}${N} d${i}${j} = ${lib.memory.convert(S, N, lib.memory.load(X, N, f"from[{4 * i + j}] + channel"))};
+        % if is_float:
+<% squares = f"squares{(4 * i + j) % 3}" %>\
+    ${squares} = ${fn.simd.multiply_add()}(${squares}, d${i}${j}, d${i}${j});
+        % endif
+    % endfor
+    % for j, (a, sign, b) in enumerate(forward):
+    const ${S}${N} r${i}${j} = d${i}${a} ${sign} d${i}${b};
+    % endfor
+% endfor
+% for i, (a, sign, b) in enumerate(forward):
+    % for j in range(4):
+    ## The zero point cancels everywhere but in the one position that is a plain sum.
+<% zero = " - (short)(4 * x_zero)" if not is_float and i == j == 1 else "" %>\
+    ${lib.memory.store(S, N, "to", f"r{a}{j} {sign} r{b}{j}{zero}", space=space)}
+    to += plane * ${tile.pack};
+    % endfor
+% endfor
+}
+% if is_float:
+## One pixel of each row and column, and no three in a line. In the padding, the nearest real one.
+    % for i, j in enumerate([1, 3, 0, 2]):
+__global const float *probe${i} = from[${4 * i + j}];
+if (probe${i} == zeros) {
+    const int in_y = top + ${i} * dilation_y, in_x = left + ${j} * dilation_x;
+    const int near_y = ${clamp(1, "in_y", "0", "height - 1")};
+    const int near_x = ${clamp(1, "in_x", "0", "width - 1")};
+    if (patch < own_patches) probe${i} = x + ((image * height + near_y) * width + near_x) * depth;
+}
+    % endfor
+norms[patch] = ${guard.patch_norm()}(squares0 + squares1 + squares2, probe0, probe1, probe2, probe3, depth);
+% endif
+</%def>
+
+## Fills vector `v` of the patch's four `sums` from vector `source` of its products.
+<%def name="transform_back(v, source)">
+{
+% for j in range(4):
+    % for i in range(4):
+    const ${U} m${i}${j} = as_${U}(products[(patch * 16 + ${4 * i + j}) * ${tile.vectors} + ${source}]);
+    % endfor
+    % for i in range(2):
+    const ${U} t${i}${j} = ${backward[i].format(*(f"m{it}{j}" for it in range(4)))};
+    % endfor
+% endfor
+% for pixel in range(4):
+    sums[${pixel}][${v}] = ${backward[pixel % 2].format(*(f"t{pixel // 2}{it}" for it in range(4)))};
+% endfor
+% if is_float:
+    const float8 limits = norms[patch] * ${lib.memory.load("float", Lanes(8), f"gains + filter + {8 * source}")};
+    is_doubtful |= ${guard.any_doubtful()}(${", ".join(f"sums[{it}][{v}]" for it in range(4))}, limits);
+% endif
+}
+</%def>
+
 <%def name="finish(count)">
 % for first in range(0, count, 16):
 <% lanes = Lanes(16 if count - first > 8 else 8) %>\
@@ -22,76 +110,52 @@
     #pragma nounroll
     for (int patch = 0; patch < own_patches; patch++) {
         ${U} sums[4][${lanes // 8}];
+    % if is_float:
+        bool is_doubtful = false;
+    % endif
     % for v in range(lanes // 8):
-        {
-        % for j in range(4):
-            const ${U} ${", ".join(f"m{i}{j} = as_{U}(products[patch][{4 * i + j}][{first // 8 + v}])" for i in range(4))};
-            const ${U} ${", ".join(f"t{i}{j} = " + backward[i].format(*(f"m{it}{j}" for it in range(4))) for i in range(2))};
-        % endfor
-        % for pixel in range(4):
-            sums[${pixel}][${v}] = ${backward[pixel % 2].format(*(f"t{pixel // 2}{it}" for it in range(4)))};
-        % endfor
-        }
+        ${transform_back(v, first // 8 + v)}
     % endfor
+    % if is_float:
+        if (__builtin_expect(is_doubtful, 0))
+            ${guard.mend()}(
+                (float *)sums, ${lanes}, ${min(count - first, 16)}, output_at[patch], norms[patch],
+                gains + filter + ${first}, inputs[patch], plain_weights + (filter + ${first}) * 9 * depth, depth);
+    % endif
         #pragma nounroll
         for (int pixel = 0; pixel < 4; pixel++) {
             if (output_at[patch][pixel] < 0) continue;
             const int at = output_at[patch][pixel] + filter + ${first};
 <% result = f"({W}{lanes})({', '.join(f'as_{W}8(sums[pixel][{v}])' for v in range(lanes // 8))})" %>\
-            ${lib.formula.store(formula, lanes, "at", result + " >> 2" * (W == "int"), count - first)}
+            ${lib.formula.store(formula, lanes, "at", result if is_float else f"{result} >> 2", count - first)}
         }
     }
 }
 % endfor
 </%def>
-const int patch_block = item % patch_blocks, tile_block = item / patch_blocks;
+<%working:blocks>
+const int patch_block = block % patch_blocks, tile_block = block / patch_blocks;
 const int first_patch = patch_block * block_patches, patches_left = batch * grid_height * grid_width - first_patch;
 const int own_patches = patches_left < block_patches ? patches_left : block_patches;
 const int rounded_patches = (own_patches + ${tile.rows - 1}) / ${tile.rows} * ${tile.rows};
 // A cache line more, so that the 16 positions do not compete for one set of the cache.
 const ptrdiff_t plane = block_patches * steps + 16;
-${S} staged[${capacity}] __attribute__((aligned(64)));
-${W}8 products[${most_patches}][16][${tile.vectors}];
+// [patch][position][vector], and then [position][patch][channel].
+${space} ${fn.memory.unaligned(W, Lanes(8))} *const products = (${space} void *)scratch;
+${space} ${S} *const staged = (${space} ${S} *)(products + block_patches * ${16 * tile.vectors});
+__global const ${X} *inputs[${most_patches}][16];
 int output_at[${most_patches}][4];
+% if is_float:
+float norms[${most_patches}];
+% endif
 
 int grid_x = first_patch % grid_width, grid_y = first_patch / grid_width % grid_height;
 int image = first_patch / grid_width / grid_height;
 for (int patch = 0; patch < rounded_patches; patch++) {
     const int out_y = first_rows[grid_y], out_x = first_columns[grid_x];
-    __global const ${X} *from[16];
-% for i in range(4):
-    const int y${i} = out_y - pad_y + ${i} * dilation_y, x${i} = out_x - pad_x + ${i} * dilation_x;
-% endfor
-    __global const ${X} *const corner = x + ((image * height + y0) * (ptrdiff_t)width + x0) * depth;
-    const ptrdiff_t down = dilation_y * (ptrdiff_t)width * depth, across = dilation_x * (ptrdiff_t)depth;
-    if (patch < own_patches && y0 >= 0 && x0 >= 0 && y3 < height && x3 < width) {
-% for at in range(16):
-        from[${at}] = corner + ${at // 4} * down + ${at % 4} * across;
-% endfor
-    } else {
-        #pragma clang loop vectorize(disable) unroll(disable)
-        for (int at = 0; at < 16; at++) {
-            const bool inside = (uint)(y0 + at / 4 * dilation_y) < (uint)height && (uint)(x0 + at % 4 * dilation_x) < (uint)width;
-            from[at] = inside && patch < own_patches ? corner + at / 4 * down + at % 4 * across : zeros;
-        }
-    }
-    // The last vector overlaps the one before it.
-    #pragma nounroll
-    for (ptrdiff_t next = 0; next < depth; next += ${N}) {
-        const ptrdiff_t channel = next < depth - ${N} ? next : depth - ${N};
-        ${S} *to = staged + patch * steps * ${tile.pack} + channel;
-% for i in range(4):
-        const ${S}${N} ${", ".join(f"d{i}{j} = " + lib.memory.convert(S, N, lib.memory.load(X, N, f"from[{4 * i + j}] + channel")) for j in range(4))};
-        const ${S}${N} ${", ".join(f"r{i}{j} = d{i}{a} {sign} d{i}{b}" for j, (a, sign, b) in enumerate(forward))};
-% endfor
-% for i, (a, sign, b) in enumerate(forward):
-    % for j in range(4):
-        ## The zero point cancels everywhere but in the one position that is a plain sum.
-        ${lib.memory.store(S, N, "to", f"r{a}{j} {sign} r{b}{j}" + " - (short)(4 * x_zero)" * (S == "short" and i == j == 1), space="")}
-        to += plane * ${tile.pack};
-    % endfor
-% endfor
-    }
+    __global const ${X} **const from = inputs[patch];
+    ${locate_inputs()}
+    ${transform_inputs()}
     const bool has_right = out_x + dilation_x < out_width, has_lower = out_y + dilation_y < out_height;
     if (patch < own_patches) {
         const int at = ((image * out_height + out_y) * out_width + out_x) * pitch;
@@ -117,14 +181,15 @@ for (int own_tile = first_tile; own_tile < end_tile; own_tile++) {
         for (int first_row = 0; first_row < own_patches; first_row += ${tile.rows}) {
             __global const ${W} *w = (__global const ${W} *)weights + (own_tile * 16 + position) * steps * ${width};
             ${W}8 ${", ".join(f"sum{r}_{v} = 0" for r in R for v in V)};
-            ${tiling.staged_rows(tile, f"(const {W} *)staged + position * plane + first_row * steps")}
-            ${tiling.multiply(tile, "steps")}
+            ${tiling.staged_rows(tile, space, "position * plane + first_row * steps")}
+            ${tiling.multiply(tile, "steps", space)}
 % for r in R:
     % for v in V:
-            products[first_row + ${r}][position][${v}] = sum${r}_${v};
+            products[((first_row + ${r}) * 16L + position) * ${tile.vectors} + ${v}] = sum${r}_${v};
     % endfor
 % endfor
         }
     const int filter = own_tile * ${width};
     ${tiling.for_own_filters(tile, last_tile, single_tile, lambda count: capture(finish, count))}
 }
+</%working:blocks>

@@ -10,18 +10,7 @@
     terms = len(all_taps) if is_float else (len(all_taps) + 1) // 2
 %>
 <%def name="accumulate(N, X, all_taps, pointer)">
-% if X == "float" and N == 8:
-    ## Three partial sums, since one chain of multiply-adds would wait on its own latency.
-    % for index, tap in enumerate(all_taps):
-<% element = lib.memory.load(X, N, pointer(*tap)) %>\
-        % if index < 3:
-float8 part${index} = ${element} * w${index}_0;
-        % else:
-part${index % 3} = ${fn.simd.multiply_add()}(part${index % 3}, ${element}, w${index}_0);
-        % endif
-    % endfor
-sum0 = ${" + ".join(f"part{index}" for index in range(min(3, len(all_taps))))};
-% elif X == "float":
+% if X == "float":
     % for index, tap in enumerate(all_taps):
         % for half in range(N // 8):
 sum${half} = ${fn.simd.multiply_add()}(sum${half}, ${lib.memory.load(X, Lanes(8), f"{pointer(*tap)} + {8 * half}")}, w${index}_${half});

@@ -13,6 +13,16 @@
 % endif
 </%def>
 
+## PoCL gives each worker its own array only where the kernel itself names it. The volatile keeps the optimizer
+## from moving that name into the functions that are called, where all workers would share one.
+<%def name="local_memory(nbytes)">
+% if nbytes:
+__local int16 local_array[${nbytes // 64}];
+__local int16 *volatile local_address = local_array;
+__local int16 *const local_memory = local_address;
+% endif
+</%def>
+
 ## Tensors arrive as a buffer and a byte offset, which spares sub-buffers and their alignment rules.
 <%def name="kernel(name, description, body)">
 <%
@@ -27,6 +37,7 @@ __attribute__((reqd_work_group_size(${description.group}, 1, 1)))
 __kernel void ${name}(
     ${",\n    ".join(parameters)})
 {
+${lib.program.local_memory(description.local_bytes)}
 const int item = get_global_id(0);
 % if not description.group:
 if (item >= items) return;

@@ -9,13 +9,20 @@
 
 ## A kernel's body as a function of a range of work-items.
 <%def name="routine(name, description)">
-<% pointers = [(it, "const " + ctype(dtype)) for it, dtype in description.inputs] + [(it, ctype(dtype)) for it, dtype in description.outputs] %>\
-INLINE void ${name}_item(const int item, ${", ".join([f"__global {element} *{it}" for it, element in pointers] + [f"const {ctype(dtype)} {it}" for it, dtype in description.scalars])})
+<%
+    pointers = [(it, "const " + ctype(dtype)) for it, dtype in description.inputs]
+    pointers += [(it, ctype(dtype)) for it, dtype in description.outputs]
+    parameters = [f"__global {element} *{it}" for it, element in pointers]
+    parameters += [f"const {ctype(dtype)} {it}" for it, dtype in description.scalars]
+%>\
+INLINE void ${name}_item(const int item, __local int16 *local_memory, ${", ".join(parameters)})
 {
 ${body_of(description)}
 }
 
-static __attribute__((noinline)) void ${name}(__global uchar *const *buffers, __global const int *arguments, const int first_item, const int end_item)
+static __attribute__((noinline)) void ${name}(
+    __global uchar *const *buffers, __global const int *arguments, __local int16 *local_memory,
+    const int first_item, const int end_item)
 {
 % for index, (it, element) in enumerate(pointers):
     __global ${element} *const ${it} = (__global ${element} *)(buffers[arguments[${2 * index}]] + (uint)arguments[${2 * index + 1}]);
@@ -26,7 +33,7 @@ static __attribute__((noinline)) void ${name}(__global uchar *const *buffers, __
 <% word += dtype.itemsize // 4 %>\
 % endfor
     for (int item = first_item; item < end_item; item++)
-        ${name}_item(item, ${", ".join(it for it, _ in pointers + list(description.scalars))});
+        ${name}_item(item, local_memory, ${", ".join(it for it, _ in pointers + list(description.scalars))});
 }
 </%def>
 
@@ -47,6 +54,7 @@ INLINE void ${name}(const uint waited)
 }
 </%def>
 
+${lib.program.local_memory(max(64, *(it.local_bytes for it in members)))}
 // An address of the host's own stands in for the pointer with that number.
 __global const ulong *const addresses = (__global const ulong *)(counters + counters_end);
 __global const int *const strides = (__global const int *)(addresses + ${1 + buffers}), *const script = strides + ${2 * buffers};
@@ -71,9 +79,10 @@ for (int visit = 0; visit < lanes; visit++) {
                 for (int seen; (seen = *(volatile __global int *)drawn) < (lap + 1) * count;) {
                     if (!__sync_bool_compare_and_swap(drawn, seen, seen + 1)) continue;
                     const int start = (first + seen - lap * count) * each, end = items - start < each ? items : start + each;
+                    __global const int *const arguments = script + header[3];
                     switch (header[0]) {
 % for index, member in enumerate(members):
-                    case ${index}: ${fn.relay.routine(member)}(buffers, script + header[3], start, end); break;
+                    case ${index}: ${fn.relay.routine(member)}(buffers, arguments, local_memory, start, end); break;
 % endfor
                     }
                     own_finished++;

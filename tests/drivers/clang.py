@@ -4,6 +4,11 @@ import re
 import subprocess
 
 from clbackend.runtime.programs import Programs
+from clbackend.runtime.relay import Layout, relay_launch
+from clbackend.runtime.render import render
+
+X86 = ("--target=x86_64-linux-gnu", "-march=haswell")
+ARM = ("--target=aarch64-linux-gnu",)
 
 
 def compile_to_ir(source, *flags, triple="spir64"):
@@ -15,6 +20,29 @@ def compile_to_ir(source, *flags, triple="spir64"):
     assert done.returncode == 0, done.stderr[:4000]
     assert "double precision" not in done.stderr, done.stderr[:4000]
     return done.stdout
+
+
+def relay_source(kernels, target):
+    """The kernels in one relay, where each is a function of its own."""
+    source = render([relay_launch(tuple(dict.fromkeys(kernels)), 4, range(1), Layout()).kernel], target)
+    # PoCL makes a kernel an ordinary function too: AArch64 has no calling convention for one.
+    source = re.sub(r"__attribute__\(\(reqd.*\s+__kernel", "", source)
+    return re.sub(
+        r"__local int16 local_array.*", "__local int16 *local_array = (__local int16 *)4096;", source
+    )
+
+
+def compile_for_cpu(source, machine, *flags):
+    command = ["clang", "-x", "cl", "-cl-std=CL1.2", "-O2", "-w", *machine, *flags, "-"]
+    return subprocess.check_output(command, input=source.encode())
+
+
+def frame_sizes(source, machine, folder):
+    """The bytes of stack that each function takes."""
+    compile_for_cpu(source, machine, "-fstack-usage", "-c", "-o", folder / "program.o")
+    lines = [it.split("\t") for it in (folder / "program.su").read_text().splitlines()]
+    assert {kind for _, _, kind in lines} == {"static"}
+    return {name: int(size) for name, size, _ in lines}
 
 
 def float_divisions(source):

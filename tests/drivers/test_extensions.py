@@ -1,7 +1,6 @@
 """Kernels for extensions that no driver here has: compiled by clang, run with the instruction emulated."""
 
 import re
-import subprocess
 from dataclasses import replace
 
 import numpy as np
@@ -11,9 +10,9 @@ import clbackend as clb
 from clbackend.graph.storage import SharedMemory
 from clbackend.kernels.target import Target
 from clbackend.kernels.variants import Selector
-from clbackend.runtime.relay import Layout, relay_launch
 from clbackend.runtime.render import render
 from clbackend.values import Value
+from tests.drivers import clang
 from tests.drivers.clang import compile_to_ir, rewrite_sources
 from tests.drivers.trials import check, profile_target, run, trial, trials
 
@@ -114,24 +113,16 @@ def test_emulated_half_kernels_come_close_to_the_reference(monkeypatch):
 @pytest.mark.parametrize(
     ("dot_product", "cpu_flag", "machine", "encoding"),
     [
-        ("vnni", "avx512_vnni", ["--target=x86_64-linux-gnu", "-march=haswell"], rb"\x62..\x28\x50"),
-        (
-            "vnni",
-            "avx_vnni",
-            ["--target=x86_64-linux-gnu", "-march=haswell"],
-            rb"\xc4[\x42\x62\xc2\xe2].\x50",
-        ),
-        ("neon", "asimddp", ["--target=aarch64-linux-gnu"], rb"[\x94-\x97][\x80-\x9f]\x4e"),
+        ("vnni", "avx512_vnni", clang.X86, rb"\x62..\x28\x50"),
+        ("vnni", "avx_vnni", clang.X86, rb"\xc4[\x42\x62\xc2\xe2].\x50"),
+        ("neon", "asimddp", clang.ARM, rb"[\x94-\x97][\x80-\x9f]\x4e"),
     ],
 )
 def test_cpu_dot_products_assemble_even_for_an_older_cpu(dot_product, cpu_flag, machine, encoding):
     def instructions(cpu_flags):
         target = Target("cpu", dot_product=dot_product, cpu_flags=cpu_flags)
-        members = tuple(dict.fromkeys(kernel for it in trials(target, BYTE_CASES) for kernel in it.kernels))
-        source = render([relay_launch(members, 4, range(1), Layout()).kernel], target)
-        # PoCL makes a kernel an ordinary function too: AArch64 has no calling convention for one.
-        source = re.sub(r"__attribute__\(\(reqd.*\s+__kernel", "", source)
-        clang = ["clang", "-x", "cl", "-cl-std=CL1.2", "-O2", "-w", *machine, "-c", "-o-", "-"]
-        return len(re.findall(encoding, subprocess.check_output(clang, input=source.encode()), re.DOTALL))
+        kernels = [kernel for it in trials(target, BYTE_CASES) for kernel in it.kernels]
+        code = clang.compile_for_cpu(clang.relay_source(kernels, target), machine, "-c", "-o-")
+        return len(re.findall(encoding, code, re.DOTALL))
 
     assert instructions((cpu_flag,)) >= instructions(()) + 8

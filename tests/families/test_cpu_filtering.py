@@ -123,6 +123,7 @@ class Tasks:
         ("int16", True, "short_pairs", None),
         ("int8", True, "byte_quads", "vnni"),
         ("uint8", True, "byte_quads", "vnni"),
+        ("int8", True, "byte_quads", "neon"),
         ("uint8", True, "byte_quads", "neon"),
     ],
 )
@@ -130,6 +131,20 @@ def test_convolution(dtype, constant_weights, variant, dot_product):
     tasks = Tasks(dtype, constant_weights)
     tasks.add_convolutions()
     tasks.check(variant, dot_product=dot_product)
+
+
+@pytest.mark.parametrize("relays", [True, False])
+def test_what_exceeds_local_memory_is_staged_in_a_buffer(relays):
+    changes = {"local_memory": 4096, "dot_product": None} | ({} if relays else {"relays": False})
+    for dtype in ("float32", "int8"):
+        tasks = winograd_tasks(dtype, THREE_BY_THREE[:1])
+        windows = slide("test", (30, 30), (5, 5), (1, 1), "same", (1, 1))
+        tasks.add(Convolution, 1, windows, 15, 16, 16 * 25 * 15, depth=15)
+        selector = Selector(Target("cpu", **changes))
+        for task in tasks.tasks:
+            (launch,) = selector.emit(task, selector.choose(task))
+            assert len(launch.writes) == 2
+        tasks.check(None, **changes)
 
 
 def winograd_tasks(dtype, layers):

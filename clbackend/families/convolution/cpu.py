@@ -8,7 +8,6 @@ from functools import partial
 import numpy as np
 
 from clbackend.families.convolution.cpu_layout import (
-    MOST_STAGED_BYTES,
     Tile,
     arrange,
     filter_tiles,
@@ -17,12 +16,13 @@ from clbackend.families.convolution.cpu_layout import (
     slot_steps,
 )
 from clbackend.families.convolution.task import Convolution
+from clbackend.families.scratch import MOST_SCRATCH_BYTES, launch_with_scratch, local_bytes
 from clbackend.families.window import window_scalars
-from clbackend.kernels.steps import Work, launch
+from clbackend.kernels.steps import Work
 from clbackend.kernels.target import Target
 from clbackend.kernels.variants import Settings, Variant
 from clbackend.records import record
-from clbackend.values import FLOAT32, INT8, INT16, INT32, UINT8, Value, ceil_div, round_up
+from clbackend.values import FLOAT32, INT8, INT16, INT32, UINT8, Value, ceil_div
 
 _BLOCK_BYTES = 64 * 1024  # Of gathered input, which is read again for every tile of filters.
 _MOST_BLOCK_PIXELS = 128
@@ -31,6 +31,8 @@ _LEAST_TILES = 4  # Per work-item, to pay for its gathering.
 _SMALL_WEIGHTS_BYTES = 256 * 1024
 _MOST_PHASES = 1024
 _MOST_UNROLLED = 4
+_OVERSHOOT_BYTES = 64  # Staging runs on to a whole vector.
+_POINTER_BYTES = 8
 
 
 @record()
@@ -41,7 +43,6 @@ class Gathering:
     contiguous: bool
     has_runs: bool  # Whether a row of the window is one run of memory.
     run_vectors: int  # How many vectors cover that run, where that is a few; else 0.
-    capacity: int
     most_pixels: int = _MOST_BLOCK_PIXELS
 
 
@@ -61,7 +62,7 @@ def _tile_settings(task: Convolution, pack: int) -> list[Settings]:
         return ceil_div(pixels, tile.rows) * ceil_div(filters, tile.width) * total
 
     fitting = [
-        it for it in sorted(tiles, key=cost) if it.rows * 4 * slot_steps(task, it) <= MOST_STAGED_BYTES
+        it for it in sorted(tiles, key=cost) if it.rows * 4 * slot_steps(task, it) <= MOST_SCRATCH_BYTES
     ]
     return [
         {"rows": it.rows, "vectors": it.vectors} | ({"along_depth": 1} if it.along_depth else {})
@@ -94,7 +95,8 @@ def _blocks(task: Convolution, target: Target, tile: Tile, tiles: int, pixel_byt
         pixels *= ceil_div(window.outputs, window.stride) if task.transposed else window.outputs
     row_tiles = ceil_div(pixels, tile.rows)
     wanted = ceil_div(target.compute_units * _ITEMS_PER_CORE, task.phases * task.groups)
-    most_rows = max(min(_BLOCK_BYTES // pixel_bytes, _MOST_BLOCK_PIXELS) // tile.rows, 1)
+    block_bytes = min(_BLOCK_BYTES, local_bytes(target) - _OVERSHOOT_BYTES)
+    most_rows = max(min(block_bytes // pixel_bytes, _MOST_BLOCK_PIXELS) // tile.rows, 1)
     pixel_blocks = ceil_div(row_tiles, most_rows)
     # While every core can cache all the weights, splitting pixels alone keeps activations where they are.
     are_weights_small = tiles * tile.width * pixel_bytes <= _SMALL_WEIGHTS_BYTES and row_tiles >= wanted
@@ -110,7 +112,7 @@ def _blocks(task: Convolution, target: Target, tile: Tile, tiles: int, pixel_byt
     }
 
 
-def _gathering(task: Convolution, tile: Tile, block_pixels: int) -> Gathering:
+def _gathering(task: Convolution, tile: Tile) -> Gathering:
     is_whole = task.depth % (tile.pack * tile.stride) == 0
     contiguous = is_whole and task.is_pointwise and task.groups == 1 and not task.transposed
     in_place = task.is_float and is_whole and (contiguous or task.depth >= 16)
@@ -118,12 +120,7 @@ def _gathering(task: Convolution, tile: Tile, block_pixels: int) -> Gathering:
     run_vectors = ceil_div(task.columns.taps * task.depth, 8 if task.is_float else 16)
     if not has_runs or task.transposed or run_vectors > _MOST_UNROLLED:
         run_vectors = 0
-    if in_place:
-        capacity = round_up(block_pixels * most_taps(task), 4096)
-    else:
-        # Rounded, so that layers of different sizes share one kernel. Runs may overshoot by a vector.
-        capacity = round_up(block_pixels * slot_steps(task, tile) * 4, _BLOCK_BYTES) * tile.pack // 4 + 16
-    return Gathering(in_place, contiguous, has_runs, run_vectors, capacity)
+    return Gathering(in_place, contiguous, has_runs, run_vectors)
 
 
 def _emit(
@@ -137,7 +134,8 @@ def _emit(
     yield from packing
     tiles, steps = ceil_div(per_group, tile.width), slot_steps(task, tile)
     blocks = _blocks(task, target, tile, tiles, 4 * steps)
-    gathering = _gathering(task, tile, blocks["block_pixels"])
+    gathering = _gathering(task, tile)
+    gathered_bytes = most_taps(task) * _POINTER_BYTES if gathering.in_place else 4 * steps
     reads, shift = {"x": task.x, "weights": weights}, task.x_zero
     if gathering.in_place and not gathering.contiguous:
         reads["zeros"] = Value.constant(np.zeros(task.depth, FLOAT32))
@@ -157,13 +155,14 @@ def _emit(
     }
     if task.transposed:
         sizes |= {"kernel_height": task.rows.taps, "kernel_width": task.columns.taps}
-    yield launch(
+    yield launch_with_scratch(
         "convolution/cpu",
         task.phases * task.groups * blocks["tile_blocks"] * blocks["pixel_blocks"],
+        blocks["block_pixels"] * gathered_bytes + _OVERSHOOT_BYTES,
+        target,
         reads=reads | formula.reads,
         writes={"y": task.destination},
         scalars={**window_scalars(task.rows, task.columns), **sizes, **blocks, **formula.scalars},
-        group=1,
         formula=formula.lines,
         accumulator=task.accumulator,
         tile=tile,

@@ -12,8 +12,6 @@ from clbackend.families.window import Window
 from clbackend.records import record
 from clbackend.values import Array, ceil_div, round_up
 
-MOST_STAGED_BYTES = 512 * 1024  # Staged input lives on a worker's stack.
-
 
 @record()
 class Tile:

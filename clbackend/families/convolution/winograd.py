@@ -8,16 +8,12 @@ from itertools import product
 
 import numpy as np
 
-from clbackend.families.convolution.cpu_layout import (
-    MOST_STAGED_BYTES,
-    Tile,
-    filter_tiles,
-    full_tiles,
-    packed_words,
-)
+from clbackend.families.convolution.cpu_layout import Tile, filter_tiles, full_tiles, packed_words
 from clbackend.families.convolution.task import Convolution
+from clbackend.families.filtering import padded
+from clbackend.families.scratch import MOST_SCRATCH_BYTES, launch_with_scratch, local_bytes
 from clbackend.families.window import Window, window_scalars
-from clbackend.kernels.steps import Work, launch
+from clbackend.kernels.steps import Work
 from clbackend.kernels.target import Target
 from clbackend.kernels.variants import Settings, Variant
 from clbackend.values import FLOAT32, INT16, INT32, Array, Value, ceil_div, round_up
@@ -32,6 +28,11 @@ _MOST_INTEGER_DEPTH = 2**31 // (4 * 9 * 255 * 255)
 _TRANSFORM_COST = 64
 _WEIGHTS_COST = 2  # Likewise, as fetching one vector of weights.
 _MOST_RELATIVE_COST = 0.85
+_PLANE_GAPS_BYTES = _POSITIONS * 64
+# With smaller weights, no sum of a patch overflows while the squares of its inputs do not.
+_MOST_FLOAT_WEIGHT = 2.0**40
+# A float result is doubtful below this share of its terms' norm. About one ordinary result in 500 is.
+_LEAST_TRUSTED_SHARE = 2.0**-10
 
 
 def _first_outputs(window: Window) -> Array:
@@ -56,10 +57,20 @@ def _applies(task: Convolution, target: Target) -> bool:
     if not task.x.size or max(task.rows.dilation, task.columns.dilation) > 2**16:
         return False
     if task.is_float:
-        return task.x.dtype == task.weights.dtype == FLOAT32 and task.depth >= 8
+        is_plain = task.x.dtype == task.weights.dtype == FLOAT32 and task.depth >= 8
+        return is_plain and task.largest_weight <= _MOST_FLOAT_WEIGHT
     # Transformed bytes take 16 bits, so where the CPU multiplies bytes the plain sum is as fast.
     has_bytes = task.fits_16_bit_pairs and task.x.dtype.itemsize == 1 and not target.dot_product
     return has_bytes and 16 <= task.depth <= _MOST_INTEGER_DEPTH
+
+
+def _patch_bytes(tile: Tile, steps: int) -> int:
+    """Of its transformed inputs, and of their products with one tile of filters."""
+    return _POSITIONS * 4 * (steps + tile.width)
+
+
+def _fitting_patches(tile: Tile, steps: int, scratch_bytes: int) -> int:
+    return (scratch_bytes - _PLANE_GAPS_BYTES) // _patch_bytes(tile, steps)
 
 
 def _settings(task: Convolution, target: Target) -> list[Settings]:
@@ -78,7 +89,7 @@ def _settings(task: Convolution, target: Target) -> list[Settings]:
         {"rows": tile.rows, "vectors": tile.vectors}
         for tile in sorted(full_tiles(pack), key=cost)[:3]
         if cost(tile) <= _MOST_RELATIVE_COST * plain
-        and tile.rows * _POSITIONS * 4 * steps <= MOST_STAGED_BYTES
+        and _fitting_patches(tile, steps, MOST_SCRATCH_BYTES) >= tile.rows
     ]
 
 
@@ -98,12 +109,26 @@ def _arrange(task: Convolution, tile: Tile, flat: Array) -> Array:
         return np.stack([it for row in rows for it in transformed(*row)], axis=1)
 
 
+def _guard_tables(task: Convolution, tile: Tile) -> dict[str, Value]:
+    """For winograd_guard.cl.mako. A filter's gain takes the norm of a patch to the least trusted result."""
+    assert task.weights.data is not None
+    by_tap = task.weights.data.reshape(task.filters, task.taps, task.depth)
+    # Rounding follows the strongest channel, or the sum of all where they share a sign.
+    strongest = np.einsum("ftc,ftc->fc", by_tap, by_tap).max(axis=1)
+    together = np.square(by_tap.sum(axis=2)).sum(axis=1) / task.depth
+    norms = np.sqrt(np.maximum(strongest, together))
+    gains = padded(norms * FLOAT32.type(_LEAST_TRUSTED_SHARE), 0, tile.width)
+    return {"gains": Value.constant(gains), "plain_weights": task.weights}
+
+
 def _blocks(task: Convolution, target: Target, tile: Tile, steps: int) -> dict[str, int]:
     """Split patches and tiles of filters into enough work-items."""
     patches, tiles = _patches(task), ceil_div(task.filters, tile.width)
-    row_tiles, patch_bytes = ceil_div(patches, tile.rows), _POSITIONS * 4 * steps
-    fitting = min(max(_BLOCK_BYTES // patch_bytes, 2 * _LEAST_PATCHES), MOST_STAGED_BYTES // patch_bytes)
-    most_rows, cores = min(fitting, _MOST_PATCHES) // tile.rows, target.compute_units
+    row_tiles, cores = ceil_div(patches, tile.rows), target.compute_units
+    if (fitting := _fitting_patches(tile, steps, local_bytes(target))) < _LEAST_PATCHES:
+        fitting = _fitting_patches(tile, steps, MOST_SCRATCH_BYTES)
+    wanted = max(_BLOCK_BYTES // (_POSITIONS * 4 * steps), 2 * _LEAST_PATCHES)
+    most_rows = min(wanted, fitting, _MOST_PATCHES) // tile.rows
 
     def duration(split: tuple[int, int]) -> float:
         """Each item transforms its patches and streams its weights. A core may be late by part of an item."""
@@ -138,11 +163,13 @@ def _emit(task: Convolution, target: Target, rows: int, vectors: int) -> Iterato
     }
     sizes = {"batch": task.batch, "filters": task.filters, "depth": task.depth, "steps": steps}
     sizes |= {"grid_height": tables["first_rows"].size, "grid_width": tables["first_columns"].size}
-    # Rounded, so that layers of different sizes share one kernel.
-    staged_bytes = round_up(_POSITIONS * 4 * steps * blocks["block_patches"], MOST_STAGED_BYTES)
-    yield launch(
+    if task.is_float:
+        tables |= _guard_tables(task, tile)
+    yield launch_with_scratch(
         "convolution/winograd",
         blocks["patch_blocks"] * ceil_div(blocks["tiles"], blocks["block_tiles"]),
+        blocks["block_patches"] * _patch_bytes(tile, steps) + _PLANE_GAPS_BYTES,
+        target,
         reads={"x": task.x, "weights": weights, **tables, **formula.reads},
         writes={"y": task.destination},
         scalars={
@@ -153,10 +180,8 @@ def _emit(task: Convolution, target: Target, rows: int, vectors: int) -> Iterato
             "x_zero": task.x_zero,
             **formula.scalars,
         },
-        group=1,
         formula=formula.lines,
         tile=tile,
-        capacity=(staged_bytes // 4 + _POSITIONS * 16) * tile.pack,
         most_patches=_MOST_PATCHES,
         **filter_tiles(task.filters, tile),
     )
