@@ -4,11 +4,13 @@ from __future__ import annotations
 
 import argparse
 from collections import Counter
+from dataclasses import replace
+from pathlib import Path
 from typing import Any
 
-from clbackend.api.context import engine_of
 from clbackend.api.model_plan import plan_without_device
 from clbackend.cli import common
+from clbackend.cli.kernel_files import write_kernels
 from clbackend.cli.output import in_bytes, print_fields, print_json, print_table
 from clbackend.formats.labels import embedded_labels
 from clbackend.formats.model_file import ModelFile
@@ -16,22 +18,35 @@ from clbackend.formats.network import BuiltGraph, Network
 from clbackend.formats.reader import read_model
 from clbackend.formats.support import UnsupportedModelError
 from clbackend.formats.text import printable
+from clbackend.graph.passes import optimize
+from clbackend.graph.plan import make_plan
 from clbackend.kernels.target import Target
+from clbackend.kernels.variants import Selector
+from clbackend.runtime.selection import _matching as matching_devices
+from clbackend.runtime.targets import target_for
+from clbackend.runtime.tuning import load_choices
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     common.add_model(parser)
     common.add_device(parser)
+    common.add_precision(parser)
+    parser.add_argument(
+        "--kernels", type=Path, metavar="DIR", help="write each distinct kernel there, as a complete .cl file"
+    )
     common.add_json(parser)
 
 
 def run(arguments: argparse.Namespace) -> int:
     file = read_model(arguments.model)
     try:
-        built, unsupported = Network(file).stored.get(0), []
+        graphs, unsupported = Network(file).stored, []
     except UnsupportedModelError as error:
-        built, unsupported = None, error.problems
-    plan = None if built is None else plan_without_device(built.graph, _target(arguments))
+        if arguments.kernels:
+            raise
+        graphs, unsupported = {}, error.problems
+    built, selector = graphs.get(0), _selector(arguments)
+    plan = None if built is None else plan_without_device(built.graph, selector.target)
     tensors = (tensor for subgraph in file.subgraphs for tensor in subgraph.tensors)
     # Tensors may share one buffer of the file.
     constants = {
@@ -54,15 +69,25 @@ def run(arguments: argparse.Namespace) -> int:
         "on_host": [name for step in plan or () if step.where == "host" for name in step.operators],
         "unsupported": unsupported,
     }
+    if arguments.kernels:
+        if not graphs:
+            raise common.CommandError("--kernels: the file does not fix the shapes, which decide the kernels")
+        plans = [make_plan(optimize(it.graph), selector) for it in graphs.values()]
+        report["kernels"] = write_kernels(arguments.kernels, plans, selector.target)
     (print_json if arguments.json else _print_report)(report)
     return 0
 
 
-def _target(arguments: argparse.Namespace) -> Target:
+def _selector(arguments: argparse.Namespace) -> Selector:
+    use_fp16 = arguments.precision == "fp16"
     if arguments.device is None:
-        return Target(arguments.target or "generic")
-    with common.open_context(arguments) as context:
-        return engine_of(context).target
+        return Selector(Target(arguments.target or "generic", supports_fp16=use_fp16, use_fp16=use_fp16))
+    # No Context, which would launch kernels: a driver that can only compile must do.
+    device = matching_devices(arguments.device)[0]
+    target = target_for(device, arguments.target)
+    if use_fp16 and not target.supports_fp16:
+        raise common.CommandError(f"--precision fp16 needs cl_khr_fp16, which {device.name} lacks")
+    return Selector(replace(target, use_fp16=use_fp16), load_choices(device, target))
 
 
 def _describe(file: ModelFile, index: int, built: BuiltGraph | None) -> dict[str, Any]:
@@ -103,6 +128,7 @@ def _print_report(report: dict[str, Any]) -> None:
     elif not report["unsupported"]:
         fields.append(("Activations", "depend on the inputs"))
     fields.append(("On the host", ", ".join(report["on_host"])))
+    fields.append(("Kernels", "kernels" in report and f"{len(report['kernels'])} written"))
     print_fields([field for field in fields if field[1]])
     print(
         "\nUnsupported, so the model cannot run:" if report["unsupported"] else "\nEverything is supported."

@@ -1,0 +1,48 @@
+"""inspect --kernels."""
+
+import numpy as np
+import pytest
+
+import clbackend as clb
+from clbackend.runtime.opencl import cl
+from clbackend.runtime.programs import BUILD_OPTIONS
+from tests.support.cases import Cases
+from tests.support.commands import printed, refusal, reported
+
+
+@pytest.fixture
+def model(tmp_path):
+    """Three launches, of which two share a kernel."""
+    cases = Cases()
+    for name, size in (("NEG", 64), ("ABS", 64), ("NEG", 128)):
+        cases.add(name, [cases.random((size,), np.float32)], np.float32)
+    (tmp_path / "model.tflite").write_bytes(cases.build())
+    return tmp_path / "model.tflite"
+
+
+def test_each_distinct_kernel_builds_alone(model, tmp_path):
+    folder = tmp_path / "new" / "kernels"
+    report = reported("inspect", model, "--target", "mali", "--kernels", folder)
+    assert sorted(report["kernels"]) == sorted(map(str, folder.glob("*.cl")))
+    sources = [path.read_text() for path in sorted(folder.iterdir())]
+    assert [(it.count(" NEG\n"), it.count(" ABS\n")) for it in sources] == [(2, 0), (0, 1)]
+    for source in sources:
+        program = cl.Program(clb.default_context().queue.context, source)
+        assert len(program.build(BUILD_OPTIONS, cache_dir=False).all_kernels()) == 1
+
+
+def test_a_device_is_only_asked_about_itself(model, tmp_path, monkeypatch):
+    context = clb.default_context()
+    monkeypatch.setattr(cl, "CommandQueue", None)
+    assert "2 written" in printed(
+        "inspect", model, "--device", context.device.selector, "--kernels", tmp_path
+    )
+    assert all(f"For the {context.target} target" in it.read_text() for it in tmp_path.glob("*.cl"))
+
+
+def test_a_model_that_cannot_run_has_no_kernels(model, tmp_path):
+    cases = Cases()
+    cases.add("Strange", [cases.random((1,), np.float32)], np.float32)
+    model.write_bytes(cases.build())
+    assert "Strange" in refusal("inspect", model, "--kernels", tmp_path / "kernels")
+    assert not (tmp_path / "kernels").exists()
