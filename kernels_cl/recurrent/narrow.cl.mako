@@ -9,11 +9,10 @@ ${fn.fixedpoint.multiply_by_quantized_multiplier(Lanes(1))}(clamp((int)(${produc
 <%def name="gate_sum(gate, inflow, row)">
 <%
     share = lib["recurrent/narrow"].share
-    total = f"(long){share(inflow, f'{gate}_input_share')}"
-    if f"{gate}_state_share" in dtypes:
-        total += " + " + share(lib["recurrent/integer"].gate_sum(gate, 0, row), f"{gate}_state_share")
+    of_input = share(inflow, f"{gate}_input_share")
+    of_state = share(lib["recurrent/integer"].gate_sum(gate, 0, row), f"{gate}_state_share")
 %>\
-clamp(${total}, (long)SHRT_MIN, (long)SHRT_MAX)
+clamp((long)${of_input} + ${of_state}, (long)SHRT_MIN, (long)SHRT_MAX)
 </%def>
 
 ## Stores the mean and the inverse of the standard deviation, with the reference's every rounding.

@@ -5,8 +5,10 @@ import clbackend as clb
 from clbackend.formats.reader import read_model
 from clbackend.tolerance import Tolerance
 from tests.conftest import context_for
+from tests.support.narrow_lstm import narrow_step
 from tests.support.recurrent import BASIC_QUANTS, RecurrentCases
-from tests.support.reference import assert_matches, run_reference
+from tests.support.reference import assert_matches, invoke, reference_interpreter, run_reference
+from tests.support.sparse import pruned, sparse_constant
 
 SEQUENCE_LSTM = "UNIDIRECTIONAL_SEQUENCE_LSTM"
 NARROW = ("cifg", "norm", "projection_bias")
@@ -144,20 +146,47 @@ def test_a_single_step_takes_diagonal_weights_as_their_matrix():
         assert_matches(ours.numpy(), expected.numpy(), tolerance=Tolerance(0, 1e-6))
 
 
-def test_eager_lstm_in_the_8x8_8_form():
+@pytest.mark.parametrize("features", [(), ("stateful_output_gate",)])
+def test_every_gate_of_the_8x8_8_form_sees_the_state(features):
     cases = RecurrentCases()
-    cases.lstm("LSTM", "8x8->8", (9, 21), 19, *NARROW, outputs=7, cell_exponent=-15)
-    given, quants, (expected,) = _as_tensors(cases)
-    y, state, _ = clb.lstm(
-        *(given[0], given[1:5], given[5:9], given[12:16], given[18], given[19]),
-        projection_weights=given[16],
-        projection_bias=given[17],
-        layer_norm_weights=given[20:],
-        gate_quants=quants[::3],
-        product_quants=[None, quants[4:6], quants[7:9], quants[10:]],
-    )
-    assert_matches(y.numpy(), expected)
-    assert_matches(state.numpy(), expected)
+    cases.lstm("LSTM", "8x8->8", (9, 21), 19, *NARROW, *features, outputs=7, cell_exponent=-15)
+    given, quants, _ = _as_tensors(cases)
+    content = cases.build()
+    model, reference = clb.load(content), reference_interpreter(content)
+    state, cell = given[18:20]
+    for call in range(3):
+        expected, expected_cell = narrow_step([*given[:18], state, cell, *given[20:]], quants)
+        y, state, cell = clb.lstm(
+            *(given[0], given[1:5], given[5:9], given[12:16], state, cell),
+            projection_weights=given[16],
+            projection_bias=given[17],
+            layer_norm_weights=given[20:],
+            gate_quants=quants[::3],
+            product_quants=[None, quants[4:6], quants[7:9], quants[10:]],
+        )
+        for ours in (y.numpy(), state.numpy(), model(*cases.arrays)[0]):
+            assert_matches(ours, expected)
+        assert_matches(cell.numpy(), expected_cell)
+        # The state starts at zero, so the reference's stray read first matters in the second call.
+        assert np.array_equal(invoke(reference, cases.arrays)[0], expected) == (not features or not call)
+
+
+def test_sparse_hybrid_weights_give_what_dense_ones_do():
+    class PrunedCases(RecurrentCases):
+        def __init__(self, is_sparse):
+            super().__init__()
+            self.is_sparse = is_sparse
+            for asymmetric in (False, True):
+                self.lstm("LSTM", "hybrid", (3, 32), 48, outputs=32, asymmetric_quantize_inputs=asymmetric)
+
+        def parameter(self, shape, dtype, span):
+            if len(shape) == 1:
+                return super().parameter(shape, dtype, span)
+            given = pruned(self.rng, shape, dtype, {1: 16}), clb.Quant(span / 9)
+            return sparse_constant(self, *given, blocks={1: 16}) if self.is_sparse else self.constant(*given)
+
+    # The reference's own sparse kernel gives the state the input's scale, and drops zero points.
+    PrunedCases(is_sparse=True).check_stream(context_for("cpu"), like=PrunedCases(is_sparse=False))
 
 
 def test_eager_rnn_with_legacy_weights():

@@ -32,6 +32,9 @@ class RecurrentCases(WeightedCases):
 
         Features are "cifg", "peephole", "norm", "projection_bias", and the numbers of the gates whose
         recurrent weights are diagonal. `outputs` adds a projection.
+
+        In the 8x8->8 form the reference loses the state's share of the output gate, so those weights are
+        zeros without the feature "stateful_output_gate".
         """
         is_integer = kind in ("integer", "8x8->8")
         x_type, bias_type, wide = (np.int8, np.int32, np.int16) if is_integer else (np.float32,) * 3
@@ -55,6 +58,8 @@ class RecurrentCases(WeightedCases):
             self.variable((sequences, cells), wide, clb.Quant(2.0**cell_exponent) if is_integer else None),
             *per_gate((cells,), wide, 1.3, wanted="norm" in features),
         ]
+        if kind == "8x8->8" and "stateful_output_gate" not in features:
+            inputs[8] = self.constant(np.zeros((cells, width), np.int8), clb.Quant(0.003))
         for gate in (it for it in features if isinstance(it, int)):
             inputs[5 + gate] = self.parameter((cells,), np.float32, 0.8)
         if is_integer:
@@ -84,10 +89,13 @@ class RecurrentCases(WeightedCases):
         self.output(*outputs)
         self.descriptions += [f"basic {np.dtype(dtype)} {it}" for it in ("y", "cell", "joined", "sums")]
 
-    def check_stream(self, context):
-        """Three calls in a row, so that a state that is lost or misplaced shows."""
-        content = self.build()
-        reference, model = reference_interpreter(content), clb.load(content, context=context)
+    def check_stream(self, context, like=None):
+        """Three calls in a row, so that a state that is lost or misplaced shows.
+
+        The reference runs these cases too, or those in `like`.
+        """
+        reference = reference_interpreter((like or self).build())
+        model = clb.load(self.build(), context=context)
         for _ in range(3):
             arrays = [random_array(self.rng, it.shape, it.dtype) for it in self.arrays]
             for ours, theirs, label in zip(

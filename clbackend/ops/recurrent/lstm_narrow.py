@@ -37,10 +37,8 @@ class NarrowCell(IntegerCell):
             )
             of_input, of_state = self._quants(gate)
             self._share(gate, "input", of_input)
-            # The reference takes a shift for the multiplier of the output gate's state, which rounds it away.
-            if gate != "output":
-                self._share(gate, "state", of_state)
-                self._factor(f"{gate}_recurrent", ratio(scale_of(weights), scale_of(state), of_state.scale))
+            self._share(gate, "state", of_state)
+            self._factor(f"{gate}_recurrent", ratio(scale_of(weights), scale_of(state), of_state.scale))
 
     def add_cell(self, clip: float) -> None:
         self.task.inputs["cell_tanh_table"] = truncated_tanh_table(0)
