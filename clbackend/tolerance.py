@@ -108,6 +108,8 @@ def mismatch(actual: Array, expected: Array, tolerance: Tolerance = GENERAL) -> 
 
 def _differs(actual: Array, expected: Array) -> Array:
     """One NaN is as good as another."""
+    if expected.dtype.kind == "c":
+        return np.asarray(_differs(actual.real, expected.real) | _differs(actual.imag, expected.imag))
     return np.asarray((actual != expected) & ((actual == actual) | (expected == expected)))
 
 

@@ -45,9 +45,10 @@ class Mul(Arithmetic):
 
     def plain(self, a: Value, b: Value) -> Expression:
         if a.dtype == COMPLEX64:
-            (p, q), (r, s) = complex_parts(a), complex_parts(b)
-            real = combined("subtract", combined("multiply", p, r), combined("multiply", q, s))
-            imaginary = combined("add", combined("multiply", p, s), combined("multiply", q, r))
+            parts = *complex_parts(a), *complex_parts(b)
+            real, imaginary = (
+                step("complex.product", FLOAT32, *parts, part=it) for it in ("real", "imaginary")
+            )
             return step("encoded.to_complex", COMPLEX64, real, imaginary)
         return combined("multiply", a, b)
 

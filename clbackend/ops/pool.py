@@ -14,7 +14,7 @@ from clbackend.kernels.expression import Expression, Result, step
 from clbackend.kernels.steps import Work
 from clbackend.ops.elementwise.rounded import quotient, square_root
 from clbackend.ops.images import ImageOperator
-from clbackend.ops.requantize import activate, check_activation
+from clbackend.ops.requantize import activate_finitely, check_activation
 from clbackend.ops.windows import Padding, Pair, slide
 from clbackend.values import FLOAT32, TensorType, Value
 
@@ -51,7 +51,7 @@ class Pool2D(ImageOperator):
         reducer = Reducer.of(self.operation, x.dtype, count, wide=may_overflow)
         pooled: Expression = Result(x.dtype)
         if not all(it.outputs == 1 and it.taps - it.before >= it.length for it in (rows, columns)):
-            epilogue = activate(self.finish(pooled), y.type, self.activation)
+            epilogue = activate_finitely(self.finish(pooled), y.type, self.activation)
             yield Pool(y, epilogue, x, batch, depth, rows, columns, reducer, self.average)
             return
         # One window over the whole image is a reduction, whose variants divide the work far better.
@@ -60,9 +60,8 @@ class Pool2D(ImageOperator):
         elif self.average:
             total = Result(reducer.result)
             pooled = step("reductions.rounded_mean", x.dtype, total, count, 1 / count, summed=total.dtype)
-        yield Reduce(
-            y, activate(self.finish(pooled), y.type, self.activation), x, batch, count, depth, reducer
-        )
+        epilogue = activate_finitely(self.finish(pooled), y.type, self.activation)
+        yield Reduce(y, epilogue, x, batch, count, depth, reducer)
 
     def _windows(self, x: TensorType) -> tuple[Window, Window]:
         return slide(self.name, (x.shape[1], x.shape[2]), self.window, self.stride, self.padding)

@@ -11,7 +11,7 @@ from clbackend.errors import UnsupportedError
 from clbackend.fixedpoint import quantize_multipliers, round_half_away
 from clbackend.kernels.expression import Expression, per_channel, step
 from clbackend.ops.float_form import float_form
-from clbackend.values import FLOAT32, INT32, TensorType, Value
+from clbackend.values import FLOAT32, INT32, Array, TensorType, Value
 
 ACTIVATIONS: dict[str | None, tuple[float, float]] = {
     None: (-math.inf, math.inf),
@@ -62,6 +62,18 @@ def activate(x: Expression, output: TensorType, activation: str | None) -> Expre
         return step("basic.clamp", FLOAT32, x, *ACTIVATIONS[activation])
     low, high = np.array(integer_bounds(output, activation), output.dtype)
     return step("basic.clamp", output.dtype, x, low, high)
+
+
+def finite_bounds(activation: str | None) -> Array:
+    """The reference clamps floats even without an activation, which turns infinity into the largest float."""
+    return np.asarray(np.nan_to_num(np.array(ACTIVATIONS[activation], FLOAT32)))
+
+
+def activate_finitely(x: Expression, output: TensorType, activation: str | None) -> Expression:
+    """Like `activate`, but a float result is clamped to `finite_bounds`."""
+    if output.dtype == FLOAT32 and activation in ACTIVATIONS:
+        return step("basic.clamp", FLOAT32, x, *finite_bounds(activation))
+    return activate(x, output, activation)
 
 
 def rescale(

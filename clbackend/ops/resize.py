@@ -88,6 +88,10 @@ class ResizeBilinear(Resizing):
             positions = self._centers(length, outputs) - np.float32(self.half_pixel_centers / 2)
             lower = np.clip(np.floor(positions).astype(INT64), 0, length - 1)
             fraction = positions - lower.astype(FLOAT32)
+            if (
+                dtype == FLOAT32
+            ):  # Before the first input, a weight above 1 would overflow the largest floats.
+                fraction = np.maximum(fraction, 0, dtype=FLOAT32)
         # Giving the next input a weight of 0 makes for longer runs, but a float could be infinite.
         reaches_next = fraction > 0 if dtype == FLOAT32 else fraction >= 0
         return Sampling(length, lower, np.minimum(lower + reaches_next, length - 1), fraction)

@@ -1,11 +1,11 @@
-## Finds each of `wanted` among the sorted `keys`, by bisection. A miss has position -1.
+## Finds each of `wanted` among the sorted `keys`, by bisection. Of equal keys the first counts. A miss has position -1.
 const int key = wanted[item];
-int low = 0, high = count, position = -1;
-while (low < high && position < 0) {
+int low = 0, high = count;
+while (low < high) {
     const int middle = (low + high) >> 1;
-    if (key < keys[middle]) high = middle;
-    else if (key > keys[middle]) low = middle + 1;
-    else position = middle;
+    if (keys[middle] < key) low = middle + 1;
+    else high = middle;
 }
-positions[item] = position;
-hits[item] = position >= 0;
+const bool is_hit = low < count && keys[low] == key;
+positions[item] = is_hit ? low : -1;
+hits[item] = is_hit;

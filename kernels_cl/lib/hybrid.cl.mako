@@ -32,11 +32,14 @@ INLINE float4 ${name}(__global const float *x, const int count)
 {
     const float2 extremes = ${fn.hybrid.extremes()}(x, count);
     const float below = -extremes.x, above = extremes.y, reach = below > above ? below : above;
-    // Where the scale would not be a normal float, the row counts as zeros.
-    if (reach < 0x1p-118f) return (float4)(1.0f, 1.0f, 0.0f, 0.0f);
+    if (reach == 0.0f) return (float4)(1.0f, 1.0f, 0.0f, 0.0f);
+    // No grid is finer than the least normal float, since its inverse would overflow.
+    if (${"below + above < 255" if asymmetric else "reach < 127"}.0f * FLT_MIN)
+        return (float4)(FLT_MIN, 0x1p126f, ${"rint(below * 0x1p126f) - 128.0f" if asymmetric else "0.0f"}, 0.0f);
 % if asymmetric:
 <% widen, divide = fn.binary64.from_float(), fn.binary64.divide() %>\
-    const ulong step = ${divide}(${widen}(below + above), ${widen}(255.0f));
+    const float share = reach < 0x1p127f ? 1.0f : 0.5f;  // Keeps the range finite.
+    const ulong step = ${divide}(${widen}(below * share + above * share), ${widen}(255.0f * share));
     const float scale = ${fn.binary64.to_float()}(step);
 
     // The reference counts steps from the nearer end, in a double that keeps 46 fractional bits.

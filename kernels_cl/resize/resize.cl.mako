@@ -2,7 +2,7 @@
 ## for which the corners are loaded and weighted vertically once. `method` is one of:
 ##   nearest    no arithmetic
 ##   fixed      integers, with fractions of `bits` bits
-##   separable  floats, blended along one axis and then the other
+##   separable  floats, blended along one axis and then the other; bytes by differences, which are exact for them
 ##   corners    floats, in the reference's order of operations, on which a byte's rounding may depend
 <%namespace name="sweep" file="/lib/sweep.cl.mako"/>
 <%
@@ -12,6 +12,7 @@
     W = {"nearest": R, "fixed": "int" if element.itemsize == 1 else "long"}.get(method, "float")
     F = "int" if method == "fixed" else "float"
     half = " + 0.5f" if R == "int" else ""
+    is_real = method == "separable" and R == "float"
     corners = [(v, h) for v in ("top", "bottom") for h in ("left", "right")][: 1 if method == "nearest" else 4]
 %>
 <%sweep:rows>
@@ -33,6 +34,10 @@
             top_right *= 1.0f - down;
             bottom_left *= down;
             bottom_right *= down;
+            % elif is_real:
+            // Weights, since a difference of floats can overflow, and that of infinities is NaN.
+            const float${N} at_left = top_left * (1.0f - down) + bottom_left * down;
+            const float${N} at_right = top_right * (1.0f - down) + bottom_right * down;
             % elif method != "nearest":
 <% one = f" * {1 << bits}" if method == "fixed" else "" %>\
             const ${W}${N} at_left = top_left${one} + (bottom_left - top_left) * down;
@@ -47,6 +52,8 @@
                 % elif method == "fixed":
                 const ${W}${N} exact = start + slope * across;
                 const ${W}${N} blend = (exact + ${1 << 2 * bits - 1} + (exact >> ${31 if W == "int" else 63})) >> ${2 * bits};
+                % elif is_real:
+                const float${N} blend = at_left * (1.0f - across) + at_right * across;
                 % elif method == "separable":
                 const ${W}${N} blend = start + slope * across;
                 % else:

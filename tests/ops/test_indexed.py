@@ -61,6 +61,16 @@ def test_look_ups(context):
     cases.check(context)
 
 
+def test_a_hashtable_gives_the_first_of_equal_keys():
+    cases = Cases()
+    keys = np.int32([-(2**31), *np.sort(cases.rng.integers(0, 40, 100)), 2**31 - 1])
+    wanted = np.int32([-(2**31), *range(-1, 42), 2**31 - 1])
+    outputs = [cases.tensor((), np.float32), cases.tensor((), np.uint8)]
+    cases.op("HASHTABLE_LOOKUP", [*map(cases.given, (wanted, keys, np.arange(102, dtype="f")))], outputs)
+    cases.output(*outputs)
+    cases.check(context_for("cpu"))
+
+
 def test_one_hot():
     cases = Cases()
     for dtype, index_type, axis in [

@@ -18,7 +18,7 @@ from clbackend.ops.elementwise.conversion import as_type
 from clbackend.ops.elementwise.domain import Forbidden
 from clbackend.ops.elementwise.small_floats import SMALL_FLOATS
 from clbackend.ops.operator import Operator
-from clbackend.ops.requantize import ACTIVATIONS, check_activation, integer_bounds
+from clbackend.ops.requantize import ACTIVATIONS, check_activation, finite_bounds, integer_bounds
 from clbackend.quant import Quant
 from clbackend.values import (
     BFLOAT16,
@@ -185,7 +185,7 @@ class Arithmetic(Elementwise):
 
     def _plain_bounds(self, y: TensorType) -> Array | None:
         if y.dtype == FLOAT32 and self.stays_finite:
-            return np.asarray(np.nan_to_num(np.array(ACTIVATIONS[self.activation], FLOAT32)))
+            return finite_bounds(self.activation)
         if self.activation is None:
             return None
         if y.dtype == FLOAT32:

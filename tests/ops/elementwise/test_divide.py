@@ -41,6 +41,13 @@ def test_tiny_quotients_are_zero_where_the_reference_overshifts():
     assert clb.div(a, b, out_quant=clb.Quant(0.06)).numpy().tolist() == [0, 0, 42]
 
 
+@pytest.mark.parametrize("scale", [1e-4, 0.06, 1, 3.3, 200, 1e6])
+def test_every_quantized_quotient_is_the_true_one_rounded(scale):
+    a, b = every_value(np.int8), np.delete(every_value(np.int8), 128)[:, None]
+    y = clb.div(on_cpu(a, clb.Quant(0.5)), on_cpu(b, clb.Quant(0.25)), out_quant=clb.Quant(scale))
+    assert np.abs(y.numpy() - (2.0 * a / b / scale).clip(-128, 127)).max() <= 0.501
+
+
 @pytest.mark.parametrize(
     ("function", "expected"), [(clb.div, INT32.min), (clb.floor_div, INT32.min), (clb.floor_mod, 0)]
 )
