@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+import math
+from collections.abc import Iterator
+
 from clbackend.families.reducer import Reducer
 from clbackend.families.sweep import Sweep, sweep_variants
 from clbackend.families.window import Window, window_scalars
@@ -31,16 +34,20 @@ class Pool(Sweep):
         return self.rows.outputs, self.columns.outputs
 
     @property
+    def steps_per_result(self) -> int:
+        return math.prod(min(it.taps, it.length) for it in (self.rows, self.columns))
+
+    @property
     def signature(self) -> str:
         return f"{self.reducer} {self.batch}x{self.rows}x{self.columns}x{self.depth}"
 
 
-def _describe(task: Pool, target: Target, lanes: int, whole_rows: bool) -> Launch:
+def _describe(task: Pool, target: Target, lanes: int, whole_rows: bool) -> Iterator[Launch]:
     rows, columns = task.rows, task.columns
     # A maximum may take an edge pixel again in place of padding, so its windows all have one size.
     is_uniform = task.reducer.is_idempotent or not (rows.reaches_padding or columns.reaches_padding)
     unrolls = lanes > 1 and is_uniform and rows.taps * columns.taps <= _MOST_UNROLLED_TAPS
-    return task.launch(
+    return task.launches(
         "pool/pool",
         target,
         lanes,

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
+
 import numpy as np
 
 from clbackend.families.sweep import Sweep, sweep_variants
@@ -71,13 +73,17 @@ class Resize(Sweep):
         return "separable" if self.x.dtype == FLOAT32 or not (steps % 1).any() else "corners"
 
     @property
+    def steps_per_result(self) -> int:
+        return 1 if self.rows.fraction is None else 4
+
+    @property
     def signature(self) -> str:
         return f"{self.method} {self.x.dtype} {self.batch}x{self.rows}x{self.columns}x{self.depth}"
 
 
-def _describe(task: Resize, target: Target, lanes: int, whole_rows: bool) -> Launch:
+def _describe(task: Resize, target: Target, lanes: int, whole_rows: bool) -> Iterator[Launch]:
     pitch = task.columns.length * task.depth
-    return task.launch(
+    return task.launches(
         "resize/resize",
         target,
         lanes,

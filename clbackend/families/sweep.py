@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 from abc import abstractmethod
-from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
+from clbackend.families import watchdog
 from clbackend.families.sizing import cpu_share
 from clbackend.kernels.epilogue import Producer
 from clbackend.kernels.steps import Launch, Number, Work, launch
@@ -38,7 +39,12 @@ class Sweep(Producer):
     def sources(self) -> Sequence[Value]:
         return [self.x]
 
-    def launch(
+    @property
+    @abstractmethod
+    def steps_per_result(self) -> int:
+        """As the watchdog counts them."""
+
+    def launches(
         self,
         template: str,
         target: Target,
@@ -47,26 +53,33 @@ class Sweep(Producer):
         tables: Mapping[str, Value],
         scalars: Mapping[str, Number],
         **constants: Hashable,
-    ) -> Launch:
+    ) -> Iterator[Launch]:
         """With `whole_rows`, a work-item takes several rows of the result; without, one vector."""
         formula, (height, width) = self.formula(), self.out_size
         rows, vectors = self.batch * height, ceil_div(self.depth, lanes)
         span = cpu_share(rows, target, least=_LEAST_CPU_ELEMENTS // (width * self.depth))
         sizes = {"out_height": height, "out_width": width, "depth": self.depth}
-        sizes |= {"rows": rows, "span": span} if whole_rows else {"vectors": vectors}
-        return launch(
-            template,
-            ceil_div(rows, span) if whole_rows else rows * width * vectors,
-            reads={"x": self.x, **tables, **formula.reads},
-            writes={"y": self.y},
-            scalars={**scalars, **sizes, **formula.scalars},
-            group=1 if whole_rows else None,
-            formula=formula.lines,
-            lanes=lanes,
-            whole_rows=whole_rows,
-            tail=0 if whole_rows and self.depth >= lanes else self.depth % lanes,
-            **constants,
-        )
+        if whole_rows:
+            shares = [(ceil_div(rows, span), {"rows": rows, "span": span})]
+        else:
+            pieces = watchdog.pieces(
+                rows * width * vectors, lanes * self.steps_per_result, watchdog.launch_steps(target)
+            )
+            shares = [(len(it), {"vectors": vectors, "first_item": it.start}) for it in pieces]
+        for items, share in shares:
+            yield launch(
+                template,
+                items,
+                reads={"x": self.x, **tables, **formula.reads},
+                writes={"y": self.y},
+                scalars={**scalars, **sizes, **share, **formula.scalars},
+                group=1 if whole_rows else None,
+                formula=formula.lines,
+                lanes=lanes,
+                whole_rows=whole_rows,
+                tail=0 if whole_rows and self.depth >= lanes else self.depth % lanes,
+                **constants,
+            )
 
 
 def covering_lanes(count: int, most: int) -> int:
@@ -94,11 +107,11 @@ def _gpu_settings(task: Sweep, target: Target) -> list[Settings]:
     return [{"lanes": lanes} for lanes in gpu_lanes(task.x, task.y.size, task.depth, target)]
 
 
-def sweep_variants(describe: Callable[[Any, Target, int, bool], Launch]) -> tuple[Variant, ...]:
+def sweep_variants(describe: Callable[[Any, Target, int, bool], Iterable[Launch]]) -> tuple[Variant, ...]:
     """A family's variants, from `describe(task, target, lanes, whole_rows)`."""
 
     def emit(task: Sweep, target: Target, lanes: int = 1, whole_rows: int = 0) -> Iterable[Work]:
-        return [describe(task, target, lanes, bool(whole_rows))]
+        return describe(task, target, lanes, bool(whole_rows))
 
     return (
         Variant("rows", emit, _cpu_settings, ("cpu",)),

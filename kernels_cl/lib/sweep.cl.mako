@@ -1,5 +1,6 @@
 ## Three nested blocks that visit a work-item's share of an NHWC result. With `whole_rows` they are loops;
-## without, the work-item has one vector. Import them with a namespace tag, since they take a body.
+## without, the work-item has one vector, and a launch begins at `first_item`.
+## Import them with a namespace tag, since they take a body.
 
 ## Declares `row`, which counts through the batch, and its `image` and `out_y`.
 <%def name="rows()">
@@ -7,7 +8,7 @@
 const int end_row = rows - item * span < span ? rows : (item + 1) * span;
 for (int row = item * span; row < end_row; row++) {
 % else:
-const int pixel = (uint)item / vectors;
+const int pixel = (uint)(first_item + item) / vectors;
 const int row = (uint)pixel / out_width;
 {
 % endif
@@ -43,7 +44,7 @@ for (int next = 0; next < depth; next += ${lanes}) {
     ${caller.body(count=None)}
 }
 % else:
-const int channel = (item - pixel * vectors) * ${lanes};
+const int channel = (first_item + item - pixel * vectors) * ${lanes};
     % if tail:
 if (channel + ${lanes} > depth) {
     ${caller.body(count=tail)}

@@ -2,8 +2,6 @@
 ##
 ## Gates have 12 fractional bits before their activation and 15 after. A factor is a multiplier and a shift.
 
-<%def name="prepare(x, count, workers, asymmetric)"></%def>
-
 ## total + x * factor, within [low, high]. The first and the bounds have 16 bits.
 <%def name="accumulate(name)">
 INLINE int ${name}(const int total, const int x, const int multiplier, const int shift, const int low, const int high)

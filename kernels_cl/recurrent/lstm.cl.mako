@@ -1,6 +1,6 @@
 ## `inflow` holds the input's share of every step's gates. Per-gate tensors are stacked in the order of `gates`.
+<%namespace name="team" file="/recurrent/team.cl.mako"/>
 <%
-    team = lib["recurrent/team"]
     arithmetic = lib["recurrent/real" if dtypes["cell"].kind == "f" else "recurrent/integer"]
     form = lib["recurrent/narrow"] if is_narrow else arithmetic
     T = register(dtypes["cell"])
@@ -26,15 +26,13 @@
         if has_norm:
             x = form.normalized(gate, f"moments + {3 * gates.index(gate)}", x, f"norm[{at(gate)}]", f"norm_bias[{at(gate)}]")
         return arithmetic.activated(x, activation) if gate == "update" else arithmetic.sigmoid(x)
+
+    def measured(index):
+        return form.measure(f"moments + 3 * {index}", f"sums + {index} * cells", index)
 %>\
-## A worker for each gate. Were all to run these loops alike, PoCL would take minutes to compile them.
-<%def name="measure(team, form, first, count)">
-${team.share(count, workers)} ${form.measure(f"moments + 3 * ({first} + i)", f"sums + ({first} + i) * cells", f"{first} + i")}
-${team.meet(workers)}
-</%def>
-${team.begin(workers)}
-${team.resume("state", "outputs", workers)}
-${team.resume("cell", "cells", workers)}
+${team.begin()}
+${team.resume("state", "outputs")}
+${team.resume("cell", "cells")}
 sums += sequence * ${len(gates)} * cells;
 % if has_norm:
 moments += sequence * ${3 * len(gates)};
@@ -45,23 +43,18 @@ hidden += sequence * cells;
 % if "codes" in dtypes:
 codes += sequence * max(cells, outputs);
 % endif
-for (int time = 0; time < steps; time++) {
+for (int time = first_time; time < end_time; time++) {
     const int row = time * time_stride + sequence * sequence_stride;
-    ${team.meet(workers)}
-% if "recurrent" in dtypes:
-    ${arithmetic.prepare("state", "outputs", workers, asymmetric)}
-% endif
-    ${team.share("cells", workers)} {
+    <%team:product name="sums" count="cells" vector="state" length="outputs">
 % for gate in gates:
         sums[${at(gate)}] = ${gate_sum(gate) if gate == "output" else with_peephole(gate, gate_sum(gate))};
 % endfor
-    }
-    ${team.meet(workers)}
-
+    </%team:product>
 % if has_norm:
-    ${measure(team, form, 0, len(gates) - 1)}
+    ## A worker for each gate. Were all to run these loops alike, PoCL would take minutes to compile them.
+    <%team:block name="moments" count="${len(gates) - 1}">${measured("i")}</%team:block>
 % endif
-    ${team.share("cells", workers)} {
+    <%team:block name="cell" count="cells">
         const ${T} forget = ${opening("forget")}, update = ${opening("update")};
         const ${T} input = ${opening("input") if "input" in gates else arithmetic.complement("forget")};
         cell[i] = ${arithmetic.next_cell("forget", "input", "update")};
@@ -69,18 +62,17 @@ for (int time = 0; time < steps; time++) {
         // The output gate looks at the new cell.
         sums[${at("output")}] = ${with_peephole("output", f"sums[{at('output')}]")};
 % endif
-    }
-    ${team.meet(workers)}
-
+    </%team:block>
 % if has_norm:
-    ${measure(team, form, len(gates) - 1, 1)}
+    <%team:block name="output_moments" count="1">${measured(len(gates) - 1)}</%team:block>
 % endif
-    ${team.share("cells", workers)}
-        ${"hidden[i]" if has_projection else "y[row * outputs + i] = state[i]"} = ${form.hidden(opening("output"), activation)};
+    <%team:block name="output" count="cells">
+<% result = "hidden[i]" if has_projection else "y[row * outputs + i] = state[i]" %>\
+        ${result} = ${form.hidden(opening("output"), activation)};
+    </%team:block>
 % if has_projection:
-    ${team.meet(workers)}
-    ${arithmetic.prepare("hidden", "cells", workers, asymmetric)}
-    ${team.share("outputs", workers)}
+    <%team:product name="projection" count="outputs" vector="hidden" length="cells">
         y[row * outputs + i] = state[i] = ${form.projected("projection_bias[i]" if "projection_bias" in dtypes else "0")};
+    </%team:product>
 % endif
 }

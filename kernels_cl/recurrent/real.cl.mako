@@ -1,15 +1,5 @@
 ## The arithmetic of float and hybrid cells. `integer.cl.mako` has the same defs.
 
-## Readies `count` floats for `product`. Hybrid weights need them quantized.
-<%def name="prepare(x, count, workers, asymmetric)">
-% if "codes" in dtypes:
-<% team = lib["recurrent/team"] %>\
-const float4 ${x}_grid = ${fn.hybrid.grid(asymmetric)}(${x}, ${count});
-${team.share(count, workers)} codes[i] = ${fn.hybrid.code(Lanes(1))}(${x}[i], ${x}_grid.y, ${x}_grid.z);
-${team.meet(workers)}
-% endif
-</%def>
-
 ## `total` plus row `row` of `weights` times `x`. Integer weights have the scale `factor`.
 <%def name="add_product(total, weights, row, x, count, factor)">
 <% dot = fn["recurrent/team"].dot(dtypes[weights], dtypes.get("codes", dtypes[x])) %>\

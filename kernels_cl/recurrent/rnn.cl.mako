@@ -1,18 +1,16 @@
 ## `inflow` holds the input's share of every step's sums, with the bias.
-<% team, real = lib["recurrent/team"], lib["recurrent/real"] %>\
-${team.begin(workers)}
-${team.resume("state", "outputs", workers)}
+<%namespace name="team" file="/recurrent/team.cl.mako"/>
+<% real = lib["recurrent/real"] %>\
+${team.begin()}
+${team.resume("state", "outputs")}
 % if "codes" in dtypes:
 codes += sequence * outputs;
 % endif
-for (int time = 0; time < steps; time++) {
+for (int time = first_time; time < end_time; time++) {
     const int row = (time * time_stride + sequence * sequence_stride) * outputs;
-    ${team.meet(workers)}
-    ${real.prepare("state", "outputs", workers, asymmetric)}
-    ${team.share("outputs", workers)} {
+    <%team:product name="sums" count="outputs" vector="state" length="outputs">
         const float sum = ${real.add_product("inflow[row + i]", "recurrent", "i", "state", "outputs", "recurrent_factor")};
         y[row + i] = ${real.activated("sum", activation)};
-    }
-    ${team.meet(workers)}
-    ${team.share("outputs", workers)} state[i] = y[row + i];
+    </%team:product>
+    <%team:block name="output" count="outputs">state[i] = y[row + i];</%team:block>
 }

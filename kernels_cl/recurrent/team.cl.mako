@@ -1,16 +1,52 @@
-## The `workers` work-items of a group share one sequence, and meet in global memory.
+## How work-items share a sequence. A time step is a series of named blocks, the phases of `families/recurrence.py`.
+## If `phase` is None, the `workers` work-items of a group run them all, and meet in global memory before each.
+## Otherwise the kernel runs only that one, with `width` work-items for each sequence.
 
-<%def name="begin(workers)">const int worker = item % ${workers}, sequence = item / ${workers};</%def>
+<%def name="begin()">
+% if phase:
+const int worker = (first_item + item) % width, sequence = (first_item + item) / width;
+% else:
+const int worker = item % ${workers}, sequence = item / ${workers};
+% endif
+</%def>
 
-## Opens a loop over this worker's share of `count` indices `i`.
-<%def name="share(count, workers)">for (int i = worker; i < ${count}; i += ${workers})</%def>
+<%def name="meet()">${"barrier(CLK_GLOBAL_MEM_FENCE);" if workers > 1 else ""}</%def>
 
-<%def name="meet(workers)">${"barrier(CLK_GLOBAL_MEM_FENCE);" if workers > 1 else ""}</%def>
+## Runs its body for this work-item's share of `count` indices `i`.
+<%def name="block(name, count, meets=True)">
+% if not phase:
+${meet() if meets else ""}
+## Given a constant stride, PoCL 3.1 vectorizes a group's loop with AVX-512's gathers, and then overruns its end.
+for (int i = worker; i < ${count}; i += ${"(int)get_local_size(0)" if workers > 1 else 1}) {
+    ${caller.body()}
+}
+% elif phase == name:
+{
+    const int i = worker;
+    ${caller.body()}
+}
+% endif
+</%def>
+
+## A block that multiplies by the `length` elements of `vector`. For hybrid weights, another quantizes them first.
+<%def name="product(name, count, vector, length)">
+<% multiply = caller.body %>
+% if "codes" in dtypes and phase in (None, name, f"{vector}_codes"):
+${meet()}
+const float4 ${vector}_grid = ${fn.hybrid.grid(asymmetric)}(${vector}, ${length});
+<%call expr="block(vector + '_codes', length, meets=False)">
+    codes[i] = ${fn.hybrid.code(Lanes(1))}(${vector}[i], ${vector}_grid.y, ${vector}_grid.z);
+</%call>
+% endif
+<%call expr="block(name, count)">${multiply()}</%call>
+</%def>
 
 ## Points `state` at this sequence's row, and fills that from `state_before`, which may be the same memory.
-<%def name="resume(state, count, workers)">
+<%def name="resume(state, count)">
 ${state} += sequence * ${count};
-${lib["recurrent/team"].share(count, workers)} ${state}[i] = ${state}_before[sequence * ${count} + i];
+<%call expr="block(state + '_before', count, meets=False)">
+    ${state}[i] = ${state}_before[sequence * ${count} + i];
+</%call>
 </%def>
 
 ## The sum of weights * (x - zero). W and X are their NumPy dtypes.

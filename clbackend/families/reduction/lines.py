@@ -4,7 +4,9 @@ from __future__ import annotations
 
 from abc import abstractmethod
 from collections.abc import Hashable, Iterable, Mapping, Sequence
+from typing import ClassVar
 
+from clbackend.families import watchdog
 from clbackend.families.sizing import cpu_share
 from clbackend.families.sweep import ITEMS_PER_GPU_UNIT, covering_lanes, gpu_lanes
 from clbackend.kernels.epilogue import Producer
@@ -28,6 +30,7 @@ class Lines(Producer):
     Vectors lie along that axis where `inner` is 1, and across it otherwise.
     """
 
+    passes: ClassVar[int] = 1  # Over each line.
     x: Value
     outer: int
     length: int
@@ -83,6 +86,10 @@ class LinePlan:
 
 
 def _emit(task: Lines, target: Target, lanes: int = 1, members: int = 1) -> Iterable[Work]:
+    # Whatever the variant, a line that would keep a work-item too long gets as many more as it needs.
+    steps, most = task.passes * _vectors_along(task, lanes), _most_members(task, target, lanes)
+    while steps > members * watchdog.group_steps(target) and 2 * members <= most:
+        members *= 2
     return [task.describe(LinePlan(task, lanes, members, None))]
 
 
@@ -108,13 +115,21 @@ def _group_settings(task: Lines, target: Target) -> list[Settings]:
     # A group reads a row coalesced. Mali gains nothing from that, and uses groups only to fill its cores.
     if not (starved or (target.name == "gpu" and task.inner == 1)):
         return []
-    steps, shared = (task.length // lanes, 2) if task.inner == 1 else (task.length, lanes)
-    most = min(
+    most = _most_members(task, target, lanes)
+    return [{"lanes": lanes, "members": members} for members in (256, 128, 64, 32, 16) if members <= most]
+
+
+def _vectors_along(task: Lines, lanes: int) -> int:
+    return task.length // lanes if task.inner == 1 else task.length
+
+
+def _most_members(task: Lines, target: Target, lanes: int) -> int:
+    shared = 2 if task.inner == 1 else lanes
+    return min(
         target.max_group_size,
-        steps // _LEAST_STEPS_PER_MEMBER,
+        _vectors_along(task, lanes) // _LEAST_STEPS_PER_MEMBER,
         target.local_memory // (shared * _WIDEST_ACCUMULATOR),
     )
-    return [{"lanes": lanes, "members": members} for members in (256, 128, 64, 32, 16) if members <= most]
 
 
 VARIANTS = (

@@ -22,6 +22,7 @@ class SoftmaxRows(Lines):
     """
 
     family = "softmax"
+    passes = 3
     result: DType
     tables: Mapping[str, Value]
     scalars: Mapping[str, Number]

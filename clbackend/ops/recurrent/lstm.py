@@ -6,7 +6,7 @@ import math
 from collections.abc import Iterator
 
 from clbackend.errors import QuantizationError, ShapeError, UnsupportedError
-from clbackend.families.recurrence import Recurrence
+from clbackend.families.recurrence import Phase, Recurrence
 from clbackend.kernels.steps import Work
 from clbackend.ops import checks
 from clbackend.ops.operands import as_int8
@@ -184,6 +184,7 @@ class LSTM(Recurrent, kw_only=True):
         else:
             self._add_real_scalars(task, operands)
             yield from self.add_real_inflow(task, x, weights, bias, max(operands.widths))
+        _add_phases(task, operands)
         yield task
 
     def _integer_cell(self, task: Recurrence, operands: Operands[Value]) -> IntegerCell:
@@ -199,6 +200,19 @@ class LSTM(Recurrent, kw_only=True):
         if operands.projection:
             task.scalars["projection_factor"] = scale_of(operands.projection)
             task.scalars["projection_clip"] = self.proj_clip or math.inf
+
+
+def _add_phases(task: Recurrence, operands: Operands[Value]) -> None:
+    cells, outputs = operands.widths
+    task.add_product_phases("sums", cells, "state", outputs, len(operands.recurrent_of_rank(2)))
+    if operands.norm:
+        task.phases.append(Phase("moments", len(operands.norm) - 1, 2 * cells))
+    task.phases.append(Phase("cell", cells))
+    if operands.norm:
+        task.phases.append(Phase("output_moments", 1, 2 * cells))
+    task.phases.append(Phase("output", cells))
+    if operands.projection:
+        task.add_product_phases("projection", outputs, "hidden", cells)
 
 
 def _peeping(gates: tuple[str, ...], operands: Operands[TensorType]) -> tuple[str, ...]:

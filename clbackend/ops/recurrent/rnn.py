@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
+from clbackend.families.recurrence import Phase
 from clbackend.kernels.steps import Work
 from clbackend.ops import checks
 from clbackend.ops.operands import as_int8
@@ -50,4 +51,6 @@ class RNN(Recurrent, kw_only=True):
         task = self.recurrence("rnn", results, x, state=state)
         task.inputs["recurrent"], task.scalars["recurrent_factor"] = recurrent, scale_of(recurrent)
         yield from self.add_real_inflow(task, x, weights, bias, bias.size)
+        task.add_product_phases("sums", bias.size, "state", bias.size)
+        task.phases.append(Phase("output", bias.size))
         yield task
