@@ -8,7 +8,6 @@ import os
 import tempfile
 import time
 from collections.abc import Callable
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -16,7 +15,7 @@ import numpy as np
 from clbackend.api.context import Context
 from clbackend.api.model import Model, executable_of, load, network_of
 from clbackend.child import call_in_child
-from clbackend.cli import common, files
+from clbackend.cli import common, destinations
 from clbackend.cli.inputs import given_or_seeded
 from clbackend.cli.output import in_time, note, print_fields, print_json, print_table
 from clbackend.graph.profile import Timing, profile
@@ -46,7 +45,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(arguments: argparse.Namespace) -> int:
     if arguments.trace:
-        files.check_writable(arguments.trace)
+        destinations.check(arguments.trace, [arguments.model, *arguments.inputs])
     with common.open_context(arguments) as context:
         model = load(arguments.model, context=context, precision=arguments.precision)
         arrays = given_or_seeded(arguments.inputs, network_of(model))
@@ -58,12 +57,13 @@ def run(arguments: argparse.Namespace) -> int:
     if arguments.profile:
         report["kernels"] = kernels
     if arguments.trace:
-        Path(arguments.trace).write_text(json.dumps(_trace(kernels, context)))
+        destinations.write(arguments.trace, json.dumps(_trace(kernels, context)).encode())
         note(f"wrote {arguments.trace}")
-    if arguments.json:
-        print_json(report)
-    else:
-        _print_report(report, context)
+    with destinations.printing_apart_from(arguments.trace):
+        if arguments.json:
+            print_json(report)
+        else:
+            _print_report(report, context)
     return 0
 
 

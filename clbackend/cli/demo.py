@@ -7,7 +7,7 @@ from dataclasses import asdict
 
 import numpy as np
 
-from clbackend.cli import common, files, tour
+from clbackend.cli import common, destinations, files, pictures, tour
 from clbackend.cli.output import in_time, note, print_json, print_table, progress
 from clbackend.values import Array
 
@@ -25,22 +25,30 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(arguments: argparse.Namespace) -> int:
     if arguments.output:
-        files.check_picture_path(arguments.output)
+        destinations.check(arguments.output, [arguments.image])
+        pictures.format_of(arguments.output)
     picture = _read(arguments.image) if arguments.image else tour.generated_picture(360, 480)
     with common.open_context(arguments) as context, progress(tour.STEP_COUNT) as show:
         steps = tour.Tour(context, _REPEATS, show)
         upscaled = steps.take(picture)
     if arguments.output:
-        files.as_picture(upscaled).save(arguments.output)
+        destinations.write(
+            arguments.output, pictures.encoded(pictures.as_picture(upscaled), arguments.output)
+        )
 
     wrong = [it.name for it in steps.checks if not it.is_exact]
-    if arguments.json:
-        checks = [asdict(it) for it in steps.checks]
-        print_json({**common.device_facts(context), "steps": checks, "exact": not wrong})
-    else:
-        print(f"Device: {common.device_line(context)}\n")
-        _print_checks(steps.checks)
-        print(f"\nWrote {arguments.output}" if arguments.output else "\nAdd `-o out.png` to see the picture.")
+    with destinations.printing_apart_from(arguments.output):
+        if arguments.json:
+            checks = [asdict(it) for it in steps.checks]
+            print_json({**common.device_facts(context), "steps": checks, "exact": not wrong})
+        else:
+            print(f"Device: {common.device_line(context)}\n")
+            _print_checks(steps.checks)
+            print(
+                f"\nWrote {arguments.output}"
+                if arguments.output
+                else "\nAdd `-o out.png` to see the picture."
+            )
     if wrong:
         raise common.CommandError(f"{', '.join(wrong)} differed from NumPy; run `clbackend doctor`")
     return 0
@@ -66,7 +74,7 @@ def _read(path: str) -> Array:
     content = files.read(path)
     if isinstance(content, dict):
         raise common.CommandError(f"{path}: the demo takes a picture or a .npy file, not a .npz file")
-    picture = (files.as_picture(content) if isinstance(content, np.ndarray) else content).convert("RGB")
+    picture = pictures.opaque(pictures.as_picture(content) if isinstance(content, np.ndarray) else content)
     if max(picture.size) > _LONGEST_SIDE:
         picture.thumbnail((_LONGEST_SIDE, _LONGEST_SIDE))
         note(f"reduced the picture to {picture.width}x{picture.height}, to keep the check in NumPy quick")

@@ -6,37 +6,10 @@ from PIL import ExifTags, Image
 
 import clbackend as clb
 from clbackend.values import BFLOAT16, INT4
-from tests.support.builder import ModelBuilder
-from tests.support.commands import printed, refusal, reported
+from tests.support.commands import command, printed, refusal, reported
+from tests.support.passing_models import ORANGE, as_the_model_sees, identity
 from tests.support.reference import assert_matches
 from tests.support.shared_models import MODELS, needs_shared_models
-
-ORANGE = (255, 128, 0)
-
-
-@pytest.fixture(autouse=True)
-def in_a_new_folder(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-
-
-def identity(shape, dtype, quant=None, names=("x",), signature=None):
-    """A model that gives its inputs back, and so needs no kernel."""
-    model = ModelBuilder()
-    for name in names:
-        x, y = (
-            model.input(shape, dtype, quant, name, signature),
-            model.tensor(shape, dtype, quant, f"{name}'"),
-        )
-        model.op("RESHAPE", [x, model.constant(list(signature or shape))], [y])
-        model.output(y)
-    with open("model.tflite", "wb") as file:
-        file.write(model.build())
-    return "model.tflite"
-
-
-def as_the_model_sees(model, *arguments):
-    printed("run", model, *arguments, "-o", "out.npy")
-    return np.load("out.npy")
 
 
 @pytest.mark.parametrize(
@@ -170,3 +143,17 @@ def test_narrow_types_are_read_and_saved_as_wider_ones():
     assert "do not all fit" in refusal("run", model, "large.npy")
     Image.new("RGB", (2, 2), ORANGE).save("in.png")
     assert as_the_model_sees(identity((1, 1, 1, 3), INT4), "in.png").ravel().tolist() == [7, 0, -8]
+
+
+def test_a_number_too_large_for_a_float_input_is_refused_and_clipping_is_reported():
+    np.save("in.npy", np.float64([0.1, 70000]))
+    assert "do not all fit" in refusal("run", identity((2,), np.float16), "in.npy")
+    assert "clipped 1 of 2 values" in command("run", identity((2,), np.int8, clb.Quant(0.1)), "in.npy").err
+
+
+def test_labels_that_do_not_suit_are_an_error_unless_they_are_the_model_s_own(tmp_path):
+    model = identity((1, 3), np.float32, files={"labels.txt": "ant\nbee"})
+    status, out, err = command("run", model)
+    assert status == 0 and "ant" not in out and "the model has 3 classes" in err
+    (tmp_path / "labels.txt").write_text("ant\nbee")
+    assert "the model has 3 classes" in refusal("run", model, "--labels", "labels.txt")
