@@ -55,7 +55,7 @@ def poisoned_memory(monkeypatch):
 
     def poisoned(pool, nbytes):
         block = allocate(pool, nbytes)
-        cl.enqueue_fill_buffer(pool._queue, block.buffer, np.uint8(0x7B), 0, block.nbytes)
+        pool._commands.add(cl.enqueue_fill_buffer(pool._queue, block.buffer, np.uint8(0x7B), 0, block.nbytes))
         return block
 
     def poisoned_result(results):

@@ -9,13 +9,11 @@ from dataclasses import replace
 from typing import Any
 
 from clbackend.errors import DeviceError
-from clbackend.kernels.target import Target
 from clbackend.kernels.variants import Selector
 from clbackend.runtime.devices import Device
 from clbackend.runtime.engine import Engine
-from clbackend.runtime.opencl import check_process
-from clbackend.runtime.selection import open_queue
-from clbackend.runtime.targets import target_for
+from clbackend.runtime.process import check_process
+from clbackend.runtime.selection import open_engine
 from clbackend.runtime.tuning import load_choices
 
 
@@ -30,11 +28,8 @@ class Context:
 
     def __init__(self, device: Any = None, target: str | None = None) -> None:
         check_process()
-        found, queue = open_queue(device)
-        # Tests pass a whole Target, to simulate another device's limits.
-        resolved = target if isinstance(target, Target) else target_for(found, target)
-        self._engine = Engine(found, queue, resolved)
-        self._tuned = load_choices(found, resolved)
+        self._engine = open_engine(device, target)
+        self._tuned = load_choices(self._engine.device, self._engine.target)
         self._eager_plans: OrderedDict[object, Any] = OrderedDict()
         _open_contexts.add(self)
 
@@ -57,8 +52,8 @@ class Context:
 
     def close(self) -> None:
         """Finish, and release pooled memory and programs. Tensors and models here can no longer be used."""
-        self._engine.close()
         self._eager_plans.clear()
+        self._engine.close()
 
     def __enter__(self) -> Context:
         return self

@@ -65,8 +65,9 @@ def _repeat(operator: Operator, inputs: Sequence[TensorLike | None], out: Tensor
         return False
     if plan is None or plan.types[0] is not out._type or plan.routine.faults:
         return False
-    context._engine.check_usable()
+    start = context._engine.begin(places)
     plan.routine([*places, place])
+    context._engine.end(start, (place,))
     out._checks = ()
     return True
 
@@ -184,7 +185,7 @@ def _coincide(a: Tensor, b: Tensor) -> bool:
 
 def _run(context: Context, routine: Routine, inputs: Sequence[Tensor], results: Sequence[Tensor]) -> None:
     engine = context._engine
-    places, staged = [], []
+    places, staged, start = [], [], engine.begin(it._place for it in inputs)
     for position, it in enumerate((*inputs, *results)):
         place = it._place
         if place[1] % ALIGNMENT:
@@ -203,6 +204,7 @@ def _run(context: Context, routine: Routine, inputs: Sequence[Tensor], results: 
     routine(places)
     for it, place in staged:
         engine.copy(*it._place, *place, it._type.nbytes)
+    engine.end(start, [it._place for it in results])
     for result in results:
         result._checks = checks
 

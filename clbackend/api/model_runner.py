@@ -10,7 +10,7 @@ import numpy as np
 
 from clbackend.api.context import Context, engine_of, selector_of
 from clbackend.api.eager import inherited_checks
-from clbackend.api.tensor import Tensor
+from clbackend.api.tensor import Tensor, settle
 from clbackend.errors import DeviceError, ShapeError, UnsupportedError
 from clbackend.formats.graph_builder import InputsNeeded
 from clbackend.formats.network import BuiltGraph, Network
@@ -72,6 +72,8 @@ class Runner:
         with self._locked():
             planned = self._plan(subgraph, tuple([it.shape for it in inputs]), inputs)
             checks = inherited_checks(self.context, [it for it in inputs if isinstance(it, Tensor)])
+            if checks and self._states:  # State must not advance on what a refused call has left.
+                settle(self.context, checks)
             given = [inputs[position] for position in planned.device_inputs]
             sources = [it._place if isinstance(it, Tensor) else (engine.upload(it), 0) for it in given]
             types = [value.type for value in planned.executable.plan.schedule.outputs]
@@ -110,9 +112,10 @@ class Runner:
 
     def write_state(self, state: State, contents: Array) -> None:
         with self._locked():
-            block = self._engine.upload(contents)
+            start, block = self._engine.begin(), self._engine.upload(contents)
             if state in self._states:
                 self._engine.copy(self._states[state], 0, block, 0, state.type.nbytes)
+                self._engine.end(start, [(self._states[state], 0)])
             else:
                 self._states[state] = block
 

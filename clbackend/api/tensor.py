@@ -124,10 +124,8 @@ def settle(context: Context, checks: Checks) -> None:
 
 
 def _read(context: Context, checks: Checks, transfers: list[tuple[Block, int, Array]]) -> None:
-    engine = engine_of(context)
-    engine.check_usable()
     reports = [(block, 0, np.empty(fault.shape, fault.dtype)) for fault, block in checks]
-    engine.read([*transfers, *reports])
+    engine_of(context).read([*transfers, *reports])
     for (fault, _), (_, _, words) in zip(checks, reports, strict=True):
         fault.raise_if_reported(words)
 

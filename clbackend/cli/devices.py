@@ -9,7 +9,7 @@ from clbackend.cli import common
 from clbackend.cli.output import in_bytes, note, print_json, print_table
 from clbackend.errors import DeviceError
 from clbackend.runtime.devices import Device, devices
-from clbackend.runtime.selection import open_queue
+from clbackend.runtime.selection import open_engine
 from clbackend.runtime.targets import target_for
 
 
@@ -20,7 +20,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(arguments: argparse.Namespace) -> int:
     try:
-        default, _ = open_queue(arguments.device)
+        default = open_engine(arguments.device, arguments.target).device
     except DeviceError as error:
         note(f"error: {error}")
         default = None

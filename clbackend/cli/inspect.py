@@ -22,7 +22,7 @@ from clbackend.graph.passes import optimize
 from clbackend.graph.plan import make_plan
 from clbackend.kernels.target import Target
 from clbackend.kernels.variants import Selector
-from clbackend.runtime.selection import _matching as matching_devices
+from clbackend.runtime.selection import matching as matching_devices
 from clbackend.runtime.targets import target_for
 from clbackend.runtime.tuning import load_choices
 

@@ -9,7 +9,7 @@ from clbackend.atomic_files import write_atomically
 from clbackend.graph.plan import Plan
 from clbackend.kernels.steps import Kernel, Launch
 from clbackend.kernels.target import Target
-from clbackend.runtime.programs import BUILD_OPTIONS
+from clbackend.runtime.building import BUILD_OPTIONS
 from clbackend.runtime.render import kernel_name, render
 
 

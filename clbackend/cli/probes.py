@@ -10,7 +10,10 @@ from clbackend.cli import tour
 from clbackend.cli.common import CommandError
 from clbackend.cli.devices import facts_of
 from clbackend.runtime.devices import devices
-from clbackend.runtime.selection import open_queue
+from clbackend.runtime.opencl import cl
+from clbackend.runtime.selection import matching
+from clbackend.runtime.self_test import failed_checks
+from clbackend.runtime.targets import target_for
 
 
 def list_devices() -> list[dict[str, Any]]:
@@ -18,7 +21,7 @@ def list_devices() -> list[dict[str, Any]]:
 
 
 def select(wanted: str) -> str:
-    return open_queue(wanted)[0].selector
+    return matching(wanted)[0].selector
 
 
 def load_driver(library: str) -> None:
@@ -31,7 +34,12 @@ def load_driver(library: str) -> None:
 
 
 def self_test(selector: str, target: str | None) -> list[str]:
-    """The names of the steps whose results differ from NumPy's."""
+    """What is wrong: in the test that every device takes, which is run anew, or else in the demo's steps."""
+    (device,) = matching(selector)
+    if device.problem:
+        raise CommandError(device.problem)
+    if failed := failed_checks(device, cl.Context([device.handle]), target_for(device, target), again=True):
+        return failed
     with Context(selector, target) as context:
         steps = tour.Tour(context, 1, lambda *_: None)
         steps.take(tour.generated_picture(37, 50))

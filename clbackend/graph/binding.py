@@ -18,7 +18,6 @@ from clbackend.records import record
 from clbackend.runtime.engine import Engine
 from clbackend.runtime.host_memory import Results
 from clbackend.runtime.launches import BoundLaunch
-from clbackend.runtime.programs import Program
 from clbackend.runtime.relay import CannotRelay, Region, Relay, can_relay
 from clbackend.values import Array, Value
 
@@ -27,7 +26,6 @@ from clbackend.values import Array, Value
 class Binding:
     plan: Plan
     storage: Storage
-    program: Program | None
     # From consecutive launches of the plan to what is enqueued for them.
     bind: Callable[[Sequence[Launch]], Sequence[BoundLaunch]]
     # Values in memory that the host can reach, where a plain copy is far cheaper than a command.
@@ -41,12 +39,12 @@ def bind_schedule(engine: Engine, schedule: Schedule, selector: Selector, shared
     if selector.target.relays:
         with suppress(CannotRelay):
             return _as_relay(engine, schedule, selector, shared)
-    plan, program, bound = compile_schedule(engine, schedule, selector, ())
+    plan, bound = compile_schedule(engine, schedule, selector, ())
     storage = Storage(engine, plan, shared)
     for launch, it in bound.items():
         for index, pointer in enumerate(launch.pointers):
             it.point(index, *storage.place(pointer.value))
-    return Binding(plan, storage, program, lambda run: [bound[launch] for launch in run])
+    return Binding(plan, storage, lambda run: [bound[launch] for launch in run])
 
 
 def _as_relay(engine: Engine, schedule: Schedule, selector: Selector, shared: SharedMemory) -> Binding:
@@ -76,7 +74,7 @@ def _as_relay(engine: Engine, schedule: Schedule, selector: Selector, shared: Sh
         engine.finish()  # The arena's previous owner may have work queued.
     loans = {value: relay.open_pointers[slots[home]] for value, home in homes.items()}
     results = {value: Results(value.type) for value in schedule.outputs if value in loans}
-    return Binding(plan, storage, relay.program, lambda run: [relay.bind(run)], views, loans, results)
+    return Binding(plan, storage, lambda run: [relay.bind(run)], views, loans, results)
 
 
 def _with_loans(schedule: Schedule) -> tuple[Schedule, dict[Value, Value]]:

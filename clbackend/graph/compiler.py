@@ -11,21 +11,21 @@ from clbackend.graph.plan import Plan, Step, make_plan
 from clbackend.kernels.steps import Kernel, Launch
 from clbackend.kernels.target import Target
 from clbackend.kernels.variants import Selector
+from clbackend.runtime.building import BuildError
 from clbackend.runtime.engine import Engine
 from clbackend.runtime.launches import BoundLaunch
-from clbackend.runtime.programs import BuildError, Program
 from clbackend.values import Value
 
 
 def compile_schedule(
     engine: Engine, schedule: Schedule, selector: Selector, borrowed: Sequence[Value]
-) -> tuple[Plan, Program | None, dict[Launch, BoundLaunch]]:
+) -> tuple[Plan, dict[Launch, BoundLaunch]]:
     """Plan, and build all the kernels as one program. Plans again without any choice that fails."""
     while True:
         plan = make_plan(schedule, selector, borrowed)
         steps = {step.action: step for step in plan.steps if isinstance(step.action, Launch)}
         if not steps:
-            return plan, None, {}
+            return plan, {}
         try:
             program = engine.programs.get([launch.kernel for launch in steps], selector.target)
         except BuildError as error:
@@ -39,7 +39,7 @@ def compile_schedule(
         bound = {launch: BoundLaunch(engine, program, launch) for launch in steps}
         oversized = [step for launch, step in steps.items() if not bound[launch].fits]
         if not oversized:
-            return plan, program, bound
+            return plan, bound
         for step in oversized:
             if step.task is None or step.choice is None or step.choice.is_portable:
                 raise DeviceError(

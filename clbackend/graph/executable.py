@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from functools import cache
 from itertools import groupby
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 
@@ -22,8 +22,6 @@ from clbackend.runtime.memory import Block, Place
 from clbackend.runtime.relay import BoundRelay
 from clbackend.values import ALIGNMENT, Array, Value
 
-_Outcome = TypeVar("_Outcome")
-
 
 class Executable:
     """Owns its memory, and binds every argument once. One thread at a time may use it."""
@@ -35,7 +33,10 @@ class Executable:
         self._binding = binding = bind_schedule(engine, schedule, selector, shared or SharedMemory(engine))
         self.plan, self._views, self._loans = binding.plan, binding.views, binding.loans
         self._place = cache(binding.storage.place)
-        self._has_run = self._can_repeat = self._may_be_busy = False
+        # Both are cleared before any work and set after it, so that Ctrl-C leaves them on the safe side.
+        self._is_idle, self._can_repeat = True, False
+        self._lent: dict[Value, Array] = {}  # Kept until the kernels are known to have done with them.
+        self._states = binding.storage.states()
         self._stages: list[Sequence[BoundLaunch] | HostStep] = []
         for is_launch, actions in groupby((step.action for step in self.plan.steps), _is_launch):
             run: list[Any] = list(actions)
@@ -49,18 +50,51 @@ class Executable:
 
     def run(self, inputs: Sequence[Array]) -> list[Array]:
         """Dense arrays in, new arrays out, and one wait for the device."""
-        if self._can_repeat and self._shortcut:
-            return self._shortcut(inputs)
-        outputs = self.plan.schedule.outputs
-        results = self._with_arrays(
-            inputs, self._relays, lambda lent: self._read(outputs, self._enqueue(lent))
-        )
-        self._can_repeat = True
+        engine = self._engine
+        start = engine.begin(self._states)
+        shortcut, self._can_repeat = self._can_repeat and self._shortcut, False
+        try:
+            if shortcut:
+                self._is_idle = False
+                results = shortcut(inputs, self._lent, start)
+            else:
+                self._put_in_place(inputs, self._relays, start)
+                results = self._read(
+                    self.plan.schedule.outputs, self._enqueue(dict(self._lent), start), start
+                )
+        except BaseException:
+            if self._lent:  # Even after Ctrl-C, the caller may change or free its arrays once we return.
+                engine.queue.finish()
+            raise
+        finally:
+            engine.end(start, self._states)
+        self._lent.clear()
+        self._is_idle = self._can_repeat = True
         return results
 
     def start(self, inputs: Sequence[Place], outputs: Sequence[Place]) -> list[tuple[Fault, Block]]:
         """Run on tensors of the device, without waiting. Returns each fault, and the block it reports to."""
-        schedule, engine, self._can_repeat = self.plan.schedule, self._engine, False
+        start = self._engine.begin([*inputs, *self._states])
+        if self._lent:  # An interrupted call's kernel may not yet have read the addresses that change below.
+            self._wait(start)
+            self._lent.clear()
+        self._is_idle = self._can_repeat = False
+        try:
+            return self._start(inputs, outputs, start)
+        finally:
+            self._engine.end(start, [*outputs, *self._states])
+
+    def time_launches(self, inputs: Sequence[Array]) -> dict[Launch, tuple[int, int]]:
+        """Run the launches one by one; when each started and ended, in nanoseconds."""
+        launches = self.plan.launches
+        separately = self._separately = self._separately or [self._binding.bind([it])[0] for it in launches]
+        self._put_in_place(inputs, _relays(separately), self._engine.begin())
+        return dict(zip(launches, time_each(self._engine, separately), strict=True))
+
+    def _start(
+        self, inputs: Sequence[Place], outputs: Sequence[Place], start: int
+    ) -> list[tuple[Fault, Block]]:
+        schedule, engine = self.plan.schedule, self._engine
         reports = [(fault, engine.pool.allocate(fault.type.nbytes)) for fault in self.plan.faults]
         given = [(it, self._aligned(it, place)) for it, place in zip(schedule.inputs, inputs, strict=True)]
         wanted = [*zip(schedule.outputs, outputs, strict=True), *((it, (block, 0)) for it, block in reports)]
@@ -70,18 +104,12 @@ class Executable:
         for value, place in given:
             if value not in self._loans:
                 engine.copy(*self._place(value), *place, value.type.nbytes)
-        self._enqueue({})
+        self._enqueue({}, start)
+        self._is_idle = False
         for value, place in wanted:
             if value not in self._loans:
                 engine.copy(*place, *self._place(value), value.type.nbytes)
         return reports
-
-    def time_launches(self, inputs: Sequence[Array]) -> dict[Launch, tuple[int, int]]:
-        """Run the launches one by one; when each started and ended, in nanoseconds."""
-        launches = self.plan.launches
-        separately = self._separately = self._separately or [self._binding.bind([it])[0] for it in launches]
-        times = self._with_arrays(inputs, _relays(separately), lambda _: time_each(self._engine, separately))
-        return dict(zip(launches, times, strict=True))
 
     def _aligned(self, value: Value, place: Place) -> Place:
         """A slice of a pyopencl array may start anywhere, which a loan may not."""
@@ -91,21 +119,15 @@ class Executable:
         self._engine.copy(block, 0, *place, value.type.nbytes)
         return block, 0
 
-    def _with_arrays(
-        self,
-        inputs: Sequence[Array],
-        relays: Sequence[BoundRelay],
-        action: Callable[[dict[Value, Array]], _Outcome],
-    ) -> _Outcome:
-        """Put the inputs in place for `action`, which is given the arrays that are on loan to `relays`."""
-        lent, pending = {}, []
-        if self._may_be_busy and (self._views or self._loans):
-            self._wait()
+    def _put_in_place(self, inputs: Sequence[Array], relays: Sequence[BoundRelay], start: int) -> None:
+        """Copy the inputs to their places, or lend them to `relays` along with new arrays for results."""
+        self._wait_for_shared_memory(start)
+        lent = self._lent = {}
         for value, array in zip(self.plan.schedule.inputs, inputs, strict=True):
             if value in self._loans:
                 lent[value] = array
             else:
-                pending.append(self._write(value, array))
+                self._write(value, array)
         for value, pointer in self._loans.items():
             if value in lent:
                 lent[value], address = host_memory.aligned(lent[value])
@@ -113,51 +135,44 @@ class Executable:
                 lent[value], address = self._binding.results[value].new()
             for relay in relays:
                 relay.lend_address(pointer, address)
-        try:
-            return action(lent)
-        except BaseException:
-            if lent:  # Even after Ctrl-C, the arrays must outlive the kernels that use them.
-                self._engine.queue.finish()
-            raise
 
-    def _enqueue(self, on_host: dict[Value, Array]) -> dict[Value, Array]:
+    def _enqueue(self, on_host: dict[Value, Array], start: int) -> dict[Value, Array]:
         """Start every step on inputs already in place. Adds what host steps compute to `on_host`."""
         engine = self._engine
-        engine.check_usable()
-        self._may_be_busy = True
         for stage in self._stages:
             if isinstance(stage, HostStep):
-                results = stage.function(*self._read(stage.inputs, on_host))
+                results = stage.function(*self._read(stage.inputs, on_host, start))
                 for value, result in zip(stage.outputs, results, strict=True):
                     on_host[value] = np.require(result, value.dtype, "C").reshape(value.shape)
                     if value in self._views:
                         self._write(value, on_host[value])
                     else:
+                        self._is_idle = False
                         engine.copy(*self._place(value), engine.upload(on_host[value]), 0, value.type.nbytes)
-                continue
-            self._may_be_busy = True
-            enqueue(engine, stage)
-            if not self._has_run and self._binding.program is not None:
-                engine.programs.note_launched(self._binding.program)
-        self._has_run = True
+            else:
+                self._is_idle = False
+                enqueue(engine, stage)
         return on_host
 
-    def _wait(self) -> None:
-        self._engine.finish()
-        self._may_be_busy = False
+    def _wait(self, start: int) -> None:
+        self._engine.finish(start)
+        self._is_idle = True
 
-    def _write(self, value: Value, array: Array) -> object:
-        """Returns what must be kept until the next wait."""
-        if value not in self._views:
-            return self._engine.write(*self._place(value), array)
-        np.copyto(self._views[value], array.reshape(value.shape))
-        return None
+    def _wait_for_shared_memory(self, start: int) -> None:
+        if not self._is_idle and (self._views or self._loans):
+            self._wait(start)
 
-    def _read(self, values: Sequence[Value], on_host: dict[Value, Array]) -> list[Array]:
+    def _write(self, value: Value, array: Array) -> None:
+        if value in self._views:
+            np.copyto(self._views[value], array.reshape(value.shape))
+        else:
+            self._is_idle = False
+            self._engine.write(*self._place(value), array)
+
+    def _read(self, values: Sequence[Value], on_host: dict[Value, Array], start: int) -> list[Array]:
         wanted = [*values, *self.plan.faults]
-        arrays, transfers = [], []
-        if self._may_be_busy and (self._views or self._loans):
-            self._wait()
+        arrays = []
+        self._wait_for_shared_memory(start)
         for value in wanted:
             if value in on_host:
                 arrays.append(on_host[value])
@@ -165,10 +180,10 @@ class Executable:
                 arrays.append(self._views[value].copy())
             else:
                 arrays.append(np.empty(value.shape, value.dtype))
-                transfers.append((*self._place(value), arrays[-1]))
-        if transfers or not wanted:
-            self._engine.read(transfers)
-            self._may_be_busy = False
+                self._is_idle = False
+                self._engine.start_reading(*self._place(value), arrays[-1])
+        if not self._is_idle:
+            self._wait(start)
         for fault, words in zip(self.plan.faults, arrays[len(values) :], strict=True):
             fault.raise_if_reported(words)
         return arrays[: len(values)]

@@ -12,7 +12,6 @@ from clbackend.kernels.variants import Selector
 from clbackend.runtime.engine import Engine
 from clbackend.runtime.launches import BoundLaunch, enqueue
 from clbackend.runtime.memory import Block, Place
-from clbackend.runtime.programs import Program
 from clbackend.runtime.relay import CannotRelay, Region, Relay, can_relay
 from clbackend.values import Value
 
@@ -27,7 +26,6 @@ class Routine:
         self._engine = engine
         self._lock = threading.Lock()
         self._borrowed = [*schedule.inputs, *schedule.outputs, *schedule.faults]
-        self._unlaunched: Program | None
         self._launches: Sequence[BoundLaunch]
         try:
             self._bindings = self._build_relay(schedule, selector)
@@ -43,9 +41,6 @@ class Routine:
                 block, start = places[slot]
                 launch.point(index, block, start + offset)
             enqueue(self._engine, self._launches)
-            if self._unlaunched is not None:
-                self._engine.programs.note_launched(self._unlaunched)
-                self._unlaunched = None
 
     def _build_relay(self, schedule: Schedule, selector: Selector) -> list[_Binding]:
         if not selector.target.relays:
@@ -55,11 +50,11 @@ class Routine:
             raise CannotRelay
         self._adopt(plan)
         self._relay = Relay(self._engine, selector.target, plan.launches, self._locate)
-        self._unlaunched, self._launches = self._relay.program, [self._relay.bind(plan.launches)]
+        self._launches = [self._relay.bind(plan.launches)]
         return [(self._launches[0], pointer, slot, 0) for slot, pointer in self._relay.open_pointers.items()]
 
     def _build_launches(self, schedule: Schedule, selector: Selector) -> list[_Binding]:
-        plan, self._unlaunched, bound = compile_schedule(self._engine, schedule, selector, self._borrowed)
+        plan, bound = compile_schedule(self._engine, schedule, selector, self._borrowed)
         self._adopt(plan)
         self._launches, bindings = list(bound.values()), []
         for launch, it in bound.items():

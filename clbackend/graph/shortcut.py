@@ -11,8 +11,9 @@ from collections.abc import Sequence
 from clbackend.graph.binding import Binding
 from clbackend.runtime import host_memory
 from clbackend.runtime.engine import Engine
+from clbackend.runtime.launches import enqueue
 from clbackend.runtime.relay import BoundRelay
-from clbackend.values import Array
+from clbackend.values import Array, Value
 
 
 class Shortcut:
@@ -21,11 +22,9 @@ class Shortcut:
     def __init__(self, engine: Engine, binding: Binding, relay: BoundRelay) -> None:
         self._engine, self._relay = engine, relay
         schedule, views, loans = binding.plan.schedule, binding.views, binding.loans
-        self._inputs = [(views.get(it), loans.get(it, 0)) for it in schedule.inputs]
-        self._outputs = [views.get(it) for it in schedule.outputs]
-        self._lent_outputs = [
-            (at, binding.results[it], loans[it]) for at, it in enumerate(schedule.outputs) if it in loans
-        ]
+        self._inputs = [(it, views.get(it), loans.get(it, 0)) for it in schedule.inputs]
+        self._outputs = [(it, views.get(it)) for it in schedule.outputs]
+        self._lent_outputs = [(it, results, loans[it]) for it, results in binding.results.items()]
         self._faults = [(fault, views[fault]) for fault in binding.plan.faults]
 
     @staticmethod
@@ -33,17 +32,18 @@ class Shortcut:
         schedule = binding.plan.schedule
         return all(it in binding.views or it in binding.loans for it in (*schedule.inputs, *schedule.outputs))
 
-    def __call__(self, inputs: Sequence[Array]) -> list[Array]:
-        relay, held, lent = self._relay, [], {}
-        for (view, pointer), array in zip(self._inputs, inputs, strict=True):
+    def __call__(self, inputs: Sequence[Array], lent: dict[Value, Array], start: int) -> list[Array]:
+        """Adds the arrays that the kernels use to `lent`."""
+        relay = self._relay
+        for (value, view, pointer), array in zip(self._inputs, inputs, strict=True):
             if view is None:
-                array, relay.addresses[pointer] = host_memory.aligned(array)
-                held.append(array)
+                lent[value], relay.addresses[pointer] = host_memory.aligned(array)
             else:
                 view[...] = array
-        for position, results, pointer in self._lent_outputs:
-            lent[position], relay.addresses[pointer] = results.new()
-        relay.run_to_end(self._engine)
+        for value, results, pointer in self._lent_outputs:
+            lent[value], relay.addresses[pointer] = results.new()
+        enqueue(self._engine, (relay,))
+        self._engine.finish(start)
         for fault, words in self._faults:
             fault.raise_if_reported(words)
-        return [lent[at] if view is None else view.copy() for at, view in enumerate(self._outputs)]
+        return [lent[value] if view is None else view.copy() for value, view in self._outputs]

@@ -10,7 +10,6 @@ import numpy as np
 
 from clbackend.graph.plan import Plan
 from clbackend.kernels.steps import State
-from clbackend.runtime import host_memory
 from clbackend.runtime.engine import Engine
 from clbackend.runtime.memory import Block, Place, as_bytes
 from clbackend.runtime.relay import Region
@@ -66,7 +65,7 @@ class Storage:
     """One plan's arena, and its hold on what is shared."""
 
     def __init__(self, engine: Engine, plan: Plan, shared: SharedMemory) -> None:
-        self._plan, self._shared, self._queue = plan, shared, engine.queue
+        self._plan, self._shared, self._pool = plan, shared, engine.pool
         self._blocks = [engine.pool.allocate(size) for size in plan.arena.block_sizes]
         used = [*(value for step in plan.steps for value in step.action.reads), *plan.schedule.outputs]
         homes = dict.fromkeys(plan.schedule.home(value)[0] for value in used)
@@ -82,6 +81,12 @@ class Storage:
         index, start = self._plan.arena.places[home]
         return self._blocks[index], start + offset
 
+    def states(self) -> list[Place]:
+        schedule = self._plan.schedule
+        used = [value for step in self._plan.steps for value in (*step.action.reads, *step.action.writes)]
+        homes = dict.fromkeys(schedule.home(value)[0] for value in (*used, *schedule.outputs))
+        return [self.place(home) for home in homes if isinstance(home, State)]
+
     def region(self, value: Value) -> tuple[Region, int]:
         """`place`, for a relay."""
         plan, (block, offset) = self._plan, self.place(value)
@@ -93,7 +98,7 @@ class Storage:
 
     def host_views(self, values: Iterable[Value]) -> dict[Value, Array]:
         """For PoCL's CPU device: those of `values` that are in the arena, as arrays in that very memory."""
-        arena = {block: host_memory.view(self._queue, block.buffer) for block in self._blocks}
+        arena = {block: self._pool.host_view(block) for block in self._blocks}
         places = {value: self.place(value) for value in values if value.size}
         return {
             value: np.ndarray(value.shape, value.dtype, arena[block], offset)

@@ -5,10 +5,11 @@ from __future__ import annotations
 import hashlib
 import logging
 import os
-import tempfile
 import time
 from contextlib import suppress
 from pathlib import Path
+
+from clbackend.atomic_files import write_atomically
 
 MAX_BYTES = 256 * 2**20
 _ABANDONED_AFTER_SECONDS = 3600
@@ -75,20 +76,6 @@ class DiskCache:
             total += size
             if total > self._max_bytes:
                 Path(path).unlink(missing_ok=True)
-
-
-def write_atomically(path: Path, content: bytes, *, durable: bool = False) -> None:
-    """Readers see the old content or the new if this process is killed, or with `durable` the power fails."""
-    descriptor, partial = tempfile.mkstemp(dir=path.parent, suffix=".partial")
-    try:
-        with os.fdopen(descriptor, "wb") as file:
-            file.write(content)
-            if durable:
-                file.flush()
-                os.fsync(file.fileno())
-        os.replace(partial, path)
-    finally:
-        Path(partial).unlink(missing_ok=True)
 
 
 def _checksum(key: str, payload: bytes) -> bytes:

@@ -2,15 +2,26 @@
 
 from __future__ import annotations
 
+import os
 import re
 import shutil
 import threading
 from dataclasses import dataclass, field
 
-from clbackend.runtime import pocl
-from clbackend.runtime.opencl import check_process, cl, mark_started
+from clbackend.runtime import host_cpu, pocl
+from clbackend.runtime.cache import key_of
+from clbackend.runtime.opencl import cl
+from clbackend.runtime.pocl import wheel, workers, workspace
+from clbackend.runtime.process import check_process, default_environment, mark_started, signals_kept
 
 _KINDS = ("gpu", "accelerator", "cpu")
+_COMPILER_VARIABLES = (
+    "PYOPENCL_BUILD_OPTIONS",
+    "POCL_EXTRA_BUILD_FLAGS",
+    "POCL_KERNELLIB_NAME",
+    "POCL_LLVM_CPU_NAME",
+    "POCL_WORK_GROUP_METHOD",
+)
 
 
 @dataclass(frozen=True)
@@ -29,11 +40,24 @@ class Device:
         return self.platform == pocl.PLATFORM_NAME
 
     @property
+    def is_pocl_cpu(self) -> bool:
+        return self.is_pocl and self.kind == "cpu"
+
+    @property
+    def identity(self) -> str:
+        """A digest of all that decides how the device compiles a program. Machines may share a cache."""
+        versions = self.driver, self.handle.version, self.handle.platform.version
+        features = sorted(host_cpu.features()) if self.kind == "cpu" else ()
+        return key_of(
+            self.name, *versions, *features, *(os.environ.get(it, "") for it in _COMPILER_VARIABLES)
+        )
+
+    @property
     def problem(self) -> str | None:
         """Why the device cannot run kernels, where that is known without trying."""
         if not (self.handle.available and self.handle.compiler_available):
             return "its driver reports it unavailable, or has no compiler"
-        if self.is_pocl and self.kind == "cpu" and not shutil.which("ld"):
+        if self.is_pocl_cpu and not shutil.which("ld"):
             return "PoCL links kernels with `ld`, which is not on PATH (install binutils)"
         return None
 
@@ -52,11 +76,21 @@ def devices() -> list[Device]:
     with _lock:
         if _found is None:
             mark_started()
-            threads = pocl.unnamed_threads()
-            with pocl.start_up():
-                _found = sorted(_discover(), key=_rank)
-            pocl.pin_workers(threads, [it.handle for it in _found if it.is_pocl and it.kind == "cpu"])
+            _found = sorted(_start_drivers(), key=_rank)
         return list(_found)
+
+
+def _start_drivers() -> list[Device]:
+    threads = workers.unnamed_threads()
+    # PoCL reads its settings now. Its handler of SIGFPE would hide every division by zero in the process.
+    settings = workers.count_setting() | {"POCL_SIGFPE_HANDLER": "0"}
+    with signals_kept(), default_environment(settings), workspace.offered_to_pocl():
+        found = _discover()
+    cpus = [it.handle for it in found if it.is_pocl_cpu]
+    workers.pin_workers(threads, cpus)
+    for handle in cpus:
+        wheel.correct_cpu_name(handle)
+    return found
 
 
 def describe(handle: cl.Device, selector: str = "") -> Device:

@@ -10,16 +10,14 @@ from typing import Any
 
 import numpy as np
 
-from clbackend.runtime.opencl import cl
 from clbackend.values import ALIGNMENT, UINT8, Array, TensorType, round_up
 
-_HUGE_PAGE = 2 * 2**20
+HUGE_PAGE = 2 * 2**20
 _UNMAPPED_WHEN_FREED = 32 * 2**20  # By glibc, which keeps smaller blocks for the next call by itself.
 
 
-def view(queue: cl.CommandQueue, buffer: Any) -> Array:
-    """A buffer's bytes on PoCL's CPU device, which never moves them. Touch them only while it is idle."""
-    memory = (ctypes.c_char * buffer.size).from_address(_address(queue, buffer))
+def view(buffer: Any, address: int) -> Array:
+    memory = (ctypes.c_char * buffer.size).from_address(address)
     memory.owner = buffer  # Kept alive by the array.
     return np.frombuffer(memory, UINT8)
 
@@ -57,18 +55,9 @@ class Results:
         return np.frombuffer(holder, dtype).reshape(shape), address
 
 
-def ask_for_huge_pages(queue: cl.CommandQueue, buffer: Any) -> None:
+def ask_for_huge_pages(address: int, nbytes: int) -> None:
     """As NumPy does for its large arrays: they spare page faults and TLB misses."""
-    if buffer.size >= _HUGE_PAGE and hasattr(mmap, "MADV_HUGEPAGE"):
-        address = _address(queue, buffer)
+    if hasattr(mmap, "MADV_HUGEPAGE"):
         start = round_up(address, mmap.PAGESIZE)
-        length = (address + buffer.size - start) // mmap.PAGESIZE * mmap.PAGESIZE
+        length = (address + nbytes - start) // mmap.PAGESIZE * mmap.PAGESIZE
         ctypes.CDLL(None).madvise(ctypes.c_void_p(start), ctypes.c_size_t(length), mmap.MADV_HUGEPAGE)
-
-
-def _address(queue: cl.CommandQueue, buffer: Any) -> int:
-    mapping: Any = cl.enqueue_map_buffer(
-        queue, buffer, cl.map_flags.READ, 0, (buffer.size,), UINT8, is_blocking=False
-    )
-    mapping[0].base.release(queue)
-    return int(mapping[0].ctypes.data)

@@ -53,5 +53,5 @@ def adopt(engine: Engine, array: Any) -> tuple[Block, int]:
 def export(engine: Engine, block: Block, offset: int, tensor: TensorType) -> Any:
     from pyopencl.array import Array
 
-    engine.check_usable()
+    engine.begin([(block, offset)])
     return Array(engine.queue, tensor.shape, tensor.dtype, data=block.share().buffer, offset=offset)

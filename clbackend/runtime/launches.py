@@ -22,7 +22,7 @@ class BoundLaunch:
     """A launch with a kernel object of its own. Kernel objects are not thread-safe."""
 
     def __init__(self, engine: Engine, program: Program, launch: Launch) -> None:
-        self.kernel = program.instantiate(launch.kernel)
+        self.program, self.kernel = program, program.instantiate(launch.kernel)
         # The limit is per kernel, and falls with its use of registers.
         limit = self.kernel.get_work_group_info(
             cl.kernel_work_group_info.WORK_GROUP_SIZE, engine.device.handle
@@ -40,20 +40,23 @@ class BoundLaunch:
         """Aim one pointer at the tensor that starts `offset` bytes into `block`."""
         self.kernel.set_arg(2 * pointer, block.buffer)
         if offset != self._offsets[pointer]:
+            self._offsets[pointer] = None  # Ctrl-C may come between the next two lines.
             self.kernel.set_arg(2 * pointer + 1, _pack_offset(offset + self._displacements[pointer]))
             self._offsets[pointer] = offset
 
 
 def enqueue(engine: Engine, launches: Sequence[BoundLaunch]) -> None:
-    queue, enqueue_kernel = engine.queue, cl.enqueue_nd_range_kernel
+    """The launches are of one program."""
+    if not launches:
+        return
+    launches[0].program.before_launch()
+    queue, enqueue_kernel, log = engine.queue, cl.enqueue_nd_range_kernel, engine.commands.add
     try:
         for count, launch in enumerate(launches, 1):
-            event = enqueue_kernel(queue, launch.kernel, launch.grid, launch.group)
+            log(enqueue_kernel(queue, launch.kernel, launch.grid, launch.group))
             if count % _FLUSH_EVERY == 0:
                 queue.flush()
-        if launches:
-            queue.flush()
-            engine.note_enqueued(event, len(launches))
+        queue.flush()
     except cl.Error as error:
         raise engine.failure(error) from error
 
@@ -61,11 +64,19 @@ def enqueue(engine: Engine, launches: Sequence[BoundLaunch]) -> None:
 def time_each(engine: Engine, launches: Sequence[BoundLaunch]) -> list[tuple[int, int]]:
     """Run the launches, and return when each started and ended, in nanoseconds on the device's clock."""
     engine.finish()
+    events = []
     try:
         profiling = cl.command_queue_properties.PROFILING_ENABLE
         queue = cl.CommandQueue(engine.queue.context, engine.device.handle, profiling)
-        events = [cl.enqueue_nd_range_kernel(queue, it.kernel, it.grid, it.group) for it in launches]
-        queue.finish()
+        try:
+            for it in launches[:1]:
+                it.program.before_launch()
+            for it in launches:
+                events.append(cl.enqueue_nd_range_kernel(queue, it.kernel, it.grid, it.group))
+                engine.commands.add(events[-1])
+        finally:
+            queue.finish()
+        engine.commands.review()
         return [(event.profile.start, event.profile.end) for event in events]
     except cl.Error as error:
         raise engine.failure(error) from error

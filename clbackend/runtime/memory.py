@@ -10,8 +10,9 @@ from typing import Any
 from clbackend.errors import DeviceError
 from clbackend.kernels.target import Target
 from clbackend.runtime import host_memory
+from clbackend.runtime.commands import CommandLog, Span
 from clbackend.runtime.opencl import cl
-from clbackend.values import Array, round_up
+from clbackend.values import UINT8, Array, round_up
 
 _MAX_IDLE_BYTES = 256 * 2**20
 _MAX_IDLE_BUFFERS = 256
@@ -29,11 +30,12 @@ class Block:
     The queue is in-order, so the next owner may use the buffer at once.
     """
 
-    __slots__ = ("__weakref__", "buffer", "is_shared", "nbytes", "pool")
+    __slots__ = ("__weakref__", "buffer", "is_shared", "nbytes", "pool", "written")
 
     def __init__(self, buffer: Any, nbytes: int, pool: Pool | None = None) -> None:
         self.buffer, self.nbytes, self.pool = buffer, nbytes, pool
         self.is_shared = False
+        self.written: Span = -1, -1  # When the call that last wrote it was under way.
 
     def share(self) -> Block:
         """Note that pyopencl holds the buffer too: it may outlive this block, or be behind another."""
@@ -49,7 +51,8 @@ Place = tuple[Block, int]  # With a byte offset.
 
 
 class Pool:
-    def __init__(self, queue: cl.CommandQueue, target: Target) -> None:
+    def __init__(self, queue: cl.CommandQueue, target: Target, commands: CommandLog) -> None:
+        self._commands = commands
         self._queue, self._context, self._target = queue, queue.context, target
         self._flags = cl.mem_flags.READ_WRITE | (cl.mem_flags.ALLOC_HOST_PTR if target.shared_memory else 0)
         self._max_idle_bytes = min(_MAX_IDLE_BYTES, queue.device.global_mem_size // 8)
@@ -87,6 +90,10 @@ class Pool:
             self._with_retry(raw.size, lambda: cl.Buffer(self._context, flags, hostbuf=raw)), raw.size
         )
 
+    def host_view(self, block: Block) -> Array:
+        """Its bytes on PoCL's CPU device, which never moves them. Touch them only while that is idle."""
+        return host_memory.view(block.buffer, self._address_of(block.buffer))
+
     def recycle(self, buffer: Any, size: int) -> None:
         # The garbage collector may call this while the lock is held; then the buffer is simply freed.
         # Only `with` takes a lock in a way that Ctrl-C cannot leave held.
@@ -111,10 +118,20 @@ class Pool:
         buffer = cl.Buffer(self._context, self._flags, size)
         if not self._target.shared_memory:
             # Drivers allocate at first use. Bring a failure forward to here, where it can be retried.
-            cl.enqueue_migrate_mem_objects(self._queue, [buffer], cl.mem_migration_flags.CONTENT_UNDEFINED)
-        elif self._target.name == "cpu":
-            host_memory.ask_for_huge_pages(self._queue, buffer)
+            flags = cl.mem_migration_flags.CONTENT_UNDEFINED
+            self._commands.add(cl.enqueue_migrate_mem_objects(self._queue, [buffer], flags))
+        elif self._target.name == "cpu" and size >= host_memory.HUGE_PAGE:
+            host_memory.ask_for_huge_pages(self._address_of(buffer), size)
         return buffer
+
+    def _address_of(self, buffer: Any) -> int:
+        mapping: Any = cl.enqueue_map_buffer(
+            self._queue, buffer, cl.map_flags.READ, 0, (buffer.size,), UINT8, is_blocking=False
+        )
+        mapped, event = mapping
+        for it in (event, mapped.base.release(self._queue)):
+            self._commands.add(it)
+        return int(mapped.ctypes.data)
 
     def _with_retry(self, size: int, create: Callable[[], Any]) -> Any:
         try:

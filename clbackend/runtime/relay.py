@@ -15,12 +15,11 @@ import numpy as np
 
 from clbackend.kernels.steps import Kernel, Launch, launch
 from clbackend.kernels.target import Target
-from clbackend.runtime import host_memory
+from clbackend.runtime.building import BuildError
 from clbackend.runtime.engine import Engine
 from clbackend.runtime.launches import BoundLaunch
 from clbackend.runtime.memory import Block
-from clbackend.runtime.opencl import cl
-from clbackend.runtime.programs import BuildError, Program
+from clbackend.runtime.programs import Program
 from clbackend.values import INT32, UINT8, Array, TensorType, Value, ceil_div, round_up
 
 log = logging.getLogger("clbackend")
@@ -29,7 +28,6 @@ _MOST_REGIONS = 64
 _HEADER_WORDS = 4
 _COUNTER_WORDS = 16  # A cache line each.
 _TICKETS_PER_WORKER = 32
-_NO_BLOCK = Block(None, 0)
 
 
 class Region(NamedTuple):
@@ -90,7 +88,7 @@ class Relay:
         words = np.concatenate([counters, addresses.view(INT32), strides.ravel(), script])
         self._words = engine.pool.allocate_from(words)
         if target.shared_memory:
-            shared = host_memory.view(engine.queue, self._words.buffer)
+            shared = engine.pool.host_view(self._words)
             addresses = np.ndarray(addresses.shape, addresses.dtype, shared, counters.nbytes)
         self._addresses = addresses.data
         self._layout = Layout(self._workers, parts, lanes, team, counters.size)
@@ -98,7 +96,7 @@ class Relay:
             it.block: 1 + index for it, index in self._regions.items() if isinstance(it.block, int)
         }
         try:
-            self.program = engine.programs.get([self._launch(range(0)).kernel], target)
+            self._program = engine.programs.get([self._launch(range(0)).kernel], target)
         except BuildError as error:
             log.info("launching kernels one by one, since their relay did not build: %s", error)
             raise CannotRelay from error
@@ -106,10 +104,10 @@ class Relay:
     def bind(self, launches: Sequence[Launch]) -> BoundRelay:
         """One launch that does the work of these, which are consecutive."""
         whole = self._launch(range(self._positions[launches[0]], self._positions[launches[-1]] + 1))
-        bound = BoundRelay(self._engine, self.program, whole, self._addresses)
-        spares = [_NO_BLOCK] * (self._buffers - len(self._regions))
-        for index, block in enumerate([self._words, *(it.block for it in self._regions), *spares]):
-            bound.point(index, block if isinstance(block, Block) else _NO_BLOCK, 0)
+        bound = BoundRelay(self._engine, self._program, whole, self._words, self._addresses)
+        for index, region in enumerate(self._regions, 1):
+            if isinstance(region.block, Block):
+                bound.point(index, region.block, 0)
         return bound
 
     def _launch(self, steps: range) -> Launch:
@@ -133,28 +131,23 @@ class Relay:
 class BoundRelay(BoundLaunch):
     """Its open pointers may be aimed at the host's own memory too, where the device shares that."""
 
-    def __init__(self, engine: Engine, program: Program, launch: Launch, addresses: memoryview) -> None:
+    def __init__(
+        self, engine: Engine, program: Program, launch: Launch, words: Block, addresses: memoryview
+    ) -> None:
         super().__init__(engine, program, launch)
         # By pointer: 0, or the address that replaces its block. Change one only while the relay is idle.
-        self.addresses = addresses
+        self.addresses, self._words = addresses, words
+        # The first is the script's. It stands in for the unused too, since an older pyopencl passes no null.
+        for pointer in range(len(launch.pointers)):
+            self.point(pointer, words, 0)
 
     def lend_address(self, pointer: int, address: int) -> None:
-        self.point(pointer, _NO_BLOCK, 0)
+        self.point(pointer, self._words, 0)
         self.addresses[pointer] = address
 
     def lend_block(self, pointer: int, block: Block, offset: int) -> None:
         self.point(pointer, block, offset)
         self.addresses[pointer] = 0
-
-    def run_to_end(self, engine: Engine) -> None:
-        """Not even Ctrl-C returns from this while the kernel may be using lent memory."""
-        try:
-            try:
-                cl.enqueue_nd_range_kernel(engine.queue, self.kernel, self.grid, self.group)
-            finally:
-                engine.queue.finish()
-        except cl.Error as error:
-            raise engine.failure(error) from error
 
 
 def relay_launch(members: tuple[Kernel, ...], buffers: int, steps: range, layout: Layout) -> Launch:

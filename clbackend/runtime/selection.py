@@ -6,55 +6,87 @@ import logging
 import os
 import re
 from functools import cache
-from typing import Any
+from typing import Any, NamedTuple
 
 from clbackend.errors import DeviceError
+from clbackend.kernels.target import Target
 from clbackend.runtime.devices import Device, describe, devices
 from clbackend.runtime.diagnosis import why_no_gpu
+from clbackend.runtime.engine import Engine
 from clbackend.runtime.opencl import cl
+from clbackend.runtime.process import signals_kept
+from clbackend.runtime.self_test import failed_checks, safer_targets
+from clbackend.runtime.targets import target_for, target_name
 
 log = logging.getLogger("clbackend")
 
 _INSTALL_ADVICE = "for the CPU, install PoCL (on Debian: sudo apt-get install pocl-opencl-icd binutils)"
 
 
-def open_queue(wanted: Any = None) -> tuple[Device, cl.CommandQueue]:
-    """An in-order queue on the wanted device. Only where none is named does the CPU stand in for a GPU."""
+class _Opened(NamedTuple):
+    engine: Engine
+    failure: str  # Of the target that was asked for, where the engine has a safer one.
+    has_its_kernels: bool
+
+
+def open_engine(wanted: Any = None, target: str | Target | None = None) -> Engine:
+    """On the best wanted device that passes the self-test. Only where none is named may a CPU stand in.
+
+    Tests pass a whole Target, to simulate another device's limits.
+    """
     if wanted is None:
         wanted = os.environ.get("CLBACKEND_DEVICE") or None
-    if isinstance(wanted, cl.CommandQueue):
-        if wanted.properties & cl.command_queue_properties.OUT_OF_ORDER_EXEC_MODE_ENABLE:
-            raise DeviceError("Context: the queue must be in-order, and this one is out-of-order")
-        device = _listed(wanted.device)
-        if device.problem:
-            raise DeviceError(f"{device.name}: {device.problem}")
-        return device, wanted
+    queue = wanted if isinstance(wanted, cl.CommandQueue) else None
+    if queue and queue.properties & cl.command_queue_properties.OUT_OF_ORDER_EXEC_MODE_ENABLE:
+        raise DeviceError("Context: the queue must be in-order, and this one is out-of-order")
+    if not isinstance(target, Target):
+        target = target_name(target)
     failures: list[str] = []
-    for device in devices() if wanted is None else _matching(wanted):
+    usable: list[_Opened] = []
+    for device in devices() if wanted is None else matching(queue.device if queue else wanted):
         try:
-            queue = _queue_on(device)
+            usable.append(_open(device, queue, target))
         except (cl.Error, DeviceError) as error:
             failures.append(f"{device.name}: {error}")
             continue
-        if wanted is None and device.kind == "cpu":
-            _log_fallback(str(device), "; ".join(failures) or why_no_gpu())
-        return device, queue
-    raise DeviceError(
-        f"no usable OpenCL device: {'; '.join(failures) or f'{why_no_gpu()}; {_INSTALL_ADVICE}'}"
-    )
+        # One that is only right with the portable kernels is far slower than another that passes.
+        if usable[-1].has_its_kernels:
+            break
+        failures.append(f"{device.name}: {usable[-1].failure}")
+    if not usable:
+        raise DeviceError(
+            f"no usable OpenCL device: {'; '.join(failures) or f'{why_no_gpu()}; {_INSTALL_ADVICE}'}"
+        )
+    engine, failure, _ = next((it for it in usable if it.has_its_kernels), usable[0])
+    if wanted is None and engine.device.kind == "cpu":
+        _warn_once(f"using the CPU, {engine.device}, because {'; '.join(failures) or why_no_gpu()}")
+    if failure:
+        _warn_once(f"using slower kernels on {engine.device}, because {failure}")
+    return engine
 
 
-def _queue_on(device: Device) -> cl.CommandQueue:
+def _open(device: Device, queue: cl.CommandQueue | None, wanted: str | Target | None) -> _Opened:
     if device.problem:
         raise DeviceError(device.problem)
-    return cl.CommandQueue(cl.Context([device.handle]))
+    with signals_kept():
+        context = queue.context if queue else cl.Context([device.handle])
+        queue = queue or cl.CommandQueue(context)
+    if isinstance(wanted, Target):
+        return _Opened(Engine(device, queue, wanted), "", True)
+    best, failure = target_for(device, wanted), ""
+    for target in safer_targets(best):
+        if not (failed := failed_checks(device, context, target)):
+            return _Opened(Engine(device, queue, target), failure, target.name == best.name)
+        failure = failure or f"it fails the self-test of {', '.join(failed)}"
+    raise DeviceError(failure)
 
 
 def _listed(handle: cl.Device) -> Device:
     return next((device for device in devices() if device.handle == handle), None) or describe(handle)
 
 
-def _matching(wanted: Any) -> list[Device]:
+def matching(wanted: Any) -> list[Device]:
+    """The devices that `wanted` names, best first."""
     if isinstance(wanted, Device):
         return [wanted]
     if isinstance(wanted, cl.Device):
@@ -76,5 +108,5 @@ def _matching(wanted: Any) -> list[Device]:
 
 
 @cache
-def _log_fallback(device: str, reason: str) -> None:
-    log.warning("clbackend: using the CPU, %s, because %s", device, reason)
+def _warn_once(message: str) -> None:
+    log.warning("clbackend: %s", message)

@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import os
 import platform
-from pathlib import Path
 
 from clbackend.errors import DeviceError
 from clbackend.kernels.target import TARGET_NAMES, Target
+from clbackend.runtime import host_cpu
 from clbackend.runtime.devices import Device, shares_memory
 
 _ARM_VENDOR_ID = 0x13B5
@@ -16,13 +16,19 @@ _MOBILE_GPUS = ("mali", "immortalis", "adreno", "qualcomm", "powervr", "v3d", "v
 _CPU_DOT_PRODUCTS = {"avx_vnni": "vnni", "avx512_vnni": "vnni", "asimddp": "neon"}
 
 
-def target_for(device: Device, name: str | None = None) -> Target:
-    name = name or os.environ.get("CLBACKEND_TARGET") or _natural_name(device)
-    if name not in TARGET_NAMES:
+def target_name(name: str | None) -> str | None:
+    """The one that the caller or the environment asks for, if any."""
+    name = name or os.environ.get("CLBACKEND_TARGET") or None
+    if name is not None and name not in TARGET_NAMES:
         raise DeviceError(f"Context: target {name!r} must be one of {', '.join(map(repr, TARGET_NAMES))}")
+    return name
+
+
+def target_for(device: Device, name: str | None = None) -> Target:
+    name = target_name(name) or _natural_name(device)
     handle = device.handle
     extensions = handle.extensions.split()
-    is_host = name == device.kind == "cpu" and device.is_pocl
+    is_host = name == "cpu" and device.is_pocl_cpu
     flags = _cpu_flags() if is_host else ()
     return Target(
         name=name,
@@ -62,10 +68,7 @@ def _dot_product(device: Device, extensions: list[str]) -> str | None:
 
 
 def _cpu_flags() -> tuple[str, ...]:
-    try:
-        flags = set(Path("/proc/cpuinfo").read_text().split("\n\n")[0].split())
-    except OSError:
-        return ()
+    flags = set(host_cpu.features())
     if "avx512vl" not in flags:  # Our vectors have 256 bits.
         flags.discard("avx512_vnni")
     if platform.machine() != "aarch64":

@@ -14,10 +14,11 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
+from clbackend.atomic_files import write_atomically
 from clbackend.errors import Error
 from clbackend.kernels.target import Target
 from clbackend.kernels.variants import Choice
-from clbackend.runtime.cache import key_of, write_atomically
+from clbackend.runtime.cache import key_of
 from clbackend.runtime.devices import Device
 
 FORMAT_VERSION = 1

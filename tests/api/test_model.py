@@ -76,7 +76,7 @@ def test_a_call_with_arrays_waits_once_and_allocates_nothing(model, monkeypatch)
     a, b, _ = case()
     engine, waits = engine_of(model.context), []
     finish = engine.finish
-    monkeypatch.setattr(engine, "finish", lambda: waits.append(finish()))
+    monkeypatch.setattr(engine, "finish", lambda since: waits.append(finish(since)))
     for method in ("allocate", "allocate_from"):
         monkeypatch.setattr(Pool, method, lambda *_: pytest.fail("it allocated"))
     model(a, b)

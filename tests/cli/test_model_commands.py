@@ -25,7 +25,7 @@ def model(tmp_path, monkeypatch):
 
 
 def test_inspect_needs_no_device(model, monkeypatch):
-    monkeypatch.delattr(context, "open_queue")
+    monkeypatch.delattr(context, "open_engine")
     report = reported("inspect", model)
     assert report["operators"] == {"MUL": 1} and report["unsupported"] == []
     assert (report["inputs"][0]["name"], report["outputs"][0]["shape"]) == ("x", [1, 4096])

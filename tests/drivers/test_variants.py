@@ -24,8 +24,8 @@ def test_the_corpus_reaches_every_variant():
 
 
 def test_the_corpus_reaches_every_template():
-    # The relay only wraps the others, and tests/graph covers it.
-    files = filter(has_kernel_body, set(TEMPLATES.rglob("*.cl.mako")) - {TEMPLATES / "lib/relay.cl.mako"})
+    # The kernels in lib/ are the runtime's own: the relay and the self-test.
+    files = filter(has_kernel_body, set(TEMPLATES.rglob("*.cl.mako")) - set(TEMPLATES.glob("lib/*")))
     templates = {file.relative_to(TEMPLATES).as_posix().removesuffix(".cl.mako") for file in files}
     reached = {kernel.template for it in all_trials() for kernel in it.kernels}
     assert templates == reached, "add a case to tests/drivers/corpus.py"

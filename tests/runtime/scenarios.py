@@ -10,8 +10,9 @@ import multiprocessing
 import os
 import signal
 import sys
-import tempfile
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
+from itertools import cycle
 from pathlib import Path
 from unittest import mock
 
@@ -118,18 +119,26 @@ def fork(path):
 
 
 def interrupts(path):
-    """Ctrl-C at a thousand different moments."""
-    model, x = clb.load(path), clb.tensor(X)
+    """Ctrl-C at many different moments, in calls on arrays and on Tensors, whose ends are copied or lent."""
+    model, random = clb.load(path), np.random.default_rng(0)
+    large = np.tile(X, (4, 4))
+    arrays = [X, X + 1, large, large + 1]
+    tensors = [clb.tensor(it + 2) for it in arrays]
+    calls = [partial(function, x) for function in (model, eagerly) for x in (*arrays, *tensors)]
+    for call in calls:
+        call()
     signal.signal(signal.SIGALRM, signal.default_int_handler)
     sys.unraisablehook = lambda _: None  # Python drops an interrupt that lands in a finalizer.
-    for delay in np.random.default_rng(0).uniform(1e-5, 1e-3, 1000):
+    for delay in random.uniform(1e-5, 1e-3, 1500):
+        turns = cycle(random.integers(len(calls), size=100).tolist())
         try:
             signal.setitimer(signal.ITIMER_REAL, delay)
             while signal.getitimer(signal.ITIMER_REAL)[0]:
-                eagerly(x)
-                model(X)
+                calls[next(turns)]()
         except KeyboardInterrupt:
             pass
+        for x in (X + delay.astype("f"), large + 3):
+            check(model, x)
     # Another thread would hang on any lock that was left held.
     with ThreadPoolExecutor(1) as pool:
         list(pool.map(check, (model, eagerly)))
@@ -140,17 +149,11 @@ def killed_while_writing(path):
         infer(path)
 
 
-def full_disk(path):
-    """The disk that holds the cache has no room, and the temporary folder is on another."""
-    folder, statvfs = os.environ["CLBACKEND_CACHE_DIR"], os.statvfs
-
-    def status(of):
-        return mock.Mock(f_bavail=0, f_frsize=4096) if str(of).startswith(folder) else statvfs(of)
-
+def full_cache(path):
     no_space = OSError(errno.ENOSPC, "No space left on device")
-    with mock.patch("os.statvfs", status), mock.patch.object(tempfile, "mkstemp", side_effect=no_space):
+    with mock.patch("os.replace", side_effect=no_space):
         infer(path)
-        assert not list(Path(folder).rglob("*.*"))
+    assert not list(Path(os.environ["CLBACKEND_CACHE_DIR"]).rglob("*.*"))
 
 
 if __name__ == "__main__":

@@ -3,7 +3,6 @@ import os
 
 import pytest
 
-from clbackend.runtime import cache
 from clbackend.runtime.cache import DiskCache, cache_folder
 
 
@@ -67,14 +66,13 @@ def test_only_old_partial_files_are_removed(tmp_path):
 
 
 def test_a_full_disk_keeps_the_old_entry_and_leaves_no_litter(tmp_path, monkeypatch):
-    def full(descriptor, mode):
-        os.close(descriptor)
+    def full(*_):
         raise OSError(errno.ENOSPC, "No space left on device")
 
     disk = DiskCache(tmp_path)
     disk.put("key", b"old")
     with monkeypatch.context() as patch:
-        patch.setattr(cache.os, "fdopen", full)
+        patch.setattr(os, "replace", full)
         disk.put("key", b"new")
     assert disk.get("key") == b"old"
     assert len(list(tmp_path.iterdir())) == 1

@@ -6,7 +6,7 @@ import pytest
 
 import clbackend as clb
 from clbackend.kernels.steps import launch
-from clbackend.runtime import programs
+from clbackend.runtime import host_cpu, programs
 from clbackend.runtime.programs import Programs
 from clbackend.values import Value
 from tests.conftest import context_for
@@ -47,6 +47,10 @@ def test_the_key_covers_source_options_device_and_driver(builds, monkeypatch):
     assert builds(name="another device")
     assert builds(driver="another driver")
     monkeypatch.setattr(programs, "BUILD_OPTIONS", programs.BUILD_OPTIONS + " -DOTHER")
+    assert builds()
+    monkeypatch.setenv("PYOPENCL_BUILD_OPTIONS", "-DOTHER")
+    assert builds()
+    monkeypatch.setattr(host_cpu, "features", lambda: frozenset(["another cpu"]))
     assert builds()
 
 

@@ -15,7 +15,7 @@ def cpu(monkeypatch):
     device = next(it for it in clb.devices() if it.is_pocl)
     monkeypatch.delenv("CLBACKEND_DEVICE", raising=False)
     monkeypatch.setattr(selection, "devices", lambda: [device])
-    selection._log_fallback.cache_clear()
+    selection._warn_once.cache_clear()
     return device
 
 

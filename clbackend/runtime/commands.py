@@ -1,0 +1,80 @@
+"""Which of a queue's commands the driver has aborted. Only a command's own event says so.
+
+Time here is a count of moments. A call notes the moments at which it began and ended. Its results are lost if
+that span touches one from an aborted command to its discovery, in which any command may have read garbage.
+"""
+
+from __future__ import annotations
+
+import threading
+from collections import deque
+from collections.abc import Callable
+from contextlib import suppress
+from itertools import count
+from typing import NamedTuple
+
+from clbackend.errors import DeviceError
+from clbackend.runtime.opencl import cl
+
+Span = tuple[int, int]
+
+# A host that outruns the device would otherwise queue commands until memory ran out.
+_MOST_PENDING = 1024
+_COMPLETE = cl.command_execution_status.COMPLETE
+
+
+class _Loss(NamedTuple):
+    start: int
+    end: int
+    status: int
+
+
+class CommandLog:
+    def __init__(self, device_name: str) -> None:
+        self.now: Callable[[], int] = count().__next__
+        self.losses: list[_Loss] = []
+        self._device_name = device_name
+        self._lock = threading.Lock()
+        self._pending: deque[tuple[int, cl.Event]] = deque()
+
+    def add(self, event: cl.Event) -> None:
+        """Keeps the event until its command ends, as the command's arrays need, and PoCL 3 to abort it."""
+        self._pending.append((self.now(), event))
+        if len(self._pending) > _MOST_PENDING:
+            self.wait_for(_MOST_PENDING // 2)
+            self.review()
+
+    def wait_for(self, position: int) -> None:
+        with suppress(cl.Error, IndexError):  # Its status tells, or another thread has been waiting too.
+            self._pending[position][1].wait()
+
+    def review(self) -> None:
+        """Forget the commands that have ended, and raise if one of them was aborted."""
+        pending, start = self._pending, self.now()
+        with self._lock:
+            while pending and (status := pending[0][1].command_execution_status) <= _COMPLETE:
+                if status != _COMPLETE:
+                    self._note_loss(pending[0][0], status)
+                pending.popleft()
+        if self.losses:
+            self.check((start, self.now()))
+
+    def is_idle(self) -> bool:
+        try:
+            return self._pending[-1][1].command_execution_status <= _COMPLETE
+        except IndexError:
+            return True
+
+    def check(self, span: Span) -> None:
+        for loss in self.losses:
+            if loss.start <= span[1] and span[0] <= loss.end:
+                raise DeviceError(
+                    f"{self._device_name} aborted a command (status {loss.status}). The results of the calls "
+                    "that were under way are lost; a model whose state they changed needs reset()"
+                )
+
+    def _note_loss(self, start: int, status: int) -> None:
+        if self.losses and start <= self.losses[-1].end:
+            self.losses[-1] = self.losses[-1]._replace(end=self.now())
+        else:
+            self.losses.append(_Loss(start, self.now(), status))

@@ -1,0 +1,3 @@
+"""All that only PoCL, the driver for CPUs, needs."""
+
+PLATFORM_NAME = "Portable Computing Language"

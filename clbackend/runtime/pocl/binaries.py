@@ -1,0 +1,71 @@
+"""Loading a PoCL binary so that launching its kernels can neither compile nor miss a file.
+
+A binary is an archive, which PoCL unpacks into a folder that its header names. It holds a shared library for
+each kernel, and the program's bitcode.
+"""
+
+from __future__ import annotations
+
+import os
+import re
+import shutil
+import threading
+from collections import OrderedDict
+from pathlib import Path
+
+from clbackend.errors import DeviceError
+from clbackend.runtime.opencl import cl
+from clbackend.runtime.pocl.workspace import has_room, recreate, workspace
+
+_FOLDER_NAME = re.compile(rb"[A-P]{2}/[A-P]{37}|_UNCACHED_.{30}", re.DOTALL)
+_FOLDER_NAME_BYTES = 40
+# Given its bitcode, PoCL would compile each kernel again at its first launch, for that size of work-group.
+_BITCODE, _IGNORED = "program.bc", "ignored.bc"
+# More than can be waiting in a queue, where they would still need their files.
+_MOST_FOLDERS = 1280
+
+_lock = threading.Lock()
+_folders: OrderedDict[str, None] = OrderedDict()  # Most recently launched last.
+
+
+class Binary:
+    """One program, and the files that PoCL opens whenever it has not run a kernel of it lately."""
+
+    def __init__(
+        self, context: cl.Context, device: cl.Device, content: bytes, kernels: int, key: str
+    ) -> None:
+        pocl_cache, ours = workspace()
+        name = (ours / key).relative_to(pocl_cache).as_posix()[:_FOLDER_NAME_BYTES]
+        content = _FOLDER_NAME.sub(name.encode(), content, count=1)
+        self._content = content.replace(_BITCODE.encode(), _IGNORED.encode(), 1)
+        self._context, self._device, self._kernels = context, device, kernels
+        self._folder = self._witness = str(pocl_cache / name)
+
+    def unpack(self) -> cl.Program:
+        folder = Path(self._folder)
+        with _lock:
+            try:
+                recreate()
+                folder.mkdir(parents=True, exist_ok=True)
+                (folder / _IGNORED).touch()  # PoCL passes over a file that exists.
+            except OSError as error:
+                raise DeviceError(f"PoCL cannot write a kernel to {folder}: {error.strerror}") from error
+            program = cl.Program(self._context, [self._device], [self._content])
+            libraries = list(folder.glob("*/*/*.so"))
+            # Where the user's code started PoCL, its cache may lie elsewhere than we think.
+            is_elsewhere = has_room(folder) and not any(it.is_dir() for it in folder.iterdir())
+            if len(libraries) < self._kernels and not is_elsewhere:
+                raise DeviceError(f"PoCL cannot write a kernel to {folder}: its disk or quota is full")
+            self._witness = str(libraries[0] if libraries else folder)
+            _folders[self._folder] = None
+            _folders.move_to_end(self._folder)
+            while len(_folders) > _MOST_FOLDERS:
+                shutil.rmtree(_folders.popitem(last=False)[0], ignore_errors=True)
+            return program
+
+    def restore_files(self) -> None:
+        """Precedes each launch, and unpacks again what has been deleted."""
+        if os.access(self._witness, os.F_OK) and self._folder in _folders:
+            _folders.move_to_end(self._folder)
+        else:
+            self.unpack()

@@ -1,0 +1,51 @@
+"""How many threads PoCL starts, and where they run."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Sequence
+from contextlib import suppress
+from itertools import cycle
+from pathlib import Path
+
+from clbackend.runtime.host_cpu import usable_cores
+from clbackend.runtime.opencl import cl
+
+# The first is known to every release and overrides the others, which are its names from PoCL 4 and 7 on.
+_COUNT_VARIABLES = ("POCL_MAX_PTHREAD_COUNT", "POCL_CPU_MAX_CU_COUNT", "POCL_MAX_COMPUTE_UNITS")
+
+
+def count_setting() -> dict[str, str]:
+    """By itself PoCL counts the machine's cores, even those that affinity or a quota rules out."""
+    counts = [it for name in _COUNT_VARIABLES if (it := os.environ.get(name, "")).isdecimal() and int(it)]
+    if not counts and hasattr(os, "sched_getaffinity"):
+        counts = [str(usable_cores())]
+    return {_COUNT_VARIABLES[0]: counts[0]} if counts else {}
+
+
+def pin_workers(threads_before: set[int], devices: Sequence[cl.Device]) -> None:
+    """Give each worker of PoCL's `devices` a core of its own; unpinned, they often queue up on one.
+
+    POCL_AFFINITY would do it by absolute core numbers, which is wrong in a container. We pin only where there
+    is a worker for every allowed core, so that several processes still spread evenly.
+    """
+    threads = sorted(unnamed_threads() - threads_before)
+    if not threads or os.environ.get("CLBACKEND_PIN_THREADS") == "0" or "POCL_AFFINITY" in os.environ:
+        return
+    cores = sorted(os.sched_getaffinity(0))
+    # Newer releases start one more thread, for callbacks. Any others are not PoCL's.
+    if all(it.max_compute_units == len(cores) for it in devices) and len(threads) <= len(devices) * (
+        len(cores) + 1
+    ):
+        for thread, core in zip(threads, cycle(cores)):
+            with suppress(OSError):
+                os.sched_setaffinity(thread, {core})
+
+
+def unnamed_threads() -> set[int]:
+    """Those that kept their creator's name, as PoCL's do. Other drivers name theirs."""
+    try:
+        own = Path("/proc/thread-self/comm").read_bytes()
+        return {int(it.name) for it in Path("/proc/self/task").iterdir() if (it / "comm").read_bytes() == own}
+    except OSError:
+        return set()

@@ -1,0 +1,134 @@
+"""Being a guest in the user's process: its environment, signals, forks and exit."""
+
+from __future__ import annotations
+
+import atexit
+import ctypes
+import os
+import signal
+import sys
+import threading
+import time
+import traceback
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from functools import cache
+from types import FrameType
+
+from clbackend.errors import DeviceError
+
+OWN_THREAD_NAME = "clbackend watcher"
+_SIGACTION_BYTES = 256  # More than any system's `struct sigaction`, which starts with the handler.
+_RAISED_BY_A_FAULT = ("SIGABRT", "SIGBUS", "SIGFPE", "SIGILL", "SIGSEGV", "SIGSYS", "SIGTRAP")
+
+_started_in: int | None = None
+_exiting_thread: int | None = None
+_last_duties: list[Callable[[], object]] = []
+
+
+@contextmanager
+def default_environment(defaults: Mapping[str, str]) -> Iterator[None]:
+    """Set the variables that the user has not, and keep them from child processes afterwards."""
+    added = [name for name in defaults if name not in os.environ]
+    try:
+        os.environ.update({name: defaults[name] for name in added})
+        yield
+    finally:
+        for name in added:
+            os.environ.pop(name, None)
+
+
+@contextmanager
+def signals_kept() -> Iterator[None]:
+    """Wraps a call in which a driver may start or compile: the LLVM inside it takes over 15 signals.
+
+    Threads that the driver starts meanwhile have signals blocked, and so leave them to the user's threads.
+    """
+    if os.name != "posix":
+        yield
+        return
+    before = {number: (signal.getsignal(number), _action(number)) for number in signal.valid_signals()}
+    mask = signal.pthread_sigmask(signal.SIG_BLOCK, ())
+    try:
+        faults = {signal.Signals[name] for name in _RAISED_BY_A_FAULT}
+        signal.pthread_sigmask(signal.SIG_BLOCK, before.keys() - faults)
+        yield
+    finally:
+        try:
+            for number, (handler, action) in before.items():
+                is_users_change = signal.getsignal(number) != handler  # From another thread.
+                if _action(number)[0] != action[0] and not is_users_change:
+                    _libc().sigaction(number, action, None)
+        finally:
+            signal.pthread_sigmask(signal.SIG_SETMASK, mask)
+
+
+def _action(number: int) -> ctypes.Array[ctypes.c_void_p]:
+    action = (ctypes.c_void_p * (_SIGACTION_BYTES // ctypes.sizeof(ctypes.c_void_p)))()
+    _libc().sigaction(number, None, action)
+    return action
+
+
+@cache
+def _libc() -> ctypes.CDLL:
+    return ctypes.CDLL(None)
+
+
+def mark_started() -> None:
+    global _started_in
+    check_process()
+    _started_in = os.getpid()
+
+
+def is_forked() -> bool:
+    return _started_in is not None and _started_in != os.getpid()
+
+
+def check_process() -> None:
+    """Comes first in every call of ours that enters a driver."""
+    if _started_in != os.getpid() and _started_in is not None:
+        # A driver's threads do not survive a fork, so the call would hang.
+        raise DeviceError(
+            "OpenCL cannot be used in a process forked after it started; "
+            "use multiprocessing.get_context('spawn'), or fork before the first use of clbackend"
+        )
+    if _exiting_thread is not None and _exiting_thread != threading.get_ident():
+        raise SystemExit  # Which ends a daemon thread quietly.
+
+
+def at_very_end(duty: Callable[[], object]) -> None:
+    """Call `duty` after all the user's `atexit` handlers, and after the duties that were given earlier."""
+    _last_duties.append(duty)
+
+
+class _AfterExitHandlers:
+    """Python drops its exit handlers, and so this one, when all of them have run and threads still can."""
+
+    def __call__(self) -> None:
+        self.is_exiting = True
+
+    def __del__(self) -> None:
+        global _exiting_thread
+        # multiprocessing also drops the handlers in a child that is only starting.
+        if getattr(self, "is_exiting", False) and _started_in == os.getpid():
+            _exiting_thread = threading.get_ident()
+            _wait_for_daemons()
+            for duty in _last_duties:
+                duty()
+
+
+def _wait_for_daemons() -> None:
+    """Python ends a daemon thread as it returns from a driver, in a way that pyopencl does not survive."""
+
+    def is_in_our_code(innermost: FrameType) -> bool:
+        modules = (frame.f_globals.get("__name__") for frame, _ in traceback.walk_stack(innermost))
+        return any(str(it).startswith("clbackend.") for it in modules)
+
+    ours = {it.ident for it in threading.enumerate() if it.name == OWN_THREAD_NAME}
+    # One that has been seen outside cannot get past `check_process` again.
+    inside = sys._current_frames().keys() - ours - {_exiting_thread}
+    while inside := {it for it, top in sys._current_frames().items() if it in inside and is_in_our_code(top)}:
+        time.sleep(0.001)
+
+
+atexit.register(_AfterExitHandlers())

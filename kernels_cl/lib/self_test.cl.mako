@@ -1,0 +1,50 @@
+## One row of results for each (check, lanes), which runtime/self_test.py compares. A result is 32 bits.
+<%def name="result(check, N)">
+% if check in ("exp", "tanh", "floor", "round"):
+${check}(x)
+% elif check == "log":
+log(y)
+% elif check == "pow":
+pow(y, x)
+% elif check == "fma":
+fma(x, y, -(x * y))
+% elif check == "separate rounding":
+x * y + y
+% elif check == "division":
+${lib["steps/floats"].settle_quotient(N, "(x / y)", "x", "y")}
+% elif check == "sqrt":
+${lib["steps/floats"].settle_root(N, "sqrt(y)", "y")}
+% elif check == "float to integer":
+${fn.rounding.round_within(N)}(x, -5.0f, 6.0f)
+% elif check == "integer to float":
+${lib.memory.convert("float", N, "a")}
+% elif check == "narrow integers":
+<% signed, unsigned = lib.memory.convert("char", N, "a >> 24"), lib.memory.convert("ushort", N, "b & 65535") %>\
+${lib.memory.convert("int", N, signed)} * ${lib.memory.convert("int", N, unsigned)}
+% elif check == "wide integers":
+<% product = " * ".join(lib.memory.convert("long", N, it) for it in "ab") %>\
+${lib.memory.convert("int", N, f"({product}) >> 32")}
+% elif check == "clz":
+clz(b >> 9)
+% elif check == "fixed point":
+${fn.fixedpoint.multiply_by_quantized_multiplier(N)}(a, b, -(b & 15))
+% elif check == "pairs":
+${fn.simd.dot_pairs()}(b >> 2, a, b & 0x0fff0fff)
+% elif check == "dot product" and target.name == "cpu":
+${fn.simd.dot_quads()}(b >> 2, a, b)
+% elif check == "dot product":
+${fn.dot.dot4()}(as_char4(a), as_char4(b), b >> 2)
+% elif check == "half":
+convert_float${N}(convert_half${N}(x) * convert_half${N}(y))
+% endif
+</%def>
+% for row, (check, lanes) in enumerate(checks):
+<% N = Lanes(lanes) %>\
+#pragma nounroll
+for (int at = 0; at < length; at += ${lanes}) {
+    const float${N} x = ${lib.memory.load("float", N, "xs + at")}, y = ${lib.memory.load("float", N, "ys + at")};
+    const int${N} a = ${lib.memory.load("int", N, "words + at")}, b = ${lib.memory.load("int", N, "factors + at")};
+    const int${N} found = as_int${N}(${result(check, N)});
+    ${lib.memory.store("int", N, f"results + {row} * length + at", "found")}
+}
+% endfor

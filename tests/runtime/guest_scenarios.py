@@ -1,0 +1,161 @@
+"""What test_guest.py runs in processes of their own, as scenarios.py is run."""
+
+import atexit
+import ctypes
+import os
+import resource
+import shutil
+import signal
+import sys
+import threading
+import time
+from pathlib import Path
+
+import numpy as np
+
+import clbackend as clb
+from clbackend.runtime.opencl import cl
+from clbackend.runtime.pocl import compiler
+from clbackend.runtime.pocl.workspace import workspace
+from tests.runtime.scenarios import X, check, eagerly
+
+
+def dispositions():
+    """Each signal's handler as the kernel has it, which Python's own record need not be; and the mask."""
+    actions = {number: (ctypes.c_void_p * 32)() for number in signal.valid_signals()}
+    for number, action in actions.items():
+        ctypes.CDLL(None).sigaction(number, None, action)
+    return {number: it[0] for number, it in actions.items()}, signal.pthread_sigmask(signal.SIG_BLOCK, ())
+
+
+def forget_programs():
+    """So that the next use of any kernel compiles it."""
+    clb.default_context().close()
+    clb.default_context()
+    shutil.rmtree(os.environ["CLBACKEND_CACHE_DIR"], ignore_errors=True)
+
+
+def linker(path, first):
+    """Put an `ld` on PATH that runs a shell command before it links."""
+    script = Path(path).with_name("ld")
+    script.write_text(f'#!/bin/sh\n{first}\nexec {shutil.which("ld")} "$@"\n')
+    script.chmod(0o755)
+    os.environ["PATH"] = f"{script.parent}:{os.environ['PATH']}"
+
+
+def signals_stay(path):
+    caught, handled = [], [signal.SIGHUP, signal.SIGUSR1, signal.SIGUSR2, signal.SIGQUIT, signal.SIGTERM]
+    for number in handled:
+        signal.signal(number, lambda number, _: caught.append(number))
+    before = dispositions()
+    check(clb.load(path))
+    assert dispositions() == before
+    for number in handled:
+        signal.raise_signal(number)
+    assert caught == handled
+
+
+def signals_while_building(path):
+    """To the whole group, and from before the first use, in a process that also ignores its children."""
+    caught, numbers, stop = [], (signal.SIGHUP, signal.SIGTERM, signal.SIGUSR1), threading.Event()
+    for number in numbers:
+        signal.signal(number, lambda number, _: caught.append(number))
+    signal.signal(signal.SIGCHLD, signal.SIG_IGN)
+
+    def pester():
+        while not stop.wait(0.005):
+            for number in numbers:
+                os.killpg(0, number)
+
+    before, thread = dispositions(), threading.Thread(target=pester, daemon=True)
+    thread.start()
+    check(clb.load(path))
+    stop.set()
+    thread.join()
+    assert set(caught) == set(numbers) and dispositions() == before
+
+
+def interrupt_while_linking(path):
+    armed = Path(path).with_name("armed")
+    linker(path, f"rm {armed} 2>/dev/null && kill -INT -{os.getpgrp()} && sleep 60")
+    forget_programs()
+    armed.touch()
+    with np.testing.assert_raises(KeyboardInterrupt):
+        clb.load(path)
+    check(clb.load(path))
+
+
+def failing_linker(path):
+    armed = Path(path).with_name("armed")
+    linker(path, f"[ -e {armed} ] && echo 'ld: No space left on device' >&2 && exit 1")
+    forget_programs()
+    armed.touch()
+    with np.testing.assert_raises_regex(clb.DeviceError, "No space left on device"):
+        clb.load(path)
+    armed.unlink()
+    check(clb.load(path))
+
+
+def no_room_for_kernels(path):
+    clb.default_context()
+    limits = resource.getrlimit(resource.RLIMIT_FSIZE)
+    resource.setrlimit(resource.RLIMIT_FSIZE, (1000, limits[1]))
+    with np.testing.assert_raises(clb.DeviceError):
+        clb.load(path)(X)
+    resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+    check(clb.load(path))
+
+
+def files_deleted(path):
+    """The cache and the temporary folder, both before a first launch and before a build."""
+    model = clb.load(path)
+    for function in (model, eagerly):
+        for name in ("CLBACKEND_CACHE_DIR", "TMPDIR"):
+            shutil.rmtree(os.environ[name], ignore_errors=True)
+        check(function)
+    assert workspace().folder.is_relative_to(os.environ["TMPDIR"])
+
+
+def without_another_python(path):
+    sys.frozen, sys.base_exec_prefix = True, "/nowhere"
+    signals_stay(path)
+    assert compiler._without_process
+
+
+def pyopencl_came_first(path):
+    for platform in cl.get_platforms():
+        platform.get_devices()
+    check(clb.load(path))
+    assert any(workspace().folder.rglob("*.so"))
+
+
+def exit_with_busy_daemons(path):
+    model, x, turns = clb.load(path), np.tile(X, (20, 20)), []
+
+    def serve(function):
+        while True:
+            try:
+                check(function, x)
+                turns.append(function)
+            except Exception as error:
+                print("Traceback:", error, file=sys.stderr)
+
+    functions = [model, eagerly, lambda x: model(clb.tensor(x)), lambda x: clb.load(path)(x)]
+    for function in functions:
+        threading.Thread(target=serve, args=(function,), daemon=True).start()
+    while len(set(turns)) < len(functions):
+        time.sleep(0.01)
+
+
+def use_in_an_exit_handler(path):
+    def last_words():
+        check(model)
+        check(eagerly)
+        print("handler ran", file=sys.stderr)
+
+    atexit.register(last_words)
+    model = clb.load(path)
+
+
+if __name__ == "__main__":
+    globals()[sys.argv[1]](sys.argv[2])

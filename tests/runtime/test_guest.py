@@ -1,0 +1,56 @@
+"""The process is the user's: its signals stay, and nothing that PoCL meets aborts it."""
+
+import subprocess
+import sys
+from functools import partial
+
+import pytest
+
+from tests.support.scenarios import ROOT, run_scenario
+
+
+@pytest.fixture
+def run(tmp_path):
+    (tmp_path / "temporary").mkdir()
+    return partial(
+        run_scenario, "guest_scenarios", tmp_path, CLBACKEND_DEVICE="pocl", TMPDIR=tmp_path / "temporary"
+    )
+
+
+@pytest.mark.parametrize(
+    "scenario",
+    [
+        "signals_stay",
+        "signals_while_building",
+        "interrupt_while_linking",
+        "failing_linker",
+        "no_room_for_kernels",
+        "files_deleted",
+        "without_another_python",
+    ],
+)
+def test_with_an_empty_cache(run, tmp_path, scenario):
+    run(scenario, CLBACKEND_CACHE_DIR=tmp_path / "cache")
+
+
+def test_pocl_may_have_been_started_by_the_user(run, tmp_path):
+    run("pyopencl_came_first", XDG_CACHE_HOME=tmp_path / "home")
+    assert not list((tmp_path / "home").rglob("*.so"))
+
+
+def test_the_process_may_exit_while_daemon_threads_are_in_calls(run, tmp_path):
+    for _ in range(3):
+        run("exit_with_busy_daemons")
+    assert not list((tmp_path / "temporary").iterdir())
+
+
+def test_an_exit_handler_may_use_a_model(run):
+    assert "handler ran" in run("use_in_an_exit_handler")
+
+
+def test_an_exit_handler_may_be_older_than_the_import():
+    program = (
+        "import atexit; atexit.register(lambda: print(clb.mul(x, x).numpy()));"
+        "import clbackend as clb, numpy; x = clb.tensor(numpy.float32([3]))"
+    )
+    assert subprocess.check_output([sys.executable, "-c", program], cwd=ROOT, text=True) == "[9.]\n"

@@ -1,0 +1,76 @@
+"""Devices that compute wrongly, imitated by changing the source that the self-test's kernel is built from."""
+
+import logging
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+import clbackend as clb
+from clbackend.api.context import engine_of
+from clbackend.runtime import programs, selection, self_test
+from clbackend.runtime.building import BuildError
+from clbackend.runtime.targets import target_for
+
+
+@pytest.fixture
+def miscompile(monkeypatch, tmp_path):
+    """Call it with a change to make in every source."""
+    monkeypatch.setenv("CLBACKEND_CACHE_DIR", str(tmp_path))
+    monkeypatch.setattr(self_test, "_verdicts", {})
+    selection._warn_once.cache_clear()
+    render = programs.render
+
+    def miscompile(old, new):
+        monkeypatch.setattr(programs, "render", lambda *arguments: render(*arguments).replace(old, new))
+
+    return miscompile
+
+
+def test_wrong_vector_functions_give_way_to_the_portable_kernels_and_that_is_remembered(
+    miscompile, monkeypatch, caplog
+):
+    miscompile("exp(x)", "exp(sizeof(x) > 4 ? -x : x)")
+    assert clb.Context("pocl", "mali").target == "generic"
+    assert "it fails the self-test of exp" in caplog.text
+    self_test._verdicts.clear()  # As in a new process.
+    monkeypatch.delattr(self_test, "_run")
+    assert clb.Context("pocl", "mali").target == "generic"
+
+
+def test_a_wrong_dot_product_costs_only_the_dot_product(miscompile, monkeypatch):
+    miscompile("a.s3 * b.s3", "a.s3 * b.s2")
+    monkeypatch.setattr(selection, "target_for", lambda *it: replace(target_for(*it), dot_product="arm"))
+    target = engine_of(clb.Context("pocl", "mali")).target
+    assert (target.name, target.dot_product) == ("mali", None)
+
+
+def test_a_device_that_rounds_wrongly_in_any_kernel_is_refused(miscompile):
+    miscompile("x * y + y", "fma(x, y, y)")
+    with pytest.raises(clb.DeviceError, match="fails the self-test of separate rounding"):
+        clb.Context("pocl", "generic")
+
+
+def test_a_failed_build_is_not_remembered(miscompile, monkeypatch):
+    def refuse(*_):
+        raise BuildError("out of memory")
+
+    with monkeypatch.context() as patch, pytest.raises(clb.DeviceError, match="out of memory"):
+        patch.setattr(programs.Programs, "get", refuse)
+        clb.Context("pocl", "generic")
+    assert clb.tensor(np.int8([1]), context=clb.Context("pocl", "generic")).numpy() == 1
+
+
+@pytest.mark.parametrize(("worse_passes", "chosen"), [("cpu", "worse"), ("generic", "better")])
+def test_a_device_that_keeps_its_kernels_is_preferred(monkeypatch, caplog, worse_passes, chosen):
+    def failed_checks(device, context, target):
+        passes = {"better": "generic", "worse": worse_passes}[device.name]
+        return [] if target.name == passes else ["floor"]
+
+    real = clb.Context("pocl").device
+    monkeypatch.delenv("CLBACKEND_DEVICE", raising=False)
+    monkeypatch.setattr(selection, "devices", lambda: [replace(real, name=it) for it in ("better", "worse")])
+    monkeypatch.setattr(selection, "failed_checks", failed_checks)
+    with caplog.at_level(logging.WARNING, "clbackend"):
+        assert clb.Context().device.name == chosen
+    assert "better: it fails the self-test of floor" in caplog.text
