@@ -64,3 +64,47 @@ def test_a_variable_keeps_its_shape():
         builder = accumulator()
         builder.table.tensors[0].shape = [2, 3]
         load(builder)
+
+
+def token_reader():
+    """An RNN over one table's rows. Beside it, a sum of all tokens grows before any look-up can fail."""
+    model, random = ModelBuilder(), np.random.default_rng(0)
+
+    def numbers(*shape):
+        return model.constant(random.uniform(-1, 1, shape).astype(np.float32))
+
+    token, other = (model.input((1,), np.int32) for _ in range(2))
+    total = handle(model)
+    grown = apply(
+        model, "ADD", [apply(model, "READ_VARIABLE", [total], (1,), np.int32), token], (1,), np.int32
+    )
+    model.op("ASSIGN_VARIABLE", [total, grown], [])
+    row = apply(model, "GATHER", [numbers(5, 4), token], (1, 4))
+    operands = [row, numbers(3, 4), numbers(3, 3), numbers(3), model.variable((1, 3), np.float32)]
+    y = apply(model, "RNN", operands, (1, 3), fused_activation_function="TANH")
+    model.output(y, grown, apply(model, "GATHER", [numbers(2, 2), other], (1, 2)))
+    return model.build()
+
+
+@pytest.mark.parametrize("on_device", [False, True])
+@pytest.mark.parametrize("refused", [(99, 0), (3, 99)], ids=["before the RNN", "after it"])
+def test_a_refused_call_leaves_the_state_as_it_was(context, refused, on_device):
+    def call(model, *tokens):
+        arrays = [np.int32([it]) for it in tokens]
+        return model(*(clb.tensor(it, context=context) if on_device else it for it in arrays))
+
+    model, undisturbed = (clb.load(token_reader(), context=context) for _ in range(2))
+    for it in (model, undisturbed):
+        call(it, 1, 0)
+    with pytest.raises(clb.ShapeError, match="index 99"):
+        lists(call(model, *refused))
+    last = lists(call(model, 2, 0))
+    assert last == lists(call(undisturbed, 2, 0)) and last[1] == [3]
+
+
+def test_the_result_of_a_refused_call_does_not_reach_the_state():
+    model = load(accumulator())
+    spoiled = clb.gather(clb.tensor(np.float32([5, 6]), context=model.context), [0, 1, 99])
+    with pytest.raises(clb.ShapeError, match="index 99"):
+        lists(model(spoiled))
+    assert lists(model([0, 0, 0]))[0] == [1, 2, 3]

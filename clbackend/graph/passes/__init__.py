@@ -1,10 +1,11 @@
-"""Rewrites that make a graph faster, and never change a bit of an integer result."""
+"""Rewrites that make a graph faster or safer, and never change a bit of an integer result."""
 
 from __future__ import annotations
 
 from clbackend.graph.graph import Graph, Schedule
 from clbackend.graph.passes.fusion import fuse_elementwise
 from clbackend.graph.passes.patterns import rewrite_patterns
+from clbackend.graph.passes.rollback import roll_back_on_faults
 from clbackend.graph.passes.usage import drop_unused
 from clbackend.graph.passes.views import convolve_in_place, read_in_place, write_in_place
 
@@ -13,4 +14,5 @@ def optimize(graph: Graph) -> Schedule:
     schedule = Schedule.of(rewrite_patterns(graph))
     for rewrite in (drop_unused, read_in_place, fuse_elementwise, write_in_place, convolve_in_place):
         rewrite(schedule)
+    roll_back_on_faults(schedule)
     return schedule
