@@ -6,12 +6,12 @@
 const int length = ${known_length};
 % endif
 % if members > 1:
-const int unit = get_group_id(0), member = get_local_id(0);
+const int unit = first_unit + get_group_id(0), member = get_local_id(0);
 ${caller.body()}
 % else:
 const int member = 0;
-const int end_unit = units - item * span < span ? units : (item + 1) * span;
-for (int unit = item * span; unit < end_unit; unit++) {
+const int end_unit = first_unit + (units - item * span < span ? units : (item + 1) * span);
+for (int unit = first_unit + item * span; unit < end_unit; unit++) {
     ${caller.body()}
 }
 % endif

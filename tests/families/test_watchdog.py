@@ -12,6 +12,7 @@ from clbackend.kernels.variants import Selector
 from clbackend.ops.pool import MaxPool2D
 from clbackend.ops.recurrent.rnn import RNN
 from clbackend.ops.reductions.extremes import ReduceMax
+from clbackend.ops.reductions.softmax import Softmax
 from clbackend.values import FLOAT32, TensorType, Value
 from tests.conftest import context_for
 from tests.support.recurrent import RecurrentCases
@@ -66,6 +67,8 @@ def test_no_pool_or_reduction_exceeds_the_budget(target):
     assert max(items for items, _, _ in launches) * 31**2 <= watchdog.STEPS_PER_CORE
     ((_, group, _),) = planned(ReduceMax((1, 2)), target, (1, 2160, 3840, 3))
     assert 2160 * 3840 / group <= watchdog.STEPS_PER_ITEM
+    rows = [named["units"] for _, _, named in planned(Softmax(), target, (20, 1500, 1500))]
+    assert sum(rows) == 20 * 1500 and 3 * 1500 * max(rows) <= watchdog.STEPS_PER_CORE
 
 
 def assert_cuts_change_nothing(cases, target, monkeypatch, **budgets):
@@ -123,5 +126,5 @@ def test_pools_resizes_and_long_lines(target, monkeypatch):
     cases.add("AVERAGE_POOL_2D", [x], np.int8, quant, **window)
     cases.add("RESIZE_BILINEAR", [x, cases.constant([30, 25])], np.int8, quant)
     cases.add("MEAN", [x, cases.constant([1, 2])], np.int8, quant)
-    cases.add("SOFTMAX", [cases.random((2, 301), np.int8, quant)], np.int8, clb.Quant(2**-8, -128), beta=1.0)
+    cases.add("SOFTMAX", [cases.random((23, 301), np.int8, quant)], np.int8, clb.Quant(2**-8, -128), beta=1.0)
     assert assert_cuts_change_nothing(cases, target, monkeypatch, STEPS_PER_CORE=9000, STEPS_PER_ITEM=50) > 0

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from abc import abstractmethod
-from collections.abc import Hashable, Iterable, Mapping, Sequence
+from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
 from typing import ClassVar
 
 from clbackend.families import watchdog
@@ -41,7 +41,7 @@ class Lines(Producer):
         return [self.x]
 
     @abstractmethod
-    def describe(self, plan: LinePlan) -> Launch: ...
+    def describe(self, plan: LinePlan) -> Iterable[Launch]: ...
 
     def units(self, lanes: int) -> int:
         """The number of rows, or of vectors of columns."""
@@ -61,28 +61,36 @@ class LinePlan:
     lanes: int
     members: int
     span: int | None
+    pieces: Sequence[range]  # The units of each launch.
 
-    def launch(
+    def launches(
         self, template: str, tables: Mapping[str, Value], scalars: Mapping[str, Number], **constants: Hashable
-    ) -> Launch:
-        task, formula, units = self.task, self.task.formula(), self.task.units(self.lanes)
+    ) -> Iterator[Launch]:
+        task, formula = self.task, self.task.formula()
         is_hot = self.span and task.inner == 1 and task.outer >= _MANY_ROWS and task.length <= _SHORT_ROW
-        sizes = {"units": units, "span": self.span or 1, "inner": task.inner}
+        sizes = {"span": self.span or 1, "inner": task.inner}
         sizes |= {} if is_hot else {"length": task.length}
-        return launch(
-            template,
-            ceil_div(units, self.span or 1) * self.members,
-            reads={"x": task.x, **tables, **formula.reads},
-            writes={"y": task.y},
-            scalars={**sizes, **scalars, **formula.scalars},
-            group=self.members if self.span or self.members > 1 else None,
-            formula=formula.lines,
-            lanes=self.lanes,
-            members=self.members,
-            known_length=task.length if is_hot else None,
-            tail=(task.inner if task.inner > 1 else task.length) % self.lanes,
-            **constants,
-        )
+        for units in self.pieces:
+            yield launch(
+                template,
+                ceil_div(len(units), self.span or 1) * self.members,
+                reads={"x": task.x, **tables, **formula.reads},
+                writes={"y": task.y},
+                scalars={
+                    "first_unit": units.start,
+                    "units": len(units),
+                    **sizes,
+                    **scalars,
+                    **formula.scalars,
+                },
+                group=self.members if self.span or self.members > 1 else None,
+                formula=formula.lines,
+                lanes=self.lanes,
+                members=self.members,
+                known_length=task.length if is_hot else None,
+                tail=(task.inner if task.inner > 1 else task.length) % self.lanes,
+                **constants,
+            )
 
 
 def _emit(task: Lines, target: Target, lanes: int = 1, members: int = 1) -> Iterable[Work]:
@@ -90,13 +98,14 @@ def _emit(task: Lines, target: Target, lanes: int = 1, members: int = 1) -> Iter
     steps, most = task.passes * _vectors_along(task, lanes), _most_members(task, target, lanes)
     while steps > members * watchdog.group_steps(target) and 2 * members <= most:
         members *= 2
-    return [task.describe(LinePlan(task, lanes, members, None))]
+    pieces = watchdog.pieces(task.units(lanes), steps * lanes, watchdog.launch_steps(target))
+    return task.describe(LinePlan(task, lanes, members, None, pieces))
 
 
 def _emit_spans(task: Lines, target: Target, lanes: int) -> Iterable[Work]:
     units = task.units(lanes)
     span = cpu_share(units, target, least=_LEAST_CPU_ELEMENTS * units // task.x.size)
-    return [task.describe(LinePlan(task, lanes, 1, span))]
+    return task.describe(LinePlan(task, lanes, 1, span, [range(units)]))
 
 
 def _cpu_settings(task: Lines, target: Target) -> list[Settings]:

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
+
 from clbackend.families.reducer import Reducer
 from clbackend.families.reduction.lines import VARIANTS, LinePlan, Lines
 from clbackend.kernels.steps import Launch
@@ -24,8 +26,8 @@ class Reduce(Lines):
     def signature(self) -> str:
         return f"{self.reducer} {self.outer}x{self.length}x{self.inner}"
 
-    def describe(self, plan: LinePlan) -> Launch:
-        return plan.launch(
+    def describe(self, plan: LinePlan) -> Iterator[Launch]:
+        return plan.launches(
             "reduction/rows" if self.inner == 1 else "reduction/columns", {}, {}, reducer=self.reducer
         )
 

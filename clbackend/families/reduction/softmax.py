@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 
 from clbackend.families.reducer import Reducer
 from clbackend.families.reduction.lines import VARIANTS, LinePlan, Lines
@@ -35,11 +35,11 @@ class SoftmaxRows(Lines):
     def signature(self) -> str:
         return f"{self.x.dtype}>{self.result} {self.outer}x{self.length}"
 
-    def describe(self, plan: LinePlan) -> Launch:
+    def describe(self, plan: LinePlan) -> Iterator[Launch]:
         term = FLOAT32 if self.x.dtype == FLOAT32 else INT32
         # Exponents count from the element that keeps them all from being positive.
         peak = "min" if float(self.scalars.get("beta", 1)) < 0 else "max"
-        return plan.launch(
+        return plan.launches(
             "reduction/softmax",
             self.tables,
             self.scalars,
