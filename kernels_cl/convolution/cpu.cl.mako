@@ -4,8 +4,29 @@
 <%
     R, V = range(tile.rows), range(tile.vectors)
     tiling, width = lib["convolution/cpu_tile"], tile.width
-    W = tiling.word(tile)
+    W, has_weights_zero = tiling.word(tile), "weights_zero" in dtypes
 %>
+## Declares `pixel_terms`: the weights' zero point times the sum of each pixel's centred inputs. It may wrap.
+<%def name="sum_pixels()">
+<% dot, N = fn.simd.dot_quads(), Lanes(8) %>\
+uint pixel_terms[${gathering.most_pixels}];
+{
+    const int terms = taps_y * taps_x * depth, last = terms & -32;
+    const char16 places = (char16)(${", ".join(map(str, range(16)))}), rest = (char16)(terms - last);
+    const int8 last_ones = (int8)(as_int4(places < rest), as_int4(places + (char)16 < rest)) & 0x01010101;
+    const uint zeros = terms * (uint)(x_zero - shift);
+    #pragma nounroll
+    for (int pixel = 0; pixel < own_pixels; pixel++) {
+        ${space} const uchar *const row = staged + pixel * steps * 4;
+        int8 sums = ${dot}(0, ${lib.memory.load("int", N, "row + last", space=space)}, last_ones);
+        #pragma nounroll
+        for (int at = 0; at < last; at += 32)
+            sums = ${dot}(sums, ${lib.memory.load("int", N, "row + at", space=space)}, 0x01010101);
+        pixel_terms[pixel] = (${fn.simd.add_lanes("int")}(sums) - zeros) * weights_zero;
+    }
+}
+</%def>
+
 ## Declares total<own_filter>. Floats that overflow are summed again: lanes may do so where the reference does not.
 <%def name="add_along_depth(own_filter)">
 ${W} total${own_filter} = ${fn.simd.add_lanes(W)}(sums[row][${own_filter}]);
@@ -46,9 +67,14 @@ if (__builtin_expect(total${own_filter} - total${own_filter} != 0.0f, 0)) {
     % else:
 <% result = ", ".join(f"sums[row][{first // 8 + it}]" for it in range(N // 8)) %>\
     % endif
-<% pixel_at = "(first_pixel + first_row + row) * pitch" if not transposed else "output_at[first_row + row]" %>\
+<%
+    pixel_at = "output_at[first_row + row]" if transposed else "(first_pixel + first_row + row) * pitch"
+    result = f"({W}{N})({result})"
+    if has_weights_zero:
+        result = f"as_int{N}(as_uint{N}({result}) - pixel_terms[first_row + row])"
+%>\
         const int at = ${pixel_at} + filter + ${first};
-        ${lib.formula.store(formula, N, "at", f"({register(accumulator)}{N})({result})", count - first)}
+        ${lib.formula.store(formula, N, "at", result, count - first)}
     }
 }
 % endfor
@@ -68,8 +94,12 @@ const int first_pixel = pixel_block * block_pixels;
 const int pixels_left = batch * grid_height * grid_width - first_pixel;
 if (pixels_left <= 0) continue;
 const int own_pixels = pixels_left < block_pixels ? pixels_left : block_pixels;
-const int steps = (taps_y * taps_x * depth + ${tile.pack * tile.stride - 1}) / ${tile.pack * tile.stride} * ${tile.stride};
+<% pass_terms = tile.pack * tile.stride %>\
+const int steps = (taps_y * taps_x * depth + ${pass_terms - 1}) / ${pass_terms} * ${tile.stride};
 ${lib["convolution/cpu_gather"].gather(gathering, tile, transposed, space)}
+% if has_weights_zero:
+${sum_pixels()}
+% endif
 
 const int first_tile = tile_block * block_tiles;
 const int end_tile = tiles - first_tile < block_tiles ? tiles : first_tile + block_tiles;
@@ -79,7 +109,8 @@ for (int own_tile = first_tile; own_tile < end_tile; own_tile++) {
     for (int first_row = 0; first_row < own_pixels; first_row += ${tile.rows}) {
         __global const ${W} *w = (__global const ${W} *)weights + slot * slot_steps * ${width};
 % for v in V:
-        ${W}8 ${", ".join(f"sum{r}_{v} = " + (lib.memory.load("int", Lanes(8), f"corrections + slot * {width} + {8 * v}") if tile.pack == 4 else "0") for r in R)};
+<% start = lib.memory.load("int", Lanes(8), f"corrections + slot * {width} + {8 * v}") if tile.pack == 4 else 0 %>\
+        ${W}8 ${", ".join(f"sum{r}_{v} = {start}" for r in R)};
 % endfor
 % if gathering.in_place:
         for (int tap = 0; tap < taps_y * taps_x; tap++) {
@@ -92,7 +123,11 @@ for (int own_tile = first_tile; own_tile < end_tile; own_tile++) {
         ${tiling.staged_rows(tile, space, "first_row * steps")}
         ${tiling.multiply(tile, "steps", space)}
 % endif
-        const ${W}8 sums[${tile.rows}][${tile.vectors}] = {${", ".join("{" + ", ".join(f"sum{r}_{v}" for v in V) + "}" for r in R)}};
+        const ${W}8 sums[${tile.rows}][${tile.vectors}] = {
+% for r in R:
+            {${", ".join(f"sum{r}_{v}" for v in V)}},
+% endfor
+        };
         const int own_rows = own_pixels - first_row < ${tile.rows} ? own_pixels - first_row : ${tile.rows};
         ${tiling.for_own_filters(tile, last_tile, single_tile, lambda count: capture(finish, count))}
     }

@@ -6,7 +6,8 @@
 const int phase_y = phase / stride_x, phase_x = phase % stride_x;
 const int step_y = 1, step_x = 1;
 % for axis, size in (("y", "height"), ("x", "width")):
-const int taps_${axis} = (kernel_${size} - (phase_${axis} + pad_${axis}) % stride_${axis} + stride_${axis} - 1) / stride_${axis};
+const int first_tap_${axis} = (phase_${axis} + pad_${axis}) % stride_${axis};
+const int taps_${axis} = (kernel_${size} - first_tap_${axis} + stride_${axis} - 1) / stride_${axis};
 const int before_${axis} = taps_${axis} - 1 - (phase_${axis} + pad_${axis}) / stride_${axis};
 const int grid_${size} = (out_${size} - phase_${axis} + stride_${axis} - 1) / stride_${axis};
 % endfor

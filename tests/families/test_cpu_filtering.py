@@ -65,7 +65,7 @@ class Tasks:
     def add(self, kind, batch, windows, channels, filters, weights_size, **fields):
         rows, columns = windows
         accumulator = FLOAT32 if self.dtype == FLOAT32 else INT32
-        x_zero, weights_zero = {"int8": (-7, 0), "uint8": (201, 128)}.get(self.dtype.name, (0, 0))
+        x_zero, weights_zero = {"int8": (-7, 0), "uint8": (201, 97)}.get(self.dtype.name, (0, 0))
         x = self.value(batch * rows.length * columns.length * channels, self.dtype)
         weights_dtype = np.int8 if self.dtype == np.int16 else self.dtype
         weights = self.value(weights_size, weights_dtype, self.constant_weights)

@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
 
 from clbackend.families.convolution.cpu_layout import (
+    BYTE_DOT_PRODUCTS,
     Tile,
     arrange,
     filter_tiles,
@@ -79,13 +81,29 @@ def _pair_settings(task: Convolution, target: Target) -> list[Settings]:
 
 
 def _quad_settings(task: Convolution, target: Target) -> list[Settings]:
-    weights = task.weights.data
-    if target.dot_product not in ("vnni", "neon") or task.x.dtype.itemsize != 1 or weights is None:
-        return []
-    if not task.fits_16_bit_pairs or not weights.size:
-        return []
-    fits = int(weights.min()) - task.weights_zero >= -128 and int(weights.max()) - task.weights_zero <= 127
-    return _tile_settings(task, 4) if fits else []
+    has_bytes = task.fits_16_bit_pairs and task.x.dtype.itemsize == 1 and task.weights.data is not None
+    return _tile_settings(task, 4) if has_bytes and target.dot_product in BYTE_DOT_PRODUCTS else []
+
+
+def _byte_operands(task: Convolution, target: Target, tile: Tile) -> tuple[dict[str, Value], dict[str, int]]:
+    """The tables and scalars for a dot product of bytes, whose weights are signed.
+
+    Inputs are staged less `shift`, in the signedness that the instruction takes. With x and w as stored so,
+
+        sum((x - x_zero) * (w - weights_zero)) = sum(x * w) - x_zero * sum(w) - weights_zero * sum(x - x_zero)
+
+    The second term is a table. The kernel computes the third for each pixel, unless the weights could be centred.
+    """
+    data = task.weights.data
+    assert data is not None
+    fits = int(data.min()) - task.weights_zero >= -128 and int(data.max()) - task.weights_zero <= 127
+    centre = task.weights_zero if fits else 128 if data.dtype == UINT8 else 0
+    weights, _ = replace(task, weights_zero=centre).packed_weights(partial(arrange, task, tile), INT8)
+    assert weights.data is not None
+    shift = (128 if task.x.dtype == UINT8 else 0) - (128 if target.dot_product == "vnni" else 0)
+    corrections = Value.constant(weights.data.sum((3, 5), INT32) * np.int32(shift - task.x_zero))
+    scalars = {"shift": shift} if fits else {"shift": shift, "weights_zero": task.weights_zero - centre}
+    return {"weights": weights, "corrections": corrections}, scalars
 
 
 def _blocks(task: Convolution, target: Target, tile: Tile, tiles: int, pixel_bytes: int) -> dict[str, int]:
@@ -128,28 +146,23 @@ def _emit(
 ) -> Iterator[Work]:
     tile = Tile(rows, vectors, pack, bool(along_depth))
     per_group, formula = task.filters // task.groups, task.formula()
-    weights, packing = task.packed_weights(
-        partial(arrange, task, tile), {1: FLOAT32, 2: INT16, 4: INT8}[pack]
-    )
-    yield from packing
+    if pack == 4:
+        reads, zeros = _byte_operands(task, target, tile)
+    else:
+        weights, packing = task.packed_weights(partial(arrange, task, tile), FLOAT32 if pack == 1 else INT16)
+        reads, zeros = {"weights": weights}, {"shift": task.x_zero}
+        yield from packing
     tiles, steps = ceil_div(per_group, tile.width), slot_steps(task, tile)
     blocks = _blocks(task, target, tile, tiles, 4 * steps)
     gathering = _gathering(task, tile)
     gathered_bytes = most_taps(task) * _POINTER_BYTES if gathering.in_place else 4 * steps
-    reads, shift = {"x": task.x, "weights": weights}, task.x_zero
     if gathering.in_place and not gathering.contiguous:
         reads["zeros"] = Value.constant(np.zeros(task.depth, FLOAT32))
-    if pack == 4:
-        # Bytes are staged in the signedness that the instruction takes; their zero point comes off the sum.
-        shift = (128 if task.x.dtype == UINT8 else 0) - (128 if target.dot_product == "vnni" else 0)
-        assert weights.data is not None
-        reads["corrections"] = Value.constant(weights.data.sum((3, 5), INT32) * np.int32(shift - task.x_zero))
     sizes = {"batch": task.batch, "filters": task.filters, "depth": task.depth, "groups": task.groups}
     sizes |= {
         "pitch": task.pitch,
         "x_size": task.x.size,
         "x_zero": task.x_zero,
-        "shift": shift,
         "tiles": tiles,
         "slot_steps": steps,
     }
@@ -160,9 +173,9 @@ def _emit(
         task.phases * task.groups * blocks["tile_blocks"] * blocks["pixel_blocks"],
         blocks["block_pixels"] * gathered_bytes + _OVERSHOOT_BYTES,
         target,
-        reads=reads | formula.reads,
+        reads={"x": task.x, **reads, **formula.reads},
         writes={"y": task.destination},
-        scalars={**window_scalars(task.rows, task.columns), **sizes, **blocks, **formula.scalars},
+        scalars={**window_scalars(task.rows, task.columns), **sizes, **zeros, **blocks, **formula.scalars},
         formula=formula.lines,
         accumulator=task.accumulator,
         tile=tile,

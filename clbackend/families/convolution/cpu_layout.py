@@ -12,6 +12,8 @@ from clbackend.families.window import Window
 from clbackend.records import record
 from clbackend.values import Array, ceil_div, round_up
 
+BYTE_DOT_PRODUCTS = ("vnni", "neon")  # Those that lib/simd.cl.mako has.
+
 
 @record()
 class Tile:
@@ -34,7 +36,7 @@ class Tile:
     @property
     def cycles(self) -> int:
         """A pass is bound by its multiply-adds, its loads or their latency, and has some overhead."""
-        return max(self.rows * self.vectors, self.rows + self.vectors, 8 if self.pack == 1 else 2) + 1
+        return max(self.rows * self.vectors, self.rows + self.vectors, 2 if self.pack == 2 else 8) + 1
 
 
 def full_tiles(pack: int) -> list[Tile]:

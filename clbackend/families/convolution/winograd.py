@@ -8,7 +8,13 @@ from itertools import product
 
 import numpy as np
 
-from clbackend.families.convolution.cpu_layout import Tile, filter_tiles, full_tiles, packed_words
+from clbackend.families.convolution.cpu_layout import (
+    BYTE_DOT_PRODUCTS,
+    Tile,
+    filter_tiles,
+    full_tiles,
+    packed_words,
+)
 from clbackend.families.convolution.task import Convolution
 from clbackend.families.filtering import padded
 from clbackend.families.scratch import MOST_SCRATCH_BYTES, launch_with_scratch, local_bytes
@@ -60,8 +66,10 @@ def _applies(task: Convolution, target: Target) -> bool:
         is_plain = task.x.dtype == task.weights.dtype == FLOAT32 and task.depth >= 8
         return is_plain and task.largest_weight <= _MOST_FLOAT_WEIGHT
     # Transformed bytes take 16 bits, so where the CPU multiplies bytes the plain sum is as fast.
-    has_bytes = task.fits_16_bit_pairs and task.x.dtype.itemsize == 1 and not target.dot_product
-    return has_bytes and 16 <= task.depth <= _MOST_INTEGER_DEPTH
+    has_bytes = task.fits_16_bit_pairs and task.x.dtype.itemsize == 1
+    return (
+        has_bytes and target.dot_product not in BYTE_DOT_PRODUCTS and 16 <= task.depth <= _MOST_INTEGER_DEPTH
+    )
 
 
 def _patch_bytes(tile: Tile, steps: int) -> int:
