@@ -1,4 +1,10 @@
 ## What surrounds the kernels' bodies.
+<%!
+    def pointers_of(description, ctype):
+        """Each one's name and element type."""
+        inputs = [(it, "const " + ctype(dtype)) for it, dtype in description.inputs]
+        return inputs + [(it, ctype(dtype)) for it, dtype in description.outputs]
+%>
 
 <%def name="prelude()">
 // Integer results depend on some float operations, so none is fused unless it asks to be.
@@ -15,29 +21,55 @@
 
 ## PoCL gives each worker its own array only where the kernel itself names it. The volatile keeps the optimizer
 ## from moving that name into the functions that are called, where all workers would share one.
-<%def name="local_memory(nbytes)">
+<%def name="local_memory(description)">
+<%
+    users = dict(description.constants)["members"] if description.template == "lib/relay" else [description]
+    nbytes = max(it.local_bytes for it in users)
+%>\
 % if nbytes:
 __local int16 local_array[${nbytes // 64}];
-__local int16 *volatile local_address = local_array;
-__local int16 *const local_memory = local_address;
+__local int16 *volatile local_memory = local_array;
+% else:
+__local int16 *const local_memory = 0;
 % endif
+</%def>
+
+## The head of a function that holds a kernel's body, and a call of it.
+<%def name="body_head(name, description)">
+<%
+    parameters = [f"__global {element} *{it}" for it, element in pointers_of(description, ctype)]
+    parameters += [f"const {ctype(dtype)} {it}" for it, dtype in description.scalars]
+%>\
+void ${name}(const int item, __local int16 *local_memory, ${", ".join(parameters)})
+</%def>
+
+<%def name="body_call(name, description)">
+<% names = [it for it, _ in description.inputs + description.outputs + description.scalars] %>\
+${name}(item, local_memory, ${", ".join(names)});
 </%def>
 
 ## Tensors arrive as a buffer and a byte offset, which spares sub-buffers and their alignment rules.
 <%def name="kernel(name, description, body)">
 <%
-    pointers = [(it, "const " + ctype(dtype)) for it, dtype in description.inputs]
-    pointers += [(it, ctype(dtype)) for it, dtype in description.outputs]
+    pointers = pointers_of(description, ctype)
     parameters = [f"__global {element} *{it}_buffer, const uint {it}_offset" for it, element in pointers]
     parameters += [f"const {ctype(dtype)} {it}" for it, dtype in description.scalars]
+    # PoCL 6 aborts on assembly in a kernel's own function, but not in one that it calls.
+    is_apart = target.name == "cpu" and (description.group == 1 or (target.relays and not description.group))
 %>
+% if is_apart:
+static __attribute__((noinline)) ${lib.program.body_head(f"{name}_body", description)}
+{
+${body}
+}
+
+% endif
 % if description.group:
 __attribute__((reqd_work_group_size(${description.group}, 1, 1)))
 % endif
 __kernel void ${name}(
     ${",\n    ".join(parameters)})
 {
-${lib.program.local_memory(description.local_bytes)}
 const int item = get_global_id(0);
 % if not description.group:
 if (item >= items) return;
@@ -45,6 +77,11 @@ if (item >= items) return;
 % for it, element in pointers:
 __global ${element} *${it} = (__global ${element} *)((__global uchar *)${it}_buffer + ${it}_offset);
 % endfor
+% if is_apart:
+${lib.program.local_memory(description)}
+${lib.program.body_call(f"{name}_body", description)}
+% else:
 ${body}
+% endif
 }
 </%def>

@@ -9,31 +9,28 @@
 
 ## A kernel's body as a function of a range of work-items.
 <%def name="routine(name, description)">
-<%
-    pointers = [(it, "const " + ctype(dtype)) for it, dtype in description.inputs]
-    pointers += [(it, ctype(dtype)) for it, dtype in description.outputs]
-    parameters = [f"__global {element} *{it}" for it, element in pointers]
-    parameters += [f"const {ctype(dtype)} {it}" for it, dtype in description.scalars]
-%>\
-INLINE void ${name}_item(const int item, __local int16 *local_memory, ${", ".join(parameters)})
+INLINE ${lib.program.body_head(f"{name}_item", description)}
 {
 ${body_of(description)}
 }
 
 static __attribute__((noinline)) void ${name}(
     __global uchar *const *buffers, __global const int *arguments, __local int16 *local_memory,
-    const int first_item, const int end_item)
+    const int ticket_start, const int ticket_end)
 {
-% for index, (it, element) in enumerate(pointers):
-    __global ${element} *const ${it} = (__global ${element} *)(buffers[arguments[${2 * index}]] + (uint)arguments[${2 * index + 1}]);
+<% pointers = description.inputs + description.outputs %>\
+% for index, (it, dtype) in enumerate(pointers):
+    __global ${ctype(dtype)} *const ${it} =
+        (__global void *)(buffers[arguments[${2 * index}]] + (uint)arguments[${2 * index + 1}]);
 % endfor
 <% word = 2 * len(pointers) %>\
 % for it, dtype in description.scalars:
-    const ${ctype(dtype)} ${it} = as_${ctype(dtype)}(${lib.memory.load("int", Lanes(dtype.itemsize // 4), f"arguments + {word}")});
+<% words = lib.memory.load("int", Lanes(dtype.itemsize // 4), f"arguments + {word}") %>\
+    const ${ctype(dtype)} ${it} = as_${ctype(dtype)}(${words});
 <% word += dtype.itemsize // 4 %>\
 % endfor
-    for (int item = first_item; item < end_item; item++)
-        ${name}_item(item, local_memory, ${", ".join(it for it, _ in pointers + list(description.scalars))});
+    for (int item = ticket_start; item < ticket_end; item++)
+        ${lib.program.body_call(f"{name}_item", description)}
 }
 </%def>
 
@@ -54,11 +51,15 @@ INLINE void ${name}(const uint waited)
 }
 </%def>
 
-${lib.program.local_memory(max(64, *(it.local_bytes for it in members)))}
 // An address of the host's own stands in for the pointer with that number.
 __global const ulong *const addresses = (__global const ulong *)(counters + counters_end);
-__global const int *const strides = (__global const int *)(addresses + ${1 + buffers}), *const script = strides + ${2 * buffers};
-__global uchar *const regions[] = {${", ".join(f"addresses[{it + 1}] ? (__global uchar *)(size_t)addresses[{it + 1}] : buffer{it}" for it in range(buffers))}};
+__global const int *const strides = (__global const int *)(addresses + ${1 + buffers});
+__global const int *const script = strides + ${2 * buffers};
+__global uchar *const regions[] = {
+% for it in range(buffers):
+    addresses[${it + 1}] ? (__global uchar *)(size_t)addresses[${it + 1}] : buffer${it},
+% endfor
+};
 // In each lane, a step has a count of finished tickets, and one of drawn tickets for each range.
 const int step_words = (team + 1) * ${counter_words};
 for (int visit = 0; visit < lanes; visit++) {
@@ -76,9 +77,12 @@ for (int visit = 0; visit < lanes; visit++) {
             for (int turn = 0, range = own_range; turn < team; turn++, range = range + 1 < team ? range + 1 : 0) {
                 __global int *const drawn = finished + (range + 1) * ${counter_words};
                 const int first = tickets * range / team, count = tickets * (range + 1) / team - first;
-                for (int seen; (seen = *(volatile __global int *)drawn) < (lap + 1) * count;) {
-                    if (!__sync_bool_compare_and_swap(drawn, seen, seen + 1)) continue;
-                    const int start = (first + seen - lap * count) * each, end = items - start < each ? items : start + each;
+                // Drawing publishes nothing, and the step's inputs were acquired by the wait that ended the last.
+                for (int seen; (seen = __atomic_load_n(drawn, __ATOMIC_RELAXED)) < (lap + 1) * count;) {
+                    if (!__atomic_compare_exchange_n(drawn, &seen, seen + 1, true, __ATOMIC_RELAXED, __ATOMIC_RELAXED))
+                        continue;
+                    const int start = (first + seen - lap * count) * each;
+                    const int end = items - start < each ? items : start + each;
                     __global const int *const arguments = script + header[3];
                     switch (header[0]) {
 % for index, member in enumerate(members):
@@ -88,14 +92,18 @@ for (int visit = 0; visit < lanes; visit++) {
                     own_finished++;
                 }
             }
-            if (own_finished) __sync_fetch_and_add(finished, own_finished);
+            // The additions form one release sequence. Whoever reads their total is ordered after every ticket's
+            // writes, and after its reads too, so the next step may reuse their memory.
+            if (own_finished) __atomic_fetch_add(finished, own_finished, __ATOMIC_RELEASE);
             for (uint waited = 0; __atomic_load_n(finished, __ATOMIC_ACQUIRE) < (lap + 1) * tickets; waited++)
                 ${fn.relay.wait_a_moment()}(waited);
         }
     }
 }
-if (__sync_add_and_fetch(counters, 1) == workers) {
+// Each worker releases its uses of the counters, and the last acquires them all before it clears. The driver orders
+// those plain stores before the next launch.
+if (__atomic_add_fetch(counters, 1, __ATOMIC_ACQ_REL) == workers) {
     counters[0] = 0;
-    for (int at = (first_step * lanes + 1) * step_words; at < (end_step * lanes + 1) * step_words; at += ${counter_words})
-        counters[at] = 0;
+    const int end = (end_step * lanes + 1) * step_words;
+    for (int at = (first_step * lanes + 1) * step_words; at < end; at += ${counter_words}) counters[at] = 0;
 }
