@@ -15,7 +15,9 @@ const int grid_${size} = (out_${size} - phase_${axis} + stride_${axis} - 1) / st
 
 ## Stages `count` elements from `x + from`. It may run on to a whole vector, since later runs overwrite that.
 <%def name="stage_run(name, x_dtype, S, space, bounded)">
-INLINE void ${name}(${space} ${S} *to, __global const ${ctype(x_dtype)} *x, const int from, const int count, const int x_size, const ${S} shift)
+INLINE void ${name}(
+    ${space} ${S} *to, __global const ${ctype(x_dtype)} *x, const int from, const int count, const int x_size,
+    const ${S} shift)
 {
 <% N = Lanes(8 if S == "float" else 16) %>\
     const int whole = ${f"from + count + {N} <= x_size ? count : count & -{N}" if bounded else "count"};
@@ -47,7 +49,8 @@ const int rounded_pixels = (own_pixels + ${tile.rows - 1}) / ${tile.rows} * ${ti
 for (int pixel = 0; pixel < rounded_pixels; pixel++)
     sources[pixel] = x + (first_pixel + (pixel < own_pixels ? pixel : 0)) * depth;
 % elif gathering.contiguous:
-${fn["convolution/cpu_gather"].stage_run(dtypes["x"], S, space, True)}(staged, x, first_pixel * depth, own_pixels * depth, x_size, shift);
+<% stage_run = fn["convolution/cpu_gather"].stage_run(dtypes["x"], S, space, True) %>\
+${stage_run}(staged, x, first_pixel * depth, own_pixels * depth, x_size, shift);
 % else:
     % if transposed:
 int output_at[${gathering.most_pixels}];
@@ -66,7 +69,8 @@ for (int pixel = 0; pixel < own_pixels;) {
     const int bottom = top + (taps_y - 1) * dilation_y;
     bool is_inner = streak > 0 && left >= 0 && top >= 0 && bottom < height;
     % if gathering.has_runs:
-    is_inner = is_inner && origin + (bottom * width + left + (streak - 1) * step_x + taps_x) * channels + ${N} <= x_size;
+    is_inner = is_inner
+        && origin + (bottom * width + left + (streak - 1) * step_x + taps_x) * channels + ${N} <= x_size;
     % endif
     % if gathering.in_place or gathering.has_runs:
     if (is_inner) {
@@ -78,7 +82,8 @@ for (int pixel = 0; pixel < own_pixels;) {
         ${lib["convolution/cpu_gather"].gather_pixel(gathering, tile, S, N, space)}
     }
     % if transposed:
-    const int first_at = ((image * out_height + out_y * stride_y + phase_y) * out_width + out_x * stride_x + phase_x) * pitch;
+    const int out_row = image * out_height + out_y * stride_y + phase_y;
+    const int first_at = (out_row * out_width + out_x * stride_x + phase_x) * pitch;
     #pragma clang loop vectorize(disable) unroll(disable)
     for (int next = 0; next < streak; next++) output_at[pixel + next] = first_at + next * stride_x * pitch;
     % endif
@@ -110,9 +115,11 @@ for (int at = own_pixels * steps; at < rounded_pixels * steps; at += 8)
 for (int tap_y = 0, tap = 0; tap_y < taps_y; tap_y++)
     #pragma nounroll
     for (int tap_x = 0; tap_x < taps_x; tap_x++, tap++) {
-        __global const float *from = x + origin + ((top + tap_y * dilation_y) * width + left + tap_x * dilation_x) * channels;
+        const int in_y = top + tap_y * dilation_y, in_x = left + tap_x * dilation_x;
+        __global const float *from = x + origin + (in_y * width + in_x) * channels;
         #pragma clang loop vectorize(disable) unroll(disable)
-        for (int next = 0; next < streak; next++, from += step_x * channels) sources[tap * block_pixels + pixel + next] = from;
+        for (int next = 0; next < streak; next++, from += step_x * channels)
+            sources[tap * block_pixels + pixel + next] = from;
     }
 % else:
 ${space} ${S} *to = staged + pixel * steps * ${tile.pack};
@@ -121,7 +128,8 @@ const ptrdiff_t run = taps_x * depth, next_row = dilation_y * width * channels;
 #pragma nounroll
 for (int next = 0; next < streak; next++, to += steps * ${tile.pack}, from += step_x * channels) {
     for (int tap_y = 0; tap_y < taps_y; tap_y++)
-        ${fn["convolution/cpu_gather"].stage_run(dtypes["x"], S, space, False)}(to + tap_y * run, from + tap_y * next_row, 0, ${gathering.run_vectors * N or "run"}, x_size, shift);
+        ${fn["convolution/cpu_gather"].stage_run(dtypes["x"], S, space, False)}(
+            to + tap_y * run, from + tap_y * next_row, 0, ${gathering.run_vectors * N or "run"}, x_size, shift);
     ${lib["convolution/cpu_gather"].clear_padding(tile, S, N, space)}
 }
 % endif
@@ -142,7 +150,8 @@ for (int tap_y = 0, tap = 0; tap_y < taps_y; tap_y++) {
         sources[tap * block_pixels + pixel] = inside ? x + origin + (in_y * width + in_x) * channels : zeros;
 % else:
         if (inside)
-            ${fn["convolution/cpu_gather"].stage_run(dtypes["x"], S, space, True)}(to + tap * depth, x, origin + (in_y * width + in_x) * channels, depth, x_size, shift);
+            ${fn["convolution/cpu_gather"].stage_run(dtypes["x"], S, space, True)}(
+                to + tap * depth, x, origin + (in_y * width + in_x) * channels, depth, x_size, shift);
         else
             #pragma clang loop vectorize(disable) unroll(disable)
             for (int at = 0; at < depth; at += ${N})

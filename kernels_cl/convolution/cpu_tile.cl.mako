@@ -7,7 +7,10 @@
 <%def name="multiply(tile, count, space)">
 <%
     W = lib["convolution/cpu_tile"].word(tile)
-    multiply_add = getattr(fn.simd, {1: "multiply_add", 2: "dot_pairs", 4: "dot_quads"}[tile.pack])()
+    if tile.along_depth:
+        multiply_add = fn.simd.multiply_add() if tile.pack == 1 else fn.simd.dot_pairs()
+    else:
+        multiply_add = fn.simd.multiply_word(tile.pack)
 %>\
 #pragma nounroll
 for (long k = 0; k < ${count}; k += ${tile.stride}, w += ${8 * tile.vectors}) {
@@ -15,7 +18,11 @@ for (long k = 0; k < ${count}; k += ${tile.stride}, w += ${8 * tile.vectors}) {
     const ${W}8 w${v} = ${lib.memory.load(W, Lanes(8), f"w + {8 * v}")};
 % endfor
 % for r in range(tile.rows):
-    const ${W}8 x${r} = ${lib.memory.load(W, Lanes(8), f"a{r} + k", space=space) if tile.along_depth else f"({W}8)(a{r}[k])"};
+    % if tile.along_depth:
+    const ${W}8 x${r} = ${lib.memory.load(W, Lanes(8), f"a{r} + k", space=space)};
+    % else:
+    const ${W} x${r} = a${r}[k];
+    % endif
     % for v in range(tile.vectors):
     sum${r}_${v} = ${multiply_add}(sum${r}_${v}, x${r}, w${v});
     % endfor

@@ -28,11 +28,15 @@ for (int pixel = first_pixel; pixel < end_pixel; pixel++) {
 % for half in halves:
         float8 sum${half} = 0;
     % for index in range(len(all_taps)):
-<% element, weight = (lib.memory.load("float", Lanes(8), f"{it} + {8 * half}") for it in (f"from{index} + channel", f"w + {index * lanes}")) %>\
+<%
+    element = lib.memory.load("float", Lanes(8), f"from{index} + channel + {8 * half}")
+    weight = lib.memory.load("float", Lanes(8), f"w + {index * lanes + 8 * half}")
+%>\
         sum${half} = ${fn.simd.multiply_add()}(sum${half}, ${element}, ${weight});
     % endfor
 % endfor
-        ${lib.formula.finish(formula, N, "(ptrdiff_t)pixel * filters + channel", "channel", f"(float{N})({', '.join(f'sum{it}' for it in halves)})")}
+<% sums = f"(float{N})({', '.join(f'sum{it}' for it in halves)})" %>\
+        ${lib.formula.finish(formula, N, "(ptrdiff_t)pixel * filters + channel", "channel", sums)}
     }
     if (++out_x == out_width) {
         out_x = 0;

@@ -15,6 +15,9 @@ INLINE int8 ${name}(const int8 sum, const int8 a, const int8 b)
 {
 #ifdef __AVX2__
     return sum + __builtin_ia32_pmaddwd256(as_short16(a), as_short16(b));
+#elif defined(__aarch64__)
+    const int8 evens = ${fn.simd.arm_multiply_long()}(sum, as_short16(a).even, as_short16(b).even);
+    return ${fn.simd.arm_multiply_long()}(evens, as_short16(a).odd, as_short16(b).odd);
 #else
     const short16 p = as_short16(a), q = as_short16(b);
     return sum + __builtin_convertvector(p.even, int8) * __builtin_convertvector(q.even, int8)
@@ -23,7 +26,13 @@ INLINE int8 ${name}(const int8 sum, const int8 a, const int8 b)
 }
 </%def>
 
-## The same for four bytes. Those of `b` are signed; those of `a` are unsigned for VNNI, and signed on Arm.
+## An instruction on three vector registers, as a number: the assembler refuses one that its CPU lacks.
+<%def name="arm_instruction(opcode)">
+".irp n,${",".join(map(str, range(32)))}\n.set .Lnumber_v\\n, \\n\n.endr\n"
+".inst ${hex(opcode)} | .Lnumber_%0 | (.Lnumber_%1 << 5) | (.Lnumber_%2 << 16)"
+</%def>
+
+## `dot_pairs` for four bytes. Those of `b` are signed; those of `a` are unsigned for VNNI, and signed on Arm.
 ## PoCL's compiler often takes the CPU for an older one, so this is assembly, chosen by what the CPU reports.
 <%def name="dot_quads(name)">
 INLINE int8 ${name}(int8 sum, const int8 a, const int8 b)
@@ -35,12 +44,9 @@ INLINE int8 ${name}(int8 sum, const int8 a, const int8 b)
 #endif
 % elif target.dot_product == "neon" and "asimddp" in target.cpu_flags:
 #ifdef __aarch64__
-    // sdot, as a number: the assembler refuses an instruction that its CPU lacks.
     int4 lo = sum.lo, hi = sum.hi;
     % for half in ("lo", "hi"):
-    __asm__(".irp n,${",".join(map(str, range(32)))}\n.set .Lnumber_v\\n, \\n\n.endr\n"
-            ".inst 0x4e809400 | .Lnumber_%0 | (.Lnumber_%1 << 5) | (.Lnumber_%2 << 16)"
-            : "+w"(${half}) : "w"(a.${half}), "w"(b.${half}));
+    __asm__(${lib.simd.arm_instruction(0x4e809400)} : "+w"(${half}) : "w"(a.${half}), "w"(b.${half}));  // sdot
     % endfor
     return (int8)(lo, hi);
 #endif
@@ -49,6 +55,54 @@ INLINE int8 ${name}(int8 sum, const int8 a, const int8 b)
     sum = ${fn.simd.dot_pairs()}(sum, as_int8(as_${A}(a) << 8 >> 8), as_int8(as_short16(b) << 8 >> 8));
     return ${fn.simd.dot_pairs()}(sum, as_int8(as_${A}(a) >> 8), as_int8(as_short16(b) >> 8));
 }
+</%def>
+
+## `multiply_add`, `dot_pairs` or `dot_quads`, for a `pack` of 1, 2 or 4, with one word `a` in every lane.
+## Arm multiplies by a register's first lane directly, where a broadcast would take a vector unit's turn.
+<%def name="multiply_word(name, pack)">
+<%
+    W = "float" if pack == 1 else "int"
+    by_vector = getattr(fn.simd, {1: "multiply_add", 2: "dot_pairs", 4: "dot_quads"}[pack])()
+%>\
+INLINE ${W}8 ${name}(const ${W}8 sum, const ${W} a, const ${W}8 b)
+{
+% if pack < 4 or (target.dot_product == "neon" and "asimddp" in target.cpu_flags):
+#ifdef __aarch64__
+    ${W}4 lo = sum.lo, hi = sum.hi;
+    % if pack == 2:
+    int4 word;  // The constraint for v0 to v15 takes whole registers only.
+    word.x = a;
+    % endif
+    % for half, upper in (("lo", ""), ("hi", "2")):
+        % if pack == 1:
+    __asm__("fmla %0.4s, %1.4s, %2.s[0]" : "+w"(${half}) : "w"(b.${half}), "w"(a));
+        % elif pack == 2:
+            % for index, part in enumerate(("even", "odd")):
+    __asm__("smlal${upper} %0.4s, %1.${8 if upper else 4}h, %2.h[${index}]"
+            : "+w"(${half}) : "w"(as_short16(b).${part}), "x"(word));
+            % endfor
+        % else:
+    __asm__(${lib.simd.arm_instruction(0x4f80e000)} : "+w"(${half}) : "w"(b.${half}), "w"(as_float(a)));  // sdot
+        % endif
+    % endfor
+    return (${W}8)(lo, hi);
+#endif
+% endif
+    return ${by_vector}(sum, (${W}8)(a), b);
+}
+</%def>
+
+## sum + a * b, widened. Arm only: left to itself, the compiler widens first and takes three times as long.
+<%def name="arm_multiply_long(name)">
+#ifdef __aarch64__
+INLINE int8 ${name}(const int8 sum, const short8 a, const short8 b)
+{
+    int4 lo = sum.lo, hi = sum.hi;
+    __asm__("smlal %0.4s, %1.4h, %2.4h" : "+w"(lo) : "w"(a), "w"(b));
+    __asm__("smlal2 %0.4s, %1.8h, %2.8h" : "+w"(hi) : "w"(a), "w"(b));
+    return (int8)(lo, hi);
+}
+#endif
 </%def>
 
 <%def name="add_lanes(name, T)">

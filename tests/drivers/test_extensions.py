@@ -115,7 +115,7 @@ def test_emulated_half_kernels_come_close_to_the_reference(monkeypatch):
     [
         ("vnni", "avx512_vnni", clang.X86, rb"\x62..\x28\x50"),
         ("vnni", "avx_vnni", clang.X86, rb"\xc4[\x42\x62\xc2\xe2].\x50"),
-        ("neon", "asimddp", clang.ARM, rb"[\x94-\x97][\x80-\x9f]\x4e"),
+        ("neon", "asimddp", clang.ARM, rb"[\xe0-\xe3][\x80-\x9f]\x4f"),
     ],
 )
 def test_cpu_dot_products_assemble_even_for_an_older_cpu(dot_product, cpu_flag, machine, encoding):

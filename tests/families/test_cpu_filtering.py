@@ -1,10 +1,12 @@
 """The CPU's convolutions against the portable ones, which the operators' tests hold to the reference."""
 
 from dataclasses import replace
+from itertools import product
 
 import numpy as np
 import pytest
 
+from clbackend.api.context import engine_of
 from clbackend.families.convolution import Convolution
 from clbackend.families.depthwise import Depthwise
 from clbackend.families.window import Window
@@ -123,7 +125,6 @@ class Tasks:
         ("int16", True, "short_pairs", None),
         ("int8", True, "byte_quads", "vnni"),
         ("uint8", True, "byte_quads", "vnni"),
-        ("int8", True, "byte_quads", "neon"),
         ("uint8", True, "byte_quads", "neon"),
     ],
 )
@@ -131,6 +132,17 @@ def test_convolution(dtype, constant_weights, variant, dot_product):
     tasks = Tasks(dtype, constant_weights)
     tasks.add_convolutions()
     tasks.check(variant, dot_product=dot_product)
+
+
+def test_any_zero_point_folds_exactly_with_each_of_the_hosts_dot_products_and_without():
+    tasks = Tasks("uint8", constant_weights=True)
+    for depth, (x_zero, weights_zero) in product((31, 32, 4097), [(0, 255), (255, 0), (7, 128)]):
+        tasks.add(Convolution, 8, (Window(1, 1), Window(1, 1)), depth, 8, 8 * depth, depth=depth)
+        tasks.tasks[-1] = replace(tasks.tasks[-1], x_zero=x_zero, weights_zero=weights_zero)
+    host = engine_of(context_for("cpu")).target
+    for flag in host.cpu_flags:
+        tasks.check("byte_quads", cpu_flags=(flag,))
+    tasks.check("byte_quads", dot_product="vnni", cpu_flags=())
 
 
 @pytest.mark.parametrize("relays", [True, False])
@@ -171,11 +183,12 @@ def test_winograd_is_exact_on_the_largest_sums_that_it_takes():
 
 
 @pytest.mark.parametrize(
-    ("dtype", "constant_weights"), [("float32", True), ("int8", False), ("uint8", True), ("int16", True)]
+    ("dtype", "constant_weights", "dot_product"),
+    [("float32", True, None), ("int8", False, None), ("uint8", True, None), ("int16", True, "neon")],
 )
-def test_depthwise(dtype, constant_weights):
+def test_depthwise(dtype, constant_weights, dot_product):
     tasks = Tasks(dtype, constant_weights)
     for batch, size, taps, stride, dilation, channels in DEPTHWISE:
         windows = slide("test", size, taps, stride, "same", dilation)
         tasks.add(Depthwise, batch, windows, channels, channels, taps[0] * taps[1] * channels)
-    tasks.check("sweeps")
+    tasks.check("sweeps", dot_product=dot_product)

@@ -92,7 +92,7 @@ def _byte_operands(task: Convolution, target: Target, tile: Tile) -> tuple[dict[
 
         sum((x - x_zero) * (w - weights_zero)) = sum(x * w) - x_zero * sum(w) - weights_zero * sum(x - x_zero)
 
-    The second term is a table. The kernel computes the third for each pixel, unless the weights could be centred.
+    The second term is a table. Unless the weights fit centred, the kernel sums the third for each pixel.
     """
     data = task.weights.data
     assert data is not None

@@ -29,11 +29,12 @@ def _settings(task: Depthwise, target: Target) -> list[Settings]:
     if not (task.is_float or task.fits_16_bit_pairs) or task.taps > _MOST_TAPS or not task.x.size:
         return []
     overlaps_much = round_up(task.filters, 16) > 1.15 * round_up(task.filters, 8)
-    widths = (8, 16) if task.is_float and overlaps_much else (16, 8)
+    # Arm's registers are half as wide, so a sweep's weights fit them only with eight lanes.
+    widths = (8, 16) if (task.is_float and overlaps_much) or target.dot_product == "neon" else (16, 8)
     sweeps = [{"lanes": lanes} for lanes in widths if lanes <= task.filters]
     if not task.is_float or task.filters < _LEAST_CHANNELS_BY_PIXEL:
         return [*sweeps]
-    by_pixel = sweeps[0] | {"by_pixel": 1}
+    by_pixel = {"lanes": 8 if overlaps_much else 16, "by_pixel": 1}
     # With more than nine taps, a sweep cannot keep its weights in registers either.
     is_better = task.taps > 9 or task.x.type.nbytes + task.y.type.nbytes > _L2_BYTES
     return [by_pixel, *sweeps] if is_better else [*sweeps, by_pixel]
