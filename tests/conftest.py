@@ -28,7 +28,7 @@ def pytest_addoption(parser):
 
 
 def pytest_configure(config):
-    config.addinivalue_line("markers", "drivers: needs Rusticl, Oclgrind or clang, and runs with --drivers")
+    config.addinivalue_line("markers", "drivers: needs other drivers or tools, and runs with --drivers")
 
 
 def pytest_collection_modifyitems(config, items):

@@ -12,7 +12,7 @@ from clbackend.cli.devices import facts_of
 from clbackend.runtime.devices import devices
 from clbackend.runtime.opencl import cl
 from clbackend.runtime.selection import matching
-from clbackend.runtime.self_test import failed_checks
+from clbackend.runtime.self_test import failed_check
 from clbackend.runtime.targets import target_for
 
 
@@ -38,8 +38,8 @@ def self_test(selector: str, target: str | None) -> list[str]:
     (device,) = matching(selector)
     if device.problem:
         raise CommandError(device.problem)
-    if failed := failed_checks(device, cl.Context([device.handle]), target_for(device, target), again=True):
-        return failed
+    if failed := failed_check(device, cl.Context([device.handle]), target_for(device, target), again=True):
+        return [failed]
     with Context(selector, target) as context:
         steps = tour.Tour(context, 1, lambda *_: None)
         steps.take(tour.generated_picture(37, 50))

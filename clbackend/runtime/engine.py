@@ -31,10 +31,7 @@ class Engine:
         self.programs = Programs(self.context, device)
         self.is_closed = False
         _engines.add(self)
-
-    def __del__(self) -> None:
-        if hasattr(self, "commands") and not is_forked():
-            _abandoned[:] = [it for it in (*_abandoned, self.commands) if not it.is_idle()]
+        weakref.finalize(self, _abandon, self.commands).atexit = False
 
     def check_usable(self) -> None:
         check_process()
@@ -135,6 +132,11 @@ class Engine:
 
 _engines: weakref.WeakSet[Engine] = weakref.WeakSet()
 _abandoned: list[CommandLog] = []  # Of engines that were dropped with work under way.
+
+
+def _abandon(commands: CommandLog) -> None:
+    if not is_forked():
+        _abandoned[:] = [it for it in (*_abandoned, commands) if not it.is_idle()]
 
 
 def _finish_all() -> None:

@@ -15,7 +15,7 @@ from clbackend.runtime.diagnosis import why_no_gpu
 from clbackend.runtime.engine import Engine
 from clbackend.runtime.opencl import cl
 from clbackend.runtime.process import signals_kept
-from clbackend.runtime.self_test import failed_checks, safer_targets
+from clbackend.runtime.self_test import failed_check, safer_targets
 from clbackend.runtime.targets import target_for, target_name
 
 log = logging.getLogger("clbackend")
@@ -75,9 +75,9 @@ def _open(device: Device, queue: cl.CommandQueue | None, wanted: str | Target | 
         return _Opened(Engine(device, queue, wanted), "", True)
     best, failure = target_for(device, wanted), ""
     for target in safer_targets(best):
-        if not (failed := failed_checks(device, context, target)):
+        if not (failed := failed_check(device, context, target)):
             return _Opened(Engine(device, queue, target), failure, target.name == best.name)
-        failure = failure or f"it fails the self-test of {', '.join(failed)}"
+        failure = failure or f"it fails the self-test of {failed}"
     raise DeviceError(failure)
 
 

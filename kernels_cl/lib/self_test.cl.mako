@@ -1,4 +1,4 @@
-## One row of results for each (check, lanes), which runtime/self_test.py compares. A result is 32 bits.
+## Runs the chosen one of `checks`, each a name and a number of lanes, for runtime/self_test.py to compare.
 <%def name="result(check, N)">
 % if check in ("exp", "tanh", "floor", "round"):
 ${check}(x)
@@ -38,13 +38,13 @@ ${fn.dot.dot4()}(as_char4(a), as_char4(b), b >> 2)
 convert_float${N}(convert_half${N}(x) * convert_half${N}(y))
 % endif
 </%def>
-% for row, (check, lanes) in enumerate(checks):
+% for index, (check, lanes) in enumerate(checks):
 <% N = Lanes(lanes) %>\
 #pragma nounroll
-for (int at = 0; at < length; at += ${lanes}) {
+for (int at = 0; chosen == ${index} && at < length; at += ${lanes}) {
     const float${N} x = ${lib.memory.load("float", N, "xs + at")}, y = ${lib.memory.load("float", N, "ys + at")};
     const int${N} a = ${lib.memory.load("int", N, "words + at")}, b = ${lib.memory.load("int", N, "factors + at")};
     const int${N} found = as_int${N}(${result(check, N)});
-    ${lib.memory.store("int", N, f"results + {row} * length + at", "found")}
+    ${lib.memory.store("int", N, "results + at", "found")}
 }
 % endfor

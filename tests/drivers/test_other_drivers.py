@@ -1,6 +1,7 @@
-"""The corpus on Rusticl and under Oclgrind, in child processes: drivers are chosen as a process starts."""
+"""The corpus on other drivers, in child processes: drivers are chosen as a process starts."""
 
 import os
+import platform
 import subprocess
 import sys
 from pathlib import Path
@@ -8,8 +9,14 @@ from pathlib import Path
 import pytest
 
 from tests.drivers.trials import PROFILES
+from tests.support.scenarios import run_scenario
 
 pytestmark = pytest.mark.drivers
+on_x86 = pytest.mark.skipif(platform.machine() != "x86_64", reason="Intel's runtime is for x86-64")
+
+RUSTICL = {"CLBACKEND_DEVICE": "rusticl", "RUSTICL_ENABLE": "llvmpipe,swrast"}
+# scripts/test installs it there.
+INTEL = {"CLBACKEND_DEVICE": "intel(r) opencl", "OCL_ICD_VENDORS": f"{sys.prefix}/intel/lib/libintelocl.so"}
 
 
 def run_module(module, *arguments, wrapper=(), **environment):
@@ -32,7 +39,22 @@ def oclgrind_findings(folder, *arguments):
 # Rusticl never gets the CPU's kernels, and is slow to compile them. Oclgrind runs their portable bodies.
 @pytest.mark.parametrize("profile", [name for name, changes in PROFILES.items() if changes["name"] != "cpu"])
 def test_rusticl_agrees_with_the_reference(profile):
-    run_module("trials", profile, CLBACKEND_DEVICE="rusticl", RUSTICL_ENABLE="llvmpipe,swrast")
+    run_module("trials", profile, **RUSTICL)
+
+
+@on_x86
+@pytest.mark.parametrize("profile", ["cpu", "mali", "gpu", "generic"])
+def test_intels_runtime_agrees_with_the_reference(profile):
+    run_module("trials", profile, **INTEL)
+
+
+@pytest.mark.parametrize(
+    "driver", [pytest.param(RUSTICL, id="rusticl"), pytest.param(INTEL, id="intel", marks=on_x86)]
+)
+@pytest.mark.parametrize("scenario", ["signals_stay", "exit_with_busy_daemons"])
+def test_other_drivers_leave_the_process_alone(driver, scenario, tmp_path):
+    log = run_scenario("guest_scenarios", tmp_path, scenario, CLBACKEND_CACHE_DIR=tmp_path, **driver)
+    assert "self-test" not in log
 
 
 @pytest.mark.parametrize("profile", PROFILES)

@@ -2,6 +2,7 @@
 
 import atexit
 import ctypes
+import logging
 import os
 import resource
 import shutil
@@ -93,6 +94,15 @@ def failing_linker(path):
     with np.testing.assert_raises_regex(clb.DeviceError, "No space left on device"):
         clb.load(path)
     armed.unlink()
+    check(clb.load(path))
+
+
+def crashing_compiler(path):
+    armed = Path(path).with_name("armed")
+    linker(path, f"rm {armed} 2>/dev/null && kill -SEGV $PPID && sleep 1 && kill -SEGV $PPID")
+    forget_programs()
+    armed.touch()
+    logging.basicConfig(level=logging.INFO)
     check(clb.load(path))
 
 

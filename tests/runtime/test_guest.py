@@ -33,6 +33,11 @@ def test_with_an_empty_cache(run, tmp_path, scenario):
     run(scenario, CLBACKEND_CACHE_DIR=tmp_path / "cache")
 
 
+def test_a_crash_of_the_compiler_is_a_failed_build(run, tmp_path):
+    log = run("crashing_compiler", CLBACKEND_CACHE_DIR=tmp_path / "cache", CLBACKEND_TARGET="cpu")
+    assert "relay did not build" in log and "Segmentation fault" in log
+
+
 def test_pocl_may_have_been_started_by_the_user(run, tmp_path):
     run("pyopencl_came_first", XDG_CACHE_HOME=tmp_path / "home")
     assert not list((tmp_path / "home").rglob("*.so"))

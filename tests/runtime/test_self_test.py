@@ -63,14 +63,14 @@ def test_a_failed_build_is_not_remembered(miscompile, monkeypatch):
 
 @pytest.mark.parametrize(("worse_passes", "chosen"), [("cpu", "worse"), ("generic", "better")])
 def test_a_device_that_keeps_its_kernels_is_preferred(monkeypatch, caplog, worse_passes, chosen):
-    def failed_checks(device, context, target):
+    def failed_check(device, context, target):
         passes = {"better": "generic", "worse": worse_passes}[device.name]
-        return [] if target.name == passes else ["floor"]
+        return "" if target.name == passes else "floor"
 
     real = clb.Context("pocl").device
     monkeypatch.delenv("CLBACKEND_DEVICE", raising=False)
     monkeypatch.setattr(selection, "devices", lambda: [replace(real, name=it) for it in ("better", "worse")])
-    monkeypatch.setattr(selection, "failed_checks", failed_checks)
+    monkeypatch.setattr(selection, "failed_check", failed_check)
     with caplog.at_level(logging.WARNING, "clbackend"):
         assert clb.Context().device.name == chosen
     assert "better: it fails the self-test of floor" in caplog.text

@@ -58,10 +58,12 @@ def compile_binary(context: cl.Context, device: Device, source: str) -> bytes:
         try:
             reply = process.ask((device.identity, source))
         except (EOFError, OSError):
-            cause = process.end()
+            cause = f"the compiler of {device.name} stopped: {process.end()}"
+            if process.has_crashed:
+                raise BuildError(cause) from None
             continue
         except BaseException:
-            process.end()
+            process.end(grace_seconds=0)
             raise
         if reply is None:
             # An emulator does not follow us into a new process, which then sees another CPU.
@@ -72,7 +74,7 @@ def compile_binary(context: cl.Context, device: Device, source: str) -> bytes:
         if isinstance(reply, BuildError):
             raise reply
         return bytes(reply)
-    raise DeviceError(f"the compiler of {device.name} stopped: {cause}")
+    raise DeviceError(cause)
 
 
 def _compile_here(context: cl.Context, device: Device, source: str) -> bytes:
@@ -113,7 +115,7 @@ class _Process:
         self._connection.send(request)
         return self._connection.recv()
 
-    def end(self, grace_seconds: float = 0.1) -> str:
+    def end(self, grace_seconds: float = 1) -> str:
         """Returns its last words."""
         self._connection.close()
         self._watcher.join(grace_seconds)
@@ -125,6 +127,12 @@ class _Process:
         if (status := self._process.returncode or 0) < 0:
             lines.append(signal.strsignal(-status) or "")
         return "; ".join(filter(None, lines)) or "no reason given"
+
+    @property
+    def has_crashed(self) -> bool:
+        """On this source, as it would again, rather than for what happened around it."""
+        is_fatal_error = b"LLVM ERROR" in self._log and b"IO failure" not in self._log
+        return is_fatal_error or self._process.returncode == -signal.SIGSEGV
 
     def _watch(self) -> None:
         self._log = self._process.communicate()[0]
@@ -183,7 +191,7 @@ def _answer(context: cl.Context, device: Device, source: str) -> bytes | BuildEr
 
 def _end_all() -> None:
     for process in list(_idle.values()):
-        process.end(grace_seconds=1)
+        process.end()
 
 
 at_very_end(_end_all)
