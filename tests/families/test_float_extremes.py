@@ -75,7 +75,6 @@ def with_extreme_inputs(x, weights):
         "no data": (changed(x, np.s_[2:7, 3:8], -LARGEST), weights),
         "no data under small weights": (changed(x, np.s_[2:7, 3:8], -LARGEST), weights / 256),
         "an infinity": (changed(x, np.s_[4, 5, -1], np.inf), weights),
-        "an infinity in the first channel": (changed(x, np.s_[4, 5, 0], -np.inf), weights),
         "a NaN": (changed(x, np.s_[0, 0, 1], np.nan), weights),
     }
 
@@ -118,8 +117,15 @@ def test_an_infinite_weight_keeps_the_fast_kernel_where_there_is_no_padding():
     assert Selector(Target("cpu")).choose(replace(task, rows=replace(task.rows, before=1))).is_portable
 
 
+def test_zeros_that_fill_up_the_weights_meet_no_infinite_input(context):
+    layers = {}
+    for shape, channel in product([(9, 3, 2, 5), (2, 3, 3, 5), (3, 3, 19)], (0, -1)):
+        x, weights = ordinary((9, 10, shape[-1]), shape)
+        layers[f"channel {channel}, {shape}"] = (changed(x, np.s_[4, 5, channel], np.inf), weights)
+    check(context, layers)
+
+
 def test_other_cpu_kernels_overflow_only_where_the_reference_does():
-    """Nor do the zeros that fill up their weights meet an infinite input."""
     shapes = [(9, 3, 2, 5), (2, 3, 3, 5), (3, 1, 1, 32), (3, 3, 8), (3, 3, 19)]
     layers = {
         f"{label}, {shape}": layer

@@ -37,7 +37,7 @@ _MOST_RELATIVE_COST = 0.85
 _PLANE_GAPS_BYTES = _POSITIONS * 64
 # With smaller weights, no sum of a patch overflows while the squares of its inputs do not.
 _MOST_FLOAT_WEIGHT = 2.0**40
-# A float result is doubtful below this share of its terms' norm. About one ordinary result in 500 is.
+# A float result is doubtful below this share of its terms' norm. A few ordinary ones in 1000 are.
 _LEAST_TRUSTED_SHARE = 2.0**-10
 
 
