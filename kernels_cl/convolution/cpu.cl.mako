@@ -34,7 +34,8 @@ ${W} total${own_filter} = ${fn.simd.add_lanes(W)}(sums[row][${own_filter}]);
 if (__builtin_expect(total${own_filter} - total${own_filter} != 0.0f, 0)) {
     __global const float *const own_weights = weights + slot * slot_steps * ${width} + ${8 * own_filter};
     float sum = 0.0f;
-    #pragma nounroll
+    // Intel's compiler would split this sum over lanes too.
+    #pragma clang loop vectorize(disable) interleave(disable) unroll(disable)
     for (int k = 0; k < taps_y * taps_x * depth; k++) {
     % if gathering.in_place:
         const float element = sources[k / depth * block_pixels + first_row + row][k % depth];

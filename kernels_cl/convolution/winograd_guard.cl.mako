@@ -68,7 +68,7 @@ INLINE float ${name}(__global const float *const *from, __global const float *w,
     if (in_vectors == depth) return sum;
     #pragma nounroll
     for (int tap = 0; tap < 9; tap++)
-        #pragma nounroll
+        #pragma clang loop vectorize(disable) interleave(disable) unroll(disable)
         for (int k = in_vectors; k < depth && sum == sum; k++) sum += from[tap + tap / 3][k] * w[tap * depth + k];
     return sum;
 }
