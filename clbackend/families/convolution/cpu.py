@@ -177,7 +177,6 @@ def _emit(
         writes={"y": task.destination},
         scalars={**window_scalars(task.rows, task.columns), **sizes, **zeros, **blocks, **formula.scalars},
         formula=formula.lines,
-        accumulator=task.accumulator,
         tile=tile,
         gathering=gathering,
         transposed=task.transposed,
