@@ -31,6 +31,9 @@ class BatchMatMul(MatrixProduct):
     adj_x: bool = False
     adj_y: bool = False
 
+    def clamps_infinity(self, hybrid: bool) -> bool:
+        return False
+
     def configure(self, a: TensorType, b: TensorType) -> TensorType:
         if min(len(a.shape), len(b.shape)) < 2:
             raise ShapeError(f"{self.name}: shapes {a.shape} and {b.shape} must have a rank of at least 2")

@@ -70,6 +70,9 @@ class FullyConnected(MatrixProduct):
         filters, depth = weights.shape
         return self.multiply(matrix_product(x.size // depth, filters, depth), y, x, weights, bias)
 
+    def clamps_infinity(self, hybrid: bool) -> bool:
+        return not hybrid
+
     def requantized(
         self, total: Expression, reals: Array, y: TensorType, weights: DType, bound: int, is_wide: bool
     ) -> Expression:

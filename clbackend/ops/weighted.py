@@ -15,7 +15,14 @@ from clbackend.ops import accumulation, checks
 from clbackend.ops.hybrid import quantize_rows
 from clbackend.ops.operands import as_int8
 from clbackend.ops.operator import Operator
-from clbackend.ops.requantize import activate, check_activation, requantize, saturate, zero_of
+from clbackend.ops.requantize import (
+    activate,
+    activate_finitely,
+    check_activation,
+    requantize,
+    saturate,
+    zero_of,
+)
 from clbackend.quant import Quant, scales_of
 from clbackend.values import (
     FLOAT32,
@@ -115,7 +122,7 @@ class Weighted(Operator, kw_only=True):
             yield from self._multiply_hybrid(geometry, y, x, weights, bias)
         elif x.dtype == FLOAT32:
             result = Result(FLOAT32)
-            yield sum_products(geometry, y, x, weights, result, self._finished(result, y, bias))
+            yield sum_products(geometry, y, x, weights, result, self._finished(result, y, bias, hybrid=False))
         else:
             assert x.quant and weights.quant and y.quant
             reals = x.quant.scale * scales_of(weights.quant) / y.quant.scale
@@ -138,10 +145,15 @@ class Weighted(Operator, kw_only=True):
             "basic.multiply", FLOAT32, row_scales, per_channel(scales_of(weights.quant).astype(FLOAT32))
         )
         total = step("basic.multiply", FLOAT32, step("basic.convert", FLOAT32, sums, to="float"), scales)
-        yield Map(y, self._finished(total, y, bias))
+        yield Map(y, self._finished(total, y, bias, hybrid=True))
 
-    def _finished(self, total: Expression, y: Value, bias: Value | None) -> Expression:
-        return activate(accumulation.add_bias(total, bias), y.type, self.activation)
+    def _finished(self, total: Expression, y: Value, bias: Value | None, *, hybrid: bool) -> Expression:
+        finish = activate_finitely if self.clamps_infinity(hybrid) else activate
+        return finish(accumulation.add_bias(total, bias), y.type, self.activation)
+
+    def clamps_infinity(self, hybrid: bool) -> bool:
+        """Whether the reference turns a sum that overflows into the largest float."""
+        return True
 
     @abstractmethod
     def hybrid_rows(self, y: Value, x: Value, weights: Value) -> tuple[Shape, bool]:

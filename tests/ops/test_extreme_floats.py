@@ -8,6 +8,7 @@ from clbackend.tolerance import Tolerance
 from tests.conftest import context_for
 from tests.support.cases import Cases
 from tests.support.reference import assert_matches
+from tests.support.weighted import window
 
 LARGEST = np.finfo(np.float32).max
 EDGES = np.float32([0, 1, -2, 1e-30, 1e9, LARGEST, -LARGEST, np.inf, -np.inf, np.nan])
@@ -36,6 +37,21 @@ def test_pools_extremes_and_resizes(target):
         for mode in ("align_corners", "half_pixel_centers")[: 1 if -LARGEST in values else 2]:
             cases.add("RESIZE_BILINEAR", [x, cases.constant([12, 17])], np.float32, **{mode: True})
     cases.check(context_for(target))
+
+
+def test_a_sum_of_products_that_overflows_is_clamped_where_the_reference_clamps_it():
+    cases, same = Cases(), window(dilation=(1, 1))
+    x, rows = (cases.given(np.full(shape, -3e38, np.float32)) for shape in ((1, 4, 4, 8), (2, 8)))
+    for dtype, quant in ((np.float32, None), (np.int8, clb.Quant([1] * 8, axis=0))):
+        filters, matrix = (cases.constant(np.ones(it, dtype), quant) for it in ((8, 3, 3, 8), (8, 8)))
+        bias = cases.constant(np.zeros(8, np.float32))
+        cases.add("CONV_2D", [x, filters, bias], np.float32, **same)
+        cases.add("FULLY_CONNECTED", [rows, matrix, bias], np.float32)
+    taps, matrix = (cases.constant(np.ones(it, np.float32)) for it in ((1, 3, 3, 8), (8, 8)))
+    cases.add("DEPTHWISE_CONV_2D", [x, taps, bias], np.float32, depth_multiplier=1, **same)
+    cases.add("TRANSPOSE_CONV", [cases.constant([1, 4, 4, 1]), taps, x], np.float32, **window())
+    cases.add("BATCH_MATMUL", [rows, matrix], np.float32)
+    cases.check(context_for("cpu"))
 
 
 def test_no_data_pixels_stay_finite_at_the_edge_of_a_resize():
