@@ -94,6 +94,8 @@ class Engine:
         except cl.Error as error:
             commands.review()
             raise self.failure(error) from error
+        if not commands.is_idle():  # Mesa 22's finish does not wait for what was flushed earlier.
+            commands.wait_for(-1)
         commands.review()
         if commands.losses and since is not None:
             commands.check((since, commands.now()))

@@ -51,7 +51,7 @@ def test_intels_runtime_agrees_with_the_reference(profile):
 @pytest.mark.parametrize(
     "driver", [pytest.param(RUSTICL, id="rusticl"), pytest.param(INTEL, id="intel", marks=on_x86)]
 )
-@pytest.mark.parametrize("scenario", ["signals_stay", "exit_with_busy_daemons"])
+@pytest.mark.parametrize("scenario", ["signals_stay", "exit_with_busy_daemons", "finish_waits"])
 def test_other_drivers_leave_the_process_alone(driver, scenario, tmp_path):
     log = run_scenario("guest_scenarios", tmp_path, scenario, CLBACKEND_CACHE_DIR=tmp_path, **driver)
     assert "self-test" not in log

@@ -15,6 +15,7 @@ from pathlib import Path
 import numpy as np
 
 import clbackend as clb
+from clbackend.api.context import engine_of
 from clbackend.runtime.opencl import cl
 from clbackend.runtime.pocl import compiler
 from clbackend.runtime.pocl.workspace import workspace
@@ -155,6 +156,14 @@ def exit_with_busy_daemons(path):
         threading.Thread(target=serve, args=(function,), daemon=True).start()
     while len(set(turns)) < len(functions):
         time.sleep(0.01)
+
+
+def finish_waits(path):
+    x = clb.tensor(np.ones((2000, 2000), np.float32))
+    for _ in range(5):
+        clb.transpose(x)
+    x.context.finish()
+    assert engine_of(x.context).commands.is_idle()
 
 
 def use_in_an_exit_handler(path):
