@@ -13,7 +13,7 @@ from importlib import metadata
 from typing import Any
 
 from clbackend.child import ChildError, call_in_child
-from clbackend.cli import common, probes
+from clbackend.cli import common, probes, survey
 from clbackend.cli.output import note, print_fields, print_json
 from clbackend.runtime.cache import cache_folder
 from clbackend.runtime.diagnosis import Finding, Machine, diagnose
@@ -34,6 +34,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         metavar="SECONDS",
         help="how long to wait for each device (default: %(default)s)",
     )
+    parser.add_argument(
+        "--bench", action="store_true", help="also time each device, and print a table to paste into a report"
+    )
     common.add_device(parser)
     common.add_json(parser)
 
@@ -52,6 +55,9 @@ def run(arguments: argparse.Namespace) -> int:
         listed = [it for it in listed if it["selector"] == chosen]
     report["devices"] = [{**it, "self_test": _try_device(it, arguments.target, timeout)} for it in listed]
     report["healthy"] = bool(listed) and all(it["self_test"]["passed"] for it in report["devices"])
+    for device in report["devices"] if arguments.bench else ():
+        device["bench"] = _bench_device(device, arguments.target, timeout)
+        report["healthy"] &= device["bench"]["passed"]
     (print_json if arguments.json else _print_report)(report)
     return int(not report["healthy"])
 
@@ -87,6 +93,15 @@ def _try_device(device: Report, target: str | None, timeout: float) -> Report:
     except ChildError as error:
         return {"passed": False, "error": str(error), "log": error.log}
     return {"passed": not wrong, "error": f"wrong results from {', '.join(wrong)}" if wrong else None}
+
+
+def _bench_device(device: Report, target: str | None, timeout: float) -> Report:
+    note(f"timing {device['selector']}, {device['name']}")
+    try:
+        measured = call_in_child(survey.measure, device["selector"], target, timeout=timeout)
+    except ChildError as error:
+        return {"passed": False, "error": str(error), "log": error.log, "rows": []}
+    return {"passed": all(it["is_exact"] for it in measured["rows"]), "error": None, **measured}
 
 
 def _findings(machine: Machine, report: Report, listed: list[Report]) -> Iterator[Finding]:
@@ -140,6 +155,10 @@ def _print_report(report: Report) -> None:
         print("    self-test passed: exact" if test["passed"] else f"    self-test FAILED: {test['error']}")
         for line in test.get("log", [])[-5:]:
             print(f"    | {line}")
+        if device["mali_dot_product"]:
+            print(f"    8-bit dot product: {device['mali_dot_product']}")
+    if any("bench" in it for it in report["devices"]):
+        print(f"\n{survey.table(report['devices'])}")
     for finding in report["findings"]:
         print(f"\nProblem: {finding['cause']}\n    Fix: {finding['fix']}")
     if report["healthy"] and not report["findings"]:

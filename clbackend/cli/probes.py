@@ -10,6 +10,7 @@ from clbackend.cli import tour
 from clbackend.cli.common import CommandError
 from clbackend.cli.devices import facts_of
 from clbackend.runtime.devices import devices
+from clbackend.runtime.diagnosis import mali_dot_product
 from clbackend.runtime.opencl import cl
 from clbackend.runtime.selection import matching
 from clbackend.runtime.self_test import failed_check
@@ -17,7 +18,14 @@ from clbackend.runtime.targets import target_for
 
 
 def list_devices() -> list[dict[str, Any]]:
-    return [{**facts_of(it), "extensions": it.handle.extensions.split()} for it in devices()]
+    return [
+        {
+            **facts_of(it),
+            "extensions": it.handle.extensions.split(),
+            "mali_dot_product": mali_dot_product(it.name, it.platform, it.driver),
+        }
+        for it in devices()
+    ]
 
 
 def select(wanted: str) -> str:

@@ -1,8 +1,10 @@
-"""Why a board's GPU is not among the OpenCL devices. Reads files only, and makes no OpenCL call."""
+"""Why a board's GPU is not among the OpenCL devices, or is slow. Makes no OpenCL call."""
 
 from __future__ import annotations
 
+import glob
 import os
+import re
 import shlex
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
@@ -10,9 +12,12 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 _VENDORS = "/etc/OpenCL/vendors"
-_LIBRARY_FOLDERS = ("usr/lib", "usr/lib64", "usr/local/lib", "usr/lib/*-linux-*", "usr/lib/*-linux-*/mali")
+_LIBRARY_ROOTS = ("usr/lib", "usr/lib64", "usr/local/lib", "usr/local/lib64", "opt/*/lib", "opt/*[Mm]ali*")
+# Within those, vendors use a folder for the architecture, and one for each build: mali/, libmali-x11/.
+_LIBRARY_FOLDERS = ("", "*-linux-*/", "*[Mm]ali*/**/", "*-linux-*/*[Mm]ali*/**/")
 # Arm's own kernel driver serves libmali; these two serve Mesa, and exclude it.
 _OPEN_DRIVERS = ("panthor", "panfrost")
+_BIFROST_MODELS = (31, 51, 52, 71, 72, 76)
 
 
 @dataclass(frozen=True)
@@ -50,7 +55,11 @@ class Machine:
         return libraries
 
     def mali_libraries(self) -> list[str]:
-        found = (it for folder in _LIBRARY_FOLDERS for it in self.find(f"{folder}/lib[Mm]ali*.so*"))
+        roots = [*_LIBRARY_ROOTS, *map(glob.escape, self.environment.get("LD_LIBRARY_PATH", "").split(":"))]
+        patterns = [
+            f"{root}/{it}lib[Mm]ali*.so*" for root in roots if root.strip("/") for it in _LIBRARY_FOLDERS
+        ]
+        found = dict.fromkeys(it for pattern in patterns for it in self.find(pattern.lstrip("/")))
         usable = [it for it in found if "hook" not in it and os.path.exists(self.file(it))]
         # Some packages split the OpenCL entry points off, into libMaliOpenCL.
         return sorted(usable, key=lambda path: "OpenCL" not in path)
@@ -95,6 +104,20 @@ def diagnose(machine: Machine) -> list[Finding]:
             cause = f"OCL_ICD_VENDORS={vendors} hides the drivers in {_VENDORS}"
             findings = [Finding(cause, "unset OCL_ICD_VENDORS")]
     return [*_access(machine, node), *findings] or [last_resort]
+
+
+def mali_dot_product(name: str, platform: str, driver: str) -> str | None:
+    """Whether a Mali under Mesa has the 8-bit dot product, which Mesa advertises even if it emulates it."""
+    if platform != "rusticl" or not (model := re.search(r"(?:Mali|Immortalis)-([A-Z])(\d+)", name)):
+        return None
+    is_valhall = model[1] == "G" and int(model[2]) not in _BIFROST_MODELS
+    version = tuple(map(int, re.findall(r"\d+", driver)[:2]))
+    if not is_valhall:
+        return "emulated, as on every Mali before the G57 up to Mesa 26.1 at least"
+    if version >= (26, 1):
+        return "a real instruction"
+    doubt = "emulated" if version <= (25, 0) else "perhaps emulated, as it is up to Mesa 25.0"
+    return f"{doubt}; Mesa 26.1 has the real instruction for this GPU"
 
 
 def _access(machine: Machine, node: str) -> Iterator[Finding]:
@@ -153,11 +176,11 @@ def _with_open_driver(machine: Machine, driver: str) -> Iterator[Finding]:
             f"the GPU has the {driver} kernel driver{excluded} and Mesa's Rusticl is not installed",
             "sudo apt-get install mesa-opencl-icd",
         )
-    # Mesa's driver is called panfrost on both kernel drivers.
-    if "panfrost" not in machine.environment.get("RUSTICL_ENABLE", ""):
+    # Rusticl calls its driver as the kernel does, and an entry may end in the number of a device.
+    if driver not in re.split("[,:]", machine.environment.get("RUSTICL_ENABLE", "")):
         yield Finding(
             f"the GPU has the {driver} kernel driver, and Rusticl lists it only when asked to",
-            "export RUSTICL_ENABLE=panfrost",
+            "export RUSTICL_ENABLE=panfrost,panthor",
         )
 
 

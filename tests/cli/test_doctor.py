@@ -7,7 +7,7 @@ import pytest
 
 import clbackend as clb
 from clbackend.child import ChildError, call_in_child
-from clbackend.cli import doctor, probes
+from clbackend.cli import doctor, probes, survey
 from tests.support.commands import command, reported
 
 
@@ -18,6 +18,33 @@ def test_a_working_device_passes():
     assert report["healthy"] and device["self_test"]["passed"]
     assert device["selector"] == selector and device["extensions"]
     assert report["packages"]["pyopencl"]
+
+
+def test_the_bench_times_and_checks_each_device_and_survives_one_that_dies(monkeypatch):
+    def with_a_fragile_gpu(function, *arguments, **options):
+        if function is probes.list_devices:
+            real = next(it for it in function() if it["selector"] == clb.Context().device.selector)
+            return [real | {"selector": "9:9", "kind": "gpu", "name": "Fragile"}, real]
+        if "9:9" in arguments:
+            raise ChildError("crashed: Killed")
+        return function(*arguments) if function is survey.measure else []
+
+    monkeypatch.setattr(doctor, "call_in_child", with_a_fragile_gpu)
+    monkeypatch.setattr(survey, "_SECONDS_FOR_EACH", 0)
+    status, out, _ = command("doctor", "--bench")
+    heading, _, *rows = (line.split("|")[1:-1] for line in out.splitlines() if line.startswith("|"))
+    assert status == 1 and "Fragile" in heading[1] and "crashed: Killed" in out
+    assert [row[0].split()[0] for row in rows] == [
+        *("copy,", "transpose,", "batch_to_space_nd,", "mul,", "transpose_conv,", "MobileNet")
+    ]
+    assert all(row[1].strip() == "failed" and row[2].strip().endswith("/s") for row in rows)
+
+
+def test_the_bench_marks_a_wrong_result(monkeypatch):
+    monkeypatch.setattr(survey, "_SECONDS_FOR_EACH", 0)
+    monkeypatch.setattr(survey, "_jobs", lambda it: [survey.Job("neg", lambda: clb.neg([1]), [1], 8, "B")])
+    device = {"kind": "cpu", "name": "CPU", "bench": survey.measure(None, None)}
+    assert "WRONG" in survey.table([device])
 
 
 def test_problems_are_named_with_their_fixes(tmp_path, monkeypatch):

@@ -2,7 +2,7 @@ import os
 
 import pytest
 
-from clbackend.runtime.diagnosis import Machine, diagnose, why_no_gpu
+from clbackend.runtime.diagnosis import Machine, diagnose, mali_dot_product, why_no_gpu
 
 LIBMALI = "usr/lib/aarch64-linux-gnu/libmali.so.1"
 MALI_ICD = "etc/OpenCL/vendors/mali.icd"
@@ -37,8 +37,10 @@ def machine_with(root, files, render_driver=None, **environment):
         ({LIBMALI: ""}, None, {}, ["--device /dev/mali0"]),
         ({**RENDER_NODE, LIBMALI: ""}, "panthor", {}, ["mesa-opencl-icd", "RUSTICL_ENABLE=panfrost"]),
         ({**RENDER_NODE, **RUSTICL}, "panfrost", {"RUSTICL_ENABLE": "llvmpipe"}, ["RUSTICL_ENABLE=panfrost"]),
-        ({**RENDER_NODE, **RUSTICL}, "panthor", {"RUSTICL_ENABLE": "panfrost"}, ["newer Mesa"]),
-        (RUSTICL, "panthor", {"RUSTICL_ENABLE": "panfrost"}, ["--device /dev/dri/renderD129"]),
+        ({**RENDER_NODE, **RUSTICL}, "panthor", {"RUSTICL_ENABLE": "panfrost"}, ["=panfrost,panthor"]),
+        ({**RENDER_NODE, **RUSTICL}, "panthor", {"RUSTICL_ENABLE": "panthor"}, ["newer Mesa"]),
+        ({**RENDER_NODE, **RUSTICL}, "panfrost", {"RUSTICL_ENABLE": "lp,panfrost:0"}, ["newer Mesa"]),
+        (RUSTICL, "panthor", {"RUSTICL_ENABLE": "panthor"}, ["--device /dev/dri/renderD129"]),
         ({"dev/nvidia0": ""}, None, {}, ["nvidia.icd"]),
     ],
 )
@@ -46,6 +48,41 @@ def test_each_cause_gets_its_fix(tmp_path, files, driver, environment, fixes):
     findings = diagnose(machine_with(tmp_path, files, driver, **environment))
     for finding, fix in zip(findings, fixes, strict=True):
         assert fix in finding.fix
+
+
+@pytest.mark.parametrize(
+    "library",
+    [
+        "usr/lib/libmali.so",
+        "usr/lib/mali/libmali.so.1",
+        "usr/lib/aarch64-linux-gnu/libmali-x11/libmali-valhall-g610-g6p0-x11-gbm.so",
+        "usr/local/lib/aarch64-linux-gnu/libmali.so.1",
+        "usr/lib/arm-linux-gnueabihf/mali-egl/fbdev/libmali.so",
+        "opt/mali-blobs/libmali-bifrost-g52.so",
+        "home/me/[blobs]/libmali.so",
+    ],
+)
+def test_libmali_is_found_where_users_have_it(tmp_path, library):
+    machine = machine_with(
+        tmp_path, {**VENDOR_KERNEL, library: ""}, LD_LIBRARY_PATH="/usr/lib:/home/me/[blobs]"
+    )
+    assert machine.mali_libraries() == [f"/{library}"]
+
+
+@pytest.mark.parametrize(
+    ("name", "mesa", "start"),
+    [
+        ("Mali-G610 MC4 (Panfrost)", "26.1.2-1~bpo13+1", "a real"),
+        ("Mali-G57 (Panfrost)", "26.2.0", "a real"),
+        ("Mali-G610 (Panfrost)", "25.0.7-2", "emulated; Mesa 26.1"),
+        ("Mali-G610 (Panfrost)", "25.2.0", "perhaps emulated"),
+        ("Mali-G52 r1 (Panfrost)", "26.1.2", "emulated, as on every"),
+        ("Mali-T860 (Panfrost)", "26.1.2", "emulated, as on every"),
+    ],
+)
+def test_whether_mesa_has_the_real_dot_product(name, mesa, start):
+    assert mali_dot_product(name, "rusticl", mesa).startswith(start)
+    assert mali_dot_product(name, "ARM Platform", "3.0") is None
 
 
 def test_a_node_that_the_user_may_not_open(tmp_path, monkeypatch):

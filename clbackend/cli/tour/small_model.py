@@ -1,4 +1,4 @@
-"""The start of a MobileNet with seeded int8 weights: written as a .tflite file, and evaluated in NumPy."""
+"""Layers of a MobileNet with seeded int8 weights: written as a .tflite file, and evaluated in NumPy."""
 
 from __future__ import annotations
 
@@ -46,19 +46,29 @@ LAYERS = (
 )
 
 
-def evaluate(x: Array, quant: Quant) -> Array:
-    for layer in LAYERS:
+def mobilenet() -> list[Layer]:
+    """The 27 convolutions of MobileNet v1."""
+    layers, channels = [_layer((32, 3, 3, 3), stride=2)], 32
+    for filters in (64, 128, 128, 256, 256, *[512] * 6, 1024, 1024):
+        stride = 2 if filters > channels > 32 else 1
+        layers += [_layer((1, 3, 3, channels), stride, depthwise=True), _layer((filters, 1, 1, channels))]
+        channels = filters
+    return layers
+
+
+def evaluate(x: Array, quant: Quant, layers: Sequence[Layer] = LAYERS) -> Array:
+    for layer in layers:
         sums = plain.convolve(plain.centered(x, quant), layer.weights, layer.stride, layer.depthwise)
         multiplier = quant.scale * layer.weights_quant.scale / _ACTIVATIONS.scale
         x, quant = plain.requantize(sums + layer.bias, multiplier, _ACTIVATIONS), _ACTIVATIONS
     return x
 
 
-def build(shape: Shape, quant: Quant) -> bytes:
+def build(shape: Shape, quant: Quant, layers: Sequence[Layer] = LAYERS) -> bytes:
     """The file, for an input of this shape and quantization."""
     writer = _Writer()
     x = first = writer.tensor(shape, quant)
-    for layer in LAYERS:
+    for layer in layers:
         weights = writer.tensor(layer.weights.shape, layer.weights_quant, layer.weights)
         bias = writer.tensor(layer.bias.shape, Quant(quant.scale * layer.weights_quant.scale), layer.bias)
         shape = (shape[0], *(ceil_div(length, layer.stride) for length in shape[1:3]), layer.bias.size)
