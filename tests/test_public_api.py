@@ -1,4 +1,4 @@
-"""The public names and signatures are kept for good.
+"""Programs that follow the docs keep working, so the public names and signatures are pinned.
 
 public_api.txt lists them. A release may add lines, and keyword-only options with defaults, but nothing else.
 """

@@ -25,7 +25,7 @@ class Task(Work):
     @property
     @abstractmethod
     def signature(self) -> str:
-        """Names what decides the task's speed. Tuning files store it, so its wording is kept for good."""
+        """Names what decides the task's speed. Tuning files store it, so new wording needs a migration."""
 
     @property
     def multiply_adds(self) -> int:
