@@ -64,6 +64,10 @@ ${body}
 }
 
 % endif
+% if target.name == "cpu":
+## Or Intel's compiler vectorises our vectors again, across work-items, which can take it minutes.
+__attribute__((vec_type_hint(int8)))
+% endif
 % if description.group:
 __attribute__((reqd_work_group_size(${description.group}, 1, 1)))
 % endif

@@ -127,13 +127,20 @@ def interrupts(path):
     calls = [partial(function, x) for function in (model, eagerly) for x in (*arrays, *tensors)]
     for call in calls:
         call()
-    signal.signal(signal.SIGALRM, signal.default_int_handler)
+    arrived = []
+
+    def interrupt(*_):
+        arrived.append(True)
+        raise KeyboardInterrupt
+
+    signal.signal(signal.SIGALRM, interrupt)
     sys.unraisablehook = lambda _: None  # Python drops an interrupt that lands in a finalizer.
     for delay in random.uniform(1e-5, 1e-3, 1500):
         turns = cycle(random.integers(len(calls), size=100).tolist())
+        arrived.clear()
         try:
             signal.setitimer(signal.ITIMER_REAL, delay)
-            while signal.getitimer(signal.ITIMER_REAL)[0]:
+            while not arrived:
                 calls[next(turns)]()
         except KeyboardInterrupt:
             pass
