@@ -66,7 +66,11 @@ def report(
     print_header(title, *RESOURCES, *(COSTS if is_mali else ()))
     for index, (kernel, steps) in enumerate(kernels.items()):
         printed = compiler.listing(render([kernel], target))
-        used, name = listing.resources(printed), kernel_name(kernel, index)
+        name = kernel_name(kernel, index)
+        if not listing.is_complete(printed):
+            print_row(name, "left out: Mesa builds its tables only on a real GPU")
+            continue
+        used = listing.resources(printed)
         spilling += bool(used.spills)
         cells = [name, steps[0].choice or "", len(steps), min(step.action.items for step in steps)]
         cells += [used.registers, used.threads, used.spills]

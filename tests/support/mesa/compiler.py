@@ -1,10 +1,11 @@
 """Mesa's compilers for GPUs that are not here, each in a process that scripts/arm-root emulates.
 
-As a program, this file is that process. It answers each line of JSON source with what Mesa printed.
+As a program, this file is that process. It builds the source on each line, while Mesa prints to a file.
 """
 
 import json
 import os
+import resource
 import subprocess
 import sys
 import tempfile
@@ -18,8 +19,9 @@ from clbackend.runtime.devices import devices
 from clbackend.runtime.opencl import cl
 from clbackend.runtime.programs import BUILD_OPTIONS
 from clbackend.runtime.targets import target_for
+from tests.support.mesa.listing import is_complete
 
-ARM_ROOT = Path(__file__).resolve().parents[3] / "scripts" / "arm-root"
+CHECKOUT = Path(__file__).resolve().parents[3]
 _MAKE_MESA_PRINT = {"BIFROST_MESA_DEBUG": "shaders,shaderdb", "AMD_DEBUG": "cs,asm,stats"}
 
 
@@ -27,28 +29,28 @@ class Compiler:
     """`gpu` is one of scripts/arm-root's. Listings are cached, since each takes seconds."""
 
     def __init__(self, gpu, mesa=26):
-        environment = os.environ | _MAKE_MESA_PRINT | {"MESA": str(mesa), "CLBACKEND_TARGET": ""}
-        self._process = subprocess.Popen(
-            [ARM_ROOT, gpu, "-m", "tests.support.mesa.compiler"],
-            stdin=subprocess.PIPE,
-            stdout=subprocess.PIPE,
-            env=environment,
-            cwd=ARM_ROOT.parents[1],
-            text=True,
-        )
+        self._command = [CHECKOUT / "scripts" / "arm-root", gpu, "-m", "tests.support.mesa.compiler"]
+        self._environment = os.environ | _MAKE_MESA_PRINT | {"MESA": str(mesa), "CLBACKEND_TARGET": ""}
         self._cache = DiskCache(cache_folder() / "listings")
-        self.name, facts = self._answer()
-        self.target = Target(**facts | {"cpu_flags": ()})
+        self._start()
 
     def listing(self, source):
-        """All that Mesa prints as it builds a program. It names no kernel, so give it one at a time."""
+        """All that Mesa prints as it builds a program. It names no kernel, so give it one at a time.
+
+        The listing is incomplete where Mesa needed a real GPU.
+        """
         key = key_of(self.name, source)
         if cached := self._cache.get(key):
             return zlib.decompress(cached).decode()
-        print(json.dumps(source), file=self._process.stdin, flush=True)
-        is_built, text = self._answer()
-        if not is_built:
-            raise RuntimeError(f"{self.name} could not build a kernel: {text}")
+        with tempfile.NamedTemporaryFile("r") as printed:
+            print(json.dumps([source, printed.name]), file=self._process.stdin, flush=True)
+            # Mesa uploads the tables of functions such as log as it builds, and so crashes.
+            if not self._process.stdout.readline():
+                self._process.communicate()
+                self._start()
+            text = printed.read()
+        if not (is_complete(text) or "export failed" in text):
+            raise RuntimeError(f"{self.name} could not build a kernel: {text[-4000:]}")
         self._cache.put(key, zlib.compress(text.encode()))
         return text
 
@@ -58,32 +60,31 @@ class Compiler:
     def __exit__(self, *_):
         self._process.communicate()
 
-    def _answer(self):
-        if line := self._process.stdout.readline():
-            return json.loads(line)
-        raise RuntimeError(f"Mesa's compiler ended with status {self._process.wait()}")
+    def _start(self):
+        pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
+        self._process = subprocess.Popen(self._command, env=self._environment, cwd=CHECKOUT, **pipes)
+        if not (greeting := self._process.stdout.readline()):
+            raise RuntimeError(f"scripts/arm-root ended with status {self._process.wait()}")
+        self.name, facts = json.loads(greeting)
+        self.target = Target(**facts | {"cpu_flags": ()})
 
 
 def _serve():
+    resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
     answers = os.fdopen(os.dup(1), "w")
     (device,) = devices()
     context = cl.Context([device.handle])
     print(json.dumps([str(device), asdict(target_for(device))]), file=answers, flush=True)
-    for line in sys.stdin:
-        print(json.dumps(_build(context, json.loads(line))), file=answers, flush=True)
+    for source, path in map(json.loads, sys.stdin):
+        with open(path, "w") as printed:
+            for stream in (1, 2):
+                os.dup2(printed.fileno(), stream)
+            try:
+                cl.Program(context, source).build(BUILD_OPTIONS, cache_dir=False)
+            except cl.Error as error:
+                print(error, file=printed)
+        print("done", file=answers, flush=True)
     os._exit(0)  # Releasing the context would wait for a fence, and the stand-in has none.
-
-
-def _build(context, source):
-    with tempfile.TemporaryFile("w+") as printed:
-        for stream in (1, 2):
-            os.dup2(printed.fileno(), stream)
-        try:
-            cl.Program(context, source).build(BUILD_OPTIONS, cache_dir=False)
-        except cl.Error as error:
-            return False, str(error)
-        printed.seek(0)
-        return True, printed.read()
 
 
 if __name__ == "__main__":

@@ -1,7 +1,8 @@
 """How often a launch runs each block of its kernel, found by interpreting the branches of Mesa's NIR.
 
 Only the values that decide a branch are computed, for a sample of warps. A warp runs a block if any of its
-work-items does. Where a branch depends on a tensor's contents, both sides are run.
+work-items does. Constants have their contents, and other tensors read as zeros. Where a branch depends on
+local memory, or on float arithmetic with loaded values, both sides are run.
 """
 
 import re
@@ -10,7 +11,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from tests.support.mesa.operations import evaluate
+from tests.support.mesa.operations import evaluate, is_known
 
 WARP = 16
 _SAMPLED_WARPS = 48
@@ -82,26 +83,32 @@ def walk(nodes):
 def block_runs(nir, launch):
     """For each block's number, how many times work-items run it or wait for their warp to."""
     warps = -(-launch.items // WARP)
-    sample = np.random.default_rng(0).permutation(warps)[:_SAMPLED_WARPS]
+    # One from each equal part of the grid, but at no fixed stride, which might follow a row's length.
+    bounds = np.linspace(0, warps, min(warps, _SAMPLED_WARPS) + 1).astype(int)
+    sample = np.random.default_rng(0).integers(bounds[:-1], bounds[1:])
     items = (sample[:, None] * WARP + np.arange(WARP)).ravel().astype(np.uint64)
-    trace = _Trace(parse(nir), items, launch.kernel.group or _USUAL_GROUP, _arguments(nir, launch))
+    trace = _Trace(parse(nir), items, launch.kernel.group or _USUAL_GROUP, _memory(nir, launch))
     return Counter({number: runs * WARP * warps / len(sample) for number, runs in trace.runs.items()})
 
 
-def _arguments(nir, launch):
-    """The buffer from which the kernel reads its arguments. Pointers are null."""
-    values = [np.uint32(0)] * (2 * len(launch.pointers)) + list(launch.scalars)
-    memory = bytearray(4096)
+def _memory(nir, launch):
+    """The bytes of the arguments, and then of each tensor. An address has that index in its top half."""
+    values, buffers = [], [np.zeros(4096, np.uint8)]
+    for index, pointer in enumerate(launch.pointers, 1):
+        values += [np.uint64(index << 32), np.uint32(pointer.offset * pointer.dtype.itemsize)]
+        contents = pointer.value.data
+        buffers.append(np.zeros(1, np.uint8) if contents is None else contents.ravel().view(np.uint8))
+    values += launch.scalars
     for index, offset in re.findall(r"decl_var uniform .* \S*#\d+ \((\d+), (\d+),", nir):
-        content = values[int(index)].tobytes()
-        memory[int(offset) : int(offset) + len(content)] = content
-    return memory
+        content = np.array([values[int(index)]]).view(np.uint8)
+        buffers[0][int(offset) :][: content.size] = content
+    return buffers
 
 
 class _Trace:
-    def __init__(self, nodes, items, group, arguments):
+    def __init__(self, nodes, items, group, memory):
         self.runs = Counter()
-        self._arguments, self._values = arguments, {}
+        self._memory, self._values = memory, {}
         self._previous_block = np.zeros(items.size, int)
         zero = np.zeros_like(items)
         self._system_values = {
@@ -112,20 +119,27 @@ class _Trace:
         self._definitions = {
             it.name: it for node in walk(nodes) if isinstance(node, Block) for it in node.definitions
         }
-        self._contents = self._follow_from_memory()
+        self._unknown = self._beyond_us()
         conditions = [node.condition[0] for node in walk(nodes) if isinstance(node, Branch)]
-        self._needed = self._lead_to(set(conditions) - self._contents)
+        self._needed = self._lead_to(set(conditions) - self._unknown)
         self._run(nodes, np.ones(items.size, bool), {})
 
-    def _follow_from_memory(self):
-        known = (*self._system_values, "@load_ubo")
-        found = {name for name, it in self._definitions.items() if "@" in it.operation not in known}
+    def _beyond_us(self):
+        """The values that cannot be computed. An unknown operation on anything but data is an error."""
+        everything = self._definitions.values()
+        fixed = (*self._system_values, "@load_ubo")
+        known = (*fixed, "@load_global", "phi", "load_const")
+        unknown = {it.name for it in everything if it.operation not in known and not is_known(it.operation)}
+        data = self._follow_from({it.name for it in everything if "@" in it.operation not in fixed})
+        return self._follow_from(unknown & data)
+
+    def _follow_from(self, names):
         size = 0
-        while size != (size := len(found)):
+        while size != (size := len(names)):
             for name, it in self._definitions.items():
-                if any(operand in found for operand, _ in it.operands):
-                    found.add(name)
-        return found
+                if any(operand in names for operand, _ in it.operands):
+                    names.add(name)
+        return names
 
     def _lead_to(self, names):
         pending = list(names)
@@ -160,7 +174,7 @@ class _Trace:
         return finished
 
     def _run_branch(self, branch, active, jumped):
-        if branch.condition[0] in self._contents:
+        if branch.condition[0] in self._unknown:
             takers = active, active
         else:
             holds = self._read(*branch.condition)[0] != 0
@@ -192,11 +206,18 @@ class _Trace:
             numbers = re.findall(r"0x\w+", definition.text.partition(")")[0].partition("=")[0])
             return [[int(it, 16)] for it in numbers]
         operands = [self._read(*it) for it in definition.operands]
-        if definition.operation == "@load_ubo":
-            start = int(operands[1].max())
-            return np.frombuffer(self._arguments, f"u{definition.bits // 8}", 4, start)[:, None]
+        if definition.operation in ("@load_ubo", "@load_global"):
+            return self._load(operands[-1][0].astype(np.int64), definition.bits // 8)
         bits = [self._definitions[name].bits for name, _ in definition.operands]
         return evaluate(definition.operation, operands, bits)
+
+    def _load(self, addresses, size):
+        """Four components of `size` bytes, of which the kernel may want fewer."""
+        loaded = np.zeros((addresses.size, 4 * size), np.uint8)
+        for index, buffer in enumerate(self._memory):
+            here = addresses >> 32 == index
+            loaded[here] = buffer.take(addresses[here, None] % 2**32 + np.arange(4 * size), mode="clip")
+        return loaded.view(f"u{size}").T
 
     def _read(self, name, swizzle):
         value = self._values[name]

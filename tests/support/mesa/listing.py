@@ -19,6 +19,10 @@ class Resources:
     spills: int  # On a Radeon, private arrays that were left in memory count too.
 
 
+def is_complete(listing):
+    return "Shader Stats:" in listing or "spills:fills" in listing
+
+
 def resources(listing):
     if "Shader Stats:" in listing:
         line = listing[listing.rindex("Shader Stats:") :].partition("\n")[0]

@@ -25,7 +25,7 @@ _ON_INTEGERS = {
     "sub_sat": lambda a, b: np.maximum(a, b) - b,
 }
 # A division is a float's reciprocal, which integer steps then refine.
-_ON_FLOATS = {"frcp": np.reciprocal, "fmul": operator.mul, "ffma": lambda a, b, c: a * b + c}
+_ON_FLOATS = {"frcp": np.reciprocal, "fmul": operator.mul, "fadd": operator.add}
 _ON_BITS = {
     "mov": lambda x: x,
     "undefined": lambda: [[0]],
@@ -34,6 +34,7 @@ _ON_BITS = {
     "u2u": lambda x: x,
     "u2f": lambda x: x.astype(np.float32).view(np.uint32),
     "f2u": lambda x: np.nan_to_num(_floats(x).astype(float)).clip(0, 2**32 - 1),
+    "f2i": lambda x: np.nan_to_num(_floats(x).astype(float)).clip(-(2**31), 2**31 - 1).astype(np.int64),
     "vec": lambda *components: np.concatenate(components),
     "extract_u8": lambda x, index: x >> (8 * index) & 0xFF,
     "extract_u16": lambda x, index: x >> (16 * index) & 0xFFFF,
@@ -45,10 +46,20 @@ _ON_BITS = {
 }
 
 
+def _without_width(name):
+    return re.sub(r"\d+$|(?<=^b)\d+(?=csel)", "", name)
+
+
+def is_known(name):
+    stem = _without_width(name)
+    is_arithmetic = name[0] in "iu" and stem[1:] in (*_COMPARISONS, *_ON_INTEGERS, "2i", "2f")
+    return is_arithmetic or name in _ON_FLOATS or name in _ON_BITS or stem in _ON_BITS
+
+
 @np.errstate(all="ignore")
 def evaluate(name, operands, bits):
     """`bits` has each operand's width. The caller cuts the result to its own."""
-    stem = re.sub(r"\d+$|(?<=^b)\d+(?=csel)", "", name)
+    stem = _without_width(name)
     if function := _ON_BITS.get(name) or _ON_BITS.get(stem):
         return function(*operands)
     if name in _ON_FLOATS:
@@ -57,8 +68,8 @@ def evaluate(name, operands, bits):
         operands = [
             (it << 64 - width).view(np.int64) >> 64 - width for it, width in zip(operands, bits, strict=True)
         ]
-    if stem == "i2i":
-        return operands[0]
+    if stem in ("i2i", "i2f"):
+        return operands[0] if stem == "i2i" else operands[0].astype(np.float32).view(np.uint32)
     if stem[1:] in _COMPARISONS:
         return -_COMPARISONS[stem[1:]](*operands).astype(np.int64)
     return _ON_INTEGERS[stem[1:]](*operands)
