@@ -22,7 +22,7 @@ from clbackend.graph.passes import optimize
 from clbackend.graph.plan import make_plan
 from clbackend.kernels.target import Target
 from clbackend.kernels.variants import Selector
-from clbackend.runtime.selection import matching as matching_devices
+from clbackend.runtime.selection import matching
 from clbackend.runtime.targets import target_for
 from clbackend.runtime.tuning import load_choices
 
@@ -83,7 +83,7 @@ def _selector(arguments: argparse.Namespace) -> Selector:
     if arguments.device is None:
         return Selector(Target(arguments.target or "generic", supports_fp16=use_fp16, use_fp16=use_fp16))
     # No Context, which would launch kernels: a driver that can only compile must do.
-    device = matching_devices(arguments.device)[0]
+    device = matching(arguments.device)[0]
     target = target_for(device, arguments.target)
     if use_fp16 and not target.supports_fp16:
         raise common.CommandError(f"--precision fp16 needs cl_khr_fp16, which {device.name} lacks")

@@ -3,13 +3,23 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Generator, Iterator, Sequence
+from dataclasses import replace
 
 import numpy as np
 
 from clbackend.families.copy import Copy, View
+from clbackend.families.gpu_epilogue import for_gpu
+from clbackend.families.gpu_grid import bounded_launches, divisors
 from clbackend.families.sizing import cpu_share
-from clbackend.kernels.expression import Expression, Step, flatten, operands_of, substitute, walk
+from clbackend.kernels.expression import (
+    Expression,
+    Formula,
+    flatten,
+    operands_of,
+    steps_of,
+    substitute,
+)
 from clbackend.kernels.steps import Number, Work, launch
 from clbackend.kernels.target import Target
 from clbackend.kernels.variants import Settings, Task, Variant, register
@@ -17,6 +27,7 @@ from clbackend.records import record
 from clbackend.values import Shape, TensorType, Value, ceil_div, round_up
 
 _SHORTEST_FAST_ROW = 512
+_MOST_WIDE_STEPS = 8
 
 
 @record(eq=False)
@@ -37,7 +48,7 @@ class Map(Task):
 
     @property
     def signature(self) -> str:
-        steps = sum(isinstance(node, Step) for node in walk(self.expression))
+        steps = len(steps_of(self.expression))
         return f"{' '.join(str(value.type) for value in self.reads)} -> {self.y.type} steps={steps}"
 
 
@@ -66,7 +77,16 @@ def _repeated(operand: Value, times: int) -> tuple[Value, list[Work]]:
     return repeated, [Copy(row.broadcast_to(repeated.shape), View.of(repeated))]
 
 
-def _emit(task: Map, target: Target, lanes: int = 1) -> Iterator[Work]:
+@record(eq=False)
+class _Rows:
+    """A task's fewest axes, and its formula along them."""
+
+    lengths: list[int]
+    formula: Formula
+    scalars: dict[str, Number]  # The formula's, and the strides of the operands that are broadcast.
+
+
+def _rows(task: Map, target: Target, lanes: int) -> Generator[Work, None, _Rows]:
     expression, size = task.expression, task.y.size
     broadcast = [operand for operand in task.reads if operand.size not in (1, size)]
     lengths, strides = _merged_axes(task.y.shape, broadcast)
@@ -94,23 +114,49 @@ def _emit(task: Map, target: Target, lanes: int = 1) -> Iterator[Work]:
         return "flat" if operand.size == size else "single"
 
     formula = flatten(expression, access)
-    on_cpu = target.name == "cpu" and lanes > 1
-    span = round_up(cpu_share(size, target, least=4096), 64) if on_cpu else lanes
-    scalars: dict[str, Number] = {"size": size, "span": span, **formula.scalars}
-    scalars |= {f"length{axis}": length for axis, length in enumerate(lengths) if axis}
+    scalars: dict[str, Number] = {"size": size, **formula.scalars}
     for name, operand in formula.reads.items():
         scalars |= {f"{name}_stride{axis}": it for axis, it in enumerate(strides.get(operand, ())[:-1])}
+    return _Rows(lengths, formula, scalars)
+
+
+def _emit_spans(task: Map, target: Target, lanes: int = 1) -> Iterator[Work]:
+    rows, size = (yield from _rows(task, target, lanes)), task.y.size
+    span = round_up(cpu_share(size, target, least=4096), 64) if lanes > 1 else 1
+    lengths = {f"length{axis}": length for axis, length in enumerate(rows.lengths) if axis}
     yield launch(
         "elementwise/map",
         ceil_div(size, span),
-        reads=formula.reads,
+        reads=rows.formula.reads,
         writes={"y": task.y},
-        scalars=scalars,
-        group=1 if on_cpu else None,
-        formula=formula.lines,
+        scalars={"span": span, **lengths, **rows.scalars},
+        group=1 if lanes > 1 else None,
+        formula=rows.formula.lines,
         lanes=lanes,
-        rank=len(lengths),
-        ragged=bool(lengths[-1] % lanes or size % lanes),
+        rank=len(rows.lengths),
+        ragged=bool(rows.lengths[-1] % lanes or size % lanes),
+    )
+
+
+def _emit_vectors(task: Map, target: Target, lanes: int) -> Iterator[Work]:
+    rows = yield from _rows(replace(task, expression=for_gpu(task.expression)), target, lanes)
+    *outer, row = rows.lengths
+    lanes = math.gcd(lanes, row) if outer else lanes
+    items = ceil_div(task.y.size, lanes)
+    lengths = {f"length{axis}": length for axis, length in enumerate(outer) if axis}
+    grid = divisors(items, row_vectors=row // lanes, **lengths) if outer else {}
+    yield from bounded_launches(
+        "elementwise/vectors",
+        items,
+        lanes * len(rows.formula.lines),
+        target,
+        reads=rows.formula.reads,
+        writes={"y": task.y},
+        scalars={**grid, **rows.scalars},
+        formula=rows.formula.lines,
+        lanes=lanes,
+        rank=len(rows.lengths),
+        ragged=bool(task.y.size % lanes),
     )
 
 
@@ -120,14 +166,17 @@ def _cpu_settings(task: Map, target: Target) -> list[Settings]:
 
 def _gpu_settings(task: Map, target: Target) -> list[Settings]:
     widest = max(value.dtype.itemsize for value in (task.y, *task.reads) if value.size == task.y.size)
-    # 128-bit accesses, unless that leaves too few work-items to fill the device.
-    default = 16 // widest if task.y.size >= 4096 * target.compute_units else min(4, 16 // widest)
+    # 128-bit accesses, unless that leaves too few work-items to fill the device, or too few registers.
+    is_wide = (
+        task.y.size >= 4096 * target.compute_units and len(steps_of(task.expression)) <= _MOST_WIDE_STEPS
+    )
+    default = 16 // widest if is_wide else min(4, 16 // widest)
     return [{"lanes": lanes} for lanes in dict.fromkeys((default, 4, 8))]
 
 
 register(
     Map,
-    Variant("spans", _emit, _cpu_settings, ("cpu",)),
-    Variant("vectors", _emit, _gpu_settings, ("mali", "gpu")),
-    Variant("portable", _emit),
+    Variant("spans", _emit_spans, _cpu_settings, ("cpu",)),
+    Variant("vectors", _emit_vectors, _gpu_settings, ("mali", "gpu")),
+    Variant("portable", _emit_spans),
 )

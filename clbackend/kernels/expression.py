@@ -100,10 +100,14 @@ def operands_of(expression: Expression) -> list[Value]:
     return [node for node in walk(expression) if isinstance(node, Value)]
 
 
+def steps_of(expression: Expression) -> list[Step]:
+    return [node for node in walk(expression) if isinstance(node, Step)]
+
+
 def substitute(expression: Expression, replacements: dict[Expression, Expression]) -> Expression:
     rebuilt = dict(replacements)
     for node in walk(expression):
-        if isinstance(node, Step):
+        if isinstance(node, Step) and node not in replacements:
             rebuilt[node] = replace(node, operands=tuple(rebuilt.get(it, it) for it in node.operands))
     return rebuilt.get(expression, expression)
 

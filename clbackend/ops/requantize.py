@@ -84,7 +84,8 @@ def rescale(
     Two promises buy a shorter kernel: that `abs(x) <= bound`, and that no negative result is kept.
     """
     multipliers, shifts = quantize_multipliers(np.array(reals, np.float64, ndmin=1))
-    if bound <= 2**30 and (shifts < 0).all():
+    # Rounding adds half of what is shifted out, which for a shift of 31 would carry 2^30 past int32.
+    if bound <= 2**30 - (shifts == -31).any() and (shifts < 0).all():
         operands = (per_channel(multipliers), per_channel(-shifts))
         return step("fixedpoint.scale_down", INT32, x, *operands, signed=not clamps_negatives)
     return step("fixedpoint.multiply", INT32, x, per_channel(multipliers), per_channel(shifts))

@@ -1,9 +1,8 @@
-## What x's zero point adds to a sum, for one tap of one filter, from packed weights that only the device knows.
-const int lane = item % ${lanes};
-const int column = item / ${lanes} % columns;
-const int tap = item / ${lanes} / columns;
-int sum = 0;
-for (int row = tap * steps; row < (tap + 1) * steps; row++)
-    for (int k = 0; k < ${step}; k++)
-        sum += weights[((row * ${lanes} + lane) * columns + column) * ${step} + k];
-corrections[item] = x_zero * (depth * weights_zero - sum);
+## What takes x's zero point out of one filter's sum in one phase, from weights that only the device knows.
+const int filter = item % filters, phase = item / filters;
+${ctype(dtypes["corrections"])} sum = 0;
+for (int tap = 0; tap < taps; tap++)
+    if (tap_phases[tap] == phase)
+        for (int k = 0; k < depth; k++)
+            sum += weights[filter * filter_stride + tap * tap_stride + k] - weights_zero;
+corrections[item] = -x_zero * sum;

@@ -1,5 +1,6 @@
 ## Adds up one output's partial sums, and finishes it.
-${ctype(dtypes["partial"])} sum = 0;
+${lib.index.split("item", "filters", "pixel", "filter")}
+${ctype(dtypes["partial"])} sum = ${"corrections[filter]" if "corrections" in dtypes else 0};
 for (int slice = 0; slice < slices; slice++)
-    sum += partial[slice * items + item];
-${lib.formula.finish(formula, Lanes(1), "(item / filters * pitch + item % filters)", "item % filters", "sum")}
+    sum += *${lib.memory.after(ctype(dtypes["partial"]), "partial", "slice * items + item")};
+${lib.formula.finish(formula, Lanes(1), ("pixel * pitch + filter",), ("filter",), "sum")}

@@ -1,113 +1,152 @@
-## The sums that one work-item keeps in registers. `scheme` is a Scheme, from gpu_operands.py.
+## The sums that one work-item keeps in registers: `sum<pixel>`, each for a block of four filters.
+## `scheme` is a Scheme, from gpu_operands.py.
+##
+## Bytes travel as 32-bit words. Mesa would take a vector of bytes apart and put it together again.
 
 <%def name="declare(scheme, pixels)">
-${ctype(scheme.accumulator)}${scheme.lanes} sums[${pixels}];
-int x_sums[${pixels}];
-#pragma unroll
-for (int p = 0; p < ${pixels}; p++) {
-    sums[p] = 0;
-    x_sums[p] = 0;
-}
-</%def>
-
-## A C function that reads `count` elements of x as a step's operand, or padding if `source` is negative.
-<%def name="fetch(name, scheme, dtype, count, is_padded)">
-<%
-    S, T = Lanes(scheme.step), ctype(scheme.operand)
-    raw = lib.memory.load(ctype(dtype), S, "x + source + k", count, aligned=not scheme.depth_tail and S * dtype.itemsize <= 16)
-%>
-INLINE ${T}${S} ${name}(__global const ${ctype(dtype)} *x, const int source, const int k, const int x_zero)
-{
-    ${T}${S} operand = (${T}${S})((${T})${"x_zero" if scheme.is_dot else 0});
-% if is_padded:
-    if (source >= 0)
-% endif
-% if scheme.is_dot:
-        operand = as_char${S}(${raw}${" ^ (uchar)0x80" if dtype.kind == "u" else ""});
-% else:
-        operand = convert_${T}${S}(${raw})${"" if dtype.kind == "f" else " - x_zero"};
-% endif
-% for lane in range(count, S):
-    operand.s${lane} = 0;
-% endfor
-    return operand;
-}
-</%def>
-
-## The operand of the step numbered `step`.
-<%def name="operand(scheme, geometry, source, step)">
-<%
-    def fetch(count):
-        function = fn["convolution/gpu_tile"].fetch(scheme, dtypes["x"], count, geometry != "pointwise")
-        return f"{function}(x, {source}, {step} * {scheme.step}, x_zero)"
-%>
-% if scheme.depth_tail:
-(${step} == steps - 1 ? ${fetch(scheme.depth_tail)} : ${fetch(scheme.step)})
-% else:
-${fetch(scheme.step)}
-% endif
-</%def>
-
-## One of the vectors of weights that the block numbered `column` has for this `tap` and a step.
-<%def name="weight(scheme, step, vector, column)">
-<% N = Lanes(scheme.vector_lanes) %>
-${lib.memory.load(
-    ctype(scheme.weights), N,
-    f"weights + (((tap * steps + {step}) * {scheme.vectors} + {vector}) * groups * blocks + {column}) * {N}",
-    aligned=N * scheme.weights.itemsize <= 16)}
-</%def>
-
-## Adds one step to the sums, from the arrays `operands` and `factors`.
-<%def name="accumulate(scheme, pixels)">
-<% N, T = scheme.lanes, ctype(scheme.operand) %>
-#pragma unroll
-for (int p = 0; p < ${pixels}; p++) {
-% if scheme.is_dot:
-<% dot = fn.dot.dot_bytes(scheme.step) %>\
-    % for lane in range(N):
-    sums[p].s${lane} = ${dot}(operands[p], factors[${lane}], sums[p].s${lane});
-    % endfor
+% for p in range(pixels):
+${ctype(scheme.sums)}4 sum${p} = 0;
     % if scheme.sums_x:
-    x_sums[p] = ${dot}(operands[p], (char${scheme.step})((char)1), x_sums[p]);
+int x_sum${p} = 0;
     % endif
+% endfor
+</%def>
+
+## The type that holds `count` elements of the kernel's argument `name`.
+<%def name="holder(name, count)">
+${f"uint{Lanes(count // 4)}" if dtypes[name].itemsize == 1 else f"{ctype(dtypes[name])}{max(count, 4)}"}
+</%def>
+
+<%def name="fetch(name, count, pointer)">
+% if dtypes[name].itemsize == 1:
+${lib.memory.load("uint", Lanes(count // 4), f"(__global const uint *)({pointer})", aligned=True)}
 % else:
-    ## Products narrower than the accumulator are summed in their own type for one step only.
-<% is_narrow = scheme.operand != scheme.accumulator %>\
-    ${T}${N} sum = ${0 if is_narrow else "sums[p]"};
-    % for k in range(scheme.step):
-        % if scheme.operand.kind == "f":
-    sum = mad((${T}${N})(operands[p].s${k}), factors[${k}], sum);
-        % else:
-    sum += operands[p].s${k} * convert_int${N}(factors[${k}]);
+${lib.memory.load(ctype(dtypes[name]), Lanes(max(count, 4)), pointer, count, aligned=True)}
+% endif
+</%def>
+
+## The four elements numbered `index` of a holder of `count`.
+<%def name="quad_of(name, count, vector, index)">
+% if dtypes[name].itemsize == 1:
+${lib.lanes.bytes_of(dtypes[name], lib.lanes.one(count // 4, vector, index))}
+% else:
+${lanes_of(vector, 4 * index, 4)}
+% endif
+</%def>
+
+## Declares the work-item's `tile` of pixels, and its `column` of the weights: a `block` of filters in a `group`.
+<%def name="find_block(is_grouped)">
+${lib.index.split("first + item", "columns", "tile", "column")}
+% if is_grouped:
+${lib.index.split("column", "blocks", "group", "block")}
+% else:
+const int group = 0, block = column;
+% endif
+</%def>
+
+## Points `weights` at the column's first vector of the step numbered `step`.
+<%def name="find_weights(scheme, step)">
+<% index = f"({step} * {scheme.vectors} * columns + column) * {scheme.vector_size}" %>
+weights = ${lib.memory.after(ctype(scheme.weights), "weights", index)};
+</%def>
+
+## Declares the variable `name` with a step of x.
+<%def name="load_operand(scheme, name, pointer)">
+<% tile = lib["convolution/gpu_tile"] %>
+const ${tile.holder("x", scheme.step)} ${name} = ${tile.fetch("x", scheme.step, pointer)};
+</%def>
+
+## Adds one step to the sums, from a variable for each pixel and from `weights`, which moves on.
+<%def name="multiply_step(scheme, operands)">
+<% tile, size = lib["convolution/gpu_tile"], scheme.vector_size %>
+{
+% for vector in range(scheme.vectors):
+    const ${tile.holder("weights", size)} factor${vector} = ${tile.fetch("weights", size, "weights")};
+    weights = ${lib.memory.after(ctype(scheme.weights), "weights", f"columns * {size}")};
+% endfor
+    ${tile.accumulate(scheme, operands)}
+}
+</%def>
+
+## The same, with the step's weights in the variables `factor<vector>`.
+<%def name="accumulate(scheme, operands)">
+<% tile = lib["convolution/gpu_tile"] %>
+${(tile.add_dot_products if scheme.is_dot else tile.add_products)(scheme, operands)}
+</%def>
+
+<%def name="add_dot_products(scheme, operands)">
+<% dot, to_signed = fn.dot.dot4(), " ^ 0x80808080u" * (dtypes["x"].kind == "u") %>
+% for word in range(scheme.vectors):
+    % for p, operand in enumerate(operands):
+const char4 bytes${p}_${word} = as_char4(${lib.lanes.one(scheme.vectors, operand, word)}${to_signed});
+        % for lane in range(4):
+sum${p}.s${lane} = ${dot}(bytes${p}_${word}, as_char4(factor${word}.s${lane}), sum${p}.s${lane});
+        % endfor
+        % if scheme.sums_x:
+x_sum${p} = ${dot}(bytes${p}_${word}, (char4)((char)1), x_sum${p});
         % endif
     % endfor
-    sums[p] ${f"+= convert_{ctype(scheme.accumulator)}{N}(sum)" if is_narrow else "= sum"};
-% endif
-}
+% endfor
 </%def>
 
-## Folds in the zero points, and stores the block numbered `block` of each output in the array `outputs`.
-## Where several work-items share one sum, `is_first` holds for one of them.
-<%def name="finish(scheme, pixels, geometry, formula, is_first='true')">
-<% N = Lanes(scheme.lanes) %>
-${ctype(scheme.accumulator)}${N} correction = 0;
-% if scheme.sums_weights:
-for (int visit = 0; visit < visits && ${is_first}; visit++) {
-    ${lib["convolution/gpu_geometry"].enter_tap(geometry, "visit")}
-    correction += vload${N}((tap * groups + group) * blocks + block, corrections);
-}
+## Products of a narrower type than the sums are summed in it for one step only.
+<%def name="add_products(scheme, operands)">
+<%
+    quad_of, T, pixels = lib["convolution/gpu_tile"].quad_of, ctype(scheme.product), range(len(operands))
+    total = "sum" if scheme.product == scheme.sums else "part"
+%>
+% if total == "part":
+${T}4 ${", ".join(f"part{p} = 0" for p in pixels)};
 % endif
-<% result = "sums[p]" + " + correction" * scheme.sums_weights + " - weights_zero * x_sums[p]" * scheme.sums_x %>\
-const int channel = group * group_filters + block * ${N};
-% for count in filter(None, (N, scheme.filter_tail)):
-${"else " * (count < N)}if (block * ${N} + ${int(count)} <= group_filters) {
-    ${lib.formula.per_channel(formula, N, "channel", count)}
-    #pragma unroll
-    for (int p = 0; p < ${pixels}; p++) {
-        if (outputs[p].w < 0) continue;
-        const int at = outputs[p].w * pitch + channel;
-        ${lib.formula.store(formula, N, "at", result, count, aligned=not scheme.filter_tail)}
+% for k in range(scheme.used):
+<% quad, lane = divmod(k, 4) %>\
+<% weights = quad_of("weights", scheme.vector_size, f"factor{k // scheme.span}", k % scheme.span) %>\
+const ${T}4 weights${k} = convert_${T}4(${weights});
+    % for p in pixels:
+        % if lane == 0:
+const ${T}4 x${p}_${quad} = convert_${T}4(${quad_of("x", scheme.step, operands[p], quad)});
+        % endif
+<% terms = f"({T}4)(x{p}_{quad}.s{lane})", f"weights{k}", f"{total}{p}" %>\
+${total}${p} = ${lib.dot.multiply_add(scheme.product, scheme.accumulator, 4, *terms)};
+    % endfor
+% endfor
+% if total == "part":
+    % for p in pixels:
+sum${p} += convert_${ctype(scheme.sums)}4(part${p});
+    % endfor
+% endif
+</%def>
+
+## Stores the block, `grain` filters at a time, since that many are always aligned.
+## `outputs` has for each pixel a condition that it exists, and the index in y of its filter `channel`.
+<%def name="finish(scheme, grain, formula, outputs)">
+<% N, A = Lanes(grain), ctype(scheme.accumulator) %>
+% for start in range(0, 4, grain):
+if (4 * block + ${start} < group_filters) {
+    const uint channel = group * group_filters + 4 * block + ${start};
+    % if "corrections" in dtypes:
+<% correction = lib.memory.after(A, "corrections", "phase * filters + channel") %>\
+    const ${A}${N} correction = ${lib.memory.load(A, N, correction, aligned=True)};
+    % endif
+    ${lib.formula.per_channel(formula, N, ("channel",), aligned=True)}
+    % for p, (exists, place) in enumerate(outputs):
+    if (${exists}) {
+        ${A}${N} total = ${lib.memory.convert(A, N, lanes_of(f"sum{p}", start, grain))};
+        % if "corrections" in dtypes:
+        total += correction;
+        % endif
+        % if scheme.sums_x:
+        total -= weights_zero * x_sum${p};
+        % endif
+        ${lib.formula.store(formula, N, place, "total", aligned=True)}
     }
+    % endfor
 }
 % endfor
+</%def>
+
+## `finish` for pixels from `out_pixel` on, which lie `distance` elements apart in y.
+<%def name="finish_row(scheme, grain, formula, pixels, distance)">
+<% outputs = [("true", ("out_pixel * pitch + channel", *[distance] * p)) for p in range(pixels)] %>
+${lib["convolution/gpu_tile"].finish(scheme, grain, formula, outputs)}
 </%def>

@@ -7,11 +7,8 @@
     stages = side.bit_length() - 1
     loops = [("column", side), ("row", side * halves)][::-1 if rows_outside else 1]
 %>
-const int patches = (column_blocks + ${patch - 1}) / ${patch};
-const int row_block = item / ${patch} % row_blocks;
-const int column_block = item / ${patch} / row_blocks % patches * ${patch} + item % ${patch};
-if (column_block >= column_blocks) return;
-${lib["copy/axes"].locate(outer_rank, f"item / {patch} / row_blocks / patches")}
+const int row_block = item % row_blocks, column_block = item / row_blocks % column_blocks;
+${lib["copy/axes"].locate(outer_rank, "item / row_blocks / column_blocks")}
 % for axis, step in loops:
 const int ${axis}_end = ${axis}_block == ${axis}_blocks - 1 ? ${axis}s : (${axis}_block + 1) * block_${axis}s;
 for (int next_${axis} = ${axis}_block * block_${axis}s; next_${axis} < ${axis}_end; next_${axis} += ${step}) {

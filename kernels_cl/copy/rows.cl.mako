@@ -1,12 +1,12 @@
 ## Each work-item copies one piece of each of a block of runs. The last piece takes the remainder too.
 <%
     word = dtypes["y"]
-    # The CPU moves every word size as unaligned 64-bit lanes, since a vector has at most 16 of them.
-    T, N = ("ulong", Lanes(step * word.itemsize // 8)) if target.name == "cpu" else (ctype(word), Lanes(step))
+    # Every word size moves as unaligned 64-bit lanes, since a vector has at most 16 of them.
+    T, N = "ulong", Lanes(step * word.itemsize // 8)
 %>
 <%def name="move(T, N, at)">
-<% value = "filler" if is_fill else lib.memory.load(T, N, f"(__global const {T} *)(from + {at})", aligned=aligned) %>\
-${lib.memory.store(T, N, f"(__global {T} *)(to + {at})", value, aligned=aligned)}
+<% value = "filler" if is_fill else lib.memory.load(T, N, f"(__global const {T} *)(from + {at})") %>\
+${lib.memory.store(T, N, f"(__global {T} *)(to + {at})", value)}
 </%def>
 const int own_piece = item % pieces, block = item / pieces % blocks;
 ${lib["copy/axes"].locate(outer_rank, "item / pieces / blocks")}
@@ -24,7 +24,7 @@ for (int row = 0; row < own_rows; row++, x += x_row, y += y_row) {
     % endfor
 % else:
     % if is_fill:
-    const ${T}${N} filler = (${T}${N})(*x${f" * (~0UL / {256 ** word.itemsize - 1}UL)" if T == "ulong" else ""});
+    const ${T}${N} filler = (${T}${N})(*x * (~0UL / ${256 ** word.itemsize - 1}UL));
     % endif
     for (int stream = 0; stream < ${"streams" if is_fanned else 1}; stream++) {
         __global const ${ctype(word)} *from = x + stream * run;

@@ -1,60 +1,56 @@
-## `pixels` neighbouring outputs of one row, by N channels, for each work-item. An input that several of their
+## A tile of neighbouring outputs of one row, by N channels, for each work-item. An input that several of their
 ## windows share is loaded once. Neighbouring work-items take neighbouring channels, so accesses coalesce.
+## The last tile of a row overlaps the one before it.
 <%
-    N, T, A = Lanes(lanes), ctype(product), ctype(accumulator)
-    taps, stride, dilation = window
-    offsets = sorted({p * stride + tap * dilation for p in range(pixels) for tap in range(taps)})
+    N, X, W = Lanes(lanes), ctype(dtypes["x"]), ctype(dtypes["weights"])
+    T, S, A = ctype(product), ctype(sums), ctype(accumulator)
+    after, pixels = lib.memory.after, range(walk.pixels)
+    total = "sum" if T == S else "part"  # Products of a narrower type are summed in it for one turn only.
 
-    def load(name, at, count=None):
-        aligned = N * dtypes[name].itemsize <= 16 and not (tail and name == "x")
-        return lib.memory.convert(T, N, lib.memory.load(ctype(dtypes[name]), N, f"{name} + {at}", count, aligned=aligned))
+    def load(element, pointer):
+        return lib.memory.convert(T, N, lib.memory.load(element, N, pointer, aligned=True))
 
-    load_x = f"(is_whole ? {load('x', 'at')} : {load('x', 'at', tail)})" if tail else load("x", "at")
+    def uses(distance):
+        return [(p, tap) for p in pixels for tap in range(walk.taps) if walk.distance(p, tap) == distance]
 %>\
-const int channel = (uint)item % blocks * ${N};
-const int out_x = (uint)item / blocks % tiles * ${pixels};
-const int line = (uint)item / blocks / tiles;
-const int image = (uint)line / out_height, out_y = line - image * out_height;
-const bool is_whole = channel + ${N} <= filters;
-const int first_x = out_x * stride_x - pad_x;
+${lib.index.split("first + item", "blocks", "tile", "block")}
+${lib.index.split("tile", "tiles", "line", "tile_x")}
+${lib.index.split("line", "out_height", "image", "out_y")}
+const int channel = block * ${lanes}, out_x = min(tile_x * ${walk.pixels}, out_width - ${walk.pixels});
+const int top = out_y * stride_y - pad_y, left = out_x * stride_x - pad_x;
+const int origin = image * height * width * channels + channel;
+const int at = (line * out_width + out_x) * channels + channel;
 
-% for p in range(pixels):
-${A}${N} sum${p} = 0;
+${S}${N} ${", ".join(f"sum{p} = 0" for p in pixels)};
+weights = ${after(W, "weights", "channel")};
+${lib.walk.begin(walk)}
+% for tap in range(walk.taps):
+    const ${T}${N} weight${tap} = ${load(W, "weights")};
+    weights = ${after(W, "weights", "channels")};
 % endfor
-for (int tap_y = 0; tap_y < taps_y; tap_y++) {
-    const int in_y = out_y * stride_y + tap_y * dilation_y - pad_y;
-    if ((uint)in_y >= (uint)height) continue;
-% for tap in range(taps):
-    const ${T}${N} weight${tap} = ${load("weights", f"(tap_y * {taps} + {tap}) * blocks * {N} + channel")};
-% endfor
-    ## Products narrower than the accumulator are summed in their own type for one row only.
-% for p in range(pixels):
-    ${T}${N} row${p} = ${f"sum{p}" if T == A else 0};
-% endfor
-% for offset in offsets:
-    if ((uint)(first_x + ${offset}) < (uint)width) {
-        const int at = ((image * height + in_y) * width + first_x + ${offset}) * filters + channel;
-        const ${T}${N} value = ${load_x}${"" if product.kind == "f" else " - x_zero"};
-    % for p, tap in ((p, tap) for p in range(pixels) for tap in range(taps) if p * stride + tap * dilation == offset):
-        % if product.kind == "f":
-        row${p} = mad(value, weight${tap}, row${p});
-        % else:
-        row${p} += value * weight${tap};
-        % endif
+% if total == "part":
+    ${T}${N} ${", ".join(f"part{p} = 0" for p in pixels)};
+% endif
+% for distance in walk.distances:
+    ${lib.walk.source(walk, distance)}
+    const ${T}${N} input${distance} = ${load(X, f"source{distance}")};
+    % for p, tap in uses(distance):
+<% operands = f"input{distance}", f"weight{tap}", f"{total}{p}" %>\
+    ${total}${p} = ${lib.dot.multiply_add(product, accumulator, N, *operands)};
     % endfor
-    }
 % endfor
-% for p in range(pixels):
-    sum${p} ${f"= row{p}" if T == A else f"+= convert_{A}{N}(row{p})"};
-% endfor
-}
+% if total == "part":
+    % for p in pixels:
+    sum${p} += ${lib.memory.convert(S, N, f"part{p}")};
+    % endfor
+% endif
+${lib.walk.end(walk)}
 
-% for count in filter(None, (N, tail)):
-${"else" if count < N else "if (is_whole)"} {
-    ${lib.formula.per_channel(formula, N, "channel", count)}
-    % for p in range(pixels):
-    if (out_x + ${p} < out_width)
-        ${lib.formula.store(formula, N, f"(line * out_width + out_x + {p}) * filters + channel", f"sum{p}", count, not tail)}
-    % endfor
-}
+% if "corrections" in dtypes:
+const ${A}${N} correction = ${lib.memory.load(A, N, after(A, "corrections", "channel"), aligned=True)};
+% endif
+${lib.formula.per_channel(formula, N, ("channel",), aligned=True)}
+% for p in pixels:
+<% result = lib.memory.convert(A, N, f"sum{p}") + " + correction" * ("corrections" in dtypes) %>\
+${lib.formula.store(formula, N, ("at", *["channels"] * p), result, aligned=True)}
 % endfor

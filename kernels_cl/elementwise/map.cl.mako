@@ -26,7 +26,7 @@ while (at < end) {
     % endfor
 % endif
     for (; at + ${int(N)} <= stop; at += ${int(N)}, column += ${int(N)})
-        ${lib.formula.finish(formula, N, "at", "column", aligned=not ragged)}
+        ${lib.formula.finish(formula, N, "at", "column")}
 % if ragged:
     for (; at < stop; at++, column++)
         ${lib.formula.finish(formula, Lanes(1), "at", "column")}

@@ -1,4 +1,4 @@
-## The 4-way 8-bit dot product of GPUs.
+## How GPUs sum products: by the 4-way 8-bit dot product, or one at a time.
 
 ## sum + a . b. The plain body also serves a driver that lists an extension but hides it from OpenCL C 1.2.
 <%def name="dot4(name)">
@@ -32,13 +32,21 @@ INLINE int ${name}(const char4 a, const char4 b, int sum)
 }
 </%def>
 
-## The same for N = 4, 8 or 16 bytes.
-<%def name="dot_bytes(name, N)">
-INLINE int ${name}(const char${N} a, const char${N} b, int sum)
+## a * b + sum for whole numbers whose sums stay below 2^24, so that it is exact whether or not it is fused.
+## That is one instruction at full rate, where integers take two, and the multiplication a quarter of the rate.
+<%def name="whole_multiply_add(name, N)">
+INLINE float${N} ${name}(const float${N} a, const float${N} b, const float${N} sum)
 {
-% for start in range(0, N, 4):
-    sum = ${fn.dot.dot4()}(${lanes_of("a", start, 4)}, ${lanes_of("b", start, 4)}, sum);
-% endfor
-    return sum;
+    #pragma OPENCL FP_CONTRACT ON
+    return a * b + sum;
 }
+</%def>
+
+## `sum + a * b` in the NumPy dtype `product`, for a layer whose sums have the dtype `accumulator`.
+<%def name="multiply_add(product, accumulator, N, a, b, sum)">
+% if product.kind == "i":
+${sum} + ${a} * ${b}
+% else:
+${"mad" if accumulator.kind == "f" else fn.dot.whole_multiply_add(N)}(${a}, ${b}, ${sum})
+% endif
 </%def>

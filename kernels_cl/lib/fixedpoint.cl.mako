@@ -17,9 +17,12 @@ INLINE int${N} ${name}(const int${N} a, const int${N} b)
     const long${N} product = ${lib.memory.convert("long", N, "a")} * ${lib.memory.convert("long", N, "b")};
     return ${lib.memory.convert("int", N, "(product + (1L << 30)) >> 31")};
 % else:
-    // Two 32-bit halves, since GPUs emulate 64-bit integers.
-    const uint${N} low = as_uint${N}(a) * as_uint${N}(b);
-    return as_int${N}((as_uint${N}(mul_hi(a, b)) << 1) + (((low >> 30) + 1u) >> 1));
+    // From 16-bit halves: GPUs emulate 64-bit integers, and a Mali mul_hi too. No sum here overflows.
+    const int${N} a_high = a >> 16, a_low = a & 0xffff, b_high = b >> 16, b_low = b & 0xffff;
+    const int${N} first = a_high * b_low + as_int${N}((as_uint${N}(a_low) * as_uint${N}(b_low)) >> 16);
+    const int${N} second = a_low * b_high + (first & 0x7fff);
+    const int${N} carried = (first >> 15) + (((second >> 14) + 1) >> 1);
+    return as_int${N}((as_uint${N}(a_high * b_high) << 1) + as_uint${N}(carried));
 % endif
 }
 </%def>
@@ -80,8 +83,45 @@ INLINE int${N} ${name}(const int${N} x, const int${N} multiplier, const int${N} 
     return __builtin_shufflevector(even, odd, 1, 9, 3, 11, 5, 13, 7, 15) >> (right - 1);
 #endif
     % endif
+    % if target.name == "cpu":
     const int${N} nudged = ${fn.fixedpoint.high_multiply(N)}(x, multiplier) + ((int${N})(1) << (right - 1));
+    % else:
+    // Within these bounds the products of 16-bit halves need no carries, once 2^30 has made their sum positive.
+    const int${N} x_high = x >> 16, high = multiplier >> 16, low = multiplier & 0xffff;
+    const uint${N} x_low = as_uint${N}(x & 0xffff);
+    const uint${N} cross = as_uint${N}(x_high * low) + x_low * as_uint${N}(high) + ((x_low * as_uint${N}(low)) >> 16);
+    const int${N} nudge = ((int${N})(1) << (right - 1)) - (1 << 15);
+    const int${N} nudged = x_high * (2 * high) + as_int${N}((cross + 0x40004000u) >> 15) + nudge;
+    % endif
     return (nudged${" + (x >> 31)" if signed else ""}) >> right;
+% endif
+}
+</%def>
+
+## `scale_down` in six instructions, for results within 256 of zero and a right shift of at most 13.
+## `doubled` is twice the multiplier, and `scale` 2^(-32 - right).
+##
+## The low word of x * doubled is exactly what the first rounding takes off. What remains is a whole number below
+## 2^21, which four float roundings move by less than a half, so the second rounding cannot go astray.
+<%def name="scale_to_byte(name, N, signed)">
+INLINE int${N} ${name}(const int${N} x, const int${N} doubled, const float${N} scale)
+{
+    #pragma OPENCL FP_CONTRACT ON
+    const float${N} excess = convert_float${N}(as_int${N}(as_uint${N}(x) * as_uint${N}(doubled)));
+    const float${N} rounded = convert_float${N}(x) * convert_float${N}(as_uint${N}(doubled)) - excess;
+    const float${N} nudge = scale * 0x1p31f + 0.5f;
+    return convert_int${N}(rounded * scale + ${fn.fixedpoint.with_sign(N) + "(nudge, x)" if signed else "nudge"});
+}
+</%def>
+
+## A positive `magnitude`, with the sign of x.
+<%def name="with_sign(name, N)">
+INLINE float${N} ${name}(const float${N} magnitude, const int${N} x)
+{
+% if target.name == "cpu":
+    return as_float${N}(as_int${N}(magnitude) | (x & INT_MIN));
+% else:
+    return ${lib.lanes.each("float", N, "{0} < 0 ? -{1} : {1}", "x", "magnitude")};
 % endif
 }
 </%def>
@@ -90,7 +130,7 @@ INLINE int${N} ${name}(const int${N} x, const int${N} multiplier, const int${N} 
 <%def name="scale_in_float(name, N, signed)">
 INLINE int${N} ${name}(const int${N} x, const float${N} factor, const float${N} nudge)
 {
-    const float${N} toward = ${f"as_float{N}(as_int{N}(nudge) | (x & INT_MIN))" if signed else "nudge"};
+    const float${N} toward = ${fn.fixedpoint.with_sign(N) + "(nudge, x)" if signed else "nudge"};
     return ${lib.memory.convert("int", N, lib.memory.convert("float", N, "x") + " * factor + toward")};
 }
 </%def>
@@ -108,7 +148,11 @@ INLINE int${N} ${name}(int${N} x, const int${N} low, const int${N} high, const i
     return __builtin_convertvector(packed + (short)zero_point.s0, int16);
 #endif
 % endif
+% if target.name == "cpu":
     x = x < low ? low : x;
     return (x > high ? high : x) + zero_point;
+% else:
+    return min(max(x, low), high) + zero_point;
+% endif
 }
 </%def>

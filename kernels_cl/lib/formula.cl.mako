@@ -2,8 +2,19 @@
 ##
 ## A kernel with an epilogue calls `per_channel` once for a vector of channels, then `store` for each row.
 
+## Where element `index` of the kernel's argument `name` is. An index may be a tuple of steps that are not
+## negative: a GPU takes them one by one, and so shares the first ones among the pixels of a tile.
+<%def name="element(name, index, qualifier='const')">
+% if isinstance(index, tuple):
+<% start = lib.formula.element(name, index[:-1], qualifier) if index[1:] else name %>
+${lib.memory.after(ctype(dtypes[name]), start, index[-1], qualifier)}
+% else:
+${name} + ${index}
+% endif
+</%def>
+
 ## Declares the operands that depend on the channel alone.
-<%def name="per_channel(formula, N, channel, count=None)">
+<%def name="per_channel(formula, N, channel, count=None, aligned=False)">
 % for line in formula:
 <% V = f"{register(line.dtype)}{N}" %>\
     % if line.kind == "scalar":
@@ -11,7 +22,8 @@ const ${V} ${line.name} = (${V})(${line.name}_in);
     % elif line.kind in ("single", "column"):
 const ${V} ${line.name} = (${V})(${lib.memory.first(line.dtype, f"{line.name}_in")});
     % elif line.kind == "row":
-const ${V} ${line.name} = ${lib.memory.read(line.dtype, N, f"{line.name}_in + {channel}", count)};
+<% pointer = lib.formula.element(f"{line.name}_in", channel) %>\
+const ${V} ${line.name} = ${lib.memory.read(line.dtype, N, pointer, count, aligned)};
     % endif
 % endfor
 </%def>
@@ -21,7 +33,8 @@ const ${V} ${line.name} = ${lib.memory.read(line.dtype, N, f"{line.name}_in + {c
 % for line in formula:
 <% V = f"{register(line.dtype)}{N}" %>\
     % if line.kind == "flat":
-const ${V} ${line.name} = ${lib.memory.read(line.dtype, N, f"{line.name}_in + {at}", count, aligned)};
+<% pointer = lib.formula.element(f"{line.name}_in", at) %>\
+const ${V} ${line.name} = ${lib.memory.read(line.dtype, N, pointer, count, aligned)};
     % elif line.kind == "result":
 const ${V} ${line.name} = ${result};
     % elif line.kind == "step":
@@ -35,14 +48,14 @@ const ${V} ${line.name} = ${getattr(lib["steps/" + file], function)(N, *line.ope
 <%def name="store(formula, N, at, result=None, count=None, aligned=False)">
 {
 ${lib.formula.evaluate(formula, N, at, result, count, aligned)}
-${lib.memory.write(dtypes["y"], N, f"y + {at}", formula[-1].name, count, aligned)}
+${lib.memory.write(dtypes["y"], N, lib.formula.element("y", at, ""), formula[-1].name, count, aligned)}
 }
 </%def>
 
 ## `per_channel` and `store` together, for a kernel with one vector of results.
 <%def name="finish(formula, N, at, channel, result=None, count=None, aligned=False)">
 {
-${lib.formula.per_channel(formula, N, channel, count)}
+${lib.formula.per_channel(formula, N, channel, count, aligned)}
 ${lib.formula.store(formula, N, at, result, count, aligned)}
 }
 </%def>

@@ -1,5 +1,11 @@
 ## Vector loads, stores and conversions. `T` is a C type's name, and `N` a number of lanes.
+##
+## `aligned` promises an address that is a multiple of the vector's size, or of 16 bytes if that is less.
+## Without it, Mesa makes an access for each lane.
 <%!
+    def is_beyond_alignment(T, N):
+        return N * {"char": 1, "short": 2, "half": 2, "int": 4, "float": 4, "long": 8}[T.removeprefix("u")] > 16
+
     def pieces(count):
         """(start, lanes) of the power-of-two vectors that make up `count` lanes."""
         start = 0
@@ -27,6 +33,9 @@ typedef ${T}${N} ${name} __attribute__((aligned(1), may_alias));
 (*(${pointer}))
 % elif target.name == "cpu":
 (*(${space} const ${fn.memory.unaligned(T, N)} *)(${pointer}))
+% elif aligned and is_beyond_alignment(T, N):
+<% halves = [lib.memory.load(T, Lanes(N // 2), f"{pointer} + {at}", None, space, True) for at in (0, N // 2)] %>
+(${T}${N})(${", ".join(halves)})
 % elif aligned:
 (*(${space} const ${T}${N} *)(${pointer}))
 % else:
@@ -47,11 +56,24 @@ vload${N}(0, ${pointer})
 *(${pointer}) = ${value};
 % elif target.name == "cpu":
 *(${space} ${fn.memory.unaligned(T, N)} *)(${pointer}) = ${value};
+% elif aligned and is_beyond_alignment(T, N):
+{
+    const ${T}${N} whole${N} = ${value};
+    ${lib.memory.store(T, Lanes(N // 2), pointer, f"whole{N}.lo", None, space, True)}
+    ${lib.memory.store(T, Lanes(N // 2), f"{pointer} + {N // 2}", f"whole{N}.hi", None, space, True)}
+}
 % elif aligned:
 *(${space} ${T}${N} *)(${pointer}) = ${value};
 % else:
 vstore${N}(${value}, 0, ${pointer});
 % endif
+</%def>
+
+## `pointer + count` in the fewest instructions of a GPU. The count is scaled in 32 bits instead of 64, and the
+## sum is an integer's, since Mesa would trace a pointer back to its buffer and add up every step again.
+<%def name="after(T, pointer, count, qualifier='const', signed=False)">
+<% offset = f"{'(int)' * signed}((uint)({count}) * (uint)sizeof({T}))" %>
+((__global ${qualifier} ${T} *)((uintptr_t)(${pointer}) + ${offset}))
 </%def>
 
 ## C's conversion, lane by lane.
@@ -80,7 +102,7 @@ ${stored}
 ## Load elements of a NumPy dtype into its register type. Narrow floats arrive as their bits.
 <%def name="read(dtype, N, pointer, count=None, aligned=False)">
 <% T, pointer = accessed(ctype(dtype), pointer) %>\
-<% stored = lib.memory.load(T, N, pointer, count, aligned=aligned and N * dtype.itemsize <= 16) %>\
+<% stored = lib.memory.load(T, N, pointer, count, aligned=aligned) %>\
 ${lib.memory.extended(dtype, lib.memory.convert(register(dtype), N, stored))}
 </%def>
 
@@ -93,5 +115,5 @@ ${lib.memory.extended(dtype, f"({register(dtype)}){accessed(ctype(dtype), pointe
 <%def name="write(dtype, N, pointer, value, count=None, aligned=False)">
 <% T, pointer = accessed(ctype(dtype), pointer) %>\
 <% value = value if bits_of(dtype) >= 8 else f"({value}) & {(1 << bits_of(dtype)) - 1}" %>\
-${lib.memory.store(T, N, pointer, lib.memory.convert(T, N, value), count, aligned=aligned and N * dtype.itemsize <= 16)}
+${lib.memory.store(T, N, pointer, lib.memory.convert(T, N, value), count, aligned=aligned)}
 </%def>

@@ -8,6 +8,10 @@ ${fn.fixedpoint.multiply_by_quantized_multiplier(N)}(${x}, ${multiplier}, ${shif
 ${fn.fixedpoint.scale_down(N, signed)}(${x}, ${multiplier}, ${right})
 </%def>
 
+<%def name="scale_to_byte(N, x, doubled, scale, signed)">
+${fn.fixedpoint.scale_to_byte(N, signed)}(${x}, ${doubled}, ${scale})
+</%def>
+
 <%def name="scale_in_float(N, x, factor, nudge, signed)">
 ${fn.fixedpoint.scale_in_float(N, signed)}(${x}, ${factor}, ${nudge})
 </%def>

@@ -33,13 +33,15 @@ class Layer:
     expected: np.ndarray
 
 
-def layer(types, rows, columns, filters, depth=None, *, batch=2, constant=True, **options):
-    """A convolution with a bias; without `depth`, a depthwise one."""
+def layer(types, rows, columns, filters, depth=None, *, batch=2, constant=True, fill=None, **options):
+    """A convolution with a bias; without `depth`, a depthwise one. Operands are random, or `fill`."""
     x_type, weights_type, accumulator = map(np.dtype, types[:3])
     rng = np.random.default_rng(filters)
     groups = options.get("groups", 1) if depth else filters
     x = random_array(rng, (batch, rows.length, columns.length, groups * (depth or 1)), x_type)
     weights = random_array(rng, (filters, rows.taps, columns.taps, depth or 1), weights_type)
+    if fill is not None:
+        x[:], weights[:] = fill, fill
     bias = random_array(rng, filters, "i2" if accumulator.kind == "i" else "f4").astype(accumulator)
     centered = x.astype(float) - types[3], weights.astype(float) - types[4]
     expected = _convolve(*centered, rows, columns, groups, options.get("transposed")) + bias

@@ -1,16 +1,19 @@
 """The GPU convolution and depthwise kernels against NumPy, at the edges of their tiles."""
 
+from collections import Counter
 from dataclasses import replace
 
 import pytest
 
 from clbackend.api.context import engine_of
+from clbackend.families import gpu_grid, watchdog
 from clbackend.families.window import Window
 from clbackend.graph.executable import Executable
 from clbackend.graph.graph import Job, Schedule
 from clbackend.graph.plan import make_plan
 from clbackend.kernels.target import Target
 from clbackend.kernels.variants import Selector, tuning_key
+from clbackend.values import TensorType, Value
 from tests.conftest import context_for
 from tests.drivers.filters import (
     DILATED,
@@ -38,6 +41,17 @@ def tiled_layers():
     ]
 
 
+def edge_layers():
+    """Rows that one tile spans, or that only padding, a crop or a single column makes."""
+    cropped, far = Window(6, 9, taps=4, stride=2, before=-1), Window(3, 6, taps=3, dilation=4, before=7)
+    return [
+        layer(INT8, UPSCALED, cropped, 8, 16, transposed=True),
+        layer(FLOAT, SAME, far, 4, 3),
+        layer(INT8, STRIDED, POINT, 6, 32),
+        layer(("i2", "i2", "i8", 0, 0), POINT, POINT, 5, 7),
+    ]
+
+
 def sliced_layers():
     return [layer(UINT8, POINT, POINT, 10, 1030, batch=1), layer(FLOAT, POINT, POINT, 6, 260, groups=2)]
 
@@ -48,24 +62,26 @@ def depthwise_layers():
         layer(INT8, STRIDED, SAME, 3),
         layer(FLOAT, DILATED, SAME, 13),
         layer(INT16, SAME, DILATED, 8),
+        layer(INT8, POINT, Window(20, 20, taps=9, before=4), 6),
     ]
 
 
 @pytest.mark.parametrize(
-    ("variant", "layers"),
+    ("variant", "layers", "dot_product"),
     [
-        ("register_tiles", tiled_layers),
-        ("local_tiles", tiled_layers),
-        ("sliced", sliced_layers),
-        ("register_tiles", depthwise_layers),
+        ("register_tiles", tiled_layers, "khr"),
+        ("register_tiles", edge_layers, None),
+        ("local_tiles", tiled_layers, None),
+        ("sliced", sliced_layers, "khr"),
+        ("register_tiles", depthwise_layers, None),
     ],
 )
-def test_each_layer_with_a_setting_of_its_own(variant, layers):
+def test_each_layer_with_a_setting_of_its_own(variant, layers, dot_product):
     engine, layers = engine_of(context_for("gpu")), layers()
-    selector = Selector(replace(engine.target, compute_units=1))
+    selector = Selector(replace(engine.target, compute_units=1, dot_product=dot_product))
     for it in layers:
         choices = [choice for choice in selector.candidates(it.task) if choice.variant == variant]
-        unused = [choice for choice in reversed(choices) if choice not in selector.tuned.values()]
+        unused = [choice for choice in choices if choice not in selector.tuned.values()]
         selector.tuned[tuning_key(it.task)] = (unused or choices)[0]
     check_layers(engine, selector, layers, variant)
 
@@ -81,6 +97,39 @@ def test_every_shape_of_local_tile():
     check_layers(engine, selector, layers, "local_tiles")
 
 
+@pytest.mark.parametrize("constant", [True, False])
+def test_sums_beyond_float32_stay_exact_without_a_dot_product(constant):
+    it = layer(INT8, POINT, Window(2, 1, taps=2), 4, 2048, constant=constant, fill=127)
+    assert abs(it.expected).min() > 2**25
+    engine = engine_of(context_for("gpu"))
+    check_layers(engine, Selector(replace(engine.target, dot_product=None)), [it], "register_tiles")
+
+
+def test_long_layers_are_cut_into_launches(monkeypatch):
+    """Also as if they had too many work-items to be taken apart by a float's inverse."""
+    monkeypatch.setattr(watchdog, "STEPS_PER_CORE", 5000)
+    monkeypatch.setattr(gpu_grid, "_EXACT_BY_INVERSE", 0)
+    engine = engine_of(context_for("gpu"))
+    selector = Selector(replace(engine.target, compute_units=1))
+    for variant, layers in (
+        ("register_tiles", [layer(FLOAT, SAME, SAME, 8, 4), layer(FLOAT, SAME, SAME, 8)]),
+        ("local_tiles", [layer(FLOAT, SAME, SAME, 16, 4)]),
+    ):
+        launches = Counter(step.task for step in check_layers(engine, selector, layers, variant).steps)
+        assert min(launches.values()) > 2
+
+
+@pytest.mark.parametrize("name", ["mali", "gpu"])
+@pytest.mark.parametrize("depth", [None, 64])
+def test_no_launch_comes_near_the_watchdog(name, depth):
+    target, side = Target(name, compute_units=2), Window(1024, 1024, taps=3, before=1)
+    small = layer(INT8, SAME, SAME, 64, depth, batch=1).task
+    x, y = (Value(TensorType((1024, 1024, 64), it.dtype)) for it in (small.x, small.y))
+    task = replace(small, x=x, y=y, rows=side, columns=side)
+    items = [it.items for it in make_plan(Schedule([Job(task)], [x], [y]), Selector(target)).launches]
+    assert task.multiply_adds * max(items) / sum(items) <= 2 * watchdog.launch_steps(target)
+
+
 def check_layers(engine, selector, layers, variant):
     inputs = {value: array for it in layers for value, array in it.inputs.items()}
     schedule = Schedule([Job(it.task) for it in layers], list(inputs), [it.task.y for it in layers])
@@ -88,6 +137,7 @@ def check_layers(engine, selector, layers, variant):
     assert {step.choice.variant for step in executable.plan.steps} == {variant}
     for it, actual in zip(layers, executable.run(list(inputs.values())), strict=True):
         assert_matches(actual, it.expected, it.task.signature)
+    return executable.plan
 
 
 @pytest.mark.parametrize("name", ["mali", "gpu"])

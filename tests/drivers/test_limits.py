@@ -79,7 +79,7 @@ def test_a_variant_that_does_not_build_falls_back_with_a_warning(small_gpu, monk
 
 def test_a_kernel_over_its_own_group_limit_falls_to_a_smaller_tile(small_gpu, monkeypatch):
     """A driver lowers the limit for a kernel that takes many registers, and says so only after the build."""
-    assert trial("first layer", Selector(engine_of(small_gpu).target)).kernels[0].group == 64
+    assert trial("first layer", Selector(engine_of(small_gpu).target)).kernels[-1].group == 64
     bind = launches.BoundLaunch.__init__
 
     def bind_with_low_limit(bound, engine, program, launch):

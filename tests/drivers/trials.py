@@ -28,7 +28,7 @@ from tests.support.reference import assert_matches, run_reference
 PROFILES = {
     "generic": {"name": "generic", "dot_product": None},
     "mali": {"name": "mali", "dot_product": None},
-    "gpu": {"name": "gpu", "dot_product": None},
+    "gpu": {"name": "gpu", "dot_product": "khr"},  # Where the driver lacks it, its plain body runs.
     "small gpu": {
         "name": "gpu",
         "dot_product": None,

@@ -18,6 +18,9 @@ VIEWS = [
     ((3, 45), lambda it: it.slice(1, None, None, -1)),
     ((9, 11, 5), lambda it: it.slice(0, 1, None, 3).slice(2, 1, 4)),
     ((7, 1), lambda it: it.broadcast_to((7, 43))),
+    ((48, 80), lambda it: it.transpose((1, 0))),
+    ((2, 34, 16), lambda it: it.slice(1, None, None, -1).transpose((0, 2, 1))),
+    ((64, 3), lambda it: it.transpose((1, 0))),
     ((40, 1), lambda it: it.broadcast_to((40, 3))),
 ]
 

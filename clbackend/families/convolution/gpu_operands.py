@@ -1,121 +1,164 @@
-"""How the GPU convolutions walk the depth, and the weights packed to match.
+"""How the GPU convolutions walk the depth, and their operands arranged to match.
 
-Dot products take signed bytes, so unsigned data and weights are first moved down by 128. With x and w so
-moved, and padding read as x's zero point, the wanted sum is
-
-    sum(x * w) - weights_zero * sum(x) - x_zero * sum(w - weights_zero)
-
-The kernel computes the first two terms. The third is a table with an entry for each tap and filter.
+Kernels multiply x as it is stored, and read padding as x's zero point; `gpu_epilogue` then takes that out.
+Weights are packed less their own zero point, except for the dot instruction, which takes signed bytes.
+For it, unsigned x and weights are moved down by 128, and the kernel subtracts `weights_zero * sum(x)`.
 """
 
 from __future__ import annotations
 
 from dataclasses import replace
 
+import numpy as np
+
 from clbackend.families.convolution.task import Convolution
 from clbackend.families.filtering import padded
-from clbackend.families.gpu_arithmetic import ACCESS_BYTES, product_type, weights_type
+from clbackend.families.gpu_arithmetic import float_allowance, has_bytes, product_type, sums_fit_float
+from clbackend.families.gpu_grid import divisors
 from clbackend.kernels.steps import Work, launch
 from clbackend.kernels.target import Target
 from clbackend.records import record
-from clbackend.values import INT8, INT32, UINT8, Array, DType, TensorType, Value, ceil_div
+from clbackend.values import (
+    FLOAT32,
+    INT8,
+    INT16,
+    INT32,
+    INT64,
+    UINT8,
+    Array,
+    DType,
+    TensorType,
+    Value,
+    round_up,
+)
+
+QUAD = 4  # Filters come in fours, and so does the depth of a dot product.
+_ACCESS_BYTES = 16
 
 
 @record()
 class Scheme:
-    """One step multiplies `step` elements of depth with the weights of a block of `lanes` filters."""
+    """One step multiplies `step` elements of depth with the weights of a block of four filters."""
 
-    operand: DType  # The type of x in registers.
     weights: DType
+    product: DType  # int8 for the dot instruction. Products are summed in this type for one step.
+    sums: DType  # What carries the sums from step to step.
     accumulator: DType
-    lanes: int
     step: int
-    depth_tail: int  # The elements in a last, partial step.
-    filter_tail: int  # The filters in a last, partial block.
+    used: int  # Of a step, the elements that are not filler.
     sums_x: bool
-    sums_weights: bool
 
     @property
     def is_dot(self) -> bool:
-        return self.operand == INT8
+        return self.product == INT8
+
+    @property
+    def span(self) -> int:
+        """The depth that one vector of weights has for the block."""
+        span = _ACCESS_BYTES // (QUAD * self.weights.itemsize)
+        return 1 if self.step % span else span
 
     @property
     def vectors(self) -> int:
-        """A step's weights are a vector for each filter in a dot product, else one for each depth."""
-        return self.lanes if self.is_dot else self.step
+        """How many vectors of weights a step has."""
+        return self.step // self.span
 
     @property
-    def vector_lanes(self) -> int:
-        return self.step if self.is_dot else self.lanes
+    def vector_size(self) -> int:
+        return self.span * QUAD
+
+    @property
+    def sum_registers(self) -> int:
+        """For one pixel."""
+        has_parts = not self.is_dot and self.product != self.sums
+        return self.sums.itemsize + has_parts * self.product.itemsize + self.sums_x
 
 
-def scheme_for(task: Convolution, target: Target, lanes: int) -> Scheme:
-    x_zero, weights_zero = _signed_zeros(task)
-    is_dot = task.accumulator == INT32 and task.x.dtype.itemsize == 1 and -128 <= x_zero < 128
-    operand = INT8 if is_dot else product_type(task, target)
-    widest = ACCESS_BYTES // operand.itemsize
-    step = next((it for it in (16, 8) if it <= widest and task.depth % it == 0), 4)
-    return Scheme(
-        operand,
-        INT8 if is_dot else weights_type(task, target),
-        task.accumulator,
-        lanes,
-        step,
-        depth_tail=task.depth % step,
-        filter_tail=task.filters // task.groups % lanes,
-        sums_x=is_dot and weights_zero != 0,
-        sums_weights=is_dot and x_zero != 0,
-    )
+def scheme_for(task: Convolution, target: Target) -> Scheme:
+    step = _step(task, target)
+    used = min(step, task.depth)
+    if has_bytes(task) and task.accumulator == INT32 and target.dot_product:
+        return Scheme(INT8, INT8, INT32, INT32, step, used, task.weights_zero != _shift(task.weights))
+    product, sums = product_type(task, target, step), task.accumulator
+    if task.is_float:
+        return Scheme(product, product, sums, sums, step, used, False)
+    if product == FLOAT32 and _whole_sums_fit_float(task):
+        sums = FLOAT32
+    weights = INT8 if task.weights.dtype == INT8 and not task.weights_zero else task.centered_type
+    return Scheme(weights, product, sums, task.accumulator, step, used, False)
 
 
-def zero_points(task: Convolution, scheme: Scheme) -> dict[str, int]:
-    x_zero, weights_zero = _signed_zeros(task) if scheme.is_dot else (task.x_zero, 0)
-    return {"x_zero": x_zero, "weights_zero": weights_zero}
+def _whole_sums_fit_float(task: Convolution) -> bool:
+    if sums_fit_float(task, task.taps * task.depth):
+        return True
+    if task.weights.data is None:
+        return False
+    magnitudes = np.abs(np.subtract(task.weights.data, task.weights_zero, dtype=INT16))
+    return bool(magnitudes.reshape(task.filters, -1).sum(axis=1, dtype=INT64).max() <= float_allowance(task))
 
 
-def pack(task: Convolution, scheme: Scheme, blocks: int) -> tuple[dict[str, Value], list[Work]]:
-    """The kernel's tables, with `blocks` blocks of filters in each group, and the work that fills them.
+def _step(task: Convolution, target: Target) -> int:
+    if task.weights.dtype.itemsize == 2:  # Two such products may overflow.
+        return 1
+    element = 2 if task.is_float and target.use_fp16 else task.x.dtype.itemsize
+    widest = _ACCESS_BYTES // element
+    depth = stored_depth(task)
+    return next((it for it in (16, 8) if it <= widest and depth % it == 0), min(depth, QUAD))
 
-    Weights are [tap, step, vector, group and block, lane]: neighbouring work-items read neighbouring vectors.
+
+def stored_depth(task: Convolution) -> int:
+    """The depth of x as the kernel reads it: whole quads, unless it is taken element by element anyway."""
+    is_elementwise = task.weights.dtype.itemsize == 2 or (task.depth < QUAD and task.x.dtype.itemsize > 1)
+    return task.depth if is_elementwise else round_up(task.depth, QUAD)
+
+
+def zero_points(task: Convolution, scheme: Scheme) -> tuple[int, int]:
+    """Of x and the weights, as the kernel multiplies them."""
+    if scheme.is_dot:
+        return task.x_zero - _shift(task.x), task.weights_zero - _shift(task.weights)
+    return task.x_zero, 0
+
+
+def inputs(task: Convolution) -> tuple[dict[str, Value], list[Work]]:
+    """`x` and, for windows, `padding`. An odd depth is filled up first, so that every load is aligned."""
+    depth, filler = stored_depth(task), _shift(task.x)
+    tables, work = {"x": task.x}, []
+    if not task.is_pointwise:
+        pixel = np.where(np.arange(depth) < task.depth, task.x_zero, filler)
+        tables["padding"] = Value.constant(pixel.astype(task.x.dtype))
+    if depth != task.depth:
+        tables["x"] = Value(TensorType((task.x.size // task.depth, depth), task.x.dtype))
+        quads = tables["x"].size // QUAD
+        work.append(
+            launch(
+                "convolution/gpu_widen",
+                quads,
+                reads={"x": task.x},
+                writes={"y": tables["x"]},
+                scalars={"depth": task.depth, "filler": filler, **divisors(quads, quads=depth // QUAD)},
+            )
+        )
+    return tables, list(work)
+
+
+def pack(task: Convolution, scheme: Scheme, blocks: int, tap_order: Array) -> tuple[Value, list[Work]]:
+    """The weights, with `blocks` blocks of filters in each group, and the work that packs them.
+
+    They are [tap, span of depth, group and block, vector]. So a work-item walks them at
+    one stride, and its neighbours read the neighbouring vectors. A vector is [filter, depth] for the dot
+    instruction, and else [depth, filter].
     """
 
     def arrange(flat: Array) -> Array:
         weights: Array = flat.reshape(task.groups, -1, task.taps, task.depth)
-        weights = padded(padded(weights, 1, blocks * scheme.lanes), 3, scheme.step)
-        weights = weights.reshape(task.groups * blocks, scheme.lanes, task.taps, -1, scheme.step)
-        return weights.transpose((2, 3, 1, 0, 4) if scheme.is_dot else (2, 3, 4, 0, 1))
+        weights = weights.take(tap_order, axis=2) if task.transposed else weights
+        weights = padded(padded(weights, 1, blocks * QUAD), 3, scheme.step)
+        weights = weights.reshape(task.groups * blocks, QUAD, task.taps, -1, scheme.span)
+        return weights.transpose((2, 3, 0, 1, 4) if scheme.is_dot else (2, 3, 0, 4, 1))
 
     source = replace(task, weights_zero=_shift(task.weights)) if scheme.is_dot else task
-    weights, work = source.packed_weights(arrange, scheme.weights)
-    if not scheme.sums_weights:
-        return {"weights": weights}, work
-    corrections, more = _corrections(task, scheme, weights)
-    return {"weights": weights, "corrections": corrections}, work + more
-
-
-def _corrections(task: Convolution, scheme: Scheme, packed: Value) -> tuple[Value, list[Work]]:
-    x_zero, weights_zero = _signed_zeros(task)
-    if packed.data is not None:
-        sums = packed.data.sum(axis=(1, 4), dtype=INT32).transpose(0, 2, 1).copy()
-        return Value.constant(x_zero * (task.depth * weights_zero - sums)), []
-    columns = packed.shape[3]
-    corrections = Value(TensorType((task.taps, columns, scheme.lanes), INT32))
-    sizes = {"columns": columns, "steps": ceil_div(task.depth, scheme.step), "depth": task.depth}
-    compute = launch(
-        "convolution/gpu_corrections",
-        corrections.size,
-        reads={"weights": packed},
-        writes={"corrections": corrections},
-        scalars=sizes | zero_points(task, scheme),
-        lanes=scheme.lanes,
-        step=scheme.step,
-    )
-    return corrections, [compute]
+    return source.packed_weights(arrange, scheme.weights)
 
 
 def _shift(value: Value) -> int:
     return 128 if value.dtype == UINT8 else 0
-
-
-def _signed_zeros(task: Convolution) -> tuple[int, int]:
-    return task.x_zero - _shift(task.x), task.weights_zero - _shift(task.weights)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
+from clbackend.families.copy import gpu
 from clbackend.families.copy.rows import ROWS, SHORT_ROWS
 from clbackend.families.copy.shuffles import SHUFFLES
 from clbackend.families.copy.task import Copy, fill
@@ -20,4 +21,5 @@ def _word_by_word(task: Copy, target: Target) -> Iterator[Work]:
     yield task.launch("words", task.pattern.size, task.pattern.axes)
 
 
-register(Copy, ROWS, LOCAL_TILES, REGISTER_TILES, SHUFFLES, SHORT_ROWS, Variant("portable", _word_by_word))
+_ON_CPU = (ROWS, REGISTER_TILES, SHUFFLES, SHORT_ROWS)
+register(Copy, *_ON_CPU, gpu.RUNS, LOCAL_TILES, *gpu.OTHERS, Variant("portable", _word_by_word))

@@ -1,4 +1,4 @@
-"""Copies whose innermost axis is a plain run of memory, or a fill."""
+"""Copies on the CPU whose innermost axis is a plain run of memory, or a fill."""
 
 from __future__ import annotations
 
@@ -36,16 +36,14 @@ def run_bytes(task: Copy) -> int:
 def _emit(task: Copy, target: Target, vector_bytes: int) -> Iterator[Work]:
     pattern, (outer, looped, run) = task.pattern, _split(task)
     step = vector_bytes // pattern.word.itemsize
-    on_cpu = target.name == "cpu"
-    share = cpu_share(pattern.size, target, _LEAST_CPU_BYTES // pattern.word.itemsize) if on_cpu else step
+    share = cpu_share(pattern.size, target, _LEAST_CPU_BYTES // pattern.word.itemsize)
     # Reading in order and writing a few streams is faster than the reverse, once runs span cache lines.
-    is_fanned = on_cpu and run_bytes(task) >= 2 * CACHE_LINE and bool(outer)
+    is_fanned = run_bytes(task) >= 2 * CACHE_LINE and bool(outer)
     is_fanned = is_fanned and outer[-1].x_stride == run.length and outer[-1].length <= _MOST_STREAMS
     fan = outer.pop() if is_fanned else _UNIT
     piece = round_up(share, step)
-    pieces, rows = max(run.length // piece, 1), max(share // (run.length * fan.length), 1) if on_cpu else 1
+    pieces, rows = max(run.length // piece, 1), max(share // (run.length * fan.length), 1)
     blocks = ceil_div(looped.length, rows)
-    strides = [stride for axis in (*outer, looped) if axis.length > 1 for stride in axis[1:]]
     yield task.launch(
         "rows",
         math.prod(axis.length for axis in outer) * blocks * pieces,
@@ -53,13 +51,11 @@ def _emit(task: Copy, target: Target, vector_bytes: int) -> Iterator[Work]:
         {"run": run.length, "piece": piece, "pieces": pieces, "rows": looped.length, "rows_each": rows}
         | {"blocks": blocks, "x_row": looped.x_stride, "y_row": looped.y_stride}
         | ({"streams": fan.length, "y_stream": fan.y_stride} if is_fanned else {}),
-        group=1 if on_cpu else None,
+        group=1,
         step=step,
         is_fanned=is_fanned,
         short_run=run.length if run.length < step else None,
         is_fill=run.x_stride == 0,
-        aligned=not on_cpu
-        and math.gcd(step, run.length, pattern.x_offset, pattern.y_offset, *strides) == step,
     )
 
 
@@ -68,9 +64,9 @@ def _whole_vectors(task: Copy, target: Target) -> list[Settings]:
 
 
 def _any_run(task: Copy, target: Target) -> list[Settings]:
-    return [{"vector_bytes": 32 if target.name == "cpu" else 16}]
+    return [{"vector_bytes": 32}]
 
 
-ROWS = Variant("rows", _emit, _whole_vectors, ("cpu", "mali", "gpu"))
-# The same kernel, as the CPU's last resort: a loop beats a work-item for each word.
+ROWS = Variant("rows", _emit, _whole_vectors, ("cpu",))
+# The same kernel, as the last resort: a loop beats a work-item for each word.
 SHORT_ROWS = Variant("short_rows", _emit, _any_run, ("cpu",))

@@ -22,7 +22,7 @@ _MOST_VECTORS = 16
 
 
 @record()
-class _Block:
+class Block:
     outer: list[Axis]
     along: Axis
     loads: list[int]  # Where each vector starts, in words.
@@ -30,7 +30,7 @@ class _Block:
     sources: tuple[tuple[int, ...], ...]  # For each lane stored, its position among all the lanes loaded.
 
 
-def _find_block(axes: Sequence[Axis], lanes: int) -> _Block | None:
+def find_block(axes: Sequence[Axis], lanes: int) -> Block | None:
     for index in reversed(range(len(axes))):
         along, others = axes[index], [*axes[:index], *axes[index + 1 :]]
         inner = [
@@ -46,7 +46,7 @@ def _find_block(axes: Sequence[Axis], lanes: int) -> _Block | None:
             sources = np.searchsorted(loaded, x[np.argsort(y)]).reshape(-1, lanes)
             outer = [axis for axis in others if axis not in inner]
             starts = (loaded[::lanes].tolist(), stored[::lanes].tolist())
-            return _Block(outer, along, *starts, tuple(map(tuple, sources.tolist())))
+            return Block(outer, along, *starts, tuple(map(tuple, sources.tolist())))
     return None
 
 
@@ -56,15 +56,14 @@ def _are_vectors(offsets: Array, lanes: int) -> bool:
 
 def _settings(task: Copy, target: Target) -> list[Settings]:
     word = task.pattern.word.itemsize
-    widths = (32, 16) if target.name == "cpu" and word >= 4 else (16,)
-    return [{"lanes": it // word} for it in widths if _find_block(task.pattern.axes, it // word)]
+    widths = (32, 16) if word >= 4 else (16,)
+    return [{"lanes": it // word} for it in widths if find_block(task.pattern.axes, it // word)]
 
 
 def _emit(task: Copy, target: Target, lanes: int) -> Iterator[Work]:
-    block = _find_block(task.pattern.axes, lanes)
+    block = find_block(task.pattern.axes, lanes)
     assert block is not None
-    on_cpu = target.name == "cpu"
-    span = round_up(cpu_share(task.pattern.size // len(block.stores), target, 1024), 64) if on_cpu else lanes
+    span = round_up(cpu_share(task.pattern.size // len(block.stores), target, 1024), 64)
     pieces = max(block.along.length // span, 1)
     scalars = {"length": block.along.length, "span": span, "pieces": pieces}
     scalars |= {f"load{index}": start for index, start in enumerate(block.loads)}
@@ -74,11 +73,11 @@ def _emit(task: Copy, target: Target, lanes: int) -> Iterator[Work]:
         math.prod(axis.length for axis in block.outer) * pieces,
         block.outer,
         scalars,
-        group=1 if on_cpu else None,
+        group=1,
         strides=tuple(block.along[1:]),
         loads=len(block.loads),
         sources=block.sources,
     )
 
 
-SHUFFLES = Variant("shuffles", _emit, _settings, ("cpu", "mali", "gpu"))
+SHUFFLES = Variant("shuffles", _emit, _settings, ("cpu",))

@@ -76,6 +76,14 @@ class Copy(Task):
             axes.append(Axis(run.length // word, 1, 1))
         return Pattern(np.dtype(f"u{word}"), tuple(axes), x_offset // word, y_offset // word)
 
+    @property
+    def x(self) -> Pointer:
+        return Pointer(self.source.value, self.pattern.word, self.pattern.x_offset)
+
+    @property
+    def y(self) -> Pointer:
+        return Pointer(self.target.value, self.pattern.word, self.pattern.y_offset)
+
     def launch(
         self,
         template: str,
@@ -86,14 +94,14 @@ class Copy(Task):
         **constants: object,
     ) -> Launch:
         """A launch of `copy/<template>`, whose `locate` step walks the `outer` axes."""
-        pattern, numbers = self.pattern, dict(scalars or {})
+        numbers = dict(scalars or {})
         for index, axis in enumerate(outer):
             numbers |= {f"{name}{index}": value for name, value in axis._asdict().items()}
         return launch(
             f"copy/{template}",
             items,
-            reads={"x": Pointer(self.source.value, pattern.word, pattern.x_offset)},
-            writes={"y": Pointer(self.target.value, pattern.word, pattern.y_offset)},
+            reads={"x": self.x},
+            writes={"y": self.y},
             scalars=numbers,
             group=group,
             outer_rank=len(outer),

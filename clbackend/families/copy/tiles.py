@@ -9,19 +9,19 @@ from clbackend.families.copy.task import Axis, Copy
 from clbackend.kernels.steps import Work
 from clbackend.kernels.target import Target
 from clbackend.kernels.variants import Settings, Variant
-from clbackend.values import ceil_div, round_up
+from clbackend.values import ceil_div
 
 _LOCAL_TILE = 32
 
 
-def _is_transpose(task: Copy, least: int) -> bool:
+def is_transpose(task: Copy, least: int) -> bool:
     *outer, written = task.pattern.axes
     if written.y_stride != 1 or all(axis.x_stride != 1 for axis in outer):
         return False
-    return min(_split(task)[1].length, written.length) >= least
+    return min(split(task)[1].length, written.length) >= least
 
 
-def _split(task: Copy) -> tuple[list[Axis], Axis, Axis]:
+def split(task: Copy) -> tuple[list[Axis], Axis, Axis]:
     """The outer axes, the one that reads run along, and the one that writes run along."""
     *outer, written = task.pattern.axes
     read = next(axis for axis in reversed(outer) if axis.x_stride == 1)
@@ -41,10 +41,8 @@ def _plane(read: Axis, written: Axis) -> dict[str, int]:
 def _register_settings(task: Copy, target: Target) -> list[Settings]:
     word = task.pattern.word.itemsize
     side = 16 // word
-    if not _is_transpose(task, side):
+    if not is_transpose(task, side):
         return []
-    if target.name != "cpu":
-        return [{"block_columns": side, "block_rows": side}]
     return [
         {"block_columns": columns // word, "block_rows": rows // word}
         for columns, rows in ((2048, 256), (1024, 64), (512, 512), (128, 128))
@@ -52,35 +50,31 @@ def _register_settings(task: Copy, target: Target) -> list[Settings]:
 
 
 def _emit_registers(task: Copy, target: Target, block_columns: int, block_rows: int) -> Iterator[Work]:
-    word, on_cpu = task.pattern.word.itemsize, target.name == "cpu"
-    side = 16 // word
-    outer, read, written = _split(task)
+    side = 16 // task.pattern.word.itemsize
+    outer, read, written = split(task)
     column_blocks, row_blocks = max(read.length // block_columns, 1), max(written.length // block_rows, 1)
-    # On a GPU, neighbouring work-items cover a patch, so that reads and writes both fill whole cache lines.
-    patch = 1 if on_cpu else min(4, column_blocks)
     yield task.launch(
         "register_tiles",
-        math.prod(axis.length for axis in outer) * round_up(column_blocks, patch) * row_blocks,
+        math.prod(axis.length for axis in outer) * column_blocks * row_blocks,
         outer,
         _plane(read, written)
         | {"block_columns": block_columns, "block_rows": block_rows}
         | {"column_blocks": column_blocks, "row_blocks": row_blocks},
-        group=1 if on_cpu else None,
-        patch=patch,
-        halves=2 if on_cpu and written.length >= 2 * side else 1,
+        group=1,
+        halves=2 if written.length >= 2 * side else 1,
         # The inner loop takes the longer axis, which keeps the streams few and long.
         rows_outside=read.length >= written.length,
     )
 
 
 def _local_settings(task: Copy, target: Target) -> list[Settings]:
-    if task.pattern.word.itemsize < 4 or not _is_transpose(task, _LOCAL_TILE // 2):
+    if task.pattern.word.itemsize < 4 or not is_transpose(task, _LOCAL_TILE // 2):
         return []
     return [{"group": group} for group in (256, 128, 64) if group <= target.max_group_size]
 
 
 def _emit_local(task: Copy, target: Target, group: int) -> Iterator[Work]:
-    outer, read, written = _split(task)
+    outer, read, written = split(task)
     tiles = ceil_div(read.length, _LOCAL_TILE) * ceil_div(written.length, _LOCAL_TILE)
     items = math.prod(axis.length for axis in outer) * tiles * group
     yield task.launch(
@@ -94,5 +88,5 @@ def _emit_local(task: Copy, target: Target, group: int) -> Iterator[Work]:
     )
 
 
-REGISTER_TILES = Variant("register_tiles", _emit_registers, _register_settings, ("cpu", "mali", "gpu"))
+REGISTER_TILES = Variant("register_tiles", _emit_registers, _register_settings, ("cpu",))
 LOCAL_TILES = Variant("local_tiles", _emit_local, _local_settings, ("gpu",))

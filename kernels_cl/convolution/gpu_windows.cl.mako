@@ -1,0 +1,55 @@
+## The tile of gpu_pointwise, for any window or for the phases of a transposed convolution.
+## A tile's pixels lie in one row, whose last tile overlaps the one before it.
+<%
+    place, tile = lib["convolution/gpu_geometry"], lib["convolution/gpu_tile"]
+    X, pixels = ctype(dtypes["x"]), walk.pixels
+
+    def inputs(tap):
+        return [f"input{walk.distance(p, tap)}" for p in range(pixels)]
+%>\
+${tile.find_block(is_grouped)}
+${lib.index.split("tile", "tiles", "line", "tile_x")}
+${lib.index.split("line", "grid_y", "layer", "at_y")}
+% if geometry == "transposed":
+${lib.index.split("layer", "batch", "phase", "image")}
+% else:
+const int phase = 0, image = layer;
+% endif
+${place.enter_phase(geometry)}
+const int at_x = min(tile_x * ${pixels}, phase_width - ${pixels});
+${place.locate()}
+% if geometry == "transposed":
+if (out_y >= out_height) return;
+% endif
+const int origin = image * height * width * channels + group * depth;
+${tile.find_weights(scheme, "first_visit * steps")}
+
+${tile.declare(scheme, pixels)}
+${lib.walk.begin(walk)}
+% if is_shallow:
+    % for tap in range(walk.taps):
+        % for distance in walk.first_reached_by(tap):
+    ${lib.walk.source(walk, distance)}
+    ${tile.load_operand(scheme, f"input{distance}", f"source{distance}")}
+        % endfor
+    ${tile.multiply_step(scheme, inputs(tap))}
+    % endfor
+% else:
+    % for distance in walk.distances:
+    ${lib.walk.source(walk, distance)}
+    % endfor
+    int k = 0;
+    do {
+    % for _ in range(unrolled):
+        {
+        % for distance in walk.distances:
+            ${tile.load_operand(scheme, f"input{distance}", lib.memory.after(X, f"source{distance}", "k"))}
+        % endfor
+            ${tile.multiply_step(scheme, inputs(0))}
+            k += ${scheme.step};
+        }
+    % endfor
+    } while (k < depth);
+% endif
+${lib.walk.end(walk)}
+${tile.finish_row(scheme, grain, formula, pixels, "spread_x * pitch")}

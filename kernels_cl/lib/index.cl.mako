@@ -1,0 +1,11 @@
+## Taking a work-item's number apart. A Mali has no integer division, and takes over 20 instructions for one.
+
+## Declares `quotient` and `rest`. `divisor` is a kernel argument; see `divisors` in families/gpu_grid.py.
+<%def name="split(number, divisor, quotient, rest)">
+% if f"{divisor}_inverse" in dtypes:
+const int ${quotient} = (int)(((float)(${number}) + 0.5f) * ${divisor}_inverse);
+% else:
+const int ${quotient} = (uint)(${number}) / (uint)${divisor};
+% endif
+const int ${rest} = (${number}) - ${quotient} * ${divisor};
+</%def>
