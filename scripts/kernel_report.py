@@ -96,6 +96,8 @@ def main() -> None:
     parser.add_argument("--listings", type=Path, metavar="DIR", help="also save each kernel's assembly there")
     options = parser.parse_args()
     with Compiler(options.gpu, options.mesa) as compiler:
+        if options.precision == "fp16" and not compiler.target.supports_fp16:
+            parser.error(f"--precision fp16 needs cl_khr_fp16, which {compiler.name} lacks")
         print(compiler.name)
         for subject in options.subjects:
             if subject in OPERATORS:

@@ -80,7 +80,9 @@ for (int start = 0; start < slots; start += ${stage}) {
 % for vector in range(scheme.vectors):
         const ${Factor} factor${vector} = staged_weights[s][${vector * across} + column];
 % endfor
+        ${tile.begin_turn(scheme, pixels)}
         ${tile.accumulate(scheme, [f"operand{p}" for p in range(pixels)])}
+        ${tile.end_turn(scheme, pixels)}
     }
     barrier(CLK_LOCAL_MEM_FENCE);
 }

@@ -17,6 +17,7 @@ ${tile.find_weights(scheme, "first_step")}
 
 ${tile.declare(scheme, pixels)}
 do {
+    ${tile.begin_turn(scheme, pixels)}
 % for _ in range(unrolled):
     {
         __global const ${X} *source = x;
@@ -28,5 +29,6 @@ do {
         x = ${after(X, "x", scheme.step)};
     }
 % endfor
+    ${tile.end_turn(scheme, pixels)}
 } while (steps_left -= ${unrolled});
 ${tile.finish_row(scheme, grain, formula, pixels, "pitch")}

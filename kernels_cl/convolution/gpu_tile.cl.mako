@@ -12,6 +12,19 @@ int x_sum${p} = 0;
 % endfor
 </%def>
 
+## These two enclose the steps of one turn of a loop, within which products are summed in their own type.
+<%def name="begin_turn(scheme, pixels)">
+% for p in range(pixels if scheme.has_parts else 0):
+${ctype(scheme.product)}4 part${p} = 0;
+% endfor
+</%def>
+
+<%def name="end_turn(scheme, pixels)">
+% for p in range(pixels if scheme.has_parts else 0):
+sum${p} += convert_${ctype(scheme.sums)}4(part${p});
+% endfor
+</%def>
+
 ## The type that holds `count` elements of the kernel's argument `name`.
 <%def name="holder(name, count)">
 ${f"uint{Lanes(count // 4)}" if dtypes[name].itemsize == 1 else f"{ctype(dtypes[name])}{max(count, 4)}"}
@@ -89,15 +102,11 @@ x_sum${p} = ${dot}(bytes${p}_${word}, (char4)((char)1), x_sum${p});
 % endfor
 </%def>
 
-## Products of a narrower type than the sums are summed in it for one step only.
 <%def name="add_products(scheme, operands)">
 <%
     quad_of, T, pixels = lib["convolution/gpu_tile"].quad_of, ctype(scheme.product), range(len(operands))
-    total = "sum" if scheme.product == scheme.sums else "part"
+    total = "part" if scheme.has_parts else "sum"
 %>
-% if total == "part":
-${T}4 ${", ".join(f"part{p} = 0" for p in pixels)};
-% endif
 % for k in range(scheme.used):
 <% quad, lane = divmod(k, 4) %>\
 <% weights = quad_of("weights", scheme.vector_size, f"factor{k // scheme.span}", k % scheme.span) %>\
@@ -110,11 +119,6 @@ const ${T}4 x${p}_${quad} = convert_${T}4(${quad_of("x", scheme.step, operands[p
 ${total}${p} = ${lib.dot.multiply_add(scheme.product, scheme.accumulator, 4, *terms)};
     % endfor
 % endfor
-% if total == "part":
-    % for p in pixels:
-sum${p} += convert_${ctype(scheme.sums)}4(part${p});
-    % endfor
-% endif
 </%def>
 
 ## Stores the block, `grain` filters at a time, since that many are always aligned.

@@ -1,11 +1,14 @@
-## Copies four elements of x to y, whose depth is filled up to whole quads.
-<% T = ctype(dtypes["y"]) %>\
+## Converts four elements of x to the type of y, whose depth may be filled up to whole quads.
+<% X, Y, N, after = ctype(dtypes["x"]), ctype(dtypes["y"]), Lanes(4), lib.memory.after %>\
+% if is_filled:
 ${lib.index.split("item", "quads", "pixel", "quad")}
-const int left = depth - 4 * quad;
-__global const ${T} *from = ${lib.memory.after(T, "x", "pixel * depth + 4 * quad")};
-${T}4 elements = (${T}4)((${T})filler);
-elements.s0 = from[0];
-% for lane in (1, 2, 3):
-if (left > ${lane}) elements.s${lane} = from[${lane}];
-% endfor
-${lib.memory.store(T, Lanes(4), lib.memory.after(T, "y", "4 * item", ""), "elements", aligned=True)}
+x = ${after(X, "x", "pixel * depth + 4 * quad")};
+${X}4 elements = (${X}4)((${X})filler);
+elements.s0 = x[0];
+    % for lane in (1, 2, 3):
+if (4 * quad + ${lane} < depth) elements.s${lane} = x[${lane}];
+    % endfor
+% else:
+const ${X}4 elements = ${lib.memory.load(X, N, after(X, "x", "4 * item"), aligned=True)};
+% endif
+${lib.memory.store(Y, N, after(Y, "y", "4 * item", ""), f"convert_{Y}4(elements)", aligned=True)}

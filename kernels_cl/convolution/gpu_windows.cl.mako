@@ -2,7 +2,7 @@
 ## A tile's pixels lie in one row, whose last tile overlaps the one before it.
 <%
     place, tile = lib["convolution/gpu_geometry"], lib["convolution/gpu_tile"]
-    X, pixels = ctype(dtypes["x"]), walk.pixels
+    X = ctype(dtypes["x"])
 
     def inputs(tap):
         return [f"input{walk.distance(p, tap)}" for p in range(pixels)]
@@ -27,6 +27,7 @@ ${tile.find_weights(scheme, "first_visit * steps")}
 ${tile.declare(scheme, pixels)}
 ${lib.walk.begin(walk)}
 % if is_shallow:
+    ${tile.begin_turn(scheme, pixels)}
     % for tap in range(walk.taps):
         % for distance in walk.first_reached_by(tap):
     ${lib.walk.source(walk, distance)}
@@ -34,12 +35,14 @@ ${lib.walk.begin(walk)}
         % endfor
     ${tile.multiply_step(scheme, inputs(tap))}
     % endfor
+    ${tile.end_turn(scheme, pixels)}
 % else:
     % for distance in walk.distances:
     ${lib.walk.source(walk, distance)}
     % endfor
     int k = 0;
     do {
+        ${tile.begin_turn(scheme, pixels)}
     % for _ in range(unrolled):
         {
         % for distance in walk.distances:
@@ -49,6 +52,7 @@ ${lib.walk.begin(walk)}
             k += ${scheme.step};
         }
     % endfor
+        ${tile.end_turn(scheme, pixels)}
     } while (k < depth);
 % endif
 ${lib.walk.end(walk)}

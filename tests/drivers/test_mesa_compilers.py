@@ -148,6 +148,13 @@ def test_bytes_stay_cheap_without_the_dot_instruction(compiler_for, gpu, mesa):
     assert 1 < loop_instructions(steps) <= 2
 
 
+@pytest.mark.parametrize("name", ["float pointwise", "float 3x3"])
+def test_halves_take_under_an_instruction_each(compiler_for, name):
+    steps = compiled(compiler_for("g610"), LAYERS[name][0], use_fp16=True)
+    assert 0.5 < loop_instructions(steps) <= 1
+    assert not any(listing.resources(printed).spills for _, printed in steps)
+
+
 def test_requantizing_and_storing_stay_short(compiler_for):
     ((step, printed),) = compiled(compiler_for("g610"), LAYERS["int8 pointwise"][0])
     assert 6 < cost_of(step.action, printed).after / step.task.y.size <= 18

@@ -19,6 +19,7 @@ from clbackend.kernels.steps import Work, launch
 from clbackend.kernels.target import Target
 from clbackend.records import record
 from clbackend.values import (
+    FLOAT16,
     FLOAT32,
     INT8,
     INT16,
@@ -34,15 +35,17 @@ from clbackend.values import (
 
 QUAD = 4  # Filters come in fours, and so does the depth of a dot product.
 _ACCESS_BYTES = 16
+_LEAST_TO_SHARE_HALVES = 32
 
 
 @record()
 class Scheme:
     """One step multiplies `step` elements of depth with the weights of a block of four filters."""
 
+    x: DType
     weights: DType
-    product: DType  # int8 for the dot instruction. Products are summed in this type for one step.
-    sums: DType  # What carries the sums from step to step.
+    product: DType  # int8 for the dot instruction. Products are summed in this type for one turn of a loop.
+    sums: DType  # What carries the sums from turn to turn.
     accumulator: DType
     step: int
     used: int  # Of a step, the elements that are not filler.
@@ -51,6 +54,10 @@ class Scheme:
     @property
     def is_dot(self) -> bool:
         return self.product == INT8
+
+    @property
+    def has_parts(self) -> bool:
+        return not self.is_dot and self.product != self.sums
 
     @property
     def span(self) -> int:
@@ -70,22 +77,21 @@ class Scheme:
     @property
     def sum_registers(self) -> int:
         """For one pixel."""
-        has_parts = not self.is_dot and self.product != self.sums
-        return self.sums.itemsize + has_parts * self.product.itemsize + self.sums_x
+        return self.sums.itemsize + self.has_parts * self.product.itemsize + self.sums_x
 
 
 def scheme_for(task: Convolution, target: Target) -> Scheme:
-    step = _step(task, target)
+    x, step = _stored_type(task, target), _step(task, target)
     used = min(step, task.depth)
     if has_bytes(task) and task.accumulator == INT32 and target.dot_product:
-        return Scheme(INT8, INT8, INT32, INT32, step, used, task.weights_zero != _shift(task.weights))
+        return Scheme(x, INT8, INT8, INT32, INT32, step, used, task.weights_zero != _shift(task.weights))
     product, sums = product_type(task, target, step), task.accumulator
     if task.is_float:
-        return Scheme(product, product, sums, sums, step, used, False)
+        return Scheme(x, product, product, sums, sums, step, used, False)
     if product == FLOAT32 and _whole_sums_fit_float(task):
         sums = FLOAT32
     weights = INT8 if task.weights.dtype == INT8 and not task.weights_zero else task.centered_type
-    return Scheme(weights, product, sums, task.accumulator, step, used, False)
+    return Scheme(x, weights, product, sums, task.accumulator, step, used, False)
 
 
 def _whole_sums_fit_float(task: Convolution) -> bool:
@@ -102,14 +108,20 @@ def _step(task: Convolution, target: Target) -> int:
         return 1
     element = 2 if task.is_float and target.use_fp16 else task.x.dtype.itemsize
     widest = _ACCESS_BYTES // element
-    depth = stored_depth(task)
+    depth = stored_depth(task, target)
     return next((it for it in (16, 8) if it <= widest and depth % it == 0), min(depth, QUAD))
 
 
-def stored_depth(task: Convolution) -> int:
+def _stored_type(task: Convolution, target: Target) -> DType:
+    """Floats are made halves beforehand where many work-items would each convert them."""
+    is_shared = min(task.filters // task.groups, task.pixels) >= _LEAST_TO_SHARE_HALVES
+    return FLOAT16 if task.is_float and target.use_fp16 and is_shared else task.x.dtype
+
+
+def stored_depth(task: Convolution, target: Target) -> int:
     """The depth of x as the kernel reads it: whole quads, unless it is taken element by element anyway."""
-    is_elementwise = task.weights.dtype.itemsize == 2 or (task.depth < QUAD and task.x.dtype.itemsize > 1)
-    return task.depth if is_elementwise else round_up(task.depth, QUAD)
+    is_shallow = task.depth < QUAD and task.x.dtype.itemsize > 1 and _stored_type(task, target) != FLOAT16
+    return task.depth if is_shallow or task.weights.dtype.itemsize == 2 else round_up(task.depth, QUAD)
 
 
 def zero_points(task: Convolution, scheme: Scheme) -> tuple[int, int]:
@@ -119,15 +131,15 @@ def zero_points(task: Convolution, scheme: Scheme) -> tuple[int, int]:
     return task.x_zero, 0
 
 
-def inputs(task: Convolution) -> tuple[dict[str, Value], list[Work]]:
+def inputs(task: Convolution, target: Target) -> tuple[dict[str, Value], list[Work]]:
     """`x` and, for windows, `padding`. An odd depth is filled up first, so that every load is aligned."""
-    depth, filler = stored_depth(task), _shift(task.x)
+    dtype, depth, filler = _stored_type(task, target), stored_depth(task, target), _shift(task.x)
     tables, work = {"x": task.x}, []
     if not task.is_pointwise:
         pixel = np.where(np.arange(depth) < task.depth, task.x_zero, filler)
-        tables["padding"] = Value.constant(pixel.astype(task.x.dtype))
-    if depth != task.depth:
-        tables["x"] = Value(TensorType((task.x.size // task.depth, depth), task.x.dtype))
+        tables["padding"] = Value.constant(pixel.astype(dtype))
+    if (depth, dtype) != (task.depth, task.x.dtype):
+        tables["x"] = Value(TensorType((task.x.size // task.depth, depth), dtype))
         quads = tables["x"].size // QUAD
         work.append(
             launch(
@@ -136,6 +148,7 @@ def inputs(task: Convolution) -> tuple[dict[str, Value], list[Work]]:
                 reads={"x": task.x},
                 writes={"y": tables["x"]},
                 scalars={"depth": task.depth, "filler": filler, **divisors(quads, quads=depth // QUAD)},
+                is_filled=depth != task.depth,
             )
         )
     return tables, list(work)
@@ -144,9 +157,9 @@ def inputs(task: Convolution) -> tuple[dict[str, Value], list[Work]]:
 def pack(task: Convolution, scheme: Scheme, blocks: int, tap_order: Array) -> tuple[Value, list[Work]]:
     """The weights, with `blocks` blocks of filters in each group, and the work that packs them.
 
-    They are [tap, span of depth, group and block, vector]. So a work-item walks them at
-    one stride, and its neighbours read the neighbouring vectors. A vector is [filter, depth] for the dot
-    instruction, and else [depth, filter].
+    They are [tap, span of depth, group and block, vector]. So a work-item walks them at one stride, and its
+    neighbours read the neighbouring vectors. A vector is [filter, depth] for the dot instruction, and else
+    [depth, filter].
     """
 
     def arrange(flat: Array) -> Array:

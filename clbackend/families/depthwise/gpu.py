@@ -42,7 +42,8 @@ def _walk(task: Depthwise, pixels: int) -> Walk:
 
 def _types(task: Depthwise, target: Target) -> tuple[DType, DType]:
     """Of the products, and of the sums that are carried from turn to turn."""
-    product = product_type(task, target, task.taps)
+    # Each input meets too few weights to repay making it a half.
+    product = FLOAT32 if task.is_float else product_type(task, target, task.taps)
     return product, FLOAT32 if product == FLOAT32 else task.accumulator
 
 
@@ -54,7 +55,7 @@ def _items(task: Depthwise, pixels: int) -> int:
 def _emit(task: Depthwise, target: Target, pixels: int) -> Iterator[Work]:
     task = along_rows(task)
     lanes, items, (product, sums) = _lanes(task), _items(task, pixels), _types(task, target)
-    weights_type = task.centered_type if product == INT32 else product
+    weights_type = task.centered_type if product == INT32 else product_type(task, target, task.taps)
     weights, packing = task.packed_weights(lambda flat: flat, weights_type)
     by_filter = View.of(task.weights).reshape((task.taps, task.filters, 1)).transpose((1, 0, 2))
     formula, correcting = corrected_formula(task, task.x_zero, by_filter, np.zeros(task.taps, int))
@@ -67,7 +68,7 @@ def _emit(task: Depthwise, target: Target, pixels: int) -> Iterator[Work]:
         "depthwise/gpu",
         items,
         # No input is shared between filters, so a multiply-add costs twice what it does in a convolution.
-        watchdog_steps(2 * pixels * lanes * task.taps, pixels * lanes),
+        watchdog_steps(2 * pixels * 4 * task.taps, pixels * 4),
         target,
         reads={"x": task.x, "padding": padding, "weights": weights, **formula.reads},
         writes={"y": task.y},
