@@ -17,8 +17,8 @@ from clbackend.api.interpreter import Interpreter, OpResolverType
 from clbackend.api.model import Model, load
 from clbackend.api.tensor import Tensor, tensor
 from clbackend.errors import DeviceError, Error, ModelError, QuantizationError, ShapeError, UnsupportedError
-from clbackend.quant import Quant
-from clbackend.runtime.devices import devices
+from clbackend.ir.quant import Quant
+from clbackend.runtime.opencl.devices import devices
 
 __version__ = "0.1.0"
 

@@ -3,16 +3,15 @@
 from __future__ import annotations
 
 import math
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 import numpy as np
 
-from clbackend.dtypes import kind_of, widened
-from clbackend.records import record
-from clbackend.values import BFLOAT16, FLOAT16, Array, DType
+from clbackend.ir.dtypes import kind_of, widened
+from clbackend.ir.values import BFLOAT16, FLOAT16, Array, DType
 
 
-@record()
+@dataclass(frozen=True)
 class Tolerance:
     """A float may be off by `absolute`, plus `relative` times its expected magnitude."""
 

@@ -21,7 +21,7 @@ import numpy as np
 from benchmarking import describe, litert, median_ratio, print_header, print_row, time_in_blocks
 
 import clbackend as clb
-from clbackend.graph import routine
+from clbackend.execution import routine
 from clbackend.runtime.opencl import cl
 
 sys.path.insert(0, str(Path(__file__).resolve().parents[1]))

@@ -17,13 +17,13 @@ from pathlib import Path
 from bench_ops import OPERATORS
 from benchmarking import print_header, print_row
 
-from clbackend.formats.network import Network
-from clbackend.formats.reader import read_model
-from clbackend.graph.passes import optimize
-from clbackend.graph.plan import Step, make_plan
-from clbackend.kernels.steps import Kernel, Launch
+from clbackend.compiler.passes import optimize
+from clbackend.compiler.recipe import Step, make_plan
+from clbackend.importers.tflite.network import Network
+from clbackend.importers.tflite.reader import read_model
 from clbackend.kernels.target import Target
 from clbackend.kernels.variants import Selector
+from clbackend.kernels.work import Kernel, Launch
 from clbackend.runtime.render import kernel_name, render
 
 sys.path.insert(0, str(Path(__file__).resolve().parents[1]))

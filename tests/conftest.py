@@ -9,9 +9,9 @@ from hypothesis import HealthCheck, settings
 
 import clbackend as clb
 from clbackend.kernels.target import TARGET_NAMES
-from clbackend.runtime.host_memory import Results
-from clbackend.runtime.memory import Pool, as_bytes
 from clbackend.runtime.opencl import cl
+from clbackend.runtime.opencl.memory import Pool, as_bytes
+from clbackend.runtime.pocl.host_memory import Results
 
 # Parallel test processes share the cores, and a developer's tuning file must not decide what is tested.
 os.environ.setdefault("CLBACKEND_PIN_THREADS", "0")

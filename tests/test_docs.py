@@ -6,8 +6,8 @@ from pathlib import Path
 
 import pytest
 
-from clbackend.formats.operators import READERS
-from clbackend.formats.support import STATE_OPERATORS
+from clbackend.importers.tflite.operators import READERS
+from clbackend.importers.tflite.support import STATE_OPERATORS
 from tests.support.probes import types_of
 from tests.support.signatures import OPERATORS, signature_of
 

@@ -3,8 +3,8 @@ import numpy as np
 import pytest
 
 import clbackend as clb
-from clbackend.dtypes import integer_range, packed, packed_size, unpacked, widened
-from clbackend.values import INT2, INT4, INT8, UINT4, UINT64
+from clbackend.ir.dtypes import integer_range, packed, packed_size, unpacked, widened
+from clbackend.ir.values import INT2, INT4, INT8, UINT4, UINT64
 from tests.support.elements import NARROW_TYPES, PACKED_INTEGERS
 
 

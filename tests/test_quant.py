@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 
 from clbackend.errors import QuantizationError
-from clbackend.quant import Quant, along_axis, fitted, scales_of, zero_points_of
-from clbackend.values import FLOAT32, INT8, UINT8
+from clbackend.ir.quant import Quant, along_axis, fitted, scales_of, zero_points_of
+from clbackend.ir.values import FLOAT32, INT8, UINT8
 
 
 def test_scales_are_rounded_to_float32():

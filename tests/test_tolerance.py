@@ -3,8 +3,8 @@
 import numpy as np
 import pytest
 
+from clbackend.ir.values import BFLOAT16, FLOAT8_E5M2, INT4
 from clbackend.tolerance import ELEMENTWISE, GENERAL, mismatch, of_operator, scale_of
-from clbackend.values import BFLOAT16, FLOAT8_E5M2, INT4
 
 NOISE = np.random.default_rng(0).standard_normal(1000).astype(np.float32)
 

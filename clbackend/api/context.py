@@ -10,11 +10,11 @@ from typing import Any
 
 from clbackend.errors import DeviceError
 from clbackend.kernels.variants import Selector
-from clbackend.runtime.devices import Device
-from clbackend.runtime.engine import Engine
+from clbackend.runtime.opencl.devices import Device
+from clbackend.runtime.opencl.engine import Engine
+from clbackend.runtime.opencl.selection import open_engine
 from clbackend.runtime.process import check_process
-from clbackend.runtime.selection import open_engine
-from clbackend.runtime.tuning import load_choices
+from clbackend.tuning.files import load_choices
 
 
 class Context:

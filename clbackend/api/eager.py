@@ -5,20 +5,19 @@ from __future__ import annotations
 import inspect
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
 from clbackend.api.context import Context, default_context, selector_of
 from clbackend.api.tensor import Checks, Tensor, allocate, settle, tensor
+from clbackend.compiler.schedule import Graph, Schedule
 from clbackend.errors import DeviceError, QuantizationError, ShapeError, UnsupportedError
-from clbackend.graph.graph import Graph, Schedule
-from clbackend.graph.routine import Routine
+from clbackend.execution.routine import Routine
+from clbackend.ir.values import ALIGNMENT, TensorType, Value
 from clbackend.ops.operator import Node, Operator
-from clbackend.records import record
-from clbackend.runtime import interop
-from clbackend.values import ALIGNMENT, TensorType, Value
+from clbackend.runtime.opencl import interop
 
 # A Tensor, or anything that `clb.tensor` takes.
 TensorLike = Any
@@ -27,7 +26,7 @@ _PLANS_KEPT = 512
 _CHECKS_DEFERRED = 64
 
 
-@record()
+@dataclass(frozen=True)
 class _EagerPlan:
     routine: Routine
     types: tuple[TensorType, ...]

@@ -11,10 +11,10 @@ from clbackend.api.context import Context, resolve
 from clbackend.api.interpreter_subgraph import Details, InterpreterError, SubgraphTensors
 from clbackend.api.model_runner import Runner
 from clbackend.errors import ModelError, ShapeError, UnsupportedError
-from clbackend.formats.model_file import FileSignature
-from clbackend.formats.network import Network
-from clbackend.formats.reader import read_model
-from clbackend.values import Array
+from clbackend.importers.tflite.model_file import FileSignature
+from clbackend.importers.tflite.network import Network
+from clbackend.importers.tflite.reader import read_model
+from clbackend.ir.values import Array
 
 
 class OpResolverType(enum.Enum):

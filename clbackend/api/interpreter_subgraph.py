@@ -12,13 +12,13 @@ import numpy as np
 
 from clbackend.api.interpreter_types import accepted, from_protocol, protocol_dtype, to_protocol
 from clbackend.api.model_runner import Planned, Runner
-from clbackend.dtypes import is_narrow
 from clbackend.errors import Error, ShapeError
-from clbackend.formats.graph_builder import InputsNeeded
-from clbackend.formats.model_file import FileTensor
-from clbackend.formats.text import printable
-from clbackend.kernels.steps import State
-from clbackend.values import Array, Shape
+from clbackend.importers.tflite.graph_builder import InputsNeeded
+from clbackend.importers.tflite.model_file import FileTensor
+from clbackend.ir.dtypes import is_narrow
+from clbackend.ir.values import Array, Shape
+from clbackend.kernels.work import State
+from clbackend.text import printable
 
 Details = dict[str, Any]
 

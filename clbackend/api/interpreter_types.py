@@ -5,9 +5,9 @@ bfloat16 is itself. 8-bit floats are their bits in int8, and 2- and 4-bit intege
 
 from __future__ import annotations
 
-from clbackend.dtypes import integer_range, is_narrow, kind_of
 from clbackend.errors import ShapeError
-from clbackend.values import BFLOAT16, INT8, UINT8, Array, DType
+from clbackend.ir.dtypes import integer_range, is_narrow, kind_of
+from clbackend.ir.values import BFLOAT16, INT8, UINT8, Array, DType
 
 
 def protocol_dtype(dtype: DType) -> DType:

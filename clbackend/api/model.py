@@ -13,11 +13,11 @@ from clbackend.api.model_plan import ModelPlan
 from clbackend.api.model_runner import Runner
 from clbackend.api.tensor import Tensor
 from clbackend.errors import ModelError, ShapeError
-from clbackend.formats.graph_builder import declared_type
-from clbackend.formats.network import Network
-from clbackend.formats.reader import PathOrBytes, read_model
-from clbackend.formats.text import printable
-from clbackend.graph.executable import Executable
+from clbackend.execution.executable import Executable
+from clbackend.importers.tflite.graph_builder import declared_type
+from clbackend.importers.tflite.network import Network
+from clbackend.importers.tflite.reader import PathOrBytes, read_model
+from clbackend.text import printable
 
 NamedTensors = Sequence[tuple[str, int]]  # With the file's index of each.
 

@@ -10,12 +10,12 @@ import numpy as np
 
 from clbackend.api.context import Context
 from clbackend.api.tensor import Tensor, host_array, tensor
-from clbackend.dtypes import kind_of, widened
 from clbackend.errors import DeviceError, QuantizationError, ShapeError
-from clbackend.formats.text import printable
-from clbackend.quant import Quant
-from clbackend.runtime import interop
-from clbackend.values import Array, DType, Shape
+from clbackend.ir.dtypes import kind_of, widened
+from clbackend.ir.quant import Quant
+from clbackend.ir.values import Array, DType, Shape
+from clbackend.runtime.opencl import interop
+from clbackend.text import printable
 
 
 @dataclass(frozen=True)

@@ -6,12 +6,12 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from clbackend.graph.graph import Graph
-from clbackend.graph.passes import optimize
-from clbackend.graph.plan import Plan, Step, make_plan
-from clbackend.kernels.steps import Launch
+from clbackend.compiler.passes import optimize
+from clbackend.compiler.recipe import Plan, Step, make_plan
+from clbackend.compiler.schedule import Graph
 from clbackend.kernels.target import Target
 from clbackend.kernels.variants import Selector
+from clbackend.kernels.work import Launch
 
 
 @dataclass(frozen=True)

@@ -5,29 +5,29 @@ from __future__ import annotations
 import threading
 from collections import OrderedDict
 from collections.abc import Hashable, Iterable, Sequence
+from dataclasses import dataclass
 
 import numpy as np
 
 from clbackend.api.context import Context, engine_of, selector_of
 from clbackend.api.eager import inherited_checks
 from clbackend.api.tensor import Tensor, settle
+from clbackend.compiler.passes import optimize
+from clbackend.compiler.schedule import Graph
 from clbackend.errors import DeviceError, ShapeError, UnsupportedError
-from clbackend.formats.graph_builder import InputsNeeded
-from clbackend.formats.network import BuiltGraph, Network
-from clbackend.graph.executable import Executable
-from clbackend.graph.graph import Graph
-from clbackend.graph.passes import optimize
-from clbackend.graph.storage import SharedMemory, initial_contents
-from clbackend.kernels.steps import State
-from clbackend.records import record
-from clbackend.values import Array, Shape
+from clbackend.execution.executable import Executable
+from clbackend.execution.storage import SharedMemory, initial_contents
+from clbackend.importers.tflite.graph_builder import InputsNeeded
+from clbackend.importers.tflite.network import BuiltGraph, Network
+from clbackend.ir.values import Array, Shape
+from clbackend.kernels.work import State
 
 PLANS_KEPT = 8
 
 Input = Array | Tensor
 
 
-@record()
+@dataclass(frozen=True)
 class Planned:
     built: BuiltGraph
     executable: Executable

@@ -9,14 +9,14 @@ import numpy as np
 
 from clbackend import shapes
 from clbackend.api.context import Context, context_on, engine_of, resolve
-from clbackend.dtypes import kind_of, widened
 from clbackend.errors import ShapeError, UnsupportedError
-from clbackend.kernels.steps import Fault
+from clbackend.ir.dtypes import kind_of, widened
+from clbackend.ir.quant import Quant, fitted
+from clbackend.ir.values import Array, DType, Shape, TensorType
+from clbackend.kernels.work import Fault
 from clbackend.ops.operator import check_indexable
-from clbackend.quant import Quant, fitted
-from clbackend.runtime import interop
-from clbackend.runtime.memory import Block, Place
-from clbackend.values import Array, DType, Shape, TensorType
+from clbackend.runtime.opencl import interop
+from clbackend.runtime.opencl.memory import Block, Place
 
 # What a kernel upstream of a tensor may have reported, and the block that it reports into.
 Checks = tuple[tuple[Fault, Block], ...]

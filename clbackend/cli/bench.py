@@ -18,8 +18,8 @@ from clbackend.child import call_in_child
 from clbackend.cli import common, destinations
 from clbackend.cli.inputs import given_or_seeded
 from clbackend.cli.output import in_time, note, print_fields, print_json, print_table
-from clbackend.graph.profile import Timing, profile
-from clbackend.kernels.steps import Launch
+from clbackend.kernels.work import Launch
+from clbackend.tuning.profile import Timing, profile
 
 Report = dict[str, Any]
 

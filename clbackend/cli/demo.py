@@ -9,7 +9,7 @@ import numpy as np
 
 from clbackend.cli import common, destinations, files, pictures, tour
 from clbackend.cli.output import in_time, note, print_json, print_table, progress
-from clbackend.values import Array
+from clbackend.ir.values import Array
 
 _REPEATS = 9
 # Checking a whole photograph in NumPy would take minutes and gigabytes on a board.

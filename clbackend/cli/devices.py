@@ -8,9 +8,9 @@ from typing import Any
 from clbackend.cli import common
 from clbackend.cli.output import in_bytes, note, print_json, print_table
 from clbackend.errors import DeviceError
-from clbackend.runtime.devices import Device, devices
-from clbackend.runtime.selection import open_engine
-from clbackend.runtime.targets import target_for
+from clbackend.runtime.opencl.devices import Device, devices
+from clbackend.runtime.opencl.selection import open_engine
+from clbackend.runtime.opencl.targets import target_for
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

@@ -18,7 +18,7 @@ from clbackend.cli.output import note, print_fields, print_json
 from clbackend.runtime.cache import cache_folder
 from clbackend.runtime.diagnosis import Finding, Machine, diagnose
 from clbackend.runtime.pocl import PLATFORM_NAME as POCL
-from clbackend.runtime.tuning import tuning_folder
+from clbackend.tuning.files import tuning_folder
 
 Report = dict[str, Any]
 

@@ -12,7 +12,7 @@ import numpy as np
 
 from clbackend.cli.common import CommandError
 from clbackend.cli.pictures import read_picture
-from clbackend.values import Array
+from clbackend.ir.values import Array
 
 if TYPE_CHECKING:
     from PIL.Image import Image

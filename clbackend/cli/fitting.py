@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -9,10 +10,9 @@ import numpy as np
 from clbackend.cli.common import CommandError
 from clbackend.cli.normalization import PictureOptions, normalize
 from clbackend.cli.pictures import CHANNEL_MODES, opaque
-from clbackend.formats.metadata import Normalization
-from clbackend.formats.model_file import FileTensor
-from clbackend.records import record
-from clbackend.values import Array, Shape
+from clbackend.importers.tflite.metadata import Normalization
+from clbackend.importers.tflite.model_file import FileTensor
+from clbackend.ir.values import Array, Shape
 
 if TYPE_CHECKING:
     from PIL.Image import Image
@@ -21,7 +21,7 @@ WHOLE_INPUT = (0.0, 0.0, 1.0, 1.0)
 _YOLO_PADDING = "#727272"  # The grey that its detectors are trained with.
 
 
-@record(eq=False)
+@dataclass(frozen=True, eq=False)
 class FittedPicture:
     picture: Image  # As it was read.
     tensor: FileTensor

@@ -12,11 +12,11 @@ from clbackend.cli.common import CommandError
 from clbackend.cli.fitting import FittedPicture, fit_picture
 from clbackend.cli.normalization import PictureOptions
 from clbackend.cli.stored import from_array
-from clbackend.formats.metadata import Metadata, read_metadata
-from clbackend.formats.model_file import FileTensor, Subgraph
-from clbackend.formats.network import Network
-from clbackend.formats.text import printable
-from clbackend.values import Array
+from clbackend.importers.tflite.metadata import Metadata, read_metadata
+from clbackend.importers.tflite.model_file import FileTensor, Subgraph
+from clbackend.importers.tflite.network import Network
+from clbackend.ir.values import Array
+from clbackend.text import printable
 from clbackend.verification import random_inputs
 
 if TYPE_CHECKING:

@@ -12,19 +12,19 @@ from clbackend.api.model_plan import plan_without_device
 from clbackend.cli import common
 from clbackend.cli.kernel_files import write_kernels
 from clbackend.cli.output import in_bytes, print_fields, print_json, print_table
-from clbackend.formats.labels import embedded_labels
-from clbackend.formats.model_file import ModelFile
-from clbackend.formats.network import BuiltGraph, Network
-from clbackend.formats.reader import read_model
-from clbackend.formats.support import UnsupportedModelError
-from clbackend.formats.text import printable
-from clbackend.graph.passes import optimize
-from clbackend.graph.plan import make_plan
+from clbackend.compiler.passes import optimize
+from clbackend.compiler.recipe import make_plan
+from clbackend.importers.labels import embedded_labels
+from clbackend.importers.tflite.model_file import ModelFile
+from clbackend.importers.tflite.network import BuiltGraph, Network
+from clbackend.importers.tflite.reader import read_model
+from clbackend.importers.tflite.support import UnsupportedModelError
 from clbackend.kernels.target import Target
 from clbackend.kernels.variants import Selector
-from clbackend.runtime.selection import matching
-from clbackend.runtime.targets import target_for
-from clbackend.runtime.tuning import load_choices
+from clbackend.runtime.opencl.selection import matching
+from clbackend.runtime.opencl.targets import target_for
+from clbackend.text import printable
+from clbackend.tuning.files import load_choices
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

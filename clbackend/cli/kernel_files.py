@@ -6,10 +6,10 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from clbackend.atomic_files import write_atomically
-from clbackend.graph.plan import Plan
-from clbackend.kernels.steps import Kernel, Launch
+from clbackend.compiler.recipe import Plan
 from clbackend.kernels.target import Target
-from clbackend.runtime.building import BUILD_OPTIONS
+from clbackend.kernels.work import Kernel, Launch
+from clbackend.runtime.opencl.building import BUILD_OPTIONS
 from clbackend.runtime.render import kernel_name, render
 
 

@@ -2,24 +2,25 @@
 
 from __future__ import annotations
 
+from dataclasses import dataclass
+
 import numpy as np
 
 from clbackend.cli import stored
 from clbackend.cli.common import CommandError
 from clbackend.cli.output import note
-from clbackend.dtypes import integer_range, kind_of
-from clbackend.formats.metadata import Normalization
-from clbackend.formats.model_file import FileTensor
-from clbackend.formats.text import printable
-from clbackend.quant import Quant, scales_of, zero_points_of
-from clbackend.records import record
-from clbackend.values import Array
+from clbackend.importers.tflite.metadata import Normalization
+from clbackend.importers.tflite.model_file import FileTensor
+from clbackend.ir.dtypes import integer_range, kind_of
+from clbackend.ir.quant import Quant, scales_of, zero_points_of
+from clbackend.ir.values import Array
+from clbackend.text import printable
 
 _MINUS_ONE_TO_ONE = Normalization((127.5,), (127.5,))
 _MOST_CLIPPED = 0.25  # Of a quantized input's range, at either end.
 
 
-@record()
+@dataclass(frozen=True)
 class PictureOptions:
     """The user's `--mean` and `--std`."""
 

@@ -10,7 +10,7 @@ import numpy as np
 
 from clbackend.cli.common import CommandError
 from clbackend.cli.output import note
-from clbackend.values import Array
+from clbackend.ir.values import Array
 
 if TYPE_CHECKING:
     from PIL.Image import Image

@@ -9,12 +9,12 @@ from clbackend.api.context import Context
 from clbackend.cli import tour
 from clbackend.cli.common import CommandError
 from clbackend.cli.devices import facts_of
-from clbackend.runtime.devices import devices
 from clbackend.runtime.diagnosis import mali_dot_product
 from clbackend.runtime.opencl import cl
-from clbackend.runtime.selection import matching
-from clbackend.runtime.self_test import failed_check
-from clbackend.runtime.targets import target_for
+from clbackend.runtime.opencl.devices import devices
+from clbackend.runtime.opencl.selection import matching
+from clbackend.runtime.opencl.self_test import failed_check
+from clbackend.runtime.opencl.targets import target_for
 
 
 def list_devices() -> list[dict[str, Any]]:

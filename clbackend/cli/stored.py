@@ -6,12 +6,12 @@ import numpy as np
 
 from clbackend.cli.common import CommandError
 from clbackend.cli.output import note
-from clbackend.dtypes import integer_range, is_narrow, kind_of, widened
 from clbackend.fixedpoint import round_half_away
-from clbackend.formats.model_file import FileTensor
-from clbackend.formats.text import printable
-from clbackend.quant import Quant, scales_of, zero_points_of
-from clbackend.values import Array, DType
+from clbackend.importers.tflite.model_file import FileTensor
+from clbackend.ir.dtypes import integer_range, is_narrow, kind_of, widened
+from clbackend.ir.quant import Quant, scales_of, zero_points_of
+from clbackend.ir.values import Array, DType
+from clbackend.text import printable
 
 
 def dtype_of(tensor: FileTensor) -> DType:

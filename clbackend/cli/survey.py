@@ -13,7 +13,7 @@ import clbackend as clb
 from clbackend.api.context import engine_of
 from clbackend.cli.output import in_time
 from clbackend.cli.tour import plain, small_model
-from clbackend.values import Array, ceil_div
+from clbackend.ir.values import Array, ceil_div
 
 _SECONDS_FOR_EACH = 0.5
 _LEAST_RUNS = 3

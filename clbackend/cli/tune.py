@@ -11,9 +11,9 @@ from clbackend.api.model import executable_of, load, network_of
 from clbackend.cli import common
 from clbackend.cli.inputs import given_or_seeded
 from clbackend.cli.output import in_time, note, print_json, print_table, progress
-from clbackend.graph.tuner import Outcome, search, tasks_by_cost
 from clbackend.kernels.variants import Task, tuning_key
-from clbackend.runtime.tuning import TuningFile, entry_for
+from clbackend.tuning.files import TuningFile, entry_for
+from clbackend.tuning.tuner import Outcome, search, tasks_by_cost
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

@@ -11,9 +11,9 @@ import numpy as np
 
 from clbackend.cli import common, inputs
 from clbackend.cli.output import print_json, progress
-from clbackend.formats.network import Network
-from clbackend.formats.reader import read_model
-from clbackend.values import Array
+from clbackend.importers.tflite.network import Network
+from clbackend.importers.tflite.reader import read_model
+from clbackend.ir.values import Array
 from clbackend.verification import Report, Verifier, random_inputs
 
 _CALLS_WITH_STATE = 20

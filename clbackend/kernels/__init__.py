@@ -1,1 +1,1 @@
-"""The vocabulary in which operators describe device work. Nothing here touches a device."""
+"""The kernel families, and the vocabulary in which operators describe work to them. Needs no device."""

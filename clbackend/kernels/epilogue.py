@@ -4,14 +4,14 @@ from __future__ import annotations
 
 from abc import abstractmethod
 from collections.abc import Sequence
+from dataclasses import dataclass
 
+from clbackend.ir.values import Value
 from clbackend.kernels.expression import Expression, Formula, flatten, operands_of
 from clbackend.kernels.variants import Task
-from clbackend.records import record
-from clbackend.values import Value
 
 
-@record(eq=False)
+@dataclass(frozen=True, eq=False)
 class Producer(Task):
     """Computes rows of `channels` results, and stores `epilogue` of each in `y`.
 

@@ -12,12 +12,11 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from clbackend.kernels.steps import Number, as_scalar
-from clbackend.records import record
-from clbackend.values import Array, DType, Value
+from clbackend.ir.values import Array, DType, Value
+from clbackend.kernels.work import Number, as_scalar
 
 
-@record(eq=False)
+@dataclass(frozen=True, eq=False)
 class Step:
     """The def `function` ("file.name", in kernels_cl/steps/) applied to operands."""
 
@@ -27,7 +26,7 @@ class Step:
     options: tuple[tuple[str, Hashable], ...]
 
 
-@record(eq=False)
+@dataclass(frozen=True, eq=False)
 class Scalar:
     """A number passed as a kernel argument, so that kernels differing only in it share code."""
 
@@ -38,7 +37,7 @@ class Scalar:
         return self.number.dtype
 
 
-@record(eq=False)
+@dataclass(frozen=True, eq=False)
 class Table:
     """A constant that a step indexes itself. The step is given a pointer to it."""
 
@@ -49,7 +48,7 @@ class Table:
         return self.value.dtype
 
 
-@record(eq=False)
+@dataclass(frozen=True, eq=False)
 class Result:
     """In an epilogue, what the kernel has just computed."""
 
@@ -112,7 +111,7 @@ def substitute(expression: Expression, replacements: dict[Expression, Expression
     return rebuilt.get(expression, expression)
 
 
-@record()
+@dataclass(frozen=True)
 class Line:
     """One variable of a formula. `kind` is "step", "scalar", "result", or how a tensor is accessed."""
 

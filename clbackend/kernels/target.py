@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-from clbackend.records import record
+from dataclasses import dataclass
 
 TARGET_NAMES = ("cpu", "mali", "gpu", "generic")
 
 
-@record()
+@dataclass(frozen=True)
 class Target:
     name: str = "generic"
     compute_units: int = 1
@@ -18,7 +18,7 @@ class Target:
     # The 4-way 8-bit dot product: "arm", "khr" or "nvidia" on GPUs, "vnni" or "neon" on CPUs.
     dot_product: str | None = None
     cpu_flags: tuple[str, ...] = ()  # Which of those the host has, as Linux names them.
-    # Whether a plan may run as one launch, whose work-items wait for each other; see runtime/relay.py.
+    # Whether a plan may run as one launch, whose work-items wait for each other: a relay.
     relays: bool = False
     supports_fp16: bool = False
     # Whether the user allowed float16 arithmetic for this model.

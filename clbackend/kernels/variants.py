@@ -10,9 +10,8 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, ClassVar
 
-from clbackend.kernels.steps import Work
 from clbackend.kernels.target import TARGET_NAMES, Target
-from clbackend.records import record
+from clbackend.kernels.work import Work
 
 Settings = Mapping[str, int]
 
@@ -36,7 +35,7 @@ def _no_settings(task: Any, target: Target) -> Iterable[Settings]:
     return [{}]
 
 
-@record()
+@dataclass(frozen=True)
 class Variant:
     """One way to carry out a family's tasks.
 
@@ -58,7 +57,7 @@ def register(task_type: type[Task], *variants: Variant) -> None:
     FAMILIES[task_type.family] = variants
 
 
-@record()
+@dataclass(frozen=True)
 class Choice:
     family: str
     variant: str

@@ -2,51 +2,28 @@
 
 from __future__ import annotations
 
-import threading
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
 from typing import Any, ClassVar
 
 import numpy as np
-from typing_extensions import Self, dataclass_transform
 
 from clbackend.errors import ShapeError
-from clbackend.families.copy import Copy
-from clbackend.kernels.steps import Work
-from clbackend.records import record
-from clbackend.values import MAX_RANK, MAX_TENSOR_BYTES, Array, TensorType, Value
-
-# The operators' classes that are no records yet, and whether their own fields are keyword-only.
-_incomplete: dict[type, bool] = {}
-_completing = threading.Lock()
+from clbackend.ir.values import MAX_RANK, MAX_TENSOR_BYTES, Array, TensorType, Value
+from clbackend.kernels.copy import Copy
+from clbackend.kernels.work import Work
 
 
-def _complete(operator: type) -> None:
-    with _completing:
-        for it in reversed(operator.__mro__):
-            if it in _incomplete:
-                record(kw_only=_incomplete[it])(it)
-                del _incomplete[it]
-
-
-@dataclass_transform(frozen_default=True)
+@dataclass(frozen=True)
 class Operator(ABC):
-    """An operator with its options. Each subclass is a `record`, so that it can key a cache of plans.
+    """An operator with its options, which are the fields of a frozen dataclass and so can key a cache.
 
-    It becomes one at its first use, since making them all would slow every import of the package.
     Subclasses name their own inputs in `configure` and `lower`. An omitted optional input is None.
     """
 
     # Whether `out=` may be one of the inputs.
     in_place: ClassVar[bool] = False
-
-    def __init_subclass__(cls, kw_only: bool = False) -> None:
-        _incomplete[cls] = kw_only
-
-    def __new__(cls, *_: Any, **__: Any) -> Self:
-        if cls in _incomplete:
-            _complete(cls)
-        return object.__new__(cls)
 
     @property
     @abstractmethod
@@ -90,7 +67,7 @@ class Operator(ABC):
         return tuple(map(contents_of, outputs)) if isinstance(outputs, tuple) else contents_of(outputs)
 
 
-@record(eq=False)
+@dataclass(frozen=True, eq=False)
 class Node:
     """An operator applied to values."""
 

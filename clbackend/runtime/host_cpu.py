@@ -10,7 +10,7 @@ from contextlib import suppress
 from functools import cache
 from pathlib import Path, PurePosixPath
 
-from clbackend.values import ceil_div
+from clbackend.ir.values import ceil_div
 
 # Where CPUID reports each x86 feature that matters here: glibc's number for the leaf, the register, the bit.
 _LEAF_1, _LEAF_7, _LEAF_80000001, _LEAF_7_1 = 0, 1, 2, 6

@@ -20,12 +20,12 @@ from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
-from clbackend.dtypes import bits_of, is_narrow, kind_of
 from clbackend.errors import UnsupportedError
-from clbackend.kernels.steps import Kernel
+from clbackend.ir.dtypes import bits_of, is_narrow, kind_of
+from clbackend.ir.values import DType
 from clbackend.kernels.target import Target
+from clbackend.kernels.work import Kernel
 from clbackend.runtime.cache import key_of
-from clbackend.values import DType
 
 _PACKAGE = Path(__file__).resolve().parents[1]
 # Inside the package once installed, and beside it in a checkout.

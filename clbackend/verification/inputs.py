@@ -7,14 +7,14 @@ from collections.abc import Sequence
 import numpy as np
 from numpy.typing import DTypeLike
 
-from clbackend.dtypes import integer_range, is_narrow, kind_of
 from clbackend.errors import ShapeError
-from clbackend.formats.graph_builder import declared_type
-from clbackend.formats.model_file import Subgraph
-from clbackend.formats.network import Network
-from clbackend.formats.text import printable
-from clbackend.graph.profile import seeded_array
-from clbackend.values import Array, DType, Shape, TensorType
+from clbackend.importers.tflite.graph_builder import declared_type
+from clbackend.importers.tflite.model_file import Subgraph
+from clbackend.importers.tflite.network import Network
+from clbackend.ir.dtypes import integer_range, is_narrow, kind_of
+from clbackend.ir.values import Array, DType, Shape, TensorType
+from clbackend.text import printable
+from clbackend.tuning.profile import seeded_array
 
 _LOOK_UPS = ("EMBEDDING_LOOKUP", "GATHER", "GATHER_ND")
 

@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Mapping
 from dataclasses import replace
 
-from clbackend.formats.model_file import ModelFile
-from clbackend.values import Shape
+from clbackend.importers.tflite.model_file import ModelFile
+from clbackend.ir.values import Shape
 
 
 def isolated(file: ModelFile, cut: Mapping[int, Shape]) -> ModelFile:

@@ -9,8 +9,8 @@ from contextlib import closing, suppress
 
 from clbackend.child import Child, ChildDiedError, ChildError
 from clbackend.errors import UnsupportedError
-from clbackend.formats.schemas import SCHEMAS
-from clbackend.values import Array
+from clbackend.importers.tflite.schemas import SCHEMAS
+from clbackend.ir.values import Array
 from clbackend.verification.reference import Session, litert
 
 _OPERATORS_FIELD = 10  # Its place in the vtable of the schema's SubGraph.

@@ -12,12 +12,12 @@ import flatbuffers
 import numpy as np
 
 from clbackend.api.interpreter_types import from_protocol, to_protocol
-from clbackend.dtypes import packed
 from clbackend.errors import UnsupportedError
-from clbackend.formats.model_file import ModelFile
-from clbackend.formats.schemas import SCHEMAS
-from clbackend.formats.tensor_reader import DTYPES
-from clbackend.values import INT2, Array, DType
+from clbackend.importers.tflite.model_file import ModelFile
+from clbackend.importers.tflite.schemas import SCHEMAS
+from clbackend.importers.tflite.tensor_reader import DTYPES
+from clbackend.ir.dtypes import packed
+from clbackend.ir.values import INT2, Array, DType
 
 _TRANSPOSE_BIAS = "Convolution2DTransposeBias"
 

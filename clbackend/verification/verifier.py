@@ -10,13 +10,13 @@ from dataclasses import dataclass
 from clbackend import tolerance
 from clbackend.api.context import Context
 from clbackend.api.model_runner import Runner
-from clbackend.dtypes import kind_of
 from clbackend.errors import UnsupportedError
-from clbackend.formats.model_file import FileOperator, Subgraph
-from clbackend.formats.network import Network
-from clbackend.formats.structure import label_of
-from clbackend.formats.text import printable
-from clbackend.values import Array
+from clbackend.importers.tflite.model_file import FileOperator, Subgraph
+from clbackend.importers.tflite.network import Network
+from clbackend.importers.tflite.structure import label_of
+from clbackend.ir.dtypes import kind_of
+from clbackend.ir.values import Array
+from clbackend.text import printable
 from clbackend.verification.isolation import isolated
 from clbackend.verification.oracle import Oracle, OracleDiedError, fatal_operator
 from clbackend.verification.reference import for_litert

@@ -1,5 +1,5 @@
 ## Each work-item loads a few vectors, and stores their lanes in the order of `sources`. Along each axis of the
-## grid the last block overlaps the one before it. `loads` and `stores` are each a Side, from families/copy/gpu.py.
+## grid the last block overlaps the one before it. `loads` and `stores` are each a Side, from kernels/copy/gpu.py.
 <%
     T, size, after = ctype(dtypes["y"]), dtypes["y"].itemsize, lib.memory.after
     Loaded = f"{T}{Lanes(loads.lanes)}"

@@ -126,7 +126,7 @@ INLINE float${N} ${name}(const float${N} magnitude, const int${N} x)
 }
 </%def>
 
-## x * factor + nudge, truncated; with `signed`, the nudge takes the sign of x. See ops/float_form.py.
+## x * factor + nudge, truncated; with `signed`, the nudge takes the sign of x. See ops/helpers/float_form.py.
 <%def name="scale_in_float(name, N, signed)">
 INLINE int${N} ${name}(const int${N} x, const float${N} factor, const float${N} nudge)
 {

@@ -1,6 +1,6 @@
 ## Taking a work-item's number apart. A Mali has no integer division, and takes over 20 instructions for one.
 
-## Declares `quotient` and `rest`. `divisor` is a kernel argument; see `divisors` in families/gpu_grid.py.
+## Declares `quotient` and `rest`. `divisor` is a kernel argument; see `divisors` in kernels/gpu/grid.py.
 <%def name="split(number, divisor, quotient, rest)">
 % if f"{divisor}_inverse" in dtypes:
 const int ${quotient} = (int)(((float)(${number}) + 0.5f) * ${divisor}_inverse);

@@ -1,5 +1,5 @@
 ## Runs its body for each `block` of this work-item, with `scratch` pointing to bytes in the address `space`.
-## See families/scratch.py. Import it with a namespace tag, since it takes a body.
+## See kernels/cpu/scratch.py. Import it with a namespace tag, since it takes a body.
 <%def name="blocks()">
 % if space == "__local":
 __local uchar *const scratch = (__local uchar *)local_memory;

@@ -1,4 +1,4 @@
-## Runs the chosen one of `checks`, each a name and a number of lanes, for runtime/self_test.py to compare.
+## Runs the chosen one of `checks`, each a name and a number of lanes, for runtime/opencl/self_test.py to compare.
 <%def name="result(check, N)">
 % if check in ("exp", "tanh", "floor", "round"):
 ${check}(x)

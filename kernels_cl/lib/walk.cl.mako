@@ -1,4 +1,4 @@
-## The loop over the windows of a tile of neighbouring outputs. `walk` is a Walk, from families/gpu_window.py.
+## The loop over the windows of a tile of neighbouring outputs. `walk` is a Walk, from kernels/gpu/window.py.
 ##
 ## It needs the first window's corner `top` and `left`; `origin`, the index in x of what the work-item reads of
 ## its image's first pixel; `channels`; `visits_y` and `visits_x`, the numbers of taps; and the dilations.

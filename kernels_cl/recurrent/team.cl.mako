@@ -1,4 +1,4 @@
-## How work-items share a sequence. A time step is a series of named blocks, the phases of `families/recurrence.py`.
+## How work-items share a sequence. A time step is a series of named blocks, the phases of `kernels/recurrence.py`.
 ## If `phase` is None, the `workers` work-items of a group run them all, and meet in global memory before each.
 ## Otherwise the kernel runs only that one, with `width` work-items for each sequence.
 

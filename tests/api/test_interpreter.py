@@ -5,7 +5,7 @@ import pytest
 from ai_edge_litert import interpreter as litert
 
 import clbackend as clb
-from clbackend.values import INT2, INT4
+from clbackend.ir.values import INT2, INT4
 from tests.support.builder import ModelBuilder
 from tests.support.elements import NARROW_TYPES, PACKED_INTEGERS
 from tests.support.reference import random_array

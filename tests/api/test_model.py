@@ -11,7 +11,7 @@ import clbackend as clb
 from clbackend.api.context import engine_of
 from clbackend.api.model import executable_of
 from clbackend.api.model_runner import PLANS_KEPT
-from clbackend.runtime.memory import Pool
+from clbackend.runtime.opencl.memory import Pool
 from tests.conftest import context_for
 from tests.support.builder import ModelBuilder
 from tests.support.reference import random_array, run_reference

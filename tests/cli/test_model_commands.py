@@ -7,7 +7,7 @@ import pytest
 
 import clbackend as clb
 from clbackend.api import context
-from clbackend.graph import tuner
+from clbackend.tuning import tuner
 from tests.support.builder import ModelBuilder
 from tests.support.commands import printed, refusal, reported
 from tests.support.small_models import apply

@@ -3,8 +3,8 @@
 import re
 import subprocess
 
-from clbackend.runtime.programs import Programs
-from clbackend.runtime.relay import Layout, relay_launch
+from clbackend.execution.launchers.relay import Layout, relay_launch
+from clbackend.runtime.opencl.programs import Programs
 from clbackend.runtime.render import render
 
 X86 = ("--target=x86_64-linux-gnu", "-march=haswell")

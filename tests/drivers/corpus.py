@@ -7,7 +7,7 @@ that tiles have ragged edges, and small, because Oclgrind interprets every instr
 import numpy as np
 
 from clbackend import Quant
-from clbackend.values import BFLOAT16, INT4
+from clbackend.ir.values import BFLOAT16, INT4
 from tests.support.reference import random_array
 from tests.support.weighted import window
 

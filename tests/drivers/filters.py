@@ -5,11 +5,11 @@ from itertools import product
 
 import numpy as np
 
-from clbackend.families.convolution import Convolution
-from clbackend.families.depthwise import Depthwise
-from clbackend.families.window import Window
+from clbackend.ir.values import TensorType, Value
+from clbackend.kernels.convolution import Convolution
+from clbackend.kernels.depthwise import Depthwise
 from clbackend.kernels.expression import Result, step
-from clbackend.values import TensorType, Value
+from clbackend.kernels.window import Window
 from tests.support.reference import random_array
 
 # x, weights, accumulator, and the zero points of x and the weights.

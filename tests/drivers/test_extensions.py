@@ -7,11 +7,11 @@ import numpy as np
 import pytest
 
 import clbackend as clb
-from clbackend.graph.storage import SharedMemory
+from clbackend.execution.storage import SharedMemory
+from clbackend.ir.values import Value
 from clbackend.kernels.target import Target
 from clbackend.kernels.variants import Selector
 from clbackend.runtime.render import render
-from clbackend.values import Value
 from tests.drivers import clang
 from tests.drivers.clang import compile_to_ir, rewrite_sources
 from tests.drivers.trials import check, profile_target, run, trial, trials

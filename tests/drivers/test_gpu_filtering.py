@@ -6,14 +6,14 @@ from dataclasses import replace
 import pytest
 
 from clbackend.api.context import engine_of
-from clbackend.families import gpu_grid, watchdog
-from clbackend.families.window import Window
-from clbackend.graph.executable import Executable
-from clbackend.graph.graph import Job, Schedule
-from clbackend.graph.plan import make_plan
+from clbackend.compiler.recipe import make_plan
+from clbackend.compiler.schedule import Job, Schedule
+from clbackend.execution.executable import Executable
+from clbackend.ir.values import TensorType, Value
+from clbackend.kernels.gpu import grid, watchdog
 from clbackend.kernels.target import Target
 from clbackend.kernels.variants import Selector, tuning_key
-from clbackend.values import TensorType, Value
+from clbackend.kernels.window import Window
 from tests.conftest import context_for
 from tests.drivers.filters import (
     DILATED,
@@ -108,7 +108,7 @@ def test_sums_beyond_float32_stay_exact_without_a_dot_product(constant):
 def test_long_layers_are_cut_into_launches(monkeypatch):
     """Also as if they had too many work-items to be taken apart by a float's inverse."""
     monkeypatch.setattr(watchdog, "STEPS_PER_CORE", 5000)
-    monkeypatch.setattr(gpu_grid, "_EXACT_BY_INVERSE", 0)
+    monkeypatch.setattr(grid, "_EXACT_BY_INVERSE", 0)
     engine = engine_of(context_for("gpu"))
     selector = Selector(replace(engine.target, compute_units=1))
     for variant, layers in (

@@ -9,8 +9,7 @@ import pytest
 import clbackend as clb
 from clbackend.api.context import engine_of
 from clbackend.kernels.variants import Selector
-from clbackend.runtime import launches
-from clbackend.runtime.opencl import cl
+from clbackend.runtime.opencl import cl, launches
 from clbackend.runtime.render import render
 from tests.drivers.clang import compile_to_ir, float_divisions, rewrite_sources
 from tests.drivers.corpus import DIVIDING_CASES

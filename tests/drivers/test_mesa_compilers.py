@@ -8,10 +8,10 @@ import numpy as np
 import pytest
 
 from clbackend import Quant
-from clbackend.formats.network import Network
-from clbackend.formats.reader import read_model
-from clbackend.graph.passes import optimize
-from clbackend.graph.plan import make_plan
+from clbackend.compiler.passes import optimize
+from clbackend.compiler.recipe import make_plan
+from clbackend.importers.tflite.network import Network
+from clbackend.importers.tflite.reader import read_model
 from clbackend.kernels.variants import Selector
 from clbackend.runtime.render import render
 from tests.support.mesa import listing

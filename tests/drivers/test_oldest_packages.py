@@ -17,8 +17,8 @@ TESTS = [
     "tests/api/test_model.py",
     "tests/api/test_pyopencl.py",
     "tests/cli/run",
-    "tests/formats/test_narrow_tensors.py",
-    "tests/formats/test_labels.py",
+    "tests/importers/test_narrow_tensors.py",
+    "tests/importers/test_labels.py",
     "tests/drivers/test_variants.py::test_the_corpus_reaches_every_template",
 ]
 

@@ -9,17 +9,17 @@ from functools import cache
 
 import clbackend as clb
 from clbackend.api.context import engine_of
-from clbackend.formats.network import Network
-from clbackend.formats.reader import read_model
-from clbackend.graph.executable import Executable
-from clbackend.graph.graph import Job, Schedule
-from clbackend.graph.passes import optimize
-from clbackend.graph.plan import Plan, make_plan
-from clbackend.kernels.steps import Launch
+from clbackend.compiler.passes import optimize
+from clbackend.compiler.recipe import Plan, make_plan
+from clbackend.compiler.schedule import Job, Schedule
+from clbackend.execution.executable import Executable
+from clbackend.importers.tflite.network import Network
+from clbackend.importers.tflite.reader import read_model
 from clbackend.kernels.variants import FAMILIES, Selector
+from clbackend.kernels.work import Launch
 from clbackend.runtime.opencl import cl
+from clbackend.runtime.opencl.targets import target_for
 from clbackend.runtime.render import render
-from clbackend.runtime.targets import target_for
 from tests.drivers.corpus import CORPUS
 from tests.support.recurrent import RecurrentCases
 from tests.support.reference import assert_matches, run_reference

@@ -5,8 +5,8 @@ import pytest
 from PIL import Image
 
 import clbackend as clb
-from clbackend.formats.network import Network
-from clbackend.formats.reader import read_model
+from clbackend.importers.tflite.network import Network
+from clbackend.importers.tflite.reader import read_model
 from clbackend.verification import Verifier, random_inputs
 from tests.conftest import context_for
 from tests.support.shared_models import MODELS, each_model, needs_shared_models

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from clbackend.fixedpoint import multiply_by_quantized_multiplier, quantize_multiplier
-from clbackend.ops.float_form import float_form
+from clbackend.ops.helpers.float_form import float_form
 
 
 @pytest.mark.parametrize(("low", "high"), [(0, 255), (-131, 124), (-255, 0), (3, 40)])

@@ -7,9 +7,9 @@ from hypothesis import strategies as st
 from hypothesis.extra.numpy import basic_indices
 
 import clbackend as clb
+from clbackend.ir.values import Value
+from clbackend.ops.movement.slice import StridedSlice
 from clbackend.ops.operator import Node
-from clbackend.ops.slice import StridedSlice
-from clbackend.values import Value
 from tests.conftest import context_for
 from tests.support.reference import assert_matches
 

@@ -5,7 +5,7 @@ import pytest
 
 import clbackend as clb
 from clbackend import Quant
-from clbackend.values import FLOAT32, INT2, INT4, INT8, INT16, INT32, INT64, UINT8
+from clbackend.ir.values import FLOAT32, INT2, INT4, INT8, INT16, INT32, INT64, UINT8
 from tests.conftest import context_for
 from tests.support.reference import assert_matches, run_reference
 from tests.support.weighted import WeightedCases, window

@@ -1,7 +1,7 @@
 import numpy as np
 
-from clbackend.runtime.host_memory import Results
-from clbackend.values import FLOAT32, TensorType
+from clbackend.ir.values import FLOAT32, TensorType
+from clbackend.runtime.pocl.host_memory import Results
 
 
 def test_a_huge_result_is_reused_only_once_every_view_of_it_is_gone():

@@ -2,8 +2,7 @@ import numpy as np
 import pytest
 
 import clbackend as clb
-from clbackend.runtime import memory
-from clbackend.runtime.opencl import cl
+from clbackend.runtime.opencl import cl, memory
 
 
 @pytest.fixture

@@ -5,10 +5,11 @@ import numpy as np
 import pytest
 
 import clbackend as clb
-from clbackend.kernels.steps import launch
-from clbackend.runtime import host_cpu, programs
-from clbackend.runtime.programs import Programs
-from clbackend.values import Value
+from clbackend.ir.values import Value
+from clbackend.kernels.work import launch
+from clbackend.runtime import host_cpu
+from clbackend.runtime.opencl import programs
+from clbackend.runtime.opencl.programs import Programs
 from tests.conftest import context_for
 
 

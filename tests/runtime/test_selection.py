@@ -5,8 +5,8 @@ from types import SimpleNamespace
 import pytest
 
 import clbackend as clb
-from clbackend.runtime import selection
-from clbackend.runtime.devices import Device, _rank
+from clbackend.runtime.opencl import selection
+from clbackend.runtime.opencl.devices import Device, _rank
 
 
 @pytest.fixture

@@ -8,9 +8,9 @@ import pytest
 
 import clbackend as clb
 from clbackend.api.context import engine_of
-from clbackend.runtime import programs, selection, self_test
-from clbackend.runtime.building import BuildError
-from clbackend.runtime.targets import target_for
+from clbackend.runtime.opencl import programs, selection, self_test
+from clbackend.runtime.opencl.building import BuildError
+from clbackend.runtime.opencl.targets import target_for
 
 
 @pytest.fixture

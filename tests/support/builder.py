@@ -16,8 +16,8 @@ from types import SimpleNamespace
 import flatbuffers
 import numpy as np
 
-from clbackend.dtypes import packed
-from clbackend.quant import scales_of, zero_points_of
+from clbackend.ir.dtypes import packed
+from clbackend.ir.quant import scales_of, zero_points_of
 
 _IDENTIFIERS = {"tflite": b"TFL3", "circle": b"CIR0"}
 _LARGEST_BYTE_CODE = 127

@@ -3,7 +3,7 @@
 import numpy as np
 
 import clbackend as clb
-from clbackend.dtypes import widened
+from clbackend.ir.dtypes import widened
 from tests.conftest import context_for
 from tests.support.reference import run_reference
 

@@ -6,7 +6,7 @@ import numpy as np
 from hypothesis import strategies as st
 
 import clbackend as clb
-from clbackend.values import BFLOAT16, FLOAT8_E4M3FN, FLOAT8_E5M2, INT2, INT4, UINT4
+from clbackend.ir.values import BFLOAT16, FLOAT8_E4M3FN, FLOAT8_E5M2, INT2, INT4, UINT4
 
 NARROW_FLOATS = (BFLOAT16, FLOAT8_E4M3FN, FLOAT8_E5M2)
 PACKED_INTEGERS = (INT4, UINT4, INT2)

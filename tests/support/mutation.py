@@ -8,13 +8,13 @@ import numpy as np
 
 import clbackend as clb
 from clbackend.api.context import selector_of
-from clbackend.formats.graph_builder import InputsNeeded
-from clbackend.formats.network import Network
-from clbackend.formats.operators import READERS
-from clbackend.formats.reader import read_model
-from clbackend.graph.passes import optimize
-from clbackend.graph.plan import make_plan
-from clbackend.kernels.steps import Launch
+from clbackend.compiler.passes import optimize
+from clbackend.compiler.recipe import make_plan
+from clbackend.importers.tflite.graph_builder import InputsNeeded
+from clbackend.importers.tflite.network import Network
+from clbackend.importers.tflite.operators import READERS
+from clbackend.importers.tflite.reader import read_model
+from clbackend.kernels.work import Launch
 from tests.support import small_models
 from tests.support.reference import random_array
 

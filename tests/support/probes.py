@@ -10,9 +10,9 @@ import numpy as np
 
 import clbackend as clb
 from clbackend.api import eager
-from clbackend.ops.detection import DetectionPostProcess
+from clbackend.ir.values import BFLOAT16, FLOAT8_E4M3FN, FLOAT8_E5M2, INT2, INT4, UINT4, TensorType, Value
+from clbackend.ops.nn.detection import DetectionPostProcess
 from clbackend.ops.operator import Node
-from clbackend.values import BFLOAT16, FLOAT8_E4M3FN, FLOAT8_E5M2, INT2, INT4, UINT4, TensorType, Value
 
 PLAIN = {
     **{f"f{8 * size}": f"f{size}" for size in (4, 2, 8)},

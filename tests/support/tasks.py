@@ -5,8 +5,8 @@ from dataclasses import replace
 import numpy as np
 
 from clbackend.api.context import engine_of
-from clbackend.graph.executable import Executable
-from clbackend.graph.graph import Job, Schedule
+from clbackend.compiler.schedule import Job, Schedule
+from clbackend.execution.executable import Executable
 from clbackend.kernels.variants import Selector, tuning_key
 
 

@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from clbackend import Quant
-from clbackend.dtypes import bits_of, integer_range, kind_of
+from clbackend.ir.dtypes import bits_of, integer_range, kind_of
 from tests.support.cases import Cases
 from tests.support.reference import random_array
 

@@ -9,8 +9,8 @@ import pytest
 
 import clbackend as clb
 from clbackend.cli import main
-from clbackend.formats.operators import READERS
-from clbackend.values import BFLOAT16, UINT4
+from clbackend.importers.tflite.operators import READERS
+from clbackend.ir.values import BFLOAT16, UINT4
 from clbackend.verification.reference import Session
 from tests.support.cases import Cases
 from tests.support.elements import NARROW_TYPES

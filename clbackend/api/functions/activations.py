@@ -5,10 +5,10 @@ from __future__ import annotations
 from clbackend import arguments
 from clbackend.api.eager import TensorLike, call
 from clbackend.api.tensor import Tensor
+from clbackend.ir.quant import Quant
 from clbackend.ops.elementwise.curves import Gelu, Logistic, Tanh
 from clbackend.ops.elementwise.hard_swish import HardSwish
 from clbackend.ops.elementwise.rectifiers import LeakyRelu, Prelu, Relu
-from clbackend.quant import Quant
 
 __all__ = ["gelu", "hard_swish", "leaky_relu", "logistic", "prelu", "relu", "relu6", "relu_n1_to_1", "tanh"]
 

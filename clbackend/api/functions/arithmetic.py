@@ -10,17 +10,17 @@ from numpy.typing import DTypeLike
 from clbackend import arguments
 from clbackend.api.eager import TensorLike, call
 from clbackend.api.tensor import Tensor
+from clbackend.ir.quant import Quant
 from clbackend.ops.elementwise.add import Add, SquaredDifference, Sub
 from clbackend.ops.elementwise.cast import Cast
 from clbackend.ops.elementwise.choose import Extremum, Select, SelectV2
 from clbackend.ops.elementwise.curves import Exp, Log
 from clbackend.ops.elementwise.divide import Div, FloorDiv, FloorMod
 from clbackend.ops.elementwise.logic import Comparison, Logical
+from clbackend.ops.elementwise.mul import Mul, MultiplyByQuantizedMultiplier, NarrowingMul
 from clbackend.ops.elementwise.powers import Pow, Rsqrt, Sqrt
 from clbackend.ops.elementwise.quantize import Dequantize, Quantize
 from clbackend.ops.elementwise.unary import Abs, Floor, Neg, Square
-from clbackend.ops.mul import Mul, MultiplyByQuantizedMultiplier, NarrowingMul
-from clbackend.quant import Quant
 
 __all__ = [
     "abs",

@@ -16,12 +16,12 @@ from numpy.typing import DTypeLike
 from clbackend import arguments
 from clbackend.api.eager import TensorLike, call
 from clbackend.api.tensor import Tensor
-from clbackend.ops.batch_matmul import BatchMatMul
-from clbackend.ops.convolution import Conv2D, DepthwiseConv2D
-from clbackend.ops.fully_connected import FullyConnected
-from clbackend.ops.transpose_conv import TransposeConv
-from clbackend.ops.windows import Padding, Pair, parse_padding
-from clbackend.quant import Quant
+from clbackend.ir.quant import Quant
+from clbackend.ops.helpers.windows import Padding, Pair, parse_padding
+from clbackend.ops.nn.batch_matmul import BatchMatMul
+from clbackend.ops.nn.convolution import Conv2D, DepthwiseConv2D
+from clbackend.ops.nn.fully_connected import FullyConnected
+from clbackend.ops.nn.transpose_conv import TransposeConv
 from clbackend.shapes import PaddingType
 
 __all__ = ["batch_matmul", "conv_2d", "depthwise_conv_2d", "fully_connected", "transpose_conv"]

@@ -11,10 +11,10 @@ from clbackend.api.eager import TensorLike
 from clbackend.api.functions.movement import reshape
 from clbackend.api.tensor import Tensor, tensor
 from clbackend.errors import DeviceError, ShapeError
-from clbackend.kernels.steps import HostStep
-from clbackend.ops.detection import DetectionPostProcess
+from clbackend.ir.values import TensorType, Value
+from clbackend.kernels.work import HostStep
+from clbackend.ops.nn.detection import DetectionPostProcess
 from clbackend.ops.operator import Node, Operator
-from clbackend.values import TensorType, Value
 
 __all__ = ["detection_postprocess"]
 

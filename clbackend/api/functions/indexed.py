@@ -15,11 +15,11 @@ from clbackend.api.eager import TensorLike, call, call_many
 from clbackend.api.tensor import Tensor, element_like, host_array
 from clbackend.arguments import integer
 from clbackend.errors import QuantizationError
-from clbackend.ops.gather import Gather, GatherND
-from clbackend.ops.lookup import EmbeddingLookup, HashtableLookup, HybridEmbeddingLookup
-from clbackend.ops.one_hot import OneHot
-from clbackend.ops.top_k import TopKV2
-from clbackend.values import FLOAT32
+from clbackend.ir.values import FLOAT32
+from clbackend.ops.movement.gather import Gather, GatherND
+from clbackend.ops.movement.one_hot import OneHot
+from clbackend.ops.nn.lookup import EmbeddingLookup, HashtableLookup, HybridEmbeddingLookup
+from clbackend.ops.nn.top_k import TopKV2
 
 __all__ = ["embedding_lookup", "gather", "gather_nd", "hashtable_lookup", "one_hot", "topk_v2"]
 

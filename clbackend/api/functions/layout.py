@@ -8,8 +8,8 @@ from clbackend import arguments, shapes
 from clbackend.api.eager import TensorLike, call
 from clbackend.api.tensor import Tensor
 from clbackend.errors import ShapeError
-from clbackend.ops.space_batch import BatchToSpaceND, SpaceToBatchND
-from clbackend.ops.transpose import ToLayout, Transpose
+from clbackend.ops.movement.space_batch import BatchToSpaceND, SpaceToBatchND
+from clbackend.ops.movement.transpose import ToLayout, Transpose
 
 __all__ = ["batch_to_space_nd", "space_to_batch_nd", "to_layout", "transpose"]
 

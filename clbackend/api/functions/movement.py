@@ -12,14 +12,14 @@ from clbackend.api.eager import TensorLike, call, call_many
 from clbackend.api.tensor import Tensor, element_like, host_array
 from clbackend.arguments import integer, integers, pairs
 from clbackend.errors import ShapeError
-from clbackend.ops.join import Concatenation, Pack
-from clbackend.ops.pad import MirrorPad, Pad
-from clbackend.ops.repeat import BroadcastTo, Fill, Tile
-from clbackend.ops.reshape import ExpandDims, Reshape, ShapeOf, Squeeze
-from clbackend.ops.slice import Reverse, Slice, StridedSlice
-from clbackend.ops.space_depth import DepthToSpace, SpaceToDepth
-from clbackend.ops.split import Split, SplitV, Unpack
-from clbackend.quant import Quant
+from clbackend.ir.quant import Quant
+from clbackend.ops.movement.join import Concatenation, Pack
+from clbackend.ops.movement.pad import MirrorPad, Pad
+from clbackend.ops.movement.repeat import BroadcastTo, Fill, Tile
+from clbackend.ops.movement.reshape import ExpandDims, Reshape, ShapeOf, Squeeze
+from clbackend.ops.movement.slice import Reverse, Slice, StridedSlice
+from clbackend.ops.movement.space_depth import DepthToSpace, SpaceToDepth
+from clbackend.ops.movement.split import Split, SplitV, Unpack
 
 __all__ = [
     "broadcast_to",

@@ -13,14 +13,14 @@ from clbackend import arguments
 from clbackend.api.eager import TensorLike, call_many
 from clbackend.api.tensor import Tensor
 from clbackend.errors import QuantizationError, ShapeError
+from clbackend.ir.quant import Quant
+from clbackend.ir.values import UINT8
 from clbackend.ops.recurrent.base import Recurrent
 from clbackend.ops.recurrent.gates import GATES, PEEPING_GATES
 from clbackend.ops.recurrent.lstm import LSTM
 from clbackend.ops.recurrent.lstm_basic import BasicLSTMByGate
 from clbackend.ops.recurrent.lstm_narrow import ProductQuants
 from clbackend.ops.recurrent.rnn import RNN
-from clbackend.quant import Quant
-from clbackend.values import UINT8
 
 __all__ = ["lstm", "rnn", "unidirectional_sequence_lstm", "unidirectional_sequence_rnn"]
 

@@ -13,13 +13,13 @@ from numpy.typing import DTypeLike
 from clbackend import arguments
 from clbackend.api.eager import TensorLike, call
 from clbackend.api.tensor import Tensor
+from clbackend.ir.quant import Quant
 from clbackend.ops.reductions.base import Reduction
 from clbackend.ops.reductions.extremes import ArgMax, ArgMin, ReduceAll, ReduceAny, ReduceMax, ReduceMin
 from clbackend.ops.reductions.norms import InstanceNorm, L2Normalization, LocalResponseNormalization, RmsNorm
 from clbackend.ops.reductions.product import ReduceProd
 from clbackend.ops.reductions.softmax import Softmax
 from clbackend.ops.reductions.sums import Mean, Sum
-from clbackend.quant import Quant
 
 __all__ = [
     "arg_max",

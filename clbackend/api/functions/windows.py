@@ -7,9 +7,9 @@ from collections.abc import Sequence
 from clbackend import arguments
 from clbackend.api.eager import TensorLike, call
 from clbackend.api.tensor import Tensor
-from clbackend.ops.pool import AveragePool2D, L2Pool2D, MaxPool2D, Pool2D
-from clbackend.ops.resize import ResizeBilinear, ResizeNearestNeighbor
-from clbackend.ops.windows import parse_padding
+from clbackend.ops.helpers.windows import parse_padding
+from clbackend.ops.nn.pool import AveragePool2D, L2Pool2D, MaxPool2D, Pool2D
+from clbackend.ops.nn.resize import ResizeBilinear, ResizeNearestNeighbor
 from clbackend.shapes import PaddingType
 
 __all__ = ["average_pool_2d", "l2_pool_2d", "max_pool_2d", "resize_bilinear", "resize_nearest_neighbor"]

@@ -20,11 +20,11 @@ from clbackend.cli.run import readings, report
 from clbackend.cli.run.names import ClassNames
 from clbackend.cli.run.outputs import Outputs
 from clbackend.cli.stored import real_values
-from clbackend.dtypes import widened
-from clbackend.formats.metadata import Metadata, read_metadata
-from clbackend.formats.network import Network
-from clbackend.formats.reader import read_model
-from clbackend.values import Array
+from clbackend.importers.tflite.metadata import Metadata, read_metadata
+from clbackend.importers.tflite.network import Network
+from clbackend.importers.tflite.reader import read_model
+from clbackend.ir.dtypes import widened
+from clbackend.ir.values import Array
 
 _ARRAY_SUFFIXES = (".npy", ".npz")
 

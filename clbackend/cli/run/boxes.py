@@ -8,7 +8,7 @@ from flatbuffers import flexbuffers
 from clbackend.cli.run.findings import Finding
 from clbackend.cli.run.names import ClassNames
 from clbackend.cli.run.outputs import Outputs
-from clbackend.values import Array
+from clbackend.ir.values import Array
 
 _DETECTION_OPERATOR = "TFLite_Detection_PostProcess"
 _YOLO_STRIDES = (8, 16, 32)

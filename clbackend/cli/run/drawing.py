@@ -12,7 +12,7 @@ from clbackend.cli.common import CommandError
 from clbackend.cli.pictures import as_picture, opaque
 from clbackend.cli.run.findings import Finding, Reading
 from clbackend.cli.run.poses import BONES
-from clbackend.values import Array, Shape
+from clbackend.ir.values import Array, Shape
 
 _MASK_OPACITY = 0.6
 _MOST_SHAPES = 4

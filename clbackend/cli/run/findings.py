@@ -5,8 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from clbackend.records import record
-from clbackend.values import Array
+from clbackend.ir.values import Array
 
 
 @dataclass(frozen=True)
@@ -20,7 +19,7 @@ class Finding:
     point: tuple[float, ...] | None = None  # From the top and from the left, likewise.
 
 
-@record(eq=False)
+@dataclass(frozen=True, eq=False)
 class Reading:
     kind: str  # "classes", "detections", "keypoints", "mask", or "tensors" for all else.
     found: Sequence[Finding] = ()

@@ -11,9 +11,9 @@ from clbackend.cli.run.findings import Finding, Reading
 from clbackend.cli.run.names import ClassNames
 from clbackend.cli.run.outputs import Outputs
 from clbackend.cli.stored import real_values
-from clbackend.dtypes import integer_range
-from clbackend.formats.labels import Labels
-from clbackend.values import Array
+from clbackend.importers.labels import Labels
+from clbackend.ir.dtypes import integer_range
+from clbackend.ir.values import Array
 
 _LEAST_SIDE = 8
 _MOST_DISTORTION = 1.25  # Of the input's proportions; strides and unpadded windows change them a little.

@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 from clbackend.cli.output import note
-from clbackend.formats.labels import LabelError, LabelFile, Labels
-from clbackend.formats.limits import MAX_LABEL_BYTES
-from clbackend.formats.metadata import Metadata
+from clbackend.importers.labels import LabelError, LabelFile, Labels
+from clbackend.importers.tflite.metadata import Metadata
+from clbackend.limits import MAX_LABEL_BYTES
 
 
 class ClassNames:

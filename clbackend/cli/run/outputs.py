@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 
-from clbackend.formats.model_file import FileOperator, Subgraph
-from clbackend.records import record
-from clbackend.values import Array
+from clbackend.importers.tflite.model_file import FileOperator, Subgraph
+from clbackend.ir.values import Array
 
 # These change neither what the values mean nor their range.
 _PASSING = (
@@ -15,7 +15,7 @@ _PASSING = (
 )
 
 
-@record(eq=False)
+@dataclass(frozen=True, eq=False)
 class Outputs:
     subgraph: Subgraph
     real: Sequence[Array]  # Dequantized.

@@ -12,8 +12,8 @@ import numpy as np
 from clbackend.cli.fitting import FittedPicture
 from clbackend.cli.output import note, print_table
 from clbackend.cli.run.findings import Finding, Reading
-from clbackend.formats.text import printable
-from clbackend.values import Array
+from clbackend.ir.values import Array
+from clbackend.text import printable
 
 Summary = dict[str, Any]
 

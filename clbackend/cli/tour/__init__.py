@@ -12,7 +12,7 @@ import numpy as np
 
 import clbackend as clb
 from clbackend.cli.tour import plain, small_model
-from clbackend.values import Array
+from clbackend.ir.values import Array
 
 STEP_COUNT = 8
 _PIXELS = clb.Quant(1 / 255, -128)  # Real values from 0 to 1.

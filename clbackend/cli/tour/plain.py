@@ -8,8 +8,8 @@ from collections.abc import Sequence
 import numpy as np
 
 from clbackend import fixedpoint
-from clbackend.quant import Quant
-from clbackend.values import Array
+from clbackend.ir.quant import Quant
+from clbackend.ir.values import Array
 
 
 def quantize(real: Array, quant: Quant) -> Array:

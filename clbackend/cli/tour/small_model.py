@@ -11,8 +11,8 @@ import numpy as np
 import tflite
 
 from clbackend.cli.tour import plain
-from clbackend.quant import Quant
-from clbackend.values import Array, Shape, ceil_div
+from clbackend.ir.quant import Quant
+from clbackend.ir.values import Array, Shape, ceil_div
 
 # With this zero point, the ends of int8's range are those of RELU6.
 _ACTIVATIONS = Quant(6 / 255, -128)

@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 import math
+from dataclasses import dataclass
 from typing import ClassVar
 
 import numpy as np
 
+from clbackend.ir.values import FLOAT32, INT8, INT16, INT32, INT64, Array, TensorType, Value
 from clbackend.kernels.expression import Expression, step
 from clbackend.ops.elementwise.base import Arithmetic, combined, scale_of
 from clbackend.ops.elementwise.scaling import (
@@ -18,12 +20,10 @@ from clbackend.ops.elementwise.scaling import (
     scaled,
     scaled_on_host,
 )
-from clbackend.ops.requantize import centered, centered_bounds, saturate, zero_of
-from clbackend.records import record
-from clbackend.values import FLOAT32, INT8, INT16, INT32, INT64, Array, TensorType, Value
+from clbackend.ops.helpers.requantize import centered, centered_bounds, saturate, zero_of
 
 
-@record()
+@dataclass(frozen=True)
 class _CommonScale:
     """Twice the larger of two scales, with `bits` further bits of precision."""
 
@@ -54,6 +54,7 @@ class _CommonScale:
         return scaled_on_host((values - zero_of(x)) << self.bits, scale_of(x) / self.twice_larger)
 
 
+@dataclass(frozen=True)
 class Add(Arithmetic):
     name = "add"
     widens_halves = True

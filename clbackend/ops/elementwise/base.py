@@ -4,23 +4,14 @@ from __future__ import annotations
 
 from abc import abstractmethod
 from collections.abc import Iterator
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from typing import Any, ClassVar
 
 import numpy as np
 
 from clbackend.errors import QuantizationError
-from clbackend.families.elementwise import Map
-from clbackend.kernels.expression import Expression, step, substitute
-from clbackend.kernels.steps import Work
-from clbackend.ops import checks
-from clbackend.ops.elementwise.conversion import as_type
-from clbackend.ops.elementwise.domain import Forbidden
-from clbackend.ops.elementwise.small_floats import SMALL_FLOATS
-from clbackend.ops.operator import Operator
-from clbackend.ops.requantize import ACTIVATIONS, check_activation, finite_bounds, integer_bounds
-from clbackend.quant import Quant
-from clbackend.values import (
+from clbackend.ir.quant import Quant
+from clbackend.ir.values import (
     BFLOAT16,
     BOOL,
     COMPLEX64,
@@ -43,6 +34,15 @@ from clbackend.values import (
     TensorType,
     Value,
 )
+from clbackend.kernels.elementwise import Map
+from clbackend.kernels.expression import Expression, step, substitute
+from clbackend.kernels.work import Work
+from clbackend.ops.elementwise.conversion import as_type
+from clbackend.ops.elementwise.domain import Forbidden
+from clbackend.ops.elementwise.small_floats import SMALL_FLOATS
+from clbackend.ops.helpers import checks
+from clbackend.ops.helpers.requantize import ACTIVATIONS, check_activation, finite_bounds, integer_bounds
+from clbackend.ops.operator import Operator
 
 NUMBERS = (FLOAT32, INT8, UINT8, INT16, INT32, INT64)
 EVERY_TYPE = (*NUMBERS, BOOL)
@@ -117,6 +117,7 @@ class Elementwise(Operator):
         return as_type(wide, y.dtype)
 
 
+@dataclass(frozen=True)
 class Arithmetic(Elementwise):
     """Inputs and a result of one type, on which the arithmetic is either plain or quantized."""
 
@@ -194,6 +195,7 @@ class Arithmetic(Elementwise):
         return bounds.astype(INT64 if y.dtype == UINT32 else y.dtype)  # As scalars, uint32 would wrap.
 
 
+@dataclass(frozen=True)
 class Unscaled(Arithmetic):
     """Arithmetic that has no quantized form."""
 

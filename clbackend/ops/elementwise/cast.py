@@ -2,19 +2,20 @@
 
 from __future__ import annotations
 
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 import numpy as np
 
-from clbackend.dtypes import integer_range, kind_of, widened
+from clbackend.ir.dtypes import integer_range, kind_of, widened
+from clbackend.ir.values import FLOAT32, Array, DType, TensorType, Value
 from clbackend.kernels.expression import Expression
-from clbackend.ops.checks import require_dtype
 from clbackend.ops.elementwise.base import CONVERTIBLE, Elementwise
 from clbackend.ops.elementwise.conversion import as_type
 from clbackend.ops.elementwise.small_floats import SMALL_FLOATS
-from clbackend.values import FLOAT32, Array, DType, TensorType, Value
+from clbackend.ops.helpers.checks import require_dtype
 
 
+@dataclass(frozen=True)
 class Cast(Elementwise):
     """Converts stored values, whatever they stand for. Integers wrap; floats truncate and saturate."""
 

@@ -3,21 +3,22 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from clbackend.errors import ShapeError
-from clbackend.families.copy import Copy, View
+from clbackend.ir.quant import Quant
+from clbackend.ir.values import BOOL, UINT32, Array, DType, TensorType, Value
+from clbackend.kernels.copy import Copy, View
 from clbackend.kernels.expression import Expression, step
-from clbackend.kernels.steps import Work
-from clbackend.ops.checks import per_tensor, require_dtype, require_same_dtype
+from clbackend.kernels.work import Work
 from clbackend.ops.elementwise.base import CONVERTIBLE, NUMBERS, Elementwise, require_same_quant
-from clbackend.quant import Quant
-from clbackend.values import BOOL, UINT32, Array, DType, TensorType, Value
+from clbackend.ops.helpers.checks import per_tensor, require_dtype, require_same_dtype
 
 
-class _Choice(Elementwise, kw_only=True):
+@dataclass(frozen=True, kw_only=True)
+class _Choice(Elementwise):
     # As for `Unscaled`: a model may mix scales, since the reference lets it.
     ignores_quant: bool = False
 
@@ -32,6 +33,7 @@ class _Choice(Elementwise, kw_only=True):
         return a.dtype, a.quant and per_tensor(self.name, "the input", a.quant)
 
 
+@dataclass(frozen=True)
 class Extremum(_Choice):
     """Where either is NaN the result is `b`, as in the reference."""
 

@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
+from clbackend.ir.values import BOOL, COMPLEX64, FLOAT32, FLOAT64, UINT64, DType
 from clbackend.kernels.expression import Expression, step
 from clbackend.ops.elementwise.small_floats import SMALL_FLOATS
-from clbackend.values import BOOL, COMPLEX64, FLOAT32, FLOAT64, UINT64, DType
 
 
 def as_type(x: Expression, dtype: DType) -> Expression:

@@ -4,18 +4,19 @@ from __future__ import annotations
 
 import math
 from abc import abstractmethod
+from dataclasses import dataclass
 from typing import ClassVar
 
 import numpy as np
 
 from clbackend.errors import QuantizationError
+from clbackend.ir.quant import Quant
+from clbackend.ir.values import FLOAT32, INT8, INT16, INT32, Array, TensorType, Value
 from clbackend.kernels.expression import Expression, step, table
 from clbackend.ops.elementwise.add import exact_log2
 from clbackend.ops.elementwise.base import Arithmetic, scale_of
 from clbackend.ops.elementwise.tables import libm, tabulated
-from clbackend.ops.requantize import zero_of
-from clbackend.quant import Quant
-from clbackend.values import FLOAT32, INT8, INT16, INT32, Array, TensorType, Value
+from clbackend.ops.helpers.requantize import zero_of
 
 # The 16-bit sigmoids read their input in units of 1 / (3 * 4096), through a 16-bit multiplier.
 _SIGMOID_UNITS = 3 * 4096
@@ -89,6 +90,7 @@ class Tanh(_Sigmoid):
         return libm("tanhf", reals)
 
 
+@dataclass(frozen=True)
 class Gelu(Curve):
     name = "gelu"
     widens_halves = True

@@ -2,15 +2,17 @@
 
 from __future__ import annotations
 
+from dataclasses import dataclass
+
 import numpy as np
 
 from clbackend.fixedpoint import quantize_multiplier
+from clbackend.ir.values import FLOAT32, INT8, INT16, INT32, INT64, Array, TensorType, Value
 from clbackend.kernels.expression import Expression, step
 from clbackend.ops.elementwise.base import Arithmetic, Unscaled, scale_of
 from clbackend.ops.elementwise.domain import Forbidden
 from clbackend.ops.elementwise.rounded import quotient
-from clbackend.ops.requantize import centered, saturate, zero_of
-from clbackend.values import FLOAT32, INT8, INT16, INT32, INT64, Array, TensorType, Value
+from clbackend.ops.helpers.requantize import centered, saturate, zero_of
 
 _SIGNED = (FLOAT32, INT8, INT16, INT32, INT64)
 
@@ -39,6 +41,7 @@ class Div(_Division):
         return saturate(ratio, y, self.activation)
 
 
+@dataclass(frozen=True)
 class FloorDiv(_Division, Unscaled):
     name = "floor_div"
     plain_types = _SIGNED
@@ -52,6 +55,7 @@ class FloorDiv(_Division, Unscaled):
         return np.asarray(np.floor(a.astype(np.float64) / b) if a.dtype == FLOAT32 else a // b)
 
 
+@dataclass(frozen=True)
 class FloorMod(_Division, Unscaled):
     name = "floor_mod"
     plain_types = _SIGNED

@@ -2,15 +2,16 @@
 
 from __future__ import annotations
 
+from dataclasses import dataclass
+
 from clbackend.errors import ShapeError
-from clbackend.kernels.steps import Fault, Work, launch
-from clbackend.records import record
-from clbackend.values import Value, ceil_div
+from clbackend.ir.values import Value, ceil_div
+from clbackend.kernels.work import Fault, Work, launch
 
 _SPAN = 64
 
 
-@record()
+@dataclass(frozen=True)
 class Forbidden:
     """No element of `x` may lie in [low, high]. In `message`, `{}` stands for the element that does."""
 

@@ -2,17 +2,20 @@
 
 from __future__ import annotations
 
+from dataclasses import dataclass
+
 import numpy as np
 
+from clbackend.ir.quant import Quant
+from clbackend.ir.values import DType, TensorType, Value
 from clbackend.kernels.expression import Expression
 from clbackend.ops.elementwise.base import Elementwise, scale_of
 from clbackend.ops.elementwise.scaling import every_value, scaled_on_host
 from clbackend.ops.elementwise.tables import look_up
-from clbackend.ops.requantize import centered_bounds, zero_of
-from clbackend.quant import Quant
-from clbackend.values import DType, TensorType, Value
+from clbackend.ops.helpers.requantize import centered_bounds, zero_of
 
 
+@dataclass(frozen=True)
 class Gated(Elementwise):
     """MUL of `x` by `gates[x]`, with MUL's own rounding. Only a graph pass makes one."""
 

@@ -6,12 +6,12 @@ import numpy as np
 
 from clbackend.errors import QuantizationError
 from clbackend.fixedpoint import quantize_multiplier, rounding_divide_by_pot
+from clbackend.ir.values import FLOAT32, INT8, UINT8, Array, TensorType, Value
 from clbackend.kernels.expression import Expression, step
 from clbackend.ops.elementwise.base import Arithmetic, scale_of
 from clbackend.ops.elementwise.scaling import every_value
 from clbackend.ops.elementwise.tables import look_up
-from clbackend.ops.requantize import zero_of
-from clbackend.values import FLOAT32, INT8, UINT8, Array, TensorType, Value
+from clbackend.ops.helpers.requantize import zero_of
 
 # Inputs gain this many bits, so that they fill 16.
 _GAINED_BITS = 7

@@ -2,14 +2,16 @@
 
 from __future__ import annotations
 
+from dataclasses import dataclass
+
 import numpy as np
 
+from clbackend.ir.values import BOOL, INT16, INT32, Array, DType, TensorType, Value
 from clbackend.kernels.expression import Expression, step
-from clbackend.ops.checks import QUANTIZED, per_tensor, require_dtype, require_same_dtype
 from clbackend.ops.elementwise.base import EVERY_TYPE, NUMBERS, Elementwise, require_same_quant, scale_of
 from clbackend.ops.elementwise.scaling import reach, scaled
-from clbackend.ops.requantize import centered
-from clbackend.values import BOOL, INT16, INT32, Array, DType, TensorType, Value
+from clbackend.ops.helpers.checks import QUANTIZED, per_tensor, require_dtype, require_same_dtype
+from clbackend.ops.helpers.requantize import centered
 
 # By the name that the schema and NumPy share.
 RELATIONS = {
@@ -26,6 +28,7 @@ CONNECTIVES = {"logical_and": "&", "logical_or": "|"}
 _FRACTION_BITS = 8
 
 
+@dataclass(frozen=True)
 class _Predicate(Elementwise):
     kind: str
 
@@ -37,6 +40,7 @@ class _Predicate(Elementwise):
         return np.asarray(getattr(np, self.kind)(*(it.data for it in inputs)))
 
 
+@dataclass(frozen=True)
 class Comparison(_Predicate):
     """`kind` is one of RELATIONS."""
 

@@ -14,6 +14,7 @@ from clbackend.fixedpoint import (
     rounding_divide_by_pot,
     saturating_rounding_doubling_high_mul,
 )
+from clbackend.ir.values import FLOAT32, INT8, INT16, INT32, Array, TensorType, Value
 from clbackend.kernels.expression import Expression, step
 from clbackend.ops.elementwise.base import Arithmetic, Unscaled, scale_of
 from clbackend.ops.elementwise.domain import Forbidden
@@ -21,8 +22,7 @@ from clbackend.ops.elementwise.quantize import dequantized
 from clbackend.ops.elementwise.rounded import quotient, square_root
 from clbackend.ops.elementwise.scaling import every_value
 from clbackend.ops.elementwise.tables import look_up, tabulated
-from clbackend.ops.requantize import saturate, zero_of
-from clbackend.values import FLOAT32, INT8, INT16, INT32, Array, TensorType, Value
+from clbackend.ops.helpers.requantize import saturate, zero_of
 
 _FRACTION_BITS = 20
 

@@ -2,28 +2,29 @@
 
 from __future__ import annotations
 
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 import numpy as np
 
-from clbackend.dtypes import integer_range, widened
 from clbackend.errors import QuantizationError
 from clbackend.fixedpoint import round_half_away
+from clbackend.ir.dtypes import integer_range, widened
+from clbackend.ir.quant import Quant, fitted, scales_of, zero_points_of
+from clbackend.ir.values import FLOAT32, INT2, INT4, INT32, UINT4, Array, DType, TensorType, Value
 from clbackend.kernels.expression import Expression, per_channel, step
-from clbackend.ops.checks import QUANTIZED, per_tensor, require_dtype
 from clbackend.ops.elementwise.base import HALVES, Elementwise, combined, scale_of
 from clbackend.ops.elementwise.conversion import as_type
 from clbackend.ops.elementwise.rounded import quotient
 from clbackend.ops.elementwise.scaling import converted
 from clbackend.ops.elementwise.small_floats import SMALL_FLOATS
-from clbackend.ops.requantize import requantize, rescale, zero_of
-from clbackend.quant import Quant, fitted, scales_of, zero_points_of
-from clbackend.values import FLOAT32, INT2, INT4, INT32, UINT4, Array, DType, TensorType, Value
+from clbackend.ops.helpers.checks import QUANTIZED, per_tensor, require_dtype
+from clbackend.ops.helpers.requantize import requantize, rescale, zero_of
 
 _FLOATS = (FLOAT32, *HALVES)
 _SUB_BYTE = (INT4, UINT4, INT2)
 
 
+@dataclass(frozen=True)
 class Quantize(Elementwise):
     name = "quantize"
     out_quant: Quant | None

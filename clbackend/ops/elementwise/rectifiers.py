@@ -2,18 +2,19 @@
 
 from __future__ import annotations
 
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from clbackend.errors import ShapeError
+from clbackend.ir.quant import Quant
+from clbackend.ir.values import FLOAT32, INT8, INT16, INT32, Array, DType, TensorType, Value
 from clbackend.kernels.expression import Expression, Scalar, step
-from clbackend.ops.checks import broadcast_shape, per_tensor, require_dtype
 from clbackend.ops.elementwise.base import Arithmetic, combined, scale_of
 from clbackend.ops.elementwise.scaling import converted, reach, rescaled, scaled
-from clbackend.ops.requantize import centered, centered_bounds, saturate, zero_of
-from clbackend.quant import Quant
-from clbackend.values import FLOAT32, INT8, INT16, INT32, Array, DType, TensorType, Value
+from clbackend.ops.helpers.checks import broadcast_shape, per_tensor, require_dtype
+from clbackend.ops.helpers.requantize import centered, centered_bounds, saturate, zero_of
 
 
 class _Rectifier(Arithmetic):
@@ -21,6 +22,7 @@ class _Rectifier(Arithmetic):
         return x.quant
 
 
+@dataclass(frozen=True)
 class Relu(_Rectifier):
     """A fused activation on its own."""
 
@@ -40,6 +42,7 @@ class Relu(_Rectifier):
         return converted(x, y, self.activation)
 
 
+@dataclass(frozen=True)
 class LeakyRelu(_Rectifier):
     name = "leaky_relu"
     alpha: float = 0.2

@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
+from clbackend.ir.values import FLOAT32
 from clbackend.kernels.expression import Expression, step
-from clbackend.kernels.steps import Number
-from clbackend.values import FLOAT32
+from clbackend.kernels.work import Number
 
 
 def quotient(a: Expression | Number, b: Expression | Number) -> Expression:

@@ -5,15 +5,22 @@ from __future__ import annotations
 import itertools
 import math
 from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
 
 import numpy as np
 
 from clbackend.fixedpoint import multiply_by_quantized_multiplier, quantize_multiplier
+from clbackend.ir.values import INT32, Array, DType, TensorType, Value
 from clbackend.kernels.expression import Expression, step
 from clbackend.ops.elementwise.base import scale_of
-from clbackend.ops.requantize import centered, centered_bounds, integer_bounds, rescale, saturate, zero_of
-from clbackend.records import record
-from clbackend.values import INT32, Array, DType, TensorType, Value
+from clbackend.ops.helpers.requantize import (
+    centered,
+    centered_bounds,
+    integer_bounds,
+    rescale,
+    saturate,
+    zero_of,
+)
 
 _UNITY = quantize_multiplier(1.0)
 # How far from its nearest integer each factor of a linear form is tried.
@@ -45,7 +52,7 @@ def scaled(x: Expression, real: float, bound: int, *, clamps_negatives: bool = F
     return rescale(x, real, bound=bound, clamps_negatives=clamps_negatives)
 
 
-@record()
+@dataclass(frozen=True)
 class Term:
     """An 8-bit operand, its stored value in each case, and its real factor in a sum."""
 

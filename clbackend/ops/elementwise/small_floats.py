@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from typing import NamedTuple
 
-from clbackend.values import BFLOAT16, FLOAT8_E4M3FN, FLOAT8_E5M2, FLOAT16
+from clbackend.ir.values import BFLOAT16, FLOAT8_E4M3FN, FLOAT8_E5M2, FLOAT16
 
 
 class FloatFormat(NamedTuple):

@@ -10,11 +10,11 @@ from functools import cache
 import numpy as np
 
 from clbackend.fixedpoint import round_half_away
+from clbackend.ir.values import FLOAT32, INT16, UINT8, Array, TensorType, Value
 from clbackend.kernels.expression import Expression, Step, Table, step, table
 from clbackend.ops.elementwise.base import scale_of
 from clbackend.ops.elementwise.scaling import every_value
-from clbackend.ops.requantize import zero_of
-from clbackend.values import FLOAT32, INT16, UINT8, Array, TensorType, Value
+from clbackend.ops.helpers.requantize import zero_of
 
 # From float32 elements to float32 elements.
 Curve = Callable[[Array], Array]

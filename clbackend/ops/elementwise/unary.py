@@ -4,12 +4,12 @@ from __future__ import annotations
 
 import numpy as np
 
+from clbackend.ir.quant import Quant
+from clbackend.ir.values import FLOAT32, INT8, INT16, INT32, INT64, Array, TensorType, Value
 from clbackend.kernels.expression import Expression, step
 from clbackend.ops.elementwise.base import Arithmetic, Unscaled, combined, scale_of
 from clbackend.ops.elementwise.scaling import reach, scaled
-from clbackend.ops.requantize import centered, saturate
-from clbackend.quant import Quant
-from clbackend.values import FLOAT32, INT8, INT16, INT32, INT64, Array, TensorType, Value
+from clbackend.ops.helpers.requantize import centered, saturate
 
 
 class Neg(Unscaled):

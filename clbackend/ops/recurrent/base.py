@@ -3,23 +3,24 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 from clbackend.errors import ShapeError
-from clbackend.families.copy import Copy, View
-from clbackend.families.recurrence import Recurrence
-from clbackend.kernels.steps import Work
-from clbackend.ops import checks
-from clbackend.ops.fully_connected import FullyConnected
+from clbackend.ir.values import FLOAT32, INT8, INT16, UINT8, DType, Shape, TensorType, Value
+from clbackend.kernels.copy import Copy, View
+from clbackend.kernels.recurrence import Recurrence
+from clbackend.kernels.work import Work
+from clbackend.ops.helpers import checks
+from clbackend.ops.helpers.requantize import ACTIVATIONS, FLOAT_ACTIVATIONS, check_activation
+from clbackend.ops.nn.fully_connected import FullyConnected
 from clbackend.ops.operator import Operator, check_indexable
-from clbackend.ops.requantize import ACTIVATIONS, FLOAT_ACTIVATIONS, check_activation
-from clbackend.values import FLOAT32, INT8, INT16, UINT8, DType, Shape, TensorType, Value
 
 # For float input. The first hybrid models stored signed bytes under the name of uint8.
 REAL_WEIGHT_TYPES = (FLOAT32, INT8, UINT8)
 
 
-class Recurrent(Operator, kw_only=True):
+@dataclass(frozen=True, kw_only=True)
+class Recurrent(Operator):
     """The input's share of all steps is one matrix product. A `Recurrence` then adds the state's."""
 
     is_sequence: bool = False

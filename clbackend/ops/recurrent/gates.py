@@ -3,16 +3,16 @@
 from __future__ import annotations
 
 from collections.abc import Generator, Sequence
+from dataclasses import dataclass
 from typing import Generic, TypeVar
 
 import numpy as np
 
-from clbackend.families.copy import Copy, View
-from clbackend.kernels.steps import Work
+from clbackend.ir.quant import Quant
+from clbackend.ir.values import INT8, TensorType, Value
+from clbackend.kernels.copy import Copy, View
+from clbackend.kernels.work import Work
 from clbackend.ops.recurrent.base import scale_of
-from clbackend.quant import Quant
-from clbackend.records import record
-from clbackend.values import INT8, TensorType, Value
 
 GATES = ("input", "forget", "update", "output")
 PEEPING_GATES = ("input", "forget", "output")
@@ -22,7 +22,7 @@ STATE_POSITIONS = (18, 19)
 T = TypeVar("T", TensorType, Value)
 
 
-@record()
+@dataclass(frozen=True)
 class Operands(Generic[T]):
     """Each dictionary maps the gates that have such an operand to it."""
 

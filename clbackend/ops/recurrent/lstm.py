@@ -4,22 +4,24 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterator
+from dataclasses import dataclass
 
 from clbackend.errors import QuantizationError, ShapeError, UnsupportedError
-from clbackend.families.recurrence import Phase, Recurrence
-from clbackend.kernels.steps import Work
-from clbackend.ops import checks
-from clbackend.ops.operands import as_int8
+from clbackend.ir.quant import Quant, fitted
+from clbackend.ir.values import FLOAT32, INT8, INT16, INT32, UINT8, TensorType, Value
+from clbackend.kernels.recurrence import Phase, Recurrence
+from clbackend.kernels.work import Work
+from clbackend.ops.helpers import checks
+from clbackend.ops.helpers.operands import as_int8
 from clbackend.ops.operator import check_indexable
 from clbackend.ops.recurrent.base import REAL_WEIGHT_TYPES, Recurrent, scale_of, unchanged
 from clbackend.ops.recurrent.gates import GATES, Operands, by_name, stacked
 from clbackend.ops.recurrent.lstm_integer import IntegerCell, cell_exponent
 from clbackend.ops.recurrent.lstm_narrow import NarrowCell, ProductQuants
-from clbackend.quant import Quant, fitted
-from clbackend.values import FLOAT32, INT8, INT16, INT32, UINT8, TensorType, Value
 
 
-class LSTM(Recurrent, kw_only=True):
+@dataclass(frozen=True, kw_only=True)
+class LSTM(Recurrent):
     """Takes the schema's 24 inputs. Without an input gate, the forget gate's complement serves (CIFG)."""
 
     cell_clip: float = 0.0  # 0 means none.

@@ -6,24 +6,24 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from clbackend.errors import QuantizationError, ShapeError, UnsupportedError
-from clbackend.families.copy import Copy, View
-from clbackend.families.filtering import Filtering
+from clbackend.ir.quant import Quant
+from clbackend.ir.values import FLOAT32, INT16, INT32, UINT8, TensorType, Value
+from clbackend.kernels.copy import Copy, View
 from clbackend.kernels.expression import Result, step
-from clbackend.kernels.steps import State, Work, launch
-from clbackend.ops import checks
-from clbackend.ops.accumulation import add_bias
+from clbackend.kernels.filtering import Filtering
+from clbackend.kernels.work import State, Work, launch
 from clbackend.ops.elementwise.add import exact_log2
-from clbackend.ops.fully_connected import FullyConnected, matrix_product
+from clbackend.ops.helpers import checks
+from clbackend.ops.helpers.accumulation import add_bias
+from clbackend.ops.helpers.requantize import rescale, saturate
+from clbackend.ops.helpers.weighted import sum_products
+from clbackend.ops.nn.fully_connected import FullyConnected, matrix_product
 from clbackend.ops.operator import Node, Operator, check_indexable
 from clbackend.ops.recurrent.base import scale_of
 from clbackend.ops.recurrent.gates import GATES, by_name
 from clbackend.ops.recurrent.lstm import LSTM
 from clbackend.ops.recurrent.lstm_integer import GATE_SCALE
 from clbackend.ops.recurrent.sigmoids import logistic_table, tanh_table
-from clbackend.ops.requantize import rescale, saturate
-from clbackend.ops.weighted import sum_products
-from clbackend.quant import Quant
-from clbackend.values import FLOAT32, INT16, INT32, UINT8, TensorType, Value
 
 _ROW_ORDER = ("input", "update", "forget", "output")
 _LARGEST_SUM = 2**30
@@ -102,7 +102,7 @@ class BasicLSTM(Operator):
                 yield Copy(View.of(new), View.of(old))
 
 
-class BasicLSTMByGate(LSTM, kw_only=True):
+class BasicLSTMByGate(LSTM):
     """The basic kernel for the eager call, which has the full kernel's operands and returns its states."""
 
     def configure(self, x: TensorType, *rest: TensorType | None) -> tuple[TensorType, ...]:

@@ -2,23 +2,24 @@
 
 from __future__ import annotations
 
+from dataclasses import dataclass
+
 import numpy as np
 
-from clbackend.families.recurrence import Recurrence
 from clbackend.fixedpoint import quantize_multiplier
+from clbackend.ir.quant import Quant
+from clbackend.ir.values import INT16, INT32, TensorType, Value
 from clbackend.kernels.expression import Result
-from clbackend.kernels.steps import Work
-from clbackend.ops.accumulation import add_bias
+from clbackend.kernels.recurrence import Recurrence
+from clbackend.kernels.work import Work
 from clbackend.ops.elementwise.add import exact_log2
-from clbackend.ops.fully_connected import matrix_product
+from clbackend.ops.helpers.accumulation import add_bias
+from clbackend.ops.helpers.requantize import requantize, zero_of
+from clbackend.ops.helpers.weighted import sum_products
+from clbackend.ops.nn.fully_connected import matrix_product
 from clbackend.ops.recurrent.base import scale_of
 from clbackend.ops.recurrent.gates import Operands
 from clbackend.ops.recurrent.sigmoids import logistic_table, tanh_table
-from clbackend.ops.requantize import requantize, zero_of
-from clbackend.ops.weighted import sum_products
-from clbackend.quant import Quant
-from clbackend.records import record
-from clbackend.values import INT16, INT32, TensorType, Value
 
 GATE_SCALE = 2.0**-12
 
@@ -35,7 +36,7 @@ def ratio(a: float, b: float, divisor: float) -> float:
         return min(float(np.float32(a) * np.float32(b) / np.float32(divisor)), 2.0**31)
 
 
-@record()
+@dataclass(frozen=True)
 class IntegerCell:
     """Adds to `task` the tables and scalars that `kernels_cl/recurrent/integer.cl.mako` names."""
 

@@ -2,17 +2,18 @@
 
 from __future__ import annotations
 
+from dataclasses import dataclass
+
 import numpy as np
 
 from clbackend.fixedpoint import quantize_multiplier
-from clbackend.ops.accumulation import wide_factors
+from clbackend.ir.quant import Quant
+from clbackend.ir.values import Value
+from clbackend.ops.helpers.accumulation import wide_factors
+from clbackend.ops.helpers.requantize import zero_of
 from clbackend.ops.recurrent.base import scale_of
 from clbackend.ops.recurrent.lstm_integer import GATE_SCALE, IntegerCell, ratio
 from clbackend.ops.recurrent.sigmoids import truncated_logistic_table, truncated_tanh_table
-from clbackend.ops.requantize import zero_of
-from clbackend.quant import Quant
-from clbackend.records import record
-from clbackend.values import Value
 
 # Of a gate's product with the input, and of that with the state.
 ProductQuants = tuple[Quant | None, Quant | None]
@@ -21,7 +22,7 @@ ProductQuants = tuple[Quant | None, Quant | None]
 _SATURATING_SCALE = 2.0**9
 
 
-@record()
+@dataclass(frozen=True)
 class NarrowCell(IntegerCell):
     """Adds to `task` what `kernels_cl/recurrent/narrow.cl.mako` names."""
 

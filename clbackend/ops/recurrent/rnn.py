@@ -4,15 +4,15 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from clbackend.families.recurrence import Phase
-from clbackend.kernels.steps import Work
-from clbackend.ops import checks
-from clbackend.ops.operands import as_int8
+from clbackend.ir.values import FLOAT32, UINT8, TensorType, Value
+from clbackend.kernels.recurrence import Phase
+from clbackend.kernels.work import Work
+from clbackend.ops.helpers import checks
+from clbackend.ops.helpers.operands import as_int8
 from clbackend.ops.recurrent.base import REAL_WEIGHT_TYPES, Recurrent, scale_of, unchanged
-from clbackend.values import FLOAT32, UINT8, TensorType, Value
 
 
-class RNN(Recurrent, kw_only=True):
+class RNN(Recurrent):
     """`state = activation(x @ weights.T + state @ recurrent.T + bias)`, which is also the output."""
 
     @property

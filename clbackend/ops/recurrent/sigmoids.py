@@ -12,8 +12,8 @@ from functools import cache
 import numpy as np
 
 from clbackend.fixedpoint import rounding_divide_by_pot
+from clbackend.ir.values import FLOAT32, INT16, Array, Value
 from clbackend.ops.elementwise.tables import libm
-from clbackend.values import FLOAT32, INT16, Array, Value
 
 _ONE = 2**15 - 1
 

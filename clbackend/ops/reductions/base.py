@@ -5,22 +5,22 @@ from __future__ import annotations
 import math
 from abc import abstractmethod
 from collections.abc import Iterator
+from dataclasses import dataclass
 from typing import ClassVar
 
 from clbackend import arguments
-from clbackend.families.copy import Copy, View, fill
-from clbackend.families.reducer import Reducer
-from clbackend.families.reduction import Reduce
+from clbackend.ir.quant import Quant
+from clbackend.ir.values import BOOL, FLOAT32, INT32, INT64, Array, DType, TensorType, Value
+from clbackend.kernels.copy import Copy, View, fill
 from clbackend.kernels.expression import Expression
-from clbackend.kernels.steps import Number, Work
-from clbackend.ops.checks import QUANTIZED, per_tensor, require_dtype
+from clbackend.kernels.reducer import Reducer
+from clbackend.kernels.reduction import Reduce
+from clbackend.kernels.work import Number, Work
+from clbackend.ops.helpers.checks import QUANTIZED, per_tensor, require_dtype
 from clbackend.ops.operator import Operator
-from clbackend.quant import Quant
-from clbackend.records import record
-from clbackend.values import BOOL, FLOAT32, INT32, INT64, Array, DType, TensorType, Value
 
 
-@record()
+@dataclass(frozen=True)
 class Folded:
     """A tensor seen as [outer, length, inner], where the middle axis is the one to reduce."""
 
@@ -39,6 +39,7 @@ class Folded:
         return Reduce(y, epilogue, self.x, self.outer, self.length, self.inner, reducer)
 
 
+@dataclass(frozen=True)
 class Reduction(Operator):
     """`axes` may repeat and count from the back. None is every axis."""
 

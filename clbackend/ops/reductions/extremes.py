@@ -3,19 +3,20 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from dataclasses import dataclass
 from typing import ClassVar
 
 import numpy as np
 
 from clbackend import arguments
 from clbackend.errors import QuantizationError, ShapeError
+from clbackend.ir.quant import Quant
+from clbackend.ir.values import BOOL, FLOAT32, INT32, INT64, Array, DType, TensorType, Value
 from clbackend.kernels.expression import Expression, Result, step
-from clbackend.kernels.steps import Number, Work
-from clbackend.ops.checks import QUANTIZED, per_tensor, require_dtype
+from clbackend.kernels.work import Number, Work
+from clbackend.ops.helpers.checks import QUANTIZED, per_tensor, require_dtype
 from clbackend.ops.operator import Operator
 from clbackend.ops.reductions.base import Folded, Reduction
-from clbackend.quant import Quant
-from clbackend.values import BOOL, FLOAT32, INT32, INT64, Array, DType, TensorType, Value
 
 
 class Extreme(Reduction):
@@ -61,6 +62,7 @@ class ReduceAll(ReduceMin):
     dtypes = (BOOL,)
 
 
+@dataclass(frozen=True)
 class ArgExtreme(Operator):
     """The index of the first best element along an axis. A NaN is chosen only if there is nothing else."""
 

@@ -3,25 +3,25 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 from clbackend.errors import QuantizationError, ShapeError, UnsupportedError
-from clbackend.families.copy import Copy, View
-from clbackend.families.elementwise import Map
-from clbackend.families.pool import Pool
-from clbackend.families.reducer import Reducer
-from clbackend.families.window import Window
+from clbackend.ir.quant import Quant
+from clbackend.ir.values import FLOAT32, INT8, INT16, INT32, UINT8, DType, TensorType, Value
+from clbackend.kernels.copy import Copy, View
+from clbackend.kernels.elementwise import Map
 from clbackend.kernels.expression import Expression, Result, step
-from clbackend.kernels.steps import Number, Work
-from clbackend.ops.checks import per_tensor, require_dtype
+from clbackend.kernels.pool import Pool
+from clbackend.kernels.reducer import Reducer
+from clbackend.kernels.window import Window
+from clbackend.kernels.work import Number, Work
 from clbackend.ops.elementwise.rounded import quotient, square_root
-from clbackend.ops.images import ImageOperator
+from clbackend.ops.helpers.checks import per_tensor, require_dtype
+from clbackend.ops.helpers.images import ImageOperator
+from clbackend.ops.helpers.requantize import activate, centered, check_activation, saturate
+from clbackend.ops.helpers.windows import Pair
 from clbackend.ops.operator import Operator
 from clbackend.ops.reductions.base import Folded
-from clbackend.ops.requantize import activate, centered, check_activation, saturate
-from clbackend.ops.windows import Pair
-from clbackend.quant import Quant
-from clbackend.values import FLOAT32, INT8, INT16, INT32, UINT8, DType, TensorType, Value
 
 _LEAST_NORM = 1e-6
 _UNIT_BITS = 7  # A quantized unit vector has scale 2^-7.
@@ -79,6 +79,7 @@ def _scaled_to_unit_power(
     yield Map(y, activate(result, y.type, activation))
 
 
+@dataclass(frozen=True)
 class RmsNorm(Operator):
     name = "rms_norm"
     epsilon: float
@@ -93,6 +94,7 @@ class RmsNorm(Operator):
         return _scaled_to_unit_power(y, x, (last, last + 1), self.epsilon, last, gamma, beta)
 
 
+@dataclass(frozen=True)
 class InstanceNorm(Operator):
     """Normalizes each channel of each image. Rank 3 is [batch, channels, length]."""
 
@@ -123,6 +125,7 @@ class InstanceNorm(Operator):
         return 1 if len(x.shape) == 3 or x.layout == "NCHW" else 3
 
 
+@dataclass(frozen=True)
 class L2Normalization(Operator):
     """Along the last axis. `declared` is what a model file says the result's fixed quantization is."""
 
@@ -170,6 +173,7 @@ class L2Normalization(Operator):
         yield Map(y, saturate(step("fixedpoint.multiply", INT32, raised, multiplier, shift), y.type))
 
 
+@dataclass(frozen=True)
 class LocalResponseNormalization(ImageOperator):
     """x * (bias + alpha * s)^-beta, where s sums the squares of the channels within `radius`.
 

@@ -6,15 +6,15 @@ import numpy as np
 
 from clbackend.errors import QuantizationError
 from clbackend.fixedpoint import quantize_multiplier, round_half_away
+from clbackend.ir.quant import Quant
+from clbackend.ir.values import BOOL, INT32, Array, TensorType, Value
 from clbackend.kernels.expression import Expression, Result, flatten, step
-from clbackend.kernels.steps import Number, Work, launch
-from clbackend.ops.checks import QUANTIZED
+from clbackend.kernels.work import Number, Work, launch
 from clbackend.ops.elementwise.base import scale_of
+from clbackend.ops.helpers.checks import QUANTIZED
+from clbackend.ops.helpers.requantize import saturate, zero_of
 from clbackend.ops.reductions.base import Folded, Reduction
 from clbackend.ops.reductions.sums import rescaled_quant
-from clbackend.ops.requantize import saturate, zero_of
-from clbackend.quant import Quant
-from clbackend.values import BOOL, INT32, Array, TensorType, Value
 
 _LARGEST_SHIFT = 7
 

@@ -4,24 +4,24 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Iterator
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from clbackend import fixedpoint
 from clbackend.errors import QuantizationError, ShapeError
-from clbackend.families.elementwise import Map
-from clbackend.families.reduction import SoftmaxRows
 from clbackend.fixedpoint import INT32_MAX, round_half_away, rounding_divide_by_pot
 from clbackend.fixedpoint import saturating_rounding_doubling_high_mul as multiply
+from clbackend.ir.quant import Quant
+from clbackend.ir.values import FLOAT16, FLOAT32, INT16, INT32, INT64, UINT8, Array, DType, TensorType, Value
+from clbackend.kernels.elementwise import Map
 from clbackend.kernels.expression import Result
-from clbackend.kernels.steps import Number, Work
-from clbackend.ops.checks import QUANTIZED, per_tensor, require_dtype, require_symmetric
+from clbackend.kernels.reduction import SoftmaxRows
+from clbackend.kernels.work import Number, Work
 from clbackend.ops.elementwise.base import scale_of
 from clbackend.ops.elementwise.conversion import as_type
+from clbackend.ops.helpers.checks import QUANTIZED, per_tensor, require_dtype, require_symmetric
 from clbackend.ops.operator import Operator
-from clbackend.quant import Quant
-from clbackend.values import FLOAT16, FLOAT32, INT16, INT32, INT64, UINT8, Array, DType, TensorType, Value
 
 _EXPONENT_BITS = 26  # Fractional bits of the exponential's argument, for 8-bit inputs.
 _EXPONENT_RANGE = 10.0  # How far below zero the int16 table reaches.
@@ -29,6 +29,7 @@ _SEGMENTS = 512
 _SCALE_TOLERANCE = 1e-3
 
 
+@dataclass(frozen=True)
 class Softmax(Operator):
     """Along the last axis. `dtype` is the result's: the input's own, or int16 for 8-bit inputs.
 

@@ -7,15 +7,15 @@ import math
 import numpy as np
 
 from clbackend.fixedpoint import quantize_multiplier
+from clbackend.ir.quant import Quant
+from clbackend.ir.values import BOOL, FLOAT32, INT16, INT32, INT64, Array, TensorType, Value
 from clbackend.kernels.expression import Expression, Result, step
-from clbackend.kernels.steps import Number, Work
-from clbackend.ops.checks import QUANTIZED, output_quant, per_tensor, require_symmetric
+from clbackend.kernels.work import Number, Work
 from clbackend.ops.elementwise.base import scale_of
 from clbackend.ops.elementwise.rounded import quotient
+from clbackend.ops.helpers.checks import QUANTIZED, output_quant, per_tensor, require_symmetric
+from clbackend.ops.helpers.requantize import saturate, zero_of
 from clbackend.ops.reductions.base import Folded, Reduction
-from clbackend.ops.requantize import saturate, zero_of
-from clbackend.quant import Quant
-from clbackend.values import BOOL, FLOAT32, INT16, INT32, INT64, Array, TensorType, Value
 
 
 def rescaled_quant(owner: str, x: TensorType, out_quant: Quant | None) -> Quant | None:

@@ -19,9 +19,9 @@ from pathlib import Path
 from typing import Any
 
 from clbackend.errors import DeviceError
-from clbackend.runtime.building import BuildError, binary_of, build
-from clbackend.runtime.devices import Device, devices
 from clbackend.runtime.opencl import cl
+from clbackend.runtime.opencl.building import BuildError, binary_of, build
+from clbackend.runtime.opencl.devices import Device, devices
 from clbackend.runtime.pocl.wheel import library_of
 from clbackend.runtime.pocl.workspace import has_room, recreate, workspace
 from clbackend.runtime.process import OWN_THREAD_NAME, at_very_end, check_process

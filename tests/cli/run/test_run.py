@@ -5,7 +5,7 @@ import pytest
 from PIL import ExifTags, Image
 
 import clbackend as clb
-from clbackend.values import BFLOAT16, INT4
+from clbackend.ir.values import BFLOAT16, INT4
 from tests.support.commands import command, printed, refusal, reported
 from tests.support.passing_models import ORANGE, as_the_model_sees, identity
 from tests.support.reference import assert_matches

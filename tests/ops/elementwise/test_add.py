@@ -1,9 +1,9 @@
 import numpy as np
 
 import clbackend as clb
+from clbackend.ir.values import INT8, TensorType, Value
 from clbackend.kernels.expression import Step, walk
 from clbackend.ops.elementwise.add import Add
-from clbackend.values import INT8, TensorType, Value
 from tests.conftest import context_for
 from tests.support.cases import Cases
 from tests.support.quantized import EIGHT_BIT, QUANTIZED, every_pair, random_quant

@@ -6,11 +6,11 @@ import numpy as np
 import pytest
 
 import clbackend as clb
+from clbackend.ir.values import Value
 from clbackend.ops.elementwise.add import Add
 from clbackend.ops.elementwise.base import Elementwise
 from clbackend.ops.operator import Node
 from clbackend.tolerance import ELEMENTWISE
-from clbackend.values import Value
 from tests.conftest import context_for
 from tests.support.cases import Cases
 from tests.support.quantized import every_value

@@ -4,10 +4,10 @@ import numpy as np
 import pytest
 
 import clbackend as clb
-from clbackend.dtypes import bits_of, integer_range, widened
+from clbackend.ir.dtypes import bits_of, integer_range, widened
+from clbackend.ir.values import BFLOAT16, FLOAT8_E4M3FN, FLOAT8_E5M2, INT2, INT4, UINT4
 from clbackend.ops.elementwise.logic import RELATIONS
 from clbackend.tolerance import Tolerance
-from clbackend.values import BFLOAT16, FLOAT8_E4M3FN, FLOAT8_E5M2, INT2, INT4, UINT4
 from tests.conftest import context_for
 from tests.support.cases import Cases
 from tests.support.conversions import check_exactly, hard_numbers, outcomes

@@ -1,19 +1,22 @@
 """PoCL divides exactly, so these tests spoil its estimates as far as OpenCL allows other devices to."""
 
+from dataclasses import dataclass
+
 import numpy as np
 import pytest
 
 import clbackend as clb
 from clbackend.api.eager import call
+from clbackend.ir.values import FLOAT32
 from clbackend.kernels.expression import step
 from clbackend.ops.elementwise.base import Arithmetic
-from clbackend.values import FLOAT32
 from tests.conftest import context_for
 from tests.support.quantized import EDGE_FLOATS
 
 ULPS = np.arange(-3, 4, dtype=np.int32)[:, np.newaxis]
 
 
+@dataclass(frozen=True)
 class Settle(Arithmetic):
     name = "settle"
     function: str = ""

@@ -15,10 +15,10 @@ from pathlib import Path
 
 from clbackend.kernels.target import Target
 from clbackend.runtime.cache import DiskCache, cache_folder, key_of
-from clbackend.runtime.devices import devices
 from clbackend.runtime.opencl import cl
-from clbackend.runtime.programs import BUILD_OPTIONS
-from clbackend.runtime.targets import target_for
+from clbackend.runtime.opencl.devices import devices
+from clbackend.runtime.opencl.programs import BUILD_OPTIONS
+from clbackend.runtime.opencl.targets import target_for
 from tests.support.mesa.listing import is_complete
 
 CHECKOUT = Path(__file__).resolve().parents[3]

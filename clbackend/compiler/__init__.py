@@ -1,0 +1,1 @@
+"""From a module's function to a recipe of launches. Needs no device."""

@@ -1,0 +1,76 @@
+"""Elementwise work joins the job that computes its input. Every step keeps its own rounding."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+from clbackend.compiler.passes.usage import Usage, outlives_the_run
+from clbackend.compiler.schedule import Job, Schedule
+from clbackend.ir.values import Value
+from clbackend.kernels.elementwise import Map
+from clbackend.kernels.epilogue import Producer
+from clbackend.kernels.expression import Expression, substitute, walk
+from clbackend.kernels.work import Work
+
+# Each leaf is a kernel argument, and OpenCL guarantees only 1024 bytes of those.
+_MOST_NODES = 72
+# An epilogue runs on a vector of channels; with fewer, a separate pass over whole vectors is faster.
+_FEWEST_CHANNELS = 4
+
+
+def fuse_elementwise(schedule: Schedule) -> None:
+    usage = Usage(schedule)
+    jobs: dict[int, Job] = dict(enumerate(schedule.jobs))
+    for position in range(len(jobs)):
+        while isinstance(consumer := jobs[position].work, Map):
+            # Maps first, since nothing more joins once it is an epilogue; then the latest producer.
+            feeders = sorted(_feeders(schedule, usage, position, consumer), reverse=True)
+            feeders.sort(key=lambda it: not isinstance(jobs[it].work, Map))
+            for earlier in feeders:
+                feeder = jobs[earlier]
+                if _can_wait(schedule, usage, feeder.work, earlier, position) and (
+                    fused := _fused(schedule, feeder.work, consumer)
+                ):
+                    labels = tuple(dict.fromkeys(jobs.pop(earlier).labels + jobs[position].labels))
+                    jobs[position] = Job(fused, labels)
+                    for home in {schedule.home(value)[0] for value in feeder.work.reads}:
+                        usage.readers[home].remove(earlier)
+                        usage.readers[home].add(position)
+                    break
+            else:
+                break
+    schedule.jobs = list(jobs.values())
+
+
+def _feeders(schedule: Schedule, usage: Usage, position: int, consumer: Map) -> set[int]:
+    """The jobs that alone write a tensor which `consumer` alone reads."""
+    homes = {schedule.home(value)[0] for value in consumer.reads}
+    private = [it for it in homes if usage.readers[it] == {position} and not outlives_the_run(it)]
+    return {usage.writers[it][0] for it in private if len(usage.writers[it]) == 1}
+
+
+def _can_wait(schedule: Schedule, usage: Usage, work: Work, earlier: int, later: int) -> bool:
+    """Whether nothing that `work` reads is overwritten up to `later`, as state may be."""
+    writers = (usage.writers[schedule.home(value)[0]] for value in work.reads)
+    return not any(earlier < writer <= later for positions in writers for writer in positions)
+
+
+def _fused(schedule: Schedule, feeder: Work, consumer: Map) -> Work | None:
+    if not isinstance(feeder, Map | Producer):
+        return None
+    y, home = consumer.y, schedule.home(feeder.y)[0]
+    links = [value for value in consumer.reads if schedule.home(value)[0] is home]
+    if any((value.size, value.dtype) != (y.size, feeder.y.dtype) for value in (feeder.y, *links)):
+        return None
+    inner = feeder.expression if isinstance(feeder, Map) else feeder.epilogue
+    replacements: dict[Expression, Expression] = dict.fromkeys(links, inner)
+    expression = substitute(consumer.expression, replacements)
+    if sum(1 for _ in walk(expression)) > _MOST_NODES:
+        return None
+    if isinstance(feeder, Map):
+        keeps_broadcasts = feeder.y.shape == y.shape or all(it.size in (1, y.size) for it in feeder.reads)
+        return Map(y, expression) if keeps_broadcasts else None
+    others: list[Value] = [value for value in consumer.reads if value not in links]
+    if feeder.channels < _FEWEST_CHANNELS or not all(feeder.can_read(value, y) for value in others):
+        return None
+    return replace(feeder, y=y, epilogue=expression)

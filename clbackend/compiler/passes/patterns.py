@@ -1,0 +1,138 @@
+"""Chains of operators that one operator can replace. What that leaves unused is dropped later."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import replace
+from itertools import permutations
+
+from clbackend.compiler.schedule import Graph
+from clbackend.ir.values import Value
+from clbackend.kernels.elementwise import Map
+from clbackend.ops.elementwise.base import Elementwise
+from clbackend.ops.elementwise.gated import Gated
+from clbackend.ops.elementwise.mul import Mul
+from clbackend.ops.elementwise.tables import results_of
+from clbackend.ops.movement.pad import Pad
+from clbackend.ops.movement.reshape import ExpandDims, Reshape, Squeeze
+from clbackend.ops.movement.space_batch import BatchToSpaceND, SpaceToBatchND
+from clbackend.ops.movement.transpose import Transpose
+from clbackend.ops.nn.convolution import Conv2D, DepthwiseConv2D
+from clbackend.ops.operator import Node
+
+Sources = Mapping[Value, Node]
+
+
+def rewrite_patterns(graph: Graph) -> Graph:
+    sources: dict[Value, Node] = {}
+    nodes: list[Node] = []
+    for node in graph.nodes:
+        rewritten = (rule(node, sources) for rule in (_absorb_padding, _dilate, _merge_transposes, _gate))
+        for it in next(filter(None, rewritten), [node]):
+            nodes.append(it)
+            sources.update(dict.fromkeys(it.outputs, it))
+    return replace(graph, nodes=nodes)
+
+
+def _absorb_padding(node: Node, sources: Sources) -> list[Node] | None:
+    """PAD with the zero point, then a convolution."""
+    convolution = node.operator
+    if not isinstance(convolution, Conv2D | DepthwiseConv2D):
+        return None
+    padded, weights = _operand(node), _operand(node, 1)
+    pad = sources.get(padded)
+    if pad is None or not isinstance(pad.operator, Pad) or any(pad.inputs[1:]):
+        return None
+    x, (batch, *spatial, channels) = _operand(pad), pad.operator.paddings
+    if any(batch + channels) or x.quant != padded.quant or not x.size:
+        return None
+    edges = []
+    for (before, after), window in zip(spatial, convolution.windows(padded.type, weights.type), strict=True):
+        reach = (window.outputs - 1) * window.stride + (window.taps - 1) * window.dilation + 1
+        edges.append((before + window.before, after + max(reach - window.before - window.length, 0)))
+    operator = replace(convolution, padding=tuple(edges))
+    return [Node(operator, (x, *node.inputs[1:]), node.result, f"{pad.label}, {node.label}")]
+
+
+def _dilate(node: Node, sources: Sources) -> list[Node] | None:
+    """SPACE_TO_BATCH_ND, a convolution and BATCH_TO_SPACE_ND: how converters spell a dilated convolution."""
+    if not isinstance(gather := node.operator, BatchToSpaceND):
+        return None
+    middle = _source_of(_operand(node), sources)
+    if middle is None or not isinstance(convolution := middle.operator, Conv2D | DepthwiseConv2D):
+        return None
+    first = _source_of(_operand(middle), sources)
+    if first is None or not isinstance(scatter := first.operator, SpaceToBatchND):
+        return None
+    x, batched, convolved = _operand(first), _operand(middle), middle.outputs[0]
+    windows = convolution.windows(batched.type, _operand(middle, 1).type)
+    is_plain = all(it.stride == it.dilation == 1 and not it.reaches_padding for it in windows)
+    if not is_plain or scatter.block != gather.block or x.quant != batched.quant or not x.size:
+        return None
+    if len(x.shape) != len(scatter.block) + 2:
+        return None
+    edges = [
+        (pad[0] - crop[0], pad[1] - crop[1]) for pad, crop in zip(scatter.edges, gather.edges, strict=True)
+    ]
+    shapes = [list(it.shape) for it in (x, first.outputs[0], _operand(node), node.outputs[0])]
+    block = list(scatter.block)
+    if len(block) == 1:  # A signal is convolved as an image of one row or one column.
+        unit = 0 if batched.shape[1] == 1 else 1
+        block.insert(unit, 1)
+        edges.insert(unit, (0, 0))
+        for shape in shapes:
+            shape.insert(1 + unit, 1)
+    if shapes[1:3] != [list(batched.shape), list(convolved.shape)] or min(map(min, edges)) < 0:
+        return None
+    image, result = (
+        Value(replace(batched.type, shape=tuple(shapes[0]))),
+        Value(replace(convolved.type, shape=tuple(shapes[3]))),
+    )
+    operator = replace(convolution, dilation=(block[0], block[1]), padding=tuple(edges))
+    return [
+        Node(Reshape(image.shape), (x,), image, first.label),
+        Node(operator, (image, *middle.inputs[1:]), result, f"{first.label}, {middle.label}, {node.label}"),
+        Node(Reshape(node.outputs[0].shape), (result,), node.result, node.label),
+    ]
+
+
+def _merge_transposes(node: Node, sources: Sources) -> list[Node] | None:
+    """Two in a row are one, and cost nothing if they cancel."""
+    if not isinstance(node.operator, Transpose):
+        return None
+    earlier, rank = sources.get(_operand(node)), len(_operand(node).shape)
+    if earlier is None or not isinstance(earlier.operator, Transpose):
+        return None
+    perm = tuple(earlier.operator.axes(rank)[axis] for axis in node.operator.axes(rank))
+    return [Node(Transpose(perm), earlier.inputs, node.result, f"{earlier.label}, {node.label}")]
+
+
+def _gate(node: Node, sources: Sources) -> list[Node] | None:
+    """MUL of an 8-bit tensor by its own LOGISTIC, or by any other function that is a table."""
+    if not isinstance(product := node.operator, Mul) or not (y_quant := node.outputs[0].quant):
+        return None
+    for x, gate in permutations((_operand(node), _operand(node, 1))):
+        curve = sources.get(gate)
+        if curve is None or curve.inputs != (x,) or not isinstance(curve.operator, Elementwise):
+            continue
+        match curve.lower():
+            case [Map(expression=expression)] if (
+                gate.quant and (gates := results_of(expression, x)) is not None
+            ):
+                operator = Gated(tuple(gates.tolist()), gate.quant, y_quant, product.activation)
+                return [Node(operator, (x,), node.result, f"{curve.label}, {node.label}")]
+    return None
+
+
+def _operand(node: Node, position: int = 0) -> Value:
+    value = node.inputs[position]
+    assert value is not None
+    return value
+
+
+def _source_of(value: Value, sources: Sources) -> Node | None:
+    """The node that computed the elements of `value`, whatever has reshaped them since."""
+    node = sources.get(value)
+    while node is not None and isinstance(node.operator, Reshape | ExpandDims | Squeeze):
+        node = sources.get(_operand(node))
+    return node

@@ -1,0 +1,36 @@
+"""A run that reports bad data leaves the state as it found it. The host may hear of that only much later."""
+
+from __future__ import annotations
+
+from clbackend.compiler.schedule import Job, Schedule
+from clbackend.ir.values import INT32, UINT8, DType, TensorType, Value
+from clbackend.kernels.copy import Copy, View
+from clbackend.kernels.elementwise import Map
+from clbackend.kernels.expression import step
+from clbackend.kernels.work import State
+
+
+def roll_back_on_faults(schedule: Schedule) -> None:
+    """Copy the state aside before the first job, and after the last take it back if a fault is set."""
+    written = (schedule.home(value)[0] for job in schedule.jobs for value in job.work.writes)
+    states = [it for it in dict.fromkeys(written) if isinstance(it, State) and it.size]
+    if not states or not (faults := schedule.faults):
+        return
+
+    def start_of(value: Value, count: int, dtype: DType) -> Value:
+        view = Value(TensorType((count,), dtype))
+        schedule.views[view] = value, 0
+        return view
+
+    before, after = [], []
+    refused, *flags = (start_of(fault, 1, INT32) for fault in faults)
+    for flag in flags:
+        after.append(Map(Value(refused.type), step("logic.connect", INT32, refused, flag, symbol="|")))
+        refused = after[-1].y
+    for state in states:
+        word = UINT8 if state.type.nbytes % INT32.itemsize else INT32
+        words = start_of(state, state.type.nbytes // word.itemsize, word)
+        saved = Value(words.type)
+        before.append(Copy(View.of(words), View.of(saved)))
+        after.append(Map(words, step("logic.choose", word, refused, saved, words, wide=False)))
+    schedule.jobs = [*map(Job, before), *schedule.jobs, *map(Job, after)]

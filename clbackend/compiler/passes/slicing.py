@@ -1,0 +1,127 @@
+"""A batch cut into equal parts that run on their own, so that a CPU's caches hold a part's activations."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import replace
+
+from clbackend.compiler.passes.usage import outlives_the_run
+from clbackend.compiler.schedule import Job, Schedule
+from clbackend.ir.values import Value
+from clbackend.kernels.copy import Copy, View
+from clbackend.kernels.elementwise import Map
+from clbackend.kernels.expression import Expression, operands_of, substitute
+from clbackend.kernels.filtering import Filtering
+from clbackend.kernels.reduction.lines import Lines
+from clbackend.kernels.sweep import Sweep
+from clbackend.kernels.work import Work
+
+# Every part reads all the weights again, and pays for every step.
+_LEAST_TRAFFIC_PER_WEIGHT = 4
+_LEAST_TRAFFIC_PER_JOB = 64 * 1024
+
+
+class _Entangled(Exception):
+    """Some result follows from more than its own part of the inputs."""
+
+
+def slice_batch(schedule: Schedule) -> Schedule | None:
+    """The schedule of one part, with the inputs and outputs of the whole; None where that would not pay."""
+    batch = math.gcd(*(value.shape[0] if value.shape else 1 for value in schedule.inputs))
+    if batch < 2 or not schedule.jobs:
+        return None
+    touched = [value for job in schedule.jobs for value in (*job.work.reads, *job.work.writes)]
+    traffic = sum(value.type.nbytes for value in touched if value.data is None)
+    weights = sum(value.type.nbytes for value in touched if value.data is not None)
+    most = traffic // max(weights * _LEAST_TRAFFIC_PER_WEIGHT, len(schedule.jobs) * _LEAST_TRAFFIC_PER_JOB)
+    parts = max(it for it in range(1, max(min(most, batch), 1) + 1) if batch % it == 0)
+    try:
+        return _Slicer(schedule, parts).sliced() if parts > 1 else None
+    except _Entangled:
+        return None
+
+
+class _Slicer:
+    """Part i of a tensor is the i-th stretch of its memory. Each job must map parts to the same parts."""
+
+    def __init__(self, schedule: Schedule, parts: int) -> None:
+        self._schedule, self._parts = schedule, parts
+        self._first_parts: dict[Value, Value] = {}
+
+    def sliced(self) -> Schedule:
+        schedule = self._schedule
+        jobs = [Job(self._work(job.work), job.labels) for job in schedule.jobs]
+        # A part of an input or output lives within the whole. Any other takes the place of its whole.
+        ends = {value: self._home(value) for value in (*schedule.inputs, *schedule.outputs)}
+        views = {value: (home, 0) for value, home in ends.items() if value is not home}
+        for value, part in list(self._first_parts.items()):
+            home = self._home(value)
+            holder = home if home in ends.values() else self._part(home)
+            if holder is not part:
+                views[part] = holder, 0
+        return Schedule(jobs, schedule.inputs, schedule.outputs, views, self._parts)
+
+    def _work(self, work: Work) -> Work:
+        if isinstance(work, Copy):
+            return self._copy(work)
+        if isinstance(work, Map):
+            self._share(work.y.shape[0] if work.y.shape else 1)
+            return Map(self._part(work.y), self._expression(work.expression, work.y, broadcasts=True))
+        if isinstance(work, Sweep) or (isinstance(work, Filtering) and work.weights.data is not None):
+            work = replace(work, batch=self._share(work.batch))
+        elif isinstance(work, Lines):
+            work = replace(work, outer=self._share(work.outer))
+        else:
+            raise _Entangled
+        epilogue = self._expression(work.epilogue, work.y, broadcasts=False)
+        return replace(work, x=self._part(work.x), y=self._part(work.y), epilogue=epilogue)
+
+    def _expression(self, expression: Expression, y: Value, broadcasts: bool) -> Expression:
+        parts: dict[Expression, Expression] = {}
+        for operand in operands_of(expression):
+            has_batch = broadcasts and len(operand.shape) == len(y.shape) and operand.shape[0] > 1
+            if operand.size == y.size or has_batch:
+                parts[operand] = self._part(operand)
+            elif operand.data is None:
+                raise _Entangled
+        return substitute(expression, parts)
+
+    def _copy(self, copy: Copy) -> Copy:
+        for axis, length in enumerate(copy.target.shape):
+            if length * copy.target.strides[axis] == copy.target.value.size and length > 1:
+                sliced = Copy(self._view(copy.source, axis), self._view(copy.target, axis))
+                moving = [value for value in (*sliced.reads, *sliced.writes) if value.data is None]
+                if not any(value.type.nbytes % sliced.pattern.word.itemsize for value in moving):
+                    return sliced
+        raise _Entangled
+
+    def _view(self, view: View, axis: int) -> View:
+        first = view.slice(axis, 0, self._share(view.shape[axis]))
+        if view.value.data is not None and not view.strides[axis]:
+            return first
+        part = self._part(view.value)
+        last = view.offset + sum(
+            (n - 1) * max(it, 0) for n, it in zip(first.shape, first.strides, strict=True)
+        )
+        if first.shape[axis] * first.strides[axis] != part.size or last >= part.size:
+            raise _Entangled
+        return replace(first, value=part)
+
+    def _part(self, value: Value) -> Value:
+        if value not in self._first_parts:
+            self._home(value)
+            size, shape = self._share(value.size), value.shape
+            shape = (size,) if shape[0] % self._parts else (shape[0] // self._parts, *shape[1:])
+            self._first_parts[value] = Value(replace(value.type, shape=shape), name=value.name)
+        return self._first_parts[value]
+
+    def _home(self, value: Value) -> Value:
+        home, _ = self._schedule.home(value)
+        if home.data is not None or outlives_the_run(home) or home.type.nbytes != value.type.nbytes:
+            raise _Entangled
+        return home
+
+    def _share(self, count: int) -> int:
+        if not count or count % self._parts:
+            raise _Entangled
+        return count // self._parts

@@ -1,1 +1,0 @@
-"""Kernel families. Each states a task, and lists the variants that turn it into launches."""

@@ -1,1 +1,0 @@
-"""Readers of .tflite and .circle files. Nothing here knows a device."""

@@ -1,1 +1,0 @@
-"""From a graph of operators to a bound list of launches."""

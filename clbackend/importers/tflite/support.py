@@ -1,0 +1,65 @@
+"""What a file holds that cannot run, as far as names alone tell, and the error that lists it."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator
+
+from clbackend.errors import UnsupportedError
+from clbackend.importers.tflite.model_file import FileOperator, FileTensor, ModelFile
+from clbackend.importers.tflite.operators import READERS
+from clbackend.importers.tflite.structure import reachable_subgraphs
+from clbackend.text import printable
+
+# These have no reader: they name state rather than tensors, so the graph builder sees to them itself.
+STATE_OPERATORS = ("ASSIGN_VARIABLE", "CALL_ONCE", "READ_VARIABLE", "VAR_HANDLE")
+
+_CONTROL_FLOW = ("CALL", "IF", "STABLEHLO_CASE", "STABLEHLO_WHILE", "WHILE")
+_PROBLEMS_SHOWN = 50
+
+
+class UnsupportedModelError(UnsupportedError):
+    """Everything that keeps a model from running, one entry of `problems` each."""
+
+    def __init__(self, problems: Iterable[str]) -> None:
+        self.problems = list(dict.fromkeys(problems))
+        super().__init__(self.problems)
+
+    def __str__(self) -> str:
+        hidden = len(self.problems) - _PROBLEMS_SHOWN
+        listed = "; ".join(self.problems[:_PROBLEMS_SHOWN]) + (f"; and {hidden} more" if hidden > 0 else "")
+        return f"the model needs what is not supported: {listed}"
+
+
+def is_supported(operator: FileOperator) -> bool:
+    return operator.name in READERS or operator.name in STATE_OPERATORS
+
+
+def can_hold(tensor: FileTensor) -> bool:
+    return tensor.dtype is not None or tensor.type_name == "RESOURCE"
+
+
+def unsupported_names(file: ModelFile) -> list[str]:
+    """Operators and tensor types, each named once. Subgraphs that nothing can call do not count."""
+    return list(dict.fromkeys(_unsupported_names(file)))
+
+
+def _unsupported_names(file: ModelFile) -> Iterator[str]:
+    for subgraph in (file.subgraphs[index] for index in reachable_subgraphs(file)):
+        ends = {*subgraph.inputs, *subgraph.outputs}
+        used = set(ends)
+        for operator in subgraph.operators:
+            used.update(index for index in (*operator.inputs, *operator.outputs) if index is not None)
+            if not is_supported(operator):
+                yield f"{_kind_of(operator)} {printable(operator.name)}"
+        for index in sorted(used):
+            tensor = subgraph.tensors[index]
+            if not can_hold(tensor):
+                yield f"tensors of type {tensor.type_name}"
+            elif tensor.dtype is None and index in ends:
+                yield f"inputs or outputs of type {tensor.type_name}"
+
+
+def _kind_of(operator: FileOperator) -> str:
+    if operator.is_custom:
+        return "TensorFlow (Flex) operator" if operator.name.startswith("Flex") else "custom operator"
+    return "control-flow operator" if operator.name in _CONTROL_FLOW else "operator"

@@ -1,0 +1,117 @@
+"""Tensor types, and the values that operators, graphs and kernels refer to."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any
+
+import ml_dtypes
+import numpy as np
+from numpy.typing import NDArray
+
+from clbackend.ir.quant import Quant
+
+Array = NDArray[Any]
+DType = np.dtype[Any]
+Shape = tuple[int, ...]
+
+BOOL: DType = np.dtype(np.bool_)
+INT8: DType = np.dtype(np.int8)
+UINT8: DType = np.dtype(np.uint8)
+INT16: DType = np.dtype(np.int16)
+UINT16: DType = np.dtype(np.uint16)
+INT32: DType = np.dtype(np.int32)
+UINT32: DType = np.dtype(np.uint32)
+INT64: DType = np.dtype(np.int64)
+UINT64: DType = np.dtype(np.uint64)
+FLOAT16: DType = np.dtype(np.float16)
+FLOAT32: DType = np.dtype(np.float32)
+FLOAT64: DType = np.dtype(np.float64)
+COMPLEX64: DType = np.dtype(np.complex64)
+COMPLEX128: DType = np.dtype(np.complex128)
+# The narrow types. NumPy knows neither their kind nor their range; clbackend.ir.dtypes does.
+BFLOAT16: DType = np.dtype(ml_dtypes.bfloat16)
+FLOAT8_E4M3FN: DType = np.dtype(ml_dtypes.float8_e4m3fn)
+FLOAT8_E5M2: DType = np.dtype(ml_dtypes.float8_e5m2)
+INT4: DType = np.dtype(ml_dtypes.int4)
+UINT4: DType = np.dtype(ml_dtypes.uint4)
+INT2: DType = np.dtype(ml_dtypes.int2)
+
+MAX_RANK = 8
+CACHE_LINE = 64
+ALIGNMENT = 16  # Bytes. Every tensor that a kernel sees starts on such a boundary.
+# Kernels index with 32-bit integers, and may step a tile past the end before they test.
+MAX_TENSOR_BYTES = 2**31 - 2**20
+
+
+@dataclass(frozen=True)
+class TensorType:
+    """All that is known of a tensor before it has contents. Elements are dense, in row-major order."""
+
+    shape: Shape
+    dtype: DType
+    quant: Quant | None = None
+    layout: str | None = None
+
+    def __hash__(self) -> int:
+        return self._hash
+
+    @cached_property
+    def _hash(self) -> int:
+        """Kept, since every eager call looks its plan up by types."""
+        return hash((self.shape, self.dtype, self.quant, self.layout))
+
+    @cached_property
+    def size(self) -> int:
+        return math.prod(self.shape)
+
+    @property
+    def nbytes(self) -> int:
+        return self.size * self.dtype.itemsize
+
+    def __str__(self) -> str:
+        return f"{self.dtype}{list(self.shape)}"
+
+
+@dataclass(eq=False)
+class Value:
+    """One tensor of a graph or a plan. Values compare by identity; `data` is set for constants."""
+
+    type: TensorType
+    data: Array | None = field(default=None, repr=False)
+    name: str = ""
+
+    @staticmethod
+    def constant(data: Array, quant: Quant | None = None, name: str = "") -> Value:
+        return Value(TensorType(data.shape, data.dtype, quant), data, name)
+
+    @property
+    def shape(self) -> Shape:
+        return self.type.shape
+
+    @property
+    def dtype(self) -> DType:
+        return self.type.dtype
+
+    @property
+    def quant(self) -> Quant | None:
+        return self.type.quant
+
+    @property
+    def size(self) -> int:
+        return self.type.size
+
+
+def dense_strides(shape: Shape) -> Shape:
+    """Row-major strides, in elements."""
+    return tuple(math.prod(shape[axis + 1 :]) for axis in range(len(shape)))
+
+
+def ceil_div(numerator: int, denominator: int) -> int:
+    return -(-numerator // denominator)
+
+
+def round_up(number: int, multiple: int) -> int:
+    return ceil_div(number, multiple) * multiple

@@ -1,0 +1,22 @@
+"""The matrix-product family: convolutions, transposed convolutions, fully connected layers and matmuls."""
+
+from clbackend.kernels.convolution import cpu, gpu, winograd
+from clbackend.kernels.convolution.task import Convolution
+from clbackend.kernels.filtering import reading_padding
+from clbackend.kernels.target import Target
+from clbackend.kernels.variants import Variant, register
+from clbackend.kernels.work import Work
+
+__all__ = ["Convolution"]
+
+
+def _portable(task: Convolution, target: Target) -> list[Work]:
+    sizes = {"depth": task.depth, "groups": task.groups, "pitch": task.pitch}
+    return [task.portable_launch(sizes, transposed=task.transposed)]
+
+
+register(
+    Convolution,
+    *reading_padding(*winograd.VARIANTS, *cpu.VARIANTS, *gpu.VARIANTS),
+    Variant("portable", _portable),
+)

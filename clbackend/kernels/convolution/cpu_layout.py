@@ -1,0 +1,93 @@
+"""The CPU convolution's register tile, and the order in which it reads its weights."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from clbackend.ir.values import Array, ceil_div, round_up
+from clbackend.kernels.convolution.task import Convolution
+from clbackend.kernels.filtering import padded
+from clbackend.kernels.window import Window
+
+BYTE_DOT_PRODUCTS = ("vnni", "neon")  # Those that lib/simd.cl.mako has.
+
+
+@dataclass(frozen=True)
+class Tile:
+    rows: int  # Pixels.
+    vectors: int
+    pack: int  # Products summed in one 32-bit lane: 1 float, 2 shorts or 4 bytes.
+    # A vector's lanes are eight filters; or, for very few filters, eight steps of one filter's sum.
+    along_depth: bool = False
+
+    @property
+    def width(self) -> int:
+        """In filters."""
+        return self.vectors if self.along_depth else 8 * self.vectors
+
+    @property
+    def stride(self) -> int:
+        """The steps of the sum that one pass of the inner loop takes."""
+        return 8 if self.along_depth else 1
+
+    @property
+    def cycles(self) -> int:
+        """A pass is bound by its multiply-adds, its loads or their latency, and has some overhead."""
+        return max(self.rows * self.vectors, self.rows + self.vectors, 2 if self.pack == 2 else 8) + 1
+
+
+def full_tiles(pack: int) -> list[Tile]:
+    """Those for many pixels that fit sixteen registers. An integer product needs one of its own."""
+    shapes = [(6, 2), (5, 2), (4, 2), (4 if pack == 1 else 3, 3), (8, 1)]
+    return [Tile(rows, vectors, pack) for rows, vectors in shapes]
+
+
+def filter_tiles(filters: int, tile: Tile) -> dict[str, Any]:
+    """What a template needs to know of how `filters` fill their tiles."""
+    return {"last_tile": (filters - 1) % tile.width + 1, "single_tile": filters < tile.width}
+
+
+def packed_words(rows: Array, tile: Tile) -> Array:
+    """[matrix, filter, term] seen as [matrix, tile, step, filter], filled up with zeros.
+
+    A lane's `tile.pack` elements are one word, so that they move together.
+    """
+    rows = np.ascontiguousarray(padded(padded(rows, 1, tile.width), 2, tile.pack))
+    words = rows.view(f"u{rows.itemsize * tile.pack}")
+    return words.reshape(len(rows), rows.shape[1] // tile.width, tile.width, words.shape[2]).swapaxes(2, 3)
+
+
+def most_taps(task: Convolution) -> int:
+    """Of any phase."""
+    if not task.transposed:
+        return task.taps
+    return ceil_div(task.rows.taps, task.rows.stride) * ceil_div(task.columns.taps, task.columns.stride)
+
+
+def slot_steps(task: Convolution, tile: Tile) -> int:
+    return round_up(ceil_div(most_taps(task) * task.depth, tile.pack), tile.stride)
+
+
+def arrange(task: Convolution, tile: Tile, flat: Array) -> Array:
+    """Weights as [phase, group, tile, step, filter, pack]; along the depth, eight steps lie together."""
+    per_group, steps = task.filters // task.groups, slot_steps(task, tile)
+    weights = flat.reshape(task.groups, per_group, task.rows.taps, task.columns.taps, task.depth)
+    tiles = ceil_div(per_group, tile.width)
+    arranged = np.zeros((task.phases, task.groups, tiles, steps, tile.width, tile.pack), flat.dtype)
+    for phase, slots in enumerate(arranged):
+        taps = weights
+        if task.transposed:
+            phase_y, phase_x = divmod(phase, task.columns.stride)
+            taps = weights[:, :, _phase_taps(task.rows, phase_y)][:, :, :, _phase_taps(task.columns, phase_x)]
+        words = packed_words(taps.reshape(task.groups, per_group, -1), tile)
+        slots.view(words.dtype)[:, :, : words.shape[2], :, 0] = words
+    if tile.along_depth:
+        return arranged.reshape(*arranged.shape[:3], steps // 8, 8, tile.width, tile.pack).swapaxes(4, 5)
+    return arranged
+
+
+def _phase_taps(window: Window, phase: int) -> list[int]:
+    return list(reversed(range((phase + window.before) % window.stride, window.taps, window.stride)))

@@ -1,0 +1,85 @@
+"""Which inputs and taps make an output of a GPU convolution.
+
+Outputs that are equal modulo the stride form one *phase* of a transposed convolution. A phase is an ordinary
+convolution at stride 1 over every stride-th tap, last tap first. Other convolutions have a single phase.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from clbackend.ir.values import INT32, Array, Value, ceil_div
+from clbackend.kernels.convolution.task import Convolution
+from clbackend.kernels.window import Window
+
+
+@dataclass(frozen=True, eq=False)
+class Geometry:
+    """What `convolution/gpu_geometry.cl.mako` needs."""
+
+    kind: str  # "pointwise", "window" or "transposed".
+    tap_phases: Array  # For each tap its phase, or the number of phases if no output has it.
+    tap_order: Array  # The taps as the kernel visits them, phase after phase.
+    scalars: dict[str, int]
+    tables: dict[str, Value]
+
+
+def extent(task: Convolution) -> tuple[int, int, int]:
+    """The number of phases, and the most rows and columns that one has in an image."""
+    (phases_y, height), (phases_x, width) = (_split(it, task.transposed) for it in (task.rows, task.columns))
+    return phases_y * phases_x, height, width
+
+
+def row_window(task: Convolution) -> Window:
+    """The window along a row. For phases, one that is as narrow and reaches as far as any of theirs."""
+    columns = task.columns
+    if not task.transposed:
+        return columns
+    _, visits, origins, outputs = _axis_phases(columns)[1].T
+    before, last, width = -int(origins.min()), int((origins + outputs + visits - 2).max()), int(outputs.min())
+    return Window(columns.length, width, taps=last + before - width + 2, before=before)
+
+
+def _split(window: Window, transposed: bool) -> tuple[int, int]:
+    stride = window.stride if transposed else 1
+    return min(stride, window.outputs), ceil_div(window.outputs, stride)
+
+
+def geometry_of(task: Convolution) -> Geometry:
+    rows, columns = task.rows, task.columns
+    one_phase = np.zeros(task.taps, int), np.arange(task.taps)
+    if task.is_pointwise:
+        return Geometry("pointwise", *one_phase, {}, {})
+    scalars = {"height": rows.length, "width": columns.length}
+    scalars |= {"out_height": rows.outputs, "out_width": columns.outputs}
+    if task.transposed:
+        return _transposed(task, scalars | {"spread_y": rows.stride, "spread_x": columns.stride})
+    for axis, window in (("y", rows), ("x", columns)):
+        scalars |= {f"stride_{axis}": window.stride, f"dilation_{axis}": window.dilation}
+        scalars |= {f"visits_{axis}": window.taps, f"origin_{axis}": -window.before}
+    return Geometry("window", *one_phase, scalars, {})
+
+
+def _transposed(task: Convolution, scalars: dict[str, int]) -> Geometry:
+    (of_row, by_row), (of_column, by_column) = _axis_phases(task.rows), _axis_phases(task.columns)
+    count = len(by_row) * len(by_column)
+    is_used = np.logical_and.outer(of_row < len(by_row), of_column < len(by_column))
+    tap_phases = np.where(is_used, np.add.outer(of_row * len(by_column), of_column), count).ravel()
+    order = np.lexsort((-np.arange(task.taps), tap_phases))
+    table = np.zeros((count, 8), INT32)
+    table[:, 0:3] = np.repeat(by_row[:, :3], len(by_column), axis=0)
+    table[:, 3:7] = np.tile(by_column, (len(by_row), 1))
+    table[:, 7] = np.searchsorted(tap_phases[order], np.arange(count))
+    return Geometry("transposed", tap_phases, order, scalars, {"phases": Value.constant(table)})
+
+
+def _axis_phases(window: Window) -> tuple[Array, Array]:
+    """Each tap's phase; and for each phase its first output, its taps, its first input and its outputs."""
+    offsets = np.arange(_split(window, True)[0])
+    reached, first_tap = np.divmod(offsets + window.before, window.stride)
+    visits = -((first_tap - window.taps) // window.stride)
+    tap_phases = (np.arange(window.taps) - window.before) % window.stride
+    outputs = -((offsets - window.outputs) // window.stride)
+    return tap_phases, np.stack([offsets, visits, reached - visits + 1, outputs], axis=1)

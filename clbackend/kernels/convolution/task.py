@@ -1,0 +1,57 @@
+"""The matrix-product family's task."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+from clbackend.kernels.filtering import Filtering
+from clbackend.kernels.work import Pointer
+
+
+@dataclass(frozen=True, eq=False)
+class Convolution(Filtering):
+    """Weights are [filters, rows.taps, columns.taps, depth], and `x` has `groups * depth` channels.
+
+    A plain matrix product is a convolution whose windows are `Window(1, 1)`, with one image for each row.
+    With `transposed`, input i and tap j add into output `i * stride - before + j`, and dilation is 1.
+    """
+
+    family = "convolution"
+    depth: int
+    groups: int = 1
+    transposed: bool = False
+    # Where `y` has further channels, which others write: how many it has in all, and the first that is ours.
+    y_channels: int = 0
+    first_channel: int = 0
+
+    @property
+    def pitch(self) -> int:
+        """The elements from one pixel of `y` to the next."""
+        return self.y_channels or self.filters
+
+    @property
+    def destination(self) -> Pointer:
+        return Pointer(self.y, self.y.dtype, self.first_channel)
+
+    @property
+    def is_pointwise(self) -> bool:
+        return self.rows.is_identity and self.columns.is_identity
+
+    @property
+    def reaches_padding(self) -> bool:
+        return self.transposed or super().reaches_padding
+
+    @property
+    def phases(self) -> int:
+        """A transposed convolution is one small ordinary one for each position within the stride."""
+        return self.rows.stride * self.columns.stride if self.transposed else 1
+
+    @property
+    def multiply_adds(self) -> int:
+        return self.pixels * self.filters * self.taps * self.depth // self.phases
+
+    @property
+    def signature(self) -> str:
+        return (
+            f"{super().signature} depth={self.depth} groups={self.groups}" + " transposed" * self.transposed
+        )

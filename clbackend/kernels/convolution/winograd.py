@@ -1,0 +1,198 @@
+"""3x3 convolutions for CPUs in 4/9 of the multiplications. Integer sums stay exact."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from functools import partial
+from itertools import product
+
+import numpy as np
+
+from clbackend.ir.values import FLOAT32, INT16, INT32, Array, Value, ceil_div, round_up
+from clbackend.kernels.convolution.cpu_layout import (
+    BYTE_DOT_PRODUCTS,
+    Tile,
+    filter_tiles,
+    full_tiles,
+    packed_words,
+)
+from clbackend.kernels.convolution.task import Convolution
+from clbackend.kernels.cpu.scratch import MOST_SCRATCH_BYTES, launch_with_scratch, local_bytes
+from clbackend.kernels.filtering import padded
+from clbackend.kernels.target import Target
+from clbackend.kernels.variants import Settings, Variant
+from clbackend.kernels.window import Window, window_scalars
+from clbackend.kernels.work import Work
+
+_POSITIONS = 16
+_BLOCK_BYTES = 128 * 1024  # Of transformed input, which is read again for every tile of filters.
+_MOST_PATCHES = 30
+_LEAST_PATCHES = 12  # That share one reading of the weights.
+# Four times a sum of 9 products of centred bytes for each channel must fit 31 bits.
+_MOST_INTEGER_DEPTH = 2**31 // (4 * 9 * 255 * 255)
+# Multiply-adds that take as long as transforming one vector of a patch, either way.
+_TRANSFORM_COST = 64
+_WEIGHTS_COST = 2  # Likewise, as fetching one vector of weights.
+_MOST_RELATIVE_COST = 0.85
+_PLANE_GAPS_BYTES = _POSITIONS * 64
+# With smaller weights, no sum of a patch overflows while the squares of its inputs do not.
+_MOST_FLOAT_WEIGHT = 2.0**40
+# A float result is doubtful below this share of its terms' norm. A few ordinary ones in 1000 are.
+_LEAST_TRUSTED_SHARE = 2.0**-10
+
+
+def _first_outputs(window: Window) -> Array:
+    """Of each patch along one axis. Its other output is `dilation` further on."""
+    outputs = np.arange(window.outputs, dtype=INT32)
+    return np.compress(outputs // window.dilation % 2 == 0, outputs)
+
+
+def _patches(task: Convolution) -> int:
+    """The product of the sizes of `_first_outputs`, without building those."""
+    count = task.batch
+    for window in (task.rows, task.columns):
+        periods, rest = divmod(window.outputs, 2 * window.dilation)
+        count *= periods * window.dilation + min(rest, window.dilation)
+    return count
+
+
+def _applies(task: Convolution, target: Target) -> bool:
+    windows = {(it.taps, it.stride) for it in (task.rows, task.columns)}
+    if windows != {(3, 1)} or task.groups > 1 or task.transposed or task.weights.data is None:
+        return False
+    if not task.x.size or max(task.rows.dilation, task.columns.dilation) > 2**16:
+        return False
+    if task.is_float:
+        is_plain = task.x.dtype == task.weights.dtype == FLOAT32 and task.depth >= 8
+        return is_plain and task.largest_weight <= _MOST_FLOAT_WEIGHT
+    # Transformed bytes take 16 bits, so where the CPU multiplies bytes the plain sum is as fast.
+    has_bytes = task.fits_16_bit_pairs and task.x.dtype.itemsize == 1
+    return (
+        has_bytes and target.dot_product not in BYTE_DOT_PRODUCTS and 16 <= task.depth <= _MOST_INTEGER_DEPTH
+    )
+
+
+def _patch_bytes(tile: Tile, steps: int) -> int:
+    """Of its transformed inputs, and of their products with one tile of filters."""
+    return _POSITIONS * 4 * (steps + tile.width)
+
+
+def _fitting_patches(tile: Tile, steps: int, scratch_bytes: int) -> int:
+    return (scratch_bytes - _PLANE_GAPS_BYTES) // _patch_bytes(tile, steps)
+
+
+def _settings(task: Convolution, target: Target) -> list[Settings]:
+    if not _applies(task, target) or (patches := _patches(task)) < _LEAST_PATCHES:
+        return []
+    pack = 1 if task.is_float else 2
+    steps = ceil_div(task.depth, pack)
+
+    def cost(tile: Tile) -> float:
+        vectors = ceil_div(task.filters, tile.width) * tile.vectors
+        products = _POSITIONS * (steps + 1) * vectors * tile.cycles / (tile.rows * tile.vectors)
+        return round_up(patches, tile.rows) * (products + _TRANSFORM_COST * (ceil_div(steps, 8) + vectors))
+
+    plain = task.pixels * task.taps * steps * task.filters / 8
+    return [
+        {"rows": tile.rows, "vectors": tile.vectors}
+        for tile in sorted(full_tiles(pack), key=cost)[:3]
+        if cost(tile) <= _MOST_RELATIVE_COST * plain
+        and _fitting_patches(tile, steps, MOST_SCRATCH_BYTES) >= tile.rows
+    ]
+
+
+def _arrange(task: Convolution, tile: Tile, flat: Array) -> Array:
+    """Transformed weights as [tile, position, step, filter, pack]."""
+
+    def transformed(first: Array, middle: Array, last: Array) -> list[Array]:
+        ends = first + last
+        if task.is_float:
+            return [first, (ends + middle) / 2, (ends - middle) / 2, last]
+        return [first * 2, ends + middle, ends - middle, last * 2]
+
+    words = packed_words(flat.reshape(task.filters, task.taps, task.depth).swapaxes(0, 1), tile)
+    by_tap = np.ascontiguousarray(words)[..., None].view(flat.dtype)
+    with np.errstate(all="ignore"):
+        rows = transformed(*by_tap.reshape(3, 3, *by_tap.shape[1:]))
+        return np.stack([it for row in rows for it in transformed(*row)], axis=1)
+
+
+def _guard_tables(task: Convolution, tile: Tile) -> dict[str, Value]:
+    """For winograd_guard.cl.mako. A filter's gain takes the norm of a patch to the least trusted result."""
+    assert task.weights.data is not None
+    by_tap = task.weights.data.reshape(task.filters, task.taps, task.depth)
+    # Rounding follows the strongest channel, or the sum of all where they share a sign.
+    strongest = np.einsum("ftc,ftc->fc", by_tap, by_tap).max(axis=1)
+    together = np.square(by_tap.sum(axis=2)).sum(axis=1) / task.depth
+    norms = np.sqrt(np.maximum(strongest, together))
+    gains = padded(norms * FLOAT32.type(_LEAST_TRUSTED_SHARE), 0, tile.width)
+    return {"gains": Value.constant(gains), "plain_weights": task.weights}
+
+
+def _blocks(task: Convolution, target: Target, tile: Tile, steps: int) -> dict[str, int]:
+    """Split patches and tiles of filters into enough work-items."""
+    patches, tiles = _patches(task), ceil_div(task.filters, tile.width)
+    row_tiles, cores = ceil_div(patches, tile.rows), target.compute_units
+    if (fitting := _fitting_patches(tile, steps, local_bytes(target))) < _LEAST_PATCHES:
+        fitting = _fitting_patches(tile, steps, MOST_SCRATCH_BYTES)
+    wanted = max(_BLOCK_BYTES // (_POSITIONS * 4 * steps), 2 * _LEAST_PATCHES)
+    most_rows = min(wanted, fitting, _MOST_PATCHES) // tile.rows
+
+    def duration(split: tuple[int, int]) -> float:
+        """Each item transforms its patches and streams its weights. A core may be late by part of an item."""
+        rows, own_tiles = split
+        items, products = (
+            ceil_div(row_tiles, rows) * ceil_div(tiles, own_tiles),
+            _POSITIONS * steps * tile.vectors,
+        )
+        each = rows * tile.rows * (_TRANSFORM_COST * steps / 8 + own_tiles * products)
+        return (ceil_div(items, cores) + 0.25) * (each + _WEIGHTS_COST * own_tiles * products)
+
+    shares = {ceil_div(tiles, blocks) for blocks in range(1, min(tiles, 8 * cores) + 1)}
+    block_rows, block_tiles = min(product(range(1, min(most_rows, row_tiles) + 1), shares), key=duration)
+    block_patches = block_rows * tile.rows
+    return {
+        "block_patches": block_patches,
+        "patch_blocks": ceil_div(patches, block_patches),
+        "block_tiles": block_tiles,
+        "tiles": tiles,
+    }
+
+
+def _emit(task: Convolution, target: Target, rows: int, vectors: int) -> Iterator[Work]:
+    tile, formula = Tile(rows, vectors, 1 if task.is_float else 2), task.formula()
+    weights, _ = task.packed_weights(partial(_arrange, task, tile), FLOAT32 if task.is_float else INT16)
+    steps = ceil_div(task.depth, tile.pack)
+    blocks = _blocks(task, target, tile, steps)
+    tables = {
+        "first_rows": Value.constant(_first_outputs(task.rows)),
+        "first_columns": Value.constant(_first_outputs(task.columns)),
+        "zeros": Value.constant(np.full(task.depth, task.x_zero, task.x.dtype)),
+    }
+    sizes = {"batch": task.batch, "filters": task.filters, "depth": task.depth, "steps": steps}
+    sizes |= {"grid_height": tables["first_rows"].size, "grid_width": tables["first_columns"].size}
+    if task.is_float:
+        tables |= _guard_tables(task, tile)
+    yield launch_with_scratch(
+        "convolution/winograd",
+        blocks["patch_blocks"] * ceil_div(blocks["tiles"], blocks["block_tiles"]),
+        blocks["block_patches"] * _patch_bytes(tile, steps) + _PLANE_GAPS_BYTES,
+        target,
+        reads={"x": task.x, "weights": weights, **tables, **formula.reads},
+        writes={"y": task.destination},
+        scalars={
+            **window_scalars(task.rows, task.columns),
+            **sizes,
+            **blocks,
+            "pitch": task.pitch,
+            "x_zero": task.x_zero,
+            **formula.scalars,
+        },
+        formula=formula.lines,
+        tile=tile,
+        most_patches=_MOST_PATCHES,
+        **filter_tiles(task.filters, tile),
+    )
+
+
+VARIANTS = (Variant("winograd", _emit, _settings, ("cpu",)),)

@@ -1,0 +1,25 @@
+"""The strided copy family: every operator that only moves data."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from clbackend.kernels.copy import gpu
+from clbackend.kernels.copy.rows import ROWS, SHORT_ROWS
+from clbackend.kernels.copy.shuffles import SHUFFLES
+from clbackend.kernels.copy.task import Copy, fill
+from clbackend.kernels.copy.tiles import LOCAL_TILES, REGISTER_TILES
+from clbackend.kernels.copy.view import View
+from clbackend.kernels.target import Target
+from clbackend.kernels.variants import Variant, register
+from clbackend.kernels.work import Work
+
+__all__ = ["Copy", "View", "fill"]
+
+
+def _word_by_word(task: Copy, target: Target) -> Iterator[Work]:
+    yield task.launch("words", task.pattern.size, task.pattern.axes)
+
+
+_ON_CPU = (ROWS, REGISTER_TILES, SHUFFLES, SHORT_ROWS)
+register(Copy, *_ON_CPU, gpu.RUNS, LOCAL_TILES, *gpu.OTHERS, Variant("portable", _word_by_word))

@@ -1,0 +1,72 @@
+"""Copies on the CPU whose innermost axis is a plain run of memory, or a fill."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator
+
+from clbackend.ir.values import CACHE_LINE, ceil_div, round_up
+from clbackend.kernels.copy.task import Axis, Copy
+from clbackend.kernels.cpu.sizing import cpu_share
+from clbackend.kernels.target import Target
+from clbackend.kernels.variants import Settings, Variant
+from clbackend.kernels.work import Work
+
+_UNIT = Axis(1, 1, 1)
+_LEAST_CPU_BYTES = 16 * 1024
+_MOST_STREAMS = 16
+
+
+def _split(task: Copy) -> tuple[list[Axis], Axis, Axis]:
+    """The outer axes, the axis that a work-item loops over, and the run."""
+    *outer, run = task.pattern.axes
+    if run.y_stride != 1 or run.x_stride not in (0, 1):
+        outer, run = [*outer, run], _UNIT
+    # Loop over a long axis even if it is not the next one in: a short loop does not pay for locating it.
+    looped = max(reversed(outer[-2:]), key=lambda axis: min(axis.length, 8), default=_UNIT)
+    if outer:
+        outer.remove(looped)
+    return outer, looped, run
+
+
+def run_bytes(task: Copy) -> int:
+    return _split(task)[2].length * task.pattern.word.itemsize
+
+
+def _emit(task: Copy, target: Target, vector_bytes: int) -> Iterator[Work]:
+    pattern, (outer, looped, run) = task.pattern, _split(task)
+    step = vector_bytes // pattern.word.itemsize
+    share = cpu_share(pattern.size, target, _LEAST_CPU_BYTES // pattern.word.itemsize)
+    # Reading in order and writing a few streams is faster than the reverse, once runs span cache lines.
+    is_fanned = run_bytes(task) >= 2 * CACHE_LINE and bool(outer)
+    is_fanned = is_fanned and outer[-1].x_stride == run.length and outer[-1].length <= _MOST_STREAMS
+    fan = outer.pop() if is_fanned else _UNIT
+    piece = round_up(share, step)
+    pieces, rows = max(run.length // piece, 1), max(share // (run.length * fan.length), 1)
+    blocks = ceil_div(looped.length, rows)
+    yield task.launch(
+        "rows",
+        math.prod(axis.length for axis in outer) * blocks * pieces,
+        outer,
+        {"run": run.length, "piece": piece, "pieces": pieces, "rows": looped.length, "rows_each": rows}
+        | {"blocks": blocks, "x_row": looped.x_stride, "y_row": looped.y_stride}
+        | ({"streams": fan.length, "y_stream": fan.y_stride} if is_fanned else {}),
+        group=1,
+        step=step,
+        is_fanned=is_fanned,
+        short_run=run.length if run.length < step else None,
+        is_fill=run.x_stride == 0,
+    )
+
+
+def _whole_vectors(task: Copy, target: Target) -> list[Settings]:
+    return _any_run(task, target) if run_bytes(task) >= 16 else []
+
+
+def _any_run(task: Copy, target: Target) -> list[Settings]:
+    return [{"vector_bytes": 32}]
+
+
+ROWS = Variant("rows", _emit, _whole_vectors, ("cpu",))
+# The same kernel, as the last resort: a loop beats a work-item for each word.
+SHORT_ROWS = Variant("short_rows", _emit, _any_run, ("cpu",))

@@ -1,0 +1,125 @@
+"""The strided copy, and its normal form."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from clbackend.ir.dtypes import kind_of
+from clbackend.ir.values import DType, Value
+from clbackend.kernels.copy.view import View
+from clbackend.kernels.variants import Task
+from clbackend.kernels.work import Launch, Number, Pointer, launch
+
+
+class Axis(NamedTuple):
+    length: int
+    x_stride: int
+    y_stride: int
+
+
+@dataclass(frozen=True)
+class Pattern:
+    """A copy in its fewest axes and widest words, ordered so that writes advance through memory."""
+
+    word: DType
+    axes: tuple[Axis, ...]
+    x_offset: int
+    y_offset: int
+
+    @property
+    def size(self) -> int:
+        return math.prod(axis.length for axis in self.axes)
+
+
+@dataclass(frozen=True, eq=False)
+class Copy(Task):
+    """Copy one view to another of the same shape. Only the size of an element matters, not its type."""
+
+    family = "copy"
+    source: View
+    target: View
+
+    def __post_init__(self) -> None:
+        assert self.source.shape == self.target.shape, (self.source, self.target)
+
+    @property
+    def reads(self) -> Sequence[Value]:
+        return [self.source.value]
+
+    @property
+    def writes(self) -> Sequence[Value]:
+        return [self.target.value] if self.target.size else []
+
+    @property
+    def signature(self) -> str:
+        axes = " ".join(":".join(map(str, axis)) for axis in self.pattern.axes)
+        return f"{self.pattern.word} {axes}"
+
+    @cached_property
+    def pattern(self) -> Pattern:
+        size = self.target.value.dtype.itemsize
+        lengths_and_strides = zip(self.target.shape, self.source.strides, self.target.strides, strict=True)
+        in_bytes = [Axis(length, x * size, y * size) for length, x, y in lengths_and_strides]
+        *outer, run = _merged([*in_bytes, Axis(size, 1, 1)]) or [Axis(1, 1, 1)]
+        if run[1:] != (1, 1):
+            outer, run = [*outer, run], Axis(1, 1, 1)
+        x_offset, y_offset = self.source.offset * size, self.target.offset * size
+        word = math.gcd(8, run.length, x_offset, y_offset, *(it for axis in outer for it in axis[1:]))
+        axes = [Axis(length, x // word, y // word) for length, x, y in outer]
+        if run.length > word or not axes:
+            axes.append(Axis(run.length // word, 1, 1))
+        return Pattern(np.dtype(f"u{word}"), tuple(axes), x_offset // word, y_offset // word)
+
+    @property
+    def x(self) -> Pointer:
+        return Pointer(self.source.value, self.pattern.word, self.pattern.x_offset)
+
+    @property
+    def y(self) -> Pointer:
+        return Pointer(self.target.value, self.pattern.word, self.pattern.y_offset)
+
+    def launch(
+        self,
+        template: str,
+        items: int,
+        outer: Sequence[Axis],
+        scalars: Mapping[str, Number] | None = None,
+        group: int | None = None,
+        **constants: object,
+    ) -> Launch:
+        """A launch of `copy/<template>`, whose `locate` step walks the `outer` axes."""
+        numbers = dict(scalars or {})
+        for index, axis in enumerate(outer):
+            numbers |= {f"{name}{index}": value for name, value in axis._asdict().items()}
+        return launch(
+            f"copy/{template}",
+            items,
+            reads={"x": self.x},
+            writes={"y": self.y},
+            scalars=numbers,
+            group=group,
+            outer_rank=len(outer),
+            **constants,
+        )
+
+
+def fill(target: View, number: Number) -> Copy:
+    dtype = target.value.dtype
+    element = Value.constant(np.array(number, dtype) if kind_of(dtype) in "biuf" else np.zeros((), dtype))
+    return Copy(View.of(element).broadcast_to(target.shape), target)
+
+
+def _merged(axes: Sequence[Axis]) -> list[Axis]:
+    merged: list[Axis] = []
+    for axis in sorted((axis for axis in axes if axis.length != 1), key=lambda axis: -abs(axis.y_stride)):
+        if merged and merged[-1][1:] == (axis.x_stride * axis.length, axis.y_stride * axis.length):
+            merged[-1] = axis._replace(length=merged[-1].length * axis.length)
+        else:
+            merged.append(axis)
+    return merged

@@ -1,0 +1,92 @@
+"""True transposes: one axis is contiguous in the source, and another in the target."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator
+
+from clbackend.ir.values import ceil_div
+from clbackend.kernels.copy.task import Axis, Copy
+from clbackend.kernels.target import Target
+from clbackend.kernels.variants import Settings, Variant
+from clbackend.kernels.work import Work
+
+_LOCAL_TILE = 32
+
+
+def is_transpose(task: Copy, least: int) -> bool:
+    *outer, written = task.pattern.axes
+    if written.y_stride != 1 or all(axis.x_stride != 1 for axis in outer):
+        return False
+    return min(split(task)[1].length, written.length) >= least
+
+
+def split(task: Copy) -> tuple[list[Axis], Axis, Axis]:
+    """The outer axes, the one that reads run along, and the one that writes run along."""
+    *outer, written = task.pattern.axes
+    read = next(axis for axis in reversed(outer) if axis.x_stride == 1)
+    outer.remove(read)
+    return outer, read, written
+
+
+def _plane(read: Axis, written: Axis) -> dict[str, int]:
+    return {
+        "columns": read.length,
+        "y_column": read.y_stride,
+        "rows": written.length,
+        "x_row": written.x_stride,
+    }
+
+
+def _register_settings(task: Copy, target: Target) -> list[Settings]:
+    word = task.pattern.word.itemsize
+    side = 16 // word
+    if not is_transpose(task, side):
+        return []
+    return [
+        {"block_columns": columns // word, "block_rows": rows // word}
+        for columns, rows in ((2048, 256), (1024, 64), (512, 512), (128, 128))
+    ]
+
+
+def _emit_registers(task: Copy, target: Target, block_columns: int, block_rows: int) -> Iterator[Work]:
+    side = 16 // task.pattern.word.itemsize
+    outer, read, written = split(task)
+    column_blocks, row_blocks = max(read.length // block_columns, 1), max(written.length // block_rows, 1)
+    yield task.launch(
+        "register_tiles",
+        math.prod(axis.length for axis in outer) * column_blocks * row_blocks,
+        outer,
+        _plane(read, written)
+        | {"block_columns": block_columns, "block_rows": block_rows}
+        | {"column_blocks": column_blocks, "row_blocks": row_blocks},
+        group=1,
+        halves=2 if written.length >= 2 * side else 1,
+        # The inner loop takes the longer axis, which keeps the streams few and long.
+        rows_outside=read.length >= written.length,
+    )
+
+
+def _local_settings(task: Copy, target: Target) -> list[Settings]:
+    if task.pattern.word.itemsize < 4 or not is_transpose(task, _LOCAL_TILE // 2):
+        return []
+    return [{"group": group} for group in (256, 128, 64) if group <= target.max_group_size]
+
+
+def _emit_local(task: Copy, target: Target, group: int) -> Iterator[Work]:
+    outer, read, written = split(task)
+    tiles = ceil_div(read.length, _LOCAL_TILE) * ceil_div(written.length, _LOCAL_TILE)
+    items = math.prod(axis.length for axis in outer) * tiles * group
+    yield task.launch(
+        "local_tiles",
+        items,
+        outer,
+        _plane(read, written),
+        group=group,
+        side=_LOCAL_TILE,
+        lines=group // _LOCAL_TILE,
+    )
+
+
+REGISTER_TILES = Variant("register_tiles", _emit_registers, _register_settings, ("cpu",))
+LOCAL_TILES = Variant("local_tiles", _emit_local, _local_settings, ("gpu",))

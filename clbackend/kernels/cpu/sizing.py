@@ -1,0 +1,14 @@
+"""How much work one CPU work-item gets."""
+
+from __future__ import annotations
+
+from clbackend.ir.values import ceil_div
+from clbackend.kernels.target import Target
+
+# Enough items that a slow core costs little, and few enough that each amortizes its set-up.
+_ITEMS_PER_CORE = 16
+
+
+def cpu_share(total: int, target: Target, least: int = 1) -> int:
+    """How many of `total` units each work-item takes; at least `least`."""
+    return max(ceil_div(total, target.compute_units * _ITEMS_PER_CORE), least, 1)

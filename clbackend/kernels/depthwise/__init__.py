@@ -1,0 +1,17 @@
+"""The depthwise convolution family."""
+
+from clbackend.kernels.depthwise import cpu, gpu
+from clbackend.kernels.depthwise.task import Depthwise
+from clbackend.kernels.filtering import reading_padding
+from clbackend.kernels.target import Target
+from clbackend.kernels.variants import Variant, register
+from clbackend.kernels.work import Work
+
+__all__ = ["Depthwise"]
+
+
+def _portable(task: Depthwise, target: Target) -> list[Work]:
+    return [task.portable_launch({})]
+
+
+register(Depthwise, *reading_padding(*cpu.VARIANTS, *gpu.VARIANTS), Variant("portable", _portable))

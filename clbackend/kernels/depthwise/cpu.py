@@ -1,0 +1,106 @@
+"""The depthwise convolution for CPUs."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from clbackend.ir.values import FLOAT32, INT16, Array, Value, ceil_div, round_up
+from clbackend.kernels.cpu.sizing import cpu_share
+from clbackend.kernels.depthwise.task import Depthwise
+from clbackend.kernels.filtering import padded
+from clbackend.kernels.target import Target
+from clbackend.kernels.variants import Settings, Variant
+from clbackend.kernels.window import window_scalars
+from clbackend.kernels.work import Work, launch
+
+_MOST_TAPS = 81  # They are unrolled.
+_BLOCK_BYTES = 8 * 1024  # Of one input row: the sweeps over a block should find it in the L1 cache.
+_CACHED_BYTES = 6 * 2**20  # Prefetching only costs time while the tensors stay in a cache.
+_L2_BYTES = 512 * 1024
+_LEAST_CHANNELS_BY_PIXEL = 48
+_LEAST_OUTPUTS = 1024
+# The order in which interleaving within 128-bit halves leaves sixteen channels.
+_INTERLEAVED = [0, 1, 2, 3, 8, 9, 10, 11, 4, 5, 6, 7, 12, 13, 14, 15]
+
+
+def _settings(task: Depthwise, target: Target) -> list[Settings]:
+    if not (task.is_float or task.fits_16_bit_pairs) or task.taps > _MOST_TAPS or not task.x.size:
+        return []
+    overlaps_much = round_up(task.filters, 16) > 1.15 * round_up(task.filters, 8)
+    # Arm's registers are half as wide, so a sweep's weights fit them only with eight lanes.
+    widths = (8, 16) if (task.is_float and overlaps_much) or target.dot_product == "neon" else (16, 8)
+    sweeps = [{"lanes": lanes} for lanes in widths if lanes <= task.filters]
+    if not task.is_float or task.filters < _LEAST_CHANNELS_BY_PIXEL:
+        return [*sweeps]
+    by_pixel = {"lanes": 8 if overlaps_much else 16, "by_pixel": 1}
+    # With more than nine taps, a sweep cannot keep its weights in registers either.
+    is_better = task.taps > 9 or task.x.type.nbytes + task.y.type.nbytes > _L2_BYTES
+    return [by_pixel, *sweeps] if is_better else [*sweeps, by_pixel]
+
+
+def _arrange(task: Depthwise, weights: Array, lanes: int) -> Array:
+    """[vector, tap, lane] for floats, and [vector, pair of taps, lane, 2] for integers."""
+    starts = np.minimum(np.arange(0, task.filters, lanes), task.filters - lanes)
+    order = _INTERLEAVED if lanes == 16 and not task.is_float else list(range(lanes))
+    by_vector = weights.reshape(task.taps, task.filters)[:, np.add.outer(starts, order)].swapaxes(0, 1)
+    if task.is_float:
+        return by_vector
+    return padded(by_vector, 1, 2).reshape(len(starts), -1, 2, lanes).swapaxes(2, 3)
+
+
+def _emit(task: Depthwise, target: Target, lanes: int, by_pixel: int = 0) -> Iterator[Work]:
+    weights, packing = task.packed_weights(
+        lambda it: _arrange(task, it, lanes), FLOAT32 if task.is_float else INT16
+    )
+    yield from packing
+    share = cpu_share(task.pixels, target, _LEAST_OUTPUTS // task.filters)
+    yield (_by_pixel if by_pixel else _by_sweep)(task, weights, lanes, share)
+
+
+def _by_pixel(task: Depthwise, weights: Value, lanes: int, share: int) -> Work:
+    formula, zeros = task.formula(), Value.constant(np.zeros(task.filters, FLOAT32))
+    sizes = {"pixels": task.pixels, "block_pixels": share, "filters": task.filters}
+    return launch(
+        "depthwise/cpu_pixels",
+        ceil_div(task.pixels, share),
+        reads={"x": task.x, "weights": weights, "zeros": zeros, **formula.reads},
+        writes={"y": task.y},
+        scalars={**window_scalars(task.rows, task.columns), **sizes, **formula.scalars},
+        group=1,
+        formula=formula.lines,
+        taps=(task.rows.taps, task.columns.taps),
+        lanes=lanes,
+    )
+
+
+def _by_sweep(task: Depthwise, weights: Value, lanes: int, share: int) -> Work:
+    columns, formula = task.columns, task.formula()
+    rows = task.batch * task.rows.outputs
+    most_columns = max(_BLOCK_BYTES // (task.filters * task.x.dtype.itemsize * columns.stride), 32)
+    column_blocks = ceil_div(columns.outputs, min(most_columns, max(share, 32)))
+    block_columns = ceil_div(columns.outputs, column_blocks)
+    block_rows = max(share // block_columns, 1)
+    zeros = np.full(
+        (columns.length if task.rows.reaches_padding else 1) * task.filters, task.x_zero, task.x.dtype
+    )
+    sizes = {"batch": task.batch, "filters": task.filters, "x_zero": task.x_zero}
+    sizes |= {"column_blocks": column_blocks, "block_columns": block_columns, "block_rows": block_rows}
+    sizes["inner_width"] = max(columns.length - (columns.taps - 1) * columns.dilation, 0)
+    is_large = task.x.type.nbytes + task.y.type.nbytes > _CACHED_BYTES
+    return launch(
+        "depthwise/cpu",
+        ceil_div(rows, block_rows) * column_blocks,
+        reads={"x": task.x, "weights": weights, "zeros": Value.constant(zeros), **formula.reads},
+        writes={"y": task.y},
+        scalars={**window_scalars(task.rows, columns), **sizes, **formula.scalars},
+        group=1,
+        formula=formula.lines,
+        taps=(task.rows.taps, columns.taps),
+        lanes=lanes,
+        prefetches=min(task.rows.stride, 2) if is_large else 0,  # The input rows that each output row adds.
+    )
+
+
+VARIANTS = (Variant("sweeps", _emit, _settings, ("cpu",)),)

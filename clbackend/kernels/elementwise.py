@@ -1,0 +1,181 @@
+"""The elementwise family: an expression over broadcast tensors."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Generator, Iterator, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from clbackend.ir.values import Shape, TensorType, Value, ceil_div, round_up
+from clbackend.kernels.copy import Copy, View
+from clbackend.kernels.cpu.sizing import cpu_share
+from clbackend.kernels.expression import (
+    Expression,
+    Formula,
+    flatten,
+    operands_of,
+    steps_of,
+    substitute,
+)
+from clbackend.kernels.gpu.epilogue import for_gpu
+from clbackend.kernels.gpu.grid import bounded_launches, divisors
+from clbackend.kernels.target import Target
+from clbackend.kernels.variants import Settings, Task, Variant, register
+from clbackend.kernels.work import Number, Work, launch
+
+_SHORTEST_FAST_ROW = 512
+_MOST_WIDE_STEPS = 8
+
+
+@dataclass(frozen=True, eq=False)
+class Map(Task):
+    """Store `expression` of each element in `y`. A tensor with the size of `y` may have any shape."""
+
+    family = "elementwise"
+    y: Value
+    expression: Expression
+
+    @property
+    def reads(self) -> Sequence[Value]:
+        return operands_of(self.expression)
+
+    @property
+    def writes(self) -> Sequence[Value]:
+        return [self.y]
+
+    @property
+    def signature(self) -> str:
+        steps = len(steps_of(self.expression))
+        return f"{' '.join(str(value.type) for value in self.reads)} -> {self.y.type} steps={steps}"
+
+
+def _merged_axes(shape: Shape, operands: Sequence[Value]) -> tuple[list[int], dict[Value, list[int]]]:
+    """The fewest axes that describe the broadcast, and each operand's stride along them."""
+    views = [View.of(operand).broadcast_to(shape) for operand in operands]
+    lengths: list[int] = []
+    strides: list[list[int]] = []
+    for axis, length in enumerate(shape):
+        if length == 1:
+            continue
+        here = [view.strides[axis] for view in views]
+        if strides and strides[-1] == [stride * length for stride in here]:
+            lengths[-1], strides[-1] = lengths[-1] * length, here
+        else:
+            lengths.append(length)
+            strides.append(here)
+    return lengths or [1], {operand: [it[i] for it in strides] for i, operand in enumerate(operands)}
+
+
+def _repeated(operand: Value, times: int) -> tuple[Value, list[Work]]:
+    if operand.data is not None:
+        return Value.constant(np.tile(operand.data.ravel(), times)), []
+    repeated = Value(TensorType((times, operand.size), operand.dtype))
+    row = View.of(operand).reshape((operand.size,))
+    return repeated, [Copy(row.broadcast_to(repeated.shape), View.of(repeated))]
+
+
+@dataclass(frozen=True, eq=False)
+class _Rows:
+    """A task's fewest axes, and its formula along them."""
+
+    lengths: list[int]
+    formula: Formula
+    scalars: dict[str, Number]  # The formula's, and the strides of the operands that are broadcast.
+
+
+def _rows(task: Map, target: Target, lanes: int) -> Generator[Work, None, _Rows]:
+    expression, size = task.expression, task.y.size
+    broadcast = [operand for operand in task.reads if operand.size not in (1, size)]
+    lengths, strides = _merged_axes(task.y.shape, broadcast)
+    is_per_channel = len(lengths) == 2 and all(it == [0, 1] for it in strides.values())
+    times = round_up(_SHORTEST_FAST_ROW, math.lcm(lengths[-1], lanes)) // lengths[-1]
+    needs_long_rows = lanes > 1 and (target.name == "cpu" or lengths[-1] % lanes)
+    if needs_long_rows and is_per_channel and 1 < times <= lengths[0] // 4:
+        # Repeat short per-channel operands until a row is many whole vectors long.
+        strides, lengths = {}, [ceil_div(lengths[0], times), lengths[1] * times]
+        for operand in broadcast:
+            repeated, work = _repeated(operand, times)
+            yield from work
+            expression, strides[repeated] = substitute(expression, {operand: repeated}), [0, 1]
+    elif target.name == "cpu" and lengths[-1] < lanes and size >= _SHORTEST_FAST_ROW:
+        # Rows shorter than a vector would run lane by lane. Writing the broadcast out is far cheaper.
+        strides, lengths = {}, [size]
+        for operand in broadcast:
+            whole = Value(TensorType(task.y.shape, operand.dtype))
+            yield Copy(View.of(operand).broadcast_to(whole.shape), View.of(whole))
+            expression = substitute(expression, {operand: whole})
+
+    def access(operand: Value) -> str:
+        if operand in strides:
+            return "row" if strides[operand][-1] else "column"
+        return "flat" if operand.size == size else "single"
+
+    formula = flatten(expression, access)
+    scalars: dict[str, Number] = {"size": size, **formula.scalars}
+    for name, operand in formula.reads.items():
+        scalars |= {f"{name}_stride{axis}": it for axis, it in enumerate(strides.get(operand, ())[:-1])}
+    return _Rows(lengths, formula, scalars)
+
+
+def _emit_spans(task: Map, target: Target, lanes: int = 1) -> Iterator[Work]:
+    rows, size = (yield from _rows(task, target, lanes)), task.y.size
+    span = round_up(cpu_share(size, target, least=4096), 64) if lanes > 1 else 1
+    lengths = {f"length{axis}": length for axis, length in enumerate(rows.lengths) if axis}
+    yield launch(
+        "elementwise/map",
+        ceil_div(size, span),
+        reads=rows.formula.reads,
+        writes={"y": task.y},
+        scalars={"span": span, **lengths, **rows.scalars},
+        group=1 if lanes > 1 else None,
+        formula=rows.formula.lines,
+        lanes=lanes,
+        rank=len(rows.lengths),
+        ragged=bool(rows.lengths[-1] % lanes or size % lanes),
+    )
+
+
+def _emit_vectors(task: Map, target: Target, lanes: int) -> Iterator[Work]:
+    rows = yield from _rows(replace(task, expression=for_gpu(task.expression)), target, lanes)
+    *outer, row = rows.lengths
+    lanes = math.gcd(lanes, row) if outer else lanes
+    items = ceil_div(task.y.size, lanes)
+    lengths = {f"length{axis}": length for axis, length in enumerate(outer) if axis}
+    grid = divisors(items, row_vectors=row // lanes, **lengths) if outer else {}
+    yield from bounded_launches(
+        "elementwise/vectors",
+        items,
+        lanes * len(rows.formula.lines),
+        target,
+        reads=rows.formula.reads,
+        writes={"y": task.y},
+        scalars={**grid, **rows.scalars},
+        formula=rows.formula.lines,
+        lanes=lanes,
+        rank=len(rows.lengths),
+        ragged=bool(task.y.size % lanes),
+    )
+
+
+def _cpu_settings(task: Map, target: Target) -> list[Settings]:
+    return [{"lanes": 16}, {"lanes": 8}]
+
+
+def _gpu_settings(task: Map, target: Target) -> list[Settings]:
+    widest = max(value.dtype.itemsize for value in (task.y, *task.reads) if value.size == task.y.size)
+    # 128-bit accesses, unless that leaves too few work-items to fill the device, or too few registers.
+    is_wide = (
+        task.y.size >= 4096 * target.compute_units and len(steps_of(task.expression)) <= _MOST_WIDE_STEPS
+    )
+    default = 16 // widest if is_wide else min(4, 16 // widest)
+    return [{"lanes": lanes} for lanes in dict.fromkeys((default, 4, 8))]
+
+
+register(
+    Map,
+    Variant("spans", _emit_spans, _cpu_settings, ("cpu",)),
+    Variant("vectors", _emit_vectors, _gpu_settings, ("mali", "gpu")),
+    Variant("portable", _emit_spans),
+)

@@ -1,0 +1,61 @@
+"""The grids of GPU kernels: enough work-items, cheap to take apart, in launches of bounded length."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping
+from typing import TypeVar
+
+from clbackend.ir.values import Value
+from clbackend.kernels.gpu import watchdog
+from clbackend.kernels.target import Target
+from clbackend.kernels.work import Launch, Number, Pointer, launch
+
+Tile = TypeVar("Tile")
+
+# A core hides the latency of memory only while it has hundreds of work-items to switch between.
+_ITEMS_PER_CORE = 512
+# Below this, two float roundings move (n + 1/2) / d by less than 1 / 2d, so never past a whole number.
+_EXACT_BY_INVERSE = 2**22
+
+
+def fills_device(items: int, target: Target) -> bool:
+    return items >= _ITEMS_PER_CORE * target.compute_units
+
+
+def best_first(
+    tiles: Iterable[Tile], items: Callable[[Tile], int], cost: Callable[[Tile], float], target: Target
+) -> list[Tile]:
+    """The tiles that fill the device, cheapest first, and then the others, from the most work-items down."""
+
+    def rank(tile: Tile) -> tuple[int, float]:
+        count = items(tile)
+        return (0, count * cost(tile)) if fills_device(count, target) else (1, -count)
+
+    return sorted(tiles, key=rank)
+
+
+def divisors(limit: int, **numbers: int) -> dict[str, Number]:
+    """The kernel arguments with which `lib.index.split` divides numbers below `limit` by each of these."""
+    inverses = {f"{name}_inverse": 1 / number for name, number in numbers.items()}
+    return {**numbers, **inverses} if limit <= _EXACT_BY_INVERSE else dict(numbers)
+
+
+def bounded_launches(
+    template: str,
+    items: int,
+    steps_each: int,
+    target: Target,
+    *,
+    reads: Mapping[str, Value | Pointer],
+    writes: Mapping[str, Value | Pointer],
+    scalars: Mapping[str, Number],
+    group: int | None = None,
+    **constants: Hashable,
+) -> Iterator[Launch]:
+    """`launch`, cut up for the watchdog. The kernel adds `first` to its work-item's or its group's number."""
+    size = group or 1
+    for piece in watchdog.pieces(items // size, steps_each * size, watchdog.launch_steps(target)):
+        numbers = {**scalars, "first": piece.start}
+        yield launch(
+            template, len(piece) * size, reads=reads, writes=writes, scalars=numbers, group=group, **constants
+        )

@@ -1,0 +1,149 @@
+"""How lines of elements are divided among work-items. `reduction/lines.cl.mako` is the other half."""
+
+from __future__ import annotations
+
+from abc import abstractmethod
+from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import ClassVar
+
+from clbackend.ir.values import Value, ceil_div
+from clbackend.kernels.cpu.sizing import cpu_share
+from clbackend.kernels.epilogue import Producer
+from clbackend.kernels.gpu import watchdog
+from clbackend.kernels.sweep import ITEMS_PER_GPU_UNIT, covering_lanes, gpu_lanes
+from clbackend.kernels.target import Target
+from clbackend.kernels.variants import Settings, Variant
+from clbackend.kernels.work import Launch, Number, Work, launch
+
+_LEAST_CPU_ELEMENTS = 16384
+# Very many short rows are worth a kernel of their own, in which the loop along a row unrolls.
+_MANY_ROWS, _SHORT_ROW = 1024, 64
+_LEAST_STEPS_PER_MEMBER = 2
+_WIDEST_ACCUMULATOR = 8
+
+
+@dataclass(frozen=True, eq=False)
+class Lines(Producer):
+    """Works along the middle axis of `x`, seen as [outer, length, inner]. No length is 0.
+
+    Vectors lie along that axis where `inner` is 1, and across it otherwise.
+    """
+
+    passes: ClassVar[int] = 1  # Over each line.
+    x: Value
+    outer: int
+    length: int
+    inner: int
+
+    @property
+    def sources(self) -> Sequence[Value]:
+        return [self.x]
+
+    @abstractmethod
+    def describe(self, plan: LinePlan) -> Iterable[Launch]: ...
+
+    def units(self, lanes: int) -> int:
+        """The number of rows, or of vectors of columns."""
+        return self.outer * ceil_div(self.inner, lanes)
+
+    def fitting_lanes(self, most: int) -> int:
+        if self.inner > 1:
+            return covering_lanes(self.inner, most)
+        return min(most, 1 << self.length.bit_length() - 1)
+
+
+@dataclass(frozen=True)
+class LinePlan:
+    """A unit goes to a work-group of `members`; with one member, that takes `span` units, or else one."""
+
+    task: Lines
+    lanes: int
+    members: int
+    span: int | None
+    pieces: Sequence[range]  # The units of each launch.
+
+    def launches(
+        self, template: str, tables: Mapping[str, Value], scalars: Mapping[str, Number], **constants: Hashable
+    ) -> Iterator[Launch]:
+        task, formula = self.task, self.task.formula()
+        is_hot = self.span and task.inner == 1 and task.outer >= _MANY_ROWS and task.length <= _SHORT_ROW
+        sizes = {"span": self.span or 1, "inner": task.inner}
+        sizes |= {} if is_hot else {"length": task.length}
+        for units in self.pieces:
+            yield launch(
+                template,
+                ceil_div(len(units), self.span or 1) * self.members,
+                reads={"x": task.x, **tables, **formula.reads},
+                writes={"y": task.y},
+                scalars={
+                    "first_unit": units.start,
+                    "units": len(units),
+                    **sizes,
+                    **scalars,
+                    **formula.scalars,
+                },
+                group=self.members if self.span or self.members > 1 else None,
+                formula=formula.lines,
+                lanes=self.lanes,
+                members=self.members,
+                known_length=task.length if is_hot else None,
+                tail=(task.inner if task.inner > 1 else task.length) % self.lanes,
+                **constants,
+            )
+
+
+def _emit(task: Lines, target: Target, lanes: int = 1, members: int = 1) -> Iterable[Work]:
+    # Whatever the variant, a line that would keep a work-item too long gets as many more as it needs.
+    steps, most = task.passes * _vectors_along(task, lanes), _most_members(task, target, lanes)
+    while steps > members * watchdog.group_steps(target) and 2 * members <= most:
+        members *= 2
+    pieces = watchdog.pieces(task.units(lanes), steps * lanes, watchdog.launch_steps(target))
+    return task.describe(LinePlan(task, lanes, members, None, pieces))
+
+
+def _emit_spans(task: Lines, target: Target, lanes: int) -> Iterable[Work]:
+    units = task.units(lanes)
+    span = cpu_share(units, target, least=_LEAST_CPU_ELEMENTS * units // task.x.size)
+    return task.describe(LinePlan(task, lanes, 1, span, [range(units)]))
+
+
+def _cpu_settings(task: Lines, target: Target) -> list[Settings]:
+    return [{"lanes": lanes} for lanes in dict.fromkeys(map(task.fitting_lanes, (16, 8)))]
+
+
+def _gpu_settings(task: Lines, target: Target) -> list[Settings]:
+    if task.inner == 1:
+        return [{"lanes": task.fitting_lanes(16 // task.x.dtype.itemsize)}]
+    return [{"lanes": lanes} for lanes in gpu_lanes(task.x, task.outer * task.inner, task.inner, target)]
+
+
+def _group_settings(task: Lines, target: Target) -> list[Settings]:
+    lanes = _gpu_settings(task, target)[0]["lanes"]
+    starved = task.units(lanes) < ITEMS_PER_GPU_UNIT * target.compute_units
+    # A group reads a row coalesced. Mali gains nothing from that, and uses groups only to fill its cores.
+    if not (starved or (target.name == "gpu" and task.inner == 1)):
+        return []
+    most = _most_members(task, target, lanes)
+    return [{"lanes": lanes, "members": members} for members in (256, 128, 64, 32, 16) if members <= most]
+
+
+def _vectors_along(task: Lines, lanes: int) -> int:
+    return task.length // lanes if task.inner == 1 else task.length
+
+
+def _most_members(task: Lines, target: Target, lanes: int) -> int:
+    shared = 2 if task.inner == 1 else lanes
+    return min(
+        target.max_group_size,
+        _vectors_along(task, lanes) // _LEAST_STEPS_PER_MEMBER,
+        target.local_memory // (shared * _WIDEST_ACCUMULATOR),
+    )
+
+
+VARIANTS = (
+    Variant("spans", _emit_spans, _cpu_settings, ("cpu",)),
+    Variant("groups", _emit, _group_settings, ("mali", "gpu")),
+    Variant("vectors", _emit, _gpu_settings, ("mali", "gpu")),
+    Variant("portable", _emit),
+)

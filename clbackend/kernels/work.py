@@ -1,0 +1,147 @@
+"""The two kinds of step that a plan ends up as: kernel launches and, rarely, host functions."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Hashable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from clbackend.errors import ShapeError
+from clbackend.ir.values import INT32, Array, DType, TensorType, Value
+
+Number = int | float | np.generic
+
+
+class Work(ABC):
+    """Anything that an operator may be lowered to: a family's task, a launch or a host step."""
+
+    @property
+    @abstractmethod
+    def reads(self) -> Sequence[Value]: ...
+
+    @property
+    @abstractmethod
+    def writes(self) -> Sequence[Value]: ...
+
+
+@dataclass(eq=False)
+class State(Value):
+    """A tensor that keeps its contents from one run to the next."""
+
+    initial: Array | None = field(default=None, repr=False)  # None means zeros.
+
+
+@dataclass(eq=False)
+class Fault(Value):
+    """Two words in which a kernel reports bad data, through `lib.fault.report`.
+
+    A run starts with them cleared. If they are set, reading its results raises a ShapeError with `message`,
+    in which `{}` stands for the reported number.
+    """
+
+    type: TensorType = field(default_factory=lambda: TensorType((2,), INT32))
+    message: str = ""
+
+    def raise_if_reported(self, words: Array) -> None:
+        if words[0]:
+            raise ShapeError(self.message.format(words[1]))
+
+
+@dataclass(frozen=True)
+class Pointer:
+    """A tensor as a kernel sees it: as elements of `dtype`, from `offset` such elements on."""
+
+    value: Value
+    dtype: DType
+    offset: int = 0
+
+
+@dataclass(frozen=True)
+class Kernel:
+    """All that decides a kernel's source. Launches with equal kernels share compiled code."""
+
+    template: str
+    inputs: tuple[tuple[str, DType], ...]
+    outputs: tuple[tuple[str, DType], ...]
+    scalars: tuple[tuple[str, DType], ...]
+    constants: tuple[tuple[str, Hashable], ...]
+    group: int | None
+    local_bytes: int = 0  # The size of `local_memory`, which the body sees even within a relay.
+
+
+@dataclass(frozen=True, eq=False)
+class Launch(Work):
+    kernel: Kernel
+    items: int
+    pointers: tuple[Pointer, ...]  # Inputs, then outputs.
+    scalars: tuple[np.generic, ...]
+
+    @property
+    def reads(self) -> Sequence[Value]:
+        return [pointer.value for pointer in self.pointers[: len(self.kernel.inputs)]]
+
+    @property
+    def writes(self) -> Sequence[Value]:
+        return [pointer.value for pointer in self.pointers[len(self.kernel.inputs) :]]
+
+
+@dataclass(frozen=True, eq=False)
+class HostStep(Work):
+    """A function of arrays that runs on the host, after waiting for the device."""
+
+    function: Callable[..., Sequence[Array]]
+    inputs: tuple[Value, ...]
+    outputs: tuple[Value, ...]
+
+    @property
+    def reads(self) -> Sequence[Value]:
+        return self.inputs
+
+    @property
+    def writes(self) -> Sequence[Value]:
+        return self.outputs
+
+
+def launch(
+    template: str,
+    items: int,
+    *,
+    reads: Mapping[str, Value | Pointer],
+    writes: Mapping[str, Value | Pointer],
+    scalars: Mapping[str, Number] | None = None,
+    group: int | None = None,
+    **constants: Hashable,
+) -> Launch:
+    """Describe `items` work-items that each run the body in `kernels_cl/<template>.cl.mako`.
+
+    The body sees `item`, a typed pointer for each name in `reads` and `writes`, and a variable for each of
+    `scalars` (Python numbers become int and float). Every tensor starts on a 16-byte boundary.
+    `constants` are template variables: each new value costs a compilation, where a scalar costs none.
+    With `group`, work-groups have exactly that size, which must divide `items`; without, work-items must be
+    independent, and the runtime rounds the grid up and guards it.
+    """
+    inputs, outputs = (
+        {name: it if isinstance(it, Pointer) else Pointer(it, it.dtype) for name, it in named.items()}
+        for named in (reads, writes)
+    )
+    numbers = {name: as_scalar(number) for name, number in (scalars or {}).items()}
+    if group is None:
+        numbers["items"] = np.int32(items)
+    kernel = Kernel(
+        template, _typed(inputs), _typed(outputs), _typed(numbers), tuple(sorted(constants.items())), group
+    )
+    return Launch(kernel, items, (*inputs.values(), *outputs.values()), tuple(numbers.values()))
+
+
+def as_scalar(number: Number) -> np.generic:
+    """The type that a number has as a kernel argument: long if it is an np.int64, else int or float."""
+    if isinstance(number, float | np.floating):
+        return np.float32(number)
+    return number if isinstance(number, np.int64) else np.int32(number)
+
+
+def _typed(named: Mapping[str, Any]) -> tuple[tuple[str, DType], ...]:
+    return tuple((name, it.dtype) for name, it in named.items())

@@ -1,0 +1,86 @@
+"""RESHAPE, SQUEEZE and EXPAND_DIMS, which keep the order of elements, and SHAPE."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from clbackend.arguments import axis_index
+from clbackend.errors import ShapeError
+from clbackend.ir.values import INT32, INT64, MAX_RANK, DType, Shape, TensorType, Value
+from clbackend.kernels.copy import View
+from clbackend.kernels.work import Work
+from clbackend.ops.helpers.checks import require_dtype
+from clbackend.ops.helpers.moving import copy_into, rearranged
+from clbackend.ops.operator import Operator
+
+
+class _Relabel(Operator):
+    def lower(self, y: Value, x: Value) -> Iterator[Work]:
+        yield copy_into(y, View.of(x))
+
+
+@dataclass(frozen=True)
+class Reshape(_Relabel):
+    name = "reshape"
+    shape: Shape
+
+    def configure(self, x: TensorType) -> TensorType:
+        shape = self.shape
+        if len(shape) > MAX_RANK:
+            raise ShapeError(f"{self.name}: the shape has rank {len(shape)}, and the limit is {MAX_RANK}")
+        if shape.count(-1) > 1 or min(shape, default=0) < -1:
+            raise ShapeError(f"{self.name}: shape {shape} may hold one -1, and no other negative length")
+        if -1 in shape:
+            # Where both sides are empty, the lengths that are not 0 decide, as in the reference.
+            known = math.prod(length for length in shape if length > 0)
+            total = math.prod(filter(None, x.shape)) if 0 in shape else x.size
+            shape = tuple(total // known if length == -1 else length for length in shape)
+        if math.prod(shape) != x.size:
+            raise ShapeError(f"{self.name}: the {x.size} elements of {x} do not fill shape {self.shape}")
+        return rearranged(self.name, x, shape)
+
+
+@dataclass(frozen=True)
+class Squeeze(_Relabel):
+    name = "squeeze"
+    axes: tuple[int, ...] | None = None  # None drops every axis of length 1.
+
+    def configure(self, x: TensorType) -> TensorType:
+        dropped = {axis for axis, length in enumerate(x.shape) if length == 1}
+        if self.axes is not None:
+            named = {axis_index(self.name, axis, len(x.shape)) for axis in self.axes}
+            if named - dropped:
+                raise ShapeError(f"{self.name}: axis {min(named - dropped)} of {x.shape} must have length 1")
+            dropped = named
+        return rearranged(self.name, x, [it for axis, it in enumerate(x.shape) if axis not in dropped])
+
+
+@dataclass(frozen=True)
+class ExpandDims(_Relabel):
+    name = "expand_dims"
+    axis: int
+
+    def configure(self, x: TensorType) -> TensorType:
+        axis = axis_index(self.name, self.axis, len(x.shape) + 1)
+        return rearranged(self.name, x, (*x.shape[:axis], 1, *x.shape[axis:]))
+
+
+@dataclass(frozen=True)
+class ShapeOf(Operator):
+    """Holds the shape itself and reads no tensor, so that it folds. An input only says where it runs."""
+
+    name = "shape"
+    lengths: Shape
+    dtype: DType = INT32
+
+    def configure(self, *_: TensorType) -> TensorType:
+        result = TensorType((len(self.lengths),), self.dtype)
+        require_dtype(self.name, "the result", result, (INT32, INT64))
+        return result
+
+    def lower(self, y: Value, *_: Value) -> Iterator[Work]:
+        yield copy_into(y, View.of(Value.constant(np.array(self.lengths, self.dtype))))

@@ -1,0 +1,153 @@
+"""One queue on one device, with its memory and programs: the inside of a Context."""
+
+from __future__ import annotations
+
+import weakref
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
+from typing import Any
+
+import numpy as np
+
+from clbackend.errors import DeviceError
+from clbackend.ir.values import UINT8, Array, DType
+from clbackend.kernels.target import Target
+from clbackend.runtime.opencl import cl
+from clbackend.runtime.opencl.commands import CommandLog
+from clbackend.runtime.opencl.devices import Device
+from clbackend.runtime.opencl.memory import Block, Place, Pool, as_bytes
+from clbackend.runtime.opencl.programs import Programs
+from clbackend.runtime.process import at_very_end, check_process, is_forked
+
+_SMALLEST_MAPPED_UPLOAD = 256 * 1024
+
+
+class Engine:
+    def __init__(self, device: Device, queue: cl.CommandQueue, target: Target) -> None:
+        self.device, self.queue, self.target = device, queue, target
+        self.context = queue.context  # Intel's runtime frees a context that only a queue holds.
+        self.commands = CommandLog(device.name)
+        self.pool = Pool(queue, target, self.commands)
+        self.programs = Programs(self.context, device)
+        self.is_closed = False
+        _engines.add(self)
+        weakref.finalize(self, _abandon, self.commands).atexit = False
+
+    def check_usable(self) -> None:
+        check_process()
+        if self.is_closed:
+            raise DeviceError("the Context has been closed")
+
+    def begin(self, reads: Iterable[Place] = ()) -> int:
+        """Begin a call, unless what it reads is lost. Returns the moment, for `end`."""
+        self.check_usable()
+        start = self.commands.now()
+        if self.commands.losses:
+            for block, _ in reads:
+                self.commands.check(block.written)
+        return start
+
+    def end(self, start: int, writes: Iterable[Place]) -> None:
+        """End a call whose commands are enqueued, so that what it writes is lost if one is aborted."""
+        span = start, self.commands.now()
+        for block, _ in writes:
+            block.written = span
+
+    def upload(self, array: Array) -> Block:
+        """A dense, native-endian copy of any array, made without waiting for queued work."""
+        self.check_usable()
+        dtype = array.dtype.newbyteorder("=")
+        if self.target.shared_memory and array.nbytes >= _SMALLEST_MAPPED_UPLOAD and self.commands.is_idle():
+            with suppress(cl.Error):  # Mapping only saves time.
+                return self._upload_mapped(array, dtype)
+        return self.pool.allocate_from(np.require(array, dtype, "C"))
+
+    def write(self, block: Block, offset: int, dense: Array) -> None:
+        """Start copying `dense` to the device. Keep it unchanged until the next wait."""
+        if dense.nbytes:
+            self._enqueue_copy(block.buffer, as_bytes(dense), dst_offset=offset, is_blocking=False)
+
+    def start_reading(self, block: Block, offset: int, dense: Array) -> None:
+        if dense.nbytes:
+            self._enqueue_copy(as_bytes(dense), block.buffer, src_offset=offset, is_blocking=False)
+
+    def read(self, transfers: Sequence[tuple[Block, int, Array]]) -> None:
+        """Fill dense arrays from the device, with one wait for all of them. Raises if any is lost."""
+        start = self.begin()
+        for transfer in transfers:
+            self.start_reading(*transfer)
+        self.finish(start)
+        for block, _, _ in transfers:
+            self.commands.check(block.written)
+
+    def copy(self, target: Block, target_offset: int, source: Block, source_offset: int, nbytes: int) -> None:
+        if nbytes:
+            offsets = {"dst_offset": target_offset, "src_offset": source_offset}
+            self._enqueue_copy(target.buffer, source.buffer, byte_count=nbytes, **offsets)
+
+    def finish(self, since: int | None = None) -> None:
+        """Wait for the queue. Raises for an aborted command that it finds, or that any thread has `since`."""
+        self.check_usable()
+        commands = self.commands
+        try:
+            self.queue.finish()
+        except cl.Error as error:
+            commands.review()
+            raise self.failure(error) from error
+        if not commands.is_idle():  # Mesa 22's finish does not wait for what was flushed earlier.
+            commands.wait_for(-1)
+        commands.review()
+        if commands.losses and since is not None:
+            commands.check((since, commands.now()))
+
+    def close(self) -> None:
+        try:
+            if not self.is_closed and not is_forked():
+                self.pool.close()
+                self.programs.clear()
+                self.finish()
+        finally:
+            self.is_closed = True
+
+    def failure(self, error: Any) -> DeviceError:
+        return DeviceError(f"{self.device.name} failed: {error}")
+
+    def _enqueue_copy(self, target: Any, source: Any, **options: Any) -> None:
+        try:
+            self.commands.add(cl.enqueue_copy(self.queue, target, source, **options))
+        except cl.Error as error:
+            raise self.failure(error) from error
+
+    def _upload_mapped(self, array: Array, dtype: DType) -> Block:
+        block = self.pool.allocate(array.nbytes)
+        flags = cl.map_flags.WRITE_INVALIDATE_REGION
+        mapping: Any = cl.enqueue_map_buffer(self.queue, block.buffer, flags, 0, (array.nbytes,), UINT8)
+        mapped, event = mapping
+        try:
+            event.wait()  # Which raises if the command was aborted.
+            np.copyto(mapped.view(dtype).reshape(array.shape), array)
+        finally:
+            unmapping = mapped.base.release(self.queue)
+        unmapping.wait()
+        return block
+
+
+_engines: weakref.WeakSet[Engine] = weakref.WeakSet()
+_abandoned: list[CommandLog] = []  # Of engines that were dropped with work under way.
+
+
+def _abandon(commands: CommandLog) -> None:
+    if not is_forked():
+        _abandoned[:] = [it for it in (*_abandoned, commands) if not it.is_idle()]
+
+
+def _finish_all() -> None:
+    """Drivers crash if the interpreter unloads them while kernels still run."""
+    for commands in _abandoned:
+        commands.wait_for(-1)
+    for engine in list(_engines):
+        with suppress(DeviceError):
+            engine.finish()
+
+
+at_very_end(_finish_all)

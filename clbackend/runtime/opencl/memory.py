@@ -1,0 +1,172 @@
+"""Device buffers, and the pool that recycles them."""
+
+from __future__ import annotations
+
+import gc
+import threading
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from clbackend.errors import DeviceError
+from clbackend.ir.values import UINT8, Array, round_up
+from clbackend.kernels.target import Target
+from clbackend.runtime.opencl import cl
+from clbackend.runtime.opencl.commands import CommandLog, Span
+from clbackend.runtime.pocl import host_memory
+
+_MAX_IDLE_BYTES = 256 * 2**20
+_MAX_IDLE_BUFFERS = 256
+_MAX_KEPT_SCRATCH_BYTES = 8 * 2**20
+_OUT_OF_MEMORY = (
+    cl.status_code.MEM_OBJECT_ALLOCATION_FAILURE,
+    cl.status_code.OUT_OF_RESOURCES,
+    cl.status_code.OUT_OF_HOST_MEMORY,
+)
+
+
+class Block:
+    """Owns a buffer, which goes back to its pool when the last reference to the block is dropped.
+
+    The queue is in-order, so the next owner may use the buffer at once.
+    """
+
+    __slots__ = ("__weakref__", "buffer", "is_shared", "nbytes", "pool", "written")
+
+    def __init__(self, buffer: Any, nbytes: int, pool: Pool | None = None) -> None:
+        self.buffer, self.nbytes, self.pool = buffer, nbytes, pool
+        self.is_shared = False
+        self.written: Span = -1, -1  # When the call that last wrote it was under way.
+
+    def share(self) -> Block:
+        """Note that pyopencl holds the buffer too: it may outlive this block, or be behind another."""
+        self.pool, self.is_shared = None, True
+        return self
+
+    def __del__(self) -> None:
+        if self.pool is not None:
+            self.pool.recycle(self.buffer, self.nbytes)
+
+
+Place = tuple[Block, int]  # With a byte offset.
+
+
+class Pool:
+    def __init__(self, queue: cl.CommandQueue, target: Target, commands: CommandLog) -> None:
+        self._commands = commands
+        self._queue, self._context, self._target = queue, queue.context, target
+        self._flags = cl.mem_flags.READ_WRITE | (cl.mem_flags.ALLOC_HOST_PTR if target.shared_memory else 0)
+        self._max_idle_bytes = min(_MAX_IDLE_BYTES, queue.device.global_mem_size // 8)
+        self._lock = threading.Lock()
+        self._idle: list[tuple[int, Any]] = []  # Oldest first.
+        self.idle_bytes = 0
+        self._scratch: tuple[object, list[Place]] = None, []
+
+    def allocate(self, nbytes: int) -> Block:
+        size = self._rounded(nbytes)
+        with self._lock:
+            for index in range(len(self._idle) - 1, -1, -1):
+                if self._idle[index][0] == size:
+                    self.idle_bytes -= size
+                    return Block(self._idle.pop(index)[1], size, self)
+        return Block(self._with_retry(size, lambda: self._create(size)), size, self)
+
+    def scratch(self, user: object, sizes: Sequence[int]) -> list[Place]:
+        """Memory for one call of `user`. The latest user keeps it, which spares a loop the bookkeeping."""
+        latest, places = self._scratch
+        if latest is not user:
+            self._scratch = None, []
+            places = [(self.allocate(size), 0) for size in sizes]
+            if sum(sizes) <= _MAX_KEPT_SCRATCH_BYTES:
+                self._scratch = user, places
+        return places
+
+    def allocate_from(self, contents: Array) -> Block:
+        """A new buffer that holds a dense array. It waits for nothing, and is never recycled."""
+        if not contents.nbytes:
+            return self.allocate(0)
+        self._rounded(contents.nbytes)
+        flags, raw = self._flags | cl.mem_flags.COPY_HOST_PTR, as_bytes(contents)
+        return Block(
+            self._with_retry(raw.size, lambda: cl.Buffer(self._context, flags, hostbuf=raw)), raw.size
+        )
+
+    def host_view(self, block: Block) -> Array:
+        """Its bytes on PoCL's CPU device, which never moves them. Touch them only while that is idle."""
+        return host_memory.view(block.buffer, self._address_of(block.buffer))
+
+    def recycle(self, buffer: Any, size: int) -> None:
+        # The garbage collector may call this while the lock is held; then the buffer is simply freed.
+        # Only `with` takes a lock in a way that Ctrl-C cannot leave held.
+        if size <= self._max_idle_bytes and not self._lock.locked():
+            with self._lock:
+                self.idle_bytes += size
+                self._idle.append((size, buffer))
+                while self.idle_bytes > self._max_idle_bytes or len(self._idle) > _MAX_IDLE_BUFFERS:
+                    self.idle_bytes -= self._idle[0][0]
+                    del self._idle[0]
+
+    def clear(self) -> None:
+        self._scratch = None, []
+        with self._lock:
+            self._idle, self.idle_bytes = [], 0
+
+    def close(self) -> None:
+        self._max_idle_bytes = 0
+        self.clear()
+
+    def _create(self, size: int) -> Any:
+        buffer = cl.Buffer(self._context, self._flags, size)
+        if not self._target.shared_memory:
+            # Drivers allocate at first use. Bring a failure forward to here, where it can be retried.
+            flags = cl.mem_migration_flags.CONTENT_UNDEFINED
+            self._commands.add(cl.enqueue_migrate_mem_objects(self._queue, [buffer], flags))
+        elif self._target.name == "cpu" and size >= host_memory.HUGE_PAGE:
+            host_memory.ask_for_huge_pages(self._address_of(buffer), size)
+        return buffer
+
+    def _address_of(self, buffer: Any) -> int:
+        mapping: Any = cl.enqueue_map_buffer(
+            self._queue, buffer, cl.map_flags.READ, 0, (buffer.size,), UINT8, is_blocking=False
+        )
+        mapped, event = mapping
+        for it in (event, mapped.base.release(self._queue)):
+            self._commands.add(it)
+        return int(mapped.ctypes.data)
+
+    def _with_retry(self, size: int, create: Callable[[], Any]) -> Any:
+        try:
+            return create()
+        except cl.Error as error:
+            if not is_out_of_memory(error):
+                raise DeviceError(f"could not allocate {size:,} bytes: {error}") from error
+        gc.collect()
+        freed = self.idle_bytes
+        self.clear()
+        self._queue.finish()
+        try:
+            return create()
+        except cl.Error as error:
+            raise DeviceError(
+                f"out of device memory: could not allocate {size:,} bytes, even after freeing {freed:,} "
+                f"pooled bytes; the device has {self._queue.device.global_mem_size:,} in all"
+            ) from error
+
+    def _rounded(self, nbytes: int) -> int:
+        """Eight sizes to each doubling, so that near sizes share buffers and little is wasted."""
+        limit = self._target.max_allocation
+        if nbytes > limit:
+            raise DeviceError(
+                f"a tensor of {nbytes:,} bytes is beyond the device's limit of {limit:,} per buffer"
+            )
+        if self._target.exact_buffers:
+            return max(nbytes, 1)
+        return min(round_up(max(nbytes, 1), max(256, 1 << max(nbytes.bit_length() - 4, 0))), limit)
+
+
+def is_out_of_memory(error: cl.Error) -> bool:
+    return isinstance(error, cl.MemoryError) or getattr(error, "code", None) in _OUT_OF_MEMORY
+
+
+def as_bytes(dense: Array) -> Array:
+    """A dense array's memory; some dtypes do not offer the buffer protocol themselves."""
+    return dense.reshape(-1).view("u1")

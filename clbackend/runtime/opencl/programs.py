@@ -1,0 +1,97 @@
+"""Programs, with caches in memory and on disk."""
+
+from __future__ import annotations
+
+import logging
+import threading
+from collections import OrderedDict
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+
+from clbackend.kernels.target import Target
+from clbackend.kernels.work import Kernel
+from clbackend.runtime.cache import DiskCache, cache_folder, key_of
+from clbackend.runtime.opencl import cl
+from clbackend.runtime.opencl.building import BUILD_OPTIONS, BuildError, binary_of, build
+from clbackend.runtime.opencl.devices import Device
+from clbackend.runtime.pocl.binaries import Binary
+from clbackend.runtime.render import kernel_name, render, templates_digest
+
+log = logging.getLogger("clbackend")
+
+_PROGRAMS_KEPT = 128
+# Rendering, the compiler's process and the guard on signals each serve one thread at a time.
+_build_lock = threading.Lock()
+
+
+@dataclass(eq=False)
+class Program:
+    handle: cl.Program
+    names: dict[Kernel, str]
+    before_launch: Callable[[], None] = lambda: None
+
+    def instantiate(self, kernel: Kernel) -> cl.Kernel:
+        """A kernel object with arguments of its own."""
+        return cl.Kernel(self.handle, self.names[kernel])
+
+
+class Programs:
+    """The programs of one OpenCL context."""
+
+    def __init__(self, context: cl.Context, device: Device) -> None:
+        self._context, self._device = context, device
+        self._disk = DiskCache(cache_folder() / "programs")
+        self._built: OrderedDict[tuple[tuple[Kernel, ...], Target], Program] = OrderedDict()
+
+    def get(self, kernels: Sequence[Kernel], target: Target) -> Program:
+        """One program that holds all of `kernels`."""
+        distinct = tuple(dict.fromkeys(kernels))
+        with _build_lock:
+            program = self._built.pop((distinct, target), None) or self._build(distinct, target)
+            self._built[distinct, target] = program
+            if len(self._built) > _PROGRAMS_KEPT:
+                self._built.popitem(last=False)
+            return program
+
+    def clear(self) -> None:
+        self._built.clear()
+
+    def _build(self, kernels: tuple[Kernel, ...], target: Target) -> Program:
+        source, device = self._source(kernels, target), self._device
+        names = {kernel: kernel_name(kernel, index) for index, kernel in enumerate(kernels)}
+        key = key_of(source, BUILD_OPTIONS, device.identity)
+        if cached := self._disk.get(key):
+            with suppress(cl.Error, BuildError):
+                return self._load(cached, names, key)
+        log.info("building kernels for %s", device.name)
+        if device.is_pocl_cpu:
+            from clbackend.runtime.pocl.compiler import compile_binary
+
+            binary = compile_binary(self._context, device, source)
+            program = self._load(binary, names, key)
+            self._disk.put(key, binary)
+            return program
+        handle = build(cl.Program(self._context, source), device)
+        with suppress(cl.Error):
+            self._disk.put(key, binary_of(handle, device))
+        return Program(handle, names)
+
+    def _load(self, content: bytes, names: dict[Kernel, str], key: str) -> Program:
+        device = self._device
+        if not device.is_pocl_cpu:
+            return Program(build(cl.Program(self._context, [device.handle], [content]), device), names)
+        binary = Binary(self._context, device.handle, content, len(names), key)
+        return Program(build(binary.unpack(), device), names, binary.restore_files)
+
+    def _source(self, kernels: tuple[Kernel, ...], target: Target) -> str:
+        key = key_of(repr(kernels), repr(target), templates_digest())
+        if cached := self._disk.get(key):
+            return cached.decode()
+        if self._device.is_pocl_cpu:
+            from clbackend.runtime.pocl.compiler import prepare
+
+            prepare(self._device)
+        source = render(kernels, target)
+        self._disk.put(key, source.encode())
+        return source

@@ -1,0 +1,123 @@
+"""A short test of what our kernels rely on, which each device takes once before it is trusted."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+
+from clbackend import fixedpoint
+from clbackend.ir.values import FLOAT32, INT32, Array, Value
+from clbackend.kernels.target import Target
+from clbackend.kernels.work import launch
+from clbackend.runtime.cache import DiskCache, cache_folder, key_of
+from clbackend.runtime.opencl import cl
+from clbackend.runtime.opencl.building import BuildError
+from clbackend.runtime.opencl.devices import Device
+from clbackend.runtime.opencl.engine import Engine
+from clbackend.runtime.opencl.launches import BoundLaunch, enqueue
+from clbackend.runtime.render import templates_digest
+
+_LENGTH = 64
+_VECTOR_LANES = {"cpu": 16, "mali": 4, "gpu": 4, "generic": 1}
+# Drivers may be some ulp off in these, and may round a half either way. All else must be right in every bit.
+_RELATIVE_ERRORS = {"exp": 1e-5, "log": 1e-5, "tanh": 1e-5, "pow": 1e-4, "half": 2**-8}
+
+_verdicts: dict[str, str] = {}
+
+
+def safer_targets(target: Target) -> list[Target]:
+    """`target`, then what to try if it fails: without each optional feature, then the portable kernels."""
+    without_dot = replace(target, dot_product=None, cpu_flags=())
+    plain = replace(without_dot, supports_fp16=False)
+    portable = replace(plain, name="generic", relays=False)
+    return list(dict.fromkeys([target, without_dot, replace(target, supports_fp16=False), plain, portable]))
+
+
+def failed_check(device: Device, context: cl.Context, target: Target, *, again: bool = False) -> str:
+    """The first that fails, or "". The cache remembers all but a failed build, which may pass next time."""
+    relevant = target.name, target.dot_product, target.cpu_flags, target.supports_fp16
+    key = key_of(device.identity, repr(relevant), templates_digest(), Path(__file__).read_text("utf-8"))
+    if again or key not in _verdicts:
+        disk = DiskCache(cache_folder() / "programs")
+        if not again and (stored := disk.get(key)) is not None:
+            _verdicts[key] = stored.decode()
+        else:
+            try:
+                # The user's own queue may be waiting for them.
+                _verdicts[key] = _run(Engine(device, cl.CommandQueue(context, device.handle), target))
+            except BuildError as error:
+                return f"building ({error})"
+            disk.put(key, _verdicts[key].encode())
+    return _verdicts[key]
+
+
+def _run(engine: Engine) -> str:
+    """One check at a time: a driver that gets `floor` wrong may crash in `pow`."""
+    target, random = replace(engine.target, use_fp16=engine.target.supports_fp16), np.random.default_rng(0)
+    x, y = random.uniform(-8, 8, _LENGTH).astype(FLOAT32), random.uniform(1.1, 9, _LENGTH).astype(FLOAT32)
+    x[::4] = np.arange(_LENGTH // 4) - 7.5  # Ties.
+    a, b = random.integers(-(2**31), 2**31, _LENGTH, INT32), random.integers(2**30, 2**31, _LENGTH, INT32)
+    checks, results = list(_expectations(target, x, y, a, b)), np.zeros(_LENGTH, INT32)
+    blocks = [engine.upload(it) for it in (x, y, a, b, results)]
+    for index, (check, _, expected) in enumerate(checks):
+        test = launch(
+            "lib/self_test",
+            1,
+            reads=dict(zip(("xs", "ys", "words", "factors"), map(Value.constant, (x, y, a, b)), strict=True)),
+            writes={"results": Value.constant(results)},
+            scalars={"length": _LENGTH, "chosen": index},
+            group=1,
+            checks=tuple(it[:2] for it in checks),
+        )
+        bound = BoundLaunch(engine, engine.programs.get([test.kernel], target), test)
+        for pointer, block in enumerate(blocks):
+            bound.point(pointer, block, 0)
+        enqueue(engine, [bound])
+        engine.read([(blocks[-1], 0, results)])
+        if not np.allclose(results.view(expected.dtype), expected, _RELATIVE_ERRORS.get(check, 0), atol=0):
+            return check
+    return ""
+
+
+def _expectations(target: Target, x: Array, y: Array, a: Array, b: Array) -> Iterator[tuple[str, int, Array]]:
+    """Each check, its number of lanes, and its right results. lib/self_test.cl.mako computes the same."""
+
+    def dot(left: Array, right: Array) -> Array:
+        sums = (left.astype(np.int64) * right).reshape(_LENGTH, -1).sum(axis=1)
+        return np.asarray((b >> 2) + sums, INT32)
+
+    wide = x.astype(np.float64)
+    rounded = np.trunc(wide + np.copysign(0.5, wide))
+    reals = {
+        "floor": np.floor(x),
+        "exp": np.exp(wide),
+        "log": np.log(y),
+        "tanh": np.tanh(wide),
+        "pow": y**wide,
+        "round": rounded,
+        "fma": wide * y - x * y,
+        "separate rounding": x * y + y,
+        "division": x / y,
+        "sqrt": np.sqrt(y),
+        "integer to float": a,
+    }
+    integers = {
+        "float to integer": rounded.clip(-5, 6),
+        "narrow integers": (a >> 24) * (b & 65535),
+        "wide integers": a.astype(np.int64) * b >> 32,
+        "clz": fixedpoint.count_leading_zeros(b >> 9),
+        "fixed point": fixedpoint.multiply_by_quantized_multiplier(a, b, -(b & 15)),
+    }
+    lanes = _VECTOR_LANES[target.name]
+    yield from ((check, lanes, it.astype(FLOAT32)) for check, it in reals.items())
+    yield from ((check, lanes, it.astype(INT32)) for check, it in integers.items())
+    if target.name == "cpu":
+        yield "pairs", 8, dot(a.view(np.int16), (b & 0x0FFF0FFF).view(np.int16))
+    if target.dot_product:
+        left = a.view(np.uint8 if target.dot_product == "vnni" else np.int8)
+        yield "dot product", 8 if target.name == "cpu" else 1, dot(left, b.view(np.int8))
+    if target.use_fp16:
+        yield "half", 4, x * y

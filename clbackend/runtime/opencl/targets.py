@@ -1,0 +1,76 @@
+"""From what a device reports to the Target that kernels are generated for."""
+
+from __future__ import annotations
+
+import os
+import platform
+
+from clbackend.errors import DeviceError
+from clbackend.kernels.target import TARGET_NAMES, Target
+from clbackend.runtime import host_cpu
+from clbackend.runtime.opencl.devices import Device, shares_memory
+
+_ARM_VENDOR_ID = 0x13B5
+# Tile-based GPUs whose local memory is ordinary cached RAM, or too small to stage through.
+_MOBILE_GPUS = ("mali", "immortalis", "adreno", "qualcomm", "powervr", "v3d", "vivante")
+_CPU_DOT_PRODUCTS = {"avx_vnni": "vnni", "avx512_vnni": "vnni", "asimddp": "neon"}
+
+
+def target_name(name: str | None) -> str | None:
+    """The one that the caller or the environment asks for, if any."""
+    name = name or os.environ.get("CLBACKEND_TARGET") or None
+    if name is not None and name not in TARGET_NAMES:
+        raise DeviceError(f"Context: target {name!r} must be one of {', '.join(map(repr, TARGET_NAMES))}")
+    return name
+
+
+def target_for(device: Device, name: str | None = None) -> Target:
+    name = target_name(name) or _natural_name(device)
+    handle = device.handle
+    extensions = handle.extensions.split()
+    is_host = name == "cpu" and device.is_pocl_cpu
+    flags = _cpu_flags() if is_host else ()
+    return Target(
+        name=name,
+        compute_units=handle.max_compute_units,
+        max_group_size=min(handle.max_work_group_size, handle.max_work_item_sizes[0]),
+        local_memory=handle.local_mem_size,
+        max_allocation=handle.max_mem_alloc_size,
+        shared_memory=shares_memory(handle),
+        dot_product=_CPU_DOT_PRODUCTS[flags[0]] if flags else _dot_product(device, extensions),
+        cpu_flags=flags,
+        relays=is_host,
+        supports_fp16="cl_khr_fp16" in extensions,
+        exact_buffers=device.platform == "Oclgrind",
+    )
+
+
+def _natural_name(device: Device) -> str:
+    if device.kind == "cpu":
+        # The CPU kernels rely on Clang's vector builtins and on a real stack.
+        return "cpu" if device.is_pocl or device.platform.startswith("Intel") else "generic"
+    # Names vary between drivers (one calls the G610 Mali-LODX), so the vendor counts too.
+    names = f"{device.handle.vendor} {device.name}".lower()
+    if device.handle.vendor_id == _ARM_VENDOR_ID or any(name in names for name in _MOBILE_GPUS):
+        return "mali"
+    return "gpu" if device.kind == "gpu" else "generic"
+
+
+def _dot_product(device: Device, extensions: list[str]) -> str | None:
+    if "cl_arm_integer_dot_product_int8" in extensions:
+        return "arm"
+    if "cl_khr_integer_dot_product" in extensions:
+        return "khr"
+    if "cl_nv_device_attribute_query" in extensions and not device.is_pocl:
+        capability = (device.handle.compute_capability_major_nv, device.handle.compute_capability_minor_nv)
+        return "nvidia" if capability >= (6, 1) else None
+    return None
+
+
+def _cpu_flags() -> tuple[str, ...]:
+    flags = set(host_cpu.features())
+    if "avx512vl" not in flags:  # Our vectors have 256 bits.
+        flags.discard("avx512_vnni")
+    if platform.machine() != "aarch64":
+        flags.discard("asimddp")
+    return tuple(flag for flag in _CPU_DOT_PRODUCTS if flag in flags)

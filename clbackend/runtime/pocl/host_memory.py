@@ -1,0 +1,63 @@
+"""A CPU device's buffers as the host memory that they are."""
+
+from __future__ import annotations
+
+import ctypes
+import mmap
+import weakref
+from collections import deque
+from typing import Any
+
+import numpy as np
+
+from clbackend.ir.values import ALIGNMENT, UINT8, Array, TensorType, round_up
+
+HUGE_PAGE = 2 * 2**20
+_UNMAPPED_WHEN_FREED = 32 * 2**20  # By glibc, which keeps smaller blocks for the next call by itself.
+
+
+def view(buffer: Any, address: int) -> Array:
+    memory = (ctypes.c_char * buffer.size).from_address(address)
+    memory.owner = buffer  # Kept alive by the array.
+    return np.frombuffer(memory, UINT8)
+
+
+def aligned(dense: Array) -> tuple[Array, int]:
+    """`dense`, or a copy if it does not start where a tensor may; and the address of that."""
+    try:
+        address = ctypes.addressof(ctypes.c_char.from_buffer(dense.data))  # Cheaper than NumPy's own ways.
+    except (TypeError, ValueError):  # It is read-only, or its type has no buffer format.
+        address = dense.ctypes.data
+    if address % ALIGNMENT:
+        memory = np.empty(dense.nbytes + ALIGNMENT, UINT8)
+        copy = np.ndarray(dense.shape, dense.dtype, memory, -memory.ctypes.data % ALIGNMENT)
+        copy[...] = dense
+        return copy, copy.ctypes.data
+    return dense, address
+
+
+class Results:
+    """New arrays of one type, for kernels to fill."""
+
+    def __init__(self, described: TensorType) -> None:
+        self._type = described
+        self._is_huge = described.nbytes >= _UNMAPPED_WHEN_FREED
+        self._spare: deque[Array] = deque(maxlen=1)
+
+    def new(self) -> tuple[Array, int]:
+        """With its address. A huge one reuses the last that was dropped, to spare page faults."""
+        shape, dtype = self._type.shape, self._type.dtype
+        if not self._is_huge:
+            return aligned(np.empty(shape, dtype))
+        memory, address = aligned(self._spare.pop() if self._spare else np.empty(self._type.nbytes, UINT8))
+        holder: Any = (ctypes.c_char * memory.size).from_buffer(memory.data)  # Every view keeps it alive.
+        weakref.finalize(holder, self._spare.append, memory)
+        return np.frombuffer(holder, dtype).reshape(shape), address
+
+
+def ask_for_huge_pages(address: int, nbytes: int) -> None:
+    """As NumPy does for its large arrays: they spare page faults and TLB misses."""
+    if hasattr(mmap, "MADV_HUGEPAGE"):
+        start = round_up(address, mmap.PAGESIZE)
+        length = (address + nbytes - start) // mmap.PAGESIZE * mmap.PAGESIZE
+        ctypes.CDLL(None).madvise(ctypes.c_void_p(start), ctypes.c_size_t(length), mmap.MADV_HUGEPAGE)

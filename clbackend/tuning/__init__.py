@@ -1,0 +1,1 @@
+"""Timing kernels, choosing the fastest, and the files that remember the choices."""

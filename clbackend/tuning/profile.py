@@ -1,0 +1,62 @@
+"""Where an executable's time goes, by the device's own clock."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from clbackend.compiler.recipe import Step
+from clbackend.execution.executable import Executable
+from clbackend.ir.values import Array, DType, Shape
+from clbackend.kernels.copy import Copy
+from clbackend.kernels.work import Launch
+
+
+@dataclass(frozen=True)
+class Timing:
+    step: Step
+    start: float  # Seconds after the first launch began.
+    seconds: float
+    multiply_adds: int
+    nbytes: int  # Of the tensors that it reads and writes, each counted once.
+
+
+def profile(executable: Executable, rounds: int) -> list[Timing]:
+    """Each launch's median over `rounds` runs on seeded inputs, laid out with the median gaps between."""
+    steps = [step for step in executable.plan.steps if isinstance(step.action, Launch)]
+    if not steps:
+        return []
+    schedule, random = executable.plan.schedule, np.random.default_rng(0)
+    inputs = [seeded_array(it.shape, it.dtype, random) for it in schedule.inputs]
+    clocks = [list(executable.time_launches(inputs).values()) for _ in range(rounds)]
+    edges = np.array(clocks, np.int64).reshape(rounds, -1)  # Start, end, start, end...
+    intervals = np.median(np.diff(edges).clip(0), axis=0) * 1e-9
+    starts, seconds = np.append(0, intervals.cumsum())[::2].tolist(), intervals[::2].tolist()
+    # A task's earlier launches only prepare for its last.
+    last_steps = {step.task: step for step in steps}
+    return [
+        Timing(
+            step,
+            start,
+            length,
+            schedule.parts * step.task.multiply_adds if step.task and last_steps[step.task] is step else 0,
+            schedule.parts * _nbytes(step),
+        )
+        for step, start, length in zip(steps, starts, seconds, strict=True)
+    ]
+
+
+def _nbytes(step: Step) -> int:
+    if isinstance(step.task, Copy):  # It may touch only part of its tensors.
+        return 2 * step.task.target.size * step.task.target.value.dtype.itemsize
+    return sum(value.type.nbytes for value in {*step.action.reads, *step.action.writes})
+
+
+def seeded_array(shape: Shape, dtype: DType, random: np.random.Generator) -> Array:
+    """Quantized types over their whole range; wider integers, which may be indices, stay 0 or 1."""
+    if dtype.kind == "f":
+        return np.asarray(random.uniform(-1, 1, shape), dtype)
+    if dtype.kind in "iu" and dtype.itemsize <= 2:
+        return np.asarray(random.integers(np.iinfo(dtype).min, np.iinfo(dtype).max, shape, dtype, True))
+    return np.asarray(random.integers(0, 2, shape), dtype)

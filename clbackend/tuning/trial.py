@@ -1,0 +1,65 @@
+"""Running several ways to carry out one task side by side, as one program."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+import numpy as np
+from numpy.typing import NDArray
+
+from clbackend.compiler.recipe import make_plan
+from clbackend.compiler.schedule import Job, Schedule
+from clbackend.execution.executable import Executable
+from clbackend.ir.values import Array, Value
+from clbackend.kernels.copy import Copy, View
+from clbackend.kernels.target import Target
+from clbackend.kernels.variants import Choice, Selector, Task, tuning_key
+from clbackend.kernels.work import Fault, Launch
+from clbackend.runtime.opencl.engine import Engine
+from clbackend.tolerance import mismatch
+from clbackend.tuning.profile import seeded_array
+
+
+class Trial:
+    """The first of `choices` is the one that the others are held against.
+
+    Each runs in turn on the same seeded inputs, and finds the same seeded contents in its outputs, so that an
+    element that it fails to write shows.
+    """
+
+    def __init__(self, engine: Engine, target: Target, task: Task, choices: Sequence[Choice]) -> None:
+        written = [it for it in dict.fromkeys(task.writes) if not isinstance(it, Fault)]
+        read = [it for it in dict.fromkeys(task.reads) if it.data is None and it not in written]
+        before = [Value(it.type) for it in written]
+        results = [[Value(it.type) for it in written] for _ in choices]
+        self._launches = [_launches_of(task, choice, target) for choice in choices]
+        jobs = []
+        for launches, after in zip(self._launches, results, strict=True):
+            jobs += [*_copies(before, written), *map(Job, launches), *_copies(written, after)]
+        inputs = [*read, *before]
+        outputs = [value for after in results for value in after]
+        self._executable = Executable(engine, Schedule(jobs, inputs, outputs), Selector(target))
+
+        random = np.random.default_rng(0)
+        self._inputs = [seeded_array(it.shape, it.dtype, random) for it in inputs]
+        arrays = iter(self._executable.run(self._inputs))
+        found = [[next(arrays) for _ in written] for _ in choices]
+        self.agrees = [all(map(agree, it, found[0])) for it in found]
+
+    def time(self) -> NDArray[np.float64]:
+        """One round: the seconds that each choice takes, gaps between its launches included."""
+        times = self._executable.time_launches(self._inputs)
+        return np.array([max(times[it[-1]][1] - times[it[0]][0], 1) * 1e-9 for it in self._launches])
+
+
+def agree(found: Array, expected: Array) -> bool:
+    return mismatch(found, expected) is None
+
+
+def _launches_of(task: Task, choice: Choice, target: Target) -> list[Launch]:
+    plan = make_plan(Schedule([Job(task)], (), ()), Selector(target, {tuning_key(task): choice}))
+    return plan.launches
+
+
+def _copies(sources: Sequence[Value], targets: Sequence[Value]) -> list[Job]:
+    return [Job(Copy(View.of(x), View.of(y))) for x, y in zip(sources, targets, strict=True)]

@@ -1,0 +1,108 @@
+"""A plan as one relayed launch and as many, and the memory that plans share."""
+
+import threading
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+import clbackend as clb
+from clbackend.api.context import engine_of
+from clbackend.api.model import executable_of
+from clbackend.execution.storage import SharedMemory
+from clbackend.ir.values import Value
+from clbackend.runtime.opencl import cl, launches
+from tests.compiler.test_passes import Net
+from tests.conftest import context_for
+from tests.support.reference import run_reference
+
+
+@pytest.fixture(scope="module")
+def net():
+    net = Net("int8")
+    x = net.image(1, 80, 77, 16)
+    for _ in range(3):
+        x = net.convolve(net.convolve(x, (1, 3, 3, 16), "DEPTHWISE_CONV_2D"), (16, 1, 1, 16))
+    net.output(net.then("TRANSPOSE", x, [0, 3, 1, 2]))
+    return net
+
+
+def context_with(**changes):
+    return clb.Context(target=replace(engine_of(context_for("cpu")).target, **changes))
+
+
+@pytest.mark.parametrize("workers", [1, 2, 7])
+def test_a_relay_is_right_again_and_again_however_many_workers_it_plans_for(net, workers):
+    model = clb.load(net.build(), context=context_with(compute_units=workers))
+    (expected,) = run_reference(net.build(), net.arrays)
+    for _ in range(50):
+        model(~net.arrays[0])
+        np.testing.assert_array_equal(model(*net.arrays)[0], expected)
+
+
+@pytest.mark.parametrize("relays", [True, False])
+def test_a_relay_is_one_launch(net, relays, monkeypatch):
+    relays = relays and engine_of(context_for("cpu")).target.relays
+    model = clb.load(net.build(), context=context_with(relays=relays))
+    calls, enqueue = [], cl.enqueue_nd_range_kernel
+    monkeypatch.setattr(launches.cl, "enqueue_nd_range_kernel", lambda *it: calls.append(it) or enqueue(*it))
+    np.testing.assert_array_equal(model(*net.arrays)[0], run_reference(net.build(), net.arrays)[0])
+    assert len(calls) == (1 if relays else 7)
+    assert len(executable_of(model).time_launches(net.arrays)) == 7
+
+
+def test_an_inference_allocates_nothing_on_the_device(net, context, monkeypatch):
+    model = clb.load(net.build(), context=context)
+    pool = engine_of(context).pool
+    for name in ("allocate", "allocate_from"):
+        monkeypatch.setattr(pool, name, lambda *_: pytest.fail("it allocated"))
+    np.testing.assert_array_equal(model(*net.arrays)[0], run_reference(net.build(), net.arrays)[0])
+
+
+def test_arrays_may_follow_tensors_that_are_still_in_flight(net):
+    context = context_for("cpu")
+    model, (x,) = clb.load(net.build(), context=context), net.arrays
+    pending = [model(clb.tensor(x, context=context))[0] for _ in range(20)]
+    np.testing.assert_array_equal(model(~x)[0], run_reference(net.build(), [~x])[0])
+    np.testing.assert_array_equal(pending[-1].numpy(), run_reference(net.build(), [x])[0])
+
+
+def test_plans_share_equal_constants_for_as_long_as_one_holds_them():
+    shared = SharedMemory(engine_of(context_for("cpu")))
+    ones, same, other = (Value.constant(np.ones(shape, np.int8)) for shape in (4, (2, 2), 5))
+    first = shared.constants([ones])
+    second = shared.constants([other, same])
+    assert second[same] == first[ones]
+    assert second[other][0] is not first[ones][0]
+    del first, second
+    both = shared.constants([ones, other])
+    assert both[ones][0] is both[other][0]
+
+
+def test_lent_arrays_may_be_misaligned_or_read_only_and_results_are_new(net):
+    model, (x,) = clb.load(net.build(), context=context_for("cpu")), net.arrays
+    shifted = np.frombuffer(b"\0" + x.tobytes(), x.dtype, offset=1).reshape(x.shape)
+    (first,), (second,) = model(shifted), model(~x)
+    np.testing.assert_array_equal(first, run_reference(net.build(), [x])[0])
+    np.testing.assert_array_equal(second, run_reference(net.build(), [~x])[0])
+    np.testing.assert_array_equal(shifted, x)
+
+
+@pytest.mark.parametrize("calls_before", [0, 1])
+def test_an_interrupted_call_waits_for_the_kernels_that_use_its_arrays(net, calls_before, monkeypatch):
+    model = clb.load(net.build(), context=context_for("cpu"))
+    for _ in range(calls_before):
+        model(*net.arrays)
+    events, enqueue = [], cl.enqueue_nd_range_kernel
+
+    def interrupted(queue, *arguments):
+        gate = cl.UserEvent(queue.context)
+        threading.Timer(0.05, gate.set_status, [cl.command_execution_status.COMPLETE]).start()
+        events.append(enqueue(queue, *arguments, wait_for=[gate]))
+        raise KeyboardInterrupt
+
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr(launches.cl, "enqueue_nd_range_kernel", interrupted)
+        model(*net.arrays)
+    assert [it.command_execution_status for it in events] == [cl.command_execution_status.COMPLETE]
+    np.testing.assert_array_equal(model(*net.arrays)[0], run_reference(net.build(), net.arrays)[0])

@@ -1,0 +1,55 @@
+"""Users' tuning files are indexed by these strings: rewording one discards what they have tuned."""
+
+import numpy as np
+
+from clbackend import Quant
+from clbackend.compiler.passes import optimize
+from clbackend.compiler.recipe import make_plan
+from clbackend.importers.tflite.network import Network
+from clbackend.importers.tflite.reader import read_model
+from clbackend.kernels.target import Target
+from clbackend.kernels.variants import FAMILIES, Selector, tuning_key
+from tests.support.recurrent import RecurrentCases
+from tests.support.weighted import window
+
+KEYS = {
+    "convolution float32*float32>float32 1x2>4k2s2d1x2>4k2s2d1x4 depth=3 groups=1 transposed",
+    "convolution int8*int8>int32 1x9>5k3s2d1x8>8k2s1d1x4 depth=3 groups=1",
+    "copy uint32 30:1:2 2:30:1",
+    "depthwise uint8*uint8>int32 2x9>9k3s1d2x8>8k3s1d1x5",
+    "elementwise float32[2, 30] float32[30] -> float32[2, 30] steps=2",
+    "gather 3 rows of 120 bytes by 1 int32",
+    "pool max int8>int8 1x5>3k3s2d1x7>4k2s2d1x3",
+    "recurrence rnn 2x1 float32[7, 7]",
+    "reduction sum int8>int32 1x35x3",
+    "resize fixed int8 1x5>8x7>9x3",
+    "softmax float32>float32 2x30",
+    "top_k float32[2, 30] k=3",
+}
+
+
+def one_task_of_each_family():
+    cases, quant = RecurrentCases(), Quant(0.05, 3)
+    image, rows = cases.random((1, 5, 7, 3), np.int8, quant), cases.random((2, 30), np.float32)
+    cases.layer("CONV_2D", "int8", (1, 9, 8, 3), (4, 3, 2, 3), **window((2, 1)))
+    cases.layer("TRANSPOSE_CONV", "float32", (1, 2, 2, 3), (4, 2, 2, 3), first=[1, 4, 4, 4], **window((2, 2)))
+    cases.layer("DEPTHWISE_CONV_2D", "uint8", (2, 9, 8, 5), (1, 3, 3, 5), **window(dilation=(2, 1)))
+    cases.add("TRANSPOSE", [rows, cases.constant([1, 0])], np.float32)
+    cases.add("MUL", [rows, cases.random((30,), np.float32)], np.float32)
+    cases.add("GATHER", [rows, cases.random((3,), np.int32)], np.float32)
+    cases.add("MAX_POOL_2D", [image], np.int8, quant, filter_height=3, filter_width=2, **window((2, 2)))
+    cases.add("MEAN", [image, cases.constant([1, 2])], np.int8, quant)
+    cases.add("RESIZE_BILINEAR", [image, cases.constant([8, 9])], np.int8, quant)
+    cases.add("SOFTMAX", [rows], np.float32, beta=1.0)
+    cases.rnn("RNN", np.float32, (2, 5), 2, 7)
+    best = [cases.tensor((), dtype) for dtype in (np.float32, np.int32)]
+    cases.op("TOPK_V2", [rows, cases.constant(3)], best)
+    cases.output(*best)
+    return cases.build()
+
+
+def test_the_keys_of_tuning_files_keep_their_wording():
+    graph = Network(read_model(one_task_of_each_family())).stored[0].graph
+    plan = make_plan(optimize(graph), Selector(Target("generic")))
+    assert {tuning_key(step.task) for step in plan.steps if step.task} >= KEYS
+    assert {key.split()[0] for key in KEYS} == set(FAMILIES)
