@@ -10,13 +10,14 @@ from typing import Any
 import numpy as np
 
 from clbackend.errors import ShapeError, UnsupportedError
+from clbackend.ir.sizes import Size
 
 _LARGEST_FLOAT32 = float(np.finfo(np.float32).max)
 
 
 def integer(owner: str, name: str, given: Any) -> int:
     try:
-        return index(given)
+        return given if isinstance(given, Size) else index(given)
     except TypeError:
         raise ShapeError(f"{owner}: {name} must be an integer, not {given!r}") from None
 

@@ -17,9 +17,9 @@ from pathlib import Path
 from bench_ops import OPERATORS
 from benchmarking import print_header, print_row
 
+from clbackend.api.network import Network
 from clbackend.compiler.passes import optimize
 from clbackend.compiler.recipe import Step, make_plan
-from clbackend.importers.tflite.network import Network
 from clbackend.importers.tflite.reader import read_model
 from clbackend.kernels.target import Target
 from clbackend.kernels.variants import Selector

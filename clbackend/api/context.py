@@ -4,11 +4,11 @@ from __future__ import annotations
 
 import threading
 import weakref
-from collections import OrderedDict
 from dataclasses import replace
 from typing import Any
 
 from clbackend.errors import DeviceError
+from clbackend.execution.operators import CompiledOperators
 from clbackend.kernels.variants import Selector
 from clbackend.runtime.opencl.devices import Device
 from clbackend.runtime.opencl.engine import Engine
@@ -30,7 +30,7 @@ class Context:
         check_process()
         self._engine = open_engine(device, target)
         self._tuned = load_choices(self._engine.device, self._engine.target)
-        self._eager_plans: OrderedDict[object, Any] = OrderedDict()
+        self._operators = CompiledOperators(self._engine, selector_of(self))
         _open_contexts.add(self)
 
     @property
@@ -52,7 +52,7 @@ class Context:
 
     def close(self) -> None:
         """Finish, and release pooled memory and programs. Tensors and models here can no longer be used."""
-        self._eager_plans.clear()
+        self._operators.clear()
         self._engine.close()
 
     def __enter__(self) -> Context:

@@ -9,10 +9,9 @@ from typing import Any
 
 from clbackend.api.context import Context, resolve
 from clbackend.api.interpreter_subgraph import Details, InterpreterError, SubgraphTensors
-from clbackend.api.model_runner import Runner
+from clbackend.api.network import Network
 from clbackend.errors import ModelError, ShapeError, UnsupportedError
 from clbackend.importers.tflite.model_file import FileSignature
-from clbackend.importers.tflite.network import Network
 from clbackend.importers.tflite.reader import read_model
 from clbackend.ir.values import Array
 
@@ -64,15 +63,17 @@ class Interpreter:
             network = Network(read_model(source))
         except UnsupportedError as error:
             raise RefusedModelError(str(error)) from error
-        runner = Runner(network, resolve(context), keeps_every_tensor=experimental_preserve_all_tensors)
+        compiled = network.on(resolve(context), keeps_every_tensor=experimental_preserve_all_tensors)
         self._signatures = network.file.signatures
-        self._subgraphs = [SubgraphTensors(runner, index) for index in range(len(network.file.subgraphs))]
+        self._subgraphs = [SubgraphTensors(compiled, *it) for it in enumerate(network.file.subgraphs)]
         self._main = self._subgraphs[0]
 
     def allocate_tensors(self) -> None:
-        """Plan for the current input shapes, and build the kernels."""
+        """Plan for the current input shapes, and build the kernels, those of every signature too."""
         self._check_no_views()
         self._main.allocate()
+        for signature in self._signatures.values():
+            self._subgraphs[signature.subgraph].compile()
 
     def resize_tensor_input(self, input_index: int, tensor_size: Any, strict: bool = False) -> None:
         """With `strict`, only lengths that the shape signature marks -1 may change."""

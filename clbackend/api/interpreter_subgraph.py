@@ -4,20 +4,21 @@ from __future__ import annotations
 
 import operator
 import weakref
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Sequence
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
 
 from clbackend.api.interpreter_types import accepted, from_protocol, protocol_dtype, to_protocol
-from clbackend.api.model_runner import Planned, Runner
+from clbackend.compiler.known_contents import InputsNeeded
 from clbackend.errors import Error, ShapeError
-from clbackend.importers.tflite.graph_builder import InputsNeeded
-from clbackend.importers.tflite.model_file import FileTensor
+from clbackend.execution.function import Call
+from clbackend.execution.model import CompiledModel
+from clbackend.importers.tflite.model_file import FileTensor, Subgraph
 from clbackend.ir.dtypes import is_narrow
+from clbackend.ir.state import State
 from clbackend.ir.values import Array, Shape
-from clbackend.kernels.work import State
 from clbackend.text import printable
 
 Details = dict[str, Any]
@@ -35,27 +36,26 @@ class _Loan:
 
 
 class SubgraphTensors:
-    def __init__(self, runner: Runner, index: int) -> None:
-        self._runner, self._index = runner, index
-        self.subgraph = runner.network.file.subgraphs[index]
+    def __init__(self, compiled: CompiledModel, index: int, subgraph: Subgraph) -> None:
+        self._compiled, self._index, self.subgraph = compiled, index, subgraph
         self.loans: weakref.WeakSet[_Loan] = weakref.WeakSet()
-        self._shapes = [tensor.shape for tensor in self.subgraph.tensors]
+        self._input_shapes = {it: subgraph.tensors[it].shape for it in subgraph.inputs}
         self._arrays: dict[int, Array] = {}  # As the protocol spells them.
         self._has_narrow_tensors = any(
             it.dtype is not None and is_narrow(it.dtype) for it in self.subgraph.tensors
         )
-        self._planned: Planned | None = None
+        self._call: Call | None = None
+        self._output_indices: Sequence[int] = ()
         self._is_allocated = False
 
     def details(self, index: int) -> Details:
-        tensor, shape = self._tensor(index), self._shapes[index]
+        tensor, shape = self._tensor(index), self._shape(index)
         scales, zero_points, axis = tensor.stored_quantization
         zero_points = zero_points if scales.size else zero_points[:0]
         is_per_tensor = scales.size == zero_points.size == 1
         block_size = 0
-        if tensor.block_scales is not None:
-            scales = tensor.block_scales.ravel()
-            block_size = tensor.shape[-1] // max(tensor.block_scales.shape[-1], 1)
+        if tensor.quant and tensor.quant.block_size:
+            scales, block_size = tensor.quant.scale.ravel(), tensor.quant.block_size
         return {
             "name": tensor.name,
             "index": index,
@@ -91,21 +91,27 @@ class SubgraphTensors:
             raise InterpreterError(
                 f"a strict resize changes only lengths of -1, so {list(signature)} cannot be {list(shape)}"
             )
-        if shape != self._shapes[index]:
-            self._shapes[index], self._is_allocated = shape, False
+        if shape != self._shape(index):
+            self._input_shapes[index], self._is_allocated = shape, False
             self._arrays.pop(index, None)
+
+    def compile(self) -> None:
+        """Build the kernels for the current input shapes, if the model can take them."""
+        with _as_runtime_error:
+            self._compiled.compile(self._index, tuple(self._input_shapes.values()))
 
     def allocate(self) -> None:
         if self._is_allocated:
             return
+        self.compile()
         # Where shapes follow from the contents of inputs, planning has to wait for `invoke`.
-        with _as_runtime_error(), suppress(InputsNeeded):
-            self._adopt(self._runner.plan(self._index, [self._shapes[it] for it in self.subgraph.inputs]))
+        with _as_runtime_error, suppress(InputsNeeded):
+            self._adopt(self._compiled.prepare(self._index, list(self._input_shapes.values())))
         for index in (*self.subgraph.inputs, *self.subgraph.outputs):
             tensor, held = self._tensor(index), self._arrays.get(index)
-            is_constant = tensor.data is not None and index not in self.subgraph.inputs
-            if not is_constant and (held is None or held.shape != self._shapes[index]):
-                self._arrays[index] = to_protocol(np.zeros(self._shapes[index], tensor.dtype))
+            is_constant = tensor.contents is not None and index not in self.subgraph.inputs
+            if not is_constant and (held is None or held.shape != self._shape(index)):
+                self._arrays[index] = to_protocol(np.zeros(self._shape(index), tensor.dtype))
         self._is_allocated = True
         self.reset_variables()
 
@@ -116,19 +122,17 @@ class SubgraphTensors:
         if self._has_narrow_tensors:
             dtypes = (self.subgraph.tensors[it].dtype for it in self.subgraph.inputs)
             inputs = list(map(from_protocol, inputs, dtypes))
-        try:  # Not `_as_runtime_error`: its generator is slow with the cold caches of this path.
-            planned, results = self._runner.run(self._index, inputs)
-        except Error as error:
-            raise InterpreterError(str(error)) from error
-        if planned is not self._planned:
-            self._adopt(planned)
+        with _as_runtime_error:
+            call, results = self._compiled.run(self._index, inputs)
+        if call is not self._call:
+            self._adopt(call)
         if self._has_narrow_tensors:
             results = [to_protocol(it) for it in results]
-        self._arrays.update(zip(planned.built.output_indices, results, strict=True))
+        self._arrays.update(zip(self._output_indices, results, strict=True))
 
     def reset_variables(self) -> None:
-        states = self._runner.network.variables.tensors
-        self._runner.reset_states(state for (owner, _), state in states.items() if owner == self._index)
+        variables = self._compiled.graphs.variables
+        self._compiled.reset_states(state for key, state in variables.items() if key[0] == self._index)
 
     def get(self, index: int) -> Array:
         return np.array(self._contents(index))
@@ -144,42 +148,50 @@ class SubgraphTensors:
         owner = f"cannot set tensor {index} ({printable(tensor.name)})"
         if tensor.dtype is None or (given := accepted(owner, array, tensor.dtype)) is None:
             raise ShapeError(f"{owner}: it is {tensor.type_name.lower()}, and the value is {array.dtype}")
-        if given.shape != self._shapes[index]:
-            raise ShapeError(f"{owner}: its shape is {list(self._shapes[index])}, not {list(given.shape)}")
+        if given.shape != self._shape(index):
+            raise ShapeError(f"{owner}: its shape is {list(self._shape(index))}, not {list(given.shape)}")
         if index in self._arrays:
             self._arrays[index][...] = given
         elif not self._is_allocated:
             raise ShapeError(f"{owner}: call allocate_tensors() first")
         elif tensor.is_variable:
-            self._runner.write_state(self._state(index), from_protocol(given, tensor.dtype))
-        elif tensor.data is not None:
+            self._compiled.write_state(self._state(index), from_protocol(given, tensor.dtype))
+        elif tensor.contents is not None:
             raise ShapeError(f"{owner}: it is a constant, and is built into the kernels' weights")
 
     def _contents(self, index: int) -> Array:
         tensor = self._tensor(index)
         if index in self._arrays:
             return self._arrays[index]
-        if tensor.data is not None:
-            return _read_only(tensor.data)
+        if (data := tensor.data) is not None:
+            return _read_only(data)
         if not self._is_allocated:
             raise ShapeError(f"tensor {index} has no contents: call allocate_tensors() first")
         if tensor.is_variable:
-            return _read_only(self._runner.read_state(self._state(index)))
-        value = self._planned.built.values.get(index) if self._planned else None
-        if value is None or value.data is None:
+            return _read_only(self._compiled.read_state(self._state(index)))
+        value = self._call.graph.values.get(index) if self._call else None
+        if value is None or not value.is_constant:
             raise ShapeError(
                 f"tensor {index} has no contents: inner tensors are kept only after invoke(), "
                 "and with experimental_preserve_all_tensors=True"
             )
         return _read_only(value.data)
 
-    def _adopt(self, planned: Planned) -> None:
-        self._planned = planned
-        for index, value in planned.built.values.items():
-            self._shapes[index] = value.shape
+    def _adopt(self, call: Call) -> None:
+        if self._call is None or call.graph is not self._call.graph:
+            indices = {value: index for index, value in call.graph.values.items()}
+            self._output_indices = [indices[it] for it in call.graph.outputs]
+        self._call = call
+
+    def _shape(self, index: int) -> Shape:
+        if index in self._input_shapes:
+            return self._input_shapes[index]
+        if self._call is None or index not in self._call.graph.values:
+            return self.subgraph.tensors[index].shape
+        return self._call.plan.sizes.shape(self._call.graph.values[index].shape)
 
     def _state(self, index: int) -> State:
-        state = self._runner.network.variables.tensors.get((self._index, index))
+        state = self._compiled.graphs.variables.get((self._index, index))
         if state is None:
             raise ShapeError(f"tensor {index} has no contents: no operator uses this variable")
         return state
@@ -197,9 +209,13 @@ def _read_only(contents: Array) -> Array:
     return view
 
 
-@contextmanager
-def _as_runtime_error() -> Iterator[None]:
-    try:
-        yield
-    except Error as error:
-        raise InterpreterError(str(error)) from error
+class _AsRuntimeError:
+    def __enter__(self) -> None:
+        pass
+
+    def __exit__(self, _: object, error: BaseException | None, __: object) -> None:
+        if isinstance(error, Error):
+            raise InterpreterError(str(error)) from error
+
+
+_as_runtime_error = _AsRuntimeError()

@@ -7,16 +7,17 @@ from typing import Any, NoReturn
 
 import numpy as np
 
-from clbackend.api.context import Context, resolve
+from clbackend.api.context import Context, engine_of, resolve
 from clbackend.api.model_inputs import TensorInfo, checked, in_order
 from clbackend.api.model_plan import ModelPlan
-from clbackend.api.model_runner import Runner
-from clbackend.api.tensor import Tensor
+from clbackend.api.network import Network
+from clbackend.api.tensor import Tensor, allocate, inherited_checks, settle, start
+from clbackend.compiler.graphs import Graphs
 from clbackend.errors import ModelError, ShapeError
-from clbackend.execution.executable import Executable
-from clbackend.importers.tflite.graph_builder import declared_type
-from clbackend.importers.tflite.network import Network
+from clbackend.execution.function import Call
+from clbackend.execution.model import CompiledModel
 from clbackend.importers.tflite.reader import PathOrBytes, read_model
+from clbackend.ir.values import Array
 from clbackend.text import printable
 
 NamedTensors = Sequence[tuple[str, int]]  # With the file's index of each.
@@ -25,47 +26,40 @@ NamedTensors = Sequence[tuple[str, int]]  # With the file's index of each.
 class Signature:
     """One way into a model, which `Model.signature` gives. It shares the model's state and weights."""
 
-    def __init__(self, runner: Runner, subgraph: int, inputs: NamedTensors, outputs: NamedTensors) -> None:
-        network = runner.network
-        self._runner, self._subgraph = runner, subgraph
-        self.inputs, self.outputs = (describe(network, subgraph, side) for side in (inputs, outputs))
+    def __init__(
+        self,
+        compiled: CompiledModel,
+        context: Context,
+        index: int,
+        inputs: NamedTensors,
+        outputs: NamedTensors,
+    ) -> None:
+        self._compiled, self._context, self._index = compiled, context, index
+        self.inputs, self.outputs = (_describe(compiled.graphs, index, side) for side in (inputs, outputs))
         self._namings = [[name for name, _ in inputs]]
-        # A signature may list its tensors in another order than its subgraph does.
-        stored, indices = network.file.subgraphs[subgraph], [index for _, index in inputs]
-        self._input_order = _positions(stored.inputs, indices)
-        self._output_order = _positions([index for _, index in outputs], stored.outputs)
-        self._keeps_order = indices == list(stored.inputs) and [it for _, it in outputs] == list(
-            stored.outputs
-        )
+        # A signature may list its tensors in another order than its function does.
+        function = compiled.graphs.module.functions[index]
+        input_indices, output_indices = (tuple(it for _, it in side) for side in (inputs, outputs))
+        self._input_order = _positions(function.inputs, input_indices)
+        self._output_order = _positions(output_indices, function.outputs)
 
     def __call__(self, *inputs: Any) -> tuple[Any, ...]:
         """Run on one array for each input, or on one mapping by name, and return a tuple of new arrays.
 
         If any input is a Tensor, so are the outputs, and the call does not wait for the device.
         """
-        if self._keeps_order and len(inputs) == len(self.inputs):
-            for it, info in zip(inputs, self.inputs, strict=True):
-                is_ready = type(it) is np.ndarray and it.dtype == info.dtype and it.flags.c_contiguous
-                if not (is_ready and it.ndim == len(info.shape)):
-                    break
-            else:
-                return tuple(self._runner.run(self._subgraph, inputs)[1])
         given = self._checked(inputs)
         results: Sequence[Any]
-        if any(isinstance(it, Tensor) for it in given):
-            results = self._runner.enqueue(self._subgraph, given)
+        if Tensor in map(type, given):
+            results = self._start(given)
         else:
-            _, results = self._runner.run(self._subgraph, given)
+            _, results = self._compiled.run(self._index, given)
         return tuple([results[it] for it in self._output_order])
 
     def plan(self, *inputs: Any) -> ModelPlan:
         """The kernels, and where each operator runs: for these inputs, or else for the latest."""
-        if not inputs:
-            return ModelPlan.of(executable_of(self).plan)
-        given = self._checked(inputs)
-        return ModelPlan.of(
-            self._runner.plan(self._subgraph, [it.shape for it in given], given).executable.plan
-        )
+        call = self._call_for(self._checked(inputs)) if inputs else latest_call(self)
+        return ModelPlan.of(call.executable.recipe, call.plan.sizes)
 
     def __reduce__(self) -> NoReturn:
         raise TypeError("a model lives on the device, and cannot be pickled; load it in each process")
@@ -76,55 +70,75 @@ class Signature:
         )
         return f"{type(self).__name__}({inputs} -> {outputs})"
 
+    def _call_for(self, inputs: Sequence[Array | Tensor]) -> Call:
+        return self._compiled.call_for(self._index, tuple([it.shape for it in inputs]), inputs)
+
+    def _start(self, inputs: Sequence[Array | Tensor]) -> list[Tensor]:
+        """Start an inference, and return its outputs without waiting for them."""
+        context, (executable, plan, _) = self._context, self._call_for(inputs)
+        checks = inherited_checks(context, [it for it in inputs if isinstance(it, Tensor)])
+        if checks and self._compiled.has_state:  # State must not advance on what a refused call has left.
+            settle(context, checks)
+        sources = [
+            it._place if isinstance(it, Tensor) else (engine_of(context).upload(it), 0) for it in inputs
+        ]
+        results = [allocate(context, it) for it in plan.output_types]
+        with self._compiled.turn():
+            start(executable, plan, sources, results, checks, context)
+        return results
+
     def _checked(self, inputs: Sequence[Any]) -> list[Any]:
-        """The inputs, in the subgraph's order."""
-        if len(inputs) == 1 and isinstance(inputs[0], Mapping):
+        """The inputs, in the function's order."""
+        if len(inputs) == 1 and type(inputs[0]) is not np.ndarray and isinstance(inputs[0], Mapping):
             inputs = in_order(inputs[0], self._namings)
         if len(inputs) != len(self.inputs):
             raise ShapeError(f"the model takes {len(self.inputs)} inputs, not {len(inputs)}")
-        return [checked(inputs[it], self.inputs[it], self._runner.context) for it in self._input_order]
+        return [checked(inputs[it], self.inputs[it], self._context) for it in self._input_order]
 
 
 class Model(Signature):
     """A model on a device, which `clb.load` gives. Calling it runs its main graph. Threads may share it."""
 
-    def __init__(self, runner: Runner) -> None:
-        file = runner.network.file
-        main = file.subgraphs[0]
+    def __init__(self, network: Network, context: Context, precision: str = "fp32") -> None:
+        self._network, module = network, network.graphs.module
+        main = module.functions[0]
         inputs, outputs = (
             [(main.tensors[it].name, it) for it in side] for side in (main.inputs, main.outputs)
         )
-        super().__init__(runner, 0, inputs, outputs)
-        for signature in file.signatures.values():
-            if signature.subgraph == 0:
-                names = {index: name for name, index in signature.inputs.items()}
+        super().__init__(network.on(context, precision), context, 0, inputs, outputs)
+        self._signatures = {
+            name: Signature(self._compiled, context, it.function, [*it.inputs.items()], [*it.outputs.items()])
+            for name, it in module.entries.items()
+        }
+        for index in module.callable_functions:
+            self._compiled.compile(index, module.functions[index].stored_shapes)
+        for entry in module.entries.values():
+            if entry.function == 0:
+                names = {index: name for name, index in entry.inputs.items()}
                 self._namings.append([names[index] for index in main.inputs])
-        if 0 in runner.network.stored:
-            runner.latest(0)
 
     @property
     def context(self) -> Context:
-        return self._runner.context
+        return self._context
 
     @property
     def signatures(self) -> tuple[str, ...]:
-        return tuple(network_of(self).file.signatures)
+        return tuple(self._signatures)
 
     def signature(self, name: str) -> Signature:
         """The entry point that the file exports as `name`. It is called as the model is."""
         if name not in self.signatures:
             names = ", ".join(f"'{printable(it)}'" for it in self.signatures) or "none"
             raise ModelError(f"the model has no signature {name!r}; it has {names}")
-        found = network_of(self).file.signatures[name]
-        return Signature(self._runner, found.subgraph, [*found.inputs.items()], [*found.outputs.items()])
+        return self._signatures[name]
 
     def reset(self) -> None:
         """Put all state back to what it was when the model was loaded."""
-        self._runner.reset()
+        self._compiled.reset()
 
     def close(self) -> None:
         """Release the model's device memory. Outputs that it has returned stay valid."""
-        self._runner.close()
+        self._compiled.close()
 
     def __enter__(self) -> Model:
         return self
@@ -139,27 +153,24 @@ def load(path_or_bytes: PathOrBytes, *, context: Context | None = None, precisio
     `precision="fp16"` allows float16 arithmetic in float models, on devices that have it.
     """
     network = Network(read_model(path_or_bytes))  # First, so that refusing a file needs no device.
-    return Model(Runner(network, resolve(context), precision))
+    return Model(network, resolve(context), precision)
 
 
-def network_of(model: Signature) -> Network:
-    return model._runner.network
+def network_of(model: Model) -> Network:
+    return model._network
 
 
-def executable_of(model: Signature) -> Executable:
-    """That of the latest call; before any, that for the shapes which the file stores."""
-    return model._runner.latest(model._subgraph).executable
+def latest_call(model: Signature) -> Call:
+    """Before any call, that for the shapes which the file stores."""
+    model._compiled.check_open()
+    if (call := model._compiled.latest.get(model._index)) is None:
+        raise ShapeError("the model's shapes follow from its inputs, so it has no plan until it gets some")
+    return call
 
 
-def describe(network: Network, subgraph: int, named: NamedTensors) -> tuple[TensorInfo, ...]:
-    """Shapes are inferred where the stored input shapes allow, and are otherwise the file's."""
-    tensors, built = network.file.subgraphs[subgraph].tensors, network.stored.get(subgraph)
-    types = [
-        built.values[it].type if built else declared_type(tensors[it], tensors[it].shape) for _, it in named
-    ]
-    return tuple(
-        TensorInfo(name, it.shape, it.dtype, it.quant) for (name, _), it in zip(named, types, strict=True)
-    )
+def _describe(graphs: Graphs, index: int, named: NamedTensors) -> tuple[TensorInfo, ...]:
+    types = ((name, graphs.stored_type(index, tensor)) for name, tensor in named)
+    return tuple(TensorInfo(name, it.shape, it.dtype, it.quant) for name, it in types)
 
 
 def _positions(wanted: Sequence[int], among: Sequence[int]) -> list[int]:

@@ -7,8 +7,9 @@ from dataclasses import dataclass
 from typing import Any
 
 from clbackend.compiler.passes import optimize
-from clbackend.compiler.recipe import Plan, Step, make_plan
+from clbackend.compiler.recipe import Recipe, Step, make_recipe
 from clbackend.compiler.schedule import Graph
+from clbackend.ir.dimensions import STATIC, Sizes
 from clbackend.kernels.target import Target
 from clbackend.kernels.variants import Selector
 from clbackend.kernels.work import Launch
@@ -30,8 +31,9 @@ class ModelPlan(Sequence[PlanStep]):
     peak_live_bytes: int  # The largest set of activations live together, which no plan can go below.
 
     @staticmethod
-    def of(plan: Plan) -> ModelPlan:
-        return ModelPlan(tuple(map(_describe, plan.steps)), plan.arena.nbytes, plan.arena.peak_live_bytes)
+    def of(recipe: Recipe, sizes: Sizes = STATIC) -> ModelPlan:
+        arena = recipe.arena(sizes)
+        return ModelPlan(tuple(map(_describe, recipe.steps_at(sizes))), arena.nbytes, arena.peak_live_bytes)
 
     def __len__(self) -> int:
         return len(self.steps)
@@ -49,7 +51,7 @@ class ModelPlan(Sequence[PlanStep]):
 
 
 def plan_without_device(graph: Graph, target: Target | None = None) -> ModelPlan:
-    return ModelPlan.of(make_plan(optimize(graph), Selector(target or Target())))
+    return ModelPlan.of(make_recipe(optimize(graph), Selector(target or Target())))
 
 
 def _describe(step: Step) -> PlanStep:

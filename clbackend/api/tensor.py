@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from contextlib import suppress
 from typing import Any, NoReturn
 
@@ -10,6 +11,8 @@ import numpy as np
 from clbackend import shapes
 from clbackend.api.context import Context, context_on, engine_of, resolve
 from clbackend.errors import ShapeError, UnsupportedError
+from clbackend.execution.executable import Executable
+from clbackend.execution.plan import Plan
 from clbackend.ir.dtypes import kind_of, widened
 from clbackend.ir.quant import Quant, fitted
 from clbackend.ir.values import Array, DType, Shape, TensorType
@@ -20,6 +23,8 @@ from clbackend.runtime.opencl.memory import Block, Place
 
 # What a kernel upstream of a tensor may have reported, and the block that it reports into.
 Checks = tuple[tuple[Fault, Block], ...]
+
+_CHECKS_DEFERRED = 64
 
 
 class Tensor:
@@ -116,6 +121,35 @@ def element_like(owner: str, given: Any, peer: Any) -> Any:
 
 def allocate(context: Context, tensor_type: TensorType, checks: Checks = ()) -> Tensor:
     return Tensor(context, tensor_type, (engine_of(context).pool.allocate(tensor_type.nbytes), 0), checks)
+
+
+def start(
+    executable: Executable,
+    plan: Plan,
+    sources: Sequence[Place],
+    results: Sequence[Tensor],
+    checks: Checks,
+    context: Context,
+) -> None:
+    """Enqueue a call. Its results inherit `checks`, and gain one for each of its own faults."""
+    places = [it._place for it in results]
+    for fault in plan.faults:
+        places.append((context._engine.pool.allocate(fault.type.nbytes), 0))
+        checks += ((fault, places[-1][0]),)
+    executable.start(plan, sources, places)
+    for it in results:
+        it._checks = checks
+
+
+def inherited_checks(context: Context, inputs: Sequence[Tensor]) -> Checks:
+    checks: Checks = ()
+    for it in inputs:
+        if it._checks:
+            checks = tuple(dict.fromkeys(checks + it._checks))
+    if len(checks) > _CHECKS_DEFERRED:  # A long chain that is never read must not hold on to them all.
+        settle(context, checks)
+        return ()
+    return checks
 
 
 def settle(context: Context, checks: Checks) -> None:

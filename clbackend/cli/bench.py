@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 
 from clbackend.api.context import Context
-from clbackend.api.model import Model, executable_of, load, network_of
+from clbackend.api.model import Model, latest_call, load, network_of
 from clbackend.child import call_in_child
 from clbackend.cli import common, destinations
 from clbackend.cli.inputs import given_or_seeded
@@ -121,7 +121,8 @@ def first_result(path: str, inputs: list[str], selector: str, target: str, preci
 
 def _kernels(model: Model, latency: float) -> list[Report]:
     rounds = int(np.clip(_PROFILE_SECONDS / latency, 3, _MOST_PROFILE_ROUNDS))
-    return [_describe(timing) for timing in profile(executable_of(model), rounds)]
+    executable, plan, _ = latest_call(model)
+    return [_describe(timing) for timing in profile(executable, plan, rounds)]
 
 
 def _describe(timing: Timing) -> Report:

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from clbackend.api.network import Network
 from clbackend.cli import files
 from clbackend.cli.common import CommandError
 from clbackend.cli.fitting import FittedPicture, fit_picture
@@ -14,7 +15,6 @@ from clbackend.cli.normalization import PictureOptions
 from clbackend.cli.stored import from_array
 from clbackend.importers.tflite.metadata import Metadata, read_metadata
 from clbackend.importers.tflite.model_file import FileTensor, Subgraph
-from clbackend.importers.tflite.network import Network
 from clbackend.ir.values import Array
 from clbackend.text import printable
 from clbackend.verification import random_inputs

@@ -3,22 +3,24 @@
 from __future__ import annotations
 
 import argparse
+import math
 from collections import Counter
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from clbackend.api.model_plan import plan_without_device
+from clbackend.api.network import Network
 from clbackend.cli import common
 from clbackend.cli.kernel_files import write_kernels
 from clbackend.cli.output import in_bytes, print_fields, print_json, print_table
+from clbackend.compiler.inference import UnsupportedModelError
 from clbackend.compiler.passes import optimize
-from clbackend.compiler.recipe import make_plan
+from clbackend.compiler.recipe import make_recipe
+from clbackend.compiler.schedule import Graph
 from clbackend.importers.labels import embedded_labels
 from clbackend.importers.tflite.model_file import ModelFile
-from clbackend.importers.tflite.network import BuiltGraph, Network
 from clbackend.importers.tflite.reader import read_model
-from clbackend.importers.tflite.support import UnsupportedModelError
 from clbackend.kernels.target import Target
 from clbackend.kernels.variants import Selector
 from clbackend.runtime.opencl.selection import matching
@@ -40,17 +42,17 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(arguments: argparse.Namespace) -> int:
     file = read_model(arguments.model)
     try:
-        graphs, unsupported = Network(file).stored, []
+        graphs, unsupported = Network(file).graphs.stored, []
     except UnsupportedModelError as error:
         if arguments.kernels:
             raise
         graphs, unsupported = {}, error.problems
-    built, selector = graphs.get(0), _selector(arguments)
-    plan = None if built is None else plan_without_device(built.graph, selector.target)
+    graph, selector = graphs.get(0), _selector(arguments)
+    plan = None if graph is None else plan_without_device(graph, selector.target)
     tensors = (tensor for subgraph in file.subgraphs for tensor in subgraph.tensors)
     # Tensors may share one buffer of the file.
     constants = {
-        it.data.ctypes.data: it.data.nbytes for it in tensors if it.data is not None and it.data.size
+        it.contents.key: math.prod(it.shape) * it.dtype.itemsize for it in tensors if it.contents and it.dtype
     }
     operators = Counter(operator.name for subgraph in file.subgraphs for operator in subgraph.operators)
     report = {
@@ -59,8 +61,8 @@ def run(arguments: argparse.Namespace) -> int:
         "subgraphs": len(file.subgraphs),
         "signatures": list(file.signatures),
         "labels": len(embedded_labels(file) or {}),
-        "inputs": [_describe(file, index, built) for index in file.subgraphs[0].inputs],
-        "outputs": [_describe(file, index, built) for index in file.subgraphs[0].outputs],
+        "inputs": [_describe(file, index, graph) for index in file.subgraphs[0].inputs],
+        "outputs": [_describe(file, index, graph) for index in file.subgraphs[0].outputs],
         "operators": dict(operators.most_common()),
         "constant_bytes": sum(constants.values()),
         "activation_bytes": None if plan is None else plan.activation_bytes,
@@ -72,8 +74,8 @@ def run(arguments: argparse.Namespace) -> int:
     if arguments.kernels:
         if not graphs:
             raise common.CommandError("--kernels: the file does not fix the shapes, which decide the kernels")
-        plans = [make_plan(optimize(it.graph), selector) for it in graphs.values()]
-        report["kernels"] = write_kernels(arguments.kernels, plans, selector.target)
+        recipes = [make_recipe(optimize(it), selector) for it in graphs.values()]
+        report["kernels"] = write_kernels(arguments.kernels, recipes, selector.target)
     (print_json if arguments.json else _print_report)(report)
     return 0
 
@@ -90,12 +92,12 @@ def _selector(arguments: argparse.Namespace) -> Selector:
     return Selector(replace(target, use_fp16=use_fp16), load_choices(device, target))
 
 
-def _describe(file: ModelFile, index: int, built: BuiltGraph | None) -> dict[str, Any]:
+def _describe(file: ModelFile, index: int, graph: Graph | None) -> dict[str, Any]:
     tensor = file.subgraphs[0].tensors[index]
     quant = tensor.quant
     return {
         "name": tensor.name,
-        "shape": list((tensor if built is None else built.values[index]).shape),
+        "shape": list((tensor if graph is None else graph.values[index]).shape),
         "shape_signature": list(tensor.shape_signature),
         "dtype": tensor.type_name.lower(),
         "quantization": quant and {"scale": quant.scale, "zero_point": quant.zero_point, "axis": quant.axis},

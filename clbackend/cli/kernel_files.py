@@ -1,4 +1,4 @@
-"""A plan's kernels as files, for a vendor's offline compiler."""
+"""A model's kernels as files, for a vendor's offline compiler."""
 
 from __future__ import annotations
 
@@ -6,17 +6,17 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from clbackend.atomic_files import write_atomically
-from clbackend.compiler.recipe import Plan
+from clbackend.compiler.recipe import Recipe
 from clbackend.kernels.target import Target
 from clbackend.kernels.work import Kernel, Launch
 from clbackend.runtime.opencl.building import BUILD_OPTIONS
 from clbackend.runtime.render import kernel_name, render
 
 
-def write_kernels(folder: Path, plans: Iterable[Plan], target: Target) -> list[str]:
+def write_kernels(folder: Path, recipes: Iterable[Recipe], target: Target) -> list[str]:
     """Write one program for each distinct kernel, headed by the launches that use it. Returns the paths."""
     uses: dict[Kernel, list[str]] = {}
-    for step in (step for plan in plans for step in plan.steps):
+    for step in (step for recipe in recipes for step in recipe.steps):
         if isinstance(step.action, Launch):
             facts = [f"{step.action.items} work-items", str(step.choice or ""), ", ".join(step.labels)]
             uses.setdefault(step.action.kernel, []).append("; ".join(filter(None, facts)))

@@ -7,7 +7,7 @@ import time
 from typing import Any
 
 from clbackend.api.context import Context, engine_of
-from clbackend.api.model import executable_of, load, network_of
+from clbackend.api.model import latest_call, load, network_of
 from clbackend.cli import common
 from clbackend.cli.inputs import given_or_seeded
 from clbackend.cli.output import in_time, note, print_json, print_table, progress
@@ -39,9 +39,10 @@ def run(arguments: argparse.Namespace) -> int:
         model = load(arguments.model, context=context)
         file.merge({})  # Learn now, rather than after the search, that it cannot be written.
         model(*given_or_seeded(arguments.inputs, network_of(model)))
-        tasks = tasks_by_cost(executable_of(model), target)
+        executable, plan, _ = latest_call(model)
+        tasks = tasks_by_cost(executable, plan, target)
         wanted = [task for task in tasks if arguments.again or tuning_key(task) not in stored]
-        outcomes = _search_all(context, wanted, file, time.monotonic() + arguments.budget)
+        outcomes = _search_all(context, wanted, plan.sizes, file, time.monotonic() + arguments.budget)
 
     report: dict[str, Any] = {
         **common.device_facts(context),

@@ -9,9 +9,9 @@ from dataclasses import asdict
 
 import numpy as np
 
+from clbackend.api.network import Network
 from clbackend.cli import common, inputs
 from clbackend.cli.output import print_json, progress
-from clbackend.importers.tflite.network import Network
 from clbackend.importers.tflite.reader import read_model
 from clbackend.ir.values import Array
 from clbackend.verification import Report, Verifier, random_inputs
@@ -31,7 +31,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(arguments: argparse.Namespace) -> int:
     network = Network(read_model(arguments.model))
-    calls = arguments.calls or (_CALLS_WITH_STATE if network.variables.states else 1)
+    calls = arguments.calls or (_CALLS_WITH_STATE if network.graphs.variables else 1)
     reports: list[Report] = []
     with (
         common.open_context(arguments) as context,

@@ -2,21 +2,25 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from itertools import accumulate, cycle, islice
+from typing import Any
 
 from clbackend.ir.values import CACHE_LINE, Value, round_up
 
+Span = tuple[int, int]  # First and last step, inclusive.
+
 _MAX_BLOCK_BYTES = 2**31
 _GOOD_ENOUGH = 1.05
-_PLACEMENTS_TRIED = 4000
+_MOST_OVERLAPS_EACH, _MOST_OVERLAPS_BESIDES = 32, 500_000
 
 
 @dataclass(frozen=True)
 class Arena:
     block_sizes: tuple[int, ...]
-    places: Mapping[Value, tuple[int, int]]  # Block and byte offset.
+    places: Sequence[tuple[int, int]]  # Each tensor's block and byte offset.
     peak_live_bytes: int  # The largest set of tensors live together: no plan can do better.
 
     @property
@@ -31,62 +35,114 @@ class Arena:
         return Arena(sizes, self.places, self.peak_live_bytes * times)
 
 
-Lifetimes = Mapping[Value, tuple[int, int]]  # First and last step, inclusive.
+def lifetimes_of(uses: Iterable[Iterable[Value]]) -> dict[Value, Span]:
+    """From the values that each step uses, in the order of their first use."""
+    spans: dict[Value, Span] = {}
+    for time, values in enumerate(uses):
+        for value in values:
+            spans[value] = spans.get(value, (time,))[0], time
+    return spans
 
 
-def plan_arena(lifetimes: Lifetimes, max_block: int, separate: bool = False) -> Arena:
-    """With `separate`, each tensor gets a block of its own exact size."""
-    peak = _peak(lifetimes)
-    if separate:
-        places = {value: (block, 0) for block, value in enumerate(lifetimes)}
-        return Arena(tuple(value.type.nbytes for value in lifetimes), places, peak)
-
-    def span(value: Value) -> int:
-        return lifetimes[value][1] - lifetimes[value][0] + 1
-
-    # No one greedy order is best for every graph.
-    orders = (
-        lambda value: -value.type.nbytes,
-        lambda value: -value.type.nbytes * span(value),
-        lambda value: (-span(value), -value.type.nbytes),
-        lambda value: lifetimes[value],
-    )
-    arenas: list[Arena] = []
-    queues = [sorted(lifetimes, key=order) for order in orders]
-    for values in islice(cycle(queues), max(_PLACEMENTS_TRIED // (len(lifetimes) + 1), 1)):
-        sizes, places = _first_fit(values, lifetimes, min(max_block, _MAX_BLOCK_BYTES))
-        arenas.append(Arena(tuple(sizes), places, peak))
-        if sum(sizes) <= peak * _GOOD_ENOUGH + CACHE_LINE:
-            break
-        # The tensor that stuck out gets first choice next time.
-        ends = [(places[value][0], places[value][1] + value.type.nbytes) for value in values]
-        values.insert(0, values.pop(ends.index(max(ends))))
-    return min(arenas, key=lambda arena: arena.nbytes)
+def peak_bytes(spans: Sequence[Span], sizes: Sequence[int]) -> int:
+    changes = [0] * (max((last for _, last in spans), default=0) + 2)
+    for (first, last), size in zip(spans, sizes, strict=True):
+        changes[first] += size
+        changes[last + 1] -= size
+    return max(accumulate(changes))
 
 
-def _peak(lifetimes: Lifetimes) -> int:
-    changes = [(first, 1, value.type.nbytes) for value, (first, _) in lifetimes.items()]
-    changes += [(last + 1, 0, -value.type.nbytes) for value, (_, last) in lifetimes.items()]
-    return max(accumulate(change for _, _, change in sorted(changes)), default=0)
+class ArenaPlanner:
+    """For tensors whose lifetimes are known, in the order of their first use, and whose sizes come later."""
+
+    def __init__(self, spans: Sequence[Span]) -> None:
+        self._spans, self._overlaps = spans, _overlaps(spans)
+
+    def separate(self, sizes: Sequence[int]) -> Arena:
+        """Each tensor in a block of its own exact size."""
+        return Arena(tuple(sizes), [(it, 0) for it in range(len(sizes))], peak_bytes(self._spans, sizes))
+
+    def place(self, sizes: Sequence[int], max_block: int, placements: int) -> Arena:
+        """Tries several orders, until one is good enough or so many tensors have been placed."""
+        spans, max_block = self._spans, min(max_block, _MAX_BLOCK_BYTES)
+        peak = peak_bytes(spans, sizes)
+        if self._overlaps is None:
+            return _arena(_by_equal_size(spans, sizes, max_block), sizes, peak)
+        # No one greedy order is best for every graph.
+        orders: Sequence[Callable[[int], Any]] = (
+            lambda it: -sizes[it],
+            lambda it: -sizes[it] * (spans[it][1] - spans[it][0] + 1),
+            lambda it: (spans[it][0] - spans[it][1], -sizes[it]),
+            lambda it: spans[it],
+        )
+        arenas, queues = [], (sorted(range(len(sizes)), key=order) for order in orders)
+        for queue in islice(cycle(queues), max(placements // (len(sizes) + 1), 1)):
+            places = _first_fit(queue, self._overlaps, sizes, max_block)
+            arenas.append(_arena(places, sizes, peak))
+            if arenas[-1].nbytes <= peak * _GOOD_ENOUGH + CACHE_LINE:
+                break
+            # The tensor that stuck out gets first choice next time.
+            highest = max(queue, key=lambda it: (places[it][0], places[it][1] + sizes[it]))
+            queue.insert(0, queue.pop(queue.index(highest)))
+        return min(arenas, key=lambda arena: arena.nbytes)
+
+
+def _overlaps(spans: Sequence[Span]) -> list[list[int]] | None:
+    """For each tensor, those that are live with it. None where so many are that listing them would be slow."""
+    overlaps: list[list[int]] = []
+    live: list[int] = []
+    allowance = _MOST_OVERLAPS_EACH * len(spans) + _MOST_OVERLAPS_BESIDES
+    for index, (first, _) in enumerate(spans):
+        live = [it for it in live if spans[it][1] >= first]
+        if (allowance := allowance - len(live)) < 0:
+            return None
+        overlaps.append(list(live))
+        for it in live:
+            overlaps[it].append(index)
+        live.append(index)
+    return overlaps
 
 
 def _first_fit(
-    values: Sequence[Value], lifetimes: Lifetimes, max_block: int
-) -> tuple[list[int], dict[Value, tuple[int, int]]]:
-    blocks: list[list[tuple[int, int, int, int]]] = []  # Of each tenant: start, end, first and last step.
-    places = {}
-    for value in values:
-        size, (first, last) = value.type.nbytes, lifetimes[value]
-        for block, tenants in enumerate([*blocks, []]):  # noqa: B007
-            offset = 0
-            for start, end, _, _ in sorted(it for it in tenants if it[2] <= last and first <= it[3]):
-                if offset + size <= start:
+    order: Sequence[int], overlaps: Sequence[Sequence[int]], sizes: Sequence[int], max_block: int
+) -> list[tuple[int, int]]:
+    taken: dict[int, tuple[int, int, int]] = {}  # Block, start and end.
+    for index in order:
+        size, block, offset = sizes[index], 0, 0
+        for its_block, start, end in sorted([taken[it] for it in overlaps[index] if it in taken]):
+            if its_block > block:
+                if not offset or offset + size <= max_block or its_block > block + 1:
                     break
-                offset = max(offset, round_up(end, CACHE_LINE))
-            if offset + size <= max_block or not tenants:
+                block, offset = its_block, 0
+            if offset + size <= start:
                 break
-        if block == len(blocks):
-            blocks.append(tenants)
-        tenants.append((offset, offset + size, first, last))
-        places[value] = block, offset
-    return [max(end for _, end, _, _ in tenants) for tenants in blocks], places
+            offset = max(offset, end)
+        if offset and offset + size > max_block:
+            block, offset = block + 1, 0
+        taken[index] = block, offset, round_up(offset + size, CACHE_LINE)
+    return [taken[it][:2] for it in range(len(sizes))]
+
+
+def _by_equal_size(spans: Sequence[Span], sizes: Sequence[int], max_block: int) -> list[tuple[int, int]]:
+    """Each tensor takes the place of a dead one of its size, or else goes at the end."""
+    places: list[tuple[int, int]] = []
+    vacant: defaultdict[int, list[tuple[int, int]]] = defaultdict(list)
+    dying, block, end = sorted(range(len(spans)), key=lambda it: -spans[it][1]), 0, 0
+    for (first, _), size in zip(spans, sizes, strict=True):
+        while spans[dying[-1]][1] < first:
+            dead = dying.pop()
+            vacant[sizes[dead]].append(places[dead])
+        if not vacant[size]:
+            if end and end + size > max_block:
+                block, end = block + 1, 0
+            vacant[size].append((block, end))
+            end = round_up(end + size, CACHE_LINE)
+        places.append(vacant[size].pop())
+    return places
+
+
+def _arena(places: Sequence[tuple[int, int]], sizes: Sequence[int], peak: int) -> Arena:
+    ends: dict[int, int] = {}
+    for (block, offset), size in zip(places, sizes, strict=True):
+        ends[block] = max(ends.get(block, 0), offset + size)
+    return Arena(tuple(ends[it] for it in range(len(ends))), places, peak)

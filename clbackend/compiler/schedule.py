@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from dataclasses import dataclass, field
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 
+from clbackend.ir.sizes import is_free
 from clbackend.ir.values import Value
 from clbackend.kernels.work import Fault, Work
 from clbackend.ops.operator import Node
@@ -15,6 +16,14 @@ class Graph:
     nodes: Sequence[Node]  # In the order that they run.
     inputs: Sequence[Value]
     outputs: Sequence[Value]
+    values: Mapping[int, Value] = field(default_factory=dict)  # By their index in the function.
+    evaluated: Collection[Node] = ()  # Those that the host has worked out too, and so has checked.
+
+    def with_every_tensor(self) -> Graph:
+        """The same, with every inner tensor as a further output, which no pass will optimize away."""
+        ends = set(self.outputs)
+        inner = [it for node in self.nodes for it in node.outputs if it not in ends and not it.is_constant]
+        return replace(self, outputs=[*self.outputs, *inner])
 
 
 @dataclass(frozen=True)
@@ -41,14 +50,21 @@ class Schedule:
         return Schedule(jobs, graph.inputs, graph.outputs)
 
     @property
+    def is_whole(self) -> bool:
+        return not is_free(self.parts) and self.parts == 1
+
+    @property
     def faults(self) -> list[Fault]:
         written = (value for job in self.jobs for value in job.work.writes)
         return list(dict.fromkeys(value for value in written if isinstance(value, Fault)))
 
     def home(self, value: Value) -> tuple[Value, int]:
         """The value that owns the memory of `value`, and the byte offset within it."""
-        offset = 0
+        offset, chain = 0, []
         while value in self.views:
-            value, within = self.views[value]
-            offset += within
+            chain.append(value)
+            value = self.views[value][0]
+        for view in reversed(chain):  # Each is pointed straight at the owner, or long chains would be slow.
+            offset += self.views[view][1]
+            self.views[view] = value, offset
         return value, offset

@@ -1,11 +1,11 @@
-"""Building a plan's kernels, and falling back where the driver cannot run the chosen ones."""
+"""Building a recipe's kernels, and falling back where the driver cannot run the chosen ones."""
 
 from __future__ import annotations
 
 import warnings
-from collections.abc import Sequence
+from collections.abc import Collection
 
-from clbackend.compiler.recipe import Plan, Step, make_plan
+from clbackend.compiler.recipe import Recipe, Step, make_recipe
 from clbackend.compiler.schedule import Schedule
 from clbackend.errors import DeviceError
 from clbackend.ir.values import Value
@@ -14,33 +14,31 @@ from clbackend.kernels.variants import Selector
 from clbackend.kernels.work import Kernel, Launch
 from clbackend.runtime.opencl.building import BuildError
 from clbackend.runtime.opencl.engine import Engine
-from clbackend.runtime.opencl.launches import BoundLaunch
+from clbackend.runtime.opencl.launches import BoundKernel
+from clbackend.runtime.opencl.programs import Program
 
 
-def compile_schedule(
-    engine: Engine, schedule: Schedule, selector: Selector, borrowed: Sequence[Value]
-) -> tuple[Plan, dict[Launch, BoundLaunch]]:
-    """Plan, and build all the kernels as one program. Plans again without any choice that fails."""
+def build_recipe(
+    engine: Engine, schedule: Schedule, selector: Selector, borrowed: Collection[Value] = ()
+) -> tuple[Recipe, Program]:
+    """Choose the kernels, and build them all as one program. Chooses again without any that fails."""
     while True:
-        plan = make_plan(schedule, selector, borrowed)
-        steps = {step.action: step for step in plan.steps if isinstance(step.action, Launch)}
-        if not steps:
-            return plan, {}
+        recipe = make_recipe(schedule, selector, borrowed)
+        steps = [(step.action.kernel, step) for step in recipe.steps if isinstance(step.action, Launch)]
         try:
-            program = engine.programs.get([launch.kernel for launch in steps], selector.target)
+            program = engine.programs.get(recipe.kernels, selector.target)
         except BuildError as error:
-            broken = _unbuildable(engine, list(dict.fromkeys(it.kernel for it in steps)), selector.target)
+            broken = _unbuildable(engine, list(recipe.kernels), selector.target)
             if not broken:
                 raise
-            for launch, step in steps.items():
-                if launch.kernel in broken:
-                    _give_up_variant(step, selector, broken[launch.kernel], error)
+            for kernel, step in steps:
+                if kernel in broken:
+                    _give_up_variant(step, selector, broken[kernel], error)
             continue
-        bound = {launch: BoundLaunch(engine, program, launch) for launch in steps}
-        oversized = [step for launch, step in steps.items() if not bound[launch].fits]
+        oversized = {it for it in recipe.kernels if it.group and not BoundKernel(engine, program, it).fits}
         if not oversized:
-            return plan, bound
-        for step in oversized:
+            return recipe, program
+        for step in (step for kernel, step in steps if kernel in oversized):
             if step.task is None or step.choice is None or step.choice.is_portable:
                 raise DeviceError(
                     f"{engine.device.name} cannot run the work-groups of {', '.join(step.labels)}"

@@ -1,197 +1,161 @@
-"""Running a bound plan: on arrays, or on tensors that stay on the device."""
+"""A recipe built for a device, with its weights in place. It runs any plan of that recipe."""
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
-from functools import cache
-from itertools import groupby
-from typing import Any
+import logging
+from collections.abc import Mapping, Sequence
+from itertools import accumulate
 
 import numpy as np
 
+from clbackend.compiler.recipe import Recipe, make_recipe
 from clbackend.compiler.schedule import Schedule
-from clbackend.execution.binding import bind_schedule
-from clbackend.execution.launchers.relay import BoundRelay
-from clbackend.execution.shortcut import Shortcut
-from clbackend.execution.storage import SharedMemory
-from clbackend.ir.values import ALIGNMENT, Array, Value
+from clbackend.execution.building import build_recipe
+from clbackend.execution.launchers.base import Launcher
+from clbackend.execution.launchers.launch_list import LaunchList
+from clbackend.execution.launchers.relay import MOST_SLOTS, Relay, can_relay, relay_kernel
+from clbackend.execution.loans import with_loans
+from clbackend.execution.plan import Plan, Planner
+from clbackend.execution.request import Request
+from clbackend.execution.weights import WeightStore
+from clbackend.execution.workspaces import Workspace, Workspaces
+from clbackend.ir.dimensions import STATIC, Sizes
+from clbackend.ir.sizes import is_free
+from clbackend.ir.state import State
+from clbackend.ir.values import CACHE_LINE, UINT8, Array, Value, round_up
 from clbackend.kernels.variants import Selector
-from clbackend.kernels.work import Fault, HostStep, Launch
+from clbackend.kernels.work import Launch, Tabulated
+from clbackend.runtime.opencl.building import BuildError
 from clbackend.runtime.opencl.engine import Engine
-from clbackend.runtime.opencl.launches import BoundLaunch, enqueue, time_each
 from clbackend.runtime.opencl.memory import Block, Place
-from clbackend.runtime.pocl import host_memory
+
+log = logging.getLogger("clbackend")
+
+_ARENA_SLOTS_IF_FREE = 4  # Blocks of 2 GiB, up to the limit on a model's memory.
 
 
 class Executable:
-    """Owns its memory, and binds every argument once. One thread at a time may use it."""
+    """Threads may share it, unless it has state.
+
+    With `lends_all` it runs only on places, and its inputs, outputs and faults must each own their memory.
+    """
 
     def __init__(
-        self, engine: Engine, schedule: Schedule, selector: Selector, shared: SharedMemory | None = None
+        self,
+        engine: Engine,
+        schedule: Schedule,
+        selector: Selector,
+        weights: WeightStore | None = None,
+        workspaces: Workspaces | None = None,
+        lends_all: bool = False,
     ) -> None:
-        self._engine = engine
-        self._binding = binding = bind_schedule(engine, schedule, selector, shared or SharedMemory(engine))
-        self.plan, self._views, self._loans = binding.plan, binding.views, binding.loans
-        self._place = cache(binding.storage.place)
-        # Both are cleared before any work and set after it, so that Ctrl-C leaves them on the safe side.
-        self._is_idle, self._can_repeat = True, False
-        self._lent: dict[Value, Array] = {}  # Kept until the kernels are known to have done with them.
-        self._states = binding.storage.states()
-        self._stages: list[Sequence[BoundLaunch] | HostStep] = []
-        for is_launch, actions in groupby((step.action for step in self.plan.steps), _is_launch):
-            run: list[Any] = list(actions)
-            self._stages += [binding.bind(run)] if is_launch else run
-        self._relays = _relays(
-            it for stage in self._stages if not isinstance(stage, HostStep) for it in stage
-        )
-        self._separately: list[BoundLaunch] = []
-        is_one_relay = len(self._stages) == len(self._relays) == 1 and Shortcut.suits(binding)
-        self._shortcut = Shortcut(engine, binding, self._relays[0]) if is_one_relay else None
+        self._engine, self._workspaces = engine, workspaces or Workspaces(engine)
+        self._requests: dict[Workspace, Request] = {}
+        self._launcher: type[Launcher] = Relay
+        weights = weights or WeightStore(engine)
+        loans = [*schedule.inputs, *schedule.outputs, *schedule.faults] if lends_all else []
+        if not (selector.target.relays and self._build_relay(schedule, selector, weights, loans)):
+            recipe, self._program = build_recipe(engine, schedule, selector, set(loans))
+            self._launcher = LaunchList
+            self._place(recipe, weights, loans)
 
-    def run(self, inputs: Sequence[Array]) -> list[Array]:
+    @property
+    def recipe(self) -> Recipe:
+        return self._planner.recipe
+
+    def plan(self, sizes: Sizes = STATIC) -> Plan:
+        return self._planner.plan(sizes, self._upload_tables(sizes))
+
+    def prepare(self, plan: Plan) -> None:
+        """Do now what the first call would: allocate, and make the kernel objects."""
+        workspace = self._workspaces.vacant()
+        with workspace.lock:
+            self._request(workspace).bind(plan)
+
+    def run(self, plan: Plan, inputs: Sequence[Array]) -> list[Array]:
         """Dense arrays in, new arrays out, and one wait for the device."""
-        engine = self._engine
-        start = engine.begin(self._states)
-        shortcut, self._can_repeat = self._can_repeat and self._shortcut, False
-        try:
-            if shortcut:
-                self._is_idle = False
-                results = shortcut(inputs, self._lent, start)
-            else:
-                self._put_in_place(inputs, self._relays, start)
-                results = self._read(
-                    self.plan.schedule.outputs, self._enqueue(dict(self._lent), start), start
-                )
-        except BaseException:
-            if self._lent:  # Even after Ctrl-C, the caller may change or free its arrays once we return.
-                engine.queue.finish()
-            raise
-        finally:
-            engine.end(start, self._states)
-        self._lent.clear()
-        self._is_idle = self._can_repeat = True
-        return results
+        workspace = self._workspaces.vacant()
+        with workspace.lock:
+            request = self._requests.get(workspace) or self._request(workspace)
+            try:
+                request.submit(plan, inputs)
+                return request.results()
+            except BaseException:
+                request.abandon()
+                raise
 
-    def start(self, inputs: Sequence[Place], outputs: Sequence[Place]) -> list[tuple[Fault, Block]]:
-        """Run on tensors of the device, without waiting. Returns each fault, and the block it reports to."""
-        start = self._engine.begin([*inputs, *self._states])
-        if self._lent:  # An interrupted call's kernel may not yet have read the addresses that change below.
-            self._wait(start)
-            self._lent.clear()
-        self._is_idle = self._can_repeat = False
-        try:
-            return self._start(inputs, outputs, start)
-        finally:
-            self._engine.end(start, [*outputs, *self._states])
+    def start(self, plan: Plan, inputs: Sequence[Place], outputs: Sequence[Place]) -> None:
+        """Run on the device's memory, without waiting. `outputs` end with a place for each of the faults."""
+        backlog, workspace = self._engine.backlog, self._workspaces.vacant()
+        backlog.make_room()
+        with workspace.lock:
+            request = self._requests.get(workspace) or self._request(workspace)
+            request.submit(plan, inputs, outputs)
+            if request.event is not None:
+                backlog.add(request.event, plan.work, plan.exchanged_bytes)
+            if plan.arena.peak_live_bytes > self._workspaces.most_kept_bytes:
+                workspace.release()
 
-    def time_launches(self, inputs: Sequence[Array]) -> dict[Launch, tuple[int, int]]:
+    def time_launches(self, plan: Plan, inputs: Sequence[Array]) -> dict[Launch, tuple[int, int]]:
         """Run the launches one by one; when each started and ended, in nanoseconds."""
-        launches = self.plan.launches
-        separately = self._separately = self._separately or [self._binding.bind([it])[0] for it in launches]
-        self._put_in_place(inputs, _relays(separately), self._engine.begin())
-        return dict(zip(launches, time_each(self._engine, separately), strict=True))
+        running = [it for it, items in zip(self._planner.launches, plan.items, strict=True) if items]
+        workspace = self._workspaces.vacant()
+        with workspace.lock:
+            return dict(zip(running, self._request(workspace).time_launches(plan, inputs), strict=True))
 
-    def _start(
-        self, inputs: Sequence[Place], outputs: Sequence[Place], start: int
-    ) -> list[tuple[Fault, Block]]:
-        schedule, engine = self.plan.schedule, self._engine
-        reports = [(fault, engine.pool.allocate(fault.type.nbytes)) for fault in self.plan.faults]
-        given = [(it, self._aligned(it, place)) for it, place in zip(schedule.inputs, inputs, strict=True)]
-        wanted = [*zip(schedule.outputs, outputs, strict=True), *((it, (block, 0)) for it, block in reports)]
-        for value, place in (*given, *wanted):
-            for relay in self._relays if value in self._loans else ():
-                relay.lend_block(self._loans[value], *place)
-        for value, place in given:
-            if value not in self._loans:
-                engine.copy(*self._place(value), *place, value.type.nbytes)
-        self._enqueue({}, start)
-        self._is_idle = False
-        for value, place in wanted:
-            if value not in self._loans:
-                engine.copy(*place, *self._place(value), value.type.nbytes)
-        return reports
+    def _upload_tables(self, sizes: Sizes) -> Block | None:
+        if not self._tables:
+            return None
+        parts = (sizes(it.entries).tobytes() for it in self._tables)
+        joined = b"".join(it.ljust(round_up(len(it), CACHE_LINE), b"\0") for it in parts)
+        return self._engine.pool.allocate_from(np.frombuffer(joined, UINT8))
 
-    def _aligned(self, value: Value, place: Place) -> Place:
-        """A slice of a pyopencl array may start anywhere, which a loan may not."""
-        if value not in self._loans or not place[1] % ALIGNMENT:
-            return place
-        block = self._engine.pool.allocate(value.type.nbytes)
-        self._engine.copy(block, 0, *place, value.type.nbytes)
-        return block, 0
+    def _request(self, workspace: Workspace) -> Request:
+        if workspace not in self._requests:
+            self._engine.check_usable()
+            launcher = self._launcher(self._engine, self._program, self._planner)
+            self._requests[workspace] = Request(
+                self._engine, self._planner, launcher, workspace, self._blocks, self._states
+            )
+        return self._requests[workspace]
 
-    def _put_in_place(self, inputs: Sequence[Array], relays: Sequence[BoundRelay], start: int) -> None:
-        """Copy the inputs to their places, or lend them to `relays` along with new arrays for results."""
-        self._wait_for_shared_memory(start)
-        lent = self._lent = {}
-        for value, array in zip(self.plan.schedule.inputs, inputs, strict=True):
-            if value in self._loans:
-                lent[value] = array
-            else:
-                self._write(value, array)
-        for value, pointer in self._loans.items():
-            if value in lent:
-                lent[value], address = host_memory.aligned(lent[value])
-            else:
-                lent[value], address = self._binding.results[value].new()
-            for relay in relays:
-                relay.lend_address(pointer, address)
+    def _build_relay(
+        self, schedule: Schedule, selector: Selector, weights: WeightStore, loans: list[Value]
+    ) -> bool:
+        lends_all = bool(loans)
+        if selector.target.shared_memory and not lends_all:
+            schedule, loans = with_loans(schedule)
+        recipe = make_recipe(schedule, selector, set(loans))
+        # A lone launch on places has nothing to gain.
+        if not can_relay(recipe) or (lends_all and len(recipe.launches) == 1):
+            return False
+        self._place(recipe, weights, loans)
+        is_static = not any(map(is_free, (schedule.parts, *(it.size for it in recipe.tenants))))
+        arena_slots = len(recipe.arena(STATIC).block_sizes) if is_static else _ARENA_SLOTS_IF_FREE
+        if selector.target.exact_buffers:
+            arena_slots = len(recipe.tenants)
+        if (slots := self._planner.first_arena_slot + arena_slots) > MOST_SLOTS:
+            return False
+        try:
+            self._program = self._engine.programs.get([relay_kernel(recipe.kernels, slots)], selector.target)
+        except BuildError as error:
+            log.info("launching kernels one by one, since their relay did not build: %s", error)
+            return False
+        return True
 
-    def _enqueue(self, on_host: dict[Value, Array], start: int) -> dict[Value, Array]:
-        """Start every step on inputs already in place. Adds what host steps compute to `on_host`."""
-        engine = self._engine
-        for stage in self._stages:
-            if isinstance(stage, HostStep):
-                results = stage.function(*self._read(stage.inputs, on_host, start))
-                for value, result in zip(stage.outputs, results, strict=True):
-                    on_host[value] = np.require(result, value.dtype, "C").reshape(value.shape)
-                    if value in self._views:
-                        self._write(value, on_host[value])
-                    else:
-                        self._is_idle = False
-                        engine.copy(*self._place(value), engine.upload(on_host[value]), 0, value.type.nbytes)
-            else:
-                self._is_idle = False
-                enqueue(engine, stage)
-        return on_host
-
-    def _wait(self, start: int) -> None:
-        self._engine.finish(start)
-        self._is_idle = True
-
-    def _wait_for_shared_memory(self, start: int) -> None:
-        if not self._is_idle and (self._views or self._loans):
-            self._wait(start)
-
-    def _write(self, value: Value, array: Array) -> None:
-        if value in self._views:
-            np.copyto(self._views[value], array.reshape(value.shape))
-        else:
-            self._is_idle = False
-            self._engine.write(*self._place(value), array)
-
-    def _read(self, values: Sequence[Value], on_host: dict[Value, Array], start: int) -> list[Array]:
-        wanted = [*values, *self.plan.faults]
-        arrays = []
-        self._wait_for_shared_memory(start)
-        for value in wanted:
-            if value in on_host:
-                arrays.append(on_host[value])
-            elif value in self._views:
-                arrays.append(self._views[value].copy())
-            else:
-                arrays.append(np.empty(value.shape, value.dtype))
-                self._is_idle = False
-                self._engine.start_reading(*self._place(value), arrays[-1])
-        if not self._is_idle:
-            self._wait(start)
-        for fault, words in zip(self.plan.faults, arrays[len(values) :], strict=True):
-            fault.raise_if_reported(words)
-        return arrays[: len(values)]
-
-
-def _is_launch(action: Launch | HostStep) -> bool:
-    return isinstance(action, Launch)
-
-
-def _relays(launches: Iterable[BoundLaunch]) -> list[BoundRelay]:
-    return [it for it in launches if isinstance(it, BoundRelay)]
+    def _place(self, recipe: Recipe, weights: WeightStore, loans: Sequence[Value]) -> None:
+        """Give a slot to each loan, and to each block of weights or state."""
+        used = [value for it in recipe.steps for value in (*it.action.reads, *it.action.writes)]
+        homes = dict.fromkeys(recipe.schedule.home(it)[0] for it in (*used, *recipe.schedule.outputs))
+        states = {it: (weights.state(it), 0) for it in homes if isinstance(it, State)}
+        places: Mapping[Value, Place] = {**weights.constants(homes), **states}  # type: ignore[dict-item]
+        blocks = dict.fromkeys(block for block, _ in places.values())
+        slots = {block: slot for slot, block in enumerate(blocks, len(loans))}
+        fixed = {value: (slots[block], offset) for value, (block, offset) in places.items()}
+        fixed |= {value: (slot, 0) for slot, value in enumerate(loans)}
+        self._blocks: list[Block | None] = [*(None for _ in loans), *blocks]
+        self._states = list(states.values())
+        self._tables = [it for it in homes if isinstance(it, Tabulated)]
+        starts = accumulate((round_up(it.type.nbytes, CACHE_LINE) for it in self._tables), initial=0)
+        fixed |= {it: (len(self._blocks), start) for it, start in zip(self._tables, starts, strict=False)}
+        self._planner = Planner(recipe, fixed, len(self._blocks) + bool(self._tables))

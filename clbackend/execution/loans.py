@@ -4,27 +4,43 @@ from __future__ import annotations
 
 from collections import Counter
 
+from clbackend.compiler.passes.slicing import slice_batch
 from clbackend.compiler.passes.usage import outlives_the_run
 from clbackend.compiler.schedule import Schedule
+from clbackend.ir.sizes import typical
 from clbackend.ir.values import Value
-from clbackend.kernels.work import HostStep
+from clbackend.kernels.work import HostStep, Tabulated
 
 _MOST_LOANS = 24  # Each is a kernel argument.
 _LEAST_BYTES = 64 * 1024  # Copying fewer costs less than finding an array's address.
 
 
-def loans_of(schedule: Schedule) -> dict[Value, Value]:
-    """Each such value, and its home. They have the same bytes, and nothing else on the host needs those."""
+def with_loans(schedule: Schedule) -> tuple[Schedule, list[Value]]:
+    """The schedule, sliced if that pays, and the values to lend. Only a loan can advance from part to part."""
+    if sliced := slice_batch(schedule):
+        homes = _loans_of(sliced)
+        if len(homes) == len(sliced.inputs) + len(sliced.outputs):
+            return sliced, homes
+    return schedule, _loans_of(schedule)
+
+
+def _loans_of(schedule: Schedule) -> list[Value]:
+    """The homes of those that fill them, where nothing else on the host needs the same bytes."""
     ends = [*schedule.inputs, *schedule.outputs]
     host_steps = [job.work for job in schedule.jobs if isinstance(job.work, HostStep)]
     on_host = [*ends, *(value for step in host_steps for value in (*step.reads, *step.writes))]
     users = Counter(schedule.home(value)[0] for value in on_host)
     used = {schedule.home(value)[0] for job in schedule.jobs for value in (*job.work.reads, *job.work.writes)}
-    loans = {}
-    for value in sorted(ends, key=lambda it: -it.type.nbytes)[:_MOST_LOANS]:
+    loans = []
+    for value in sorted(ends, key=lambda it: -typical(it.type.nbytes))[:_MOST_LOANS]:
         home, _ = schedule.home(value)
-        is_its_own = users[home] == 1 and home in used and home.data is None and not outlives_the_run(home)
-        pays = value.type.nbytes >= _LEAST_BYTES or schedule.parts > 1
+        is_its_own = (
+            users[home] == 1
+            and home in used
+            and not (home.is_constant or isinstance(home, Tabulated))
+            and not outlives_the_run(home)
+        )
+        pays = typical(value.type.nbytes) >= _LEAST_BYTES or not schedule.is_whole
         if is_its_own and pays and home.type.nbytes == value.type.nbytes:
-            loans[value] = home
+            loans.append(home)
     return loans

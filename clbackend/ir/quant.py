@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import hashlib
 import operator
-from dataclasses import dataclass
+from collections.abc import Hashable
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -19,27 +21,45 @@ class Quant:
 
     Scales are rounded to float32, as model files store them; multipliers derive from the rounded values.
     `scale` and `zero_point` are numbers when `axis` is None, and tuples otherwise.
+
+    With `block_size`, there is a scale for each run of so many elements along the last axis. `scale` is then
+    an array in the tensor's shape, but for a last axis that counts blocks, and the zero point is 0.
     """
 
-    scale: Any
+    scale: Any = field(compare=False)
     zero_point: Any
     axis: int | None
+    block_size: int | None
+    _scale_key: Hashable  # Stands in for `scale`, since arrays do not compare.
 
-    def __init__(self, scale: ArrayLike, zero_point: ArrayLike = 0, axis: int | None = None) -> None:
+    def __init__(
+        self,
+        scale: ArrayLike,
+        zero_point: ArrayLike = 0,
+        axis: int | None = None,
+        *,
+        block_size: int | None = None,
+    ) -> None:
+        if block_size is not None:
+            self.__dict__.update(_of_blocks(scale, zero_point, axis, block_size))
+            return
         scales, zero_points = _checked_scales(scale), _checked_zero_points(zero_point)
         if zero_points.size not in (1, scales.size):
             raise QuantizationError(f"Quant: {scales.size} scales, but {zero_points.size} zero points")
-        fields: tuple[Any, Any, int | None]
+        given: tuple[Any, Any, int | None]
         if axis is None:
             if scales.size != 1:
                 raise QuantizationError(f"Quant: {scales.size} scales need axis=, the axis they run along")
-            fields = (scales.item(), zero_points.item(), None)
+            given = (scales.item(), zero_points.item(), None)
         else:
             zero_points = np.broadcast_to(zero_points, scales.shape)
-            fields = (tuple(scales.tolist()), tuple(zero_points.tolist()), _checked_axis(axis))
-        self.__dict__.update(zip(("scale", "zero_point", "axis"), fields, strict=True))
+            given = (tuple(scales.tolist()), tuple(zero_points.tolist()), _checked_axis(axis))
+        self.__dict__.update(zip(("scale", "zero_point", "axis"), given, strict=True))
+        self.__dict__.update(block_size=None, _scale_key=given[0])
 
     def __repr__(self) -> str:
+        if self.block_size:
+            return f"Quant(scale={self.scale.dtype}{list(self.scale.shape)}, block_size={self.block_size})"
         if self.axis is None:
             return f"Quant(scale={np.float32(self.scale)!s}, zero_point={self.zero_point})"
         scale, zero_point = (
@@ -70,6 +90,12 @@ def fitted(quant: Quant, shape: tuple[int, ...], dtype: np.dtype[Any], owner: st
         raise QuantizationError(f"{owner}: quantization must be a clb.Quant, not {quant!r}")
     if kind_of(dtype) not in "iu":
         raise QuantizationError(f"{owner}: only integer tensors are quantized, and this one is {dtype}")
+    if quant.block_size:
+        if shape != (*quant.scale.shape[:-1], quant.scale.shape[-1] * quant.block_size):
+            raise QuantizationError(
+                f"{owner}: scales {quant.scale.shape} for blocks of {quant.block_size} do not cover shape {shape}"
+            )
+        return quant
     least, greatest = integer_range(dtype)
     zero_points = (quant.zero_point,) if quant.axis is None else quant.zero_point
     for zero_point in sorted(set(zero_points)):
@@ -86,6 +112,26 @@ def fitted(quant: Quant, shape: tuple[int, ...], dtype: np.dtype[Any], owner: st
             f"{owner}: {len(zero_points)} scales for axis {quant.axis}, whose length is {shape[quant.axis]}"
         )
     return quant if quant.axis >= 0 else along_axis(quant, quant.axis + len(shape))
+
+
+def _of_blocks(scale: ArrayLike, zero_point: ArrayLike, axis: int | None, block_size: int) -> dict[str, Any]:
+    """The fields. Files hold these scales as float16, which is kept, and they may have either sign."""
+    if not isinstance(block_size, int | np.integer) or block_size < 1:
+        raise QuantizationError(f"Quant: block_size {block_size!r} must be a positive integer")
+    if not isinstance(scale, np.ndarray) or scale.dtype.kind != "f" or not scale.ndim:
+        raise QuantizationError("Quant: the scales of blocks must be an array of floats, with axes")
+    if np.any(zero_point) or axis not in (None, -1, scale.ndim - 1):
+        raise QuantizationError("Quant: blocks run along the last axis, and their zero point is 0")
+    scales = np.array(scale, np.float16 if scale.dtype == np.float16 else np.float32, order="C")
+    scales.flags.writeable = False
+    key = scales.shape, hashlib.sha256(scales.tobytes()).digest()
+    return {
+        "scale": scales,
+        "zero_point": 0,
+        "axis": scales.ndim - 1,
+        "block_size": int(block_size),
+        "_scale_key": key,
+    }
 
 
 def _vector(name: str, given: ArrayLike) -> NDArray[Any]:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Callable, Hashable, Iterable
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
@@ -11,11 +12,12 @@ import ml_dtypes
 import numpy as np
 from numpy.typing import NDArray
 
+from clbackend.ir.constants import Constant
 from clbackend.ir.quant import Quant
 
 Array = NDArray[Any]
 DType = np.dtype[Any]
-Shape = tuple[int, ...]
+Shape = tuple[int, ...]  # While a model is compiled, a length may be free; see ir/sizes.py.
 
 BOOL: DType = np.dtype(np.bool_)
 INT8: DType = np.dtype(np.int8)
@@ -77,15 +79,33 @@ class TensorType:
 
 @dataclass(eq=False)
 class Value:
-    """One tensor of a graph or a plan. Values compare by identity; `data` is set for constants."""
+    """One tensor of a graph or a plan. Values compare by identity; `contents` is set for constants."""
 
     type: TensorType
-    data: Array | None = field(default=None, repr=False)
+    contents: Constant | None = field(default=None, repr=False)
     name: str = ""
 
     @staticmethod
     def constant(data: Array, quant: Quant | None = None, name: str = "") -> Value:
-        return Value(TensorType(data.shape, data.dtype, quant), data, name)
+        return Value(TensorType(data.shape, data.dtype, quant), Constant.of(data), name)
+
+    def derived(
+        self, described: TensorType, how: Hashable, pieces: Callable[[Array], Iterable[Array]]
+    ) -> Value:
+        """A constant that follows from this one's data. `how` must name all else that decides its bytes."""
+        assert self.contents is not None
+        key = self.contents.key, self.dtype, self.shape, described.dtype, how
+        return Value(described, Constant(lambda: pieces(self.data), key))
+
+    @property
+    def is_constant(self) -> bool:
+        return self.contents is not None
+
+    @property
+    def data(self) -> Array:
+        """A constant's contents. They may be computed at each use."""
+        assert self.contents is not None
+        return self.contents.array().reshape(self.shape)
 
     @property
     def shape(self) -> Shape:
@@ -110,7 +130,7 @@ def dense_strides(shape: Shape) -> Shape:
 
 
 def ceil_div(numerator: int, denominator: int) -> int:
-    return -(-numerator // denominator)
+    return (numerator + denominator - 1) // denominator
 
 
 def round_up(number: int, multiple: int) -> int:

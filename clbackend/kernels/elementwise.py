@@ -8,6 +8,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from clbackend.ir.sizes import common_divisor, divides, is_free, typical
 from clbackend.ir.values import Shape, TensorType, Value, ceil_div, round_up
 from clbackend.kernels.copy import Copy, View
 from clbackend.kernels.cpu.sizing import cpu_share
@@ -69,7 +70,7 @@ def _merged_axes(shape: Shape, operands: Sequence[Value]) -> tuple[list[int], di
 
 
 def _repeated(operand: Value, times: int) -> tuple[Value, list[Work]]:
-    if operand.data is not None:
+    if operand.is_constant:
         return Value.constant(np.tile(operand.data.ravel(), times)), []
     repeated = Value(TensorType((times, operand.size), operand.dtype))
     row = View.of(operand).reshape((operand.size,))
@@ -89,17 +90,18 @@ def _rows(task: Map, target: Target, lanes: int) -> Generator[Work, None, _Rows]
     expression, size = task.expression, task.y.size
     broadcast = [operand for operand in task.reads if operand.size not in (1, size)]
     lengths, strides = _merged_axes(task.y.shape, broadcast)
+    row = _SHORTEST_FAST_ROW * lanes if is_free(lengths[-1]) else lengths[-1]  # A free one is left as it is.
     is_per_channel = len(lengths) == 2 and all(it == [0, 1] for it in strides.values())
-    times = round_up(_SHORTEST_FAST_ROW, math.lcm(lengths[-1], lanes)) // lengths[-1]
-    needs_long_rows = lanes > 1 and (target.name == "cpu" or lengths[-1] % lanes)
-    if needs_long_rows and is_per_channel and 1 < times <= lengths[0] // 4:
+    times = round_up(_SHORTEST_FAST_ROW, math.lcm(row, lanes)) // row
+    needs_long_rows = lanes > 1 and (target.name == "cpu" or row % lanes)
+    if needs_long_rows and is_per_channel and 1 < times <= typical(lengths[0]) // 4:
         # Repeat short per-channel operands until a row is many whole vectors long.
         strides, lengths = {}, [ceil_div(lengths[0], times), lengths[1] * times]
         for operand in broadcast:
             repeated, work = _repeated(operand, times)
             yield from work
             expression, strides[repeated] = substitute(expression, {operand: repeated}), [0, 1]
-    elif target.name == "cpu" and lengths[-1] < lanes and size >= _SHORTEST_FAST_ROW:
+    elif target.name == "cpu" and row < lanes and typical(size) >= _SHORTEST_FAST_ROW:
         # Rows shorter than a vector would run lane by lane. Writing the broadcast out is far cheaper.
         strides, lengths = {}, [size]
         for operand in broadcast:
@@ -109,7 +111,7 @@ def _rows(task: Map, target: Target, lanes: int) -> Generator[Work, None, _Rows]
 
     def access(operand: Value) -> str:
         if operand in strides:
-            return "row" if strides[operand][-1] else "column"
+            return "column" if strides[operand][-1] == 0 else "row"
         return "flat" if operand.size == size else "single"
 
     formula = flatten(expression, access)
@@ -133,14 +135,14 @@ def _emit_spans(task: Map, target: Target, lanes: int = 1) -> Iterator[Work]:
         formula=rows.formula.lines,
         lanes=lanes,
         rank=len(rows.lengths),
-        ragged=bool(rows.lengths[-1] % lanes or size % lanes),
+        ragged=not (divides(lanes, rows.lengths[-1]) and divides(lanes, size)),
     )
 
 
 def _emit_vectors(task: Map, target: Target, lanes: int) -> Iterator[Work]:
     rows = yield from _rows(replace(task, expression=for_gpu(task.expression)), target, lanes)
     *outer, row = rows.lengths
-    lanes = math.gcd(lanes, row) if outer else lanes
+    lanes = common_divisor(lanes, row) if outer else lanes
     items = ceil_div(task.y.size, lanes)
     lengths = {f"length{axis}": length for axis, length in enumerate(outer) if axis}
     grid = divisors(items, row_vectors=row // lanes, **lengths) if outer else {}
@@ -155,7 +157,7 @@ def _emit_vectors(task: Map, target: Target, lanes: int) -> Iterator[Work]:
         formula=rows.formula.lines,
         lanes=lanes,
         rank=len(rows.lengths),
-        ragged=bool(task.y.size % lanes),
+        ragged=not divides(lanes, task.y.size),
     )
 
 
@@ -167,7 +169,8 @@ def _gpu_settings(task: Map, target: Target) -> list[Settings]:
     widest = max(value.dtype.itemsize for value in (task.y, *task.reads) if value.size == task.y.size)
     # 128-bit accesses, unless that leaves too few work-items to fill the device, or too few registers.
     is_wide = (
-        task.y.size >= 4096 * target.compute_units and len(steps_of(task.expression)) <= _MOST_WIDE_STEPS
+        typical(task.y.size) >= 4096 * target.compute_units
+        and len(steps_of(task.expression)) <= _MOST_WIDE_STEPS
     )
     default = 16 // widest if is_wide else min(4, 16 // widest)
     return [{"lanes": lanes} for lanes in dict.fromkeys((default, 4, 8))]

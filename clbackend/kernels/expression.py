@@ -10,10 +10,8 @@ from __future__ import annotations
 from collections.abc import Callable, Hashable, Iterator
 from dataclasses import dataclass, field, replace
 
-import numpy as np
-
 from clbackend.ir.values import Array, DType, Value
-from clbackend.kernels.work import Number, as_scalar
+from clbackend.kernels.work import Number, as_scalar, dtype_of
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,11 +28,11 @@ class Step:
 class Scalar:
     """A number passed as a kernel argument, so that kernels differing only in it share code."""
 
-    number: np.generic
+    number: Number
 
     @property
     def dtype(self) -> DType:
-        return self.number.dtype
+        return dtype_of(self.number)
 
 
 @dataclass(frozen=True, eq=False)

@@ -2,44 +2,49 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Hashable, Mapping, Sequence
+import math
+from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
 
-from clbackend.ir.values import FLOAT32, INT16, INT32, Array, DType, TensorType, Value, ceil_div
-from clbackend.kernels.epilogue import Producer
+from clbackend.ir.values import FLOAT32, INT16, INT32, INT64, Array, DType, TensorType, Value, ceil_div
+from clbackend.kernels.products import Products
 from clbackend.kernels.variants import Variant
 from clbackend.kernels.window import Window, window_scalars
 from clbackend.kernels.work import Pointer, Work, launch
 
+# Weights of so many elements are held in their own width, and in one layout for any number of pixels.
+LARGE_WEIGHTS = 2**18
+_ELEMENTS_AT_ONCE = 2**21  # That the host works on, which bounds its temporary arrays.
 
-@dataclass(frozen=True, eq=False)
-class Filtering(Producer):
-    """Sums `(x - x_zero) * (weights - weights_zero)` over a window of an NHWC image; padding adds nothing.
 
-    The sum is the epilogue's `Result`, of type `accumulator`: float32, int32 or int64. The bias is in the
-    epilogue. Only the order of elements in `x`, `weights` and `y` matters, not their shapes.
+@dataclass(frozen=True)
+class Layout:
+    """`arrange` takes `weights - weights_zero`, flat, and gives `size` elements that fit `dtype`.
+
+    For weights that are not constant it may only move them and add zeros.
     """
 
-    x: Value
-    weights: Value
+    name: Hashable  # All that decides what `arrange` does, beyond the numbers of filters and taps.
+    arrange: Callable[[Array], Array]
+    size: int
+    dtype: DType
+    period: int = 0  # If not 0, any run of so many weights can be arranged apart from the others.
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Filtering(Products):
+    """Sums over a window of an NHWC image; padding adds nothing."""
+
     batch: int
     rows: Window
     columns: Window
-    filters: int  # Output channels.
-    accumulator: DType
-    x_zero: int
-    weights_zero: int
 
     @property
-    def channels(self) -> int:
-        return self.filters
-
-    @property
-    def sources(self) -> Sequence[Value]:
-        return [self.x, self.weights]
+    def has_large_weights(self) -> bool:
+        return self.weights.is_constant and self.weights.size >= LARGE_WEIGHTS
 
     @property
     def destination(self) -> Pointer:
@@ -53,21 +58,11 @@ class Filtering(Producer):
     def taps(self) -> int:
         return self.rows.taps * self.columns.taps
 
-    @property
-    def is_float(self) -> bool:
-        return self.accumulator == FLOAT32
-
-    @property
-    def fits_16_bit_pairs(self) -> bool:
-        """Whether centred inputs and weights fit 16 bits, and their sums 32."""
-        fits_x = self.x.dtype.itemsize == 1 or (self.x.dtype == INT16 and self.x_zero == 0)
-        return self.accumulator == INT32 and fits_x and self.weights.dtype.itemsize == 1
-
     @cached_property
     def largest_weight(self) -> float:
         """The magnitude, for constant float weights; NaN if one of them is."""
-        assert self.weights.data is not None
-        return float(np.maximum(self.weights.data.max(initial=0), -self.weights.data.min(initial=0)))
+        data = self.weights.data
+        return float(np.maximum(data.max(initial=0), -data.min(initial=0)))
 
     @property
     def reaches_padding(self) -> bool:
@@ -76,7 +71,7 @@ class Filtering(Producer):
     @property
     def must_skip_padding(self) -> bool:
         """Whether reading padding as zero is known to go wrong: zero times an infinite weight is NaN."""
-        is_known = self.is_float and self.weights.data is not None
+        is_known = self.is_float and self.weights.is_constant
         return is_known and self.reaches_padding and not np.isfinite(self.largest_weight)
 
     @property
@@ -88,8 +83,7 @@ class Filtering(Producer):
 
     @property
     def signature(self) -> str:
-        types = f"{self.x.dtype}*{self.weights.dtype}>{self.accumulator}"
-        return f"{types} {self.batch}x{self.rows}x{self.columns}x{self.filters}"
+        return f"{self.types} {self.batch}x{self.rows}x{self.columns}x{self.filters}"
 
     def portable_launch(self, sizes: Mapping[str, int], **constants: Hashable) -> Work:
         """The family's portable kernel: one output for each work-item, on weights as they are stored."""
@@ -108,17 +102,29 @@ class Filtering(Producer):
             **constants,
         )
 
-    def packed_weights(self, arrange: Callable[[Array], Array], dtype: DType) -> tuple[Value, list[Work]]:
-        """`arrange(weights - weights_zero)` as `dtype`, and the work that computes it.
+    def packed_weights(self, layout: Layout) -> tuple[Value, list[Work]]:
+        """The weights in that layout, and the work that packs them.
 
-        `arrange` takes a flat array, and may only move its elements and add zeros. Constants are packed
-        on the host. For others it is applied to their indices, which a kernel then gathers by.
+        Constants are packed on the host, and only if the device does not hold them yet. For others the
+        layout is applied to their indices, which a kernel then gathers by.
         """
-        if self.weights.data is not None:
-            centered = self.weights.data.ravel().astype(self.centered_type)
-            if self.weights_zero:
-                centered -= self.weights_zero
-            return Value.constant(np.ascontiguousarray(arrange(centered), dtype)), []
+        arrange, dtype, zero = layout.arrange, layout.dtype, self.weights_zero
+        if self.weights.is_constant:
+            centered_type = self.centered_type if zero or dtype.itemsize > 1 else self.weights.dtype
+
+            def pieces(data: Array) -> Iterator[Array]:
+                flat = data.ravel()
+                step = (
+                    layout.period * max(_ELEMENTS_AT_ONCE // layout.period, 1) if layout.period else flat.size
+                )
+                for start in range(0, flat.size, step):
+                    centered = flat[start : start + step].astype(centered_type, copy=bool(zero))
+                    if zero:
+                        centered -= zero
+                    yield np.ascontiguousarray(arrange(centered), dtype)
+
+            how = layout.name, self.filters, self.rows.taps, self.columns.taps, zero
+            return self.weights.derived(TensorType((layout.size,), dtype), how, pieces), []
         indices = np.ascontiguousarray(arrange(np.arange(1, self.weights.size + 1, dtype=INT32)))
         packed, span = Value(TensorType(indices.shape, dtype)), 16
         gather = launch(
@@ -142,6 +148,15 @@ def reading_padding(*variants: Variant) -> list[Variant]:
         )
 
     return [limited(it) for it in variants]
+
+
+def largest_magnitude_sum(weights: Array, zero: int, summed_axes: Sequence[int]) -> int:
+    """The most that the magnitudes of one filter's centred weights add up to."""
+    summed = [axis % weights.ndim for axis in summed_axes]
+    by_filter = weights.transpose(*(it for it in range(weights.ndim) if it not in summed), *summed)
+    rows = by_filter.reshape(-1, math.prod(by_filter.shape[-len(summed) :]))
+    parts = np.array_split(rows, min(ceil_div(rows.size, _ELEMENTS_AT_ONCE), len(rows)))
+    return max(int(np.abs(np.subtract(it, zero, dtype=INT32)).sum(1, INT64).max()) for it in parts)
 
 
 def padded(array: Array, axis: int, multiple: int) -> Array:

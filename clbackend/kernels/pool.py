@@ -6,6 +6,7 @@ import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 
+from clbackend.ir.sizes import smaller
 from clbackend.kernels.reducer import Reducer
 from clbackend.kernels.sweep import Sweep, sweep_variants
 from clbackend.kernels.target import Target
@@ -35,7 +36,7 @@ class Pool(Sweep):
 
     @property
     def steps_per_result(self) -> int:
-        return math.prod(min(it.taps, it.length) for it in (self.rows, self.columns))
+        return math.prod(smaller(it.taps, it.length) for it in (self.rows, self.columns))
 
     @property
     def signature(self) -> str:

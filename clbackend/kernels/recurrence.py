@@ -8,9 +8,12 @@ from __future__ import annotations
 
 from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import dataclass, field
+from typing import cast
 
+from clbackend.ir.sizes import smaller
 from clbackend.ir.values import Value, ceil_div
 from clbackend.kernels.gpu import watchdog
+from clbackend.kernels.gpu.watchdog import Piece
 from clbackend.kernels.target import Target
 from clbackend.kernels.variants import Settings, Task, Variant, register
 from clbackend.kernels.work import Launch, Number, Work, launch
@@ -59,6 +62,11 @@ class Recurrence(Task):
         return f"{self.template} {self.sequences}x{self.scalars['steps']} {weights.type}"
 
     @property
+    def multiply_adds(self) -> int:
+        each_step = sum(it.count * it.elements for it in self.phases)
+        return each_step * self.sequences * cast(int, self.scalars["steps"])
+
+    @property
     def states(self) -> dict[str, Value]:
         """The outputs that go on from an input `<name>_before`."""
         return {name: it for name, it in self.outputs.items() if f"{name}_before" in self.inputs}
@@ -71,7 +79,7 @@ class Recurrence(Task):
         self.phases.append(Phase(name, count, matrices * length + searched))
 
     def launch(
-        self, items: int, times: range, workers: int = 1, phase: str | None = None, **place: int
+        self, items: int, times: Piece, workers: int = 1, phase: str | None = None, **place: int
     ) -> Launch:
         resumed = {f"{name}_before": it for name, it in self.states.items() if times.start}
         return launch(
@@ -90,12 +98,11 @@ class Recurrence(Task):
 def _emit(task: Recurrence, target: Target, workers: int = 1) -> Iterator[Work]:
     per_worker = sum(ceil_div(it.count, workers) * it.steps_each for it in task.phases)
     per_group = sum(max(it.count, workers) * it.steps_each for it in task.phases)
-    most_times = min(
-        watchdog.group_steps(target) // per_worker,
-        watchdog.group_steps(target, workers) // per_group,
+    most_times = smaller(
+        min(watchdog.group_steps(target) // per_worker, watchdog.group_steps(target, workers) // per_group),
         watchdog.launch_steps(target) // (per_group * task.sequences),
     )
-    length = int(task.scalars["steps"])
+    length = cast(int, task.scalars["steps"])
     if most_times:
         for times in watchdog.pieces(length, 1, most_times):
             yield task.launch(task.sequences * workers, times, workers=workers)
@@ -113,7 +120,7 @@ def _spread(task: Recurrence, target: Target, phase: Phase, time: int) -> Iterat
         task.sequences * phase.count, phase.steps_each, watchdog.launch_steps(target)
     ):
         yield task.launch(
-            len(items), range(time, time + 1), 1, phase.name, first_item=items.start, width=phase.count
+            items.size, Piece(time, time + 1), 1, phase.name, first_item=items.start, width=phase.count
         )
 
 

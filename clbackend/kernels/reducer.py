@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from clbackend.ir.sizes import is_free
 from clbackend.ir.values import FLOAT32, INT32, INT64, DType
 
 
@@ -29,7 +30,7 @@ class Reducer:
             return Reducer(operation, element, element, element)
         if operation in ("arg_max", "arg_min"):
             # The least of keys that hold an element's rank above its index: the first best element.
-            bits = 8 * element.itemsize + (count - 1).bit_length()
+            bits = 8 * element.itemsize + (31 if is_free(count) else (count - 1).bit_length())
             size = next(size for size in (2, 4, 8) if 8 * size >= bits)
             return Reducer(operation, element, np.dtype(f"u{size}"), INT32)
         if element == FLOAT32:

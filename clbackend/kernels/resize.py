@@ -2,16 +2,18 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
-from clbackend.ir.values import FLOAT32, INT32, Array, Value
+from clbackend.ir.sizes import example_of, is_free
+from clbackend.ir.values import FLOAT32, INT32, Array, TensorType, Value
 from clbackend.kernels.sweep import Sweep, sweep_variants
 from clbackend.kernels.target import Target
 from clbackend.kernels.variants import register
-from clbackend.kernels.work import Launch
+from clbackend.kernels.work import Launch, tabulated
 
 FRACTION_BITS = 10
 # Bytes weighted twice by fractions of this many bits still fit a float's 24, with a half added.
@@ -20,34 +22,56 @@ _LOSSLESS_FRACTION_BITS = 7
 
 @dataclass(frozen=True, eq=False)
 class Sampling:
-    """Among `length` inputs, output o lies `fraction[o]` of the way from `lower[o]` to `upper[o]`.
+    """Output o lies `fraction[o]` of the way from `lower[o]` to `upper[o]`.
 
     Fractions are float32, or int32 with FRACTION_BITS bits. With None, the output is input `lower[o]`.
     """
 
-    length: int
     lower: Array
     upper: Array
     fraction: Array | None = None
 
-    @property
-    def is_identity(self) -> bool:
-        is_whole = self.fraction is None or not self.fraction.any()
-        return (
-            is_whole and self.lower.size == self.length and np.array_equal(self.lower, np.arange(self.length))
-        )
-
-    def table(self, pitch: int) -> Value:
+    def table(self, pitch: int) -> Array:
         """For each output: both inputs' offsets, the next output with other inputs, and the fraction."""
         outputs = np.arange(self.lower.size)
         ends = np.append(np.flatnonzero(np.diff(self.lower) | np.diff(self.upper)) + 1, outputs.size)
         following = ends[np.searchsorted(ends, outputs, "right")]
         fraction = np.zeros_like(outputs) if self.fraction is None else self.fraction.view(INT32)
         columns = [self.lower * pitch, self.upper * pitch, following, fraction]
-        return Value.constant(np.stack(columns, axis=1).astype(INT32))
+        return np.stack(columns, axis=1).astype(INT32)
+
+
+@dataclass(frozen=True, eq=False)
+class ResizedAxis:
+    length: int
+    outputs: int
+    sample: Callable[[int, int], Sampling]
+
+    @property
+    def is_static(self) -> bool:
+        return not (is_free(self.length) or is_free(self.outputs))
+
+    @cached_property
+    def sampling(self) -> Sampling:
+        """For free lengths, that of an example, which tells only the type of the fractions."""
+        return self.sample(example_of(self.length), example_of(self.outputs))
+
+    @property
+    def is_identity(self) -> bool:
+        if not self.is_static or self.length != self.outputs:
+            return False
+        is_whole = self.sampling.fraction is None or not self.sampling.fraction.any()
+        return is_whole and np.array_equal(self.sampling.lower, np.arange(self.length))
+
+    def table(self, pitch: int) -> Value:
+        described = TensorType((self.outputs, 4), INT32)
+        return tabulated(described, self._table, self.length, self.outputs, pitch)
+
+    def _table(self, length: int, outputs: int, pitch: int) -> Array:
+        return (self.sampling if self.is_static else self.sample(length, outputs)).table(pitch)
 
     def __str__(self) -> str:
-        return f"{self.length}>{self.lower.size}"
+        return f"{self.length}>{self.outputs}"
 
 
 @dataclass(frozen=True, eq=False)
@@ -55,26 +79,28 @@ class Resize(Sweep):
     """The result has the type of `x`. Integers round to nearest, ties away from zero."""
 
     family = "resize"
-    rows: Sampling
-    columns: Sampling
+    rows: ResizedAxis
+    columns: ResizedAxis
 
     @property
     def out_size(self) -> tuple[int, int]:
-        return self.rows.lower.size, self.columns.lower.size
+        return self.rows.outputs, self.columns.outputs
 
     @property
     def method(self) -> str:
         """The cheapest arithmetic that gives the reference's result."""
-        if self.rows.fraction is None or self.columns.fraction is None:
+        down, across = self.rows.sampling.fraction, self.columns.sampling.fraction
+        if down is None or across is None:
             return "nearest"
-        if self.rows.fraction.dtype == INT32:
+        if down.dtype == INT32:
             return "fixed"
-        steps = np.concatenate([self.rows.fraction, self.columns.fraction]) * 2**_LOSSLESS_FRACTION_BITS
-        return "separable" if self.x.dtype == FLOAT32 or not (steps % 1).any() else "corners"
+        steps = np.concatenate([down, across]) * 2**_LOSSLESS_FRACTION_BITS
+        is_lossless = self.rows.is_static and self.columns.is_static and not (steps % 1).any()
+        return "separable" if self.x.dtype == FLOAT32 or is_lossless else "corners"
 
     @property
     def steps_per_result(self) -> int:
-        return 1 if self.rows.fraction is None else 4
+        return 1 if self.method == "nearest" else 4
 
     @property
     def signature(self) -> str:

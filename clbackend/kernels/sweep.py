@@ -7,6 +7,7 @@ from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Seq
 from dataclasses import dataclass
 from typing import Any
 
+from clbackend.ir.sizes import common_divisor, divides, is_free, typical
 from clbackend.ir.values import Value, ceil_div, round_up
 from clbackend.kernels.cpu.sizing import cpu_share
 from clbackend.kernels.epilogue import Producer
@@ -65,7 +66,7 @@ class Sweep(Producer):
             pieces = watchdog.pieces(
                 rows * width * vectors, lanes * self.steps_per_result, watchdog.launch_steps(target)
             )
-            shares = [(len(it), {"vectors": vectors, "first_item": it.start}) for it in pieces]
+            shares = [(it.size, {"vectors": vectors, "first_item": it.start}) for it in pieces]
         for items, share in shares:
             yield launch(
                 template,
@@ -77,21 +78,23 @@ class Sweep(Producer):
                 formula=formula.lines,
                 lanes=lanes,
                 whole_rows=whole_rows,
-                tail=0 if whole_rows and self.depth >= lanes else self.depth % lanes,
+                tail=0
+                if divides(lanes, self.depth) or (whole_rows and self.depth >= lanes)
+                else self.depth % lanes,
                 **constants,
             )
 
 
 def covering_lanes(count: int, most: int) -> int:
-    """The narrowest vector that holds `count` elements, up to `most` lanes."""
-    return min(most, 1 << (count - 1).bit_length())
+    """The narrowest vector that holds `count` elements, up to `most` lanes. A free count gets one that divides it."""
+    return common_divisor(count, most) if is_free(count) else min(most, 1 << (count - 1).bit_length())
 
 
 def gpu_lanes(x: Value, results: int, depth: int, target: Target) -> list[int]:
     """Vector widths along `depth` channels: 128 bits first, unless that leaves too few work-items."""
     widest = 16 // x.dtype.itemsize
     choices = [widest, min(widest, 4)]
-    if results < widest * ITEMS_PER_GPU_UNIT * target.compute_units:
+    if typical(results) < widest * ITEMS_PER_GPU_UNIT * target.compute_units:
         choices.reverse()
     return list(dict.fromkeys(covering_lanes(depth, lanes) for lanes in choices))
 
@@ -99,7 +102,7 @@ def gpu_lanes(x: Value, results: int, depth: int, target: Target) -> list[int]:
 def _cpu_settings(task: Sweep, target: Target) -> list[Settings]:
     choices = dict.fromkeys(covering_lanes(task.depth, lanes) for lanes in (16, 8))
     # The fewest wasted lanes first, with a slight preference for wide vectors.
-    ranked = sorted(choices, key=lambda lanes: round_up(task.depth, lanes) * (1 + 2 / lanes))
+    ranked = sorted(choices, key=lambda lanes: round_up(typical(task.depth), lanes) * (1 + 2 / lanes))
     return [{"lanes": lanes, "whole_rows": 1} for lanes in ranked]
 
 

@@ -8,8 +8,10 @@ from __future__ import annotations
 from abc import abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from itertools import chain
 from typing import Any, ClassVar
 
+from clbackend.ir.sizes import is_free
 from clbackend.kernels.target import TARGET_NAMES, Target
 from clbackend.kernels.work import Work
 
@@ -31,6 +33,10 @@ class Task(Work):
         return 0
 
 
+def _always(task: Any, **settings: int) -> int:
+    return 1
+
+
 def _no_settings(task: Any, target: Target) -> Iterable[Settings]:
     return [{}]
 
@@ -41,12 +47,17 @@ class Variant:
 
     `settings(task, target)` lists the tile and work-group sizes worth trying, the default first. It is empty
     where the variant's preconditions fail. `emit(task, target, **settings)` returns launches, or other tasks.
+
+    Neither may let a free size decide the kernel or the weights' layout, except through its `typical` value.
+    A kernel that needs a free length to reach some bound says so in `suits(task, **settings)`, which is 1 in
+    the calls that it serves and 0 in the others. Those go to the next candidate.
     """
 
     name: str
     emit: Callable[..., Iterable[Work]]
     settings: Callable[[Any, Target], Iterable[Settings]] = _no_settings
     targets: tuple[str, ...] = TARGET_NAMES
+    suits: Callable[..., int] = _always
 
 
 FAMILIES: dict[str, tuple[Variant, ...]] = {}
@@ -62,6 +73,10 @@ class Choice:
     family: str
     variant: str
     settings: tuple[tuple[str, int], ...] = ()
+
+    @property
+    def definition(self) -> Variant:
+        return next(it for it in FAMILIES[self.family] if it.name == self.variant)
 
     @property
     def is_portable(self) -> bool:
@@ -81,7 +96,7 @@ class Selector:
     rejected: set[tuple[str, Choice]] = field(default_factory=set)  # What the driver could not run.
 
     def candidates(self, task: Task) -> Iterator[Choice]:
-        key = tuning_key(task)
+        key = tuning_key(task) if self.rejected else ""
         for variant in FAMILIES[task.family]:
             if self.target.name in variant.targets:
                 for settings in variant.settings(task, self.target):
@@ -90,18 +105,29 @@ class Selector:
                         yield choice
 
     def choose(self, task: Task) -> Choice:
-        tuned = self.tuned.get(tuning_key(task))
+        tuned = self.tuned.get(tuning_key(task)) if self.tuned else None
         # A stored choice counts only while it is a candidate: the file may come from another release.
         if tuned is not None and tuned in self.candidates(task):
             return tuned
         return next(self.candidates(task))
 
+    def choices(self, task: Task) -> Iterator[tuple[Choice, int]]:
+        """Those that between them serve every call. With each, 1 in the calls that it serves, else 0."""
+        unserved, seen = 1, set()
+        for choice in chain([self.choose(task)], self.candidates(task)):
+            suits = choice.definition.suits(task, **dict(choice.settings))
+            if suits not in seen:
+                yield choice, unserved * suits
+            if not is_free(suits):
+                return
+            unserved *= 1 - suits * (suits not in seen)
+            seen.add(suits)
+
     def reject(self, task: Task, choice: Choice) -> None:
         self.rejected.add((tuning_key(task), choice))
 
     def emit(self, task: Task, choice: Choice) -> Sequence[Work]:
-        variant = next(variant for variant in FAMILIES[task.family] if variant.name == choice.variant)
-        return list(variant.emit(task, self.target, **dict(choice.settings)))
+        return list(choice.definition.emit(task, self.target, **dict(choice.settings)))
 
 
 def tuning_key(task: Task) -> str:

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
+from clbackend.ir.sizes import least
+
 
 @dataclass(frozen=True)
 class Window:
@@ -22,8 +24,9 @@ class Window:
 
     @property
     def reaches_padding(self) -> bool:
+        """Whether it may, for free lengths."""
         last = (self.outputs - 1) * self.stride + (self.taps - 1) * self.dilation - self.before
-        return self.before > 0 or last >= self.length
+        return self.before != 0 or least(self.length - last) < 1
 
     def __str__(self) -> str:
         return f"{self.length}>{self.outputs}k{self.taps}s{self.stride}d{self.dilation}"

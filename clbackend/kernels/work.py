@@ -5,12 +5,13 @@ from __future__ import annotations
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
 from clbackend.errors import ShapeError
-from clbackend.ir.values import INT32, Array, DType, TensorType, Value
+from clbackend.ir.sizes import Size, computed, is_free
+from clbackend.ir.values import INT32, Array, DType, Shape, TensorType, Value
 
 Number = int | float | np.generic
 
@@ -28,10 +29,16 @@ class Work(ABC):
 
 
 @dataclass(eq=False)
-class State(Value):
-    """A tensor that keeps its contents from one run to the next."""
+class Tabulated(Value):
+    """A small table that follows from free sizes alone. The host computes it for each plan."""
 
-    initial: Array | None = field(default=None, repr=False)  # None means zeros.
+    entries: Any = None  # A free size whose value is the array.
+
+
+def tabulated(described: TensorType, function: Callable[..., Array], *sizes: int) -> Value:
+    """The table `function(*sizes)`: a constant, unless a size is free."""
+    entries = computed(function, *sizes)
+    return Tabulated(described, entries=entries) if is_free(entries) else Value.constant(entries)
 
 
 @dataclass(eq=False)
@@ -39,15 +46,19 @@ class Fault(Value):
     """Two words in which a kernel reports bad data, through `lib.fault.report`.
 
     A run starts with them cleared. If they are set, reading its results raises a ShapeError with `message`,
-    in which `{}` stands for the reported number.
+    in which `{}` stands for the reported number, and `{bounds}` for those.
     """
 
     type: TensorType = field(default_factory=lambda: TensorType((2,), INT32))
     message: str = ""
+    bounds: Shape = ()
+
+    def error(self, number: int) -> ShapeError:
+        return ShapeError(self.message.format(number, bounds=self.bounds))
 
     def raise_if_reported(self, words: Array) -> None:
         if words[0]:
-            raise ShapeError(self.message.format(words[1]))
+            raise self.error(words[1])
 
 
 @dataclass(frozen=True)
@@ -77,7 +88,7 @@ class Launch(Work):
     kernel: Kernel
     items: int
     pointers: tuple[Pointer, ...]  # Inputs, then outputs.
-    scalars: tuple[np.generic, ...]
+    scalars: tuple[Number, ...]  # Each a NumPy scalar, or free.
 
     @property
     def reads(self) -> Sequence[Value]:
@@ -119,7 +130,8 @@ def launch(
 
     The body sees `item`, a typed pointer for each name in `reads` and `writes`, and a variable for each of
     `scalars` (Python numbers become int and float). Every tensor starts on a 16-byte boundary.
-    `constants` are template variables: each new value costs a compilation, where a scalar costs none.
+    `constants` are template variables: each new value costs a compilation, where a scalar costs none. So
+    `items` and scalars may be free sizes, and constants should not be.
     With `group`, work-groups have exactly that size, which must divide `items`; without, work-items must be
     independent, and the runtime rounds the grid up and guards it.
     """
@@ -129,19 +141,26 @@ def launch(
     )
     numbers = {name: as_scalar(number) for name, number in (scalars or {}).items()}
     if group is None:
-        numbers["items"] = np.int32(items)
-    kernel = Kernel(
-        template, _typed(inputs), _typed(outputs), _typed(numbers), tuple(sorted(constants.items())), group
-    )
+        numbers["items"] = as_scalar(items)
+    typed = tuple((name, dtype_of(it)) for name, it in numbers.items())
+    kernel = Kernel(template, _typed(inputs), _typed(outputs), typed, tuple(sorted(constants.items())), group)
     return Launch(kernel, items, (*inputs.values(), *outputs.values()), tuple(numbers.values()))
 
 
-def as_scalar(number: Number) -> np.generic:
+def as_scalar(number: Number) -> Number:
     """The type that a number has as a kernel argument: long if it is an np.int64, else int or float."""
+    if is_free(number):
+        return number
     if isinstance(number, float | np.floating):
         return np.float32(number)
     return number if isinstance(number, np.int64) else np.int32(number)
 
 
-def _typed(named: Mapping[str, Any]) -> tuple[tuple[str, DType], ...]:
+def dtype_of(scalar: Number) -> DType:
+    """Of what `as_scalar` gave. A free size is an int, unless it is `computed` as a float or an np.int64."""
+    example: Any = as_scalar(scalar.example) if isinstance(scalar, Size) else scalar
+    return cast(DType, example.dtype)
+
+
+def _typed(named: Mapping[str, Pointer]) -> tuple[tuple[str, DType], ...]:
     return tuple((name, it.dtype) for name, it in named.items())

@@ -9,7 +9,7 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from clbackend.errors import ShapeError
+from clbackend.errors import ShapeError, UnsupportedError
 from clbackend.ir.values import MAX_RANK, MAX_TENSOR_BYTES, Array, TensorType, Value
 from clbackend.kernels.copy import Copy
 from clbackend.kernels.work import Work
@@ -24,6 +24,8 @@ class Operator(ABC):
 
     # Whether `out=` may be one of the inputs.
     in_place: ClassVar[bool] = False
+    first_parameter: ClassVar[int | None] = None  # The inputs from this position on are weights or the like.
+    takes_blocks: ClassVar[bool] = False  # Whether an input's Quant may have a block size.
 
     @property
     @abstractmethod
@@ -51,9 +53,9 @@ class Operator(ABC):
 
         def contents_of(value: Value) -> Array:
             if value not in contents:
-                given = value.data
+                is_given = value.is_constant
                 contents[value] = (
-                    np.empty(value.shape, value.dtype) if given is None else np.require(given, None, "C")
+                    np.require(value.data, None, "C") if is_given else np.empty(value.shape, value.dtype)
                 )
             return contents[value]
 
@@ -79,6 +81,11 @@ class Node:
     @staticmethod
     def apply(operator: Operator, inputs: Sequence[Value | None], label: str = "") -> Node:
         """Configure `operator`, and make a value for each output."""
+        for position, value in enumerate(inputs):
+            if value and value.quant and value.quant.block_size and not operator.takes_blocks:
+                raise UnsupportedError(
+                    f"{operator.name}: input {position} has blockwise quantization, which it does not take"
+                )
         types = operator.configure(*(None if value is None else value.type for value in inputs))
         result = tuple(map(Value, types)) if isinstance(types, tuple) else Value(types)
         node = Node(operator, tuple(inputs), result, label or operator.name)
@@ -106,7 +113,7 @@ class Node:
 def check_indexable(owner: str, tensor: TensorType) -> None:
     if len(tensor.shape) > MAX_RANK:
         raise ShapeError(f"{owner}: {tensor} has rank {len(tensor.shape)}, and the limit is {MAX_RANK}")
-    if max(tensor.nbytes, *tensor.shape, 0) > MAX_TENSOR_BYTES:
+    if any(it > MAX_TENSOR_BYTES for it in (tensor.nbytes, *tensor.shape)):
         raise ShapeError(
             f"{owner}: {tensor} is beyond what 32-bit indices reach ({tensor.nbytes:,} bytes; "
             f"the limit is {MAX_TENSOR_BYTES:,})"

@@ -8,6 +8,7 @@ import numpy as np
 
 from clbackend.compiler.recipe import Step
 from clbackend.execution.executable import Executable
+from clbackend.execution.plan import Plan
 from clbackend.ir.values import Array, DType, Shape
 from clbackend.kernels.copy import Copy
 from clbackend.kernels.work import Launch
@@ -22,14 +23,15 @@ class Timing:
     nbytes: int  # Of the tensors that it reads and writes, each counted once.
 
 
-def profile(executable: Executable, rounds: int) -> list[Timing]:
+def profile(executable: Executable, plan: Plan, rounds: int) -> list[Timing]:
     """Each launch's median over `rounds` runs on seeded inputs, laid out with the median gaps between."""
-    steps = [step for step in executable.plan.steps if isinstance(step.action, Launch)]
+    recipe, sizes = executable.recipe, plan.sizes
+    steps = [step for step in recipe.steps_at(sizes) if isinstance(step.action, Launch)]
     if not steps:
         return []
-    schedule, random = executable.plan.schedule, np.random.default_rng(0)
-    inputs = [seeded_array(it.shape, it.dtype, random) for it in schedule.inputs]
-    clocks = [list(executable.time_launches(inputs).values()) for _ in range(rounds)]
+    random = np.random.default_rng(0)
+    inputs = [seeded_array(sizes.shape(it.shape), it.dtype, random) for it in recipe.schedule.inputs]
+    clocks = [list(executable.time_launches(plan, inputs).values()) for _ in range(rounds)]
     edges = np.array(clocks, np.int64).reshape(rounds, -1)  # Start, end, start, end...
     intervals = np.median(np.diff(edges).clip(0), axis=0) * 1e-9
     starts, seconds = np.append(0, intervals.cumsum())[::2].tolist(), intervals[::2].tolist()
@@ -40,8 +42,8 @@ def profile(executable: Executable, rounds: int) -> list[Timing]:
             step,
             start,
             length,
-            schedule.parts * step.task.multiply_adds if step.task and last_steps[step.task] is step else 0,
-            schedule.parts * _nbytes(step),
+            plan.parts * sizes(step.task.multiply_adds) if step.task and last_steps[step.task] is step else 0,
+            plan.parts * sizes(_nbytes(step)),
         )
         for step, start, length in zip(steps, starts, seconds, strict=True)
     ]

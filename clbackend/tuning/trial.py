@@ -7,9 +7,10 @@ from collections.abc import Sequence
 import numpy as np
 from numpy.typing import NDArray
 
-from clbackend.compiler.recipe import make_plan
+from clbackend.compiler.recipe import make_recipe
 from clbackend.compiler.schedule import Job, Schedule
 from clbackend.execution.executable import Executable
+from clbackend.ir.dimensions import STATIC, Sizes
 from clbackend.ir.values import Array, Value
 from clbackend.kernels.copy import Copy, View
 from clbackend.kernels.target import Target
@@ -27,12 +28,14 @@ class Trial:
     element that it fails to write shows.
     """
 
-    def __init__(self, engine: Engine, target: Target, task: Task, choices: Sequence[Choice]) -> None:
+    def __init__(
+        self, engine: Engine, target: Target, task: Task, choices: Sequence[Choice], sizes: Sizes = STATIC
+    ) -> None:
         written = [it for it in dict.fromkeys(task.writes) if not isinstance(it, Fault)]
-        read = [it for it in dict.fromkeys(task.reads) if it.data is None and it not in written]
+        read = [it for it in dict.fromkeys(task.reads) if not it.is_constant and it not in written]
         before = [Value(it.type) for it in written]
         results = [[Value(it.type) for it in written] for _ in choices]
-        self._launches = [_launches_of(task, choice, target) for choice in choices]
+        self._launches = [_launches_of(task, choice, target, sizes) for choice in choices]
         jobs = []
         for launches, after in zip(self._launches, results, strict=True):
             jobs += [*_copies(before, written), *map(Job, launches), *_copies(written, after)]
@@ -40,15 +43,16 @@ class Trial:
         outputs = [value for after in results for value in after]
         self._executable = Executable(engine, Schedule(jobs, inputs, outputs), Selector(target))
 
+        self._plan = self._executable.plan(sizes)
         random = np.random.default_rng(0)
-        self._inputs = [seeded_array(it.shape, it.dtype, random) for it in inputs]
-        arrays = iter(self._executable.run(self._inputs))
+        self._inputs = [seeded_array(sizes.shape(it.shape), it.dtype, random) for it in inputs]
+        arrays = iter(self._executable.run(self._plan, self._inputs))
         found = [[next(arrays) for _ in written] for _ in choices]
         self.agrees = [all(map(agree, it, found[0])) for it in found]
 
     def time(self) -> NDArray[np.float64]:
         """One round: the seconds that each choice takes, gaps between its launches included."""
-        times = self._executable.time_launches(self._inputs)
+        times = self._executable.time_launches(self._plan, self._inputs)
         return np.array([max(times[it[-1]][1] - times[it[0]][0], 1) * 1e-9 for it in self._launches])
 
 
@@ -56,9 +60,9 @@ def agree(found: Array, expected: Array) -> bool:
     return mismatch(found, expected) is None
 
 
-def _launches_of(task: Task, choice: Choice, target: Target) -> list[Launch]:
-    plan = make_plan(Schedule([Job(task)], (), ()), Selector(target, {tuning_key(task): choice}))
-    return plan.launches
+def _launches_of(task: Task, choice: Choice, target: Target, sizes: Sizes) -> list[Launch]:
+    recipe = make_recipe(Schedule([Job(task)], (), ()), Selector(target, {tuning_key(task): choice}))
+    return [it for it in recipe.launches if sizes(it.items) > 0]
 
 
 def _copies(sources: Sequence[Value], targets: Sequence[Value]) -> list[Job]:

@@ -4,16 +4,19 @@ from __future__ import annotations
 
 import time
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
+from functools import partial
 
 import numpy as np
 from numpy.typing import NDArray
 
 from clbackend.compiler.schedule import Job, Schedule
 from clbackend.errors import Error
-from clbackend.execution.building import compile_schedule
+from clbackend.execution.building import build_recipe
 from clbackend.execution.executable import Executable
+from clbackend.execution.plan import Plan
+from clbackend.ir.dimensions import STATIC, Sizes
 from clbackend.kernels.target import Target
 from clbackend.kernels.variants import Choice, Selector, Task, tuning_key
 from clbackend.runtime.opencl.engine import Engine
@@ -44,15 +47,15 @@ class Outcome:
         return self.default_seconds * self.ratio
 
 
-def tasks_by_cost(executable: Executable, target: Target) -> list[Task]:
+def tasks_by_cost(executable: Executable, plan: Plan, target: Target) -> list[Task]:
     """The distinct tasks that have a choice of kernels, those that take most of the model's time first."""
     by_labels: dict[tuple[str, ...], float] = defaultdict(float)
     costs: dict[Task, float] = defaultdict(float)
-    for timing in profile(executable, rounds=5):
+    for timing in profile(executable, plan, rounds=5):
         by_labels[timing.step.labels] += timing.seconds
         if timing.step.task is not None:
             costs[timing.step.task] += timing.seconds
-    for job in executable.plan.schedule.jobs:
+    for job in executable.recipe.schedule.jobs:
         # A task whose variant hands all its work to other tasks has no launch of its own.
         if isinstance(job.work, Task) and any(value.size for value in job.work.writes):
             costs.setdefault(job.work, by_labels[job.labels])
@@ -64,10 +67,10 @@ def tasks_by_cost(executable: Executable, target: Target) -> list[Task]:
     return [tasks[0] for tasks in ranked if len(set(Selector(target).candidates(tasks[0]))) > 1]
 
 
-def search(engine: Engine, target: Target, task: Task, deadline: float) -> Outcome:
+def search(engine: Engine, target: Target, task: Task, deadline: float, sizes: Sizes = STATIC) -> Outcome:
     """Try the task's candidates. No program is begun after `deadline`, on the clock of `time.monotonic`."""
     selector = Selector(target)
-    compile_schedule(engine, Schedule([Job(task)], (), ()), selector, ())  # Rejects defaults that cannot run.
+    build_recipe(engine, Schedule([Job(task)], (), ()), selector)  # Rejects defaults that cannot run.
     default, *others = dict.fromkeys(selector.candidates(task))
     outcome = Outcome(default)
     for start in range(0, len(others), _CHOICES_PER_PROGRAM):
@@ -75,24 +78,24 @@ def search(engine: Engine, target: Target, task: Task, deadline: float) -> Outco
             outcome.is_complete = False
             break
         batch = others[start : start + _CHOICES_PER_PROGRAM]
-        for choices, trial in _trials(engine, target, task, batch, outcome):
+        for choices, trial in _trials(partial(Trial, engine, target, task, sizes=sizes), batch, outcome):
             _judge(trial, choices, outcome)
     return outcome
 
 
 def _trials(
-    engine: Engine, target: Target, task: Task, batch: Sequence[Choice], outcome: Outcome
+    trial_of: Callable[[Sequence[Choice]], Trial], batch: Sequence[Choice], outcome: Outcome
 ) -> Iterator[tuple[Sequence[Choice], Trial]]:
     """One trial for the batch, or, where the driver refuses that, trials for the parts that it accepts."""
     choices = [outcome.default, *batch]
     try:
-        trial = Trial(engine, target, task, choices)
+        trial = trial_of(choices)
     except Error:
         if len(batch) == 1:
             outcome.failed += batch
             return
         for part in (batch[: len(batch) // 2], batch[len(batch) // 2 :]):
-            yield from _trials(engine, target, task, part, outcome)
+            yield from _trials(trial_of, part, outcome)
     else:
         yield choices, trial
 

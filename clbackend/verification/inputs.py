@@ -7,10 +7,9 @@ from collections.abc import Sequence
 import numpy as np
 from numpy.typing import DTypeLike
 
+from clbackend.api.network import Network
 from clbackend.errors import ShapeError
-from clbackend.importers.tflite.graph_builder import declared_type
 from clbackend.importers.tflite.model_file import Subgraph
-from clbackend.importers.tflite.network import Network
 from clbackend.ir.dtypes import integer_range, is_narrow, kind_of
 from clbackend.ir.values import Array, DType, Shape, TensorType
 from clbackend.text import printable
@@ -33,7 +32,7 @@ def random_array(rng: np.random.Generator, shape: Shape, dtype: DTypeLike) -> Ar
 
 def random_inputs(network: Network, rng: np.random.Generator, shapes: Sequence[Shape] = ()) -> list[Array]:
     """For the main graph; of the shapes that the file stores, unless `shapes` are given."""
-    main = network.file.subgraphs[0]
+    main, function = network.file.subgraphs[0], network.graphs.module.functions[0]
     may_be_indices = any(operator.name in _LOOK_UPS for operator in main.operators)
 
     def noise(tensor: TensorType) -> Array:
@@ -43,10 +42,10 @@ def random_inputs(network: Network, rng: np.random.Generator, shapes: Sequence[S
 
     return [
         _stored_shape(main, index)
-        if position in network.shape_inputs[0]
-        else noise(declared_type(main.tensors[index], shape))
+        if position in network.graphs.shape_inputs[0]
+        else noise(function.tensors[index].type_with(shape))
         for position, (index, shape) in enumerate(
-            zip(main.inputs, shapes or network.stored_shapes(0), strict=True)
+            zip(main.inputs, shapes or function.stored_shapes, strict=True)
         )
     ]
 

@@ -92,7 +92,7 @@ def _as_unsupported() -> Iterator[None]:
 
 def for_litert(file: ModelFile) -> bytes:
     """The model as LiteRT's reference takes it. Every tensor keeps its index."""
-    content = file.content
+    content = bytes(file.content)
     if file.format == "circle":
         tables = importlib.import_module(f"{SCHEMAS['circle'].package}.Model")
         model = tables.ModelT.InitFromObj(tables.Model.GetRootAs(content))
@@ -115,7 +115,7 @@ def _renumber_tensors(model: Any, file: ModelFile) -> None:
     for stored, subgraph in zip(file.subgraphs, model.subgraphs, strict=True):
         for known, tensor in zip(stored.tensors, subgraph.tensors or (), strict=True):
             tensor.type = getattr(schema.TensorType, known.type_name, tensor.type)
-            if known.block_scales is not None:
+            if known.quant and known.quant.block_size:
                 tensor.quantization.detailsType = schema.QuantizationDetails.BlockwiseQuantization
 
 

@@ -9,10 +9,10 @@ from dataclasses import dataclass
 
 from clbackend import tolerance
 from clbackend.api.context import Context
-from clbackend.api.model_runner import Runner
+from clbackend.api.network import Network
 from clbackend.errors import UnsupportedError
+from clbackend.execution.model import CompiledModel
 from clbackend.importers.tflite.model_file import FileOperator, Subgraph
-from clbackend.importers.tflite.network import Network
 from clbackend.importers.tflite.structure import label_of
 from clbackend.ir.dtypes import kind_of
 from clbackend.ir.values import Array
@@ -68,9 +68,9 @@ class Verifier:
         }
         content = self._content = for_litert(network.file)
         self._reference = Oracle(content)
-        self._fused = Runner(network, context)
-        self._unfused = Runner(network, context, keeps_every_tensor=True)
-        self._isolated: Runner | None = None
+        self._fused = network.on(context)
+        self._unfused = network.on(context, keeps_every_tensor=True)
+        self._isolated: CompiledModel | None = None
         kinds = {_kind(main, index) for index in self._writers}
         self._has_floats = "float" in kinds
         self._requantizes = any(
@@ -148,7 +148,7 @@ class Verifier:
     def _run_isolated(self, inputs: Sequence[Array], given: Tensors) -> Tensors:
         if self._isolated is None:
             file = isolated(self._network.file, {index: array.shape for index, array in given.items()})
-            self._isolated = Runner(Network(file), self._context, keeps_every_tensor=True)
+            self._isolated = Network(file).on(self._context, keeps_every_tensor=True)
         return _run(self._isolated, [*inputs, *given.values()])[0]
 
     def _run_xnnpack(self, inputs: Sequence[Array]) -> Tensors:
@@ -158,19 +158,22 @@ class Verifier:
         return {}
 
 
-def _run(runner: Runner, inputs: Sequence[Array]) -> tuple[Tensors, list[int]]:
+def _run(compiled: CompiledModel, inputs: Sequence[Array]) -> tuple[Tensors, list[int]]:
     """Every tensor, and the indices of those that the device computed."""
-    planned, results = runner.run(0, inputs)
-    built = planned.built
-    written = {value for node in built.graph.nodes for value in node.outputs}
-    folded = {index: value.data for index, value in built.values.items() if value.data is not None}
-    computed = [index for index, value in built.values.items() if value in written]
-    return folded | dict(zip(built.output_indices, results, strict=True)), computed
+    call, results = compiled.run(0, inputs)
+    values, outputs = call.graph.values, dict(zip(call.graph.outputs, results, strict=True))
+    written = {value for node in call.graph.nodes for value in node.outputs if not value.is_constant}
+    tensors = {
+        index: it.data if it.is_constant else outputs[it]
+        for index, it in values.items()
+        if it.is_constant or it in outputs
+    }
+    return tensors, [index for index, value in values.items() if value in written]
 
 
 def _kind(subgraph: Subgraph, index: int) -> str:
     tensor = subgraph.tensors[index]
-    if tensor.quant or tensor.block_scales is not None:
+    if tensor.quant:
         return "quantized"
     return "float" if "FLOAT" in tensor.type_name else "plain"
 
@@ -178,7 +181,7 @@ def _kind(subgraph: Subgraph, index: int) -> str:
 def _quantizes_floats(subgraph: Subgraph, operator: FileOperator, computed: Mapping[int, str]) -> bool:
     """QUANTIZE does so openly; a hybrid operator, which has quantized weights, does so within."""
     inputs = [index for index in operator.inputs if index is not None]
-    takes_floats = any(_kind(subgraph, it) == "float" and subgraph.tensors[it].data is None for it in inputs)
+    takes_floats = any(_kind(subgraph, it) == "float" and not subgraph.tensors[it].contents for it in inputs)
     if operator.name == "QUANTIZE":
         return takes_floats and inputs[0] in computed
     return takes_floats and any(_kind(subgraph, it) == "quantized" for it in inputs)

@@ -108,7 +108,8 @@ for (int own_tile = first_tile; own_tile < end_tile; own_tile++) {
     const int slot = (phase * groups + group) * tiles + own_tile;
     const int filter = group * (filters / groups) + own_tile * ${width};
     for (int first_row = 0; first_row < own_pixels; first_row += ${tile.rows}) {
-        __global const ${W} *w = (__global const ${W} *)weights + slot * slot_steps * ${width};
+        const int own_rows = own_pixels - first_row < ${tile.rows} ? own_pixels - first_row : ${tile.rows};
+        __global const ${W} *w = (__global const ${W} *)weights + slot * slot_steps * ${tiling.step_words(tile)};
 % for v in V:
 <% start = lib.memory.load("int", Lanes(8), f"corrections + slot * {width} + {8 * v}") if tile.pack == 4 else 0 %>\
         ${W}8 ${", ".join(f"sum{r}_{v} = {start}" for r in R)};
@@ -129,7 +130,6 @@ for (int own_tile = first_tile; own_tile < end_tile; own_tile++) {
             {${", ".join(f"sum{r}_{v}" for v in V)}},
 % endfor
         };
-        const int own_rows = own_pixels - first_row < ${tile.rows} ? own_pixels - first_row : ${tile.rows};
         ${tiling.for_own_filters(tile, last_tile, single_tile, lambda count: capture(finish, count))}
     }
 }

@@ -3,21 +3,57 @@
 ## The vector type that is multiplied, which holds `tile.pack` elements in each lane.
 <%def name="word(tile)">${"float" if tile.pack == 1 else "int"}</%def>
 
+## The words of weights that one step of the sum has.
+<%def name="step_words(tile)">${tile.width * (tile.pack * tile.weight_bits or 32) // 32}</%def>
+
+## Declares w<vector> from the weights at `w`. Narrow ones are laid out by `layout_of`, in cpu_layout.py.
+<%def name="load_weights(tile, W)">
+<% sixteen, bytes_at = Lanes(16), "(__global const uchar *)w" %>\
+% if tile.weight_bits == 4 and tile.pack == 4:
+const uint8 nibbles = as_uint8(${lib.memory.load("int", Lanes(8), "w")});
+    % for v, nibble in enumerate(("nibbles", "nibbles >> 4")):
+const int8 w${v} = as_int8((((${nibble}) & 0x0f0f0f0fu) + 0x78787878u) ^ 0x80808080u);
+    % endfor
+% elif tile.weight_bits == 4:
+const short16 nibbles = ${lib.memory.convert("short", sixteen, lib.memory.load("uchar", sixteen, bytes_at))};
+const int8 w0 = as_int8((nibbles & (short)15) - (short)8), w1 = as_int8((nibbles >> (short)4) - (short)8);
+% else:
+    % for v in range(tile.vectors):
+        % if tile.weight_bits:
+<% stored = lib.memory.convert("short", sixteen, lib.memory.load("char", sixteen, f"w + {4 * v}")) %>\
+const int8 w${v} = as_int8(${stored}${" - (short)stored_zero" * ("stored_zero" in dtypes)});
+        % else:
+const ${W}8 w${v} = ${lib.memory.load(W, Lanes(8), f"w + {8 * v}")};
+        % endif
+    % endfor
+% endif
+</%def>
+
 ## Adds `count` steps to the sums. Row r is read from the pointer a<r>, and `w` advances through the weights.
+## A tile with `fewer_rows` needs `own_rows`, and leaves the sums of further rows as they are.
 <%def name="multiply(tile, count, space)">
+% for rows in tile.fewer_rows:
+if (own_rows <= ${rows})
+    ${lib["convolution/cpu_tile"].multiply_rows(tile, rows, count, space)}
+else
+% endfor
+${lib["convolution/cpu_tile"].multiply_rows(tile, tile.rows, count, space)}
+</%def>
+
+<%def name="multiply_rows(tile, rows, count, space)">
 <%
-    W = lib["convolution/cpu_tile"].word(tile)
+    tiling = lib["convolution/cpu_tile"]
+    W = tiling.word(tile)
     if tile.along_depth:
         multiply_add = fn.simd.multiply_add() if tile.pack == 1 else fn.simd.dot_pairs()
     else:
         multiply_add = fn.simd.multiply_word(tile.pack)
 %>\
+{
 #pragma nounroll
-for (long k = 0; k < ${count}; k += ${tile.stride}, w += ${8 * tile.vectors}) {
-% for v in range(tile.vectors):
-    const ${W}8 w${v} = ${lib.memory.load(W, Lanes(8), f"w + {8 * v}")};
-% endfor
-% for r in range(tile.rows):
+for (long k = 0; k < ${count}; k += ${tile.stride}, w += ${tile.stride * int(tiling.step_words(tile))}) {
+    ${tiling.load_weights(tile, W)}
+% for r in range(rows):
     % if tile.along_depth:
     const ${W}8 x${r} = ${lib.memory.load(W, Lanes(8), f"a{r} + k", space=space)};
     % else:
@@ -27,6 +63,7 @@ for (long k = 0; k < ${count}; k += ${tile.stride}, w += ${8 * tile.vectors}) {
     sum${r}_${v} = ${multiply_add}(sum${r}_${v}, x${r}, w${v});
     % endfor
 % endfor
+}
 }
 </%def>
 

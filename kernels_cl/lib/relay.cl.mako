@@ -51,13 +51,14 @@ INLINE void ${name}(const uint waited)
 }
 </%def>
 
-// An address of the host's own stands in for the pointer with that number.
-__global const ulong *const addresses = (__global const ulong *)(counters + counters_end);
-__global const int *const strides = (__global const int *)(addresses + ${1 + buffers});
-__global const int *const script = strides + ${2 * buffers};
+const int workers = script[0], parts = script[1], lanes = script[2], team = script[3];
+__global const int *const strides = script + 4, *const headers = strides + ${2 * slots};
+// An address of the host's own stands in for the pointer of that slot.
+__global const ulong *const addresses = (__global const ulong *)shared;
+__global int *const counters = shared + ${-(-2 * slots // counter_words) * counter_words};
 __global uchar *const regions[] = {
-% for it in range(buffers):
-    addresses[${it + 1}] ? (__global uchar *)(size_t)addresses[${it + 1}] : buffer${it},
+% for it in range(slots):
+    addresses[${it}] ? (__global uchar *)(size_t)addresses[${it}] : buffer${it},
 % endfor
 };
 // In each lane, a step has a count of finished tickets, and one of drawn tickets for each range.
@@ -66,11 +67,11 @@ for (int visit = 0; visit < lanes; visit++) {
     const int lane = (item + visit) % lanes, own_range = item / lanes;
     // Counts go on from one lap to the next.
     for (int part = lane, lap = 0; part < parts; part += lanes, lap++) {
-        __global uchar *buffers[${buffers}];
-        for (int it = 0; it < ${buffers}; it++)
+        __global uchar *buffers[${slots}];
+        for (int it = 0; it < ${slots}; it++)
             buffers[it] = regions[it] + (size_t)part * strides[2 * it] + (size_t)lane * strides[2 * it + 1];
         for (int step = first_step; step < end_step; step++) {
-            __global const int *const header = script + 4 * step;
+            __global const int *const header = headers + 4 * step;
             __global int *const finished = counters + (step * lanes + lane + 1) * step_words;
             const int items = header[1], each = header[2], tickets = (items - 1) / each + 1;
             int own_finished = 0;
@@ -83,7 +84,7 @@ for (int visit = 0; visit < lanes; visit++) {
                         continue;
                     const int start = (first + seen - lap * count) * each;
                     const int end = items - start < each ? items : start + each;
-                    __global const int *const arguments = script + header[3];
+                    __global const int *const arguments = headers + header[3];
                     switch (header[0]) {
 % for index, member in enumerate(members):
                     case ${index}: ${fn.relay.routine(member)}(buffers, arguments, local_memory, start, end); break;

@@ -18,7 +18,8 @@ for (int unit = first_unit + item * span; unit < end_unit; unit++) {
 </%def>
 
 ## Declares `at` and `elements` for each vector of the row numbered `unit`. A ragged row ends with a vector that
-## overlaps the one before: there the body is told that only the last `fresh` lanes are new.
+## overlaps the one before: there the body is told that only the last `fresh` lanes are new. A `tail` of
+## "free" is known only at run time, as the variable of that name.
 <%def name="along_row()">
 <% N, T = Lanes(lanes), ctype(dtypes["x"]) %>
 for (int at = member * ${lanes}; at <= length - ${lanes}; at += ${members * lanes}) {
@@ -26,10 +27,12 @@ for (int at = member * ${lanes}; at <= length - ${lanes}; at += ${members * lane
     ${caller.body(fresh=None)}
 }
 % if tail:
-if (member == ${members - 1}) {
+<% fresh = "tail" if tail == "free" else tail %>\
+if (member == ${members - 1} && length % ${lanes}) {
+    const int tail = length % ${lanes};
     const int at = length - ${lanes};
     const ${T}${N} elements = ${lib.memory.load(T, N, "x + unit * length + at")};
-    ${caller.body(fresh=tail)}
+    ${caller.body(fresh=fresh)}
 }
 % endif
 </%def>
@@ -42,7 +45,8 @@ ${A}${N} ${total}_lanes = ${lib.reducer.identity(reducer, N)};
     ${A}${N} term = ${term};
     % if fresh and not reducer.is_idempotent:
     const ${A}${N} nothing = ${lib.reducer.identity(reducer, N)};
-    term = (${A}${N})(${", ".join(lanes_of("nothing" if lane < lanes - fresh else "term", lane, 1) for lane in range(lanes))});
+<% mask = A.removeprefix("u").replace("float", "int") %>\
+    term = (${mask}${N})(${", ".join(map(str, range(lanes)))}) < (${mask})(${lanes} - ${fresh}) ? nothing : term;
     % endif
     ${total}_lanes = ${lib.reducer.combine(reducer, f"{total}_lanes", "term")};
 </%call>

@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 
 import clbackend as clb
+from clbackend.api.network import Network
 from clbackend.compiler.passes import optimize
-from clbackend.importers.tflite.network import Network
 from clbackend.importers.tflite.reader import read_model
 from clbackend.kernels.copy import Copy
 from clbackend.kernels.expression import Step, walk

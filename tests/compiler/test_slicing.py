@@ -5,8 +5,8 @@ import pytest
 
 import clbackend as clb
 from clbackend.api.model import executable_of
+from clbackend.api.network import Network
 from clbackend.compiler.passes import optimize, slicing
-from clbackend.importers.tflite.network import Network
 from clbackend.importers.tflite.reader import read_model
 from tests.compiler.test_passes import Net
 from tests.execution.test_executable import context_with

@@ -8,9 +8,9 @@ import numpy as np
 import pytest
 
 from clbackend import Quant
+from clbackend.api.network import Network
 from clbackend.compiler.passes import optimize
 from clbackend.compiler.recipe import make_plan
-from clbackend.importers.tflite.network import Network
 from clbackend.importers.tflite.reader import read_model
 from clbackend.kernels.variants import Selector
 from clbackend.runtime.render import render

@@ -9,11 +9,11 @@ from functools import cache
 
 import clbackend as clb
 from clbackend.api.context import engine_of
+from clbackend.api.network import Network
 from clbackend.compiler.passes import optimize
 from clbackend.compiler.recipe import Plan, make_plan
 from clbackend.compiler.schedule import Job, Schedule
 from clbackend.execution.executable import Executable
-from clbackend.importers.tflite.network import Network
 from clbackend.importers.tflite.reader import read_model
 from clbackend.kernels.variants import FAMILIES, Selector
 from clbackend.kernels.work import Launch

@@ -68,7 +68,7 @@ def blockwise_model(format="tflite", scales=SCALES):
 
 @pytest.mark.parametrize("format", ["tflite", "circle"])
 def test_block_scales_take_the_shape_of_their_tensor(format):
-    assert_matches(tensors_of(blockwise_model(format, SCALES.ravel())[0])[0].block_scales, SCALES)
+    assert_matches(tensors_of(blockwise_model(format, SCALES.ravel())[0])[0].quant.scale, SCALES)
 
 
 @pytest.mark.parametrize(

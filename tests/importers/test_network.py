@@ -5,7 +5,7 @@ import pytest
 
 import clbackend as clb
 from clbackend.api.model_plan import plan_without_device
-from clbackend.importers.tflite.network import Network, find_unsupported
+from clbackend.api.network import Network, find_unsupported
 from clbackend.importers.tflite.reader import read_model
 from tests.support.builder import ModelBuilder
 from tests.support.small_models import accumulator, apply, quantized_sum

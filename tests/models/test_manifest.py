@@ -5,7 +5,7 @@ import pytest
 from PIL import Image
 
 import clbackend as clb
-from clbackend.importers.tflite.network import Network
+from clbackend.api.network import Network
 from clbackend.importers.tflite.reader import read_model
 from clbackend.verification import Verifier, random_inputs
 from tests.conftest import context_for

@@ -5,13 +5,13 @@ import struct
 from functools import cache
 
 import numpy as np
+from clbackend.importers.tflite.graph_builder import InputsNeeded
 
 import clbackend as clb
 from clbackend.api.context import selector_of
+from clbackend.api.network import Network
 from clbackend.compiler.passes import optimize
 from clbackend.compiler.recipe import make_plan
-from clbackend.importers.tflite.graph_builder import InputsNeeded
-from clbackend.importers.tflite.network import Network
 from clbackend.importers.tflite.operators import READERS
 from clbackend.importers.tflite.reader import read_model
 from clbackend.kernels.work import Launch

@@ -10,7 +10,7 @@ from pathlib import Path
 import numpy as np
 
 from clbackend.api.model import Model
-from clbackend.api.model_runner import Runner
+from clbackend.api.network import Network
 from clbackend.cli import common, destinations, files, inputs, pictures
 from clbackend.cli.common import CommandError
 from clbackend.cli.fitting import WHOLE_INPUT, FittedPicture, picture_axes
@@ -21,7 +21,6 @@ from clbackend.cli.run.names import ClassNames
 from clbackend.cli.run.outputs import Outputs
 from clbackend.cli.stored import real_values
 from clbackend.importers.tflite.metadata import Metadata, read_metadata
-from clbackend.importers.tflite.network import Network
 from clbackend.importers.tflite.reader import read_model
 from clbackend.ir.dtypes import widened
 from clbackend.ir.values import Array
@@ -62,7 +61,7 @@ def run(arguments: argparse.Namespace) -> int:
     names = ClassNames(arguments.labels, metadata)
     arrays, fitted = _inputs(arguments, network, metadata)
     with common.open_context(arguments) as context:
-        stored = Model(Runner(network, context, arguments.precision))(*arrays)
+        stored = Model(network, context, arguments.precision)(*arrays)
 
     real = [real_values(array, it.quant) for array, it in zip(stored, tensors, strict=True)]
     real = [np.abs(it) if it.dtype.kind == "c" else it for it in real]  # Shown by their magnitudes.

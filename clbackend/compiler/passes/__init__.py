@@ -5,6 +5,7 @@ from __future__ import annotations
 from clbackend.compiler.passes.fusion import fuse_elementwise
 from clbackend.compiler.passes.patterns import rewrite_patterns
 from clbackend.compiler.passes.rollback import roll_back_on_faults
+from clbackend.compiler.passes.transposes import cancel_transposes
 from clbackend.compiler.passes.usage import drop_unused
 from clbackend.compiler.passes.views import convolve_in_place, read_in_place, write_in_place
 from clbackend.compiler.schedule import Graph, Schedule
@@ -12,7 +13,14 @@ from clbackend.compiler.schedule import Graph, Schedule
 
 def optimize(graph: Graph) -> Schedule:
     schedule = Schedule.of(rewrite_patterns(graph))
-    for rewrite in (drop_unused, read_in_place, fuse_elementwise, write_in_place, convolve_in_place):
+    for rewrite in (
+        cancel_transposes,
+        drop_unused,
+        read_in_place,
+        fuse_elementwise,
+        write_in_place,
+        convolve_in_place,
+    ):
         rewrite(schedule)
     roll_back_on_faults(schedule)
     return schedule

@@ -1,12 +1,13 @@
-"""Chains of operators that one operator can replace. What that leaves unused is dropped later."""
+"""Chains of operators that one operator can replace."""
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from itertools import permutations
 
 from clbackend.compiler.schedule import Graph
+from clbackend.ir.sizes import larger
 from clbackend.ir.values import Value
 from clbackend.kernels.elementwise import Map
 from clbackend.ops.elementwise.base import Elementwise
@@ -19,8 +20,21 @@ from clbackend.ops.movement.space_batch import BatchToSpaceND, SpaceToBatchND
 from clbackend.ops.movement.transpose import Transpose
 from clbackend.ops.nn.convolution import Conv2D, DepthwiseConv2D
 from clbackend.ops.operator import Node
+from clbackend.shapes import layout_permutation
 
 Sources = Mapping[Value, Node]
+
+_REPLACED = (
+    Pad,
+    SpaceToBatchND,
+    BatchToSpaceND,
+    Conv2D,
+    DepthwiseConv2D,
+    Reshape,
+    ExpandDims,
+    Squeeze,
+    Transpose,
+)
 
 
 def rewrite_patterns(graph: Graph) -> Graph:
@@ -31,7 +45,19 @@ def rewrite_patterns(graph: Graph) -> Graph:
         for it in next(filter(None, rewritten), [node]):
             nodes.append(it)
             sources.update(dict.fromkeys(it.outputs, it))
-    return replace(graph, nodes=nodes)
+    return replace(graph, nodes=_without_leftovers(nodes, graph))
+
+
+def _without_leftovers(nodes: Sequence[Node], graph: Graph) -> list[Node]:
+    """Lowering an unused node could fix a free length. One that may report bad data or change state stays."""
+    needed: set[Value | None] = set(graph.outputs)
+    kept = []
+    for node in reversed(nodes):
+        is_pure = node in graph.evaluated or isinstance(node.operator, _REPLACED)
+        if not is_pure or needed.intersection(node.outputs):
+            needed.update(node.inputs)
+            kept.append(node)
+    return kept[::-1]
 
 
 def _absorb_padding(node: Node, sources: Sources) -> list[Node] | None:
@@ -43,13 +69,16 @@ def _absorb_padding(node: Node, sources: Sources) -> list[Node] | None:
     pad = sources.get(padded)
     if pad is None or not isinstance(pad.operator, Pad) or any(pad.inputs[1:]):
         return None
-    x, (batch, *spatial, channels) = _operand(pad), pad.operator.paddings
-    if any(batch + channels) or x.quant != padded.quant or not x.size:
+    x = _operand(pad)
+    batch, *spatial, channels = (
+        pad.operator.paddings[it] for it in layout_permutation("pad", x.type.layout, "NHWC")
+    )
+    if batch + channels != (0,) * 4 or x.quant != padded.quant or not x.size:
         return None
     edges = []
     for (before, after), window in zip(spatial, convolution.windows(padded.type, weights.type), strict=True):
         reach = (window.outputs - 1) * window.stride + (window.taps - 1) * window.dilation + 1
-        edges.append((before + window.before, after + max(reach - window.before - window.length, 0)))
+        edges.append((before + window.before, after + larger(reach - window.before - window.length, 0)))
     operator = replace(convolution, padding=tuple(edges))
     return [Node(operator, (x, *node.inputs[1:]), node.result, f"{pad.label}, {node.label}")]
 
@@ -69,7 +98,7 @@ def _dilate(node: Node, sources: Sources) -> list[Node] | None:
     is_plain = all(it.stride == it.dilation == 1 and not it.reaches_padding for it in windows)
     if not is_plain or scatter.block != gather.block or x.quant != batched.quant or not x.size:
         return None
-    if len(x.shape) != len(scatter.block) + 2:
+    if len(x.shape) != len(scatter.block) + 2 or x.type.layout == "NCHW":
         return None
     edges = [
         (pad[0] - crop[0], pad[1] - crop[1]) for pad, crop in zip(scatter.edges, gather.edges, strict=True)
@@ -82,7 +111,9 @@ def _dilate(node: Node, sources: Sources) -> list[Node] | None:
         edges.insert(unit, (0, 0))
         for shape in shapes:
             shape.insert(1 + unit, 1)
-    if shapes[1:3] != [list(batched.shape), list(convolved.shape)] or min(map(min, edges)) < 0:
+    if shapes[1:3] != [list(batched.shape), list(convolved.shape)] or any(
+        it < 0 for pair in edges for it in pair
+    ):
         return None
     image, result = (
         Value(replace(batched.type, shape=tuple(shapes[0]))),

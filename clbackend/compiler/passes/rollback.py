@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 from clbackend.compiler.schedule import Job, Schedule
+from clbackend.ir.state import State
 from clbackend.ir.values import INT32, UINT8, DType, TensorType, Value
 from clbackend.kernels.copy import Copy, View
 from clbackend.kernels.elementwise import Map
 from clbackend.kernels.expression import step
-from clbackend.kernels.work import State
 
 
 def roll_back_on_faults(schedule: Schedule) -> None:

@@ -2,19 +2,20 @@
 
 from __future__ import annotations
 
-import math
 from dataclasses import replace
 
 from clbackend.compiler.passes.usage import outlives_the_run
 from clbackend.compiler.schedule import Job, Schedule
+from clbackend.ir.sizes import common_divisor, divides, is_free, larger, least, typical
 from clbackend.ir.values import Value
 from clbackend.kernels.copy import Copy, View
 from clbackend.kernels.elementwise import Map
 from clbackend.kernels.expression import Expression, operands_of, substitute
 from clbackend.kernels.filtering import Filtering
+from clbackend.kernels.matmul import MatMul
 from clbackend.kernels.reduction.lines import Lines
 from clbackend.kernels.sweep import Sweep
-from clbackend.kernels.work import Work
+from clbackend.kernels.work import Tabulated, Work
 
 # Every part reads all the weights again, and pays for every step.
 _LEAST_TRAFFIC_PER_WEIGHT = 4
@@ -27,15 +28,19 @@ class _Entangled(Exception):
 
 def slice_batch(schedule: Schedule) -> Schedule | None:
     """The schedule of one part, with the inputs and outputs of the whole; None where that would not pay."""
-    batch = math.gcd(*(value.shape[0] if value.shape else 1 for value in schedule.inputs))
-    if batch < 2 or not schedule.jobs:
+    lengths = [value.shape[0] if value.shape else 1 for value in schedule.inputs]
+    is_batch_free = bool(lengths) and is_free(lengths[0]) and all(it == lengths[0] for it in lengths)
+    batch = typical(lengths[0]) if is_batch_free else common_divisor(*lengths)
+    if not schedule.jobs or not (is_batch_free or batch > 1):
         return None
     touched = [value for job in schedule.jobs for value in (*job.work.reads, *job.work.writes)]
-    traffic = sum(value.type.nbytes for value in touched if value.data is None)
-    weights = sum(value.type.nbytes for value in touched if value.data is not None)
+    traffic = sum(typical(value.type.nbytes) for value in touched if not value.is_constant)
+    weights = sum(value.type.nbytes for value in touched if value.is_constant)
     most = traffic // max(weights * _LEAST_TRAFFIC_PER_WEIGHT, len(schedule.jobs) * _LEAST_TRAFFIC_PER_JOB)
     parts = max(it for it in range(1, max(min(most, batch), 1) + 1) if batch % it == 0)
     try:
+        if is_batch_free:  # Only single images divide every batch.
+            return _Slicer(schedule, lengths[0]).sliced() if most >= batch else None
         return _Slicer(schedule, parts).sliced() if parts > 1 else None
     except _Entangled:
         return None
@@ -67,8 +72,10 @@ class _Slicer:
         if isinstance(work, Map):
             self._share(work.y.shape[0] if work.y.shape else 1)
             return Map(self._part(work.y), self._expression(work.expression, work.y, broadcasts=True))
-        if isinstance(work, Sweep) or (isinstance(work, Filtering) and work.weights.data is not None):
+        if isinstance(work, Sweep) or (isinstance(work, Filtering) and work.weights.is_constant):
             work = replace(work, batch=self._share(work.batch))
+        elif isinstance(work, MatMul) and work.is_layer:
+            work = replace(work, rows=self._share(work.rows))
         elif isinstance(work, Lines):
             work = replace(work, outer=self._share(work.outer))
         else:
@@ -79,31 +86,31 @@ class _Slicer:
     def _expression(self, expression: Expression, y: Value, broadcasts: bool) -> Expression:
         parts: dict[Expression, Expression] = {}
         for operand in operands_of(expression):
-            has_batch = broadcasts and len(operand.shape) == len(y.shape) and operand.shape[0] > 1
+            has_batch = broadcasts and len(operand.shape) == len(y.shape) and operand.shape[0] != 1
             if operand.size == y.size or has_batch:
                 parts[operand] = self._part(operand)
-            elif operand.data is None:
+            elif not operand.is_constant:
                 raise _Entangled
         return substitute(expression, parts)
 
     def _copy(self, copy: Copy) -> Copy:
         for axis, length in enumerate(copy.target.shape):
-            if length * copy.target.strides[axis] == copy.target.value.size and length > 1:
+            if length * copy.target.strides[axis] == copy.target.value.size and length != 1:
                 sliced = Copy(self._view(copy.source, axis), self._view(copy.target, axis))
-                moving = [value for value in (*sliced.reads, *sliced.writes) if value.data is None]
-                if not any(value.type.nbytes % sliced.pattern.word.itemsize for value in moving):
+                moving = [value for value in (*sliced.reads, *sliced.writes) if not value.is_constant]
+                if all(divides(sliced.pattern.word.itemsize, value.type.nbytes) for value in moving):
                     return sliced
         raise _Entangled
 
     def _view(self, view: View, axis: int) -> View:
         first = view.slice(axis, 0, self._share(view.shape[axis]))
-        if view.value.data is not None and not view.strides[axis]:
+        if view.value.is_constant and view.strides[axis] == 0:
             return first
         part = self._part(view.value)
         last = view.offset + sum(
-            (n - 1) * max(it, 0) for n, it in zip(first.shape, first.strides, strict=True)
+            (n - 1) * larger(it, 0) for n, it in zip(first.shape, first.strides, strict=True)
         )
-        if first.shape[axis] * first.strides[axis] != part.size or last >= part.size:
+        if first.shape[axis] * first.strides[axis] != part.size or least(part.size - last) < 1:
             raise _Entangled
         return replace(first, value=part)
 
@@ -111,17 +118,22 @@ class _Slicer:
         if value not in self._first_parts:
             self._home(value)
             size, shape = self._share(value.size), value.shape
-            shape = (size,) if shape[0] % self._parts else (shape[0] // self._parts, *shape[1:])
+            shape = (shape[0] // self._parts, *shape[1:]) if divides(self._parts, shape[0]) else (size,)
             self._first_parts[value] = Value(replace(value.type, shape=shape), name=value.name)
         return self._first_parts[value]
 
     def _home(self, value: Value) -> Value:
         home, _ = self._schedule.home(value)
-        if home.data is not None or outlives_the_run(home) or home.type.nbytes != value.type.nbytes:
+        if (
+            home.is_constant
+            or isinstance(home, Tabulated)
+            or outlives_the_run(home)
+            or home.type.nbytes != value.type.nbytes
+        ):
             raise _Entangled
         return home
 
     def _share(self, count: int) -> int:
-        if not count or count % self._parts:
+        if not count or not divides(self._parts, count):
             raise _Entangled
         return count // self._parts

@@ -5,8 +5,9 @@ from __future__ import annotations
 from collections import defaultdict
 
 from clbackend.compiler.schedule import Schedule
+from clbackend.ir.state import State
 from clbackend.ir.values import Value
-from clbackend.kernels.work import Fault, State
+from clbackend.kernels.work import Fault
 
 
 class Usage:

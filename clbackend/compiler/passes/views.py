@@ -6,6 +6,7 @@ from dataclasses import replace
 
 from clbackend.compiler.passes.usage import Usage, outlives_the_run
 from clbackend.compiler.schedule import Job, Schedule
+from clbackend.ir.sizes import divides
 from clbackend.ir.values import ALIGNMENT, Value
 from clbackend.kernels.convolution import Convolution
 from clbackend.kernels.copy import Copy, View
@@ -65,11 +66,13 @@ def _redirected(work: Work, copy: Copy, part: Value) -> Convolution | None:
     whole, size = copy.target.value, work.y.dtype.itemsize
     if reads_by_pixel or whole.dtype != work.y.dtype or copy.source.size * size != part.type.nbytes:
         return None
+    if not divides(work.pixels, whole.size):
+        return None
     pitch, first = whole.size // work.pixels, copy.target.offset
     rows = View(whole, (work.pixels, work.filters), (pitch, 1), first)
     wanted = Copy(View(work.y, rows.shape, (work.filters, 1)), rows)
-    is_aligned = not (pitch * size % ALIGNMENT or first * size % ALIGNMENT)
-    if copy.pattern != wanted.pattern or pitch * work.pixels != whole.size or not is_aligned:
+    is_aligned = divides(ALIGNMENT, pitch * size) and divides(ALIGNMENT, first * size)
+    if copy.pattern != wanted.pattern or not is_aligned:
         return None
     return replace(work, y=whole, y_channels=pitch, first_channel=first)
 
@@ -89,7 +92,7 @@ def _contiguous(work: Work) -> Copy | None:
     if not isinstance(work, Copy):
         return None
     sides = (work.source, work.target)
-    return work if all(side.is_dense and _byte_offset(side) % ALIGNMENT == 0 for side in sides) else None
+    return work if all(side.is_dense and divides(ALIGNMENT, _byte_offset(side)) for side in sides) else None
 
 
 def _byte_offset(view: View) -> int:

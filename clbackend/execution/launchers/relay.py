@@ -1,165 +1,128 @@
-"""A whole list of launches as one, for PoCL's CPU device.
+"""The launcher for PoCL's CPU device: a whole list of launches as one.
 
 Between two launches PoCL's workers go to sleep and are woken again, which takes as long as a small layer. A
-relay is one kernel in which each worker runs through a script of the launches; see lib/relay.cl.mako.
+*relay* is one kernel in which each worker runs through a script of the launches; see lib/relay.cl.mako.
 """
 
 from __future__ import annotations
 
-import logging
-import struct
-from collections.abc import Callable, Sequence
-from typing import NamedTuple
+import weakref
+from collections.abc import Sequence
 
 import numpy as np
 
-from clbackend.ir.values import INT32, UINT8, Array, TensorType, Value, ceil_div, round_up
-from clbackend.kernels.target import Target
-from clbackend.kernels.work import Kernel, Launch, launch
-from clbackend.runtime.opencl.building import BuildError
+from clbackend.compiler.recipe import Recipe
+from clbackend.errors import DeviceError
+from clbackend.execution.launchers.base import Launcher
+from clbackend.execution.launchers.host_ports import LentArrayPort, Loan, ViewedPort
+from clbackend.execution.plan import Location, Plan, Planner
+from clbackend.execution.ports import CopiedPort, Port
+from clbackend.execution.workspaces import Workspace
+from clbackend.ir.values import INT32, UINT8, UINT32, Array, TensorType, Value, ceil_div, round_up
+from clbackend.kernels.work import Kernel, launch
 from clbackend.runtime.opencl.engine import Engine
-from clbackend.runtime.opencl.launches import BoundLaunch
+from clbackend.runtime.opencl.launches import BoundKernel
 from clbackend.runtime.opencl.memory import Block
 from clbackend.runtime.opencl.programs import Program
 
-log = logging.getLogger("clbackend")
-
-_MOST_REGIONS = 64
+MOST_SLOTS = 64
 _HEADER_WORDS = 4
 _COUNTER_WORDS = 16  # A cache line each.
 _TICKETS_PER_WORKER = 32
+_SCRIPT, _COUNTERS, _FIRST_SLOT = range(3)  # The kernel's pointers.
 
 
-class Region(NamedTuple):
-    """Memory that a script points into. A number stands for a block that each call supplies."""
-
-    block: Block | int
-    # Bytes from one part of a batch to the next, and from one lane to the next.
-    part_stride: int = 0
-    lane_stride: int = 0
+def can_relay(recipe: Recipe) -> bool:
+    return bool(recipe.kernels) and all(it.group in (None, 1) for it in recipe.kernels)
 
 
-class Layout(NamedTuple):
-    workers: int = 1
-    parts: int = 1
-    lanes: int = 1
-    team: int = 1  # The most workers that start in one lane.
-    counters_end: int = 0
-
-
-Locator = Callable[[Value], tuple[Region, int]]  # With a byte offset.
-
-
-class CannotRelay(Exception):
-    """The launches must be enqueued one by one."""
-
-
-def can_relay(launches: Sequence[Launch]) -> bool:
-    return bool(launches) and all(it.kernel.group in (None, 1) for it in launches)
-
-
-class Relay:
-    """Runs the launches once for each of `parts`, `lanes` of them at a time.
-
-    `open_pointers` names the pointer that stands for each numbered region. The caller aims those.
-    """
-
-    def __init__(
-        self,
-        engine: Engine,
-        target: Target,
-        launches: Sequence[Launch],
-        locate: Locator,
-        parts: int = 1,
-        lanes: int = 1,
-    ) -> None:
-        self._engine, self._workers = engine, target.compute_units
-        self._positions = {it: position for position, it in enumerate(launches)}
-        self._members = tuple(dict.fromkeys(it.kernel for it in launches))
-        self._regions: dict[Region, int] = {}
-        script, team = self._script(launches, locate), ceil_div(self._workers, lanes)
-        if len(self._regions) > _MOST_REGIONS:
-            raise CannotRelay
-        self._buffers = round_up(len(self._regions), 4)  # So that a model's plans share one program.
-        strides = np.zeros((self._buffers, 2), INT32)
-        strides[: len(self._regions)] = [(it.part_stride, it.lane_stride) for it in self._regions]
-        counters = np.zeros((len(launches) * lanes + 1) * (team + 1) * _COUNTER_WORDS, INT32)
-        addresses = np.zeros(1 + self._buffers, np.uint64)
-        words = np.concatenate([counters, addresses.view(INT32), strides.ravel(), script])
-        self._words = engine.pool.allocate_from(words)
-        if target.shared_memory:
-            shared = engine.pool.host_view(self._words)
-            addresses = np.ndarray(addresses.shape, addresses.dtype, shared, counters.nbytes)
-        self._addresses = addresses.data
-        self._layout = Layout(self._workers, parts, lanes, team, counters.size)
-        self.open_pointers = {
-            it.block: 1 + index for it, index in self._regions.items() if isinstance(it.block, int)
-        }
-        try:
-            self._program = engine.programs.get([self._launch(range(0)).kernel], target)
-        except BuildError as error:
-            log.info("launching kernels one by one, since their relay did not build: %s", error)
-            raise CannotRelay from error
-
-    def bind(self, launches: Sequence[Launch]) -> BoundRelay:
-        """One launch that does the work of these, which are consecutive."""
-        whole = self._launch(range(self._positions[launches[0]], self._positions[launches[-1]] + 1))
-        bound = BoundRelay(self._engine, self._program, whole, self._words, self._addresses)
-        for index, region in enumerate(self._regions, 1):
-            if isinstance(region.block, Block):
-                bound.point(index, region.block, 0)
-        return bound
-
-    def _launch(self, steps: range) -> Launch:
-        return relay_launch(self._members, self._buffers, steps, self._layout)
-
-    def _script(self, launches: Sequence[Launch], locate: Locator) -> Array:
-        """A header for each launch: kernel, items, items per ticket, and where its arguments start."""
-        headers, arguments = [], bytearray()
-        for it in launches:
-            ticket = ceil_div(it.items, self._workers * _TICKETS_PER_WORKER)
-            start = _HEADER_WORDS * len(launches) + len(arguments) // 4
-            headers.append((self._members.index(it.kernel), it.items, ticket, start))
-            for pointer in it.pointers:
-                region, offset = locate(pointer.value)
-                index = self._regions.setdefault(region, len(self._regions))
-                arguments += struct.pack("II", index, offset + pointer.offset * pointer.dtype.itemsize)
-            arguments += b"".join(scalar.tobytes() for scalar in it.scalars)
-        return np.frombuffer(np.array(headers, INT32).tobytes() + arguments, INT32)
-
-
-class BoundRelay(BoundLaunch):
-    """Its open pointers may be aimed at the host's own memory too, where the device shares that."""
-
-    def __init__(
-        self, engine: Engine, program: Program, launch: Launch, words: Block, addresses: memoryview
-    ) -> None:
-        super().__init__(engine, program, launch)
-        # By pointer: 0, or the address that replaces its block. Change one only while the relay is idle.
-        self.addresses, self._words = addresses, words
-        # The first is the script's. It stands in for the unused too, since an older pyopencl passes no null.
-        for pointer in range(len(launch.pointers)):
-            self.point(pointer, words, 0)
-
-    def lend_address(self, pointer: int, address: int) -> None:
-        self.point(pointer, self._words, 0)
-        self.addresses[pointer] = address
-
-    def lend_block(self, pointer: int, block: Block, offset: int) -> None:
-        self.point(pointer, block, offset)
-        self.addresses[pointer] = 0
-
-
-def relay_launch(members: tuple[Kernel, ...], buffers: int, steps: range, layout: Layout) -> Launch:
+def relay_kernel(members: tuple[Kernel, ...], slots: int) -> Kernel:
     words, memory = (Value(TensorType((), dtype)) for dtype in (INT32, UINT8))
+    slots = round_up(slots, 4)  # So that recipes which differ little share one program.
     return launch(
         "lib/relay",
-        layout.workers,
-        reads={},
-        writes={"counters": words} | {f"buffer{index}": memory for index in range(buffers)},
-        scalars={"first_step": steps.start, "end_step": steps.stop, **layout._asdict()},
+        1,
+        reads={"script": words},
+        writes={"shared": words} | {f"buffer{index}": memory for index in range(slots)},
+        scalars={"first_step": 0, "end_step": 0},
         group=1,
         members=members,
-        buffers=buffers,
+        slots=slots,
         counter_words=_COUNTER_WORDS,
-    )
+    ).kernel
+
+
+class Relay(Launcher):
+    touches_device_memory = True
+
+    def __init__(self, engine: Engine, program: Program, planner: Planner) -> None:
+        super().__init__(engine, program, planner)
+        (description,) = program.names
+        self._slots, self._workers = len(description.outputs) - 1, planner.recipe.target.compute_units
+        self._kernel = BoundKernel(engine, program, description)
+        self._kernel.resize(self._workers)
+        self._steps = range(0)
+        self._scripts: weakref.WeakKeyDictionary[Plan, Block] = weakref.WeakKeyDictionary()
+        members = {it: index for index, it in enumerate(planner.recipe.kernels)}
+        self._members = [members[it.kernel] for it in planner.launches]
+
+        # The host's addresses for the loans, and then the workers' counters.
+        lanes = range(1, 2 if planner.recipe.schedule.is_whole else self._workers + 1)
+        counters = max((len(self._members) * it + 1) * (ceil_div(self._workers, it) + 1) for it in lanes)
+        words = np.zeros(round_up(2 * self._slots, _COUNTER_WORDS) + counters * _COUNTER_WORDS, INT32)
+        self._shared = engine.pool.allocate_from(words)
+        memory = engine.pool.host_view(self._shared) if engine.target.shared_memory else words
+        addresses = np.ndarray(self._slots, np.uint64, memory).data
+        # It stands in for the unused pointers too, since an older pyopencl passes no null.
+        for pointer in range(_FIRST_SLOT + self._slots):
+            self._kernel.point(pointer, self._shared, 0)
+        self._loans = [
+            Loan(self._kernel, _FIRST_SLOT + it, self._shared, addresses, it) for it in range(self._slots)
+        ]
+
+    def bind(self, plan: Plan, blocks: Sequence[Block | None], moved: bool) -> None:
+        if self._planner.first_arena_slot + len(plan.arena.block_sizes) > self._slots:
+            raise DeviceError(
+                f"{plan.arena.nbytes:,} bytes of activations need more buffers than can be used"
+            )
+        if (script := self._scripts.get(plan)) is None:
+            script = self._scripts[plan] = self._engine.pool.allocate_from(self._script(plan))
+        self._kernel.point(_SCRIPT, script, 0)
+        if moved:
+            for slot in range(self._slots):
+                block = blocks[slot] if slot < len(blocks) else self._shared
+                if block is not None:
+                    self._kernel.point(_FIRST_SLOT + slot, block, 0)
+
+    def port(self, location: Location, block: Block | None, workspace: Workspace) -> Port:
+        engine, (slot, offset, described) = self._engine, location
+        if block is None:
+            return LentArrayPort(engine, described, self._loans[slot])
+        if engine.target.shared_memory and slot >= self._planner.first_arena_slot and described.size:
+            return ViewedPort(engine, described, (block, offset), workspace.host_view(block))
+        return CopiedPort(engine, described, (block, offset))
+
+    def kernels(self, launches: range) -> Sequence[BoundKernel]:
+        if launches is not self._steps:
+            self._steps = range(0)
+            for position, step in enumerate((launches.start, launches.stop), 2 * (_FIRST_SLOT + self._slots)):
+                self._kernel.set_argument(position, np.int32(step))
+            self._steps = launches
+        return (self._kernel,)
+
+    def _script(self, plan: Plan) -> Array:
+        """The layout of the workers, two strides for each slot, a header for each launch, and the arguments."""
+        planner, workers = self._planner, self._workers
+        strides = np.zeros((self._slots, 2), UINT32)  # From part to part, and from lane to lane.
+        if plan.parts > 1:  # Then every input and output is a loan.
+            for slot, _, described in plan.locations.values():
+                strides[slot, 0] = described.nbytes // plan.parts
+            for slot, size in enumerate(plan.arena.block_sizes, planner.first_arena_slot):
+                strides[slot] = 0, size // plan.lanes
+        items = np.array(plan.items)
+        tickets = np.maximum(-(-items // (workers * _TICKETS_PER_WORKER)), 1)
+        headers = np.stack(
+            [self._members, items, tickets, np.add(planner.starts, _HEADER_WORDS * len(items))], 1
+        )
+        layout = workers, plan.parts, plan.lanes, ceil_div(workers, plan.lanes)
+        return np.concatenate([layout, strides.ravel(), headers.ravel(), plan.arguments]).astype(UINT32)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -12,6 +13,7 @@ from clbackend.errors import ModelError, UnsupportedError
 from clbackend.importers.tflite.model_file import FileTensor
 from clbackend.importers.tflite.schemas import Table
 from clbackend.importers.tflite.source import checked_index, damaged
+from clbackend.ir.quant import Quant
 from clbackend.ir.values import FLOAT16, Array
 
 # Both formats have this table, but TFLite's bindings predate it.
@@ -38,9 +40,8 @@ class Blocks:
             scales, zero_points, size, details.GetVectorAsNumpy(Int32Flags, offset) if offset else None
         )
 
-    def scales_for(self, owner: str, tensor: FileTensor, tensors: Sequence[FileTensor]) -> Array:
-        """The scales, in the tensor's shape but for the last axis, which counts blocks."""
-        if tensor.data is None or not tensor.shape:
+    def quant_for(self, owner: str, tensor: FileTensor, tensors: Sequence[FileTensor]) -> Quant:
+        if tensor.contents is None or not tensor.shape:
             raise UnsupportedError(f"{owner} has blockwise quantization, so it must be a constant with axes")
         *rows, length = tensor.shape
         if self.size < 1 or length % self.size:
@@ -54,6 +55,6 @@ class Blocks:
             raise UnsupportedError(
                 f"{owner} has blockwise quantization, whose scales must be float16 constants"
             )
-        if scales.size * self.size != tensor.data.size:
-            raise ModelError(f"{owner} has {tensor.data.size // self.size} blocks, but {scales.size} scales")
-        return scales.reshape(*rows, length // self.size)
+        if scales.size * self.size != (count := math.prod(tensor.shape)):
+            raise ModelError(f"{owner} has {count // self.size} blocks, but {scales.size} scales")
+        return Quant(scales.reshape(*rows, length // self.size), block_size=self.size)

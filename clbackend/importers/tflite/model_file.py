@@ -6,6 +6,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
+from clbackend.importers.mapping import Content
+from clbackend.ir.constants import Constant
 from clbackend.ir.quant import Quant
 from clbackend.ir.values import Array, DType, Shape
 
@@ -19,11 +21,14 @@ class FileTensor:
     dtype: DType | None  # None where kernels cannot hold the type.
     quant: Quant | None  # None unless the tensor is an integer with usable parameters.
     stored_quantization: tuple[Array, Array, int]  # Scales, zero points and axis, just as stored.
-    data: Array | None = field(repr=False)  # A constant's contents, read-only.
+    contents: Constant | None = field(repr=False)
     is_variable: bool = False
-    is_sparse: bool = False  # In the file; `data` is dense all the same.
-    # With blockwise quantization: float16, in this tensor's shape but for the last axis, which counts blocks.
-    block_scales: Array | None = field(default=None, repr=False)
+    is_sparse: bool = False  # In the file; `contents` are dense all the same.
+
+    @property
+    def data(self) -> Array | None:
+        """A constant's contents, read-only. Narrow integers are unpacked at each use."""
+        return None if self.contents is None else self.contents.array().reshape(self.shape)
 
 
 @dataclass(frozen=True, eq=False)
@@ -58,4 +63,4 @@ class ModelFile:
     format: str  # "tflite" or "circle".
     subgraphs: tuple[Subgraph, ...]
     signatures: Mapping[str, FileSignature]
-    content: bytes = field(repr=False)
+    content: Content = field(repr=False)

@@ -1,33 +1,30 @@
-"""One operator of a file, as the functions in `formats/operators/` see it."""
+"""One operator of a file, as the functions in `operators/` see it."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Container, Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Callable, Mapping
 from typing import Any
 
 from clbackend.errors import ModelError, UnsupportedError
-from clbackend.importers.tflite.model_file import FileOperator, FileTensor
+from clbackend.importers.tflite.model_file import FileOperator, Subgraph
+from clbackend.ir.module import Application, Operands
 from clbackend.ir.quant import Quant
-from clbackend.ir.values import Array, DType, Value
-from clbackend.ops.operator import Operator
+from clbackend.ir.values import DType, Value
 
 _ACTIVATIONS = {0: None, 1: "relu", 2: "relu_n1_to_1", 3: "relu6", 4: "tanh", 5: "sign_bit"}
 _PADDINGS = {0: "same", 1: "valid"}
 
 
-@dataclass(frozen=True)
 class FileNode:
-    operator: FileOperator
-    inputs: Sequence[Value | None]  # With inferred types; `data` is set for constants, folded ones too.
-    outputs: Sequence[FileTensor]  # Trust their type and quantization, but never their shape.
-    intermediates: Sequence[FileTensor]
-    # The contents of an input that decides a shape. Raises where only the device would know them.
-    contents_of: Callable[[int], Array]
-    # By position: the scales of the inputs with blockwise quantization that no reader has taken yet.
-    untaken_scales: dict[int, Array]
-    sparse_inputs: Container[int]  # The positions of the constants that the file stores as sparse.
-    _asked_for: set[int] = field(default_factory=set)
+    def __init__(self, subgraph: Subgraph, operator: FileOperator, operands: Operands) -> None:
+        self.operator, self._operands = operator, operands
+        self.inputs = operands.values  # With inferred types. Constants include the folded ones.
+        # Trust their type and quantization, but never their shape.
+        self.outputs = [subgraph.tensors[it] for it in operator.outputs]
+        self.intermediates = [subgraph.tensors[it] for it in operator.intermediates]
+        stored = {at: subgraph.tensors[it] for at, it in enumerate(operator.inputs) if it is not None}
+        self.sparse_inputs = [at for at, it in stored.items() if it.is_sparse]
+        self._asked_for: set[int] = set()
 
     def input(self, position: int) -> Value:
         value = self.optional(position)
@@ -39,30 +36,26 @@ class FileNode:
         self._asked_for.add(position)
         return self.inputs[position] if position < len(self.inputs) else None
 
-    def block_scales(self, position: int) -> Value | None:
-        """For an input with blockwise quantization: float16, with a last axis that counts its blocks."""
-        scales = self.untaken_scales.pop(position, None)
-        return None if scales is None else Value.constant(scales)
-
     def check_no_surplus(self) -> None:
         """Once the node is read: an input that its reader never asked for would be ignored in silence."""
         most = max(self._asked_for, default=-1) + 1
         if any(value is not None for value in self.inputs[most:]):
             raise ModelError(f"it has {len(self.inputs)} inputs, and takes at most {most}")
-        for position in self.untaken_scales:
-            raise UnsupportedError(f"input {position} has blockwise quantization, which it does not take")
-
-    def constant(self, position: int) -> Array:
-        self.input(position)
-        return self.contents_of(position)
 
     def integers(self, position: int) -> tuple[int, ...]:
-        """An input that holds a shape, axes or the like, flattened."""
-        return self._numbers(position, "iu")
+        """An input that holds axes or the like, flattened."""
+        self._require_kind(position, "iu")
+        return tuple(map(int, self._operands.contents(position).ravel().tolist()))
+
+    def sizes(self, position: int) -> tuple[int, ...]:
+        """An input that holds lengths or positions, flattened. They may be free."""
+        self._require_kind(position, "iu")
+        return self._operands.sizes(position)
 
     def pairs(self, position: int) -> tuple[tuple[int, int], ...]:
-        """An input that holds (before, after) for each axis."""
-        numbers = self._numbers(position, "biu")  # The reference takes paddings of bool.
+        """An input that holds (before, after) for each axis. They may be free."""
+        self._require_kind(position, "biu")  # The reference takes paddings of bool.
+        numbers = self._operands.sizes(position)
         if len(numbers) % 2:
             raise ModelError(f"input {position} must hold pairs, not {len(numbers)} numbers")
         return tuple(zip(numbers[::2], numbers[1::2], strict=True))
@@ -89,11 +82,9 @@ class FileNode:
             raise UnsupportedError(f"outputs of type {self.outputs[0].type_name} are not supported")
         return self.outputs[0].dtype
 
-    def _numbers(self, position: int, kinds: str) -> tuple[int, ...]:
-        contents = self.constant(position)
-        if contents.dtype.kind not in kinds:
-            raise ModelError(f"input {position} must hold integers, not {contents.dtype}")
-        return tuple(map(int, contents.ravel().tolist()))
+    def _require_kind(self, position: int, kinds: str) -> None:
+        if (dtype := self.input(position).dtype).kind not in kinds:
+            raise ModelError(f"input {position} must hold integers, not {dtype}")
 
     @staticmethod
     def _named(what: str, code: int, names: Mapping[int, str | None]) -> str | None:
@@ -102,6 +93,4 @@ class FileNode:
         return names[code]
 
 
-# An operator, and the inputs that it takes on the device.
-Application = tuple[Operator, Sequence[Value | None]]
 Reader = Callable[[FileNode], Application]

@@ -13,6 +13,7 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from clbackend.errors import ModelError
+from clbackend.importers.mapping import Content
 from clbackend.importers.tflite.schemas import Table
 from clbackend.ir.values import Array
 
@@ -34,7 +35,7 @@ def checked_index(owner: str, kind: str, index: int, count: int) -> int:
 class Source:
     """The content of one file, while it is being read. Fields go by their accessors' names."""
 
-    def __init__(self, content: bytes) -> None:
+    def __init__(self, content: Content) -> None:
         self.content = content
         self._allowance = _LEAST_ALLOWANCE + _ALLOWANCE_PER_BYTE * len(content)
         self._visited: set[int] = set()
@@ -78,7 +79,7 @@ class Source:
         if not stored:
             return ""
         # The bindings cut a string short at the end of the file; a whole one is followed by a zero byte.
-        if self.content.endswith(stored):
+        if self.content[-len(stored) :] == stored:
             raise damaged("a string runs past the end of the file")
         self.charge(len(stored))
         return stored.decode(errors="replace")

@@ -61,7 +61,7 @@ def _check_order(subgraph: Subgraph) -> None:
     """Every tensor gets its contents once, and before they are read."""
     if len(set(subgraph.inputs)) != len(subgraph.inputs):
         raise ModelError("a tensor is listed twice among the model's inputs")
-    ready = {index for index, it in enumerate(subgraph.tensors) if it.data is not None or it.is_variable}
+    ready = {index for index, it in enumerate(subgraph.tensors) if it.contents or it.is_variable}
     ready.update(subgraph.inputs)
     for position, operator in enumerate(subgraph.operators):
         owner = f"operator {label_of(position, operator)}"

@@ -1,33 +1,16 @@
-"""What a file holds that cannot run, as far as names alone tell, and the error that lists it."""
+"""What a file holds that cannot run, as far as names alone tell."""
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 
-from clbackend.errors import UnsupportedError
 from clbackend.importers.tflite.model_file import FileOperator, FileTensor, ModelFile
 from clbackend.importers.tflite.operators import READERS
+from clbackend.importers.tflite.resources import STATE_OPERATORS
 from clbackend.importers.tflite.structure import reachable_subgraphs
 from clbackend.text import printable
 
-# These have no reader: they name state rather than tensors, so the graph builder sees to them itself.
-STATE_OPERATORS = ("ASSIGN_VARIABLE", "CALL_ONCE", "READ_VARIABLE", "VAR_HANDLE")
-
 _CONTROL_FLOW = ("CALL", "IF", "STABLEHLO_CASE", "STABLEHLO_WHILE", "WHILE")
-_PROBLEMS_SHOWN = 50
-
-
-class UnsupportedModelError(UnsupportedError):
-    """Everything that keeps a model from running, one entry of `problems` each."""
-
-    def __init__(self, problems: Iterable[str]) -> None:
-        self.problems = list(dict.fromkeys(problems))
-        super().__init__(self.problems)
-
-    def __str__(self) -> str:
-        hidden = len(self.problems) - _PROBLEMS_SHOWN
-        listed = "; ".join(self.problems[:_PROBLEMS_SHOWN]) + (f"; and {hidden} more" if hidden > 0 else "")
-        return f"the model needs what is not supported: {listed}"
 
 
 def is_supported(operator: FileOperator) -> bool:

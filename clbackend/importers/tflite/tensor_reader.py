@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Container, Iterable
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
@@ -16,6 +17,7 @@ from clbackend.importers.tflite.schemas import Schema, Table
 from clbackend.importers.tflite.source import Source, checked_index, damaged
 from clbackend.importers.tflite.sparsity import Densifier
 from clbackend.ir import values
+from clbackend.ir.constants import Constant
 from clbackend.ir.dtypes import bits_of, kind_of, packed_size, unpacked
 from clbackend.ir.quant import Quant, fitted
 from clbackend.ir.values import Array, DType, Shape
@@ -53,7 +55,7 @@ class TensorReader:
     def __init__(self, source: Source, schema: Schema, model: Table) -> None:
         self._source, self._schema, self._model = source, schema, model
         self._buffer_count = source.length(model, "Buffers")
-        self._elements: dict[tuple[int, DType], Array] = {}  # Tensors may share a buffer.
+        self._constants: dict[tuple[int, DType, int], Constant] = {}  # Tensors may share a buffer.
         self._densifier = Densifier(source, schema)
 
     def read(self, tables: Iterable[Table], written: Container[int]) -> tuple[FileTensor, ...]:
@@ -65,8 +67,9 @@ class TensorReader:
             if quantization and quantization.DetailsType():
                 blockwise[index] = self._blocks(_owner(index, tensors[index].name), quantization)
         for index, blocks in blockwise.items():
-            scales = blocks.scales_for(_owner(index, tensors[index].name), tensors[index], tensors)
-            tensors[index] = replace(tensors[index], block_scales=scales)
+            quant = blocks.quant_for(_owner(index, tensors[index].name), tensors[index], tensors)
+            self._source.charge(quant.scale.nbytes)
+            tensors[index] = replace(tensors[index], quant=quant)
         return tuple(tensors)
 
     def _tensor(self, tensor: Table, quantization: Table, index: int, is_written: bool) -> FileTensor:
@@ -81,13 +84,18 @@ class TensorReader:
         stored = self._stored_quantization(quantization)
         sparsity = tensor.Sparsity()
         if sparsity is None:
-            data = self._data(owner, tensor.Buffer(), shape, dtype)
+            contents = self._contents(owner, tensor.Buffer(), shape, dtype)
         elif is_written or is_variable or dtype is None or bits_of(dtype) < 8:
             raise UnsupportedError(f"{owner} is sparse, so it must be a constant of 8 bits or more")
         else:
-            data = self._densifier.dense(owner, sparsity, shape, dtype, self._bytes(owner, tensor.Buffer()))
+            stored_bytes = self._bytes(owner, tensor.Buffer())
+            contents = Constant.of(
+                self._densifier.dense(owner, sparsity, shape, dtype, stored_bytes), object()
+            )
         if dtype is not None and 0 in shape and not (is_written or is_variable):
-            data = np.frombuffer(b"", dtype).reshape(shape)  # An empty constant has no bytes to be known by.
+            contents = Constant.of(
+                np.frombuffer(b"", dtype)
+            )  # An empty constant has no bytes to be known by.
         quant = _usable_quant(owner, stored, shape, dtype)
         return FileTensor(
             name,
@@ -97,7 +105,7 @@ class TensorReader:
             dtype,
             quant,
             stored,
-            data,
+            contents,
             is_variable,
             sparsity is not None,
         )
@@ -135,7 +143,7 @@ class TensorReader:
         stored = self._source.outside(owner, buffer.Offset(), buffer.Size())
         return self._source.view(buffer, "Data", np.uint8) if stored is None else stored
 
-    def _data(self, owner: str, buffer_index: int, shape: Shape, dtype: DType | None) -> Array | None:
+    def _contents(self, owner: str, buffer_index: int, shape: Shape, dtype: DType | None) -> Constant | None:
         stored = self._bytes(owner, buffer_index)
         if dtype is None or not stored.size:
             return None
@@ -143,20 +151,20 @@ class TensorReader:
         needed = packed_size(count, dtype)
         if stored.size != needed:
             raise damaged(f"{owner} holds {stored.size} bytes, but {dtype}{list(shape)} takes {needed}")
-        if (buffer_index, dtype) not in self._elements:
-            self._elements[buffer_index, dtype] = self._elements_of(stored, dtype)
-        return self._elements[buffer_index, dtype][:count].reshape(shape)
+        key = buffer_index, dtype, count
+        if key not in self._constants:
+            if bits_of(dtype) < 8 or not stored.view(dtype).flags.aligned:
+                # Unpacking at most quadruples this. Charging that would refuse a file of 2-bit weights.
+                self._source.charge(stored.nbytes)
+            self._constants[key] = Constant(partial(_elements, stored, dtype, count), key)
+        return self._constants[key]
 
-    def _elements_of(self, stored: Array, dtype: DType) -> Array:
-        """In place, unless they are packed or misaligned."""
-        is_packed = bits_of(dtype) < 8
-        if not is_packed and stored.view(dtype).flags.aligned:
-            return stored.view(dtype)
-        # Unpacking at most quadruples what is charged. Charging that would refuse a file of 2-bit weights.
-        self._source.charge(stored.nbytes)
-        copy = unpacked(stored, dtype) if is_packed else stored.copy().view(dtype)
-        copy.flags.writeable = False
-        return copy
+
+def _elements(stored: Array, dtype: DType, count: int) -> tuple[Array]:
+    """In place, unless they are packed or misaligned."""
+    elements = np.require(unpacked(stored, dtype)[:count], None, "A")
+    elements.flags.writeable = False
+    return (elements,)
 
 
 def _owner(index: int, name: str) -> str:

@@ -1,4 +1,4 @@
-"""The matrix-product family: convolutions, transposed convolutions, fully connected layers and matmuls."""
+"""The convolution family: ordinary, grouped and transposed convolutions."""
 
 from clbackend.kernels.convolution import cpu, gpu, winograd
 from clbackend.kernels.convolution.task import Convolution

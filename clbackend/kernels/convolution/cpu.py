@@ -2,24 +2,28 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+import math
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import lru_cache, partial
 
 import numpy as np
 
-from clbackend.ir.values import FLOAT32, INT8, INT16, INT32, UINT8, Value, ceil_div
+from clbackend.ir.sizes import computed_each, is_free, least, typical
+from clbackend.ir.values import FLOAT32, INT8, INT16, INT32, UINT8, Array, Value, ceil_div
 from clbackend.kernels.convolution.cpu_layout import (
     BYTE_DOT_PRODUCTS,
     Tile,
-    arrange,
     filter_tiles,
     full_tiles,
+    layout_of,
     most_taps,
     slot_steps,
+    stored_zero,
 )
 from clbackend.kernels.convolution.task import Convolution
 from clbackend.kernels.cpu.scratch import MOST_SCRATCH_BYTES, launch_with_scratch, local_bytes
+from clbackend.kernels.filtering import Layout
 from clbackend.kernels.target import Target
 from clbackend.kernels.variants import Settings, Variant
 from clbackend.kernels.window import window_scalars
@@ -28,6 +32,7 @@ from clbackend.kernels.work import Work
 _BLOCK_BYTES = 64 * 1024  # Of gathered input, which is read again for every tile of filters.
 _MOST_BLOCK_PIXELS = 128
 _ITEMS_PER_CORE = 8
+_FEW_PIXELS = 24
 _LEAST_TILES = 4  # Per work-item, to pay for its gathering.
 _SMALL_WEIGHTS_BYTES = 256 * 1024
 _MOST_PHASES = 1024
@@ -51,7 +56,7 @@ def _tile_settings(task: Convolution, pack: int) -> list[Settings]:
     """Tiles that fit sixteen registers, the one that should waste the least first."""
     if not task.x.size or not task.depth or task.phases > _MOST_PHASES:
         return []
-    filters, pixels = task.filters // task.groups, ceil_div(task.pixels, task.phases)
+    filters, pixels = task.filters // task.groups, ceil_div(typical(task.pixels), task.phases)
     tiles = [*full_tiles(pack), Tile(2, 4, pack), Tile(1, 4, pack), Tile(1, 1, pack)]
     # A long filter over a signal keeps the reference's order of summation: its float terms nearly cancel.
     if filters <= 4 and pack < 4 and (task.depth >= 3 or not task.is_float):
@@ -62,12 +67,19 @@ def _tile_settings(task: Convolution, pack: int) -> list[Settings]:
         total += 6 * tile.rows * tile.vectors * tile.along_depth
         return ceil_div(pixels, tile.rows) * ceil_div(filters, tile.width) * total
 
-    fitting = [
-        it for it in sorted(tiles, key=cost) if it.rows * 4 * slot_steps(task, it) <= MOST_SCRATCH_BYTES
-    ]
+    def fits(tile: Tile) -> bool:
+        return tile.rows * 4 * slot_steps(task, tile) <= MOST_SCRATCH_BYTES
+
+    if (
+        task.has_large_weights and filters > 8
+    ):  # Their layout follows the width, so pixels decide only the height.
+        tiles = [Tile(rows, 2, pack) for rows in (6, 5, 4, 2, 1)]
+        pixels = max(pixels, _MOST_BLOCK_PIXELS) if is_free(task.pixels) else pixels
+    if is_free(task.pixels):  # A few of them get loops of their own, so the tile may as well serve more.
+        tiles = [it for it in tiles if it.rows > 1 and fits(it)] or tiles
     return [
         {"rows": it.rows, "vectors": it.vectors} | ({"along_depth": 1} if it.along_depth else {})
-        for it in fitting[:4]
+        for it in sorted(filter(fits, tiles), key=cost)[:4]
     ]
 
 
@@ -80,7 +92,7 @@ def _pair_settings(task: Convolution, target: Target) -> list[Settings]:
 
 
 def _quad_settings(task: Convolution, target: Target) -> list[Settings]:
-    has_bytes = task.fits_16_bit_pairs and task.x.dtype.itemsize == 1 and task.weights.data is not None
+    has_bytes = task.fits_16_bit_pairs and task.x.dtype.itemsize == 1 and task.weights.is_constant
     return _tile_settings(task, 4) if has_bytes and target.dot_product in BYTE_DOT_PRODUCTS else []
 
 
@@ -93,40 +105,70 @@ def _byte_operands(task: Convolution, target: Target, tile: Tile) -> tuple[dict[
 
     The second term is a table. Unless the weights fit centred, the kernel sums the third for each pixel.
     """
-    data = task.weights.data
-    assert data is not None
-    fits = int(data.min()) - task.weights_zero >= -128 and int(data.max()) - task.weights_zero <= 127
-    centre = task.weights_zero if fits else 128 if data.dtype == UINT8 else 0
-    weights, _ = replace(task, weights_zero=centre).packed_weights(partial(arrange, task, tile), INT8)
-    assert weights.data is not None
-    shift = (128 if task.x.dtype == UINT8 else 0) - (128 if target.dot_product == "vnni" else 0)
-    corrections = Value.constant(weights.data.sum((3, 5), INT32) * np.int32(shift - task.x_zero))
-    scalars = {"shift": shift} if fits else {"shift": shift, "weights_zero": task.weights_zero - centre}
+    zero, fits = task.weights_zero, task.weights.dtype == INT8 and not task.weights_zero
+    if not fits:
+        data = task.weights.data
+        fits = int(data.min()) - zero >= -128 and int(data.max()) - zero <= 127
+    centre = zero if fits else zero - stored_zero(task)
+    centred, shift = (
+        replace(task, weights_zero=centre),
+        128 * (task.x.dtype == UINT8) - 128 * (target.dot_product == "vnni"),
+    )
+    weights, _ = centred.packed_weights(layout_of(centred, tile, INT8))
+    plain = layout_of(centred, replace(tile, weight_bits=0), INT8)
+
+    def sums(flat: Array) -> Array:
+        return np.asarray(plain.arrange(flat).sum((3, 5), INT32) * np.int32(shift - task.x_zero))
+
+    count = plain.size // (slot_steps(task, tile) * tile.pack)
+    corrections, _ = centred.packed_weights(
+        Layout((plain.name, shift - task.x_zero), sums, count, INT32, plain.period)
+    )
+    scalars = {"shift": shift} if fits else {"shift": shift, "weights_zero": zero - centre}
     return {"weights": weights, "corrections": corrections}, scalars
 
 
-def _blocks(task: Convolution, target: Target, tile: Tile, tiles: int, pixel_bytes: int) -> dict[str, int]:
-    """Split pixels and tiles of filters into enough work-items. Few pixels mean splitting the filters."""
-    pixels = task.batch
-    for window in (task.rows, task.columns):
-        pixels *= ceil_div(window.outputs, window.stride) if task.transposed else window.outputs
-    row_tiles = ceil_div(pixels, tile.rows)
-    wanted = ceil_div(target.compute_units * _ITEMS_PER_CORE, task.phases * task.groups)
+def _most_block_rows(target: Target, tile: Tile, pixel_bytes: int) -> int:
     block_bytes = min(_BLOCK_BYTES, local_bytes(target) - _OVERSHOOT_BYTES)
-    most_rows = max(min(block_bytes // pixel_bytes, _MOST_BLOCK_PIXELS) // tile.rows, 1)
-    pixel_blocks = ceil_div(row_tiles, most_rows)
-    # While every core can cache all the weights, splitting pixels alone keeps activations where they are.
-    are_weights_small = tiles * tile.width * pixel_bytes <= _SMALL_WEIGHTS_BYTES and row_tiles >= wanted
-    least_tiles = tiles if are_weights_small else min(_LEAST_TILES, tiles)
-    block_tiles = max(ceil_div(tiles, ceil_div(wanted, pixel_blocks)), least_tiles)
-    tile_blocks = ceil_div(tiles, block_tiles)
-    block_pixels = ceil_div(row_tiles, max(pixel_blocks, ceil_div(wanted, tile_blocks))) * tile.rows
-    return {
-        "block_pixels": block_pixels,
-        "pixel_blocks": ceil_div(pixels, block_pixels),
-        "block_tiles": ceil_div(tiles, tile_blocks),
-        "tile_blocks": tile_blocks,
-    }
+    return max(min(block_bytes // pixel_bytes, _MOST_BLOCK_PIXELS) // tile.rows, 1)
+
+
+@lru_cache(maxsize=1024)
+def _splitter(
+    target: Target, tile: Tile, tiles: int, pixel_bytes: int, products: int
+) -> Callable[[int], dict[str, int]]:
+    """One function for equal layers, so that a plan calls it once."""
+    wanted = ceil_div(target.compute_units * _ITEMS_PER_CORE, products)
+    most_rows = _most_block_rows(target, tile, pixel_bytes)
+
+    def split(pixels: int) -> dict[str, int]:
+        """Pixels and tiles of filters into enough work-items. Few pixels mean splitting the filters."""
+        row_tiles = ceil_div(pixels, tile.rows)
+        pixel_blocks = ceil_div(row_tiles, most_rows)
+        # While every core can cache all the weights, splitting pixels alone keeps activations where they are.
+        are_weights_small = tiles * tile.width * pixel_bytes <= _SMALL_WEIGHTS_BYTES and row_tiles >= wanted
+        least_tiles = tiles if are_weights_small else min(_LEAST_TILES, tiles)
+        block_tiles = max(ceil_div(tiles, ceil_div(wanted, pixel_blocks)), least_tiles)
+        tile_blocks = ceil_div(tiles, block_tiles)
+        block_pixels = ceil_div(row_tiles, max(pixel_blocks, ceil_div(wanted, tile_blocks))) * tile.rows
+        return {
+            "block_pixels": block_pixels,
+            "pixel_blocks": ceil_div(pixels, block_pixels),
+            "block_tiles": ceil_div(tiles, tile_blocks),
+            "tile_blocks": tile_blocks,
+        }
+
+    return split
+
+
+def _tile_for(task: Convolution, rows: int, vectors: int, pack: int, along_depth: bool) -> Tile:
+    bits = 0
+    if task.has_large_weights and pack > 1 and not along_depth:
+        bits = 4 if task.has_nibbles and vectors == 2 else 8 * (pack == 2)
+    may_be_few = is_free(task.pixels) and least(task.pixels) < _FEW_PIXELS
+    return Tile(
+        rows, vectors, pack, along_depth, bits, tuple(it for it in (1, 2, 4) if it < rows and may_be_few)
+    )
 
 
 def _gathering(task: Convolution, tile: Tile) -> Gathering:
@@ -143,16 +185,25 @@ def _gathering(task: Convolution, tile: Tile) -> Gathering:
 def _emit(
     pack: int, task: Convolution, target: Target, rows: int, vectors: int, along_depth: int = 0
 ) -> Iterator[Work]:
-    tile = Tile(rows, vectors, pack, bool(along_depth))
+    tile = _tile_for(task, rows, vectors, pack, bool(along_depth))
     per_group, formula = task.filters // task.groups, task.formula()
     if pack == 4:
         reads, zeros = _byte_operands(task, target, tile)
     else:
-        weights, packing = task.packed_weights(partial(arrange, task, tile), FLOAT32 if pack == 1 else INT16)
+        weights, packing = task.packed_weights(layout_of(task, tile, FLOAT32 if pack == 1 else INT16))
         reads, zeros = {"weights": weights}, {"shift": task.x_zero}
+        if tile.weight_bits == 8 and stored_zero(task):
+            zeros["stored_zero"] = stored_zero(task)
         yield from packing
     tiles, steps = ceil_div(per_group, tile.width), slot_steps(task, tile)
-    blocks = _blocks(task, target, tile, tiles, 4 * steps)
+    grid = (
+        ceil_div(it.outputs, it.stride) if task.transposed else it.outputs for it in (task.rows, task.columns)
+    )
+    split = _splitter(target, tile, tiles, 4 * steps, task.phases * task.groups)
+    blocks = computed_each(split, task.batch * math.prod(grid))
+    most_pixels = blocks["block_pixels"]
+    if is_free(most_pixels):
+        most_pixels = _most_block_rows(target, tile, 4 * steps) * tile.rows
     gathering = _gathering(task, tile)
     gathered_bytes = most_taps(task) * _POINTER_BYTES if gathering.in_place else 4 * steps
     if gathering.in_place and not gathering.contiguous:
@@ -170,7 +221,7 @@ def _emit(
     yield launch_with_scratch(
         "convolution/cpu",
         task.phases * task.groups * blocks["tile_blocks"] * blocks["pixel_blocks"],
-        blocks["block_pixels"] * gathered_bytes + _OVERSHOOT_BYTES,
+        most_pixels * gathered_bytes + _OVERSHOOT_BYTES,
         target,
         reads={"x": task.x, **reads, **formula.reads},
         writes={"y": task.destination},

@@ -7,9 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from clbackend.ir.values import Array, ceil_div, round_up
+from clbackend.ir.values import INT8, UINT8, Array, DType, ceil_div, round_up
 from clbackend.kernels.convolution.task import Convolution
-from clbackend.kernels.filtering import padded
+from clbackend.kernels.filtering import Layout, padded
 from clbackend.kernels.window import Window
 
 BYTE_DOT_PRODUCTS = ("vnni", "neon")  # Those that lib/simd.cl.mako has.
@@ -22,6 +22,8 @@ class Tile:
     pack: int  # Products summed in one 32-bit lane: 1 float, 2 shorts or 4 bytes.
     # A vector's lanes are eight filters; or, for very few filters, eight steps of one filter's sum.
     along_depth: bool = False
+    weight_bits: int = 0  # If not 0, weights are stored in so few, and widened in the kernel.
+    fewer_rows: tuple[int, ...] = ()  # Heights that have a loop of their own, for when few pixels are left.
 
     @property
     def width(self) -> int:
@@ -71,10 +73,34 @@ def slot_steps(task: Convolution, tile: Tile) -> int:
     return round_up(ceil_div(most_taps(task) * task.depth, tile.pack), tile.stride)
 
 
-def arrange(task: Convolution, tile: Tile, flat: Array) -> Array:
+def layout_of(task: Convolution, tile: Tile, dtype: DType) -> Layout:
+    """Weights that are narrower than `dtype` in the tile are int8 less `stored_zero`, or else nibbles."""
+    tiles = task.phases * task.groups * ceil_div(task.filters // task.groups, tile.width)
+    size, bits = tiles * slot_steps(task, tile) * tile.width * tile.pack, tile.weight_bits
+
+    def arranged(flat: Array) -> Array:
+        weights = _arrange(task, tile, flat)
+        if bits == 4:  # The first vector's in the low halves of bytes, and the second's in the high. Less -8.
+            nibbles = (weights.reshape(-1, 2, 8 * tile.pack) + 8).astype(UINT8)
+            return np.asarray(nibbles[:, 0] | nibbles[:, 1] << 4)
+        return weights + stored_zero(task) if bits else weights
+
+    name = "cpu", tile.width, tile.pack, tile.along_depth, bits, task.tap_order
+    period = tile.width * task.taps * task.depth if task.groups == task.phases == 1 else 0
+    return Layout(
+        name, arranged, size // 2 if bits == 4 else size, {4: UINT8, 8: INT8}.get(bits, dtype), period
+    )
+
+
+def stored_zero(task: Convolution) -> int:
+    """The zero point of 8-bit weights, once they are signed."""
+    return task.weights_zero - (128 if task.weights.dtype == UINT8 else 0)
+
+
+def _arrange(task: Convolution, tile: Tile, flat: Array) -> Array:
     """Weights as [phase, group, tile, step, filter, pack]; along the depth, eight steps lie together."""
-    per_group, steps = task.filters // task.groups, slot_steps(task, tile)
-    weights = flat.reshape(task.groups, per_group, task.rows.taps, task.columns.taps, task.depth)
+    weights = flat.reshape(task.groups, -1, task.rows.taps, task.columns.taps, task.depth)
+    per_group, steps = weights.shape[1], slot_steps(task, tile)
     tiles = ceil_div(per_group, tile.width)
     arranged = np.zeros((task.phases, task.groups, tiles, steps, tile.width, tile.pack), flat.dtype)
     for phase, slots in enumerate(arranged):

@@ -96,7 +96,7 @@ def scheme_for(task: Convolution, target: Target) -> Scheme:
 def _whole_sums_fit_float(task: Convolution) -> bool:
     if sums_fit_float(task, task.taps * task.depth):
         return True
-    if task.weights.data is None:
+    if not task.weights.is_constant:
         return False
     magnitudes = np.abs(np.subtract(task.weights.data, task.weights_zero, dtype=INT16))
     return bool(magnitudes.reshape(task.filters, -1).sum(axis=1, dtype=INT64).max() <= float_allowance(task))

@@ -1,18 +1,19 @@
-"""The matrix-product family's task."""
+"""The convolution family's task."""
 
 from __future__ import annotations
 
+from collections.abc import Hashable
 from dataclasses import dataclass
 
 from clbackend.kernels.filtering import Filtering
 from clbackend.kernels.work import Pointer
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, kw_only=True)
 class Convolution(Filtering):
     """Weights are [filters, rows.taps, columns.taps, depth], and `x` has `groups * depth` channels.
 
-    A plain matrix product is a convolution whose windows are `Window(1, 1)`, with one image for each row.
+    A product with a constant matrix is a convolution whose windows are `Window(1, 1)`, with one image for each row.
     With `transposed`, input i and tap j add into output `i * stride - before + j`, and dilation is 1.
     """
 
@@ -45,6 +46,12 @@ class Convolution(Filtering):
     def phases(self) -> int:
         """A transposed convolution is one small ordinary one for each position within the stride."""
         return self.rows.stride * self.columns.stride if self.transposed else 1
+
+    @property
+    def tap_order(self) -> Hashable:
+        """Stands for the order in which the kernels visit the taps, which layouts follow."""
+        windows = (self.rows, self.columns) if self.transposed else ()
+        return self.groups, *((it.stride, int(it.before % it.stride)) for it in windows)
 
     @property
     def multiply_adds(self) -> int:

@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from functools import partial
+from functools import lru_cache, partial
 from itertools import product
 
 import numpy as np
 
-from clbackend.ir.values import FLOAT32, INT16, INT32, Array, Value, ceil_div, round_up
+from clbackend.ir.sizes import computed_each, is_free, smaller, typical
+from clbackend.ir.values import FLOAT32, INT16, INT32, Array, TensorType, Value, ceil_div, round_up
 from clbackend.kernels.convolution.cpu_layout import (
     BYTE_DOT_PRODUCTS,
     Tile,
@@ -18,11 +19,11 @@ from clbackend.kernels.convolution.cpu_layout import (
 )
 from clbackend.kernels.convolution.task import Convolution
 from clbackend.kernels.cpu.scratch import MOST_SCRATCH_BYTES, launch_with_scratch, local_bytes
-from clbackend.kernels.filtering import padded
+from clbackend.kernels.filtering import Layout, padded
 from clbackend.kernels.target import Target
 from clbackend.kernels.variants import Settings, Variant
 from clbackend.kernels.window import Window, window_scalars
-from clbackend.kernels.work import Work
+from clbackend.kernels.work import Work, tabulated
 
 _POSITIONS = 16
 _BLOCK_BYTES = 128 * 1024  # Of transformed input, which is read again for every tile of filters.
@@ -41,24 +42,30 @@ _MOST_FLOAT_WEIGHT = 2.0**40
 _LEAST_TRUSTED_SHARE = 2.0**-10
 
 
-def _first_outputs(window: Window) -> Array:
-    """Of each patch along one axis. Its other output is `dilation` further on."""
-    outputs = np.arange(window.outputs, dtype=INT32)
-    return np.compress(outputs // window.dilation % 2 == 0, outputs)
+def _patches_along(window: Window) -> int:
+    """A patch has two outputs along each axis, `dilation` apart."""
+    periods, rest = divmod(window.outputs, 2 * window.dilation)
+    return periods * window.dilation + smaller(rest, window.dilation)
 
 
 def _patches(task: Convolution) -> int:
-    """The product of the sizes of `_first_outputs`, without building those."""
-    count = task.batch
-    for window in (task.rows, task.columns):
-        periods, rest = divmod(window.outputs, 2 * window.dilation)
-        count *= periods * window.dilation + min(rest, window.dilation)
-    return count
+    return task.batch * _patches_along(task.rows) * _patches_along(task.columns)
+
+
+def _first_outputs(window: Window) -> Value:
+    """Of each patch along one axis."""
+
+    def table(count: int) -> Array:
+        patches = np.arange(count, dtype=INT32)
+        return patches + patches // window.dilation * window.dilation
+
+    count = _patches_along(window)
+    return tabulated(TensorType((count,), INT32), table, count)
 
 
 def _applies(task: Convolution, target: Target) -> bool:
     windows = {(it.taps, it.stride) for it in (task.rows, task.columns)}
-    if windows != {(3, 1)} or task.groups > 1 or task.transposed or task.weights.data is None:
+    if windows != {(3, 1)} or task.groups > 1 or task.transposed or not task.weights.is_constant:
         return False
     if not task.x.size or max(task.rows.dilation, task.columns.dilation) > 2**16:
         return False
@@ -82,7 +89,7 @@ def _fitting_patches(tile: Tile, steps: int, scratch_bytes: int) -> int:
 
 
 def _settings(task: Convolution, target: Target) -> list[Settings]:
-    if not _applies(task, target) or (patches := _patches(task)) < _LEAST_PATCHES:
+    if not _applies(task, target) or (patches := typical(_patches(task))) < _LEAST_PATCHES:
         return []
     pack = 1 if task.is_float else 2
     steps = ceil_div(task.depth, pack)
@@ -92,7 +99,7 @@ def _settings(task: Convolution, target: Target) -> list[Settings]:
         products = _POSITIONS * (steps + 1) * vectors * tile.cycles / (tile.rows * tile.vectors)
         return round_up(patches, tile.rows) * (products + _TRANSFORM_COST * (ceil_div(steps, 8) + vectors))
 
-    plain = task.pixels * task.taps * steps * task.filters / 8
+    plain = typical(task.pixels) * task.taps * steps * task.filters / 8
     return [
         {"rows": tile.rows, "vectors": tile.vectors}
         for tile in sorted(full_tiles(pack), key=cost)[:3]
@@ -119,7 +126,6 @@ def _arrange(task: Convolution, tile: Tile, flat: Array) -> Array:
 
 def _guard_tables(task: Convolution, tile: Tile) -> dict[str, Value]:
     """For winograd_guard.cl.mako. A filter's gain takes the norm of a patch to the least trusted result."""
-    assert task.weights.data is not None
     by_tap = task.weights.data.reshape(task.filters, task.taps, task.depth)
     # Rounding follows the strongest channel, or the sum of all where they share a sign.
     strongest = np.einsum("ftc,ftc->fc", by_tap, by_tap).max(axis=1)
@@ -129,14 +135,18 @@ def _guard_tables(task: Convolution, tile: Tile) -> dict[str, Value]:
     return {"gains": Value.constant(gains), "plain_weights": task.weights}
 
 
-def _blocks(task: Convolution, target: Target, tile: Tile, steps: int) -> dict[str, int]:
-    """Split patches and tiles of filters into enough work-items."""
-    patches, tiles = _patches(task), ceil_div(task.filters, tile.width)
-    row_tiles, cores = ceil_div(patches, tile.rows), target.compute_units
+def _most_block_rows(target: Target, tile: Tile, steps: int) -> int:
     if (fitting := _fitting_patches(tile, steps, local_bytes(target))) < _LEAST_PATCHES:
         fitting = _fitting_patches(tile, steps, MOST_SCRATCH_BYTES)
     wanted = max(_BLOCK_BYTES // (_POSITIONS * 4 * steps), 2 * _LEAST_PATCHES)
-    most_rows = min(wanted, fitting, _MOST_PATCHES) // tile.rows
+    return min(wanted, fitting, _MOST_PATCHES) // tile.rows
+
+
+@lru_cache(maxsize=1024)
+def _blocks(target: Target, tile: Tile, steps: int, tiles: int, patches: int) -> dict[str, int]:
+    """Split patches and tiles of filters into enough work-items."""
+    row_tiles, cores = ceil_div(patches, tile.rows), target.compute_units
+    most_rows = _most_block_rows(target, tile, steps)
 
     def duration(split: tuple[int, int]) -> float:
         """Each item transforms its patches and streams its weights. A core may be late by part of an item."""
@@ -161,12 +171,18 @@ def _blocks(task: Convolution, target: Target, tile: Tile, steps: int) -> dict[s
 
 def _emit(task: Convolution, target: Target, rows: int, vectors: int) -> Iterator[Work]:
     tile, formula = Tile(rows, vectors, 1 if task.is_float else 2), task.formula()
-    weights, _ = task.packed_weights(partial(_arrange, task, tile), FLOAT32 if task.is_float else INT16)
-    steps = ceil_div(task.depth, tile.pack)
-    blocks = _blocks(task, target, tile, steps)
+    steps, tiles = ceil_div(task.depth, tile.pack), ceil_div(task.filters, tile.width)
+    size, dtype = tiles * _POSITIONS * steps * tile.width * tile.pack, FLOAT32 if task.is_float else INT16
+    weights, _ = task.packed_weights(
+        Layout(("winograd", tile.width), partial(_arrange, task, tile), size, dtype)
+    )
+    blocks = computed_each(partial(_blocks, target, tile, steps, tiles), _patches(task))
+    most_patches = blocks["block_patches"]
+    if is_free(most_patches):
+        most_patches = _most_block_rows(target, tile, steps) * tile.rows
     tables = {
-        "first_rows": Value.constant(_first_outputs(task.rows)),
-        "first_columns": Value.constant(_first_outputs(task.columns)),
+        "first_rows": _first_outputs(task.rows),
+        "first_columns": _first_outputs(task.columns),
         "zeros": Value.constant(np.full(task.depth, task.x_zero, task.x.dtype)),
     }
     sizes = {"batch": task.batch, "filters": task.filters, "depth": task.depth, "steps": steps}
@@ -176,7 +192,7 @@ def _emit(task: Convolution, target: Target, rows: int, vectors: int) -> Iterato
     yield launch_with_scratch(
         "convolution/winograd",
         blocks["patch_blocks"] * ceil_div(blocks["tiles"], blocks["block_tiles"]),
-        blocks["block_patches"] * _patch_bytes(tile, steps) + _PLANE_GAPS_BYTES,
+        most_patches * _patch_bytes(tile, steps) + _PLANE_GAPS_BYTES,
         target,
         reads={"x": task.x, "weights": weights, **tables, **formula.reads},
         writes={"y": task.destination},

@@ -9,12 +9,12 @@ from clbackend.kernels.copy.rows import ROWS, SHORT_ROWS
 from clbackend.kernels.copy.shuffles import SHUFFLES
 from clbackend.kernels.copy.task import Copy, fill
 from clbackend.kernels.copy.tiles import LOCAL_TILES, REGISTER_TILES
-from clbackend.kernels.copy.view import View
+from clbackend.kernels.copy.view import View, slice_bounds
 from clbackend.kernels.target import Target
 from clbackend.kernels.variants import Variant, register
 from clbackend.kernels.work import Work
 
-__all__ = ["Copy", "View", "fill"]
+__all__ = ["Copy", "View", "fill", "slice_bounds"]
 
 
 def _word_by_word(task: Copy, target: Target) -> Iterator[Work]:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Iterator
 
+from clbackend.ir.sizes import is_free, larger, reaches, typical
 from clbackend.ir.values import CACHE_LINE, ceil_div, round_up
 from clbackend.kernels.copy.task import Axis, Copy
 from clbackend.kernels.cpu.sizing import cpu_share
@@ -23,7 +24,7 @@ def _split(task: Copy) -> tuple[list[Axis], Axis, Axis]:
     if run.y_stride != 1 or run.x_stride not in (0, 1):
         outer, run = [*outer, run], _UNIT
     # Loop over a long axis even if it is not the next one in: a short loop does not pay for locating it.
-    looped = max(reversed(outer[-2:]), key=lambda axis: min(axis.length, 8), default=_UNIT)
+    looped = max(reversed(outer[-2:]), key=lambda axis: min(typical(axis.length), 8), default=_UNIT)
     if outer:
         outer.remove(looped)
     return outer, looped, run
@@ -38,11 +39,11 @@ def _emit(task: Copy, target: Target, vector_bytes: int) -> Iterator[Work]:
     step = vector_bytes // pattern.word.itemsize
     share = cpu_share(pattern.size, target, _LEAST_CPU_BYTES // pattern.word.itemsize)
     # Reading in order and writing a few streams is faster than the reverse, once runs span cache lines.
-    is_fanned = run_bytes(task) >= 2 * CACHE_LINE and bool(outer)
-    is_fanned = is_fanned and outer[-1].x_stride == run.length and outer[-1].length <= _MOST_STREAMS
+    is_fanned = typical(run_bytes(task)) >= 2 * CACHE_LINE and bool(outer)
+    is_fanned = is_fanned and outer[-1].x_stride == run.length and typical(outer[-1].length) <= _MOST_STREAMS
     fan = outer.pop() if is_fanned else _UNIT
     piece = round_up(share, step)
-    pieces, rows = max(run.length // piece, 1), max(share // (run.length * fan.length), 1)
+    pieces, rows = larger(run.length // piece, 1), larger(share // (run.length * fan.length), 1)
     blocks = ceil_div(looped.length, rows)
     yield task.launch(
         "rows",
@@ -54,19 +55,24 @@ def _emit(task: Copy, target: Target, vector_bytes: int) -> Iterator[Work]:
         group=1,
         step=step,
         is_fanned=is_fanned,
-        short_run=run.length if run.length < step else None,
+        short_run=run.length if not is_free(run.length) and run.length < step else None,
         is_fill=run.x_stride == 0,
     )
 
 
+def _suits(task: Copy, vector_bytes: int) -> int:
+    """A free run must fill a vector. A shorter one that is static gets a kernel of its own."""
+    return reaches(run_bytes(task), vector_bytes) if is_free(run_bytes(task)) else 1
+
+
 def _whole_vectors(task: Copy, target: Target) -> list[Settings]:
-    return _any_run(task, target) if run_bytes(task) >= 16 else []
+    return _any_run(task, target) if is_free(run_bytes(task)) or run_bytes(task) >= 16 else []
 
 
 def _any_run(task: Copy, target: Target) -> list[Settings]:
     return [{"vector_bytes": 32}]
 
 
-ROWS = Variant("rows", _emit, _whole_vectors, ("cpu",))
+ROWS = Variant("rows", _emit, _whole_vectors, ("cpu",), _suits)
 # The same kernel, as the last resort: a loop beats a work-item for each word.
-SHORT_ROWS = Variant("short_rows", _emit, _any_run, ("cpu",))
+SHORT_ROWS = Variant("short_rows", _emit, _any_run, ("cpu",), _suits)

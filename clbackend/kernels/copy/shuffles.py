@@ -11,6 +11,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from clbackend.ir.sizes import is_free, larger, reaches
 from clbackend.ir.values import Array, round_up
 from clbackend.kernels.copy.task import Axis, Copy
 from clbackend.kernels.cpu.sizing import cpu_share
@@ -19,6 +20,7 @@ from clbackend.kernels.variants import Settings, Variant
 from clbackend.kernels.work import Work
 
 _MOST_VECTORS = 16
+_FAR = 2**36
 
 
 @dataclass(frozen=True)
@@ -31,23 +33,44 @@ class Block:
 
 
 def find_block(axes: Sequence[Axis], lanes: int) -> Block | None:
+    """Its `along` axis has a vector's length, unless that is free."""
     for index in reversed(range(len(axes))):
         along, others = axes[index], [*axes[:index], *axes[index + 1 :]]
-        inner = [
-            it for it in others if 0 < abs(it.x_stride) < abs(along.x_stride) or it.y_stride < along.y_stride
-        ]
-        if along.length < lanes or math.prod(axis.length for axis in inner) > _MOST_VECTORS:
+        if any(map(is_free, along[1:])) or not (is_free(along.length) or along.length >= lanes):
+            continue
+        inner = [it for it in others if _is_within(it, along)]
+        streams = math.prod(axis.length for axis in inner)
+        if is_free(streams) or streams > _MOST_VECTORS:
             continue
         block = [along._replace(length=lanes), *inner]
         positions = np.indices([axis.length for axis in block]).reshape(len(block), -1).T
-        x, y = (positions @ [axis[side] for axis in block] for side in (1, 2))
-        loaded, stored = np.array(sorted(set(x.tolist()))), np.sort(y)
-        if _are_vectors(loaded, lanes) and _are_vectors(stored, lanes):
-            sources = np.searchsorted(loaded, x[np.argsort(y)]).reshape(-1, lanes)
+        # A free stride is taken to be far longer than any other, and unlike them.
+        x, y = (
+            positions
+            @ [
+                _FAR * (2 * _MOST_VECTORS) ** at if is_free(it[side]) else it[side]
+                for at, it in enumerate(block)
+            ]
+            for side in (1, 2)
+        )
+        (loaded, load_order), store_order = np.unique(x, return_index=True), np.argsort(y)
+        if _are_vectors(loaded, lanes) and _are_vectors(y[store_order], lanes):
+            sources = np.searchsorted(loaded, x[store_order]).reshape(-1, lanes)
+            loads, stores = (
+                [sum(at * it[side] for at, it in zip(start, block, strict=True)) for start in starts.tolist()]
+                for side, starts in (
+                    (1, positions[load_order[::lanes]]),
+                    (2, positions[store_order[::lanes]]),
+                )
+            )
             outer = [axis for axis in others if axis not in inner]
-            starts = (loaded[::lanes].tolist(), stored[::lanes].tolist())
-            return Block(outer, along, *starts, tuple(map(tuple, sources.tolist())))
+            return Block(outer, along, loads, stores, tuple(map(tuple, sources.tolist())))
     return None
+
+
+def _is_within(axis: Axis, along: Axis) -> bool:
+    is_read_within = not is_free(axis.x_stride) and 0 < abs(axis.x_stride) < abs(along.x_stride)
+    return is_read_within or (not is_free(axis.y_stride) and axis.y_stride < along.y_stride)
 
 
 def _are_vectors(offsets: Array, lanes: int) -> bool:
@@ -60,11 +83,17 @@ def _settings(task: Copy, target: Target) -> list[Settings]:
     return [{"lanes": it // word} for it in widths if find_block(task.pattern.axes, it // word)]
 
 
+def _suits(task: Copy, lanes: int) -> int:
+    block = find_block(task.pattern.axes, lanes)
+    assert block is not None
+    return reaches(block.along.length, lanes)
+
+
 def _emit(task: Copy, target: Target, lanes: int) -> Iterator[Work]:
     block = find_block(task.pattern.axes, lanes)
     assert block is not None
     span = round_up(cpu_share(task.pattern.size // len(block.stores), target, 1024), 64)
-    pieces = max(block.along.length // span, 1)
+    pieces = larger(block.along.length // span, 1)
     scalars = {"length": block.along.length, "span": span, "pieces": pieces}
     scalars |= {f"load{index}": start for index, start in enumerate(block.loads)}
     scalars |= {f"store{index}": start for index, start in enumerate(block.stores)}
@@ -80,4 +109,4 @@ def _emit(task: Copy, target: Target, lanes: int) -> Iterator[Work]:
     )
 
 
-SHUFFLES = Variant("shuffles", _emit, _settings, ("cpu",))
+SHUFFLES = Variant("shuffles", _emit, _settings, ("cpu",), _suits)

@@ -11,6 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from clbackend.ir.dtypes import kind_of
+from clbackend.ir.sizes import common_divisor, typical
 from clbackend.ir.values import DType, Value
 from clbackend.kernels.copy.view import View
 from clbackend.kernels.variants import Task
@@ -70,9 +71,9 @@ class Copy(Task):
         if run[1:] != (1, 1):
             outer, run = [*outer, run], Axis(1, 1, 1)
         x_offset, y_offset = self.source.offset * size, self.target.offset * size
-        word = math.gcd(8, run.length, x_offset, y_offset, *(it for axis in outer for it in axis[1:]))
+        word = common_divisor(8, run.length, x_offset, y_offset, *(it for axis in outer for it in axis[1:]))
         axes = [Axis(length, x // word, y // word) for length, x, y in outer]
-        if run.length > word or not axes:
+        if run.length != word or not axes:
             axes.append(Axis(run.length // word, 1, 1))
         return Pattern(np.dtype(f"u{word}"), tuple(axes), x_offset // word, y_offset // word)
 
@@ -117,7 +118,9 @@ def fill(target: View, number: Number) -> Copy:
 
 def _merged(axes: Sequence[Axis]) -> list[Axis]:
     merged: list[Axis] = []
-    for axis in sorted((axis for axis in axes if axis.length != 1), key=lambda axis: -abs(axis.y_stride)):
+    for axis in sorted(
+        (axis for axis in axes if axis.length != 1), key=lambda axis: -abs(typical(axis.y_stride))
+    ):
         if merged and merged[-1][1:] == (axis.x_stride * axis.length, axis.y_stride * axis.length):
             merged[-1] = axis._replace(length=merged[-1].length * axis.length)
         else:

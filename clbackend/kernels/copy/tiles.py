@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Iterator
 
+from clbackend.ir.sizes import is_free, larger, reaches, typical
 from clbackend.ir.values import ceil_div
 from clbackend.kernels.copy.task import Axis, Copy
 from clbackend.kernels.target import Target
@@ -18,7 +19,13 @@ def is_transpose(task: Copy, least: int) -> bool:
     *outer, written = task.pattern.axes
     if written.y_stride != 1 or all(axis.x_stride != 1 for axis in outer):
         return False
-    return min(split(task)[1].length, written.length) >= least
+    return all(is_free(it.length) or it.length >= least for it in (split(task)[1], written))
+
+
+def has_sides(task: Copy, columns: int, rows: int) -> int:
+    """For `Variant.suits`: whether the axes that reads and writes run along are that long."""
+    _, read, written = split(task)
+    return reaches(read.length, columns) * reaches(written.length, rows)
 
 
 def split(task: Copy) -> tuple[list[Axis], Axis, Axis]:
@@ -49,10 +56,22 @@ def _register_settings(task: Copy, target: Target) -> list[Settings]:
     ]
 
 
-def _emit_registers(task: Copy, target: Target, block_columns: int, block_rows: int) -> Iterator[Work]:
+def _halves(task: Copy) -> int:
+    """How many squares are transposed at once."""
+    return 2 if typical(split(task)[2].length) * task.pattern.word.itemsize >= 32 else 1
+
+
+def _suits_registers(task: Copy, **_: int) -> int:
     side = 16 // task.pattern.word.itemsize
+    return has_sides(task, side, side * _halves(task))
+
+
+def _emit_registers(task: Copy, target: Target, block_columns: int, block_rows: int) -> Iterator[Work]:
     outer, read, written = split(task)
-    column_blocks, row_blocks = max(read.length // block_columns, 1), max(written.length // block_rows, 1)
+    column_blocks, row_blocks = (
+        larger(read.length // block_columns, 1),
+        larger(written.length // block_rows, 1),
+    )
     yield task.launch(
         "register_tiles",
         math.prod(axis.length for axis in outer) * column_blocks * row_blocks,
@@ -61,9 +80,9 @@ def _emit_registers(task: Copy, target: Target, block_columns: int, block_rows: 
         | {"block_columns": block_columns, "block_rows": block_rows}
         | {"column_blocks": column_blocks, "row_blocks": row_blocks},
         group=1,
-        halves=2 if written.length >= 2 * side else 1,
+        halves=_halves(task),
         # The inner loop takes the longer axis, which keeps the streams few and long.
-        rows_outside=read.length >= written.length,
+        rows_outside=typical(read.length) >= typical(written.length),
     )
 
 
@@ -88,5 +107,5 @@ def _emit_local(task: Copy, target: Target, group: int) -> Iterator[Work]:
     )
 
 
-REGISTER_TILES = Variant("register_tiles", _emit_registers, _register_settings, ("cpu",))
+REGISTER_TILES = Variant("register_tiles", _emit_registers, _register_settings, ("cpu",), _suits_registers)
 LOCAL_TILES = Variant("local_tiles", _emit_local, _local_settings, ("gpu",))

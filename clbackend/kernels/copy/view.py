@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from clbackend.ir.values import Array, Shape, Value, dense_strides
+from clbackend.ir.values import Array, Shape, Value, ceil_div, dense_strides
 
 
 @dataclass(frozen=True)
@@ -43,8 +43,9 @@ class View:
 
     def slice(self, axis: int, start: int | None, stop: int | None, step: int = 1) -> View:
         """What Python's `start:stop:step` keeps of one axis."""
-        kept, stride = range(self.shape[axis])[start:stop:step], self.strides[axis]
-        return self._with_axes(axis, (len(kept),), (stride * step,), kept.start * stride if kept else 0)
+        (first, end), stride = slice_bounds(self.shape[axis], start, stop, step), self.strides[axis]
+        count = max(ceil_div(end - first, step) if step > 0 else ceil_div(first - end, -step), 0)
+        return self._with_axes(axis, (count,), (stride * step,), first * stride if count else 0)
 
     def split(self, axis: int, lengths: Shape) -> View:
         """One axis as several, whose lengths multiply to its own."""
@@ -69,3 +70,15 @@ class View:
             (*self.strides[:axis], *strides, *self.strides[axis + 1 :]),
             self.offset + advance,
         )
+
+
+def slice_bounds(length: int, start: int | None, stop: int | None, step: int) -> tuple[int, int]:
+    """What `slice.indices` gives, for lengths and positions that may be free."""
+    low, high = (0, length) if step > 0 else (-1, length - 1)
+
+    def clipped(position: int | None, default: int) -> int:
+        if position is None:
+            return default
+        return max(position + length, low) if position < 0 else min(position, high)
+
+    return clipped(start, low if step > 0 else high), clipped(stop, high if step > 0 else low)

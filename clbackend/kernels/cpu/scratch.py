@@ -9,6 +9,7 @@ from __future__ import annotations
 from collections.abc import Hashable, Mapping
 from dataclasses import replace
 
+from clbackend.ir.sizes import smaller
 from clbackend.ir.values import CACHE_LINE, UINT8, TensorType, Value, round_up
 from clbackend.kernels.target import Target
 from clbackend.kernels.work import Launch, Number, Pointer, launch
@@ -36,7 +37,10 @@ def launch_with_scratch(
     # A checking driver sees a stray access only where the memory has the exact size.
     items, is_local = blocks, nbytes <= local_bytes(target) and not target.exact_buffers
     if not is_local:
-        items, slot_bytes = min(blocks, _SLOTS_PER_CORE * target.compute_units), round_up(nbytes, CACHE_LINE)
+        items, slot_bytes = (
+            smaller(blocks, _SLOTS_PER_CORE * target.compute_units),
+            round_up(nbytes, CACHE_LINE),
+        )
         writes = {**writes, "slots": Value(TensorType((items, slot_bytes), UINT8))}
         scalars = {**scalars, "blocks": blocks, "slot_count": items, "slot_bytes": slot_bytes}
     space = "__local" if is_local else "__global"

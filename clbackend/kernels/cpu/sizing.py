@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from clbackend.ir.sizes import larger
 from clbackend.ir.values import ceil_div
 from clbackend.kernels.target import Target
 
@@ -11,4 +12,4 @@ _ITEMS_PER_CORE = 16
 
 def cpu_share(total: int, target: Target, least: int = 1) -> int:
     """How many of `total` units each work-item takes; at least `least`."""
-    return max(ceil_div(total, target.compute_units * _ITEMS_PER_CORE), least, 1)
+    return larger(ceil_div(total, target.compute_units * _ITEMS_PER_CORE), larger(least, 1))

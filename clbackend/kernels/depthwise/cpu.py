@@ -6,14 +6,15 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from clbackend.ir.values import FLOAT32, INT16, Array, Value, ceil_div, round_up
+from clbackend.ir.sizes import larger, smaller, typical
+from clbackend.ir.values import FLOAT32, INT16, Array, TensorType, Value, ceil_div, round_up
 from clbackend.kernels.cpu.sizing import cpu_share
 from clbackend.kernels.depthwise.task import Depthwise
-from clbackend.kernels.filtering import padded
+from clbackend.kernels.filtering import Layout, padded
 from clbackend.kernels.target import Target
 from clbackend.kernels.variants import Settings, Variant
 from clbackend.kernels.window import window_scalars
-from clbackend.kernels.work import Work, launch
+from clbackend.kernels.work import Work, launch, tabulated
 
 _MOST_TAPS = 81  # They are unrolled.
 _BLOCK_BYTES = 8 * 1024  # Of one input row: the sweeps over a block should find it in the L1 cache.
@@ -36,7 +37,7 @@ def _settings(task: Depthwise, target: Target) -> list[Settings]:
         return [*sweeps]
     by_pixel = {"lanes": 8 if overlaps_much else 16, "by_pixel": 1}
     # With more than nine taps, a sweep cannot keep its weights in registers either.
-    is_better = task.taps > 9 or task.x.type.nbytes + task.y.type.nbytes > _L2_BYTES
+    is_better = task.taps > 9 or typical(task.x.type.nbytes + task.y.type.nbytes) > _L2_BYTES
     return [by_pixel, *sweeps] if is_better else [*sweeps, by_pixel]
 
 
@@ -51,9 +52,11 @@ def _arrange(task: Depthwise, weights: Array, lanes: int) -> Array:
 
 
 def _emit(task: Depthwise, target: Target, lanes: int, by_pixel: int = 0) -> Iterator[Work]:
-    weights, packing = task.packed_weights(
-        lambda it: _arrange(task, it, lanes), FLOAT32 if task.is_float else INT16
+    size = round_up(task.filters, lanes) * (task.taps if task.is_float else round_up(task.taps, 2))
+    layout = Layout(
+        ("sweeps", lanes), lambda it: _arrange(task, it, lanes), size, FLOAT32 if task.is_float else INT16
     )
+    weights, packing = task.packed_weights(layout)
     yield from packing
     share = cpu_share(task.pixels, target, _LEAST_OUTPUTS // task.filters)
     yield (_by_pixel if by_pixel else _by_sweep)(task, weights, lanes, share)
@@ -79,20 +82,19 @@ def _by_sweep(task: Depthwise, weights: Value, lanes: int, share: int) -> Work:
     columns, formula = task.columns, task.formula()
     rows = task.batch * task.rows.outputs
     most_columns = max(_BLOCK_BYTES // (task.filters * task.x.dtype.itemsize * columns.stride), 32)
-    column_blocks = ceil_div(columns.outputs, min(most_columns, max(share, 32)))
+    column_blocks = ceil_div(columns.outputs, smaller(most_columns, larger(share, 32)))
     block_columns = ceil_div(columns.outputs, column_blocks)
-    block_rows = max(share // block_columns, 1)
-    zeros = np.full(
-        (columns.length if task.rows.reaches_padding else 1) * task.filters, task.x_zero, task.x.dtype
-    )
+    block_rows = larger(share // block_columns, 1)
+    padding = TensorType(((columns.length if task.rows.reaches_padding else 1) * task.filters,), task.x.dtype)
+    zeros = tabulated(padding, lambda count: np.full(count, task.x_zero, padding.dtype), padding.size)
     sizes = {"batch": task.batch, "filters": task.filters, "x_zero": task.x_zero}
     sizes |= {"column_blocks": column_blocks, "block_columns": block_columns, "block_rows": block_rows}
-    sizes["inner_width"] = max(columns.length - (columns.taps - 1) * columns.dilation, 0)
-    is_large = task.x.type.nbytes + task.y.type.nbytes > _CACHED_BYTES
+    sizes["inner_width"] = larger(columns.length - (columns.taps - 1) * columns.dilation, 0)
+    is_large = typical(task.x.type.nbytes + task.y.type.nbytes) > _CACHED_BYTES
     return launch(
         "depthwise/cpu",
         ceil_div(rows, block_rows) * column_blocks,
-        reads={"x": task.x, "weights": weights, "zeros": Value.constant(zeros), **formula.reads},
+        reads={"x": task.x, "weights": weights, "zeros": zeros, **formula.reads},
         writes={"y": task.y},
         scalars={**window_scalars(task.rows, columns), **sizes, **formula.scalars},
         group=1,

@@ -72,7 +72,7 @@ def corrected_formula(
     `weights` are [filters, taps, depth], and `tap_phases` says to which phase each tap contributes.
     """
     epilogue, work, tables = for_gpu(task.epilogue), [], {}
-    if x_zero and weights.value.data is not None:
+    if x_zero and weights.value.is_constant:
         sums = weights.within(np.ascontiguousarray(weights.value.data)).sum(axis=2, dtype=INT64).T
         by_phase = np.zeros((phases + 1, task.filters), INT64)
         np.add.at(by_phase, tap_phases, sums - weights.shape[2] * task.weights_zero)
@@ -101,6 +101,6 @@ def _without_bias(epilogue: Expression, task: Filtering) -> tuple[Expression, Ar
     users = [it for it in steps_of(epilogue) if any(isinstance(operand, Result) for operand in it.operands)]
     if len(users) == 1 and users[0].function == "basic.add" and users[0].dtype == task.accumulator:
         result, bias = users[0].operands
-        if isinstance(bias, Value) and bias.data is not None and bias.size == task.filters:
+        if isinstance(bias, Value) and bias.is_constant and bias.size == task.filters:
             return substitute(epilogue, {users[0]: result}), bias.data.ravel()
     return epilogue, 0

@@ -57,5 +57,5 @@ def bounded_launches(
     for piece in watchdog.pieces(items // size, steps_each * size, watchdog.launch_steps(target)):
         numbers = {**scalars, "first": piece.start}
         yield launch(
-            template, len(piece) * size, reads=reads, writes=writes, scalars=numbers, group=group, **constants
+            template, piece.size * size, reads=reads, writes=writes, scalars=numbers, group=group, **constants
         )

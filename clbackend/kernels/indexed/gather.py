@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from clbackend.errors import ShapeError
+from clbackend.ir.sizes import common_divisor, divides
 from clbackend.ir.values import Array, Shape, Value, ceil_div
 from clbackend.kernels.cpu.sizing import cpu_share
 from clbackend.kernels.target import Target
@@ -57,11 +57,11 @@ class GatherRows(Task):
 
     def fold(self) -> Array:
         """The result for constant inputs."""
-        assert self.x.data is not None and self.indices.data is not None and self.fault is not None
+        assert self.fault is not None
         indices = self.indices.data.reshape(self.batches, 1, self.count, len(self.lengths)).astype(np.int64)
         outside = indices[(indices < 0) | (indices >= np.array(self.lengths, np.int64))]
         if outside.size:
-            raise ShapeError(self.fault.message.format(outside[0]))
+            raise self.fault.error(outside[0])
         strides = np.array(
             [math.prod(self.lengths[axis + 1 :]) for axis in range(len(self.lengths))], np.int64
         )
@@ -96,18 +96,18 @@ class GatherRows(Task):
 
 def _whole_rows(task: GatherRows, target: Target) -> Iterator[Work]:
     span = cpu_share(task.rows, target, least=ceil_div(_LEAST_BYTES_PER_CPU_ITEM, task.row_bytes))
-    word_bytes = math.gcd(4, task.row_bytes)
+    word_bytes = common_divisor(4, task.row_bytes)
     yield task.launch("gather_rows", ceil_div(task.rows, span), word_bytes, span, group=1)
 
 
 def _pieces(task: GatherRows, target: Target, lanes: int = 1) -> Iterator[Work]:
-    word_bytes = math.gcd(4, task.row_bytes)
+    word_bytes = common_divisor(4, task.row_bytes)
     pieces = task.row_bytes // (word_bytes * lanes)
     yield task.launch("gather_pieces", task.rows * pieces, word_bytes, pieces, lanes=lanes)
 
 
 def _vector_settings(task: GatherRows, target: Target) -> list[Settings]:
-    return [{"lanes": lanes} for lanes in (4, 2) if task.row_bytes % (4 * lanes) == 0]
+    return [{"lanes": lanes} for lanes in (4, 2) if divides(4 * lanes, task.row_bytes)]
 
 
 register(

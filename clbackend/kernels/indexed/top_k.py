@@ -8,6 +8,7 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
+from clbackend.ir.sizes import is_free, smaller, typical
 from clbackend.ir.values import INT32, TensorType, Value, ceil_div
 from clbackend.kernels.cpu.sizing import cpu_share
 from clbackend.kernels.target import Target
@@ -45,11 +46,11 @@ def _emit(task: TopK, target: Target, run: int = 16, span: int = 4) -> Iterator[
     rows, group = x.size // length, 1 if target.name == "cpu" and span > 4 else None
 
     def rankings(width: int) -> tuple[Value, dict[str, int]]:
-        runs, kept = ceil_div(length, width), min(k, width)
+        runs, kept = ceil_div(length, width), smaller(k, width)
         sizes = {"length": length, "width": width, "runs": runs, "kept": kept}
         return Value(TensorType((rows, runs, kept), INT32)), sizes
 
-    ranked, sizes = rankings(min(run, length))
+    ranked, sizes = rankings(smaller(run, length))
     yield launch(
         "indexed/top_k_insert",
         rows * sizes["runs"],
@@ -58,9 +59,11 @@ def _emit(task: TopK, target: Target, run: int = 16, span: int = 4) -> Iterator[
         scalars=sizes,
         group=group,
     )
-    while sizes["runs"] > 1:
+    must_merge = is_free(length)  # So that the kernels are the same for every length.
+    while must_merge or sizes["runs"] > 1:
+        must_merge = False
         halves = {f"half_{name}": sizes[name] for name in ("width", "runs", "kept")}
-        merged, sizes = rankings(min(2 * sizes["width"], length))
+        merged, sizes = rankings(smaller(2 * sizes["width"], length))
         pieces = ceil_div(sizes["kept"], span)
         yield launch(
             "indexed/top_k_merge",
@@ -82,9 +85,12 @@ def _emit(task: TopK, target: Target, run: int = 16, span: int = 4) -> Iterator[
 
 def _cpu_settings(task: TopK, target: Target) -> list[Settings]:
     # While few are kept, one comparison turns most elements away, so long runs are cheap.
-    is_few = task.values.shape[-1] <= _LONGEST_INSERTION
+    is_few = typical(task.values.shape[-1]) <= _LONGEST_INSERTION
     return [
-        {"run": cpu_share(task.x.size, target, least=4096) if is_few else _LONGEST_INSERTION, "span": 1024}
+        {
+            "run": cpu_share(typical(task.x.size), target, least=4096) if is_few else _LONGEST_INSERTION,
+            "span": 1024,
+        }
     ]
 
 

@@ -7,6 +7,7 @@ from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import ClassVar
 
+from clbackend.ir.sizes import is_free, reaches, typical
 from clbackend.ir.values import Value, ceil_div
 from clbackend.kernels.cpu.sizing import cpu_share
 from clbackend.kernels.epilogue import Producer
@@ -48,9 +49,9 @@ class Lines(Producer):
         return self.outer * ceil_div(self.inner, lanes)
 
     def fitting_lanes(self, most: int) -> int:
-        if self.inner > 1:
+        if self.inner != 1:
             return covering_lanes(self.inner, most)
-        return min(most, 1 << self.length.bit_length() - 1)
+        return most if is_free(self.length) else min(most, 1 << self.length.bit_length() - 1)
 
 
 @dataclass(frozen=True)
@@ -61,34 +62,37 @@ class LinePlan:
     lanes: int
     members: int
     span: int | None
-    pieces: Sequence[range]  # The units of each launch.
+    pieces: Sequence[watchdog.Piece]  # The units of each launch.
 
     def launches(
         self, template: str, tables: Mapping[str, Value], scalars: Mapping[str, Number], **constants: Hashable
     ) -> Iterator[Launch]:
         task, formula = self.task, self.task.formula()
-        is_hot = self.span and task.inner == 1 and task.outer >= _MANY_ROWS and task.length <= _SHORT_ROW
-        sizes = {"span": self.span or 1, "inner": task.inner}
+        is_short = task.inner == 1 and not is_free(task.length) and task.length <= _SHORT_ROW
+        is_hot = self.span is not None and is_short and typical(task.outer) >= _MANY_ROWS
+        tail = (task.length if task.inner == 1 else task.inner) % self.lanes
+        span = 1 if self.span is None else self.span
+        sizes = {"span": span, "inner": task.inner}
         sizes |= {} if is_hot else {"length": task.length}
         for units in self.pieces:
             yield launch(
                 template,
-                ceil_div(len(units), self.span or 1) * self.members,
+                ceil_div(units.size, span) * self.members,
                 reads={"x": task.x, **tables, **formula.reads},
                 writes={"y": task.y},
                 scalars={
                     "first_unit": units.start,
-                    "units": len(units),
+                    "units": units.size,
                     **sizes,
                     **scalars,
                     **formula.scalars,
                 },
-                group=self.members if self.span or self.members > 1 else None,
+                group=self.members if self.span is not None or self.members > 1 else None,
                 formula=formula.lines,
                 lanes=self.lanes,
                 members=self.members,
                 known_length=task.length if is_hot else None,
-                tail=(task.inner if task.inner > 1 else task.length) % self.lanes,
+                tail="free" if is_free(tail) else tail,
                 **constants,
             )
 
@@ -105,11 +109,17 @@ def _emit(task: Lines, target: Target, lanes: int = 1, members: int = 1) -> Iter
 def _emit_spans(task: Lines, target: Target, lanes: int) -> Iterable[Work]:
     units = task.units(lanes)
     span = cpu_share(units, target, least=_LEAST_CPU_ELEMENTS * units // task.x.size)
-    return task.describe(LinePlan(task, lanes, 1, span, [range(units)]))
+    return task.describe(LinePlan(task, lanes, 1, span, [watchdog.Piece(0, units)]))
+
+
+def _suits(task: Lines, lanes: int = 1, members: int = 1) -> int:
+    """A row has at least one vector."""
+    return reaches(task.length, lanes) if task.inner == 1 else 1
 
 
 def _cpu_settings(task: Lines, target: Target) -> list[Settings]:
-    return [{"lanes": lanes} for lanes in dict.fromkeys(map(task.fitting_lanes, (16, 8)))]
+    widths = (16, 4, 1) if task.inner == 1 and is_free(task.length) else (16, 8)
+    return [{"lanes": lanes} for lanes in dict.fromkeys(map(task.fitting_lanes, widths))]
 
 
 def _gpu_settings(task: Lines, target: Target) -> list[Settings]:
@@ -120,11 +130,13 @@ def _gpu_settings(task: Lines, target: Target) -> list[Settings]:
 
 def _group_settings(task: Lines, target: Target) -> list[Settings]:
     lanes = _gpu_settings(task, target)[0]["lanes"]
-    starved = task.units(lanes) < ITEMS_PER_GPU_UNIT * target.compute_units
+    starved = typical(task.units(lanes)) < ITEMS_PER_GPU_UNIT * target.compute_units
     # A group reads a row coalesced. Mali gains nothing from that, and uses groups only to fill its cores.
     if not (starved or (target.name == "gpu" and task.inner == 1)):
         return []
-    most = _most_members(task, target, lanes)
+    most = min(
+        _most_members(task, target, lanes), typical(_vectors_along(task, lanes)) // _LEAST_STEPS_PER_MEMBER
+    )
     return [{"lanes": lanes, "members": members} for members in (256, 128, 64, 32, 16) if members <= most]
 
 
@@ -136,14 +148,13 @@ def _most_members(task: Lines, target: Target, lanes: int) -> int:
     shared = 2 if task.inner == 1 else lanes
     return min(
         target.max_group_size,
-        _vectors_along(task, lanes) // _LEAST_STEPS_PER_MEMBER,
         target.local_memory // (shared * _WIDEST_ACCUMULATOR),
     )
 
 
 VARIANTS = (
-    Variant("spans", _emit_spans, _cpu_settings, ("cpu",)),
-    Variant("groups", _emit, _group_settings, ("mali", "gpu")),
-    Variant("vectors", _emit, _gpu_settings, ("mali", "gpu")),
+    Variant("spans", _emit_spans, _cpu_settings, ("cpu",), _suits),
+    Variant("groups", _emit, _group_settings, ("mali", "gpu"), _suits),
+    Variant("vectors", _emit, _gpu_settings, ("mali", "gpu"), _suits),
     Variant("portable", _emit),
 )

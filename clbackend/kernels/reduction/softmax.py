@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 
+from clbackend.ir.sizes import is_free
 from clbackend.ir.values import FLOAT32, INT32, DType, Value
 from clbackend.kernels.reducer import Reducer
 from clbackend.kernels.reduction.lines import VARIANTS, LinePlan, Lines
@@ -44,7 +45,9 @@ class SoftmaxRows(Lines):
             self.tables,
             self.scalars,
             peak=Reducer.of(peak, self.x.dtype, self.length),
-            adder=Reducer.of("sum", term, self.length, wide=self.length > _LONGEST_NARROW_SUM),
+            adder=Reducer.of(
+                "sum", term, self.length, wide=is_free(self.length) or self.length > _LONGEST_NARROW_SUM
+            ),
             result=self.result,
         )
 

@@ -33,7 +33,7 @@ class Cast(Elementwise):
     def evaluate(self, y: TensorType, x: Value) -> Array | None:
         if x.dtype == y.dtype:
             return x.data
-        stored = widened(np.asarray(x.data)).real
+        stored = widened(x.data).real
         if stored.dtype.kind != "f" or kind_of(y.dtype) not in "iu":
             return stored.astype(FLOAT32) if y.dtype in SMALL_FLOATS else stored
         reals, (least, greatest) = stored.astype(np.float64), integer_range(y.dtype)

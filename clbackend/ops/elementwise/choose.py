@@ -51,7 +51,7 @@ class Extremum(_Choice):
         return step("logic.if_less", y.dtype, *((b, a) if self.greatest else (a, b)), a, b)
 
     def evaluate(self, y: TensorType, *inputs: Value) -> Array:
-        a, b = (np.asarray(it.data) for it in inputs)
+        a, b = (it.data for it in inputs)
         return np.where(a > b if self.greatest else a < b, a, b)
 
 
@@ -66,7 +66,7 @@ class SelectV2(_Choice):
         return step("logic.choose", y.dtype, condition, a, b, wide=y.dtype.itemsize == 8 or y.dtype == UINT32)
 
     def evaluate(self, y: TensorType, *inputs: Value) -> Array:
-        condition, a, b = (np.asarray(it.data) for it in inputs)
+        condition, a, b = (it.data for it in inputs)
         return np.where(condition, a, b)
 
 
@@ -96,7 +96,7 @@ class Select(SelectV2):
 
     def evaluate(self, y: TensorType, *inputs: Value) -> Array:
         condition, a, b = inputs
-        column = np.asarray(condition.data).reshape(_upright(condition.type, y).shape)
+        column = condition.data.reshape(_upright(condition.type, y).shape)
         return super().evaluate(y, Value.constant(column), a, b)
 
 

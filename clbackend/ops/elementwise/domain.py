@@ -22,7 +22,7 @@ class Forbidden:
 
     def check(self) -> list[Work]:
         """Check a constant at once; for anything else, give the launch that reports a fault."""
-        if self.x.data is not None:
+        if self.x.is_constant:
             found = self.x.data[(self.x.data >= self.low) & (self.x.data <= self.high)]
             if found.size:
                 raise ShapeError(self.message.format(found[0]))

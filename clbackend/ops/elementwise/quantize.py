@@ -87,7 +87,7 @@ class Dequantize(Elementwise):
         if x.dtype in SMALL_FLOATS:
             return x.data
         scales, zero_points = _parameters(x.type)
-        return np.asarray((widened(np.asarray(x.data)) - zero_points).astype(FLOAT32) * scales)
+        return np.asarray((widened(x.data) - zero_points).astype(FLOAT32) * scales)
 
 
 def dequantized(x: Value) -> Expression:

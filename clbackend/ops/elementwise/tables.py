@@ -50,7 +50,6 @@ def results_of(expression: Expression, x: Value) -> Array | None:
     """What `look_up` was given, if `expression` is just that of `x`."""
     match expression:
         case Step(function="tables.look_up", operands=(index, Table(entries))) if index is x:
-            assert entries.data is not None
             return np.roll(entries.data[:256], -np.iinfo(expression.dtype).min)
     return None
 

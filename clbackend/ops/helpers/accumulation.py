@@ -7,8 +7,10 @@ import math
 import numpy as np
 
 from clbackend.fixedpoint import quantize_multipliers
-from clbackend.ir.values import INT32, INT64, Array, Value
+from clbackend.ir.sizes import is_free
+from clbackend.ir.values import INT32, INT64, MAX_TENSOR_BYTES, Array, Value
 from clbackend.kernels.expression import Expression, per_channel, step
+from clbackend.kernels.filtering import largest_magnitude_sum
 from clbackend.ops.elementwise.scaling import reach
 from clbackend.ops.helpers.requantize import zero_of
 from clbackend.ops.movement.stored import is_per_axis
@@ -27,18 +29,20 @@ def weights_zero(weights: Value) -> int:
 def products_bound(x: Value, weights: Value, summed_axes: tuple[int, ...]) -> int:
     """A magnitude that no filter's sum exceeds, nor any part of that sum."""
     largest = -np.iinfo(weights.dtype).min if is_per_axis(weights.type) else reach(weights)
-    by_types = reach(x) * largest * math.prod(weights.shape[axis] for axis in summed_axes)
-    if weights.data is None or by_types <= _HARMLESS_BOUND:
+    terms = math.prod(weights.shape[axis] for axis in summed_axes)
+    by_types = reach(x) * largest * (MAX_TENSOR_BYTES if is_free(terms) else terms)
+    if not weights.is_constant or by_types <= _HARMLESS_BOUND:
         return by_types
-    magnitudes = np.abs(np.subtract(weights.data, weights_zero(weights), dtype=INT32))
-    return reach(x) * int(magnitudes.sum(summed_axes, INT64).max())
+    return reach(x) * largest_magnitude_sum(weights.data, weights_zero(weights), summed_axes)
 
 
 def bias_bound(bias: Value | None) -> int:
     if bias is None:
         return 0
     return (
-        -np.iinfo(bias.dtype).min if bias.data is None else max(int(bias.data.max()), -int(bias.data.min()))
+        -np.iinfo(bias.dtype).min
+        if not bias.is_constant
+        else max(int(bias.data.max()), -int(bias.data.min()))
     )
 
 

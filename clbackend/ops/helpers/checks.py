@@ -8,6 +8,7 @@ import numpy as np
 
 from clbackend.errors import QuantizationError, ShapeError, UnsupportedError
 from clbackend.ir.quant import Quant, fitted
+from clbackend.ir.sizes import is_free
 from clbackend.ir.values import FLOAT16, FLOAT32, INT8, INT16, UINT8, DType, Shape, TensorType
 
 QUANTIZED = (INT8, UINT8, INT16)
@@ -76,11 +77,17 @@ def output_quant(owner: str, dtype: DType, out_quant: Quant | None) -> Quant | N
 def broadcast_shape(owner: str, *tensors: TensorType) -> Shape:
     rank = max(len(tensor.shape) for tensor in tensors)
     padded = [(1,) * (rank - len(tensor.shape)) + tensor.shape for tensor in tensors]
-    lengths = [set(along_axis) - {1} or {1} for along_axis in zip(*padded, strict=True)]
-    if any(len(candidates) > 1 for candidates in lengths):
-        shapes = " and ".join(str(tensor.shape) for tensor in tensors)
-        raise ShapeError(f"{owner}: shapes {shapes} do not broadcast")
-    return tuple(candidates.pop() for candidates in lengths)
+    shape = []
+    for along_axis in zip(*padded, strict=True):
+        # Free lengths that agree need not be asked whether they are 1.
+        lengths = [it for it in along_axis if is_free(it) or it != 1] or [1]
+        if any(it != lengths[0] for it in lengths):
+            lengths = [it for it in lengths if it != 1]
+        if any(it != lengths[0] for it in lengths):
+            shapes = " and ".join(str(tensor.shape) for tensor in tensors)
+            raise ShapeError(f"{owner}: shapes {shapes} do not broadcast")
+        shape.append(min(lengths, key=is_free))
+    return tuple(shape)
 
 
 def common_layout(owner: str, *tensors: TensorType) -> str | None:

@@ -5,12 +5,13 @@ from __future__ import annotations
 import math
 from collections.abc import Generator
 
+from clbackend.ir.sizes import is_free, larger
 from clbackend.ir.values import FLOAT32, INT16, Shape, TensorType, Value, ceil_div
 from clbackend.kernels.elementwise import Map
 from clbackend.kernels.expression import step
 from clbackend.kernels.work import Work, launch
 
-# The most elements that one work-item searches for their extremes.
+# How many elements one work-item searches for their extremes, unless a row has more such spans than that.
 _SPAN = 1024
 
 
@@ -21,10 +22,11 @@ def quantize_rows(x: Value, rows: Shape, asymmetric: bool) -> Generator[Work, No
     """
     count = math.prod(rows)
     searched, length = x, x.size // count
-    while length > _SPAN:
-        parts = ceil_div(length, _SPAN)
+    if is_free(length) or length > _SPAN:
+        span = larger(ceil_div(length, _SPAN // 2), _SPAN)
+        parts = ceil_div(length, span)
         extremes = Value(TensorType((count, parts, 2), FLOAT32))
-        sizes = {"length": length, "parts": parts, "span": _SPAN}
+        sizes = {"length": length, "parts": parts, "span": span}
         yield launch(
             "hybrid/extremes", count * parts, reads={"x": searched}, writes={"y": extremes}, scalars=sizes
         )

@@ -30,7 +30,7 @@ def is_worth_folding(y: Value, x: Value) -> bool:
 
 
 def require_lengths(owner: str, name: str, lengths: Shape) -> None:
-    if min(lengths, default=0) < 0:
+    if any(it < 0 for it in lengths):
         raise ShapeError(f"{owner}: {name} {lengths} must not hold a negative number")
 
 

@@ -8,6 +8,7 @@ from dataclasses import replace
 import numpy as np
 
 from clbackend.ir.quant import Quant
+from clbackend.ir.sizes import is_free
 from clbackend.ir.values import INT8, Shape, Value
 from clbackend.kernels.copy import Copy, View
 from clbackend.kernels.elementwise import Map
@@ -23,8 +24,8 @@ def as_int8(weights: Value, quant: Quant | None = None) -> Generator[Work, None,
     if weights.dtype == INT8:
         return weights
     described = replace(weights.type, dtype=INT8, quant=quant or weights.quant)
-    if weights.data is not None:
-        return Value(described, weights.data.astype(INT8))
+    if weights.is_constant:
+        return weights.derived(described, "as int8", lambda data: [data.astype(INT8)])
     signed = Value(described)
     yield Map(signed, as_type(weights, INT8))
     return signed
@@ -38,9 +39,13 @@ def made_dense(view: View, shape: Shape | None = None) -> Generator[Work, None, 
     """
     source, shape = view.value, view.shape if shape is None else shape
     described = replace(source.type, shape=shape)
-    if source.data is not None and view.size <= source.size:
-        moved = np.ascontiguousarray(view.within(np.require(source.data, None, "C")))
-        return Value(described, moved.reshape(shape))
+    if source.is_constant and not is_free(view.size) and view.size <= source.size:
+        if view.is_dense and view.size == source.size:
+            return Value(described, source.contents)
+        how = "view", view.shape, view.strides, view.offset
+        return source.derived(
+            described, how, lambda it: [np.ascontiguousarray(view.within(np.require(it, None, "C")))]
+        )
     if view.is_dense and view.size == source.size and shape[-1:] == source.shape[-1:]:
         return source
     dense = Value(described)

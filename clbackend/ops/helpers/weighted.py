@@ -5,9 +5,11 @@ from __future__ import annotations
 from abc import abstractmethod
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from functools import partial
 from typing import ClassVar
 
 from clbackend.errors import QuantizationError, ShapeError
+from clbackend.ir.dtypes import bits_of
 from clbackend.ir.quant import Quant, scales_of
 from clbackend.ir.values import (
     FLOAT32,
@@ -26,7 +28,7 @@ from clbackend.ir.values import (
 )
 from clbackend.kernels.elementwise import Map
 from clbackend.kernels.expression import Expression, Result, Scalar, per_channel, step, substitute
-from clbackend.kernels.filtering import Filtering
+from clbackend.kernels.products import Products
 from clbackend.kernels.work import Work
 from clbackend.ops.helpers import accumulation, checks
 from clbackend.ops.helpers.hybrid import quantize_rows
@@ -42,7 +44,7 @@ from clbackend.ops.helpers.requantize import (
 from clbackend.ops.operator import Operator
 
 # A task's class with its geometry filled in. The operands and the arithmetic are still to come, by keyword.
-Geometry = Callable[..., Filtering]
+Geometry = Callable[..., Products]
 
 # By the type of the input.
 WeightTypes = dict[DType, tuple[DType, ...]]
@@ -60,7 +62,7 @@ class Weighted(Operator):
     Float input with integer weights is *hybrid*: the input is quantized on the fly, and the result is float.
     """
 
-    summed_axes: ClassVar[tuple[int, ...]]  # Of the weights.
+    first_parameter: ClassVar[int | None] = 1
     weight_types: ClassVar[WeightTypes] = WEIGHT_TYPES
     # The types of input for which int8 and int16 weights with one scale may have a zero point.
     allows_weights_zero: ClassVar[tuple[DType, ...]] = ()
@@ -68,6 +70,10 @@ class Weighted(Operator):
 
     out_quant: Quant | None = None
     activation: str | None = None
+
+    @abstractmethod
+    def summed_axes(self) -> tuple[int, ...]:
+        """Of the weights."""
 
     def filter_axis(self, weights: TensorType) -> int:
         return 0
@@ -119,6 +125,7 @@ class Weighted(Operator):
     ) -> Iterator[Work]:
         """The work that fills `y`, whose last axis runs over the filters."""
         if weights.dtype.itemsize == 1 and x.dtype != UINT8:
+            geometry = partial(geometry, has_nibbles=bits_of(weights.dtype) <= 4)
             weights = yield from as_int8(weights)
         if is_hybrid(x, weights) and x.size:
             yield from self._multiply_hybrid(geometry, y, x, weights, bias)
@@ -130,7 +137,7 @@ class Weighted(Operator):
             reals = x.quant.scale * scales_of(weights.quant) / y.quant.scale
             # The reference sums in 64 bits here, and rounds accordingly. Most weights prove that 32 suffice.
             is_wide = x.dtype == INT16 and (weights.dtype == INT16 or bias is None or bias.dtype == INT64)
-            bound = accumulation.products_bound(x, weights, self.summed_axes)
+            bound = accumulation.products_bound(x, weights, self.summed_axes())
             result = Result(INT64 if is_wide and bound >= 2**31 else INT32)
             total, bound = accumulation.add_bias(result, bias), bound + accumulation.bias_bound(bias)
             epilogue = self.requantized(total, reals, y.type, weights.dtype, bound, is_wide)

@@ -6,6 +6,7 @@ from typing import Any
 
 from clbackend import arguments
 from clbackend.errors import ShapeError
+from clbackend.ir.sizes import larger
 from clbackend.ir.values import ceil_div
 from clbackend.kernels.window import Window
 from clbackend.shapes import PaddingType
@@ -41,14 +42,18 @@ def slide(
         extent = (taps[axis] - 1) * dilation[axis] + 1
         if isinstance(padding, str):
             missing = (ceil_div(length, stride[axis]) - 1) * stride[axis] + extent - length
-            total = max(missing, 0) if padding == "same" else 0
+            total = larger(missing, 0) if padding == "same" else 0
             before = total // 2
         else:
             before, total = padding[axis][0], sum(padding[axis])
-        outputs = (length + total - extent) // stride[axis] + 1
+        outputs = (
+            ceil_div(length, stride[axis])
+            if padding == "same"
+            else (length + total - extent) // stride[axis] + 1
+        )
         if length and outputs < 1:
             raise ShapeError(f"{owner}: a window of {extent} does not fit the padded length {length + total}")
-        if max(length + total, stride[axis], dilation[axis]) > _FARTHEST_REACH:
+        if any(it > _FARTHEST_REACH for it in (length + total, stride[axis], dilation[axis])):
             raise ShapeError(
                 f"{owner}: padding, stride or dilation reaches beyond {_FARTHEST_REACH:,} positions"
             )

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 
 from clbackend.arguments import axis_index
 from clbackend.errors import ShapeError
-from clbackend.ir.values import INT16, INT32, INT64, Array, TensorType, Value
+from clbackend.ir.values import INT16, INT32, INT64, Array, Shape, TensorType, Value
 from clbackend.kernels.indexed import GatherRows
 from clbackend.kernels.work import Fault, Work
 from clbackend.ops.helpers.checks import require_dtype
@@ -19,8 +19,8 @@ from clbackend.ops.operator import Operator
 INDEX_TYPES = (INT16, INT32, INT64)
 
 
-def index_fault(owner: str, bounds: str) -> Fault:
-    return Fault(message=f"{owner}: index {{}} is out of range for {bounds}")
+def index_fault(owner: str, place: str, bounds: Shape) -> Fault:
+    return Fault(message=f"{owner}: index {{}} is out of range for {place}", bounds=bounds)
 
 
 class _Gathering(Operator):
@@ -69,7 +69,7 @@ class Gather(_Gathering):
             count=math.prod(indices.shape[batch_dims:]),
             batches=math.prod(x.shape[:batch_dims]),
             tables=math.prod(x.shape[batch_dims:axis]),
-            fault=index_fault(self.name, f"axis {axis} of shape {x.shape}"),
+            fault=index_fault(self.name, f"axis {axis} of shape {{bounds}}", x.shape),
         )
 
 
@@ -87,5 +87,5 @@ class GatherND(_Gathering):
 
     def _task(self, y: Value, x: Value, indices: Value) -> GatherRows:
         *entries, depth = indices.shape
-        fault = index_fault(self.name, f"its axis of shape {x.shape}")
+        fault = index_fault(self.name, "its axis of shape {bounds}", x.shape)
         return GatherRows(y, x, indices, x.shape[:depth], math.prod(entries), fault=fault)

@@ -30,7 +30,7 @@ _AXES_AT_ONCE = 3
 
 def _padded(owner: str, x: TensorType, paddings: Paddings) -> TensorType:
     require_one_per_axis(owner, "paddings", paddings, x)
-    if any(min(pair) < 0 for pair in paddings):
+    if any(it < 0 for pair in paddings for it in pair):
         raise ShapeError(f"{owner}: paddings {paddings} must not be negative")
     shape = [length + sum(pair) for length, pair in zip(x.shape, paddings, strict=True)]
     return rearranged(owner, x, shape, same_axes=True)

@@ -50,7 +50,7 @@ class BroadcastTo(_Repeat):
     def configure(self, x: TensorType) -> TensorType:
         require_lengths(self.name, "shape", self.shape)
         aligned = zip(reversed(x.shape), reversed(self.shape), strict=False)
-        if len(x.shape) > len(self.shape) or any(length not in (1, wanted) for length, wanted in aligned):
+        if len(x.shape) > len(self.shape) or any(length not in (wanted, 1) for length, wanted in aligned):
             raise ShapeError(f"{self.name}: shape {x.shape} does not broadcast to {self.shape}")
         return rearranged(self.name, x, self.shape, same_axes=len(x.shape) == len(self.shape))
 

@@ -12,7 +12,7 @@ from clbackend.arguments import axis_index
 from clbackend.errors import ShapeError
 from clbackend.ir.values import INT32, INT64, MAX_RANK, DType, Shape, TensorType, Value
 from clbackend.kernels.copy import View
-from clbackend.kernels.work import Work
+from clbackend.kernels.work import Work, tabulated
 from clbackend.ops.helpers.checks import require_dtype
 from clbackend.ops.helpers.moving import copy_into, rearranged
 from clbackend.ops.operator import Operator
@@ -32,7 +32,7 @@ class Reshape(_Relabel):
         shape = self.shape
         if len(shape) > MAX_RANK:
             raise ShapeError(f"{self.name}: the shape has rank {len(shape)}, and the limit is {MAX_RANK}")
-        if shape.count(-1) > 1 or min(shape, default=0) < -1:
+        if shape.count(-1) > 1 or any(it < -1 for it in shape):
             raise ShapeError(f"{self.name}: shape {shape} may hold one -1, and no other negative length")
         if -1 in shape:
             # Where both sides are empty, the lengths that are not 0 decide, as in the reference.
@@ -83,4 +83,4 @@ class ShapeOf(Operator):
         return result
 
     def lower(self, y: Value, *_: Value) -> Iterator[Work]:
-        yield copy_into(y, View.of(Value.constant(np.array(self.lengths, self.dtype))))
+        yield copy_into(y, View.of(tabulated(y.type, lambda *it: np.array(it, self.dtype), *self.lengths)))

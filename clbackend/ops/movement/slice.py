@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from clbackend.arguments import axis_index
 from clbackend.errors import ShapeError
 from clbackend.ir.values import MAX_RANK, Shape, TensorType, Value
-from clbackend.kernels.copy import View
+from clbackend.kernels.copy import View, slice_bounds
 from clbackend.kernels.work import Work
 from clbackend.ops.helpers.moving import copy_into, rearranged, require_one_per_axis
 from clbackend.ops.operator import Operator
@@ -96,7 +96,7 @@ class StridedSlice(Operator):
         if not stride:
             raise ShapeError(f"{self.name}: strides {self.strides} must not hold 0")
         begin = None if self.begin_mask >> entry & 1 else self.begin[entry]
-        start = slice(begin, None, stride).indices(length)[0]
+        start = slice_bounds(length, begin, None, stride)[0]
         if self.shrink_axis_mask >> entry & 1:
             if not -length <= (begin or 0) < length:
                 raise ShapeError(f"{self.name}: index {begin or 0} is out of range for length {length}")

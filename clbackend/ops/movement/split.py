@@ -59,7 +59,7 @@ class SplitV(_Cut):
         length = self._length(x)
         rest = length - sum(size for size in self.sizes if size != -1)
         sizes = [rest if size == -1 else size for size in self.sizes]
-        if min(sizes, default=-1) < 0 or self.sizes.count(-1) > 1 or sum(sizes) != length:
+        if not sizes or any(it < 0 for it in sizes) or self.sizes.count(-1) > 1 or sum(sizes) != length:
             raise ShapeError(
                 f"{self.name}: sizes {self.sizes} must add up to {length}, the length of axis {self.axis}; "
                 "one may be -1, for the rest"

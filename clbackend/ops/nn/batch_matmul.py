@@ -5,27 +5,27 @@ from __future__ import annotations
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from functools import partial
 
 from clbackend.errors import ShapeError
 from clbackend.ir.values import FLOAT32, INT8, INT16, INT32, Shape, TensorType, Value
-from clbackend.kernels.copy import Copy, View
+from clbackend.kernels.copy import View
 from clbackend.kernels.expression import Result
+from clbackend.kernels.matmul import MatMul
 from clbackend.kernels.work import Work
 from clbackend.ops.helpers import checks
 from clbackend.ops.helpers.operands import made_dense
-from clbackend.ops.helpers.weighted import sum_products
-from clbackend.ops.nn.fully_connected import MatrixProduct, matrix_product
+from clbackend.ops.helpers.weighted import is_hybrid, sum_products
+from clbackend.ops.nn.fully_connected import MatrixProduct
 from clbackend.ops.operator import check_indexable
 
 
 @dataclass(frozen=True)
 class BatchMatMul(MatrixProduct):
-    """The batch axes along which `b` varies become the groups of one product, and the others more rows.
-
-    An int32 result is the sum of the products of the stored values: it knows of no zero points.
-    """
+    """An int32 result is the sum of the products of the stored values: it knows of no zero points."""
 
     name = "batch_matmul"
+    first_parameter = None
     weight_types = {FLOAT32: (FLOAT32, INT8), INT8: (INT8,), INT16: (INT8, INT16)}  # noqa: RUF012
     allows_weights_zero = (INT8,)
     widening = INT8, INT32
@@ -55,25 +55,33 @@ class BatchMatMul(MatrixProduct):
     def filter_axis(self, weights: TensorType) -> int:
         return len(weights.shape) - (2 if self.adj_y else 1)
 
+    def summed_axes(self) -> tuple[int, ...]:
+        return (-1 if self.adj_y else -2,)
+
     def lower(self, y: Value, a: Value, b: Value) -> Iterator[Work]:
-        *batch, _, columns = y.shape
-        b_batch = (1,) * (len(y.shape) - len(b.shape)) + b.shape[:-2]
-        grouped = [axis for axis, length in enumerate(b_batch) if length != 1]
-        shared = [axis for axis, length in enumerate(b_batch) if length == 1]
-        order = (*shared, len(batch), *grouped, len(batch) + 1)
-        x = yield from made_dense(_matrices(a, tuple(batch), self.adj_x).transpose(order))
-        weights = yield from made_dense(_matrices(b, b_batch, not self.adj_y))
-        target = View.of(y).transpose(order)
-        product = y if target.is_dense else Value(replace(y.type, shape=target.shape))
-        groups = math.prod(b_batch)
-        geometry = matrix_product(y.size // (groups * columns), groups * columns, weights.shape[-1], groups)
+        batch, (rows, columns) = y.shape[:-2], y.shape[-2:]
+        x, weights = _matrices(a, batch, self.adj_x), _matrices(b, batch, not self.adj_y)
+        is_shared = math.prod(b.shape[:-2]) == 1
+        if is_hybrid(a, b) or (is_shared and b.is_constant):  # Both of those read whole rows.
+            a = yield from made_dense(x)
+            x = View.of(a).reshape(x.shape)
+        strides = x.strides, weights.strides
+        if is_shared and x.is_dense:  # Then it is one product with more rows.
+            batch, rows, strides = (), rows * math.prod(batch), ((x.shape[-1], 1), weights.strides[-2:])
+        geometry = partial(
+            MatMul,
+            batch=batch,
+            rows=rows,
+            filters=columns,
+            depth=x.shape[-1],
+            x_strides=strides[0],
+            weight_strides=strides[1],
+        )
         if y.dtype == INT32:
             total = Result(INT32)
-            yield sum_products(geometry, product, x, weights, total, total, centered=False)
+            yield sum_products(geometry, y, a, b, total, total, centered=False)
         else:
-            yield from self.multiply(geometry, product, x, weights, None)
-        if product is not y:
-            yield Copy(View.of(product), target)
+            yield from self.multiply(geometry, y, a, b, None)
 
 
 def _matrices(value: Value, batch: Shape, transposed: bool) -> View:

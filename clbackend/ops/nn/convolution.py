@@ -6,7 +6,6 @@ from abc import abstractmethod
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import ClassVar
 
 import numpy as np
 
@@ -30,8 +29,6 @@ from clbackend.ops.operator import check_indexable
 @dataclass(frozen=True)
 class ImageFilter(Weighted):
     """Weights that slide over an image. Kernels see NHWC, so NCHW is transposed on the way in and out."""
-
-    summed_axes: ClassVar[tuple[int, ...]] = (1, 2, 3)
 
     stride: Pair = (1, 1)
     padding: Padding = "same"
@@ -63,6 +60,9 @@ class ImageFilter(Weighted):
         yield from to_nhwc.lower(image, x)
         yield from self.lower_nhwc(result, image, weights, bias, *windows)
         yield from ToLayout("NCHW").lower(y, result)
+
+    def summed_axes(self) -> tuple[int, ...]:
+        return 1, 2, 3
 
     def hybrid_rows(self, y: Value, x: Value, weights: Value) -> tuple[Shape, bool]:
         return (y.shape[0], 1, 1, 1), True

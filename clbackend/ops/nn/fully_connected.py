@@ -9,9 +9,8 @@ from typing import ClassVar
 
 from clbackend.errors import ShapeError
 from clbackend.ir.values import INT8, INT16, UINT8, Array, DType, Shape, TensorType, Value
-from clbackend.kernels.convolution import Convolution
 from clbackend.kernels.expression import Expression
-from clbackend.kernels.window import Window
+from clbackend.kernels.matmul import MatMul
 from clbackend.kernels.work import Work
 from clbackend.ops.helpers.accumulation import rescale_as_double
 from clbackend.ops.helpers.checks import require_dtype, require_rank
@@ -19,20 +18,21 @@ from clbackend.ops.helpers.requantize import FLOAT_ACTIVATIONS, saturate
 from clbackend.ops.helpers.weighted import SIGNED, WITH_LEGACY_HYBRID, Geometry, Weighted
 
 
-def matrix_product(rows: int, filters: int, depth: int, groups: int = 1) -> Geometry:
-    """[rows, groups * depth] times the transpose of [filters, depth]."""
-    point = Window(1, 1)
+def matrix_product(rows: int, filters: int, depth: int) -> Geometry:
+    """[rows, depth] times the transpose of [filters, depth]."""
     return partial(
-        Convolution, batch=rows, rows=point, columns=point, filters=filters, depth=depth, groups=groups
+        MatMul, rows=rows, filters=filters, depth=depth, x_strides=(depth, 1), weight_strides=(depth, 1)
     )
 
 
 @dataclass(frozen=True, kw_only=True)
 class MatrixProduct(Weighted):
-    summed_axes = (-1,)
     widening: ClassVar[tuple[DType, DType]]  # The one type of input that may give another, and that other.
     asymmetric_quantize_inputs: bool = False
     dtype: DType | None = None  # Of the result; by default the input's.
+
+    def summed_axes(self) -> tuple[int, ...]:
+        return (-1,)
 
     def result_dtype(self, x: TensorType) -> DType:
         y = TensorType((), x.dtype if self.dtype is None else self.dtype)

@@ -44,7 +44,7 @@ class EmbeddingLookup(Operator):
         return rearranged(self.name, table, self._shape(ids, table))
 
     def lower(self, y: Value, ids: Value, table: Value) -> Iterator[Work]:
-        fault = index_fault(self.name, f"a table of {table.shape[0]} rows")
+        fault = index_fault(self.name, "a table of {bounds[0]} rows", table.shape)
         yield GatherRows(y, table, ids, table.shape[:1], ids.size, fault=fault)
 
     def _shape(self, ids: TensorType, table: TensorType) -> Shape:
@@ -58,6 +58,8 @@ class EmbeddingLookup(Operator):
 class HybridEmbeddingLookup(EmbeddingLookup):
     """Rows of integers come out as floats, by the table's own scales or else by `block_scales`."""
 
+    takes_blocks = True
+
     dtype: DType = FLOAT32
 
     def configure(
@@ -66,9 +68,10 @@ class HybridEmbeddingLookup(EmbeddingLookup):
         y = TensorType(self._shape(ids, table), self.dtype)
         require_dtype(self.name, "a table to dequantize", table, (INT8, UINT8, INT4, INT2))
         require_dtype(self.name, "the result", y, (FLOAT32, FLOAT16))
-        if block_scales is not None:
+        if block_scales is not None or (table.quant and table.quant.block_size):
             require_dtype(self.name, "a table with block scales", table, (INT8, INT4, INT2))
-            require_block_scales(self.name, "the table", table, block_scales)
+            if block_scales is not None:
+                require_block_scales(self.name, "the table", table, block_scales)
         elif table.quant is None or table.quant.axis not in (None, 0):
             raise QuantizationError(f"{self.name}: the table needs one scale, or one for each row")
         else:
@@ -76,6 +79,8 @@ class HybridEmbeddingLookup(EmbeddingLookup):
         return y
 
     def lower(self, y: Value, ids: Value, table: Value, block_scales: Value | None = None) -> Iterator[Work]:
+        if table.quant and table.quant.block_size:
+            block_scales = Value.constant(table.quant.scale)
         # Old hybrid models declare their signed weights as uint8.
         rows = Value(TensorType(y.shape, INT8 if table.dtype == UINT8 else table.dtype))
         yield from super().lower(rows, ids, table)

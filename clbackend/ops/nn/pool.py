@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import ClassVar
 
 from clbackend.errors import ShapeError
+from clbackend.ir.sizes import is_free
 from clbackend.ir.values import FLOAT32, TensorType, Value
 from clbackend.kernels.expression import Expression, Result, step
 from clbackend.kernels.pool import Pool
@@ -46,9 +48,11 @@ class Pool2D(ImageOperator):
         return rows.outputs, columns.outputs
 
     def lower_nhwc(self, y: Value, x: Value) -> Iterator[Work]:
-        batch, height, width, depth = x.shape
+        batch, _, _, depth = x.shape
         rows, columns = self._windows(x.type)
-        count = min(rows.taps, height) * min(columns.taps, width)
+        count = math.prod(
+            it.taps if is_free(it.length) else min(it.taps, it.length) for it in (rows, columns)
+        )
         may_overflow = count << 8 * x.dtype.itemsize >= 2**31
         reducer = Reducer.of(self.operation, x.dtype, count, wide=may_overflow)
         pooled: Expression = Result(x.dtype)

@@ -5,6 +5,7 @@ from __future__ import annotations
 from abc import abstractmethod
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
@@ -13,7 +14,7 @@ from clbackend.fixedpoint import round_half_away
 from clbackend.ir.values import FLOAT32, INT32, INT64, Array, DType, TensorType, Value
 from clbackend.kernels.copy import Copy, View
 from clbackend.kernels.expression import Result
-from clbackend.kernels.resize import FRACTION_BITS, Resize, Sampling
+from clbackend.kernels.resize import FRACTION_BITS, Resize, ResizedAxis, Sampling
 from clbackend.kernels.work import Work
 from clbackend.ops.elementwise.base import CONVERTIBLE
 from clbackend.ops.helpers.images import ImageOperator
@@ -41,7 +42,8 @@ class Resizing(ImageOperator):
         return self.size[0], self.size[1]
 
     def lower_nhwc(self, y: Value, x: Value) -> Iterator[Work]:
-        rows, columns = (self.sampling(x.shape[axis], y.shape[axis], x.dtype) for axis in (1, 2))
+        sample = partial(self.sampling, dtype=x.dtype)
+        rows, columns = (ResizedAxis(x.shape[axis], y.shape[axis], sample) for axis in (1, 2))
         if rows.is_identity and columns.is_identity:
             yield Copy(View.of(x), View.of(y))
         else:
@@ -64,7 +66,7 @@ class ResizeNearestNeighbor(Resizing):
         centers = self._centers(length, outputs)
         nearest = round_half_away(centers) if self.align_corners else np.floor(centers)
         inputs = np.minimum(nearest.astype(INT64), length - 1)
-        return Sampling(length, inputs, inputs)
+        return Sampling(inputs, inputs)
 
 
 class ResizeBilinear(Resizing):
@@ -96,4 +98,4 @@ class ResizeBilinear(Resizing):
                 fraction = np.maximum(fraction, 0, dtype=FLOAT32)
         # Giving the next input a weight of 0 makes for longer runs, but a float could be infinite.
         reaches_next = fraction > 0 if dtype == FLOAT32 else fraction >= 0
-        return Sampling(length, lower, np.minimum(lower + reaches_next, length - 1), fraction)
+        return Sampling(lower, np.minimum(lower + reaches_next, length - 1), fraction)

@@ -32,7 +32,7 @@ class TransposeConv(ImageFilter):
             raise ShapeError(f"{self.name}: the input has {channels} channels, but the weights {depth}")
         if not all(1 <= it <= _LARGEST_STRIDE for it in self.stride):
             raise ShapeError(f"{self.name}: stride {self.stride} must be from 1 to {_LARGEST_STRIDE}")
-        if min(*size, *taps) < 1:
+        if any(it < 1 for it in (*size, *taps)):
             raise ShapeError(f"{self.name}: input size {size} and kernel size {taps} must be at least 1")
         wanted = self._wanted_size(batch, filters, x.layout)
         (top, bottom, invalid_bottom), (left, right, invalid_right) = (

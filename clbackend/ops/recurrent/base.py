@@ -23,6 +23,8 @@ REAL_WEIGHT_TYPES = (FLOAT32, INT8, UINT8)
 class Recurrent(Operator):
     """The input's share of all steps is one matrix product. A `Recurrence` then adds the state's."""
 
+    first_parameter = 1
+
     is_sequence: bool = False
     time_major: bool = True
     activation: str | None = "tanh"

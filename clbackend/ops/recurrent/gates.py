@@ -75,7 +75,7 @@ def stacked(per_gate: dict[str, Value]) -> Generator[Work, None, Value]:
     is_scaled = parts[0].dtype.itemsize == 1
     dtype = INT8 if is_scaled else parts[0].dtype  # Hybrid uint8 weights hold signed bytes.
     quant = Quant(np.repeat([scale_of(it) for it in parts], rows), 0, 0) if is_scaled else None
-    contents = [it.data for it in parts if it.data is not None]
+    contents = [it.data for it in parts if it.is_constant]
     if len(contents) == len(parts):
         return Value.constant(np.concatenate(contents).view(dtype), quant)
     stack = Value(TensorType((len(parts) * rows, *rest), dtype, quant))

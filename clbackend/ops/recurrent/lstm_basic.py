@@ -7,11 +7,12 @@ from dataclasses import replace
 
 from clbackend.errors import QuantizationError, ShapeError, UnsupportedError
 from clbackend.ir.quant import Quant
+from clbackend.ir.state import State
 from clbackend.ir.values import FLOAT32, INT16, INT32, UINT8, TensorType, Value
 from clbackend.kernels.copy import Copy, View
 from clbackend.kernels.expression import Result, step
 from clbackend.kernels.filtering import Filtering
-from clbackend.kernels.work import State, Work, launch
+from clbackend.kernels.work import Work, launch
 from clbackend.ops.elementwise.add import exact_log2
 from clbackend.ops.helpers import checks
 from clbackend.ops.helpers.accumulation import add_bias

@@ -79,10 +79,10 @@ class Reduction(Operator):
         if not x.size:
             yield fill(View.of(y), self.of_nothing(y.type))
             return
-        axes = [axis for axis in self._axes(len(x.shape)) if x.shape[axis] > 1]
+        axes = [axis for axis in self._axes(len(x.shape)) if x.shape[axis] != 1]
         first, end = (axes[0], axes[-1] + 1) if axes else (0, 0)
         between = [axis for axis in range(first, end) if axis not in axes]
-        if any(x.shape[axis] > 1 for axis in between):
+        if any(x.shape[axis] != 1 for axis in between):
             # Move the kept axes that separate the reduced ones in front of them.
             moved = View.of(x).transpose([*range(first), *between, *axes, *range(end, len(x.shape))])
             x, first = Value(TensorType(moved.shape, x.dtype, x.quant)), first + len(between)
@@ -90,7 +90,7 @@ class Reduction(Operator):
         yield self.reduce(y, Folded.of(x, first, end))
 
     def fold(self, y: Value, x: Value) -> Array | None:
-        if x.data is None or not x.size or x.dtype not in (INT32, INT64, BOOL):
+        if not x.is_constant or not x.size or x.dtype not in (INT32, INT64, BOOL):
             return None
         return self.on_host(x.data, self._axes(len(x.shape))).astype(y.dtype).reshape(y.shape)
 

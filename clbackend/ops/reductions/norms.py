@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 
 from clbackend.errors import QuantizationError, ShapeError, UnsupportedError
 from clbackend.ir.quant import Quant
+from clbackend.ir.sizes import computed
 from clbackend.ir.values import FLOAT32, INT8, INT16, INT32, UINT8, DType, TensorType, Value
 from clbackend.kernels.copy import Copy, View
 from clbackend.kernels.elementwise import Map
@@ -65,7 +66,7 @@ def _scaled_to_unit_power(
 ) -> Iterator[Work]:
     """y = x / sqrt(mean(x^2) + epsilon) * gamma + beta, with the mean over a range of axes."""
     source, gain = Folded.of(x, *axes), _statistic(x, *axes)
-    power = _float("add", quotient(Result(FLOAT32), float(source.length)), epsilon)
+    power = _float("add", quotient(Result(FLOAT32), computed(float, source.length)), epsilon)
     yield source.reduce(gain, "squares", quotient(1.0, square_root(power)))
     result = _float("multiply", x, gain)
     for operation, operand in (("multiply", gamma), ("add", beta)):
@@ -114,7 +115,7 @@ class InstanceNorm(Operator):
         axes = (2, len(x.shape)) if channel_axis == 1 else (1, 3)
         source, mean, deviations = Folded.of(x, *axes), _statistic(x, *axes), Value(x.type)
         # Two passes, since the mean of squares less the squared mean cancels badly in float32.
-        yield source.reduce(mean, "sum", quotient(Result(FLOAT32), float(source.length)))
+        yield source.reduce(mean, "sum", quotient(Result(FLOAT32), computed(float, source.length)))
         yield Map(deviations, _float("subtract", x, mean))
         yield from _scaled_to_unit_power(
             y, deviations, axes, self.epsilon, channel_axis, gamma, beta, self.activation

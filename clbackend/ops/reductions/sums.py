@@ -8,6 +8,7 @@ import numpy as np
 
 from clbackend.fixedpoint import quantize_multiplier
 from clbackend.ir.quant import Quant
+from clbackend.ir.sizes import computed
 from clbackend.ir.values import BOOL, FLOAT32, INT16, INT32, INT64, Array, TensorType, Value
 from clbackend.kernels.expression import Expression, Result, step
 from clbackend.kernels.work import Number, Work
@@ -29,12 +30,18 @@ def rescaled_quant(owner: str, x: TensorType, out_quant: Quant | None) -> Quant 
     return quant
 
 
-def _requantized_sum(y: Value, source: Folded, divisor: int) -> Work:
-    multiplier, shift = quantize_multiplier(scale_of(source.x) / scale_of(y))
+def _divided_factor(real: float, divisor: int) -> tuple[int, int]:
+    multiplier, shift = quantize_multiplier(real)
     # The reference divides the multiplier after it is quantized, and truncates.
     headroom = min(divisor.bit_length() - 1, 31 + shift)
-    multiplier, shift = (multiplier << headroom) // divisor, shift - headroom
-    zeros = np.int64(zero_of(source.x) * source.length).astype(INT32)
+    return (multiplier << headroom) // divisor, shift - headroom
+
+
+def _requantized_sum(y: Value, source: Folded, divisor: int) -> Work:
+    real, zero = scale_of(source.x) / scale_of(y), zero_of(source.x)
+    multiplier = computed(lambda it: _divided_factor(real, it)[0], divisor)
+    shift = computed(lambda it: _divided_factor(real, it)[1], divisor)
+    zeros = computed(lambda it: np.int64(zero * it).astype(INT32), source.length)
     total = step("integer.wrapping", INT32, Result(INT32), zeros, operation="subtract", element=INT32)
     return source.reduce(
         y, "sum", saturate(step("fixedpoint.multiply", INT32, total, multiplier, shift), y.type)
@@ -73,8 +80,10 @@ class Mean(Reduction):
         if y.dtype in QUANTIZED:
             return _requantized_sum(y, source, source.length)
         if y.dtype == FLOAT32:
-            return source.reduce(y, "sum", quotient(Result(FLOAT32), float(source.length)))
-        mean: Expression = step("reductions.truncated_mean", INT64, Result(INT64), np.int64(source.length))
+            return source.reduce(y, "sum", quotient(Result(FLOAT32), computed(float, source.length)))
+        mean: Expression = step(
+            "reductions.truncated_mean", INT64, Result(INT64), computed(np.int64, source.length)
+        )
         if y.dtype == INT32:
             mean = step("basic.convert", INT32, mean, to="int")
         return source.reduce(y, "sum", mean, wide=True)

@@ -11,12 +11,13 @@ from collections import deque
 from collections.abc import Callable
 from contextlib import suppress
 from itertools import count
-from typing import NamedTuple
+from typing import NamedTuple, TypeAlias
 
 from clbackend.errors import DeviceError
 from clbackend.runtime.opencl import cl
 
 Span = tuple[int, int]
+Event: TypeAlias = cl.Event
 
 # A host that outruns the device would otherwise queue commands until memory ran out.
 _MOST_PENDING = 1024

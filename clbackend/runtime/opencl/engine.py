@@ -5,6 +5,7 @@ from __future__ import annotations
 import weakref
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -13,7 +14,8 @@ from clbackend.errors import DeviceError
 from clbackend.ir.values import UINT8, Array, DType
 from clbackend.kernels.target import Target
 from clbackend.runtime.opencl import cl
-from clbackend.runtime.opencl.commands import CommandLog
+from clbackend.runtime.opencl.backlog import Backlog
+from clbackend.runtime.opencl.commands import CommandLog, Event
 from clbackend.runtime.opencl.devices import Device
 from clbackend.runtime.opencl.memory import Block, Place, Pool, as_bytes
 from clbackend.runtime.opencl.programs import Programs
@@ -27,6 +29,7 @@ class Engine:
         self.device, self.queue, self.target = device, queue, target
         self.context = queue.context  # Intel's runtime frees a context that only a queue holds.
         self.commands = CommandLog(device.name)
+        self.backlog = Backlog()
         self.pool = Pool(queue, target, self.commands)
         self.programs = Programs(self.context, device)
         self.is_closed = False
@@ -62,28 +65,65 @@ class Engine:
                 return self._upload_mapped(array, dtype)
         return self.pool.allocate_from(np.require(array, dtype, "C"))
 
-    def write(self, block: Block, offset: int, dense: Array) -> None:
-        """Start copying `dense` to the device. Keep it unchanged until the next wait."""
-        if dense.nbytes:
-            self._enqueue_copy(block.buffer, as_bytes(dense), dst_offset=offset, is_blocking=False)
+    def upload_pieces(self, nbytes: int, pieces: Iterable[tuple[int, Array]]) -> Block:
+        """A new buffer, from dense arrays and their offsets. Holds one at a time, and waits for no call."""
+        self.check_usable()
+        try:
+            block = self.pool.allocate_on(self._upload_queue, nbytes)
+            for offset, piece in pieces:
+                if piece.size:
+                    cl.enqueue_copy(
+                        self._upload_queue, block.buffer, as_bytes(piece), dst_offset=offset
+                    ).wait()
+        except cl.Error as error:
+            raise self.failure(error) from error
+        return block
 
-    def start_reading(self, block: Block, offset: int, dense: Array) -> None:
-        if dense.nbytes:
-            self._enqueue_copy(as_bytes(dense), block.buffer, src_offset=offset, is_blocking=False)
+    def write(self, block: Block, offset: int, dense: Array) -> Event | None:
+        """Start copying `dense` to the device. Keep it unchanged until that has ended."""
+        return self._enqueue_copy(
+            dense.nbytes, block.buffer, as_bytes(dense), dst_offset=offset, is_blocking=False
+        )
+
+    def start_reading(self, block: Block, offset: int, dense: Array) -> Event | None:
+        return self._enqueue_copy(
+            dense.nbytes, as_bytes(dense), block.buffer, src_offset=offset, is_blocking=False
+        )
 
     def read(self, transfers: Sequence[tuple[Block, int, Array]]) -> None:
         """Fill dense arrays from the device, with one wait for all of them. Raises if any is lost."""
         start = self.begin()
-        for transfer in transfers:
-            self.start_reading(*transfer)
-        self.finish(start)
+        events = [self.start_reading(*transfer) for transfer in transfers]
+        self.wait(next(filter(None, reversed(events)), None), start)
         for block, _, _ in transfers:
             self.commands.check(block.written)
 
-    def copy(self, target: Block, target_offset: int, source: Block, source_offset: int, nbytes: int) -> None:
-        if nbytes:
-            offsets = {"dst_offset": target_offset, "src_offset": source_offset}
-            self._enqueue_copy(target.buffer, source.buffer, byte_count=nbytes, **offsets)
+    def copy(
+        self, target: Block, target_offset: int, source: Block, source_offset: int, nbytes: int
+    ) -> Event | None:
+        offsets = {"dst_offset": target_offset, "src_offset": source_offset}
+        return self._enqueue_copy(nbytes, target.buffer, source.buffer, byte_count=nbytes, **offsets)
+
+    def marker(self) -> Event:
+        """Ends once all that has been enqueued so far has."""
+        try:
+            self.commands.add(event := cl.enqueue_marker(self.queue))
+        except cl.Error as error:
+            raise self.failure(error) from error
+        return event
+
+    def wait(self, event: Event | None, since: int) -> None:
+        """Wait for one command, and so for those before it. Raises as `finish` does."""
+        if event is not None:
+            try:
+                event.wait()
+            except cl.Error as error:
+                self.finish(since)
+                raise self.failure(error) from error
+        commands = self.commands
+        commands.review()
+        if commands.losses:
+            commands.check((since, commands.now()))
 
     def finish(self, since: int | None = None) -> None:
         """Wait for the queue. Raises for an aborted command that it finds, or that any thread has `since`."""
@@ -112,11 +152,18 @@ class Engine:
     def failure(self, error: Any) -> DeviceError:
         return DeviceError(f"{self.device.name} failed: {error}")
 
-    def _enqueue_copy(self, target: Any, source: Any, **options: Any) -> None:
+    @cached_property
+    def _upload_queue(self) -> cl.CommandQueue:
+        return cl.CommandQueue(self.context, self.device.handle)
+
+    def _enqueue_copy(self, nbytes: int, target: Any, source: Any, **options: Any) -> Event | None:
+        if not nbytes:
+            return None
         try:
-            self.commands.add(cl.enqueue_copy(self.queue, target, source, **options))
+            self.commands.add(event := cl.enqueue_copy(self.queue, target, source, **options))
         except cl.Error as error:
             raise self.failure(error) from error
+        return event
 
     def _upload_mapped(self, array: Array, dtype: DType) -> Block:
         block = self.pool.allocate(array.nbytes)

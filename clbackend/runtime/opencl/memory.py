@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import gc
 import threading
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from typing import Any
 
 from clbackend.errors import DeviceError
@@ -16,7 +16,6 @@ from clbackend.runtime.pocl import host_memory
 
 _MAX_IDLE_BYTES = 256 * 2**20
 _MAX_IDLE_BUFFERS = 256
-_MAX_KEPT_SCRATCH_BYTES = 8 * 2**20
 _OUT_OF_MEMORY = (
     cl.status_code.MEM_OBJECT_ALLOCATION_FAILURE,
     cl.status_code.OUT_OF_RESOURCES,
@@ -59,7 +58,6 @@ class Pool:
         self._lock = threading.Lock()
         self._idle: list[tuple[int, Any]] = []  # Oldest first.
         self.idle_bytes = 0
-        self._scratch: tuple[object, list[Place]] = None, []
 
     def allocate(self, nbytes: int) -> Block:
         size = self._rounded(nbytes)
@@ -70,15 +68,14 @@ class Pool:
                     return Block(self._idle.pop(index)[1], size, self)
         return Block(self._with_retry(size, lambda: self._create(size)), size, self)
 
-    def scratch(self, user: object, sizes: Sequence[int]) -> list[Place]:
-        """Memory for one call of `user`. The latest user keeps it, which spares a loop the bookkeeping."""
-        latest, places = self._scratch
-        if latest is not user:
-            self._scratch = None, []
-            places = [(self.allocate(size), 0) for size in sizes]
-            if sum(sizes) <= _MAX_KEPT_SCRATCH_BYTES:
-                self._scratch = user, places
-        return places
+    def allocate_on(self, queue: cl.CommandQueue, nbytes: int) -> Block:
+        """A new buffer of just that size, which no command on our own queue has touched. It is never recycled."""
+        self._rounded(nbytes)
+        size = max(nbytes, 1)
+        buffer = self._with_retry(size, lambda: cl.Buffer(self._context, self._flags, size))
+        if self._wants_huge_pages(size):
+            host_memory.ask_for_huge_pages(_address_of(buffer, queue, cl.Event.wait), size)
+        return Block(buffer, size)
 
     def allocate_from(self, contents: Array) -> Block:
         """A new buffer that holds a dense array. It waits for nothing, and is never recycled."""
@@ -92,7 +89,7 @@ class Pool:
 
     def host_view(self, block: Block) -> Array:
         """Its bytes on PoCL's CPU device, which never moves them. Touch them only while that is idle."""
-        return host_memory.view(block.buffer, self._address_of(block.buffer))
+        return host_memory.view(block.buffer, _address_of(block.buffer, self._queue, self._commands.add))
 
     def recycle(self, buffer: Any, size: int) -> None:
         # The garbage collector may call this while the lock is held; then the buffer is simply freed.
@@ -106,7 +103,6 @@ class Pool:
                     del self._idle[0]
 
     def clear(self) -> None:
-        self._scratch = None, []
         with self._lock:
             self._idle, self.idle_bytes = [], 0
 
@@ -120,18 +116,12 @@ class Pool:
             # Drivers allocate at first use. Bring a failure forward to here, where it can be retried.
             flags = cl.mem_migration_flags.CONTENT_UNDEFINED
             self._commands.add(cl.enqueue_migrate_mem_objects(self._queue, [buffer], flags))
-        elif self._target.name == "cpu" and size >= host_memory.HUGE_PAGE:
-            host_memory.ask_for_huge_pages(self._address_of(buffer), size)
+        elif self._wants_huge_pages(size):
+            host_memory.ask_for_huge_pages(_address_of(buffer, self._queue, self._commands.add), size)
         return buffer
 
-    def _address_of(self, buffer: Any) -> int:
-        mapping: Any = cl.enqueue_map_buffer(
-            self._queue, buffer, cl.map_flags.READ, 0, (buffer.size,), UINT8, is_blocking=False
-        )
-        mapped, event = mapping
-        for it in (event, mapped.base.release(self._queue)):
-            self._commands.add(it)
-        return int(mapped.ctypes.data)
+    def _wants_huge_pages(self, size: int) -> bool:
+        return self._target.shared_memory and self._target.name == "cpu" and size >= host_memory.HUGE_PAGE
 
     def _with_retry(self, size: int, create: Callable[[], Any]) -> Any:
         try:
@@ -161,6 +151,16 @@ class Pool:
         if self._target.exact_buffers:
             return max(nbytes, 1)
         return min(round_up(max(nbytes, 1), max(256, 1 << max(nbytes.bit_length() - 4, 0))), limit)
+
+
+def _address_of(buffer: Any, queue: cl.CommandQueue, keep: Callable[[cl.Event], object]) -> int:
+    mapping: Any = cl.enqueue_map_buffer(
+        queue, buffer, cl.map_flags.READ, 0, (buffer.size,), UINT8, is_blocking=False
+    )
+    mapped, event = mapping
+    for it in (event, mapped.base.release(queue)):
+        keep(it)
+    return int(mapped.ctypes.data)
 
 
 def is_out_of_memory(error: cl.Error) -> bool:

@@ -27,12 +27,13 @@ _build_lock = threading.Lock()
 
 @dataclass(eq=False)
 class Program:
-    handle: cl.Program
+    handle: cl.Program | None  # None if it has no kernels.
     names: dict[Kernel, str]
     before_launch: Callable[[], None] = lambda: None
 
     def instantiate(self, kernel: Kernel) -> cl.Kernel:
         """A kernel object with arguments of its own."""
+        assert self.handle is not None
         return cl.Kernel(self.handle, self.names[kernel])
 
 
@@ -47,6 +48,8 @@ class Programs:
     def get(self, kernels: Sequence[Kernel], target: Target) -> Program:
         """One program that holds all of `kernels`."""
         distinct = tuple(dict.fromkeys(kernels))
+        if not distinct:
+            return Program(None, {})
         with _build_lock:
             program = self._built.pop((distinct, target), None) or self._build(distinct, target)
             self._built[distinct, target] = program

@@ -17,7 +17,7 @@ from clbackend.runtime.opencl import cl
 from clbackend.runtime.opencl.building import BuildError
 from clbackend.runtime.opencl.devices import Device
 from clbackend.runtime.opencl.engine import Engine
-from clbackend.runtime.opencl.launches import BoundLaunch, enqueue
+from clbackend.runtime.opencl.launches import BoundKernel, enqueue
 from clbackend.runtime.render import templates_digest
 
 _LENGTH = 64
@@ -72,7 +72,9 @@ def _run(engine: Engine) -> str:
             group=1,
             checks=tuple(it[:2] for it in checks),
         )
-        bound = BoundLaunch(engine, engine.programs.get([test.kernel], target), test)
+        bound = BoundKernel(engine, engine.programs.get([test.kernel], target), test.kernel)
+        for position, scalar in enumerate(test.scalars, 2 * len(blocks)):
+            bound.set_argument(position, scalar)
         for pointer, block in enumerate(blocks):
             bound.point(pointer, block, 0)
         enqueue(engine, [bound])

@@ -40,16 +40,16 @@ class Results:
     """New arrays of one type, for kernels to fill."""
 
     def __init__(self, described: TensorType) -> None:
-        self._type = described
+        self.type = described
         self._is_huge = described.nbytes >= _UNMAPPED_WHEN_FREED
         self._spare: deque[Array] = deque(maxlen=1)
 
     def new(self) -> tuple[Array, int]:
         """With its address. A huge one reuses the last that was dropped, to spare page faults."""
-        shape, dtype = self._type.shape, self._type.dtype
+        shape, dtype = self.type.shape, self.type.dtype
         if not self._is_huge:
             return aligned(np.empty(shape, dtype))
-        memory, address = aligned(self._spare.pop() if self._spare else np.empty(self._type.nbytes, UINT8))
+        memory, address = aligned(self._spare.pop() if self._spare else np.empty(self.type.nbytes, UINT8))
         holder: Any = (ctypes.c_char * memory.size).from_buffer(memory.data)  # Every view keeps it alive.
         weakref.finalize(holder, self._spare.append, memory)
         return np.frombuffer(holder, dtype).reshape(shape), address

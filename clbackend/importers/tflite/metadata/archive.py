@@ -7,6 +7,7 @@ import zipfile
 import zlib
 
 from clbackend.errors import ModelError
+from clbackend.importers.mapping import Content
 from clbackend.limits import MAX_LABEL_BYTES
 from clbackend.text import printable
 
@@ -18,7 +19,7 @@ _BOUNDED_METHODS = (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED)
 class Archive:
     """Empty where a model has none: its weights can look like the end of one."""
 
-    def __init__(self, content: bytes) -> None:
+    def __init__(self, content: Content) -> None:
         try:
             self._zip = zipfile.ZipFile(io.BytesIO(content))
             self.names = {it.filename: it for it in self._zip.infolist()}

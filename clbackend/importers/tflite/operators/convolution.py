@@ -8,7 +8,8 @@ from typing import Any
 import numpy as np
 
 from clbackend.errors import ModelError
-from clbackend.importers.tflite.node import Application, FileNode, Reader
+from clbackend.importers.tflite.node import FileNode, Reader
+from clbackend.ir.module import Application
 from clbackend.ir.values import INT16, INT32, Value
 from clbackend.ops.movement.densify import Densify
 from clbackend.ops.nn.batch_matmul import BatchMatMul
@@ -50,7 +51,7 @@ def _convolution(kind: type[Conv2D | DepthwiseConv2D], node: FileNode) -> Applic
 
 
 def _transpose_conv(node: FileNode) -> Application:
-    if len(shape := node.integers(0)) != 4:
+    if len(shape := node.sizes(0)) != 4:
         raise ModelError(f"the output shape {shape} must have 4 lengths")
     operator = TransposeConv(_stride(node), node.padding, shape, **_result(node))
     return operator, _operands(node, x_at=2, bias_at=3)

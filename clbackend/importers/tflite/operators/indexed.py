@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 from clbackend.errors import ModelError
-from clbackend.importers.tflite.node import Application, FileNode, Reader
+from clbackend.importers.tflite.node import FileNode, Reader
 from clbackend.importers.tflite.operators.detection import read_detection
 from clbackend.importers.tflite.operators.movement import single_integer, taking_any_scales
+from clbackend.ir.module import Application
 from clbackend.ir.values import Value
 from clbackend.ops.movement.gather import Gather, GatherND
 from clbackend.ops.movement.one_hot import OneHot
@@ -21,7 +22,7 @@ def _embedding_lookup(node: FileNode) -> Application:
     ids, table = _inputs(node, 0, 1)
     if node.out_dtype == table.dtype:
         return EmbeddingLookup(), [ids, table]
-    return HybridEmbeddingLookup(node.out_dtype), [ids, table, node.block_scales(1)]
+    return HybridEmbeddingLookup(node.out_dtype), [ids, table]
 
 
 def _gather(node: FileNode) -> Application:

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 from clbackend.errors import ModelError
-from clbackend.importers.tflite.node import Application, FileNode, Reader
+from clbackend.importers.tflite.node import FileNode, Reader
+from clbackend.ir.module import Application
 from clbackend.ir.values import INT32, INT64, Value
 from clbackend.ops.helpers.checks import QUANTIZED
 from clbackend.ops.movement.join import Concatenation, Pack
@@ -51,7 +52,7 @@ def _output_count(node: FileNode, option: str) -> int:
 def _reshape(node: FileNode) -> Application:
     given = node.optional(1)
     if given is not None and len(given.shape) == 1 and given.dtype in (INT32, INT64):
-        return Reshape(node.integers(1)), [node.input(0)]
+        return Reshape(node.sizes(1)), [node.input(0)]
     shape = tuple(node.option("new_shape", ()))
     # Old converters wrote a scalar's shape as [0].
     return Reshape(() if shape == (0,) else shape), [node.input(0)]
@@ -83,7 +84,7 @@ def _pack(node: FileNode) -> Application:
 
 
 def _split_v(node: FileNode) -> Application:
-    sizes = node.integers(1)
+    sizes = node.sizes(1)
     if len(sizes) != _output_count(node, "num_splits"):
         raise ModelError(f"there are {len(sizes)} sizes for {len(node.outputs)} outputs")
     return SplitV(single_integer(node, 2), sizes), [node.input(0)]
@@ -91,15 +92,15 @@ def _split_v(node: FileNode) -> Application:
 
 def _strided_slice(node: FileNode) -> Application:
     options = {name: node.option(name) for name in (*_MASKS, "offset")}
-    return StridedSlice(node.integers(1), node.integers(2), node.integers(3), **options), [node.input(0)]
+    return StridedSlice(node.sizes(1), node.sizes(2), node.integers(3), **options), [node.input(0)]
 
 
 _MOVES: dict[str, Reader] = {
-    "BROADCAST_TO": lambda node: (BroadcastTo(node.integers(1)), [node.input(0)]),
+    "BROADCAST_TO": lambda node: (BroadcastTo(node.sizes(1)), [node.input(0)]),
     "CONCATENATION": _concatenation,
     "DEPTH_TO_SPACE": lambda node: (DepthToSpace(node.option("block_size")), [node.input(0)]),
     "EXPAND_DIMS": lambda node: (ExpandDims(single_integer(node, 1)), [node.input(0)]),
-    "FILL": lambda node: (Fill(node.integers(0)), [node.input(1)]),
+    "FILL": lambda node: (Fill(node.sizes(0)), [node.input(1)]),
     "MIRROR_PAD": _mirror_pad,
     "PACK": _pack,
     "PAD": _pad,
@@ -107,7 +108,7 @@ _MOVES: dict[str, Reader] = {
     "RESHAPE": _reshape,
     "REVERSE_V2": lambda node: (Reverse(node.integers(1)), [node.input(0)]),
     "SHAPE": lambda node: (ShapeOf(node.input(0).shape, node.out_dtype), []),
-    "SLICE": lambda node: (Slice(node.integers(1), node.integers(2)), [node.input(0)]),
+    "SLICE": lambda node: (Slice(node.sizes(1), node.sizes(2)), [node.input(0)]),
     "SPACE_TO_DEPTH": lambda node: (SpaceToDepth(node.option("block_size")), [node.input(0)]),
     "SPLIT": lambda node: (
         Split(single_integer(node, 0), _output_count(node, "num_splits")),
@@ -116,7 +117,7 @@ _MOVES: dict[str, Reader] = {
     "SPLIT_V": _split_v,
     "SQUEEZE": lambda node: (Squeeze(tuple(node.option("squeeze_dims", ())) or None), [node.input(0)]),
     "STRIDED_SLICE": _strided_slice,
-    "TILE": lambda node: (Tile(node.integers(1)), [node.input(0)]),
+    "TILE": lambda node: (Tile(node.sizes(1)), [node.input(0)]),
     "UNPACK": lambda node: (Unpack(node.option("axis"), _output_count(node, "num")), [node.input(0)]),
 }
 READERS = {name: taking_any_scales(read) for name, read in _MOVES.items()}

@@ -5,9 +5,10 @@ from __future__ import annotations
 from typing import Any
 
 from clbackend.errors import ModelError
-from clbackend.importers.tflite.node import Application, FileNode, Reader
+from clbackend.importers.tflite.node import FileNode, Reader
+from clbackend.ir.module import Application
+from clbackend.ir.state import State
 from clbackend.ir.values import INT8
-from clbackend.kernels.work import State
 from clbackend.ops.recurrent.gates import GATES, OPERAND_COUNT, STATE_POSITIONS
 from clbackend.ops.recurrent.lstm import LSTM
 from clbackend.ops.recurrent.lstm_basic import BasicLSTM

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 from functools import partial
 
-from clbackend.importers.tflite.node import Application, FileNode, Reader
+from clbackend.importers.tflite.node import FileNode, Reader
+from clbackend.ir.module import Application
 from clbackend.ops.nn.pool import AveragePool2D, L2Pool2D, MaxPool2D, Pool2D
 from clbackend.ops.nn.resize import ResizeBilinear, ResizeNearestNeighbor, Resizing
 
@@ -17,7 +18,7 @@ def _pool(operator: type[Pool2D], node: FileNode) -> Application:
 
 def _resize(operator: type[Resizing], node: FileNode) -> Application:
     flags = bool(node.option("align_corners")), bool(node.option("half_pixel_centers"))
-    return operator(node.integers(1), *flags), [node.input(0)]
+    return operator(node.sizes(1), *flags), [node.input(0)]
 
 
 READERS: dict[str, Reader] = {

@@ -81,7 +81,7 @@ class DetectionPostProcess(Operator):
         self, outputs: tuple[Value, ...], encodings: Value, scores: Value, anchors: Value
     ) -> Iterator[Work]:
         detect = partial(self._detect, [value.quant for value in (encodings, scores, anchors)])
-        if anchors.data is None:
+        if not anchors.is_constant:
             yield HostStep(detect, (encodings, scores, anchors), outputs)
         else:
             yield HostStep(partial(detect, anchors=anchors.data), (encodings, scores), outputs)

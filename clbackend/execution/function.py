@@ -1,0 +1,188 @@
+"""One function on a device, for any sizes: which of its lengths are free, and what has been built for them."""
+
+from __future__ import annotations
+
+import logging
+import threading
+from collections.abc import Callable, Collection, Hashable, Iterator, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from itertools import islice
+from typing import NamedTuple
+
+from clbackend.compiler.graphs import check_memory
+from clbackend.compiler.known_contents import InputsNeeded
+from clbackend.compiler.schedule import Graph
+from clbackend.errors import DeviceError, Error
+from clbackend.execution.executable import Executable
+from clbackend.execution.plan import Plan
+from clbackend.ir.dimensions import STATIC, Dimensions, Sizes
+from clbackend.ir.sizes import is_free, key_of
+from clbackend.ir.values import Shape
+
+log = logging.getLogger("clbackend")
+
+PLANS_KEPT = 256
+SPECIALIZATIONS_KEPT = 32
+TYPICAL_LENGTH = 64
+
+Contents = Mapping[int, Sequence[int]]  # The elements of the inputs that decide shapes, by position.
+Axis = tuple[int, int]  # An input's position, and one of its axes.
+
+
+@dataclass(frozen=True, eq=False)
+class Specialization:
+    """A function compiled for the calls whose sizes match `pattern`, and meet its dimensions' conditions."""
+
+    graph: Graph
+    executable: Executable
+    pattern: Sequence[Sequence[int]]  # Each input's shape, and then each of the contents.
+    dimensions: Dimensions
+
+    def sizes_for(self, numbers: Sequence[Sequence[int]]) -> Sizes | None:
+        if list(map(len, numbers)) != list(map(len, self.pattern)):
+            return None
+        free = []
+        for expected, given in zip(self.pattern, numbers, strict=True):
+            for wanted, number in zip(expected, given, strict=True):
+                if is_free(wanted):
+                    free.append(number)
+                elif wanted != number:
+                    return None
+        return self.dimensions.sizes_for(free) if free else STATIC
+
+
+class Call(NamedTuple):
+    """All that it takes to run on inputs of certain sizes."""
+
+    executable: Executable
+    plan: Plan
+    graph: Graph
+
+
+class CompiledFunction:
+    """An axis is free if it is in `declared_free`, or once calls have given it two lengths. Thread-safe."""
+
+    def __init__(
+        self,
+        infer: Callable[[Sequence[Shape], Contents], Graph],
+        build: Callable[[Graph], Executable],
+        declared_free: Collection[Axis] = (),
+        lock: threading.RLock | None = None,
+    ) -> None:
+        self.calls: dict[Hashable, Call] = {}  # By `key`, oldest first. Reading it needs no lock.
+        self._infer, self._build = infer, build
+        self._lock = lock or threading.RLock()
+        self._free = frozenset(declared_free)
+        self._first_shapes: Sequence[Shape] = ()
+        self._specializations: list[Specialization] = []  # The latest to be used last.
+
+    def call_for(self, shapes: tuple[Shape, ...], contents: Contents) -> Call:
+        key = (shapes, *map(tuple, contents.values())) if contents else shapes
+        if call := self.calls.get(key):
+            return call
+        with self._lock:
+            specialization, sizes = self._find([*shapes, *contents.values()]) or self._add(shapes, contents)
+            plan = specialization.executable.plan(sizes)
+            if sizes is not STATIC:
+                check_memory(plan.arena.peak_live_bytes)
+            for oldest in list(islice(self.calls, max(len(self.calls) + 1 - PLANS_KEPT, 0))):
+                del self.calls[oldest]
+            call = self.calls[key] = Call(specialization.executable, plan, specialization.graph)
+            return call
+
+    def compile_ahead(self, stored: tuple[Shape, ...]) -> None:
+        """Where the file's free lengths are placeholders of 1, compile for likelier ones if the model allows."""
+        likely = tuple(
+            tuple(
+                _typical(shape, axis) if (position, axis) in self._free and it <= 1 else it
+                for axis, it in enumerate(shape)
+            )
+            for position, shape in enumerate(stored)
+        )
+        if likely != stored and not self._specializations:
+            with self._lock, suppress(InputsNeeded):
+                try:
+                    self._add(likely, {})
+                except DeviceError:
+                    raise
+                except Error as error:
+                    log.info("the model cannot take inputs of shape %s: %s", likely, error)
+
+    def _find(self, numbers: Sequence[Sequence[int]]) -> tuple[Specialization, Sizes] | None:
+        for it in reversed(self._specializations):
+            if sizes := it.sizes_for(numbers):
+                self._specializations = [*(other for other in self._specializations if other is not it), it]
+                return it, sizes
+        return None
+
+    def _add(self, shapes: tuple[Shape, ...], contents: Contents) -> tuple[Specialization, Sizes]:
+        free = self._free.union(_changed(self._first_shapes or shapes, shapes))
+        made = self._specialize_freely(shapes, contents, free) if free or contents else None
+        if made is None:
+            graph = self._infer(shapes, contents)
+            made = Specialization(graph, self._build(graph), [*shapes, *contents.values()], Dimensions())
+        sizes = made.sizes_for([*shapes, *contents.values()])
+        assert sizes is not None
+        # What it supersedes goes, and with that the weights' layouts that only those use.
+        kept = [it for it in self._specializations if free == self._free or not made.sizes_for(_example(it))]
+        self._specializations = [*kept[1 - SPECIALIZATIONS_KEPT :], made]
+        executables = {it.executable for it in self._specializations}
+        for key in [key for key, call in self.calls.items() if call.executable not in executables]:
+            del self.calls[key]
+        self._free, self._first_shapes = free, self._first_shapes or shapes
+        return made, sizes
+
+    def _specialize_freely(
+        self, shapes: Sequence[Shape], contents: Contents, free: Collection[Axis]
+    ) -> Specialization | None:
+        """None if anything stands in the way. The static compilation then succeeds, or says what is wrong."""
+        dimensions = Dimensions()
+        free_shapes = [
+            tuple(
+                dimensions.free(it, _typical(shape, axis), at_least=1)
+                if it and (position, axis) in free
+                else it
+                for axis, it in enumerate(shape)
+            )
+            for position, shape in enumerate(shapes)
+        ]
+        free_contents = {
+            position: [dimensions.free(it, it, at_least=0) if it >= 0 else it for it in elements]
+            for position, elements in contents.items()
+        }
+        pattern = [*free_shapes, *free_contents.values()]
+        try:
+            graph = self._infer(free_shapes, free_contents)
+            simpler = [tuple(map(dimensions.simplified, it)) for it in pattern]
+            if _identities(simpler) != _identities(pattern):  # The operators have tied some lengths together.
+                graph = self._infer(
+                    simpler[: len(shapes)], dict(zip(contents, simpler[len(shapes) :], strict=True))
+                )
+            dimensions.is_settled = True
+            return Specialization(graph, self._build(graph), pattern, dimensions)
+        except (DeviceError, InputsNeeded):
+            raise
+        except Exception:
+            log.debug("compiling for fixed lengths, since free ones failed", exc_info=True)
+            return None
+
+
+def _typical(shape: Shape, axis: int) -> int:
+    """A batch is likely to stay as it is. Any other length may grow."""
+    is_batch = axis == 0 and len(shape) > 1
+    return max(shape[axis], 1 if is_batch else TYPICAL_LENGTH)
+
+
+def _changed(before: Sequence[Shape], after: Sequence[Shape]) -> Iterator[Axis]:
+    for position, (old, new) in enumerate(zip(before, after, strict=True)):
+        if len(old) == len(new):
+            yield from ((position, axis) for axis, length in enumerate(new) if length != old[axis])
+
+
+def _example(specialization: Specialization) -> list[Shape]:
+    return [specialization.dimensions.example.shape(it) for it in specialization.pattern]
+
+
+def _identities(pattern: Sequence[Sequence[int]]) -> list[tuple[bool, int]]:
+    return [(is_free(it), key_of(it)) for numbers in pattern for it in numbers]

@@ -1,0 +1,35 @@
+"""What a request asks of a launcher."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+
+from clbackend.execution.plan import Location, Plan, Planner
+from clbackend.execution.ports import Port
+from clbackend.execution.workspaces import Workspace
+from clbackend.runtime.opencl.engine import Engine
+from clbackend.runtime.opencl.launches import BoundKernel
+from clbackend.runtime.opencl.memory import Block
+from clbackend.runtime.opencl.programs import Program
+
+
+class Launcher(ABC):
+    """The kernel objects of one request. `blocks` are by slot, with None for each loan."""
+
+    touches_device_memory = False  # Whether the host does, and so must not while commands use it.
+
+    def __init__(self, engine: Engine, program: Program, planner: Planner) -> None:
+        self._engine, self._planner = engine, planner
+
+    @abstractmethod
+    def bind(self, plan: Plan, blocks: Sequence[Block | None], moved: bool) -> None:
+        """Unless `moved`, the blocks are those of the last time."""
+
+    @abstractmethod
+    def port(self, location: Location, block: Block | None, workspace: Workspace) -> Port:
+        """For a value of the bound plan, in `block` or lent."""
+
+    @abstractmethod
+    def kernels(self, launches: range) -> Sequence[BoundKernel]:
+        """What to enqueue, at once, for these consecutive launches."""

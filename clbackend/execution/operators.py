@@ -1,0 +1,100 @@
+"""Single operators on a device, each as a function of one node: what eager calls keep between calls."""
+
+from __future__ import annotations
+
+import inspect
+import math
+import threading
+from collections.abc import Hashable, Sequence
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+from clbackend.compiler.schedule import Graph, Schedule
+from clbackend.errors import UnsupportedError
+from clbackend.execution.executable import Executable
+from clbackend.execution.function import Call, CompiledFunction, Contents
+from clbackend.execution.workspaces import Workspaces
+from clbackend.ir.values import Shape, TensorType, Value
+from clbackend.kernels.variants import Selector
+from clbackend.ops.operator import Node, Operator
+from clbackend.runtime.opencl.engine import Engine
+
+Types = tuple[TensorType | None, ...]
+
+CALLS_KEPT = 512
+_OPERATORS_KEPT, _FUNCTIONS_KEPT_EACH = 256, 16
+_MOST_KEPT_SCRATCH_BYTES = 8 * 2**20
+# Beside so many elements, a last axis that short is a layout, such as RGB, and deserves its own kernel.
+_SHORT_AXIS, _MANY_ELEMENTS = 16, 2**14
+
+
+class CompiledOperators:
+    """A call joins the function of an earlier one whose shapes are like its own, which frees what differs."""
+
+    def __init__(self, engine: Engine, selector: Selector) -> None:
+        self._engine, self._selector, self._lock = engine, selector, threading.RLock()
+        self.clear()
+
+    def add(self, operator: Operator, types: Types) -> Call:
+        _check_present(operator, types)
+        shapes = tuple(it.shape for it in types if it is not None)
+        key = operator, *(it and replace(it, shape=(0,) * len(it.shape)) for it in types)
+        with self._lock:
+            functions = self._functions.get(key, [])
+            alike = (it for it in functions if _are_alike(it[0], shapes, operator.first_parameter))
+            entry = next(alike, None) or (
+                shapes,
+                CompiledFunction(partial(_graph, operator, types), self._build),
+            )
+            call = entry[1].call_for(shapes, {})
+            others = [it for it in functions if it is not entry]
+            _keep(self._functions, key, [entry, *others[: _FUNCTIONS_KEPT_EACH - 1]], _OPERATORS_KEPT)
+            _keep(self.calls, (operator, types), call, CALLS_KEPT)
+            return call
+
+    def clear(self) -> None:
+        self.calls: dict[tuple[Operator, Types], Call] = {}  # Oldest first. Reading it needs no lock.
+        self._functions: dict[Hashable, list[tuple[tuple[Shape, ...], CompiledFunction]]] = {}
+        workspaces = Workspaces(self._engine, _MOST_KEPT_SCRATCH_BYTES)
+        self._build = partial(_build, self._engine, self._selector, workspaces)
+
+
+def _are_alike(before: Sequence[Shape], after: Sequence[Shape], first_parameter: int | None) -> bool:
+    """Whether just one length has changed, or else no last axis has. Weights must keep their shapes."""
+    if first_parameter is not None and before[first_parameter:] != after[first_parameter:]:
+        return False
+    pairs = list(zip(before, after, strict=True))
+    last_axes = [it for old, new in pairs if old[-1:] != new[-1:] for it in (old, new)]
+    if any(it[-1] < _SHORT_AXIS and math.prod(it[:-1]) >= _MANY_ELEMENTS for it in last_axes):
+        return False
+    changes = {it for old, new in pairs for it in zip(old, new, strict=True) if it[0] != it[1]}
+    return len(changes) <= 1 or not last_axes
+
+
+def _keep(cache: dict[Any, Any], key: Hashable, value: Any, most: int) -> None:
+    cache.pop(key, None)
+    cache[key] = value
+    if len(cache) > most:
+        del cache[next(iter(cache))]
+
+
+def _graph(operator: Operator, types: Types, shapes: Sequence[Shape], _: Contents) -> Graph:
+    given = iter(shapes)
+    values = [None if it is None else Value(replace(it, shape=next(given))) for it in types]
+    node = Node.apply(operator, values)
+    return Graph([node], [it for it in values if it is not None], node.outputs)
+
+
+def _build(engine: Engine, selector: Selector, workspaces: Workspaces, graph: Graph) -> Executable:
+    return Executable(engine, Schedule.of(graph), selector, None, workspaces, lends_all=True)
+
+
+def _check_present(operator: Operator, types: Types) -> None:
+    parameters = list(inspect.signature(operator.configure).parameters.values())
+    for position, given in enumerate(types):
+        parameter = parameters[min(position, len(parameters) - 1)]
+        if given is None and parameter.annotation == "TensorType":
+            raise UnsupportedError(
+                f"{operator.name}: input {position} must be a tensor or an array, not None"
+            )

@@ -1,0 +1,153 @@
+"""A recipe worked out for one set of sizes: every scalar, grid and offset as a plain number."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from clbackend.compiler.arena import Arena
+from clbackend.compiler.recipe import Recipe
+from clbackend.ir.dimensions import Sizes
+from clbackend.ir.sizes import is_free, key_of
+from clbackend.ir.values import INT32, UINT32, Array, DType, TensorType, Value
+from clbackend.kernels.work import Fault, HostStep, Launch
+from clbackend.runtime.opencl.memory import Block
+
+_MULTIPLY_ADDS_PER_BYTE = 16  # Those that take about as long as touching one.
+
+
+class Location(NamedTuple):
+    """Memory goes by *slot*: first the loans, then the blocks of weights and state, the plan's tables, and the arena's."""
+
+    slot: int
+    offset: int
+    type: TensorType
+
+
+@dataclass(frozen=True, eq=False)
+class Plan:
+    sizes: Sizes
+    items: Sequence[int]  # For each launch. One with none is passed over.
+    # For each launch in turn, as 32-bit words: a slot and a byte offset for each pointer, then the scalars.
+    arguments: Array
+    arena: Arena
+    tables: Block | None  # For the slot before the arena's.
+    parts: int
+    lanes: int
+    locations: Mapping[Value, Location]  # Of the values that the host exchanges.
+    faults: Sequence[Fault]
+    output_types: tuple[TensorType, ...]
+    work: int  # An estimate, for the backlog.
+    exchanged_bytes: int
+
+
+class Planner:
+    """Lays out the arguments once. A new plan then costs one evaluation of each distinct free size."""
+
+    def __init__(self, recipe: Recipe, fixed: Mapping[Value, tuple[int, int]], first_arena_slot: int) -> None:
+        """`fixed` has the slot and offset of every owner of memory that is not in the arena."""
+        self.recipe, self.first_arena_slot, self._fixed = recipe, first_arena_slot, fixed
+        self.launches = recipe.launches
+        self.starts: list[int] = []  # Of each launch's arguments.
+        self._tenants = {value: index for index, value in enumerate(recipe.tenants)}
+        self._words = bytearray()
+        self._free: dict[
+            tuple[int, DType], tuple[int, list[int]]
+        ] = {}  # A size, and the words that it fills.
+        self._in_arena: list[tuple[int, int]] = []  # The word of a pointer's slot, and its tenant.
+        for it in self.launches:
+            self._add(it)
+
+    @cached_property
+    def exchanged(self) -> list[Value]:
+        recipe = self.recipe
+        host_steps = [it.action for it in recipe.steps if isinstance(it.action, HostStep)]
+        on_host = [value for it in host_steps for value in (*it.reads, *it.writes)]
+        return [*recipe.schedule.inputs, *recipe.schedule.outputs, *recipe.faults, *on_host]
+
+    def plan(self, sizes: Sizes, tables: Block | None) -> Plan:
+        recipe, arena = self.recipe, self.recipe.arena(sizes)
+        words = np.frombuffer(self._words, UINT32).copy()
+        free_words, free_sources, pointers, tenants = self._indices
+        numbers = b"".join([_packed(sizes(size), dtype) for (_, dtype), (size, _) in self._free.items()])
+        words[free_words] = np.frombuffer(numbers, UINT32)[free_sources]
+        blocks, offsets = np.array(arena.places, UINT32).reshape(-1, 2)[tenants].T
+        words[pointers] += blocks
+        words[pointers + 1] += offsets
+        words.flags.writeable = False
+        locations = {it: self._locate(it, sizes, arena) for it in self.exchanged}
+        return Plan(
+            sizes,
+            [max(sizes(it.items), 0) for it in self.launches],
+            words,
+            arena,
+            tables,
+            sizes(recipe.schedule.parts),
+            recipe.lanes(sizes),
+            locations,
+            [replace(it, bounds=sizes.shape(it.bounds)) for it in recipe.faults],
+            tuple(locations[it].type for it in recipe.schedule.outputs),
+            sizes(self._work),
+            sum(it.type.nbytes for it in locations.values()),
+        )
+
+    @cached_property
+    def _indices(self) -> tuple[Array, ...]:
+        pairs, source = [], 0
+        for (_, dtype), (_, positions) in self._free.items():
+            halves = range(dtype.itemsize // 4)
+            pairs += [(it + half, source + half) for it in positions for half in halves]
+            source += len(halves)
+        return tuple(
+            column for it in (pairs, self._in_arena) for column in np.array(it, int).reshape(-1, 2).T
+        )
+
+    @cached_property
+    def _work(self) -> int:
+        steps = self.recipe.steps
+        touched = sum(value.type.nbytes for it in steps for value in (*it.action.reads, *it.action.writes))
+        multiply_adds = sum(it.multiply_adds for it in {it.task for it in steps if it.task})
+        return self.recipe.schedule.parts * (touched + multiply_adds // _MULTIPLY_ADDS_PER_BYTE)
+
+    def _add(self, launch: Launch) -> None:
+        self.starts.append(len(self._words) // 4)
+        for pointer in launch.pointers:
+            home, offset = self.recipe.schedule.home(pointer.value)
+            slot, start = self._fixed.get(home, (self.first_arena_slot, 0))
+            if home in self._tenants:
+                self._in_arena.append((len(self._words) // 4, self._tenants[home]))
+            self._append(slot, INT32)
+            self._append(start + offset + pointer.offset * pointer.dtype.itemsize, INT32)
+        for scalar, (_, dtype) in zip(launch.scalars, launch.kernel.scalars, strict=True):
+            if is_free(scalar):
+                self._append(scalar, dtype)  # type: ignore[arg-type]
+            else:
+                self._words += scalar.tobytes()  # type: ignore[union-attr]
+
+    def _append(self, size: int, dtype: DType) -> None:
+        if is_free(size):
+            self._free.setdefault((key_of(size), dtype), (size, []))[1].append(len(self._words) // 4)
+        self._words += _packed(0 if is_free(size) else size, dtype)
+
+    def _locate(self, value: Value, sizes: Sizes, arena: Arena) -> Location:
+        home, offset = self.recipe.schedule.home(value)
+        if home in self._tenants:
+            block, start = arena.places[self._tenants[home]]
+            slot = self.first_arena_slot + block
+        else:
+            slot, start = self._fixed[home]
+        described = value.type
+        if any(map(is_free, described.shape)):
+            described = replace(described, shape=sizes.shape(described.shape))
+        return Location(slot, sizes(start + offset), described)
+
+
+def _packed(number: int, dtype: DType) -> bytes:
+    """An int wraps: a launch that a call passes over may be given anything."""
+    if dtype == INT32:
+        return (int(number) & 0xFFFFFFFF).to_bytes(4, "little")
+    return np.array(number, dtype).tobytes()

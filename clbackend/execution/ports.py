@@ -1,0 +1,97 @@
+"""How a value gets between the caller and the kernels."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+
+import numpy as np
+
+from clbackend.ir.values import ALIGNMENT, Array, TensorType
+from clbackend.runtime.opencl.commands import Event
+from clbackend.runtime.opencl.engine import Engine
+from clbackend.runtime.opencl.memory import Block, Place
+
+
+class Port(ABC):
+    """An input is `put` before the launches. An output is `expect`ed before, `deliver`ed after, and `take`n.
+
+    The caller's side is a place on the device, or else an array. Each method returns what it has enqueued.
+    """
+
+    def __init__(self, engine: Engine, described: TensorType) -> None:
+        self._engine, self._type = engine, described
+
+    @abstractmethod
+    def put(self, source: Place) -> Event | None: ...
+
+    def expect(self, target: Place) -> None:  # noqa: B027
+        pass
+
+    @abstractmethod
+    def deliver(self, target: Place) -> Event | None: ...
+
+    def put_array(self, array: Array) -> Event | None:
+        raise NotImplementedError
+
+    def expect_array(self) -> None:  # noqa: B027
+        pass
+
+    def deliver_array(self) -> Event | None:
+        return None
+
+    def take(self) -> Array:
+        raise NotImplementedError
+
+    def forget(self) -> None:  # noqa: B027
+        """Drop the caller's array, once the kernels are known to have done with it."""
+
+
+class CopiedPort(Port):
+    """The value has its own place, and commands copy it to and fro."""
+
+    def __init__(self, engine: Engine, described: TensorType, place: Place) -> None:
+        super().__init__(engine, described)
+        self._place = place
+        self._arriving: list[Array] = []
+
+    def put(self, source: Place) -> Event | None:
+        return self._engine.copy(*self._place, *source, self._type.nbytes)
+
+    def deliver(self, target: Place) -> Event | None:
+        return self._engine.copy(*target, *self._place, self._type.nbytes)
+
+    def put_array(self, array: Array) -> Event | None:
+        return self._engine.write(*self._place, array)
+
+    def deliver_array(self) -> Event | None:
+        self._arriving = [np.empty(self._type.shape, self._type.dtype)]
+        return self._engine.start_reading(*self._place, self._arriving[0])
+
+    def take(self) -> Array:
+        return self._arriving.pop()
+
+
+class LentPort(Port):
+    """A *loan*: the kernels use the value where the caller has it."""
+
+    def __init__(self, engine: Engine, described: TensorType, aim: Callable[[Block, int], None]) -> None:
+        super().__init__(engine, described)
+        self._aim = aim
+        self._stand_in: Block | None = None
+
+    def put(self, source: Place) -> Event | None:
+        self.expect(source)
+        return self._engine.copy(self._stand_in, 0, *source, self._type.nbytes) if self._stand_in else None
+
+    def expect(self, target: Place) -> None:
+        # Kernels count on aligned tensors, and a slice of a pyopencl array may start anywhere.
+        if target[1] % ALIGNMENT:
+            self._stand_in = self._engine.pool.allocate(self._type.nbytes)
+            self._aim(self._stand_in, 0)
+        else:
+            self._stand_in = None
+            self._aim(*target)
+
+    def deliver(self, target: Place) -> Event | None:
+        return self._engine.copy(*target, self._stand_in, 0, self._type.nbytes) if self._stand_in else None

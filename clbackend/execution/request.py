@@ -1,0 +1,166 @@
+"""One call in flight: `submit` it, and then wait for its `results`, or leave it to the queue."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from itertools import groupby
+from typing import Any
+
+import numpy as np
+
+from clbackend.execution.launchers.base import Launcher
+from clbackend.execution.plan import Plan, Planner
+from clbackend.execution.ports import Port
+from clbackend.execution.workspaces import Workspace
+from clbackend.ir.values import Array, Value
+from clbackend.kernels.work import HostStep
+from clbackend.runtime.opencl.commands import Event
+from clbackend.runtime.opencl.engine import Engine
+from clbackend.runtime.opencl.launches import enqueue, time_each
+from clbackend.runtime.opencl.memory import Block, Place
+
+
+class Request:
+    """Serves one call after another, from whoever holds its workspace's lock, with any plan of one recipe."""
+
+    def __init__(
+        self,
+        engine: Engine,
+        planner: Planner,
+        launcher: Launcher,
+        workspace: Workspace,
+        fixed: Sequence[Block | None],
+        states: Sequence[Place],
+    ) -> None:
+        self._engine, self._planner, self._launcher, self._workspace = engine, planner, launcher, workspace
+        self._fixed, self._states = fixed, states
+        self._stages = _stages(planner)
+        self._start = 0
+        self._lends_arrays = False  # Stays set if a call on arrays is cut short.
+        self.event: Event | None = None  # That of its last command.
+        self.unbind()
+        workspace.tenants.add(self)
+
+    def unbind(self) -> None:
+        self._plan: Plan | None = None
+        self._has_moved = True
+        self._inputs: list[Port] = []
+        self._outputs: list[Port] = []  # And then the faults'.
+        self._on_host: dict[Value, Port] = {}
+
+    def bind(self, plan: Plan) -> None:
+        workspace, recipe = self._workspace, self._planner.recipe
+        self._plan = None
+        workspace.reserve(plan.arena.block_sizes)
+        blocks = [*self._fixed, *filter(None, [plan.tables]), *workspace.blocks]
+        self._launcher.bind(plan, blocks, self._has_moved or plan.tables is not None)
+
+        def port(value: Value) -> Port:
+            location = plan.locations[value]
+            return self._launcher.port(location, blocks[location.slot], workspace)
+
+        self._inputs = [port(it) for it in recipe.schedule.inputs]
+        self._outputs = [port(it) for it in (*recipe.schedule.outputs, *recipe.faults)]
+        host_steps = (it for it in self._stages if isinstance(it, HostStep))
+        self._on_host = {value: port(value) for it in host_steps for value in (*it.reads, *it.writes)}
+        self._plan, self._has_moved = plan, False
+
+    def submit(self, plan: Plan, inputs: Sequence[Any], outputs: Sequence[Place] | None = None) -> None:
+        """Enqueue a call on dense arrays; or, with `outputs` for its results and then its faults, on places."""
+        engine = self._engine
+        start = self._start = engine.begin(self._states if outputs is None else (*inputs, *self._states))
+        if plan is not self._plan:
+            self.bind(plan)
+        self.event = None
+        try:
+            if outputs is None:
+                self._put_arrays(inputs)
+            else:
+                self._put_places(inputs, outputs)
+            for stage in self._stages:
+                if isinstance(stage, range):
+                    self.event = enqueue(engine, self._launcher.kernels(stage)) or self.event
+                else:
+                    self._run_on_host(stage)
+            if outputs is not None:
+                for port, place in zip(self._outputs, outputs, strict=True):
+                    self.event = port.deliver(place) or self.event
+        finally:
+            engine.end(start, self._states if outputs is None else (*outputs, *self._states))
+
+    def results(self) -> list[Array]:
+        """Wait for a call on arrays, and for no later one."""
+        arrays = self._collect(self._outputs)
+        for port in self._inputs:
+            port.forget()
+        self._lends_arrays = self._workspace.is_busy = False
+        return self._without_faults(arrays)
+
+    def abandon(self) -> None:
+        """After an exception, even Ctrl-C: the caller may change or free its arrays once we return."""
+        if self._lends_arrays:
+            self._engine.queue.finish()
+
+    def time_launches(self, plan: Plan, inputs: Sequence[Array]) -> list[tuple[int, int]]:
+        """Run those with work one by one; when each started and ended, in nanoseconds."""
+        self._start = self._engine.begin()
+        self.bind(plan)
+        self._put_arrays(inputs)
+        running = (range(index, index + 1) for index, items in enumerate(plan.items) if items)
+        return time_each(self._engine, (kernel for it in running for kernel in self._launcher.kernels(it)))
+
+    def _put_arrays(self, arrays: Sequence[Array]) -> None:
+        if self._workspace.is_busy and self._launcher.touches_device_memory:
+            self._engine.wait(self._engine.marker(), self._start)
+        self._lends_arrays = self._workspace.is_busy = True
+        for port, array in zip(self._inputs, arrays, strict=True):
+            self.event = port.put_array(array) or self.event
+        for port in self._outputs:
+            port.expect_array()
+
+    def _put_places(self, inputs: Sequence[Place], outputs: Sequence[Place]) -> None:
+        if self._lends_arrays:  # A kernel may not yet have read the addresses that change below.
+            self._engine.finish(self._start)
+            self._lends_arrays = False
+        self._workspace.is_busy = True
+        for port, place in zip(self._inputs, inputs, strict=True):
+            self.event = port.put(place) or self.event
+        for port, place in zip(self._outputs, outputs, strict=True):
+            port.expect(place)
+
+    def _run_on_host(self, step: HostStep) -> None:
+        faults = self._outputs[len(self._planner.recipe.schedule.outputs) :]
+        arrays = self._without_faults(self._collect([*(self._on_host[it] for it in step.inputs), *faults]))
+        for value, result in zip(step.outputs, step.function(*arrays), strict=True):
+            dense = np.require(result, value.dtype, "C").reshape(value.shape)
+            self.event = self._on_host[value].put_array(dense) or self.event
+
+    def _collect(self, ports: Sequence[Port]) -> list[Array]:
+        event = self.event
+        for port in ports:
+            event = port.deliver_array() or event
+        self._engine.wait(event, self._start)
+        return [port.take() for port in ports]
+
+    def _without_faults(self, arrays: list[Array]) -> list[Array]:
+        """Raises what the last of them report."""
+        assert self._plan is not None
+        if faults := self._plan.faults:
+            for fault, words in zip(faults, arrays[-len(faults) :], strict=True):
+                fault.raise_if_reported(words)
+            del arrays[-len(faults) :]
+        return arrays
+
+
+def _stages(planner: Planner) -> list[range | HostStep]:
+    """Runs of consecutive launches, and the host's steps between them."""
+    stages: list[Any] = []
+    first = 0
+    for on_host, actions in groupby(
+        (it.action for it in planner.recipe.steps), lambda it: isinstance(it, HostStep)
+    ):
+        if on_host:
+            stages += actions
+        else:
+            stages.append(range(first, first := first + len(list(actions))))
+    return stages

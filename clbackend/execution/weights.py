@@ -1,0 +1,80 @@
+"""A model's constants and state on the device."""
+
+from __future__ import annotations
+
+import weakref
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping
+
+import numpy as np
+
+from clbackend.ir.state import State
+from clbackend.ir.values import CACHE_LINE, UINT8, Array, Value, round_up
+from clbackend.runtime.opencl.engine import Engine
+from clbackend.runtime.opencl.memory import Block, Place, as_bytes
+
+_STAGED_BYTES = 2**20  # Smaller constants travel together.
+
+
+class WeightStore:
+    """Holds each constant once, for as long as some executable uses it. Only a missing one is computed.
+
+    `release_pages` is called between transfers, to give back the memory of the file that has been read.
+    """
+
+    def __init__(self, engine: Engine, release_pages: Callable[[], None] = lambda: None) -> None:
+        self._engine, self._release_pages = engine, release_pages
+        self.states: dict[State, Block] = {}
+        self._places: dict[Hashable, tuple[weakref.ref[Block], int]] = {}
+
+    def state(self, state: State) -> Block:
+        if state not in self.states:
+            self.states[state] = self._engine.pool.allocate_from(state.initial_contents())
+        return self.states[state]
+
+    def constants(self, values: Iterable[Value]) -> dict[Value, Place]:
+        """The missing ones are uploaded together, into as few buffers as will hold them."""
+        known = {key: (block, at) for key, (ref, at) in self._places.items() if (block := ref())}
+        keys = {value: value.contents.key for value in values if value.contents}
+        missing = {key: value for value, key in keys.items() if key not in known}
+        for offsets, nbytes in self._bundles(missing.values()):
+            block = self._engine.upload_pieces(nbytes, self._transfers(offsets))
+            known |= {keys[value]: (block, offset) for value, offset in offsets.items()}
+        self._places = {key: (weakref.ref(block), at) for key, (block, at) in known.items()}
+        return {value: known[key] for value, key in keys.items()}
+
+    def _bundles(self, values: Iterable[Value]) -> Iterator[tuple[dict[Value, int], int]]:
+        target, end = self._engine.target, 0
+        room = -1 if target.exact_buffers else min(target.max_allocation, 2**31)
+        offsets: dict[Value, int] = {}
+        for value in values:
+            start = round_up(end, CACHE_LINE)
+            if offsets and start + value.type.nbytes > room:
+                yield offsets, end
+                offsets, start = {}, 0
+            offsets[value], end = start, start + value.type.nbytes
+        if offsets:
+            yield offsets, end
+
+    def _transfers(self, offsets: Mapping[Value, int]) -> Iterator[tuple[int, Array]]:
+        staged, start = bytearray(), 0
+        for offset, piece in _pieces(offsets):
+            if len(staged) + piece.size > _STAGED_BYTES:
+                yield start, np.frombuffer(staged, UINT8)
+                staged, start = bytearray(), offset
+                self._release_pages()
+            if piece.size > _STAGED_BYTES:
+                yield offset, piece
+                start += piece.size
+            else:
+                staged += bytes(offset - start - len(staged)) + piece.tobytes()
+        yield start, np.frombuffer(staged, UINT8)
+
+
+def _pieces(offsets: Mapping[Value, int]) -> Iterator[tuple[int, Array]]:
+    for value, start in offsets.items():
+        assert value.contents is not None
+        offset = start
+        for piece in value.contents.pieces():
+            yield offset, as_bytes(np.require(piece, None, "C"))
+            offset += piece.nbytes
+        assert offset - start == value.type.nbytes, value

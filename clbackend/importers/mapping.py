@@ -1,0 +1,34 @@
+"""Holding a large model file without spending the process's memory on it."""
+
+from __future__ import annotations
+
+import mmap
+import tempfile
+from collections.abc import Iterable
+
+from clbackend.runtime.cache import cache_folder
+
+Content = bytes | mmap.mmap
+
+LEAST_MAPPED_BYTES = 8 * 2**20
+
+
+def mapped_copy(chunks: Iterable[bytes | memoryview]) -> mmap.mmap | None:
+    """The chunks in a nameless file, mapped; None if the disk cannot take them.
+
+    Mapping the user's own file would spare the copy, but overwriting it would then change a loaded model.
+    The cache folder is on a disk, where the temporary folder is often in memory.
+    """
+    try:
+        cache_folder().mkdir(mode=0o700, parents=True, exist_ok=True)
+        with tempfile.TemporaryFile(dir=cache_folder()) as file:
+            file.writelines(chunks)
+            file.flush()
+            return mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
+    except OSError:
+        return None
+
+
+def release_pages(content: Content) -> None:
+    if isinstance(content, mmap.mmap) and hasattr(mmap, "MADV_DONTNEED"):
+        content.madvise(mmap.MADV_DONTNEED)

@@ -1,0 +1,64 @@
+"""The operators of resource variables, which name state where others name tensors."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from functools import partial
+
+from clbackend.errors import ModelError, UnsupportedError
+from clbackend.importers.tflite.model_file import FileOperator, FileTensor, Subgraph
+from clbackend.ir.module import Application, Operands
+from clbackend.ir.values import TensorType
+from clbackend.ops.movement.variables import AssignVariable, ReadVariable
+
+STATE_OPERATORS = ("ASSIGN_VARIABLE", "CALL_ONCE", "READ_VARIABLE", "VAR_HANDLE")
+
+_Handle = tuple[str, str]  # VAR_HANDLE's container and shared name.
+_Translation = tuple[tuple[int | None, ...], tuple[int, ...], Callable[[Operands], Application | None]]
+
+
+class Resources:
+    """Follows the handles of one subgraph, whose operators it must be given in order."""
+
+    def __init__(self, subgraph: Subgraph, runs_once: bool) -> None:
+        self._tensors, self._runs_once = subgraph.tensors, runs_once
+        self._handles: dict[int, _Handle] = {}
+
+    def translate(self, operator: FileOperator) -> _Translation:
+        """An operation's inputs, outputs and `bind`."""
+        options = operator.options
+        match operator.name, operator.inputs, operator.outputs:
+            case "CALL_ONCE", (), () if "init_subgraph_index" in options:
+                return (), (), _nothing  # Its subgraph is one of the module's initializers.
+            case "VAR_HANDLE", (), (output,) if self._tensors[output].dtype is None:
+                self._handles[output] = options.get("container", ""), options.get("shared_name", "")
+                return (), (), _nothing
+            case "READ_VARIABLE", (int(handle),), (output,) if handle in self._handles:
+                return (), (output,), partial(_read, self._handles[handle], self._tensors[output])
+            case "ASSIGN_VARIABLE", (int(handle), int(source)), () if handle in self._handles:
+                return (source,), (), partial(_assign, self._handles[handle], self._runs_once)
+        return (), operator.outputs, partial(_refuse, operator)
+
+
+def _nothing(_: Operands) -> None:
+    return None
+
+
+def _read(handle: _Handle, result: FileTensor, operands: Operands) -> Application:
+    if result.dtype is None:
+        raise UnsupportedError(f"a tensor of type {result.type_name} cannot be used here")
+    described = TensorType(result.shape, result.dtype, result.quant)
+    return ReadVariable(), [operands.variables.declare(handle, described)]
+
+
+def _assign(handle: _Handle, runs_once: bool, operands: Operands) -> Application | None:
+    (x,) = operands.values
+    assert x is not None
+    if runs_once and x.is_constant and handle not in operands.variables:
+        operands.variables.declare(handle, x.type, x.data)
+        return None
+    return AssignVariable(), [operands.variables.declare(handle, x.type), x]
+
+
+def _refuse(operator: FileOperator, _: Operands) -> None:
+    raise ModelError(f"inputs {list(operator.inputs)} and outputs {list(operator.outputs)} do not suit it")

@@ -1,0 +1,177 @@
+"""The free dimensions of one compilation, and the conditions that a call's sizes must meet to use it."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Hashable, Sequence
+from typing import Any, NamedTuple
+
+from clbackend.ir.sizes import Size, Terms, common_divisor, is_free, key_of, least, terms_of
+
+
+class _Atom(NamedTuple):
+    function: Callable[..., Any] | None  # None for a free dimension.
+    operands: Sequence[int]
+    least: float
+
+
+class Sizes:
+    """The value of every size in one call."""
+
+    def __init__(self, atoms: Sequence[_Atom] = (), given: dict[int, Any] | None = None) -> None:
+        self._atoms, self._atom_values = atoms, {} if given is None else given
+        self._values: dict[int, Any] = {}
+
+    def __call__(self, size: int) -> Any:
+        if not isinstance(size, Size):
+            return size
+        if size.number not in self._values:
+            self._values[size.number] = self._polynomial(size.terms)
+        return self._values[size.number]
+
+    def shape(self, shape: Sequence[int]) -> tuple[int, ...]:
+        return tuple(map(self, shape))
+
+    def _polynomial(self, terms: Terms) -> Any:
+        total = 0
+        for atoms, term in terms.items():
+            if term == len(atoms) == len(terms) == 1:  # A lone atom need not be an int.
+                return self._atom(atoms[0])
+            for it in atoms:
+                term *= self._atom(it)
+            total += term
+        return total
+
+    def _atom(self, number: int) -> Any:
+        if number not in self._atom_values:
+            function, operands, _ = self._atoms[number]
+            assert function is not None
+            self._atom_values[number] = function(*map(self, operands))
+        return self._atom_values[number]
+
+
+STATIC = Sizes()  # Of a compilation in which nothing is free.
+
+
+class Dimensions:
+    """Makes sizes, answers questions about them from an example call, and notes what each answer assumed.
+
+    While shapes are inferred, every answer is the example's. Once they are `settled`, sizes are equal only if
+    they are in every call: later code may use an equality to save work, but must be right without it.
+    """
+
+    def __init__(self) -> None:
+        self.is_settled = False
+        self.results: dict[Hashable, int] = {}  # Of arithmetic, which a model's layers repeat.
+        self._atoms: list[_Atom] = []
+        self._atom_sizes: dict[Hashable, int] = {}
+        self._sizes: dict[Hashable, Size] = {}
+        self._examples: dict[int, Any] = {}
+        self._typical_values: dict[int, Any] = {}
+        self.example = Sizes(self._atoms, self._examples)
+        self._typical = Sizes(self._atoms, self._typical_values)
+        self._free: list[int] = []
+        self._conditions: dict[tuple[int, Callable[[int], bool]], Size] = {}
+        self._equal_to: dict[int, int] = {}  # By atom.
+
+    def free(self, example: int, typical: int, at_least: int) -> int:
+        """A new free dimension."""
+        number = len(self._atoms)
+        self._atoms.append(_Atom(None, (), at_least))
+        self._free.append(number)
+        self._examples[number], self._typical_values[number] = example, typical
+        return self.size({(number,): 1})
+
+    def sizes_for(self, values: Sequence[int]) -> Sizes | None:
+        """For a call with these values of the free dimensions, in order. None if it breaks a condition."""
+        given = dict(zip(self._free, values, strict=True))
+        if any(value < self._atoms[number].least for number, value in given.items()):
+            return None
+        sizes = Sizes(self._atoms, given)
+        return sizes if all(holds(sizes(it)) for (_, holds), it in list(self._conditions.items())) else None
+
+    def size(self, terms: Terms) -> int:
+        terms = {atoms: it for atoms, it in terms.items() if it}
+        if not any(terms):
+            return terms.get((), 0)
+        key = frozenset(terms.items())
+        if key not in self._sizes:
+            made = Size()
+            made.dimensions, made.terms, made.number = self, terms, len(self._sizes)
+            made.least = sum(self._least_term(*it) for it in terms.items())
+            made.example = self.example._polynomial(terms)
+            self._sizes[key] = made
+        return self._sizes[key]
+
+    def atom(self, function: Callable[..., Any], operands: Sequence[int], at_least: float) -> int:
+        key = function, *((is_free(it), key_of(it)) for it in operands)
+        if key not in self._atom_sizes:
+            self._atoms.append(_Atom(function, operands, at_least))
+            self._atom_sizes[key] = self.size({(len(self._atoms) - 1,): 1})
+        return self._atom_sizes[key]
+
+    def typical(self, size: Size) -> int:
+        """Typical dimensions need not suit the model. Where they make no sense, the example stands in."""
+        return int(max(self._typical(size), 0) or size.example)
+
+    def is_at_least_zero(self, size: int) -> bool:
+        if not isinstance(size, Size):
+            return size >= 0
+        answer = bool(size.example >= 0)
+        if least(assumed := size if answer else -1 - size) < 0:
+            self._require(_is_at_least_zero, assumed)
+        return answer
+
+    def is_zero(self, size: int) -> bool:
+        if not isinstance(size, Size):
+            return size == 0
+        if size.least > 0 or least(-size) > 0:
+            return False
+        if self.is_settled:
+            return any((key_of(it), _is_zero) in self._conditions for it in (size, -size))
+        self._require(bool if size.example else _is_zero, size)
+        if not size.example:
+            self._learn(self.simplified(size))
+        return not size.example
+
+    def pinned(self, size: Size) -> int:
+        """Its value in the example, which every call must then share."""
+        self._require(_is_zero, size - size.example)
+        return int(size.example)
+
+    def simplified(self, size: int) -> int:
+        """With the equalities that shape inference has found put in."""
+        total = 0
+        for atoms, term in terms_of(size).items():
+            for it in atoms:
+                term *= self.simplified(self._equal_to[it]) if it in self._equal_to else self.size({(it,): 1})
+            total += term
+        return total
+
+    def _learn(self, zero: int) -> None:
+        """Solve for the oldest atom that stands alone: H == 2 * (H // 2) makes H even from then on."""
+        if isinstance(zero, Size):
+            terms = terms_of(zero // common_divisor(zero))
+            for atoms, sign in sorted(terms.items()):
+                if len(atoms) == abs(sign) == 1 and sum(atoms[0] in it for it in terms) == 1:
+                    rest = self.size({it: -sign * factor for it, factor in terms.items() if it != atoms})
+                    self._equal_to[atoms[0]] = rest
+                    return
+
+    def _require(self, holds: Callable[[int], bool], size: int) -> None:
+        assert isinstance(size, Size)
+        self._conditions[size.number, holds] = size
+
+    def _least_term(self, atoms: tuple[int, ...], coefficient: int) -> float:
+        bounds = [self._atoms[it].least for it in atoms]
+        if atoms and (coefficient < 0 or (len(atoms) > 1 and min(bounds) < 0)):
+            return -math.inf
+        return coefficient * math.prod(bounds)
+
+
+def _is_zero(number: int) -> bool:
+    return number == 0
+
+
+def _is_at_least_zero(number: int) -> bool:
+    return number >= 0

@@ -1,0 +1,97 @@
+"""A model as an importer leaves it: functions of operations on declared tensors, with no shape inferred."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Hashable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Protocol
+
+from clbackend.errors import UnsupportedError
+from clbackend.ir.constants import Constant
+from clbackend.ir.quant import Quant, fitted
+from clbackend.ir.state import Variables
+from clbackend.ir.values import Array, DType, Shape, TensorType, Value
+
+if TYPE_CHECKING:
+    from clbackend.ops.operator import Operator
+
+
+@dataclass(frozen=True, eq=False)
+class Declaration:
+    """What a file says of one tensor."""
+
+    name: str
+    shape: Shape  # May be a placeholder, except for constants, variables and static axes of inputs.
+    dtype: DType | None  # None where kernels cannot hold it.
+    quant: Quant | None = None
+    free_axes: tuple[int, ...] = ()
+    contents: Constant | None = None
+    # For a tensor that keeps its contents between calls: its key among the variables, and how it starts.
+    variable: tuple[Hashable, ...] | None = None
+    initial: Array | None = field(default=None, repr=False)
+
+    def type_with(self, shape: Shape) -> TensorType:
+        if self.dtype is None:
+            raise UnsupportedError("a tensor that holds no numbers cannot be used here")
+        return TensorType(shape, self.dtype, self.quant and fitted(self.quant, shape, self.dtype, "tensor"))
+
+
+class Operands(Protocol):
+    """What shape inference knows of an operation's inputs, by position."""
+
+    values: Sequence[Value | None]
+    variables: Variables
+
+    def contents(self, position: int) -> Array:
+        """Of an input that decides the operator's options. Raises where only the device would know them."""
+
+    def sizes(self, position: int) -> tuple[int, ...]:
+        """Likewise, flattened, for lengths and positions. These may be free."""
+
+
+# An operator, and the inputs that it takes on the device.
+Application = tuple["Operator", Sequence[Value | None]]
+
+
+@dataclass(frozen=True, eq=False)
+class Operation:
+    label: str  # For people: "12 CONV_2D".
+    inputs: tuple[int | None, ...]  # Tensors, by index. None where an optional one is left out.
+    outputs: tuple[int, ...]
+    # Gives None where nothing is left to do at run time. It is None for an operation that cannot run.
+    bind: Callable[[Operands], Application | None] | None
+
+
+@dataclass(frozen=True, eq=False)
+class Function:
+    tensors: Sequence[Declaration]
+    operations: Sequence[Operation]  # In the order that they run.
+    inputs: tuple[int, ...]
+    outputs: tuple[int, ...]
+
+    @property
+    def stored_shapes(self) -> tuple[Shape, ...]:
+        return tuple(self.tensors[it].shape for it in self.inputs)
+
+
+@dataclass(frozen=True, eq=False)
+class Entry:
+    """A way into a module, with a name for each of a function's inputs and outputs."""
+
+    function: int
+    inputs: Mapping[str, int]
+    outputs: Mapping[str, int]
+
+
+@dataclass(frozen=True, eq=False)
+class Module:
+    functions: Mapping[int, Function]  # Those that can run. The main one is 0.
+    entries: Mapping[str, Entry]
+    initializers: Sequence[int]  # The functions that run whenever the state is reset.
+    refusals: Sequence[str]  # What the importer knows cannot run.
+    stored_bytes: int
+    release_pages: Callable[[], None]  # Gives back the memory that reading constants has taken.
+
+    @property
+    def callable_functions(self) -> list[int]:
+        return sorted({0, *(it.function for it in self.entries.values())})

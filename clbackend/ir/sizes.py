@@ -1,0 +1,265 @@
+"""Lengths that are not known until a call, and arithmetic on them.
+
+A `Size` stands in for an int. It is a polynomial in *atoms*: free dimensions, and functions of other sizes,
+such as a quotient. Code written for ints works on it unchanged, because whatever needs a definite answer (a
+comparison, `range`, NumPy) gets that of one example call, and leaves a condition with the size's
+`Dimensions`. A call that breaks a condition is compiled anew. The functions below ask for no such answer.
+"""
+
+from __future__ import annotations
+
+import math
+import operator
+from collections.abc import Callable, Mapping
+from typing import TYPE_CHECKING, Any, TypeVar, cast
+
+import numpy as np
+
+if TYPE_CHECKING:
+    from clbackend.ir.dimensions import Dimensions
+
+    _Number = int
+else:
+    _Number = object  # C code would read a real int's digits, and leave no condition.
+
+Terms = Mapping[tuple[int, ...], int]  # From a sorted product of atoms, by number, to its coefficient.
+Result = TypeVar("Result")
+
+
+class Size(_Number):
+    """Made by `Dimensions`, which keeps one object for each polynomial. A constant one is a plain int."""
+
+    __slots__ = ("dimensions", "example", "least", "number", "terms")
+    __array_ufunc__ = None  # So that NumPy's operators defer to ours.
+
+    dimensions: Dimensions
+    terms: Terms
+    number: int
+    example: Any
+    least: float  # A lower bound, perhaps minus infinity.
+
+    def __add__(self, other: Any) -> Any:
+        return self._combined(_sum, operator.add, other)
+
+    def __sub__(self, other: Any) -> Any:
+        return self + -other
+
+    def __rsub__(self, other: Any) -> Any:
+        return -self + other
+
+    def __mul__(self, other: Any) -> Any:
+        return self._combined(_product, operator.mul, other)
+
+    __radd__, __rmul__ = __add__, __mul__
+
+    def __neg__(self) -> Any:
+        return self * -1
+
+    def __abs__(self) -> Any:
+        return self if self >= 0 else -self
+
+    def __floordiv__(self, other: Any) -> Any:
+        return self._combined(_quotient, operator.floordiv, other)
+
+    def __rfloordiv__(self, other: Any) -> Any:
+        return _quotient(other, self)
+
+    def __mod__(self, other: Any) -> Any:
+        return self - self // other * other
+
+    def __rmod__(self, other: Any) -> Any:
+        return other - other // self * self
+
+    def __divmod__(self, other: Any) -> Any:
+        return self // other, self % other
+
+    def __truediv__(self, other: Any) -> Any:
+        return int(self) / other
+
+    def __rtruediv__(self, other: Any) -> Any:
+        return other / int(self)
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, int | np.integer | Size) and self.dimensions.is_zero(self - other)
+
+    def __ge__(self, other: Any) -> bool:
+        return self.dimensions.is_at_least_zero(self - other)
+
+    def __le__(self, other: Any) -> bool:
+        return self.dimensions.is_at_least_zero(other - self)
+
+    def __gt__(self, other: Any) -> bool:
+        return not self <= other
+
+    def __lt__(self, other: Any) -> bool:
+        return not self >= other
+
+    def __bool__(self) -> bool:
+        return self > 0 or self < 0
+
+    def __hash__(self) -> int:
+        return self.number
+
+    def __index__(self) -> int:
+        return self.dimensions.pinned(self)
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> Any:
+        return np.array(int(self), dtype)
+
+    def __deepcopy__(self, _: object) -> int:
+        """A deep copy of any record has no free size left."""
+        return int(self)
+
+    def __repr__(self) -> str:
+        return repr(self.example)
+
+    def __format__(self, specification: str) -> str:
+        return format(self.example, specification)
+
+    def _combined(
+        self, symbolic: Callable[[Size, Any], int], plain: Callable[[Any, Any], Any], other: Any
+    ) -> Any:
+        if isinstance(other, int | np.integer):
+            other = int(other)
+        elif not isinstance(other, Size):
+            return plain(int(self), other)
+        key = symbolic, self.number, is_free(other), key_of(other)
+        results = self.dimensions.results
+        if key not in results:
+            results[key] = symbolic(self, other)
+        return results[key]
+
+
+def is_free(size: object) -> bool:
+    return isinstance(size, Size)
+
+
+def key_of(size: int) -> int:
+    """Together with `is_free`, tells sizes apart without comparing them."""
+    return size.number if isinstance(size, Size) else size
+
+
+def example_of(size: int) -> int:
+    """For reports only: it leaves no condition."""
+    return int(size.example) if isinstance(size, Size) else size
+
+
+def least(size: int) -> float:
+    """A bound that holds in every call. It may be far too low."""
+    return size.least if isinstance(size, Size) else size
+
+
+def typical(size: int) -> int:
+    """A likely value, for choices that decide only speed."""
+    return size.dimensions.typical(size) if isinstance(size, Size) else size
+
+
+def divides(divisor: int, size: int) -> bool:
+    """Whether it is known to in every call."""
+    rest = size % divisor
+    return not is_free(rest) and not rest
+
+
+def common_divisor(*sizes: int) -> int:
+    """The greatest number that is known to divide them all in every call."""
+    return math.gcd(*(it for size in sizes for it in terms_of(size).values()))
+
+
+def larger(a: int, b: int) -> int:
+    if least(a - b) >= 0:
+        return a
+    return b if least(b - a) >= 0 else computed(max, a, b, at_least=max(least(a), least(b)))
+
+
+def smaller(a: int, b: int) -> int:
+    if least(b - a) >= 0:
+        return a
+    return b if least(a - b) >= 0 else computed(min, a, b, at_least=min(least(a), least(b)))
+
+
+def reaches(size: int, bound: int) -> int:
+    """1 in the calls where `size` is at least `bound`, and 0 in the others."""
+    return 1 if least(size - bound) >= 0 else computed(_is_at_least_zero, size - bound, at_least=0)
+
+
+def computed(function: Callable[..., Result], *sizes: int, at_least: float = -math.inf) -> Result:
+    """`function(*sizes)`, put off until each call if one is free. Only an int result allows arithmetic."""
+    for size in sizes:
+        if isinstance(size, Size):
+            return cast(Result, size.dimensions.atom(function, sizes, at_least))
+    return function(*sizes)
+
+
+def computed_each(function: Callable[..., dict[str, int]], *sizes: int) -> dict[str, int]:
+    """`computed`, for a function that always gives the same names, each with a count of at least 1."""
+    whole: Any = computed(function, *sizes)
+    if not is_free(whole):
+        return dict(whole)
+    return {name: computed(operator.itemgetter(name), whole, at_least=1) for name in whole.example}
+
+
+def terms_of(size: int) -> Terms:
+    return size.terms if isinstance(size, Size) else {(): size}
+
+
+def _is_at_least_zero(number: int) -> int:
+    return int(number >= 0)
+
+
+def _sum(a: Size, b: int) -> int:
+    terms = dict(a.terms)
+    for atoms, coefficient in terms_of(b).items():
+        terms[atoms] = terms.get(atoms, 0) + coefficient
+    return a.dimensions.size(terms)
+
+
+def _product(a: Size, b: int) -> int:
+    terms: dict[tuple[int, ...], int] = {}
+    for left, factor in a.terms.items():
+        for right, coefficient in terms_of(b).items():
+            atoms = tuple(sorted(left + right))
+            terms[atoms] = terms.get(atoms, 0) + factor * coefficient
+    return a.dimensions.size(terms)
+
+
+def _quotient(a: int, b: int) -> int:
+    if isinstance(b, Size):
+        exact = _exact_quotient(a, b) if b else None
+        is_natural = least(a) >= 0 and least(b) >= 0
+        return computed(_floor, a, b, at_least=0 if is_natural else -math.inf) if exact is None else exact
+    assert isinstance(a, Size)
+    if b < 0:
+        return -a // -b
+    # Whole multiples come out, which leaves equal quotients one form.
+    whole = a.dimensions.size({atoms: it // b for atoms, it in a.terms.items() if not (atoms and it % b)})
+    rest = a - whole * b
+    if not isinstance(rest, Size):
+        return whole
+    shared = common_divisor(b, rest)
+    rest, b = a.dimensions.size({atoms: it // shared for atoms, it in rest.terms.items()}), b // shared
+    bound = least(rest) // b if math.isfinite(least(rest)) else -math.inf
+    fraction: int = computed(_floor, rest, b, at_least=bound)
+    return whole + fraction
+
+
+def _floor(a: int, b: int) -> int:
+    return a // b if b else 0  # Sizes are also worked out for calls that break their conditions.
+
+
+def _exact_quotient(a: int, b: Size) -> int | None:
+    """Long division, by leading terms."""
+
+    def leading(size: int) -> tuple[list[int], int]:
+        atoms = max(terms_of(size), key=lambda it: (len(it), it[::-1]))
+        return list(atoms), terms_of(size)[atoms]
+
+    quotient, (divisor_atoms, divisor) = 0, leading(b)
+    while is_free(a):
+        atoms, coefficient = leading(a)
+        if coefficient % divisor or any(atoms.count(it) < divisor_atoms.count(it) for it in divisor_atoms):
+            return None
+        for it in divisor_atoms:
+            atoms.remove(it)
+        term = b.dimensions.size({tuple(atoms): coefficient // divisor})
+        quotient, a = quotient + term, a - term * b
+    return None if a else quotient

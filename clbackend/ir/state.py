@@ -1,0 +1,33 @@
+"""What a model keeps from one call to the next. All its functions share it."""
+
+from __future__ import annotations
+
+from collections.abc import Hashable
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from clbackend.ir.values import Array, TensorType, Value
+
+
+@dataclass(eq=False)
+class State(Value):
+    initial: Array | None = field(default=None, repr=False)  # None means zeros.
+
+    def initial_contents(self) -> Array:
+        return (
+            np.zeros(self.shape, self.dtype) if self.initial is None else np.require(self.initial, None, "C")
+        )
+
+
+class Variables(dict[tuple[Hashable, ...], State]):
+    """By whatever name the importer gives each."""
+
+    def declare(
+        self, key: tuple[Hashable, ...], described: TensorType, initial: Array | None = None
+    ) -> State:
+        """The first use of a variable decides its type, and fixes its lengths."""
+        if key not in self:
+            fixed = TensorType(tuple(map(int, described.shape)), described.dtype, described.quant)
+            self[key] = State(fixed, initial=initial)
+        return self[key]

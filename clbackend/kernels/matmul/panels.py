@@ -1,0 +1,144 @@
+"""Products of matrices that only the device knows. A launch packs each operand, and another multiplies.
+
+A *panel* is a few neighbouring rows or filters, stored step by step along the depth and filled up with zeros.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Generator, Iterator
+
+from clbackend.ir.sizes import divides, is_free, larger, smaller
+from clbackend.ir.values import FLOAT32, INT16, TensorType, Value, ceil_div, dense_strides, round_up
+from clbackend.kernels.convolution.cpu_layout import Tile
+from clbackend.kernels.cpu.sizing import cpu_share
+from clbackend.kernels.gpu.arithmetic import watchdog_steps
+from clbackend.kernels.gpu.grid import bounded_launches, divisors
+from clbackend.kernels.matmul.task import MatMul
+from clbackend.kernels.target import Target
+from clbackend.kernels.variants import Settings, Variant
+from clbackend.kernels.work import Work, launch
+
+_QUAD = 4
+_MOST_BLOCK_ROWS = 96
+_LEAST_CPU_ELEMENTS = 4096
+_LEAST_CPU_MULTIPLY_ADDS = 2**16
+
+
+def _applies(task: MatMul) -> bool:
+    has_floats = task.x.dtype == task.weights.dtype == FLOAT32
+    return not task.is_layer and (has_floats or task.fits_16_bit_pairs)
+
+
+def _pack(task: MatMul, target: Target, name: str, width: int, pack: int) -> Generator[Work, None, Value]:
+    """The operand `name` less its zero point, as [matrix, panel, step, width, pack]."""
+    source, zero, count, strides = (
+        (task.x, task.x_zero, task.rows, task.x_strides)
+        if name == "x"
+        else (task.weights, task.weights_zero, task.filters, task.weight_strides)
+    )
+    panels, steps = ceil_div(count, width), ceil_div(task.depth, pack)
+    packed = Value(
+        TensorType((task.matrices, panels, steps, width, pack), FLOAT32 if task.is_float else INT16)
+    )
+    is_cpu = target.name == "cpu"
+    span = (
+        smaller(cpu_share(packed.size // width // pack, target, _LEAST_CPU_ELEMENTS // width), steps)
+        if is_cpu
+        else 1
+    )
+    sizes = {
+        "count": count,
+        "depth": task.depth,
+        "zero": zero,
+        "lane_stride": strides[-2],
+        "step_stride": strides[-1],
+    }
+    sizes |= {"panels": panels, "steps": steps, "span": span, "spans": ceil_div(steps, span)}
+    yield launch(
+        "matmul/pack",
+        task.matrices * panels * sizes["spans"],
+        reads={"x": source},
+        writes={"y": packed},
+        scalars={**sizes, **task.batch_scalars(x=strides)},
+        group=1 if is_cpu else None,
+        width=width,
+        pack=pack,
+        rank=len(task.batch),
+        has_adjacent_lanes=strides[-2] == 1,
+    )
+    return packed
+
+
+def _emit_cpu(task: MatMul, target: Target, rows: int, vectors: int) -> Iterator[Work]:
+    fewer_rows = tuple(it for it in (1, 3) if it < rows and is_free(task.rows))
+    tile, formula = Tile(rows, vectors, 1 if task.is_float else 2, fewer_rows=fewer_rows), task.formula()
+    x, strides, steps = task.x, task.x_strides, ceil_div(task.depth, tile.pack)
+    weights = yield from _pack(task, target, "weights", tile.width, tile.pack)
+    if not task.is_float or strides[-1] != 1:  # Rows of floats are read where they lie.
+        x = yield from _pack(task, target, "x", 1, tile.pack)
+        strides = dense_strides((*task.batch, task.rows, steps))
+    # A work-item takes a block of rows. Where those are few, the panels are shared out too.
+    panels, least = ceil_div(task.filters, tile.width), _LEAST_CPU_MULTIPLY_ADDS // (task.depth * tile.width)
+    share = cpu_share(task.matrices * task.rows * panels, target, least)
+    block_rows = smaller(round_up(larger(share // panels, 1), rows), _MOST_BLOCK_ROWS // rows * rows)
+    block_panels = larger(share // smaller(block_rows, task.rows), 1)
+    sizes = {
+        "rows": task.rows,
+        "filters": task.filters,
+        "steps": steps,
+        "panels": panels,
+        "x_row": strides[-2],
+    }
+    sizes |= {"block_rows": block_rows, "row_blocks": ceil_div(task.rows, block_rows)}
+    sizes |= {"block_panels": block_panels, "panel_blocks": ceil_div(panels, block_panels)}
+    yield launch(
+        "matmul/cpu",
+        task.matrices * sizes["row_blocks"] * sizes["panel_blocks"],
+        reads={"x": x, "weights": weights, **formula.reads},
+        writes={"y": task.y},
+        scalars={**sizes, **task.batch_scalars(a=strides), **formula.scalars},
+        group=1,
+        formula=formula.lines,
+        tile=tile,
+        rank=len(task.batch),
+        is_ragged=not divides(tile.width, task.filters),
+    )
+
+
+def _cpu_settings(task: MatMul, target: Target) -> list[Settings]:
+    if not _applies(task):
+        return []
+    is_narrow = not is_free(task.filters) and task.filters <= 8
+    heights = (it if is_free(task.rows) else min(it, task.rows) for it in ((8,) if is_narrow else (6, 4)))
+    return [{"rows": rows, "vectors": 1 if is_narrow else 2} for rows in dict.fromkeys(heights)]
+
+
+def _emit_gpu(task: MatMul, target: Target, rows: int) -> Iterator[Work]:
+    x = yield from _pack(task, target, "x", rows, 1)
+    weights = yield from _pack(task, target, "weights", _QUAD, 1)
+    formula, row_panels, panels = task.formula(), x.shape[1], weights.shape[1]
+    items = task.matrices * row_panels * panels
+    sizes = {"rows": task.rows, "filters": task.filters, "depth": task.depth}
+    yield from bounded_launches(
+        "matmul/gpu",
+        items,
+        watchdog_steps(rows * _QUAD * task.depth, rows * _QUAD),
+        target,
+        reads={"x": x, "weights": weights, **formula.reads},
+        writes={"y": task.y},
+        scalars={**sizes, **divisors(items, panels=panels, row_panels=row_panels), **formula.scalars},
+        formula=formula.lines,
+        height=rows,
+        is_ragged=not divides(_QUAD, task.filters),
+    )
+
+
+def _gpu_settings(task: MatMul, target: Target) -> list[Settings]:
+    heights = [it for it in (4, 2, 1) if is_free(task.rows) or it <= task.rows]
+    return [{"rows": it} for it in heights] if _applies(task) else []
+
+
+VARIANTS = (
+    Variant("cpu_panels", _emit_cpu, _cpu_settings, ("cpu",)),
+    Variant("gpu_panels", _emit_gpu, _gpu_settings, ("mali", "gpu")),
+)
