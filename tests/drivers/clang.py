@@ -26,7 +26,7 @@ def relay_source(kernels, target):
     """The kernels in one relay, where each is a function of its own."""
     source = render([relay_launch(tuple(dict.fromkeys(kernels)), 4, range(1), Layout()).kernel], target)
     # PoCL makes a kernel an ordinary function too: AArch64 has no calling convention for one.
-    source = re.sub(r"__attribute__\(\(reqd.*\s+__kernel", "", source)
+    source = re.sub(r"(__attribute__\(\((vec_type_hint|reqd).*\s+)+__kernel", "", source)
     return re.sub(
         r"__local int16 local_array.*", "__local int16 *local_array = (__local int16 *)4096;", source
     )
