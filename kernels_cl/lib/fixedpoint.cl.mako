@@ -5,13 +5,20 @@
 INLINE int${N} ${name}(const int${N} a, const int${N} b)
 {
 % if target.name == "cpu" and N == 16:
-    return (int16)(${fn.fixedpoint.high_multiply(Lanes(8))}(a.lo, b.lo), ${fn.fixedpoint.high_multiply(Lanes(8))}(a.hi, b.hi));
+<% half = fn.fixedpoint.high_multiply(Lanes(8)) %>\
+    return (int16)(${half}(a.lo, b.lo), ${half}(a.hi, b.hi));
 % elif target.name == "cpu":
     % if N == 8:
 #ifdef __AVX2__
     const long4 even = __builtin_ia32_pmuldq256(a, b) + (1L << 30);
     const long4 odd = __builtin_ia32_pmuldq256(a.s11335577, b.s11335577) + (1L << 30);
     return __builtin_shufflevector(as_int8(as_ulong4(even) >> 31), as_int8(odd + odd), 0, 9, 2, 11, 4, 13, 6, 15);
+#endif
+    % endif
+    % if N in (4, 8):
+#ifdef __aarch64__
+    // The instruction saturates where we wrap.
+    return ${fn.simd.arm_lanewise(N, "sqrdmulh")}(a, b) ^ ((a == INT_MIN) & (b == INT_MIN));
 #endif
     % endif
     const long${N} product = ${lib.memory.convert("long", N, "a")} * ${lib.memory.convert("long", N, "b")};
@@ -81,6 +88,12 @@ INLINE int${N} ${name}(const int${N} x, const int${N} multiplier, const int${N} 
     const int8 even = as_int8(__builtin_ia32_pmuldq256(x, multiplier) + nudge_even);
     const int8 odd = as_int8(__builtin_ia32_pmuldq256(x.s11335577, multiplier.s11335577) + nudge_odd);
     return __builtin_shufflevector(even, odd, 1, 9, 3, 11, 5, 13, 7, 15) >> (right - 1);
+#endif
+    % endif
+    % if target.name == "cpu" and N in (4, 8):
+#ifdef __aarch64__
+    const int${N} product = ${fn.simd.arm_lanewise(N, "sqrdmulh")}(x, multiplier);
+    return ${fn.simd.arm_lanewise(N, "srshl")}(product${" + (x >> 31)" if signed else ""}, -right);
 #endif
     % endif
     % if target.name == "cpu":

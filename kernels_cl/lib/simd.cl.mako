@@ -105,6 +105,23 @@ INLINE int8 ${name}(const int8 sum, const short8 a, const short8 b)
 #endif
 </%def>
 
+## An Arm instruction on 4 or 8 lanes of 32 bits. NEON multiplies no 64-bit lanes, so the portable forms go scalar.
+<%def name="arm_lanewise(name, N, instruction)">
+#ifdef __aarch64__
+INLINE int${N} ${name}(const int${N} a, const int${N} b)
+{
+% if N == 4:
+    int4 result;
+    __asm__("${instruction} %0.4s, %1.4s, %2.4s" : "=w"(result) : "w"(a), "w"(b));
+    return result;
+% else:
+<% half = fn.simd.arm_lanewise(Lanes(4), instruction) %>\
+    return (int8)(${half}(a.lo, b.lo), ${half}(a.hi, b.hi));
+% endif
+}
+#endif
+</%def>
+
 <%def name="add_lanes(name, T)">
 INLINE ${T} ${name}(const ${T}8 x)
 {

@@ -23,6 +23,12 @@ def layers(kind):
     return cases
 
 
+def assembly_of(case, dot_product):
+    target = Target("cpu", local_memory=2**20, dot_product=dot_product, cpu_flags=("asimddp",))
+    source = relay_source(trial(case, Selector(target)).kernels, target)
+    return compile_for_cpu(source, ARM, "-mcpu=cortex-a76", "-S", "-o-").decode()
+
+
 def test_models_agree_with_the_reference_on_a_cortex_a76(tmp_path, monkeypatch):
     monkeypatch.delenv("CLBACKEND_TARGET", raising=False)
     models = {kind: layers(kind) for kind in ("int8", "uint8", "float32")}
@@ -46,11 +52,18 @@ def test_models_agree_with_the_reference_on_a_cortex_a76(tmp_path, monkeypatch):
     [("first layer", "neon", ".inst"), ("pointwise", None, "smlal"), ("3x3 floats", None, "fmla")],
 )
 def test_the_inner_loop_is_mostly_multiplications_and_spills_nothing(case, dot_product, instruction):
-    target = Target("cpu", local_memory=2**20, dot_product=dot_product, cpu_flags=("asimddp",))
-    source = relay_source(trial(case, Selector(target)).kernels, target)
-    assembly = compile_for_cpu(source, ARM, "-mcpu=cortex-a76", "-S", "-o-").decode()
+    assembly = assembly_of(case, dot_product)
     loops = re.findall(r"(?ms)^(\.LBB\w+):((?:(?!^\.LBB).)*?b\.\w+\s+\1)\b", assembly)
     loop = max((body for _, body in loops), key=lambda body: body.count(instruction) ** 2 / len(body))
     instructions = re.findall(r"(?m)^\t(?:[a-z]|\.inst)", loop)
     assert loop.count(instruction) >= 0.6 * len(instructions) > 12
     assert "[sp" not in loop and "[x29" not in loop
+
+
+@pytest.mark.parametrize("case", ["pointwise", "depthwise int8"])
+def test_requantizing_by_channel_stays_in_vector_registers(case):
+    blocks = [it for it in assembly_of(case, "neon").split("\n.LBB") if "sqrdmulh" in it]
+    assert blocks
+    for block in blocks:
+        assert block.count("srshl") == block.count("sqrdmulh")
+        assert not re.search(r"(?:fmov|smov|umov|mov)\s+x\d+, [dv]\d", block)
