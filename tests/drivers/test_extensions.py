@@ -11,6 +11,7 @@ from clbackend.graph.storage import SharedMemory
 from clbackend.kernels.target import Target
 from clbackend.kernels.variants import Selector
 from clbackend.runtime.render import render
+from clbackend.tolerance import relative_error
 from clbackend.values import Value
 from tests.drivers import clang
 from tests.drivers.clang import compile_to_ir, rewrite_sources
@@ -106,7 +107,7 @@ def test_emulated_half_kernels_come_close_to_the_reference(monkeypatch):
         results = run(context, [trial(case, selector) for case in FLOAT_CASES])
     for label, actual, expected in results:
         # A few roundings to 11 bits: far more than float32's error, and no more than half's.
-        assert 2**-14 < np.abs(actual - expected).max() / np.abs(expected).max() < 2**-9, label
+        assert 2**-14 < relative_error(actual, expected) < 2**-9, label
 
 
 @pytest.mark.drivers

@@ -3,10 +3,10 @@
 As a program, this file checks them on the device that CLBACKEND_DEVICE names.
 """
 
-import numpy as np
 import pytest
 
 import clbackend as clb
+from clbackend.tolerance import relative_error
 from tests.drivers.filters import FLOAT, POINT, SAME, STRIDED, UPSCALED, layer
 from tests.drivers.test_other_drivers import INTEL, on_x86, run_module
 from tests.support.tasks import run_tasks
@@ -30,7 +30,7 @@ def check(context, variant):
     inputs = {value: array for it in layers for value, array in it.inputs.items()}
     results = run_tasks(context, [it.task for it in layers], inputs, variant, use_fp16=True)
     for it, actual in zip(layers, results, strict=True):
-        error = np.abs(actual - it.expected).max() / np.abs(it.expected).max()
+        error = relative_error(actual, it.expected)
         assert 2**-15 < error < 2**-8, (it.task.signature, error)
 
 

@@ -14,10 +14,10 @@ from dataclasses import asdict
 from pathlib import Path
 
 from clbackend.kernels.target import Target
+from clbackend.runtime.building import BUILD_OPTIONS
 from clbackend.runtime.cache import DiskCache, cache_folder, key_of
 from clbackend.runtime.devices import devices
 from clbackend.runtime.opencl import cl
-from clbackend.runtime.programs import BUILD_OPTIONS
 from clbackend.runtime.targets import target_for
 from tests.support.mesa.listing import is_complete
 
