@@ -9,7 +9,7 @@
 %>\
 ${tile.find_block(is_grouped)}
 ${lib.index.split("tile", "tiles", "line", "tile_x")}
-${lib.index.split("line", "grid_y", "layer", "at_y")}
+${lib.index.split("line", "grid_y", "layer", "tile_y")}
 % if geometry == "transposed":
 ${lib.index.split("layer", "batch", "phase", "image")}
 % else:
@@ -17,10 +17,13 @@ const int phase = 0, image = layer;
 % endif
 ${place.enter_phase(geometry)}
 const int at_x = min(tile_x * ${pixels}, phase_width - ${pixels});
-${place.locate()}
 % if geometry == "transposed":
-if (out_y >= out_height) return;
+// A phase that is a row short repeats its last. After a return here, Mesa would copy the sums in every turn.
+const int at_y = tile_y - (tile_y * spread_y + offset_y >= out_height);
+% else:
+const int at_y = tile_y;
 % endif
+${place.locate()}
 const int origin = image * height * width * channels + group * depth;
 ${tile.find_weights(scheme, "first_visit * steps")}
 
