@@ -35,7 +35,7 @@ def _emit_registers(task: Convolution, target: Target, pixels: int) -> Iterator[
     scheme, items = scheme_for(task, target), _register_items(task, pixels)
     sizes = divisors(items, blocks=blocks_of(task), columns=blocks_of(task) * task.groups)
     # The loop's own instructions weigh on a small tile, which has the registers to take two steps a turn.
-    is_small = pixels < _MOST_PIXELS and not scheme.has_parts
+    is_small = pixels + scheme.sums_x < _MOST_PIXELS and not scheme.has_parts
     # Halves are also added to the floats half as often then.
     unrolled = (
         2 if (is_small or scheme.x == FLOAT16) and stored_depth(task, target) % (2 * scheme.step) == 0 else 1

@@ -94,7 +94,8 @@ def _settings(task: Depthwise, target: Target) -> list[Settings]:
     def fits(pixels: int) -> bool:
         each_sum = sums.itemsize + product.itemsize * (product != sums)
         walk = _walk(task, pixels)
-        registers = pixels * each_sum + walk.taps * 4 + 2 * task.x.dtype.itemsize + epilogue
+        inputs = max(2 * task.x.dtype.itemsize, walk.taps // 2)
+        registers = pixels * each_sum + walk.taps * 4 + inputs + epilogue
         has_room = registers <= _MOST_REGISTERS and len(walk.distances) <= _MOST_INPUTS
         return pixels == 1 or (pixels <= most and has_room)
 
