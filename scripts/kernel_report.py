@@ -19,6 +19,7 @@ from benchmarking import print_header, print_row
 
 from clbackend.formats.network import Network
 from clbackend.formats.reader import read_model
+from clbackend.formats.support import UnsupportedModelError
 from clbackend.graph.passes import optimize
 from clbackend.graph.plan import Step, make_plan
 from clbackend.kernels.steps import Kernel, Launch
@@ -61,14 +62,23 @@ def report(
     title: str, models: Sequence[Path | bytes], compiler: Compiler, options: argparse.Namespace
 ) -> None:
     target = replace(compiler.target, use_fp16=options.precision == "fp16")
-    kernels, is_mali = steps_by_kernel(models, target), target.name == "mali"
-    total, spilling = Cost(), 0
+    target = replace(target, dot_product=None) if options.without_dot else target
+    try:
+        kernels, is_mali = steps_by_kernel(models, target), target.name == "mali"
+    except UnsupportedModelError as error:
+        print(f"\n{title}: {error}")
+        return
+    if not kernels:
+        print(f"\n{title}: no kernels, or the file does not fix the shapes that decide them")
+        return
+    total, spilling, left_out = Cost(), 0, 0
     print_header(title, *RESOURCES, *(COSTS if is_mali else ()))
     for index, (kernel, steps) in enumerate(kernels.items()):
         printed = compiler.listing(render([kernel], target))
         name = kernel_name(kernel, index)
         if not listing.is_complete(printed):
             print_row(name, "left out: Mesa builds its tables only on a real GPU")
+            left_out += 1
             continue
         used = listing.resources(printed)
         spilling += bool(used.spills)
@@ -82,7 +92,8 @@ def report(
         if options.listings:
             (options.listings / title).mkdir(parents=True, exist_ok=True)
             (options.listings / title / f"{name}.txt").write_text(printed)
-    summary = f"\n{title}: {spilling} of {len(kernels)} kernels spill"
+    summary = f"\n{title}: {spilling} of {len(kernels) - left_out} kernels spill"
+    summary += f" ({left_out} more left out)" * bool(left_out)
     counts = f"; {total.instructions / 1e6:,.1f} M instructions and {total.accesses / 1e6:,.1f} M accesses"
     print(summary + counts * is_mali)
 
@@ -93,6 +104,7 @@ def main() -> None:
     parser.add_argument("--gpu", choices=("g610", "g57", "g52", "rx6800"), default="g610")
     parser.add_argument("--mesa", choices=("25", "26"), default="26")
     parser.add_argument("--precision", choices=("fp32", "fp16"), default="fp32")
+    parser.add_argument("--without-dot", action="store_true", help="as if there were no 8-bit dot product")
     parser.add_argument("--listings", type=Path, metavar="DIR", help="also save each kernel's assembly there")
     options = parser.parse_args()
     with Compiler(options.gpu, options.mesa) as compiler:
