@@ -21,7 +21,7 @@ import numpy as np
 from benchmarking import describe, litert, median_ratio, print_header, print_row, time_in_blocks
 
 import clbackend as clb
-from clbackend.execution import routine
+from clbackend.execution import request
 from clbackend.runtime.opencl import cl
 
 sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
@@ -176,7 +176,7 @@ def python_microseconds() -> dict[str, list[float]]:
     costs = {}
     for name, call in calls.items():
         repeat = partial(call, out=call())
-        with mock.patch.object(routine, "enqueue", lambda engine, launches: None):
+        with mock.patch.object(request, "enqueue", lambda engine, launches: None):
             in_python = _call_microseconds(repeat)
         costs[name] = [in_python, _call_microseconds(repeat)]
     return costs

@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 from clbackend.importers.tflite.operators import READERS
-from clbackend.importers.tflite.support import STATE_OPERATORS
+from clbackend.importers.tflite.resources import STATE_OPERATORS
 from tests.support.probes import types_of
 from tests.support.signatures import OPERATORS, signature_of
 

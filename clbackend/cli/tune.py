@@ -1,6 +1,7 @@
 """Try a model's kernel variants, tiles and work-group sizes on this device, and store the winners."""
 
 from __future__ import annotations
+from clbackend.ir.dimensions import Sizes
 
 import argparse
 import time
@@ -60,7 +61,7 @@ def run(arguments: argparse.Namespace) -> int:
     return 0
 
 
-def _search_all(context: Context, tasks: list[Task], file: TuningFile, deadline: float) -> dict[str, Outcome]:
+def _search_all(context: Context, tasks: list[Task], sizes: Sizes, file: TuningFile, deadline: float) -> dict[str, Outcome]:
     """Stores each result at once, so that Ctrl-C loses only the task in hand."""
     engine, outcomes = engine_of(context), {}
     with progress(len(tasks)) as show:
@@ -69,7 +70,7 @@ def _search_all(context: Context, tasks: list[Task], file: TuningFile, deadline:
                 break
             key = tuning_key(task)
             show(done, key)
-            outcome = outcomes[key] = search(engine, engine.target, task, deadline)
+            outcome = outcomes[key] = search(engine, engine.target, task, deadline, sizes)
             for choice in outcome.wrong:
                 note(f"warning: dropped {choice}, whose results differ from {outcome.default}'s on {key}")
             if outcome.is_complete or outcome.winner:

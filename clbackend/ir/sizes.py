@@ -238,8 +238,7 @@ def _quotient(a: int, b: int) -> int:
     shared = common_divisor(b, rest)
     rest, b = a.dimensions.size({atoms: it // shared for atoms, it in rest.terms.items()}), b // shared
     bound = least(rest) // b if math.isfinite(least(rest)) else -math.inf
-    fraction: int = computed(_floor, rest, b, at_least=bound)
-    return whole + fraction
+    return cast(int, whole + computed(_floor, rest, b, at_least=bound))
 
 
 def _floor(a: int, b: int) -> int:

@@ -9,7 +9,7 @@ from functools import cached_property
 
 import numpy as np
 
-from clbackend.ir.values import FLOAT32, INT16, INT32, INT64, Array, DType, TensorType, Value, ceil_div
+from clbackend.ir.values import FLOAT32, INT16, INT32, INT64, INT8, UINT8, Array, DType, TensorType, Value, ceil_div
 from clbackend.kernels.products import Products
 from clbackend.kernels.variants import Variant
 from clbackend.kernels.window import Window, window_scalars
@@ -57,6 +57,11 @@ class Filtering(Products):
     @property
     def taps(self) -> int:
         return self.rows.taps * self.columns.taps
+
+    @property
+    def stored_zero(self) -> int:
+        """The zero point of 8-bit weights, once they are made signed."""
+        return self.weights_zero - (128 if self.weights.dtype == UINT8 else 0)
 
     @cached_property
     def largest_weight(self) -> float:
@@ -157,6 +162,12 @@ def largest_magnitude_sum(weights: Array, zero: int, summed_axes: Sequence[int])
     rows = by_filter.reshape(-1, math.prod(by_filter.shape[-len(summed) :]))
     parts = np.array_split(rows, min(ceil_div(rows.size, _ELEMENTS_AT_ONCE), len(rows)))
     return max(int(np.abs(np.subtract(it, zero, dtype=INT32)).sum(1, INT64).max()) for it in parts)
+
+
+def in_nibbles(weights: Array, run: int) -> Array:
+    """Each plus 8, two to a byte: `run` of them in the low halves, and the next `run` in the high."""
+    halves = (weights.reshape(-1, 2, run) + 8).astype(UINT8)
+    return np.asarray(halves[:, 0] | halves[:, 1] << 4).view(INT8)
 
 
 def padded(array: Array, axis: int, multiple: int) -> Array:

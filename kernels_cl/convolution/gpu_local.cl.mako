@@ -69,8 +69,8 @@ for (int start = 0; start < slots; start += ${stage}) {
 % endfor
     for (int at = loader; at < ${staged_vectors}; at += ${loaders}) {
         const uint vector = (first_visit * steps + slot) * ${scheme.vectors} + at / ${across};
-        const uint index = (vector * columns + group * blocks + first_block + at % ${across}) * ${vector_size};
-        staged_weights[own_step][at] = ${tile.fetch("weights", vector_size, "weights + index")};
+        const uint index = (vector * columns + group * blocks + first_block + at % ${across}) * ${scheme.stored_size};
+        staged_weights[own_step][at] = ${tile.fetch_weights(scheme, "weights + index")};
     }
     barrier(CLK_LOCAL_MEM_FENCE);
     for (int s = 0; s < min(${stage}, slots - start); s++) {

@@ -38,6 +38,19 @@ ${lib.memory.load(ctype(dtypes[name]), Lanes(max(count, 4)), pointer, count, ali
 % endif
 </%def>
 
+<%def name="fetch_weights(scheme, pointer)">
+<% stored = lib["convolution/gpu_tile"].fetch("weights", scheme.stored_size, pointer) %>\
+${f"{fn['convolution/gpu_tile'].widen_nibbles()}({stored})" if scheme.has_nibbles else stored}
+</%def>
+
+## Undoes `in_nibbles`, in kernels/filtering.py.
+<%def name="widen_nibbles(name)">
+INLINE uint4 ${name}(const uint2 nibbles)
+{
+    return (((uint4)(nibbles, nibbles >> 4) & 0x0f0f0f0fu) + 0x78787878u) ^ 0x80808080u;
+}
+</%def>
+
 ## The four elements numbered `index` of a holder of `count`.
 <%def name="quad_of(name, count, vector, index)">
 % if dtypes[name].itemsize == 1:
@@ -59,7 +72,7 @@ const int group = 0, block = column;
 
 ## Points `weights` at the column's first vector of the step numbered `step`.
 <%def name="find_weights(scheme, step)">
-<% index = f"({step} * {scheme.vectors} * columns + column) * {scheme.vector_size}" %>
+<% index = f"({step} * {scheme.vectors} * columns + column) * {scheme.stored_size}" %>
 weights = ${lib.memory.after(ctype(scheme.weights), "weights", index)};
 </%def>
 
@@ -74,8 +87,8 @@ const ${tile.holder("x", scheme.step)} ${name} = ${tile.fetch("x", scheme.step, 
 <% tile, size = lib["convolution/gpu_tile"], scheme.vector_size %>
 {
 % for vector in range(scheme.vectors):
-    const ${tile.holder("weights", size)} factor${vector} = ${tile.fetch("weights", size, "weights")};
-    weights = ${lib.memory.after(ctype(scheme.weights), "weights", f"columns * {size}")};
+    const ${tile.holder("weights", size)} factor${vector} = ${tile.fetch_weights(scheme, "weights")};
+    weights = ${lib.memory.after(ctype(scheme.weights), "weights", f"columns * {scheme.stored_size}")};
 % endfor
     ${tile.accumulate(scheme, operands)}
 }
@@ -110,7 +123,7 @@ x_sum${p} = ${dot}(bytes${p}_${word}, (char4)((char)1), x_sum${p});
 % for k in range(scheme.used):
 <% quad, lane = divmod(k, 4) %>\
 <% weights = quad_of("weights", scheme.vector_size, f"factor{k // scheme.span}", k % scheme.span) %>\
-const ${T}4 weights${k} = convert_${T}4(${weights});
+const ${T}4 weights${k} = convert_${T}4(${weights})${f" - ({T})stored_zero" * scheme.is_off_centre};
     % for p in pixels:
         % if lane == 0:
 const ${T}4 x${p}_${quad} = convert_${T}4(${quad_of("x", scheme.step, operands[p], quad)});

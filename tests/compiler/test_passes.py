@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 import clbackend as clb
+from tests.support.planning import graph_of
 from clbackend.api.network import Network
 from clbackend.compiler.passes import optimize
 from clbackend.importers.tflite.reader import read_model
@@ -45,7 +46,7 @@ class Net(Cases):
         """What is left to run, once the results are known to be right."""
         self.output(*outputs)
         self.check(context_for("cpu"))
-        return [job.work for job in optimize(Network(read_model(self.build())).stored[0].graph).jobs]
+        return [job.work for job in optimize(graph_of(self.build())).jobs]
 
 
 @pytest.fixture(params=["int8", "float32"])

@@ -5,6 +5,7 @@ import pytest
 
 import clbackend as clb
 from clbackend.api.model import executable_of
+from tests.support.planning import graph_of
 from clbackend.api.network import Network
 from clbackend.compiler.passes import optimize, slicing
 from clbackend.importers.tflite.reader import read_model
@@ -22,7 +23,7 @@ def small_parts_pay(monkeypatch):
 
 
 def parts_of(net):
-    sliced = slicing.slice_batch(optimize(Network(read_model(net.build())).stored[0].graph))
+    sliced = slicing.slice_batch(optimize(graph_of(net.build())))
     return sliced.parts if sliced else 1
 
 

@@ -3,7 +3,7 @@
 import re
 import subprocess
 
-from clbackend.execution.launchers.relay import Layout, relay_launch
+from clbackend.execution.launchers.relay import relay_kernel
 from clbackend.runtime.opencl.programs import Programs
 from clbackend.runtime.render import render
 
@@ -24,9 +24,9 @@ def compile_to_ir(source, *flags, triple="spir64"):
 
 def relay_source(kernels, target):
     """The kernels in one relay, where each is a function of its own."""
-    source = render([relay_launch(tuple(dict.fromkeys(kernels)), 4, range(1), Layout()).kernel], target)
+    source = render([relay_kernel(tuple(dict.fromkeys(kernels)), 4)], target)
     # PoCL makes a kernel an ordinary function too: AArch64 has no calling convention for one.
-    source = re.sub(r"__attribute__\(\(reqd.*\s+__kernel", "", source)
+    source = re.sub(r"(__attribute__\(\((vec_type_hint|reqd).*\s+)+__kernel", "", source)
     return re.sub(
         r"__local int16 local_array.*", "__local int16 *local_array = (__local int16 *)4096;", source
     )

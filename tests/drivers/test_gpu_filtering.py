@@ -6,7 +6,7 @@ from dataclasses import replace
 import pytest
 
 from clbackend.api.context import engine_of
-from clbackend.compiler.recipe import make_plan
+from clbackend.compiler.recipe import make_recipe
 from clbackend.compiler.schedule import Job, Schedule
 from clbackend.execution.executable import Executable
 from clbackend.ir.values import TensorType, Value
@@ -126,7 +126,7 @@ def test_no_launch_comes_near_the_watchdog(name, depth):
     small = layer(INT8, SAME, SAME, 64, depth, batch=1).task
     x, y = (Value(TensorType((1024, 1024, 64), it.dtype)) for it in (small.x, small.y))
     task = replace(small, x=x, y=y, rows=side, columns=side)
-    items = [it.items for it in make_plan(Schedule([Job(task)], [x], [y]), Selector(target)).launches]
+    items = [it.items for it in make_recipe(Schedule([Job(task)], [x], [y]), Selector(target)).launches]
     assert task.multiply_adds * max(items) / sum(items) <= 2 * watchdog.launch_steps(target)
 
 
@@ -146,7 +146,7 @@ def test_small_layers_still_fill_the_device(name):
     small, large = Window(7, 7), Window(56, 56)
 
     def outputs_per_item(task):
-        (step, *_) = make_plan(Schedule([Job(task)], [task.x], [task.y]), selector).steps
+        (step, *_) = make_recipe(Schedule([Job(task)], [task.x], [task.y]), selector).steps
         assert step.action.items >= 4 * 512
         return task.y.size / step.action.items
 

@@ -79,14 +79,14 @@ def test_a_variant_that_does_not_build_falls_back_with_a_warning(small_gpu, monk
 def test_a_kernel_over_its_own_group_limit_falls_to_a_smaller_tile(small_gpu, monkeypatch):
     """A driver lowers the limit for a kernel that takes many registers, and says so only after the build."""
     assert trial("first layer", Selector(engine_of(small_gpu).target)).kernels[-1].group == 64
-    bind = launches.BoundLaunch.__init__
+    bind = launches.BoundKernel.__init__
 
     def bind_with_low_limit(bound, engine, program, launch):
         with monkeypatch.context() as patch:
             patch.setattr(cl.Kernel, "get_work_group_info", lambda *_: 32)
             bind(bound, engine, program, launch)
 
-    monkeypatch.setattr(launches.BoundLaunch, "__init__", bind_with_low_limit)
+    monkeypatch.setattr(launches.BoundKernel, "__init__", bind_with_low_limit)
     assert re.search(r"local_tiles\(columns=4, pixels=\d, rows=8\)", load_and_check("first layer", small_gpu))
 
 

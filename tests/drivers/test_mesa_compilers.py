@@ -8,9 +8,10 @@ import numpy as np
 import pytest
 
 from clbackend import Quant
+from tests.support.planning import graph_of
 from clbackend.api.network import Network
 from clbackend.compiler.passes import optimize
-from clbackend.compiler.recipe import make_plan
+from clbackend.compiler.recipe import make_recipe
 from clbackend.importers.tflite.reader import read_model
 from clbackend.kernels.variants import Selector
 from clbackend.runtime.render import render
@@ -60,7 +61,8 @@ LAYERS = {
     "int8 pointwise": (convolution("int8", 128, 1), 0.42),
     "uint8 pointwise": (convolution("uint8", 128, 1), 0.6),
     "int8 3x3": (convolution("int8", 64, 3), 0.5),
-    "int8 transposed": (transposed("int8"), 0.5),
+    "uint8 3x3": (convolution("uint8", 64, 3), 0.75),
+    "int8 transposed": (transposed("int8"), 0.45),
     "int8 first layer": (convolution("int8", 3, 3, HALVING), 1.0),
     "int8 depthwise": (depthwise("int8"), 2.3),
     "int8 strided depthwise": (depthwise("int8", HALVING), 3.0),
@@ -71,8 +73,8 @@ LAYERS = {
     "int16 pointwise": (convolution("int16", 128, 1), 3.6),
     "int16 depthwise": (depthwise("int16"), 6),
     "float pointwise": (convolution("float32", 128, 1), 1.6),
-    "float 3x3": (convolution("float32", 64, 3), 1.9),
-    "float transposed": (transposed("float32"), 1.9),
+    "float 3x3": (convolution("float32", 64, 3), 1.6),
+    "float transposed": (transposed("float32"), 1.6),
     "float first layer": (convolution("float32", 3, 3, HALVING), 2.2),
     "float depthwise": (depthwise("float32"), 2.5),
 }
@@ -96,7 +98,7 @@ def compiled(compiler, add_case, **changes):
     """Each step of a case, with its kernel's listing."""
     cases, target = WeightedCases(), replace(compiler.target, **changes)
     add_case(cases)
-    plan = make_plan(optimize(Network(read_model(cases.build())).stored[0].graph), Selector(target))
+    plan = make_recipe(optimize(graph_of(cases.build())), Selector(target))
     return [(step, compiler.listing(render([step.action.kernel], target))) for step in plan.steps]
 
 

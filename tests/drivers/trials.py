@@ -9,9 +9,10 @@ from functools import cache
 
 import clbackend as clb
 from clbackend.api.context import engine_of
+from tests.support.planning import graph_of, run_schedule
 from clbackend.api.network import Network
 from clbackend.compiler.passes import optimize
-from clbackend.compiler.recipe import Plan, make_plan
+from clbackend.compiler.recipe import Recipe, make_recipe
 from clbackend.compiler.schedule import Job, Schedule
 from clbackend.execution.executable import Executable
 from clbackend.importers.tflite.reader import read_model
@@ -56,7 +57,7 @@ class Forcing(Selector):
 @dataclass
 class Trial:
     case: str
-    plan: Plan
+    plan: Recipe
 
     @property
     def kernels(self):
@@ -78,8 +79,8 @@ def model(case):
 
 def trial(case, selector):
     content, _, _ = model(case)
-    graph = Network(read_model(content)).stored[0].graph
-    return Trial(case, make_plan(optimize(graph), selector))
+    graph = graph_of(content)
+    return Trial(case, make_recipe(optimize(graph), selector))
 
 
 def trials(target, cases=CORPUS):
@@ -131,8 +132,7 @@ def run(context, selected):
         {value: home for plan in plans for value, home in plan.schedule.views.items()},
     )
     engine = engine_of(context)
-    executable = Executable(engine, schedule, Selector(engine.target))
-    outputs = executable.run([array for it in selected for array in model(it.case)[1]])
+    outputs = run_schedule(engine, schedule, Selector(engine.target), [array for it in selected for array in model(it.case)[1]])
     wanted = [
         (f"{it.case}, by {', '.join(dict.fromkeys(map(str, it.choices)))}:", expected)
         for it in selected

@@ -47,7 +47,7 @@ def test_a_shape_from_an_operator_that_the_host_cannot_evaluate_is_refused_at_lo
 def test_a_supported_model_is_planned_without_a_device():
     file = read_model(quantized_sum().build())
     assert find_unsupported(file) == []
-    assert plan_without_device(Network(file).stored[0].graph).peak_live_bytes >= 12
+    assert plan_without_device(Network(file).graphs.stored[0].graph).peak_live_bytes >= 12
 
 
 @pytest.mark.parametrize(
@@ -99,5 +99,5 @@ def test_folds_constants_but_only_within_an_allowance():
     model = ModelBuilder()
     for length in (2**28, 4):
         model.output(apply(model, "TILE", [model.constant([1.0]), model.constant([length])], ()))
-    huge, small = network_of(model).stored[0].graph.outputs
+    huge, small = network_of(model).graphs.stored[0].graph.outputs
     assert huge.data is None and small.data.tolist() == [1] * 4

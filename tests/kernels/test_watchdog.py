@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import clbackend as clb
-from clbackend.compiler.recipe import make_plan
+from clbackend.compiler.recipe import make_recipe
 from clbackend.compiler.schedule import Job, Schedule
 from clbackend.ir.values import FLOAT32, TensorType, Value
 from clbackend.kernels.gpu import watchdog
@@ -34,7 +34,7 @@ def planned(operator, target, *shapes):
             it.kernel.group,
             dict([*it.kernel.constants, *zip(dict(it.kernel.scalars), it.scalars, strict=True)]),
         )
-        for it in make_plan(Schedule([Job(task)], (), ()), Selector(Target(target))).launches
+        for it in make_recipe(Schedule([Job(task)], (), ()), Selector(Target(target))).launches
     ]
 
 

@@ -11,7 +11,7 @@ import clbackend as clb
 from clbackend.api.context import selector_of
 from clbackend.api.network import Network
 from clbackend.compiler.passes import optimize
-from clbackend.compiler.recipe import make_plan
+from clbackend.compiler.recipe import make_recipe
 from clbackend.importers.tflite.operators import READERS
 from clbackend.importers.tflite.reader import read_model
 from clbackend.kernels.work import Launch
@@ -90,7 +90,7 @@ def _kernels(network, context):
         known = {position: _inputs(network)[position] for position in network.shape_inputs[0]}
         with contextlib.suppress(InputsNeeded):
             graphs[0] = network.build(0, shapes, known).graph
-    plans = {index: make_plan(optimize(graph), selector_of(context)) for index, graph in graphs.items()}
+    plans = {index: make_recipe(optimize(graph), selector_of(context)) for index, graph in graphs.items()}
     state_bytes = sum(state.type.nbytes for state in network.variables.states)
     if 0 not in plans or plans[0].arena.nbytes + state_bytes > _LARGEST_RUN_BYTES:
         return None

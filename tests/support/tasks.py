@@ -6,7 +6,7 @@ import numpy as np
 
 from clbackend.api.context import engine_of
 from clbackend.compiler.schedule import Job, Schedule
-from clbackend.execution.executable import Executable
+from tests.support.planning import run_schedule
 from clbackend.kernels.variants import Selector, tuning_key
 
 
@@ -20,4 +20,4 @@ def run_tasks(context, tasks, inputs, variant=None, **target_changes):
                 selector.tuned.setdefault(tuning_key(task), choice)
     assert variant is None or selector.tuned, f"no task reaches {variant}"
     schedule = Schedule([Job(task) for task in tasks], list(inputs), [task.writes[0] for task in tasks])
-    return Executable(engine, schedule, selector).run([np.ascontiguousarray(it) for it in inputs.values()])
+    return run_schedule(engine, schedule, selector, [np.ascontiguousarray(it) for it in inputs.values()])

@@ -3,9 +3,10 @@
 import numpy as np
 
 from clbackend import Quant
+from tests.support.planning import graph_of
 from clbackend.api.network import Network
 from clbackend.compiler.passes import optimize
-from clbackend.compiler.recipe import make_plan
+from clbackend.compiler.recipe import make_recipe
 from clbackend.importers.tflite.reader import read_model
 from clbackend.kernels.target import Target
 from clbackend.kernels.variants import FAMILIES, Selector, tuning_key
@@ -49,7 +50,7 @@ def one_task_of_each_family():
 
 
 def test_the_keys_of_tuning_files_keep_their_wording():
-    graph = Network(read_model(one_task_of_each_family())).stored[0].graph
-    plan = make_plan(optimize(graph), Selector(Target("generic")))
+    graph = graph_of(one_task_of_each_family())
+    plan = make_recipe(optimize(graph), Selector(Target("generic")))
     assert {tuning_key(step.task) for step in plan.steps if step.task} >= KEYS
     assert {key.split()[0] for key in KEYS} == set(FAMILIES)

@@ -19,7 +19,6 @@ from clbackend.kernels.convolution.cpu_layout import (
     layout_of,
     most_taps,
     slot_steps,
-    stored_zero,
 )
 from clbackend.kernels.convolution.task import Convolution
 from clbackend.kernels.cpu.scratch import MOST_SCRATCH_BYTES, launch_with_scratch, local_bytes
@@ -109,7 +108,7 @@ def _byte_operands(task: Convolution, target: Target, tile: Tile) -> tuple[dict[
     if not fits:
         data = task.weights.data
         fits = int(data.min()) - zero >= -128 and int(data.max()) - zero <= 127
-    centre = zero if fits else zero - stored_zero(task)
+    centre = zero if fits else zero - task.stored_zero
     centred, shift = (
         replace(task, weights_zero=centre),
         128 * (task.x.dtype == UINT8) - 128 * (target.dot_product == "vnni"),
@@ -192,8 +191,8 @@ def _emit(
     else:
         weights, packing = task.packed_weights(layout_of(task, tile, FLOAT32 if pack == 1 else INT16))
         reads, zeros = {"weights": weights}, {"shift": task.x_zero}
-        if tile.weight_bits == 8 and stored_zero(task):
-            zeros["stored_zero"] = stored_zero(task)
+        if tile.weight_bits == 8 and task.stored_zero:
+            zeros["stored_zero"] = task.stored_zero
         yield from packing
     tiles, steps = ceil_div(per_group, tile.width), slot_steps(task, tile)
     grid = (

@@ -9,7 +9,7 @@ import numpy as np
 
 from clbackend.ir.values import INT8, UINT8, Array, DType, ceil_div, round_up
 from clbackend.kernels.convolution.task import Convolution
-from clbackend.kernels.filtering import Layout, padded
+from clbackend.kernels.filtering import Layout, in_nibbles, padded
 from clbackend.kernels.window import Window
 
 BYTE_DOT_PRODUCTS = ("vnni", "neon")  # Those that lib/simd.cl.mako has.
@@ -74,27 +74,21 @@ def slot_steps(task: Convolution, tile: Tile) -> int:
 
 
 def layout_of(task: Convolution, tile: Tile, dtype: DType) -> Layout:
-    """Weights that are narrower than `dtype` in the tile are int8 less `stored_zero`, or else nibbles."""
+    """Centred, as `dtype`; or with the tile's `weight_bits`, as nibbles or as int8 around `stored_zero`."""
     tiles = task.phases * task.groups * ceil_div(task.filters // task.groups, tile.width)
     size, bits = tiles * slot_steps(task, tile) * tile.width * tile.pack, tile.weight_bits
 
     def arranged(flat: Array) -> Array:
         weights = _arrange(task, tile, flat)
-        if bits == 4:  # The first vector's in the low halves of bytes, and the second's in the high. Less -8.
-            nibbles = (weights.reshape(-1, 2, 8 * tile.pack) + 8).astype(UINT8)
-            return np.asarray(nibbles[:, 0] | nibbles[:, 1] << 4)
-        return weights + stored_zero(task) if bits else weights
+        if bits == 4:
+            return in_nibbles(weights, 8 * tile.pack)
+        return weights + task.stored_zero if bits else weights
 
     name = "cpu", tile.width, tile.pack, tile.along_depth, bits, task.tap_order
     period = tile.width * task.taps * task.depth if task.groups == task.phases == 1 else 0
     return Layout(
-        name, arranged, size // 2 if bits == 4 else size, {4: UINT8, 8: INT8}.get(bits, dtype), period
+        name, arranged, size // 2 if bits == 4 else size, INT8 if bits else dtype, period
     )
-
-
-def stored_zero(task: Convolution) -> int:
-    """The zero point of 8-bit weights, once they are signed."""
-    return task.weights_zero - (128 if task.weights.dtype == UINT8 else 0)
 
 
 def _arrange(task: Convolution, tile: Tile, flat: Array) -> Array:

@@ -5,6 +5,11 @@ convolution at stride 1 over every stride-th tap, last tap first. Other convolut
 """
 
 from __future__ import annotations
+from functools import reduce
+from typing import NamedTuple
+from clbackend.ir.sizes import larger
+from clbackend.kernels.work import tabulated
+from clbackend.ir.values import TensorType
 
 from dataclasses import dataclass
 
@@ -37,8 +42,9 @@ def row_window(task: Convolution) -> Window:
     columns = task.columns
     if not task.transposed:
         return columns
-    _, visits, origins, outputs = _axis_phases(columns)[1].T
-    before, last, width = -int(origins.min()), int((origins + outputs + visits - 2).max()), int(outputs.min())
+    phases = _axis_phases(columns)
+    before, width = -min(it.origin for it in phases), phases[-1].outputs
+    last = reduce(larger, (it.origin + it.outputs + it.visits - 2 for it in phases))
     return Window(columns.length, width, taps=last + before - width + 2, before=before)
 
 
@@ -63,23 +69,37 @@ def geometry_of(task: Convolution) -> Geometry:
 
 
 def _transposed(task: Convolution, scalars: dict[str, int]) -> Geometry:
-    (of_row, by_row), (of_column, by_column) = _axis_phases(task.rows), _axis_phases(task.columns)
+    by_row, by_column = _axis_phases(task.rows), _axis_phases(task.columns)
+    of_row, of_column = ((np.arange(it.taps) - it.before) % it.stride for it in (task.rows, task.columns))
     count = len(by_row) * len(by_column)
     is_used = np.logical_and.outer(of_row < len(by_row), of_column < len(by_column))
     tap_phases = np.where(is_used, np.add.outer(of_row * len(by_column), of_column), count).ravel()
     order = np.lexsort((-np.arange(task.taps), tap_phases))
-    table = np.zeros((count, 8), INT32)
-    table[:, 0:3] = np.repeat(by_row[:, :3], len(by_column), axis=0)
-    table[:, 3:7] = np.tile(by_column, (len(by_row), 1))
-    table[:, 7] = np.searchsorted(tap_phases[order], np.arange(count))
-    return Geometry("transposed", tap_phases, order, scalars, {"phases": Value.constant(table)})
+
+    def table(*widths: int) -> Array:
+        facts = np.zeros((count, 8), INT32)
+        facts[:, 0:3] = np.repeat([it[:3] for it in by_row], len(by_column), axis=0)
+        facts[:, 3:7] = np.tile([(*it[:3], width) for it, width in zip(by_column, widths, strict=True)], (len(by_row), 1))
+        facts[:, 7] = np.searchsorted(tap_phases[order], np.arange(count))
+        return facts
+
+    phases = tabulated(TensorType((count, 8), INT32), table, *(it.outputs for it in by_column))
+    return Geometry("transposed", tap_phases, order, scalars, {"phases": phases})
 
 
-def _axis_phases(window: Window) -> tuple[Array, Array]:
-    """Each tap's phase; and for each phase its first output, its taps, its first input and its outputs."""
-    offsets = np.arange(_split(window, True)[0])
-    reached, first_tap = np.divmod(offsets + window.before, window.stride)
-    visits = -((first_tap - window.taps) // window.stride)
-    tap_phases = (np.arange(window.taps) - window.before) % window.stride
-    outputs = -((offsets - window.outputs) // window.stride)
-    return tap_phases, np.stack([offsets, visits, reached - visits + 1, outputs], axis=1)
+class _Phase(NamedTuple):
+    """Along one axis."""
+
+    offset: int  # Its first output.
+    visits: int  # How many taps it has.
+    origin: int  # Its first input.
+    outputs: int
+
+
+def _axis_phases(window: Window) -> list[_Phase]:
+    phases = []
+    for offset in range(_split(window, True)[0]):
+        reached, first_tap = divmod(offset + int(window.before), window.stride)
+        visits = ceil_div(window.taps - first_tap, window.stride)
+        phases.append(_Phase(offset, visits, reached - visits + 1, ceil_div(window.outputs - offset, window.stride)))
+    return phases

@@ -70,6 +70,8 @@ def tile_launches(
     scalars: dict[str, Number] = {"depth": depth, "channels": depth * task.groups, "filters": task.filters}
     scalars |= {"steps": depth // scheme.step, "group_filters": group_filters, "pitch": task.pitch}
     scalars |= {"weights_zero": gpu_operands.zero_points(task, scheme)[1], **geometry.scalars}
+    if scheme.is_off_centre:
+        scalars["stored_zero"] = task.stored_zero
     yield from bounded_launches(
         template,
         items,

@@ -1,6 +1,7 @@
 """The GPU convolution whose work-groups stage their operands in local memory."""
 
 from __future__ import annotations
+from clbackend.ir.sizes import typical
 
 from collections.abc import Iterator
 
@@ -56,7 +57,9 @@ def _local_settings(task: Convolution, target: Target) -> list[Settings]:
             and columns * rows <= target.max_group_size
             and _STAGE_STEPS * max(scheme.step, QUAD) * (x_bytes + weight_bytes) <= target.local_memory
             and columns * QUAD <= task.filters // task.groups
-            and rows * pixels <= task.pixels // task.phases
+            and rows * pixels <= typical(task.pixels) // task.phases
+            # Large weights have one layout, whatever the number of pixels.
+            and not (task.has_large_weights and blocks_of(task) % columns)
         )
 
     def fills(pixels: int, columns: int, rows: int) -> bool:

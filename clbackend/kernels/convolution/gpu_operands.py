@@ -26,7 +26,8 @@ from clbackend.ir.values import (
     round_up,
 )
 from clbackend.kernels.convolution.task import Convolution
-from clbackend.kernels.filtering import padded
+from clbackend.kernels.filtering import Layout, in_nibbles, padded
+from clbackend.ir.sizes import typical
 from clbackend.kernels.gpu.arithmetic import float_allowance, has_bytes, product_type, sums_fit_float
 from clbackend.kernels.gpu.grid import divisors
 from clbackend.kernels.target import Target
@@ -49,6 +50,8 @@ class Scheme:
     step: int
     used: int  # Of a step, the elements that are not filler.
     sums_x: bool
+    has_nibbles: bool = False  # Whether a vector of 16 weights is stored in 8 bytes.
+    is_off_centre: bool = False  # Whether the kernel must take `stored_zero` from each weight.
 
     @property
     def is_dot(self) -> bool:
@@ -74,6 +77,11 @@ class Scheme:
         return self.span * QUAD
 
     @property
+    def stored_size(self) -> int:
+        """Of a vector of weights."""
+        return self.vector_size // 2 if self.has_nibbles else self.vector_size
+
+    @property
     def sum_registers(self) -> int:
         """For one pixel."""
         return self.sums.itemsize + self.has_parts * self.product.itemsize + self.sums_x
@@ -81,16 +89,19 @@ class Scheme:
 
 def scheme_for(task: Convolution, target: Target) -> Scheme:
     x, step = _stored_type(task, target), _step(task, target)
-    used = min(step, task.depth)
+    used, has_nibbles = min(step, task.depth), task.has_nibbles and task.has_large_weights and step >= QUAD
     if has_bytes(task) and task.accumulator == INT32 and target.dot_product:
-        return Scheme(x, INT8, INT8, INT32, INT32, step, used, task.weights_zero != _shift(task.weights))
+        return Scheme(x, INT8, INT8, INT32, INT32, step, used, task.weights_zero != _shift(task.weights), has_nibbles)
     product, sums = product_type(task, target, step), task.accumulator
     if task.is_float:
         return Scheme(x, product, product, sums, sums, step, used, False)
     if product == FLOAT32 and _whole_sums_fit_float(task):
         sums = FLOAT32
-    weights = INT8 if task.weights.dtype == INT8 and not task.weights_zero else task.centered_type
-    return Scheme(x, weights, product, sums, task.accumulator, step, used, False)
+    is_centred = task.weights.dtype == INT8 and not task.weights_zero
+    stays_narrow = is_centred or (task.has_large_weights and task.weights.dtype.itemsize == 1 and step >= QUAD)
+    weights = INT8 if stays_narrow else task.centered_type
+    is_off_centre = stays_narrow and bool(task.stored_zero)
+    return Scheme(x, weights, product, sums, task.accumulator, step, used, False, has_nibbles, is_off_centre)
 
 
 def _whole_sums_fit_float(task: Convolution) -> bool:
@@ -98,8 +109,7 @@ def _whole_sums_fit_float(task: Convolution) -> bool:
         return True
     if not task.weights.is_constant:
         return False
-    magnitudes = np.abs(np.subtract(task.weights.data, task.weights_zero, dtype=INT16))
-    return bool(magnitudes.reshape(task.filters, -1).sum(axis=1, dtype=INT64).max() <= float_allowance(task))
+    return task.largest_magnitude_sum <= float_allowance(task)
 
 
 def _step(task: Convolution, target: Target) -> int:
@@ -113,7 +123,7 @@ def _step(task: Convolution, target: Target) -> int:
 
 def _stored_type(task: Convolution, target: Target) -> DType:
     """Floats are made halves beforehand where many work-items would each convert them."""
-    is_shared = min(task.filters // task.groups, task.pixels) >= _LEAST_TO_SHARE_HALVES
+    is_shared = min(task.filters // task.groups, typical(task.pixels)) >= _LEAST_TO_SHARE_HALVES
     return FLOAT16 if task.is_float and target.use_fp16 and is_shared else task.x.dtype
 
 
@@ -166,10 +176,16 @@ def pack(task: Convolution, scheme: Scheme, blocks: int, tap_order: Array) -> tu
         weights = weights.take(tap_order, axis=2) if task.transposed else weights
         weights = padded(padded(weights, 1, blocks * QUAD), 3, scheme.step)
         weights = weights.reshape(task.groups * blocks, QUAD, task.taps, -1, scheme.span)
-        return weights.transpose((2, 3, 0, 1, 4) if scheme.is_dot else (2, 3, 0, 4, 1))
+        weights = weights.transpose((2, 3, 0, 1, 4) if scheme.is_dot else (2, 3, 0, 4, 1))
+        if scheme.has_nibbles:
+            return in_nibbles(weights, scheme.stored_size)
+        return weights + task.stored_zero if scheme.is_off_centre else weights
 
     source = replace(task, weights_zero=_shift(task.weights)) if scheme.is_dot else task
-    return source.packed_weights(arrange, scheme.weights)
+    name = "gpu", blocks, scheme.step, scheme.span, scheme.is_dot, scheme.has_nibbles, scheme.is_off_centre
+    vectors = task.taps * round_up(task.depth, scheme.step) // scheme.span * task.groups * blocks
+    layout = Layout((name, task.groups, tap_order.tobytes()), arrange, vectors * scheme.stored_size, scheme.weights)
+    return source.packed_weights(layout)
 
 
 def _shift(value: Value) -> int:

@@ -1,6 +1,7 @@
 """GPU convolutions that read their operands straight from global memory."""
 
 from __future__ import annotations
+from clbackend.ir.sizes import reaches, smaller, typical
 
 from collections.abc import Iterator
 from dataclasses import replace
@@ -13,7 +14,7 @@ from clbackend.kernels.convolution.gpu_operands import QUAD, Scheme, scheme_for,
 from clbackend.kernels.convolution.task import Convolution
 from clbackend.kernels.expression import Result
 from clbackend.kernels.gpu.grid import best_first, divisors, fills_device
-from clbackend.kernels.gpu.window import MOST_TAPS_IN_A_TURN, Walk, along_rows, walk_of
+from clbackend.kernels.gpu.window import MOST_TAPS_IN_A_TURN, Walk, along_rows, tile_widths, walk_of
 from clbackend.kernels.target import Target
 from clbackend.kernels.variants import Settings, Variant
 from clbackend.kernels.work import Work, launch
@@ -35,7 +36,7 @@ def _emit_registers(task: Convolution, target: Target, pixels: int) -> Iterator[
     scheme, items = scheme_for(task, target), _register_items(task, pixels)
     sizes = divisors(items, blocks=blocks_of(task), columns=blocks_of(task) * task.groups)
     # The loop's own instructions weigh on a small tile, which has the registers to take two steps a turn.
-    is_small = pixels < _MOST_PIXELS and not scheme.has_parts
+    is_small = pixels + scheme.sums_x < _MOST_PIXELS and not scheme.has_parts
     # Halves are also added to the floats half as often then.
     unrolled = (
         2 if (is_small or scheme.x == FLOAT16) and stored_depth(task, target) % (2 * scheme.step) == 0 else 1
@@ -71,13 +72,20 @@ def _pixel_registers(task: Convolution, scheme: Scheme) -> int:
     return scheme.sum_registers + operand + 2
 
 
+def _row_length(task: Convolution) -> int:
+    return task.pixels if task.is_pointwise else row_window(along_rows(task)).outputs
+
+
+def _suits_registers(task: Convolution, pixels: int) -> int:
+    return reaches(_row_length(task), pixels)
+
+
 def _register_settings(task: Convolution, target: Target) -> list[Settings]:
     if not is_supported(task, target):
         return []
     task = along_rows(task)
-    length = task.pixels if task.is_pointwise else row_window(task).outputs
     room = max(_TILE_REGISTERS // _pixel_registers(task, scheme_for(task, target)), 1)
-    fitting = range(min(_MOST_PIXELS, length, room), 0, -1)
+    fitting = tile_widths(_row_length(task), range(min(_MOST_PIXELS, room), 0, -1))
     # Loading a step's weights takes about as many instructions as one pixel's share of the step.
     ordered = best_first(fitting, lambda it: _register_items(task, it), lambda it: it + 1, target)
     return [{"pixels": pixels} for pixels in ordered]
@@ -88,7 +96,7 @@ def _emit_sliced(task: Convolution, target: Target, slices: int) -> Iterator[Wor
     steps = stored_depth(task, target) // scheme.step
     slice_steps = ceil_div(steps, slices)
     slices = ceil_div(steps, slice_steps)
-    partial = Value(TensorType((slices, task.pixels, task.filters), task.accumulator))
+    partial = Value(TensorType((slices, smaller(task.pixels, typical(task.pixels)), task.filters), task.accumulator))
     summing = replace(task, y=partial, epilogue=Result(task.accumulator), y_channels=0, first_channel=0)
     items = _register_items(task, 1) * slices
     sizes = divisors(items, blocks=blocks, columns=blocks * task.groups, tiles=task.pixels)
@@ -122,6 +130,11 @@ def _emit_sliced(task: Convolution, target: Target, slices: int) -> Iterator[Wor
     )
 
 
+def _suits_sliced(task: Convolution, slices: int) -> int:
+    """More pixels than it was chosen for fill the device by themselves."""
+    return reaches(typical(task.pixels) - task.pixels, 0)
+
+
 def _sliced_settings(task: Convolution, target: Target) -> list[Settings]:
     """For products with too few outputs to fill the device, such as those with one row."""
     if not (is_supported(task, target) and task.is_pointwise):
@@ -131,5 +144,5 @@ def _sliced_settings(task: Convolution, target: Target) -> list[Settings]:
     return [{"slices": slices} for slices in useful if not fills_device(items * slices // 2, target)]
 
 
-SLICED = Variant("sliced", _emit_sliced, _sliced_settings, ("mali", "gpu"))
-REGISTER_TILES = Variant("register_tiles", _emit_registers, _register_settings, ("mali", "gpu"))
+SLICED = Variant("sliced", _emit_sliced, _sliced_settings, ("mali", "gpu"), _suits_sliced)
+REGISTER_TILES = Variant("register_tiles", _emit_registers, _register_settings, ("mali", "gpu"), _suits_registers)

@@ -5,7 +5,8 @@ from __future__ import annotations
 from collections.abc import Hashable
 from dataclasses import dataclass
 
-from clbackend.kernels.filtering import Filtering
+from clbackend.kernels.filtering import Filtering, largest_magnitude_sum
+from functools import cached_property
 from clbackend.kernels.work import Pointer
 
 
@@ -13,7 +14,7 @@ from clbackend.kernels.work import Pointer
 class Convolution(Filtering):
     """Weights are [filters, rows.taps, columns.taps, depth], and `x` has `groups * depth` channels.
 
-    A product with a constant matrix is a convolution whose windows are `Window(1, 1)`, with one image for each row.
+    A product with a constant matrix has windows of `Window(1, 1)`, and one image for each row.
     With `transposed`, input i and tap j add into output `i * stride - before + j`, and dilation is 1.
     """
 
@@ -46,6 +47,11 @@ class Convolution(Filtering):
     def phases(self) -> int:
         """A transposed convolution is one small ordinary one for each position within the stride."""
         return self.rows.stride * self.columns.stride if self.transposed else 1
+
+    @cached_property
+    def largest_magnitude_sum(self) -> int:
+        """For constant weights."""
+        return largest_magnitude_sum(self.weights.data.reshape(self.filters, -1), self.weights_zero, (1,))
 
     @property
     def tap_order(self) -> Hashable:

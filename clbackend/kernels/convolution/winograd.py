@@ -57,7 +57,7 @@ def _first_outputs(window: Window) -> Value:
 
     def table(count: int) -> Array:
         patches = np.arange(count, dtype=INT32)
-        return patches + patches // window.dilation * window.dilation
+        return np.asarray(patches + patches // window.dilation * window.dilation)
 
     count = _patches_along(window)
     return tabulated(TensorType((count,), INT32), table, count)

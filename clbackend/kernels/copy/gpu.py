@@ -1,6 +1,7 @@
 """Copies on GPUs. Each work-item moves one small block, in the widest accesses that its rows allow."""
 
 from __future__ import annotations
+from clbackend.ir.sizes import common_divisor, is_free, reaches, typical
 
 import math
 from collections.abc import Callable, Iterator, Sequence
@@ -44,10 +45,10 @@ class _Blocks:
 
 def _alignments(task: Copy, grid: Sequence[tuple[Axis, int]]) -> tuple[int, int]:
     """In words, what divides the start of every block in x and in y. Zero if there is only zero."""
-    grains = [(axis, math.gcd(step, axis.length)) for axis, step in grid if axis.length > step]
+    grains = [(axis, common_divisor(step, axis.length)) for axis, step in grid if axis.length != step]
     return (
-        math.gcd(task.pattern.x_offset, *(axis.x_stride * grain for axis, grain in grains)),
-        math.gcd(task.pattern.y_offset, *(axis.y_stride * grain for axis, grain in grains)),
+        common_divisor(task.pattern.x_offset, *(axis.x_stride * grain for axis, grain in grains)),
+        common_divisor(task.pattern.y_offset, *(axis.y_stride * grain for axis, grain in grains)),
     )
 
 
@@ -56,7 +57,7 @@ def _side(
 ) -> tuple[Side, dict[str, int]]:
     moves = [after - before for before, after in pairwise([0, *starts])]
     distinct = list(dict.fromkeys(moves))
-    side = Side(lanes, math.gcd(lanes, alignment, *starts) * word, tuple(map(distinct.index, moves)))
+    side = Side(lanes, common_divisor(lanes, alignment, *starts) * word, tuple(map(distinct.index, moves)))
     return side, {f"{name}_move{index}": move for index, move in enumerate(distinct)}
 
 
@@ -98,7 +99,7 @@ def _runs(task: Copy) -> _Blocks | None:
     """A vector of a plain run of memory, or of a fill."""
     *outer, run = task.pattern.axes
     lanes = _VECTOR_BYTES // task.pattern.word.itemsize
-    if run.y_stride != 1 or run.x_stride not in (0, 1) or run.length < lanes:
+    if run.y_stride != 1 or run.x_stride not in (0, 1) or not (is_free(run.length) or run.length >= lanes):
         return None
     sources = tuple(lane * run.x_stride for lane in range(lanes))
     return _Blocks([*_whole(outer), (run, lanes)], [0], lanes if run.x_stride else 1, [0], (sources,))
@@ -113,14 +114,14 @@ def _transposed(task: Copy) -> _Blocks | None:
 
     def side(length: int, alignment: int) -> int:
         return min(
-            _VECTOR_BYTES // word, _MOST_ACCESSES_IN_A_VECTOR * math.gcd(_VECTOR_BYTES, length, alignment)
+            _VECTOR_BYTES // word, _MOST_ACCESSES_IN_A_VECTOR * common_divisor(_VECTOR_BYTES, length, alignment)
         )
 
     x_alignment, _ = _alignments(task, _whole([*outer, written]))
     _, y_alignment = _alignments(task, _whole([*outer, read]))
     columns, rows = side(read.length, x_alignment), side(written.length, y_alignment)
     columns = min(columns, _MOST_BLOCK_BYTES // (rows * word))
-    if rows * columns > _MOST_LOADS * math.gcd(columns, read.length, x_alignment):
+    if rows * columns > _MOST_LOADS * common_divisor(columns, read.length, x_alignment):
         rows //= 2
     # A warp covers a patch, so that its reads and its writes both fill cache lines.
     across = ceil_div(read.length, columns)
@@ -130,7 +131,7 @@ def _transposed(task: Copy) -> _Blocks | None:
         columns,
         [column * read.y_stride for column in range(columns)],
         tuple(tuple(range(column, rows * columns, columns)) for column in range(columns)),
-        patch=4 if across >= 16 else math.gcd(across, 4),
+        patch=4 if typical(across) >= 16 else common_divisor(across, 4),
     )
 
 
@@ -140,7 +141,7 @@ def _shuffled(task: Copy) -> _Blocks | None:
         block = shuffles.find_block(task.pattern.axes, lanes)
         if block and max(len(block.loads), len(block.stores)) * lanes * word <= _MOST_BLOCK_BYTES:
             grid = [*_whole(block.outer), (block.along, lanes)]
-            width = math.gcd(lanes, _alignments(task, grid)[0], *block.loads)
+            width = common_divisor(lanes, _alignments(task, grid)[0], *block.loads)
             if len(block.loads) * lanes <= _MOST_LOADS * width:
                 return _Blocks(grid, block.loads, lanes, block.stores, block.sources)
     return None
@@ -149,7 +150,7 @@ def _shuffled(task: Copy) -> _Blocks | None:
 def _words(task: Copy) -> _Blocks:
     """One word, or all those of a short last axis."""
     *outer, last = task.pattern.axes
-    count = last.length if outer and last.length <= _MOST_ACCESSES_IN_A_VECTOR else 1
+    count = last.length if outer and not is_free(last.length) and last.length <= _MOST_ACCESSES_IN_A_VECTOR else 1
     loads, stores = ([index * stride for index in range(count)] for stride in last[1:])
     grid = _whole(outer if count == last.length and outer else task.pattern.axes)
     return _Blocks(grid, loads, 1, stores, tuple((index,) for index in range(count)))
@@ -164,7 +165,12 @@ def _variant(name: str, find: Callable[[Copy], _Blocks | None]) -> Variant:
     def settings(task: Copy, target: Target) -> list[Settings]:
         return [{}] if find(task) else []
 
-    return Variant(name, emit, settings, ("mali", "gpu"))
+    def suits(task: Copy) -> int:
+        blocks = find(task)
+        assert blocks is not None
+        return math.prod(reaches(axis.length, step) for axis, step in blocks.grid if step > 1)
+
+    return Variant(name, emit, settings, ("mali", "gpu"), suits)
 
 
 RUNS = _variant("runs", _runs)

@@ -1,6 +1,7 @@
 """The grids of GPU kernels: enough work-items, cheap to take apart, in launches of bounded length."""
 
 from __future__ import annotations
+from clbackend.ir.sizes import computed, is_free, typical
 
 from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping
 from typing import TypeVar
@@ -19,7 +20,7 @@ _EXACT_BY_INVERSE = 2**22
 
 
 def fills_device(items: int, target: Target) -> bool:
-    return items >= _ITEMS_PER_CORE * target.compute_units
+    return typical(items) >= _ITEMS_PER_CORE * target.compute_units
 
 
 def best_first(
@@ -28,7 +29,7 @@ def best_first(
     """The tiles that fill the device, cheapest first, and then the others, from the most work-items down."""
 
     def rank(tile: Tile) -> tuple[int, float]:
-        count = items(tile)
+        count = typical(items(tile))
         return (0, count * cost(tile)) if fills_device(count, target) else (1, -count)
 
     return sorted(tiles, key=rank)
@@ -36,8 +37,13 @@ def best_first(
 
 def divisors(limit: int, **numbers: int) -> dict[str, Number]:
     """The kernel arguments with which `lib.index.split` divides numbers below `limit` by each of these."""
-    inverses = {f"{name}_inverse": 1 / number for name, number in numbers.items()}
-    return {**numbers, **inverses} if limit <= _EXACT_BY_INVERSE else dict(numbers)
+    suffix = "inverse_or_zero" if is_free(limit) else "inverse"
+    inverses = {f"{name}_{suffix}": computed(_inverse, number, limit) for name, number in numbers.items()}
+    return {**numbers, **inverses} if is_free(limit) or limit <= _EXACT_BY_INVERSE else dict(numbers)
+
+
+def _inverse(number: int, limit: int) -> float:
+    return 1 / number if number and limit <= _EXACT_BY_INVERSE else 0.0
 
 
 def bounded_launches(

@@ -1,6 +1,8 @@
 """How a GPU work-item walks the windows of a tile of neighbouring outputs; see `lib/walk.cl.mako`."""
 
 from __future__ import annotations
+from clbackend.ir.sizes import is_free, larger, least, typical
+from collections.abc import Sequence
 
 from dataclasses import dataclass, replace
 from typing import TypeVar
@@ -46,14 +48,22 @@ def walk_of(columns: Window, pixels: int, most_taps: int) -> Walk:
     """What makes no difference to the kernel is left out, so that more layers share it."""
     taps = next(it for it in range(most_taps, 0, -1) if columns.taps % it == 0)
     stride, dilation = columns.stride if pixels > 1 else 1, columns.dilation if taps > 1 else 1
-    walk = Walk(pixels, taps, stride, dilation, overhang(columns), taps == columns.taps)
-    return replace(walk, margin=min(walk.margin, walk.distances[-1] // 2 + 1))
+    walk = Walk(pixels, taps, stride, dilation, 0, taps == columns.taps)
+    everywhere, margin = walk.distances[-1] // 2 + 1, overhang(columns)
+    return replace(walk, margin=everywhere if is_free(margin) else min(margin, everywhere))
+
+
+def tile_widths(length: int, widths: Sequence[int]) -> list[int]:
+    """Those of `widths`, which end with 1, that fit a row. One that a free row may fall short of needs a
+    second kernel beside it, so only the widest of those is offered."""
+    certain = [it for it in widths if it <= max(least(length), 1)]
+    return [*[it for it in widths if it not in certain and it <= typical(length)][:1], *certain]
 
 
 def overhang(window: Window) -> int:
     """How far the windows reach beyond the input, at the end where that is further."""
     last = (window.outputs - 1) * window.stride + (window.taps - 1) * window.dilation - window.before
-    return max(window.before, last - (window.length - 1), 0)
+    return larger(larger(window.before, last - (window.length - 1)), 0)
 
 
 def along_rows(task: AnyFiltering) -> AnyFiltering:

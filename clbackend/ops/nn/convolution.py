@@ -109,8 +109,10 @@ class DepthwiseConv2D(ImageFilter):
     """Weights are [1, height, width, filters], with a whole number of adjacent filters for each channel."""
 
     name = "depthwise_conv_2d"
-    summed_axes = (0, 1, 2)
     dilation: Pair = (1, 1)
+
+    def summed_axes(self) -> tuple[int, ...]:
+        return 0, 1, 2
 
     def filter_axis(self, weights: TensorType) -> int:
         return 3
