@@ -5,7 +5,6 @@ docs/gpu-kernels.md explains the columns. A Radeon's report has only registers, 
 """
 
 from __future__ import annotations
-from clbackend.compiler.inference import UnsupportedModelError
 
 import argparse
 import sys
@@ -19,6 +18,7 @@ from bench_ops import OPERATORS
 from benchmarking import print_header, print_row
 
 from clbackend.api.network import Network
+from clbackend.compiler.inference import UnsupportedModelError
 from clbackend.compiler.passes import optimize
 from clbackend.compiler.recipe import Step, make_recipe
 from clbackend.importers.tflite.reader import read_model

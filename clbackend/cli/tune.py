@@ -1,7 +1,6 @@
 """Try a model's kernel variants, tiles and work-group sizes on this device, and store the winners."""
 
 from __future__ import annotations
-from clbackend.ir.dimensions import Sizes
 
 import argparse
 import time
@@ -12,6 +11,7 @@ from clbackend.api.model import latest_call, load, network_of
 from clbackend.cli import common
 from clbackend.cli.inputs import given_or_seeded
 from clbackend.cli.output import in_time, note, print_json, print_table, progress
+from clbackend.ir.dimensions import Sizes
 from clbackend.kernels.variants import Task, tuning_key
 from clbackend.tuning.files import TuningFile, entry_for
 from clbackend.tuning.tuner import Outcome, search, tasks_by_cost
@@ -61,7 +61,9 @@ def run(arguments: argparse.Namespace) -> int:
     return 0
 
 
-def _search_all(context: Context, tasks: list[Task], sizes: Sizes, file: TuningFile, deadline: float) -> dict[str, Outcome]:
+def _search_all(
+    context: Context, tasks: list[Task], sizes: Sizes, file: TuningFile, deadline: float
+) -> dict[str, Outcome]:
     """Stores each result at once, so that Ctrl-C loses only the task in hand."""
     engine, outcomes = engine_of(context), {}
     with progress(len(tasks)) as show:

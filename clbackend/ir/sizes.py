@@ -229,16 +229,18 @@ def _quotient(a: int, b: int) -> int:
         return computed(_floor, a, b, at_least=0 if is_natural else -math.inf) if exact is None else exact
     assert isinstance(a, Size)
     if b < 0:
-        return -a // -b
+        return _quotient(-a, -b)
     # Whole multiples come out, which leaves equal quotients one form.
-    whole = a.dimensions.size({atoms: it // b for atoms, it in a.terms.items() if not (atoms and it % b)})
+    whole: int = a.dimensions.size(
+        {atoms: it // b for atoms, it in a.terms.items() if not (atoms and it % b)}
+    )
     rest = a - whole * b
     if not isinstance(rest, Size):
         return whole
     shared = common_divisor(b, rest)
     rest, b = a.dimensions.size({atoms: it // shared for atoms, it in rest.terms.items()}), b // shared
     bound = least(rest) // b if math.isfinite(least(rest)) else -math.inf
-    return cast(int, whole + computed(_floor, rest, b, at_least=bound))
+    return whole + computed(_floor, rest, b, at_least=bound)
 
 
 def _floor(a: int, b: int) -> int:

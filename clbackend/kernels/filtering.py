@@ -9,7 +9,19 @@ from functools import cached_property
 
 import numpy as np
 
-from clbackend.ir.values import FLOAT32, INT16, INT32, INT64, INT8, UINT8, Array, DType, TensorType, Value, ceil_div
+from clbackend.ir.values import (
+    FLOAT32,
+    INT8,
+    INT16,
+    INT32,
+    INT64,
+    UINT8,
+    Array,
+    DType,
+    TensorType,
+    Value,
+    ceil_div,
+)
 from clbackend.kernels.products import Products
 from clbackend.kernels.variants import Variant
 from clbackend.kernels.window import Window, window_scalars

@@ -113,15 +113,15 @@ class Selector:
 
     def choices(self, task: Task) -> Iterator[tuple[Choice, int]]:
         """Those that between them serve every call. With each, 1 in the calls that it serves, else 0."""
-        unserved, seen = 1, set()
+        unserved, seen = 1, {0}
         for choice in chain([self.choose(task)], self.candidates(task)):
             suits = choice.definition.suits(task, **dict(choice.settings))
             if suits not in seen:
                 yield choice, unserved * suits
-            if not is_free(suits):
-                return
-            unserved *= 1 - suits * (suits not in seen)
-            seen.add(suits)
+                if not is_free(suits):
+                    return
+                unserved *= 1 - suits
+                seen.add(suits)
 
     def reject(self, task: Task, choice: Choice) -> None:
         self.rejected.add((tuning_key(task), choice))

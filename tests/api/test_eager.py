@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import clbackend as clb
-from clbackend.api import eager
+from clbackend.execution import operators
 from clbackend.kernels.target import Target
 from tests.conftest import context_for
 from tests.support.elements import assert_same_bits
@@ -70,12 +70,12 @@ def test_the_device_s_limit_is_named():
 
 
 def test_plans_are_kept_and_bounded(monkeypatch):
-    monkeypatch.setattr(eager, "_PLANS_KEPT", 3)
+    monkeypatch.setattr(operators, "CALLS_KEPT", 3)
     with clb.Context(target="generic") as context:
         for rows, kept in [(2, 1), (2, 1), (3, 2), (4, 3), (5, 3), (2, 3)]:
             array = np.arange(rows * 4, dtype=np.float32).reshape(rows, 4)
             assert_same_bits(clb.transpose(clb.tensor(array, context=context)), array.T)
-            assert len(context._eager_plans) == kept
+            assert len(context._operators.calls) == kept
 
 
 def test_a_repeated_call_is_checked_like_the_first():

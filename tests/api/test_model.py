@@ -9,8 +9,8 @@ import pytest
 
 import clbackend as clb
 from clbackend.api.context import engine_of
-from clbackend.api.model import executable_of
-from clbackend.api.model_runner import PLANS_KEPT
+from clbackend.api.model import latest_call
+from clbackend.execution.function import PLANS_KEPT
 from clbackend.runtime.opencl.memory import Pool
 from tests.conftest import context_for
 from tests.support.builder import ModelBuilder
@@ -64,7 +64,7 @@ def test_takes_inputs_in_every_form(model):
 def test_tensors_give_tensors_that_outlive_the_next_call(model, monkeypatch):
     cases = [case(seed=seed) for seed in range(3)]
     with monkeypatch.context() as patch:
-        patch.setattr(engine_of(model.context), "finish", lambda: pytest.fail("it waited"))
+        patch.setattr(engine_of(model.context), "wait", lambda *_: pytest.fail("it waited"))
         results = [model(clb.tensor(a, QUANT, context=model.context), b)[0] for a, b, _ in cases]
     model.close()
     for result, (_, _, expected) in zip(results, cases, strict=True):
@@ -74,9 +74,10 @@ def test_tensors_give_tensors_that_outlive_the_next_call(model, monkeypatch):
 
 def test_a_call_with_arrays_waits_once_and_allocates_nothing(model, monkeypatch):
     a, b, _ = case()
+    model(a, b)
     engine, waits = engine_of(model.context), []
-    finish = engine.finish
-    monkeypatch.setattr(engine, "finish", lambda since: waits.append(finish(since)))
+    wait = engine.wait
+    monkeypatch.setattr(engine, "wait", lambda *it: waits.append(wait(*it)))
     for method in ("allocate", "allocate_from"):
         monkeypatch.setattr(Pool, method, lambda *_: pytest.fail("it allocated"))
     model(a, b)
@@ -125,16 +126,17 @@ def test_refuses_a_precision_that_the_device_lacks():
 
 
 def test_keeps_a_bounded_number_of_plans(model):
-    def executable_for(batch):
+    def plan_for(batch):
         a, b, expected = case(batch)
         np.testing.assert_array_equal(model(a, b)[0], expected)
-        return executable_of(model)
+        return latest_call(model).plan
 
-    used, unused = executable_for(1), executable_for(2)
-    for batch in range(3, 3 + PLANS_KEPT):
-        executable_for(batch)
-        assert executable_for(1) is used
-    assert executable_for(2) is not unused
+    plan_for(2)
+    first = plan_for(3)
+    assert plan_for(3) is first
+    for batch in range(4, 4 + PLANS_KEPT):
+        model(*np.zeros((2, batch, 4), np.int8))
+    assert plan_for(3) is not first
 
 
 def test_a_shape_may_be_computed_from_an_input():

@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 
 import clbackend as clb
-from clbackend.runtime.opencl.building import BUILD_OPTIONS
 from clbackend.runtime.opencl import cl
+from clbackend.runtime.opencl.building import BUILD_OPTIONS
 from tests.support.cases import Cases
 from tests.support.commands import printed, refusal, reported
 

@@ -4,14 +4,12 @@ import numpy as np
 import pytest
 
 import clbackend as clb
-from tests.support.planning import graph_of
-from clbackend.api.network import Network
 from clbackend.compiler.passes import optimize
-from clbackend.importers.tflite.reader import read_model
 from clbackend.kernels.copy import Copy
 from clbackend.kernels.expression import Step, walk
 from tests.conftest import context_for
 from tests.support.cases import Cases
+from tests.support.planning import graph_of
 from tests.support.quantized import random_quant
 from tests.support.reference import random_array
 

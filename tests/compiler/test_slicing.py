@@ -4,13 +4,11 @@ import numpy as np
 import pytest
 
 import clbackend as clb
-from clbackend.api.model import executable_of
-from tests.support.planning import graph_of
-from clbackend.api.network import Network
+from clbackend.api.model import latest_call
 from clbackend.compiler.passes import optimize, slicing
-from clbackend.importers.tflite.reader import read_model
 from tests.compiler.test_passes import Net
 from tests.execution.test_executable import context_with
+from tests.support.planning import graph_of
 from tests.support.reference import random_array, run_reference
 
 BATCH = 6
@@ -45,7 +43,7 @@ def net():
 def test_parts_give_the_whole_again_and_again(net, workers, small_parts_pay):
     context = context_with(compute_units=workers)
     model, (x,) = clb.load(net.build(), context=context), net.arrays
-    assert executable_of(model).plan.schedule.parts == BATCH
+    assert latest_call(model).plan.parts == BATCH
     expected = run_reference(net.build(), [x])
     for given in [x, clb.tensor(x, context=context)] * 15:
         model(~x)

@@ -1,18 +1,18 @@
 """Kernels for extensions that no driver here has: compiled by clang, run with the instruction emulated."""
 
 import re
-from clbackend.tolerance import relative_error
 from dataclasses import replace
 
 import numpy as np
 import pytest
 
 import clbackend as clb
-from clbackend.execution.storage import SharedMemory
+from clbackend.execution.weights import WeightStore
 from clbackend.ir.values import Value
 from clbackend.kernels.target import Target
 from clbackend.kernels.variants import Selector
 from clbackend.runtime.render import render
+from clbackend.tolerance import relative_error
 from tests.drivers import clang
 from tests.drivers.clang import compile_to_ir, rewrite_sources
 from tests.drivers.trials import check, profile_target, run, trial, trials
@@ -95,13 +95,13 @@ def test_emulated_half_kernels_come_close_to_the_reference(monkeypatch):
         source = source.replace("#pragma OPENCL EXTENSION cl_khr_fp16 : enable", HALF_MAD)
         return re.sub(r"(\b|convert_)half(\d*)\b", r"\1float\2", source)
 
-    def widened(shared, values, constants=SharedMemory.constants):
+    def widened(shared, values, constants=WeightStore.constants):
         twins = {it: Value.constant(it.data.astype("f4")) if it.dtype == np.float16 else it for it in values}
         places = constants(shared, twins.values())
         return {it: places[twin] for it, twin in twins.items()}
 
     rewrite_sources(monkeypatch, emulate)
-    monkeypatch.setattr(SharedMemory, "constants", widened)
+    monkeypatch.setattr(WeightStore, "constants", widened)
     context, selector = simulated(supports_fp16=True, use_fp16=True)
     with context:
         results = run(context, [trial(case, selector) for case in FLOAT_CASES])

@@ -134,10 +134,10 @@ def check_layers(engine, selector, layers, variant):
     inputs = {value: array for it in layers for value, array in it.inputs.items()}
     schedule = Schedule([Job(it.task) for it in layers], list(inputs), [it.task.y for it in layers])
     executable = Executable(engine, schedule, selector)
-    assert {step.choice.variant for step in executable.plan.steps} == {variant}
-    for it, actual in zip(layers, executable.run(list(inputs.values())), strict=True):
+    assert {step.choice.variant for step in executable.recipe.steps} == {variant}
+    for it, actual in zip(layers, executable.run(executable.plan(), list(inputs.values())), strict=True):
         assert_matches(actual, it.expected, it.task.signature)
-    return executable.plan
+    return executable.recipe
 
 
 @pytest.mark.parametrize("name", ["mali", "gpu"])

@@ -8,16 +8,14 @@ import numpy as np
 import pytest
 
 from clbackend import Quant
-from tests.support.planning import graph_of
-from clbackend.api.network import Network
 from clbackend.compiler.passes import optimize
 from clbackend.compiler.recipe import make_recipe
-from clbackend.importers.tflite.reader import read_model
 from clbackend.kernels.variants import Selector
 from clbackend.runtime.render import render
 from tests.support.mesa import listing
 from tests.support.mesa.compiler import Compiler
 from tests.support.mesa.costs import cost_of
+from tests.support.planning import graph_of
 from tests.support.weighted import WeightedCases, window
 
 pytestmark = pytest.mark.drivers

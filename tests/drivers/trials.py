@@ -9,19 +9,16 @@ from functools import cache
 
 import clbackend as clb
 from clbackend.api.context import engine_of
-from tests.support.planning import graph_of, run_schedule
-from clbackend.api.network import Network
 from clbackend.compiler.passes import optimize
 from clbackend.compiler.recipe import Recipe, make_recipe
 from clbackend.compiler.schedule import Job, Schedule
-from clbackend.execution.executable import Executable
-from clbackend.importers.tflite.reader import read_model
 from clbackend.kernels.variants import FAMILIES, Selector
 from clbackend.kernels.work import Launch
 from clbackend.runtime.opencl import cl
 from clbackend.runtime.opencl.targets import target_for
 from clbackend.runtime.render import render
 from tests.drivers.corpus import CORPUS
+from tests.support.planning import graph_of, run_schedule
 from tests.support.recurrent import RecurrentCases
 from tests.support.reference import assert_matches, run_reference
 
@@ -132,7 +129,9 @@ def run(context, selected):
         {value: home for plan in plans for value, home in plan.schedule.views.items()},
     )
     engine = engine_of(context)
-    outputs = run_schedule(engine, schedule, Selector(engine.target), [array for it in selected for array in model(it.case)[1]])
+    outputs = run_schedule(
+        engine, schedule, Selector(engine.target), [array for it in selected for array in model(it.case)[1]]
+    )
     wanted = [
         (f"{it.case}, by {', '.join(dict.fromkeys(map(str, it.choices)))}:", expected)
         for it in selected

@@ -8,8 +8,8 @@ import pytest
 
 import clbackend as clb
 from clbackend.api.context import engine_of
-from clbackend.api.model import executable_of
-from clbackend.execution.storage import SharedMemory
+from clbackend.api.model import latest_call
+from clbackend.execution.weights import WeightStore
 from clbackend.ir.values import Value
 from clbackend.runtime.opencl import cl, launches
 from tests.compiler.test_passes import Net
@@ -48,7 +48,8 @@ def test_a_relay_is_one_launch(net, relays, monkeypatch):
     monkeypatch.setattr(launches.cl, "enqueue_nd_range_kernel", lambda *it: calls.append(it) or enqueue(*it))
     np.testing.assert_array_equal(model(*net.arrays)[0], run_reference(net.build(), net.arrays)[0])
     assert len(calls) == (1 if relays else 7)
-    assert len(executable_of(model).time_launches(net.arrays)) == 7
+    executable, plan, _ = latest_call(model)
+    assert len(executable.time_launches(plan, net.arrays)) == 7
 
 
 def test_an_inference_allocates_nothing_on_the_device(net, context, monkeypatch):
@@ -68,7 +69,7 @@ def test_arrays_may_follow_tensors_that_are_still_in_flight(net):
 
 
 def test_plans_share_equal_constants_for_as_long_as_one_holds_them():
-    shared = SharedMemory(engine_of(context_for("cpu")))
+    shared = WeightStore(engine_of(context_for("cpu")))
     ones, same, other = (Value.constant(np.ones(shape, np.int8)) for shape in (4, (2, 2), 5))
     first = shared.constants([ones])
     second = shared.constants([other, same])

@@ -106,5 +106,5 @@ def test_an_operator_never_ignores_block_scales():
     model, _ = blockwise_model()
     model.output(y := model.tensor((3, 8), INT4))
     model.op("REVERSE_V2", [0, model.constant([0])], [y])
-    with pytest.raises(clb.UnsupportedError, match="REVERSE_V2: input 0 has blockwise quantization"):
+    with pytest.raises(clb.UnsupportedError, match="reverse_v2: input 0 has blockwise quantization"):
         clb.load(model.build())

@@ -5,7 +5,7 @@ import pytest
 
 import clbackend as clb
 from clbackend.api.model_plan import plan_without_device
-from clbackend.api.network import Network, find_unsupported
+from clbackend.api.network import Network
 from clbackend.importers.tflite.reader import read_model
 from tests.support.builder import ModelBuilder
 from tests.support.small_models import accumulator, apply, quantized_sum
@@ -30,7 +30,7 @@ def test_lists_everything_unsupported_at_once():
     with pytest.raises(clb.UnsupportedError) as raised:
         clb.load(model.build())
     named = ("WHILE", "IF", "Flex) operator FlexErf", "STRING", "InTheBody", "3 ADD", "from activations")
-    problems = find_unsupported(read_model(model.build()))
+    problems = raised.value.problems
     assert len(problems) == len(named) and all(problem in str(raised.value) for problem in problems)
     assert all(name in str(raised.value) for name in named)
 
@@ -46,8 +46,7 @@ def test_a_shape_from_an_operator_that_the_host_cannot_evaluate_is_refused_at_lo
 
 def test_a_supported_model_is_planned_without_a_device():
     file = read_model(quantized_sum().build())
-    assert find_unsupported(file) == []
-    assert plan_without_device(Network(file).graphs.stored[0].graph).peak_live_bytes >= 12
+    assert plan_without_device(Network(file).graphs.stored[0]).peak_live_bytes >= 12
 
 
 @pytest.mark.parametrize(
@@ -99,5 +98,5 @@ def test_folds_constants_but_only_within_an_allowance():
     model = ModelBuilder()
     for length in (2**28, 4):
         model.output(apply(model, "TILE", [model.constant([1.0]), model.constant([length])], ()))
-    huge, small = network_of(model).graphs.stored[0].graph.outputs
-    assert huge.data is None and small.data.tolist() == [1] * 4
+    huge, small = network_of(model).graphs.stored[0].outputs
+    assert not huge.is_constant and small.data.tolist() == [1] * 4

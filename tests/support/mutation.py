@@ -5,15 +5,16 @@ import struct
 from functools import cache
 
 import numpy as np
-from clbackend.importers.tflite.graph_builder import InputsNeeded
 
 import clbackend as clb
 from clbackend.api.context import selector_of
 from clbackend.api.network import Network
+from clbackend.compiler.known_contents import InputsNeeded
 from clbackend.compiler.passes import optimize
 from clbackend.compiler.recipe import make_recipe
 from clbackend.importers.tflite.operators import READERS
 from clbackend.importers.tflite.reader import read_model
+from clbackend.ir.dimensions import STATIC
 from clbackend.kernels.work import Launch
 from tests.support import small_models
 from tests.support.reference import random_array
@@ -76,7 +77,7 @@ def _inputs(network):
     main, rng = network.file.subgraphs[0], np.random.default_rng(0)
     return [
         np.resize([2, 3], it.shape).astype(it.dtype)
-        if position in network.shape_inputs[0]
+        if position in network.graphs.shape_inputs[0]
         else random_array(rng, it.shape, it.dtype)
         for position, it in enumerate(main.tensors[index] for index in main.inputs)
     ]
@@ -84,15 +85,18 @@ def _inputs(network):
 
 def _kernels(network, context):
     """Plan every graph. Gives the main one's kernels, unless it is too large to run."""
-    graphs = {index: built.graph for index, built in network.stored.items()}
-    shapes = network.stored_shapes(0)
-    if network.shape_inputs[0] and all(np.prod(shape, dtype=float) < 1000 for shape in shapes):
-        known = {position: _inputs(network)[position] for position in network.shape_inputs[0]}
+    graphs = dict(network.graphs.stored)
+    shapes = network.graphs.module.functions[0].stored_shapes
+    if network.graphs.shape_inputs[0] and all(np.prod(shape, dtype=float) < 1000 for shape in shapes):
+        known = {
+            position: _inputs(network)[position].ravel().tolist()
+            for position in network.graphs.shape_inputs[0]
+        }
         with contextlib.suppress(InputsNeeded):
-            graphs[0] = network.build(0, shapes, known).graph
+            graphs[0] = network.graphs.infer(0, shapes, known)
     plans = {index: make_recipe(optimize(graph), selector_of(context)) for index, graph in graphs.items()}
-    state_bytes = sum(state.type.nbytes for state in network.variables.states)
-    if 0 not in plans or plans[0].arena.nbytes + state_bytes > _LARGEST_RUN_BYTES:
+    state_bytes = sum(state.type.nbytes for state in network.graphs.variables.values())
+    if 0 not in plans or plans[0].arena(STATIC).nbytes + state_bytes > _LARGEST_RUN_BYTES:
         return None
     return {step.action.kernel for step in plans[0].steps if isinstance(step.action, Launch)}
 

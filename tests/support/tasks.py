@@ -6,8 +6,8 @@ import numpy as np
 
 from clbackend.api.context import engine_of
 from clbackend.compiler.schedule import Job, Schedule
-from tests.support.planning import run_schedule
 from clbackend.kernels.variants import Selector, tuning_key
+from tests.support.planning import run_schedule
 
 
 def run_tasks(context, tasks, inputs, variant=None, **target_changes):

@@ -3,13 +3,11 @@
 import numpy as np
 
 from clbackend import Quant
-from tests.support.planning import graph_of
-from clbackend.api.network import Network
 from clbackend.compiler.passes import optimize
 from clbackend.compiler.recipe import make_recipe
-from clbackend.importers.tflite.reader import read_model
 from clbackend.kernels.target import Target
 from clbackend.kernels.variants import FAMILIES, Selector, tuning_key
+from tests.support.planning import graph_of
 from tests.support.recurrent import RecurrentCases
 from tests.support.weighted import window
 

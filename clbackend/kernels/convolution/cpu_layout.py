@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from clbackend.ir.values import INT8, UINT8, Array, DType, ceil_div, round_up
+from clbackend.ir.values import INT8, Array, DType, ceil_div, round_up
 from clbackend.kernels.convolution.task import Convolution
 from clbackend.kernels.filtering import Layout, in_nibbles, padded
 from clbackend.kernels.window import Window
@@ -86,9 +86,7 @@ def layout_of(task: Convolution, tile: Tile, dtype: DType) -> Layout:
 
     name = "cpu", tile.width, tile.pack, tile.along_depth, bits, task.tap_order
     period = tile.width * task.taps * task.depth if task.groups == task.phases == 1 else 0
-    return Layout(
-        name, arranged, size // 2 if bits == 4 else size, INT8 if bits else dtype, period
-    )
+    return Layout(name, arranged, size // 2 if bits == 4 else size, INT8 if bits else dtype, period)
 
 
 def _arrange(task: Convolution, tile: Tile, flat: Array) -> Array:

@@ -5,19 +5,18 @@ convolution at stride 1 over every stride-th tap, last tap first. Other convolut
 """
 
 from __future__ import annotations
-from functools import reduce
-from typing import NamedTuple
-from clbackend.ir.sizes import larger
-from clbackend.kernels.work import tabulated
-from clbackend.ir.values import TensorType
 
 from dataclasses import dataclass
+from functools import reduce
+from typing import NamedTuple
 
 import numpy as np
 
-from clbackend.ir.values import INT32, Array, Value, ceil_div
+from clbackend.ir.sizes import larger
+from clbackend.ir.values import INT32, Array, TensorType, Value, ceil_div
 from clbackend.kernels.convolution.task import Convolution
 from clbackend.kernels.window import Window
+from clbackend.kernels.work import tabulated
 
 
 @dataclass(frozen=True, eq=False)
@@ -79,7 +78,9 @@ def _transposed(task: Convolution, scalars: dict[str, int]) -> Geometry:
     def table(*widths: int) -> Array:
         facts = np.zeros((count, 8), INT32)
         facts[:, 0:3] = np.repeat([it[:3] for it in by_row], len(by_column), axis=0)
-        facts[:, 3:7] = np.tile([(*it[:3], width) for it, width in zip(by_column, widths, strict=True)], (len(by_row), 1))
+        facts[:, 3:7] = np.tile(
+            [(*it[:3], width) for it, width in zip(by_column, widths, strict=True)], (len(by_row), 1)
+        )
         facts[:, 7] = np.searchsorted(tap_phases[order], np.arange(count))
         return facts
 
@@ -101,5 +102,7 @@ def _axis_phases(window: Window) -> list[_Phase]:
     for offset in range(_split(window, True)[0]):
         reached, first_tap = divmod(offset + int(window.before), window.stride)
         visits = ceil_div(window.taps - first_tap, window.stride)
-        phases.append(_Phase(offset, visits, reached - visits + 1, ceil_div(window.outputs - offset, window.stride)))
+        phases.append(
+            _Phase(offset, visits, reached - visits + 1, ceil_div(window.outputs - offset, window.stride))
+        )
     return phases

@@ -1,10 +1,10 @@
 """The GPU convolution whose work-groups stage their operands in local memory."""
 
 from __future__ import annotations
-from clbackend.ir.sizes import typical
 
 from collections.abc import Iterator
 
+from clbackend.ir.sizes import typical
 from clbackend.ir.values import ceil_div
 from clbackend.kernels.convolution.gpu_geometry import extent
 from clbackend.kernels.convolution.gpu_launches import blocks_of, is_supported, tile_launches

@@ -11,13 +11,12 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from clbackend.ir.sizes import typical
 from clbackend.ir.values import (
     FLOAT16,
     FLOAT32,
     INT8,
-    INT16,
     INT32,
-    INT64,
     UINT8,
     Array,
     DType,
@@ -27,7 +26,6 @@ from clbackend.ir.values import (
 )
 from clbackend.kernels.convolution.task import Convolution
 from clbackend.kernels.filtering import Layout, in_nibbles, padded
-from clbackend.ir.sizes import typical
 from clbackend.kernels.gpu.arithmetic import float_allowance, has_bytes, product_type, sums_fit_float
 from clbackend.kernels.gpu.grid import divisors
 from clbackend.kernels.target import Target
@@ -91,14 +89,18 @@ def scheme_for(task: Convolution, target: Target) -> Scheme:
     x, step = _stored_type(task, target), _step(task, target)
     used, has_nibbles = min(step, task.depth), task.has_nibbles and task.has_large_weights and step >= QUAD
     if has_bytes(task) and task.accumulator == INT32 and target.dot_product:
-        return Scheme(x, INT8, INT8, INT32, INT32, step, used, task.weights_zero != _shift(task.weights), has_nibbles)
+        return Scheme(
+            x, INT8, INT8, INT32, INT32, step, used, task.weights_zero != _shift(task.weights), has_nibbles
+        )
     product, sums = product_type(task, target, step), task.accumulator
     if task.is_float:
         return Scheme(x, product, product, sums, sums, step, used, False)
     if product == FLOAT32 and _whole_sums_fit_float(task):
         sums = FLOAT32
     is_centred = task.weights.dtype == INT8 and not task.weights_zero
-    stays_narrow = is_centred or (task.has_large_weights and task.weights.dtype.itemsize == 1 and step >= QUAD)
+    stays_narrow = is_centred or (
+        task.has_large_weights and task.weights.dtype.itemsize == 1 and step >= QUAD
+    )
     weights = INT8 if stays_narrow else task.centered_type
     is_off_centre = stays_narrow and bool(task.stored_zero)
     return Scheme(x, weights, product, sums, task.accumulator, step, used, False, has_nibbles, is_off_centre)
@@ -184,7 +186,9 @@ def pack(task: Convolution, scheme: Scheme, blocks: int, tap_order: Array) -> tu
     source = replace(task, weights_zero=_shift(task.weights)) if scheme.is_dot else task
     name = "gpu", blocks, scheme.step, scheme.span, scheme.is_dot, scheme.has_nibbles, scheme.is_off_centre
     vectors = task.taps * round_up(task.depth, scheme.step) // scheme.span * task.groups * blocks
-    layout = Layout((name, task.groups, tap_order.tobytes()), arrange, vectors * scheme.stored_size, scheme.weights)
+    layout = Layout(
+        (name, task.groups, tap_order.tobytes()), arrange, vectors * scheme.stored_size, scheme.weights
+    )
     return source.packed_weights(layout)
 
 

@@ -1,12 +1,12 @@
 """GPU convolutions that read their operands straight from global memory."""
 
 from __future__ import annotations
-from clbackend.ir.sizes import reaches, smaller, typical
 
 from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
 
+from clbackend.ir.sizes import reaches, smaller, typical
 from clbackend.ir.values import FLOAT16, TensorType, Value, ceil_div
 from clbackend.kernels.convolution.gpu_geometry import extent, geometry_of, row_window
 from clbackend.kernels.convolution.gpu_launches import blocks_of, is_supported, sum_formula, tile_launches
@@ -96,7 +96,9 @@ def _emit_sliced(task: Convolution, target: Target, slices: int) -> Iterator[Wor
     steps = stored_depth(task, target) // scheme.step
     slice_steps = ceil_div(steps, slices)
     slices = ceil_div(steps, slice_steps)
-    partial = Value(TensorType((slices, smaller(task.pixels, typical(task.pixels)), task.filters), task.accumulator))
+    partial = Value(
+        TensorType((slices, smaller(task.pixels, typical(task.pixels)), task.filters), task.accumulator)
+    )
     summing = replace(task, y=partial, epilogue=Result(task.accumulator), y_channels=0, first_channel=0)
     items = _register_items(task, 1) * slices
     sizes = divisors(items, blocks=blocks, columns=blocks * task.groups, tiles=task.pixels)
@@ -145,4 +147,6 @@ def _sliced_settings(task: Convolution, target: Target) -> list[Settings]:
 
 
 SLICED = Variant("sliced", _emit_sliced, _sliced_settings, ("mali", "gpu"), _suits_sliced)
-REGISTER_TILES = Variant("register_tiles", _emit_registers, _register_settings, ("mali", "gpu"), _suits_registers)
+REGISTER_TILES = Variant(
+    "register_tiles", _emit_registers, _register_settings, ("mali", "gpu"), _suits_registers
+)

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Hashable
 from dataclasses import dataclass
+from functools import cached_property
 
 from clbackend.kernels.filtering import Filtering, largest_magnitude_sum
-from functools import cached_property
 from clbackend.kernels.work import Pointer
 
 

@@ -1,13 +1,13 @@
 """Copies on GPUs. Each work-item moves one small block, in the widest accesses that its rows allow."""
 
 from __future__ import annotations
-from clbackend.ir.sizes import common_divisor, is_free, reaches, typical
 
 import math
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
 
+from clbackend.ir.sizes import common_divisor, is_free, reaches, typical
 from clbackend.ir.values import ceil_div
 from clbackend.kernels.copy import shuffles, tiles
 from clbackend.kernels.copy.task import Axis, Copy
@@ -114,7 +114,8 @@ def _transposed(task: Copy) -> _Blocks | None:
 
     def side(length: int, alignment: int) -> int:
         return min(
-            _VECTOR_BYTES // word, _MOST_ACCESSES_IN_A_VECTOR * common_divisor(_VECTOR_BYTES, length, alignment)
+            _VECTOR_BYTES // word,
+            _MOST_ACCESSES_IN_A_VECTOR * common_divisor(_VECTOR_BYTES, length, alignment),
         )
 
     x_alignment, _ = _alignments(task, _whole([*outer, written]))
@@ -150,7 +151,9 @@ def _shuffled(task: Copy) -> _Blocks | None:
 def _words(task: Copy) -> _Blocks:
     """One word, or all those of a short last axis."""
     *outer, last = task.pattern.axes
-    count = last.length if outer and not is_free(last.length) and last.length <= _MOST_ACCESSES_IN_A_VECTOR else 1
+    count = (
+        last.length if outer and not is_free(last.length) and last.length <= _MOST_ACCESSES_IN_A_VECTOR else 1
+    )
     loads, stores = ([index * stride for index in range(count)] for stride in last[1:])
     grid = _whole(outer if count == last.length and outer else task.pattern.axes)
     return _Blocks(grid, loads, 1, stores, tuple((index,) for index in range(count)))

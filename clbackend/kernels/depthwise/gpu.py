@@ -5,22 +5,29 @@ not, and a dot product has no four adjacent bytes to sum.
 """
 
 from __future__ import annotations
-from clbackend.ir.sizes import reaches
-from clbackend.kernels.filtering import Layout
 
 import math
 from collections.abc import Iterator
 
 import numpy as np
 
+from clbackend.ir.sizes import reaches
 from clbackend.ir.values import FLOAT32, INT32, DType, Value, ceil_div
 from clbackend.kernels.copy import View
 from clbackend.kernels.depthwise.task import Depthwise
 from clbackend.kernels.expression import steps_of
+from clbackend.kernels.filtering import Layout
 from clbackend.kernels.gpu.arithmetic import can_multiply, product_type, watchdog_steps
 from clbackend.kernels.gpu.epilogue import corrected_formula, has_long_products
 from clbackend.kernels.gpu.grid import best_first, bounded_launches, divisors
-from clbackend.kernels.gpu.window import MOST_TAPS_IN_A_TURN, Walk, along_rows, can_address, tile_widths, walk_of
+from clbackend.kernels.gpu.window import (
+    MOST_TAPS_IN_A_TURN,
+    Walk,
+    along_rows,
+    can_address,
+    tile_widths,
+    walk_of,
+)
 from clbackend.kernels.target import Target
 from clbackend.kernels.variants import Settings, Variant
 from clbackend.kernels.window import window_scalars
@@ -58,7 +65,9 @@ def _emit(task: Depthwise, target: Target, pixels: int) -> Iterator[Work]:
     task = along_rows(task)
     lanes, items, (product, sums) = _lanes(task), _items(task, pixels), _types(task, target)
     weights_type = task.centered_type if product == INT32 else product_type(task, target, task.taps)
-    weights, packing = task.packed_weights(Layout("as stored", lambda flat: flat, task.weights.size, weights_type))
+    weights, packing = task.packed_weights(
+        Layout("as stored", lambda flat: flat, task.weights.size, weights_type)
+    )
     by_filter = View.of(task.weights).reshape((task.taps, task.filters, 1)).transpose((1, 0, 2))
     formula, correcting = corrected_formula(task, task.x_zero, by_filter, np.zeros(task.taps, int))
     yield from (*packing, *correcting)
@@ -102,7 +111,12 @@ def _settings(task: Depthwise, target: Target) -> list[Settings]:
         return pixels == 1 or (pixels <= most and has_room)
 
     # A work-item's start, its weights and the edges of its window cost about as much as two pixels.
-    ordered = best_first(tile_widths(task.columns.outputs, [*filter(fits, _PIXELS)]), lambda it: _items(task, it), lambda it: it + 2, target)
+    ordered = best_first(
+        tile_widths(task.columns.outputs, [*filter(fits, _PIXELS)]),
+        lambda it: _items(task, it),
+        lambda it: it + 2,
+        target,
+    )
     return [{"pixels": pixels} for pixels in ordered]
 
 

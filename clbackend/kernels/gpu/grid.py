@@ -1,11 +1,11 @@
 """The grids of GPU kernels: enough work-items, cheap to take apart, in launches of bounded length."""
 
 from __future__ import annotations
-from clbackend.ir.sizes import computed, is_free, typical
 
 from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping
 from typing import TypeVar
 
+from clbackend.ir.sizes import computed, is_free, typical
 from clbackend.ir.values import Value
 from clbackend.kernels.gpu import watchdog
 from clbackend.kernels.target import Target

@@ -1,12 +1,12 @@
 """How a GPU work-item walks the windows of a tile of neighbouring outputs; see `lib/walk.cl.mako`."""
 
 from __future__ import annotations
-from clbackend.ir.sizes import is_free, larger, least, typical
-from collections.abc import Sequence
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import TypeVar
 
+from clbackend.ir.sizes import is_free, larger, least, typical
 from clbackend.kernels.filtering import Filtering
 from clbackend.kernels.window import Window
 

@@ -14,9 +14,9 @@ from dataclasses import asdict
 from pathlib import Path
 
 from clbackend.kernels.target import Target
-from clbackend.runtime.opencl.building import BUILD_OPTIONS
 from clbackend.runtime.cache import DiskCache, cache_folder, key_of
 from clbackend.runtime.opencl import cl
+from clbackend.runtime.opencl.building import BUILD_OPTIONS
 from clbackend.runtime.opencl.devices import devices
 from clbackend.runtime.opencl.targets import target_for
 from tests.support.mesa.listing import is_complete
