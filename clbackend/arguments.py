@@ -25,7 +25,7 @@ def integer(owner: str, name: str, given: Any) -> int:
 def integers(owner: str, name: str, given: Any) -> tuple[int, ...]:
     """A sequence of integers; a lone integer counts as a sequence of one."""
     try:
-        return tuple(map(index, given))
+        return tuple(it if isinstance(it, Size) else index(it) for it in given)
     except TypeError:
         pass
     try:

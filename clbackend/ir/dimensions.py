@@ -8,6 +8,8 @@ from typing import Any, NamedTuple
 
 from clbackend.ir.sizes import Size, Terms, common_divisor, is_free, key_of, least, terms_of
 
+_CHANGES: Sequence[Callable[[int], int]] = (lambda it: 2 * it, lambda it: it + 1, lambda it: it // 2)
+
 
 class _Atom(NamedTuple):
     function: Callable[..., Any] | None  # None for a free dimension.
@@ -56,8 +58,9 @@ STATIC = Sizes()  # Of a compilation in which nothing is free.
 class Dimensions:
     """Makes sizes, answers questions about them from an example call, and notes what each answer assumed.
 
-    While shapes are inferred, every answer is the example's. Once they are `settled`, sizes are equal only if
-    they are in every call: later code may use an equality to save work, but must be right without it.
+    While shapes are inferred, every answer is the example's. Once they are settled, sizes count as unequal,
+    with no condition, if some valid call tells them apart. So a batch of 1 gets no kernel of its own. Later
+    code may use such a coincidence to save work, but must be right without it.
     """
 
     def __init__(self) -> None:
@@ -73,6 +76,7 @@ class Dimensions:
         self._free: list[int] = []
         self._conditions: dict[tuple[int, Callable[[int], bool]], Size] = {}
         self._equal_to: dict[int, int] = {}  # By atom.
+        self._nearby: list[Sizes] | None = None
 
     def free(self, example: int, typical: int, at_least: int) -> int:
         """A new free dimension."""
@@ -127,16 +131,18 @@ class Dimensions:
             return size == 0
         if size.least > 0 or least(-size) > 0:
             return False
-        if self.is_settled:
-            return any((key_of(it), _is_zero) in self._conditions for it in (size, -size))
+        if self.is_settled and (size.example or any(sizes(size) for sizes in self._witnesses())):
+            return False
         self._require(bool if size.example else _is_zero, size)
-        if not size.example:
+        if not (size.example or self.is_settled):
             self._learn(self.simplified(size))
         return not size.example
 
     def pinned(self, size: Size) -> int:
         """Its value in the example, which every call must then share."""
         self._require(_is_zero, size - size.example)
+        if not self.is_settled:
+            self._learn(self.simplified(size - size.example))
         return int(size.example)
 
     def simplified(self, size: int) -> int:
@@ -147,6 +153,21 @@ class Dimensions:
                 term *= self.simplified(self._equal_to[it]) if it in self._equal_to else self.size({(it,): 1})
             total += term
         return total
+
+    def _witnesses(self) -> list[Sizes]:
+        """Calls near the example that meet every condition so far."""
+        if self._nearby is None:
+            movable = [it for it in self._free if is_free(self.simplified(self.size({(it,): 1})))]
+            alike = (
+                [it for it in movable if self._examples[it] == self._examples[other]] for other in movable
+            )
+            groups = dict.fromkeys(map(tuple, (movable, *alike, *([it] for it in movable))))
+            given = {it: self._examples[it] for it in self._free}
+            changed = (
+                given | {it: change(given[it]) for it in group} for group in groups for change in _CHANGES
+            )
+            self._nearby = [sizes for values in changed if (sizes := self.sizes_for([*values.values()]))]
+        return self._nearby
 
     def _learn(self, zero: int) -> None:
         """Solve for the oldest atom that stands alone: H == 2 * (H // 2) makes H even from then on."""
@@ -160,7 +181,9 @@ class Dimensions:
 
     def _require(self, holds: Callable[[int], bool], size: int) -> None:
         assert isinstance(size, Size)
-        self._conditions[size.number, holds] = size
+        if (size.number, holds) not in self._conditions:
+            self._conditions[size.number, holds] = size
+            self._nearby = self._nearby and [sizes for sizes in self._nearby if holds(sizes(size))]
 
     def _least_term(self, atoms: tuple[int, ...], coefficient: int) -> float:
         bounds = [self._atoms[it].least for it in atoms]

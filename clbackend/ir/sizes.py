@@ -10,8 +10,8 @@ from __future__ import annotations
 
 import math
 import operator
-from collections.abc import Callable, Mapping
-from typing import TYPE_CHECKING, Any, TypeVar, cast
+from collections.abc import Callable, Iterable, Mapping
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar, cast
 
 import numpy as np
 
@@ -95,7 +95,7 @@ class Size(_Number):
         return not self >= other
 
     def __bool__(self) -> bool:
-        return self > 0 or self < 0
+        return self > 0 or self < 0 if self.dimensions.is_settled else self != 0
 
     def __hash__(self) -> int:
         return self.number
@@ -130,6 +130,17 @@ class Size(_Number):
         return results[key]
 
 
+class Interval(NamedTuple):
+    """Like a range, but its ends may be free."""
+
+    start: int
+    stop: int
+
+    @property
+    def size(self) -> int:
+        return self.stop - self.start
+
+
 def is_free(size: object) -> bool:
     return isinstance(size, Size)
 
@@ -142,6 +153,11 @@ def key_of(size: int) -> int:
 def example_of(size: int) -> int:
     """For reports only: it leaves no condition."""
     return int(size.example) if isinstance(size, Size) else size
+
+
+def fixed(sizes: Iterable[int]) -> tuple[int, ...]:
+    """As plain ints. Every call that uses this compilation must then share them."""
+    return tuple(map(int, sizes))
 
 
 def least(size: int) -> float:

@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Hashable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
+from clbackend.ir.sizes import fixed
 from clbackend.ir.values import Array, TensorType, Value
 
 
@@ -28,6 +29,5 @@ class Variables(dict[tuple[Hashable, ...], State]):
     ) -> State:
         """The first use of a variable decides its type, and fixes its lengths."""
         if key not in self:
-            fixed = TensorType(tuple(map(int, described.shape)), described.dtype, described.quant)
-            self[key] = State(fixed, initial=initial)
+            self[key] = State(replace(described, shape=fixed(described.shape)), initial=initial)
         return self[key]

@@ -10,10 +10,9 @@ from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import cast
 
-from clbackend.ir.sizes import smaller
+from clbackend.ir.sizes import Interval, smaller
 from clbackend.ir.values import Value, ceil_div
 from clbackend.kernels.gpu import watchdog
-from clbackend.kernels.gpu.watchdog import Piece
 from clbackend.kernels.target import Target
 from clbackend.kernels.variants import Settings, Task, Variant, register
 from clbackend.kernels.work import Launch, Number, Work, launch
@@ -79,7 +78,7 @@ class Recurrence(Task):
         self.phases.append(Phase(name, count, matrices * length + searched))
 
     def launch(
-        self, items: int, times: Piece, workers: int = 1, phase: str | None = None, **place: int
+        self, items: int, times: Interval, workers: int = 1, phase: str | None = None, **place: int
     ) -> Launch:
         resumed = {f"{name}_before": it for name, it in self.states.items() if times.start}
         return launch(
@@ -120,7 +119,7 @@ def _spread(task: Recurrence, target: Target, phase: Phase, time: int) -> Iterat
         task.sequences * phase.count, phase.steps_each, watchdog.launch_steps(target)
     ):
         yield task.launch(
-            items.size, Piece(time, time + 1), 1, phase.name, first_item=items.start, width=phase.count
+            items.size, Interval(time, time + 1), 1, phase.name, first_item=items.start, width=phase.count
         )
 
 

@@ -10,6 +10,7 @@ from typing import Any, ClassVar
 import numpy as np
 
 from clbackend.errors import ShapeError, UnsupportedError
+from clbackend.ir.sizes import fixed
 from clbackend.ir.values import MAX_RANK, MAX_TENSOR_BYTES, Array, TensorType, Value
 from clbackend.kernels.copy import Copy
 from clbackend.kernels.work import Work
@@ -24,7 +25,8 @@ class Operator(ABC):
 
     # Whether `out=` may be one of the inputs.
     in_place: ClassVar[bool] = False
-    first_parameter: ClassVar[int | None] = None  # The inputs from this position on are weights or the like.
+    # The inputs from this position on are weights or the like. Their lengths decide kernels, so none is free.
+    first_parameter: ClassVar[int | None] = None
     takes_blocks: ClassVar[bool] = False  # Whether an input's Quant may have a block size.
 
     @property
@@ -86,6 +88,8 @@ class Node:
                 raise UnsupportedError(
                     f"{operator.name}: input {position} has blockwise quantization, which it does not take"
                 )
+        for value in inputs[operator.first_parameter :] if operator.first_parameter else ():
+            fixed(value.shape if value else ())
         types = operator.configure(*(None if value is None else value.type for value in inputs))
         result = tuple(map(Value, types)) if isinstance(types, tuple) else Value(types)
         node = Node(operator, tuple(inputs), result, label or operator.name)

@@ -33,7 +33,9 @@ class RandomGraph(WeightedCases):
         self.dtype, self.weights_type, self.bias_type = KINDS[kind]
         shape = self.pick(1, 1, 2, 3), self.between(1, 12), self.between(1, 12), self.pick(*DEPTHS)
         self.activations = [self._fresh(shape)]
-        growers = [getattr(self, name) for name in dir(self) if name.startswith("_grow_")]
+        growers = [
+            getattr(self, name) for name in dir(self) if name.startswith("_grow_") and getattr(self, name)
+        ]
         growers += [self._grow_convolution, self._grow_binary, self._grow_unary] * 2
         for _ in range(growths):
             small = [it for it in self.activations if math.prod(it.shape) <= MOST_ELEMENTS]

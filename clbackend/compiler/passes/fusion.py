@@ -6,6 +6,7 @@ from dataclasses import replace
 
 from clbackend.compiler.passes.usage import Usage, outlives_the_run
 from clbackend.compiler.schedule import Job, Schedule
+from clbackend.ir.sizes import typical
 from clbackend.ir.values import Value
 from clbackend.kernels.elementwise import Map
 from clbackend.kernels.epilogue import Producer
@@ -71,6 +72,6 @@ def _fused(schedule: Schedule, feeder: Work, consumer: Map) -> Work | None:
         keeps_broadcasts = feeder.y.shape == y.shape or all(it.size in (1, y.size) for it in feeder.reads)
         return Map(y, expression) if keeps_broadcasts else None
     others: list[Value] = [value for value in consumer.reads if value not in links]
-    if feeder.channels < _FEWEST_CHANNELS or not all(feeder.can_read(value, y) for value in others):
+    if typical(feeder.channels) < _FEWEST_CHANNELS or not all(feeder.can_read(value, y) for value in others):
         return None
     return replace(feeder, y=y, epilogue=expression)

@@ -7,9 +7,8 @@ is taken to cost eight instructions. The budgets are estimates of 100 ms on a Ma
 from __future__ import annotations
 
 import sys
-from typing import NamedTuple
 
-from clbackend.ir.sizes import larger
+from clbackend.ir.sizes import Interval, larger
 from clbackend.ir.values import ceil_div
 from clbackend.kernels.target import Target
 
@@ -29,24 +28,13 @@ def group_steps(target: Target, workers: int = 1) -> int:
     return _unless_cpu(target, min(STEPS_PER_ITEM * workers, STEPS_PER_CORE))
 
 
-class Piece(NamedTuple):
-    """Like a range, but its ends may be free."""
-
-    start: int
-    stop: int
-
-    @property
-    def size(self) -> int:
-        return self.stop - self.start
-
-
-def pieces(count: int, steps_each: int, budget: int) -> list[Piece]:
+def pieces(count: int, steps_each: int, budget: int) -> list[Interval]:
     """Cut `count` units of work into the fewest runs within `budget`, of one unit at least.
 
     Free sizes that need another number of runs get another recipe, which has the same kernels.
     """
     runs = int(ceil_div(count, larger(budget // larger(steps_each, 1), 1)))
-    return [Piece(count * run // runs, count * (run + 1) // runs) for run in range(runs)]
+    return [Interval(count * run // runs, count * (run + 1) // runs) for run in range(runs)]
 
 
 def _unless_cpu(target: Target, steps: int) -> int:

@@ -7,7 +7,7 @@ from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import ClassVar
 
-from clbackend.ir.sizes import is_free, reaches, typical
+from clbackend.ir.sizes import Interval, is_free, reaches, typical
 from clbackend.ir.values import Value, ceil_div
 from clbackend.kernels.cpu.sizing import cpu_share
 from clbackend.kernels.epilogue import Producer
@@ -62,7 +62,7 @@ class LinePlan:
     lanes: int
     members: int
     span: int | None
-    pieces: Sequence[watchdog.Piece]  # The units of each launch.
+    pieces: Sequence[Interval]  # The units of each launch.
 
     def launches(
         self, template: str, tables: Mapping[str, Value], scalars: Mapping[str, Number], **constants: Hashable
@@ -109,7 +109,7 @@ def _emit(task: Lines, target: Target, lanes: int = 1, members: int = 1) -> Iter
 def _emit_spans(task: Lines, target: Target, lanes: int) -> Iterable[Work]:
     units = task.units(lanes)
     span = cpu_share(units, target, least=_LEAST_CPU_ELEMENTS * units // task.x.size)
-    return task.describe(LinePlan(task, lanes, 1, span, [watchdog.Piece(0, units)]))
+    return task.describe(LinePlan(task, lanes, 1, span, [Interval(0, units)]))
 
 
 def _suits(task: Lines, lanes: int = 1, members: int = 1) -> int:

@@ -10,7 +10,8 @@ import numpy as np
 
 from clbackend.arguments import axis_index
 from clbackend.errors import ShapeError
-from clbackend.ir.values import INT32, INT64, MAX_RANK, DType, Shape, TensorType, Value
+from clbackend.ir.sizes import is_free
+from clbackend.ir.values import INT32, INT64, MAX_RANK, Array, DType, Shape, TensorType, Value
 from clbackend.kernels.copy import View
 from clbackend.kernels.work import Work, tabulated
 from clbackend.ops.helpers.checks import require_dtype
@@ -81,6 +82,9 @@ class ShapeOf(Operator):
         result = TensorType((len(self.lengths),), self.dtype)
         require_dtype(self.name, "the result", result, (INT32, INT64))
         return result
+
+    def fold(self, y: Value, *_: Value) -> Array | None:
+        return None if any(map(is_free, self.lengths)) else np.array(self.lengths, self.dtype)
 
     def lower(self, y: Value, *_: Value) -> Iterator[Work]:
         yield copy_into(y, View.of(tabulated(y.type, lambda *it: np.array(it, self.dtype), *self.lengths)))

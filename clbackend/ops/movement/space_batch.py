@@ -10,6 +10,7 @@ from typing import ClassVar
 
 from clbackend.errors import QuantizationError, ShapeError
 from clbackend.ir.quant import zero_points_of
+from clbackend.ir.sizes import Interval
 from clbackend.ir.values import TensorType, Value, ceil_div
 from clbackend.kernels.copy import Copy, View, fill
 from clbackend.kernels.work import Work
@@ -39,7 +40,7 @@ class _BlockMove(Operator):
             raise ShapeError(
                 f"{self.name}: shape {x.shape} has too few spatial axes for block_shape {self.block}"
             )
-        if len(self.edges) != len(self.block) or min(map(min, self.edges)) < 0:
+        if len(self.edges) != len(self.block) or any(it < 0 for pair in self.edges for it in pair):
             raise ShapeError(
                 f"{self.name}: {self.edges_name} {self.edges} must be one pair for each of the "
                 f"{len(self.block)} block axes, and not negative"
@@ -70,8 +71,8 @@ class _BlockMove(Operator):
                 axis = axes.start + 2 * index
                 start = cells.start * self.block[index] + phases.start - self.edges[index][0]
                 blocks = _select(blocks, axis, cells, phases)
-                plain = plain.slice(axis, start, start + len(cells) * len(phases))
-                plain = plain.split(axis, (len(cells), len(phases)))
+                plain = plain.slice(axis, start, start + cells.size * phases.size)
+                plain = plain.split(axis, (cells.size, phases.size))
             yield blocks, plain
 
 
@@ -131,14 +132,17 @@ class SpaceToBatchND(_BlockMove):
             yield Copy(plain, blocks)
 
 
-def _runs(start: int, stop: int, block: int) -> Iterator[tuple[range, range]]:
+def _runs(start: int, stop: int, block: int) -> Iterator[tuple[Interval, Interval]]:
     """Positions [start, stop) as at most three rectangles of (cells, phases): head, whole cells and tail."""
     head_end = min(ceil_div(start, block) * block, stop)
     tail_start = max(stop // block * block, head_end)
     for low, high in ((start, head_end), (head_end, tail_start), (tail_start, stop)):
         if low < high:
-            yield range(low // block, ceil_div(high, block)), range(low % block, (high - 1) % block + 1)
+            yield (
+                Interval(low // block, ceil_div(high, block)),
+                Interval(int(low % block), int((high - 1) % block) + 1),
+            )
 
 
-def _select(blocks: View, axis: int, cells: range, phases: range) -> View:
+def _select(blocks: View, axis: int, cells: Interval, phases: Interval) -> View:
     return blocks.slice(axis, cells.start, cells.stop).slice(axis + 1, phases.start, phases.stop)

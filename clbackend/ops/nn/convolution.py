@@ -69,7 +69,9 @@ class ImageFilter(Weighted):
 
 
 def nhwc_shape(x: TensorType) -> Shape:
-    return shapes.convert_coordinates(x.shape, x.layout, "NHWC")
+    """The channels decide kernels, so they are never free."""
+    *others, channels = shapes.convert_coordinates(x.shape, x.layout, "NHWC")
+    return *others, int(channels)
 
 
 @dataclass(frozen=True)

@@ -11,7 +11,7 @@ from clbackend.ir.state import State
 from clbackend.ir.values import FLOAT32, INT16, INT32, UINT8, TensorType, Value
 from clbackend.kernels.copy import Copy, View
 from clbackend.kernels.expression import Result, step
-from clbackend.kernels.filtering import Filtering
+from clbackend.kernels.products import Products
 from clbackend.kernels.work import Work, launch
 from clbackend.ops.elementwise.add import exact_log2
 from clbackend.ops.helpers import checks
@@ -175,5 +175,5 @@ def _integer_sums(sums: Value, joined: Value, weights: Value, bias: Value) -> Wo
     geometry = matrix_product(joined.shape[0], *weights.shape)
     task = sum_products(geometry, sums, joined, weights, result, epilogue)
     # A file need not declare the zero point of a temporary.
-    assert isinstance(task, Filtering)
+    assert isinstance(task, Products)
     return replace(task, x_zero=128)
