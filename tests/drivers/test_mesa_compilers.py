@@ -38,8 +38,8 @@ def transposed(kind):
     )
 
 
-def depthwise(kind, options=PLAIN):
-    shapes = (1, 128, 128, 64), (1, 3, 3, 64)
+def depthwise(kind, options=PLAIN, taps=3):
+    shapes = (1, 128, 128, 64), (1, taps, taps, 64)
     return lambda cases: cases.layer("DEPTHWISE_CONV_2D", kind, *shapes, **options, depth_multiplier=1)
 
 
@@ -65,6 +65,7 @@ LAYERS = {
     "int8 first layer": (convolution("int8", 3, 3, HALVING), 1.0),
     "int8 depthwise": (depthwise("int8"), 2.3),
     "int8 strided depthwise": (depthwise("int8", HALVING), 3.0),
+    "int8 7x7 depthwise": (depthwise("int8", taps=7), 3.5),
     "int8 fully connected": (
         lambda cases: cases.layer("FULLY_CONNECTED", "int8", (512, 256), (256, 256)),
         0.5,
