@@ -77,6 +77,11 @@ class Resize(Sweep):
         return 1 if self.rows.fraction is None else 4
 
     @property
+    def most_gpu_lanes(self) -> int:
+        """Four corners of 16 lanes would fill a Mali's registers."""
+        return 16 if self.method == "nearest" else 8
+
+    @property
     def signature(self) -> str:
         return f"{self.method} {self.x.dtype} {self.batch}x{self.rows}x{self.columns}x{self.depth}"
 

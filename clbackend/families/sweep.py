@@ -44,6 +44,10 @@ class Sweep(Producer):
     def steps_per_result(self) -> int:
         """As the watchdog counts them."""
 
+    @property
+    def most_gpu_lanes(self) -> int:
+        return 16
+
     def launches(
         self,
         template: str,
@@ -104,7 +108,8 @@ def _cpu_settings(task: Sweep, target: Target) -> list[Settings]:
 
 
 def _gpu_settings(task: Sweep, target: Target) -> list[Settings]:
-    return [{"lanes": lanes} for lanes in gpu_lanes(task.x, task.y.size, task.depth, target)]
+    widths = (min(it, task.most_gpu_lanes) for it in gpu_lanes(task.x, task.y.size, task.depth, target))
+    return [{"lanes": lanes} for lanes in dict.fromkeys(widths)]
 
 
 def sweep_variants(describe: Callable[[Any, Target, int, bool], Iterable[Launch]]) -> tuple[Variant, ...]:

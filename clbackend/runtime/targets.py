@@ -9,6 +9,7 @@ from clbackend.errors import DeviceError
 from clbackend.kernels.target import TARGET_NAMES, Target
 from clbackend.runtime import host_cpu
 from clbackend.runtime.devices import Device, shares_memory
+from clbackend.runtime.diagnosis import mali_dot_product
 
 _ARM_VENDOR_ID = 0x13B5
 # Tile-based GPUs whose local memory is ordinary cached RAM, or too small to stage through.
@@ -57,6 +58,9 @@ def _natural_name(device: Device) -> str:
 
 
 def _dot_product(device: Device, extensions: list[str]) -> str | None:
+    # Mesa's emulation takes more instructions and registers than our sums in float.
+    if (mali_dot_product(device.name, device.platform, device.driver) or "").startswith("emulated"):
+        return None
     if "cl_arm_integer_dot_product_int8" in extensions:
         return "arm"
     if "cl_khr_integer_dot_product" in extensions:

@@ -50,6 +50,11 @@ def movement(name, shape, dtype, *constants):
     )
 
 
+def resize(cases):
+    x = cases.random((1, 33, 33, 21), np.int8, BYTES)
+    cases.add("RESIZE_BILINEAR", [x, cases.constant([257, 257])], np.int8, BYTES)
+
+
 def multiply(cases):
     operands = [cases.random(shape, np.int8, BYTES) for shape in ((4, 64, 64, 32), (32,))]
     cases.add("MUL", operands, np.int8, Quant(0.3, -5))
@@ -107,20 +112,12 @@ def loop_instructions(steps):
     return sum(cost_of(step.action, it).loop for step, it in steps) / steps[-1][0].task.multiply_adds
 
 
-@pytest.mark.parametrize(
-    ("gpu", "mesa", "changes"),
-    [
-        ("g610", 26, {}),
-        ("g610", 25, {"dot_product": None}),
-        ("g52", 26, {"dot_product": None}),
-        ("rx6800", 26, {}),
-    ],
-)
-def test_nothing_spills(compiler_for, gpu, mesa, changes):
+@pytest.mark.parametrize(("gpu", "mesa"), [("g610", 26), ("g610", 25), ("g52", 26), ("rx6800", 26)])
+def test_nothing_spills(compiler_for, gpu, mesa):
     spilling = [
         name
-        for name, (add_case, _) in (LAYERS | MOVEMENTS).items()
-        for _, printed in compiled(compiler_for(gpu, mesa), add_case, **changes)
+        for name, (add_case, _) in (LAYERS | MOVEMENTS | {"resize": (resize, None)}).items()
+        for _, printed in compiled(compiler_for(gpu, mesa), add_case)
         if listing.resources(printed).spills
     ]
     assert spilling == []
@@ -146,7 +143,7 @@ def test_loops_stay_short(compiler_for, name):
 
 @pytest.mark.parametrize(("gpu", "mesa"), [("g610", 25), ("g52", 26)])
 def test_bytes_stay_cheap_without_the_dot_instruction(compiler_for, gpu, mesa):
-    steps = compiled(compiler_for(gpu, mesa), LAYERS["int8 pointwise"][0], dot_product=None)
+    steps = compiled(compiler_for(gpu, mesa), LAYERS["int8 pointwise"][0])
     assert 1 < loop_instructions(steps) <= 2
 
 
