@@ -30,8 +30,14 @@ def litert(content: bytes, resolver: str) -> Any:
     return interpreter
 
 
+def seconds(call: Callable[[], object]) -> float:
+    start = time.perf_counter()
+    call()
+    return time.perf_counter() - start
+
+
 def time_in_blocks(
-    contenders: Mapping[str, Callable[[], object]], rounds: int, seconds: float
+    contenders: Mapping[str, Callable[[], object]], rounds: int, block_seconds: float
 ) -> dict[str, list[float]]:
     """Each contender's median time in each round. A round gives each a block of runs, in turn."""
     medians: dict[str, list[float]] = {name: [] for name in contenders}
@@ -40,7 +46,7 @@ def time_in_blocks(
             time.sleep(_PAUSE_SECONDS)
             run()
             times: list[float] = []
-            end = time.perf_counter() + seconds
+            end = time.perf_counter() + block_seconds
             while (start := time.perf_counter()) < end or len(times) < 3:
                 run()
                 times.append(time.perf_counter() - start)
