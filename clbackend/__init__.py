@@ -1,56 +1,44 @@
 """Neural-network operators and whole models on any OpenCL device, with the reference's exact integers."""
 
-from clbackend import fixedpoint, shapes
+import typing as _typing
+
+from clbackend import fixedpoint as fixedpoint
+from clbackend import shapes as shapes
 from clbackend.api import functions as _functions
-from clbackend.api.context import Context, default_context
-from clbackend.api.functions.activations import *
-from clbackend.api.functions.arithmetic import *
-from clbackend.api.functions.convolution import *
-from clbackend.api.functions.detection import *
-from clbackend.api.functions.indexed import *
-from clbackend.api.functions.layout import *
-from clbackend.api.functions.movement import *
-from clbackend.api.functions.recurrent import *
-from clbackend.api.functions.reductions import *
-from clbackend.api.functions.windows import *
-from clbackend.api.interpreter import Interpreter, OpResolverType
-from clbackend.api.model import Model, load
-from clbackend.api.tensor import Tensor, tensor
-from clbackend.errors import DeviceError, Error, ModelError, QuantizationError, ShapeError, UnsupportedError
-from clbackend.ir.quant import Quant
-from clbackend.runtime.opencl.devices import devices
+from clbackend.api.context import Context as Context
+from clbackend.api.context import default_context as default_context
+from clbackend.api.interpreter import Interpreter as Interpreter
+from clbackend.api.interpreter import OpResolverType as OpResolverType
+from clbackend.api.model import Model as Model
+from clbackend.api.model import load as load
+from clbackend.api.tensor import Tensor as Tensor
+from clbackend.api.tensor import tensor as tensor
+from clbackend.errors import *
+from clbackend.ir.quant import Quant as Quant
+from clbackend.runtime.opencl.devices import devices as devices
 
 __version__ = "0.1.0"
 
-__all__ = [
-    "Context",
-    "DeviceError",
-    "Error",
-    "Interpreter",
-    "Model",
-    "ModelError",
-    "OpResolverType",
-    "Quant",
-    "QuantizationError",
-    "ShapeError",
-    "Tensor",
-    "UnsupportedError",
-    "default_context",
-    "devices",
-    "fixedpoint",
-    "load",
-    "shapes",
-    "tensor",
-]
-__all__ += _functions.activations.__all__
-__all__ += _functions.arithmetic.__all__
-__all__ += _functions.convolution.__all__
-__all__ += _functions.detection.__all__
-__all__ += _functions.indexed.__all__
-__all__ += _functions.layout.__all__
-__all__ += _functions.movement.__all__
-__all__ += _functions.recurrent.__all__
-__all__ += _functions.reductions.__all__
-__all__ += _functions.windows.__all__
-# These are reached as `clb.sum` and so on: a star import must not replace Python's own.
-__all__ = [name for name in __all__ if name not in ("abs", "pow", "slice", "sum")]
+if _typing.TYPE_CHECKING:
+    from clbackend.api.functions.activations import *
+    from clbackend.api.functions.arithmetic import *
+    from clbackend.api.functions.convolution import *
+    from clbackend.api.functions.detection import *
+    from clbackend.api.functions.indexed import *
+    from clbackend.api.functions.layout import *
+    from clbackend.api.functions.movement import *
+    from clbackend.api.functions.recurrent import *
+    from clbackend.api.functions.reductions import *
+    from clbackend.api.functions.windows import *
+else:
+
+    def __getattr__(name: str) -> object:
+        """The eager functions import every operator, so they wait until one is asked for."""
+        _functions.export_if_wanted(name, globals())
+        if name not in globals():
+            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+        return globals()[name]
+
+    def __dir__() -> list[str]:
+        __getattr__("__all__")
+        return list(globals())

@@ -51,7 +51,7 @@ def test_names_and_signatures_are_the_pinned_ones():
 def test_a_star_import_gives_all_that_is_public_but_shadows_no_builtin():
     imported = {}
     exec("from clbackend import *", imported)
-    public = {name for name, it in vars(clb).items() if name[0] != "_" and not inspect.ismodule(it)}
+    public = {name for name, it in inspect.getmembers(clb) if name[0] != "_" and not inspect.ismodule(it)}
     assert set(imported) - {"__builtins__"} == (public - BUILTIN_NAMES) | {"fixedpoint", "shapes"}
     assert not set(imported) & set(dir(builtins))
 

@@ -88,7 +88,7 @@ class ArenaPlanner:
 
 
 def _overlaps(spans: Sequence[Span]) -> list[list[int]] | None:
-    """For each tensor, those that are live with it. None where so many are that listing them would be slow."""
+    """For each tensor, those that are live with it. None where they are too many to list."""
     overlaps: list[list[int]] = []
     live: list[int] = []
     allowance = _MOST_OVERLAPS_EACH * len(spans) + _MOST_OVERLAPS_BESIDES

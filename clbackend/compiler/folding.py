@@ -18,7 +18,7 @@ _SMALL_BYTES = 2**12  # Always folded, since shape arithmetic cannot be left to 
 
 
 class FoldedConstants:
-    """One module's. Each is computed once for all its graphs, and again only if it is read after `release`."""
+    """One module's. Each is computed once for all its graphs, and again only if read after `release`."""
 
     def __init__(self, stored_bytes: int) -> None:
         self._allowance = _LEAST_ALLOWANCE + _ALLOWANCE_PER_BYTE * stored_bytes

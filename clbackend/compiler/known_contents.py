@@ -1,4 +1,4 @@
-"""What the host can know of a graph's small tensors: those that follow from shapes and from integer inputs."""
+"""The small tensors whose contents the host can know: they follow from shapes and from integer inputs."""
 
 from __future__ import annotations
 

@@ -77,7 +77,7 @@ class Recipe:
 
 
 def make_recipe(schedule: Schedule, selector: Selector, borrowed: Collection[Value] = ()) -> Recipe:
-    """The arena holds all but constants, tables, state and the `borrowed` values, which the caller supplies."""
+    """The arena holds all but constants, tables, state and what is `borrowed` from the caller."""
     faults, target = schedule.faults, selector.target
     if not is_free(schedule.parts) and schedule.parts > 1:
         # Each part has its share of the cores, and so needs fewer work-items.

@@ -1,4 +1,4 @@
-"""One function on a device, for any sizes: which of its lengths are free, and what has been built for them."""
+"""One function on a device: which of its lengths are free, and what has been built for them."""
 
 from __future__ import annotations
 
@@ -92,7 +92,7 @@ class CompiledFunction:
             return call
 
     def compile_ahead(self, stored: tuple[Shape, ...]) -> None:
-        """Where the file's free lengths are placeholders of 1, compile for likelier ones if the model allows."""
+        """Where free lengths are placeholders of 1, compile for likelier ones if the model takes those."""
         likely = tuple(
             tuple(
                 _typical(shape, axis) if (position, axis) in self._free and it <= 1 else it

@@ -16,7 +16,7 @@ _LEAST_BYTES = 64 * 1024  # Copying fewer costs less than finding an array's add
 
 
 def with_loans(schedule: Schedule) -> tuple[Schedule, list[Value]]:
-    """The schedule, sliced if that pays, and the values to lend. Only a loan can advance from part to part."""
+    """The schedule, sliced if that pays, and the values to lend. Only a loan advances from part to part."""
     if sliced := slice_batch(schedule):
         homes = _loans_of(sliced)
         if len(homes) == len(sliced.inputs) + len(sliced.outputs):

@@ -26,7 +26,7 @@ from clbackend.runtime.opencl.engine import Engine
 
 
 class CompiledModel:
-    """Takes dense inputs of the right types. Threads may share it: if it has state, their calls take turns."""
+    """Takes dense inputs of the right types. Threads may share it, and take turns if it has state."""
 
     def __init__(
         self, graphs: Graphs, engine: Engine, selector: Selector, keeps_every_tensor: bool = False

@@ -21,7 +21,7 @@ _MULTIPLY_ADDS_PER_BYTE = 16  # Those that take about as long as touching one.
 
 
 class Location(NamedTuple):
-    """Memory goes by *slot*: first the loans, then the blocks of weights and state, the plan's tables, and the arena's."""
+    """Memory goes by *slot*: the loans, the blocks of weights and state, the tables, and the arena."""
 
     slot: int
     offset: int

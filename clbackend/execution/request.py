@@ -66,7 +66,7 @@ class Request:
         self._plan, self._has_moved = plan, False
 
     def submit(self, plan: Plan, inputs: Sequence[Any], outputs: Sequence[Place] | None = None) -> None:
-        """Enqueue a call on dense arrays; or, with `outputs` for its results and then its faults, on places."""
+        """Enqueue a call on dense arrays; or on places, with `outputs` for its results and its faults."""
         engine = self._engine
         start = self._start = engine.begin(self._states if outputs is None else (*inputs, *self._states))
         if plan is not self._plan:

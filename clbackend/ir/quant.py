@@ -92,9 +92,7 @@ def fitted(quant: Quant, shape: tuple[int, ...], dtype: np.dtype[Any], owner: st
         raise QuantizationError(f"{owner}: only integer tensors are quantized, and this one is {dtype}")
     if quant.block_size:
         if shape != (*quant.scale.shape[:-1], quant.scale.shape[-1] * quant.block_size):
-            raise QuantizationError(
-                f"{owner}: scales {quant.scale.shape} for blocks of {quant.block_size} do not cover shape {shape}"
-            )
+            raise QuantizationError(f"{owner}: {quant} does not cover shape {shape}")
         return quant
     least, greatest = integer_range(dtype)
     zero_points = (quant.zero_point,) if quant.axis is None else quant.zero_point

@@ -17,7 +17,7 @@ from clbackend.kernels.expression import (
     Formula,
     flatten,
     operands_of,
-    steps_of,
+    primitives_of,
     substitute,
 )
 from clbackend.kernels.gpu.epilogue import for_gpu
@@ -48,7 +48,7 @@ class Map(Task):
 
     @property
     def signature(self) -> str:
-        steps = len(steps_of(self.expression))
+        steps = len(primitives_of(self.expression))
         return f"{' '.join(str(value.type) for value in self.reads)} -> {self.y.type} steps={steps}"
 
 
@@ -170,7 +170,7 @@ def _gpu_settings(task: Map, target: Target) -> list[Settings]:
     # 128-bit accesses, unless that leaves too few work-items to fill the device, or too few registers.
     is_wide = (
         typical(task.y.size) >= 4096 * target.compute_units
-        and len(steps_of(task.expression)) <= _MOST_WIDE_STEPS
+        and len(primitives_of(task.expression)) <= _MOST_WIDE_STEPS
     )
     default = 16 // widest if is_wide else min(4, 16 // widest)
     return [{"lanes": lanes} for lanes in dict.fromkeys((default, 4, 8))]

@@ -1,8 +1,8 @@
 """Elementwise expressions: the body of the elementwise family, and the epilogue of other kernels.
 
 In registers, bool and integers of up to 32 bits are `int`, wider integers `long`, and float32 `float`.
-Other floats and complex64 are their bits, in an `int` or a `long`. Each step must leave its result within its
-dtype's range, so that fusing steps never changes a result.
+Other floats and complex64 are their bits, in an `int` or a `long`. Each primitive must leave its result within its
+dtype's range, so that fusing primitives never changes a result.
 """
 
 from __future__ import annotations
@@ -15,8 +15,8 @@ from clbackend.kernels.work import Number, as_scalar, dtype_of
 
 
 @dataclass(frozen=True, eq=False)
-class Step:
-    """The def `function` ("file.name", in kernels_cl/steps/) applied to operands."""
+class Primitive:
+    """The def `function` ("file.name", in kernels_cl/primitives/) applied to operands."""
 
     function: str
     dtype: DType
@@ -37,7 +37,7 @@ class Scalar:
 
 @dataclass(frozen=True, eq=False)
 class Table:
-    """A constant that a step indexes itself. The step is given a pointer to it."""
+    """A constant that a primitive indexes itself. The primitive is given a pointer to it."""
 
     value: Value
 
@@ -54,16 +54,16 @@ class Result:
 
 
 # A Value is read element by element, and broadcast to the output's shape.
-Expression = Step | Scalar | Table | Result | Value
+Expression = Primitive | Scalar | Table | Result | Value
 
 
-def step(function: str, dtype: DType, *operands: Expression | Number, **options: Hashable) -> Step:
+def primitive(function: str, dtype: DType, *operands: Expression | Number, **options: Hashable) -> Primitive:
     """Apply a def to `operands`; it is called as `name(N, *operands, **options)` and gives a C expression.
 
     Operands reach it as the names of vectors of N lanes. `options` are template constants.
     """
     wrapped = tuple(it if isinstance(it, Expression) else Scalar(as_scalar(it)) for it in operands)
-    return Step(function, dtype, wrapped, tuple(sorted(options.items())))
+    return Primitive(function, dtype, wrapped, tuple(sorted(options.items())))
 
 
 def table(entries: Array) -> Table:
@@ -85,7 +85,7 @@ def walk(expression: Expression) -> Iterator[Expression]:
 
 
 def _collect(node: Expression, nodes: dict[Expression, None]) -> None:
-    if isinstance(node, Step):
+    if isinstance(node, Primitive):
         for operand in node.operands:
             if operand not in nodes:
                 _collect(operand, nodes)
@@ -97,21 +97,21 @@ def operands_of(expression: Expression) -> list[Value]:
     return [node for node in walk(expression) if isinstance(node, Value)]
 
 
-def steps_of(expression: Expression) -> list[Step]:
-    return [node for node in walk(expression) if isinstance(node, Step)]
+def primitives_of(expression: Expression) -> list[Primitive]:
+    return [node for node in walk(expression) if isinstance(node, Primitive)]
 
 
 def substitute(expression: Expression, replacements: dict[Expression, Expression]) -> Expression:
     rebuilt = dict(replacements)
     for node in walk(expression):
-        if isinstance(node, Step) and node not in replacements:
+        if isinstance(node, Primitive) and node not in replacements:
             rebuilt[node] = replace(node, operands=tuple(rebuilt.get(it, it) for it in node.operands))
     return rebuilt.get(expression, expression)
 
 
 @dataclass(frozen=True)
 class Line:
-    """One variable of a formula. `kind` is "step", "scalar", "result", or how a tensor is accessed."""
+    """One variable of a formula. `kind` is "primitive", "scalar", "result", or how a tensor is accessed."""
 
     name: str
     dtype: DType
@@ -136,9 +136,9 @@ def flatten(expression: Expression, access: Callable[[Value], str], prefix: str 
     names: dict[Expression, str] = {}
     for node in walk(expression):
         name = names[node] = f"{prefix}{len(names)}"
-        if isinstance(node, Step):
+        if isinstance(node, Primitive):
             operands = tuple(names[operand] for operand in node.operands)
-            lines.append(Line(name, node.dtype, "step", node.function, operands, node.options))
+            lines.append(Line(name, node.dtype, "primitive", node.function, operands, node.options))
         elif isinstance(node, Scalar):
             formula.scalars[f"{name}_in"] = node.number
             lines.append(Line(name, node.dtype, "scalar"))

@@ -90,7 +90,7 @@ class Sweep(Producer):
 
 
 def covering_lanes(count: int, most: int) -> int:
-    """The narrowest vector that holds `count` elements, up to `most` lanes. A free count gets one that divides it."""
+    """The narrowest vector of up to `most` lanes that holds `count` elements, or divides a free count."""
     return common_divisor(count, most) if is_free(count) else min(most, 1 << (count - 1).bit_length())
 
 

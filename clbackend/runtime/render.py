@@ -88,8 +88,9 @@ def render(kernels: Sequence[Kernel], target: Target) -> str:
 
 @cache
 def templates_digest() -> str:
-    """Changes whenever equal kernels might render differently."""
-    files = [Path(__file__), *sorted(TEMPLATES.rglob("*.mako"))]
+    """Changes whenever equal kernels might render differently. Templates read the properties of constants."""
+    python = (file for folder in ("ir", "kernels") for file in sorted((_PACKAGE / folder).rglob("*.py")))
+    files = [Path(__file__), *python, *sorted(TEMPLATES.rglob("*.mako"))]
     return key_of(*(file.read_text(encoding="utf-8") for file in files))
 
 

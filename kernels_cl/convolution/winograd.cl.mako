@@ -15,7 +15,7 @@
     U = "float8" if is_float else "uint8"
     forward = [(0, "-", 2), (1, "+", 2), (2, "-", 1), (1, "-", 3)]
     backward = ["{0} + {1} + {2}", "{1} - {2} - {3}"]
-    clamp = lib["steps/basic"].clamp
+    clamp = lib["primitives/basic"].clamp
 %>
 ## Points `from` at the 16 pixels of the patch whose first output is at (out_y, out_x).
 <%def name="locate_inputs()">

@@ -37,9 +37,9 @@ const ${V} ${line.name} = ${lib.memory.read(line.dtype, N, pointer, count, align
 const ${V} ${line.name} = ${lib.memory.read(line.dtype, N, pointer, count, aligned)};
     % elif line.kind == "result":
 const ${V} ${line.name} = ${result};
-    % elif line.kind == "step":
+    % elif line.kind == "primitive":
 <% file, function = line.function.split(".") %>\
-const ${V} ${line.name} = ${getattr(lib["steps/" + file], function)(N, *line.operands, **dict(line.options))};
+const ${V} ${line.name} = ${getattr(lib["primitives/" + file], function)(N, *line.operands, **dict(line.options))};
     % endif
 % endfor
 </%def>

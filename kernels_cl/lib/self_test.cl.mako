@@ -11,9 +11,9 @@ fma(x, y, -(x * y))
 % elif check == "separate rounding":
 x * y + y
 % elif check == "division":
-${lib["steps/floats"].settle_quotient(N, "(x / y)", "x", "y")}
+${lib["primitives/floats"].settle_quotient(N, "(x / y)", "x", "y")}
 % elif check == "sqrt":
-${lib["steps/floats"].settle_root(N, "sqrt(y)", "y")}
+${lib["primitives/floats"].settle_root(N, "sqrt(y)", "y")}
 % elif check == "float to integer":
 ${fn.rounding.round_within(N)}(x, -5.0f, 6.0f)
 % elif check == "integer to float":

@@ -9,7 +9,7 @@
         return f"(({a} * {b} + (1 << 14)) >> 15)"
 
     def within(x, low, high):
-        return lib["steps/basic"].clamp(Lanes(1), x, low, high)
+        return lib["primitives/basic"].clamp(Lanes(1), x, low, high)
 %>\
 sums += item / cells * 3 * cells + item;
 const ${T} input = ${arithmetic.sigmoid("sums[0]")}, update = ${arithmetic.activated("sums[cells]", "tanh")};

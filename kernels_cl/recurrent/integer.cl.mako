@@ -7,7 +7,7 @@
 INLINE int ${name}(const int total, const int x, const int multiplier, const int shift, const int low, const int high)
 {
     const int scaled = ${fn.fixedpoint.multiply_by_quantized_multiplier(Lanes(1))}(x, multiplier, shift);
-    return total + ${lib["steps/basic"].clamp(Lanes(1), "scaled", "(low - total)", "(high - total)").join("()")};
+    return total + ${lib["primitives/basic"].clamp(Lanes(1), "scaled", "(low - total)", "(high - total)").join("()")};
 }
 </%def>
 

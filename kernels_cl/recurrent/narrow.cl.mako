@@ -59,5 +59,5 @@ INLINE long ${name}(__global const char *weights, __global const short *x, const
 
 <%def name="projected(bias)">
 <% total = f"{bias} + {fn['recurrent/narrow'].long_dot()}(projection + i * cells, hidden, cells)" %>\
-clamp(state_zero + ${fn["steps/weighted"].wide_product(Lanes(1))}(${total}, projection_factor, projection_right), projection_low, projection_high)
+clamp(state_zero + ${fn["primitives/weighted"].wide_product(Lanes(1))}(${total}, projection_factor, projection_right), projection_low, projection_high)
 </%def>

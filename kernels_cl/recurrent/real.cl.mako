@@ -37,7 +37,7 @@ INLINE void ${name}(__global float *moments, __global const float *x, const int 
 <%def name="bounded(name)">
 INLINE float ${name}(const float x, const float low, const float high)
 {
-    return ${lib["steps/basic"].clamp(Lanes(1), "x", "low", "high")};
+    return ${lib["primitives/basic"].clamp(Lanes(1), "x", "low", "high")};
 }
 </%def>
 
@@ -47,7 +47,7 @@ INLINE float ${name}(const float x, const float low, const float high)
 % if activation == "tanh":
 tanh(${x})
 % elif activation == "sign_bit":
-${lib["steps/floats"].sign_bit(Lanes(1), x)}
+${lib["primitives/floats"].sign_bit(Lanes(1), x)}
 % else:
 ${fn["recurrent/real"].bounded()}(${x}, activation_low, activation_high)
 % endif

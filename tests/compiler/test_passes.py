@@ -6,7 +6,7 @@ import pytest
 import clbackend as clb
 from clbackend.compiler.passes import optimize
 from clbackend.kernels.copy import Copy
-from clbackend.kernels.expression import Step, walk
+from clbackend.kernels.expression import Primitive, walk
 from tests.conftest import context_for
 from tests.support.cases import Cases
 from tests.support.planning import graph_of
@@ -104,7 +104,9 @@ def test_swish_is_one_table(dtype, lowest):
         )
         results.append(y)
     for work in net.work_for(*results):
-        assert [it.function for it in walk(work.expression) if isinstance(it, Step)] == ["tables.look_up"]
+        assert [it.function for it in walk(work.expression) if isinstance(it, Primitive)] == [
+            "tables.look_up"
+        ]
 
 
 def test_opposite_transposes_cancel(net):

@@ -8,7 +8,7 @@ import numpy as np
 from clbackend.ir.values import TensorType, Value
 from clbackend.kernels.convolution import Convolution
 from clbackend.kernels.depthwise import Depthwise
-from clbackend.kernels.expression import Result, step
+from clbackend.kernels.expression import Result, primitive
 from clbackend.kernels.window import Window
 from tests.support.reference import random_array
 
@@ -51,7 +51,7 @@ def layer(types, rows, columns, filters, depth=None, *, batch=2, constant=True, 
     inputs = {x_value: x} if constant else {x_value: x, weights_value: stored}
     common = (
         Value(TensorType(expected.shape, accumulator)),
-        step("basic.add", accumulator, Result(accumulator), Value.constant(bias)),
+        primitive("basic.add", accumulator, Result(accumulator), Value.constant(bias)),
         x_value,
         Value.constant(stored) if constant else weights_value,
         *(batch, rows, columns, filters, accumulator, *types[3:]),

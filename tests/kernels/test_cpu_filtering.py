@@ -10,7 +10,7 @@ from clbackend.api.context import engine_of
 from clbackend.ir.values import FLOAT32, INT32, TensorType, Value
 from clbackend.kernels.convolution import Convolution
 from clbackend.kernels.depthwise import Depthwise
-from clbackend.kernels.expression import Result, step
+from clbackend.kernels.expression import Result, primitive
 from clbackend.kernels.target import Target
 from clbackend.kernels.variants import Selector
 from clbackend.kernels.window import Window
@@ -72,7 +72,7 @@ class Tasks:
         weights_dtype = np.int8 if self.dtype == np.int16 else self.dtype
         weights = self.value(weights_size, weights_dtype, self.constant_weights)
         y = Value(TensorType((batch, rows.outputs, columns.outputs, filters), accumulator))
-        epilogue = step(
+        epilogue = primitive(
             "basic.add",
             accumulator,
             Result(accumulator),

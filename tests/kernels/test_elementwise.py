@@ -2,7 +2,7 @@ import numpy as np
 
 from clbackend.ir.values import INT32, TensorType, Value
 from clbackend.kernels.elementwise import Map
-from clbackend.kernels.expression import step
+from clbackend.kernels.expression import primitive
 from tests.support.tasks import run_tasks
 
 # Long and short rows, whole and ragged, each against a row, a column and a mixture of both.
@@ -25,7 +25,7 @@ def test_every_kind_of_broadcast_agrees_with_numpy(context):
         inputs |= dict(zip(operands, arrays, strict=True))
         expected.append(arrays[0] - arrays[1])
         tasks.append(
-            Map(Value(TensorType(expected[-1].shape, INT32)), step("basic.subtract", INT32, *operands))
+            Map(Value(TensorType(expected[-1].shape, INT32)), primitive("basic.subtract", INT32, *operands))
         )
     for ours, theirs in zip(run_tasks(context, tasks, inputs), expected, strict=True):
         np.testing.assert_array_equal(ours, theirs)

@@ -7,7 +7,7 @@ from clbackend import Quant
 from clbackend.fixedpoint import multiply_by_quantized_multiplier, quantize_multipliers
 from clbackend.ir.values import INT8, INT32, TensorType, Value
 from clbackend.kernels.elementwise import Map
-from clbackend.kernels.expression import steps_of
+from clbackend.kernels.expression import primitives_of
 from clbackend.kernels.gpu.epilogue import for_gpu
 from clbackend.ops.helpers.requantize import requantize
 from tests.conftest import context_for
@@ -32,7 +32,7 @@ def test_every_step_is_where_the_reference_has_it(shifts, function):
     x, zero_points = Value(TensorType(sums.shape, INT32)), (-128, 127)
     outputs = [Value(TensorType(sums.shape, INT8, Quant(1.0, it))) for it in zero_points]
     tasks = [Map(y, requantize(x, reals, y.type, bound=2**30)) for y in outputs]
-    steps = [it.function for it in steps_of(for_gpu(tasks[0].expression))]
+    steps = [it.function for it in primitives_of(for_gpu(tasks[0].expression))]
     assert f"fixedpoint.{function}" in steps
     for zero_point, ours in zip(zero_points, run_tasks(context_for("mali"), tasks, {x: sums}), strict=True):
         np.testing.assert_array_equal(ours, (scaled + zero_point).clip(-128, 127))

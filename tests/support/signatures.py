@@ -7,7 +7,7 @@ import clbackend as clb
 
 OPERATORS = {
     name: it
-    for name, it in sorted(vars(clb).items())
+    for name, it in inspect.getmembers(clb)
     if inspect.isfunction(it) and it.__module__.startswith("clbackend.api.functions.")
 }
 

@@ -1,1 +1,28 @@
-"""The eager operators. Each takes Tensors or arrays, and returns a Tensor without waiting for the device."""
+"""The eager functions. `clbackend` exports all that the modules here list in `__all__`."""
+
+from __future__ import annotations
+
+import builtins
+from importlib import import_module
+from importlib.util import find_spec
+from types import ModuleType
+from typing import Any
+
+
+def export_if_wanted(name: str, package: dict[str, Any]) -> None:
+    """Add them to the package's namespace, unless the missing `name` is private or one of its modules."""
+    if name != "__all__" and (
+        name.startswith("_") or not name.isidentifier() or find_spec(f"clbackend.{name}")
+    ):
+        return
+    from pkgutil import iter_modules
+
+    for module in (import_module(f"{__name__}.{it.name}") for it in iter_modules(__path__)):
+        package.update({it: getattr(module, it) for it in module.__all__})
+    # `clb.sum` and the like are left out: a star import must not replace Python's own.
+    public = (it for it in list(package) if not it.startswith("_") and not hasattr(builtins, it))
+    package["__all__"] = [
+        "fixedpoint",
+        "shapes",
+        *(it for it in public if not isinstance(package[it], ModuleType)),
+    ]

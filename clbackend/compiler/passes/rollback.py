@@ -7,7 +7,7 @@ from clbackend.ir.state import State
 from clbackend.ir.values import INT32, UINT8, DType, TensorType, Value
 from clbackend.kernels.copy import Copy, View
 from clbackend.kernels.elementwise import Map
-from clbackend.kernels.expression import step
+from clbackend.kernels.expression import primitive
 
 
 def roll_back_on_faults(schedule: Schedule) -> None:
@@ -25,12 +25,12 @@ def roll_back_on_faults(schedule: Schedule) -> None:
     before, after = [], []
     refused, *flags = (start_of(fault, 1, INT32) for fault in faults)
     for flag in flags:
-        after.append(Map(Value(refused.type), step("logic.connect", INT32, refused, flag, symbol="|")))
+        after.append(Map(Value(refused.type), primitive("logic.connect", INT32, refused, flag, symbol="|")))
         refused = after[-1].y
     for state in states:
         word = UINT8 if state.type.nbytes % INT32.itemsize else INT32
         words = start_of(state, state.type.nbytes // word.itemsize, word)
         saved = Value(words.type)
         before.append(Copy(View.of(words), View.of(saved)))
-        after.append(Map(words, step("logic.choose", word, refused, saved, words, wide=False)))
+        after.append(Map(words, primitive("logic.choose", word, refused, saved, words, wide=False)))
     schedule.jobs = [*map(Job, before), *schedule.jobs, *map(Job, after)]

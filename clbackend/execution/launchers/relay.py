@@ -111,7 +111,7 @@ class Relay(Launcher):
         return (self._kernel,)
 
     def _script(self, plan: Plan) -> Array:
-        """The layout of the workers, two strides for each slot, a header for each launch, and the arguments."""
+        """The workers' layout, two strides for each slot, a header for each launch, and the arguments."""
         planner, workers = self._planner, self._workers
         strides = np.zeros((self._slots, 2), UINT32)  # From part to part, and from lane to lane.
         if plan.parts > 1:  # Then every input and output is a loan.

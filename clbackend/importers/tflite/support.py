@@ -14,7 +14,7 @@ _CONTROL_FLOW = ("CALL", "IF", "STABLEHLO_CASE", "STABLEHLO_WHILE", "WHILE")
 
 
 def is_supported(operator: FileOperator) -> bool:
-    return operator.name in READERS or operator.name in STATE_OPERATORS
+    return operator.name in STATE_OPERATORS or operator.name in READERS
 
 
 def can_hold(tensor: FileTensor) -> bool:

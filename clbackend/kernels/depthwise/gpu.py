@@ -15,7 +15,7 @@ from clbackend.ir.sizes import reaches
 from clbackend.ir.values import FLOAT32, INT32, DType, Value, ceil_div
 from clbackend.kernels.copy import View
 from clbackend.kernels.depthwise.task import Depthwise
-from clbackend.kernels.expression import steps_of
+from clbackend.kernels.expression import primitives_of
 from clbackend.kernels.filtering import Layout
 from clbackend.kernels.gpu.arithmetic import can_multiply, product_type, watchdog_steps
 from clbackend.kernels.gpu.epilogue import corrected_formula, has_long_products
@@ -99,7 +99,7 @@ def _settings(task: Depthwise, target: Target) -> list[Settings]:
     task, (product, sums) = along_rows(task), _types(task, target)
 
     # The general rescaling keeps several operands for each channel beside the sums.
-    epilogue = 4 * any(it.function == "fixedpoint.multiply" for it in steps_of(task.epilogue))
+    epilogue = 4 * any(it.function == "fixedpoint.multiply" for it in primitives_of(task.epilogue))
     most = 2 if has_long_products(task.epilogue) else _PIXELS[0]
 
     def fits(pixels: int) -> bool:

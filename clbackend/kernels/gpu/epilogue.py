@@ -11,11 +11,11 @@ from clbackend.kernels.copy import View
 from clbackend.kernels.expression import (
     Expression,
     Formula,
+    Primitive,
     Result,
     Scalar,
-    Step,
     per_channel,
-    steps_of,
+    primitives_of,
     substitute,
 )
 from clbackend.kernels.filtering import Filtering
@@ -27,18 +27,18 @@ _MOST_SHIFT_TO_BYTE = 13
 def for_gpu(expression: Expression) -> Expression:
     """The same results, by the steps that take a GPU the fewest instructions."""
     rebuilt: dict[Expression, Expression] = {}
-    for node in steps_of(expression):
+    for node in primitives_of(expression):
         rebuilt[node] = _cheaper(replace(node, operands=tuple(rebuilt.get(it, it) for it in node.operands)))
     return rebuilt.get(expression, expression)
 
 
-def _cheaper(node: Step) -> Step:
+def _cheaper(node: Primitive) -> Primitive:
     if node.function == "basic.clamp" and node.dtype == FLOAT32:
         return replace(node, function="basic.clamp_each_lane")
     if node.function != "fixedpoint.saturate" or node.dtype.itemsize != 1:
         return node
     scaled = node.operands[0]
-    if not (isinstance(scaled, Step) and scaled.function == "fixedpoint.scale_down"):
+    if not (isinstance(scaled, Primitive) and scaled.function == "fixedpoint.scale_down"):
         return node
     multipliers, shifts = map(_numbers, scaled.operands[1:])
     if multipliers is None or shifts is None or shifts.max() > _MOST_SHIFT_TO_BYTE:
@@ -59,7 +59,7 @@ def _numbers(operand: Expression) -> Array | None:
 def has_long_products(expression: Expression) -> bool:
     """A GPU emulates 64-bit products, and has the registers for only a few of them at a time."""
     return any(
-        it.function in ("weighted.scale_wide", "weighted.scale_as_double") for it in steps_of(expression)
+        it.function in ("weighted.scale_wide", "weighted.scale_as_double") for it in primitives_of(expression)
     )
 
 
@@ -98,7 +98,9 @@ def corrected_formula(
 
 def _without_bias(epilogue: Expression, task: Filtering) -> tuple[Expression, Array | int]:
     """Takes out a constant that is added to each filter's sum before all else."""
-    users = [it for it in steps_of(epilogue) if any(isinstance(operand, Result) for operand in it.operands)]
+    users = [
+        it for it in primitives_of(epilogue) if any(isinstance(operand, Result) for operand in it.operands)
+    ]
     if len(users) == 1 and users[0].function == "basic.add" and users[0].dtype == task.accumulator:
         result, bias = users[0].operands
         if isinstance(bias, Value) and bias.is_constant and bias.size == task.filters:

@@ -9,7 +9,7 @@ from typing import ClassVar
 import numpy as np
 
 from clbackend.ir.values import FLOAT32, INT8, INT16, INT32, INT64, Array, TensorType, Value
-from clbackend.kernels.expression import Expression, step
+from clbackend.kernels.expression import Expression, primitive
 from clbackend.ops.elementwise.base import Arithmetic, combined, scale_of
 from clbackend.ops.elementwise.scaling import (
     Term,
@@ -47,7 +47,7 @@ class _CommonScale:
     def of(self, x: Value) -> Expression:
         real = scale_of(x) / self.twice_larger
         # The operand with the larger scale is exactly halved.
-        shifted = step("basic.multiply", INT32, centered(x, x.type), 1 << (self.bits - (real == 0.5)))
+        shifted = primitive("basic.multiply", INT32, centered(x, x.type), 1 << (self.bits - (real == 0.5)))
         return shifted if real == 0.5 else scaled(shifted, real, reach(x) << self.bits)
 
     def on_host(self, x: Value, values: Array) -> Array:
@@ -76,7 +76,7 @@ class Add(Arithmetic):
         common = _CommonScale(a, b, 15 if y.dtype == INT16 else 20)
         total = self._shifted(y, a, b) if y.dtype == INT16 else self._linear(y, common)
         if total is None:
-            fine = step(f"basic.{self.operation}", INT32, common.of(a), common.of(b))
+            fine = primitive(f"basic.{self.operation}", INT32, common.of(a), common.of(b))
             low, _ = centered_bounds(y, self.activation)
             total = scaled(fine, common.scale / scale_of(y), common.bound, clamps_negatives=low >= 0)
         return saturate(total, y, self.activation)
@@ -102,10 +102,10 @@ class Add(Arithmetic):
         if max(sources) != target:
             return None
         operands = (
-            step("integer.rounding_shift", INT32, x, min(target - source, 31))
+            primitive("integer.rounding_shift", INT32, x, min(target - source, 31))
             for x, source in zip((a, b), sources, strict=True)
         )
-        return step(f"basic.{self.operation}", INT32, *operands)
+        return primitive(f"basic.{self.operation}", INT32, *operands)
 
 
 class Sub(Add):
@@ -128,8 +128,8 @@ class SquaredDifference(Arithmetic):
 
     def quantized(self, y: TensorType, a: Value, b: Value) -> Expression:
         common = _CommonScale(a, b, 7)
-        difference = step("basic.subtract", INT32, common.of(a), common.of(b))
-        square = step("basic.multiply", INT32, difference, difference)
+        difference = primitive("basic.subtract", INT32, common.of(a), common.of(b))
+        square = primitive("basic.multiply", INT32, difference, difference)
         return saturate(
             scaled(square, common.scale**2 / scale_of(y), common.bound**2, clamps_negatives=True), y
         )

@@ -35,7 +35,7 @@ from clbackend.ir.values import (
     Value,
 )
 from clbackend.kernels.elementwise import Map
-from clbackend.kernels.expression import Expression, step, substitute
+from clbackend.kernels.expression import Expression, primitive, substitute
 from clbackend.kernels.work import Work
 from clbackend.ops.elementwise.conversion import as_type
 from clbackend.ops.elementwise.domain import Forbidden
@@ -113,7 +113,7 @@ class Elementwise(Operator):
         wide = substitute(wide, {stand_in: as_type(it, FLOAT32) for it, stand_in in stand_ins.items()})
         if self.stays_finite:
             greatest = SMALL_FLOATS[y.dtype].greatest
-            wide = step("basic.clamp", FLOAT32, wide, -greatest, greatest)
+            wide = primitive("basic.clamp", FLOAT32, wide, -greatest, greatest)
         return as_type(wide, y.dtype)
 
 
@@ -176,7 +176,7 @@ class Arithmetic(Elementwise):
         if self.is_quantized(*(it.type for it in inputs)):
             return self.quantized(y, *inputs)
         result, bounds = self.plain(*inputs), self._plain_bounds(y)
-        return result if bounds is None else step("basic.clamp", y.dtype, result, *bounds)
+        return result if bounds is None else primitive("basic.clamp", y.dtype, result, *bounds)
 
     def evaluate(self, y: TensorType, *inputs: Value) -> Array | None:
         if self.is_quantized(*(it.type for it in inputs)):
@@ -233,5 +233,5 @@ def scale_of(tensor: TensorType | Value) -> float:
 def combined(operation: str, a: Expression, b: Expression) -> Expression:
     """Add, subtract or multiply in the operands' own type. Integers wrap."""
     if a.dtype == FLOAT32:
-        return step(f"basic.{operation}", FLOAT32, a, b)
-    return step("integer.wrapping", a.dtype, a, b, operation=operation, element=a.dtype)
+        return primitive(f"basic.{operation}", FLOAT32, a, b)
+    return primitive("integer.wrapping", a.dtype, a, b, operation=operation, element=a.dtype)

@@ -11,7 +11,7 @@ from clbackend.errors import ShapeError
 from clbackend.ir.quant import Quant
 from clbackend.ir.values import BOOL, UINT32, Array, DType, TensorType, Value
 from clbackend.kernels.copy import Copy, View
-from clbackend.kernels.expression import Expression, step
+from clbackend.kernels.expression import Expression, primitive
 from clbackend.kernels.work import Work
 from clbackend.ops.elementwise.base import CONVERTIBLE, NUMBERS, Elementwise, require_same_quant
 from clbackend.ops.helpers.checks import per_tensor, require_dtype, require_same_dtype
@@ -48,7 +48,7 @@ class Extremum(_Choice):
         return self.common_type(a, b, NUMBERS)
 
     def expression(self, y: TensorType, a: Value, b: Value) -> Expression:
-        return step("logic.if_less", y.dtype, *((b, a) if self.greatest else (a, b)), a, b)
+        return primitive("logic.if_less", y.dtype, *((b, a) if self.greatest else (a, b)), a, b)
 
     def evaluate(self, y: TensorType, *inputs: Value) -> Array:
         a, b = (it.data for it in inputs)
@@ -63,7 +63,9 @@ class SelectV2(_Choice):
         return self.common_type(a, b, CONVERTIBLE)
 
     def expression(self, y: TensorType, condition: Value, a: Value, b: Value) -> Expression:
-        return step("logic.choose", y.dtype, condition, a, b, wide=y.dtype.itemsize == 8 or y.dtype == UINT32)
+        return primitive(
+            "logic.choose", y.dtype, condition, a, b, wide=y.dtype.itemsize == 8 or y.dtype == UINT32
+        )
 
     def evaluate(self, y: TensorType, *inputs: Value) -> Array:
         condition, a, b = (it.data for it in inputs)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from clbackend.ir.values import BOOL, COMPLEX64, FLOAT32, FLOAT64, UINT64, DType
-from clbackend.kernels.expression import Expression, step
+from clbackend.kernels.expression import Expression, primitive
 from clbackend.ops.elementwise.small_floats import SMALL_FLOATS
 
 
@@ -12,26 +12,26 @@ def as_type(x: Expression, dtype: DType) -> Expression:
     if x.dtype == dtype:
         return x
     if x.dtype in SMALL_FLOATS:
-        return as_type(step("encoded.from_small", FLOAT32, x, form=SMALL_FLOATS[x.dtype]), dtype)
+        return as_type(primitive("encoded.from_small", FLOAT32, x, form=SMALL_FLOATS[x.dtype]), dtype)
     if x.dtype == COMPLEX64:
         return as_type(complex_parts(x)[0], dtype)
     if dtype in SMALL_FLOATS:
-        return step("encoded.to_small", dtype, as_type(x, FLOAT32), form=SMALL_FLOATS[dtype])
+        return primitive("encoded.to_small", dtype, as_type(x, FLOAT32), form=SMALL_FLOATS[dtype])
     if dtype == COMPLEX64:
-        return step("encoded.to_complex", COMPLEX64, as_type(x, FLOAT32), 0.0)
+        return primitive("encoded.to_complex", COMPLEX64, as_type(x, FLOAT32), 0.0)
     if dtype == FLOAT64:
-        return step("encoded.to_double", FLOAT64, x, element=x.dtype)
+        return primitive("encoded.to_double", FLOAT64, x, element=x.dtype)
     if x.dtype == FLOAT64 or (x.dtype, dtype) == (FLOAT32, UINT64):
-        return step("encoded.from_double", dtype, as_type(x, FLOAT64), element=dtype)
+        return primitive("encoded.from_double", dtype, as_type(x, FLOAT64), element=dtype)
     if dtype == BOOL:
-        return step("logic.is_nonzero", BOOL, x)
+        return primitive("logic.is_nonzero", BOOL, x)
     if (x.dtype, dtype) == (UINT64, FLOAT32):
-        return step("floats.of_unsigned", FLOAT32, x)
+        return primitive("floats.of_unsigned", FLOAT32, x)
     if dtype == FLOAT32:
-        return step("basic.convert", FLOAT32, x, to="float")
-    return step("floats.truncate" if x.dtype == FLOAT32 else "integer.narrow", dtype, x, element=dtype)
+        return primitive("basic.convert", FLOAT32, x, to="float")
+    return primitive("floats.truncate" if x.dtype == FLOAT32 else "integer.narrow", dtype, x, element=dtype)
 
 
 def complex_parts(x: Expression) -> list[Expression]:
     """The real and the imaginary part."""
-    return [step("encoded.complex_part", FLOAT32, x, bit=bit) for bit in (0, 32)]
+    return [primitive("encoded.complex_part", FLOAT32, x, bit=bit) for bit in (0, 32)]

@@ -12,7 +12,7 @@ import numpy as np
 from clbackend.errors import QuantizationError
 from clbackend.ir.quant import Quant
 from clbackend.ir.values import FLOAT32, INT8, INT16, INT32, Array, TensorType, Value
-from clbackend.kernels.expression import Expression, step, table
+from clbackend.kernels.expression import Expression, primitive, table
 from clbackend.ops.elementwise.add import exact_log2
 from clbackend.ops.elementwise.base import Arithmetic, scale_of
 from clbackend.ops.elementwise.tables import libm, tabulated
@@ -29,7 +29,7 @@ class Curve(Arithmetic):
         """The function in float32, operation for operation as the reference computes its table."""
 
     def plain(self, x: Value) -> Expression:
-        return step("floats.builtin", FLOAT32, x, called=self.name)
+        return primitive("floats.builtin", FLOAT32, x, called=self.name)
 
     def quantized(self, y: TensorType, x: Value) -> Expression:
         return tabulated(lambda reals: self.curve(reals, y), x, y)
@@ -62,7 +62,9 @@ class _Sigmoid(Curve):
         while multiplier <= 32767 / 2 and shift < 30:
             multiplier, shift = multiplier * 2, shift + 1
         knots = table(sigmoid_knots())
-        return step("tables.sigmoid", INT16, x, int(multiplier), shift, knots, is_tanh=self.name == "tanh")
+        return primitive(
+            "tables.sigmoid", INT16, x, int(multiplier), shift, knots, is_tanh=self.name == "tanh"
+        )
 
 
 class Logistic(_Sigmoid):
@@ -73,7 +75,7 @@ class Logistic(_Sigmoid):
         return Quant(2**-15) if x.dtype == INT16 else Quant(2**-8, np.iinfo(x.dtype).min)
 
     def plain(self, x: Value) -> Expression:
-        return step("floats.logistic", FLOAT32, x)
+        return primitive("floats.logistic", FLOAT32, x)
 
     def curve(self, reals: Array, y: TensorType) -> Array:
         return np.asarray(1 / (1 + libm("expf", -reals)))
@@ -98,7 +100,7 @@ class Gelu(Curve):
     approximate: bool = False
 
     def plain(self, x: Value) -> Expression:
-        return step("floats.gelu", FLOAT32, x, approximate=self.approximate)
+        return primitive("floats.gelu", FLOAT32, x, approximate=self.approximate)
 
     def curve(self, reals: Array, y: TensorType) -> Array:
         if not self.approximate:

@@ -8,7 +8,7 @@ import numpy as np
 
 from clbackend.fixedpoint import quantize_multiplier
 from clbackend.ir.values import FLOAT32, INT8, INT16, INT32, INT64, Array, TensorType, Value
-from clbackend.kernels.expression import Expression, step
+from clbackend.kernels.expression import Expression, primitive
 from clbackend.ops.elementwise.base import Arithmetic, Unscaled, scale_of
 from clbackend.ops.elementwise.domain import Forbidden
 from clbackend.ops.elementwise.rounded import quotient
@@ -37,7 +37,7 @@ class Div(_Division):
 
     def quantized(self, y: TensorType, a: Value, b: Value) -> Expression:
         factor = quantize_multiplier(scale_of(a) / (scale_of(b) * scale_of(y)))
-        ratio = step("division.scaled", INT32, centered(a, a.type), centered(b, b.type), *factor)
+        ratio = primitive("division.scaled", INT32, centered(a, a.type), centered(b, b.type), *factor)
         return saturate(ratio, y, self.activation)
 
 
@@ -48,7 +48,7 @@ class FloorDiv(_Division, Unscaled):
 
     def plain(self, a: Value, b: Value) -> Expression:
         if a.dtype == FLOAT32:
-            return step("division.float_floor", FLOAT32, quotient(a, b), a, b)
+            return primitive("division.float_floor", FLOAT32, quotient(a, b), a, b)
         return _of_integers("floored", a, b)
 
     def on_host(self, a: Array, b: Array) -> Array:
@@ -63,13 +63,15 @@ class FloorMod(_Division, Unscaled):
     def plain(self, a: Value, b: Value) -> Expression:
         is_float = a.dtype == FLOAT32
         rest = (
-            step("floats.builtin", FLOAT32, a, b, called="fmod") if is_float else _of_integers("rest", a, b)
+            primitive("floats.builtin", FLOAT32, a, b, called="fmod")
+            if is_float
+            else _of_integers("rest", a, b)
         )
-        return step("division.toward_divisor", a.dtype, rest, b, element=a.dtype)
+        return primitive("division.toward_divisor", a.dtype, rest, b, element=a.dtype)
 
     def on_host(self, a: Array, b: Array) -> Array:
         return np.asarray(np.mod(a, b))
 
 
 def _of_integers(result: str, a: Value, b: Value) -> Expression:
-    return step("division.integer", a.dtype, a, b, result=result, element=a.dtype)
+    return primitive("division.integer", a.dtype, a, b, result=result, element=a.dtype)

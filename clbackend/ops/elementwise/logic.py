@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from clbackend.ir.values import BOOL, INT16, INT32, Array, DType, TensorType, Value
-from clbackend.kernels.expression import Expression, step
+from clbackend.kernels.expression import Expression, primitive
 from clbackend.ops.elementwise.base import EVERY_TYPE, NUMBERS, Elementwise, require_same_quant, scale_of
 from clbackend.ops.elementwise.scaling import reach, scaled
 from clbackend.ops.helpers.checks import QUANTIZED, per_tensor, require_dtype, require_same_dtype
@@ -69,7 +69,7 @@ class Comparison(_Predicate):
     def expression(self, y: TensorType, a: Value, b: Value) -> Expression:
         operands = map(_real, (a, b)) if self.compares_reals(a.type, b.type) else (a, b)
         function = "logic.connect" if a.dtype == BOOL else "logic.compare"
-        return step(function, BOOL, *operands, symbol=RELATIONS[self.kind])
+        return primitive(function, BOOL, *operands, symbol=RELATIONS[self.kind])
 
     def evaluate(self, y: TensorType, *inputs: Value) -> Array | None:
         return None if self.compares_reals(*(it.type for it in inputs)) else super().evaluate(y, *inputs)
@@ -85,10 +85,10 @@ class Logical(_Predicate):
 
     def expression(self, y: TensorType, *inputs: Value) -> Expression:
         if self.kind in CONNECTIVES:
-            return step("logic.connect", BOOL, *inputs, symbol=CONNECTIVES[self.kind])
-        return step("logic.compare", BOOL, *inputs, 0, symbol="==")
+            return primitive("logic.connect", BOOL, *inputs, symbol=CONNECTIVES[self.kind])
+        return primitive("logic.compare", BOOL, *inputs, 0, symbol="==")
 
 
 def _real(x: Value) -> Expression:
-    fine = step("basic.multiply", INT32, centered(x, x.type), 1 << _FRACTION_BITS)
+    fine = primitive("basic.multiply", INT32, centered(x, x.type), 1 << _FRACTION_BITS)
     return scaled(fine, scale_of(x), reach(x) << _FRACTION_BITS)

@@ -23,7 +23,7 @@ from clbackend.ir.values import (
     TensorType,
     Value,
 )
-from clbackend.kernels.expression import Expression, per_channel, step
+from clbackend.kernels.expression import Expression, per_channel, primitive
 from clbackend.ops.elementwise.add import exact_log2
 from clbackend.ops.elementwise.base import Arithmetic, Elementwise, check_quantized, combined, scale_of
 from clbackend.ops.elementwise.conversion import complex_parts
@@ -47,9 +47,9 @@ class Mul(Arithmetic):
         if a.dtype == COMPLEX64:
             parts = *complex_parts(a), *complex_parts(b)
             real, imaginary = (
-                step("complex.product", FLOAT32, *parts, part=it) for it in ("real", "imaginary")
+                primitive("complex.product", FLOAT32, *parts, part=it) for it in ("real", "imaginary")
             )
-            return step("encoded.to_complex", COMPLEX64, real, imaginary)
+            return primitive("encoded.to_complex", COMPLEX64, real, imaginary)
         return combined("multiply", a, b)
 
     def on_host(self, a: Array, b: Array) -> Array | None:
@@ -59,7 +59,7 @@ class Mul(Arithmetic):
     def quantized(self, y: TensorType, a: Value, b: Value) -> Expression:
         # 16-bit operands have no zero points.
         factors = (a, b) if y.dtype == INT16 else (centered(a, a.type), centered(b, b.type))
-        product = step("basic.multiply", INT32, *factors)
+        product = primitive("basic.multiply", INT32, *factors)
         real = scale_of(a) * scale_of(b) / scale_of(y)
         return requantize(product, real, y, self.activation, bound=reach(a) * reach(b))
 
@@ -91,8 +91,8 @@ class NarrowingMul(Elementwise):
         return self.dtype, quant
 
     def expression(self, y: TensorType, a: Value, b: Value) -> Expression:
-        fraction = step("integer.linear", INT32, 2**14, 15, a, b)
-        return saturate(step("integer.rounding_shift", INT32, fraction, 8), y, self.activation)
+        fraction = primitive("integer.linear", INT32, 2**14, 15, a, b)
+        return saturate(primitive("integer.rounding_shift", INT32, fraction, 8), y, self.activation)
 
     def _check_scales(self, a: TensorType, b: TensorType, y: TensorType) -> None:
         check_quantized(self.name, "input 0", a)
@@ -129,4 +129,4 @@ class MultiplyByQuantizedMultiplier(Elementwise):
 
     def expression(self, y: TensorType, x: Value) -> Expression:
         operands = (per_channel(np.array(it, INT32)) for it in (self.multipliers, self.shifts))
-        return step("fixedpoint.multiply", INT32, x, *operands)
+        return primitive("fixedpoint.multiply", INT32, x, *operands)

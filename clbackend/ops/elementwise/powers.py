@@ -15,7 +15,7 @@ from clbackend.fixedpoint import (
     saturating_rounding_doubling_high_mul,
 )
 from clbackend.ir.values import FLOAT32, INT8, INT16, INT32, Array, TensorType, Value
-from clbackend.kernels.expression import Expression, step
+from clbackend.kernels.expression import Expression, primitive
 from clbackend.ops.elementwise.base import Arithmetic, Unscaled, scale_of
 from clbackend.ops.elementwise.domain import Forbidden
 from clbackend.ops.elementwise.quantize import dequantized
@@ -47,7 +47,7 @@ class Sqrt(_Root):
     def quantized(self, y: TensorType, x: Value) -> Expression:
         # The reference truncates here, where everything else rounds.
         steps = quotient(square_root(dequantized(x)), scale_of(y))
-        return saturate(step("floats.truncate", INT32, steps, element=INT32), y)
+        return saturate(primitive("floats.truncate", INT32, steps, element=INT32), y)
 
 
 class Rsqrt(_Root):
@@ -99,8 +99,8 @@ class Pow(Unscaled):
 
     def plain(self, base: Value, exponent: Value) -> Expression:
         if base.dtype == FLOAT32:
-            return step("floats.builtin", FLOAT32, base, exponent, called="pow")
-        return step("integer.power", INT32, base, exponent)
+            return primitive("floats.builtin", FLOAT32, base, exponent, called="pow")
+        return primitive("integer.power", INT32, base, exponent)
 
     def on_host(self, base: Array, exponent: Array) -> Array:
         return np.asarray(np.power(base, exponent))

@@ -11,7 +11,7 @@ from clbackend.fixedpoint import round_half_away
 from clbackend.ir.dtypes import integer_range, widened
 from clbackend.ir.quant import Quant, fitted, scales_of, zero_points_of
 from clbackend.ir.values import FLOAT32, INT2, INT4, INT32, UINT4, Array, DType, TensorType, Value
-from clbackend.kernels.expression import Expression, per_channel, step
+from clbackend.kernels.expression import Expression, per_channel, primitive
 from clbackend.ops.elementwise.base import HALVES, Elementwise, combined, scale_of
 from clbackend.ops.elementwise.conversion import as_type
 from clbackend.ops.elementwise.rounded import quotient
@@ -49,16 +49,16 @@ class Quantize(Elementwise):
             scales, zero_points = _parameters(y)
             low, high = (per_channel((it - zero_points).astype(FLOAT32)) for it in integer_range(y.dtype))
             steps = quotient(as_type(x, FLOAT32), per_channel(scales))
-            rounded = step("floats.round_within", INT32, steps, low, high)
-            return step("basic.add", y.dtype, rounded, per_channel(zero_points))
+            rounded = primitive("floats.round_within", INT32, steps, low, high)
+            return primitive("basic.add", y.dtype, rounded, per_channel(zero_points))
         if INT32 not in (x.dtype, y.dtype):
             return converted(x, y)
         # Either zero point could carry a 32-bit value out of range.
         real = scale_of(x) / scale_of(y)
-        centered = step("integer.saturating_add", INT32, x, -zero_of(x))
+        centered = primitive("integer.saturating_add", INT32, x, -zero_of(x))
         if y.dtype != INT32:
             return requantize(centered, real, y)
-        return step("integer.saturating_add", INT32, rescale(centered, real), zero_of(y))
+        return primitive("integer.saturating_add", INT32, rescale(centered, real), zero_of(y))
 
     def evaluate(self, y: TensorType, x: Value) -> Array | None:
         if x.dtype not in _FLOATS:
@@ -92,8 +92,10 @@ class Dequantize(Elementwise):
 
 def dequantized(x: Value) -> Expression:
     scales, zero_points = _parameters(x.type)
-    centered = step("basic.subtract", INT32, x, per_channel(zero_points))
-    return combined("multiply", step("basic.convert", FLOAT32, centered, to="float"), per_channel(scales))
+    centered = primitive("basic.subtract", INT32, x, per_channel(zero_points))
+    return combined(
+        "multiply", primitive("basic.convert", FLOAT32, centered, to="float"), per_channel(scales)
+    )
 
 
 def _parameters(tensor: TensorType) -> tuple[Array, Array]:

@@ -10,7 +10,7 @@ import numpy as np
 from clbackend.errors import ShapeError
 from clbackend.ir.quant import Quant
 from clbackend.ir.values import FLOAT32, INT8, INT16, INT32, Array, DType, TensorType, Value
-from clbackend.kernels.expression import Expression, Scalar, step
+from clbackend.kernels.expression import Expression, Scalar, primitive
 from clbackend.ops.elementwise.base import Arithmetic, combined, scale_of
 from clbackend.ops.elementwise.scaling import converted, reach, rescaled, scaled
 from clbackend.ops.helpers.checks import broadcast_shape, per_tensor, require_dtype
@@ -60,7 +60,7 @@ class LeakyRelu(_Rectifier):
         # The reference scales by the magnitude, and negates after rounding.
         leak = scaled(centered(x, x.type), scale_of(x) * abs(alpha) / scale_of(y), reach(x))
         if alpha < 0:
-            leak = step("integer.saturating_negate", INT32, leak)
+            leak = primitive("integer.saturating_negate", INT32, leak)
         return _quantized_rectifier(y, x, leak)
 
 
@@ -82,15 +82,15 @@ class Prelu(_Rectifier):
         return _float_rectifier(x, alpha)
 
     def quantized(self, y: TensorType, x: Value, alpha: Value) -> Expression:
-        product = step("basic.multiply", INT32, centered(x, x.type), centered(alpha, alpha.type))
+        product = primitive("basic.multiply", INT32, centered(x, x.type), centered(alpha, alpha.type))
         real = scale_of(x) * scale_of(alpha) / scale_of(y)
         return _quantized_rectifier(y, x, scaled(product, real, reach(x) * reach(alpha)))
 
 
 def _float_rectifier(x: Value, alpha: Expression) -> Expression:
-    return step("logic.if_less", FLOAT32, x, 0.0, combined("multiply", x, alpha), x)
+    return primitive("logic.if_less", FLOAT32, x, 0.0, combined("multiply", x, alpha), x)
 
 
 def _quantized_rectifier(y: TensorType, x: Value, negative: Expression) -> Expression:
     positive = rescaled(x, y, *centered_bounds(y), positive_only=True)
-    return saturate(step("logic.if_less", INT32, x, zero_of(x), negative, positive), y)
+    return saturate(primitive("logic.if_less", INT32, x, zero_of(x), negative, positive), y)

@@ -3,14 +3,14 @@
 from __future__ import annotations
 
 from clbackend.ir.values import FLOAT32
-from clbackend.kernels.expression import Expression, step
+from clbackend.kernels.expression import Expression, primitive
 from clbackend.kernels.work import Number
 
 
 def quotient(a: Expression | Number, b: Expression | Number) -> Expression:
-    estimate = step("floats.divide", FLOAT32, a, b)
-    return step("floats.settle_quotient", FLOAT32, estimate, *estimate.operands)
+    estimate = primitive("floats.divide", FLOAT32, a, b)
+    return primitive("floats.settle_quotient", FLOAT32, estimate, *estimate.operands)
 
 
 def square_root(x: Expression) -> Expression:
-    return step("floats.settle_root", FLOAT32, step("floats.builtin", FLOAT32, x, called="sqrt"), x)
+    return primitive("floats.settle_root", FLOAT32, primitive("floats.builtin", FLOAT32, x, called="sqrt"), x)

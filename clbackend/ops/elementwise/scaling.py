@@ -11,7 +11,7 @@ import numpy as np
 
 from clbackend.fixedpoint import multiply_by_quantized_multiplier, quantize_multiplier
 from clbackend.ir.values import INT32, Array, DType, TensorType, Value
-from clbackend.kernels.expression import Expression, step
+from clbackend.kernels.expression import Expression, primitive
 from clbackend.ops.elementwise.base import scale_of
 from clbackend.ops.helpers.requantize import (
     centered,
@@ -48,7 +48,7 @@ def scaled(x: Expression, real: float, bound: int, *, clamps_negatives: bool = F
     if (multiplier, shift) == _UNITY:
         return x
     if shift >= 0 and bound << shift < 2**31:
-        return step("integer.scale_up", INT32, x, multiplier, shift)
+        return primitive("integer.scale_up", INT32, x, multiplier, shift)
     return rescale(x, real, bound=bound, clamps_negatives=clamps_negatives)
 
 
@@ -95,7 +95,7 @@ def linear_form(terms: Sequence[Term], exact: Array, low: int, high: int) -> Exp
         if least <= most:
             natural = 2 ** (shift - 1) - sum(zero_of(it.x) * f for it, f in zip(terms, factors, strict=True))
             operands = [it for term, factor in zip(terms, factors, strict=True) for it in (term.x, factor)]
-            return step("integer.linear", INT32, int(min(max(natural, least), most)), shift, *operands)
+            return primitive("integer.linear", INT32, int(min(max(natural, least), most)), shift, *operands)
     return None
 
 
@@ -122,5 +122,5 @@ def converted(x: Value, y: TensorType, activation: str | None = None) -> Express
     low, high = (bound - offset for bound in integer_bounds(y, activation))
     result: Expression = x
     if low > limits.min or high < limits.max:
-        result = step("basic.clamp", INT32, x, low, high)
-    return step("basic.add", y.dtype, result, offset) if offset else result
+        result = primitive("basic.clamp", INT32, x, low, high)
+    return primitive("basic.add", y.dtype, result, offset) if offset else result

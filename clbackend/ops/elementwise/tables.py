@@ -11,7 +11,7 @@ import numpy as np
 
 from clbackend.fixedpoint import round_half_away
 from clbackend.ir.values import FLOAT32, INT16, UINT8, Array, TensorType, Value
-from clbackend.kernels.expression import Expression, Step, Table, step, table
+from clbackend.kernels.expression import Expression, Primitive, Table, primitive, table
 from clbackend.ops.elementwise.base import scale_of
 from clbackend.ops.elementwise.scaling import every_value
 from clbackend.ops.helpers.requantize import zero_of
@@ -43,13 +43,13 @@ def look_up(x: Value, y: TensorType, results: Array) -> Expression:
     rows = by_byte.reshape(2, 8, 16).swapaxes(0, 1)
     changes = rows ^ np.concatenate([np.zeros_like(rows[:1]), rows[:-1]])
     both = np.concatenate([by_byte, changes.ravel()]).view(y.dtype)
-    return step("tables.look_up", y.dtype, x, table(both), element=y.dtype)
+    return primitive("tables.look_up", y.dtype, x, table(both), element=y.dtype)
 
 
 def results_of(expression: Expression, x: Value) -> Array | None:
     """What `look_up` was given, if `expression` is just that of `x`."""
     match expression:
-        case Step(function="tables.look_up", operands=(index, Table(entries))) if index is x:
+        case Primitive(function="tables.look_up", operands=(index, Table(entries))) if index is x:
             return np.roll(entries.data[:256], -np.iinfo(expression.dtype).min)
     return None
 
@@ -63,7 +63,7 @@ def tabulated(curve: Curve, x: Value, y: TensorType) -> Expression:
     """`curve` of `x`: looked up for 8 bits, and interpolated between 513 points for 16."""
     with np.errstate(all="ignore"):
         if x.dtype == INT16:
-            return step("tables.interpolate", INT16, x, table(_knots(curve, x, scale_of(y))))
+            return primitive("tables.interpolate", INT16, x, table(_knots(curve, x, scale_of(y))))
         return look_up(x, y, round_half_away(curve(reals_of(x)) * (1 / np.float32(scale_of(y)))) + zero_of(y))
 
 

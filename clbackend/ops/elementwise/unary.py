@@ -6,7 +6,7 @@ import numpy as np
 
 from clbackend.ir.quant import Quant
 from clbackend.ir.values import FLOAT32, INT8, INT16, INT32, INT64, Array, TensorType, Value
-from clbackend.kernels.expression import Expression, step
+from clbackend.kernels.expression import Expression, primitive
 from clbackend.ops.elementwise.base import Arithmetic, Unscaled, combined, scale_of
 from clbackend.ops.elementwise.scaling import reach, scaled
 from clbackend.ops.helpers.requantize import centered, saturate
@@ -19,8 +19,8 @@ class Neg(Unscaled):
 
     def plain(self, x: Value) -> Expression:
         if x.dtype == FLOAT32:
-            return step("floats.negate", FLOAT32, x)
-        return step("integer.negate", x.dtype, x, element=x.dtype)
+            return primitive("floats.negate", FLOAT32, x)
+        return primitive("integer.negate", x.dtype, x, element=x.dtype)
 
     def on_host(self, x: Array) -> Array:
         return -x
@@ -36,8 +36,10 @@ class Abs(Arithmetic):
 
     def plain(self, x: Expression) -> Expression:
         if x.dtype == FLOAT32:
-            return step("floats.builtin", FLOAT32, x, called="fabs")
-        return step("logic.if_less", x.dtype, x, 0, step("integer.negate", x.dtype, x, element=x.dtype), x)
+            return primitive("floats.builtin", FLOAT32, x, called="fabs")
+        return primitive(
+            "logic.if_less", x.dtype, x, 0, primitive("integer.negate", x.dtype, x, element=x.dtype), x
+        )
 
     def on_host(self, x: Array) -> Array:
         return np.asarray(np.abs(x))
@@ -52,7 +54,7 @@ class Floor(Unscaled):
     widens_halves = True
 
     def plain(self, x: Value) -> Expression:
-        return step("floats.builtin", FLOAT32, x, called="floor")
+        return primitive("floats.builtin", FLOAT32, x, called="floor")
 
     def on_host(self, x: Array) -> Array:
         return np.asarray(np.floor(x))

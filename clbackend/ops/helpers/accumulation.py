@@ -9,7 +9,7 @@ import numpy as np
 from clbackend.fixedpoint import quantize_multipliers
 from clbackend.ir.sizes import is_free
 from clbackend.ir.values import INT32, INT64, MAX_TENSOR_BYTES, Array, Value
-from clbackend.kernels.expression import Expression, per_channel, step
+from clbackend.kernels.expression import Expression, per_channel, primitive
 from clbackend.kernels.filtering import largest_magnitude_sum
 from clbackend.ops.elementwise.scaling import reach
 from clbackend.ops.helpers.requantize import zero_of
@@ -51,8 +51,10 @@ def add_bias(total: Expression, bias: Value | None) -> Expression:
     if bias is None:
         return total
     if total.dtype == bias.dtype:
-        return step("basic.add", total.dtype, total, bias)
-    return step("basic.add", INT64, *(step("basic.convert", INT64, it, to="long") for it in (total, bias)))
+        return primitive("basic.add", total.dtype, total, bias)
+    return primitive(
+        "basic.add", INT64, *(primitive("basic.convert", INT64, it, to="long") for it in (total, bias))
+    )
 
 
 def wide_factors(reals: Array) -> tuple[Array, Array]:
@@ -66,7 +68,7 @@ def wide_factors(reals: Array) -> tuple[Array, Array]:
 
 def rescale_wide(total: Expression, reals: Array) -> Expression:
     """The rule for 64-bit sums: round once, ties toward +infinity."""
-    return step("weighted.scale_wide", INT32, total, *map(per_channel, wide_factors(reals)))
+    return primitive("weighted.scale_wide", INT32, total, *map(per_channel, wide_factors(reals)))
 
 
 def rescale_as_double(total: Expression, reals: Array) -> Expression:
@@ -74,4 +76,4 @@ def rescale_as_double(total: Expression, reals: Array) -> Expression:
     fractions, exponents = np.frexp(np.minimum(reals, _SATURATING_SCALE))
     shifts = np.maximum(exponents + 45, 0).astype(INT32)
     mantissas = np.ldexp(fractions, exponents + 109 - shifts).astype(np.uint64).view(INT64)
-    return step("weighted.scale_as_double", INT32, total, per_channel(mantissas), per_channel(shifts))
+    return primitive("weighted.scale_as_double", INT32, total, per_channel(mantissas), per_channel(shifts))

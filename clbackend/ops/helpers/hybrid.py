@@ -8,7 +8,7 @@ from collections.abc import Generator
 from clbackend.ir.sizes import is_free, larger
 from clbackend.ir.values import FLOAT32, INT16, Shape, TensorType, Value, ceil_div
 from clbackend.kernels.elementwise import Map
-from clbackend.kernels.expression import step
+from clbackend.kernels.expression import primitive
 from clbackend.kernels.work import Work, launch
 
 # How many elements one work-item searches for their extremes, unless a row has more such spans than that.
@@ -41,5 +41,5 @@ def quantize_rows(x: Value, rows: Shape, asymmetric: bool) -> Generator[Work, No
         asymmetric=asymmetric,
     )
     codes = Value(TensorType((count, x.size // count), INT16))
-    yield Map(codes, step("weighted.hybrid_code", INT16, x, inverses, zeros))
+    yield Map(codes, primitive("weighted.hybrid_code", INT16, x, inverses, zeros))
     return codes, scales

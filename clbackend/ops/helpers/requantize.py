@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike
 from clbackend.errors import UnsupportedError
 from clbackend.fixedpoint import quantize_multipliers, round_half_away
 from clbackend.ir.values import FLOAT32, INT32, Array, TensorType, Value
-from clbackend.kernels.expression import Expression, per_channel, step
+from clbackend.kernels.expression import Expression, per_channel, primitive
 from clbackend.ops.helpers.float_form import float_form
 
 ACTIVATIONS: dict[str | None, tuple[float, float]] = {
@@ -55,13 +55,13 @@ def activate(x: Expression, output: TensorType, activation: str | None) -> Expre
     if activation is None:
         return x
     if activation == "tanh":
-        return step("floats.builtin", FLOAT32, x, called="tanh")
+        return primitive("floats.builtin", FLOAT32, x, called="tanh")
     if activation == "sign_bit":
-        return step("floats.sign_bit", FLOAT32, x)
+        return primitive("floats.sign_bit", FLOAT32, x)
     if output.dtype == FLOAT32:
-        return step("basic.clamp", FLOAT32, x, *ACTIVATIONS[activation])
+        return primitive("basic.clamp", FLOAT32, x, *ACTIVATIONS[activation])
     low, high = np.array(integer_bounds(output, activation), output.dtype)
-    return step("basic.clamp", output.dtype, x, low, high)
+    return primitive("basic.clamp", output.dtype, x, low, high)
 
 
 def finite_bounds(activation: str | None) -> Array:
@@ -72,7 +72,7 @@ def finite_bounds(activation: str | None) -> Array:
 def activate_finitely(x: Expression, output: TensorType, activation: str | None) -> Expression:
     """Like `activate`, but a float result is clamped to `finite_bounds`."""
     if output.dtype == FLOAT32 and activation in ACTIVATIONS:
-        return step("basic.clamp", FLOAT32, x, *finite_bounds(activation))
+        return primitive("basic.clamp", FLOAT32, x, *finite_bounds(activation))
     return activate(x, output, activation)
 
 
@@ -87,15 +87,15 @@ def rescale(
     # Rounding adds half of what is shifted out, which for a shift of 31 would carry 2^30 past int32.
     if bound <= 2**30 - (shifts == -31).any() and (shifts < 0).all():
         operands = (per_channel(multipliers), per_channel(-shifts))
-        return step("fixedpoint.scale_down", INT32, x, *operands, signed=not clamps_negatives)
-    return step("fixedpoint.multiply", INT32, x, per_channel(multipliers), per_channel(shifts))
+        return primitive("fixedpoint.scale_down", INT32, x, *operands, signed=not clamps_negatives)
+    return primitive("fixedpoint.multiply", INT32, x, per_channel(multipliers), per_channel(shifts))
 
 
 def saturate(x: Expression, output: TensorType, activation: str | None = None) -> Expression:
     """Add the output's zero point to an int32, and clamp it to the activation and the type."""
     low, high = centered_bounds(output, activation)
     narrow = output.dtype.itemsize == 1
-    return step("fixedpoint.saturate", output.dtype, x, low, high, zero_of(output), narrow=narrow)
+    return primitive("fixedpoint.saturate", output.dtype, x, low, high, zero_of(output), narrow=narrow)
 
 
 def requantize(
@@ -106,7 +106,7 @@ def requantize(
     factors = set(np.ravel(reals).tolist())
     form = float_form(factors.pop(), low, high) if len(factors) == 1 and output.dtype.itemsize == 1 else None
     if form is not None:
-        scaled: Expression = step("fixedpoint.scale_in_float", INT32, x, *form, signed=low < 0)
+        scaled: Expression = primitive("fixedpoint.scale_in_float", INT32, x, *form, signed=low < 0)
     else:
         scaled = rescale(x, reals, bound=bound, clamps_negatives=low >= 0)
     return saturate(scaled, output, activation)
@@ -114,4 +114,4 @@ def requantize(
 
 def centered(x: Expression, tensor: TensorType) -> Expression:
     """A quantized value less its zero point, as an int32."""
-    return step("basic.subtract", INT32, x, zero_of(tensor))
+    return primitive("basic.subtract", INT32, x, zero_of(tensor))

@@ -27,7 +27,7 @@ from clbackend.ir.values import (
     Value,
 )
 from clbackend.kernels.elementwise import Map
-from clbackend.kernels.expression import Expression, Result, Scalar, per_channel, step, substitute
+from clbackend.kernels.expression import Expression, Result, Scalar, per_channel, primitive, substitute
 from clbackend.kernels.products import Products
 from clbackend.kernels.work import Work
 from clbackend.ops.helpers import accumulation, checks
@@ -150,10 +150,12 @@ class Weighted(Operator):
         codes, row_scales = yield from quantize_rows(x, *self.hybrid_rows(y, x, weights))
         sums, result = Value(TensorType(y.shape, INT32)), Result(INT32)
         yield sum_products(geometry, sums, codes, weights, result, result)
-        scales = step(
+        scales = primitive(
             "basic.multiply", FLOAT32, row_scales, per_channel(scales_of(weights.quant).astype(FLOAT32))
         )
-        total = step("basic.multiply", FLOAT32, step("basic.convert", FLOAT32, sums, to="float"), scales)
+        total = primitive(
+            "basic.multiply", FLOAT32, primitive("basic.convert", FLOAT32, sums, to="float"), scales
+        )
         yield Map(y, self._finished(total, y, bias, hybrid=True))
 
     def _finished(self, total: Expression, y: Value, bias: Value | None, *, hybrid: bool) -> Expression:

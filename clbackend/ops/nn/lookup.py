@@ -22,7 +22,7 @@ from clbackend.ir.values import (
 )
 from clbackend.kernels.copy import View
 from clbackend.kernels.elementwise import Map
-from clbackend.kernels.expression import step
+from clbackend.kernels.expression import primitive
 from clbackend.kernels.indexed import GatherRows
 from clbackend.kernels.work import Work, launch
 from clbackend.ops.elementwise.conversion import as_type
@@ -94,7 +94,7 @@ class HybridEmbeddingLookup(EmbeddingLookup):
             column = blocks.shape[:1] + (1,) * (len(blocks.shape) - 1)
             every_scale, scales = scales, Value(TensorType(column, scales.dtype))
             yield GatherRows(scales, every_scale, ids, table.shape[:1], ids.size)
-        product = step("basic.multiply", FLOAT32, as_type(rows, FLOAT32), as_type(scales, FLOAT32))
+        product = primitive("basic.multiply", FLOAT32, as_type(rows, FLOAT32), as_type(scales, FLOAT32))
         yield Map(blocks, as_type(product, y.dtype))
         if blocks is not y:
             yield copy_into(y, View.of(blocks))

@@ -10,7 +10,7 @@ from typing import ClassVar
 from clbackend.errors import ShapeError
 from clbackend.ir.sizes import is_free
 from clbackend.ir.values import FLOAT32, TensorType, Value
-from clbackend.kernels.expression import Expression, Result, step
+from clbackend.kernels.expression import Expression, Result, primitive
 from clbackend.kernels.pool import Pool
 from clbackend.kernels.reducer import Reducer
 from clbackend.kernels.reduction import Reduce
@@ -65,7 +65,9 @@ class Pool2D(ImageOperator):
             pooled = quotient(pooled, float(count))
         elif self.average:
             total = Result(reducer.result)
-            pooled = step("reductions.rounded_mean", x.dtype, total, count, 1 / count, summed=total.dtype)
+            pooled = primitive(
+                "reductions.rounded_mean", x.dtype, total, count, 1 / count, summed=total.dtype
+            )
         epilogue = activate_finitely(self.finish(pooled), y.type, self.activation)
         yield Reduce(y, epilogue, x, batch, count, depth, reducer)
 

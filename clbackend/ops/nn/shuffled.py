@@ -12,7 +12,7 @@ from clbackend.ir.quant import Quant
 from clbackend.ir.values import INT16, UINT8, TensorType, Value
 from clbackend.kernels.copy import Copy, View
 from clbackend.kernels.elementwise import Map
-from clbackend.kernels.expression import step
+from clbackend.kernels.expression import primitive
 from clbackend.kernels.work import Work
 from clbackend.ops.helpers import checks
 from clbackend.ops.helpers.operands import as_int8, made_dense
@@ -69,7 +69,7 @@ class ShuffledFullyConnected(Operator):
             ordered = yield from made_dense(tiles.transpose((0, 2, 1, 3)), weights.shape)
             yield from self.product.multiply(matrix_product(rows, filters, depth), y, x, ordered, bias)
         flipped = Value(TensorType((rows, across, _TILE_DEPTH), UINT8))
-        flip = step("integer.wrapping", UINT8, x, np.uint8(_MIDDLE), operation="add", element=UINT8)
+        flip = primitive("integer.wrapping", UINT8, x, np.uint8(_MIDDLE), operation="add", element=UINT8)
         yield Map(flipped, flip)
         yield Copy(
             View.of(flipped).transpose((1, 0, 2)), View.of(workspace).reshape((across, rows, _TILE_DEPTH))

@@ -10,7 +10,7 @@ from clbackend.ir.quant import Quant
 from clbackend.ir.state import State
 from clbackend.ir.values import FLOAT32, INT16, INT32, UINT8, TensorType, Value
 from clbackend.kernels.copy import Copy, View
-from clbackend.kernels.expression import Result, step
+from clbackend.kernels.expression import Result, primitive
 from clbackend.kernels.products import Products
 from clbackend.kernels.work import Work, launch
 from clbackend.ops.elementwise.add import exact_log2
@@ -168,7 +168,7 @@ def _join(target: View, left: Value, right: Value) -> Iterator[Work]:
 def _integer_sums(sums: Value, joined: Value, weights: Value, bias: Value) -> Work:
     real = (scale_of(bias) if bias.quant else scale_of(weights) * 2.0**-7) / GATE_SCALE
     result = Result(INT32)
-    total = step("basic.clamp", INT32, add_bias(result, bias), -_LARGEST_SUM, _LARGEST_SUM)
+    total = primitive("basic.clamp", INT32, add_bias(result, bias), -_LARGEST_SUM, _LARGEST_SUM)
     # Even the reference leaves this product to its matrix library, whose shift rounds negative ties up.
     scaled = rescale(total, real, bound=_LARGEST_SUM, clamps_negatives=True)
     epilogue = saturate(scaled, TensorType(sums.shape, INT16))

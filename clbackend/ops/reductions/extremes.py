@@ -12,7 +12,7 @@ from clbackend import arguments
 from clbackend.errors import QuantizationError, ShapeError
 from clbackend.ir.quant import Quant
 from clbackend.ir.values import BOOL, FLOAT32, INT32, INT64, Array, DType, TensorType, Value
-from clbackend.kernels.expression import Expression, Result, step
+from clbackend.kernels.expression import Expression, Result, primitive
 from clbackend.kernels.work import Number, Work
 from clbackend.ops.helpers.checks import QUANTIZED, per_tensor, require_dtype
 from clbackend.ops.operator import Operator
@@ -84,7 +84,7 @@ class ArgExtreme(Operator):
         axis = self.axis % len(x.shape)
         index: Expression = Result(INT32)
         if y.dtype == INT64:
-            index = step("basic.convert", INT64, index, to="long")
+            index = primitive("basic.convert", INT64, index, to="long")
         yield Folded.of(x, axis, axis + 1).reduce(y, self.name, index)
 
 

@@ -11,7 +11,7 @@ from clbackend.ir.sizes import computed
 from clbackend.ir.values import FLOAT32, INT8, INT16, INT32, UINT8, DType, TensorType, Value
 from clbackend.kernels.copy import Copy, View
 from clbackend.kernels.elementwise import Map
-from clbackend.kernels.expression import Expression, Result, step
+from clbackend.kernels.expression import Expression, Result, primitive
 from clbackend.kernels.pool import Pool
 from clbackend.kernels.reducer import Reducer
 from clbackend.kernels.window import Window
@@ -30,7 +30,7 @@ _LONGEST_QUANTIZED_VECTOR = (2**31 - 1) // 255**2
 
 
 def _float(operation: str, a: Expression | Number, b: Expression | Number) -> Expression:
-    return step(f"basic.{operation}", FLOAT32, a, b)
+    return primitive(f"basic.{operation}", FLOAT32, a, b)
 
 
 def _statistic(x: Value, first: int, end: int, dtype: DType = FLOAT32) -> Value:
@@ -157,7 +157,9 @@ class L2Normalization(Operator):
         axes = (len(x.shape) - 1, len(x.shape))
         if x.dtype == FLOAT32:
             norm = _statistic(x, *axes)
-            floored = step("basic.clamp", FLOAT32, square_root(Result(FLOAT32)), _LEAST_NORM, float("inf"))
+            floored = primitive(
+                "basic.clamp", FLOAT32, square_root(Result(FLOAT32)), _LEAST_NORM, float("inf")
+            )
             yield Folded.of(x, *axes).reduce(norm, "squares", floored)
             yield Map(y, quotient(x, norm))
             return
@@ -165,13 +167,13 @@ class L2Normalization(Operator):
         squares, multiplier, shift = (_statistic(x, *axes, INT32) for _ in range(3))
         # The reference gains the result's 7 bits on the element for uint8, but on the shift for int8.
         early = _UNIT_BITS if x.dtype == UINT8 else 0
-        yield Map(offsets, step("basic.convert", INT16, centered(x, x.type), to="int"))
+        yield Map(offsets, primitive("basic.convert", INT16, centered(x, x.type), to="int"))
         yield Folded.of(offsets, *axes).reduce(squares, "squares", Result(INT32))
-        yield Map(multiplier, step("reductions.inverse_root", INT32, squares, part="multiplier"))
-        root_shift = step("reductions.inverse_root", INT32, squares, part="shift")
-        yield Map(shift, step("basic.add", INT32, root_shift, _UNIT_BITS - early))
-        raised = step("basic.multiply", INT32, offsets, 1 << early)
-        yield Map(y, saturate(step("fixedpoint.multiply", INT32, raised, multiplier, shift), y.type))
+        yield Map(multiplier, primitive("reductions.inverse_root", INT32, squares, part="multiplier"))
+        root_shift = primitive("reductions.inverse_root", INT32, squares, part="shift")
+        yield Map(shift, primitive("basic.add", INT32, root_shift, _UNIT_BITS - early))
+        raised = primitive("basic.multiply", INT32, offsets, 1 << early)
+        yield Map(y, saturate(primitive("fixedpoint.multiply", INT32, raised, multiplier, shift), y.type))
 
 
 @dataclass(frozen=True)
@@ -197,7 +199,7 @@ class LocalResponseNormalization(ImageOperator):
         depth = x.shape[3]
         pixels, radius = x.size // depth, min(self.radius, depth)
         base = _float("add", _float("multiply", Result(FLOAT32), self.alpha), self.bias)
-        epilogue = _float("multiply", x, step("floats.builtin", FLOAT32, base, -self.beta, called="pow"))
+        epilogue = _float("multiply", x, primitive("floats.builtin", FLOAT32, base, -self.beta, called="pow"))
         # A pool over a one-channel image that has a row for each pixel.
         window = Window(depth, depth, taps=2 * radius + 1, before=radius)
         yield Pool(

@@ -8,7 +8,7 @@ from clbackend.errors import QuantizationError
 from clbackend.fixedpoint import quantize_multiplier, round_half_away
 from clbackend.ir.quant import Quant
 from clbackend.ir.values import BOOL, INT32, Array, TensorType, Value
-from clbackend.kernels.expression import Expression, Result, flatten, step
+from clbackend.kernels.expression import Expression, Result, flatten, primitive
 from clbackend.kernels.work import Number, Work, launch
 from clbackend.ops.elementwise.base import scale_of
 from clbackend.ops.helpers.checks import QUANTIZED
@@ -41,7 +41,7 @@ class ReduceProd(Reduction):
         if y.dtype in QUANTIZED:
             if y.quant is not None:
                 return self._quantized(y, source)
-            product = step("integer.narrow", y.dtype, Result(INT32), element=y.dtype)
+            product = primitive("integer.narrow", y.dtype, Result(INT32), element=y.dtype)
         return source.reduce(y, "min" if y.dtype == BOOL else "product", product)
 
     def on_host(self, integers: Array, axes: tuple[int, ...]) -> Array:

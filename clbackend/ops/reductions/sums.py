@@ -10,7 +10,7 @@ from clbackend.fixedpoint import quantize_multiplier
 from clbackend.ir.quant import Quant
 from clbackend.ir.sizes import computed
 from clbackend.ir.values import BOOL, FLOAT32, INT16, INT32, INT64, Array, TensorType, Value
-from clbackend.kernels.expression import Expression, Result, step
+from clbackend.kernels.expression import Expression, Result, primitive
 from clbackend.kernels.work import Number, Work
 from clbackend.ops.elementwise.base import scale_of
 from clbackend.ops.elementwise.rounded import quotient
@@ -42,9 +42,9 @@ def _requantized_sum(y: Value, source: Folded, divisor: int) -> Work:
     multiplier = computed(lambda it: _divided_factor(real, it)[0], divisor)
     shift = computed(lambda it: _divided_factor(real, it)[1], divisor)
     zeros = computed(lambda it: np.int64(zero * it).astype(INT32), source.length)
-    total = step("integer.wrapping", INT32, Result(INT32), zeros, operation="subtract", element=INT32)
+    total = primitive("integer.wrapping", INT32, Result(INT32), zeros, operation="subtract", element=INT32)
     return source.reduce(
-        y, "sum", saturate(step("fixedpoint.multiply", INT32, total, multiplier, shift), y.type)
+        y, "sum", saturate(primitive("fixedpoint.multiply", INT32, total, multiplier, shift), y.type)
     )
 
 
@@ -81,11 +81,11 @@ class Mean(Reduction):
             return _requantized_sum(y, source, source.length)
         if y.dtype == FLOAT32:
             return source.reduce(y, "sum", quotient(Result(FLOAT32), computed(float, source.length)))
-        mean: Expression = step(
+        mean: Expression = primitive(
             "reductions.truncated_mean", INT64, Result(INT64), computed(np.int64, source.length)
         )
         if y.dtype == INT32:
-            mean = step("basic.convert", INT32, mean, to="int")
+            mean = primitive("basic.convert", INT32, mean, to="int")
         return source.reduce(y, "sum", mean, wide=True)
 
     def on_host(self, integers: Array, axes: tuple[int, ...]) -> Array:

@@ -69,7 +69,7 @@ class Pool:
         return Block(self._with_retry(size, lambda: self._create(size)), size, self)
 
     def allocate_on(self, queue: cl.CommandQueue, nbytes: int) -> Block:
-        """A new buffer of just that size, which no command on our own queue has touched. It is never recycled."""
+        """A new buffer of just that size, which our own queue has not touched. It is never recycled."""
         self._rounded(nbytes)
         size = max(nbytes, 1)
         buffer = self._with_retry(size, lambda: cl.Buffer(self._context, self._flags, size))

@@ -2,7 +2,7 @@ import numpy as np
 
 import clbackend as clb
 from clbackend.ir.values import INT8, TensorType, Value
-from clbackend.kernels.expression import Step, walk
+from clbackend.kernels.expression import Primitive, walk
 from clbackend.ops.elementwise.add import Add
 from tests.conftest import context_for
 from tests.support.cases import Cases
@@ -12,7 +12,7 @@ from tests.support.quantized import EIGHT_BIT, QUANTIZED, every_pair, random_qua
 def is_linear(qa, qb, qy):
     y, a, b = (TensorType((1,), INT8, quant) for quant in (qy, qa, qb))
     nodes = walk(Add(qy).expression(y, Value(a), Value(b)))
-    return any(isinstance(node, Step) and node.function == "integer.linear" for node in nodes)
+    return any(isinstance(node, Primitive) and node.function == "integer.linear" for node in nodes)
 
 
 def test_every_pair_matches_the_reference(context):

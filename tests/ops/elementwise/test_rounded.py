@@ -8,7 +8,7 @@ import pytest
 import clbackend as clb
 from clbackend.api.eager import call
 from clbackend.ir.values import FLOAT32
-from clbackend.kernels.expression import step
+from clbackend.kernels.expression import primitive
 from clbackend.ops.elementwise.base import Arithmetic
 from tests.conftest import context_for
 from tests.support.quantized import EDGE_FLOATS
@@ -22,7 +22,7 @@ class Settle(Arithmetic):
     function: str = ""
 
     def plain(self, *inputs):
-        return step(self.function, FLOAT32, *inputs)
+        return primitive(self.function, FLOAT32, *inputs)
 
 
 def assert_settles(function, exact, *operands):

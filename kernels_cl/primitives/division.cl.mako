@@ -2,7 +2,7 @@
 
 ## `result` is the "truncated" or "floored" quotient, or the "rest" of the truncated one.
 <%def name="integer(N, a, b, result, element)">
-${lib["steps/integer"].narrow(N, f"{fn.integers.divide(N, register(element), result)}({a}, {b})", element)}
+${lib["primitives/integer"].narrow(N, f"{fn.integers.divide(N, register(element), result)}({a}, {b})", element)}
 </%def>
 
 <%def name="scaled(N, a, b, multiplier, shift)">

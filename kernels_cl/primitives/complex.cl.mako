@@ -1,7 +1,7 @@
 ## Steps on the parts of complex numbers.
 
 ## The "real" or "imaginary" part of (p + qi)(r + si).
-<%def name="product(N, p, q, r, s, part)">${fn["steps/complex"].product_part(N, part)}(${p}, ${q}, ${r}, ${s})</%def>
+<%def name="product(N, p, q, r, s, part)">${fn["primitives/complex"].product_part(N, part)}(${p}, ${q}, ${r}, ${s})</%def>
 
 ## As in C99, a product that is infinite stays so, even where both of its parts come out as NaN.
 <%def name="product_part(name, N, part)">

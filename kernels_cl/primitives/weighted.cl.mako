@@ -32,16 +32,16 @@ INLINE int${N} ${name}(const long${N} x, const int${N} multiplier, const int${N}
     const long${N} product = as_long${N}(as_ulong${N}(x) * ${lib.memory.convert("ulong", N, "multiplier")});
     const long${N} most = (long${N})(1L << 30);
     const long${N} rounded = ((product >> ${lib.memory.convert("long", N, "right - 1")}) + 1L) >> 1;
-    return ${lib.memory.convert("int", N, lib["steps/basic"].clamp(N, "rounded", "-most", "most"))};
+    return ${lib.memory.convert("int", N, lib["primitives/basic"].clamp(N, "rounded", "-most", "most"))};
 }
 </%def>
 
 <%def name="scale_as_double(N, x, mantissa, shift)">
-${fn["steps/weighted"].double_product(N)}(${lib.memory.convert("long", N, x)}, ${mantissa}, ${shift})
+${fn["primitives/weighted"].double_product(N)}(${lib.memory.convert("long", N, x)}, ${mantissa}, ${shift})
 </%def>
 
 <%def name="scale_wide(N, x, multiplier, right)">
-${fn["steps/weighted"].wide_product(N)}(${lib.memory.convert("long", N, x)}, ${multiplier}, ${right})
+${fn["primitives/weighted"].wide_product(N)}(${lib.memory.convert("long", N, x)}, ${multiplier}, ${right})
 </%def>
 
 <%def name="hybrid_code(N, x, inverse, zero)">${fn.hybrid.code(N)}(${x}, ${inverse}, ${zero})</%def>

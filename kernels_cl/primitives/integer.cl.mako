@@ -11,7 +11,7 @@ ${lib.memory.extended(element, lib.memory.convert(register(element), N, lib.memo
     V = f"{register(element)}{N}"
     symbol = {"add": "+", "subtract": "-", "multiply": "*"}[operation]
 %>
-${lib["steps/integer"].narrow(N, f"as_{V}(as_u{V}({a}) {symbol} as_u{V}({b}))", element)}
+${lib["primitives/integer"].narrow(N, f"as_{V}(as_u{V}({a}) {symbol} as_u{V}({b}))", element)}
 </%def>
 
 <%def name="saturating_add(N, a, b)">add_sat(${a}, ${b})</%def>
@@ -30,7 +30,7 @@ ${fn.fixedpoint.high_multiply(N)}(as_int${N}(as_uint${N}(${x}) << as_uint${N}(${
 <%def name="rounding_shift(N, x, right)">${fn.fixedpoint.rounding_divide_by_pot(N)}(${x}, ${right})</%def>
 
 <%def name="negate(N, x, element)">
-${lib["steps/integer"].wrapping(N, f"({register(element)}{N})(0)", x, "subtract", element)}
+${lib["primitives/integer"].wrapping(N, f"({register(element)}{N})(0)", x, "subtract", element)}
 </%def>
 
 <%def name="power(N, base, exponent)">${fn.integers.power(N)}(${base}, ${exponent})</%def>

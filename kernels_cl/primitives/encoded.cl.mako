@@ -6,16 +6,16 @@
 ## `element` is float32, bool or an integer type.
 <%def name="from_double(N, x, element)">
 % if element.kind == "b":
-${lib["steps/logic"].is_nonzero(N, f"({x} & LONG_MAX)")}
+${lib["primitives/logic"].is_nonzero(N, f"({x} & LONG_MAX)")}
 % else:
 <% function = fn.binary64_casts.narrowed() if element.kind == "f" else fn.binary64_casts.truncated(element) %>\
-${lib["steps/encoded"].each_lane(N, register(element), function, x)}
+${lib["primitives/encoded"].each_lane(N, register(element), function, x)}
 % endif
 </%def>
 
 <%def name="to_double(N, x, element)">
 <% function = fn.binary64_casts.widened() if element.kind == "f" else fn.binary64_casts.of_integer(kind_of(element) == "i") %>\
-${lib["steps/encoded"].each_lane(N, "long", function, x)}
+${lib["primitives/encoded"].each_lane(N, "long", function, x)}
 </%def>
 
 <%def name="each_lane(N, T, function, x)">

@@ -11,4 +11,4 @@
 ${lib.memory.convert("long", N, condition) if wide else condition} != 0 ? ${then} : ${otherwise}
 </%def>
 
-<%def name="is_nonzero(N, x)">${lib["steps/logic"].compare(N, x, "0", "!=")}</%def>
+<%def name="is_nonzero(N, x)">${lib["primitives/logic"].compare(N, x, "0", "!=")}</%def>

@@ -11,7 +11,7 @@ ${high} < (${x} < ${low} ? ${low} : ${x}) ? ${high} : (${x} < ${low} ? ${low} : 
 
 ## The same for floats on a GPU.
 <%def name="clamp_each_lane(N, x, low, high)">
-${lib.lanes.each("float", N, lib["steps/basic"].clamp(Lanes(1), "{0}", "{1}", "{2}"), x, low, high)}
+${lib.lanes.each("float", N, lib["primitives/basic"].clamp(Lanes(1), "{0}", "{1}", "{2}"), x, low, high)}
 </%def>
 
 ## C's conversion to the register type `to`.
