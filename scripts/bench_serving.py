@@ -75,7 +75,7 @@ def memory(weights: str, activations: str) -> None:
 
 
 def beside_a_feeder(small: Callable[[], object], large: clb.Model) -> list[float]:
-    """The small model's longest call while a thread feeds the large one Tensors, and then the queue's length."""
+    """The small model's longest call while a thread feeds the large one Tensors, and the queue's length."""
     frame, stop = clb.tensor(inputs_for(large)), threading.Event()
 
     def feed() -> float:

@@ -1,8 +1,8 @@
 """Elementwise expressions: the body of the elementwise family, and the epilogue of other kernels.
 
 In registers, bool and integers of up to 32 bits are `int`, wider integers `long`, and float32 `float`.
-Other floats and complex64 are their bits, in an `int` or a `long`. Each primitive must leave its result within its
-dtype's range, so that fusing primitives never changes a result.
+Other floats and complex64 are their bits, in an `int` or a `long`. Each primitive must leave its result
+within its dtype's range, so that fusing them never changes a result.
 """
 
 from __future__ import annotations

@@ -7,7 +7,7 @@ from tests.support.builder import ModelBuilder
 
 
 class Encoder(ModelBuilder):
-    """Takes [batch, length, width]. A batch or length of None is free. `weights` are float32, int8 or int4."""
+    """Takes [batch, length, width], where None is free. `weights` are float32, int8 or int4."""
 
     def __init__(self, width, heads, layers=1, length=None, batch=1, weights="float32", feeds_forward=True):
         super().__init__()
