@@ -9,6 +9,7 @@ __all__ = [
     "MAX_FILE_BYTES",
     "MAX_LABEL_BYTES",
     "MAX_MEMORY_BYTES",
+    "MAX_NESTING",
     "MAX_OPERATORS",
     "MAX_RANK",
     "MAX_SHAPE_ELEMENTS",
@@ -24,9 +25,10 @@ MAX_SUBGRAPHS = 2**12
 MAX_SIGNATURES = 2**12
 MAX_TENSORS = 2**17  # In all subgraphs together.
 MAX_OPERATORS = 2**16  # Likewise.
+MAX_NESTING = 2**5  # Of loops, branches and composites.
 MAX_LABEL_BYTES = 2**23
 MAX_MEMORY_BYTES = 2**33  # State, and the activations that are live together.
-MAX_SHAPE_ELEMENTS = 2**8  # Of a model input that a shape is computed from.
+MAX_SHAPE_ELEMENTS = 2**8  # Of a tensor that a shape is computed from.
 
 
 def check_limit(owner: str, count: int, unit: str, limit: int) -> None:

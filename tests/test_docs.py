@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 from clbackend.importers.tflite.operators import READERS
-from clbackend.importers.tflite.resources import STATE_OPERATORS
+from clbackend.importers.tflite.support import WITHOUT_READERS
 from tests.support.probes import types_of
 from tests.support.signatures import OPERATORS, signature_of
 
@@ -34,7 +34,7 @@ TYPED_ROWS = table_rows("operators.md", 5)
 
 def test_the_operator_tables_name_each_operator_once():
     listed = [name for row in TYPED_ROWS + table_rows("operators.md", 2) for name in quoted(row[0])]
-    assert sorted(listed) == sorted([*READERS, *STATE_OPERATORS])
+    assert sorted(listed) == sorted([*READERS, *WITHOUT_READERS])
 
 
 def test_each_operator_is_listed_with_its_eager_function():

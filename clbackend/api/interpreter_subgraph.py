@@ -5,13 +5,11 @@ from __future__ import annotations
 import operator
 import weakref
 from collections.abc import Sequence
-from contextlib import suppress
 from typing import Any
 
 import numpy as np
 
 from clbackend.api.interpreter_types import accepted, from_protocol, protocol_dtype, to_protocol
-from clbackend.compiler.known_contents import InputsNeeded
 from clbackend.errors import Error, ShapeError
 from clbackend.execution.function import Call
 from clbackend.execution.model import CompiledModel
@@ -44,8 +42,7 @@ class SubgraphTensors:
         self._has_narrow_tensors = any(
             it.dtype is not None and is_narrow(it.dtype) for it in self.subgraph.tensors
         )
-        self._call: Call | None = None
-        self._output_indices: Sequence[int] = ()
+        self._calls: Sequence[Call] = ()
         self._is_allocated = False
 
     def details(self, index: int) -> Details:
@@ -105,8 +102,9 @@ class SubgraphTensors:
             return
         self.compile()
         # Where shapes follow from the contents of inputs, planning has to wait for `invoke`.
-        with _as_runtime_error, suppress(InputsNeeded):
-            self._adopt(self._compiled.prepare(self._index, list(self._input_shapes.values())))
+        with _as_runtime_error:
+            call = self._compiled.prepare(self._index, list(self._input_shapes.values()))
+        self._calls = () if call is None else (call,)
         for index in (*self.subgraph.inputs, *self.subgraph.outputs):
             tensor, held = self._tensor(index), self._arrays.get(index)
             is_constant = tensor.contents is not None and index not in self.subgraph.inputs
@@ -123,12 +121,10 @@ class SubgraphTensors:
             dtypes = (self.subgraph.tensors[it].dtype for it in self.subgraph.inputs)
             inputs = list(map(from_protocol, inputs, dtypes))
         with _as_runtime_error:
-            call, results = self._compiled.run(self._index, inputs)
-        if call is not self._call:
-            self._adopt(call)
+            results, indices, self._calls = self._compiled.run(self._index, inputs)
         if self._has_narrow_tensors:
             results = [to_protocol(it) for it in results]
-        self._arrays.update(zip(self._output_indices, results, strict=True))
+        self._arrays.update(zip(indices, results, strict=True))
 
     def reset_variables(self) -> None:
         variables = self._compiled.graphs.variables
@@ -169,7 +165,7 @@ class SubgraphTensors:
             raise ShapeError(f"tensor {index} has no contents: call allocate_tensors() first")
         if tensor.is_variable:
             return _read_only(self._compiled.read_state(self._state(index)))
-        value = self._call.graph.values.get(index) if self._call else None
+        value = next((it.graph.values[index] for it in self._calls if index in it.graph.values), None)
         if value is None or not value.is_constant:
             raise ShapeError(
                 f"tensor {index} has no contents: inner tensors are kept only after invoke(), "
@@ -177,18 +173,13 @@ class SubgraphTensors:
             )
         return _read_only(value.data)
 
-    def _adopt(self, call: Call) -> None:
-        if self._call is None or call.graph is not self._call.graph:
-            indices = {value: index for index, value in call.graph.values.items()}
-            self._output_indices = [indices[it] for it in call.graph.outputs]
-        self._call = call
-
     def _shape(self, index: int) -> Shape:
         if index in self._input_shapes:
             return self._input_shapes[index]
-        if self._call is None or index not in self._call.graph.values:
-            return self.subgraph.tensors[index].shape
-        return self._call.plan.sizes.shape(self._call.graph.values[index].shape)
+        for call in self._calls:
+            if index in call.graph.values:
+                return call.plan.sizes.shape(call.graph.values[index].shape)
+        return self._arrays[index].shape if index in self._arrays else self.subgraph.tensors[index].shape
 
     def _state(self, index: int) -> State:
         state = self._compiled.graphs.variables.get((self._index, index))

@@ -12,12 +12,13 @@ from clbackend.api.model_inputs import TensorInfo, checked, in_order
 from clbackend.api.model_plan import ModelPlan
 from clbackend.api.network import Network
 from clbackend.api.tensor import Tensor, allocate, inherited_checks, settle, start
-from clbackend.compiler.graphs import Graphs
+from clbackend.compiler.graphs import Graphs, WasCut
 from clbackend.errors import ModelError, ShapeError
 from clbackend.execution.function import Call
 from clbackend.execution.model import CompiledModel
+from clbackend.execution.steering import Held
 from clbackend.importers.tflite.reader import PathOrBytes, read_model
-from clbackend.ir.values import Array
+from clbackend.ir.values import Array, TensorType
 from clbackend.text import printable
 
 NamedTensors = Sequence[tuple[str, int]]  # With the file's index of each.
@@ -53,13 +54,19 @@ class Signature:
         if Tensor in map(type, given):
             results = self._start(given)
         else:
-            _, results = self._compiled.run(self._index, given)
+            results = self._compiled.run(self._index, given).arrays
         return tuple([results[it] for it in self._output_order])
 
     def plan(self, *inputs: Any) -> ModelPlan:
         """The kernels, and where each operator runs: for these inputs, or else for the latest."""
-        call = self._call_for(self._checked(inputs)) if inputs else latest_call(self)
-        return ModelPlan.of(call.executable.recipe, call.plan.sizes)
+        if inputs:
+            shapes = tuple(it.shape for it in self._checked(inputs))
+            try:
+                self._call_for(self._checked(inputs))
+            except WasCut:
+                self._compiled.latest.pop(self._index, None)
+                self._compiled.compile(self._index, shapes)
+        return ModelPlan.of(*((it.executable.recipe, it.plan.sizes) for it in latest_calls(self)))
 
     def __reduce__(self) -> NoReturn:
         raise TypeError("a model lives on the device, and cannot be pickled; load it in each process")
@@ -71,20 +78,43 @@ class Signature:
         return f"{type(self).__name__}({inputs} -> {outputs})"
 
     def _call_for(self, inputs: Sequence[Array | Tensor]) -> Call:
-        return self._compiled.call_for(self._index, tuple([it.shape for it in inputs]), inputs)
+        return self._compiled.call_for(self._index, tuple([it.shape for it in inputs]), inputs.__getitem__)
 
     def _start(self, inputs: Sequence[Array | Tensor]) -> list[Tensor]:
         """Start an inference, and return its outputs without waiting for them."""
-        context, (executable, plan, _) = self._context, self._call_for(inputs)
+        context, engine = self._context, engine_of(self._context)
+        self._compiled.check_open()
         checks = inherited_checks(context, [it for it in inputs if isinstance(it, Tensor)])
         if checks and self._compiled.has_state:  # State must not advance on what a refused call has left.
             settle(context, checks)
-        sources = [
-            it._place if isinstance(it, Tensor) else (engine_of(context).upload(it), 0) for it in inputs
-        ]
+        sources = [it._place if isinstance(it, Tensor) else (engine.upload(it), 0) for it in inputs]
+        try:
+            executable, plan, _ = self._call_for(inputs)
+        except WasCut:
+            settle(context, checks)
+            return self._steer(
+                [
+                    Held(TensorType(it.shape, it.dtype), place)
+                    for it, place in zip(inputs, sources, strict=True)
+                ]
+            )
         results = [allocate(context, it) for it in plan.output_types]
         with self._compiled.turn():
             start(executable, plan, sources, results, checks, context)
+        return results
+
+    def _steer(self, inputs: Sequence[Held]) -> list[Tensor]:
+        """Each output is a copy: control flow may hand back an input, a constant or one tensor twice."""
+        function, engine = self._compiled.graphs.functions[self._index], engine_of(self._context)
+        _, tensors = self._compiled.steer(self._index, inputs)
+        results = [
+            allocate(self._context, function.tensors[it].type_with(tensors[it].type.shape))
+            for it in function.outputs
+        ]
+        start = engine.begin()
+        for result, index in zip(results, function.outputs, strict=True):
+            engine.copy(*result._place, *tensors[index].place, result._type.nbytes)
+        engine.end(start, [it._place for it in results])
         return results
 
     def _checked(self, inputs: Sequence[Any]) -> list[Any]:
@@ -112,6 +142,8 @@ class Model(Signature):
         }
         for index in module.callable_functions:
             self._compiled.compile(index, module.functions[index].stored_shapes)
+            if index in network.graphs.stored:
+                self._compiled.prepare(index, module.functions[index].stored_shapes)
         for entry in module.entries.values():
             if entry.function == 0:
                 names = {index: name for name, index in entry.inputs.items()}
@@ -160,12 +192,12 @@ def network_of(model: Model) -> Network:
     return model._network
 
 
-def latest_call(model: Signature) -> Call:
-    """Before any call, that for the shapes which the file stores."""
+def latest_calls(model: Signature) -> Sequence[Call]:
+    """One, or one for each segment. Before any call, those for the shapes which the file stores."""
     model._compiled.check_open()
-    if (call := model._compiled.latest.get(model._index)) is None:
+    if (calls := model._compiled.latest.get(model._index)) is None:
         raise ShapeError("the model's shapes follow from its inputs, so it has no plan until it gets some")
-    return call
+    return calls
 
 
 def _describe(graphs: Graphs, index: int, named: NamedTensors) -> tuple[TensorInfo, ...]:

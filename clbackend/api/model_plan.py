@@ -31,9 +31,14 @@ class ModelPlan(Sequence[PlanStep]):
     peak_live_bytes: int  # The largest set of activations live together, which no plan can go below.
 
     @staticmethod
-    def of(recipe: Recipe, sizes: Sizes = STATIC) -> ModelPlan:
-        arena = recipe.arena(sizes)
-        return ModelPlan(tuple(map(_describe, recipe.steps_at(sizes))), arena.nbytes, arena.peak_live_bytes)
+    def of(*parts: tuple[Recipe, Sizes]) -> ModelPlan:
+        """Several segments take turns with one arena."""
+        steps = (step for recipe, sizes in parts for step in recipe.steps_at(sizes))
+        arenas = [recipe.arena(sizes) for recipe, sizes in parts]
+        planned, least = (
+            max(it, default=0) for it in ([it.nbytes for it in arenas], [it.peak_live_bytes for it in arenas])
+        )
+        return ModelPlan(tuple(map(_describe, steps)), planned, least)
 
     def __len__(self) -> int:
         return len(self.steps)
@@ -51,7 +56,7 @@ class ModelPlan(Sequence[PlanStep]):
 
 
 def plan_without_device(graph: Graph, target: Target | None = None) -> ModelPlan:
-    return ModelPlan.of(make_recipe(optimize(graph), Selector(target or Target())))
+    return ModelPlan.of((make_recipe(optimize(graph), Selector(target or Target())), STATIC))
 
 
 def _describe(step: Step) -> PlanStep:

@@ -8,12 +8,13 @@ import os
 import tempfile
 import time
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from clbackend.api.context import Context
-from clbackend.api.model import Model, latest_call, load, network_of
+from clbackend.api.model import Model, latest_calls, load, network_of
 from clbackend.child import call_in_child
 from clbackend.cli import common, destinations
 from clbackend.cli.inputs import given_or_seeded
@@ -121,8 +122,11 @@ def first_result(path: str, inputs: list[str], selector: str, target: str, preci
 
 def _kernels(model: Model, latency: float) -> list[Report]:
     rounds = int(np.clip(_PROFILE_SECONDS / latency, 3, _MOST_PROFILE_ROUNDS))
-    executable, plan, _ = latest_call(model)
-    return [_describe(timing) for timing in profile(executable, plan, rounds)]
+    timings: list[Timing] = []
+    for executable, plan, _ in latest_calls(model):
+        elapsed = timings[-1].start + timings[-1].seconds if timings else 0
+        timings += [replace(it, start=elapsed + it.start) for it in profile(executable, plan, rounds)]
+    return [_describe(it) for it in timings]
 
 
 def _describe(timing: Timing) -> Report:

@@ -7,7 +7,7 @@ import time
 from typing import Any
 
 from clbackend.api.context import Context, engine_of
-from clbackend.api.model import latest_call, load, network_of
+from clbackend.api.model import latest_calls, load, network_of
 from clbackend.cli import common
 from clbackend.cli.inputs import given_or_seeded
 from clbackend.cli.output import in_time, note, print_json, print_table, progress
@@ -40,10 +40,13 @@ def run(arguments: argparse.Namespace) -> int:
         model = load(arguments.model, context=context)
         file.merge({})  # Learn now, rather than after the search, that it cannot be written.
         model(*given_or_seeded(arguments.inputs, network_of(model)))
-        executable, plan, _ = latest_call(model)
-        tasks = tasks_by_cost(executable, plan, target)
-        wanted = [task for task in tasks if arguments.again or tuning_key(task) not in stored]
-        outcomes = _search_all(context, wanted, plan.sizes, file, time.monotonic() + arguments.budget)
+        tasks = {
+            tuning_key(it): (it, plan.sizes)
+            for executable, plan, _ in latest_calls(model)
+            for it in tasks_by_cost(executable, plan, target)
+        }
+        wanted = [it for key, it in tasks.items() if arguments.again or key not in stored]
+        outcomes = _search_all(context, wanted, file, time.monotonic() + arguments.budget)
 
     report: dict[str, Any] = {
         **common.device_facts(context),
@@ -62,12 +65,12 @@ def run(arguments: argparse.Namespace) -> int:
 
 
 def _search_all(
-    context: Context, tasks: list[Task], sizes: Sizes, file: TuningFile, deadline: float
+    context: Context, tasks: list[tuple[Task, Sizes]], file: TuningFile, deadline: float
 ) -> dict[str, Outcome]:
     """Stores each result at once, so that Ctrl-C loses only the task in hand."""
     engine, outcomes = engine_of(context), {}
     with progress(len(tasks)) as show:
-        for done, task in enumerate(tasks):
+        for done, (task, sizes) in enumerate(tasks):
             if time.monotonic() >= deadline:
                 break
             key = tuning_key(task)

@@ -3,20 +3,23 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
+from clbackend import limits
 from clbackend.compiler.folding import FoldedConstants
 from clbackend.compiler.known_contents import InputsNeeded, KnownContents
 from clbackend.compiler.schedule import Graph
 from clbackend.compiler.shape_arithmetic import Elements, as_array
-from clbackend.errors import Error, ModelError, UnsupportedError
-from clbackend.ir.module import Function, Operation
+from clbackend.errors import Error, ModelError, ShapeError, UnsupportedError
+from clbackend.ir.module import Branches, Function, Loop, Operation
 from clbackend.ir.sizes import is_free
-from clbackend.ir.state import Variables
+from clbackend.ir.state import State, Variables
 from clbackend.ir.values import Array, Shape, TensorType, Value
+from clbackend.ops.movement.reshape import Identity
 from clbackend.ops.operator import Node, check_indexable
 
-ACTIVATION_SHAPES = "shapes computed from activations"
+# The most operations that a loop is unrolled to, since each costs time at load. Others run turn by turn.
+MOST_UNROLLED = 2**13
 _PROBLEMS_SHOWN = 50
 
 
@@ -33,6 +36,13 @@ class UnsupportedModelError(UnsupportedError):
         return f"the model needs what is not supported: {listed}"
 
 
+class CutNeeded(Exception):
+    """The operation at `position` needs a condition or a size that only the device will know."""
+
+    def __init__(self, position: int = 0, constants: Mapping[int, Value] | None = None) -> None:
+        self.position, self.constants = position, constants or {}
+
+
 class _Unknowable(Exception):
     """An operation cannot be checked, because of a problem that is already on the list."""
 
@@ -45,108 +55,176 @@ class _Operands:
     def contents(self, position: int) -> Array:
         value = self.values[position]
         assert value is not None
-        return value.data if value.is_constant else as_array(self._inference.elements(value, position), value)
+        return value.data if value.is_constant else as_array(self._inference.elements(value), value)
 
     def sizes(self, position: int) -> tuple[int, ...]:
         value = self.values[position]
         assert value is not None
-        elements = (
-            value.data.ravel().tolist() if value.is_constant else self._inference.elements(value, position)
-        )
+        elements = value.data.ravel().tolist() if value.is_constant else self._inference.elements(value)
         self.gave_free_sizes |= any(map(is_free, elements))
         return tuple(it if is_free(it) else int(it) for it in elements)
 
 
-class Inference:
-    """One pass over one function, for one set of input shapes. Their lengths may be free."""
+@dataclass(frozen=True)
+class _Frame:
+    """One call of a function."""
 
-    def __init__(self, function: Function, variables: Variables, folded: FoldedConstants) -> None:
+    function: Function
+    values: dict[int, Value]
+    prefix: str = ""  # Of labels.
+
+
+class Inference:
+    """One pass over one function, for one set of input shapes. Their lengths may be free.
+
+    Control flow whose conditions are constants is written out: a loop is unrolled, and a branch taken.
+    """
+
+    def __init__(
+        self, functions: Mapping[int, Function], variables: Variables, folded: FoldedConstants
+    ) -> None:
         self.variables = variables
         self.problems: list[str] = []
-        self._function, self._folded = function, folded
-        self._values: dict[int, Value] = {}
+        self._functions, self._folded = functions, folded
         self._nodes: list[Node] = []
         self._known = KnownContents()
         # What comes after an operation that cannot run. The declared types are taken on trust for these.
         self._assumed: set[Value] = set()
+        self._unrolled = self._most_unrolled = 0
 
-    def graph(self, shapes: Sequence[Shape], contents: Mapping[int, Elements]) -> Graph:
+    def graph(self, index: int, shapes: Sequence[Shape], contents: Mapping[int, Elements]) -> Graph:
         """`contents` has the elements of the inputs that decide shapes, by position."""
-        function = self._function
-        for position, (index, shape) in enumerate(zip(function.inputs, shapes, strict=True)):
-            if (tensor := function.tensors[index]).dtype is not None:
-                value = self._values[index] = Value(tensor.type_with(shape), name=tensor.name)
+        function = self._functions[index]
+        frame = _Frame(function, {})
+        for position, (number, shape) in enumerate(zip(function.inputs, shapes, strict=True)):
+            if (tensor := function.tensors[number]).dtype is not None:
+                value = frame.values[number] = Value(tensor.type_with(shape), name=tensor.name)
                 check_indexable(f"input {position}", value.type)
                 self._known.add_input(position, value, contents.get(position))
-        for operation in function.operations:
-            self._try_to_add(operation)
+        for position, operation in enumerate(function.operations):
+            self._most_unrolled = min(self._unrolled + MOST_UNROLLED, limits.MAX_OPERATORS)
+            try:
+                self._try_to_add(frame, operation)
+            except CutNeeded:
+                raise CutNeeded(
+                    position, {at: it for at, it in frame.values.items() if it.is_constant}
+                ) from None
         holds_numbers = all(
             function.tensors[it].dtype is not None for it in (*function.inputs, *function.outputs)
         )
         if self.problems or self._assumed or not holds_numbers:
             raise UnsupportedModelError(self.problems)
-        inputs, outputs = ([self._value(it) for it in side] for side in (function.inputs, function.outputs))
-        return Graph(self._nodes, inputs, outputs, self._values, self._known.evaluated())
+        inputs, outputs = (
+            [self._value(frame, it) for it in side] for side in (function.inputs, function.outputs)
+        )
+        return Graph(self._nodes, inputs, outputs, frame.values, function.outputs, self._known.evaluated())
 
-    def elements(self, value: Value, position: int) -> Elements:
+    def elements(self, value: Value) -> Elements:
         if value in self._assumed:
             raise _Unknowable
         if (elements := self._known.elements(value)) is None:
-            raise UnsupportedError(f"{ACTIVATION_SHAPES} (input {position})")
+            raise CutNeeded
         return elements
 
-    def _value(self, index: int) -> Value:
-        if index not in self._values:
-            tensor = self._function.tensors[index]
+    def _value(self, frame: _Frame, index: int) -> Value:
+        if index not in frame.values:
+            tensor = frame.function.tensors[index]
             declared = tensor.type_with(tensor.shape)
             if tensor.variable is not None:
-                self._values[index] = self.variables.declare(tensor.variable, declared, tensor.initial)
+                frame.values[index] = self.variables.declare(tensor.variable, declared, tensor.initial)
             elif tensor.contents is not None:
-                self._values[index] = Value(declared, tensor.contents, tensor.name)
+                frame.values[index] = Value(declared, tensor.contents, tensor.name)
             else:
                 raise ModelError(f"tensor {index} is read before anything writes it")
-        return self._values[index]
+        return frame.values[index]
 
-    def _try_to_add(self, operation: Operation) -> None:
+    def _try_to_add(self, frame: _Frame, operation: Operation) -> None:
         """Goes on past whatever is unsupported, so that all of it can be listed at once."""
-        is_in_doubt = any(it is not None and self._values.get(it) in self._assumed for it in operation.inputs)
+        is_in_doubt = any(it is not None and frame.values.get(it) in self._assumed for it in operation.inputs)
         try:
-            self._add(operation)
+            self._add(frame, operation)
             if not is_in_doubt:
                 return
         except _Unknowable:
             pass
         except UnsupportedError as error:
-            self.problems.append(f"operator {operation.label}: {error}")
-        except (Error, InputsNeeded) as error:
+            self.problems.append(f"operator {frame.prefix}{operation.label}: {error}")
+        except (Error, InputsNeeded, CutNeeded) as error:
             if not (self.problems or self._assumed):
-                if isinstance(error, InputsNeeded):
+                if not isinstance(error, Error):
                     raise
                 raise type(error)(f"operator {operation.label}: {error}") from error
         for index in operation.outputs:
-            if (tensor := self._function.tensors[index]).dtype is not None:
+            if (tensor := frame.function.tensors[index]).dtype is not None:
                 declared = Value(TensorType(tensor.shape, tensor.dtype, tensor.quant))
-                self._assumed.add(self._values.setdefault(index, declared))
+                self._assumed.add(frame.values.setdefault(index, declared))
 
-    def _add(self, operation: Operation) -> None:
-        if operation.bind is None:
+    def _add(self, frame: _Frame, operation: Operation) -> None:
+        if operation.action is None:
             raise _Unknowable
-        operands = _Operands([None if it is None else self._value(it) for it in operation.inputs], self)
-        if (application := operation.bind(operands)) is None:
+        inputs, label = (
+            [None if it is None else self._value(frame, it) for it in operation.inputs],
+            frame.prefix + operation.label,
+        )
+        if isinstance(operation.action, Loop | Branches):
+            results = self._written_out(
+                operation.action, [self._settled(it, label) for it in inputs if it], label
+            )
+            frame.values.update(zip(operation.outputs, results, strict=True))
             return
-        node = Node.apply(*application, operation.label)
+        operands = _Operands(inputs, self)
+        if (application := operation.action(operands)) is None:
+            return
+        node = Node.apply(*application, label)
         if len(node.outputs) != len(operation.outputs):
             raise ModelError(f"it has {len(operation.outputs)} outputs, and should have {len(node.outputs)}")
         for index, value in zip(operation.outputs, node.outputs, strict=True):
-            tensor = self._function.tensors[index]
+            tensor = frame.function.tensors[index]
             declared = tensor.type_with(value.shape)
             if declared.dtype != value.dtype:
                 raise UnsupportedError(f"it gives {value.dtype}, but the file asks for {declared.dtype}")
             value.type, value.name = replace(value.type, quant=declared.quant), tensor.name
-            self._values[index] = value
+            frame.values[index] = value
         is_static = not (operands.gave_free_sizes or any(is_free(it.size) for it in node.outputs))
         if is_static and self._folded.fold(node):
             return
         self._known.add_node(node, not is_static)
         if not node.outputs or not all(it.is_constant for it in node.outputs):
             self._nodes.append(node)
+
+    def _settled(self, value: Value, label: str) -> Value:
+        """A callee gets what a variable tensor holds now, and cannot change it."""
+        if not isinstance(value, State):
+            return value
+        self._nodes.append(Node.apply(Identity(), [value], label))
+        return self._nodes[-1].outputs[0]
+
+    def _written_out(self, control: Loop | Branches, values: list[Value], label: str) -> list[Value]:
+        if isinstance(control, Branches):
+            return self._call(control.chosen(self._decision(values[0])), values[1:], label)
+        while self._decision(self._call(control.condition, values, label)[0]):
+            values = self._call(control.body, values, label)
+        return values
+
+    def _decision(self, value: Value) -> int:
+        if self.problems or self._assumed:
+            raise _Unknowable
+        if not value.is_constant:
+            raise CutNeeded
+        return decision_of(value.data)
+
+    def _call(self, index: int, inputs: Sequence[Value], label: str) -> list[Value]:
+        function = self._functions[index]
+        self._unrolled += len(function.operations) + 1
+        if self._unrolled > self._most_unrolled:
+            raise CutNeeded
+        frame = _Frame(function, dict(zip(function.inputs, inputs, strict=True)), f"{label} > ")
+        for operation in function.operations:
+            self._try_to_add(frame, operation)
+        return [self._settled(self._value(frame, it), label) for it in function.outputs]
+
+
+def decision_of(contents: Array) -> int:
+    if contents.size != 1:
+        raise ShapeError(f"a condition must be one element, not shape {contents.shape}")
+    return int(contents.item())

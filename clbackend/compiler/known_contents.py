@@ -3,9 +3,15 @@
 from __future__ import annotations
 
 from clbackend import limits
-from clbackend.compiler.shape_arithmetic import Elements, as_array, fixed_results, free_results
+from clbackend.compiler.shape_arithmetic import (
+    Elements,
+    as_array,
+    fixed_results,
+    free_results,
+    keeps_sizes_free,
+)
 from clbackend.ir.constants import Constant
-from clbackend.ir.sizes import is_free
+from clbackend.ir.sizes import example_of, is_free
 from clbackend.ir.values import Value
 from clbackend.ops.operator import Node
 
@@ -24,12 +30,15 @@ class KnownContents:
         self._elements: dict[Value, Elements] = {}
         self._origins: dict[Value, frozenset[int]] = {}  # The positions of the inputs that each follows from.
         self._given: set[int] = set()
+        self._inputs: dict[Value, int] = {}
         self._nodes: dict[Value, tuple[int, Node]] = {}  # With its place in their order.
 
     def add_input(self, position: int, value: Value, elements: Elements | None) -> None:
         if elements is not None:
             self._elements[value] = elements
             self._given.add(position)
+        if example_of(value.size) <= limits.MAX_SHAPE_ELEMENTS:
+            self._inputs[value] = position
         if elements is not None or (value.dtype.kind == "i" and value.quant is None and _is_small(value)):
             self._origins[value] = frozenset([position])
 
@@ -56,17 +65,24 @@ class KnownContents:
     def elements(self, value: Value) -> Elements | None:
         """None where only the device would know them."""
         if value not in self._origins:
+            if value in self._inputs:
+                raise InputsNeeded(frozenset([self._inputs[value]]))
             return None
-        if not self._origins[value] <= self._given:
-            raise InputsNeeded(self._origins[value])
         missing, pending = {}, [value]
         while pending:
             if not (
-                (it := pending.pop()).is_constant or it in self._elements or self._nodes[it][0] in missing
+                (it := pending.pop()).is_constant
+                or it in self._elements
+                or it in self._inputs
+                or self._nodes[it][0] in missing
             ):
                 place, node = self._nodes[it]
                 missing[place] = node
                 pending += filter(None, node.inputs)
+        if self._origins[value] and not all(map(keeps_sizes_free, missing.values())):
+            return None  # The device computes it, and the host reads only that.
+        if not self._origins[value] <= self._given:
+            raise InputsNeeded(self._origins[value])
         for _, node in sorted(missing.items()):
             inputs = self._inputs_of(node)
             if (results := free_results(node, inputs) or fixed_results(node, inputs)) is None:

@@ -6,6 +6,7 @@ from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 from clbackend.ir.sizes import is_free
+from clbackend.ir.state import State
 from clbackend.ir.values import Value
 from clbackend.kernels.work import Fault, Work
 from clbackend.ops.operator import Node
@@ -17,13 +18,14 @@ class Graph:
     inputs: Sequence[Value]
     outputs: Sequence[Value]
     values: Mapping[int, Value] = field(default_factory=dict)  # By their index in the function.
+    output_indices: Sequence[int] = ()
     evaluated: Collection[Node] = ()  # Those that the host has worked out too, and so has checked.
 
     def with_every_tensor(self) -> Graph:
-        """The same, with every inner tensor as a further output, which no pass will optimize away."""
-        ends = set(self.outputs)
-        inner = [it for node in self.nodes for it in node.outputs if it not in ends and not it.is_constant]
-        return replace(self, outputs=[*self.outputs, *inner])
+        """The same, with every computed tensor as a further output, which no pass will optimize away."""
+        inner = [at for at, it in self.values.items() if not (it.is_constant or isinstance(it, State))]
+        indices = [*self.output_indices, *sorted(set(inner) - set(self.output_indices))]
+        return replace(self, outputs=[self.values[it] for it in indices], output_indices=indices)
 
 
 @dataclass(frozen=True)

@@ -39,9 +39,16 @@ _BY_ELEMENT: dict[str, Callable[..., int]] = {
 _DIVISIONS = ("div", "floor_div", "floor_mod")
 _OF_ALL: dict[str, Callable[[Elements], int]] = {"reduce_prod": math.prod, "sum": sum}
 _MOVES = (
-    *("broadcast_to", "concatenation", "expand_dims", "fill", "gather", "pack", "pad", "reshape"),
+    *("broadcast_to", "concatenation", "expand_dims", "fill", "gather", "identity", "pack", "pad", "reshape"),
     *("reverse_v2", "slice", "split", "split_v", "squeeze", "strided_slice", "tile", "transpose", "unpack"),
 )
+
+
+def keeps_sizes_free(node: Node) -> bool:
+    name, values = node.operator.name, [*filter(None, node.inputs), *node.outputs]
+    is_plain = all(it.dtype in (INT32, INT64) and not it.quant for it in values)
+    is_known = name in _MOVES or name in _BY_ELEMENT or name in _OF_ALL or name == ShapeOf.name
+    return is_known and is_plain and not getattr(node.operator, "activation", None)
 
 
 def free_results(node: Node, inputs: Sequence[Elements]) -> list[Elements] | None:
@@ -49,8 +56,7 @@ def free_results(node: Node, inputs: Sequence[Elements]) -> list[Elements] | Non
     if isinstance(node.operator, ShapeOf):
         return [node.operator.lengths]
     name, values = node.operator.name, [it for it in node.inputs if it is not None]
-    is_plain = all(it.dtype in (INT32, INT64) and not it.quant for it in (*values, *node.outputs))
-    if not is_plain or getattr(node.operator, "activation", None):
+    if not keeps_sizes_free(node):
         return None
     if name in _MOVES:
         return _moved(node, inputs)

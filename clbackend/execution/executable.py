@@ -37,7 +37,8 @@ _ARENA_SLOTS_IF_FREE = 4  # Blocks of 2 GiB, up to the limit on a model's memory
 class Executable:
     """Threads may share it, unless it has state.
 
-    With `lends_all` it runs only on places, and its inputs, outputs and faults must each own their memory.
+    `loans` are the inputs, outputs and faults to use where the caller has them. Each must own its memory.
+    By default a relay borrows the large ones, and launches none.
     """
 
     def __init__(
@@ -47,13 +48,12 @@ class Executable:
         selector: Selector,
         weights: WeightStore | None = None,
         workspaces: Workspaces | None = None,
-        lends_all: bool = False,
+        loans: Sequence[Value] = (),
     ) -> None:
         self._engine, self._workspaces = engine, workspaces or Workspaces(engine)
         self._requests: dict[Workspace, Request] = {}
         self._launcher: type[Launcher] = Relay
         weights = weights or WeightStore(engine)
-        loans = [*schedule.inputs, *schedule.outputs, *schedule.faults] if lends_all else []
         if not (selector.target.relays and self._build_relay(schedule, selector, weights, loans)):
             recipe, self._program = build_recipe(engine, schedule, selector, set(loans))
             self._launcher = LaunchList
@@ -120,14 +120,14 @@ class Executable:
         return self._requests[workspace]
 
     def _build_relay(
-        self, schedule: Schedule, selector: Selector, weights: WeightStore, loans: list[Value]
+        self, schedule: Schedule, selector: Selector, weights: WeightStore, loans: Sequence[Value]
     ) -> bool:
-        lends_all = bool(loans)
-        if selector.target.shared_memory and not lends_all:
+        runs_on_places = bool(loans)
+        if selector.target.shared_memory and not runs_on_places:
             schedule, loans = with_loans(schedule)
         recipe = make_recipe(schedule, selector, set(loans))
         # A lone launch on places has nothing to gain.
-        if not can_relay(recipe) or (lends_all and len(recipe.launches) == 1):
+        if not can_relay(recipe) or (runs_on_places and len(recipe.launches) == 1):
             return False
         self._place(recipe, weights, loans)
         is_static = not any(map(is_free, (schedule.parts, *(it.size for it in recipe.tenants))))

@@ -5,15 +5,14 @@ from __future__ import annotations
 import logging
 import threading
 from collections.abc import Callable, Collection, Hashable, Iterator, Mapping, Sequence
-from contextlib import suppress
 from dataclasses import dataclass
 from itertools import islice
 from typing import NamedTuple
 
-from clbackend.compiler.graphs import check_memory
+from clbackend.compiler.graphs import WasCut, check_memory
 from clbackend.compiler.known_contents import InputsNeeded
 from clbackend.compiler.schedule import Graph
-from clbackend.errors import DeviceError, Error
+from clbackend.errors import DeviceError
 from clbackend.execution.executable import Executable
 from clbackend.execution.plan import Plan
 from clbackend.ir.dimensions import STATIC, Dimensions, Sizes
@@ -91,23 +90,15 @@ class CompiledFunction:
             call = self.calls[key] = Call(specialization.executable, plan, specialization.graph)
             return call
 
-    def compile_ahead(self, stored: tuple[Shape, ...]) -> None:
-        """Where free lengths are placeholders of 1, compile for likelier ones if the model takes those."""
-        likely = tuple(
+    def likely_shapes(self, stored: Sequence[Shape]) -> tuple[Shape, ...]:
+        """A free length of 1 is mostly a placeholder."""
+        return tuple(
             tuple(
                 _typical(shape, axis) if (position, axis) in self._free and it <= 1 else it
                 for axis, it in enumerate(shape)
             )
             for position, shape in enumerate(stored)
         )
-        if likely != stored and not self._specializations:
-            with self._lock, suppress(InputsNeeded):
-                try:
-                    self._add(likely, {})
-                except DeviceError:
-                    raise
-                except Error as error:
-                    log.info("the model cannot take inputs of shape %s: %s", likely, error)
 
     def _find(self, numbers: Sequence[Sequence[int]]) -> tuple[Specialization, Sizes] | None:
         for it in reversed(self._specializations):
@@ -148,7 +139,12 @@ class CompiledFunction:
             for position, shape in enumerate(shapes)
         ]
         free_contents = {
-            position: [dimensions.free(it, it, at_least=0) if it >= 0 else it for it in elements]
+            position: [
+                dimensions.free(it, max(it, TYPICAL_LENGTH), at_least=0)
+                if type(it) is int and it >= 0
+                else it
+                for it in elements
+            ]
             for position, elements in contents.items()
         }
         pattern = [*free_shapes, *free_contents.values()]
@@ -161,7 +157,7 @@ class CompiledFunction:
                 )
             dimensions.is_settled = True
             return Specialization(graph, self._build(graph), pattern, dimensions)
-        except (DeviceError, InputsNeeded):
+        except (DeviceError, InputsNeeded, WasCut):
             raise
         except Exception:
             log.debug("compiling for fixed lengths, since free ones failed", exc_info=True)

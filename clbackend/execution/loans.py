@@ -1,4 +1,4 @@
-"""Which inputs and outputs a relay uses where the caller has them, to spare a copy."""
+"""Which inputs and outputs the kernels use where the caller has them, to spare a copy."""
 
 from __future__ import annotations
 
@@ -18,13 +18,13 @@ _LEAST_BYTES = 64 * 1024  # Copying fewer costs less than finding an array's add
 def with_loans(schedule: Schedule) -> tuple[Schedule, list[Value]]:
     """The schedule, sliced if that pays, and the values to lend. Only a loan advances from part to part."""
     if sliced := slice_batch(schedule):
-        homes = _loans_of(sliced)
+        homes = loans_of(sliced)
         if len(homes) == len(sliced.inputs) + len(sliced.outputs):
             return sliced, homes
-    return schedule, _loans_of(schedule)
+    return schedule, loans_of(schedule)
 
 
-def _loans_of(schedule: Schedule) -> list[Value]:
+def loans_of(schedule: Schedule, least_bytes: int = _LEAST_BYTES) -> list[Value]:
     """The homes of those that fill them, where nothing else on the host needs the same bytes."""
     ends = [*schedule.inputs, *schedule.outputs]
     host_steps = [job.work for job in schedule.jobs if isinstance(job.work, HostStep)]
@@ -40,7 +40,7 @@ def _loans_of(schedule: Schedule) -> list[Value]:
             and not (home.is_constant or isinstance(home, Tabulated))
             and not outlives_the_run(home)
         )
-        pays = typical(value.type.nbytes) >= _LEAST_BYTES or not schedule.is_whole
+        pays = typical(value.type.nbytes) >= least_bytes or not schedule.is_whole
         if is_its_own and pays and home.type.nbytes == value.type.nbytes:
             loans.append(home)
     return loans

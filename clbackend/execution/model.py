@@ -2,27 +2,41 @@
 
 from __future__ import annotations
 
+import logging
 import threading
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import AbstractContextManager, nullcontext, suppress
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from clbackend.compiler.graphs import Graphs
+from clbackend.compiler.graphs import Graphs, WasCut
 from clbackend.compiler.known_contents import InputsNeeded
 from clbackend.compiler.passes import optimize
 from clbackend.compiler.schedule import Graph
-from clbackend.errors import DeviceError, ShapeError
+from clbackend.errors import DeviceError, Error, ShapeError
 from clbackend.execution.executable import Executable
 from clbackend.execution.function import Call, CompiledFunction, Contents
+from clbackend.execution.loans import loans_of
+from clbackend.execution.steering import Held, Steering
 from clbackend.execution.weights import WeightStore
 from clbackend.execution.workspaces import Workspaces
+from clbackend.ir.module import Declaration
 from clbackend.ir.state import State
-from clbackend.ir.values import Array, Shape
+from clbackend.ir.values import Array, Shape, TensorType, Value
 from clbackend.kernels.variants import Selector
+from clbackend.limits import MAX_SHAPE_ELEMENTS
 from clbackend.runtime.opencl.engine import Engine
+from clbackend.runtime.opencl.memory import Block
+
+log = logging.getLogger("clbackend")
+
+
+class Results(NamedTuple):
+    arrays: list[Array]
+    indices: Sequence[int]  # Of those tensors, in the function. Its outputs come first.
+    calls: Sequence[Call]  # Their graphs have the function's other tensors.
 
 
 class CompiledModel:
@@ -32,71 +46,91 @@ class CompiledModel:
         self, graphs: Graphs, engine: Engine, selector: Selector, keeps_every_tensor: bool = False
     ) -> None:
         engine.check_usable()
-        self.graphs, self._engine = graphs, engine
-        self.latest: dict[int, Call] = {}  # By function.
+        self.graphs, self._engine, self._selector = graphs, engine, selector
+        self.latest: dict[int, Sequence[Call]] = {}  # By function: all that its latest call ran.
+        self._keeps_every_tensor = keeps_every_tensor
         self._lock = threading.RLock()
-        self._weights = WeightStore(engine, graphs.module.release_pages)
-        build = partial(_build, graphs, engine, selector, self._weights, Workspaces(engine))
-        self._functions = {
-            index: CompiledFunction(
-                partial(_infer, graphs, index, keeps_every_tensor),
-                build,
-                [
-                    (at, axis)
-                    for at, it in enumerate(function.inputs)
-                    for axis in function.tensors[it].free_axes
-                ],
-                self._lock,
-            )
-            for index, function in graphs.module.functions.items()
-        }
+        self._weights, self._workspaces = WeightStore(engine, graphs.module.release_pages), Workspaces(engine)
+        self._functions: dict[int, CompiledFunction] = {}
+        self._constants: dict[Declaration, Held] = {}
+        self._is_closed = False
         self.reset()
 
     @property
     def has_state(self) -> bool:
-        return bool(self._weights.states)
+        return bool(self.graphs.variables)
 
     def turn(self) -> AbstractContextManager[Any]:
         """Hold this while a call is submitted."""
-        return self._lock if self._weights.states else nullcontext()
+        return self._lock if self.graphs.variables else nullcontext()
 
     def compile(self, index: int, shapes: tuple[Shape, ...]) -> None:
         """All that can be done for a function before it is called. The `shapes` may be placeholders."""
-        if not self.graphs.shape_inputs[index] and index not in self.latest:
-            self._function(index).compile_ahead(shapes)
-            with suppress(ShapeError, InputsNeeded):
-                self.prepare(index, shapes)
+        if index not in self.latest:
+            with self._locked():
+                for it in dict.fromkeys((self._function(index).likely_shapes(shapes), shapes)):
+                    self._compile_for(index, it)
 
-    def prepare(self, index: int, shapes: Sequence[Shape]) -> Call:
-        call = self.call_for(index, tuple(shapes), None)
-        call.executable.prepare(call.plan)
-        return call
+    def prepare(self, index: int, shapes: Sequence[Shape]) -> Call | None:
+        """None where shapes follow from the contents of tensors, so that planning has to wait for a call."""
+        with suppress(InputsNeeded, WasCut):
+            call = self.call_for(index, tuple(shapes), None)
+            call.executable.prepare(call.plan)
+            return call
+        return None
 
-    def call_for(self, index: int, shapes: tuple[Shape, ...], inputs: Sequence[Any] | None) -> Call:
-        """Without `inputs`, raises `InputsNeeded` where shapes follow from their contents."""
+    def call_for(
+        self, index: int, shapes: tuple[Shape, ...], contents_of: Callable[[int], Any] | None
+    ) -> Call:
+        """Raises `WasCut` for a function that has stages, and `InputsNeeded` if it lacks `contents_of`."""
         function = self._function(index)
+        if index in self.graphs.stages:
+            raise WasCut
         call = function.calls.get(shapes)
         while call is None:
-            positions = self.graphs.shape_inputs[index]
-            if positions and inputs is None:
-                raise InputsNeeded(positions)
+            positions = sorted(self.graphs.shape_inputs[index])
+            if positions and contents_of is None:
+                raise InputsNeeded(frozenset(positions))
             contents = (
-                {it: np.asarray(inputs[it]).ravel().tolist() for it in sorted(positions)} if inputs else {}
+                {it: np.asarray(contents_of(it)).ravel().tolist() for it in positions} if contents_of else {}
             )
             try:
                 call = function.call_for(shapes, contents)
             except InputsNeeded:
                 continue  # More such inputs are known now.
             except ShapeError as error:
+                if index < 0:
+                    raise
                 given = ", ".join(str(list(shape)) for shape in shapes)
                 raise ShapeError(f"the model cannot take inputs of shape {given}: {error}") from error
-        self.latest[index] = call
+        self.latest[index] = (call,)
         return call
 
-    def run(self, index: int, arrays: Sequence[Array]) -> tuple[Call, list[Array]]:
-        call = self.call_for(index, tuple([it.shape for it in arrays]), arrays)
+    def run(self, index: int, arrays: Sequence[Array]) -> Results:
+        try:
+            call = self.call_for(index, tuple([it.shape for it in arrays]), arrays.__getitem__)
+        except WasCut:
+            inputs = [Held(TensorType(it.shape, it.dtype), (self._engine.upload(it), 0), it) for it in arrays]
+            steering, tensors = self.steer(index, inputs)
+            indices = [*self.graphs.functions[index].outputs, *(tensors if self._keeps_every_tensor else ())]
+            return Results(steering.read([tensors[it] for it in indices]), indices, steering.outermost)
         with self.turn():
-            return call, call.executable.run(call.plan, arrays)
+            return Results(call.executable.run(call.plan, arrays), call.graph.output_indices, (call,))
+
+    def steer(self, index: int, inputs: Sequence[Held]) -> tuple[Steering, dict[int, Held]]:
+        """Run a function that has stages. If it is refused on the way, the state is put back."""
+        steering = Steering(self.graphs, self._engine, self.call_for, self._constant)
+        with self.turn():
+            saved = {state: self._copy_of(block) for state, block in self._weights.states.items()}
+            try:
+                tensors = steering.run(index, inputs)
+            except BaseException:
+                for state, block in self._weights.states.items():
+                    before = saved.get(state) or self._engine.upload(state.initial_contents())
+                    self._engine.copy(block, 0, before, 0, state.type.nbytes)
+                raise
+        self.latest[index] = [*steering.calls.values()]
+        return steering, tensors
 
     def reset(self) -> None:
         with self._locked():
@@ -124,21 +158,67 @@ class CompiledModel:
 
     def close(self) -> None:
         """Calls that are under way keep what they need until they end."""
-        self._functions, self.latest = {}, {}
-        self._weights = WeightStore(self._engine)
+        self._is_closed = True
+        self._functions, self._constants, self.latest = {}, {}, {}
+        self._weights, self._workspaces = WeightStore(self._engine), Workspaces(self._engine)
 
     def check_open(self) -> None:
-        self._function(0)
+        self._engine.check_usable()
+        if self._is_closed:
+            raise DeviceError("the Model has been closed")
 
     def _locked(self) -> threading.RLock:
         self.check_open()
         return self._lock
 
     def _function(self, index: int) -> CompiledFunction:
-        self._engine.check_usable()
-        if (function := self._functions.get(index)) is None:
-            raise DeviceError("the Model has been closed")
-        return function
+        self.check_open()
+        if (compiled := self._functions.get(index)) is None:
+            function = self.graphs.functions[index]
+            free = [
+                (at, axis) for at, it in enumerate(function.inputs) for axis in function.tensors[it].free_axes
+            ]
+            infer = partial(_infer, self.graphs, index, self._keeps_every_tensor)
+            build = partial(
+                _build, self.graphs, self._engine, self._selector, self._weights, self._workspaces, index < 0
+            )
+            compiled = self._functions.setdefault(index, CompiledFunction(infer, build, free, self._lock))
+        return compiled
+
+    def _compile_for(self, index: int, shapes: tuple[Shape, ...]) -> None:
+        """Whatever is wrong with made-up sizes is left for a call to find."""
+        while index in self.graphs.stages or not self._try_to_compile(index, shapes):
+            examples = self.graphs.rehearse(index, shapes)
+            if all(self._try_to_compile(*it) for it in examples):
+                self.latest[index] = [call for it in examples for call in self.latest.get(it.function, ())]
+                return
+
+    def _try_to_compile(self, index: int, shapes: tuple[Shape, ...]) -> bool:
+        """False if the function turned out to need cutting."""
+        try:
+            self.call_for(index, shapes, lambda it: np.ones(shapes[it], int))
+        except WasCut:
+            return False
+        except DeviceError:
+            raise
+        except Error as error:
+            log.info("nothing is compiled ahead for inputs of shape %s: %s", shapes, error)
+        return True
+
+    def _constant(self, tensor: Declaration) -> Held:
+        if tensor not in self._constants:
+            value = Value(tensor.type_with(tensor.shape), tensor.contents)
+            with self._lock:
+                place = self._weights.constants([value])[value]
+            self._constants[tensor] = Held(
+                value.type, place, value.data if value.size <= MAX_SHAPE_ELEMENTS else None
+            )
+        return self._constants[tensor]
+
+    def _copy_of(self, block: Block) -> Block:
+        copy = self._engine.pool.allocate(block.nbytes)
+        self._engine.copy(copy, 0, block, 0, block.nbytes)
+        return copy
 
 
 def _infer(
@@ -154,9 +234,12 @@ def _build(
     selector: Selector,
     weights: WeightStore,
     workspaces: Workspaces,
+    is_segment: bool,
     graph: Graph,
 ) -> Executable:
     try:
-        return Executable(engine, optimize(graph), selector, weights, workspaces)
+        schedule = optimize(graph)
+        loans = [*loans_of(schedule, 0), *schedule.faults] if is_segment else []
+        return Executable(engine, schedule, selector, weights, workspaces, loans)
     finally:
         graphs.release_constants()

@@ -87,7 +87,10 @@ def _graph(operator: Operator, types: Types, shapes: Sequence[Shape], _: Content
 
 
 def _build(engine: Engine, selector: Selector, workspaces: Workspaces, graph: Graph) -> Executable:
-    return Executable(engine, Schedule.of(graph), selector, None, workspaces, lends_all=True)
+    schedule = Schedule.of(graph)
+    return Executable(
+        engine, schedule, selector, None, workspaces, [*graph.inputs, *graph.outputs, *schedule.faults]
+    )
 
 
 def _check_present(operator: Operator, types: Types) -> None:

@@ -21,6 +21,7 @@ class Port(ABC):
 
     def __init__(self, engine: Engine, described: TensorType) -> None:
         self._engine, self._type = engine, described
+        self._arriving: list[Array] = []
 
     @abstractmethod
     def put(self, source: Place) -> Event | None: ...
@@ -31,20 +32,24 @@ class Port(ABC):
     @abstractmethod
     def deliver(self, target: Place) -> Event | None: ...
 
-    def put_array(self, array: Array) -> Event | None:
-        raise NotImplementedError
+    @abstractmethod
+    def put_array(self, array: Array) -> Event | None: ...
 
     def expect_array(self) -> None:  # noqa: B027
         pass
 
-    def deliver_array(self) -> Event | None:
-        return None
+    @abstractmethod
+    def deliver_array(self) -> Event | None: ...
 
     def take(self) -> Array:
-        raise NotImplementedError
+        return self._arriving.pop()
 
     def forget(self) -> None:  # noqa: B027
         """Drop the caller's array, once the kernels are known to have done with it."""
+
+    def _start_reading(self, place: Place) -> Event | None:
+        self._arriving = [np.empty(self._type.shape, self._type.dtype)]
+        return self._engine.start_reading(*place, self._arriving[0])
 
 
 class CopiedPort(Port):
@@ -53,7 +58,6 @@ class CopiedPort(Port):
     def __init__(self, engine: Engine, described: TensorType, place: Place) -> None:
         super().__init__(engine, described)
         self._place = place
-        self._arriving: list[Array] = []
 
     def put(self, source: Place) -> Event | None:
         return self._engine.copy(*self._place, *source, self._type.nbytes)
@@ -65,11 +69,7 @@ class CopiedPort(Port):
         return self._engine.write(*self._place, array)
 
     def deliver_array(self) -> Event | None:
-        self._arriving = [np.empty(self._type.shape, self._type.dtype)]
-        return self._engine.start_reading(*self._place, self._arriving[0])
-
-    def take(self) -> Array:
-        return self._arriving.pop()
+        return self._start_reading(self._place)
 
 
 class LentPort(Port):
@@ -87,11 +87,25 @@ class LentPort(Port):
     def expect(self, target: Place) -> None:
         # Kernels count on aligned tensors, and a slice of a pyopencl array may start anywhere.
         if target[1] % ALIGNMENT:
-            self._stand_in = self._engine.pool.allocate(self._type.nbytes)
-            self._aim(self._stand_in, 0)
+            self._aim_at_stand_in()
         else:
             self._stand_in = None
             self._aim(*target)
 
     def deliver(self, target: Place) -> Event | None:
         return self._engine.copy(*target, self._stand_in, 0, self._type.nbytes) if self._stand_in else None
+
+    def put_array(self, array: Array) -> Event | None:
+        return self._engine.write(self._aim_at_stand_in(), 0, array)
+
+    def expect_array(self) -> None:
+        self._aim_at_stand_in()
+
+    def deliver_array(self) -> Event | None:
+        assert self._stand_in is not None
+        return self._start_reading((self._stand_in, 0))
+
+    def _aim_at_stand_in(self) -> Block:
+        self._stand_in = self._engine.pool.allocate(self._type.nbytes)
+        self._aim(self._stand_in, 0)
+        return self._stand_in

@@ -53,13 +53,35 @@ class Operands(Protocol):
 Application = tuple["Operator", Sequence[Value | None]]
 
 
+@dataclass(frozen=True)
+class Loop:
+    """Replaces its inputs by the results of `body`, for as long as `condition` of them holds."""
+
+    condition: int  # Functions, by number.
+    body: int
+
+
+@dataclass(frozen=True)
+class Branches:
+    """The first input chooses the function that gets the others. Any number out of range means the last."""
+
+    functions: tuple[int, ...]
+
+    def chosen(self, selector: int) -> int:
+        return self.functions[selector if 0 <= selector < len(self.functions) else -1]
+
+
+# Control flow, or a function that gives the operator, or None where nothing is left to do at run time.
+# An operation that cannot run has no action.
+Action = Loop | Branches | Callable[[Operands], Application | None] | None
+
+
 @dataclass(frozen=True, eq=False)
 class Operation:
     label: str  # For people: "12 CONV_2D".
     inputs: tuple[int | None, ...]  # Tensors, by index. None where an optional one is left out.
     outputs: tuple[int, ...]
-    # Gives None where nothing is left to do at run time. It is None for an operation that cannot run.
-    bind: Callable[[Operands], Application | None] | None
+    action: Action
 
 
 @dataclass(frozen=True, eq=False)
@@ -85,7 +107,7 @@ class Entry:
 
 @dataclass(frozen=True, eq=False)
 class Module:
-    functions: Mapping[int, Function]  # Those that can run. The main one is 0.
+    functions: Mapping[int, Function]  # The main one is 0.
     entries: Mapping[str, Entry]
     initializers: Sequence[int]  # The functions that run whenever the state is reset.
     refusals: Sequence[str]  # What the importer knows cannot run.

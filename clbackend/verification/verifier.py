@@ -87,8 +87,9 @@ class Verifier:
     def compare(self, inputs: Sequence[Array]) -> Report:
         """One inference of the main graph."""
         # Ours run first, since they say what is wrong with bad inputs.
-        outputs = dict(zip(self._main.outputs, self._fused.run(0, inputs)[1], strict=True))
+        outputs = dict(zip(self._main.outputs, self._fused.run(0, inputs).arrays, strict=True))
         ours, computed = _run(self._unfused, inputs)
+        computed = [it for it in computed if it in self._writers]
         expected = self._run_reference(inputs)
         differences = list(self._differences(ours, expected, {}))
         is_isolated = bool(differences) and self._has_floats
@@ -160,15 +161,11 @@ class Verifier:
 
 def _run(compiled: CompiledModel, inputs: Sequence[Array]) -> tuple[Tensors, list[int]]:
     """Every tensor, and the indices of those that the device computed."""
-    call, results = compiled.run(0, inputs)
-    values, outputs = call.graph.values, dict(zip(call.graph.outputs, results, strict=True))
-    written = {value for node in call.graph.nodes for value in node.outputs if not value.is_constant}
-    tensors = {
-        index: it.data if it.is_constant else outputs[it]
-        for index, it in values.items()
-        if it.is_constant or it in outputs
-    }
-    return tensors, [index for index, value in values.items() if value in written]
+    arrays, indices, calls = compiled.run(0, inputs)
+    function = compiled.graphs.functions[0]
+    folded = {index: it.data for call in calls for index, it in call.graph.values.items() if it.is_constant}
+    computed = [it for it in dict.fromkeys(indices) if it not in folded and it not in function.inputs]
+    return folded | dict(zip(indices, arrays, strict=True)), computed
 
 
 def _kind(subgraph: Subgraph, index: int) -> str:

@@ -9,7 +9,7 @@ import pytest
 
 import clbackend as clb
 from clbackend.api.context import engine_of
-from clbackend.api.model import latest_call
+from clbackend.api.model import latest_calls
 from clbackend.execution.function import PLANS_KEPT
 from clbackend.runtime.opencl.memory import Pool
 from tests.conftest import context_for
@@ -129,7 +129,7 @@ def test_keeps_a_bounded_number_of_plans(model):
     def plan_for(batch):
         a, b, expected = case(batch)
         np.testing.assert_array_equal(model(a, b)[0], expected)
-        return latest_call(model).plan
+        return latest_calls(model)[0].plan
 
     plan_for(2)
     first = plan_for(3)

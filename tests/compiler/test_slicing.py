@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import clbackend as clb
-from clbackend.api.model import latest_call
+from clbackend.api.model import latest_calls
 from clbackend.compiler.passes import optimize, slicing
 from tests.compiler.test_passes import Net
 from tests.execution.test_executable import context_with
@@ -43,7 +43,7 @@ def net():
 def test_parts_give_the_whole_again_and_again(net, workers, small_parts_pay):
     context = context_with(compute_units=workers)
     model, (x,) = clb.load(net.build(), context=context), net.arrays
-    assert latest_call(model).plan.parts == BATCH
+    assert latest_calls(model)[0].plan.parts == BATCH
     expected = run_reference(net.build(), [x])
     for given in [x, clb.tensor(x, context=context)] * 15:
         model(~x)

@@ -87,6 +87,7 @@ operator(
     ((2, 9, 5), np.int8, BYTES),
     out=(np.int8, Quant(1.0, 0)),
 )
+operator("float matmul", "BATCH_MATMUL", ((2, 9, 7), np.float32), ((2, 9, 21), np.float32), adj_x=True)
 for kind, channels, stride in (("int8", 19, 2), ("float32", 12, 1)):
     options = window((stride, stride), dilation=(1, 1)) | {"depth_multiplier": 1}
     layer(f"depthwise {kind}", "DEPTHWISE_CONV_2D", kind, (1, 5, 7, channels), (1, 3, 3, channels), **options)
@@ -221,6 +222,18 @@ operator(
     out=(np.float32,),
     axis=-1,
 )
+
+
+def _suppression(cases):
+    outputs = [cases.tensor((), dtype) for dtype in (np.int32, np.float32, np.int32)]
+    settings = [cases.constant(it) for it in (5, 0.5, -0.5, 0.3)]
+    cases.op(
+        "NON_MAX_SUPPRESSION_V5", [cases.random((9, 4), "f4"), cases.random((9,), "f4"), *settings], outputs
+    )
+    cases.output(*outputs)
+
+
+CORPUS["suppression"] = _suppression
 
 
 def _top_k(cases):

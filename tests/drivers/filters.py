@@ -10,6 +10,7 @@ from clbackend.kernels.convolution import Convolution
 from clbackend.kernels.depthwise import Depthwise
 from clbackend.kernels.expression import Result, primitive
 from clbackend.kernels.window import Window
+from tests.support.filtering import filtering
 from tests.support.reference import random_array
 
 # x, weights, accumulator, and the zero points of x and the weights.
@@ -56,7 +57,7 @@ def layer(types, rows, columns, filters, depth=None, *, batch=2, constant=True, 
         Value.constant(stored) if constant else weights_value,
         *(batch, rows, columns, filters, accumulator, *types[3:]),
     )
-    task = Convolution(*common, depth, **options) if depth else Depthwise(*common)
+    task = filtering(Convolution, *common, depth, **options) if depth else filtering(Depthwise, *common)
     return Layer(task, inputs, expected.astype(accumulator))
 
 

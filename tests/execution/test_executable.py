@@ -8,7 +8,7 @@ import pytest
 
 import clbackend as clb
 from clbackend.api.context import engine_of
-from clbackend.api.model import latest_call
+from clbackend.api.model import latest_calls
 from clbackend.execution.weights import WeightStore
 from clbackend.ir.values import Value
 from clbackend.runtime.opencl import cl, launches
@@ -48,7 +48,7 @@ def test_a_relay_is_one_launch(net, relays, monkeypatch):
     monkeypatch.setattr(launches.cl, "enqueue_nd_range_kernel", lambda *it: calls.append(it) or enqueue(*it))
     np.testing.assert_array_equal(model(*net.arrays)[0], run_reference(net.build(), net.arrays)[0])
     assert len(calls) == (1 if relays else 7)
-    executable, plan, _ = latest_call(model)
+    executable, plan, _ = latest_calls(model)[0]
     assert len(executable.time_launches(plan, net.arrays)) == 7
 
 

@@ -16,6 +16,7 @@ from clbackend.kernels.variants import Selector
 from clbackend.kernels.window import Window
 from clbackend.ops.helpers.windows import slide
 from tests.conftest import context_for
+from tests.support.filtering import filtering
 from tests.support.reference import assert_matches, random_array
 from tests.support.tasks import run_tasks
 
@@ -79,7 +80,8 @@ class Tasks:
             Value.constant(np.arange(filters, dtype=accumulator)),
         )
         self.tasks.append(
-            kind(
+            filtering(
+                kind,
                 y,
                 epilogue,
                 x,

@@ -14,6 +14,7 @@ from clbackend.kernels.target import Target
 from clbackend.kernels.variants import Selector
 from clbackend.ops.helpers.windows import slide
 from tests.conftest import context_for
+from tests.support.filtering import filtering
 from tests.support.tasks import run_tasks
 
 LARGEST = np.finfo(FLOAT32).max
@@ -25,7 +26,7 @@ def task_for(x, weights):
     filters = weights.shape[0 if weights.ndim == 4 else 2]
     y, source = (Value(TensorType((1, *x.shape[:2], it), FLOAT32)) for it in (filters, x.shape[2]))
     common = (y, Result(FLOAT32), source, Value.constant(weights), 1, *windows, filters, FLOAT32, 0, 0)
-    return Convolution(*common, x.shape[2]) if weights.ndim == 4 else Depthwise(*common)
+    return filtering(Convolution, *common, x.shape[2]) if weights.ndim == 4 else filtering(Depthwise, *common)
 
 
 def direct_sum(x, weights, dtype):

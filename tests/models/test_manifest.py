@@ -39,11 +39,12 @@ def natural(like, call):
 def check(path, target):
     network, rng = Network(read_model(path)), np.random.default_rng(0)
     verifier = Verifier(network, context_for(target))
-    for call in range(STREAM_CALLS if network.variables.states else 2):
+    for call in range(STREAM_CALLS if network.graphs.variables else 2):
         inputs = random_inputs(network, rng, SHAPES.get(path.stem, ()))
         if call % 2:
             inputs = [
-                it if n in network.shape_inputs[0] else natural(it, call) for n, it in enumerate(inputs)
+                it if n in network.graphs.shape_inputs[0] else natural(it, call)
+                for n, it in enumerate(inputs)
             ]
         report = verifier.compare(inputs)
         assert not report.differences, f"call {call}: {report.differences[0]}"
@@ -72,5 +73,5 @@ def test_other_targets_agree_too(name, target):
 
 @each_model("refuse")
 def test_is_refused_by_name(path):
-    with pytest.raises(clb.UnsupportedError, match=r"WHILE.*BatchMatMulV2"):
+    with pytest.raises(clb.UnsupportedError, match="BatchMatMulV2"):
         clb.load(path)

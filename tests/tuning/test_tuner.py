@@ -45,8 +45,8 @@ def search(monkeypatch):
 
     def run(deadline=math.inf, **variants):
         class SetClock(Trial):
-            def __init__(self, engine, target, task, choices):
-                super().__init__(engine, target, task, choices)
+            def __init__(self, engine, target, task, choices, sizes):
+                super().__init__(engine, target, task, choices, sizes)
                 self.clocks, self.round = [np.atleast_1d(variants[it.variant][1]) for it in choices], 0
 
             def time(self):

@@ -18,6 +18,8 @@ KEYS = {
     "depthwise uint8*uint8>int32 2x9>9k3s1d2x8>8k3s1d1x5",
     "elementwise float32[2, 30] float32[30] -> float32[2, 30] steps=2",
     "gather 3 rows of 120 bytes by 1 int32",
+    "convolution float32*float32>float32 2x1>1k1s1d1x1>1k1s1d1x7 depth=5 groups=1",
+    "matmul float32*float32>float32 1x2x2x30 kk",
     "pool max int8>int8 1x5>3k3s2d1x7>4k2s2d1x3",
     "recurrence rnn 2x1 float32[7, 7]",
     "reduction sum int8>int32 1x35x3",
@@ -35,6 +37,7 @@ def one_task_of_each_family():
     cases.layer("DEPTHWISE_CONV_2D", "uint8", (2, 9, 8, 5), (1, 3, 3, 5), **window(dilation=(2, 1)))
     cases.add("TRANSPOSE", [rows, cases.constant([1, 0])], np.float32)
     cases.add("MUL", [rows, cases.random((30,), np.float32)], np.float32)
+    cases.add("BATCH_MATMUL", [rows, rows], np.float32, adj_y=True)
     cases.add("GATHER", [rows, cases.random((3,), np.int32)], np.float32)
     cases.add("MAX_POOL_2D", [image], np.int8, quant, filter_height=3, filter_width=2, **window((2, 2)))
     cases.add("MEAN", [image, cases.constant([1, 2])], np.int8, quant)

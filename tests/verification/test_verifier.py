@@ -2,19 +2,28 @@
 
 import json
 import os
-from dataclasses import replace
 
 import numpy as np
 import pytest
 
 import clbackend as clb
 from clbackend.cli import main
+from clbackend.importers.tflite import importer
 from clbackend.importers.tflite.operators import READERS
 from clbackend.ir.values import BFLOAT16, UINT4
 from clbackend.verification.reference import Session
 from tests.support.cases import Cases
 from tests.support.elements import NARROW_TYPES
 from tests.support.small_models import classifier
+
+
+def misread(monkeypatch, name, reader):
+    monkeypatch.setattr(importer, "READERS", {**READERS, name: reader})
+
+
+def with_inputs(node, inputs):
+    node.inputs = inputs
+    return node
 
 
 def verify(model, tmp_path, capsys, *options):
@@ -30,7 +39,7 @@ def test_names_the_first_operator_that_differs(dtype, format, tmp_path, capsys, 
     assert status == 0 and json.loads(printed)["agrees"] and json.loads(printed)["tensors"] == 8
 
     read_add = READERS["ADD"]
-    monkeypatch.setitem(READERS, "ADD", lambda node: read_add(replace(node, inputs=[node.inputs[0]] * 2)))
+    misread(monkeypatch, "ADD", lambda node: read_add(with_inputs(node, [node.inputs[0]] * 2)))
     status, printed = verify(model, tmp_path, capsys)
     assert status == 1 and "operator 3 ADD differs" in printed
 
@@ -40,7 +49,7 @@ def test_a_mask_hides_no_error(tmp_path, capsys, monkeypatch):
     mask = np.float32([0, 0, 0, *[-1e9] * 5])
     model.add("ADD", [model.input((8,), np.float32), model.constant(mask)], np.float32)
     assert verify(model, tmp_path, capsys)[0] == 0
-    monkeypatch.setitem(READERS, "ADD", lambda node: READERS["SUB"](replace(node, inputs=node.inputs[::-1])))
+    misread(monkeypatch, "ADD", lambda node: READERS["SUB"](with_inputs(node, node.inputs[::-1])))
     status, printed = verify(model, tmp_path, capsys)
     assert status == 1 and "3 of 8 elements differ" in printed
 
@@ -49,7 +58,7 @@ def test_an_elementwise_operator_answers_for_each_element(tmp_path, capsys, monk
     model = Cases()
     model.add("LEAKY_RELU", [model.input((64,), np.float32)], np.float32, alpha=1e-6)
     assert verify(model, tmp_path, capsys)[0] == 0
-    monkeypatch.setitem(READERS, "LEAKY_RELU", READERS["RELU"])
+    misread(monkeypatch, "LEAKY_RELU", READERS["RELU"])
     status, printed = verify(model, tmp_path, capsys)
     assert status == 1 and "operator 0 LEAKY_RELU differs" in printed
 

@@ -6,6 +6,7 @@ from clbackend.compiler.passes.fusion import fuse_elementwise
 from clbackend.compiler.passes.patterns import rewrite_patterns
 from clbackend.compiler.passes.rollback import roll_back_on_faults
 from clbackend.compiler.passes.transposes import cancel_transposes
+from clbackend.compiler.passes.updates import update_in_place
 from clbackend.compiler.passes.usage import drop_unused
 from clbackend.compiler.passes.views import convolve_in_place, read_in_place, write_in_place
 from clbackend.compiler.schedule import Graph, Schedule
@@ -16,6 +17,7 @@ def optimize(graph: Graph) -> Schedule:
     for rewrite in (
         cancel_transposes,
         drop_unused,
+        update_in_place,
         read_in_place,
         fuse_elementwise,
         write_in_place,

@@ -20,8 +20,13 @@ def read_in_place(schedule: Schedule) -> None:
     for position, job in enumerate(schedule.jobs):
         if (copy := _contiguous(job.work)) and copy.target.size == copy.target.value.size:
             source, target = copy.source.value, copy.target.value
-            is_settled = not usage.is_written_after(source, position)
-            if is_settled and usage.writers[target] == [position] and not outlives_the_run(target):
+            is_settled = not usage.is_written_after(schedule.home(source)[0], position)
+            if (
+                is_settled
+                and target not in schedule.views
+                and usage.writers[target] == [position]
+                and not outlives_the_run(target)
+            ):
                 schedule.views[target] = source, _byte_offset(copy.source)
                 continue
         kept.append(job)

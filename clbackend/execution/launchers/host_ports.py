@@ -65,6 +65,9 @@ class LentArrayPort(LentPort):
     def expect_array(self) -> None:
         self._loan.lend_array(*self._results.new())
 
+    def deliver_array(self) -> None:
+        return None
+
     def take(self) -> Array:
         array, self._loan.array = self._loan.array, None
         assert array is not None

@@ -16,7 +16,7 @@ from clbackend.errors import DeviceError
 from clbackend.execution.launchers.base import Launcher
 from clbackend.execution.launchers.host_ports import LentArrayPort, Loan, ViewedPort
 from clbackend.execution.plan import Location, Plan, Planner
-from clbackend.execution.ports import CopiedPort, Port
+from clbackend.execution.ports import CopiedPort, LentPort, Port
 from clbackend.execution.workspaces import Workspace
 from clbackend.ir.values import INT32, UINT8, UINT32, Array, TensorType, Value, ceil_div, round_up
 from clbackend.kernels.work import Kernel, launch
@@ -97,7 +97,12 @@ class Relay(Launcher):
     def port(self, location: Location, block: Block | None, workspace: Workspace) -> Port:
         engine, (slot, offset, described) = self._engine, location
         if block is None:
-            return LentArrayPort(engine, described, self._loans[slot])
+            loan = self._loans[slot]
+            return (
+                LentArrayPort(engine, described, loan)
+                if engine.target.shared_memory
+                else LentPort(engine, described, loan.lend_block)
+            )
         if engine.target.shared_memory and slot >= self._planner.first_arena_slot and described.size:
             return ViewedPort(engine, described, (block, offset), workspace.host_view(block))
         return CopiedPort(engine, described, (block, offset))

@@ -2,21 +2,38 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Sequence
+from dataclasses import dataclass, field
 from functools import partial
 
 import numpy as np
 
-from clbackend.errors import ModelError
+from clbackend import limits
+from clbackend.errors import ModelError, UnsupportedError
 from clbackend.importers.mapping import release_pages
 from clbackend.importers.tflite import structure
+from clbackend.importers.tflite.counted import COUNTED, split_in_two
 from clbackend.importers.tflite.model_file import FileOperator, FileTensor, ModelFile, Subgraph
-from clbackend.importers.tflite.node import FileNode
+from clbackend.importers.tflite.node import FileNode, Reader
 from clbackend.importers.tflite.operators import READERS
-from clbackend.importers.tflite.resources import STATE_OPERATORS, Resources
+from clbackend.importers.tflite.resources import STATE_OPERATORS, Handle, Resources
 from clbackend.importers.tflite.support import can_hold, is_supported, unsupported_names
-from clbackend.ir.module import Application, Declaration, Entry, Function, Module, Operands, Operation
+from clbackend.ir.module import (
+    Action,
+    Application,
+    Branches,
+    Declaration,
+    Entry,
+    Function,
+    Loop,
+    Module,
+    Operands,
+    Operation,
+)
 from clbackend.ir.values import INT8
+from clbackend.ops.movement.reshape import Identity
+
+Handles = tuple[Handle | None, ...]  # For each input or output: the variable that it names, if any.
 
 
 def import_module(file: ModelFile) -> Module:
@@ -24,30 +41,148 @@ def import_module(file: ModelFile) -> Module:
     if not refusals:
         structure.check_structure(file)
     initializers = [] if refusals else structure.initializer_subgraphs(file)
-    functions = {
-        index: _function(index, file.subgraphs[index], index in initializers)
-        for index in (*initializers, *structure.entry_subgraphs(file))
-    }
+    importer = _Importer(file, follows_calls=not refusals)
+    for index in (*initializers, *structure.entry_subgraphs(file)):
+        importer.functions[index] = importer.function(index, runs_once=index in initializers)[0]
     entries = {name: Entry(it.subgraph, it.inputs, it.outputs) for name, it in file.signatures.items()}
-    content = file.content
-    return Module(functions, entries, initializers, refusals, len(content), partial(release_pages, content))
+    release = partial(release_pages, file.content)
+    return Module(importer.functions, entries, initializers, refusals, len(file.content), release)
 
 
-def _function(index: int, subgraph: Subgraph, runs_once: bool) -> Function:
-    tensors = [_declaration(it, (index, position)) for position, it in enumerate(subgraph.tensors)]
-    resources, operations = Resources(subgraph, runs_once), []
-    for position, operator in enumerate(subgraph.operators):
-        label = structure.label_of(position, operator)
-        used = (subgraph.tensors[it] for it in (*operator.inputs, *operator.outputs) if it is not None)
-        inputs, outputs = operator.inputs, operator.outputs
-        bind: Callable[[Operands], Application | None] | None = None
-        if is_supported(operator) and all(map(can_hold, used)):
-            if operator.name in STATE_OPERATORS:
-                inputs, outputs, bind = resources.translate(operator)
+@dataclass
+class _Draft:
+    tensors: list[Declaration] = field(default_factory=list)
+    operations: list[Operation] = field(default_factory=list)
+
+    def declare(self, tensor: Declaration) -> int:
+        self.tensors.append(tensor)
+        return len(self.tensors) - 1
+
+
+@dataclass(frozen=True)
+class _Scope:
+    """A subgraph within a function: the function's own, or a composite's, whose operators join those."""
+
+    draft: _Draft
+    subgraph: Subgraph
+    indices: Sequence[int]  # In the function, of each of its tensors.
+    resources: Resources
+    prefix: str = ""  # Of labels.
+
+    def add(self, label: str, inputs: Sequence[int | None], outputs: Sequence[int], action: Action) -> None:
+        ins = tuple(None if it is None else self.indices[it] for it in inputs)
+        self.draft.operations.append(Operation(label, ins, tuple(self.indices[it] for it in outputs), action))
+
+    def numeric(self, tensors: Sequence[int | None]) -> list[int]:
+        return [it for it in tensors if it is not None and self.subgraph.tensors[it].type_name != "RESOURCE"]
+
+    def handles(self, tensors: Sequence[int | None]) -> Handles:
+        return tuple(None if it is None else self.resources.handles.get(it) for it in tensors)
+
+    def take_handles(self, tensors: Sequence[int], handles: Handles) -> None:
+        self.resources.handles |= {it: handle for it, handle in zip(tensors, handles, strict=False) if handle}
+
+
+class _Importer:
+    """A subgraph that control flow calls becomes a function for each set of variables that it is passed."""
+
+    def __init__(self, file: ModelFile, follows_calls: bool) -> None:
+        self.functions: dict[int, Function] = {}
+        self._file, self._follows_calls = file, follows_calls
+        self._callees: dict[tuple[int, Handles], tuple[int, Handles]] = {}
+        self._operators = self._tensors = 0
+
+    def function(
+        self, index: int, handles: Handles | None = None, runs_once: bool = False
+    ) -> tuple[Function, Handles]:
+        """With `handles` it is a callee, whose resource inputs and outputs are then left out."""
+        subgraph, draft = self._file.subgraphs[index], _Draft()
+        indices = [draft.declare(_declaration(it, (index, at))) for at, it in enumerate(subgraph.tensors)]
+        scope = _Scope(draft, subgraph, indices, Resources(subgraph, runs_once))
+        scope.take_handles(subgraph.inputs, handles or ())
+        self._add_operators(scope)
+        inputs, outputs = (
+            it if handles is None else scope.numeric(it) for it in (subgraph.inputs, subgraph.outputs)
+        )
+        return Function(draft.tensors, draft.operations, tuple(inputs), tuple(outputs)), scope.handles(
+            subgraph.outputs
+        )
+
+    def _add_operators(self, scope: _Scope) -> None:
+        subgraph = scope.subgraph
+        self._operators += len(subgraph.operators) + 1
+        self._tensors += len(subgraph.tensors)
+        limits.check_limit(
+            "the model, with its calls", self._operators, "operators", 2 * limits.MAX_OPERATORS
+        )
+        limits.check_limit("the model, with its calls", self._tensors, "tensors", 4 * limits.MAX_TENSORS)
+        for position, operator in enumerate(subgraph.operators):
+            label = scope.prefix + structure.label_of(position, operator)
+            used = (subgraph.tensors[it] for it in (*operator.inputs, *operator.outputs) if it is not None)
+            is_control = operator.name in structure.CONTROL_FLOW
+            if not (is_supported(operator) and all(map(can_hold, used))) or (
+                is_control and not self._follows_calls
+            ):
+                scope.add(label, operator.inputs, operator.outputs, None)
+            elif operator.name == "STABLEHLO_COMPOSITE":
+                self._add_decomposition(scope, operator, label)
+            elif is_control:
+                self._add_control(scope, operator, label)
+            elif operator.name in STATE_OPERATORS:
+                scope.add(label, *scope.resources.translate(operator))
+            elif operator.name in COUNTED:
+                self._add_counted(scope, operator, label)
             else:
-                bind = partial(_bind, subgraph, operator)
-        operations.append(Operation(label, inputs, outputs, bind))
-    return Function(tensors, operations, subgraph.inputs, subgraph.outputs)
+                bind = partial(_bind, READERS[operator.name], self._file, subgraph, operator)
+                scope.add(label, operator.inputs, operator.outputs, bind)
+
+    def _add_counted(self, scope: _Scope, operator: FileOperator, label: str) -> None:
+        tensors = (
+            tuple(None if it is None else scope.indices[it] for it in operator.inputs),
+            tuple(scope.indices[it] for it in operator.outputs),
+        )
+        scope.draft.operations += split_in_two(operator.name, label, *tensors, scope.draft.tensors)
+
+    def _add_decomposition(self, outer: _Scope, operator: FileOperator, label: str) -> None:
+        (index,) = structure.called_by_operator(operator)
+        subgraph, draft = self._file.subgraphs[index], outer.draft
+        written = {it for inner in subgraph.operators for it in inner.outputs}
+        shared = {
+            inner: it
+            for inner, it in zip(subgraph.outputs, operator.outputs, strict=True)
+            if inner in written
+        }
+        shared |= dict(zip(subgraph.inputs, (it for it in operator.inputs if it is not None), strict=True))
+        indices = [
+            outer.indices[shared[at]] if at in shared else draft.declare(_declaration(it, (index, at)))
+            for at, it in enumerate(subgraph.tensors)
+        ]
+        scope = _Scope(draft, subgraph, indices, Resources(subgraph, False), f"{label} > ")
+        scope.take_handles(subgraph.inputs, outer.handles(operator.inputs))
+        self._add_operators(scope)
+        outer.take_handles(operator.outputs, scope.handles(subgraph.outputs))
+        for inner, it in zip(scope.numeric(subgraph.outputs), outer.numeric(operator.outputs), strict=True):
+            if indices[inner] != outer.indices[it]:
+                draft.operations.append(Operation(label, (indices[inner],), (outer.indices[it],), _identity))
+
+    def _add_control(self, scope: _Scope, operator: FileOperator, label: str) -> None:
+        is_loop = operator.name.endswith("WHILE")
+        handles = scope.handles(operator.inputs[0 if is_loop else 1 :])
+        numbers, results = zip(
+            *(self._callee(it, handles) for it in structure.called_by_operator(operator)), strict=True
+        )
+        if len({handles, results[1]} if is_loop else set(results)) > 1:
+            raise UnsupportedError(f"operator {label}: which variable it gives depends on the data")
+        scope.take_handles(operator.outputs, results[-1])
+        action = Loop(*numbers) if is_loop else Branches(numbers)
+        scope.add(label, scope.numeric(operator.inputs), scope.numeric(operator.outputs), action)
+
+    def _callee(self, index: int, handles: Handles) -> tuple[int, Handles]:
+        if (index, handles) not in self._callees:
+            function, results = self.function(index, handles)
+            number = len(self._file.subgraphs) + len(self._callees)
+            self.functions[number], self._callees[index, handles] = function, (number, results)
+        return self._callees[index, handles]
 
 
 def _declaration(tensor: FileTensor, place: tuple[int, int]) -> Declaration:
@@ -61,10 +196,16 @@ def _declaration(tensor: FileTensor, place: tuple[int, int]) -> Declaration:
     return Declaration(tensor.name, tensor.shape, tensor.dtype, quant, variable=place, initial=initial)
 
 
-def _bind(subgraph: Subgraph, operator: FileOperator, operands: Operands) -> Application:
+def _bind(
+    read: Reader, file: ModelFile, subgraph: Subgraph, operator: FileOperator, operands: Operands
+) -> Application:
     if not operator.outputs:
         raise ModelError("it has no output")
-    node = FileNode(subgraph, operator, operands)
-    application = READERS[operator.name](node)
+    node = FileNode(file, subgraph, operator, operands)
+    application = read(node)
     node.check_no_surplus()
     return application
+
+
+def _identity(operands: Operands) -> Application:
+    return Identity(), operands.values

@@ -6,7 +6,7 @@ from collections.abc import Callable, Mapping
 from typing import Any
 
 from clbackend.errors import ModelError, UnsupportedError
-from clbackend.importers.tflite.model_file import FileOperator, Subgraph
+from clbackend.importers.tflite.model_file import FileOperator, ModelFile, Subgraph
 from clbackend.ir.module import Application, Operands
 from clbackend.ir.quant import Quant
 from clbackend.ir.values import DType, Value
@@ -16,8 +16,10 @@ _PADDINGS = {0: "same", 1: "valid"}
 
 
 class FileNode:
-    def __init__(self, subgraph: Subgraph, operator: FileOperator, operands: Operands) -> None:
-        self.operator, self._operands = operator, operands
+    def __init__(
+        self, file: ModelFile, subgraph: Subgraph, operator: FileOperator, operands: Operands
+    ) -> None:
+        self.file, self.operator, self._operands = file, operator, operands
         self.inputs = operands.values  # With inferred types. Constants include the folded ones.
         # Trust their type and quantization, but never their shape.
         self.outputs = [subgraph.tensors[it] for it in operator.outputs]

@@ -84,6 +84,8 @@ class OperatorReader:
         for field, value in options.items():
             if field.endswith("subgraph_index"):
                 checked_index(owner, "subgraph", value, self._subgraph_count)
+            for index in value if field.endswith("subgraph_indices") else ():
+                checked_index(owner, "subgraph", index, self._subgraph_count)
 
     def _custom_options(self, owner: str, operator: Table) -> bytes:
         offset, size = operator.LargeCustomOptionsOffset(), operator.LargeCustomOptionsSize()

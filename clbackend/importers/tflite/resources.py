@@ -13,7 +13,7 @@ from clbackend.ops.movement.variables import AssignVariable, ReadVariable
 
 STATE_OPERATORS = ("ASSIGN_VARIABLE", "CALL_ONCE", "READ_VARIABLE", "VAR_HANDLE")
 
-_Handle = tuple[str, str]  # VAR_HANDLE's container and shared name.
+Handle = tuple[str, str]  # VAR_HANDLE's container and shared name.
 _Translation = tuple[tuple[int | None, ...], tuple[int, ...], Callable[[Operands], Application | None]]
 
 
@@ -22,7 +22,7 @@ class Resources:
 
     def __init__(self, subgraph: Subgraph, runs_once: bool) -> None:
         self._tensors, self._runs_once = subgraph.tensors, runs_once
-        self._handles: dict[int, _Handle] = {}
+        self.handles: dict[int, Handle] = {}
 
     def translate(self, operator: FileOperator) -> _Translation:
         """An operation's inputs, outputs and `bind`."""
@@ -31,12 +31,12 @@ class Resources:
             case "CALL_ONCE", (), () if "init_subgraph_index" in options:
                 return (), (), _nothing  # Its subgraph is one of the module's initializers.
             case "VAR_HANDLE", (), (output,) if self._tensors[output].dtype is None:
-                self._handles[output] = options.get("container", ""), options.get("shared_name", "")
+                self.handles[output] = options.get("container", ""), options.get("shared_name", "")
                 return (), (), _nothing
-            case "READ_VARIABLE", (int(handle),), (output,) if handle in self._handles:
-                return (), (output,), partial(_read, self._handles[handle], self._tensors[output])
-            case "ASSIGN_VARIABLE", (int(handle), int(source)), () if handle in self._handles:
-                return (source,), (), partial(_assign, self._handles[handle], self._runs_once)
+            case "READ_VARIABLE", (int(handle),), (output,) if handle in self.handles:
+                return (), (output,), partial(_read, self.handles[handle], self._tensors[output])
+            case "ASSIGN_VARIABLE", (int(handle), int(source)), () if handle in self.handles:
+                return (source,), (), partial(_assign, self.handles[handle], self._runs_once)
         return (), operator.outputs, partial(_refuse, operator)
 
 
@@ -44,14 +44,14 @@ def _nothing(_: Operands) -> None:
     return None
 
 
-def _read(handle: _Handle, result: FileTensor, operands: Operands) -> Application:
+def _read(handle: Handle, result: FileTensor, operands: Operands) -> Application:
     if result.dtype is None:
         raise UnsupportedError(f"a tensor of type {result.type_name} cannot be used here")
     described = TensorType(result.shape, result.dtype, result.quant)
     return ReadVariable(), [operands.variables.declare(handle, described)]
 
 
-def _assign(handle: _Handle, runs_once: bool, operands: Operands) -> Application | None:
+def _assign(handle: Handle, runs_once: bool, operands: Operands) -> Application | None:
     (x,) = operands.values
     assert x is not None
     if runs_once and x.is_constant and handle not in operands.variables:

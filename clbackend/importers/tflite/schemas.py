@@ -8,12 +8,31 @@ import re
 from abc import ABC, abstractmethod
 from typing import Any
 
+import flatbuffers
 from flatbuffers.number_types import Int8Flags, Int32Flags, Uint32Flags
 
 Table = Any  # An instance of a generated class; the bindings carry no annotations.
 
 _TFLITE_NAMES = {"AdjointLhs": "AdjX", "AdjointRhs": "AdjY"}  # Of the fields that circle spells otherwise.
-_NEWER_TFLITE_TYPES = {19: "INT2", 20: "UINT4", 21: "FLOAT8_E4M3FN", 22: "FLOAT8_E5M2"}  # Than the bindings.
+_NEWER_THAN_BINDINGS = {
+    "BuiltinOperator": {209: "STABLEHLO_CASE"},
+    "BuiltinOptions2": {23: "StablehloCaseOptions"},
+    "TensorType": {19: "INT2", 20: "UINT4", 21: "FLOAT8_E4M3FN", 22: "FLOAT8_E5M2"},
+}
+
+
+class _CaseOptions:
+    """What the bindings would have for this table."""
+
+    def Init(self, content: bytes, position: int) -> None:
+        self._tab = flatbuffers.Table(content, position)
+
+    def BranchSubgraphIndices(self) -> None:
+        """Read as a whole, through the next."""
+
+    def BranchSubgraphIndicesAsNumpy(self) -> Any:
+        offset = self._tab.Offset(4)
+        return self._tab.GetVectorAsNumpy(Int32Flags, offset) if offset else None
 
 
 class Schema(ABC):
@@ -53,7 +72,10 @@ class _TFLite(Schema):
     package = "tflite"
 
     def _names(self, enumeration: str) -> dict[int, str]:
-        return super()._names(enumeration) | (_NEWER_TFLITE_TYPES if enumeration == "TensorType" else {})
+        return super()._names(enumeration) | _NEWER_THAN_BINDINGS.get(enumeration, {})
+
+    def _binding(self, name: str) -> Any:
+        return _CaseOptions if name == "StablehloCaseOptions" else super()._binding(name)
 
     def builtin_code(self, opcode: Table) -> int:
         # The binding's BuiltinCode() is patched to ignore the wide field below 127, unlike LiteRT.

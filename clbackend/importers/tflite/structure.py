@@ -2,11 +2,23 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
-from clbackend.errors import ModelError
+from clbackend import limits
+from clbackend.errors import ModelError, UnsupportedError
 from clbackend.importers.tflite.model_file import FileOperator, ModelFile, Subgraph
 from clbackend.text import printable
+
+# The options that name each one's subgraphs, in the order of a `Loop`'s or a `Branches`' functions.
+_CALLEES = {
+    "CALL_ONCE": ("init_subgraph_index",),
+    "IF": ("else_subgraph_index", "then_subgraph_index"),
+    "STABLEHLO_CASE": ("branch_subgraph_indices",),
+    "STABLEHLO_COMPOSITE": ("decomposition_subgraph_index",),
+    "STABLEHLO_WHILE": ("cond_subgraph_index", "body_subgraph_index"),
+    "WHILE": ("cond_subgraph_index", "body_subgraph_index"),
+}
+CONTROL_FLOW = tuple(_CALLEES)[1:]
 
 
 def label_of(position: int, operator: FileOperator) -> str:
@@ -18,9 +30,16 @@ def entry_subgraphs(file: ModelFile) -> list[int]:
     return sorted({0, *(signature.subgraph for signature in file.signatures.values())})
 
 
+def called_by_operator(operator: FileOperator) -> tuple[int, ...]:
+    """The subgraphs that it runs. Others, such as a reduction's body, only say which operation is meant."""
+    fields = _CALLEES.get(operator.name, ())
+    named = (operator.options.get(it, ()) for it in fields)
+    return tuple(index for it in named for index in (it if isinstance(it, tuple) else (it,)))
+
+
 def called_by(subgraph: Subgraph) -> Iterator[int]:
     for operator in subgraph.operators:
-        yield from (index for name, index in operator.options.items() if name.endswith("subgraph_index"))
+        yield from called_by_operator(operator)
 
 
 def reachable_subgraphs(file: ModelFile) -> list[int]:
@@ -34,9 +53,11 @@ def reachable_subgraphs(file: ModelFile) -> list[int]:
 
 
 def initializer_subgraphs(file: ModelFile) -> list[int]:
-    """Those that CALL_ONCE runs, in a file that has no other control flow."""
-    callers = (file.subgraphs[index] for index in entry_subgraphs(file))
-    return list(dict.fromkeys(index for caller in callers for index in called_by(caller)))
+    """Those that CALL_ONCE runs."""
+    operators = (it for index in reachable_subgraphs(file) for it in file.subgraphs[index].operators)
+    return list(
+        dict.fromkeys(index for it in operators if it.name == "CALL_ONCE" for index in called_by_operator(it))
+    )
 
 
 def check_structure(file: ModelFile) -> None:
@@ -48,6 +69,11 @@ def check_structure(file: ModelFile) -> None:
             raise ModelError(f"CALL_ONCE runs subgraph {index}, which may not call a subgraph in its turn")
         if subgraph.inputs or subgraph.outputs:
             raise ModelError(f"CALL_ONCE runs subgraph {index}, which may have no inputs or outputs")
+    _check_nesting(file)
+    for subgraph in (file.subgraphs[it] for it in reachable_subgraphs(file)):
+        for position, operator in enumerate(subgraph.operators):
+            if operator.name in CONTROL_FLOW:
+                _check_call(file, subgraph, operator, f"operator {label_of(position, operator)}")
     for name, signature in file.signatures.items():
         subgraph = file.subgraphs[signature.subgraph]
         has_its_inputs = sorted(signature.inputs.values()) == sorted(subgraph.inputs)
@@ -55,6 +81,40 @@ def check_structure(file: ModelFile) -> None:
             raise ModelError(
                 f"signature '{printable(name)}' does not match its subgraph's inputs and outputs"
             )
+
+
+def _check_nesting(file: ModelFile) -> None:
+    level = set(entry_subgraphs(file))
+    for _ in range(limits.MAX_NESTING + 1):
+        level = {index for caller in level for index in called_by(file.subgraphs[caller])}
+    if level:
+        raise UnsupportedError(
+            f"subgraphs call themselves, or are nested more than {limits.MAX_NESTING} deep"
+        )
+
+
+def _check_call(file: ModelFile, caller: Subgraph, operator: FileOperator, owner: str) -> None:
+    """Each subgraph takes and gives the types that the operator has."""
+
+    def types(subgraph: Subgraph, indices: Sequence[int | None]) -> list[str]:
+        return ["nothing" if it is None else subgraph.tensors[it].type_name for it in indices]
+
+    inputs, outputs = types(caller, operator.inputs), types(caller, operator.outputs)
+    callees = [file.subgraphs[it] for it in called_by_operator(operator)]
+    wanted = [(inputs, outputs)] * len(callees)
+    if operator.name.endswith("WHILE"):
+        wanted = [(inputs, ["BOOL"]), (inputs, outputs if outputs == inputs else ["its inputs"])]
+    elif operator.name != "STABLEHLO_COMPOSITE":
+        selector = "BOOL" if operator.name == "IF" else "INT32"
+        if inputs[:1] != [selector]:
+            raise ModelError(f"{owner} must choose by a first input of type {selector}")
+        wanted = [(inputs[1:], outputs)] * len(callees)
+    if not callees:
+        raise ModelError(f"{owner} names no subgraph")
+    for callee, expected in zip(callees, wanted, strict=True):
+        if (found := (types(callee, callee.inputs), types(callee, callee.outputs))) != expected:
+            described = (f"({', '.join(ins)}) to ({', '.join(outs)})" for ins, outs in (found, expected))
+            raise ModelError("{} calls a subgraph from {}, and needs one from {}".format(owner, *described))
 
 
 def _check_order(subgraph: Subgraph) -> None:

@@ -4,17 +4,19 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
+from clbackend.importers.tflite.counted import COUNTED
 from clbackend.importers.tflite.model_file import FileOperator, FileTensor, ModelFile
 from clbackend.importers.tflite.operators import READERS
 from clbackend.importers.tflite.resources import STATE_OPERATORS
-from clbackend.importers.tflite.structure import reachable_subgraphs
+from clbackend.importers.tflite.structure import CONTROL_FLOW, entry_subgraphs, reachable_subgraphs
 from clbackend.text import printable
 
-_CONTROL_FLOW = ("CALL", "IF", "STABLEHLO_CASE", "STABLEHLO_WHILE", "WHILE")
+# The importer sees to these itself, so they have no reader.
+WITHOUT_READERS = (*STATE_OPERATORS, *CONTROL_FLOW, *COUNTED)
 
 
 def is_supported(operator: FileOperator) -> bool:
-    return operator.name in STATE_OPERATORS or operator.name in READERS
+    return operator.name in WITHOUT_READERS or operator.name in READERS
 
 
 def can_hold(tensor: FileTensor) -> bool:
@@ -27,6 +29,7 @@ def unsupported_names(file: ModelFile) -> list[str]:
 
 
 def _unsupported_names(file: ModelFile) -> Iterator[str]:
+    entries = [file.subgraphs[index] for index in entry_subgraphs(file)]
     for subgraph in (file.subgraphs[index] for index in reachable_subgraphs(file)):
         ends = {*subgraph.inputs, *subgraph.outputs}
         used = set(ends)
@@ -38,11 +41,11 @@ def _unsupported_names(file: ModelFile) -> Iterator[str]:
             tensor = subgraph.tensors[index]
             if not can_hold(tensor):
                 yield f"tensors of type {tensor.type_name}"
-            elif tensor.dtype is None and index in ends:
+            elif tensor.dtype is None and index in ends and subgraph in entries:
                 yield f"inputs or outputs of type {tensor.type_name}"
 
 
 def _kind_of(operator: FileOperator) -> str:
     if operator.is_custom:
         return "TensorFlow (Flex) operator" if operator.name.startswith("Flex") else "custom operator"
-    return "control-flow operator" if operator.name in _CONTROL_FLOW else "operator"
+    return "operator"

@@ -10,10 +10,11 @@ from dataclasses import dataclass
 from clbackend.arguments import axis_index
 from clbackend.errors import ShapeError
 from clbackend.ir.values import INT16, INT32, INT64, Array, Shape, TensorType, Value
+from clbackend.kernels.copy import View
 from clbackend.kernels.indexed import GatherRows
 from clbackend.kernels.work import Fault, Work
 from clbackend.ops.helpers.checks import require_dtype
-from clbackend.ops.helpers.moving import is_worth_folding, rearranged
+from clbackend.ops.helpers.moving import copy_into, is_worth_folding, rearranged
 from clbackend.ops.operator import Operator
 
 INDEX_TYPES = (INT16, INT32, INT64)
@@ -54,6 +55,18 @@ class Gather(_Gathering):
             )
         shape = (*x.shape[:axis], *indices.shape[batch_dims:], *x.shape[axis + 1 :])
         return rearranged(self.name, x, shape, same_axes=len(indices.shape) == batch_dims + 1)
+
+    def lower(self, y: Value, x: Value, indices: Value) -> Iterator[Work]:
+        axis, batch_dims = self._axes(x.type, indices.type)
+        if (
+            indices.is_constant
+            and indices.size == 1
+            and not batch_dims
+            and 0 <= (at := indices.data.item()) < x.shape[axis]
+        ):
+            yield copy_into(y, View.of(x).slice(axis, at, at + 1))  # Which is often a mere view.
+        else:
+            yield from super().lower(y, x, indices)
 
     def _axes(self, x: TensorType, indices: TensorType) -> tuple[int, int]:
         batch_dims = self.batch_dims + len(indices.shape) * (self.batch_dims < 0)

@@ -24,6 +24,13 @@ class _Relabel(Operator):
         yield copy_into(y, View.of(x))
 
 
+class Identity(_Relabel):
+    name = "identity"
+
+    def configure(self, x: TensorType) -> TensorType:
+        return x
+
+
 @dataclass(frozen=True)
 class Reshape(_Relabel):
     name = "reshape"

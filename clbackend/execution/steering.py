@@ -1,0 +1,117 @@
+"""The host's part in control flow: it runs segment after segment, and reads only conditions and sizes."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from clbackend.compiler.graphs import Graphs, WasCut
+from clbackend.compiler.inference import decision_of
+from clbackend.errors import ShapeError
+from clbackend.execution.function import Call
+from clbackend.ir.module import Branches, Declaration, Loop, Operation
+from clbackend.ir.values import Array, Shape, TensorType
+from clbackend.kernels.work import Fault
+from clbackend.runtime.opencl.engine import Engine
+from clbackend.runtime.opencl.memory import Place
+
+
+@dataclass(eq=False)
+class Held:
+    """A tensor on the device, between two segments."""
+
+    type: TensorType
+    place: Place
+    contents: Array | None = None  # If the host knows them too.
+
+
+class Steering:
+    """One call of a function that has stages."""
+
+    def __init__(
+        self,
+        graphs: Graphs,
+        engine: Engine,
+        call_for: Callable[[int, tuple[Shape, ...], Callable[[int], Array]], Call],
+        constant: Callable[[Declaration], Held],
+    ) -> None:
+        self.calls: dict[int, Call] = {}  # The latest of each segment.
+        self.outermost: list[Call] = []  # Those that number their tensors as the function does.
+        self._graphs, self._engine, self._call_for, self._constant = graphs, engine, call_for, constant
+        self._unchecked: list[tuple[Fault, Place]] = []
+
+    def run(self, index: int, inputs: Sequence[Held]) -> dict[int, Held]:
+        """The function's tensors by number, its outputs among them."""
+        tensors = self._run(index, inputs, self.outermost)
+        self.read([])
+        return tensors
+
+    def read(self, tensors: Sequence[Held]) -> list[Array]:
+        """New arrays, with one wait. Raises what any segment so far has reported."""
+        faults, self._unchecked = self._unchecked, []
+        wanted = [*((it.type, it.place) for it in tensors), *((fault.type, place) for fault, place in faults)]
+        arrays = [np.empty(it.shape, it.dtype) for it, _ in wanted]
+        if arrays:
+            self._engine.read([(*place, array) for (_, place), array in zip(wanted, arrays, strict=True)])
+        for (fault, _), words in zip(faults, arrays[len(tensors) :], strict=True):
+            fault.raise_if_reported(words)
+        return arrays[: len(tensors)]
+
+    def _run(self, index: int, inputs: Sequence[Held], calls: list[Call]) -> dict[int, Held]:
+        function = self._graphs.functions[index]
+        tensors = dict(zip(function.inputs, inputs, strict=True))
+
+        def held(numbers: Sequence[Any]) -> list[Held]:
+            return [tensors.get(it) or self._constant(function.tensors[it]) for it in numbers]
+
+        pending = [*reversed(self._graphs.stages_of(index))]
+        while pending:
+            stage = pending.pop()
+            if isinstance(stage, Operation):
+                tensors.update(zip(stage.outputs, self._control(stage, held(stage.inputs)), strict=True))
+            elif stage in self._graphs.stages:
+                pending += reversed(self._graphs.stages[stage])
+            else:
+                try:
+                    tensors |= self._segment(stage, held(self._graphs.functions[stage].inputs))
+                    calls.append(self.calls[stage])
+                except WasCut:
+                    pending.append(stage)
+        return tensors | dict(zip(function.outputs, held(function.outputs), strict=True))
+
+    def _call(self, index: int, inputs: Sequence[Held]) -> list[Held]:
+        tensors = self._run(index, inputs, [])
+        return [tensors[it] for it in self._graphs.functions[index].outputs]
+
+    def _control(self, operation: Operation, inputs: list[Held]) -> list[Held]:
+        control = operation.action
+        try:
+            if isinstance(control, Branches):
+                return self._call(control.chosen(decision_of(self._contents(inputs[0]))), inputs[1:])
+            assert isinstance(control, Loop)
+            while decision_of(self._contents(self._call(control.condition, inputs)[0])):
+                inputs = self._call(control.body, inputs)
+            return inputs
+        except ShapeError as error:
+            raise ShapeError(f"operator {operation.label}: {error}") from error
+
+    def _segment(self, index: int, inputs: Sequence[Held]) -> dict[int, Held]:
+        shapes = tuple([it.type.shape for it in inputs])
+        call = self.calls[index] = self._call_for(index, shapes, lambda it: self._contents(inputs[it]))
+        allocate = self._engine.pool.allocate
+        results = [Held(it, (allocate(it.nbytes), 0)) for it in call.plan.output_types]
+        reports = [(it, (allocate(it.type.nbytes), 0)) for it in call.plan.faults]
+        places = [*(it.place for it in results), *(place for _, place in reports)]
+        call.executable.start(call.plan, [it.place for it in inputs], places)
+        self._unchecked += reports
+        return dict(zip(call.graph.output_indices, results, strict=True))
+
+    def _contents(self, tensor: Held) -> Array:
+        if tensor.contents is None:
+            (tensor.contents,) = self.read([tensor])
+        elif self._unchecked:
+            self.read([])
+        return tensor.contents

@@ -1,0 +1,1 @@
+"""Operators whose result is as long as their data says. The count is an option of the one that fills it."""

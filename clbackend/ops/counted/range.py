@@ -1,0 +1,81 @@
+"""RANGE."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from clbackend.errors import ShapeError
+from clbackend.ir.values import FLOAT32, INT32, INT64, Array, TensorType, Value, ceil_div
+from clbackend.kernels.work import Fault, Work, launch
+from clbackend.ops.helpers.checks import require_dtype, require_same_dtype
+from clbackend.ops.helpers.moving import is_worth_folding, require_single
+from clbackend.ops.operator import Operator
+
+_NO_PROGRESS = "range: delta must not be 0, and must lead from the start toward the limit"
+
+
+def check_bounds(*bounds: TensorType) -> None:
+    require_same_dtype("range", *bounds)
+    require_dtype("range", "the start", bounds[0], (FLOAT32, INT32, INT64))
+    for it in bounds:
+        require_single("range", "each of start, limit and delta", it)
+
+
+def integer_length(start: int, limit: int, delta: int) -> int:
+    if not delta or (limit - start) * delta < 0:
+        raise ShapeError(_NO_PROGRESS)
+    return ceil_div(limit - start, delta) if delta > 0 else ceil_div(start - limit, -delta)
+
+
+class RangeLength(Operator):
+    """For floats, from start, limit and delta."""
+
+    name = "range"
+
+    def configure(self, start: TensorType, limit: TensorType, delta: TensorType) -> TensorType:
+        check_bounds(start, limit, delta)
+        require_dtype(self.name, "the start", start, (FLOAT32,))
+        return TensorType((), INT32)
+
+    def lower(self, y: Value, start: Value, limit: Value, delta: Value) -> Iterator[Work]:
+        reads = {"start": start, "limit": limit, "delta": delta}
+        yield launch(
+            "counted/range_length", 1, reads=reads, writes={"y": y, "fault": Fault(message=_NO_PROGRESS)}
+        )
+
+    def fold(self, y: Value, start: Value, limit: Value, delta: Value) -> Array:
+        steps = (limit.data.ravel()[0] - start.data.ravel()[0]) / delta.data.ravel()[0]
+        if not steps >= 0 or not delta.data.all():
+            raise ShapeError(_NO_PROGRESS)
+        return np.array(min(float(np.ceil(steps)), 2**31 - 1), INT32)
+
+
+@dataclass(frozen=True)
+class Range(Operator):
+    name = "range"
+
+    count: int
+
+    def configure(self, start: TensorType, delta: TensorType) -> TensorType:
+        check_bounds(start, delta)
+        return TensorType((self.count,), start.dtype)
+
+    def lower(self, y: Value, start: Value, delta: Value) -> Iterator[Work]:
+        items = 1 if y.dtype == FLOAT32 else self.count
+        yield launch(
+            "counted/range",
+            items,
+            reads={"start": start, "delta": delta},
+            writes={"y": y},
+            scalars={"count": self.count},
+        )
+
+    def fold(self, y: Value, start: Value, delta: Value) -> Array | None:
+        if not is_worth_folding(y, start):
+            return None
+        return np.cumsum(
+            np.concatenate([start.data.ravel(), np.repeat(delta.data, self.count - 1)]), dtype=y.dtype
+        )

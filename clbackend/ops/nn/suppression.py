@@ -1,0 +1,65 @@
+"""NON_MAX_SUPPRESSION_V4 and V5."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from clbackend.errors import ShapeError
+from clbackend.ir.sizes import larger
+from clbackend.ir.values import FLOAT32, INT32, TensorType, Value
+from clbackend.kernels.work import Fault, Work, launch
+from clbackend.ops.helpers.checks import require_dtype
+from clbackend.ops.helpers.moving import require_single
+from clbackend.ops.operator import Operator
+
+_ROLES = ("iou_threshold", "score_threshold", "sigma")
+
+
+@dataclass(frozen=True)
+class NonMaxSuppression(Operator):
+    """Gives indices, with `sigma` their scores, and a count. Beyond that count they are zeros."""
+
+    name = "non_max_suppression"
+
+    most: int
+
+    def configure(
+        self, boxes: TensorType, scores: TensorType, *settings: TensorType
+    ) -> tuple[TensorType, ...]:
+        for role, tensor in zip(
+            ("the boxes", "the scores", *_ROLES), (boxes, scores, *settings), strict=False
+        ):
+            require_dtype(self.name, role, tensor, (FLOAT32,))
+        for role, tensor in zip(_ROLES, settings, strict=False):
+            require_single(self.name, role, tensor)
+        if len(scores.shape) != 1 or boxes.shape != (*scores.shape, 4):
+            raise ShapeError(
+                f"{self.name}: boxes {boxes.shape} and scores {scores.shape} must be [n, 4] and [n]"
+            )
+        if self.most < 0:
+            raise ShapeError(f"{self.name}: max_output_size {self.most} must not be negative")
+        dtypes = (INT32, FLOAT32) if len(settings) == len(_ROLES) else (INT32,)
+        return *(TensorType((self.most,), it) for it in dtypes), TensorType((), INT32)
+
+    def lower(
+        self, outputs: tuple[Value, ...], boxes: Value, scores: Value, *settings: Value
+    ) -> Iterator[Work]:
+        writes = {
+            "indices": outputs[0],
+            "count": outputs[-1],
+            "heap": Value(TensorType((larger(scores.size, 1), 4), INT32)),
+        }
+        if len(outputs) == 3:
+            writes |= {
+                "kept_scores": outputs[1],
+                "fault": Fault(message=f"{self.name}: sigma must not be negative"),
+            }
+        reads = {"boxes": boxes, "scores": scores, **dict(zip(_ROLES, settings, strict=False))}
+        yield launch(
+            "indexed/suppress",
+            1,
+            reads=reads,
+            writes=writes,
+            scalars={"size": scores.size, "most": self.most},
+        )

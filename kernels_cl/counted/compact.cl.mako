@@ -1,0 +1,1 @@
+if (ranks[item] >= 0) y[ranks[item]] = x[item];

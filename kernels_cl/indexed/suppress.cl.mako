@@ -1,0 +1,66 @@
+## Greedy suppression of overlapping boxes, in one work-item. A candidate is its score's bits, its index, and how
+## many chosen boxes it has been held against. Equal scores leave the heap in the order that C++'s gives them.
+<%def name="rise(name)">
+INLINE void ${name}(__global int4 *heap, int hole, const int4 candidate)
+{
+    for (; hole > 0 && as_float(heap[(hole - 1) / 2].x) < as_float(candidate.x); hole = (hole - 1) / 2)
+        heap[hole] = heap[(hole - 1) / 2];
+    heap[hole] = candidate;
+}
+</%def>\
+<%def name="overlap(name)">
+INLINE float ${name}(const float4 a, const float4 b)
+{
+    const float2 a_low = fmin(a.lo, a.hi), a_high = fmax(a.lo, a.hi), b_low = fmin(b.lo, b.hi), b_high = fmax(b.lo, b.hi);
+    const float2 a_sides = a_high - a_low, b_sides = b_high - b_low;
+    const float2 sides = fmax(fmin(a_high, b_high) - fmax(a_low, b_low), 0.0f);
+    const float a_area = a_sides.x * a_sides.y, b_area = b_sides.x * b_sides.y, both = sides.x * sides.y;
+    const float either = a_area + b_area - both;
+    if (a_area <= 0.0f || b_area <= 0.0f) return 0.0f;
+    return ${lib["primitives/floats"].settle_quotient(Lanes(1), "(both / either)", "both", "either")};
+}
+</%def>\
+<%
+    rise, overlap, is_soft = fn["indexed/suppress"].rise(), fn["indexed/suppress"].overlap(), "sigma" in dtypes
+%>\
+__global int4 *const queue = (__global int4 *)heap;
+const float least = *score_threshold, softness = ${"*sigma" if is_soft else "0.0f"};
+% if is_soft:
+if (softness < 0.0f) ${lib.fault.report("fault", "0")}
+% endif
+int waiting = 0, chosen = 0;
+for (int at = 0; at < size; at++)
+    if (scores[at] > least) ${rise}(queue, waiting++, (int4)(as_int(scores[at]), at, 0, 0));
+for (const int wanted = min(waiting, most); chosen < wanted && waiting;) {
+    const int4 next = queue[0], last = queue[--waiting];
+    int hole = 0;
+    for (int child = 1; child < waiting; hole = child, child = 2 * child + 1) {
+        child += child + 1 < waiting && !(as_float(queue[child + 1].x) < as_float(queue[child].x));
+        queue[hole] = queue[child];
+    }
+    ${rise}(queue, hole, last);
+
+    float score = as_float(next.x);
+    bool is_suppressed = false;
+    for (int at = chosen - 1; at >= next.z && !is_suppressed && score > least; at--) {
+        const float share = ${overlap}(vload4(next.y, boxes), vload4(indices[at], boxes));
+        is_suppressed = share >= *iou_threshold;
+        if (softness > 0.0f && share > 0.0f) score *= exp(-0.5f / softness * share * share);
+    }
+    if (is_suppressed) continue;
+    // As in the reference, even a chosen box waits again, until it is suppressed by itself.
+    if (score > least) ${rise}(queue, waiting++, (int4)(as_int(score), next.y, chosen, 0));
+    if (score == as_float(next.x)) {
+% if is_soft:
+        kept_scores[chosen] = score;
+% endif
+        indices[chosen++] = next.y;
+    }
+}
+*count = chosen;
+for (; chosen < most; chosen++) {
+    indices[chosen] = 0;
+% if is_soft:
+    kept_scores[chosen] = 0.0f;
+% endif
+}

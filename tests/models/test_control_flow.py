@@ -1,0 +1,222 @@
+"""Loops, branches and composites, against the reference."""
+
+import signal
+
+import numpy as np
+import pytest
+
+import clbackend as clb
+from clbackend.api.context import engine_of
+from clbackend.api.network import Network
+from clbackend.compiler import inference
+from clbackend.importers.tflite.reader import read_model
+from clbackend.verification import Verifier
+from tests.conftest import context_for
+from tests.support.builder import ModelBuilder
+from tests.support.builds import new_programs
+from tests.support.control_flow import counted_up, function, is_below, loop, put, recurrent_cell
+from tests.support.reference import assert_matches, invoke, reference_interpreter
+
+VECTOR, COUNTER = ((3,), np.float32), ((), np.int32)
+X = np.float32([1, -2, 3])
+
+
+def check(builder, calls, target="cpu"):
+    """Through `clb.load`, on arrays and on Tensors in turn. State carries over."""
+    content, context = builder.build(), context_for(target)
+    model, reference = clb.load(content, context=context), reference_interpreter(content)
+    for call, inputs in enumerate([*calls, *calls[::-1]]):
+        given = [clb.tensor(it, context=context) for it in inputs] if call % 2 else inputs
+        for pair in zip(model(*given), invoke(reference, inputs), strict=True):
+            assert_matches(*pair, f"call {call}")
+    return model
+
+
+def doubling(name="WHILE", body=None):
+    """x doubles as many times as the second input says."""
+    model, like = ModelBuilder(), [COUNTER, COUNTER, VECTOR]
+    x, turns = model.input(*VECTOR), model.input(*COUNTER)
+    body = body or (lambda model, graph, x: put(graph, "ADD", x, x))
+    results = loop(
+        model,
+        model,
+        [model.constant(0), turns, x],
+        like,
+        lambda graph, turn, turns, _: is_below(graph, turn, turns),
+        lambda graph, turn, turns, x: (counted_up(graph, turn), turns, body(model, graph, x)),
+        name,
+    )
+    model.output(put(model, "NEG", results[2]), *results)
+    return model
+
+
+def branching(model, graph, x):
+    """Negates x if its sum is positive, and else squares it."""
+    y, is_positive = graph.tensor(*VECTOR), is_below(graph, np.float32(0), put(graph, "SUM", x, [0]))
+    then, otherwise = (
+        function(model, [VECTOR], lambda graph, x, it=it: [put(graph, it, x)]) for it in ("NEG", "SQUARE")
+    )
+    graph.op("IF", [is_positive, x], [y], then_subgraph_index=then, else_subgraph_index=otherwise)
+    return y
+
+
+@pytest.mark.parametrize("gated", [False, True])
+def test_a_loop_with_a_known_count_reads_nothing(gated, monkeypatch):
+    x = np.random.default_rng(0).standard_normal((6, 1, 5), np.float32)
+    model = check(recurrent_cell(12, 6, 5, gated), [[x]])
+    monkeypatch.setattr(engine_of(model.context), "wait", lambda *_: pytest.fail("it waited"))
+    model(clb.tensor(x, context=model.context))
+
+
+def test_a_loop_too_long_to_unroll_runs_turn_by_turn(monkeypatch):
+    monkeypatch.setattr(inference, "MOST_UNROLLED", 50)
+    check(recurrent_cell(12, 6, 5), [[np.random.default_rng(0).standard_normal((6, 1, 5), np.float32)]])
+
+
+@pytest.mark.parametrize(
+    ("name", "target"), [("WHILE", "cpu"), ("WHILE", "mali"), ("STABLEHLO_WHILE", "cpu")]
+)
+def test_the_data_decides_how_often_a_loop_turns(name, target):
+    model = check(doubling(name), [[X, np.int32(it)] for it in (3, 0, 1)], target)
+    assert {it.where for it in model.plan()} == {"device"}
+
+
+def test_load_compiles_every_segment_and_branch():
+    with clb.Context(target="cpu") as context:
+        model = clb.load(doubling(body=branching).build(), context=context)
+        with new_programs(context) as built:
+            assert model(X, 3)[3].tolist() == [-1, -4, -9]
+    assert not built
+
+
+def test_a_branch_within_a_loop():
+    check(doubling(body=branching), [[X, np.int32(4)], [-X, np.int32(2)]])
+
+
+def test_a_loop_within_a_loop():
+    def inner(model, graph, x):
+        def is_small(graph, x):
+            return is_below(graph, put(graph, "REDUCE_MAX", x, [0]), np.float32(20))
+
+        (grown,) = loop(model, graph, [x], [VECTOR], is_small, lambda graph, x: [put(graph, "ADD", x, x)])
+        return put(graph, "MUL", grown, np.float32(0.125))
+
+    check(doubling(body=inner), [[X, np.int32(3)]])
+
+
+def test_a_tensor_may_grow_from_turn_to_turn():
+    builder = doubling(
+        body=lambda model, graph, x: put(graph, "CONCATENATION", x, put(graph, "NEG", x), axis=0)
+    )
+    model = check(builder, [[X, np.int32(2)]])
+    with new_programs(model.context) as built:
+        assert model(X, 7)[0].shape == (3 * 2**7,)
+    assert not built
+
+
+def test_a_case_takes_its_last_branch_for_any_other_number():
+    model = ModelBuilder()
+    selector, x, y = model.input(*COUNTER), model.input(*VECTOR), model.tensor(*VECTOR)
+    branches = [
+        function(model, [VECTOR], lambda graph, x, it=it: [put(graph, it, x)])
+        for it in ("NEG", "ABS", "SQUARE")
+    ]
+    model.op("STABLEHLO_CASE", [selector, x], [y], branch_subgraph_indices=branches)
+    model.output(y)
+    check(model, [[np.int32(it), X] for it in (0, 1, 2, -1, 7)])
+
+
+def test_a_composite_joins_the_operators_around_it():
+    model = ModelBuilder()
+    inner = function(model, [VECTOR], lambda graph, x: [put(graph, "SQUARE", x), x])
+    results = [model.tensor(*VECTOR) for _ in range(2)]
+    x = put(model, "NEG", model.input(*VECTOR))
+    model.op("STABLEHLO_COMPOSITE", [x], results, name="test.square", decomposition_subgraph_index=inner)
+    model.output(put(model, "ADD", *results))
+    (step,) = check(model, [[X]]).plan()
+    assert step.operators == ("0 NEG", "1 STABLEHLO_COMPOSITE > 0 SQUARE", "2 ADD")
+
+
+def accumulating():
+    """Adds table[index] to a variable for each of the indices from 0 to the input, and gives the variable."""
+    model, like = ModelBuilder(), [COUNTER, COUNTER, ((), "RESOURCE")]
+    start = model.subgraph()
+    for graph in (start, model):
+        if graph is model:
+            model.op("CALL_ONCE", [], [], init_subgraph_index=start.index)
+        graph.op("VAR_HANDLE", [], [handle := graph.resource()], container="", shared_name="total")
+    start.op("ASSIGN_VARIABLE", [0, start.constant(np.float32(0))], [])
+
+    def body(graph, index, end, handle):
+        total = put(graph, "ADD", put(graph, "READ_VARIABLE", handle), put(graph, "GATHER", X, index))
+        graph.op("ASSIGN_VARIABLE", [handle, total], [])
+        return counted_up(graph, index), end, handle
+
+    inputs = [model.constant(0), model.input(*COUNTER), handle]
+    *_, handle = loop(
+        model, model, inputs, like, lambda graph, index, end, _: is_below(graph, index, end), body
+    )
+    model.output(put(model, "READ_VARIABLE", handle))
+    return model
+
+
+def test_a_loop_may_change_a_variable_and_a_refused_call_does_not():
+    model = check(accumulating(), [[np.int32(it)] for it in (3, 1)])
+    (before,) = model(0)
+    with pytest.raises(clb.ShapeError, match="index 3 is out of range"):
+        model(5)
+    assert model(1)[0] == before + X[0]
+
+
+def test_a_loop_that_never_ends_yields_to_ctrl_c():
+    model = clb.load(
+        doubling(body=lambda model, graph, x: put(graph, "NEG", x)).build(), context=context_for("cpu")
+    )
+    before = signal.signal(signal.SIGALRM, signal.default_int_handler)
+    try:
+        with pytest.raises(KeyboardInterrupt):
+            signal.setitimer(signal.ITIMER_REAL, 0.2)
+            model(X, 2**31 - 1)
+    finally:
+        signal.signal(signal.SIGALRM, before)
+    assert model(X, 1)[0].tolist() == X.tolist()
+
+
+def test_the_interpreter_and_the_verifier_follow_control_flow():
+    content, inputs = doubling(body=branching).build(), [X, np.array(3, np.int32)]
+    ours = clb.Interpreter(model_content=content, context=context_for("cpu"))
+    for pair in zip(invoke(ours, inputs), invoke(reference_interpreter(content), inputs), strict=True):
+        assert_matches(*pair)
+    report = Verifier(Network(read_model(content)), context_for("cpu")).compare(inputs)
+    assert report.tensors == 4 and not report.differences
+
+
+@pytest.mark.parametrize(
+    ("damage", "error", "words"),
+    [
+        (lambda model: model.subgraphs[2].outputs.pop(), clb.ModelError, "0 WHILE calls a subgraph from"),
+        (
+            lambda model: setattr(model.subgraphs[1], "outputs", [0]),
+            clb.ModelError,
+            r"needs one .* to \(BOOL",
+        ),
+        (
+            lambda model: setattr(model.subgraphs[0].operators[0].builtinOptions, "bodySubgraphIndex", 0),
+            clb.UnsupportedError,
+            "call themselves",
+        ),
+    ],
+)
+def test_refuses_calls_that_do_not_fit(damage, error, words):
+    model = doubling()
+    damage(model.model)
+    with pytest.raises(error, match=words):
+        clb.load(model.build())
+
+
+def test_what_a_body_cannot_do_is_refused_at_load():
+    model = doubling(
+        body=lambda model, graph, x: put(graph, "ADD", x, x, fused_activation_function="SIGN_BIT")
+    )
+    with pytest.raises(clb.UnsupportedError, match=r"ADD: .*sign_bit"):
+        clb.load(model.build())
