@@ -42,6 +42,9 @@ def set_tensor(interpreter: Any, index: int, array: Array) -> None:
 
 
 def get_tensor(interpreter: Any, index: int, dtype: DType | None) -> Array:
+    details = interpreter._get_tensor_details(index, subgraph_index=0)
+    if 0 in details["shape"]:  # It gives no empty tensor.
+        return np.empty(details["shape"], dtype or details["dtype"])
     return from_protocol(interpreter.get_tensor(index), dtype)
 
 

@@ -144,7 +144,7 @@ class SubgraphBuilder:
     def output(self, *indices):
         self.table.outputs.extend(indices)
 
-    def op(self, name, inputs, outputs, *, intermediates=(), custom_options=None, **options):
+    def op(self, name, /, inputs, outputs, *, intermediates=(), custom_options=None, **options):
         """Append an operator and return its table. Options left out keep the schema's default (strides: 0).
 
         Enumerations take their number or name (`padding="VALID"`), and tensor types also a dtype.

@@ -6,7 +6,7 @@ from tests.support.builder import ModelBuilder
 
 
 def put(graph, name, *inputs, dtype=np.float32, **options):
-    """An operator with one output, whose shape is left open. An input is an index or a constant's contents."""
+    """An operator with one output, of an open shape. An input is an index or a constant's contents."""
     y = graph.tensor((), dtype)
     graph.op(name, [it if isinstance(it, int) else graph.constant(it) for it in inputs], [y], **options)
     return y
