@@ -3,6 +3,7 @@
 import typing as _typing
 
 from clbackend import fixedpoint as fixedpoint
+from clbackend import interpreter as interpreter
 from clbackend import shapes as shapes
 from clbackend.api import functions as _functions
 from clbackend.api.context import Context as Context
@@ -16,6 +17,7 @@ from clbackend.api.tensor import tensor as tensor
 from clbackend.errors import *
 from clbackend.ir.quant import Quant as Quant
 from clbackend.runtime.opencl.devices import devices as devices
+from clbackend.substitution import substitute as substitute
 
 __version__ = "0.1.0"
 

@@ -5,13 +5,13 @@ from __future__ import annotations
 import enum
 import os
 from collections.abc import Callable
+from functools import cache
 from typing import Any
 
 from clbackend.api.context import Context, resolve
 from clbackend.api.interpreter_subgraph import Details, InterpreterError, SubgraphTensors
 from clbackend.api.network import Network
 from clbackend.errors import ModelError, ShapeError, UnsupportedError
-from clbackend.importers.tflite.model_file import FileSignature
 from clbackend.importers.tflite.reader import read_model
 from clbackend.ir.values import Array
 
@@ -33,6 +33,7 @@ class Interpreter:
     """Runs a model on an OpenCL device, through LiteRT's protocol. Like LiteRT's, it serves one thread.
 
     Of the options, only `experimental_preserve_all_tensors` and `context` have an effect.
+    No device is opened before `allocate_tensors`, or the call of a signature runner.
     """
 
     def __init__(
@@ -63,7 +64,11 @@ class Interpreter:
             network = Network(read_model(source))
         except UnsupportedError as error:
             raise RefusedModelError(str(error)) from error
-        compiled = network.on(resolve(context), keeps_every_tensor=experimental_preserve_all_tensors)
+        if context is not None:
+            resolve(context)  # Refuses what is not a Context.
+        compiled = cache(
+            lambda: network.on(resolve(context), keeps_every_tensor=experimental_preserve_all_tensors)
+        )
         self._signatures = network.file.signatures
         self._subgraphs = [SubgraphTensors(compiled, *it) for it in enumerate(network.file.subgraphs)]
         self._main = self._subgraphs[0]
@@ -123,10 +128,24 @@ class Interpreter:
         """The key may be left out where the model has just one signature."""
         if signature_key is None and len(self._signatures) == 1:
             (signature_key,) = self._signatures
-        if signature_key is None or signature_key not in self._signatures:
-            raise ModelError(f"the model has no signature {signature_key!r}; it has {list(self._signatures)}")
-        signature = self._signatures[signature_key]
-        return SignatureRunner(self._subgraphs[signature.subgraph], signature)
+        return SignatureRunner(self, signature_key)
+
+    # These four are private in LiteRT too, but programs call them.
+
+    def _get_full_signature_list(self) -> dict[str, dict[str, dict[str, int]]]:
+        return {
+            name: {"inputs": dict(sorted(it.inputs.items())), "outputs": dict(sorted(it.outputs.items()))}
+            for name, it in self._signatures.items()
+        }
+
+    def _get_tensor_details(self, tensor_index: int, subgraph_index: int = 0) -> Details:
+        return self._subgraph(int(subgraph_index)).details(int(tensor_index))
+
+    def _get_op_details(self, op_index: int) -> Details:
+        return self._main.operator_details(int(op_index))
+
+    def _get_ops_details(self) -> list[Details]:
+        return [self._get_op_details(index) for index in range(len(self._main.subgraph.operators))]
 
     def _subgraph(self, index: int) -> SubgraphTensors:
         if not 0 <= index < len(self._subgraphs):
@@ -141,11 +160,25 @@ class Interpreter:
             )
 
 
+class InterpreterWithCustomOps(Interpreter):
+    """The registerers are not called, so a model is refused unless we have its custom operators."""
+
+    def __init__(self, custom_op_registerers: Any = None, **options: Any) -> None:
+        super().__init__(**options)
+
+
 class SignatureRunner:
     """Called with an array for each input by name, it resizes as needed, and gives the outputs by name."""
 
-    def __init__(self, tensors: SubgraphTensors, signature: FileSignature) -> None:
-        self._tensors = tensors
+    def __init__(self, interpreter: Interpreter | None = None, signature_key: str | None = None) -> None:
+        if interpreter is None:
+            raise ModelError("a SignatureRunner needs an Interpreter")
+        signatures = interpreter._signatures
+        if signature_key is None or signature_key not in signatures:
+            raise ModelError(f"the model has no signature {signature_key!r}; it has {list(signatures)}")
+        signature = signatures[signature_key]
+        self._subgraph_index = signature.subgraph  # Programs pass this to `get_tensor`.
+        self._tensors = interpreter._subgraph(signature.subgraph)
         self._inputs, self._outputs = (
             dict(sorted(it.items())) for it in (signature.inputs, signature.outputs)
         )

@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import operator
 import weakref
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -16,6 +17,7 @@ from clbackend.errors import Error, ShapeError
 from clbackend.execution.function import Call
 from clbackend.execution.model import CompiledModel
 from clbackend.importers.tflite.model_file import FileTensor, Subgraph
+from clbackend.importers.tflite.sparsity import Sparsity
 from clbackend.ir.dtypes import is_narrow
 from clbackend.ir.state import State
 from clbackend.ir.values import Array, Shape
@@ -36,8 +38,8 @@ class _Loan:
 
 
 class SubgraphTensors:
-    def __init__(self, compiled: CompiledModel, index: int, subgraph: Subgraph) -> None:
-        self._compiled, self._index, self.subgraph = compiled, index, subgraph
+    def __init__(self, on_device: Callable[[], CompiledModel], index: int, subgraph: Subgraph) -> None:
+        self._on_device, self._index, self.subgraph = on_device, index, subgraph
         self.loans: weakref.WeakSet[_Loan] = weakref.WeakSet()
         self._input_shapes = {it: subgraph.tensors[it].shape for it in subgraph.inputs}
         self._arrays: dict[int, Array] = {}  # As the protocol spells them.
@@ -47,6 +49,11 @@ class SubgraphTensors:
         self._call: Call | None = None
         self._output_indices: Sequence[int] = ()
         self._is_allocated = False
+
+    @cached_property
+    def _compiled(self) -> CompiledModel:
+        """The first use opens the device, which a process that is forked later cannot use."""
+        return self._on_device()
 
     def details(self, index: int) -> Details:
         tensor, shape = self._tensor(index), self._shape(index)
@@ -63,7 +70,7 @@ class SubgraphTensors:
             "shape_signature": np.array(
                 tensor.shape_signature if -1 in tensor.shape_signature else shape, np.int32
             ),
-            "dtype": np.object_ if tensor.dtype is None else protocol_dtype(tensor.dtype).type,
+            "dtype": _scalar_type(tensor),
             "quantization": (scales.item(), zero_points.item()) if is_per_tensor else (0.0, 0),
             "quantization_parameters": {
                 "scales": scales.copy(),
@@ -71,7 +78,20 @@ class SubgraphTensors:
                 "quantized_dimension": axis if scales.size else 0,
                 "block_size": block_size,
             },
-            "sparsity_parameters": {},
+            "sparsity_parameters": _sparsity_details(tensor.sparsity) if tensor.sparsity else {},
+        }
+
+    def operator_details(self, index: int) -> Details:
+        if not 0 <= index < len(self.subgraph.operators):
+            raise ShapeError(f"there is no operator {index}; the model has {len(self.subgraph.operators)}")
+        node = self.subgraph.operators[index]
+        return {
+            "index": index,
+            "op_name": node.name,
+            "inputs": np.array([-1 if it is None else it for it in node.inputs], np.int32),
+            "outputs": np.array(node.outputs, np.int32),
+            "operand_types": [_scalar_type(self._tensor(it)) for it in node.inputs if it is not None],
+            "result_types": [_scalar_type(self._tensor(it)) for it in node.outputs],
         }
 
     def resize(self, index: int, lengths: Any, strict: bool) -> None:
@@ -97,8 +117,9 @@ class SubgraphTensors:
 
     def compile(self) -> None:
         """Build the kernels for the current input shapes, if the model can take them."""
+        compiled = self._compiled  # A device that fails to open raises its own error.
         with _as_runtime_error:
-            self._compiled.compile(self._index, tuple(self._input_shapes.values()))
+            compiled.compile(self._index, tuple(self._input_shapes.values()))
 
     def allocate(self) -> None:
         if self._is_allocated:
@@ -131,6 +152,8 @@ class SubgraphTensors:
         self._arrays.update(zip(self._output_indices, results, strict=True))
 
     def reset_variables(self) -> None:
+        if not self._is_allocated:
+            return  # Allocating resets them.
         variables = self._compiled.graphs.variables
         self._compiled.reset_states(state for key, state in variables.items() if key[0] == self._index)
 
@@ -200,6 +223,21 @@ class SubgraphTensors:
         if not 0 <= operator.index(index) < len(self.subgraph.tensors):
             raise ShapeError(f"there is no tensor {index}; the model has {len(self.subgraph.tensors)}")
         return self.subgraph.tensors[index]
+
+
+def _scalar_type(tensor: FileTensor) -> type:
+    return np.object_ if tensor.dtype is None else protocol_dtype(tensor.dtype).type
+
+
+def _sparsity_details(sparsity: Sparsity) -> Details:
+    levels = [
+        {"format": 0, "dense_size": it.dense_size}
+        if it.listed is None
+        else {"format": 1, "array_segments": it.listed[0].copy(), "array_indices": it.listed[1].copy()}
+        for it in sparsity.levels
+    ]
+    blocks = {} if sparsity.blocked is None else {"block_map": np.array(sparsity.blocked, np.int32)}
+    return {"traversal_order": np.array(sparsity.order, np.int32), **blocks, "dim_metadata": levels}
 
 
 def _read_only(contents: Array) -> Array:

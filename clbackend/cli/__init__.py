@@ -2,6 +2,7 @@
 
 Each command is a module here, imported only when it is chosen. It has `add_arguments(parser)`, and
 `run(arguments)`, which returns the exit status and raises `clb.Error` for whatever the user can put right.
+It may have `parse(parser, words)`, to read its command line in its own way.
 """
 
 from __future__ import annotations
@@ -23,7 +24,8 @@ COMMANDS = {
     "demo": "take a picture through the core operators and a small model, checking each step",
     "devices": "list the OpenCL devices",
     "doctor": "say why a GPU is missing, and try each device",
-    "run": "run a model on pictures or arrays",
+    "run": "run a model on pictures, sounds or arrays",
+    "exec": "run an unchanged LiteRT or tflite_runtime program on our Interpreter",
     "inspect": "describe a model, and list whatever in it is unsupported",
     "verify": "compare a model's tensors with LiteRT's reference",
     "bench": "time a model's start-up, inferences and kernels",
@@ -35,7 +37,7 @@ _INTERRUPTED, _PIPE_CLOSED = 130, 141
 
 
 def main(argv: Sequence[str] | None = None) -> int:
-    if argv is None:
+    if argv is None and sys.argv[1:2] != ["exec"]:  # Another program's stdout is its own.
         reserve_stdout()
     try:
         with _notes_on_stderr():
@@ -77,7 +79,8 @@ def _dispatch(argv: list[str]) -> int:
         command = importlib.import_module(f"{__name__}.{name}")
         parser = _Parser(prog=f"clbackend {name}", description=command.__doc__)
         command.add_arguments(parser)
-        return int(command.run(parser.parse_intermixed_args(rest)) or 0)
+        parse = getattr(command, "parse", _Parser.parse_intermixed_args)
+        return int(command.run(parse(parser, rest)) or 0)
     overview = _overview()
     overview.parse_args(argv)
     overview.print_help()

@@ -18,13 +18,14 @@ from clbackend.importers.tflite.schemas import SCHEMAS
 from clbackend.importers.tflite.tensor_reader import DTYPES
 from clbackend.ir.dtypes import packed
 from clbackend.ir.values import INT2, Array, DType
+from clbackend.substitution.finder import import_original
 
 _TRANSPOSE_BIAS = "Convolution2DTransposeBias"
 
 
 def litert(module: str) -> Any:
     try:
-        return importlib.import_module(f"ai_edge_litert.{module}")
+        return import_original(f"ai_edge_litert.{module}")
     except ImportError as error:
         raise UnsupportedError(
             "comparing needs LiteRT: run pip install '.[verify]' in a clone of clbackend"

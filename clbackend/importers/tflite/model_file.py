@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from clbackend.importers.mapping import Content
+from clbackend.importers.tflite.sparsity import Sparsity
 from clbackend.ir.constants import Constant
 from clbackend.ir.quant import Quant
 from clbackend.ir.values import Array, DType, Shape
@@ -23,7 +24,11 @@ class FileTensor:
     stored_quantization: tuple[Array, Array, int]  # Scales, zero points and axis, just as stored.
     contents: Constant | None = field(repr=False)
     is_variable: bool = False
-    is_sparse: bool = False  # In the file; `contents` are dense all the same.
+    sparsity: Sparsity | None = None  # In the file; `contents` are dense all the same.
+
+    @property
+    def is_sparse(self) -> bool:
+        return self.sparsity is not None
 
     @property
     def data(self) -> Array | None:

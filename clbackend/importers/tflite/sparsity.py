@@ -7,6 +7,7 @@ lists either all its indices or, like the rows of a CSR matrix, some. The stored
 from __future__ import annotations
 
 import math
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -21,12 +22,27 @@ _ALLOWANCE_PER_BYTE = 64
 _LEAST_ALLOWANCE = 2**26
 
 
+@dataclass(frozen=True, eq=False)
+class Level:
+    dense_size: int
+    listed: tuple[Array, Array] | None  # Segments and indices, unless the level has all its indices.
+
+
+@dataclass(frozen=True, eq=False)
+class Sparsity:
+    order: tuple[int, ...]  # The axis of each level. The blocks' axes are numbered after the tensor's.
+    blocked: (
+        tuple[int, ...] | None
+    )  # The axes that are cut into blocks; None where the file has no such list.
+    levels: tuple[Level, ...]
+
+
 class Densifier:
     def __init__(self, source: Source, schema: Schema) -> None:
         self._source, self._schema = source, schema
         self._allowance = _LEAST_ALLOWANCE + _ALLOWANCE_PER_BYTE * len(source.content)
 
-    def dense(self, owner: str, sparsity: Table, shape: Shape, dtype: DType, stored: Array) -> Array:
+    def dense(self, owner: str, sparsity: Sparsity, shape: Shape, dtype: DType, stored: Array) -> Array:
         """A read-only tensor: the elements in the bytes `stored` where `sparsity` says, else zeros."""
         nbytes = math.prod(shape) * dtype.itemsize
         limits.check_limit(f"{owner}, once dense,", nbytes, "bytes", self._allowance)
@@ -40,8 +56,9 @@ class Densifier:
         dense.flags.writeable = False
         return dense.reshape(shape)
 
-    def _positions(self, owner: str, sparsity: Table, shape: Shape) -> Array:
-        """Where each leaf lies in the flat dense tensor."""
+    def read(self, owner: str, sparsity: Table | None, shape: Shape) -> Sparsity | None:
+        if sparsity is None:
+            return None
         order, blocked = (self._source.numbers(sparsity, it) for it in ("TraversalOrder", "BlockMap"))
         if len(set(blocked)) != len(blocked) or not all(0 <= axis < len(shape) for axis in blocked):
             raise ModelError(
@@ -52,11 +69,22 @@ class Densifier:
             raise ModelError(
                 f"{owner} is sparse, and must order and describe each of its {count} levels once"
             )
-        levels = dict(zip(order, self._source.tables(sparsity, "DimMetadata"), strict=True))
+        levels = (self._level(owner, it) for it in self._source.tables(sparsity, "DimMetadata"))
+        return Sparsity(tuple(order), None if sparsity.BlockMapIsNone() else tuple(blocked), tuple(levels))
 
+    def _level(self, owner: str, level: Table) -> Level:
+        if level.Format() == self._schema.binding("DimensionType").DENSE:
+            return Level(level.DenseSize(), None)
+        segments = self._integers(owner, level.ArraySegmentsType(), level.ArraySegments())
+        indices = self._integers(owner, level.ArrayIndicesType(), level.ArrayIndices())
+        return Level(level.DenseSize(), (segments, indices))
+
+    def _positions(self, owner: str, sparsity: Sparsity, shape: Shape) -> Array:
+        """Where each leaf lies in the flat dense tensor."""
+        levels = dict(zip(sparsity.order, sparsity.levels, strict=True))
         lengths, strides = list(shape), list(dense_strides(shape))
-        for axis in blocked:
-            block = levels[len(lengths)].DenseSize()
+        for axis in sparsity.blocked or ():
+            block = levels[len(lengths)].dense_size
             if block < 1 or shape[axis] % block:
                 raise ModelError(
                     f"{owner} has an axis of {shape[axis]}, which blocks of {block} do not divide"
@@ -70,14 +98,13 @@ class Densifier:
             positions = self._children(owner, level, positions, lengths[axis], strides[axis])
         return positions
 
-    def _children(self, owner: str, level: Table, parents: Array, length: int, stride: int) -> Array:
+    def _children(self, owner: str, level: Level, parents: Array, length: int, stride: int) -> Array:
         """The positions of one level's nodes. There are at most `length` for each parent."""
-        if level.Format() == self._schema.binding("DimensionType").DENSE:
-            if level.DenseSize() != length:
-                raise ModelError(f"{owner} has a dense level of {level.DenseSize()}, for an axis of {length}")
+        if level.listed is None:
+            if level.dense_size != length:
+                raise ModelError(f"{owner} has a dense level of {level.dense_size}, for an axis of {length}")
             return np.ravel(parents[:, None] + np.arange(length, dtype=INT32) * stride)
-        segments = self._integers(owner, level.ArraySegmentsType(), level.ArraySegments())
-        indices = self._integers(owner, level.ArrayIndicesType(), level.ArrayIndices())
+        segments, indices = (it.astype(INT64) for it in level.listed)
         counts = np.diff(segments)
         is_partition = segments.size == parents.size + 1 and (segments[0], segments[-1]) == (0, indices.size)
         if not is_partition or not _within(counts, length):
@@ -95,7 +122,7 @@ class Densifier:
             raise damaged(f"{owner} has a sparse level without segments or indices")
         table = self._schema.binding(kind)()
         table.Init(union.Bytes, union.Pos)
-        return self._source.vector(table, "Values", INT32).astype(INT64)
+        return self._source.vector(table, "Values", INT32).astype(INT32)
 
 
 def _within(numbers: Array, greatest: int) -> bool:

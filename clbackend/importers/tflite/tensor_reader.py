@@ -82,7 +82,7 @@ class TensorReader:
         dtype = DTYPES.get(type_name)
         shape, shape_signature = self._shapes(owner, tensor, dtype)
         stored = self._stored_quantization(quantization)
-        sparsity = tensor.Sparsity()
+        sparsity = self._densifier.read(owner, tensor.Sparsity(), shape)
         if sparsity is None:
             contents = self._contents(owner, tensor.Buffer(), shape, dtype)
         elif is_written or is_variable or dtype is None or bits_of(dtype) < 8:
@@ -107,7 +107,7 @@ class TensorReader:
             stored,
             contents,
             is_variable,
-            sparsity is not None,
+            sparsity,
         )
 
     def _shapes(self, owner: str, tensor: Table, dtype: DType | None) -> tuple[Shape, Shape]:
