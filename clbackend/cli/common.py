@@ -19,9 +19,12 @@ def add_model(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("model", metavar="MODEL", help="a .tflite or .circle file")
 
 
-def add_inputs(parser: argparse.ArgumentParser) -> None:
+def add_inputs(parser: argparse.ArgumentParser, more_help: str = "") -> None:
     parser.add_argument(
-        "inputs", nargs="*", metavar="INPUT", help="pictures, .npy or .npz files (default: seeded noise)"
+        "inputs",
+        nargs="*",
+        metavar="INPUT",
+        help=f"pictures, .wav, .npy or .npz files (default: seeded noise){more_help}",
     )
 
 

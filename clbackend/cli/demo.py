@@ -9,6 +9,7 @@ import numpy as np
 
 from clbackend.cli import common, destinations, files, pictures, tour
 from clbackend.cli.output import in_time, note, print_json, print_table, progress
+from clbackend.cli.sounds import Sound
 from clbackend.ir.values import Array
 
 _REPEATS = 9
@@ -72,6 +73,8 @@ def _print_checks(checks: list[tour.Check]) -> None:
 
 def _read(path: str) -> Array:
     content = files.read(path)
+    if isinstance(content, Sound):
+        raise common.CommandError(f"{path}: the demo takes a picture or a .npy file, not a sound")
     if isinstance(content, dict):
         raise common.CommandError(f"{path}: the demo takes a picture or a .npy file, not a .npz file")
     picture = pictures.opaque(pictures.as_picture(content) if isinstance(content, np.ndarray) else content)

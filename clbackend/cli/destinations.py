@@ -13,12 +13,17 @@ from clbackend.cli.common import CommandError
 _STDOUT = 1
 
 
-def check(path: str, sources: Iterable[str | None]) -> None:
+def check_is_not_read(path: str, sources: Iterable[str | None]) -> None:
     """`sources` are the files that the command reads."""
     target = os.path.realpath(path)
     for source in filter(None, sources):
         if os.path.isfile(target) and os.path.exists(source) and os.path.samefile(target, source):
             raise CommandError(f"{path}: writing it would overwrite {source}, which this command reads")
+
+
+def check(path: str, sources: Iterable[str | None] = ()) -> None:
+    check_is_not_read(path, sources)
+    target = os.path.realpath(path)
     if os.path.isdir(target) or path.endswith(os.sep):
         raise CommandError(f"{path}: is a folder")
     if descriptor_named(path) == _STDOUT:

@@ -12,6 +12,7 @@ import numpy as np
 
 from clbackend.cli.common import CommandError
 from clbackend.cli.pictures import read_picture
+from clbackend.cli.sounds import Sound, is_wav
 from clbackend.ir.values import Array
 
 if TYPE_CHECKING:
@@ -20,13 +21,15 @@ if TYPE_CHECKING:
 _NUMPY_MAGIC = (b"\x93NUMPY", b"PK\x03\x04")
 
 
-def read(path: str) -> Image | Array | dict[str, Array]:
-    """A picture, a .npy file's array or a .npz file's arrays, by what the file holds and not by its name."""
+def read(path: str) -> Image | Sound | Array | dict[str, Array]:
+    """A picture, a sound, a .npy file's array or a .npz file's arrays, by content and not by name."""
     with open(path, "rb") as opened:
         file: BinaryIO = opened if opened.seekable() else io.BytesIO(opened.read())
-        holds_arrays = file.read(8).startswith(_NUMPY_MAGIC)
+        start = file.read(12)
         file.seek(0)
-        return _read_arrays(file, path) if holds_arrays else read_picture(file, path)
+        if is_wav(start):
+            return Sound(path, None if file is opened else file.read())
+        return _read_arrays(file, path) if start.startswith(_NUMPY_MAGIC) else read_picture(file, path)
 
 
 def _read_arrays(file: BinaryIO, path: str) -> Array | dict[str, Array]:

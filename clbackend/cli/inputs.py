@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -12,6 +13,7 @@ from clbackend.cli import files
 from clbackend.cli.common import CommandError
 from clbackend.cli.fitting import FittedPicture, fit_picture
 from clbackend.cli.normalization import PictureOptions
+from clbackend.cli.sounds import FittedSound, Sound, UnreadableSoundError
 from clbackend.cli.stored import from_array
 from clbackend.importers.tflite.metadata import Metadata, read_metadata
 from clbackend.importers.tflite.model_file import FileTensor, Subgraph
@@ -23,6 +25,13 @@ if TYPE_CHECKING:
     from PIL.Image import Image
 
 
+@dataclass(frozen=True, eq=False)
+class Given:
+    arrays: list[Array]  # One for each input. A sound's is its first window.
+    pictures: Sequence[FittedPicture] = ()
+    sounds: Mapping[int, FittedSound] = field(default_factory=dict)  # By the input's position.
+
+
 def inputs_of(subgraph: Subgraph) -> list[FileTensor]:
     return [subgraph.tensors[index] for index in subgraph.inputs]
 
@@ -31,16 +40,20 @@ def given_or_seeded(paths: Sequence[str], network: Network) -> list[Array]:
     if not paths:
         return random_inputs(network, np.random.default_rng(0))
     file = network.file
-    return read_inputs(paths, inputs_of(file.subgraphs[0]), read_metadata(file), PictureOptions())[0]
+    return read_inputs(paths, inputs_of(file.subgraphs[0]), read_metadata(file), PictureOptions()).arrays
 
 
 def read_inputs(
-    paths: Sequence[str], tensors: Sequence[FileTensor], metadata: Metadata, options: PictureOptions
-) -> tuple[list[Array], list[FittedPicture]]:
-    """An array for each of `tensors`, and the pictures among them. A .npz file's arrays may go by name."""
+    paths: Sequence[str],
+    tensors: Sequence[FileTensor],
+    metadata: Metadata,
+    options: PictureOptions,
+    rate: int | None = None,
+) -> Given:
+    """A .npz file's arrays may go by name. `rate` overrides the model's sample rate."""
     names = [it.name for it in tensors]
-    named: dict[str, tuple[str, Image | Array]] = {}
-    in_order: list[tuple[str, Image | Array]] = []
+    named: dict[str, tuple[str, Image | Sound | Array]] = {}
+    in_order: list[tuple[str, Image | Sound | Array]] = []
     for path in paths:
         content = files.read(path)
         if not isinstance(content, dict):
@@ -55,20 +68,25 @@ def read_inputs(
         count = len(named) + len(in_order)
         raise CommandError(f"the model takes {len(names)} input(s), {_listed(names)}, but {count} were given")
 
-    arrays, fitted = [], []
+    arrays, fitted, sounds = [], [], {}
     for position, tensor in enumerate(tensors):
         path, given = named.get(tensor.name) or in_order.pop(0)
         try:
             if isinstance(given, np.ndarray):
                 arrays.append(from_array(given, tensor))
+            elif isinstance(given, Sound):
+                sounds[position] = FittedSound(given, tensor, metadata.audio.get(position), rate)
+                arrays.append(next(sounds[position].windows()).array)
             else:
                 stated = metadata.normalizations.get(position)
                 fitted.append(fit_picture(given, tensor, options, stated, metadata.yolo_task))
                 arrays.append(fitted[-1].array)
+        except UnreadableSoundError:
+            raise
         except CommandError as error:
             wanted = f"'{printable(tensor.name)}', {tensor.dtype}{list(tensor.shape_signature)}"
             raise CommandError(f"{path} does not suit the input {wanted}: {error}") from None
-    return arrays, fitted
+    return Given(arrays, fitted, sounds)
 
 
 def _listed(names: Sequence[str]) -> str:

@@ -6,10 +6,12 @@ import json
 import logging
 import os
 import sys
+import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 
 _PIPE_WIDTH = 1000  # Wide enough that a row stays on one line, for grep.
+_SECONDS_BETWEEN_DRAWINGS = 0.1
 
 
 def reserve_stdout() -> None:
@@ -62,14 +64,14 @@ def print_fields(fields: Sequence[tuple[str, object]]) -> None:
 
 
 @contextmanager
-def progress(total: int) -> Iterator[Callable[[int, str], None]]:
+def progress(total: int, *, plain_lines: bool = True) -> Iterator[Callable[[int, str], None]]:
     """Yields `show(done, doing)`, which draws a bar on a terminal, and writes plain lines elsewhere."""
     with log_level(logging.WARNING):  # The library's word of each build would only repeat this.
         if sys.stderr.isatty():
             with _bar(total) as show:
                 yield show
         else:
-            yield lambda done, doing: note(f"[{done + 1}/{total}] {doing}")
+            yield lambda done, doing: note(f"[{done + 1}/{total}] {doing}") if plain_lines else None
 
 
 @contextmanager
@@ -93,7 +95,16 @@ def _bar(total: int) -> Iterator[Callable[[int, str], None]]:
     # Drawing takes CPU time from whatever is being measured, so do it seldom.
     with Progress(*columns, console=Console(stderr=True), transient=True, refresh_per_second=1) as bar:
         task = bar.add_task("", total=total)
-        yield lambda done, doing: bar.update(task, completed=done, description=doing[:60], refresh=True)
+        drawn_at = 0.0
+
+        def show(done: int, doing: str) -> None:
+            nonlocal drawn_at
+            is_due = time.monotonic() - drawn_at > _SECONDS_BETWEEN_DRAWINGS
+            bar.update(task, completed=done, description=doing[:60], refresh=is_due)
+            if is_due:
+                drawn_at = time.monotonic()
+
+        yield show
 
 
 def in_bytes(count: float) -> str:

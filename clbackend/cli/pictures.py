@@ -38,7 +38,7 @@ def read_picture(file: BinaryIO, path: str) -> Image:
             return _through_profile(picture)
         return picture.convert("RGBA" if picture.has_transparency_data else "RGB")
     except UnidentifiedImageError:
-        raise CommandError(f"{path}: neither a picture nor a .npy or .npz file") from None
+        raise CommandError(f"{path}: neither a picture nor a .wav, .npy or .npz file") from None
     except (OSError, ValueError, SyntaxError, Image.DecompressionBombError) as error:
         raise CommandError(f"{path}: cannot read the picture: {error}") from error
 
@@ -132,6 +132,17 @@ def as_picture(array: Array, span: Span | None = None) -> Image:
     levels = np.nan_to_num((image.astype(np.float64) - black) / (white - black))
     pixels = np.rint(levels.clip(0, 1) * 255).astype(np.uint8)
     return Image.fromarray(pixels[..., 0]).convert("RGB") if image.shape[2] == 1 else Image.fromarray(pixels)
+
+
+def readable_suffixes() -> set[str]:
+    from PIL import Image
+
+    # pillow also has stubs for HDF5 and video, whose files are no pictures.
+    return {
+        suffix
+        for suffix, name in Image.registered_extensions().items()
+        if name in Image.OPEN and Image.MIME.get(name, "").startswith("image/")
+    }
 
 
 def format_of(path: str) -> str:

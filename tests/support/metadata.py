@@ -8,8 +8,8 @@ import flatbuffers
 import numpy as np
 
 
-def metadata_buffer(normalizations=(), label_file=None):
-    """`normalizations` has a (mean, std) pair, or None, for each input."""
+def metadata_buffer(normalizations=(), label_file=None, audio=None):
+    """`normalizations` has a (mean, std) pair, or None, for each input. `audio` is (rate, channels)."""
     builder = flatbuffers.Builder()
 
     def table(offsets, numbers=None):
@@ -31,7 +31,13 @@ def metadata_buffer(normalizations=(), label_file=None):
         another_unit = table({1: table({})}, {0: 3})
         return table({4: vector([another_unit, table({1: options}, {0: 1})])})
 
-    inputs = vector([normalized(it) if it else table({}) for it in normalizations])
+    def sound():
+        builder.StartObject(2)
+        for field, number in enumerate(audio):
+            builder.PrependUint32Slot(field, number, 0)
+        return table({3: table({1: builder.EndObject()}, {0: 4})})
+
+    inputs = vector([sound()] if audio else [normalized(it) if it else table({}) for it in normalizations])
     files = [table({0: builder.CreateString(label_file)}, {2: 2})] if label_file else []
     subgraph = table({2: inputs, 3: vector([table({6: vector(files)})])})
     builder.Finish(table({3: vector([subgraph])}), b"M001")
@@ -56,5 +62,6 @@ def with_archive(content, files):
     return stream.getvalue()
 
 
-def ultralytics_files(names, task="detect"):
-    return {"metadata.json": json.dumps({"task": task, "imgsz": [32, 32], "names": dict(enumerate(names))})}
+def ultralytics_files(names, task="detect", **more):
+    document = {"task": task, "imgsz": [32, 32], "names": dict(enumerate(names)), **more}
+    return {"metadata.json": json.dumps(document)}

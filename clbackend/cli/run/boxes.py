@@ -8,6 +8,7 @@ from flatbuffers import flexbuffers
 from clbackend.cli.run.findings import Finding
 from clbackend.cli.run.names import ClassNames
 from clbackend.cli.run.outputs import Outputs
+from clbackend.importers.tflite.metadata import Metadata
 from clbackend.ir.values import Array
 
 _DETECTION_OPERATOR = "TFLite_Detection_PostProcess"
@@ -50,11 +51,7 @@ def from_yolo(
         return None
     rows = rows[:, np.isfinite(rows).all(axis=0)].astype(np.float64)
     centres, sizes = rows[[1, 0]].T, rows[[3, 2]].T
-    corners = np.stack([centres - sizes / 2, centres + sizes / 2], axis=1)
-    if centres.max(initial=0) > 2:  # Some exports count pixels, and others fractions.
-        corners /= (height, width)
-    start, end = np.reshape(region, (2, 2))
-    corners = ((corners - start) / (end - start)).clip(0, 1)
+    corners = _on_picture(np.stack([centres - sizes / 2, centres + sizes / 2], 1), outputs.input_size, region)
     indices, scores, labels = rows[4:].argmax(axis=0), rows[4:].max(axis=0), names.of(classes)
     return [
         Finding(
@@ -65,6 +62,41 @@ def from_yolo(
         )
         for it in _suppressed(corners, indices, scores, threshold)
     ]
+
+
+def from_finished_yolo(
+    outputs: Outputs, metadata: Metadata, names: ClassNames, threshold: float, region: tuple[float, ...]
+) -> list[Finding] | None:
+    """From [1, boxes, 6], of an export that needs no suppression: each box's corners, score and class."""
+    if metadata.yolo_task != "detect" or len(outputs.real) != 1 or outputs.input_size is None:
+        return None
+    output = outputs.real[0]
+    if output.ndim != 3 or output.shape[2] != 6 or not output.size:
+        return None
+    rows = output[0][np.isfinite(output[0]).all(axis=1)].astype(np.float64)
+    # Earlier exporters do not say that they suppress.
+    if not (metadata.yolo_is_finished or (rows[:, 4].any() and (rows[:, 5] % 1 == 0).all())):
+        return None
+    corners = _on_picture(rows[:, [1, 0, 3, 2]].reshape(-1, 2, 2), outputs.input_size, region)
+    scores, indices, labels = rows[:, 4], np.rint(rows[:, 5]), names.of(None)
+    return [
+        Finding(
+            int(indices[it]),
+            labels.get(int(indices[it]), ""),
+            float(scores[it]),
+            tuple(corners[it].ravel().tolist()),
+        )
+        for it in np.argsort(-scores, kind="stable")
+        if scores[it] >= threshold and scores[it] > 0  # Rows of zeros fill the output up.
+    ]
+
+
+def _on_picture(corners: Array, input_size: tuple[int, int], region: tuple[float, ...]) -> Array:
+    """[box, corner, y or x] in the input, as fractions of the picture."""
+    if corners.mean(axis=1).max(initial=0) > 2:  # Some exports count pixels, and others fractions.
+        corners = corners / input_size
+    start, end = np.reshape(region, (2, 2))
+    return np.asarray(((corners - start) / (end - start)).clip(0, 1))
 
 
 def _suppressed(corners: Array, classes: Array, scores: Array, threshold: float) -> list[int]:

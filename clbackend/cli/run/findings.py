@@ -26,3 +26,7 @@ class Reading:
     threshold: float | None = None  # The least score that was kept.
     mask: Array | None = None  # [height, width] of class numbers, or of floats from 0 to 1.
     image: Array | None = None  # [height, width, channels] of floats from 0 to 1.
+
+    @property
+    def is_drawable(self) -> bool:
+        return self.kind in ("detections", "keypoints", "mask") or self.image is not None

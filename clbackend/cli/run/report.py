@@ -9,9 +9,10 @@ from typing import Any
 
 import numpy as np
 
-from clbackend.cli.fitting import FittedPicture
-from clbackend.cli.output import note, print_table
+from clbackend.cli.output import print_table
 from clbackend.cli.run.findings import Finding, Reading
+from clbackend.cli.run.loaded import Outcome
+from clbackend.importers.tflite.model_file import FileTensor
 from clbackend.ir.values import Array
 from clbackend.text import printable
 
@@ -25,27 +26,67 @@ _HEADINGS = {
 }
 
 
-def note_assumptions(fitted: FittedPicture) -> None:
-    if fitted.assumed:
-        values = (
-            ",".join(f"{it:g}" for it in getattr(fitted.normalization, name)) for name in fitted.assumed
-        )
-        options = " ".join(f"--{name} {it}" for name, it in zip(fitted.assumed, values, strict=True))
-        note(f"assumed {options} for '{printable(fitted.tensor.name)}', as the model does not say")
-
-
-def as_document(reading: Reading, summaries: Sequence[Summary], pictures: Sequence[FittedPicture]) -> Summary:
-    return {
-        "outputs": summaries,
-        "kind": reading.kind,
-        "results": [_result(it) for it in reading.found],
+def as_document(outcome: Outcome, tensors: Sequence[FileTensor]) -> Summary:
+    document: Summary = {
+        "outputs": _summaries(outcome, tensors),
+        "kind": outcome.reading.kind,
+        "results": [_result(it) for it in outcome.reading.found],
         "normalization": [
-            {"input": it.tensor.name, **asdict(it.normalization), "assumed": it.assumed} for it in pictures
+            {"input": it.tensor.name, **asdict(it.normalization), "assumed": it.assumed}
+            for it in outcome.given.pictures
         ],
     }
+    if outcome.windows:
+        document["audio"] = [
+            {
+                "input": it.tensor.name,
+                "sample_rate": it.rate,
+                "channels": it.channels,
+                "assumed": ["sample_rate"] if it.is_rate_assumed else [],
+            }
+            for it in outcome.given.sounds.values()
+        ]
+        document["windows"] = [
+            {"start": start, "end": end, "results": [_result(it) for it in reading.found]}
+            for start, end, reading in outcome.windows
+        ]
+    return document
 
 
-def print_reading(reading: Reading, summaries: Sequence[Summary]) -> None:
+def in_one_line(outcome: Outcome, tensors: Sequence[FileTensor], count: int) -> str:
+    """The first `count` findings, or else the first `count` outputs."""
+    if outcome.reading.kind in _HEADINGS:
+        parts = _scored(outcome.reading)
+    else:
+        parts = [
+            f"{it['dtype']}{it['shape']} from {_number(it['min'])} to {_number(it['max'])}"
+            for it in _summaries(outcome, tensors)
+        ]
+    more = f", and {len(parts) - count} more" if parts[count:] else ""
+    return ", ".join(parts[:count]) + more or "nothing"
+
+
+def print_outcome(outcome: Outcome, tensors: Sequence[FileTensor]) -> None:
+    if len(outcome.windows) > 1 and outcome.reading.kind == "classes":
+        rows = [(f"{start:.2f}", f"{end:.2f}", ", ".join(_scored(it))) for start, end, it in outcome.windows]
+        print_table((">From (s)", ">To (s)", "Result"), rows)
+        print(f"\nThe mean of {len(rows)} windows:")
+    _print_reading(outcome.reading, _summaries(outcome, tensors))
+
+
+def _scored(reading: Reading) -> list[str]:
+    return [f"{it.label or f'class {it.index}'} {it.score:.3f}" for it in reading.found]
+
+
+def _summaries(outcome: Outcome, tensors: Sequence[FileTensor]) -> list[Summary]:
+    return [_summary(it.name, *pair) for it, *pair in zip(tensors, outcome.stored, outcome.real, strict=True)]
+
+
+def _number(number: float | None) -> str:
+    return "-" if number is None else f"{number:.4g}"
+
+
+def _print_reading(reading: Reading, summaries: Sequence[Summary]) -> None:
     if reading.kind not in _HEADINGS:
         _print_summaries(summaries)
     elif not reading.found:
@@ -60,7 +101,7 @@ def print_reading(reading: Reading, summaries: Sequence[Summary]) -> None:
         )
 
 
-def summarize(name: str, stored: Array, real: Array) -> Summary:
+def _summary(name: str, stored: Array, real: Array) -> Summary:
     summary: Summary = {"name": name, "shape": list(stored.shape), "dtype": str(stored.dtype)}
     with np.errstate(invalid="ignore"):
         numbers = real.astype(np.float64)
@@ -87,7 +128,7 @@ def _print_summaries(summaries: Sequence[Summary]) -> None:
             (
                 printable(it["name"]),
                 f"{it['dtype']}{it['shape']}",
-                *("-" if it[key] is None else f"{it[key]:.4g}" for key in ("min", "mean", "max")),
+                *(_number(it[key]) for key in ("min", "mean", "max")),
             )
             for it in summaries
         ],

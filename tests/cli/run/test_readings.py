@@ -56,6 +56,19 @@ def test_yolo_without_metadata_is_known_by_its_grid_and_labels():
     assert (best["label"], best["box"]) == ("dog", [0.375, 0.125, 0.625, 0.375])
 
 
+@pytest.mark.parametrize("unit", [1, 32])
+def test_yolo_s_finished_boxes_are_kept_as_they_are(unit):
+    rows = np.zeros((1, 300, 6), np.float32)
+    rows[0, :3] = [(0.125, 0.375, 0.375, 0.625, score, 1) for score in (0.625, 0.75, 0.25)]
+    rows[..., :4] *= unit
+    results = reported("run", answering(rows, files=ultralytics_files(["cat", "dog"])), *INPUTS)["results"]
+    assert [(it["label"], it["score"], it["box"]) for it in results] == [
+        ("dog", score, [0.25, 0.125, 0.75, 0.375]) for score in (0.75, 0.625)
+    ]
+    empty = answering(rows * 0, files=ultralytics_files(["cat", "dog"], args={"nms": True}))
+    assert "Nothing was detected" in printed("run", empty, *INPUTS, "--threshold", "0")
+
+
 def test_keypoints_and_their_bones_are_drawn():
     points = np.zeros((1, 1, 17, 3), np.float32)
     points[0, 0, 5:8] = [(0.5, 0.75, 0.5), (0.5, 0.25, 0.5), (1, 0.75, 0.1)]

@@ -1,4 +1,4 @@
-"""What a model says about its use: how to normalize pictures, and what its classes are called.
+"""What a model says about its use: how to prepare pictures and sounds, and what its classes are called.
 
 A model runs without any of it, so damage is reported in `Metadata.problems` and never raised.
 """
@@ -7,15 +7,20 @@ from __future__ import annotations
 
 import re
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 from clbackend.errors import ModelError
 from clbackend.importers.literals import parse_literal
 from clbackend.importers.tflite.metadata.archive import Archive
-from clbackend.importers.tflite.metadata.flatbuffer import Normalization, TensorFacts, read_tensor_facts
+from clbackend.importers.tflite.metadata.flatbuffer import (
+    AudioFormat,
+    Normalization,
+    TensorFacts,
+    read_tensor_facts,
+)
 from clbackend.importers.tflite.model_file import ModelFile
 
-__all__ = ["Metadata", "Normalization", "read_metadata"]
+__all__ = ["AudioFormat", "Metadata", "Normalization", "read_metadata"]
 
 _ULTRALYTICS_FILES = ("metadata.json", "temp_meta.txt")  # The second is from its earlier exporters.
 _ZERO_TO_ONE = Normalization((0.0,), (255.0,))
@@ -26,6 +31,8 @@ class Metadata:
     normalizations: Mapping[int, Normalization]  # By the input's position.
     labels: bytes | None = None  # A label file.
     yolo_task: str | None = None  # As Ultralytics names it: "detect", "classify", "pose".
+    yolo_is_finished: bool = False  # Its boxes need no suppression.
+    audio: Mapping[int, AudioFormat] = field(default_factory=dict)  # By the input's position.
     problems: tuple[str, ...] = ()
 
 
@@ -34,7 +41,7 @@ def read_metadata(file: ModelFile) -> Metadata:
     try:
         facts = read_tensor_facts(file)
     except ModelError as error:
-        facts = TensorFacts({}, ())
+        facts = TensorFacts()
         problems.append(str(error))
     metadata = Metadata(facts.normalizations)
     try:
@@ -42,7 +49,7 @@ def read_metadata(file: ModelFile) -> Metadata:
         metadata = _from_ultralytics(archive, facts) or replace(metadata, labels=_labels(archive, facts))
     except ModelError as error:
         problems.append(str(error))
-    return replace(metadata, problems=tuple(problems))
+    return replace(metadata, audio=facts.audio, problems=tuple(problems))
 
 
 def _from_ultralytics(archive: Archive, facts: TensorFacts) -> Metadata | None:
@@ -56,7 +63,9 @@ def _from_ultralytics(archive: Archive, facts: TensorFacts) -> Metadata | None:
         raise ModelError(f"its {name} is damaged: {error}") from None
     if not isinstance(document, dict) or not {"task", "names", "imgsz"} <= document.keys():
         return None
-    return Metadata({0: _ZERO_TO_ONE, **facts.normalizations}, content, str(document["task"]))
+    options = document.get("args")
+    is_finished = bool(document.get("end2end") or (isinstance(options, dict) and options.get("nms")))
+    return Metadata({0: _ZERO_TO_ONE, **facts.normalizations}, content, str(document["task"]), is_finished)
 
 
 def _labels(archive: Archive, facts: TensorFacts) -> bytes | None:

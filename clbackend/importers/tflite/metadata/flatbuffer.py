@@ -5,9 +5,9 @@ from __future__ import annotations
 import math
 import struct
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
-from flatbuffers.number_types import Float32Flags, Uint8Flags, UOffsetTFlags
+from flatbuffers.number_types import Float32Flags, Uint8Flags, Uint32Flags, UOffsetTFlags
 from flatbuffers.table import Table
 
 from clbackend.errors import ModelError
@@ -21,12 +21,14 @@ _TABLE_BYTES = 32  # What a visit to a table is charged.
 # The fields' ids, table by table.
 _MODEL_SUBGRAPHS = 3
 _SUBGRAPH_INPUTS, _SUBGRAPH_OUTPUTS = 2, 3
-_TENSOR_PROCESS_UNITS, _TENSOR_FILES = 4, 6
+_TENSOR_CONTENT, _TENSOR_PROCESS_UNITS, _TENSOR_FILES = 3, 4, 6
+_CONTENT_KIND, _CONTENT_PROPERTIES = 0, 1
+_AUDIO_SAMPLE_RATE, _AUDIO_CHANNELS = 0, 1
 _UNIT_KIND, _UNIT_OPTIONS = 0, 1
 _NORMALIZATION_MEAN, _NORMALIZATION_STD = 0, 1
 _FILE_NAME, _FILE_KIND = 0, 2
 
-_NORMALIZATION_KIND = 1
+_NORMALIZATION_KIND, _AUDIO_KIND = 1, 4
 _LABEL_KINDS = (2, 3)  # Those of an axis, and those of a tensor's values.
 
 
@@ -38,10 +40,19 @@ class Normalization:
     std: tuple[float, ...]
 
 
+@dataclass(frozen=True)
+class AudioFormat:
+    """Either is None where the model does not say."""
+
+    sample_rate: int | None
+    channels: int | None
+
+
 @dataclass(frozen=True, eq=False)
 class TensorFacts:
-    normalizations: Mapping[int, Normalization]  # By the input's position.
-    label_files: Sequence[str]  # In the appended archive.
+    normalizations: Mapping[int, Normalization] = field(default_factory=dict)  # By the input's position.
+    audio: Mapping[int, AudioFormat] = field(default_factory=dict)  # Likewise.
+    label_files: Sequence[str] = ()  # In the appended archive.
 
 
 def read_tensor_facts(file: ModelFile) -> TensorFacts:
@@ -49,7 +60,7 @@ def read_tensor_facts(file: ModelFile) -> TensorFacts:
     try:
         content = _buffer(file)
         subgraph = content and next(_Node.root(content).children(_MODEL_SUBGRAPHS), None)
-        facts = _facts(subgraph) if subgraph else TensorFacts({}, ())
+        facts = _facts(subgraph) if subgraph else TensorFacts()
     except (struct.error, TypeError, ValueError) as error:  # An offset leads outside, or `Source` objects.
         raise ModelError(f"its {_NAME} is damaged") from error
     for it in facts.normalizations.values():
@@ -77,13 +88,20 @@ def _facts(subgraph: _Node) -> TensorFacts:
         for unit in tensor.children(_TENSOR_PROCESS_UNITS)
         if unit.byte(_UNIT_KIND) == _NORMALIZATION_KIND and (options := unit.child(_UNIT_OPTIONS))
     }
+    audio = {
+        position: AudioFormat(it.unsigned(_AUDIO_SAMPLE_RATE) or None, it.unsigned(_AUDIO_CHANNELS) or None)
+        for position, tensor in enumerate(subgraph.children(_SUBGRAPH_INPUTS))
+        if (content := tensor.child(_TENSOR_CONTENT))
+        and content.byte(_CONTENT_KIND) == _AUDIO_KIND
+        and (it := content.child(_CONTENT_PROPERTIES))
+    }
     label_files = [
         file.text(_FILE_NAME)
         for tensor in subgraph.children(_SUBGRAPH_OUTPUTS)
         for file in tensor.children(_TENSOR_FILES)
         if file.byte(_FILE_KIND) in _LABEL_KINDS
     ]
-    return TensorFacts(normalizations, label_files)
+    return TensorFacts(normalizations, audio, label_files)
 
 
 class _Node:
@@ -111,6 +129,9 @@ class _Node:
 
     def byte(self, field: int) -> int:
         return int(self._table.GetSlot(4 + 2 * field, 0, Uint8Flags))
+
+    def unsigned(self, field: int) -> int:
+        return int(self._table.GetSlot(4 + 2 * field, 0, Uint32Flags))
 
     def floats(self, field: int) -> tuple[float, ...]:
         if not (offset := self._offset(field)):
