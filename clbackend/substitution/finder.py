@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import sys
 from collections.abc import Iterable, Sequence
+from functools import cache
 from importlib import import_module
 from importlib.machinery import ModuleSpec
 from importlib.util import find_spec, module_from_spec
@@ -38,8 +39,11 @@ def install(packages: Iterable[str]) -> None:
 
 def import_original(name: str) -> ModuleType:
     """The installed module, even if ours has taken its name."""
-    if name not in replaced:
-        return import_module(name)
+    return _hidden(name) if name in replaced else import_module(name)
+
+
+@cache
+def _hidden(name: str) -> ModuleType:
     package = name.rpartition(".")[0]
     spec = _installed(name, import_module(package).__path__ if package else None)
     if spec is None or spec.loader is None:

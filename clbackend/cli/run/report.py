@@ -62,13 +62,13 @@ def in_one_line(outcome: Outcome, tensors: Sequence[FileTensor], count: int) -> 
             f"{it['dtype']}{it['shape']} from {_number(it['min'])} to {_number(it['max'])}"
             for it in _summaries(outcome, tensors)
         ]
-    more = f", and {len(parts) - count} more" if parts[count:] else ""
-    return ", ".join(parts[:count]) + more or "nothing"
+    more = f"; and {len(parts) - count} more" if parts[count:] else ""
+    return "; ".join(parts[:count]) + more or "nothing"  # Labels have commas.
 
 
 def print_outcome(outcome: Outcome, tensors: Sequence[FileTensor]) -> None:
     if len(outcome.windows) > 1 and outcome.reading.kind == "classes":
-        rows = [(f"{start:.2f}", f"{end:.2f}", ", ".join(_scored(it))) for start, end, it in outcome.windows]
+        rows = [(f"{start:.2f}", f"{end:.2f}", "; ".join(_scored(it))) for start, end, it in outcome.windows]
         print_table((">From (s)", ">To (s)", "Result"), rows)
         print(f"\nThe mean of {len(rows)} windows:")
     _print_reading(outcome.reading, _summaries(outcome, tensors))

@@ -77,8 +77,8 @@ def test_each_window_has_its_classes_and_the_sound_has_their_mean():
     ]
     assert {it["label"]: it["score"] for it in found["results"]} == pytest.approx({"purr": 0.3, "bark": 0.25})
     assert found["audio"] == [{"input": "x", "sample_rate": 1000, "channels": 1, "assumed": []}]
-    assert "purr 0.750, bark 0.000" in printed("run", model, "sounds/a.wav")
-    assert "purr 0.300, bark 0.250" in printed("run", model, "sounds")
+    assert "purr 0.750; bark 0.000" in printed("run", model, "sounds/a.wav")
+    assert "purr 0.300; bark 0.250" in printed("run", model, "sounds")
 
 
 def test_mistakes():
