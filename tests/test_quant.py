@@ -69,3 +69,17 @@ def test_fitting_wraps_the_axis_and_allows_the_whole_range():
 def test_misfits(quant, dtype, message):
     with pytest.raises(QuantizationError, match=f"^op: .*{message}"):
         fitted(quant, (3, 2), dtype, "op")
+
+
+def test_blocks_compare_by_their_scales():
+    scales = np.arange(1, 7, dtype=np.float32).reshape(3, 2)
+    quant = Quant(scales, block_size=32)
+    assert quant == Quant(scales.copy(), block_size=32) and hash(quant) == hash(Quant(scales, block_size=32))
+    assert quant not in (Quant(scales, block_size=16), Quant(scales * 2, block_size=32))
+    assert (quant.block_size, quant.zero_point, quant.axis) == (32, 0, 1)
+
+
+@pytest.mark.parametrize("options", [{"zero_point": 1}, {"axis": 0}, {"block_size": 0}])
+def test_blocks_refuse_what_they_cannot_mean(options):
+    with pytest.raises(QuantizationError):
+        Quant(np.ones((3, 2)), **{"block_size": 32} | options)

@@ -1,4 +1,5 @@
 import logging
+import shutil
 from dataclasses import replace
 
 import numpy as np
@@ -7,7 +8,7 @@ import pytest
 import clbackend as clb
 from clbackend.ir.values import Value
 from clbackend.kernels.work import launch
-from clbackend.runtime import host_cpu
+from clbackend.runtime import host_cpu, render
 from clbackend.runtime.opencl import programs
 from clbackend.runtime.opencl.programs import Programs
 from tests.conftest import context_for
@@ -75,3 +76,12 @@ def test_programs_in_memory_are_shared_and_bounded(monkeypatch):
     assert engine.programs.get([kernel(), kernel()], engine.target) is first
     engine.programs.get([kernel(np.int16)], engine.target)
     assert engine.programs.get([kernel()], engine.target) is not first
+
+
+def test_the_sources_key_covers_the_python_that_templates_read(tmp_path, monkeypatch):
+    shutil.copytree(render._PACKAGE / "kernels", tmp_path / "kernels")
+    monkeypatch.setattr(render, "_PACKAGE", tmp_path)
+    before = render.templates_digest.__wrapped__()
+    tile = tmp_path / "kernels/convolution/cpu_layout.py"
+    tile.write_text(tile.read_text().replace("def width(", "def changed_width("))
+    assert render.templates_digest.__wrapped__() != before

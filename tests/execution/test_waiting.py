@@ -1,0 +1,98 @@
+"""What a call waits for. A gate holds the queue up, so nothing here depends on how fast the device is."""
+
+import threading
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+
+import numpy as np
+import pytest
+
+import clbackend as clb
+from clbackend.runtime.opencl import backlog, cl, launches
+from tests.support.builder import ModelBuilder
+from tests.support.control_flow import put
+
+PATIENCE = 60
+
+
+def negation(context, size=4):
+    model = ModelBuilder()
+    model.output(put(model, "NEG", model.input((size,), np.float32)))
+    return clb.load(model.build(), context=context)
+
+
+@contextmanager
+def gate(queue):
+    """Holds up whatever is enqueued from now on."""
+    event = cl.UserEvent(queue.context)
+    barrier = cl.enqueue_barrier(queue, [event])
+    try:
+        yield
+    finally:
+        event.set_status(cl.command_execution_status.COMPLETE)
+        barrier.wait()
+
+
+@pytest.fixture
+def context():
+    with clb.Context(target="cpu") as context:
+        yield context
+
+
+@pytest.fixture
+def launched(monkeypatch):
+    """A semaphore that each launch releases."""
+    count, enqueue = threading.Semaphore(0), cl.enqueue_nd_range_kernel
+
+    def counted(*arguments):
+        event = enqueue(*arguments)
+        count.release()
+        return event
+
+    monkeypatch.setattr(launches.cl, "enqueue_nd_range_kernel", counted)
+    return count
+
+
+def test_a_call_does_not_wait_for_later_work(context, launched):
+    model, x = negation(context), np.ones(4, np.float32)
+    model(x), launched.acquire()
+    with ThreadPoolExecutor(1) as threads:
+        earlier = cl.UserEvent(context.queue.context)
+        _barrier = cl.enqueue_barrier(context.queue, [earlier])
+        result = threads.submit(model, x)
+        assert launched.acquire(timeout=PATIENCE)
+        with gate(context.queue):
+            earlier.set_status(cl.command_execution_status.COMPLETE)
+            np.testing.assert_array_equal(result.result(PATIENCE)[0], -x)
+
+
+def test_threads_prepare_their_calls_while_the_device_is_busy(context, launched):
+    model, arrays = negation(context), [np.full(4, it, np.float32) for it in (1, 2)]
+    with ThreadPoolExecutor(2) as threads:
+        list(threads.map(model, arrays * 20))
+        while launched.acquire(blocking=False):
+            pass
+        with gate(context.queue):
+            results = [threads.submit(model, it) for it in arrays]
+            assert all(launched.acquire(timeout=PATIENCE) for _ in arrays)
+        np.testing.assert_array_equal([it.result()[0] for it in results], np.negative(arrays))
+
+
+class Unfinished:
+    command_execution_status = cl.command_execution_status.QUEUED
+
+    def wait(self):
+        self.command_execution_status = cl.command_execution_status.COMPLETE
+
+
+@pytest.mark.parametrize(("work", "nbytes", "most"), [(1, 2**24, 5), (10**10, 1, 2)])
+def test_the_backlog_is_bounded_in_bytes_and_in_time(work, nbytes, most, monkeypatch):
+    seconds = iter(range(1000))  # Each wait takes one.
+    monkeypatch.setattr(backlog.time, "perf_counter", lambda: next(seconds))
+    queue, events = backlog.Backlog(), []
+    for _ in range(30):
+        queue.make_room()
+        events.append(Unfinished())
+        queue.add(events[-1], work, nbytes)
+        pending = sum(it.command_execution_status != cl.command_execution_status.COMPLETE for it in events)
+        assert min(len(events), 2) <= pending <= most

@@ -1,0 +1,66 @@
+"""A free size must behave as an int does, in every call that meets the conditions that its uses left."""
+
+import operator
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from clbackend.ir.dimensions import Dimensions
+from clbackend.ir.sizes import divides, fixed, is_free, larger, least, reaches, smaller
+
+LENGTHS = st.tuples(st.integers(1, 12), st.integers(1, 12))
+FUNCTIONS = {
+    "+": operator.add,
+    "-": operator.sub,
+    "*": operator.mul,
+    "//": lambda a, b: a // b if b else a,
+    "%": lambda a, b: a % b if b else a,
+    "larger": larger,
+    "smaller": smaller,
+    "reaches": reaches,
+    "branch": lambda a, b: a + 1 if a < b else abs(b),
+    "equal": lambda a, b: a if a == b else 2 * b,
+}
+FORMULAS = st.recursive(
+    st.sampled_from(["height", "width"]) | st.integers(-3, 8),
+    lambda inner: st.tuples(st.sampled_from(sorted(FUNCTIONS)), inner, inner),
+    max_leaves=7,
+)
+
+
+def value_of(formula, height, width):
+    if isinstance(formula, tuple):
+        return FUNCTIONS[formula[0]](*(value_of(it, height, width) for it in formula[1:]))
+    return {"height": height, "width": width}.get(formula, formula)
+
+
+def free_lengths(*examples):
+    dimensions = Dimensions()
+    return dimensions, *(dimensions.free(it, 64, at_least=1) for it in examples)
+
+
+@settings(max_examples=300)
+@given(FORMULAS, LENGTHS, st.lists(LENGTHS, min_size=4, max_size=4))
+def test_arithmetic_agrees_with_ints_wherever_the_conditions_hold(formula, example, others):
+    dimensions, *lengths = free_lengths(*example)
+    size = value_of(formula, *lengths)
+    assert dimensions.sizes_for(example) is not None
+    for call in (example, *others):
+        if sizes := dimensions.sizes_for(call):
+            assert sizes(size) == value_of(formula, *call) >= least(size)
+
+
+def test_what_cancels_is_a_plain_int_and_leaves_no_condition():
+    dimensions, height, width = free_lengths(5, 7)
+    assert [height * width * 12 // (width * height), (2 * height + 3) % 2, height - height] == [12, 1, 0]
+    assert not is_free(height - height) and height > 0
+    assert divides(4, 8 * height + 4) and not divides(5, height)
+    assert dimensions.sizes_for([1, 1000]) is not None
+
+
+@pytest.mark.parametrize("use", [int, range, lambda it: fixed([it]), lambda it: it == 5, lambda it: it / 2])
+def test_a_use_that_needs_the_number_fixes_that_length_alone(use):
+    dimensions, height, _ = free_lengths(5, 7)
+    use(height)
+    assert dimensions.sizes_for([5, 8]) is not None and dimensions.sizes_for([6, 7]) is None
