@@ -29,6 +29,7 @@ class Context:
     def __init__(self, device: Any = None, target: str | None = None) -> None:
         check_process()
         self._engine = open_engine(device, target)
+        self._engine.shares_queue = device is self._engine.queue
         self._tuned = load_choices(self._engine.device, self._engine.target)
         self._operators = CompiledOperators(self._engine, selector_of(self))
         _open_contexts.add(self)
@@ -44,6 +45,7 @@ class Context:
     @property
     def queue(self) -> Any:
         """The `pyopencl.CommandQueue`, for ordering your own kernels with ours."""
+        self._engine.shares_queue = True
         return self._engine.queue
 
     def finish(self) -> None:
@@ -91,7 +93,7 @@ def resolve(context: Context | None) -> Context:
 def context_on(queue: Any) -> Context:
     """The context that uses a pyopencl queue; a new one if none does."""
     with _default_lock:
-        using = (it for it in list(_open_contexts) if it.queue == queue and not it._engine.is_closed)
+        using = (it for it in list(_open_contexts) if it._engine.queue == queue and not it._engine.is_closed)
         return next(using, None) or Context(queue)
 
 

@@ -78,10 +78,10 @@ class Request:
             else:
                 self._put_places(inputs, outputs)
             for stage in self._stages:
-                if isinstance(stage, range):
-                    self.event = enqueue(engine, self._launcher.kernels(stage)) or self.event
-                else:
+                if not isinstance(stage, range):
                     self._run_on_host(stage)
+                elif not (outputs is None and self._is_unhindered() and self._launcher.run_in_caller(stage)):
+                    self.event = enqueue(engine, self._launcher.kernels(stage)) or self.event
             if outputs is not None:
                 for port, place in zip(self._outputs, outputs, strict=True):
                     self.event = port.deliver(place) or self.event
@@ -108,6 +108,13 @@ class Request:
         self._put_arrays(inputs)
         running = (range(index, index + 1) for index, items in enumerate(plan.items) if items)
         return time_each(self._engine, (kernel for it in running for kernel in self._launcher.kernels(it)))
+
+    def _is_unhindered(self) -> bool:
+        """Whether the next launches of a call on arrays need to follow no command."""
+        engine = self._engine
+        return (
+            self.event is None and not engine.shares_queue and (not self._states or engine.commands.is_idle())
+        )
 
     def _put_arrays(self, arrays: Sequence[Array]) -> None:
         if self._workspace.is_busy and self._launcher.touches_device_memory:

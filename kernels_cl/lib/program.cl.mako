@@ -56,9 +56,11 @@ ${name}(item, local_memory, ${", ".join(names)});
     parameters += [f"const {ctype(dtype)} {it}" for it, dtype in description.scalars]
     # PoCL 6 aborts on assembly in a kernel's own function, but not in one that it calls.
     is_apart = target.name == "cpu" and (description.group == 1 or (target.relays and not description.group))
+    # The host may call a relay's body itself. PoCL hides every function's name, except those with this prefix.
+    linkage, function = ("", f"__wrap_{name}") if description.template == "lib/relay" else ("static ", f"{name}_body")
 %>
 % if is_apart:
-static __attribute__((noinline)) ${lib.program.body_head(f"{name}_body", description)}
+${linkage}__attribute__((noinline)) ${lib.program.body_head(function, description)}
 {
 ${body}
 }
@@ -83,7 +85,7 @@ __global ${element} *${it} = (__global ${element} *)((__global uchar *)${it}_buf
 % endfor
 % if is_apart:
 ${lib.program.local_memory(description)}
-${lib.program.body_call(f"{name}_body", description)}
+${lib.program.body_call(function, description)}
 % else:
 ${body}
 % endif

@@ -33,3 +33,7 @@ class Launcher(ABC):
     @abstractmethod
     def kernels(self, launches: range) -> Sequence[BoundKernel]:
         """What to enqueue, at once, for these consecutive launches."""
+
+    def run_in_caller(self, launches: range) -> bool:
+        """Run them now, in this thread, if that is possible and faster. No command may use their memory."""
+        return False

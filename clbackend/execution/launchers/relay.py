@@ -15,10 +15,12 @@ from clbackend.compiler.recipe import Recipe
 from clbackend.errors import DeviceError
 from clbackend.execution.launchers.base import Launcher
 from clbackend.execution.launchers.host_ports import LentArrayPort, Loan, ViewedPort
+from clbackend.execution.launchers.in_caller import CallerRelay
+from clbackend.execution.launchers.script import ScriptWriter
 from clbackend.execution.plan import Location, Plan, Planner
 from clbackend.execution.ports import CopiedPort, LentPort, Port
 from clbackend.execution.workspaces import Workspace
-from clbackend.ir.values import INT32, UINT8, UINT32, Array, TensorType, Value, ceil_div, round_up
+from clbackend.ir.values import INT32, UINT8, TensorType, Value, ceil_div, round_up
 from clbackend.kernels.work import Kernel, launch
 from clbackend.runtime.opencl.engine import Engine
 from clbackend.runtime.opencl.launches import BoundKernel
@@ -26,9 +28,7 @@ from clbackend.runtime.opencl.memory import Block
 from clbackend.runtime.opencl.programs import Program
 
 MOST_SLOTS = 64
-_HEADER_WORDS = 4
 _COUNTER_WORDS = 16  # A cache line each.
-_TICKETS_PER_WORKER = 32
 _SCRIPT, _COUNTERS, _FIRST_SLOT = range(3)  # The kernel's pointers.
 
 
@@ -63,12 +63,11 @@ class Relay(Launcher):
         self._kernel.resize(self._workers)
         self._steps = range(0)
         self._scripts: weakref.WeakKeyDictionary[Plan, Block] = weakref.WeakKeyDictionary()
-        members = {it: index for index, it in enumerate(planner.recipe.kernels)}
-        self._members = [members[it.kernel] for it in planner.launches]
+        self._write_script = ScriptWriter(planner, self._slots)
 
         # The host's addresses for the loans, and then the workers' counters.
         lanes = range(1, 2 if planner.recipe.schedule.is_whole else self._workers + 1)
-        counters = max((len(self._members) * it + 1) * (ceil_div(self._workers, it) + 1) for it in lanes)
+        counters = max((len(planner.launches) * it + 1) * (ceil_div(self._workers, it) + 1) for it in lanes)
         words = np.zeros(round_up(2 * self._slots, _COUNTER_WORDS) + counters * _COUNTER_WORDS, INT32)
         self._shared = engine.pool.allocate_from(words)
         memory = engine.pool.host_view(self._shared) if engine.target.shared_memory else words
@@ -76,6 +75,7 @@ class Relay(Launcher):
         # It stands in for the unused pointers too, since an older pyopencl passes no null.
         for pointer in range(_FIRST_SLOT + self._slots):
             self._kernel.point(pointer, self._shared, 0)
+        self._caller = CallerRelay(engine, program, self._write_script, memory)
         self._loans = [
             Loan(self._kernel, _FIRST_SLOT + it, self._shared, addresses, it) for it in range(self._slots)
         ]
@@ -86,8 +86,11 @@ class Relay(Launcher):
                 f"{plan.arena.nbytes:,} bytes of activations need more buffers than can be used"
             )
         if (script := self._scripts.get(plan)) is None:
-            script = self._scripts[plan] = self._engine.pool.allocate_from(self._script(plan))
+            script = self._scripts[plan] = self._engine.pool.allocate_from(
+                self._write_script(plan, self._workers)
+            )
         self._kernel.point(_SCRIPT, script, 0)
+        self._caller.bind(plan, blocks)
         if moved:
             for slot in range(self._slots):
                 block = blocks[slot] if slot < len(blocks) else self._shared
@@ -115,19 +118,5 @@ class Relay(Launcher):
             self._steps = launches
         return (self._kernel,)
 
-    def _script(self, plan: Plan) -> Array:
-        """The workers' layout, two strides for each slot, a header for each launch, and the arguments."""
-        planner, workers = self._planner, self._workers
-        strides = np.zeros((self._slots, 2), UINT32)  # From part to part, and from lane to lane.
-        if plan.parts > 1:  # Then every input and output is a loan.
-            for slot, _, described in plan.locations.values():
-                strides[slot, 0] = described.nbytes // plan.parts
-            for slot, size in enumerate(plan.arena.block_sizes, planner.first_arena_slot):
-                strides[slot] = 0, size // plan.lanes
-        items = np.array(plan.items)
-        tickets = np.maximum(-(-items // (workers * _TICKETS_PER_WORKER)), 1)
-        headers = np.stack(
-            [self._members, items, tickets, np.add(planner.starts, _HEADER_WORDS * len(items))], 1
-        )
-        layout = workers, plan.parts, plan.lanes, ceil_div(workers, plan.lanes)
-        return np.concatenate([layout, strides.ravel(), headers.ravel(), plan.arguments]).astype(UINT32)
+    def run_in_caller(self, launches: range) -> bool:
+        return self._caller.run(launches)

@@ -33,6 +33,7 @@ class Engine:
         self.pool = Pool(queue, target, self.commands)
         self.programs = Programs(self.context, device)
         self.is_closed = False
+        self.shares_queue = False  # With the user, who may then count on every call being in its order.
         _engines.add(self)
         weakref.finalize(self, _abandon, self.commands).atexit = False
 

@@ -29,11 +29,12 @@ class Block:
     The queue is in-order, so the next owner may use the buffer at once.
     """
 
-    __slots__ = ("__weakref__", "buffer", "is_shared", "nbytes", "pool", "written")
+    __slots__ = ("__weakref__", "address", "buffer", "is_shared", "nbytes", "pool", "written")
 
     def __init__(self, buffer: Any, nbytes: int, pool: Pool | None = None) -> None:
         self.buffer, self.nbytes, self.pool = buffer, nbytes, pool
         self.is_shared = False
+        self.address = 0  # On the host, once `Pool.address` has found it.
         self.written: Span = -1, -1  # When the call that last wrote it was under way.
 
     def share(self) -> Block:
@@ -89,7 +90,11 @@ class Pool:
 
     def host_view(self, block: Block) -> Array:
         """Its bytes on PoCL's CPU device, which never moves them. Touch them only while that is idle."""
-        return host_memory.view(block.buffer, _address_of(block.buffer, self._queue, self._commands.add))
+        return host_memory.view(block.buffer, self.address(block))
+
+    def address(self, block: Block) -> int:
+        block.address = block.address or _address_of(block.buffer, self._queue, self._commands.add)
+        return block.address
 
     def recycle(self, buffer: Any, size: int) -> None:
         # The garbage collector may call this while the lock is held; then the buffer is simply freed.

@@ -5,7 +5,7 @@ from __future__ import annotations
 import logging
 import threading
 from collections import OrderedDict
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 
@@ -29,7 +29,11 @@ _build_lock = threading.Lock()
 class Program:
     handle: cl.Program | None  # None if it has no kernels.
     names: dict[Kernel, str]
-    before_launch: Callable[[], None] = lambda: None
+    binary: Binary | None = None  # On PoCL's CPU device.
+
+    def before_launch(self) -> None:
+        if self.binary:
+            self.binary.restore_files()
 
     def instantiate(self, kernel: Kernel) -> cl.Kernel:
         """A kernel object with arguments of its own."""
@@ -85,7 +89,7 @@ class Programs:
         if not device.is_pocl_cpu:
             return Program(build(cl.Program(self._context, [device.handle], [content]), device), names)
         binary = Binary(self._context, device.handle, content, len(names), key)
-        return Program(build(binary.unpack(), device), names, binary.restore_files)
+        return Program(build(binary.unpack(), device), names, binary)
 
     def _source(self, kernels: tuple[Kernel, ...], target: Target) -> str:
         key = key_of(repr(kernels), repr(target), templates_digest())

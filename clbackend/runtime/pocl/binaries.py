@@ -6,11 +6,16 @@ each kernel, and the program's bitcode.
 
 from __future__ import annotations
 
+import _ctypes
+import ctypes
 import os
 import re
 import shutil
 import threading
+import weakref
 from collections import OrderedDict
+from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
 
 from clbackend.errors import DeviceError
@@ -62,6 +67,21 @@ class Binary:
             while len(_folders) > _MOST_FOLDERS:
                 shutil.rmtree(_folders.popitem(last=False)[0], ignore_errors=True)
             return program
+
+    def function(self, kernel: str) -> Callable[..., None] | None:
+        """The body of a kernel that exports it (see lib/program.cl.mako), for the host to call.
+
+        None if this PoCL has hidden it, or keeps its files elsewhere than we think.
+        """
+        self.restore_files()
+        for path in Path(self._folder, kernel).glob("*/*.so"):
+            with suppress(OSError, AttributeError):
+                library = ctypes.CDLL(str(path))
+                found = library[f"__wrap_{kernel}"]
+                found.restype = None
+                weakref.finalize(library, _ctypes.dlclose, library._handle).atexit = False
+                return found
+        return None
 
     def restore_files(self) -> None:
         """Precedes each launch, and unpacks again what has been deleted."""
