@@ -1,4 +1,4 @@
-"""The manual's tables equal the code, and its examples run."""
+"""The manual's tables equal the code, its examples run, and what it links to or names exists."""
 
 import doctest
 import re
@@ -11,9 +11,14 @@ from clbackend.importers.tflite.support import WITHOUT_READERS
 from tests.support.probes import types_of
 from tests.support.signatures import OPERATORS, signature_of
 
-DOCS = Path(__file__).parents[1] / "docs"
-CUSTOM = {
+ROOT = Path(__file__).parents[1]
+DOCS = ROOT / "docs"
+PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted(DOCS.glob("*.md"))]
+# The operators whose eager function is not their name in lower case.
+RENAMED = {
     "Convolution2DTransposeBias": "transpose_conv",
+    "NON_MAX_SUPPRESSION_V4": "non_max_suppression",
+    "NON_MAX_SUPPRESSION_V5": "non_max_suppression",
     "TFLite_Detection_PostProcess": "detection_postprocess",
 }
 
@@ -29,6 +34,26 @@ def quoted(cell):
     return re.findall(r"`([^`]+)`", cell)
 
 
+def prose(page):
+    return re.sub(r"(?s)```.*?```", "", page.read_text())
+
+
+def anchors(page):
+    """As GitHub makes them from the headings."""
+    headings = re.findall(r"^#+ (.*)", prose(page), re.MULTILINE)
+    return {re.sub(r"[^\w -]", "", it).lower().replace(" ", "-") for it in headings}
+
+
+def resolves(page, link):
+    path, _, anchor = link.partition("#")
+    target = page.parent / path if path else page
+    return target.exists() and (not anchor or anchor in anchors(target))
+
+
+def is_in_the_source(path):
+    return any((folder / path).exists() for folder in (ROOT, ROOT / "clbackend"))
+
+
 TYPED_ROWS = table_rows("operators.md", 5)
 
 
@@ -40,7 +65,7 @@ def test_the_operator_tables_name_each_operator_once():
 def test_each_operator_is_listed_with_its_eager_function():
     for operators, functions, *_ in TYPED_ROWS:
         if operators:
-            assert quoted(functions) == [CUSTOM.get(name, name.lower()) for name in quoted(operators)]
+            assert quoted(functions) == [RENAMED.get(name, name.lower()) for name in quoted(operators)]
     assert {name for row in TYPED_ROWS for name in quoted(row[1])} == set(OPERATORS)
 
 
@@ -69,3 +94,25 @@ def test_the_examples_print_what_the_page_says(page):
     examples = doctest.DocTestParser().get_doctest(source, {}, page, page, 0)
     failed, attempted = doctest.DocTestRunner().run(examples)
     assert attempted and not failed
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda it: it.name)
+def test_every_relative_link_and_anchor_resolves(page):
+    links = re.findall(r"\]\((?!https?:)([^)]+)\)", prose(page))
+    assert [it for it in links if not resolves(page, it)] == []
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda it: it.name)
+def test_every_source_file_that_a_page_names_exists(page):
+    paths = re.findall(r"\b\w+/[\w/.]+\.(?:py|mako)\b", page.read_text())
+    assert [it for it in paths if not is_in_the_source(it)] == []
+
+
+def test_every_folder_and_class_that_the_architecture_names_exists():
+    names = quoted(prose(DOCS / "architecture.md"))
+    source = "".join(
+        it.read_text() for folder in ("clbackend", "tests/support") for it in (ROOT / folder).rglob("*.py")
+    )
+    classes = {it for it in names if re.fullmatch(r"([A-Z][a-z]+)+", it)}
+    assert classes and classes <= set(re.findall(r"^class (\w+)", source, re.MULTILINE))
+    assert [it for it in names if it.endswith("/") and not is_in_the_source(it)] == []

@@ -17,6 +17,7 @@ PINNED = Path(__file__).with_name("public_api.txt")
 BUILTIN_NAMES = {"abs", "pow", "slice", "sum"}
 # Optional arguments that may be given by position: tensors, and what the layout operators move by.
 POSITIONAL = {"beta", "bias", "crops", "paddings", "perm"}
+WITHOUT_OUT = {"unique", "where"}  # No caller can know the shapes of their results.
 HANDED_OUT = (clb.Model, clb.Tensor)  # Their constructors are not public.
 
 
@@ -59,7 +60,10 @@ def test_a_star_import_gives_all_that_is_public_but_shadows_no_builtin():
 @pytest.mark.parametrize("name", OPERATORS)
 def test_an_operator_takes_out_and_its_options_by_keyword(name):
     parameters = inspect.signature(OPERATORS[name]).parameters
-    assert (parameters["out"].kind, parameters["out"].default) == (inspect.Parameter.KEYWORD_ONLY, None)
+    if name in WITHOUT_OUT:
+        assert "out" not in parameters
+    else:
+        assert (parameters["out"].kind, parameters["out"].default) == (inspect.Parameter.KEYWORD_ONLY, None)
     positional = [it for it in parameters.values() if it.kind != it.KEYWORD_ONLY]
     assert {it.kind for it in positional} == {inspect.Parameter.POSITIONAL_OR_KEYWORD}
     assert {it.name for it in positional if it.default is not it.empty} <= POSITIONAL

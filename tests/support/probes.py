@@ -11,7 +11,9 @@ import numpy as np
 import clbackend as clb
 from clbackend.api import eager
 from clbackend.ir.values import BFLOAT16, FLOAT8_E4M3FN, FLOAT8_E5M2, INT2, INT4, UINT4, TensorType, Value
+from clbackend.ops.counted.ranks import RankDistinct, RankNonzero
 from clbackend.ops.nn.detection import DetectionPostProcess
+from clbackend.ops.nn.suppression import NonMaxSuppression
 from clbackend.ops.operator import Node
 
 PLAIN = {
@@ -71,6 +73,17 @@ WEIGHTED = {
     "unidirectional_sequence_rnn": lambda x, is_hybrid: rnn_operands(x, is_hybrid, 3),
 }
 
+# The operator and its inputs, for functions that need the device or real numbers on the way there.
+DIRECT = {
+    "detection_postprocess": lambda x: (
+        DetectionPostProcess(1, 1, 2, 0.0, 0.5, (1.0,) * 4),
+        (like(x, 1, 3, 4), like(x, 1, 3, 2), like(x, 3, 4)),
+    ),
+    "non_max_suppression": lambda x: (NonMaxSuppression(2), (like(x, 3, 4), like(x, 3), *[of("f4", ())] * 3)),
+    "unique": lambda x: (RankDistinct(), (like(x, 4),)),
+    "where": lambda x: (RankNonzero(), (x,)),
+}
+
 
 def arguments_for(name, x):
     """A valid value for each required parameter. Those not listed are the probed tensor."""
@@ -103,9 +116,8 @@ def plan(operator, inputs, out=None):
 
 
 def attempt(name, x, is_hybrid):
-    if name == "detection_postprocess":
-        operator = DetectionPostProcess(1, 1, 2, 0.0, 0.5, (1.0,) * 4)
-        return plan(operator, (like(x, 1, 3, 4), like(x, 1, 3, 2), like(x, 3, 4)))
+    if name in DIRECT:
+        return plan(*DIRECT[name](x))
     function = getattr(clb, name)
     parameters = inspect.signature(function).parameters
     if x.quant and "out_quant" in parameters:
