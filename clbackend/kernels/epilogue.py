@@ -15,8 +15,9 @@ from clbackend.kernels.variants import Task
 class Producer(Task):
     """Computes rows of `channels` results, and stores `epilogue` of each in `y`.
 
-    The epilogue reads the result through a `Result` leaf. Its tensors have the size of `y`, one element, or
-    one element per channel. Fusion extends it, and replaces `y` with a tensor of the same size, so take the
+    The epilogue reads the result through a `Result` leaf. Its tensors have the size of `y`, one element,
+    one element per channel, or else a last axis of 1 and an element for each of some equal runs of rows.
+    Fusion extends it, and replaces `y` with a tensor of the same size, so take the
     geometry from the task's own fields and the stored type from `y`.
     """
 
@@ -47,8 +48,16 @@ class Producer(Task):
             operand.size in (1, y.size) or (operand.size,) == operand.shape[-1:] == y.shape[-1:] == channels
         )
 
-    def formula(self, prefix: str = "e") -> Formula:
-        def access(operand: Value) -> str:
-            return "single" if operand.size == 1 else "row" if operand.size == self.channels else "flat"
+    def access(self, operand: Value) -> str:
+        """How the epilogue reads one of its tensors."""
+        if operand.size == 1:
+            return "single"
+        if operand.size != self.y.size and operand.shape[-1] == 1:
+            return "run"
+        return "row" if operand.size == self.channels else "flat"
 
-        return flatten(self.epilogue, access, prefix)
+    def formula(self, prefix: str = "e") -> Formula:
+        formula = flatten(self.epilogue, self.access, prefix)
+        for name in (f"{line.name}_in" for line in formula.lines if line.kind == "run"):
+            formula.scalars[f"{name}_run"] = self.y.size // formula.reads[name].size
+        return formula

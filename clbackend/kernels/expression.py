@@ -131,7 +131,7 @@ class Formula:
 
 
 def flatten(expression: Expression, access: Callable[[Value], str], prefix: str = "e") -> Formula:
-    """`access` says how each tensor is read: "flat", "single", "row" or "column"."""
+    """`access` says how each tensor is read: "flat", "single", "row", "column" or "run"."""
     formula, lines = Formula(), []
     names: dict[Expression, str] = {}
     for node in walk(expression):

@@ -35,6 +35,9 @@ const ${V} ${line.name} = ${lib.memory.read(line.dtype, N, pointer, count, align
     % if line.kind == "flat":
 <% pointer = lib.formula.element(f"{line.name}_in", at) %>\
 const ${V} ${line.name} = ${lib.memory.read(line.dtype, N, pointer, count, aligned)};
+    % elif line.kind == "run":
+<% index = f"(uint)({' + '.join(at) if isinstance(at, tuple) else at}) / (uint){line.name}_in_run" %>\
+const ${V} ${line.name} = (${V})(${lib.memory.first(line.dtype, f"({line.name}_in + {index})")});
     % elif line.kind == "result":
 const ${V} ${line.name} = ${result};
     % elif line.kind == "primitive":

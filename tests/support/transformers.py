@@ -12,7 +12,7 @@ class Encoder(ModelBuilder):
     def __init__(self, width, heads, layers=1, length=None, batch=1, weights="float32", feeds_forward=True):
         super().__init__()
         self._rng, self._weights_type = np.random.default_rng(0), np.dtype(weights)
-        self._width, self._heads = width, heads
+        self._width, self._heads, self._first_axes = width, heads, (batch, length)
         signature = [it or -1 for it in (batch, length, width)]
         x = self.input([abs(it) for it in signature], np.float32, signature=signature)
         for _ in range(layers):
@@ -31,14 +31,18 @@ class Encoder(ModelBuilder):
     def _dense(self, x, depth, filters):
         weights, quant = self._rng.uniform(-1, 1, (filters, depth)) * (3 / depth) ** 0.5, None
         if self._weights_type != np.float32:
-            quant = Quant(np.abs(weights).max() / (127 if self._weights_type == np.int8 else 7))
-            weights = np.rint(weights / quant.scale).astype(np.int8)
+            scales = np.abs(weights).max(1) / (127 if self._weights_type == np.int8 else 7)
+            weights, quant = np.rint(weights / scales[:, None]).astype(np.int8), Quant(scales, 0, 0)
         bias = self._rng.uniform(-0.1, 0.1, filters).astype(np.float32)
         constant = self.constant(weights.astype(self._weights_type), quant)
-        return self._apply("FULLY_CONNECTED", x, constant, bias, keep_num_dims=True)
+        return self._apply(
+            "FULLY_CONNECTED", x, constant, bias, keep_num_dims=True, asymmetric_quantize_inputs=bool(quant)
+        )
 
     def _reshaped(self, x, *last):
-        """With its first two axes kept, by way of its shape."""
+        """With its first two axes kept, by way of its shape if they are free."""
+        if all(self._first_axes):
+            return self._apply("RESHAPE", x, [*self._first_axes, *last])
         shape = self._apply("SHAPE", x, dtype=np.int32, out_type=np.int32)
         first = self._apply("STRIDED_SLICE", shape, [0], [2], [1], dtype=np.int32)
         return self._apply(

@@ -67,7 +67,7 @@ def _redirected(work: Work, copy: Copy, part: Value) -> Convolution | None:
     if not isinstance(work, Convolution):
         return None
     # An epilogue finds its own pixel of another tensor where it finds it in `y`.
-    reads_by_pixel = any(it.size not in (1, work.filters) for it in operands_of(work.epilogue))
+    reads_by_pixel = any(work.access(it) in ("flat", "run") for it in operands_of(work.epilogue))
     whole, size = copy.target.value, work.y.dtype.itemsize
     if reads_by_pixel or whole.dtype != work.y.dtype or copy.source.size * size != part.type.nbytes:
         return None

@@ -148,15 +148,11 @@ class Weighted(Operator):
     ) -> Iterator[Work]:
         assert weights.quant
         codes, row_scales = yield from quantize_rows(x, *self.hybrid_rows(y, x, weights))
-        sums, result = Value(TensorType(y.shape, INT32)), Result(INT32)
-        yield sum_products(geometry, sums, codes, weights, result, result)
-        scales = primitive(
-            "basic.multiply", FLOAT32, row_scales, per_channel(scales_of(weights.quant).astype(FLOAT32))
-        )
-        total = primitive(
-            "basic.multiply", FLOAT32, primitive("basic.convert", FLOAT32, sums, to="float"), scales
-        )
-        yield Map(y, self._finished(total, y, bias, hybrid=True))
+        result, filter_scales = Result(INT32), per_channel(scales_of(weights.quant).astype(FLOAT32))
+        scales = primitive("basic.multiply", FLOAT32, row_scales, filter_scales)
+        sums = primitive("basic.convert", FLOAT32, result, to="float")
+        total = primitive("basic.multiply", FLOAT32, sums, scales)
+        yield sum_products(geometry, y, codes, weights, result, self._finished(total, y, bias, hybrid=True))
 
     def _finished(self, total: Expression, y: Value, bias: Value | None, *, hybrid: bool) -> Expression:
         finish = activate_finitely if self.clamps_infinity(hybrid) else activate
