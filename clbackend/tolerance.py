@@ -19,6 +19,8 @@ class Tolerance:
     absolute: float = 0.0
     # Whether a magnitude counts as at least the tensor's scale. A sum's error does not shrink with the sum.
     uses_scale: bool = False
+    # Whether the parts of complex numbers count as floats. Otherwise they must be equal.
+    covers_complex: bool = False
 
     def at_least(self, relative: float) -> Tolerance:
         return replace(self, relative=max(self.relative, relative))
@@ -33,6 +35,7 @@ class Tolerance:
 # A device may flush subnormal numbers to zero.
 _LEAST_NORMAL = 2.0**-126
 GENERAL = Tolerance(1e-4, _LEAST_NORMAL, uses_scale=True)
+SPECTRUM = replace(GENERAL, covers_complex=True)
 ELEMENTWISE = Tolerance(1e-5, _LEAST_NORMAL)
 # The reference's own results near zero are no better: a difference cancels, or it takes a short cut.
 _CURVE = Tolerance(1e-5, 1e-6)
@@ -47,6 +50,9 @@ _BY_OPERATOR = {
     **dict.fromkeys(("RELU", "RELU6", "RELU_N1_TO_1", "LEAKY_RELU", "PRELU"), ELEMENTWISE),
     **dict.fromkeys(("CAST", "DEQUANTIZE", "TANH"), ELEMENTWISE),
     **dict.fromkeys(("GELU", "HARD_SWISH", "LOGISTIC"), _CURVE),
+    **dict.fromkeys(("REAL", "IMAG", "COMPLEX_ABS"), ELEMENTWISE),
+    **dict.fromkeys((f"STABLEHLO_{it}" for it in ("ADD", "MULTIPLY", "MAXIMUM", "MINIMUM")), ELEMENTWISE),
+    "RFFT2D": SPECTRUM,
 }
 
 # A huge magnitude is so many times an ordinary one.
@@ -86,6 +92,8 @@ def mismatch(actual: Array, expected: Array, tolerance: Tolerance = GENERAL) -> 
     """What is wrong with `actual`, if anything. Only floats have a tolerance."""
     if (actual.dtype, actual.shape) != (expected.dtype, expected.shape):
         return f"it is {actual.dtype}{list(actual.shape)}, not {expected.dtype}{list(expected.shape)}"
+    if expected.dtype.kind == "c" and tolerance.covers_complex:
+        actual, expected = (np.stack([it.real, it.imag], -1) for it in (actual, expected))
     is_float = kind_of(expected.dtype) == "f"
     errors = (
         _relative_errors(actual, expected, tolerance)

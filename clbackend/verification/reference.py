@@ -21,6 +21,8 @@ from clbackend.ir.values import INT2, Array, DType
 from clbackend.substitution.finder import import_original
 
 _TRANSPOSE_BIAS = "Convolution2DTransposeBias"
+# LiteRT runs these, but not with its reference resolver.
+_WITHOUT_REFERENCE = {"STABLEHLO_AND", "STABLEHLO_WHILE", "STABLEHLO_SHIFT_LEFT", "aeq.hadamard_rotation"}
 
 
 def litert(module: str) -> Any:
@@ -56,6 +58,25 @@ def tensor_dtypes(content: bytes) -> list[DType | None]:
     return [DTYPES.get(names.get(graph.Tensors(it).Type(), "")) for it in range(graph.TensorsLength())]
 
 
+def resolver_for(content: bytes) -> str:
+    """The reference's name, unless the model has an operator that only LiteRT's optimized kernels run."""
+    schema = SCHEMAS["tflite"]
+    model = schema.binding("Model").GetRootAs(content)
+    names = [
+        (it.CustomCode() or b"").decode(errors="replace")
+        or schema.names("BuiltinOperator").get(schema.builtin_code(it))
+        for it in map(model.OperatorCodes, range(model.OperatorCodesLength()))
+    ]
+    for graph in map(model.Subgraphs, range(model.SubgraphsLength())):
+        for operator in map(graph.Operators, range(graph.OperatorsLength())):
+            name = names[operator.OpcodeIndex()]
+            is_product = name == "FULLY_CONNECTED" and operator.InputsLength() > 1 and operator.Inputs(1) >= 0
+            quantization = is_product and graph.Tensors(operator.Inputs(1)).Quantization()
+            if name in _WITHOUT_REFERENCE or (quantization and quantization.DetailsType()):
+                return "BUILTIN_WITHOUT_DEFAULT_DELEGATES"
+    return "BUILTIN_REF"
+
+
 class Session:
     """One LiteRT interpreter, whose state carries over between runs.
 
@@ -68,7 +89,9 @@ class Session:
         with _as_unsupported():
             self._interpreter = module.Interpreter(
                 model_content=content,
-                experimental_op_resolver_type=module.OpResolverType["AUTO" if xnnpack else "BUILTIN_REF"],
+                experimental_op_resolver_type=module.OpResolverType[
+                    "AUTO" if xnnpack else resolver_for(content)
+                ],
                 experimental_preserve_all_tensors=not xnnpack,
             )
 

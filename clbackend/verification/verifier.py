@@ -101,7 +101,9 @@ class Verifier:
         peer = self._run_xnnpack(inputs)
         errors = [0.0]
         for index, actual in outputs.items():
-            allowed = tolerance.GENERAL
+            allowed = (
+                tolerance.SPECTRUM if tolerance.SPECTRUM in self._tolerances.values() else tolerance.GENERAL
+            )
             if kind_of(actual.dtype) == "f" and actual.shape == expected[index].shape:
                 errors.append(tolerance.relative_error(actual, expected[index]))
                 allowed = self._output_tolerance(index, expected, peer, is_isolated)
@@ -172,7 +174,7 @@ def _kind(subgraph: Subgraph, index: int) -> str:
     tensor = subgraph.tensors[index]
     if tensor.quant:
         return "quantized"
-    return "float" if "FLOAT" in tensor.type_name else "plain"
+    return "float" if "FLOAT" in tensor.type_name or "COMPLEX" in tensor.type_name else "plain"
 
 
 def _quantizes_floats(subgraph: Subgraph, operator: FileOperator, computed: Mapping[int, str]) -> bool:

@@ -5,14 +5,14 @@ from ai_edge_litert.interpreter import Interpreter, OpResolverType
 
 from clbackend.tolerance import GENERAL, mismatch
 from clbackend.verification.inputs import random_array as random_array
-from clbackend.verification.reference import get_tensor, set_tensor, tensor_dtypes
+from clbackend.verification.reference import get_tensor, resolver_for, set_tensor, tensor_dtypes
 
 
 def reference_interpreter(content, preserve=False):
     """An allocated interpreter on the reference kernels; `preserve` keeps inner tensors readable."""
     interpreter = Interpreter(
         model_content=content,
-        experimental_op_resolver_type=OpResolverType.BUILTIN_REF,
+        experimental_op_resolver_type=OpResolverType[resolver_for(content)],
         experimental_preserve_all_tensors=preserve,
     )
     interpreter.allocate_tensors()

@@ -13,6 +13,7 @@ from clbackend.ir.module import Application
 from clbackend.ir.values import INT16, INT32, Value
 from clbackend.ops.movement.densify import Densify
 from clbackend.ops.nn.batch_matmul import BatchMatMul
+from clbackend.ops.nn.blockwise import BlockwiseFullyConnected
 from clbackend.ops.nn.convolution import Conv2D, DepthwiseConv2D
 from clbackend.ops.nn.fully_connected import FullyConnected
 from clbackend.ops.nn.shuffled import ShuffledFullyConnected
@@ -74,6 +75,8 @@ def _fully_connected(node: FileNode) -> Application:
     if weights_format not in (0, _SCHEMA_SHUFFLED):
         raise ModelError(f"{weights_format} names no format of weights")
     is_shuffled = weights_format == _SCHEMA_SHUFFLED
+    if (quant := node.input(1).quant) and quant.block_size and not is_shuffled:
+        return BlockwiseFullyConnected(bool(node.option("keep_num_dims")), node.activation), _operands(node)
     flags = _flags(node, "keep_num_dims", "asymmetric_quantize_inputs")
     rounds_twice = is_shuffled or 1 in node.sparse_inputs
     product = FullyConnected(**flags, **_result(node), dtype=node.out_dtype, rounds_twice=rounds_twice)

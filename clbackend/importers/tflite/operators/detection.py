@@ -19,7 +19,7 @@ _DAMAGE = (ArithmeticError, AssertionError, LookupError, TypeError, ValueError, 
 
 def read_detection(node: FileNode) -> Application:
     def number(name: str, default: float | None = None) -> float:
-        found = _option(node.operator.custom_options, name)
+        found = custom_option(node.operator.custom_options, name)
         if found is not None:
             return float(found)
         if default is None:
@@ -48,7 +48,7 @@ def read_detection(node: FileNode) -> Application:
     return operator, [node.input(position) for position in range(3)]
 
 
-def _option(options: bytes, name: str) -> Any:
+def custom_option(options: bytes, name: str) -> Any:
     try:
         found = flexbuffers.GetRoot(options).AsMap[name]
         if found.IsNull:

@@ -1,0 +1,49 @@
+"""Readers of the transforms and the audio features."""
+
+from __future__ import annotations
+
+from clbackend.errors import ModelError
+from clbackend.importers.tflite.node import FileNode, Reader
+from clbackend.importers.tflite.operators.detection import custom_option
+from clbackend.importers.tflite.operators.movement import single_integer
+from clbackend.ir.module import Application
+from clbackend.ops.signal.audio import AudioSpectrogram, Mfcc
+from clbackend.ops.signal.complex_parts import ComplexPart
+from clbackend.ops.signal.fourier import RFFT2D
+from clbackend.ops.signal.hadamard import HadamardRotation
+
+
+def _integer(node: FileNode, name: str) -> int:
+    """As in the reference, a missing option is 0, and a fraction is cut off."""
+    if not abs(found := custom_option(node.operator.custom_options, name) or 0) < 2**31:
+        raise ModelError(f"option {name} is {found}, which is not an int32")
+    return int(found)
+
+
+def _spectrogram(node: FileNode) -> Application:
+    size, stride, is_squared = (_integer(node, it) for it in ("window_size", "stride", "magnitude_squared"))
+    return AudioSpectrogram(size, stride, bool(is_squared)), [node.input(0)]
+
+
+def _mfcc(node: FileNode) -> Application:
+    names = (
+        "lower_frequency_limit",
+        "upper_frequency_limit",
+        "filterbank_channel_count",
+        "dct_coefficient_count",
+    )
+    return Mfcc(int(single_integer(node, 1)), *(_integer(node, it) for it in names)), [node.input(0)]
+
+
+READERS: dict[str, Reader] = {
+    "AudioSpectrogram": _spectrogram,
+    "COMPLEX_ABS": lambda node: (ComplexPart("complex_abs"), [node.input(0)]),
+    "IMAG": lambda node: (ComplexPart("imag"), [node.input(0)]),
+    "Mfcc": _mfcc,
+    "REAL": lambda node: (ComplexPart("real"), [node.input(0)]),
+    "RFFT2D": lambda node: (RFFT2D(node.integers(1)), [node.input(0)]),
+    "aeq.hadamard_rotation": lambda node: (
+        HadamardRotation(_integer(node, "hadamard_size")),
+        [node.input(0)],
+    ),
+}

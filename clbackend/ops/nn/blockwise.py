@@ -1,0 +1,42 @@
+"""FULLY_CONNECTED with int4 weights that have a scale for each block."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from clbackend.errors import UnsupportedError
+from clbackend.ir.values import FLOAT32, INT4, TensorType, Value
+from clbackend.kernels.blockwise import BlockwiseProduct
+from clbackend.kernels.work import Work
+from clbackend.ops.helpers.checks import require_dtype
+from clbackend.ops.helpers.hybrid import quantize_rows
+from clbackend.ops.helpers.requantize import ACTIVATIONS
+from clbackend.ops.nn.fully_connected import FullyConnected
+from clbackend.ops.operator import Operator
+
+_LARGEST_BLOCK = 2**20  # Whose sum still fits an int32.
+
+
+@dataclass(frozen=True)
+class BlockwiseFullyConnected(Operator):
+    """The weights are constant. As in LiteRT, each row of the input is quantized with a zero point."""
+
+    name = "fully_connected"
+    takes_blocks = True
+    first_parameter = 1
+    keep_num_dims: bool = False
+    activation: str | None = None
+
+    def configure(self, x: TensorType, weights: TensorType, bias: TensorType | None = None) -> TensorType:
+        require_dtype(self.name, "with blockwise weights, the input", x, [FLOAT32])
+        require_dtype(self.name, "the type of blockwise weights", weights, [INT4])
+        assert weights.quant and weights.quant.block_size
+        if weights.quant.block_size > _LARGEST_BLOCK:
+            raise UnsupportedError(f"{self.name}: a block may hold at most {_LARGEST_BLOCK:,} weights")
+        plain = FullyConnected(self.keep_num_dims, activation=self.activation)
+        return plain.configure(x, TensorType(weights.shape, FLOAT32), bias)
+
+    def lower(self, y: Value, x: Value, weights: Value, bias: Value | None = None) -> Iterator[Work]:
+        codes, row_scales = yield from quantize_rows(x, (x.size // weights.shape[1],), asymmetric=True)
+        yield BlockwiseProduct(y, codes, row_scales, weights, bias, ACTIVATIONS[self.activation])

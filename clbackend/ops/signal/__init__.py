@@ -1,0 +1,1 @@
+"""Fourier transforms, and the audio features that build on them."""

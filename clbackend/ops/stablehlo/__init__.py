@@ -1,0 +1,1 @@
+"""The STABLEHLO operators that LiteRT runs, other than control flow."""

@@ -1,0 +1,54 @@
+## A tile of filters times some rows: four at a time, which share the unpacking, and then one at a time.
+<%
+    EIGHT, halves, per_block = Lanes(8), range(tile // 8), block_size // 8
+    pair_type, dot = fn.simd.aliasing_int(), fn.simd.dot_pairs()
+%>\
+const int tiles = (filters + ${tile - 1}) / ${tile}, first_filter = item % tiles * ${tile};
+const int end = min(rows, (item / tiles + 1) * ${rows_per_item}), count = min(filters - first_filter, ${tile});
+int row = item / tiles * ${rows_per_item};
+% for height in (4, 1):
+<% cells = [(r, h) for r in range(height) for h in halves] %>\
+for (; row + ${height} <= end; row += ${height}) {
+    __global const int *word = words + first_filter * (depth / 8);
+    __global const float *scale = scales + first_filter * blocks;
+    __global const ${pair_type} *pairs = (__global const ${pair_type} *)(codes + row * depth);
+    float8 ${", ".join(f"total{r}_{h} = 0.0f" for r, h in cells)};
+    for (int block = 0; block < blocks; block++, scale += ${tile}) {
+        int8 ${", ".join(f"sum{r}_{h} = 0" for r, h in cells)};
+    % if height > 1:
+        #pragma unroll 1
+    % endif
+        for (int k = 0; k < ${per_block}; k++, word += ${tile}, pairs += 4) {
+            ${fn.simd.prefetch()}(word + 512);
+    % for h in halves:
+            const ushort16 packed${h} = as_ushort16(${lib.memory.load("int", EIGHT, f"word + {8 * h}")});
+    % endfor
+    % for pair in range(4):
+            {
+        % for h in halves:
+                const int8 weights${h} = as_int8(as_short16(packed${h} << ${12 - 4 * pair}) >> 12);
+        % endfor
+        % for r, h in cells:
+                sum${r}_${h} = ${dot}(sum${r}_${h}, (int8)(pairs[${r} * (depth >> 1) + ${pair}]), weights${h});
+        % endfor
+            }
+    % endfor
+        }
+    % for r, h in cells:
+<% sums, factors = lib.memory.convert("float", EIGHT, f"sum{r}_{h}"), lib.memory.load("float", EIGHT, f"scale + {8 * h}") %>\
+        total${r}_${h} = ${fn.simd.multiply_add()}(total${r}_${h}, ${sums}, ${factors});
+    % endfor
+    }
+    % for r in range(height):
+    {
+        const union { float8 vectors[${len(halves)}]; float lanes[${tile}]; } totals = {
+            {${", ".join(f"total{r}_{h} * row_scales[row + {r}]" for h in halves)}}};
+        for (int lane = 0; lane < count; lane++) {
+            const float result = totals.lanes[lane]${" + bias[first_filter + lane]" if "bias" in dtypes else ""};
+            y[(row + ${r}) * filters + first_filter + lane] =
+                ${lib["primitives/basic"].clamp(Lanes(1), "result", "low", "high")};
+        }
+    }
+    % endfor
+}
+% endfor
