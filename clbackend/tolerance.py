@@ -50,7 +50,7 @@ _BY_OPERATOR = {
     **dict.fromkeys(("RELU", "RELU6", "RELU_N1_TO_1", "LEAKY_RELU", "PRELU"), ELEMENTWISE),
     **dict.fromkeys(("CAST", "DEQUANTIZE", "TANH"), ELEMENTWISE),
     **dict.fromkeys(("GELU", "HARD_SWISH", "LOGISTIC"), _CURVE),
-    **dict.fromkeys(("REAL", "IMAG", "COMPLEX_ABS"), ELEMENTWISE),
+    **dict.fromkeys(("REAL", "IMAG", "COMPLEX_ABS", "NumericVerify"), ELEMENTWISE),
     **dict.fromkeys((f"STABLEHLO_{it}" for it in ("ADD", "MULTIPLY", "MAXIMUM", "MINIMUM")), ELEMENTWISE),
     "RFFT2D": SPECTRUM,
 }

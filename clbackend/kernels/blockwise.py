@@ -1,14 +1,15 @@
-"""The blockwise family: rows of codes times constant 4-bit weights that have a scale for each block."""
+"""The blockwise family: rows of codes times 4-bit weights that have a scale for each block."""
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Generator, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from clbackend.ir.constants import Constant
+from clbackend.ir.sizes import typical
 from clbackend.ir.values import FLOAT32, INT32, UINT8, Array, TensorType, Value, ceil_div
 from clbackend.kernels.filtering import padded
 from clbackend.kernels.gpu.grid import bounded_launches
@@ -18,7 +19,8 @@ from clbackend.kernels.work import Work, launch
 
 _TILE = 16  # Filters whose words are adjacent.
 _WORD = 8  # Weights in a word.
-_ROWS_PER_ITEM = 32
+_ROWS_PER_ITEM = 32  # On a CPU.
+_GPU_HEIGHT = 4  # Rows that share the unpacking.
 _ELEMENTS_AT_ONCE = 2**21  # That the host packs, which bounds its temporary arrays.
 
 
@@ -55,31 +57,37 @@ class BlockwiseProduct(Task):
     def multiply_adds(self) -> int:
         return self.row_scales.size * self.weights.size
 
-    def arguments(self) -> dict[str, Any]:
-        """Those that both kernels take."""
+    def arguments(self) -> Generator[Work, None, dict[str, Any]]:
+        """Those that every variant takes. Weights that are not constant are packed first."""
         (filters, depth), size = self.weights.shape, self.block_size
-        reads = {
-            "codes": self.codes,
-            "row_scales": self.row_scales,
-            "words": self._words(),
-            "scales": self._scales(),
-        }
-        sizes = {"rows": self.row_scales.size, "filters": filters, "depth": depth, "blocks": depth // size}
+        counts = {"filters": filters, "blocks": depth // size}
+        layout = {"block_size": size, "words_per_block": ceil_div(size, _WORD), "tile": _TILE}
+        described = TensorType((ceil_div(filters, _TILE), depth // size, ceil_div(size, _WORD), _TILE), INT32)
+        if self.weights.is_constant:
+            words = self._words(described)
+        else:
+            words, given = Value(described), {"weights": self.weights}
+            yield launch(
+                "blockwise/pack",
+                words.size,
+                reads=given,
+                writes={"words": words},
+                scalars=counts,
+                group=None,
+                **layout,
+            )
+        reads = {"codes": self.codes, "row_scales": self.row_scales, "words": words, "scales": self._scales()}
+        sizes = {**counts, "rows": self.row_scales.size, "depth": depth}
         return {
             "reads": reads | ({"bias": self.bias} if self.bias else {}),
             "writes": {"y": self.y},
             "scalars": {**sizes, "low": self.bounds[0], "high": self.bounds[1]},
-            "block_size": size,
-            "tile": _TILE,
+            **layout,
         }
 
-    def _words(self) -> Value:
-        """[tiles, blocks, words of a block, filters of a tile].
-
-        A word's low half holds weights 0, 2, 4 and 6 of its eight, so that equal shifts of both give a pair.
-        """
-        (filters, depth), size = self.weights.shape, self.block_size
-        shape = ceil_div(filters, _TILE), depth // size, ceil_div(size, _WORD), _TILE
+    def _words(self, described: TensorType) -> Value:
+        """[tiles, blocks, words of a block, filters of a tile], each as `lib/nibbles.cl.mako` has it."""
+        (filters, depth), size, shape = self.weights.shape, self.block_size, described.shape
         step = _TILE * max(_ELEMENTS_AT_ONCE // (_TILE * depth), 1)
 
         def pieces(data: Array) -> Iterator[Array]:
@@ -93,7 +101,7 @@ class BlockwiseProduct(Task):
                     words.reshape(-1, _TILE, shape[1] * shape[2]).swapaxes(1, 2)
                 ).ravel()
 
-        return self.weights.derived(TensorType(shape, INT32), ("blockwise words", size), pieces)
+        return self.weights.derived(described, ("blockwise words", size), pieces)
 
     def _scales(self) -> Value:
         """[tiles, blocks, filters of a tile]."""
@@ -110,18 +118,44 @@ class BlockwiseProduct(Task):
 
 
 def _cpu(task: BlockwiseProduct, target: Target) -> Iterator[Work]:
+    arguments = yield from task.arguments()
     items = ceil_div(task.weights.shape[0], _TILE) * ceil_div(task.row_scales.size, _ROWS_PER_ITEM)
-    yield launch("blockwise/cpu", items, **task.arguments(), rows_per_item=_ROWS_PER_ITEM)
+    yield launch("blockwise/cpu", items, **arguments, rows_per_item=_ROWS_PER_ITEM)
 
 
-def _whole_words(task: BlockwiseProduct, target: Target) -> list[Settings]:
+def _cpu_settings(task: BlockwiseProduct, target: Target) -> list[Settings]:
     return [] if task.block_size % _WORD else [{}]
 
 
-def _portable(task: BlockwiseProduct, target: Target) -> Iterator[Work]:
-    return bounded_launches(
-        "blockwise/portable", task.y.size, task.weights.shape[1], target, **task.arguments()
+def _gpu(task: BlockwiseProduct, target: Target, height: int, slices: int) -> Iterator[Work]:
+    arguments = yield from task.arguments()
+    (filters, depth), group = task.weights.shape, _TILE * slices
+    row_groups = arguments["scalars"]["row_groups"] = ceil_div(task.row_scales.size, height)
+    items, steps = ceil_div(filters, _TILE) * row_groups * group, ceil_div(depth, slices) * height
+    yield from bounded_launches(
+        "blockwise/gpu", items, steps, target, **arguments, group=group, height=height, slices=slices
     )
 
 
-register(BlockwiseProduct, Variant("cpu", _cpu, _whole_words, ("cpu",)), Variant("portable", _portable))
+def _gpu_settings(task: BlockwiseProduct, target: Target) -> list[Settings]:
+    """No group has fewer slices than rows, since each row's total is stored by a slice of its own."""
+    is_tall = typical(task.row_scales.size) > 1
+    tiles = [(_GPU_HEIGHT, 4), (_GPU_HEIGHT, 8), (1, 4)] if is_tall else [(1, 8), (1, 4), (1, 16)]
+    return [
+        {"height": height, "slices": slices}
+        for height, slices in tiles
+        if _TILE * slices <= target.max_group_size and not task.block_size % _WORD
+    ]
+
+
+def _portable(task: BlockwiseProduct, target: Target) -> Iterator[Work]:
+    arguments = yield from task.arguments()
+    yield from bounded_launches("blockwise/portable", task.y.size, task.weights.shape[1], target, **arguments)
+
+
+register(
+    BlockwiseProduct,
+    Variant("cpu", _cpu, _cpu_settings, ("cpu",)),
+    Variant("gpu", _gpu, _gpu_settings, ("mali", "gpu")),
+    Variant("portable", _portable),
+)

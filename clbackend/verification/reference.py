@@ -21,8 +21,7 @@ from clbackend.ir.values import INT2, Array, DType
 from clbackend.substitution.finder import import_original
 
 _TRANSPOSE_BIAS = "Convolution2DTransposeBias"
-# LiteRT runs these, but not with its reference resolver.
-_WITHOUT_REFERENCE = {"STABLEHLO_AND", "STABLEHLO_WHILE", "STABLEHLO_SHIFT_LEFT", "aeq.hadamard_rotation"}
+_HADAMARD = b"aeq.hadamard_rotation"
 
 
 def litert(module: str) -> Any:
@@ -60,21 +59,23 @@ def tensor_dtypes(content: bytes) -> list[DType | None]:
 
 def resolver_for(content: bytes) -> str:
     """The reference's name, unless the model has an operator that only LiteRT's optimized kernels run."""
+    model = SCHEMAS["tflite"].binding("Model").GetRootAs(content)
+    opcodes = [model.OperatorCodes(it) for it in range(model.OperatorCodesLength())]
+    has_rotation = any(it.CustomCode() == _HADAMARD for it in opcodes)
+    if has_rotation or any(it and it.DetailsType() for it in _product_quantizations(model, opcodes)):
+        return "BUILTIN_WITHOUT_DEFAULT_DELEGATES"
+    return "BUILTIN_REF"
+
+
+def _product_quantizations(model: Any, opcodes: Sequence[Any]) -> Iterator[Any]:
+    """The quantization table of each FULLY_CONNECTED's weights. Blockwise ones have details."""
     schema = SCHEMAS["tflite"]
-    model = schema.binding("Model").GetRootAs(content)
-    names = [
-        (it.CustomCode() or b"").decode(errors="replace")
-        or schema.names("BuiltinOperator").get(schema.builtin_code(it))
-        for it in map(model.OperatorCodes, range(model.OperatorCodesLength()))
-    ]
+    names = [schema.names("BuiltinOperator").get(schema.builtin_code(it)) for it in opcodes]
     for graph in map(model.Subgraphs, range(model.SubgraphsLength())):
         for operator in map(graph.Operators, range(graph.OperatorsLength())):
-            name = names[operator.OpcodeIndex()]
-            is_product = name == "FULLY_CONNECTED" and operator.InputsLength() > 1 and operator.Inputs(1) >= 0
-            quantization = is_product and graph.Tensors(operator.Inputs(1)).Quantization()
-            if name in _WITHOUT_REFERENCE or (quantization and quantization.DetailsType()):
-                return "BUILTIN_WITHOUT_DEFAULT_DELEGATES"
-    return "BUILTIN_REF"
+            is_product = names[operator.OpcodeIndex()] == "FULLY_CONNECTED"
+            if is_product and operator.InputsLength() > 1 and operator.Inputs(1) >= 0:
+                yield graph.Tensors(operator.Inputs(1)).Quantization()
 
 
 class Session:

@@ -66,6 +66,9 @@ class Verifier:
             for operator in main.operators
             for index in operator.outputs
         }
+        # Complex numbers are exact, unless a transform may have made them.
+        has_spectra = any(it.name == "RFFT2D" for graph in network.file.subgraphs for it in graph.operators)
+        self._general = tolerance.SPECTRUM if has_spectra else tolerance.GENERAL
         content = self._content = for_litert(network.file)
         self._reference = Oracle(content)
         self._fused = network.on(context)
@@ -101,9 +104,7 @@ class Verifier:
         peer = self._run_xnnpack(inputs)
         errors = [0.0]
         for index, actual in outputs.items():
-            allowed = (
-                tolerance.SPECTRUM if tolerance.SPECTRUM in self._tolerances.values() else tolerance.GENERAL
-            )
+            allowed = self._general
             if kind_of(actual.dtype) == "f" and actual.shape == expected[index].shape:
                 errors.append(tolerance.relative_error(actual, expected[index]))
                 allowed = self._output_tolerance(index, expected, peer, is_isolated)
@@ -129,7 +130,7 @@ class Verifier:
         self, ours: Tensors, expected: Tensors, tolerances: Mapping[int, tolerance.Tolerance]
     ) -> Iterator[Difference]:
         for index in self._writers:
-            allowed = tolerances.get(index, tolerance.GENERAL).through(expected[index].dtype)
+            allowed = tolerances.get(index, self._general).through(expected[index].dtype)
             if problem := tolerance.mismatch(ours[index], expected[index], allowed):
                 yield self._difference(index, problem)
 

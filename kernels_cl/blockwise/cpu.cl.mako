@@ -1,6 +1,6 @@
 ## A tile of filters times some rows: four at a time, which share the unpacking, and then one at a time.
 <%
-    EIGHT, halves, per_block = Lanes(8), range(tile // 8), block_size // 8
+    EIGHT, halves = Lanes(8), range(tile // 8)
     pair_type, dot = fn.simd.aliasing_int(), fn.simd.dot_pairs()
 %>\
 const int tiles = (filters + ${tile - 1}) / ${tile}, first_filter = item % tiles * ${tile};
@@ -18,7 +18,7 @@ for (; row + ${height} <= end; row += ${height}) {
     % if height > 1:
         #pragma unroll 1
     % endif
-        for (int k = 0; k < ${per_block}; k++, word += ${tile}, pairs += 4) {
+        for (int k = 0; k < ${words_per_block}; k++, word += ${tile}, pairs += 4) {
             ${fn.simd.prefetch()}(word + 512);
     % for h in halves:
             const ushort16 packed${h} = as_ushort16(${lib.memory.load("int", EIGHT, f"word + {8 * h}")});
@@ -35,18 +35,17 @@ for (; row + ${height} <= end; row += ${height}) {
     % endfor
         }
     % for r, h in cells:
-<% sums, factors = lib.memory.convert("float", EIGHT, f"sum{r}_{h}"), lib.memory.load("float", EIGHT, f"scale + {8 * h}") %>\
-        total${r}_${h} = ${fn.simd.multiply_add()}(total${r}_${h}, ${sums}, ${factors});
+        total${r}_${h} = ${fn.simd.multiply_add()}(total${r}_${h},
+            ${lib.memory.convert("float", EIGHT, f"sum{r}_{h}")},
+            ${lib.memory.load("float", EIGHT, f"scale + {8 * h}")});
     % endfor
     }
     % for r in range(height):
     {
         const union { float8 vectors[${len(halves)}]; float lanes[${tile}]; } totals = {
-            {${", ".join(f"total{r}_{h} * row_scales[row + {r}]" for h in halves)}}};
+            {${", ".join(f"total{r}_{h}" for h in halves)}}};
         for (int lane = 0; lane < count; lane++) {
-            const float result = totals.lanes[lane]${" + bias[first_filter + lane]" if "bias" in dtypes else ""};
-            y[(row + ${r}) * filters + first_filter + lane] =
-                ${lib["primitives/basic"].clamp(Lanes(1), "result", "low", "high")};
+            ${lib["blockwise/finish"].store("totals.lanes[lane]", f"row + {r}", "first_filter + lane")}
         }
     }
     % endfor

@@ -1,8 +1,7 @@
 ## One output for each work-item. Neighbours read neighbouring words.
-<%def name="weight(k)">(as_int(bits << ${28 - k // 2 * 4 - k % 2 * 16}) >> 28)</%def>\
 const int row = (first + item) / filters, filter = first + item - row * filters;
 const int lane = filter % ${tile}, start = (filter - lane) * blocks;
-words += start * ${-(-block_size // 8)} + lane;
+words += start * ${words_per_block} + lane;
 scales += start + lane;
 codes += row * depth;
 float total = 0.0f;
@@ -14,12 +13,11 @@ for (int block = 0; block < blocks; block++) {
         const uint bits = *words;
         const short8 some = ${lib.memory.load("short", Lanes(8), "codes", count, aligned=not block_size % 8)};
         % for k in range(count):
-        sum += some.s${k} * ${weight(k)};
+        sum += some.s${k} * ${lib.nibbles.weight("bits", k)};
         % endfor
     }
     % endif
 % endfor
     total += sum * scales[block * ${tile}];
 }
-const float result = total * row_scales[row]${" + bias[filter]" if "bias" in dtypes else ""};
-y[first + item] = ${lib["primitives/basic"].clamp(Lanes(1), "result", "low", "high")};
+${lib["blockwise/finish"].store("total", "row", "filter")}

@@ -19,6 +19,8 @@ from clbackend.api.tensor import Tensor
 from clbackend.ir.quant import Quant
 from clbackend.ops.helpers.windows import Padding, Pair, parse_padding
 from clbackend.ops.nn.batch_matmul import BatchMatMul
+from clbackend.errors import QuantizationError
+from clbackend.ops.nn.blockwise import BlockwiseFullyConnected
 from clbackend.ops.nn.convolution import Conv2D, DepthwiseConv2D
 from clbackend.ops.nn.fully_connected import FullyConnected
 from clbackend.ops.nn.transpose_conv import TransposeConv
@@ -106,8 +108,13 @@ def fully_connected(
 ) -> Tensor:
     """`x @ weights.T + bias`. The result is a matrix, unless `keep_dims` keeps the leading axes.
 
-    uint8 input may ask for an int16 `dtype`.
+    uint8 input may ask for an int16 `dtype`. With float input, int4 weights may have a scale for each block.
     """
+    quant = getattr(weights, "quant", None)
+    if quant and quant.block_size:
+        if dtype is not None or out_quant is not None:
+            raise QuantizationError("fully_connected: blockwise weights take neither dtype nor out_quant")
+        return call(BlockwiseFullyConnected(bool(keep_dims), activation), (x, weights, bias), out)
     operator = FullyConnected(
         bool(keep_dims),
         asymmetric_quantize_inputs=bool(asymmetric_quantize_inputs),

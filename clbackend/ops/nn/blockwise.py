@@ -20,7 +20,7 @@ _LARGEST_BLOCK = 2**20  # Whose sum still fits an int32.
 
 @dataclass(frozen=True)
 class BlockwiseFullyConnected(Operator):
-    """The weights are constant. As in LiteRT, each row of the input is quantized with a zero point."""
+    """As in LiteRT, each row of the input is quantized with a zero point."""
 
     name = "fully_connected"
     takes_blocks = True

@@ -1,4 +1,4 @@
-"""Readers of the transforms and the audio features."""
+"""Readers of the transforms, the audio features, and the other custom operators that LiteRT registers."""
 
 from __future__ import annotations
 
@@ -7,10 +7,13 @@ from clbackend.importers.tflite.node import FileNode, Reader
 from clbackend.importers.tflite.operators.detection import custom_option
 from clbackend.importers.tflite.operators.movement import single_integer
 from clbackend.ir.module import Application
+from clbackend.ops.elementwise.numeric_verify import NumericVerify
 from clbackend.ops.signal.audio import AudioSpectrogram, Mfcc
 from clbackend.ops.signal.complex_parts import ComplexPart
 from clbackend.ops.signal.fourier import RFFT2D
 from clbackend.ops.signal.hadamard import HadamardRotation
+
+_LEAST_TOLERANCE = 0.1  # With less, NumericVerify never fails.
 
 
 def _integer(node: FileNode, name: str) -> int:
@@ -35,11 +38,18 @@ def _mfcc(node: FileNode) -> Application:
     return Mfcc(int(single_integer(node, 1)), *(_integer(node, it) for it in names)), [node.input(0)]
 
 
+def _numeric_verify(node: FileNode) -> Application:
+    tolerance = float(custom_option(node.operator.custom_options, "tolerance") or 0)
+    fails = _integer(node, "log_if_failed") and tolerance >= _LEAST_TOLERANCE
+    return NumericVerify(tolerance if fails else None), [node.input(0), node.input(1)]
+
+
 READERS: dict[str, Reader] = {
     "AudioSpectrogram": _spectrogram,
     "COMPLEX_ABS": lambda node: (ComplexPart("complex_abs"), [node.input(0)]),
     "IMAG": lambda node: (ComplexPart("imag"), [node.input(0)]),
     "Mfcc": _mfcc,
+    "NumericVerify": _numeric_verify,
     "REAL": lambda node: (ComplexPart("real"), [node.input(0)]),
     "RFFT2D": lambda node: (RFFT2D(node.integers(1)), [node.input(0)]),
     "aeq.hadamard_rotation": lambda node: (
