@@ -35,8 +35,8 @@ def quantize_multiplier(real: float) -> tuple[int, int]:
 
 
 def quantize_multipliers(reals: NDArray[np.float64]) -> tuple[NDArray[np.int32], NDArray[np.int32]]:
-    """`quantize_multiplier` of each element."""
-    fractions, shifts = np.frexp(reals)
+    """`quantize_multiplier` of each element. As in the reference, an infinite one becomes 0."""
+    fractions, shifts = np.frexp(np.nan_to_num(reals, posinf=0))
     multipliers = round_half_away(fractions * 2.0**31).astype(np.int64)
     carried = multipliers == 2**31
     multipliers, shifts = multipliers >> carried, shifts + carried

@@ -43,7 +43,7 @@ class Quant:
         if block_size is not None:
             self.__dict__.update(_of_blocks(scale, zero_point, axis, block_size))
             return
-        scales, zero_points = _checked_scales(scale), _checked_zero_points(zero_point)
+        scales, zero_points = _checked_scales(scale, axis is not None), _checked_zero_points(zero_point)
         if zero_points.size not in (1, scales.size):
             raise QuantizationError(f"Quant: {scales.size} scales, but {zero_points.size} zero points")
         given: tuple[Any, Any, int | None]
@@ -142,11 +142,13 @@ def _vector(name: str, given: ArrayLike) -> NDArray[Any]:
     return values
 
 
-def _checked_scales(given: ArrayLike) -> NDArray[np.float32]:
+def _checked_scales(given: ArrayLike, is_per_axis: bool) -> NDArray[np.float32]:
     values = _vector("scale", given)
     with np.errstate(over="ignore", under="ignore"):
         scales = values.astype(np.float32)
     illegal = ~(np.isfinite(scales) & (scales > 0))
+    if is_per_axis and scales.size > 1:
+        illegal &= ~(scales >= 0)  # Converters give a pruned channel the scale 0, or infinity.
     if illegal.any():
         raise QuantizationError(f"Quant: scale {values[illegal][0]} must be positive and finite in float32")
     return scales

@@ -174,7 +174,7 @@ def _owner(index: int, name: str) -> str:
 def _usable_quant(owner: str, stored: StoredQuantization, shape: Shape, dtype: DType | None) -> Quant | None:
     scales, zero_points, axis = stored
     # Converters leave parameters on float tensors, and write scale 0 for "not quantized".
-    if dtype is None or kind_of(dtype) not in "iu" or not scales.size or (scales == 0).any():
+    if dtype is None or kind_of(dtype) not in "iu" or scales.tolist() in ([], [0]):
         return None
     if len(shape) == 1:
         axis = 0  # A depthwise convolution's bias often carries the axis of its weights.

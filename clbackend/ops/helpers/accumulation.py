@@ -59,7 +59,7 @@ def add_bias(total: Expression, bias: Value | None) -> Expression:
 
 def wide_factors(reals: Array) -> tuple[Array, Array]:
     """Multipliers and right shifts for 64-bit sums, which keep 15 bits of each multiplier."""
-    multipliers, shifts = quantize_multipliers(np.minimum(reals, _SATURATING_SCALE))
+    multipliers, shifts = quantize_multipliers(np.minimum(np.nan_to_num(reals, posinf=0), _SATURATING_SCALE))
     reduced = np.minimum((multipliers.astype(INT64) + 2**15) >> 16, 2**15 - 1)
     right = np.maximum(15 - shifts, 1)
     reduced <<= right - (15 - shifts)
