@@ -30,6 +30,8 @@ if _typing.TYPE_CHECKING:
     from clbackend.api.functions.indexed import *
     from clbackend.api.functions.layout import *
     from clbackend.api.functions.movement import *
+    from clbackend.api.functions.numeric import *
+    from clbackend.api.functions.placing import *
     from clbackend.api.functions.recurrent import *
     from clbackend.api.functions.reductions import *
     from clbackend.api.functions.windows import *

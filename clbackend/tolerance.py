@@ -46,7 +46,10 @@ _BY_OPERATOR = {
     **dict.fromkeys(("NEG", "ABS", "FLOOR", "SQUARE", "SQRT", "RSQRT", "EXP", "LOG"), ELEMENTWISE),
     **dict.fromkeys(("RELU", "RELU6", "RELU_N1_TO_1", "LEAKY_RELU", "PRELU"), ELEMENTWISE),
     **dict.fromkeys(("CAST", "DEQUANTIZE", "TANH"), ELEMENTWISE),
-    **dict.fromkeys(("GELU", "HARD_SWISH", "LOGISTIC"), _CURVE),
+    **dict.fromkeys(
+        ("SIN", "COS", "ATAN2", "CEIL", "ROUND", "SIGN", "RELU_0_TO_1", "FAKE_QUANT"), ELEMENTWISE
+    ),
+    **dict.fromkeys(("ELU", "GELU", "HARD_SWISH", "LOGISTIC"), _CURVE),
 }
 
 # A huge magnitude is so many times an ordinary one.

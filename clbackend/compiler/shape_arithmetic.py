@@ -14,8 +14,10 @@ from clbackend.compiler.folding import evaluate
 from clbackend.ir.constants import Constant
 from clbackend.ir.sizes import is_free, larger, smaller
 from clbackend.ir.values import INT32, INT64, Array, Value
+from clbackend.ops.movement.broadcast_args import BroadcastArgs
 from clbackend.ops.movement.reshape import ShapeOf
 from clbackend.ops.operator import Node
+from clbackend.ops.reductions.cumsum import Cumsum
 
 Elements = Sequence[Any]  # In row-major order.
 
@@ -26,6 +28,7 @@ def _truncated_quotient(a: int, b: int) -> int:
 
 _BY_ELEMENT: dict[str, Callable[..., int]] = {
     "add": operator.add,
+    "add_n": lambda *terms: sum(terms),
     "cast": lambda it: it,
     "div": _truncated_quotient,
     "floor_div": operator.floordiv,
@@ -35,9 +38,14 @@ _BY_ELEMENT: dict[str, Callable[..., int]] = {
     "mul": operator.mul,
     "neg": operator.neg,
     "sub": operator.sub,
+    "zeros_like": lambda _: 0,
 }
 _DIVISIONS = ("div", "floor_div", "floor_mod")
 _OF_ALL: dict[str, Callable[[Elements], int]] = {"reduce_prod": math.prod, "sum": sum}
+_OF_SEGMENTS: dict[str, Callable[[Elements], int]] = {
+    "unsorted_segment_sum": sum,
+    "unsorted_segment_prod": math.prod,
+}
 _MOVES = (
     *("broadcast_to", "concatenation", "expand_dims", "fill", "gather", "identity", "pack", "pad", "reshape"),
     *("reverse_v2", "slice", "split", "split_v", "squeeze", "strided_slice", "tile", "transpose", "unpack"),
@@ -47,7 +55,9 @@ _MOVES = (
 def keeps_sizes_free(node: Node) -> bool:
     name, values = node.operator.name, [*filter(None, node.inputs), *node.outputs]
     is_plain = all(it.dtype in (INT32, INT64) and not it.quant for it in values)
-    is_known = name in _MOVES or name in _BY_ELEMENT or name in _OF_ALL or name == ShapeOf.name
+    is_known = any(name in it for it in (_MOVES, _BY_ELEMENT, _OF_ALL, _OF_SEGMENTS)) or isinstance(
+        node.operator, ShapeOf | Cumsum | BroadcastArgs
+    )
     return is_known and is_plain and not getattr(node.operator, "activation", None)
 
 
@@ -63,6 +73,16 @@ def free_results(node: Node, inputs: Sequence[Elements]) -> list[Elements] | Non
     y = node.outputs[0]
     if name in _OF_ALL and y.size == 1:
         results = [_OF_ALL[name](inputs[0])]
+    elif name in _OF_SEGMENTS and values[0].shape == values[1].shape:
+        ids = as_array(inputs[1], values[1]).ravel()
+        _folded(node, [np.zeros(values[0].shape, y.dtype), ids.reshape(values[1].shape)])  # Checks the ids.
+        segments = ([inputs[0][at] for at in np.flatnonzero(ids == it).tolist()] for it in range(y.size))
+        results = [_OF_SEGMENTS[name](it) for it in segments]
+    elif isinstance(node.operator, Cumsum):
+        terms = np.fromiter(inputs[0], object).reshape(y.shape)
+        results = node.operator.on_host(terms).ravel().tolist()
+    elif isinstance(node.operator, BroadcastArgs):
+        results = list(node.operator.of_shapes(*map(tuple, inputs)))
     elif name in _BY_ELEMENT and (name not in _DIVISIONS or all(inputs[1])):
         positions = (
             np.broadcast_to(np.arange(it.size).reshape(it.shape), y.shape).ravel().tolist() for it in values

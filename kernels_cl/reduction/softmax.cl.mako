@@ -1,6 +1,7 @@
 ## Three passes over a row: its peak, the sum of its exponentials, and each one's share. By type of `x`:
 ##   float   `beta`
 ##   8 bits  `exponentials`, with 31 fractional bits, by distance below the peak
+##           and for a `logarithmic` share their `exponents`, with 26, from -16 up
 ##   int16   `multiplier` and `shift`, which scale that distance for the knots `exponentials`; and `reciprocals`
 <%namespace name="lines" file="/reduction/lines.cl.mako"/>
 <%
@@ -18,7 +19,12 @@
 <%lines:units>
     ${lines.reduce_row(peak, "peak", "elements")}
     ${lines.reduce_row(adder, "sum", lib.reducer.term(adder, N, term))}
-    % if is_float:
+    % if logarithmic and is_float:
+    const float logarithm = log(sum);
+    % elif logarithmic:
+    const int extra = max(${8 * adder.accumulator.itemsize - 31} - (int)clz(sum), 0);
+    const int logarithm = min(${fn.logarithm.of_sum()}((int)(sum >> extra), extra), 1 << 30);
+    % elif is_float:
     const float reciprocal = 1.0f / sum;
     % else:
     // The sum is (1 + fraction) * 2^magnitude, and the fraction has 31 bits.
@@ -35,7 +41,14 @@
         % endif
     % endif
     <%lines:along_row args="fresh">
-        % if is_float:
+        % if logarithmic and is_float:
+        const float${N} share = ${below} - logarithm;
+        % elif logarithmic:
+        const int${N} exponent = ${fn.softmax.byte_exponential(N)}(${below}, exponents) - logarithm;
+        const int${N} steps = ${fn.fixedpoint.rounding_divide_by_pot(N)}(exponent, (int${N})(22));
+        const int${N} bounded = ${lib["primitives/basic"].clamp(N, "steps", f"(int{N})(-255)", f"(int{N})(0)")};
+        const int${N} share = bounded + ${127 if result.kind == "i" else 255};
+        % elif is_float:
         const float${N} share = ${exponential} * reciprocal;
         % else:
 <%

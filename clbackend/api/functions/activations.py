@@ -6,11 +6,23 @@ from clbackend import arguments
 from clbackend.api.eager import TensorLike, call
 from clbackend.api.tensor import Tensor
 from clbackend.ir.quant import Quant
-from clbackend.ops.elementwise.curves import Gelu, Logistic, Tanh
+from clbackend.ops.elementwise.curves import Elu, Gelu, Logistic, Tanh
 from clbackend.ops.elementwise.hard_swish import HardSwish
 from clbackend.ops.elementwise.rectifiers import LeakyRelu, Prelu, Relu
 
-__all__ = ["gelu", "hard_swish", "leaky_relu", "logistic", "prelu", "relu", "relu6", "relu_n1_to_1", "tanh"]
+__all__ = [
+    "elu",
+    "gelu",
+    "hard_swish",
+    "leaky_relu",
+    "logistic",
+    "prelu",
+    "relu",
+    "relu6",
+    "relu_0_to_1",
+    "relu_n1_to_1",
+    "tanh",
+]
 
 
 def relu(x: TensorLike, *, out_quant: Quant | None = None, out: Tensor | None = None) -> Tensor:
@@ -62,3 +74,13 @@ def gelu(
 ) -> Tensor:
     """`x` times the normal distribution function of `x`; with `approximate`, its tanh approximation."""
     return call(Gelu(out_quant, approximate=bool(approximate)), (x,), out)
+
+
+def relu_0_to_1(x: TensorLike, *, out_quant: Quant | None = None, out: Tensor | None = None) -> Tensor:
+    """`x` clamped to [0, 1]. `out_quant` defaults to the input's."""
+    return call(Relu(out_quant, "relu_0_to_1"), (x,), out)
+
+
+def elu(x: TensorLike, *, out_quant: Quant | None = None, out: Tensor | None = None) -> Tensor:
+    """`exp(x) - 1` where `x` is negative, else `x`."""
+    return call(Elu(out_quant), (x,), out)

@@ -29,12 +29,12 @@ def gather(
 ) -> Tensor:
     """The slices of an axis that `indices` name. The first `batch_dims` axes of both are matched."""
     operator = Gather(integer("gather", "axis", axis), integer("gather", "batch_dims", batch_dims))
-    return call(operator, (x, _positions(indices)), out)
+    return call(operator, (x, positions(indices)), out)
 
 
 def gather_nd(x: TensorLike, indices: TensorLike, *, out: Tensor | None = None) -> Tensor:
     """The slices whose leading coordinates lie along the last axis of `indices`."""
-    return call(GatherND(), (x, _positions(indices)), out)
+    return call(GatherND(), (x, positions(indices)), out)
 
 
 def embedding_lookup(
@@ -54,17 +54,17 @@ def embedding_lookup(
     name = "embedding_lookup"
     if dequantize:
         operator = HybridEmbeddingLookup(FLOAT32 if dtype is None else arguments.dtype(name, dtype))
-        return call(operator, (_positions(ids), table, block_scales), out)
+        return call(operator, (positions(ids), table, block_scales), out)
     if block_scales is not None or dtype is not None:
         raise QuantizationError(f"{name}: block_scales and dtype apply only with dequantize=True")
-    return call(EmbeddingLookup(), (_positions(ids), table), out)
+    return call(EmbeddingLookup(), (positions(ids), table), out)
 
 
 def hashtable_lookup(
     wanted: TensorLike, keys: TensorLike, values: TensorLike, *, out: Sequence[Tensor] | None = None
 ) -> tuple[Tensor, ...]:
     """(rows, hits): the row of `values` for each int32 found in the ascending `keys`, else zeros."""
-    return call_many(HashtableLookup(), (_positions(wanted), _positions(keys), values), out)
+    return call_many(HashtableLookup(), (positions(wanted), positions(keys), values), out)
 
 
 def one_hot(
@@ -85,7 +85,7 @@ def one_hot(
         dtype = bool if isinstance(on_value, bool) else np.int32 if isinstance(on_value, int) else np.float32
         on_value = element_like(name, on_value, np.empty((), dtype))
     operator = OneHot(integer(name, "depth", depth), integer(name, "axis", axis))
-    return call(operator, (_positions(indices), on_value, element_like(name, off_value, on_value)), out)
+    return call(operator, (positions(indices), on_value, element_like(name, off_value, on_value)), out)
 
 
 def topk_v2(x: TensorLike, k: int, *, out: Sequence[Tensor] | None = None) -> tuple[Tensor, ...]:
@@ -93,7 +93,7 @@ def topk_v2(x: TensorLike, k: int, *, out: Sequence[Tensor] | None = None) -> tu
     return call_many(TopKV2(integer("topk_v2", "k", k)), (x,), out)
 
 
-def _positions(given: TensorLike) -> TensorLike:
+def positions(given: TensorLike) -> TensorLike:
     """Python's integers as int32, whatever the type of the tensor that they index."""
     if hasattr(given, "dtype"):
         return given

@@ -10,9 +10,10 @@ from clbackend.ir.module import Application, Declaration, Operands, Operation
 from clbackend.ir.values import INT32, INT64, DType
 from clbackend.ops.counted.range import Range, RangeLength, check_bounds, integer_length
 from clbackend.ops.counted.ranks import Coordinates, RankDistinct, Ranked, RankNonzero
+from clbackend.ops.reductions.segments import SegmentCount, SegmentReduction
 
 # How many inputs and outputs each has.
-COUNTED = {"RANGE": (3, 1), "UNIQUE": (1, 2), "WHERE": (1, 1)}
+COUNTED = {"RANGE": (3, 1), "SEGMENT_SUM": (2, 1), "UNIQUE": (1, 2), "WHERE": (1, 1)}
 
 _Bind = Callable[[Operands], Application]
 
@@ -35,6 +36,8 @@ def split_in_two(
     steps: Sequence[tuple[Sequence[int | None], Sequence[int], _Bind]]
     if name == "RANGE":
         steps = (inputs, [count], _range_length), ([inputs[0], inputs[2], count], outputs, _float_range)
+    elif name == "SEGMENT_SUM":
+        steps = (inputs[1:], [count], _segment_count), ([*inputs, count], outputs, _segment_sum)
     elif name == "WHERE":
         steps = (inputs, [ranks, count], _rank_nonzero), ([*inputs, ranks, count], outputs, _where)
     else:
@@ -60,6 +63,15 @@ def _rank_distinct(index_type: DType | None, operands: Operands) -> Application:
 
 def _distinct(operands: Operands) -> Application:
     return Ranked(*operands.sizes(2)), operands.values[:2]
+
+
+def _segment_count(operands: Operands) -> Application:
+    return SegmentCount(), operands.values
+
+
+def _segment_sum(operands: Operands) -> Application:
+    (count,) = operands.sizes(2)
+    return SegmentReduction("sum", count, is_sorted=True), operands.values[:2]
 
 
 def _range_length(operands: Operands) -> Application:

@@ -27,6 +27,7 @@ class SoftmaxRows(Lines):
     result: DType
     tables: Mapping[str, Value]
     scalars: Mapping[str, Number]
+    logarithmic: bool = False  # Whether it gives the logarithm of each share.
 
     @property
     def channels(self) -> int:
@@ -34,7 +35,7 @@ class SoftmaxRows(Lines):
 
     @property
     def signature(self) -> str:
-        return f"{self.x.dtype}>{self.result} {self.outer}x{self.length}"
+        return f"{self.x.dtype}>{self.result} {self.outer}x{self.length}" + " log" * self.logarithmic
 
     def describe(self, plan: LinePlan) -> Iterator[Launch]:
         term = FLOAT32 if self.x.dtype == FLOAT32 else INT32
@@ -49,6 +50,7 @@ class SoftmaxRows(Lines):
                 "sum", term, self.length, wide=is_free(self.length) or self.length > _LONGEST_NARROW_SUM
             ),
             result=self.result,
+            logarithmic=self.logarithmic,
         )
 
 

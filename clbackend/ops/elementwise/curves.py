@@ -109,6 +109,17 @@ class Gelu(Curve):
         return np.asarray(0.5 * reals * (1 + libm("tanhf", inner)))
 
 
+class Elu(Curve):
+    name = "elu"
+    quantized_types = (INT8,)
+
+    def plain(self, x: Value) -> Expression:
+        return primitive("signs.elu", FLOAT32, x)
+
+    def curve(self, reals: Array, y: TensorType) -> Array:
+        return np.where(reals < 0, libm("expm1f", reals), reals)
+
+
 class Exp(Curve):
     name = "exp"
     quantized_types = (INT8, INT16)

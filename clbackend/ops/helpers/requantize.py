@@ -18,6 +18,7 @@ ACTIVATIONS: dict[str | None, tuple[float, float]] = {
     "relu": (0.0, math.inf),
     "relu6": (0.0, 6.0),
     "relu_n1_to_1": (-1.0, 1.0),
+    "relu_0_to_1": (0.0, 1.0),
 }
 # These are no clamps, so they apply only to floats.
 FLOAT_ACTIVATIONS = ("tanh", "sign_bit")

@@ -88,17 +88,22 @@ class Softmax(Operator):
             tables["exponentials"] = _knots(np.exp, -_EXPONENT_RANGE, 0.0)
             tables["reciprocals"] = _knots(lambda it: 1 / (1 + it), 0.0, 1.0)
         else:
-            tables["exponentials"] = _byte_exponentials(self.beta * scale_of(x))
+            tables["exponentials"] = byte_exponentials(self.beta * scale_of(x))
         constants, length = {name: Value.constant(it) for name, it in tables.items()}, x.shape[-1]
         yield SoftmaxRows(y, Result(y.dtype), x, x.size // length, length, 1, y.dtype, constants, scalars)
 
 
-def _byte_exponentials(gain: float) -> Array:
-    """exp(-gain * distance) with 31 fractional bits, for each distance between two bytes."""
+def byte_exponents(gain: float) -> tuple[Array, Array]:
+    """-gain * distance in fixed point, for each distance between two bytes, and whether that is in range."""
     multiplier, shift = fixedpoint.quantize_multiplier(min(gain * 2**_EXPONENT_BITS, INT32_MAX))
     distances = np.arange(256)
     in_range = distances <= math.floor(31 * 2.0 ** (_EXPONENT_BITS - shift))
-    exponents = fixedpoint.multiply_by_quantized_multiplier(-distances * in_range, multiplier, shift)
+    return fixedpoint.multiply_by_quantized_multiplier(-distances * in_range, multiplier, shift), in_range
+
+
+def byte_exponentials(gain: float) -> Array:
+    """exp(-gain * distance) with 31 fractional bits, for each distance between two bytes."""
+    exponents, in_range = byte_exponents(gain)
     return np.asarray(_exponential(exponents.astype(INT64)) * in_range, INT32)
 
 

@@ -19,6 +19,8 @@ _MODULES = (
     "activations",
     "indexed",
     "recurrent",
+    "numeric",
+    "placing",
 )
 
 

@@ -1,0 +1,5 @@
+## A small angle takes two terms of its series. PoCL's built-ins get those below 2^-7 wrong, whenever another
+## lane holds one of 2^23 or more.
+
+<%def name="sine(N, x)">fabs(${x}) < 0x1p-6f ? ${x} * (1.0f - ${x} * ${x} * (1.0f / 6.0f)) : sin(${x})</%def>
+<%def name="cosine(N, x)">fabs(${x}) < 0x1p-6f ? 1.0f - ${x} * ${x} * 0.5f : cos(${x})</%def>
