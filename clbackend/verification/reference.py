@@ -21,6 +21,7 @@ from clbackend.ir.values import INT2, Array, DType
 from clbackend.substitution.finder import import_original
 
 _TRANSPOSE_BIAS = "Convolution2DTransposeBias"
+_HADAMARD = b"aeq.hadamard_rotation"
 
 
 def litert(module: str) -> Any:
@@ -56,6 +57,27 @@ def tensor_dtypes(content: bytes) -> list[DType | None]:
     return [DTYPES.get(names.get(graph.Tensors(it).Type(), "")) for it in range(graph.TensorsLength())]
 
 
+def resolver_for(content: bytes) -> str:
+    """The reference's name, unless the model has an operator that only LiteRT's optimized kernels run."""
+    model = SCHEMAS["tflite"].binding("Model").GetRootAs(content)
+    opcodes = [model.OperatorCodes(it) for it in range(model.OperatorCodesLength())]
+    has_rotation = any(it.CustomCode() == _HADAMARD for it in opcodes)
+    if has_rotation or any(it and it.DetailsType() for it in _product_quantizations(model, opcodes)):
+        return "BUILTIN_WITHOUT_DEFAULT_DELEGATES"
+    return "BUILTIN_REF"
+
+
+def _product_quantizations(model: Any, opcodes: Sequence[Any]) -> Iterator[Any]:
+    """The quantization table of each FULLY_CONNECTED's weights. Blockwise ones have details."""
+    schema = SCHEMAS["tflite"]
+    names = [schema.names("BuiltinOperator").get(schema.builtin_code(it)) for it in opcodes]
+    for graph in map(model.Subgraphs, range(model.SubgraphsLength())):
+        for operator in map(graph.Operators, range(graph.OperatorsLength())):
+            is_product = names[operator.OpcodeIndex()] == "FULLY_CONNECTED"
+            if is_product and operator.InputsLength() > 1 and operator.Inputs(1) >= 0:
+                yield graph.Tensors(operator.Inputs(1)).Quantization()
+
+
 class Session:
     """One LiteRT interpreter, whose state carries over between runs.
 
@@ -68,7 +90,9 @@ class Session:
         with _as_unsupported():
             self._interpreter = module.Interpreter(
                 model_content=content,
-                experimental_op_resolver_type=module.OpResolverType["AUTO" if xnnpack else "BUILTIN_REF"],
+                experimental_op_resolver_type=module.OpResolverType[
+                    "AUTO" if xnnpack else resolver_for(content)
+                ],
                 experimental_preserve_all_tensors=not xnnpack,
             )
 

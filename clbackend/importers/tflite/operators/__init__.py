@@ -19,6 +19,10 @@ _MODULES = (
     "activations",
     "indexed",
     "recurrent",
+    "numeric",
+    "placing",
+    "signal",
+    "stablehlo",
 )
 
 
