@@ -5,6 +5,7 @@
     R, V = range(tile.rows), range(tile.vectors)
     tiling, width = lib["convolution/cpu_tile"], tile.width
     W, has_weights_zero = tiling.word(tile), "weights_zero" in dtypes
+    step_bytes = 4 * int(tiling.step_words(tile))
 %>
 ## Declares `pixel_terms`: the weights' zero point times the sum of each pixel's centred inputs. It may wrap.
 <%def name="sum_pixels()">
@@ -102,11 +103,19 @@ ${lib["convolution/cpu_gather"].gather(gathering, tile, transposed, space)}
 ${sum_pixels()}
 % endif
 
+% if prefetches:
+// The next tile's weights arrive from memory while this tile's serve all the rows.
+const int row_tiles = (own_pixels + ${tile.rows - 1}) / ${tile.rows};
+const ptrdiff_t ahead_step = (${step_bytes * tile.stride} + row_tiles - 1) / row_tiles;
+% endif
 const int first_tile = tile_block * block_tiles;
 const int end_tile = tiles - first_tile < block_tiles ? tiles : first_tile + block_tiles;
 for (int own_tile = first_tile; own_tile < end_tile; own_tile++) {
     const int slot = (phase * groups + group) * tiles + own_tile;
     const int filter = group * (filters / groups) + own_tile * ${width};
+% if prefetches:
+    __global const uchar *ahead = (__global const uchar *)weights + (slot + 1L) * slot_steps * ${step_bytes};
+% endif
     for (int first_row = 0; first_row < own_pixels; first_row += ${tile.rows}) {
         const int own_rows = own_pixels - first_row < ${tile.rows} ? own_pixels - first_row : ${tile.rows};
         __global const ${W} *w = (__global const ${W} *)weights + slot * slot_steps * ${tiling.step_words(tile)};
@@ -119,11 +128,11 @@ for (int own_tile = first_tile; own_tile < end_tile; own_tile++) {
     % for r in R:
             __global const float *a${r} = sources[tap * block_pixels + first_row + ${r}];
     % endfor
-            ${tiling.multiply(tile, "depth", "__global")}
+            ${tiling.multiply(tile, "depth", "__global", prefetches)}
         }
 % else:
         ${tiling.staged_rows(tile, space, "first_row * steps")}
-        ${tiling.multiply(tile, "steps", space)}
+        ${tiling.multiply(tile, "steps", space, prefetches)}
 % endif
         const ${W}8 sums[${tile.rows}][${tile.vectors}] = {
 % for r in R:

@@ -31,16 +31,17 @@ const ${W}8 w${v} = ${lib.memory.load(W, Lanes(8), f"w + {8 * v}")};
 
 ## Adds `count` steps to the sums. Row r is read from the pointer a<r>, and `w` advances through the weights.
 ## A tile with `fewer_rows` needs `own_rows`, and leaves the sums of further rows as they are.
-<%def name="multiply(tile, count, space)">
+## With `prefetches`, each pass also fetches the line at `ahead`, and moves that on by `ahead_step` bytes.
+<%def name="multiply(tile, count, space, prefetches=False)">
 % for rows in tile.fewer_rows:
 if (own_rows <= ${rows})
-    ${lib["convolution/cpu_tile"].multiply_rows(tile, rows, count, space)}
+    ${lib["convolution/cpu_tile"].multiply_rows(tile, rows, count, space, prefetches)}
 else
 % endfor
-${lib["convolution/cpu_tile"].multiply_rows(tile, tile.rows, count, space)}
+${lib["convolution/cpu_tile"].multiply_rows(tile, tile.rows, count, space, prefetches)}
 </%def>
 
-<%def name="multiply_rows(tile, rows, count, space)">
+<%def name="multiply_rows(tile, rows, count, space, prefetches)">
 <%
     tiling = lib["convolution/cpu_tile"]
     W = tiling.word(tile)
@@ -53,6 +54,10 @@ ${lib["convolution/cpu_tile"].multiply_rows(tile, tile.rows, count, space)}
 #pragma nounroll
 for (long k = 0; k < ${count}; k += ${tile.stride}, w += ${tile.stride * int(tiling.step_words(tile))}) {
     ${tiling.load_weights(tile, W)}
+% if prefetches:
+    ${fn.simd.prefetch()}(ahead);
+    ahead += ahead_step;
+% endif
 % for r in range(rows):
     % if tile.along_depth:
     const ${W}8 x${r} = ${lib.memory.load(W, Lanes(8), f"a{r} + k", space=space)};

@@ -8,6 +8,7 @@ import numpy as np
 
 from clbackend import Quant
 from clbackend.ir.values import BFLOAT16, INT4
+from tests.support.control_flow import put
 from tests.support.reference import random_array
 from tests.support.weighted import window
 
@@ -110,6 +111,15 @@ def convolutions_into_one_tensor(cases):
 
 
 CORPUS["into a concatenation"] = convolutions_into_one_tensor
+
+
+def _attention(cases):
+    queries, keys, values, mask = (cases.random(it, "f4") for it in ((2, 9, 3), (2, 7, 3), (2, 7, 5), (9, 7)))
+    scores = put(cases, "ADD", put(cases, "BATCH_MATMUL", queries, keys, adj_y=True), mask)
+    cases.add("BATCH_MATMUL", [put(cases, "SOFTMAX", scores, beta=1.0), values], np.float32)
+
+
+CORPUS["attention"] = _attention
 
 # Recurrences.
 CORPUS["rnn"] = lambda cases: cases.rnn(

@@ -20,7 +20,7 @@ def has_kernel_body(template):
 
 def test_the_corpus_reaches_every_variant():
     reached = {(choice.family, choice.variant) for it in all_trials() for choice in it.choices}
-    reached.add(("matmul", "constant_weights"))  # It has no kernel, and hands its work to a convolution.
+    reached |= {("matmul", "constant_weights"), ("attention", "apart")}  # They hand their work to others.
     assert registered_variants() - reached == set(), "add a case to tests/drivers/corpus.py"
 
 

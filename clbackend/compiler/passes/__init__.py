@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from clbackend.compiler.passes.attention import fuse_attention
 from clbackend.compiler.passes.fusion import fuse_elementwise
 from clbackend.compiler.passes.patterns import rewrite_patterns
 from clbackend.compiler.passes.rollback import roll_back_on_faults
@@ -20,6 +21,7 @@ def optimize(graph: Graph) -> Schedule:
         update_in_place,
         read_in_place,
         fuse_elementwise,
+        fuse_attention,
         write_in_place,
         convolve_in_place,
     ):

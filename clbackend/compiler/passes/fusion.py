@@ -52,8 +52,7 @@ def _feeders(schedule: Schedule, usage: Usage, position: int, consumer: Map) -> 
 
 def _can_wait(schedule: Schedule, usage: Usage, work: Work, earlier: int, later: int) -> bool:
     """Whether nothing that `work` reads is overwritten up to `later`, as state may be."""
-    writers = (usage.writers[schedule.home(value)[0]] for value in work.reads)
-    return not any(earlier < writer <= later for positions in writers for writer in positions)
+    return not any(usage.is_written_between(schedule.home(it)[0], earlier, later) for it in work.reads)
 
 
 def _fused(schedule: Schedule, feeder: Work, consumer: Map) -> Work | None:

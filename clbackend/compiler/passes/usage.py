@@ -27,6 +27,9 @@ class Usage:
     def is_written_after(self, home: Value, position: int) -> bool:
         return isinstance(home, State) or any(writer > position for writer in self.writers[home][-1:])
 
+    def is_written_between(self, home: Value, earlier: int, later: int) -> bool:
+        return any(earlier < writer <= later for writer in self.writers[home])
+
 
 def outlives_the_run(value: Value) -> bool:
     return isinstance(value, State | Fault)

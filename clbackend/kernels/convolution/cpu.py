@@ -34,6 +34,7 @@ _ITEMS_PER_CORE = 8
 _FEW_PIXELS = 24
 _LEAST_TILES = 4  # Per work-item, to pay for its gathering.
 _SMALL_WEIGHTS_BYTES = 256 * 1024
+_LEAST_PREFETCHED_WEIGHTS = 2**16
 _MOST_PHASES = 1024
 _MOST_UNROLLED = 4
 _OVERSHOOT_BYTES = 64  # Staging runs on to a whole vector.
@@ -228,6 +229,7 @@ def _emit(
         formula=formula.lines,
         tile=tile,
         gathering=gathering,
+        prefetches=task.weights.size >= _LEAST_PREFETCHED_WEIGHTS,
         transposed=task.transposed,
         taps=None if task.transposed else (task.rows.taps, task.columns.taps),
         **filter_tiles(per_group, tile),

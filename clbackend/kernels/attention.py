@@ -1,0 +1,108 @@
+"""The attention family: a product of floats, a softmax along its rows, and the product of that with values.
+
+A CPU never stores the scores. A GPU runs the parts one by one, since its tiles need all their registers.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+
+from clbackend.ir.sizes import is_free
+from clbackend.ir.values import FLOAT32, Value, ceil_div, round_up
+from clbackend.kernels.copy import View
+from clbackend.kernels.cpu.scratch import launch_with_scratch
+from clbackend.kernels.expression import Expression, flatten
+from clbackend.kernels.matmul import MatMul
+from clbackend.kernels.target import Target
+from clbackend.kernels.variants import Settings, Task, Variant, register
+from clbackend.kernels.work import Work
+
+_CHUNK = 96  # Keys whose scores and values stay in the first cache. Every tile's height divides it.
+_HEIGHTS = {8: (8, 8), 16: (6, 4)}  # By lanes: a tile's keys in the first product, and columns in the second.
+_MOST_DEPTH = 1024
+
+
+@dataclass(frozen=True, eq=False)
+class Attention(Task):
+    """Does what `parts` do, of which the first and the last are products with the same batch and rows.
+
+    `scores` is what the softmax is given, in terms of the first product's `Result`. Each tensor that it reads
+    has one of the `views`, whose last axis is the keys, and whose others count the batch's rows.
+    """
+
+    family = "attention"
+    parts: Sequence[Work]
+    scoring: MatMul
+    mixing: MatMul
+    scores: Expression
+    views: Mapping[Value, View]
+    beta: float
+
+    @property
+    def reads(self) -> Sequence[Value]:
+        return [*self.scoring.sources, self.mixing.weights, *self.views]
+
+    @property
+    def writes(self) -> Sequence[Value]:
+        return self.mixing.writes
+
+    @property
+    def multiply_adds(self) -> int:
+        return self.scoring.multiply_adds + self.mixing.multiply_adds
+
+    @property
+    def signature(self) -> str:
+        return f"{self.scoring.signature} width={self.mixing.filters}"
+
+
+def _access(task: Attention, operand: Value) -> str:
+    if operand.size == 1:
+        return "single"
+    view = task.views[operand]
+    is_shared = len(view.shape) > 1 and view.shape[-2] == task.scoring.rows and view.strides[-2] == 0
+    return "by_key" if is_shared else "by_query"
+
+
+def _emit_cpu(task: Attention, target: Target, lanes: int) -> Iterator[Work]:
+    scoring, mixing = task.scoring, task.mixing
+    formula = flatten(task.scores, lambda it: _access(task, it))
+    strides = {"q": scoring.x_strides, "k": scoring.weight_strides, "v": mixing.weight_strides}
+    sizes = {"rows": scoring.rows, "row_blocks": ceil_div(scoring.rows, lanes), "length": scoring.filters}
+    sizes |= {"depth": scoring.depth, "width": mixing.filters, "padded_width": round_up(mixing.filters, 8)}
+    sizes |= scoring.batch_scalars(**strides)
+    for name, each in strides.items():
+        sizes |= {f"{name}_row": each[-2], f"{name}_step": each[-1]}
+    for name in (line.name for line in formula.lines if line.kind.startswith("by_")):
+        view = task.views[formula.reads[f"{name}_in"]]
+        sizes[f"{name}_step"] = view.strides[-1]
+        for axis, length in enumerate(view.shape[:-1]):
+            sizes |= {f"{name}_length{axis}": length, f"{name}_stride{axis}": view.strides[axis]}
+    yield launch_with_scratch(
+        "attention/cpu",
+        scoring.matrices * sizes["row_blocks"],
+        (_CHUNK + scoring.depth + sizes["padded_width"]) * lanes * FLOAT32.itemsize,
+        target,
+        reads={"queries": scoring.x, "keys": scoring.weights, "values": mixing.weights, **formula.reads},
+        writes={"y": mixing.y},
+        scalars={**sizes, "beta": task.beta, **formula.scalars},
+        formula=formula.lines,
+        lanes=lanes,
+        heights=_HEIGHTS[lanes],
+        chunk=_CHUNK,
+        rank=len(scoring.batch),
+    )
+
+
+def _cpu_settings(task: Attention, target: Target) -> list[Settings]:
+    if any(is_free(it) or it > _MOST_DEPTH for it in (task.scoring.depth, task.mixing.filters)):
+        return []
+    has_few_rows = not is_free(task.scoring.rows) and task.scoring.rows <= 8
+    return [{"lanes": 8}] if has_few_rows else [{"lanes": 16}, {"lanes": 8}]
+
+
+register(
+    Attention,
+    Variant("online", _emit_cpu, _cpu_settings, ("cpu",)),
+    Variant("apart", lambda task, target: task.parts),
+)

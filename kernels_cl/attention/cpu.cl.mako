@@ -1,0 +1,107 @@
+## A work-item takes `lanes` queries of one head, one in each lane, through the keys a chunk at a time.
+## Keys and values are read where they lie, element by element, and no sum goes across lanes.
+## The softmax is online: whenever a query's peak rises, what has been summed so far is scaled down.
+<%namespace name="working" file="/lib/scratch.cl.mako"/>
+<%
+    N, halves = Lanes(lanes), [""] if lanes == 8 else [".lo", ".hi"]
+    decay, vector = fn.curves.decay(N), f"{space} {fn.memory.unaligned('float', N)}"
+    operands = [line for line in formula if line.kind in ("by_key", "by_query")]
+%>
+## For each of `count` lines of `source`, sets `results[line]` to `start` plus its products with `factors`.
+## It runs on to a whole tile of `height` lines, by repeating the last.
+<%def name="multiply(height, source, count, line_stride, steps, step_stride, factors, results, start)">
+#pragma nounroll
+for (int line = 0; line < ${count}; line += ${height}) {
+% for r in range(height):
+    __global const float *const a${r} = ${source} + (line + ${r} < ${count} ? line + ${r} : line) * ${line_stride};
+    float${N} sum${r} = ${start.format(f"{results}[line + {r}]")};
+% endfor
+    #pragma nounroll
+    for (ptrdiff_t step = 0, at = 0; step < ${steps}; step++, at += ${step_stride}) {
+        const float${N} factor = ${factors}[step];
+% for r in range(height):
+    % for half in halves:
+        sum${r}${half} = ${fn.simd.multiply_word(1)}(sum${r}${half}, a${r}[at], factor${half});
+    % endfor
+% endfor
+    }
+% for r in range(height):
+    ${results}[line + ${r}] = sum${r};
+% endfor
+}
+</%def>
+
+## Declares <name>_starts: where each lane's row of a mask, or of another operand of the scores, begins.
+<%def name="locate_rows(line)">
+int ${line.name}_starts[${lanes}];
+#pragma nounroll
+for (int lane = 0; lane < ${lanes if line.kind == "by_query" else 1}; lane++) {
+    uint rest = matrix * rows + first_row + (lane < own_rows ? lane : 0);
+    ${line.name}_starts[lane] = 0;
+    % for axis in reversed([it for it in range(8) if f"{line.name}_length{it}" in dtypes]):
+    ${line.name}_starts[lane] += rest % ${line.name}_length${axis} * ${line.name}_stride${axis};
+    rest /= ${line.name}_length${axis};
+    % endfor
+}
+</%def>
+
+<%def name="read_operand(line)">
+<%
+    pointers = (f"({line.name}_in + {line.name}_starts[{it}] + key * {line.name}_step)" for it in range(lanes))
+    elements = [lib.memory.first(line.dtype, it) for it in pointers]
+    V = f"{register(line.dtype)}{N}"
+%>\
+const ${V} ${line.name} = (${V})(${", ".join(elements if line.kind == "by_query" else elements[:1])});
+</%def>
+<%working:blocks>
+const int matrix = block / row_blocks, first_row = block % row_blocks * ${lanes};
+const int own_rows = rows - first_row < ${lanes} ? rows - first_row : ${lanes};
+__global const float *q = queries + first_row * q_row, *k = keys, *v = values;
+${lib["matmul/batch"].locate(rank, "q", "k", "v")}
+${vector} *const shares = (${space} void *)scratch;
+${vector} *const asked = shares + ${chunk};
+${vector} *const mixed = asked + depth;
+for (int lane = 0; lane < ${lanes}; lane++) {
+    __global const float *const query = q + (lane < own_rows ? lane : 0) * q_row;
+    #pragma clang loop vectorize(disable) unroll_count(4)
+    for (ptrdiff_t step = 0; step < depth; step++) ((${space} float *)(asked + step))[lane] = query[step * q_step];
+}
+#pragma nounroll
+for (int step = 0; step < padded_width; step++) mixed[step] = 0.0f;
+% for line in operands:
+${locate_rows(line)}
+% endfor
+${lib.formula.per_channel(formula, N, None)}
+
+// Shares count in this unit, so that `mixed` stays within the values' own range.
+const float unit = 1.0f / length;
+float${N} peak = -FLT_MAX, total = 0.0f;
+for (int first_key = 0; first_key < length; first_key += ${chunk}, k += ${chunk} * k_row, v += ${chunk} * v_step) {
+    const int own_keys = length - first_key < ${chunk} ? length - first_key : ${chunk};
+    ${multiply(heights[0], "k", "own_keys", "k_row", "depth", "k_step", "asked", "shares", "0.0f")}
+    const float${N} old_peak = peak;
+    #pragma nounroll
+    for (int key = first_key; key < first_key + own_keys; key++) {
+% for line in operands:
+        ${read_operand(line)}
+% endfor
+        ${lib.formula.evaluate(formula, N, None, "shares[key - first_key]")}
+        shares[key - first_key] = ${formula[-1].name};
+        peak = ${formula[-1].name} > peak ? ${formula[-1].name} : peak;
+    }
+    const float${N} kept = ${decay}((old_peak - peak) * beta);
+    total *= kept;
+    #pragma nounroll
+    for (int key = 0; key < own_keys; key++) total += shares[key] = ${decay}((shares[key] - peak) * beta) * unit;
+    ${multiply(heights[1], "v", "width", "v_row", "own_keys", "v_step", "shares", "mixed", "{} * kept")}
+}
+
+const float${N} reciprocal = 1.0f / total;
+#pragma nounroll
+for (int step = 0; step < width; step++) mixed[step] *= reciprocal;
+for (int lane = 0; lane < own_rows; lane++) {
+    __global float *const result = y + (matrix * rows + first_row + lane) * width;
+    #pragma clang loop vectorize(disable) unroll_count(4)
+    for (ptrdiff_t step = 0; step < width; step++) result[step] = ((${space} float *)(mixed + step))[lane];
+}
+</%working:blocks>
