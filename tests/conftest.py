@@ -11,7 +11,7 @@ import clbackend as clb
 from clbackend.kernels.target import TARGET_NAMES
 from clbackend.runtime.opencl import cl
 from clbackend.runtime.opencl.memory import Pool, as_bytes
-from clbackend.runtime.pocl.host_memory import Results
+from clbackend.runtime.pocl.host_memory import NewArrays
 
 # Parallel test processes share the cores, and a developer's tuning file must not decide what is tested.
 os.environ.setdefault("CLBACKEND_PIN_THREADS", "0")
@@ -51,7 +51,7 @@ def context(request):
 @pytest.fixture(autouse=True)
 def poisoned_memory(monkeypatch):
     """Fill new buffers and lent results, so that an element no kernel writes cannot pass by luck."""
-    allocate, new_result = Pool.allocate, Results.new
+    allocate, new_result = Pool.allocate, NewArrays.new
 
     def poisoned(pool, nbytes):
         block = allocate(pool, nbytes)
@@ -63,5 +63,5 @@ def poisoned_memory(monkeypatch):
         as_bytes(array)[:] = 0x7B
         return array, address
 
-    monkeypatch.setattr(Results, "new", poisoned_result)
+    monkeypatch.setattr(NewArrays, "new", poisoned_result)
     monkeypatch.setattr(Pool, "allocate", poisoned)

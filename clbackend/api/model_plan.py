@@ -55,8 +55,8 @@ class ModelPlan(Sequence[PlanStep]):
         return "\n".join([*lines, f"{len(self)} steps; {memory}"])
 
 
-def plan_without_device(graph: Graph, target: Target | None = None) -> ModelPlan:
-    return ModelPlan.of((make_recipe(optimize(graph), Selector(target or Target())), STATIC))
+def plan_without_device(*graphs: Graph, target: Target | None = None) -> ModelPlan:
+    return ModelPlan.of(*((make_recipe(optimize(it), Selector(target or Target())), STATIC) for it in graphs))
 
 
 def _describe(step: Step) -> PlanStep:

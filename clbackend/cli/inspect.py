@@ -42,13 +42,14 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(arguments: argparse.Namespace) -> int:
     file = read_model(arguments.model)
     try:
-        graphs, unsupported = Network(file).graphs.stored, []
+        graphs, unsupported = Network(file).graphs, []
     except UnsupportedModelError as error:
         if arguments.kernels:
             raise
-        graphs, unsupported = {}, error.problems
-    graph, selector = graphs.get(0), _selector(arguments)
-    plan = None if graph is None else plan_without_device(graph, selector.target)
+        graphs, unsupported = None, error.problems
+    graph, selector = graphs.stored.get(0) if graphs else None, _selector(arguments)
+    parts = graphs.likely_graphs(0) if graphs else []
+    plan = plan_without_device(*parts, target=selector.target) if parts else None
     tensors = (tensor for subgraph in file.subgraphs for tensor in subgraph.tensors)
     # Tensors may share one buffer of the file.
     constants = {
@@ -71,10 +72,11 @@ def run(arguments: argparse.Namespace) -> int:
         "on_host": [name for step in plan or () if step.where == "host" for name in step.operators],
         "unsupported": unsupported,
     }
-    if arguments.kernels:
-        if not graphs:
+    if graphs and arguments.kernels:
+        functions = (*graphs.module.initializers, *graphs.module.callable_functions)
+        if not (parts := [it for index in functions for it in graphs.likely_graphs(index)]):
             raise common.CommandError("--kernels: the file does not fix the shapes, which decide the kernels")
-        recipes = [make_recipe(optimize(it), selector) for it in graphs.values()]
+        recipes = [make_recipe(optimize(it), selector) for it in parts]
         report["kernels"] = write_kernels(arguments.kernels, recipes, selector.target)
     (print_json if arguments.json else _print_report)(report)
     return 0

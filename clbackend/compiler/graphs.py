@@ -97,6 +97,13 @@ class Graphs:
             raise UnsupportedModelError(problems)
         return [it for it in examples.values() if it.function not in self.stages]
 
+    def likely_graphs(self, index: int) -> list[Graph]:
+        """For the input shapes that the file stores: the function's graph, or those of its segments."""
+        if index in self.stored:
+            return [self.stored[index]]
+        examples = self.rehearse(index, self.functions[index].stored_shapes) if index in self.stages else []
+        return [self.infer(*it, self.ones_for(*it)) for it in examples]
+
     def ones_for(self, index: int, shapes: Sequence[Shape]) -> dict[int, list[int]]:
         return {it: [1] * math.prod(shapes[it]) for it in sorted(self.shape_inputs[index])}
 

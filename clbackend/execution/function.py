@@ -160,7 +160,7 @@ class CompiledFunction:
         except (DeviceError, InputsNeeded, WasCut):
             raise
         except Exception:
-            log.debug("compiling for fixed lengths, since free ones failed", exc_info=True)
+            log.info("compiling for fixed lengths, since free ones failed", exc_info=True)
             return None
 
 

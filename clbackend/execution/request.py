@@ -34,12 +34,12 @@ class Request:
     ) -> None:
         self._engine, self._planner, self._launcher, self._workspace = engine, planner, launcher, workspace
         self._fixed, self._states = fixed, states
-        self._stages = _stages(planner)
+        self._legs = _legs(planner)
         self._start = 0
         self._lends_arrays = False  # Stays set if a call on arrays is cut short.
         self.event: Event | None = None  # That of its last command.
         self.unbind()
-        workspace.tenants.add(self)
+        workspace.users.add(self)
 
     def unbind(self) -> None:
         self._plan: Plan | None = None
@@ -61,7 +61,7 @@ class Request:
 
         self._inputs = [port(it) for it in recipe.schedule.inputs]
         self._outputs = [port(it) for it in (*recipe.schedule.outputs, *recipe.faults)]
-        host_steps = (it for it in self._stages if isinstance(it, HostStep))
+        host_steps = (it for it in self._legs if isinstance(it, HostStep))
         self._on_host = {value: port(value) for it in host_steps for value in (*it.reads, *it.writes)}
         self._plan, self._has_moved = plan, False
 
@@ -77,11 +77,11 @@ class Request:
                 self._put_arrays(inputs)
             else:
                 self._put_places(inputs, outputs)
-            for stage in self._stages:
-                if not isinstance(stage, range):
-                    self._run_on_host(stage)
-                elif not (outputs is None and self._is_unhindered() and self._launcher.run_in_caller(stage)):
-                    self.event = enqueue(engine, self._launcher.kernels(stage)) or self.event
+            for leg in self._legs:
+                if not isinstance(leg, range):
+                    self._run_on_host(leg)
+                elif not (outputs is None and self._is_unhindered() and self._launcher.run_in_caller(leg)):
+                    self.event = enqueue(engine, self._launcher.kernels(leg)) or self.event
             if outputs is not None:
                 for port, place in zip(self._outputs, outputs, strict=True):
                     self.event = port.deliver(place) or self.event
@@ -159,15 +159,15 @@ class Request:
         return arrays
 
 
-def _stages(planner: Planner) -> list[range | HostStep]:
+def _legs(planner: Planner) -> list[range | HostStep]:
     """Runs of consecutive launches, and the host's steps between them."""
-    stages: list[Any] = []
+    legs: list[Any] = []
     first = 0
     for on_host, actions in groupby(
         (it.action for it in planner.recipe.steps), lambda it: isinstance(it, HostStep)
     ):
         if on_host:
-            stages += actions
+            legs += actions
         else:
-            stages.append(range(first, first := first + len(list(actions))))
-    return stages
+            legs.append(range(first, first := first + len(list(actions))))
+    return legs

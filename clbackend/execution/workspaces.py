@@ -14,7 +14,7 @@ from clbackend.runtime.opencl.memory import Block
 _MOST_WORKSPACES = 3  # One call is being prepared, one runs, and one's results are being read.
 
 
-class Tenant(Protocol):
+class User(Protocol):
     def unbind(self) -> None:
         """Let go of the workspace's blocks."""
 
@@ -25,7 +25,7 @@ class Workspace:
     def __init__(self, engine: Engine) -> None:
         self.lock = threading.Lock()
         self.blocks: list[Block] = []
-        self.tenants: weakref.WeakSet[Tenant] = weakref.WeakSet()
+        self.users: weakref.WeakSet[User] = weakref.WeakSet()
         # Whether commands may still use the blocks. Set before any work and cleared after the wait for it,
         # so that Ctrl-C leaves it on the safe side.
         self.is_busy = False
@@ -42,7 +42,7 @@ class Workspace:
             ]
 
     def release(self) -> None:
-        for it in list(self.tenants):
+        for it in list(self.users):
             it.unbind()
         self.blocks, self._views = [], {}
 

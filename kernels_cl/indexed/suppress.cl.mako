@@ -11,7 +11,8 @@ INLINE void ${name}(__global int4 *heap, int hole, const int4 candidate)
 <%def name="overlap(name)">
 INLINE float ${name}(const float4 a, const float4 b)
 {
-    const float2 a_low = fmin(a.lo, a.hi), a_high = fmax(a.lo, a.hi), b_low = fmin(b.lo, b.hi), b_high = fmax(b.lo, b.hi);
+    const float2 a_low = fmin(a.lo, a.hi), a_high = fmax(a.lo, a.hi);
+    const float2 b_low = fmin(b.lo, b.hi), b_high = fmax(b.lo, b.hi);
     const float2 a_sides = a_high - a_low, b_sides = b_high - b_low;
     const float2 sides = fmax(fmin(a_high, b_high) - fmax(a_low, b_low), 0.0f);
     const float a_area = a_sides.x * a_sides.y, b_area = b_sides.x * b_sides.y, both = sides.x * sides.y;
@@ -28,10 +29,15 @@ const float least = *score_threshold, softness = ${"*sigma" if is_soft else "0.0
 % if is_soft:
 if (softness < 0.0f) ${lib.fault.report("fault", "0")}
 % endif
-int waiting = 0, chosen = 0;
-for (int at = 0; at < size; at++)
-    if (scores[at] > least) ${rise}(queue, waiting++, (int4)(as_int(scores[at]), at, 0, 0));
-for (const int wanted = min(waiting, most); chosen < wanted && waiting;) {
+__global const float4 *const corners = (__global const float4 *)boxes;
+const int4 before = first_step ? *(__global int4 *)progress : (int4)(0);
+int seen = before.x, waiting = before.y, chosen = before.z, wanted = before.w;
+long allowed = end_step < steps ? end_step - first_step : LONG_MAX;
+for (; seen < size && allowed > 0; seen++, allowed -= steps_in_heap / 4) {
+    if (scores[seen] > least) ${rise}(queue, waiting++, (int4)(as_int(scores[seen]), seen, 0, 0));
+    wanted = waiting < most ? waiting : most;
+}
+for (; chosen < wanted && waiting && allowed > 0; allowed -= steps_in_heap) {
     const int4 next = queue[0], last = queue[--waiting];
     int hole = 0;
     for (int child = 1; child < waiting; hole = child, child = 2 * child + 1) {
@@ -42,8 +48,8 @@ for (const int wanted = min(waiting, most); chosen < wanted && waiting;) {
 
     float score = as_float(next.x);
     bool is_suppressed = false;
-    for (int at = chosen - 1; at >= next.z && !is_suppressed && score > least; at--) {
-        const float share = ${overlap}(vload4(next.y, boxes), vload4(indices[at], boxes));
+    for (int at = chosen - 1; at >= next.z && !is_suppressed && score > least; at--, allowed -= steps_of_overlap) {
+        const float share = ${overlap}(corners[next.y], corners[indices[at]]);
         is_suppressed = share >= *iou_threshold;
         if (softness > 0.0f && share > 0.0f) score *= exp(-0.5f / softness * share * share);
     }
@@ -57,8 +63,9 @@ for (const int wanted = min(waiting, most); chosen < wanted && waiting;) {
         indices[chosen++] = next.y;
     }
 }
+*(__global int4 *)progress = (int4)(seen, waiting, chosen, wanted);
 *count = chosen;
-for (; chosen < most; chosen++) {
+for (; end_step == steps && chosen < most; chosen++) {
     indices[chosen] = 0;
 % if is_soft:
     kept_scores[chosen] = 0.0f;

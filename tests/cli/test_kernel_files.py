@@ -1,5 +1,8 @@
 """inspect --kernels."""
 
+from pathlib import Path
+from tests.support.builder import ModelBuilder
+from tests.support.control_flow import put
 import numpy as np
 import pytest
 
@@ -46,3 +49,12 @@ def test_a_model_that_cannot_run_has_no_kernels(model, tmp_path):
     model.write_bytes(cases.build())
     assert "Strange" in refusal("inspect", model, "--kernels", tmp_path / "kernels")
     assert not (tmp_path / "kernels").exists()
+
+
+def test_a_model_with_control_flow_has_steps_and_kernels(tmp_path):
+    model = ModelBuilder()
+    x = model.input((5,), np.float32)
+    model.output(put(model, "NEG", put(model, "GATHER_ND", x, put(model, "WHERE", x, dtype=np.int64))))
+    (path := tmp_path / "model.tflite").write_bytes(model.build())
+    report = reported("inspect", path, "--kernels", tmp_path / "kernels")
+    assert report["steps"] >= 3 and any(" NEG\n" in Path(it).read_text() for it in report["kernels"])

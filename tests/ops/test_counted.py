@@ -1,5 +1,6 @@
 """Operators whose results are as long as the data says, and other shapes that follow from data."""
 
+from clbackend.kernels.gpu import watchdog
 import numpy as np
 import pytest
 
@@ -11,6 +12,12 @@ from tests.support.builds import new_programs
 from tests.support.cases import Cases
 from tests.support.control_flow import put
 from tests.support.reference import assert_matches, run_reference
+
+
+@pytest.fixture(autouse=True)
+def short_launches(monkeypatch):
+    """So that a GPU's serial work is cut at many places."""
+    monkeypatch.setattr(watchdog, "STEPS_PER_ITEM", 100)
 
 
 def sparse(cases, shape, dtype):

@@ -1,11 +1,11 @@
 import numpy as np
 
 from clbackend.ir.values import FLOAT32, TensorType
-from clbackend.runtime.pocl.host_memory import Results
+from clbackend.runtime.pocl.host_memory import NewArrays
 
 
 def test_a_huge_result_is_reused_only_once_every_view_of_it_is_gone():
-    results = Results(TensorType((8, 2**20), FLOAT32))
+    results = NewArrays(TensorType((8, 2**20), FLOAT32))
     first, address = results.new()
     assert (first.shape, first.ctypes.data, first.flags.writeable) == ((8, 2**20), address, True)
     row = first[3].view(np.int32)

@@ -9,7 +9,7 @@ from clbackend.ir.values import Array, TensorType
 from clbackend.runtime.opencl.engine import Engine
 from clbackend.runtime.opencl.launches import BoundKernel
 from clbackend.runtime.opencl.memory import Block, Place
-from clbackend.runtime.pocl.host_memory import Results, aligned
+from clbackend.runtime.pocl.host_memory import NewArrays, aligned
 
 
 class ViewedPort(CopiedPort):
@@ -37,7 +37,7 @@ class Loan:
         self._addresses, self._slot = addresses, slot
         self._has_block = False
         self.array: Array | None = None  # Kept alive for as long as a kernel may use it.
-        self.results: Results | None = None
+        self.results: NewArrays | None = None
 
     def lend_block(self, block: Block, offset: int) -> None:
         self._has_block = True
@@ -56,7 +56,7 @@ class LentArrayPort(LentPort):
     def __init__(self, engine: Engine, described: TensorType, loan: Loan) -> None:
         super().__init__(engine, described, loan.lend_block)
         if loan.results is None or loan.results.type != described:
-            loan.results = Results(described)
+            loan.results = NewArrays(described)
         self._loan, self._results = loan, loan.results
 
     def put_array(self, array: Array) -> None:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from clbackend.kernels.serial import Serial
 from collections.abc import Iterator
 from dataclasses import dataclass
 
@@ -64,14 +65,11 @@ class Range(Operator):
         return TensorType((self.count,), start.dtype)
 
     def lower(self, y: Value, start: Value, delta: Value) -> Iterator[Work]:
-        items = 1 if y.dtype == FLOAT32 else self.count
-        yield launch(
-            "counted/range",
-            items,
-            reads={"start": start, "delta": delta},
-            writes={"y": y},
-            scalars={"count": self.count},
-        )
+        reads = {"start": start, "delta": delta}
+        if y.dtype == FLOAT32:
+            yield Serial("counted/range", self.count, reads, {"y": y}, {})
+        else:
+            yield launch("counted/range", self.count, reads=reads, writes={"y": y})
 
     def fold(self, y: Value, start: Value, delta: Value) -> Array | None:
         if not is_worth_folding(y, start):

@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
+from clbackend.kernels.serial import Serial
 from collections.abc import Iterator
 from dataclasses import dataclass
 
 from clbackend.errors import ShapeError
-from clbackend.ir.sizes import larger
+from clbackend.ir.sizes import larger, smaller
 from clbackend.ir.values import FLOAT32, INT32, TensorType, Value
 from clbackend.kernels.work import Fault, Work, launch
 from clbackend.ops.helpers.checks import require_dtype
@@ -14,6 +15,8 @@ from clbackend.ops.helpers.moving import require_single
 from clbackend.ops.operator import Operator
 
 _ROLES = ("iou_threshold", "score_threshold", "sigma")
+_STEPS_IN_HEAP, _STEPS_OF_OVERLAP = 64, 4  # What a candidate costs, as the watchdog counts.
+_MOST_STEPS = 2**28  # Which bounds the number of launches. The last does all that is left.
 
 
 @dataclass(frozen=True)
@@ -49,6 +52,7 @@ class NonMaxSuppression(Operator):
             "indices": outputs[0],
             "count": outputs[-1],
             "heap": Value(TensorType((larger(scores.size, 1), 4), INT32)),
+            "progress": Value(TensorType((4,), INT32)),
         }
         if len(outputs) == 3:
             writes |= {
@@ -56,10 +60,6 @@ class NonMaxSuppression(Operator):
                 "fault": Fault(message=f"{self.name}: sigma must not be negative"),
             }
         reads = {"boxes": boxes, "scores": scores, **dict(zip(_ROLES, settings, strict=False))}
-        yield launch(
-            "indexed/suppress",
-            1,
-            reads=reads,
-            writes=writes,
-            scalars={"size": scores.size, "most": self.most},
-        )
+        steps = smaller((scores.size + 1) * (_STEPS_IN_HEAP + _STEPS_OF_OVERLAP * self.most), _MOST_STEPS)
+        scalars = {"size": scores.size, "most": self.most, "steps_in_heap": _STEPS_IN_HEAP}
+        yield Serial("indexed/suppress", steps, reads, writes, scalars | {"steps_of_overlap": _STEPS_OF_OVERLAP})

@@ -36,7 +36,7 @@ def aligned(dense: Array) -> tuple[Array, int]:
     return dense, address
 
 
-class Results:
+class NewArrays:
     """New arrays of one type, for kernels to fill."""
 
     def __init__(self, described: TensorType) -> None:

@@ -1,0 +1,45 @@
+"""Work that one work-item must do in order. On a GPU it stops now and then, and a new launch goes on."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+
+from clbackend.ir.values import Value
+from clbackend.kernels.gpu import watchdog
+from clbackend.kernels.target import Target
+from clbackend.kernels.variants import Task, Variant, register
+from clbackend.kernels.work import Number, Work, launch
+
+
+@dataclass(frozen=True, eq=False)
+class Serial(Task):
+    """Of the `steps`, a launch takes those from `first_step` to `end_step`. It may read its outputs."""
+
+    family = "serial"
+    template: str
+    steps: int
+    inputs: Mapping[str, Value]
+    outputs: Mapping[str, Value]
+    scalars: Mapping[str, Number]
+
+    @property
+    def reads(self) -> Sequence[Value]:
+        return list(self.inputs.values())
+
+    @property
+    def writes(self) -> Sequence[Value]:
+        return list(self.outputs.values())
+
+    @property
+    def signature(self) -> str:
+        return f"{self.template} {self.steps}"
+
+
+def _emit(task: Serial, target: Target) -> Iterator[Work]:
+    for first, end in watchdog.pieces(task.steps, 1, watchdog.group_steps(target)):
+        scalars = {**task.scalars, "steps": task.steps, "first_step": first, "end_step": end}
+        yield launch(task.template, 1, reads=task.inputs, writes=task.outputs, scalars=scalars)
+
+
+register(Serial, Variant("portable", _emit))
