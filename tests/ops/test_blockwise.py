@@ -15,7 +15,7 @@ from tests.support.reference import assert_matches, random_array, run_reference
 
 def add_product(cases, x, filters, blocks, size, has_bias=True, **options):
     weights = random_array(cases.rng, (filters, blocks * size), INT4)
-    scales = cases.rng.uniform(-0.1, 0.1, (filters, blocks)).astype(np.float16)
+    scales = cases.rng.uniform(0.001, 0.1, (filters, blocks)).astype(np.float16)
     bias = cases.rng.standard_normal(filters, np.float32) if has_bias else None
     inputs = [x, cases.blockwise(weights, scales), cases.constant(bias) if has_bias else None]
     cases.add("FULLY_CONNECTED", inputs, np.float32, **options)

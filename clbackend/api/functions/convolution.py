@@ -16,10 +16,10 @@ from numpy.typing import DTypeLike
 from clbackend import arguments
 from clbackend.api.eager import TensorLike, call
 from clbackend.api.tensor import Tensor
+from clbackend.errors import QuantizationError
 from clbackend.ir.quant import Quant
 from clbackend.ops.helpers.windows import Padding, Pair, parse_padding
 from clbackend.ops.nn.batch_matmul import BatchMatMul
-from clbackend.errors import QuantizationError
 from clbackend.ops.nn.blockwise import BlockwiseFullyConnected
 from clbackend.ops.nn.convolution import Conv2D, DepthwiseConv2D
 from clbackend.ops.nn.fully_connected import FullyConnected

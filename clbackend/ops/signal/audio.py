@@ -45,7 +45,8 @@ class AudioSpectrogram(Operator):
         require_rank(self.name, "the input", x, 2)
         if self.window_size < 2 or self.stride < 1:
             raise ShapeError(
-                f"{self.name}: window_size {self.window_size} must be at least 2, and stride {self.stride} at least 1"
+                f"{self.name}: window_size {self.window_size} must be at least 2, "
+                f"and stride {self.stride} at least 1"
             )
         frames = larger((x.shape[0] - self.window_size) // self.stride + 1, 0)
         check_indexable(self.name, TensorType((x.shape[1], frames, self._fft_length + 2), FLOAT32))
@@ -89,11 +90,13 @@ class Mfcc(Operator):
             raise ShapeError(f"{self.name}: the input, {x}, must have at least 2 bins")
         if self.sample_rate < 1 or not 0 <= low < high or self._heard(bins).stop > bins:
             raise ShapeError(
-                f"{self.name}: frequencies {low} to {high} must rise from 0 or more to at most half the sample rate, {self.sample_rate}"
+                f"{self.name}: frequencies {low} to {high} must rise from 0 or more "
+                f"to at most half the sample rate, {self.sample_rate}"
             )
         if not 1 <= self.dct_coefficient_count <= bands:
             raise ShapeError(
-                f"{self.name}: dct_coefficient_count {self.dct_coefficient_count} must be from 1 to the {bands} channels of the filter bank"
+                f"{self.name}: dct_coefficient_count {self.dct_coefficient_count} must be from 1 "
+                f"to the {bands} channels of the filter bank"
             )
         for shape in (x.shape[:2], (bins,), (self.dct_coefficient_count,)):
             check_indexable(self.name, TensorType((*shape, bands), FLOAT32))

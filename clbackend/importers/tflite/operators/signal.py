@@ -1,4 +1,4 @@
-"""Readers of the transforms, the audio features, and the other custom operators that LiteRT registers."""
+"""Readers of transforms, audio features, hashing and NumericVerify."""
 
 from __future__ import annotations
 
@@ -8,12 +8,14 @@ from clbackend.importers.tflite.operators.detection import custom_option
 from clbackend.importers.tflite.operators.movement import single_integer
 from clbackend.ir.module import Application
 from clbackend.ops.elementwise.numeric_verify import NumericVerify
+from clbackend.ops.nn.lsh import LshProjection
 from clbackend.ops.signal.audio import AudioSpectrogram, Mfcc
 from clbackend.ops.signal.complex_parts import ComplexPart
 from clbackend.ops.signal.fourier import RFFT2D
 from clbackend.ops.signal.hadamard import HadamardRotation
 
 _LEAST_TOLERANCE = 0.1  # With less, NumericVerify never fails.
+_SPARSE, _DENSE = 1, 2
 
 
 def _integer(node: FileNode, name: str) -> int:
@@ -44,10 +46,17 @@ def _numeric_verify(node: FileNode) -> Application:
     return NumericVerify(tolerance if fails else None), [node.input(0), node.input(1)]
 
 
+def _lsh_projection(node: FileNode) -> Application:
+    if (code := node.option("type")) not in (_SPARSE, _DENSE):
+        raise ModelError(f"{code} names no type of projection")
+    return LshProjection(code == _SPARSE), [node.input(0), node.input(1), node.optional(2)]
+
+
 READERS: dict[str, Reader] = {
     "AudioSpectrogram": _spectrogram,
     "COMPLEX_ABS": lambda node: (ComplexPart("complex_abs"), [node.input(0)]),
     "IMAG": lambda node: (ComplexPart("imag"), [node.input(0)]),
+    "LSH_PROJECTION": _lsh_projection,
     "Mfcc": _mfcc,
     "NumericVerify": _numeric_verify,
     "REAL": lambda node: (ComplexPart("real"), [node.input(0)]),
