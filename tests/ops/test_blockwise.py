@@ -27,6 +27,7 @@ def test_products_equal_litert_s(context):
     for rows, filters, blocks in ((1, 16, 1), (1, 37, 11), (6, 5, 9), (39, 33, 2)):
         add_product(cases, cases.random((rows, blocks * 32), FLOAT32), filters, blocks, 32)
     add_product(cases, cases.random((2, 3, 256), FLOAT32), 18, 2, 128, has_bias=False, keep_num_dims=True)
+    add_product(cases, cases.random((2, 64), FLOAT32), 16, 2, 32, fused_activation_function="RELU6")
     add_product(cases, cases.random((3, 36), FLOAT32), 17, 3, 12, asymmetric_quantize_inputs=True)
     add_product(cases, cases.given(np.zeros((1, 64), FLOAT32)), 5, 2, 32)
     cases.check(context)

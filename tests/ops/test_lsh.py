@@ -6,7 +6,7 @@ import pytest
 import clbackend as clb
 from tests.conftest import context_for
 from tests.support.cases import Cases
-from tests.support.reference import assert_matches, run_reference
+from tests.support.reference import assert_matches, random_array, run_reference
 
 SPARSE, DENSE = 1, 2
 
@@ -21,6 +21,16 @@ def test_keys_of_every_length(target):
     for given in (seeds, cases.random((3, 32), np.float32), cases.random((3, 31), np.float32)):
         cases.add("LSH_PROJECTION", [given, x, weights], np.int32, type=SPARSE)
     cases.check(context_for(target))
+
+
+def test_the_rows_may_be_free():
+    cases = Cases()
+    inputs = [cases.random((4, 8), np.float32), cases.input((5, 2), np.int32, signature=(-1, 2))]
+    cases.add("LSH_PROJECTION", inputs, np.int32, type=DENSE)
+    model = clb.load(content := cases.build(), context=context_for("cpu"))
+    for rows in (5, 1, 4000):
+        arrays = [*cases.arrays, random_array(cases.rng, (rows, 2), np.int32)]
+        assert_matches(model(*arrays)[0], run_reference(content, arrays)[0])
 
 
 def test_the_eager_function():

@@ -162,6 +162,20 @@ def test_scatters_of_other_types():
     cases.check(context_for("cpu"))
 
 
+def test_a_model_may_mix_scales_but_a_caller_may_not():
+    cases, quants = Cases(), (clb.Quant(0.1, 3), clb.Quant(0.2, -1))
+    x, value = cases.random((3,), INT8, quants[0]), cases.random((), INT8, quants[1])
+    options = {"edge_padding_low": [2], "edge_padding_high": [1], "interior_padding": [3]}
+    cases.add("STABLEHLO_PAD", [x, value], INT8, quants[1], **options)
+    cases.add("STABLEHLO_AND", [x, x], INT8, quants[1])
+    cases.check(context_for("cpu"))
+    x, value = (clb.tensor(it, quant=quant) for it, quant in zip(cases.arrays, quants, strict=True))
+    with pytest.raises(clb.QuantizationError, match="quantized alike"):
+        clb.stablehlo_pad(x, value, **options)
+    with pytest.raises(clb.QuantizationError, match="no quantized form"):
+        clb.stablehlo_and(x, x)
+
+
 def test_an_index_may_be_a_vector_of_one():
     x, axes = (
         np.arange(12, dtype=INT32).reshape(4, 3),

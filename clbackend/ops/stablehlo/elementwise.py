@@ -7,11 +7,11 @@ from typing import Literal
 
 from clbackend.ir.values import BOOL, FLOAT32, FLOAT64, UINT16, UINT32, UINT64, DType, TensorType, Value
 from clbackend.kernels.expression import Expression, primitive
-from clbackend.ops.elementwise.base import EVERY_TYPE, Elementwise, combined
+from clbackend.ops.elementwise.base import EVERY_TYPE, HALVES, Elementwise, Unscaled, combined
 from clbackend.ops.helpers.checks import require_dtype, require_same_dtype
 
 COMPUTABLE = (*EVERY_TYPE, UINT16, UINT32, UINT64)  # Those that plain OpenCL C has arithmetic for.
-_BIT_PATTERNS = tuple(it for it in COMPUTABLE if it != FLOAT32)
+_INTEGERS = tuple(it for it in COMPUTABLE if it not in (FLOAT32, BOOL))
 
 
 @dataclass(frozen=True)
@@ -26,7 +26,9 @@ class StablehloArithmetic(Elementwise):
         return f"stablehlo_{self.operation}"
 
     def element_type(self, a: TensorType, b: TensorType) -> tuple[DType, None]:
-        return _common_type(self.name, a, b, (*COMPUTABLE, FLOAT64))
+        require_same_dtype(self.name, a, b)
+        require_dtype(self.name, "the input", a, (*COMPUTABLE, *HALVES, FLOAT64))
+        return a.dtype, None
 
     def expression(self, y: TensorType, a: Value, b: Value) -> Expression:
         if y.dtype == BOOL:
@@ -40,31 +42,21 @@ class StablehloArithmetic(Elementwise):
         return primitive(choice, y.dtype, *((a, b) if self.operation == "maximum" else (b, a)), b, a)
 
 
-class StablehloAnd(Elementwise):
+class StablehloAnd(Unscaled):
     name = "stablehlo_and"
+    plain_types = (*_INTEGERS, BOOL)
 
-    def element_type(self, a: TensorType, b: TensorType) -> tuple[DType, None]:
-        return _common_type(self.name, a, b, _BIT_PATTERNS)
-
-    def expression(self, y: TensorType, a: Value, b: Value) -> Expression:
-        if y.dtype == BOOL:
+    def plain(self, a: Value, b: Value) -> Expression:
+        if a.dtype == BOOL:
             return primitive("logic.connect", BOOL, a, b, symbol="&")
-        return primitive("stablehlo.common_bits", y.dtype, a, b)
+        return primitive("stablehlo.common_bits", a.dtype, a, b)
 
 
-class StablehloShiftLeft(Elementwise):
+class StablehloShiftLeft(Unscaled):
     """A count that is negative, or not below the type's bits, gives 0."""
 
     name = "stablehlo_shift_left"
+    plain_types = _INTEGERS
 
-    def element_type(self, x: TensorType, count: TensorType) -> tuple[DType, None]:
-        return _common_type(self.name, x, count, tuple(it for it in _BIT_PATTERNS if it != BOOL))
-
-    def expression(self, y: TensorType, x: Value, count: Value) -> Expression:
-        return primitive("stablehlo.shift_left", y.dtype, x, count, element=y.dtype)
-
-
-def _common_type(owner: str, a: TensorType, b: TensorType, allowed: tuple[DType, ...]) -> tuple[DType, None]:
-    require_same_dtype(owner, a, b)
-    require_dtype(owner, "the input", a, allowed)
-    return a.dtype, None
+    def plain(self, x: Value, count: Value) -> Expression:
+        return primitive("stablehlo.shift_left", x.dtype, x, count, element=x.dtype)

@@ -15,7 +15,7 @@ from clbackend.kernels.work import Work
 from clbackend.ops.elementwise.base import HALVES
 from clbackend.ops.elementwise.conversion import as_type
 from clbackend.ops.helpers.checks import require_dtype, require_same_dtype
-from clbackend.ops.helpers.moving import copy_into, rearranged, require_one_per_axis
+from clbackend.ops.helpers.moving import copy_into, rearranged, require_one_per_axis, require_same_quant
 from clbackend.ops.operator import Operator
 from clbackend.ops.stablehlo.elementwise import COMPUTABLE
 from clbackend.ops.stablehlo.windows import IndexedWindows
@@ -60,6 +60,7 @@ class StablehloScatter(Operator):
             names = ", ".join(map(repr, _FUNCTIONS))
             raise UnsupportedError(f"{self.name}: function {self.function!r} must be one of {names}")
         require_same_dtype(self.name, x, updates)
+        require_same_quant(self.name, x, updates)
         moved = (FLOAT64,) if self.function == "replace" else ()
         require_dtype(self.name, f"for {self.function!r}, the input", x, (*COMPUTABLE, *HALVES, *moved))
         self.axes.check(self.name, x, indices)

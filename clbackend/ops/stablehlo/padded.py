@@ -9,7 +9,13 @@ from clbackend.errors import ShapeError
 from clbackend.ir.values import Shape, TensorType, Value
 from clbackend.kernels.work import Work
 from clbackend.ops.helpers.checks import require_same_dtype
-from clbackend.ops.helpers.moving import rearranged, require_lengths, require_one_per_axis, require_single
+from clbackend.ops.helpers.moving import (
+    rearranged,
+    require_lengths,
+    require_one_per_axis,
+    require_same_quant,
+    require_single,
+)
 from clbackend.ops.helpers.spreading import Spread, spread, spread_into, spread_shape
 from clbackend.ops.operator import Operator
 from clbackend.ops.reductions.reduce_window import ReduceWindow
@@ -30,6 +36,7 @@ class StablehloPad(Operator):
         require_lengths(self.name, "the interior padding", self.interior)
         require_single(self.name, "the padding value", value)
         require_same_dtype(self.name, x, value)
+        require_same_quant(self.name, x, value)
         return rearranged(self.name, x, spread_shape(x.shape, self._spreads), same_axes=True)
 
     def lower(self, y: Value, x: Value, value: Value) -> Iterator[Work]:

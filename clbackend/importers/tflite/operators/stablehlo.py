@@ -6,6 +6,7 @@ from collections.abc import Mapping
 
 from clbackend.errors import ModelError, UnsupportedError
 from clbackend.importers.tflite.node import FileNode, Reader
+from clbackend.importers.tflite.operators.movement import taking_any_scales
 from clbackend.ir.module import Application
 from clbackend.ir.values import Shape
 from clbackend.ops.operator import Operator
@@ -98,14 +99,14 @@ def _random_bits(node: FileNode) -> Application:
 
 READERS: dict[str, Reader] = {
     "STABLEHLO_ADD": _binary(StablehloArithmetic("add")),
-    "STABLEHLO_AND": _binary(StablehloAnd()),
+    "STABLEHLO_AND": _binary(StablehloAnd(ignores_quant=True)),
     "STABLEHLO_GATHER": _gather,
     "STABLEHLO_MAXIMUM": _binary(StablehloArithmetic("maximum")),
     "STABLEHLO_MINIMUM": _binary(StablehloArithmetic("minimum")),
     "STABLEHLO_MULTIPLY": _binary(StablehloArithmetic("multiply")),
-    "STABLEHLO_PAD": _pad,
+    "STABLEHLO_PAD": taking_any_scales(_pad),
     "STABLEHLO_REDUCE_WINDOW": _reduce_window,
     "STABLEHLO_RNG_BIT_GENERATOR": _random_bits,
-    "STABLEHLO_SCATTER": _scatter,
-    "STABLEHLO_SHIFT_LEFT": _binary(StablehloShiftLeft()),
+    "STABLEHLO_SCATTER": taking_any_scales(_scatter),
+    "STABLEHLO_SHIFT_LEFT": _binary(StablehloShiftLeft(ignores_quant=True)),
 }
