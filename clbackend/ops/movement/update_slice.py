@@ -2,16 +2,15 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Iterator
 
 import numpy as np
 
 from clbackend.errors import ShapeError
-from clbackend.ir.sizes import common_divisor, is_free
-from clbackend.ir.values import INT32, INT64, Array, TensorType, Value, dense_strides
+from clbackend.ir.values import INT32, INT64, Array, TensorType, Value
 from clbackend.kernels.copy import View
-from clbackend.kernels.work import Pointer, Work, launch
+from clbackend.kernels.indexed.overwrite import Overwrite
+from clbackend.kernels.work import Work
 from clbackend.ops.helpers.checks import require_dtype, require_same_dtype
 from clbackend.ops.helpers.moving import copy_into, rearranged, require_same_quant
 from clbackend.ops.operator import Operator
@@ -35,27 +34,8 @@ class DynamicUpdateSlice(Operator):
 
     def lower(self, y: Value, x: Value, update: Value, starts: Value) -> Iterator[Work]:
         yield copy_into(y, View.of(x))
-        if not update.size:
-            return
-        rooms = [whole - part for part, whole in zip(update.shape, y.shape, strict=True)]
-        # The last axes that the update fills make one row, which moves in wide words.
-        while rooms and not is_free(rooms[-1]) and not rooms[-1]:
-            rooms.pop()
-        rank = len(rooms)
-        row_bytes = math.prod(y.shape[rank:]) * y.dtype.itemsize
-        word = np.dtype(f"u{common_divisor(8, row_bytes)}")
-        scalars = {"width": (width := row_bytes // word.itemsize)}
-        for axis, stride in enumerate(dense_strides(y.shape[:rank])):
-            scalars |= {f"room{axis}": rooms[axis], f"length{axis}": update.shape[axis]}
-            scalars[f"stride{axis}"] = stride * width
-        yield launch(
-            "indexed/update_slice",
-            math.prod(update.shape[:rank]) * width,
-            reads={"update": Pointer(update, word), "starts": starts},
-            writes={"y": Pointer(y, word)},
-            scalars=scalars,
-            rank=rank,
-        )
+        if update.size:
+            yield Overwrite(y, update, starts)
 
     def fold(self, y: Value, x: Value, update: Value, starts: Value) -> Array:
         corner = np.clip(starts.data, 0, np.subtract(x.shape, update.shape))

@@ -1,0 +1,77 @@
+"""Laying one tensor over a part of another, at a corner that only the device knows."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from clbackend.ir.sizes import common_divisor, is_free
+from clbackend.ir.values import DType, Value, dense_strides
+from clbackend.kernels.target import Target
+from clbackend.kernels.variants import Task, Variant, register
+from clbackend.kernels.work import Pointer, Work, launch
+
+
+@dataclass(frozen=True, eq=False)
+class Overwrite(Task):
+    """`y` has contents already. Each of `starts` is clamped, so that `update` lies within it."""
+
+    family = "overwrite"
+    y: Value
+    update: Value
+    starts: Value
+
+    @property
+    def reads(self) -> Sequence[Value]:
+        return [self.update, self.starts]
+
+    @property
+    def writes(self) -> Sequence[Value]:
+        return [self.y]
+
+    @property
+    def signature(self) -> str:
+        return f"{self.word} {self.words}"
+
+    @cached_property
+    def rooms(self) -> list[int]:
+        """How far the update can move along each axis, except the last ones that it fills: a *row*."""
+        rooms = [whole - part for part, whole in zip(self.update.shape, self.y.shape, strict=True)]
+        while rooms and not is_free(rooms[-1]) and not rooms[-1]:
+            rooms.pop()
+        return rooms
+
+    @property
+    def row_bytes(self) -> int:
+        return math.prod(self.y.shape[len(self.rooms) :]) * self.y.dtype.itemsize
+
+    @property
+    def word(self) -> DType:
+        return np.dtype(f"u{common_divisor(8, self.row_bytes)}")
+
+    @property
+    def words(self) -> int:
+        return math.prod(self.update.shape[: len(self.rooms)]) * (self.row_bytes // self.word.itemsize)
+
+
+def _word_by_word(task: Overwrite, target: Target) -> Iterator[Work]:
+    rank, word = len(task.rooms), task.word
+    scalars = {"width": (width := task.row_bytes // word.itemsize)}
+    for axis, stride in enumerate(dense_strides(task.y.shape[:rank])):
+        scalars |= {f"room{axis}": task.rooms[axis], f"length{axis}": task.update.shape[axis]}
+        scalars[f"stride{axis}"] = stride * width
+    yield launch(
+        "indexed/update_slice",
+        task.words,
+        reads={"update": Pointer(task.update, word), "starts": task.starts},
+        writes={"y": Pointer(task.y, word)},
+        scalars=scalars,
+        rank=rank,
+    )
+
+
+register(Overwrite, Variant("portable", _word_by_word))
