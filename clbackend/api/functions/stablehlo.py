@@ -50,13 +50,13 @@ def stablehlo_pad(
 ) -> Tensor:
     """Put `value` between neighbours and at the edges. A negative edge crops."""
     name = StablehloPad.name
-    paddings = _lists(
+    low, high, interior = _lists(
         name,
         edge_padding_low=edge_padding_low,
         edge_padding_high=edge_padding_high,
         interior_padding=interior_padding,
     )
-    return call(StablehloPad(*paddings), (x, element_like(name, value, x)), out)
+    return call(StablehloPad(low, high, interior), (x, element_like(name, value, x)), out)
 
 
 def stablehlo_reduce_window(

@@ -54,13 +54,15 @@ class StablehloScatter(Operator):
     name = "stablehlo_scatter"
     axes: IndexedWindows
     function: str
+    ignores_quant: bool = False  # As for `Unscaled`: a model may mix scales, since the reference lets it.
 
     def configure(self, x: TensorType, indices: TensorType, updates: TensorType) -> TensorType:
         if self.function not in _FUNCTIONS:
             names = ", ".join(map(repr, _FUNCTIONS))
             raise UnsupportedError(f"{self.name}: function {self.function!r} must be one of {names}")
         require_same_dtype(self.name, x, updates)
-        require_same_quant(self.name, x, updates)
+        if not self.ignores_quant:
+            require_same_quant(self.name, x, updates)
         moved = (FLOAT64,) if self.function == "replace" else ()
         require_dtype(self.name, f"for {self.function!r}, the input", x, (*COMPUTABLE, *HALVES, *moved))
         self.axes.check(self.name, x, indices)

@@ -29,6 +29,7 @@ class StablehloPad(Operator):
     low: Shape
     high: Shape
     interior: Shape
+    ignores_quant: bool = False  # As for `Unscaled`: a model may mix scales, since the reference lets it.
 
     def configure(self, x: TensorType, value: TensorType) -> TensorType:
         for role, entries in (("low", self.low), ("high", self.high), ("interior", self.interior)):
@@ -36,7 +37,8 @@ class StablehloPad(Operator):
         require_lengths(self.name, "the interior padding", self.interior)
         require_single(self.name, "the padding value", value)
         require_same_dtype(self.name, x, value)
-        require_same_quant(self.name, x, value)
+        if not self.ignores_quant:
+            require_same_quant(self.name, x, value)
         return rearranged(self.name, x, spread_shape(x.shape, self._spreads), same_axes=True)
 
     def lower(self, y: Value, x: Value, value: Value) -> Iterator[Work]:

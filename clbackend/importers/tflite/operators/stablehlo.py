@@ -57,8 +57,8 @@ def _binary(operator: Operator) -> Reader:
 
 
 def _pad(node: FileNode) -> Application:
-    paddings = _numbers(node, "edge_padding_low", "edge_padding_high", "interior_padding")
-    return StablehloPad(*paddings), [node.input(0), node.input(1)]
+    low, high, interior = _numbers(node, "edge_padding_low", "edge_padding_high", "interior_padding")
+    return StablehloPad(low, high, interior, ignores_quant=True), [node.input(0), node.input(1)]
 
 
 def _windows(node: FileNode, *fields: str) -> IndexedWindows:
@@ -74,7 +74,7 @@ def _gather(node: FileNode) -> Application:
 def _scatter(node: FileNode) -> Application:
     axes = _windows(node, "update_window_dims", "inserted_window_dims", "scatter_dims_to_operand_dims")
     function = _function(node, "update_computation_subgraph_index", _UPDATES)
-    return StablehloScatter(axes, function), [node.input(it) for it in range(3)]
+    return StablehloScatter(axes, function, ignores_quant=True), [node.input(it) for it in range(3)]
 
 
 def _reduce_window(node: FileNode) -> Application:
@@ -100,7 +100,7 @@ def _random_bits(node: FileNode) -> Application:
 READERS: dict[str, Reader] = {
     "STABLEHLO_ADD": _binary(StablehloArithmetic("add")),
     "STABLEHLO_AND": _binary(StablehloAnd(ignores_quant=True)),
-    "STABLEHLO_GATHER": _gather,
+    "STABLEHLO_GATHER": taking_any_scales(_gather),
     "STABLEHLO_MAXIMUM": _binary(StablehloArithmetic("maximum")),
     "STABLEHLO_MINIMUM": _binary(StablehloArithmetic("minimum")),
     "STABLEHLO_MULTIPLY": _binary(StablehloArithmetic("multiply")),
