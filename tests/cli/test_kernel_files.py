@@ -1,16 +1,17 @@
 """inspect --kernels."""
 
 from pathlib import Path
-from tests.support.builder import ModelBuilder
-from tests.support.control_flow import put
+
 import numpy as np
 import pytest
 
 import clbackend as clb
 from clbackend.runtime.opencl import cl
 from clbackend.runtime.opencl.building import BUILD_OPTIONS
+from tests.support.builder import ModelBuilder
 from tests.support.cases import Cases
 from tests.support.commands import printed, refusal, reported
+from tests.support.control_flow import put
 
 
 @pytest.fixture

@@ -25,23 +25,13 @@ def test_lists_everything_unsupported_at_once():
     apply(model, "IF", [x], (2,), then_subgraph_index=1, else_subgraph_index=1)
     apply(model, "FlexErf", [text], (2,))
     apply(model, "ADD", [looped, x], (2,), fused_activation_function="SIGN_BIT")
-    shape = apply(model, "CAST", [x], (2,), np.int32)
-    model.output(apply(model, "RESHAPE", [x, shape], (2,)))
+    model.output(looped)
     with pytest.raises(clb.UnsupportedError) as raised:
         clb.load(model.build())
-    named = ("WHILE", "IF", "Flex) operator FlexErf", "STRING", "InTheBody", "3 ADD", "from activations")
+    named = ("Flex) operator FlexErf", "STRING", "InTheBody", "3 ADD")
     problems = raised.value.problems
     assert len(problems) == len(named) and all(problem in str(raised.value) for problem in problems)
     assert all(name in str(raised.value) for name in named)
-
-
-def test_a_shape_from_an_operator_that_the_host_cannot_evaluate_is_refused_at_load():
-    model = ModelBuilder()
-    x, scores = model.input((4,), np.float32), model.input((2, 3), np.int32)
-    shape = apply(model, "ARG_MAX", [scores, model.constant(1)], (2,), np.int32, output_type=np.int32)
-    model.output(apply(model, "RESHAPE", [x, shape], (2, 2)))
-    with pytest.raises(clb.UnsupportedError, match="RESHAPE: shapes computed from activations"):
-        network_of(model)
 
 
 def test_a_supported_model_is_planned_without_a_device():

@@ -4,6 +4,7 @@ import signal
 
 import numpy as np
 import pytest
+from flatbuffers import flexbuffers
 
 import clbackend as clb
 from clbackend.api.context import engine_of
@@ -21,10 +22,10 @@ VECTOR, COUNTER = ((3,), np.float32), ((), np.int32)
 X = np.float32([1, -2, 3])
 
 
-def check(builder, calls, target="cpu"):
-    """Through `clb.load`, on arrays and on Tensors in turn. State carries over."""
+def check(builder, calls, target="cpu", twin=None):
+    """Through `clb.load`, on arrays and on Tensors in turn. State carries over. LiteRT runs the `twin`."""
     content, context = builder.build(), context_for(target)
-    model, reference = clb.load(content, context=context), reference_interpreter(content)
+    model, reference = clb.load(content, context=context), reference_interpreter((twin or builder).build())
     for call, inputs in enumerate([*calls, *calls[::-1]]):
         given = [clb.tensor(it, context=context) for it in inputs] if call % 2 else inputs
         for pair in zip(model(*given), invoke(reference, inputs), strict=True):
@@ -77,7 +78,7 @@ def test_a_loop_too_long_to_unroll_runs_turn_by_turn(monkeypatch):
     ("name", "target"), [("WHILE", "cpu"), ("WHILE", "mali"), ("STABLEHLO_WHILE", "cpu")]
 )
 def test_the_data_decides_how_often_a_loop_turns(name, target):
-    model = check(doubling(name), [[X, np.int32(it)] for it in (3, 0, 1)], target)
+    model = check(doubling(name), [[X, np.int32(it)] for it in (3, 0, 1)], target, doubling("WHILE"))
     assert {it.where for it in model.plan()} == {"device"}
 
 
@@ -131,7 +132,14 @@ def test_a_composite_joins_the_operators_around_it():
     inner = function(model, [VECTOR], lambda graph, x: [put(graph, "SQUARE", x), x])
     results = [model.tensor(*VECTOR) for _ in range(2)]
     x = put(model, "NEG", model.input(*VECTOR))
-    model.op("STABLEHLO_COMPOSITE", [x], results, name="test.square", decomposition_subgraph_index=inner)
+    model.op(
+        "STABLEHLO_COMPOSITE",
+        [x],
+        results,
+        name="test.square",
+        composite_attributes=np.frombuffer(flexbuffers.Dumps({}), np.uint8),
+        decomposition_subgraph_index=inner,
+    )
     model.output(put(model, "ADD", *results))
     (step,) = check(model, [[X]]).plan()
     assert step.operators == ("0 NEG", "1 STABLEHLO_COMPOSITE > 0 SQUARE", "2 ADD")

@@ -1,11 +1,11 @@
 """Operators whose results are as long as the data says, and other shapes that follow from data."""
 
-from clbackend.kernels.gpu import watchdog
 import numpy as np
 import pytest
 
 import clbackend as clb
 from clbackend.api.context import engine_of
+from clbackend.kernels.gpu import watchdog
 from tests.conftest import context_for
 from tests.support.builder import ModelBuilder
 from tests.support.builds import new_programs

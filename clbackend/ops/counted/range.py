@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from clbackend.kernels.serial import Serial
 from collections.abc import Iterator
 from dataclasses import dataclass
 
@@ -10,6 +9,7 @@ import numpy as np
 
 from clbackend.errors import ShapeError
 from clbackend.ir.values import FLOAT32, INT32, INT64, Array, TensorType, Value, ceil_div
+from clbackend.kernels.serial import Serial
 from clbackend.kernels.work import Fault, Work, launch
 from clbackend.ops.helpers.checks import require_dtype, require_same_dtype
 from clbackend.ops.helpers.moving import is_worth_folding, require_single

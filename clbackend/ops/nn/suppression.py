@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
-from clbackend.kernels.serial import Serial
 from collections.abc import Iterator
 from dataclasses import dataclass
 
 from clbackend.errors import ShapeError
 from clbackend.ir.sizes import larger, smaller
 from clbackend.ir.values import FLOAT32, INT32, TensorType, Value
-from clbackend.kernels.work import Fault, Work, launch
+from clbackend.kernels.serial import Serial
+from clbackend.kernels.work import Fault, Work
 from clbackend.ops.helpers.checks import require_dtype
 from clbackend.ops.helpers.moving import require_single
 from clbackend.ops.operator import Operator
@@ -61,5 +61,6 @@ class NonMaxSuppression(Operator):
             }
         reads = {"boxes": boxes, "scores": scores, **dict(zip(_ROLES, settings, strict=False))}
         steps = smaller((scores.size + 1) * (_STEPS_IN_HEAP + _STEPS_OF_OVERLAP * self.most), _MOST_STEPS)
-        scalars = {"size": scores.size, "most": self.most, "steps_in_heap": _STEPS_IN_HEAP}
-        yield Serial("indexed/suppress", steps, reads, writes, scalars | {"steps_of_overlap": _STEPS_OF_OVERLAP})
+        costs = {"steps_in_heap": _STEPS_IN_HEAP, "steps_of_overlap": _STEPS_OF_OVERLAP}
+        scalars = {"size": scores.size, "most": self.most, **costs}
+        yield Serial("indexed/suppress", steps, reads, writes, scalars)
