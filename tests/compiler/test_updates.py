@@ -196,7 +196,7 @@ def variable_is_assigned_again(net):
     ],
 )
 def test_what_is_still_needed_is_kept(net, outputs):
-    assert net.copies_for(*outputs(net)) > 0
+    assert net.copies_for(*outputs(net), target="mali") > 0  # There, all cases share their kernels.
 
 
 def test_a_refused_call_leaves_the_variable_as_it_was(net):

@@ -22,6 +22,12 @@ def ints(*numbers, dtype=np.int32):
     return np.array(numbers, dtype)
 
 
+@pytest.fixture
+def context():
+    """These kernels are alike on every target, and tests/drivers/corpus.py takes them to the others."""
+    return context_for("cpu")
+
+
 @pytest.fixture(params=["given", "constant"])
 def cases(request):
     """Its `operand` is an input, or else a constant, so that the operator is folded."""
@@ -194,7 +200,8 @@ def test_embedding_lookup_sparse(context):
     cases.check(context)
 
 
-def test_long_work_goes_on_from_launch_to_launch(context, monkeypatch):
+def test_long_work_goes_on_from_launch_to_launch(monkeypatch):
+    context = context_for("mali")
     monkeypatch.setattr(watchdog, "group_steps", lambda target: 4)
     cases = Cases()
     x = cases.random((19, 3), np.float32)
@@ -232,6 +239,24 @@ def test_shape_arithmetic_keeps_lengths_free(context):
             for ours, theirs in zip(loaded(array), run_reference(content, [array]), strict=True):
                 assert_matches(ours, theirs)
     assert not built
+
+
+@pytest.mark.parametrize(
+    ("call", "expected"),
+    [
+        (lambda x: clb.scatter_nd([[1], [1]], x, (2, 3)), [[0, 0, 0], [5, 7, 9]]),
+        (lambda x: clb.sparse_to_dense([2, 0], ints(7, 8), (3,), default_value=-1), [8, -1, 7]),
+        (lambda x: clb.unsorted_segment_prod(x, [1, 1], 2), [[1, 1, 1], [4, 10, 18]]),
+        (lambda x: clb.segment_sum(x, [0, 0], 1), [[5, 7, 9]]),
+        (lambda x: clb.reverse_sequence(x, [2, 3]), [[2, 1, 3], [6, 5, 4]]),
+        (lambda x: clb.dynamic_update_slice(x, ints([8, 9]), [1, 5]), [[1, 2, 3], [4, 8, 9]]),
+        (lambda x: clb.dilate(x, (2, 1), padding_value=7), [[1, 2, 3], [7, 7, 7], [4, 5, 6]]),
+        (lambda x: clb.cumsum(x, axis=1, exclusive=True), [[0, 1, 3], [0, 4, 9]]),
+        (lambda x: clb.reduce_window(x, 10, (1, 2), strides=(2, 1), dilations=(1, 2)), [[14]]),
+    ],
+)
+def test_eager_functions(call, expected):
+    assert call(ints([1, 2, 3], [4, 5, 6])).numpy().tolist() == expected
 
 
 @pytest.mark.parametrize(

@@ -18,10 +18,8 @@ LAYERS = {
 }
 
 
-@pytest.mark.parametrize(
-    ("kind", "target"), [("int8", "cpu"), ("int8", "mali"), ("int16", "cpu"), ("hybrid", "cpu")]
-)
-def test_pruned_filters_give_the_reference_s_results(kind, target):
+@pytest.mark.parametrize("kind", ["int8", "int16", "hybrid"])
+def test_pruned_filters_give_the_reference_s_results(kind):
     cases = WeightedCases()
     x_type, _, bias_type = KINDS[kind]
     x_quant = cases.quant(x_type, 1)
@@ -35,7 +33,7 @@ def test_pruned_filters_give_the_reference_s_results(kind, target):
         bias = cases.constant(BIASES.astype(bias_type), x_quant and Quant(scales * x_quant.scale, 0, 0))
         inputs = [cases.constant([1, 3, 3, 10]), weights, x] if name == "TRANSPOSE_CONV" else [x, weights]
         cases.add(name, [*inputs, bias], x_type, cases.quant(x_type, 2), **options)
-    cases.check(context_for(target))
+    cases.check(context_for("cpu"))
 
 
 def test_an_infinite_scale_saturates_a_fully_connected_layer():

@@ -5,12 +5,12 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from functools import partial
 
-from clbackend.errors import ModelError
+from clbackend.errors import ModelError, ShapeError
 from clbackend.ir.module import Application, Declaration, Operands, Operation
 from clbackend.ir.values import INT32, INT64, DType
 from clbackend.ops.counted.range import Range, RangeLength, check_bounds, integer_length
 from clbackend.ops.counted.ranks import Coordinates, RankDistinct, Ranked, RankNonzero
-from clbackend.ops.reductions.segments import SegmentCount, SegmentReduction
+from clbackend.ops.reductions.segments import LastId, SegmentReduction
 
 # How many inputs and outputs each has.
 COUNTED = {"RANGE": (3, 1), "SEGMENT_SUM": (2, 1), "UNIQUE": (1, 2), "WHERE": (1, 1)}
@@ -37,7 +37,7 @@ def split_in_two(
     if name == "RANGE":
         steps = (inputs, [count], _range_length), ([inputs[0], inputs[2], count], outputs, _float_range)
     elif name == "SEGMENT_SUM":
-        steps = (inputs[1:], [count], _segment_count), ([*inputs, count], outputs, _segment_sum)
+        steps = (inputs[1:], [count], _last_id), ([*inputs, count], outputs, _segment_sum)
     elif name == "WHERE":
         steps = (inputs, [ranks, count], _rank_nonzero), ([*inputs, ranks, count], outputs, _where)
     else:
@@ -65,13 +65,15 @@ def _distinct(operands: Operands) -> Application:
     return Ranked(*operands.sizes(2)), operands.values[:2]
 
 
-def _segment_count(operands: Operands) -> Application:
-    return SegmentCount(), operands.values
+def _last_id(operands: Operands) -> Application:
+    return LastId(), operands.values
 
 
 def _segment_sum(operands: Operands) -> Application:
-    (count,) = operands.sizes(2)
-    return SegmentReduction("sum", count, is_sorted=True), operands.values[:2]
+    (x, ids, _), (last,) = operands.values, operands.sizes(2)
+    if last < 0 and ids and ids.size:
+        raise ShapeError(f"segment_sum: ids must not be negative, but the last is {last}")
+    return SegmentReduction("sum", last + 1, is_sorted=True), [x, ids]
 
 
 def _range_length(operands: Operands) -> Application:

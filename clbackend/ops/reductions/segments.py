@@ -10,18 +10,16 @@ import numpy as np
 from clbackend.errors import ShapeError
 from clbackend.ir.values import FLOAT32, INT32, INT64, Array, DType, TensorType, Value
 from clbackend.kernels.copy import View, fill
-from clbackend.kernels.work import Fault, Work, launch
+from clbackend.kernels.work import Work
 from clbackend.ops.helpers.checks import require_dtype, require_rank
-from clbackend.ops.helpers.moving import is_worth_folding
+from clbackend.ops.helpers.moving import copy_into, is_worth_folding
 from clbackend.ops.helpers.scattering import Placement
 from clbackend.ops.movement.gather import INDEX_TYPES
 from clbackend.ops.operator import Operator
 
-_NEGATIVE_ID = "segment_sum: ids must not be negative, but the last is {}"
 
-
-class SegmentCount(Operator):
-    """How many segments ascending ids name: one more than the last."""
+class LastId(Operator):
+    """Of ascending ids, which tells how many segments there are. With no ids it is -1."""
 
     name = "segment_sum"
 
@@ -31,15 +29,7 @@ class SegmentCount(Operator):
         return TensorType((), INT32)
 
     def lower(self, y: Value, ids: Value) -> Iterator[Work]:
-        writes = {"y": y, "fault": Fault(message=_NEGATIVE_ID)}
-        yield launch("counted/segments", 1, reads={"ids": ids}, writes=writes, scalars={"last": ids.size - 1})
-
-    def fold(self, y: Value, ids: Value) -> Array:
-        if not ids.size:
-            return np.zeros((), INT32)
-        if (last := int(ids.data[-1])) < 0:
-            raise ShapeError(_NEGATIVE_ID.format(last))
-        return np.array(min(last + 1, np.iinfo(INT32).max), INT32)
+        yield copy_into(y, View(ids, (), (), ids.size - 1)) if ids.size else fill(View.of(y), -1)
 
 
 @dataclass(frozen=True)

@@ -6,10 +6,17 @@ import pytest
 import clbackend as clb
 from clbackend import Quant
 from clbackend.ir.values import BFLOAT16
+from tests.conftest import context_for
 from tests.support.cases import Cases
 from tests.support.reference import assert_matches
 
 EDGES = np.array([0, -0.0, 0.5, -0.5, 1.5, 2.5, -3.5, 1e-20, 8388607.5, 1e9, -3e38, np.inf, -np.inf, np.nan])
+
+
+@pytest.fixture
+def context():
+    """These kernels are alike on every target, and tests/drivers/corpus.py takes them to the others."""
+    return context_for("cpu")
 
 
 def reals(cases, dtype=np.float32):
