@@ -45,6 +45,7 @@ class Schedule:
     views: dict[Value, tuple[Value, int]] = field(default_factory=dict)
     # The jobs run this many times, each time on the next part of every input and output.
     parts: int = 1
+    owns_inputs: bool = False  # Whether it may overwrite them.
 
     @staticmethod
     def of(graph: Graph) -> Schedule:
@@ -59,6 +60,19 @@ class Schedule:
     def faults(self) -> list[Fault]:
         written = (value for job in self.jobs for value in job.work.writes)
         return list(dict.fromkeys(value for value in written if isinstance(value, Fault)))
+
+    @property
+    def overwritten(self) -> dict[int, int | None]:
+        """By the position of each input that it changes: that of an output in the same bytes, if any."""
+        if not self.owns_inputs:
+            return {}
+        written = {self.home(value)[0] for job in self.jobs for value in job.work.writes}
+        outputs = {self.home(it)[0]: at for at, it in enumerate(self.outputs) if self._fills_home(it)}
+        homes = {at: self.home(it)[0] for at, it in enumerate(self.inputs) if self._fills_home(it)}
+        return {at: outputs.get(it) for at, it in homes.items() if it in written}
+
+    def _fills_home(self, value: Value) -> bool:
+        return value.type.nbytes == self.home(value)[0].type.nbytes
 
     def home(self, value: Value) -> tuple[Value, int]:
         """The value that owns the memory of `value`, and the byte offset within it."""

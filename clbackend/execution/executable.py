@@ -52,6 +52,7 @@ class Executable:
     ) -> None:
         self._engine, self._workspaces = engine, workspaces or Workspaces(engine)
         self._requests: dict[Workspace, Request] = {}
+        self.overwritten = schedule.overwritten
         self._launcher: type[Launcher] = Relay
         weights = weights or WeightStore(engine)
         if not (selector.target.relays and self._build_relay(schedule, selector, weights, loans)):

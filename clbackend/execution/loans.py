@@ -26,7 +26,8 @@ def with_loans(schedule: Schedule) -> tuple[Schedule, list[Value]]:
 
 def loans_of(schedule: Schedule, least_bytes: int = _LEAST_BYTES) -> list[Value]:
     """The homes of those that fill them, where nothing else on the host needs the same bytes."""
-    ends = [*schedule.inputs, *schedule.outputs]
+    in_inputs = set(schedule.overwritten.values())
+    ends = [*schedule.inputs, *(it for at, it in enumerate(schedule.outputs) if at not in in_inputs)]
     host_steps = [job.work for job in schedule.jobs if isinstance(job.work, HostStep)]
     on_host = [*ends, *(value for step in host_steps for value in (*step.reads, *step.writes))]
     users = Counter(schedule.home(value)[0] for value in on_host)

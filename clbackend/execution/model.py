@@ -238,7 +238,7 @@ def _build(
     graph: Graph,
 ) -> Executable:
     try:
-        schedule = optimize(graph)
+        schedule = optimize(graph, owns_inputs=is_segment)
         loans = [*loans_of(schedule, 0), *schedule.faults] if is_segment else []
         return Executable(engine, schedule, selector, weights, workspaces, loans)
     finally:

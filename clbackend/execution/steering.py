@@ -26,6 +26,10 @@ class Held:
     type: TensorType
     place: Place
     contents: Array | None = None  # If the host knows them too.
+    is_scratch: bool = False  # Whether a segment gave it, so that a later one may overwrite it.
+
+
+_IsNeeded = Callable[[Held], bool]  # Whether anything will read it later.
 
 
 class Steering:
@@ -45,7 +49,7 @@ class Steering:
 
     def run(self, index: int, inputs: Sequence[Held]) -> dict[int, Held]:
         """The function's tensors by number, its outputs among them."""
-        tensors = self._run(index, inputs, self.outermost)
+        tensors = self._run(index, inputs, self.outermost, lambda _: False)
         self.read([])
         return tensors
 
@@ -60,54 +64,79 @@ class Steering:
             fault.raise_if_reported(words)
         return arrays[: len(tensors)]
 
-    def _run(self, index: int, inputs: Sequence[Held], calls: list[Call]) -> dict[int, Held]:
+    def _run(
+        self, index: int, inputs: Sequence[Held], calls: list[Call], is_kept: _IsNeeded
+    ) -> dict[int, Held]:
         function = self._graphs.functions[index]
         tensors = dict(zip(function.inputs, inputs, strict=True))
 
         def held(numbers: Sequence[Any]) -> list[Held]:
             return [tensors.get(it) or self._constant(function.tensors[it]) for it in numbers]
 
+        def is_needed(tensor: Held) -> bool:
+            later = [it if isinstance(it, Operation) else self._graphs.functions[it] for it in pending]
+            numbers = [*function.outputs, *(number for it in later for number in it.inputs)]
+            return is_kept(tensor) or any(tensors.get(it) is tensor for it in numbers if it is not None)
+
         pending = [*reversed(self._graphs.stages_of(index))]
         while pending:
             stage = pending.pop()
             if isinstance(stage, Operation):
-                tensors.update(zip(stage.outputs, self._control(stage, held(stage.inputs)), strict=True))
+                results = self._control(stage, held(stage.inputs), is_needed)
+                tensors.update(zip(stage.outputs, results, strict=True))
             elif stage in self._graphs.stages:
                 pending += reversed(self._graphs.stages[stage])
             else:
                 try:
-                    tensors |= self._segment(stage, held(self._graphs.functions[stage].inputs))
+                    tensors |= self._segment(stage, held(self._graphs.functions[stage].inputs), is_needed)
                     calls.append(self.calls[stage])
                 except WasCut:
                     pending.append(stage)
         return tensors | dict(zip(function.outputs, held(function.outputs), strict=True))
 
-    def _call(self, index: int, inputs: Sequence[Held]) -> list[Held]:
-        tensors = self._run(index, inputs, [])
+    def _call(self, index: int, inputs: Sequence[Held], is_needed: _IsNeeded) -> list[Held]:
+        tensors = self._run(index, inputs, [], is_needed)
         return [tensors[it] for it in self._graphs.functions[index].outputs]
 
-    def _control(self, operation: Operation, inputs: list[Held]) -> list[Held]:
+    def _control(self, operation: Operation, inputs: list[Held], is_needed: _IsNeeded) -> list[Held]:
         control = operation.action
         try:
             if isinstance(control, Branches):
-                return self._call(control.chosen(decision_of(self._contents(inputs[0]))), inputs[1:])
+                branch = control.chosen(decision_of(self._contents(inputs[0])))
+                return self._call(branch, inputs[1:], is_needed)
             assert isinstance(control, Loop)
-            while decision_of(self._contents(self._call(control.condition, inputs)[0])):
-                inputs = self._call(control.body, inputs)
+            while decision_of(self._contents(self._call(control.condition, inputs, lambda _: True)[0])):
+                inputs = self._call(control.body, inputs, is_needed)
             return inputs
         except ShapeError as error:
             raise ShapeError(f"operator {operation.label}: {error}") from error
 
-    def _segment(self, index: int, inputs: Sequence[Held]) -> dict[int, Held]:
+    def _segment(self, index: int, inputs: Sequence[Held], is_needed: _IsNeeded) -> dict[int, Held]:
         shapes = tuple([it.type.shape for it in inputs])
         call = self.calls[index] = self._call_for(index, shapes, lambda it: self._contents(inputs[it]))
         allocate = self._engine.pool.allocate
-        results = [Held(it, (allocate(it.nbytes), 0)) for it in call.plan.output_types]
+        sources, reused = [it.place for it in inputs], {}
+        for position, output in call.executable.overwritten.items():
+            tensor = inputs[position]
+            if not tensor.is_scratch or inputs.count(tensor) > 1 or is_needed(tensor):
+                sources[position] = self._copy_of(tensor)
+            reused[output] = sources[position]
+        results = [
+            Held(it, reused.get(at) or (allocate(it.nbytes), 0), is_scratch=True)
+            for at, it in enumerate(call.plan.output_types)
+        ]
         reports = [(it, (allocate(it.type.nbytes), 0)) for it in call.plan.faults]
         places = [*(it.place for it in results), *(place for _, place in reports)]
-        call.executable.start(call.plan, [it.place for it in inputs], places)
+        call.executable.start(call.plan, sources, places)
         self._unchecked += reports
         return dict(zip(call.graph.output_indices, results, strict=True))
+
+    def _copy_of(self, tensor: Held) -> Place:
+        engine, nbytes = self._engine, tensor.type.nbytes
+        start, place = engine.begin([tensor.place]), (engine.pool.allocate(nbytes), 0)
+        engine.copy(*place, *tensor.place, nbytes)
+        engine.end(start, [place])
+        return place
 
     def _contents(self, tensor: Held) -> Array:
         if tensor.contents is None:

@@ -9,4 +9,8 @@ int rest = item / width, at = item - rest * width;
     rest /= length${axis};
 }
 % endfor
+% if "saved" in dtypes:
+saved[item] = y[at];
+places[item] = at;
+% endif
 y[at] = update[item];

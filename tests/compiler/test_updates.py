@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 import clbackend as clb
+from clbackend.api.context import engine_of
 from clbackend.compiler.passes import optimize
 from clbackend.kernels.copy import Copy
 from tests.conftest import context_for
@@ -141,6 +142,39 @@ def test_a_loop_that_the_data_ends(net):
     net.check(decoding(net, cache, net.position), cache, net.assign(decoding(net, net.read(), net.position)))
 
 
+@pytest.mark.parametrize("target", ["cpu", "mali"])
+def test_no_turn_of_such_a_loop_copies_the_cache(net, target, monkeypatch):
+    model = net.check(total(net, decoding(net, net.computed(), net.position)), target=target)
+    engine, copied = engine_of(model.context), []
+    copy = engine.copy
+    monkeypatch.setattr(engine, "copy", lambda *it: copied.append(it[-1]) or copy(*it))
+    model(np.ones(*ROW), 5)
+    assert START.nbytes not in copied
+    work = [job.work for it in model._compiled.latest[0] for job in it.executable.recipe.schedule.jobs]
+    assert not any(isinstance(it, Copy) and it.target.size == START.size for it in work)
+
+
+def test_a_loop_changes_no_constant_and_nothing_that_it_passes_on(net):
+    """The reference does overwrite what is passed on."""
+
+    def body(graph, turn, turns, cache, other):
+        return counted_up(graph, turn), turns, updated(graph, cache, total(graph, other), turn), cache
+
+    like = [COUNTER, COUNTER, CACHE, CACHE]
+    for cache in (net.constant(START), net.computed()):
+        inputs = [net.constant(0), net.position, cache, cache]
+        net.output(*loop(net, net, inputs, like, lambda graph, *it: is_below(graph, *it[:2]), body)[2:])
+        net.output(decoding(net, cache, net.position))
+    carried, other, decoded = START, START, START.copy()
+    for turn in range(3):
+        carried, other = np.float32([*carried[:turn], other.sum(0), *carried[turn + 1 :]]), carried
+        decoded[turn] = decoded.sum(0)
+    model = clb.load(net.build(), context=context_for("cpu"))
+    for _ in range(2):
+        for pair in zip(model(np.zeros(*ROW), 3), [carried, other, decoded] * 2, strict=True):
+            assert_matches(*pair)
+
+
 def original_is_read_later(net):
     cache = net.computed()
     return net.update(cache), total(net, cache)
@@ -208,6 +242,8 @@ def test_a_refused_call_leaves_the_variable_as_it_was(net):
     with pytest.raises(clb.ShapeError, match="index 7 is out of range"):
         model(row, 7)
     assert_matches(model(row, 1)[1], expected[1])
+    work = [it.work for it in optimize(graph_of(net.build())).jobs]
+    assert not any(isinstance(it, Copy) and it.target.size == START.size for it in work)
 
 
 def random_decoder(seed):

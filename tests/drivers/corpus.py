@@ -121,6 +121,28 @@ def _attention(cases):
 
 CORPUS["attention"] = _attention
 
+
+def _cache(cases):
+    """The look-up may refuse the call, so the update of the variable keeps a log."""
+    start = cases.subgraph()
+    cases.op("CALL_ONCE", [], [], init_subgraph_index=start.index)
+    handles, (old, new) = (
+        [start.resource(), cases.resource()],
+        [cases.tensor((4, 3), np.float32) for _ in "ab"],
+    )
+    for graph, handle in zip((start, cases), handles, strict=True):
+        graph.op("VAR_HANDLE", [], [handle], container="", shared_name="cache")
+    start.op("ASSIGN_VARIABLE", [handles[0], start.constant(np.ones((4, 3), np.float32))], [])
+    cases.op("READ_VARIABLE", [handles[1]], [old])
+    cases.op(
+        "DYNAMIC_UPDATE_SLICE", [old, cases.random((1, 3), np.float32), cases.given(indices(2, 0))], [new]
+    )
+    cases.op("ASSIGN_VARIABLE", [handles[1], new], [])
+    cases.add("GATHER", [new, cases.given(indices(2, 1))], np.float32)
+
+
+CORPUS["cache"] = _cache
+
 # Recurrences.
 CORPUS["rnn"] = lambda cases: cases.rnn(
     "UNIDIRECTIONAL_SEQUENCE_RNN", np.int8, (2, 2, 5), 2, 7, fused_activation_function="RELU"
@@ -271,6 +293,29 @@ def _blockwise_embedding(cases):
 
 
 CORPUS |= {"top k": _top_k, "hashtable": _hashtable, "blockwise embedding": _blockwise_embedding}
+
+# Placing, and what combines elements in their order.
+operator("update slice", "DYNAMIC_UPDATE_SLICE", ((5, 7), np.float32), ((2, 3), np.float32), indices(9, 1))
+operator(
+    "reverse sequence", "REVERSE_SEQUENCE", ((2, 5, 3), np.float32), indices(4, 2), seq_dim=1, batch_dim=0
+)
+operator("broadcast args", "BROADCAST_ARGS", indices(3, 1, 5), indices(4, 1), out=(np.int32,))
+operator("bucketize", "BUCKETIZE", ((21,), np.float32), out=(np.int32,), boundaries=[-0.5, 0.0, 0.5])
+operator("running sums", "CUMSUM", ((3, 5, 4), np.float32), np.int32(1), exclusive=True, reverse=True)
+operator("segments", "UNSORTED_SEGMENT_SUM", ((5, 3), np.float32), indices(2, 0, -1, 2, 1), np.int32(3))
+operator("log softmax", "LOG_SOFTMAX", ((3, 21), np.int8, BYTES), out=(np.int8, Quant(1 / 16, 127)))
+operator("sine", "SIN", ((21,), np.float32))
+operator("sign", "SIGN", ((21,), np.float32))
+operator("shift", "RIGHT_SHIFT", *[((21,), np.int16)] * 2)
+
+
+def _windows(cases):
+    geometry = [cases.constant(np.int64([2, 2]))] * 3
+    inputs = [cases.random((5, 7), np.float32), cases.constant(0.0), *geometry]
+    cases.add("REDUCE_WINDOW", inputs, np.float32, reduce_function=1)
+
+
+CORPUS["windows"] = _windows
 
 # Those in which an integer follows from a float division.
 DIVIDING_CASES = ["quantize", "whole quotients", "hybrid", "average", "8x8->8 lstm"]

@@ -85,6 +85,26 @@ DIRECT = {
 }
 
 
+# Where a parameter's name alone does not tell what suits it.
+OWN_ARGUMENTS = {
+    "bitcast": lambda x: {"dtype": np.uint8},
+    "bucketize": lambda x: {"boundaries": (0.5,)},
+    "dilate": lambda x: {"dilations": (1, 2, 2, 1), "padding_value": like(x)},
+    "dynamic_update_slice": lambda x: {"starts": of("i4", (4,))},
+    "embedding_lookup_sparse": lambda x: {
+        "indices": of("i4", (4, 2)),
+        "weights": like(x, 4),
+        "dense_shape": (2, 2),
+    },
+    "fake_quant": lambda x: {"min": 0, "max": 1},
+    "matrix_set_diag": lambda x: {"diagonal": like(x, 4, 2, 2)},
+    "reduce_window": lambda x: {"initial_value": like(x), "window": (1, 2, 2, 1)},
+    "reverse_sequence": lambda x: {"lengths": of("i4", (4,))},
+    "scatter_nd": lambda x: {"indices": of("i4", (4, 1))},
+    "sparse_to_dense": lambda x: {"values": like(x, 4), "shape": (4,), "default_value": like(x)},
+}
+
+
 def arguments_for(name, x):
     """A valid value for each required parameter. Those not listed are the probed tensor."""
     vector = of("i4", (4,))
@@ -106,6 +126,7 @@ def arguments_for(name, x):
         "size": IMAGE if name == "slice" else 3,
         "sizes": (4,),
         "tensors": [x, x],
+        **(OWN_ARGUMENTS[name](x) if name in OWN_ARGUMENTS else {}),
     }
 
 

@@ -20,12 +20,16 @@ KEYS = {
     "gather 3 rows of 120 bytes by 1 int32",
     "convolution float32*float32>float32 2x1>1k1s1d1x1>1k1s1d1x7 depth=5 groups=1",
     "matmul float32*float32>float32 1x2x2x30 kk",
+    "overwrite uint32 6",
     "pool max int8>int8 1x5>3k3s2d1x7>4k2s2d1x3",
     "recurrence rnn 2x1 float32[7, 7]",
     "reduction sum int8>int32 1x35x3",
     "resize fixed int8 1x5>8x7>9x3",
+    "scan float32 2x30x1",
+    "scatter sum float32 2>3x30",
     "softmax float32>float32 2x30",
     "top_k float32[2, 30] k=3",
+    "window_fold sum float32 29x4",
 }
 
 
@@ -43,6 +47,12 @@ def one_task_of_each_family():
     cases.add("MEAN", [image, cases.constant([1, 2])], np.int8, quant)
     cases.add("RESIZE_BILINEAR", [image, cases.constant([8, 9])], np.int8, quant)
     cases.add("SOFTMAX", [rows], np.float32, beta=1.0)
+    cases.add("CUMSUM", [rows, cases.constant(1)], np.float32)
+    pair, part = cases.random((2,), np.int32), cases.random((2, 3), np.float32)
+    cases.add("UNSORTED_SEGMENT_SUM", [rows, pair, cases.constant(3)], np.float32)
+    cases.add("DYNAMIC_UPDATE_SLICE", [rows, part, pair], np.float32)
+    geometry = [cases.constant(np.int64([it, it])) for it in (2, 1, 1)]
+    cases.add("REDUCE_WINDOW", [rows, cases.constant(0.0), *geometry], np.float32, reduce_function=1)
     cases.rnn("RNN", np.float32, (2, 5), 2, 7)
     best = [cases.tensor((), dtype) for dtype in (np.float32, np.int32)]
     cases.op("TOPK_V2", [rows, cases.constant(3)], best)

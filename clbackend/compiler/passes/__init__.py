@@ -13,8 +13,9 @@ from clbackend.compiler.passes.views import convolve_in_place, read_in_place, wr
 from clbackend.compiler.schedule import Graph, Schedule
 
 
-def optimize(graph: Graph) -> Schedule:
+def optimize(graph: Graph, owns_inputs: bool = False) -> Schedule:
     schedule = Schedule.of(rewrite_patterns(graph))
+    schedule.owns_inputs = owns_inputs
     for rewrite in (
         cancel_transposes,
         drop_unused,

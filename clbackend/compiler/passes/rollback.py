@@ -2,18 +2,26 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
+
+from clbackend.compiler.passes.usage import Usage
 from clbackend.compiler.schedule import Job, Schedule
 from clbackend.ir.state import State
 from clbackend.ir.values import INT32, UINT8, DType, TensorType, Value
 from clbackend.kernels.copy import Copy, View
 from clbackend.kernels.elementwise import Map
 from clbackend.kernels.expression import primitive
+from clbackend.kernels.indexed.overwrite import Overwrite
+from clbackend.kernels.work import Work
 
 
 def roll_back_on_faults(schedule: Schedule) -> None:
-    """Copy the state aside before the first job, and after the last take it back if a fault is set."""
-    written = (schedule.home(value)[0] for job in schedule.jobs for value in job.work.writes)
-    states = [it for it in dict.fromkeys(written) if isinstance(it, State) and it.size]
+    """Copy the state aside before the first job, and after the last take it back if a fault is set.
+
+    Of a state that only changes in slices, as a cache does, only those are kept.
+    """
+    writers = Usage(schedule).writers
+    states = [it for it in writers if isinstance(it, State) and it.size]
     if not states or not (faults := schedule.faults):
         return
 
@@ -22,12 +30,21 @@ def roll_back_on_faults(schedule: Schedule) -> None:
         schedule.views[view] = value, 0
         return view
 
-    before, after = [], []
+    before: list[Work] = []
+    after: list[Work] = []
     refused, *flags = (start_of(fault, 1, INT32) for fault in faults)
     for flag in flags:
-        after.append(Map(Value(refused.type), primitive("logic.connect", INT32, refused, flag, symbol="|")))
-        refused = after[-1].y
+        either = Map(Value(refused.type), primitive("logic.connect", INT32, refused, flag, symbol="|"))
+        after.append(either)
+        refused = either.y
     for state in states:
+        slices = {at: it for at in writers[state] if isinstance(it := schedule.jobs[at].work, Overwrite)}
+        if len(slices) == len(writers[state]):
+            for position, work in reversed(slices.items()):
+                logged, undo = work.undoably(refused)
+                schedule.jobs[position] = replace(schedule.jobs[position], work=logged)
+                after.append(undo)
+            continue
         word = UINT8 if state.type.nbytes % INT32.itemsize else INT32
         words = start_of(state, state.type.nbytes // word.itemsize, word)
         saved = Value(words.type)

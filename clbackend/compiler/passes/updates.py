@@ -39,9 +39,11 @@ class _Homes:
         # Ascending positions, by home.
         self._readers = defaultdict(list, {home: sorted(it) for home, it in usage.readers.items()})
         self._writers = usage.writers
+        for value in schedule.inputs if schedule.owns_inputs else ():
+            self._writers[value] = [-1]  # As if computed before the first job.
 
     def update_intermediate(self, position: int) -> None:
-        """An input or a constant is not ours to change."""
+        """A caller's input or a constant is not ours to change."""
         original, copy = self._sides(position)
         writers = self._writers[original]
         if (

@@ -90,7 +90,8 @@ def _assembled(schedule: Schedule, usage: Usage) -> set[Value]:
         sizes = [part.target.size for part in parts if isinstance(part, Copy)]
         return len(sizes) == len(parts) and sum(sizes) == whole.size
 
-    return {it for it in list(usage.writers) if not outlives_the_run(it) and is_written_once(it)}
+    computed = [it for it in usage.writers if not outlives_the_run(it)]
+    return set(filter(is_written_once, computed)) - set(schedule.inputs)
 
 
 def _contiguous(work: Work) -> Copy | None:

@@ -4,13 +4,13 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
 
 from clbackend.ir.sizes import common_divisor, is_free
-from clbackend.ir.values import DType, Value, dense_strides
+from clbackend.ir.values import INT32, DType, TensorType, Value, dense_strides
 from clbackend.kernels.target import Target
 from clbackend.kernels.variants import Task, Variant, register
 from clbackend.kernels.work import Pointer, Work, launch
@@ -24,6 +24,7 @@ class Overwrite(Task):
     y: Value
     update: Value
     starts: Value
+    log: tuple[Value, ...] = ()  # The words that it replaces, and their places.
 
     @property
     def reads(self) -> Sequence[Value]:
@@ -31,7 +32,7 @@ class Overwrite(Task):
 
     @property
     def writes(self) -> Sequence[Value]:
-        return [self.y]
+        return [self.y, *self.log]
 
     @property
     def signature(self) -> str:
@@ -57,6 +58,13 @@ class Overwrite(Task):
     def words(self) -> int:
         return math.prod(self.update.shape[: len(self.rooms)]) * (self.row_bytes // self.word.itemsize)
 
+    def undoably(self, refused: Value) -> tuple[Work, Work]:
+        """The same with a log, and the work that takes it back if `refused` is set."""
+        saved, places = (Value(TensorType((self.words,), it)) for it in (self.word, INT32))
+        reads = {"refused": refused, "saved": saved, "places": places}
+        undo = launch("indexed/restore", self.words, reads=reads, writes={"y": Pointer(self.y, self.word)})
+        return replace(self, log=(saved, places)), undo
+
 
 def _word_by_word(task: Overwrite, target: Target) -> Iterator[Work]:
     rank, word = len(task.rooms), task.word
@@ -68,7 +76,7 @@ def _word_by_word(task: Overwrite, target: Target) -> Iterator[Work]:
         "indexed/update_slice",
         task.words,
         reads={"update": Pointer(task.update, word), "starts": task.starts},
-        writes={"y": Pointer(task.y, word)},
+        writes={"y": Pointer(task.y, word), **dict(zip(("saved", "places"), task.log, strict=False))},
         scalars=scalars,
         rank=rank,
     )
