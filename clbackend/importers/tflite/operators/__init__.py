@@ -19,6 +19,9 @@ _MODULES = (
     "activations",
     "indexed",
     "recurrent",
+    "volumes",
+    "sequences",
+    "random",
 )
 
 

@@ -1,0 +1,3 @@
+from clbackend.importers.tflite.node import Reader
+
+READERS: dict[str, Reader] = {}
