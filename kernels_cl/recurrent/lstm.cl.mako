@@ -44,7 +44,7 @@ hidden += sequence * cells;
 codes += sequence * max(cells, outputs);
 % endif
 for (int time = first_time; time < end_time; time++) {
-    const int row = time * time_stride + sequence * sequence_stride;
+    const int row = ${team.row()};
     <%team:product name="sums" count="cells" vector="state" length="outputs">
 % for gate in gates:
         sums[${at(gate)}] = ${gate_sum(gate) if gate == "output" else with_peephole(gate, gate_sum(gate))};

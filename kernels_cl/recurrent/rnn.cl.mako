@@ -7,7 +7,7 @@ ${team.resume("state", "outputs")}
 codes += sequence * outputs;
 % endif
 for (int time = first_time; time < end_time; time++) {
-    const int row = (time * time_stride + sequence * sequence_stride) * outputs;
+    const int row = (${team.row()}) * outputs;
     <%team:product name="sums" count="outputs" vector="state" length="outputs">
         const float sum = ${real.add_product("inflow[row + i]", "recurrent", "i", "state", "outputs", "recurrent_factor")};
         y[row + i] = ${real.activated("sum", activation)};

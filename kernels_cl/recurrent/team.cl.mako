@@ -10,6 +10,9 @@ const int worker = item % ${workers}, sequence = item / ${workers};
 % endif
 </%def>
 
+## This step's row of the input and the output. With a `period`, the sequence starts over after so many steps.
+<%def name="row()">first_row + ${"time % period" if "period" in dtypes else "time"} * time_stride + sequence * sequence_stride</%def>
+
 <%def name="meet()">${"barrier(CLK_GLOBAL_MEM_FENCE);" if workers > 1 else ""}</%def>
 
 ## Runs its body for this work-item's share of `count` indices `i`.

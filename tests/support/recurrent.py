@@ -89,14 +89,14 @@ class RecurrentCases(WeightedCases):
         self.output(*outputs)
         self.descriptions += [f"basic {np.dtype(dtype)} {it}" for it in ("y", "cell", "joined", "sums")]
 
-    def check_stream(self, context, like=None):
-        """Three calls in a row, so that a state that is lost or misplaced shows.
+    def check_stream(self, context, like=None, calls=3):
+        """Several calls in a row, so that a state that is lost or misplaced shows.
 
         The reference runs these cases too, or those in `like`.
         """
         reference = reference_interpreter((like or self).build())
         model = clb.load(self.build(), context=context)
-        for _ in range(3):
+        for _ in range(calls):
             arrays = [random_array(self.rng, it.shape, it.dtype) for it in self.arrays]
             for ours, theirs, label in zip(
                 model(*arrays), invoke(reference, arrays), self.descriptions, strict=True

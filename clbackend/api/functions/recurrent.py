@@ -15,16 +15,29 @@ from clbackend.api.tensor import Tensor
 from clbackend.errors import QuantizationError, ShapeError
 from clbackend.ir.quant import Quant
 from clbackend.ir.values import UINT8
-from clbackend.ops.recurrent.base import Recurrent
+from clbackend.ops.operator import Operator
+from clbackend.ops.recurrent.bidirectional import Bidirectional
 from clbackend.ops.recurrent.gates import GATES, PEEPING_GATES
+from clbackend.ops.recurrent.gru import GRU
 from clbackend.ops.recurrent.lstm import LSTM
 from clbackend.ops.recurrent.lstm_basic import BasicLSTMByGate
 from clbackend.ops.recurrent.lstm_narrow import ProductQuants
 from clbackend.ops.recurrent.rnn import RNN
+from clbackend.ops.recurrent.svdf import SVDF
 
-__all__ = ["lstm", "rnn", "unidirectional_sequence_lstm", "unidirectional_sequence_rnn"]
+__all__ = [
+    "bidirectional_sequence_lstm",
+    "bidirectional_sequence_rnn",
+    "gru",
+    "lstm",
+    "rnn",
+    "svdf",
+    "unidirectional_sequence_lstm",
+    "unidirectional_sequence_rnn",
+]
 
 _PerGate = Sequence[TensorLike]
+_Both = Sequence[Any]  # The forward layer's operand, and the backward one's.
 _Outs = Sequence[Tensor] | None
 
 
@@ -94,9 +107,10 @@ def lstm(
     kind = BasicLSTMByGate if getattr(x, "dtype", None) == UINT8 else LSTM
     operator = _lstm(kind, options, cell_clip, proj_clip, gate_quants, hidden_quant)
     gates = weights, recurrent_weights, peephole_weights, biases, layer_norm_weights
-    return _run_lstm(
-        operator, x, gates, (projection_weights, projection_bias), (output_state, cell_state), out
+    operands = _lstm_operands(
+        operator, gates, (projection_weights, projection_bias), (output_state, cell_state)
     )
+    return call_many(operator, (*_required(operator, x), *operands), out)
 
 
 def unidirectional_sequence_lstm(
@@ -133,9 +147,130 @@ def unidirectional_sequence_lstm(
     options = _options(activation, asymmetric_quantize_inputs, bool(time_major))
     operator = _lstm(LSTM, options, cell_clip, proj_clip, gate_quants, hidden_quant)
     gates = weights, recurrent_weights, peephole_weights, biases, layer_norm_weights
-    return _run_lstm(
-        operator, x, gates, (projection_weights, projection_bias), (output_state, cell_state), out
+    operands = _lstm_operands(
+        operator, gates, (projection_weights, projection_bias), (output_state, cell_state)
     )
+    return call_many(operator, (*_required(operator, x), *operands), out)
+
+
+def bidirectional_sequence_rnn(
+    x: TensorLike,
+    weights: _Both,
+    recurrent_weights: _Both,
+    bias: _Both,
+    state: _Both,
+    *,
+    aux_input: TensorLike | None = None,
+    aux_weights: _Both | None = None,
+    time_major: bool = False,
+    merge_outputs: bool = False,
+    activation: str | None = "tanh",
+    asymmetric_quantize_inputs: bool = False,
+    out: _Outs = None,
+) -> tuple[Tensor, ...]:
+    """`unidirectional_sequence_rnn` forward and backward in time. Each operand is a pair, one for each.
+
+    Returns both outputs, or with `merge_outputs` one that has them side by side, and then both states.
+    `aux_input` times `aux_weights` is added to each layer's sums. Without those weights, the backward layer
+    reads `aux_input` in place of `x`.
+    """
+    layer = RNN(**_options(activation, asymmetric_quantize_inputs, bool(time_major)))
+    operator = Bidirectional(layer, bool(merge_outputs))
+    inputs = [*_required(operator, x), aux_input]
+    for *operands, aux in _by_direction(operator, weights, recurrent_weights, bias, state, aux_weights):
+        inputs += [*_required(operator, *operands), aux]
+    return call_many(operator, inputs, out)
+
+
+def bidirectional_sequence_lstm(
+    x: TensorLike,
+    weights: _Both,
+    recurrent_weights: _Both,
+    biases: _Both,
+    output_state: _Both,
+    cell_state: _Both,
+    *,
+    peephole_weights: _Both | None = None,
+    projection_weights: _Both | None = None,
+    projection_bias: _Both | None = None,
+    aux_input: TensorLike | None = None,
+    aux_weights: _Both | None = None,
+    time_major: bool = False,
+    merge_outputs: bool = False,
+    activation: str | None = "tanh",
+    cell_clip: float = 0.0,
+    proj_clip: float = 0.0,
+    asymmetric_quantize_inputs: bool = False,
+    out: _Outs = None,
+) -> tuple[Tensor, ...]:
+    """As `bidirectional_sequence_rnn`, with pairs of the operands of a float `unidirectional_sequence_lstm`.
+
+    After the outputs come the forward layer's output state and cell state, and then the backward one's.
+    """
+    options = _options(activation, asymmetric_quantize_inputs, bool(time_major))
+    operator = Bidirectional(_lstm(LSTM, options, cell_clip, proj_clip, None, None), bool(merge_outputs))
+    inputs = [*_required(operator, x), aux_input]
+    for gates, projection, states, (aux,) in zip(
+        _by_direction(operator, weights, recurrent_weights, peephole_weights, biases, None),
+        _by_direction(operator, projection_weights, projection_bias),
+        _by_direction(operator, output_state, cell_state),
+        _by_direction(operator, aux_weights),
+        strict=True,
+    ):
+        inputs += [*_lstm_operands(operator, gates, projection, states), *_per_gate("aux_weights", aux)]
+    return call_many(operator, inputs, out)
+
+
+def gru(
+    x: TensorLike,
+    weights: TensorLike,
+    recurrent_weights: TensorLike,
+    bias: TensorLike | None,
+    recurrent_bias: TensorLike | None,
+    state: TensorLike,
+    *,
+    time_major: bool = False,
+    activation: str | None = "tanh",
+    out: _Outs = None,
+) -> tuple[Tensor, ...]:
+    """A float GRU over [batch, time, depth], or over [time, batch, depth] if `time_major`.
+
+    The rows of the weights and biases are those of the update gate, the reset gate and the candidate, in turn.
+    The reset gate applies after the recurrent weights and bias, as it does by default in Keras.
+    """
+    operator = GRU(**_options(activation, False, bool(time_major)))
+    x, weights, recurrent_weights, state = _required(operator, x, weights, recurrent_weights, state)
+    return call_many(operator, (x, weights, recurrent_weights, bias, recurrent_bias, state), out)
+
+
+def svdf(
+    x: TensorLike,
+    feature_weights: TensorLike,
+    time_weights: TensorLike,
+    bias: TensorLike | None,
+    state: TensorLike,
+    *,
+    rank: int = 1,
+    activation: str | None = None,
+    asymmetric_quantize_inputs: bool = False,
+    out_quant: Quant | None = None,
+    out: _Outs = None,
+) -> tuple[Tensor, ...]:
+    """One step on [batch, depth], with weights of shape [filters, depth] and [filters, memory].
+
+    `state` is [batch, filters * memory]. Each of the `filters // rank` outputs sums `rank` adjacent filters.
+    For int8 input, the time weights and the state are int16, and the bias is int32.
+    """
+    options = _options(activation, asymmetric_quantize_inputs)
+    operator = SVDF(rank=arguments.integer("svdf", "rank", rank), out_quant=out_quant, **options)
+    *operands, state = _required(operator, x, feature_weights, time_weights, state)
+    return call_many(operator, (*operands, bias, state), out)
+
+
+def _by_direction(operator: Operator, *operands: _Both | None) -> list[list[Any]]:
+    if not all(it is None or (isinstance(it, list | tuple) and len(it) == 2) for it in operands):
+        raise ShapeError(f"{operator.name}: each operand of its layers must be a pair (forward, backward)")
+    return [[None if it is None else it[direction] for it in operands] for direction in range(2)]
 
 
 def _lstm(
@@ -175,15 +310,13 @@ def _pairs(product_quants: Sequence[Any] | None) -> tuple[ProductQuants, ...]:
     return tuple(pairs)
 
 
-def _run_lstm(
-    operator: LSTM,
-    x: TensorLike,
+def _lstm_operands(
+    operator: Operator,
     gates: Sequence[_PerGate | None],
     projection: Sequence[TensorLike | None],
     states: Sequence[TensorLike],
-    out: _Outs,
-) -> tuple[Tensor, ...]:
-    """Puts the operands in the schema's order."""
+) -> tuple[TensorLike | None, ...]:
+    """All but the input, in the schema's order."""
     weights, recurrent_weights, peephole_weights, biases, layer_norm_weights = gates
     per_gate = (
         *_per_gate("weights", weights),
@@ -191,9 +324,8 @@ def _run_lstm(
         *_per_gate("peephole_weights", peephole_weights, len(PEEPING_GATES)),
         *_per_gate("biases", biases),
     )
-    x, *states = _required(operator, x, *states)
     norms = _per_gate("layer_norm_weights", layer_norm_weights)
-    return call_many(operator, (x, *per_gate, *projection, *states, *norms), out)
+    return *per_gate, *projection, *_required(operator, *states), *norms
 
 
 def _options(activation: str | None, asymmetric: bool, time_major: bool | None = None) -> dict[str, Any]:
@@ -215,7 +347,7 @@ def _per_gate(name: str, given: Sequence[Any] | None, count: int = len(GATES)) -
     return tuple(given)
 
 
-def _required(operator: Recurrent, *operands: TensorLike) -> tuple[TensorLike, ...]:
+def _required(operator: Operator, *operands: TensorLike) -> tuple[TensorLike, ...]:
     if any(it is None for it in operands):
         raise ShapeError(f"{operator.name}: None was given for an operand that is not optional")
     return operands

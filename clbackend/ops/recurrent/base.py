@@ -4,10 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from typing import Literal, NamedTuple
 
 from clbackend.errors import ShapeError
 from clbackend.ir.values import FLOAT32, INT8, INT16, UINT8, DType, Shape, TensorType, Value
 from clbackend.kernels.copy import Copy, View
+from clbackend.kernels.elementwise import Map
+from clbackend.kernels.expression import primitive
 from clbackend.kernels.recurrence import Recurrence
 from clbackend.kernels.work import Work
 from clbackend.ops.helpers import checks
@@ -17,6 +20,13 @@ from clbackend.ops.operator import Operator, check_indexable
 
 # For float input. The first hybrid models stored signed bytes under the name of uint8.
 REAL_WEIGHT_TYPES = (FLOAT32, INT8, UINT8)
+
+
+class Inflow(NamedTuple):
+    """An input, and the weights that give its share of every step's sums."""
+
+    x: Value
+    weights: Value
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -31,8 +41,12 @@ class Recurrent(Operator):
     asymmetric_quantize_inputs: bool = False
     # Whether the new state is a further output. Otherwise it overwrites the old one.
     returns_state: bool = False
+    # Set for the two halves of a bidirectional layer. The backward one starts at the last step.
+    direction: Literal["forward", "backward"] | None = None
 
     def named(self, cell: str) -> str:
+        if self.direction:
+            return f"bidirectional_sequence_{cell}, {self.direction}"
         return f"unidirectional_sequence_{cell}" if self.is_sequence else cell
 
     def extent(self, x: TensorType) -> tuple[int, int]:
@@ -73,6 +87,7 @@ class Recurrent(Operator):
         y, *afterwards = results
         steps, sequences = self.extent(x.type)
         time_stride, sequence_stride = (sequences, 1) if self.time_major else (1, steps)
+        is_backward = self.direction == "backward"
         return Recurrence(
             template,
             sequences,
@@ -80,7 +95,8 @@ class Recurrent(Operator):
             {"y": y, **dict(zip(states, afterwards or states.values(), strict=True))},
             {
                 "steps": steps,
-                "time_stride": time_stride,
+                "first_row": (steps - 1) * time_stride if is_backward else 0,
+                "time_stride": -time_stride if is_backward else time_stride,
                 "sequence_stride": sequence_stride,
                 "outputs": y.shape[-1],
             },
@@ -91,16 +107,22 @@ class Recurrent(Operator):
         )
 
     def add_real_inflow(
-        self, task: Recurrence, x: Value, weights: Value, bias: Value | None, longest_row: int
+        self, task: Recurrence, inflows: Sequence[Inflow], bias: Value | None, longest_row: int
     ) -> Iterator[Work]:
-        """Multiply float input by its weights, and give `task` what all float and hybrid cells need."""
-        inflow = task.inputs["inflow"] = Value(TensorType((*x.shape[:-1], weights.shape[0]), FLOAT32))
+        """Multiply float inputs by their weights, and give `task` what all float and hybrid cells need."""
+        (x, weights), *further = inflows
         if weights.dtype == INT8:
             task.outputs["codes"] = Value(TensorType((task.sequences, longest_row), INT16))
         if self.activation not in FLOAT_ACTIVATIONS:
             task.scalars["activation_low"], task.scalars["activation_high"] = ACTIVATIONS[self.activation]
         product = FullyConnected(asymmetric_quantize_inputs=self.asymmetric_quantize_inputs)
-        return product.lower(inflow, x, weights, bias)
+        total = Value(TensorType((*x.shape[:-1], weights.shape[0]), FLOAT32))
+        yield from product.lower(total, x, weights, bias)
+        for inflow in further:
+            earlier, share, total = total, Value(total.type), Value(total.type)
+            yield from product.lower(share, *inflow)
+            yield Map(total, primitive("basic.add", FLOAT32, earlier, share))
+        task.inputs["inflow"] = total
 
 
 def unchanged(results: Sequence[Value], *states: Value) -> list[Work]:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from clbackend.errors import QuantizationError, ShapeError, UnsupportedError
@@ -14,7 +14,7 @@ from clbackend.kernels.work import Work
 from clbackend.ops.helpers import checks
 from clbackend.ops.helpers.operands import as_int8
 from clbackend.ops.operator import check_indexable
-from clbackend.ops.recurrent.base import REAL_WEIGHT_TYPES, Recurrent, scale_of, unchanged
+from clbackend.ops.recurrent.base import REAL_WEIGHT_TYPES, Inflow, Recurrent, scale_of, unchanged
 from clbackend.ops.recurrent.gates import GATES, Operands, by_name, stacked
 from clbackend.ops.recurrent.lstm_integer import IntegerCell, cell_exponent
 from clbackend.ops.recurrent.lstm_narrow import NarrowCell, ProductQuants
@@ -139,7 +139,9 @@ class LSTM(Recurrent):
                     checks.per_tensor(self.name, f"the {gate} gate's products", quant), (), INT8, self.name
                 )
 
-    def lower(self, results: tuple[Value, ...], x: Value, *rest: Value | None) -> Iterator[Work]:
+    def lower(
+        self, results: tuple[Value, ...], x: Value, *rest: Value | None, further: Sequence[Inflow] = ()
+    ) -> Iterator[Work]:
         operands = by_name((x, *rest))
         if not x.size:
             yield from unchanged(results, operands.state, operands.cell)
@@ -185,7 +187,7 @@ class LSTM(Recurrent):
             yield cell.inflow(x, weights, bias)
         else:
             self._add_real_scalars(task, operands)
-            yield from self.add_real_inflow(task, x, weights, bias, max(operands.widths))
+            yield from self.add_real_inflow(task, [Inflow(x, weights), *further], bias, max(operands.widths))
         _add_phases(task, operands)
         yield task
 

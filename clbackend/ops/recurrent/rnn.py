@@ -2,18 +2,26 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 
+from clbackend.errors import UnsupportedError
 from clbackend.ir.values import FLOAT32, UINT8, TensorType, Value
 from clbackend.kernels.recurrence import Phase
 from clbackend.kernels.work import Work
 from clbackend.ops.helpers import checks
 from clbackend.ops.helpers.operands import as_int8
-from clbackend.ops.recurrent.base import REAL_WEIGHT_TYPES, Recurrent, scale_of, unchanged
+from clbackend.ops.recurrent.base import REAL_WEIGHT_TYPES, Inflow, Recurrent, scale_of, unchanged
+
+_MOST_REPEATED_STEPS = 2**12
 
 
+@dataclass(frozen=True, kw_only=True)
 class RNN(Recurrent):
     """`state = activation(x @ weights.T + state @ recurrent.T + bias)`, which is also the output."""
+
+    # Whether it goes through the whole sequence once for each step, and gives the last pass's output.
+    repeats: bool = False
 
     @property
     def name(self) -> str:
@@ -31,6 +39,11 @@ class RNN(Recurrent):
         self.check_weights("the recurrent weights", recurrent, (units, units), weights.dtype)
         self.check_weights("the bias", bias, (units,), FLOAT32)
         self.check_state("the state", state, x, units, FLOAT32)
+        if self.repeats and (steps := self.extent(x)[0]) > _MOST_REPEATED_STEPS:
+            raise UnsupportedError(
+                f"{self.name}: a sequence that is repeated once for each step may have "
+                f"{_MOST_REPEATED_STEPS} steps, not {steps}"
+            )
         return self.result_types(x, units, state)
 
     def lower(
@@ -41,6 +54,7 @@ class RNN(Recurrent):
         recurrent: Value,
         bias: Value,
         state: Value,
+        further: Sequence[Inflow] = (),
     ) -> Iterator[Work]:
         if not x.size:
             yield from unchanged(results, state)
@@ -50,7 +64,10 @@ class RNN(Recurrent):
             recurrent = yield from as_int8(recurrent)
         task = self.recurrence("rnn", results, x, state=state)
         task.inputs["recurrent"], task.scalars["recurrent_factor"] = recurrent, scale_of(recurrent)
-        yield from self.add_real_inflow(task, x, weights, bias, bias.size)
+        if self.repeats:
+            steps = self.extent(x.type)[0]
+            task.scalars.update(steps=steps * steps, period=steps)
+        yield from self.add_real_inflow(task, [Inflow(x, weights), *further], bias, bias.size)
         task.add_product_phases("sums", bias.size, "state", bias.size)
         task.phases.append(Phase("output", bias.size))
         yield task

@@ -17,7 +17,7 @@ from clbackend.ops.recurrent.rnn import RNN
 _BASIC_KERNEL = 1
 
 
-def _options(node: FileNode, is_sequence: bool, *state_positions: int) -> dict[str, Any]:
+def layer_options(node: FileNode, is_sequence: bool, *state_positions: int) -> dict[str, Any]:
     for position in state_positions:
         if not isinstance(node.input(position), State):
             raise ModelError(f"input {position} holds the state, and must be a variable tensor")
@@ -30,7 +30,7 @@ def _options(node: FileNode, is_sequence: bool, *state_positions: int) -> dict[s
 
 
 def _rnn(node: FileNode, is_sequence: bool) -> Application:
-    return RNN(**_options(node, is_sequence, 4)), [node.input(position) for position in range(5)]
+    return RNN(**layer_options(node, is_sequence, 4)), [node.input(position) for position in range(5)]
 
 
 def _basic_lstm(node: FileNode) -> Application:
@@ -56,7 +56,7 @@ def _intermediates(node: FileNode) -> dict[str, Any]:
 def _lstm(node: FileNode, is_sequence: bool) -> Application:
     if node.option("kernel_type"):
         return _basic_lstm(node)
-    options = _options(node, is_sequence, *STATE_POSITIONS)
+    options = layer_options(node, is_sequence, *STATE_POSITIONS)
     if node.input(0).dtype == INT8:
         # The integer kernels apply tanh, whatever the file names.
         options |= _intermediates(node) | {"activation": "tanh"}
