@@ -46,6 +46,15 @@ def test_weights_that_are_inputs_and_no_bias():
     cases.check(context_for("generic"))
 
 
+def test_an_infinite_weight_does_not_meet_the_padding():
+    cases = VolumeCases()
+    for layer in (cases.forward, cases.transposed):
+        layer((4, 3, 3), (3, 2, 2), ONES, "SAME", bias=False)
+        weights = cases.model.buffers[-1]
+        weights.data = np.append(np.float32([np.inf]).view(np.uint8), weights.data[4:])
+    cases.check(context_for("generic"))
+
+
 def test_free_lengths():
     cases = VolumeCases()
     x = cases.input((1, 4, 4, 4, 3), np.float32, signature=(-1, -1, -1, -1, 3))

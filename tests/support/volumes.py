@@ -6,7 +6,7 @@ from tests.support.cases import Cases
 
 
 def convolve_volume(cases, x, weights_shape, stride, padding, dilation=(1, 1, 1), *, shape=None, **choices):
-    """Transposed if given `shape`, the tensor that holds the output's. Choices: bias, constant, activation."""
+    """Transposed if given the tensor with the output's `shape`. Choices: bias, constant, activation."""
     add = cases.constant if choices.get("constant", True) else cases.given
     inputs = [add(cases.rng.standard_normal(weights_shape, "f"))]
     inputs = [x, *inputs] if shape is None else [shape, *inputs, x]

@@ -12,13 +12,15 @@ from dataclasses import dataclass, replace
 from functools import partial
 from typing import ClassVar
 
+import numpy as np
+
 from clbackend.errors import ShapeError, UnsupportedError
-from clbackend.ir.sizes import fixed, larger, smaller
+from clbackend.ir.sizes import Interval, fixed, larger, smaller
 from clbackend.ir.values import FLOAT32, Shape, TensorType, Value, ceil_div
 from clbackend.kernels.convolution import Convolution
 from clbackend.kernels.copy import Copy, View, fill
 from clbackend.kernels.elementwise import Map
-from clbackend.kernels.expression import Expression, Result, Scalar
+from clbackend.kernels.expression import Expression, Result, Scalar, primitive
 from clbackend.kernels.window import Window
 from clbackend.kernels.work import Work, as_scalar
 from clbackend.ops.helpers import checks
@@ -52,6 +54,11 @@ class _DepthTaps:
             replace(self, taps=self.taps[start : start + length], first=self.first + start * self.spacing)
             for start in range(0, len(self.taps), length)
         ]
+
+    def within_input(self, planes: int) -> Interval:
+        """The outputs for which the first tap reads one of the input's `planes`, and not padding."""
+        edges = (ceil_div(it - self.first, self.stride) for it in (0, planes))
+        return Interval(*(smaller(larger(it, 0), self.outputs) for it in edges))
 
 
 @dataclass(frozen=True)
@@ -111,20 +118,27 @@ class _VolumeFilter(Operator):
         self, geometry: Geometry, y: Value, x: Value, weights: View, bias: Value | None, depth: _DepthTaps
     ) -> Iterator[Work]:
         """`geometry` has the windows within a plane. Each run of taps adds to the sums of those before."""
-        batch, _, *plane = x.shape
-        tap_bytes = batch * depth.outputs * math.prod(plane) * FLOAT32.itemsize
-        counts = range(min(len(depth.taps), _MOST_TAPS_AT_ONCE), 1, -1)
-        runs = depth.in_runs(next((it for it in counts if it * tap_bytes <= _MOST_GATHERED_BYTES), 1))
+        batch, planes, *_, channels = x.shape
+        # Zero padding times an infinite weight is NaN. Such sums are cleared, tap by tap.
+        clears_padding = weights.value.is_constant and not np.isfinite(weights.value.data).all()
+        runs = depth.in_runs(1 if clears_padding else _taps_at_once(x, depth))
         earlier = None
         for run in runs:
             images = yield from self._gathered(x, run)
             dense = yield from made_dense(weights.slice(3, run.taps.start, run.taps.stop, run.taps.step))
-            complete = partial(geometry, batch=batch * run.outputs, depth=len(run.taps) * plane[-1])
-            result = Result(FLOAT32)
-            sums, total = Value(y.type), add_bias(result, earlier)
-            if run is runs[-1]:
-                sums, total = y, self.finished(total, y, bias)
-            yield sum_products(complete, sums, images, dense, result, total)
+            complete = partial(geometry, batch=batch * run.outputs, depth=len(run.taps) * channels)
+            result, share, sums = Result(FLOAT32), Value(y.type), y if run is runs[-1] else Value(y.type)
+            total: Expression = share if clears_padding else result
+            if earlier is not None:
+                total = primitive("basic.add", FLOAT32, total, earlier)
+            if sums is y:
+                total = self.finished(total, y, bias)
+            if clears_padding:
+                yield sum_products(complete, share, images, dense, result, result)
+                yield from _zeros_outside(View.of(share), run.within_input(planes))
+                yield Map(sums, total)
+            else:
+                yield sum_products(complete, sums, images, dense, result, total)
             earlier = sums
 
     def _gathered(self, x: Value, depth: _DepthTaps) -> Generator[Work, None, Value]:
@@ -133,21 +147,24 @@ class _VolumeFilter(Operator):
             return x
         images = Value(TensorType((batch, depth.outputs, height, width, len(depth.taps), channels), FLOAT32))
         check_indexable(self.name, images.type)
-        for index in range(len(depth.taps)):
-            first = depth.first + index * depth.spacing
-            # Outputs from `start` to `stop` read within the input.
-            start, stop = (
-                smaller(larger(ceil_div(edge - first, depth.stride), 0), depth.outputs)
-                for edge in (0, planes)
-            )
-            target = View.of(images).slice(4, index, index + 1)
-            yield fill(target.slice(1, 0, start), 0)
-            yield fill(target.slice(1, stop, None), 0)
-            if start < stop:
+        for index, tap in enumerate(depth.in_runs(1)):
+            target, inside = View.of(images).slice(4, index, index + 1), tap.within_input(planes)
+            yield from _zeros_outside(target, inside)
+            if inside.size:
                 source = View.of(x).split(4, (1, channels))
-                source = source.slice(1, first + start * depth.stride, None, depth.stride)
-                yield Copy(source.slice(1, 0, stop - start), target.slice(1, start, stop))
+                source = source.slice(1, tap.first + inside.start * tap.stride, None, tap.stride)
+                yield Copy(source.slice(1, 0, inside.size), target.slice(1, *inside))
         return images
+
+
+def _taps_at_once(x: Value, depth: _DepthTaps) -> int:
+    tap_bytes = x.shape[0] * depth.outputs * math.prod(x.shape[2:]) * FLOAT32.itemsize
+    counts = range(min(len(depth.taps), _MOST_TAPS_AT_ONCE), 1, -1)
+    return next((it for it in counts if it * tap_bytes <= _MOST_GATHERED_BYTES), 1)
+
+
+def _zeros_outside(volume: View, planes: Interval) -> list[Work]:
+    return [fill(volume.slice(1, 0, planes.start), 0), fill(volume.slice(1, planes.stop, None), 0)]
 
 
 @dataclass(frozen=True)
@@ -270,7 +287,7 @@ def _mirrored(transposed: Window, length: int) -> Window:
 
 
 def _phases(depth: Window) -> Sequence[tuple[int, _DepthTaps]]:
-    """Output planes that lie a stride apart take the same taps. Gives the first of each such set, with those."""
+    """Output planes that lie a stride apart share their taps. For each such set: its first, and those."""
     period = depth.stride // math.gcd(depth.stride, depth.dilation)
     phases = []
     for tap in range(min(period, depth.taps)):
