@@ -5,7 +5,7 @@ import clbackend as clb
 from clbackend.kernels.gpu import watchdog
 from tests.conftest import context_for
 from tests.support.reference import assert_matches
-from tests.support.sequences import SequenceCases
+from tests.support.sequences import SequenceCases, numpy_gru
 
 SHAPE = (3, 4, 5)
 
@@ -109,17 +109,6 @@ def test_eager_svdf_saturates_a_sum_beyond_32_bits():
     assert y.numpy().tolist() == [[127, -128]]
     assert later.numpy().tolist() == [[30000, 30001, 30002, 12700, -30000, -30001, -30002, -12700]]
     assert state.numpy()[0, 0] == 1
-
-
-def numpy_gru(x, weights, recurrent, bias, recurrent_bias, state):
-    outputs = []
-    for step in x:
-        ours = np.split(step @ weights.T + (0 if bias is None else bias), 3, axis=1)
-        theirs = np.split(state @ recurrent.T + (0 if bias is None else recurrent_bias), 3, axis=1)
-        update, reset = (1 / (1 + np.exp(-ours[it] - theirs[it])) for it in (0, 1))
-        state = update * state + (1 - update) * np.tanh(ours[2] + reset * theirs[2])
-        outputs.append(state)
-    return np.array(outputs)
 
 
 def numpy_rope(x, sin, cos):

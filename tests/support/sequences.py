@@ -6,6 +6,17 @@ import clbackend as clb
 from tests.support.recurrent import RecurrentCases
 
 
+def numpy_gru(x, weights, recurrent, bias, recurrent_bias, state):
+    outputs = []
+    for step in x:
+        ours = np.split(step @ weights.T + (0 if bias is None else bias), 3, axis=1)
+        theirs = np.split(state @ recurrent.T + (0 if bias is None else recurrent_bias), 3, axis=1)
+        update, reset = (1 / (1 + np.exp(-ours[it] - theirs[it])) for it in (0, 1))
+        state = update * state + (1 - update) * np.tanh(ours[2] + reset * theirs[2])
+        outputs.append(state)
+    return np.array(outputs)
+
+
 class SequenceCases(RecurrentCases):
     """`aux` is None, "weighted" or "alone", which is an auxiliary input without weights."""
 

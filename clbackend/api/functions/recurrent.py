@@ -235,7 +235,7 @@ def gru(
 ) -> tuple[Tensor, ...]:
     """A float GRU over [batch, time, depth], or over [time, batch, depth] if `time_major`.
 
-    The rows of the weights and biases are those of the update gate, the reset gate and the candidate, in turn.
+    Weights and biases stack the rows of the update gate, the reset gate and the candidate, in that order.
     The reset gate applies after the recurrent weights and bias, as it does by default in Keras.
     """
     operator = GRU(**_options(activation, False, bool(time_major)))

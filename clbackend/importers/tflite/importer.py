@@ -13,6 +13,7 @@ from clbackend.errors import ModelError, UnsupportedError
 from clbackend.importers.mapping import release_pages
 from clbackend.importers.tflite import structure
 from clbackend.importers.tflite.counted import COUNTED, split_in_two
+from clbackend.importers.tflite.generators import restarts
 from clbackend.importers.tflite.model_file import FileOperator, FileTensor, ModelFile, Subgraph
 from clbackend.importers.tflite.node import FileNode, Reader
 from clbackend.importers.tflite.operators import READERS
@@ -159,6 +160,7 @@ class _Importer:
         ]
         scope = _Scope(draft, subgraph, indices, Resources(subgraph, False), f"{label} > ")
         scope.take_handles(subgraph.inputs, outer.handles(operator.inputs))
+        self._restart_generators(outer, operator, label)
         self._add_operators(scope)
         outer.take_handles(operator.outputs, scope.handles(subgraph.outputs))
         for inner, it in zip(scope.numeric(subgraph.outputs), outer.numeric(operator.outputs), strict=True):
@@ -174,8 +176,14 @@ class _Importer:
         if len({handles, results[1]} if is_loop else set(results)) > 1:
             raise UnsupportedError(f"operator {label}: which variable it gives depends on the data")
         scope.take_handles(operator.outputs, results[-1])
+        self._restart_generators(scope, operator, label)
         action = Loop(*numbers) if is_loop else Branches(numbers)
         scope.add(label, scope.numeric(operator.inputs), scope.numeric(operator.outputs), action)
+
+    def _restart_generators(self, scope: _Scope, caller: FileOperator, label: str) -> None:
+        for index in structure.called_by_operator(caller):
+            for restart in restarts(self._file.subgraphs[index]):
+                scope.add(label, (), (), restart)
 
     def _callee(self, index: int, handles: Handles) -> tuple[int, Handles]:
         if (index, handles) not in self._callees:

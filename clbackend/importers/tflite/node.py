@@ -21,6 +21,7 @@ class FileNode:
     ) -> None:
         self.file, self.operator, self._operands = file, operator, operands
         self.inputs = operands.values  # With inferred types. Constants include the folded ones.
+        self.variables = operands.variables
         # Trust their type and quantization, but never their shape.
         self.outputs = [subgraph.tensors[it] for it in operator.outputs]
         self.intermediates = [subgraph.tensors[it] for it in operator.intermediates]

@@ -45,11 +45,11 @@ class Bidirectional(Operator):
 
     def _halves(self, x: T, aux: T | None, rest: Sequence[T | None]) -> tuple[_Half[T], _Half[T]]:
         gates, middle = len(GATES) if isinstance(self.layer, LSTM) else 1, len(rest) // 2
-        forward, backward = ((it[:-gates], it[-gates:]) for it in (rest[:middle], rest[middle:]))
-        has_weights = any(it is not None for it in (*forward[1], *backward[1]))
+        first, second = rest[:middle], rest[middle:]
+        backward_x = aux if aux and not any((*first[-gates:], *second[-gates:])) else x
         return (
-            _Half(replace(self.layer, direction="forward"), x, *forward),
-            _Half(replace(self.layer, direction="backward"), x if has_weights else aux or x, *backward),
+            _Half(replace(self.layer, direction="forward"), x, first[:-gates], first[-gates:]),
+            _Half(replace(self.layer, direction="backward"), backward_x, second[:-gates], second[-gates:]),
         )
 
     def configure(

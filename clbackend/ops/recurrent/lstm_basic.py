@@ -141,7 +141,7 @@ class BasicLSTMByGate(LSTM):
             check_indexable(self.name, it)
         return state, state, cell
 
-    def lower(self, results: tuple[Value, ...], x: Value, *rest: Value | None) -> Iterator[Work]:
+    def lower(self, results: tuple[Value, ...], x: Value, *rest: Value | None, **_: object) -> Iterator[Work]:
         operands, (y, state, cell) = by_name((x, *rest)), results
         weights, bias = map(Value, _stacks(operands.weights["input"].type, operands.bias["input"].type))
         for index, gate in enumerate(_ROW_ORDER):

@@ -54,6 +54,7 @@ class RNN(Recurrent):
         recurrent: Value,
         bias: Value,
         state: Value,
+        *,
         further: Sequence[Inflow] = (),
     ) -> Iterator[Work]:
         if not x.size:

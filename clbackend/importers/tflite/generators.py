@@ -1,0 +1,38 @@
+"""Each operator that draws random numbers has a generator among the model's variables."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from functools import partial
+
+from clbackend.importers.tflite.model_file import FileOperator, Subgraph
+from clbackend.ir.module import Action, Application, Operands
+from clbackend.ir.state import State, Variables
+from clbackend.ir.values import Value
+from clbackend.ops.movement.variables import AssignVariable
+from clbackend.ops.random.generator import GeneratorState
+
+_DRAWING = ("MULTINOMIAL", "RANDOM_STANDARD_NORMAL", "RANDOM_UNIFORM")
+
+
+def generator_of(operator: FileOperator, variables: Variables) -> State:
+    # Operators that are alike still draw apart, so the key is the operator's identity.
+    return variables.setdefault(("generator", id(operator)), GeneratorState(seeds=_seeds(operator)))
+
+
+def restarts(callee: Subgraph) -> Iterator[Action]:
+    """The reference prepares a subgraph anew for each operator that calls it, which seeds its generators."""
+    for operator in callee.operators:
+        if operator.name in _DRAWING and any(_seeds(operator)):
+            yield partial(_restart, operator)
+
+
+def _restart(operator: FileOperator, operands: Operands) -> Application:
+    generator = generator_of(operator, operands.variables)
+    return AssignVariable(), [generator, Value.constant(generator.initial_contents())]
+
+
+def _seeds(operator: FileOperator) -> tuple[int, int]:
+    """The reference keeps only the low 32 bits of each, as a signed number."""
+    seed, seed2 = ((operator.options.get(it, 0) + 2**31) % 2**32 - 2**31 for it in ("seed", "seed2"))
+    return seed, seed2
