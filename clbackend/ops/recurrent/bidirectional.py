@@ -44,8 +44,9 @@ class Bidirectional(Operator):
         return f"bidirectional_sequence_{'lstm' if isinstance(self.layer, LSTM) else 'rnn'}"
 
     def _halves(self, x: T, aux: T | None, rest: Sequence[T | None]) -> tuple[_Half[T], _Half[T]]:
-        gates, middle = len(GATES) if isinstance(self.layer, LSTM) else 1, len(rest) // 2
-        first, second = rest[:middle], rest[middle:]
+        gates: int = len(GATES) if isinstance(self.layer, LSTM) else 1
+        first: Sequence[T | None] = rest[: len(rest) // 2]
+        second: Sequence[T | None] = rest[len(rest) // 2 :]
         backward_x = aux if aux and not any((*first[-gates:], *second[-gates:])) else x
         return (
             _Half(replace(self.layer, direction="forward"), x, first[:-gates], first[-gates:]),
