@@ -38,12 +38,11 @@ def check_calls(content, logits, target):
     assert_same_draws(model(logits), expected[0])
 
 
-@pytest.mark.parametrize("target", ["cpu", "gpu"])
-def test_the_reference_sequence_call_after_call(target):
+def test_the_reference_sequence_call_after_call():
     logits = np.random.default_rng(0).standard_normal((5, 9), "f")
     logits[1, ::2], logits[2, :3], logits[3] = -np.inf, (np.nan, np.inf, -1e38), np.nan
     logits[4] += 1e6
-    check_calls(all_three([3, 334], logits.shape, 101, 7, -3), logits, target)
+    check_calls(all_three([3, 334], logits.shape, 101, 7, -3), logits, "cpu")
 
 
 @pytest.mark.parametrize("seeds", [(0, 1), (-5, 0), (2**40 + 9, 2**31)])

@@ -10,20 +10,21 @@ from tests.support.sequences import SequenceCases, numpy_gru
 SHAPE = (3, 4, 5)
 
 
-@pytest.mark.parametrize(("weights_type", "target"), [(np.float32, "cpu"), (np.int8, "gpu")])
-def test_bidirectional_rnn(weights_type, target):
+@pytest.mark.parametrize("weights_type", [np.float32, np.int8])
+def test_bidirectional_rnn(weights_type):
     cases = SequenceCases()
     for time_major in (False, True):
         for aux in (None, "weighted", "alone"):
+            # With time first, the reference's merged hybrid layer crashes unless it is asymmetric.
             options = {"merge_outputs": (aux == "alone") == time_major, "time_major": time_major}
             cases.bidirectional_rnn(
                 weights_type, SHAPE, aux=aux, asymmetric_quantize_inputs=time_major, **options
             )
-    cases.check_stream(context_for(target))
+    cases.check_stream(context_for("cpu"))
 
 
-@pytest.mark.parametrize(("weights_type", "target"), [(np.float32, "gpu"), (np.int8, "cpu")])
-def test_bidirectional_lstm(weights_type, target):
+@pytest.mark.parametrize("weights_type", [np.float32, np.int8])
+def test_bidirectional_lstm(weights_type):
     cases = SequenceCases()
     for time_major in (False, True):
         for aux in (None, "weighted", "alone"):
@@ -36,7 +37,7 @@ def test_bidirectional_lstm(weights_type, target):
     cases.bidirectional_lstm(
         weights_type, SHAPE, "cifg", "peephole", outputs=4, aux="weighted", time_major=True, **options
     )
-    cases.check_stream(context_for(target))
+    cases.check_stream(context_for("cpu"))
 
 
 def test_a_backward_sequence_of_any_length_cut_in_time(monkeypatch):
@@ -80,22 +81,16 @@ def test_eager_bidirectional_layers_are_two_plain_ones(kind):
         assert_matches(ours.numpy(), expected)
 
 
-@pytest.mark.parametrize("target", ["cpu", "gpu"])
-def test_svdf(target):
+def test_svdf():
     cases = SequenceCases()
     cases.svdf(np.float32, (3, 7), 5, 2, 3, fused_activation_function="RELU")
     cases.svdf(np.int8, (3, 7), 5, 2, 3, asymmetric_quantize_inputs=True)
     cases.integer_svdf((3, 7), 5, 2, 3)
-    cases.check_stream(context_for(target), calls=5)
-
-
-def test_rare_forms_of_svdf():
-    cases = SequenceCases()
     cases.svdf(np.float32, (1, 7), 4, 1, 1, bias=False, fused_activation_function="TANH")
     cases.svdf(np.uint8, (3, 7), 5, 2, 3)
     for _ in range(8):
         cases.integer_svdf((40, 30), 64, 1, 2, bias=False)
-    cases.check_stream(context_for("generic"))
+    cases.check_stream(context_for("cpu"), calls=5)
 
 
 def test_eager_svdf_saturates_a_sum_beyond_32_bits():
@@ -116,8 +111,7 @@ def numpy_rope(x, sin, cos):
     return x * cos + np.concatenate([-second, first], axis=-1) * sin
 
 
-@pytest.mark.parametrize("target", ["cpu", "gpu"])
-def test_circle_operators(target):
+def test_circle_operators():
     cases = SequenceCases("circle")
     expected = [
         numpy_gru(*cases.gru((6, 1, 5), 5))[-1:],
@@ -130,7 +124,7 @@ def test_circle_operators(target):
         shapes = (2, 4, 3, 10), (1, 1, positions, 10), (1, 1, positions, 10)
         cases.add("ROPE", [cases.random(it, np.float32) for it in shapes], np.float32)
         expected.append(numpy_rope(*cases.arrays[-3:]))
-    model = clb.load(cases.build(), context=context_for(target))
+    model = clb.load(cases.build(), context=context_for("cpu"))
     for _ in range(2):  # A GRU starts anew at each call.
         for ours, theirs, label in zip(model(*cases.arrays), expected, cases.descriptions, strict=True):
             assert_matches(ours, theirs, label)

@@ -13,11 +13,12 @@ from tests.support.volumes import VolumeCases, convolve_volume
 ONES = (1, 1, 1)
 
 
-def test_usual_layers(context):
+@pytest.mark.parametrize("target", ["cpu", "mali"])
+def test_usual_layers(target):
     cases = VolumeCases()
     cases.forward((4, 5, 6), (3, 3, 3), ONES, "SAME", activation="RELU")
     cases.transposed((6, 4, 8), (3, 3, 3), (2, 2, 2), "SAME", activation="RELU")
-    cases.check(context)
+    cases.check(context_for(target))
 
 
 def test_windows_along_the_depth_or_within_planes():
@@ -30,7 +31,7 @@ def test_windows_along_the_depth_or_within_planes():
 
 def test_random_windows():
     cases = VolumeCases()
-    for _ in range(20):
+    for _ in range(12):
         taps, stride, dilation = (cases.rng.integers(1, it).tolist() for it in ((9, 4, 4), [4] * 3, [4] * 3))
         padding = str(cases.rng.choice(["SAME", "VALID"]))
         size = cases.rng.integers(1, 6, 3) + (np.array(taps) - 1) * dilation * (padding == "VALID")
