@@ -9,7 +9,7 @@ from clbackend.ir.values import Value
 from clbackend.kernels.gpu.grid import bounded_launches
 from clbackend.kernels.target import Target
 from clbackend.kernels.variants import Task, Variant, register
-from clbackend.kernels.work import Number, Work
+from clbackend.kernels.work import Number, Pointer, Work
 
 
 @dataclass(frozen=True, eq=False)
@@ -20,14 +20,14 @@ class Looping(Task):
     template: str
     items: int
     steps_each: int
-    inputs: Mapping[str, Value]
+    inputs: Mapping[str, Value | Pointer]
     outputs: Mapping[str, Value]
     scalars: Mapping[str, Number]
     constants: Mapping[str, Hashable] = field(default_factory=dict)
 
     @property
     def reads(self) -> Sequence[Value]:
-        return list(self.inputs.values())
+        return [it.value if isinstance(it, Pointer) else it for it in self.inputs.values()]
 
     @property
     def writes(self) -> Sequence[Value]:
