@@ -23,6 +23,9 @@ _MODULES = (
     "placing",
     "signal",
     "stablehlo",
+    "volumes",
+    "sequences",
+    "random",
 )
 
 
