@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from typing import cast
 
 import numpy as np
 from numpy.typing import NDArray
@@ -35,13 +36,15 @@ class Trial:
         read = [it for it in dict.fromkeys(task.reads) if not it.is_constant and it not in written]
         before = [Value(it.type) for it in written]
         results = [[Value(it.type) for it in written] for _ in choices]
-        self._launches = [_launches_of(task, choice, target, sizes) for choice in choices]
-        jobs = []
-        for launches, after in zip(self._launches, results, strict=True):
-            jobs += [*_copies(before, written), *map(Job, launches), *_copies(written, after)]
+        jobs, labels = [], [(str(position),) for position in range(len(choices))]
+        for choice, label, after in zip(choices, labels, results, strict=True):
+            timed = [Job(it, label) for it in _launches_of(task, choice, target, sizes)]
+            jobs += [*_copies(before, written), *timed, *_copies(written, after)]
         inputs = [*read, *before]
         outputs = [value for after in results for value in after]
         self._executable = Executable(engine, Schedule(jobs, inputs, outputs), Selector(target))
+        steps = self._executable.recipe.steps
+        self._launches = [[cast(Launch, it.action) for it in steps if it.labels == label] for label in labels]
 
         self._plan = self._executable.plan(sizes)
         random = np.random.default_rng(0)

@@ -78,6 +78,7 @@ def signals_while_building(path):
 
 
 def interrupt_while_linking(path):
+    signal.signal(signal.SIGINT, signal.default_int_handler)  # A shell's background job ignores it.
     armed = Path(path).with_name("armed")
     linker(path, f"rm {armed} 2>/dev/null && kill -INT -{os.getpgrp()} && sleep 60")
     forget_programs()

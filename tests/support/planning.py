@@ -4,7 +4,9 @@ from clbackend.api.network import Network
 from clbackend.compiler.passes import optimize
 from clbackend.compiler.recipe import make_recipe
 from clbackend.execution.executable import Executable
+from clbackend.execution.weights import WeightStore
 from clbackend.importers.tflite.reader import read_model
+from clbackend.ir.values import Value
 
 
 def graph_of(content):
@@ -15,6 +17,16 @@ def recipe_of(content, selector):
     return make_recipe(optimize(graph_of(content)), selector)
 
 
+class MixedWeights(WeightStore):
+    """Knows constants by their bytes, since their keys tell them apart only within one model."""
+
+    def constants(self, values):
+        twins = {it: Value.constant(it.data) for it in values if it.is_constant}
+        places = super().constants(twins.values())
+        return {it: places[twin] for it, twin in twins.items()}
+
+
 def run_schedule(engine, schedule, selector, arrays):
-    executable = Executable(engine, schedule, selector)
+    """Its jobs may come from several models."""
+    executable = Executable(engine, schedule, selector, MixedWeights(engine))
     return executable.run(executable.plan(), arrays)

@@ -96,8 +96,8 @@ def _memory(nir, launch):
     values, buffers = [], [np.zeros(4096, np.uint8)]
     for index, pointer in enumerate(launch.pointers, 1):
         values += [np.uint64(index << 32), np.uint32(pointer.offset * pointer.dtype.itemsize)]
-        contents = pointer.value.data
-        buffers.append(np.zeros(1, np.uint8) if contents is None else contents.ravel().view(np.uint8))
+        contents = pointer.value.data if pointer.value.is_constant else np.zeros(1)
+        buffers.append(contents.ravel().view(np.uint8))
     values += launch.scalars
     for index, offset in re.findall(r"decl_var uniform .* \S*#\d+ \((\d+), (\d+),", nir):
         content = np.array([values[int(index)]]).view(np.uint8)
