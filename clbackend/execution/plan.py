@@ -17,7 +17,7 @@ from clbackend.ir.values import INT32, UINT32, Array, DType, TensorType, Value
 from clbackend.kernels.work import Fault, HostStep, Launch
 from clbackend.runtime.opencl.memory import Block
 
-_MULTIPLY_ADDS_PER_BYTE = 16  # Those that take about as long as touching one.
+_MULTIPLY_ADDS_PER_BYTE = 2  # Those that take about as long as touching one.
 
 
 class Location(NamedTuple):

@@ -55,11 +55,13 @@ class Verifier:
     def __init__(self, network: Network, context: Context) -> None:
         self._network, self._context = network, context
         main = self._main = network.file.subgraphs[0]
+        read = {*main.outputs, *(index for operator in main.operators for index in operator.inputs)}
         self._writers = {
             index: label_of(position, operator)
             for position, operator in enumerate(main.operators)
             for index in operator.outputs
-            if main.tensors[index].dtype is not None
+            # LiteRT does not compute those results of a loop that nothing reads.
+            if main.tensors[index].dtype is not None and (operator.name != "WHILE" or index in read)
         }
         self._tolerances = {
             index: tolerance.of_operator(operator.name)

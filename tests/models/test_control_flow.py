@@ -199,6 +199,12 @@ def test_the_interpreter_and_the_verifier_follow_control_flow():
     assert report.tensors == 4 and not report.differences
 
 
+def test_the_verifier_passes_over_results_of_a_loop_that_nothing_reads():
+    network = Network(read_model(recurrent_cell(4, 2, 3).build()))
+    report = Verifier(network, context_for("cpu")).compare([np.ones((2, 1, 3), np.float32)])
+    assert report.tensors == 1 and not report.differences
+
+
 @pytest.mark.parametrize(
     ("damage", "error", "words"),
     [

@@ -18,7 +18,7 @@ from clbackend.runtime.opencl.memory import Block
 from clbackend.runtime.opencl.programs import Program
 
 # As `Plan.work` counts: what one core does while workers are woken, and while they meet after a step.
-_WORK_OF_WAKING, _WORK_OF_MEETING = 2**20, 2**14
+_WORK_OF_WAKING, _WORK_OF_MEETING = 1_400_000, 16_000
 
 
 class CallerRelay:
@@ -31,7 +31,8 @@ class CallerRelay:
 
     def bind(self, plan: Plan, blocks: Sequence[Block | None]) -> None:
         self._arguments = ()
-        is_small = plan.work <= _WORK_OF_WAKING + _WORK_OF_MEETING * np.count_nonzero(plan.items)
+        spared = plan.work - plan.work // max(self._engine.target.compute_units, 2)
+        is_small = spared <= _WORK_OF_WAKING + _WORK_OF_MEETING * np.count_nonzero(plan.items)
         if not (is_small and self._engine.target.shared_memory and self._body):
             return
         if (script := self._scripts.get(plan)) is None:

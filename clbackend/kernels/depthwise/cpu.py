@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Generator, Iterator
 
 import numpy as np
 
@@ -17,6 +17,7 @@ from clbackend.kernels.window import window_scalars
 from clbackend.kernels.work import Work, launch, tabulated
 
 _MOST_TAPS = 81  # They are unrolled.
+_STRIP_TAPS = range(4, 8)  # Along a row. With fewer, a sweep keeps the whole window's weights in registers.
 _BLOCK_BYTES = 8 * 1024  # Of one input row: the sweeps over a block should find it in the L1 cache.
 _CACHED_BYTES = 6 * 2**20  # Prefetching only costs time while the tensors stay in a cache.
 _L2_BYTES = 512 * 1024
@@ -26,10 +27,15 @@ _LEAST_OUTPUTS = 1024
 _INTERLEAVED = [0, 1, 2, 3, 8, 9, 10, 11, 4, 5, 6, 7, 12, 13, 14, 15]
 
 
+def _overlaps_much(task: Depthwise) -> bool:
+    """Whether vectors of sixteen channels would compute many of them twice."""
+    return round_up(task.filters, 16) > 1.15 * round_up(task.filters, 8)
+
+
 def _settings(task: Depthwise, target: Target) -> list[Settings]:
     if not (task.is_float or task.fits_16_bit_pairs) or task.taps > _MOST_TAPS or not task.x.size:
         return []
-    overlaps_much = round_up(task.filters, 16) > 1.15 * round_up(task.filters, 8)
+    overlaps_much = _overlaps_much(task)
     # Arm's registers are half as wide, so a sweep's weights fit them only with eight lanes.
     widths = (8, 16) if (task.is_float and overlaps_much) or target.dot_product == "neon" else (16, 8)
     sweeps = [{"lanes": lanes} for lanes in widths if lanes <= task.filters]
@@ -51,13 +57,18 @@ def _arrange(task: Depthwise, weights: Array, lanes: int) -> Array:
     return padded(by_vector, 1, 2).reshape(len(starts), -1, 2, lanes).swapaxes(2, 3)
 
 
-def _emit(task: Depthwise, target: Target, lanes: int, by_pixel: int = 0) -> Iterator[Work]:
+def _packed(task: Depthwise, lanes: int) -> Generator[Work, None, Value]:
     size = round_up(task.filters, lanes) * (task.taps if task.is_float else round_up(task.taps, 2))
     layout = Layout(
         ("sweeps", lanes), lambda it: _arrange(task, it, lanes), size, FLOAT32 if task.is_float else INT16
     )
     weights, packing = task.packed_weights(layout)
     yield from packing
+    return weights
+
+
+def _emit(task: Depthwise, target: Target, lanes: int, by_pixel: int = 0) -> Iterator[Work]:
+    weights = yield from _packed(task, lanes)
     share = cpu_share(task.pixels, target, _LEAST_OUTPUTS // task.filters)
     yield (_by_pixel if by_pixel else _by_sweep)(task, weights, lanes, share)
 
@@ -105,4 +116,39 @@ def _by_sweep(task: Depthwise, weights: Value, lanes: int, share: int) -> Work:
     )
 
 
-VARIANTS = (Variant("sweeps", _emit, _settings, ("cpu",)),)
+def _strip_settings(task: Depthwise, target: Target) -> list[Settings]:
+    columns = task.columns
+    shares_inputs = columns.dilation == 1 and columns.taps in _STRIP_TAPS and columns.stride < columns.taps
+    if not (task.is_float and shares_inputs and task.x.size and task.filters >= 8):
+        return []
+    if task.filters < 16 or _overlaps_much(task):
+        return [{"lanes": 8, "pixels": 8}]
+    return [{"lanes": 16, "pixels": 4}, {"lanes": 8, "pixels": 8}]
+
+
+def _emit_strips(task: Depthwise, target: Target, lanes: int, pixels: int) -> Iterator[Work]:
+    weights, formula = (yield from _packed(task, lanes)), task.formula()
+    row_strips = ceil_div(task.columns.outputs, pixels)
+    strips = task.batch * task.rows.outputs * row_strips
+    share = cpu_share(strips, target, _LEAST_OUTPUTS // (pixels * task.filters))
+    sizes = {"strips": strips, "row_strips": row_strips, "block_strips": share}
+    sizes |= {"filters": task.filters, "taps_y": task.rows.taps}
+    yield launch(
+        "depthwise/cpu_strips",
+        ceil_div(strips, share),
+        reads={"x": task.x, "weights": weights, "zeros": Value.constant(np.zeros(16, FLOAT32)), **formula.reads},
+        writes={"y": task.y},
+        scalars={**window_scalars(task.rows, task.columns), **sizes, **formula.scalars},
+        group=1,
+        formula=formula.lines,
+        taps=task.columns.taps,
+        stride=task.columns.stride,
+        lanes=lanes,
+        pixels=pixels,
+    )
+
+
+VARIANTS = (
+    Variant("strips", _emit_strips, _strip_settings, ("cpu",)),
+    Variant("sweeps", _emit, _settings, ("cpu",)),
+)
