@@ -27,13 +27,19 @@ if _typing.TYPE_CHECKING:
     from clbackend.api.functions.convolution import *
     from clbackend.api.functions.counted import *
     from clbackend.api.functions.detection import *
+    from clbackend.api.functions.hashing import *
     from clbackend.api.functions.indexed import *
     from clbackend.api.functions.layout import *
     from clbackend.api.functions.movement import *
     from clbackend.api.functions.numeric import *
     from clbackend.api.functions.placing import *
+    from clbackend.api.functions.positions import *
     from clbackend.api.functions.recurrent import *
     from clbackend.api.functions.reductions import *
+    from clbackend.api.functions.sampling import *
+    from clbackend.api.functions.signal import *
+    from clbackend.api.functions.stablehlo import *
+    from clbackend.api.functions.volumes import *
     from clbackend.api.functions.windows import *
 else:
 

@@ -2,36 +2,25 @@
 
 import doctest
 import re
-from pathlib import Path
 
 import pytest
 
 from clbackend.importers.tflite.operators import READERS
 from clbackend.importers.tflite.support import WITHOUT_READERS
+from tests.support.manual import DOCS, ROOT, quoted, table_rows
 from tests.support.probes import types_of
 from tests.support.signatures import OPERATORS, signature_of
 
-ROOT = Path(__file__).parents[1]
-DOCS = ROOT / "docs"
 PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted(DOCS.glob("*.md"))]
 # The operators whose eager function is not their name in lower case.
 RENAMED = {
+    "AudioSpectrogram": "audio_spectrogram",
     "Convolution2DTransposeBias": "transpose_conv",
     "NON_MAX_SUPPRESSION_V4": "non_max_suppression",
     "NON_MAX_SUPPRESSION_V5": "non_max_suppression",
     "TFLite_Detection_PostProcess": "detection_postprocess",
+    "aeq.hadamard_rotation": "hadamard_rotation",
 }
-
-
-def table_rows(page, columns):
-    """The rows of that many cells, in tables whose first column is headed "Operator"."""
-    tables = re.findall(r"^\| Operator \|.*\n\|-.*\n((?:\|.*\n)+)", (DOCS / page).read_text(), re.MULTILINE)
-    rows = [[cell.strip() for cell in line[1:-1].split("|")] for it in tables for line in it.splitlines()]
-    return [row for row in rows if len(row) == columns]
-
-
-def quoted(cell):
-    return re.findall(r"`([^`]+)`", cell)
 
 
 def prose(page):
@@ -64,7 +53,7 @@ def test_the_operator_tables_name_each_operator_once():
 
 def test_each_operator_is_listed_with_its_eager_function():
     for operators, functions, *_ in TYPED_ROWS:
-        if operators:
+        if operators and functions:
             assert quoted(functions) == [RENAMED.get(name, name.lower()) for name in quoted(operators)]
     assert {name for row in TYPED_ROWS for name in quoted(row[1])} == set(OPERATORS)
 
@@ -77,7 +66,7 @@ def test_the_listed_types_are_those_that_the_operator_takes(name, plain, quantiz
 
 
 def test_the_reference_gives_every_operator_s_signature():
-    text = (DOCS / "api.md").read_text()
+    text = (DOCS / "functions.md").read_text()
     listed = {
         name: signature
         for names, signature in re.findall(r"^\| (`.+`) \| `(\(.*\))` \|$", text, re.MULTILINE)
@@ -88,7 +77,7 @@ def test_the_reference_gives_every_operator_s_signature():
     assert listed == {name: it.replace(", *)", ")") for name, it in actual.items()}
 
 
-@pytest.mark.parametrize("page", ["api.md", "arithmetic.md"])
+@pytest.mark.parametrize("page", ["api.md", "arithmetic.md", "functions.md"])
 def test_the_examples_print_what_the_page_says(page):
     source = "\n".join(re.findall(r"```pycon\n(.*?)```", (DOCS / page).read_text(), re.DOTALL))
     examples = doctest.DocTestParser().get_doctest(source, {}, page, page, 0)

@@ -12,8 +12,8 @@ from clbackend.kernels.variants import Selector
 from clbackend.runtime.opencl import cl, launches
 from clbackend.runtime.render import render
 from tests.drivers.clang import compile_to_ir, float_divisions, rewrite_sources
-from tests.drivers.corpus import DIVIDING_CASES
-from tests.drivers.trials import PROFILES, check, model, profile_target, trial, trials, trials_of
+from tests.drivers.corpus import DIVIDING_CASES, case_of
+from tests.drivers.trials import PROFILES, check, profile_target, trial, trials, trials_of
 from tests.support.cases import Cases
 from tests.support.reference import assert_matches
 
@@ -31,7 +31,7 @@ def small_gpu(device):
 
 def load_and_check(case, context):
     """Returns the kernels that the model ended up with."""
-    content, arrays, expected = model(case)
+    content, arrays, expected, _ = case_of(case)
     loaded = clb.load(content, context=context)
     for ours, theirs in zip(loaded(*arrays), expected, strict=True):
         assert_matches(ours, theirs, case)

@@ -21,7 +21,7 @@ def has_kernel_body(template):
 def test_the_corpus_reaches_every_variant():
     reached = {(choice.family, choice.variant) for it in all_trials() for choice in it.choices}
     reached |= {("matmul", "constant_weights"), ("attention", "apart")}  # They hand their work to others.
-    assert registered_variants() - reached == set(), "add a case to tests/drivers/corpus.py"
+    assert registered_variants() - reached == set(), "add a case to tests/drivers/corpus/"
 
 
 def test_the_corpus_reaches_every_template():
@@ -29,7 +29,7 @@ def test_the_corpus_reaches_every_template():
     files = filter(has_kernel_body, set(TEMPLATES.rglob("*.cl.mako")) - set(TEMPLATES.glob("lib/*")))
     templates = {file.relative_to(TEMPLATES).as_posix().removesuffix(".cl.mako") for file in files}
     reached = {kernel.template for it in all_trials() for kernel in it.kernels}
-    assert templates == reached, "add a case to tests/drivers/corpus.py"
+    assert templates == reached, "add a case to tests/drivers/corpus/"
 
 
 @pytest.mark.parametrize("profile", PROFILES)

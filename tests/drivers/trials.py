@@ -17,10 +17,9 @@ from clbackend.kernels.work import Launch
 from clbackend.runtime.opencl import cl
 from clbackend.runtime.opencl.targets import target_for
 from clbackend.runtime.render import render
-from tests.drivers.corpus import CORPUS
-from tests.support.planning import graph_of, run_schedule
-from tests.support.recurrent import RecurrentCases
-from tests.support.reference import assert_matches, run_reference
+from tests.drivers.corpus import CORPUS, case_of
+from tests.support.planning import run_schedule
+from tests.support.reference import assert_matches
 
 # Changes to the device's own Target. Each profile runs only the plans that bring a kernel of their own.
 PROFILES = {
@@ -65,19 +64,8 @@ class Trial:
         return [step.choice for step in self.plan.steps if step.choice]
 
 
-@cache
-def model(case):
-    """A case's file, inputs and expected outputs."""
-    cases = RecurrentCases()
-    CORPUS[case](cases)
-    content = cases.build()
-    return content, cases.arrays, run_reference(content, cases.arrays)
-
-
 def trial(case, selector):
-    content, _, _ = model(case)
-    graph = graph_of(content)
-    return Trial(case, make_recipe(optimize(graph), selector))
+    return Trial(case, make_recipe(optimize(case_of(case).graph()), selector))
 
 
 def trials(target, cases=CORPUS):
@@ -130,12 +118,15 @@ def run(context, selected):
     )
     engine = engine_of(context)
     outputs = run_schedule(
-        engine, schedule, Selector(engine.target), [array for it in selected for array in model(it.case)[1]]
+        engine,
+        schedule,
+        Selector(engine.target),
+        [array for it in selected for array in case_of(it.case).arrays],
     )
     wanted = [
         (f"{it.case}, by {', '.join(dict.fromkeys(map(str, it.choices)))}:", expected)
         for it in selected
-        for expected in model(it.case)[2]
+        for expected in case_of(it.case).expected
     ]
     return [(label, actual, expected) for actual, (label, expected) in zip(outputs, wanted, strict=True)]
 

@@ -24,7 +24,7 @@ def ints(*numbers, dtype=np.int32):
 
 @pytest.fixture
 def context():
-    """These kernels are alike on every target, and tests/drivers/corpus.py takes them to the others."""
+    """These kernels are alike on every target, and tests/drivers/corpus/ takes them to the others."""
     return context_for("cpu")
 
 

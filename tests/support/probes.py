@@ -15,6 +15,9 @@ from clbackend.ops.counted.ranks import RankDistinct, RankNonzero
 from clbackend.ops.nn.detection import DetectionPostProcess
 from clbackend.ops.nn.suppression import NonMaxSuppression
 from clbackend.ops.operator import Node
+from clbackend.ops.random.floats import RandomFloats
+from clbackend.ops.random.generator import GENERATOR_TYPE
+from clbackend.ops.random.multinomial import Multinomial
 
 PLAIN = {
     **{f"f{8 * size}": f"f{size}" for size in (4, 2, 8)},
@@ -60,14 +63,40 @@ def lstm_operands(x, is_hybrid, *time):
     return rows, [matrix] * 4, [matrix] * 4, [bias] * 4, state, cell
 
 
+def both_ways(x, *operands):
+    return x, *((it, it) for it in operands)
+
+
+def gru_operands(x, is_hybrid):
+    matrix = weights(x, is_hybrid, 12, 4)
+    return like(x, 2, 3, 4), matrix, matrix, None, None, like(x, 2, 4)
+
+
+def svdf_operands(x, is_hybrid):
+    rows, matrix, *_ = rnn_operands(x, is_hybrid)
+    if x.quant:
+        return rows, matrix, of("i2", (4, 4), QUANT), None, of("i2", (2, 16), QUANT)
+    return rows, matrix, matrix, None, like(x, 2, 16)
+
+
+def volume_operands(x, is_hybrid):
+    return like(x, 1, *IMAGE), weights(x, is_hybrid, 1, 1, 1, 4, 4)
+
+
 # Given the probed tensor, and whether the weights are int8 whatever its type.
 WEIGHTED = {
     "batch_matmul": lambda x, is_hybrid: (x, weights(x, is_hybrid, 4, 4)),
+    "bidirectional_sequence_lstm": lambda x, is_hybrid: both_ways(*lstm_operands(x, is_hybrid, 3)),
+    "bidirectional_sequence_rnn": lambda x, is_hybrid: both_ways(*rnn_operands(x, is_hybrid, 3)),
     "conv_2d": lambda x, is_hybrid: (x, weights(x, is_hybrid, 1, 1, 1, 4)),
+    "conv_3d": volume_operands,
+    "conv_3d_transpose": volume_operands,
     "depthwise_conv_2d": lambda x, is_hybrid: (x, weights(x, is_hybrid, 1, 1, 1, 4)),
     "fully_connected": lambda x, is_hybrid: (x, weights(x, is_hybrid, 4, 4)),
+    "gru": gru_operands,
     "lstm": lstm_operands,
     "rnn": rnn_operands,
+    "svdf": svdf_operands,
     "transpose_conv": lambda x, is_hybrid: (x, weights(x, is_hybrid, 1, 1, 1, 4)),
     "unidirectional_sequence_lstm": lambda x, is_hybrid: lstm_operands(x, is_hybrid, 3),
     "unidirectional_sequence_rnn": lambda x, is_hybrid: rnn_operands(x, is_hybrid, 3),
@@ -79,14 +108,21 @@ DIRECT = {
         DetectionPostProcess(1, 1, 2, 0.0, 0.5, (1.0,) * 4),
         (like(x, 1, 3, 4), like(x, 1, 3, 2), like(x, 3, 4)),
     ),
+    "multinomial": lambda x: (Multinomial(1), (GENERATOR_TYPE, like(x, 2, 4))),
     "non_max_suppression": lambda x: (NonMaxSuppression(2), (like(x, 3, 4), like(x, 3), *[of("f4", ())] * 3)),
     "unique": lambda x: (RankDistinct(), (like(x, 4),)),
     "where": lambda x: (RankNonzero(), (x,)),
 }
 
+# These take no tensor, so the type that counts is their result's.
+SOURCES = {
+    "random_standard_normal": RandomFloats(IMAGE, True),
+    "random_uniform": RandomFloats(IMAGE, False),
+}
 
 # Where a parameter's name alone does not tell what suits it.
 OWN_ARGUMENTS = {
+    "audio_spectrogram": lambda x: {"x": like(x, 8, 1), "window_size": 4, "stride": 2},
     "bitcast": lambda x: {"dtype": np.uint8},
     "bucketize": lambda x: {"boundaries": (0.5,)},
     "dilate": lambda x: {"dilations": (1, 2, 2, 1), "padding_value": like(x)},
@@ -97,11 +133,37 @@ OWN_ARGUMENTS = {
         "dense_shape": (2, 2),
     },
     "fake_quant": lambda x: {"min": 0, "max": 1},
+    "hadamard_rotation": lambda x: {"size": 4},
+    "lsh_projection": lambda x: {"seeds": of("f4", (2, 2))},
     "matrix_set_diag": lambda x: {"diagonal": like(x, 4, 2, 2)},
-    "reduce_window": lambda x: {"initial_value": like(x), "window": (1, 2, 2, 1)},
+    "mfcc": lambda x: {"x": like(x, 1, 2, 129), "sample_rate": 16000},
+    **dict.fromkeys(
+        ("reduce_window", "stablehlo_reduce_window"),
+        lambda x: {"initial_value": like(x), "window": (1, 2, 2, 1)},
+    ),
     "reverse_sequence": lambda x: {"lengths": of("i4", (4,))},
+    "rfft2d": lambda x: {"fft_length": (2, 4)},
     "scatter_nd": lambda x: {"indices": of("i4", (4, 1))},
     "sparse_to_dense": lambda x: {"values": like(x, 4), "shape": (4,), "default_value": like(x)},
+    "stablehlo_gather": lambda x: {
+        "x": like(x, 4),
+        "indices": of("i4", (2, 1)),
+        "offset_dims": (),
+        **dict.fromkeys(("collapsed_slice_dims", "start_index_map"), 0),
+        **dict.fromkeys(("index_vector_dim", "slice_sizes"), 1),
+    },
+    "stablehlo_pad": lambda x: dict.fromkeys(
+        ("edge_padding_low", "edge_padding_high", "interior_padding"), (0,) * 4
+    ),
+    "stablehlo_rng_bit_generator": lambda x: {"state": like(x, 2)},
+    "stablehlo_scatter": lambda x: {
+        "x": like(x, 4),
+        "indices": of("i4", (2, 1)),
+        "updates": like(x, 2),
+        "update_window_dims": (),
+        **dict.fromkeys(("inserted_window_dims", "scatter_dims_to_operand_dims"), 0),
+        "index_vector_dim": 1,
+    },
 }
 
 
@@ -139,6 +201,11 @@ def plan(operator, inputs, out=None):
 def attempt(name, x, is_hybrid):
     if name in DIRECT:
         return plan(*DIRECT[name](x))
+    if name in SOURCES:
+        (y,) = plan(SOURCES[name], (GENERATOR_TYPE,))
+        if (y.dtype, y.quant) != (x.dtype, x.quant):
+            raise clb.UnsupportedError(f"{name} gives {y.type}")
+        return y
     function = getattr(clb, name)
     parameters = inspect.signature(function).parameters
     if x.quant and "out_quant" in parameters:

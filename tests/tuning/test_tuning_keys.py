@@ -5,13 +5,17 @@ import numpy as np
 from clbackend import Quant
 from clbackend.compiler.passes import optimize
 from clbackend.compiler.recipe import make_recipe
+from clbackend.ir.values import INT4
 from clbackend.kernels.target import Target
 from clbackend.kernels.variants import FAMILIES, Selector, tuning_key
+from tests.support.control_flow import put
 from tests.support.planning import graph_of
 from tests.support.recurrent import RecurrentCases
 from tests.support.weighted import window
 
 KEYS = {
+    "attention float32*float32>float32 1x2x2x3 kk width=30",
+    "blockwise 2xint4[3, 30] block=15",
     "convolution float32*float32>float32 1x2>4k2s2d1x2>4k2s2d1x4 depth=3 groups=1 transposed",
     "convolution int8*int8>int32 1x9>5k3s2d1x8>8k2s1d1x4 depth=3 groups=1",
     "copy uint32 30:1:2 2:30:1",
@@ -19,6 +23,7 @@ KEYS = {
     "elementwise float32[2, 30] float32[30] -> float32[2, 30] steps=2",
     "gather 3 rows of 120 bytes by 1 int32",
     "convolution float32*float32>float32 2x1>1k1s1d1x1>1k1s1d1x7 depth=5 groups=1",
+    "looping hashing/scores 6x608",
     "matmul float32*float32>float32 1x2x2x30 kk",
     "overwrite uint32 6",
     "pool max int8>int8 1x5>3k3s2d1x7>4k2s2d1x3",
@@ -27,6 +32,7 @@ KEYS = {
     "resize fixed int8 1x5>8x7>9x3",
     "scan float32 2x30x1",
     "scatter sum float32 2>3x30",
+    "serial indexed/suppress 840",
     "softmax float32>float32 2x30",
     "top_k float32[2, 30] k=3",
     "window_fold sum float32 29x4",
@@ -54,6 +60,18 @@ def one_task_of_each_family():
     geometry = [cases.constant(np.int64([it, it])) for it in (2, 1, 1)]
     cases.add("REDUCE_WINDOW", [rows, cases.constant(0.0), *geometry], np.float32, reduce_function=1)
     cases.rnn("RNN", np.float32, (2, 5), 2, 7)
+    weights = cases.blockwise(np.ones((3, 30), INT4), np.ones((3, 2), np.float16))
+    cases.add("FULLY_CONNECTED", [rows, weights, None], np.float32)
+    cases.add("LSH_PROJECTION", [part, rows], np.int32, type=1)
+    scores = put(cases, "SOFTMAX", put(cases, "BATCH_MATMUL", part, part, adj_y=True), beta=1.0)
+    cases.add("BATCH_MATMUL", [scores, rows], np.float32)
+    limits = [cases.constant(it) for it in (5, 0.5, 0.0)]
+    cases.add(
+        "NON_MAX_SUPPRESSION_V4",
+        [cases.random((9, 4), "f4"), cases.random((9,), "f4"), *limits],
+        np.int32,
+        count=2,
+    )
     best = [cases.tensor((), dtype) for dtype in (np.float32, np.int32)]
     cases.op("TOPK_V2", [rows, cases.constant(3)], best)
     cases.output(*best)
@@ -62,6 +80,7 @@ def one_task_of_each_family():
 
 def test_the_keys_of_tuning_files_keep_their_wording():
     graph = graph_of(one_task_of_each_family())
-    plan = make_recipe(optimize(graph), Selector(Target("generic")))
-    assert {tuning_key(step.task) for step in plan.steps if step.task} >= KEYS
+    # Attention is a step of its own only on the CPU.
+    plans = [make_recipe(optimize(graph), Selector(Target(it))) for it in ("generic", "cpu")]
+    assert {tuning_key(step.task) for plan in plans for step in plan.steps if step.task} >= KEYS
     assert {key.split()[0] for key in KEYS} == set(FAMILIES)

@@ -132,10 +132,21 @@ def reduce_window(
 
     The window, the strides and the dilations have an entry for each axis. The last two default to ones.
     """
-    name = "reduce_window"
-    lengths = arguments.integers(name, "window", window)
+    name = ReduceWindow.name
+    operator = window_reduction(name, function, window, strides, dilations)
+    return call(operator, (x, element_like(name, initial_value, x)), out)
+
+
+def window_reduction(
+    owner: str,
+    function: str,
+    window: Sequence[int],
+    strides: Sequence[int] | None,
+    dilations: Sequence[int] | None,
+) -> ReduceWindow:
+    lengths = arguments.integers(owner, "window", window)
     steps, gaps = (
-        (1,) * len(lengths) if given is None else arguments.integers(name, role, given)
+        (1,) * len(lengths) if given is None else arguments.integers(owner, role, given)
         for role, given in (("strides", strides), ("dilations", dilations))
     )
-    return call(ReduceWindow(function, lengths, steps, gaps), (x, element_like(name, initial_value, x)), out)
+    return ReduceWindow(function, lengths, steps, gaps)

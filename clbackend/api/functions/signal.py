@@ -21,14 +21,17 @@ def rfft2d(x: TensorLike, fft_length: Sequence[int], *, out: Tensor | None = Non
 
 
 def real(x: TensorLike, *, out: Tensor | None = None) -> Tensor:
+    """The real parts of complex numbers."""
     return call(ComplexPart("real"), (x,), out)
 
 
 def imag(x: TensorLike, *, out: Tensor | None = None) -> Tensor:
+    """The imaginary parts of complex numbers."""
     return call(ComplexPart("imag"), (x,), out)
 
 
 def complex_abs(x: TensorLike, *, out: Tensor | None = None) -> Tensor:
+    """The magnitudes of complex numbers."""
     return call(ComplexPart("complex_abs"), (x,), out)
 
 

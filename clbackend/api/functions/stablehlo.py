@@ -9,9 +9,9 @@ import numpy as np
 
 from clbackend import arguments
 from clbackend.api.eager import TensorLike, call, call_many
+from clbackend.api.functions.numeric import window_reduction
 from clbackend.api.tensor import Tensor, element_like
 from clbackend.ir.values import Shape
-from clbackend.ops.reductions.reduce_window import ReduceWindow
 from clbackend.ops.stablehlo.elementwise import StablehloAnd, StablehloShiftLeft
 from clbackend.ops.stablehlo.indexed import StablehloGather, StablehloScatter
 from clbackend.ops.stablehlo.padded import StablehloPad, StablehloReduceWindow
@@ -73,13 +73,13 @@ def stablehlo_reduce_window(
 ) -> Tensor:
     """`reduce_window`, on an input that is first dilated and padded with `initial_value`."""
     name = StablehloReduceWindow.name
-    lengths = arguments.integers(name, "window", window)
-    given = {"strides": strides, "dilations": dilations, "base_dilations": base_dilations}
-    steps, gaps, spacing = _lists(
-        name, **{key: (1,) * len(lengths) if it is None else it for key, it in given.items()}
+    reduction = window_reduction(name, function, window, strides, dilations)
+    rank = len(reduction.window)
+    spacing = (
+        (1,) * rank if base_dilations is None else arguments.integers(name, "base_dilations", base_dilations)
     )
-    edges = arguments.pairs(name, "padding", [(0, 0)] * len(lengths) if padding is None else padding)
-    operator = StablehloReduceWindow(ReduceWindow(function, lengths, steps, gaps), spacing, edges)
+    edges = arguments.pairs(name, "padding", [(0, 0)] * rank if padding is None else padding)
+    operator = StablehloReduceWindow(reduction, spacing, edges)
     return call(operator, (x, element_like(name, initial_value, x)), out)
 
 

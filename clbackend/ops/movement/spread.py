@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from clbackend.errors import ShapeError
-from clbackend.ir.sizes import larger, smaller
+from clbackend.ir.sizes import smaller
 from clbackend.ir.values import Shape, TensorType, Value, dense_strides
 from clbackend.kernels.copy import Copy, View, fill
 from clbackend.kernels.work import Work
@@ -19,6 +19,7 @@ from clbackend.ops.helpers.moving import (
     require_same_quant,
     require_single,
 )
+from clbackend.ops.helpers.spreading import Spread, spread_into, spread_shape
 from clbackend.ops.operator import Operator
 
 
@@ -44,13 +45,14 @@ class Dilate(Operator):
         require_same_quant(self.name, x, padding)
         if any(it < 1 for it in self.dilations):
             raise ShapeError(f"{self.name}: dilations {self.dilations} must be positive")
-        shape = [larger((length - 1) * it + 1, 0) for length, it in zip(x.shape, self.dilations, strict=True)]
-        return rearranged(self.name, x, shape, same_axes=True)
+        return rearranged(self.name, x, spread_shape(x.shape, self._spreads), same_axes=True)
 
     def lower(self, y: Value, x: Value, padding: Value) -> Iterator[Work]:
-        strides = (stride * it for stride, it in zip(dense_strides(y.shape), self.dilations, strict=True))
-        yield copy_into(y, View.of(padding).reshape(()).broadcast_to(y.shape))
-        yield Copy(View.of(x), View(y, x.shape, tuple(strides)))
+        return spread_into(y, x, self._spreads, padding)
+
+    @property
+    def _spreads(self) -> list[Spread]:
+        return [Spread(step=it) for it in self.dilations]
 
 
 class MatrixDiag(Operator):

@@ -15,7 +15,7 @@ EDGES = np.array([0, -0.0, 0.5, -0.5, 1.5, 2.5, -3.5, 1e-20, 8388607.5, 1e9, -3e
 
 @pytest.fixture
 def context():
-    """These kernels are alike on every target, and tests/drivers/corpus.py takes them to the others."""
+    """These kernels are alike on every target, and tests/drivers/corpus/ takes them to the others."""
     return context_for("cpu")
 
 
