@@ -2,13 +2,7 @@
 
 import numpy as np
 
-from tests.drivers.corpus.registry import (
-    BYTES,
-    CORPUS,
-    UNSIGNED,
-    indices,
-    operator,
-)
+from tests.drivers.corpus.registry import BYTES, CORPUS, UNSIGNED, indices, operator
 
 operator("transpose of bytes", "TRANSPOSE", ((2, 35, 19), np.int8, BYTES), [0, 2, 1])
 operator("transpose of floats", "TRANSPOSE", ((37, 21), np.float32), [1, 0])

@@ -2,10 +2,7 @@
 
 import numpy as np
 
-from tests.drivers.corpus.registry import (
-    CORPUS,
-    Case,
-)
+from tests.drivers.corpus.registry import CORPUS, Case
 from tests.support.sequences import SequenceCases, numpy_gru
 
 CORPUS["rnn"] = lambda cases: cases.rnn(

@@ -2,9 +2,7 @@
 
 import numpy as np
 
-from tests.drivers.corpus.registry import (
-    CORPUS,
-)
+from tests.drivers.corpus.registry import CORPUS
 from tests.support.sampling import draw
 
 
