@@ -139,6 +139,7 @@ for (int own_tile = first_tile; own_tile < end_tile; own_tile++) {
             {${", ".join(f"sum{r}_{v}" for v in V)}},
 % endfor
         };
+        ${fn.simd.keep_in_memory()}(sums);
         ${tiling.for_own_filters(tile, last_tile, single_tile, lambda count: capture(finish, count))}
     }
 }

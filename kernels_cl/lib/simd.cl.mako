@@ -141,6 +141,16 @@ INLINE void ${name}(__global const void *address)
 }
 </%def>
 
+## Or the compiler peels a loop over the array to take its elements from registers, and spills others for that.
+<%def name="keep_in_memory(name)">
+INLINE void ${name}(const void *array)
+{
+#if defined(__x86_64__) || defined(__aarch64__)
+    __asm__ volatile("" : : "r"(array) : "memory");
+#endif
+}
+</%def>
+
 ## An int that may be read from an array of narrower elements.
 <%def name="aliasing_int(name)">
 typedef int ${name} __attribute__((may_alias));
