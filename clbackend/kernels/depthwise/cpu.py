@@ -136,7 +136,12 @@ def _emit_strips(task: Depthwise, target: Target, lanes: int, pixels: int) -> It
     yield launch(
         "depthwise/cpu_strips",
         ceil_div(strips, share),
-        reads={"x": task.x, "weights": weights, "zeros": Value.constant(np.zeros(16, FLOAT32)), **formula.reads},
+        reads={
+            "x": task.x,
+            "weights": weights,
+            "zeros": Value.constant(np.zeros(16, FLOAT32)),
+            **formula.reads,
+        },
         writes={"y": task.y},
         scalars={**window_scalars(task.rows, task.columns), **sizes, **formula.scalars},
         group=1,
