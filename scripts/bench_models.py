@@ -18,7 +18,15 @@ from pathlib import Path
 from typing import Any
 from unittest import mock
 
-from benchmarking import describe, litert, median_ratio, print_header, print_row, time_in_blocks
+from benchmarking import (
+    describe,
+    median_ratio,
+    peer,
+    print_header,
+    print_row,
+    time_beside_xnnpack,
+    time_in_blocks,
+)
 
 import clbackend as clb
 from clbackend.api.context import engine_of
@@ -54,20 +62,6 @@ def inputs_for(model: clb.Model, batch: int = 1) -> list[Any]:
     return [random_array(rng, (it.shape[0] * batch, *it.shape[1:]), it.dtype) for it in model.inputs]
 
 
-def peer(content: bytes, resolver: str, inputs: list[Any]) -> Any:
-    interpreter = litert(content, resolver)
-    sources = [it["index"] for it in interpreter.get_input_details()]
-    results = [it["index"] for it in interpreter.get_output_details()]
-
-    def run() -> list[Any]:
-        for index, array in zip(sources, inputs, strict=True):
-            interpreter.set_tensor(index, array)
-        interpreter.invoke()
-        return [interpreter.get_tensor(index) for index in results]
-
-    return run
-
-
 def latencies(models: Iterable[tuple[str, bytes]], rounds: int) -> dict[str, float]:
     print_header("model", "ours, ms", "XNNPACK, ms", "built-in, ms", "over XNNPACK", "over built-in")
     ratios: dict[str, dict[str, float]] = {"xnnpack": {}, "builtin": {}}
@@ -76,11 +70,11 @@ def latencies(models: Iterable[tuple[str, bytes]], rounds: int) -> dict[str, flo
             inputs = inputs_for(model)
             for ours, theirs in zip(model(*inputs), peer(content, "reference", inputs)(), strict=True):
                 assert_matches(ours, theirs, title)
-            contenders = {"ours": partial(model, *inputs)} | {it: peer(content, it, inputs) for it in ratios}
-            times = time_in_blocks(contenders, rounds, 0.25)
+            contenders = {"ours": partial(model, *inputs), "builtin": peer(content, "builtin", inputs)}
+            times = time_beside_xnnpack(contenders, partial(peer, content, "xnnpack", inputs), rounds, 0.25)
         for name, by_model in ratios.items():
             by_model[title] = median_ratio(times["ours"], times[name])
-        milliseconds = [f"{statistics.median(it) * 1e3:.2f}" for it in times.values()]
+        milliseconds = [f"{statistics.median(times[it]) * 1e3:#.3g}".rstrip(".") for it in ("ours", *ratios)]
         print_row(title, *milliseconds, *(f"{it[title]:.2f}" for it in ratios.values()))
     means = [f"**{statistics.geometric_mean(it.values()):.2f}**" for it in ratios.values()]
     print_row("**geometric mean**", "", "", "", *means)
@@ -103,6 +97,7 @@ def host_cost(path: Path, relays: bool) -> None:
     """CPU time of the thread that calls `invoke`. Python's share is what the driver's calls leave."""
     target = replace(engine_of(clb.default_context()).target, relays=relays)
     with clb.Context(target=target) as context:
+        queue = context.queue  # From here on, every call goes through it.
         steps, commands = len(clb.load(path, context=context).plan()), []
         interpreter = clb.Interpreter(str(path), context=context)
         interpreter.allocate_tensors()
@@ -114,7 +109,7 @@ def host_cost(path: Path, relays: bool) -> None:
             interpreter.invoke()  # It keeps its arrays, which a relay that is enqueued again uses again.
             middle = time.thread_time()
             _events = [command() for command in commands]
-            context.queue.finish()
+            queue.finish()
             clocks.append((middle - start, time.thread_time() - middle))
     whole, driver = np.median(clocks, axis=0) / steps * 1e6
     print_row(path.stem, steps, len(commands), f"{whole - driver:.1f}", f"{whole:.1f}")

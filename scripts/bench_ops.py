@@ -18,7 +18,16 @@ from typing import Any
 from unittest import mock
 
 import numpy as np
-from benchmarking import describe, litert, median_ratio, print_header, print_row, time_in_blocks
+from benchmarking import (
+    THREADS,
+    describe,
+    litert,
+    median_ratio,
+    print_header,
+    print_row,
+    time_beside_xnnpack,
+    time_in_blocks,
+)
 
 import clbackend as clb
 from clbackend.execution import request
@@ -147,12 +156,14 @@ def measure(case: Case, rounds: int) -> dict[str, list[float]]:
     content = case.model.build()
     assert_matches(out.numpy(), run_reference(content, case.model.arrays)[0], case.title)
     contenders: dict[str, Callable[[], object]] = {"ours": lambda: (case.ours(out=out), context.finish())}
-    for resolver in ("xnnpack", "builtin"):
-        interpreter = litert(content, resolver)
+
+    def invoker(resolver: str, threads: int = THREADS) -> Callable[[], object]:
+        interpreter = litert(content, resolver, threads)
         for details, array in zip(interpreter.get_input_details(), case.model.arrays, strict=True):
             interpreter.set_tensor(details["index"], array)
-        if resolver == "builtin" or any(it["op_name"] == "DELEGATE" for it in interpreter._get_ops_details()):
-            contenders[resolver] = interpreter.invoke
+        return interpreter.invoke
+
+    contenders["builtin"] = invoker("builtin")
     if case.numpy:
         contenders["numpy"] = partial(case.numpy, np.empty(out.shape, out.dtype))
     twin = clb.tensor(out.numpy()).to_pyopencl()
@@ -160,6 +171,8 @@ def measure(case: Case, rounds: int) -> dict[str, list[float]]:
     contenders["copy"] = lambda: cl.enqueue_copy(
         context.queue, twin.data, source, byte_count=twin.nbytes
     ).wait()
+    if any(it["op_name"] == "DELEGATE" for it in litert(content, "xnnpack")._get_ops_details()):
+        return time_beside_xnnpack(contenders, partial(invoker, "xnnpack"), rounds, 0.1)
     return time_in_blocks(contenders, rounds, 0.1)
 
 

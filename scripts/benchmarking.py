@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 import statistics
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from ai_edge_litert.interpreter import Interpreter, OpResolverType
@@ -22,12 +22,39 @@ RESOLVERS = {
 _PAUSE_SECONDS = 0.05
 
 
-def litert(content: bytes, resolver: str) -> Any:
+def litert(content: bytes, resolver: str, threads: int = THREADS) -> Any:
     interpreter = Interpreter(
-        model_content=content, num_threads=THREADS, experimental_op_resolver_type=RESOLVERS[resolver]
+        model_content=content, num_threads=threads, experimental_op_resolver_type=RESOLVERS[resolver]
     )
     interpreter.allocate_tensors()
     return interpreter
+
+
+def peer(content: bytes, resolver: str, inputs: Sequence[Any], threads: int = THREADS) -> Callable[[], Any]:
+    """LiteRT's call, from NumPy's arrays to new ones."""
+    interpreter = litert(content, resolver, threads)
+    sources = [it["index"] for it in interpreter.get_input_details()]
+    results = [it["index"] for it in interpreter.get_output_details()]
+
+    def run() -> list[Any]:
+        for index, array in zip(sources, inputs, strict=True):
+            interpreter.set_tensor(index, array)
+        interpreter.invoke()
+        return [interpreter.get_tensor(index) for index in results]
+
+    return run
+
+
+def time_beside_xnnpack(
+    contenders: Mapping[str, Callable[[], object]],
+    xnnpack_on: Callable[[int], Callable[[], object]],
+    rounds: int,
+    block_seconds: float,
+) -> dict[str, list[float]]:
+    """Adds "xnnpack": its times on one thread or on all, whichever is faster."""
+    forms = {f"on {it}": xnnpack_on(it) for it in (1, THREADS)}
+    times = time_in_blocks({**contenders, **forms}, rounds, block_seconds)
+    return {"xnnpack": min((times.pop(it) for it in forms), key=statistics.median)} | times
 
 
 def seconds(call: Callable[[], object]) -> float:
@@ -60,7 +87,7 @@ def median_ratio(ours: list[float], theirs: list[float]) -> float:
 
 
 def describe(context: clb.Context) -> str:
-    return f"{context.device}, target {context.target}; LiteRT on {THREADS} threads"
+    return f"{context.device}, target {context.target}; {THREADS} cores"
 
 
 def print_row(*cells: object) -> None:

@@ -16,7 +16,7 @@ for (int line = 0; line < ${count}; line += ${height}) {
     __global const float *const a${r} = ${source} + (line + ${r} < ${count} ? line + ${r} : line) * ${line_stride};
     float${N} sum${r} = ${start.format(f"{results}[line + {r}]")};
 % endfor
-    #pragma nounroll
+    #pragma unroll 4
     for (ptrdiff_t step = 0, at = 0; step < ${steps}; step++, at += ${step_stride}) {
         const float${N} factor = ${factors}[step];
 % for r in range(height):

@@ -31,7 +31,7 @@ const ${W}8 w${v} = ${lib.memory.load(W, Lanes(8), f"w + {8 * v}")};
 
 ## Adds `count` steps to the sums. Row r is read from the pointer a<r>, and `w` advances through the weights.
 ## A tile with `fewer_rows` needs `own_rows`, and leaves the sums of further rows as they are.
-## With `prefetches`, each pass also fetches the line at `ahead`, and moves that on by `ahead_step` bytes.
+## With `prefetches`, it also fetches the lines from `ahead` on, which moves by `ahead_step` bytes for each pass.
 <%def name="multiply(tile, count, space, prefetches=False)">
 % for rows in tile.fewer_rows:
 if (own_rows <= ${rows})
@@ -49,14 +49,21 @@ ${lib["convolution/cpu_tile"].multiply_rows(tile, tile.rows, count, space, prefe
         multiply_add = fn.simd.multiply_add() if tile.pack == 1 else fn.simd.dot_pairs()
     else:
         multiply_add = fn.simd.multiply_word(tile.pack)
+    unrolled = tile.unrolled if rows == tile.rows else 1
+    between_fetches = min(unrolled, 2)
 %>\
 {
 #pragma nounroll
-for (long k = 0; k < ${count}; k += ${tile.stride}, w += ${tile.stride * int(tiling.step_words(tile))}) {
+for (long first = 0; first < ${count}; first += ${tile.stride * unrolled})
+#pragma unroll
+for (int pass = 0; pass < ${unrolled}; pass++, w += ${tile.stride * int(tiling.step_words(tile))}) {
+    const long k = first + pass * ${tile.stride};
     ${tiling.load_weights(tile, W)}
 % if prefetches:
-    ${fn.simd.prefetch()}(ahead);
-    ahead += ahead_step;
+    if (pass % ${between_fetches} == 0) {
+        ${fn.simd.prefetch()}(ahead);
+        ahead += ahead_step * ${between_fetches};
+    }
 % endif
 % for r in range(rows):
     % if tile.along_depth:

@@ -9,16 +9,12 @@ x[${at}]
 </%def>\
 const ulong own = ${key("item")};
 uint slot = (uint)((own ^ own >> 29) * 0x9e3779b97f4a7c15UL >> 32) % slots;
-for (;; slot = slot + 1 < slots ? slot + 1 : 0) {
-% if "firsts" in dtypes:
-    const int holder = table[slot];
-% else:
-    const int holder = atomic_cmpxchg(table + slot, -1, item);
-    if (holder < 0) break;
-% endif
-    const ulong held = ${key("holder")};
-    if (held == own) {
-        ${"firsts[item] = holder" if "firsts" in dtypes else "atomic_min(table + slot, item)"};
-        break;
-    }
+int holder = -1;
+## No `break`: after one, Mesa 22's llvmpipe loses what the work-items that left early had loaded.
+for (bool is_found = false; !is_found;) {
+    holder = ${"table[slot]" if "firsts" in dtypes else "atomic_cmpxchg(table + slot, -1, item)"};
+    holder = holder < 0 ? item : holder;
+    is_found = (ulong)${key("holder")} == own;
+    slot = is_found ? slot : (slot + 1) % slots;
 }
+${"firsts[item] = holder" if "firsts" in dtypes else "atomic_min(table + slot, item)"};

@@ -1,23 +1,29 @@
 ## Dynamic-range quantization: a row of floats gets 8-bit codes, on a grid chosen from its own extremes.
 
+## The least or the greatest, by `order`.
+<%def name="extreme_lane(name, N, order)">
+INLINE float ${name}(const float${N} x)
+{
+<% half = Lanes(N // 2) %>\
+    const float${half} better = x.lo ${order} x.hi ? x.lo : x.hi;
+    return ${"better" if half == 1 else f"{fn.hybrid.extreme_lane(half, order)}(better)"};
+}
+</%def>
+
 ## The least and the greatest of zero and `count` floats.
 <%def name="extremes(name)">
 INLINE float2 ${name}(__global const float *x, const int count)
 {
-    float4 low = 0.0f, high = 0.0f;
+<% N = Lanes(16 if target.name == "cpu" else 4) %>\
+    float${N} low = 0.0f, high = 0.0f;
     int i = 0;
-    for (; i + 4 <= count; i += 4) {
-        const float4 some = ${lib.memory.load("float", Lanes(4), "x + i")};
+    for (; i + ${N} <= count; i += ${N}) {
+        const float${N} some = ${lib.memory.load("float", N, "x + i")};
         low = some < low ? some : low;
         high = some > high ? some : high;
     }
-    float2 found = 0.0f;
-% for number in ("low.s0", "low.s1", "low.s2", "low.s3"):
-    found.x = ${number} < found.x ? ${number} : found.x;
-% endfor
-% for number in ("high.s0", "high.s1", "high.s2", "high.s3"):
-    found.y = ${number} > found.y ? ${number} : found.y;
-% endfor
+<% least, greatest = (fn.hybrid.extreme_lane(N, it) for it in "<>") %>\
+    float2 found = (float2)(${least}(low), ${greatest}(high));
     for (; i < count; i++)
         found = (float2)(x[i] < found.x ? x[i] : found.x, x[i] > found.y ? x[i] : found.y);
     return found;

@@ -1,16 +1,18 @@
 """What a call waits for. A gate holds the queue up, so nothing here depends on how fast the device is."""
 
 import threading
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import contextmanager
 
 import numpy as np
 import pytest
 
 import clbackend as clb
+from clbackend.api.context import engine_of
 from clbackend.runtime.opencl import backlog, cl, launches
 from tests.support.builder import ModelBuilder
 from tests.support.control_flow import put
+from tests.support.small_models import accumulator
 
 PATIENCE = 60
 
@@ -53,9 +55,37 @@ def launched(monkeypatch):
     return count
 
 
+def test_only_a_small_call_on_a_private_queue_runs_in_the_calling_thread(context, launched):
+    def launches_for(model):
+        x = np.arange(model.inputs[0].shape[0], dtype=np.float32)
+        np.testing.assert_array_equal(model(x)[0], -x)
+        return launched.acquire(blocking=False)
+
+    small, large = negation(context), negation(context, 2**22)
+    while launched.acquire(blocking=False):
+        pass
+    assert not launches_for(small)
+    assert launches_for(large)
+    assert context.queue
+    assert launches_for(small)
+
+
+def test_a_small_call_sees_the_state_that_queued_calls_leave(context):
+    model, x = clb.load(accumulator().build(), context=context), np.ones(3, np.float32)
+    queued = clb.tensor(x, context=context)
+    with ThreadPoolExecutor(1) as threads:
+        model(x)
+        with gate(engine_of(context).queue):
+            model(queued)
+            result = threads.submit(model, x)
+            assert not wait([result], 0.1).done
+        np.testing.assert_array_equal(result.result(PATIENCE)[1], [4, 5, 6])
+
+
 def test_a_call_does_not_wait_for_later_work(context, launched):
     model, x = negation(context), np.ones(4, np.float32)
-    model(x), launched.acquire()
+    context.queue.finish()
+    model(x), launched.acquire(timeout=PATIENCE)
     with ThreadPoolExecutor(1) as threads:
         earlier = cl.UserEvent(context.queue.context)
         _barrier = cl.enqueue_barrier(context.queue, [earlier])

@@ -28,7 +28,8 @@ from clbackend.kernels.variants import Settings, Variant
 from clbackend.kernels.window import window_scalars
 from clbackend.kernels.work import Work
 
-_BLOCK_BYTES = 64 * 1024  # Of gathered input, which is read again for every tile of filters.
+# Of gathered input, which is read again for every tile of filters. Floats' weights are twice as large.
+_BLOCK_BYTES = {1: 128 * 1024, 2: 64 * 1024, 4: 64 * 1024}
 _MOST_BLOCK_PIXELS = 128
 _ITEMS_PER_CORE = 8
 _FEW_PIXELS = 24
@@ -37,6 +38,7 @@ _SMALL_WEIGHTS_BYTES = 256 * 1024
 _LEAST_PREFETCHED_WEIGHTS = 2**16
 _MOST_PHASES = 1024
 _MOST_UNROLLED = 4
+_UNROLLED_PASSES = 4
 _OVERSHOOT_BYTES = 64  # Staging runs on to a whole vector.
 _POINTER_BYTES = 8
 
@@ -129,7 +131,7 @@ def _byte_operands(task: Convolution, target: Target, tile: Tile) -> tuple[dict[
 
 
 def _most_block_rows(target: Target, tile: Tile, pixel_bytes: int) -> int:
-    block_bytes = min(_BLOCK_BYTES, local_bytes(target) - _OVERSHOOT_BYTES)
+    block_bytes = min(_BLOCK_BYTES[tile.pack], local_bytes(target) - _OVERSHOOT_BYTES)
     return max(min(block_bytes // pixel_bytes, _MOST_BLOCK_PIXELS) // tile.rows, 1)
 
 
@@ -166,9 +168,10 @@ def _tile_for(task: Convolution, rows: int, vectors: int, pack: int, along_depth
     if task.has_large_weights and pack > 1 and not along_depth:
         bits = 4 if task.has_nibbles and vectors == 2 else 8 * (pack == 2)
     may_be_few = is_free(task.pixels) and least(task.pixels) < _FEW_PIXELS
-    return Tile(
-        rows, vectors, pack, along_depth, bits, tuple(it for it in (1, 2, 4) if it < rows and may_be_few)
-    )
+    fewer_rows = tuple(it for it in (1, 2, 4) if it < rows and may_be_few)
+    # A core that is shared with another thread has too few slots for a float loop's own counting.
+    is_unrolled = pack == 1 and rows >= 4 and not along_depth and task.depth % _UNROLLED_PASSES == 0
+    return Tile(rows, vectors, pack, along_depth, bits, fewer_rows, _UNROLLED_PASSES if is_unrolled else 1)
 
 
 def _gathering(task: Convolution, tile: Tile) -> Gathering:

@@ -24,6 +24,7 @@ class Tile:
     along_depth: bool = False
     weight_bits: int = 0  # If not 0, weights are stored in so few, and widened in the kernel.
     fewer_rows: tuple[int, ...] = ()  # Heights that have a loop of their own, for when few pixels are left.
+    unrolled: int = 1  # Passes of the inner loop that are written out together.
 
     @property
     def width(self) -> int:
