@@ -11,6 +11,7 @@ import numpy as np
 from clbackend.ir.sizes import common_divisor, divides, is_free, typical
 from clbackend.ir.values import Shape, TensorType, Value, ceil_div, round_up
 from clbackend.kernels.copy import Copy, View
+from clbackend.kernels.cpu.byte_products import with_byte_products
 from clbackend.kernels.cpu.sizing import cpu_share
 from clbackend.kernels.expression import (
     Expression,
@@ -122,6 +123,8 @@ def _rows(task: Map, target: Target, lanes: int) -> Generator[Work, None, _Rows]
 
 
 def _emit_spans(task: Map, target: Target, lanes: int = 1) -> Iterator[Work]:
+    if lanes > 1:
+        task = replace(task, expression=with_byte_products(task.expression))
     rows, size = (yield from _rows(task, target, lanes)), task.y.size
     span = round_up(cpu_share(size, target, least=4096), 64) if lanes > 1 else 1
     lengths = {f"length{axis}": length for axis, length in enumerate(rows.lengths) if axis}

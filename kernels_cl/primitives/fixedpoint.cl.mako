@@ -16,6 +16,10 @@ ${fn.fixedpoint.scale_to_byte(N, signed)}(${x}, ${doubled}, ${scale})
 ${fn.fixedpoint.scale_in_float(N, signed)}(${x}, ${factor}, ${nudge})
 </%def>
 
+<%def name="byte_product(N, *operands)">
+${fn.byte_product.multiply(N)}(${", ".join(operands)})
+</%def>
+
 <%def name="saturate(N, x, low, high, zero_point, narrow)">
 ${fn.fixedpoint.saturate(N, narrow)}(${x}, ${low}, ${high}, ${zero_point})
 </%def>

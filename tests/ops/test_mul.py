@@ -5,8 +5,13 @@ from hypothesis import strategies as st
 from hypothesis.extra.numpy import mutually_broadcastable_shapes
 
 import clbackend as clb
+from clbackend.api.context import engine_of
+from clbackend.compiler.passes import optimize
+from clbackend.compiler.recipe import make_recipe
+from clbackend.kernels.variants import Selector
 from tests.conftest import context_for
 from tests.support.cases import Cases
+from tests.support.planning import graph_of
 from tests.support.quantized import EIGHT_BIT, QUANTIZED, every_pair, random_quant
 from tests.support.reference import random_array
 
@@ -35,6 +40,16 @@ def test_every_pair_matches_the_reference(context):
             quant = random_quant(cases.rng, dtype, 3)
             cases.add("MUL", every_pair(cases, dtype), dtype, quant, fused_activation_function=activation)
     cases.check(context)
+
+
+def test_the_cpus_form_in_16_bit_lanes_on_every_pair():
+    cases = Cases()
+    for index, multiplier in enumerate(np.geomspace(1 / 900, 0.49, 24)):
+        dtype, quants = EIGHT_BIT[index % 2], (clb.Quant(0.5, 127 * (index % 3 > 0)), clb.Quant(0.25, 0))
+        cases.add("MUL", every_pair(cases, dtype, quants), dtype, clb.Quant(0.125 / multiplier, 5 * index))
+    cases.check(context_for("cpu"))
+    recipe = make_recipe(optimize(graph_of(cases.build())), Selector(engine_of(context_for("cpu")).target))
+    assert sum("byte_product" in repr(it.kernel) for it in recipe.launches) > 12
 
 
 def test_multipliers_from_one_half_up():

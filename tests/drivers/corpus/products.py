@@ -66,7 +66,14 @@ for kind, channels, stride in (("int8", 19, 2), ("float32", 12, 1)):
     layer(f"depthwise {kind}", "DEPTHWISE_CONV_2D", kind, (1, 5, 7, channels), (1, 3, 3, channels), **options)
 for name, taps, channels in (("by pixel", (5, 2), 51), ("in strips", (2, 4), 9)):
     options = window(dilation=(1, 1)) | {"depth_multiplier": 1}
-    layer(f"depthwise {name}", "DEPTHWISE_CONV_2D", "float32", (1, 4, 5, channels), (1, *taps, channels), **options)
+    layer(
+        f"depthwise {name}",
+        "DEPTHWISE_CONV_2D",
+        "float32",
+        (1, 4, 5, channels),
+        (1, *taps, channels),
+        **options,
+    )
 
 
 def convolutions_into_one_tensor(cases):
