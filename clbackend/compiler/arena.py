@@ -84,6 +84,10 @@ class ArenaPlanner:
             # The tensor that stuck out gets first choice next time.
             highest = max(queue, key=lambda it: (places[it][0], places[it][1] + sizes[it]))
             queue.insert(0, queue.pop(queue.index(highest)))
+        else:
+            room = int(peak * _GOOD_ENOUGH)
+            if room <= max_block and (ends := _from_both_ends(self._overlaps, sizes, room)):
+                arenas.append(_arena(ends, sizes, peak))
         return min(arenas, key=lambda arena: arena.nbytes)
 
 
@@ -121,6 +125,24 @@ def _first_fit(
             block, offset = block + 1, 0
         taken[index] = block, offset, round_up(offset + size, CACHE_LINE)
     return [taken[it][:2] for it in range(len(sizes))]
+
+
+def _from_both_ends(
+    overlaps: Sequence[Sequence[int]], sizes: Sequence[int], room: int
+) -> list[tuple[int, int]] | None:
+    """Each tensor in turn as near as it fits to either end of `room`, which suits a chain of unequal ones."""
+    room -= room % CACHE_LINE
+    taken: list[tuple[int, int]] = []
+    for index, size in enumerate(round_up(it, CACHE_LINE) for it in sizes):
+        edges = [0, *sorted(edge for it in overlaps[index] if it < index for edge in taken[it]), room]
+        gaps = [
+            (start, end) for start, end in zip(edges[::2], edges[1::2], strict=True) if end - start >= size
+        ]
+        if not gaps:
+            return None
+        offset = gaps[0][0] if gaps[0][0] <= room - gaps[-1][1] else gaps[-1][1] - size
+        taken.append((offset, offset + size))
+    return [(0, start) for start, _ in taken]
 
 
 def _by_equal_size(spans: Sequence[Span], sizes: Sequence[int], max_block: int) -> list[tuple[int, int]]:

@@ -98,13 +98,22 @@ def test_a_call_does_not_wait_for_later_work(context, launched):
 
 def test_threads_prepare_their_calls_while_the_device_is_busy(context, launched):
     model, arrays = negation(context), [np.full(4, it, np.float32) for it in (1, 2)]
+    workspaces = model._compiled._workspaces._all
     with ThreadPoolExecutor(2) as threads:
-        list(threads.map(model, arrays * 20))
+        with gate(context.queue):  # A workspace's first call waits for the queue, to map its memory.
+            results = []
+            for array, workspace in zip(arrays, workspaces, strict=False):
+                results.append(threads.submit(model, array))
+                while not workspace.lock.locked():
+                    assert not wait(results, 0.01).done
+        wait(results)
         while launched.acquire(blocking=False):
             pass
         with gate(context.queue):
-            results = [threads.submit(model, it) for it in arrays]
-            assert all(launched.acquire(timeout=PATIENCE) for _ in arrays)
+            results = []
+            for array in arrays:
+                results.append(threads.submit(model, array))
+                assert launched.acquire(timeout=PATIENCE)
         np.testing.assert_array_equal([it.result()[0] for it in results], np.negative(arrays))
 
 

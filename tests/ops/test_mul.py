@@ -6,12 +6,10 @@ from hypothesis.extra.numpy import mutually_broadcastable_shapes
 
 import clbackend as clb
 from clbackend.api.context import engine_of
-from clbackend.compiler.passes import optimize
-from clbackend.compiler.recipe import make_recipe
 from clbackend.kernels.variants import Selector
 from tests.conftest import context_for
 from tests.support.cases import Cases
-from tests.support.planning import graph_of
+from tests.support.planning import recipe_of
 from tests.support.quantized import EIGHT_BIT, QUANTIZED, every_pair, random_quant
 from tests.support.reference import random_array
 
@@ -48,7 +46,7 @@ def test_the_cpus_form_in_16_bit_lanes_on_every_pair():
         dtype, quants = EIGHT_BIT[index % 2], (clb.Quant(0.5, 127 * (index % 3 > 0)), clb.Quant(0.25, 0))
         cases.add("MUL", every_pair(cases, dtype, quants), dtype, clb.Quant(0.125 / multiplier, 5 * index))
     cases.check(context_for("cpu"))
-    recipe = make_recipe(optimize(graph_of(cases.build())), Selector(engine_of(context_for("cpu")).target))
+    recipe = recipe_of(cases.build(), Selector(engine_of(context_for("cpu")).target))
     assert sum("byte_product" in repr(it.kernel) for it in recipe.launches) > 12
 
 
