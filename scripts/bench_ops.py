@@ -191,7 +191,8 @@ def python_microseconds() -> dict[str, list[float]]:
         repeat = partial(call, out=call())
         with mock.patch.object(request, "enqueue", lambda engine, launches: None):
             in_python = _call_microseconds(repeat)
-        costs[name] = [in_python, _call_microseconds(repeat)]
+        finished = time_in_blocks({name: lambda it=repeat: (it(), x.context.finish())}, 5, 0.05)[name]
+        costs[name] = [in_python, _call_microseconds(repeat), statistics.median(finished) * 1e6]
     return costs
 
 
@@ -228,7 +229,9 @@ def main() -> None:
             print_row(case.title, f"{statistics.median(times['ours']) * 1e3:.2f}", *cells)
         means = [f"**{statistics.geometric_mean(it):.2f}**" if it else "" for it in ratios.values()]
         print_row("**geometric mean**", "", *means)
-    print_header("repeated eager call", "µs of Python", "µs with the driver's enqueue")
+    print_header(
+        "repeated eager call", "µs of Python", "µs with the driver's enqueue", "µs until it has finished"
+    )
     for name, cost in python_microseconds().items():
         print_row(name, *(f"{it:.1f}" for it in cost))
 

@@ -48,6 +48,7 @@ def _describe(task: Pool, target: Target, lanes: int, whole_rows: bool) -> Itera
     # A maximum may take an edge pixel again in place of padding, so its windows all have one size.
     is_uniform = task.reducer.is_idempotent or not (rows.reaches_padding or columns.reaches_padding)
     unrolls = lanes > 1 and is_uniform and rows.taps * columns.taps <= _MOST_UNROLLED_TAPS
+    is_plane = whole_rows and task.depth == 1 and columns.stride <= 2
     return task.launches(
         "pool/pool",
         target,
@@ -58,6 +59,7 @@ def _describe(task: Pool, target: Target, lanes: int, whole_rows: bool) -> Itera
         reducer=task.reducer,
         average=task.average,
         unrolled=(rows.taps, columns.taps) if unrolls else None,
+        plane_stride=columns.stride if is_plane else 0,
     )
 
 

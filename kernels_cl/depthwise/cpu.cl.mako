@@ -1,5 +1,6 @@
 ## A work-item takes a block of output rows and columns. It sweeps each row once for every vector of channels,
-## so that the weights stay in registers. The last vector overlaps the one before it.
+## so that the weights stay in registers. The last vector overlaps the one before it, unless it is the only one:
+## then just `count` of its lanes exist.
 ## Integer taps are multiplied in pairs; padding reads a row of zero points, whose share is subtracted up front.
 <%
     N, X = Lanes(lanes), ctype(dtypes["x"])
@@ -17,7 +18,7 @@
 % if is_float:
     % for index, tap in enumerate(all_taps):
 {
-    const float${N} inputs = ${lib.memory.load(X, N, pointer(*tap))};
+    const float${N} inputs = ${lib.memory.load(X, N, pointer(*tap), count)};
         % for half in halves:
     sums${half} = ${fn.simd.multiply_add()}(sums${half}, inputs${half}, w${index}${half});
         % endfor
@@ -25,7 +26,7 @@
     % endfor
 % else:
     % for index in range(terms):
-<% inputs = [lib.memory.load(X, N, pointer(*tap)) for tap in all_taps[2 * index : 2 * index + 2]] %>\
+<% inputs = [lib.memory.load(X, N, pointer(*tap), count) for tap in all_taps[2 * index : 2 * index + 2]] %>\
 sums = ${fn["depthwise/cpu_taps"].add_pair(X, N, len(inputs) == 2)}(sums, ${inputs[0]}, ${inputs[-1]}, w${index});
     % endfor
 % endif
@@ -44,7 +45,7 @@ for (int row = first_row; row < end_row; row++) {
 % endfor
     __global const ${X} *ahead = x + (image * height + y${taps[0] - 1} + stride_y) * (ptrdiff_t)(width * filters);
     for (int next = 0; next < filters; next += ${N}) {
-        const int channel = next < filters - ${N} ? next : filters - ${N};
+        const int channel = next < filters - ${count or N} ? next : filters - ${count or N};
         __global const ${A} *w = (__global const ${A} *)weights + next * ${terms};
         ${A}${N} start = 0;
 % for index in range(terms):
@@ -53,7 +54,7 @@ for (int row = first_row; row < end_row; row++) {
         start${half} = ${fn.simd.dot_pairs()}(start${half}, as_int8((short16)((short)-x_zero)), w${index}${half});
     % endfor
 % endfor
-        ${lib.formula.per_channel(formula, N, "channel")}
+        ${lib.formula.per_channel(formula, N, "channel", count)}
         ptrdiff_t left = first_x * stride_x - pad_x, at = (row * out_width + first_x) * filters + channel;
         ptrdiff_t from = left * filters + channel;
         #pragma nounroll
@@ -81,7 +82,7 @@ for (int row = first_row; row < end_row; row++) {
 % endfor
                 ${accumulate(lambda tap_y, tap_x: f"(inside{tap_x} ? {within(tap_y, tap_x)} : zeros)")}
             }
-            ${lib.formula.store(formula, N, "at", "sums" if is_float else lib["depthwise/cpu_taps"].reorder(N, "sums"))}
+            ${lib.formula.store(formula, N, "at", "sums" if is_float else lib["depthwise/cpu_taps"].reorder(N, "sums"), count)}
         }
     }
 }

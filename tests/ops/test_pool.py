@@ -42,6 +42,16 @@ def test_windows_at_and_beyond_the_size_of_the_image(dtype):
     cases.check(context_for("cpu"))
 
 
+@pytest.mark.parametrize("dtype", QUANTS)
+def test_images_of_one_channel(dtype):
+    cases = Cases()
+    for name in ("AVERAGE_POOL_2D", "MAX_POOL_2D"):
+        add_pool(cases, name, dtype, (2, 5, 67, 1), (3, 3), (2, 2), "SAME")
+        add_pool(cases, name, dtype, (1, 4, 64, 1), (2, 2), (2, 2), "VALID")
+        add_pool(cases, name, dtype, (1, 4, 37, 1), (3, 5), (1, 1), "SAME")
+    cases.check(context_for("cpu"))
+
+
 @pytest.mark.parametrize("width", [300, 301])
 def test_a_sum_beyond_32_bits_still_averages(width):
     image = np.random.default_rng(0).integers(-32768, -30000, (1, 300, width, 2), np.int16)

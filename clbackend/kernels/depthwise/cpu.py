@@ -38,7 +38,7 @@ def _settings(task: Depthwise, target: Target) -> list[Settings]:
     overlaps_much = _overlaps_much(task)
     # Arm's registers are half as wide, so a sweep's weights fit them only with eight lanes.
     widths = (8, 16) if (task.is_float and overlaps_much) or target.dot_product == "neon" else (16, 8)
-    sweeps = [{"lanes": lanes} for lanes in widths if lanes <= task.filters]
+    sweeps = [{"lanes": lanes} for lanes in widths if lanes <= max(task.filters, 8)]
     if not task.is_float or task.filters < _LEAST_CHANNELS_BY_PIXEL:
         return [*sweeps]
     by_pixel = {"lanes": 8 if overlaps_much else 16, "by_pixel": 1}
@@ -49,9 +49,11 @@ def _settings(task: Depthwise, target: Target) -> list[Settings]:
 
 def _arrange(task: Depthwise, weights: Array, lanes: int) -> Array:
     """[vector, tap, lane] for floats, and [vector, pair of taps, lane, 2] for integers."""
-    starts = np.minimum(np.arange(0, task.filters, lanes), task.filters - lanes)
+    by_tap = weights.reshape(task.taps, task.filters)
+    by_tap = padded(by_tap, 1, lanes) if task.filters < lanes else by_tap
+    starts = np.minimum(np.arange(0, task.filters, lanes), by_tap.shape[1] - lanes)
     order = _INTERLEAVED if lanes == 16 and not task.is_float else list(range(lanes))
-    by_vector = weights.reshape(task.taps, task.filters)[:, np.add.outer(starts, order)].swapaxes(0, 1)
+    by_vector = by_tap[:, np.add.outer(starts, order)].swapaxes(0, 1)
     if task.is_float:
         return by_vector
     return padded(by_vector, 1, 2).reshape(len(starts), -1, 2, lanes).swapaxes(2, 3)
@@ -112,6 +114,7 @@ def _by_sweep(task: Depthwise, weights: Value, lanes: int, share: int) -> Work:
         formula=formula.lines,
         taps=(task.rows.taps, columns.taps),
         lanes=lanes,
+        count=task.filters if task.filters < lanes else None,
         prefetches=min(task.rows.stride, 2) if is_large else 0,  # The input rows that each output row adds.
     )
 

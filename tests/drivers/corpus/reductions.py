@@ -20,6 +20,7 @@ operator("log softmax", "LOG_SOFTMAX", ((3, 21), np.int8, BYTES), out=(np.int8, 
 
 _POOL = {"filter_height": 3, "filter_width": 2, **window((2, 2))}
 operator("average", "AVERAGE_POOL_2D", ((1, 5, 7, 19), np.int8, BYTES), **_POOL)
+operator("plane", "MAX_POOL_2D", ((1, 2, 34, 1), np.int8, BYTES), **_POOL)
 operator("maximum", "MAX_POOL_2D", ((1, 5, 7, 20), np.float32), **_POOL)
 operator("bilinear", "RESIZE_BILINEAR", ((1, 3, 4, 19), np.uint8, UNSIGNED), [5, 7], half_pixel_centers=True)
 
