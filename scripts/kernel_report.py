@@ -21,7 +21,7 @@ from clbackend.api.network import Network
 from clbackend.compiler.inference import UnsupportedModelError
 from clbackend.compiler.passes import optimize
 from clbackend.compiler.recipe import Step, make_recipe
-from clbackend.importers.tflite.reader import read_model
+from clbackend.importers.reader import read_model
 from clbackend.kernels.target import Target
 from clbackend.kernels.variants import Selector
 from clbackend.kernels.work import Kernel, Launch

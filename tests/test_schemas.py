@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from ai_edge_litert.interpreter import Interpreter, OpResolverType
 
-from clbackend.importers.tflite.reader import read_model
+from clbackend.importers.reader import read_model
 from clbackend.importers.tflite.support import is_supported
 from tests.support.builder import ModelBuilder, object_api
 from tests.support.manual import quoted, table_rows

@@ -12,7 +12,7 @@ from clbackend.api.context import Context, resolve
 from clbackend.api.interpreter_subgraph import Details, InterpreterError, SubgraphTensors
 from clbackend.api.network import Network
 from clbackend.errors import ModelError, ShapeError, UnsupportedError
-from clbackend.importers.tflite.reader import read_model
+from clbackend.importers.reader import read_model
 from clbackend.ir.values import Array
 
 
@@ -61,7 +61,9 @@ class Interpreter:
         if not source or (model_path and model_content):
             raise ModelError("give either model_path or model_content")
         try:
-            network = Network(read_model(source))
+            if (file := read_model(source)).format == "onnx":
+                raise ModelError("this is an ONNX model; use clb.load, or clbackend.onnxruntime")
+            network = Network(file)
         except UnsupportedError as error:
             raise RefusedModelError(str(error)) from error
         if context is not None:

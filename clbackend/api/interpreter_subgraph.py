@@ -14,7 +14,7 @@ from clbackend.api.interpreter_types import accepted, from_protocol, protocol_dt
 from clbackend.errors import Error, ShapeError
 from clbackend.execution.function import Call
 from clbackend.execution.model import CompiledModel
-from clbackend.importers.tflite.model_file import FileTensor, Subgraph
+from clbackend.importers.model_file import FileTensor, Subgraph
 from clbackend.importers.tflite.sparsity import Sparsity
 from clbackend.ir.dtypes import is_narrow
 from clbackend.ir.state import State

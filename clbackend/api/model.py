@@ -17,7 +17,7 @@ from clbackend.errors import ModelError, ShapeError
 from clbackend.execution.function import Call
 from clbackend.execution.model import CompiledModel
 from clbackend.execution.steering import Held
-from clbackend.importers.tflite.reader import PathOrBytes, read_model
+from clbackend.importers.reader import PathOrBytes, read_model
 from clbackend.ir.values import Array, TensorType
 from clbackend.text import printable
 
@@ -41,6 +41,7 @@ class Signature:
         # A signature may list its tensors in another order than its function does.
         function = compiled.graphs.module.functions[index]
         input_indices, output_indices = (tuple(it for _, it in side) for side in (inputs, outputs))
+        self._has_rank = [function.tensors[it].has_rank for it in input_indices]
         self._input_order = _positions(function.inputs, input_indices)
         self._output_order = _positions(output_indices, function.outputs)
 
@@ -123,7 +124,8 @@ class Signature:
             inputs = in_order(inputs[0], self._namings)
         if len(inputs) != len(self.inputs):
             raise ShapeError(f"the model takes {len(self.inputs)} inputs, not {len(inputs)}")
-        return [checked(inputs[it], self.inputs[it], self._context) for it in self._input_order]
+        context, has_rank = self._context, self._has_rank
+        return [checked(inputs[it], self.inputs[it], context, has_rank[it]) for it in self._input_order]
 
 
 class Model(Signature):
@@ -180,7 +182,7 @@ class Model(Signature):
 
 
 def load(path_or_bytes: PathOrBytes, *, context: Context | None = None, precision: str = "fp32") -> Model:
-    """Read a .tflite or .circle model, and build its kernels.
+    """Read a .tflite, .circle or .onnx model, and build its kernels.
 
     `precision="fp16"` allows float16 arithmetic in float models, on devices that have it.
     """

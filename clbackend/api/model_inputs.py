@@ -37,7 +37,7 @@ def in_order(given: Mapping[str, Any], namings: Sequence[Sequence[str]]) -> list
     raise ShapeError(f"the model's inputs are named {wanted}, not {', '.join(map(repr, given))}")
 
 
-def checked(given: Any, info: TensorInfo, context: Context) -> Array | Tensor:
+def checked(given: Any, info: TensorInfo, context: Context, has_rank: bool) -> Array | Tensor:
     """A Tensor, or a dense native array. Lengths are left to the operators, since any may change."""
     if type(given) is np.ndarray and given.dtype == info.dtype and given.ndim == len(info.shape):
         return given if given.flags.c_contiguous else np.ascontiguousarray(given)
@@ -55,7 +55,7 @@ def checked(given: Any, info: TensorInfo, context: Context) -> Array | Tensor:
         )
     if given.dtype.newbyteorder("=") != info.dtype:
         raise ShapeError(f"{owner} must be {info.dtype}, not {given.dtype}")
-    if len(given.shape) != len(info.shape):
+    if has_rank and len(given.shape) != len(info.shape):
         raise ShapeError(
             f"{owner} must have rank {len(info.shape)}, as {list(info.shape)} has, not {list(given.shape)}"
         )

@@ -6,8 +6,8 @@ from clbackend.api.context import Context, engine_of, selector_of
 from clbackend.compiler.graphs import Graphs
 from clbackend.errors import UnsupportedError
 from clbackend.execution.model import CompiledModel
-from clbackend.importers.tflite.importer import import_module
-from clbackend.importers.tflite.model_file import ModelFile
+from clbackend.importers.model_file import ModelFile
+from clbackend.importers.reader import import_module
 
 
 class Network:

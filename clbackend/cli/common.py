@@ -16,7 +16,7 @@ class CommandError(Error):
 
 
 def add_model(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("model", metavar="MODEL", help="a .tflite or .circle file")
+    parser.add_argument("model", metavar="MODEL", help="a .tflite, .circle or .onnx file")
 
 
 def add_inputs(parser: argparse.ArgumentParser, more_help: str = "") -> None:

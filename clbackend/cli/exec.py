@@ -1,4 +1,4 @@
-"""Run an unchanged Python program, in which LiteRT's and tflite_runtime's Interpreter is ours."""
+"""Run an unchanged Python program, in which LiteRT, tflite_runtime and ONNX Runtime are ours."""
 
 from __future__ import annotations
 

@@ -10,8 +10,8 @@ import numpy as np
 from clbackend.cli.common import CommandError
 from clbackend.cli.normalization import PictureOptions, normalize
 from clbackend.cli.pictures import CHANNEL_MODES, opaque
+from clbackend.importers.model_file import FileTensor
 from clbackend.importers.tflite.metadata import Normalization
-from clbackend.importers.tflite.model_file import FileTensor
 from clbackend.ir.values import Array, Shape
 
 if TYPE_CHECKING:

@@ -15,8 +15,8 @@ from clbackend.cli.fitting import FittedPicture, fit_picture
 from clbackend.cli.normalization import PictureOptions
 from clbackend.cli.sounds import FittedSound, Sound, UnreadableSoundError
 from clbackend.cli.stored import from_array
+from clbackend.importers.model_file import FileTensor, Subgraph
 from clbackend.importers.tflite.metadata import Metadata, read_metadata
-from clbackend.importers.tflite.model_file import FileTensor, Subgraph
 from clbackend.ir.values import Array
 from clbackend.text import printable
 from clbackend.verification import random_inputs

@@ -19,8 +19,8 @@ from clbackend.compiler.passes import optimize
 from clbackend.compiler.recipe import make_recipe
 from clbackend.compiler.schedule import Graph
 from clbackend.importers.labels import embedded_labels
-from clbackend.importers.tflite.model_file import ModelFile
-from clbackend.importers.tflite.reader import read_model
+from clbackend.importers.model_file import ModelFile
+from clbackend.importers.reader import read_model
 from clbackend.kernels.target import Target
 from clbackend.kernels.variants import Selector
 from clbackend.runtime.opencl.selection import matching

@@ -9,8 +9,8 @@ import numpy as np
 from clbackend.cli import stored
 from clbackend.cli.common import CommandError
 from clbackend.cli.output import note
+from clbackend.importers.model_file import FileTensor
 from clbackend.importers.tflite.metadata import Normalization
-from clbackend.importers.tflite.model_file import FileTensor
 from clbackend.ir.dtypes import integer_range, kind_of
 from clbackend.ir.quant import Quant, scales_of, zero_points_of
 from clbackend.ir.values import Array

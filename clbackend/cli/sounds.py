@@ -14,8 +14,8 @@ import numpy as np
 
 from clbackend.cli import stored
 from clbackend.cli.common import CommandError
+from clbackend.importers.model_file import FileTensor
 from clbackend.importers.tflite.metadata import AudioFormat
-from clbackend.importers.tflite.model_file import FileTensor
 from clbackend.ir.dtypes import kind_of
 from clbackend.ir.values import INT16, Array
 

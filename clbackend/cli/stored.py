@@ -7,7 +7,7 @@ import numpy as np
 from clbackend.cli.common import CommandError
 from clbackend.cli.output import note
 from clbackend.fixedpoint import round_half_away
-from clbackend.importers.tflite.model_file import FileTensor
+from clbackend.importers.model_file import FileTensor
 from clbackend.ir.dtypes import integer_range, is_narrow, kind_of, widened
 from clbackend.ir.quant import Quant, scales_of, zero_points_of
 from clbackend.ir.values import Array, DType

@@ -12,7 +12,7 @@ import numpy as np
 from clbackend.api.network import Network
 from clbackend.cli import common, inputs
 from clbackend.cli.output import print_json, progress
-from clbackend.importers.tflite.reader import read_model
+from clbackend.importers.reader import read_model
 from clbackend.ir.values import Array
 from clbackend.verification import Report, Verifier, random_inputs
 

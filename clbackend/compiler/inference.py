@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
+from typing import Any
 
 from clbackend import limits
 from clbackend.compiler.folding import FoldedConstants
@@ -11,12 +12,12 @@ from clbackend.compiler.known_contents import InputsNeeded, KnownContents
 from clbackend.compiler.schedule import Graph
 from clbackend.compiler.shape_arithmetic import Elements, as_array
 from clbackend.errors import Error, ModelError, ShapeError, UnsupportedError
-from clbackend.ir.module import Branches, Function, Loop, Operation
+from clbackend.ir.module import Branches, Expansion, Function, Loop, Operation
 from clbackend.ir.sizes import is_free
 from clbackend.ir.state import State, Variables
 from clbackend.ir.values import Array, Shape, TensorType, Value
-from clbackend.ops.movement.reshape import Identity
-from clbackend.ops.operator import Node, check_indexable
+from clbackend.ops.movement.reshape import Identity, ShapeOf
+from clbackend.ops.operator import Node, Operator, check_indexable
 
 # The most operations that a loop is unrolled to, since each costs time at load. Others run turn by turn.
 MOST_UNROLLED = 2**13
@@ -63,6 +64,26 @@ class _Operands:
         elements = value.data.ravel().tolist() if value.is_constant else self._inference.elements(value)
         self.gave_free_sizes |= any(map(is_free, elements))
         return tuple(it if is_free(it) else int(it) for it in elements)
+
+
+class _Builder:
+    def __init__(self, inference: Inference, label: str) -> None:
+        self.variables, self._inference, self._label = inference.variables, inference, label
+
+    def apply(self, operator: Operator, *inputs: Value | None) -> Any:
+        node = Node.apply(operator, inputs, self._label)
+        has_free_options = not isinstance(operator, ShapeOf) and _holds_free_size(
+            tuple(vars(operator).values())
+        )
+        self._inference.add_node(node, has_free_options)
+        return node.result
+
+    def elements(self, value: Value) -> Elements:
+        return value.data.ravel().tolist() if value.is_constant else self._inference.elements(value)
+
+
+def _holds_free_size(option: object) -> bool:
+    return any(map(_holds_free_size, option)) if isinstance(option, tuple) else is_free(option)
 
 
 @dataclass(frozen=True)
@@ -126,6 +147,14 @@ class Inference:
             raise CutNeeded
         return elements
 
+    def add_node(self, node: Node, has_free_options: bool) -> None:
+        is_static = not (has_free_options or any(is_free(it.size) for it in node.outputs))
+        if is_static and self._folded.fold(node):
+            return
+        self._known.add_node(node, not is_static)
+        if not node.outputs or not all(it.is_constant for it in node.outputs):
+            self._nodes.append(node)
+
     def _value(self, frame: _Frame, index: int) -> Value:
         if index not in frame.values:
             tensor = frame.function.tensors[index]
@@ -172,6 +201,10 @@ class Inference:
             )
             frame.values.update(zip(operation.outputs, results, strict=True))
             return
+        if isinstance(operation.action, Expansion):
+            built = operation.action.build(_Builder(self, label), inputs)
+            frame.values.update(zip(operation.outputs, built, strict=True))
+            return
         operands = _Operands(inputs, self)
         if (application := operation.action(operands)) is None:
             return
@@ -185,12 +218,7 @@ class Inference:
                 raise UnsupportedError(f"it gives {value.dtype}, but the file asks for {declared.dtype}")
             value.type, value.name = replace(value.type, quant=declared.quant), tensor.name
             frame.values[index] = value
-        is_static = not (operands.gave_free_sizes or any(is_free(it.size) for it in node.outputs))
-        if is_static and self._folded.fold(node):
-            return
-        self._known.add_node(node, not is_static)
-        if not node.outputs or not all(it.is_constant for it in node.outputs):
-            self._nodes.append(node)
+        self.add_node(node, operands.gave_free_sizes)
 
     def _settled(self, value: Value, label: str) -> Value:
         """A callee gets what a variable tensor holds now, and cannot change it."""
@@ -201,17 +229,20 @@ class Inference:
 
     def _written_out(self, control: Loop | Branches, values: list[Value], label: str) -> list[Value]:
         if isinstance(control, Branches):
-            return self._call(control.chosen(self._decision(values[0])), values[1:], label)
+            chosen = control.chosen(self._decision(values[0], control.follows_sizes))
+            return self._call(chosen, values[1:], label)
         while self._decision(self._call(control.condition, values, label)[0]):
             values = self._call(control.body, values, label)
         return values
 
-    def _decision(self, value: Value) -> int:
+    def _decision(self, value: Value, follows_sizes: bool = False) -> int:
         if self.problems or self._assumed:
             raise _Unknowable
-        if not value.is_constant:
+        if value.is_constant:
+            return decision_of(value.data)
+        if not follows_sizes:
             raise CutNeeded
-        return decision_of(value.data)
+        return decision_of(as_array(self.elements(value), value))
 
     def _call(self, index: int, inputs: Sequence[Value], label: str) -> list[Value]:
         function = self._functions[index]

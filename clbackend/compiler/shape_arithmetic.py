@@ -13,7 +13,7 @@ import numpy as np
 from clbackend.compiler.folding import evaluate
 from clbackend.ir.constants import Constant
 from clbackend.ir.sizes import is_free, larger, smaller
-from clbackend.ir.values import INT32, INT64, Array, Value
+from clbackend.ir.values import BOOL, INT32, INT64, MAX_RANK, Array, Value
 from clbackend.ops.movement.broadcast_args import BroadcastArgs
 from clbackend.ops.movement.reshape import ShapeOf
 from clbackend.ops.operator import Node
@@ -40,6 +40,18 @@ _BY_ELEMENT: dict[str, Callable[..., int]] = {
     "sub": operator.sub,
     "zeros_like": lambda _: 0,
 }
+# Each answer about a free size leaves a condition. So these take no more elements than a shape has.
+_DECISIONS: dict[str, Callable[..., int]] = {
+    "both": lambda a, b: a and b,
+    "choose": lambda condition, a, b: a if condition else b,
+    "either": lambda a, b: a or b,
+    "is_at_most": operator.le,
+    "is_equal": operator.eq,
+    "is_less": operator.lt,
+    "is_unequal": operator.ne,
+    "magnitude": abs,
+    "not": operator.not_,
+}
 _DIVISIONS = ("div", "floor_div", "floor_mod")
 _OF_ALL: dict[str, Callable[[Elements], int]] = {"reduce_prod": math.prod, "sum": sum}
 _OF_SEGMENTS: dict[str, Callable[[Elements], int]] = {
@@ -54,10 +66,14 @@ _MOVES = (
 
 def keeps_sizes_free(node: Node) -> bool:
     name, values = node.operator.name, [*filter(None, node.inputs), *node.outputs]
-    is_plain = all(it.dtype in (INT32, INT64) and not it.quant for it in values)
+    is_plain = all(it.dtype in (INT32, INT64, BOOL) and not it.quant for it in values)
     is_known = any(name in it for it in (_MOVES, _BY_ELEMENT, _OF_ALL, _OF_SEGMENTS)) or isinstance(
         node.operator, ShapeOf | Cumsum | BroadcastArgs
     )
+    if name in _DECISIONS:
+        return is_plain and all(not is_free(it.size) and it.size <= MAX_RANK for it in values)
+    if any(it.dtype == BOOL for it in values) and name not in _MOVES:
+        return is_plain and name == "cast" and values[0].dtype == BOOL
     return is_known and is_plain and not getattr(node.operator, "activation", None)
 
 
@@ -83,14 +99,16 @@ def free_results(node: Node, inputs: Sequence[Elements]) -> list[Elements] | Non
         results = node.operator.on_host(terms).ravel().tolist()
     elif isinstance(node.operator, BroadcastArgs):
         results = list(node.operator.of_shapes(*map(tuple, inputs)))
-    elif name in _BY_ELEMENT and (name not in _DIVISIONS or all(inputs[1])):
+    elif (function := (_BY_ELEMENT | _DECISIONS).get(name)) and (name not in _DIVISIONS or all(inputs[1])):
         positions = (
             np.broadcast_to(np.arange(it.size).reshape(it.shape), y.shape).ravel().tolist() for it in values
         )
         operands = ([elements[it] for it in at] for elements, at in zip(inputs, positions, strict=True))
-        results = list(map(_BY_ELEMENT[name], *operands))
+        results = list(map(function, *operands))
     else:
         return None
+    if y.dtype == BOOL:
+        return [results]
     limits = np.iinfo(y.dtype)
     return [results] if all(limits.min <= it <= limits.max for it in results) else None
 
@@ -109,12 +127,14 @@ def _moved(node: Node, inputs: Sequence[Elements]) -> list[Elements] | None:
     """Each element is replaced by its number in one list, the numbers are moved, and then looked up."""
     listed, arrays = [0], []  # Padding is 0 either way.
     for position, (value, elements) in enumerate(zip(filter(None, node.inputs), inputs, strict=True)):
-        if node.operator.name == "gather" and position == 1:
+        if value.dtype == BOOL or (node.operator.name == "gather" and position == 1):
             arrays.append(as_array(elements, value))
         else:
             arrays.append(as_array(range(len(listed), len(listed) + len(elements)), value))
             listed += elements
     numbers = _folded(node, arrays)
+    if node.outputs[0].dtype == BOOL:
+        return numbers
     return numbers and [[listed[it] for it in output] for output in numbers]
 
 

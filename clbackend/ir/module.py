@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Protocol
+from typing import TYPE_CHECKING, Any, Protocol
 
 from clbackend.errors import UnsupportedError
 from clbackend.ir.constants import Constant
@@ -29,6 +29,7 @@ class Declaration:
     # For a tensor that keeps its contents between calls: its key among the variables, and how it starts.
     variable: tuple[Hashable, ...] | None = None
     initial: Array | None = field(default=None, repr=False)
+    has_rank: bool = True  # Otherwise an input may have any shape.
 
     def type_with(self, shape: Shape) -> TensorType:
         if self.dtype is None:
@@ -53,6 +54,25 @@ class Operands(Protocol):
 Application = tuple["Operator", Sequence[Value | None]]
 
 
+class Builder(Protocol):
+    """What shape inference offers to an operation that takes several operators."""
+
+    variables: Variables
+
+    def apply(self, operator: Operator, *inputs: Value | None) -> Any:
+        """Adds it to the graph. Gives its Value, or a tuple of them where `configure` gives a tuple."""
+
+    def elements(self, value: Value) -> Sequence[Any]:
+        """Of a tensor that decides options, flattened. Integers may be free. Raises as `contents` does."""
+
+
+@dataclass(frozen=True)
+class Expansion:
+    """`build` applies any number of operators to the operation's inputs, and gives its outputs."""
+
+    build: Callable[[Builder, Sequence[Value | None]], Sequence[Value]]
+
+
 @dataclass(frozen=True)
 class Loop:
     """Replaces its inputs by the results of `body`, for as long as `condition` of them holds."""
@@ -66,6 +86,8 @@ class Branches:
     """The first input chooses the function that gets the others. Any number out of range means the last."""
 
     functions: tuple[int, ...]
+    # Whether a choice that follows from sizes, or from small inputs, is made while compiling.
+    follows_sizes: bool = False
 
     def chosen(self, selector: int) -> int:
         return self.functions[selector if 0 <= selector < len(self.functions) else -1]
@@ -73,7 +95,7 @@ class Branches:
 
 # Control flow, or a function that gives the operator, or None where nothing is left to do at run time.
 # An operation that cannot run has no action.
-Action = Loop | Branches | Callable[[Operands], Application | None] | None
+Action = Loop | Branches | Expansion | Callable[[Operands], Application | None] | None
 
 
 @dataclass(frozen=True, eq=False)

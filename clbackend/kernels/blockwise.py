@@ -26,23 +26,30 @@ _ELEMENTS_AT_ONCE = 2**21  # That the host packs, which bounds its temporary arr
 
 @dataclass(frozen=True, eq=False)
 class BlockwiseProduct(Task):
-    """`y = clamp(codes @ weights.T * row_scales + bias, *bounds)`. The codes are int16, within 255 of 0."""
+    """`y = clamp(codes @ weights.T * row_scales + bias, *bounds)`.
+
+    The codes are int16, within 255 of 0; or else floats, which need no scales.
+    """
 
     family = "blockwise"
     y: Value
     codes: Value
-    row_scales: Value
+    row_scales: Value | None
     weights: Value
     bias: Value | None
     bounds: tuple[float, float]
 
     @property
     def reads(self) -> Sequence[Value]:
-        return [self.codes, self.row_scales, self.weights, *filter(None, [self.bias])]
+        return [self.codes, self.weights, *filter(None, [self.row_scales, self.bias])]
 
     @property
     def writes(self) -> Sequence[Value]:
         return [self.y]
+
+    @property
+    def rows(self) -> int:
+        return self.codes.size // self.weights.shape[1]
 
     @property
     def block_size(self) -> int:
@@ -51,11 +58,11 @@ class BlockwiseProduct(Task):
 
     @property
     def signature(self) -> str:
-        return f"{self.row_scales.size}x{self.weights.type} block={self.block_size}"
+        return f"{self.rows}x{self.weights.type} block={self.block_size}" + " floats" * (not self.row_scales)
 
     @property
     def multiply_adds(self) -> int:
-        return self.row_scales.size * self.weights.size
+        return self.rows * self.weights.size
 
     def arguments(self) -> Generator[Work, None, dict[str, Any]]:
         """Those that every variant takes. Weights that are not constant are packed first."""
@@ -76,8 +83,9 @@ class BlockwiseProduct(Task):
                 group=None,
                 **layout,
             )
-        reads = {"codes": self.codes, "row_scales": self.row_scales, "words": words, "scales": self._scales()}
-        sizes = {**counts, "rows": self.row_scales.size, "depth": depth}
+        reads = {"codes": self.codes, "words": words, "scales": self._scales()}
+        reads |= {"row_scales": self.row_scales} if self.row_scales else {}
+        sizes = {**counts, "rows": self.rows, "depth": depth}
         return {
             "reads": reads | ({"bias": self.bias} if self.bias else {}),
             "writes": {"y": self.y},
@@ -119,7 +127,7 @@ class BlockwiseProduct(Task):
 
 def _cpu(task: BlockwiseProduct, target: Target) -> Iterator[Work]:
     arguments = yield from task.arguments()
-    items = ceil_div(task.weights.shape[0], _TILE) * ceil_div(task.row_scales.size, _ROWS_PER_ITEM)
+    items = ceil_div(task.weights.shape[0], _TILE) * ceil_div(task.rows, _ROWS_PER_ITEM)
     yield launch("blockwise/cpu", items, **arguments, rows_per_item=_ROWS_PER_ITEM)
 
 
@@ -130,7 +138,7 @@ def _cpu_settings(task: BlockwiseProduct, target: Target) -> list[Settings]:
 def _gpu(task: BlockwiseProduct, target: Target, height: int, slices: int) -> Iterator[Work]:
     arguments = yield from task.arguments()
     (filters, depth), group = task.weights.shape, _TILE * slices
-    row_groups = arguments["scalars"]["row_groups"] = ceil_div(task.row_scales.size, height)
+    row_groups = arguments["scalars"]["row_groups"] = ceil_div(task.rows, height)
     items, steps = ceil_div(filters, _TILE) * row_groups * group, ceil_div(depth, slices) * height
     yield from bounded_launches(
         "blockwise/gpu", items, steps, target, **arguments, group=group, height=height, slices=slices
@@ -139,12 +147,12 @@ def _gpu(task: BlockwiseProduct, target: Target, height: int, slices: int) -> It
 
 def _gpu_settings(task: BlockwiseProduct, target: Target) -> list[Settings]:
     """No group has fewer slices than rows, since each row's total is stored by a slice of its own."""
-    is_tall = typical(task.row_scales.size) > 1
+    is_tall = typical(task.rows) > 1
     tiles = [(_GPU_HEIGHT, 4), (_GPU_HEIGHT, 8), (1, 4)] if is_tall else [(1, 8), (1, 4), (1, 16)]
     return [
         {"height": height, "slices": slices}
         for height, slices in tiles
-        if _TILE * slices <= target.max_group_size and not task.block_size % _WORD
+        if _TILE * slices <= target.max_group_size and not task.block_size % _WORD and task.row_scales
     ]
 
 

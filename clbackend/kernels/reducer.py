@@ -22,6 +22,7 @@ class Reducer:
     element: DType
     accumulator: DType
     result: DType
+    keeps_infinity: bool = False  # Otherwise a float's extreme starts from the farthest finite number.
 
     @staticmethod
     def of(operation: str, element: DType, count: int, *, wide: bool = False) -> Reducer:

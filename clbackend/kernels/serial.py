@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from typing import Any
 
 from clbackend.ir.values import Value
 from clbackend.kernels.gpu import watchdog
@@ -22,6 +23,7 @@ class Serial(Task):
     inputs: Mapping[str, Value]
     outputs: Mapping[str, Value]
     scalars: Mapping[str, Number]
+    constants: Mapping[str, Any] = field(default_factory=dict)
 
     @property
     def reads(self) -> Sequence[Value]:
@@ -39,7 +41,9 @@ class Serial(Task):
 def _emit(task: Serial, target: Target) -> Iterator[Work]:
     for first, end in watchdog.pieces(task.steps, 1, watchdog.group_steps(target)):
         scalars = {**task.scalars, "steps": task.steps, "first_step": first, "end_step": end}
-        yield launch(task.template, 1, reads=task.inputs, writes=task.outputs, scalars=scalars)
+        yield launch(
+            task.template, 1, reads=task.inputs, writes=task.outputs, scalars=scalars, **task.constants
+        )
 
 
 register(Serial, Variant("portable", _emit))

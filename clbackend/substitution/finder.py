@@ -19,6 +19,7 @@ VARIABLE = "CLBACKEND_SUBSTITUTE"  # The packages, with commas between them.
 # By package: each of its modules that is replaced, and ours that replaces it.
 REPLACEMENTS = {
     "ai_edge_litert": {"ai_edge_litert.interpreter": "clbackend.interpreter"},
+    "onnxruntime": {"onnxruntime": "clbackend.onnxruntime"},
     "tflite_runtime": {"tflite_runtime.interpreter": "clbackend.interpreter"},
 }
 # What a package that is not installed reports: the release whose interface ours has.

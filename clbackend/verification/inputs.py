@@ -9,7 +9,7 @@ from numpy.typing import DTypeLike
 
 from clbackend.api.network import Network
 from clbackend.errors import ShapeError
-from clbackend.importers.tflite.model_file import Subgraph
+from clbackend.importers.model_file import Subgraph
 from clbackend.ir.dtypes import integer_range, is_narrow, kind_of
 from clbackend.ir.values import Array, DType, Shape, TensorType
 from clbackend.text import printable

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping
 from dataclasses import replace
 
-from clbackend.importers.tflite.model_file import ModelFile
+from clbackend.importers.model_file import ModelFile
 from clbackend.ir.values import Shape
 
 

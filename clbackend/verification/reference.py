@@ -13,7 +13,7 @@ import numpy as np
 
 from clbackend.api.interpreter_types import from_protocol, to_protocol
 from clbackend.errors import UnsupportedError
-from clbackend.importers.tflite.model_file import ModelFile
+from clbackend.importers.model_file import ModelFile
 from clbackend.importers.tflite.schemas import SCHEMAS
 from clbackend.importers.tflite.tensor_reader import DTYPES
 from clbackend.ir.dtypes import packed

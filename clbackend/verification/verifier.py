@@ -12,7 +12,7 @@ from clbackend.api.context import Context
 from clbackend.api.network import Network
 from clbackend.errors import UnsupportedError
 from clbackend.execution.model import CompiledModel
-from clbackend.importers.tflite.model_file import FileOperator, Subgraph
+from clbackend.importers.model_file import FileOperator, Subgraph
 from clbackend.importers.tflite.structure import label_of
 from clbackend.ir.dtypes import kind_of
 from clbackend.ir.values import Array

@@ -1,7 +1,10 @@
 ## A tile of filters times some rows: four at a time, which share the unpacking, and then one at a time.
 <%
     EIGHT, halves = Lanes(8), range(tile // 8)
-    pair_type, dot = fn.simd.aliasing_int(), fn.simd.dot_pairs()
+    is_float = dtypes["codes"].kind == "f"
+    # A term is a float, or a pair of codes.
+    W, term_type, word_terms = ("float", "float", 8) if is_float else ("int", fn.simd.aliasing_int(), 4)
+    multiply_add = fn.simd.multiply_add() if is_float else fn.simd.dot_pairs()
 %>\
 const int tiles = (filters + ${tile - 1}) / ${tile}, first_filter = item % tiles * ${tile};
 const int end = min(rows, (item / tiles + 1) * ${rows_per_item}), count = min(filters - first_filter, ${tile});
@@ -11,25 +14,30 @@ int row = item / tiles * ${rows_per_item};
 for (; row + ${height} <= end; row += ${height}) {
     __global const int *word = words + first_filter * (depth / 8);
     __global const float *scale = scales + first_filter * blocks;
-    __global const ${pair_type} *pairs = (__global const ${pair_type} *)(codes + row * depth);
+    __global const ${term_type} *terms = (__global const ${term_type} *)(codes + row * depth);
     float8 ${", ".join(f"total{r}_{h} = 0.0f" for r, h in cells)};
     for (int block = 0; block < blocks; block++, scale += ${tile}) {
-        int8 ${", ".join(f"sum{r}_{h} = 0" for r, h in cells)};
+        ${W}8 ${", ".join(f"sum{r}_{h} = 0" for r, h in cells)};
     % if height > 1:
         #pragma unroll 1
     % endif
-        for (int k = 0; k < ${words_per_block}; k++, word += ${tile}, pairs += 4) {
+        for (int k = 0; k < ${words_per_block}; k++, word += ${tile}, terms += ${word_terms}) {
             ${fn.simd.prefetch()}(word + 512);
     % for h in halves:
-            const ushort16 packed${h} = as_ushort16(${lib.memory.load("int", EIGHT, f"word + {8 * h}")});
+            const uint8 packed${h} = as_uint8(${lib.memory.load("int", EIGHT, f"word + {8 * h}")});
     % endfor
-    % for pair in range(4):
+    % for term in range(word_terms):
             {
         % for h in halves:
-                const int8 weights${h} = as_int8(as_short16(packed${h} << ${12 - 4 * pair}) >> 12);
+            % if is_float:
+                const float8 weights${h} = ${lib.memory.convert("float", EIGHT, lib.nibbles.weight(f"packed{h}", term, EIGHT))};
+            % else:
+                const int8 weights${h} = as_int8(as_short16(as_ushort16(packed${h}) << ${12 - 4 * term}) >> 12);
+            % endif
         % endfor
         % for r, h in cells:
-                sum${r}_${h} = ${dot}(sum${r}_${h}, (int8)(pairs[${r} * (depth >> 1) + ${pair}]), weights${h});
+                sum${r}_${h} = ${multiply_add}(
+                    sum${r}_${h}, (${W}8)(terms[${r} * (depth >> ${int(not is_float)}) + ${term}]), weights${h});
         % endfor
             }
     % endfor

@@ -6,12 +6,12 @@ scales += start + lane;
 codes += row * depth;
 float total = 0.0f;
 for (int block = 0; block < blocks; block++) {
-    int sum = 0;
+    ${register(dtypes["codes"])} sum = 0;
 % for count, repeats in ((8, block_size // 8), (block_size % 8, 1)):
     % if count and repeats:
     for (int k = 0; k < ${repeats}; k++, words += ${tile}, codes += ${count}) {
         const uint bits = *words;
-        const short8 some = ${lib.memory.load("short", Lanes(8), "codes", count, aligned=not block_size % 8)};
+        const ${ctype(dtypes["codes"])}8 some = ${lib.memory.load(ctype(dtypes["codes"]), Lanes(8), "codes", count, aligned=not block_size % 8)};
         % for k in range(count):
         sum += some.s${k} * ${lib.nibbles.weight("bits", k)};
         % endfor

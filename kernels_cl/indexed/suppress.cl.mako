@@ -1,9 +1,15 @@
 ## Greedy suppression of overlapping boxes, in one work-item. A candidate is its score's bits, its index, and how
-## many chosen boxes it has been held against. Equal scores leave the heap in the order that C++'s gives them.
-<%def name="rise(name)">
+## many chosen boxes it has been held against.
+<%def name="is_lower(name, prefers_first)">
+INLINE bool ${name}(const int4 a, const int4 b)
+{
+    return as_float(a.x) < as_float(b.x)${" || (a.x == b.x && a.y > b.y)" if prefers_first else ""};
+}
+</%def>\
+<%def name="rise(name, is_lower)">
 INLINE void ${name}(__global int4 *heap, int hole, const int4 candidate)
 {
-    for (; hole > 0 && as_float(heap[(hole - 1) / 2].x) < as_float(candidate.x); hole = (hole - 1) / 2)
+    for (; hole > 0 && ${is_lower}(heap[(hole - 1) / 2], candidate); hole = (hole - 1) / 2)
         heap[hole] = heap[(hole - 1) / 2];
     heap[hole] = candidate;
 }
@@ -22,7 +28,8 @@ INLINE float ${name}(const float4 a, const float4 b)
 }
 </%def>\
 <%
-    rise, overlap, is_soft = fn["indexed/suppress"].rise(), fn["indexed/suppress"].overlap(), "sigma" in dtypes
+    is_lower, is_soft = fn["indexed/suppress"].is_lower(prefers_first), "sigma" in dtypes
+    rise, overlap = fn["indexed/suppress"].rise(is_lower), fn["indexed/suppress"].overlap()
 %>\
 __global int4 *const queue = (__global int4 *)heap;
 const float least = *score_threshold, softness = ${"*sigma" if is_soft else "0.0f"};
@@ -41,7 +48,7 @@ for (; chosen < wanted && waiting && allowed > 0; allowed -= steps_in_heap) {
     const int4 next = queue[0], last = queue[--waiting];
     int hole = 0;
     for (int child = 1; child < waiting; hole = child, child = 2 * child + 1) {
-        child += child + 1 < waiting && !(as_float(queue[child + 1].x) < as_float(queue[child].x));
+        child += child + 1 < waiting && !${is_lower}(queue[child + 1], queue[child]);
         queue[hole] = queue[child];
     }
     ${rise}(queue, hole, last);

@@ -68,3 +68,26 @@ INLINE float${N} ${name}(const float${N} x)
 % endif
 }
 </%def>
+
+## This and the next take a short series near zero, where their general forms would cancel.
+<%def name="error_function(name, N)">
+INLINE float${N} ${name}(const float${N} x)
+{
+    const int${N} sign = as_int${N}(x) & INT_MIN;
+    const float${N} size = as_float${N}(as_int${N}(x) ^ sign), square = x * x;
+    const float${N} series = size * (M_2_SQRTPI_F + square * (square * 0.1110f - M_2_SQRTPI_F / 3.0f));
+    const float${N} general = 1.0f - ${fn.curves.complementary_error(N)}(size);
+    return as_float${N}(as_int${N}(size < 0.25f ? series : general) | sign);
+}
+</%def>
+
+<%def name="hyperbolic_tangent(name, N)">
+INLINE float${N} ${name}(const float${N} x)
+{
+    const int${N} sign = as_int${N}(x) & INT_MIN;
+    const float${N} size = as_float${N}(as_int${N}(x) ^ sign), square = x * x;
+    const float${N} series = size * (1.0f + square * (square * (2.0f / 15.0f) - 1.0f / 3.0f));
+    const float${N} small = ${fn.curves.decay(N)}(-2.0f * size);
+    return as_float${N}(as_int${N}(size < 0.125f ? series : (1.0f - small) / (1.0f + small)) | sign);
+}
+</%def>

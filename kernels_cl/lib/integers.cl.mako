@@ -43,6 +43,17 @@ INLINE int${N} ${name}(int${N} a, int${N} b, const int${N} multiplier, const int
 }
 </%def>
 
+## Wraps on overflow. With a negative exponent, it is the true power, truncated.
+<%def name="whole_power(name, N, T)">
+INLINE ${T}${N} ${name}(const ${T}${N} base, const ${T}${N} exponent)
+{
+    u${T}${N} result = 1, square = as_u${T}${N}(base);
+    for (int bit = 0; bit < ${63 if T == "long" else 31}; bit++, square *= square)
+        result = (exponent >> bit & 1) != 0 ? result * square : result;
+    return (exponent < 0) & (base * base != 1) ? (${T}${N})(0) : as_${T}${N}(result);
+}
+</%def>
+
 ## Wraps on overflow. A negative exponent counts as 0.
 <%def name="power(name, N)">
 INLINE int${N} ${name}(const int${N} base, int${N} exponent)

@@ -5,7 +5,7 @@
 %>
 
 ## Weight `k` of the uint `word`, as an int.
-<%def name="weight(word, k)">(as_int(${word} << ${28 - lowest_bit(k)}) >> 28)</%def>
+<%def name="weight(word, k, N='')">(as_int${N}(${word} << ${28 - lowest_bit(k)}) >> 28)</%def>
 
 ## The bits that the integer `x` sets in a word, as its weight `k`.
 <%def name="placed(x, k)">((uint)(${x} & 15) << ${lowest_bit(k)})</%def>

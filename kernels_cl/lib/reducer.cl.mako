@@ -4,7 +4,8 @@
 <%def name="identity(reducer, N)">
 <%
     kind, largest = reducer.accumulator.kind, 2 ** (8 * reducer.accumulator.itemsize - 1) - 1
-    low, high = {"f": ("-FLT_MAX", "FLT_MAX"), "i": (f"-{largest} - 1", largest)}.get(kind, (0, -1))
+    farthest = "INFINITY" if reducer.keeps_infinity else "FLT_MAX"
+    low, high = {"f": (f"-{farthest}", farthest), "i": (f"-{largest} - 1", largest)}.get(kind, (0, -1))
     number = {"sum": 0, "squares": 0, "product": 1, "max": low}.get(reducer.operation, high)
     A = ctype(reducer.accumulator)
 %>

@@ -59,3 +59,17 @@ INLINE ${R}${N} ${name}(const float${N} x)
     return ${lib.memory.convert(R, N, "fits")} != 0 ? ${lib.memory.convert(R, N, "safe")} : (${R}${N})(${2 ** (bits - signed) - 1});
 }
 </%def>
+
+## Floats from 2^23 on are whole numbers, so adding that rounds. PoCL's `rint` is a call.
+<%def name="to_even(name, N)">
+INLINE float${N} ${name}(const float${N} x)
+{
+    const int${N} sign = as_int${N}(x) & INT_MIN;
+    const float${N} size = as_float${N}(as_int${N}(x) ^ sign);
+% if target.name == "cpu":
+    return as_float${N}(as_int${N}(size < 0x1p23f ? (size + 0x1p23f) - 0x1p23f : size) | sign);
+% else:
+    return as_float${N}(as_int${N}(rint(size)) | sign);
+% endif
+}
+</%def>

@@ -18,3 +18,7 @@ ${fn.integers.scaled_quotient(N)}(${a}, ${b}, ${multiplier}, ${shift})
 <%def name="toward_divisor(N, rest, b, element)">
 ${rest} + (((${rest} < 0) & (${b} > 0)) | ((${rest} > 0) & (${b} < 0)) ? ${b} : (${register(element)}${N})(0))
 </%def>
+
+<%def name="unsigned(N, a, b, symbol)">
+as_long${N}(as_ulong${N}(${a}) ${symbol} as_ulong${N}(${b} == 0 ? (long${N})(1) : ${b}))
+</%def>

@@ -27,3 +27,9 @@ ${estimate if target.name == "cpu" else f"{fn.rounding.root(N)}({estimate}, {x})
 <%def name="of_unsigned(N, x)">${lib.memory.convert("float", N, f"as_ulong{N}({x})")}</%def>
 
 <%def name="truncate(N, x, element)">${fn.rounding.truncate(N, element)}(${x})</%def>
+
+<%def name="or_nan(N, x, other)">${other} != ${other} ? ${other} : ${x}</%def>
+
+<%def name="round_to_even(N, x)">${fn.rounding.to_even(N)}(${x})</%def>
+<%def name="error_function(N, x)">${fn.curves.error_function(N)}(${x})</%def>
+<%def name="hyperbolic_tangent(N, x)">${fn.curves.hyperbolic_tangent(N)}(${x})</%def>

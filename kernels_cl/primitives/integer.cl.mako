@@ -34,3 +34,7 @@ ${lib["primitives/integer"].wrapping(N, f"({register(element)}{N})(0)", x, "subt
 </%def>
 
 <%def name="power(N, base, exponent)">${fn.integers.power(N)}(${base}, ${exponent})</%def>
+
+<%def name="whole_power(N, base, exponent, element)">
+${lib["primitives/integer"].narrow(N, f"{fn.integers.whole_power(N, register(element))}({base}, {exponent})", element)}
+</%def>

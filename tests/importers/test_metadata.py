@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 
 from clbackend.importers.labels import embedded_labels
+from clbackend.importers.reader import read_model
 from clbackend.importers.tflite.metadata import Normalization, read_metadata
-from clbackend.importers.tflite.reader import read_model
 from clbackend.limits import MAX_LABEL_BYTES
 from tests.support.builder import ModelBuilder
 from tests.support.metadata import add_metadata, metadata_buffer, ultralytics_files, with_archive

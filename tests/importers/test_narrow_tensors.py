@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import clbackend as clb
-from clbackend.importers.tflite.reader import read_model
+from clbackend.importers.reader import read_model
 from clbackend.ir.values import BFLOAT16, INT2, INT4, UINT4
 from tests.support.builder import ModelBuilder
 from tests.support.elements import NARROW_TYPES

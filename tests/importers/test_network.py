@@ -6,7 +6,7 @@ import pytest
 import clbackend as clb
 from clbackend.api.model_plan import plan_without_device
 from clbackend.api.network import Network
-from clbackend.importers.tflite.reader import read_model
+from clbackend.importers.reader import read_model
 from tests.support.builder import ModelBuilder
 from tests.support.small_models import accumulator, apply, quantized_sum
 

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from ai_edge_litert.interpreter import Interpreter
 
-from clbackend.importers.tflite.reader import read_model
+from clbackend.importers.reader import read_model
 from clbackend.ir.quant import Quant
 from tests.support.builder import ModelBuilder
 from tests.support.shared_models import MODELS, each_model, manifest

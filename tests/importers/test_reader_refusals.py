@@ -11,7 +11,7 @@ from PIL import Image
 
 from clbackend import limits
 from clbackend.errors import ModelError, UnsupportedError
-from clbackend.importers.tflite.reader import read_model
+from clbackend.importers.reader import read_model
 from clbackend.ir.quant import Quant
 from clbackend.text import printable
 from tests.support.builder import ModelBuilder

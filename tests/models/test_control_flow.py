@@ -10,7 +10,7 @@ import clbackend as clb
 from clbackend.api.context import engine_of
 from clbackend.api.network import Network
 from clbackend.compiler import inference
-from clbackend.importers.tflite.reader import read_model
+from clbackend.importers.reader import read_model
 from clbackend.verification import Verifier
 from tests.conftest import context_for
 from tests.support.builder import ModelBuilder

@@ -6,7 +6,7 @@ from PIL import Image
 
 import clbackend as clb
 from clbackend.api.network import Network
-from clbackend.importers.tflite.reader import read_model
+from clbackend.importers.reader import read_model
 from clbackend.verification import Verifier, random_inputs
 from tests.conftest import context_for
 from tests.support.shared_models import MODELS, each_model, needs_shared_models

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import clbackend as clb
-from clbackend.importers.tflite.reader import read_model
+from clbackend.importers.reader import read_model
 from clbackend.ir.dtypes import widened
 from clbackend.ir.values import BFLOAT16, FLOAT16, FLOAT32, INT2, INT4, INT8, UINT4, UINT8
 from clbackend.verification.reference import for_litert

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 import clbackend as clb
-from clbackend.importers.tflite.reader import read_model
+from clbackend.importers.reader import read_model
 from clbackend.tolerance import Tolerance
 from tests.conftest import context_for
 from tests.support.narrow_lstm import narrow_step

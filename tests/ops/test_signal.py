@@ -6,7 +6,7 @@ import pytest
 import clbackend as clb
 from clbackend import tolerance
 from clbackend.api.network import Network
-from clbackend.importers.tflite.reader import read_model
+from clbackend.importers.reader import read_model
 from clbackend.ir.values import COMPLEX64, COMPLEX128, FLOAT32, FLOAT64
 from clbackend.verification import Verifier
 from tests.conftest import context_for

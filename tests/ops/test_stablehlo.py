@@ -5,7 +5,7 @@ import pytest
 
 import clbackend as clb
 from clbackend.api.network import Network
-from clbackend.importers.tflite.reader import read_model
+from clbackend.importers.reader import read_model
 from clbackend.ir.values import FLOAT32, INT8, INT32, INT64
 from clbackend.verification import Verifier
 from tests.conftest import context_for

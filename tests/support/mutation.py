@@ -12,8 +12,8 @@ from clbackend.api.network import Network
 from clbackend.compiler.known_contents import InputsNeeded
 from clbackend.compiler.passes import optimize
 from clbackend.compiler.recipe import make_recipe
+from clbackend.importers.reader import read_model
 from clbackend.importers.tflite.operators import READERS
-from clbackend.importers.tflite.reader import read_model
 from clbackend.ir.dimensions import STATIC
 from clbackend.kernels.work import Launch
 from tests.support import small_models

@@ -5,7 +5,7 @@ from clbackend.compiler.passes import optimize
 from clbackend.compiler.recipe import make_recipe
 from clbackend.execution.executable import Executable
 from clbackend.execution.weights import WeightStore
-from clbackend.importers.tflite.reader import read_model
+from clbackend.importers.reader import read_model
 from clbackend.ir.values import Value
 
 

@@ -23,8 +23,8 @@ from clbackend.cli.run.findings import Reading
 from clbackend.cli.run.names import ClassNames
 from clbackend.cli.run.outputs import Outputs
 from clbackend.cli.stored import real_values
+from clbackend.importers.reader import read_model
 from clbackend.importers.tflite.metadata import read_metadata
-from clbackend.importers.tflite.reader import read_model
 from clbackend.ir.values import Array
 from clbackend.text import printable
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from clbackend.importers.tflite.model_file import FileOperator, Subgraph
+from clbackend.importers.model_file import FileOperator, Subgraph
 from clbackend.ir.values import Array
 
 # These change neither what the values mean nor their range.

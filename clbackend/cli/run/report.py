@@ -12,7 +12,7 @@ import numpy as np
 from clbackend.cli.output import print_table
 from clbackend.cli.run.findings import Finding, Reading
 from clbackend.cli.run.loaded import Outcome
-from clbackend.importers.tflite.model_file import FileTensor
+from clbackend.importers.model_file import FileTensor
 from clbackend.ir.values import Array
 from clbackend.text import printable
 

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 from clbackend.cli import files, pictures
 from clbackend.cli.run.loaded import Outcome
-from clbackend.importers.tflite.model_file import FileTensor
+from clbackend.importers.model_file import FileTensor
 from clbackend.ir.dtypes import widened
 from clbackend.ir.values import Array
 

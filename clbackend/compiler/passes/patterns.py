@@ -6,6 +6,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from itertools import permutations
 
+from clbackend.compiler.passes.sinking import sink_transposes
 from clbackend.compiler.schedule import Graph
 from clbackend.ir.sizes import larger
 from clbackend.ir.values import Value
@@ -41,7 +42,7 @@ def rewrite_patterns(graph: Graph) -> Graph:
     sources: dict[Value, Node] = {}
     nodes: list[Node] = []
     for node in graph.nodes:
-        rewritten = (rule(node, sources) for rule in (_absorb_padding, _dilate, _merge_transposes, _gate))
+        rewritten = (rule(node, sources) for rule in _RULES)
         for it in next(filter(None, rewritten), [node]):
             nodes.append(it)
             sources.update(dict.fromkeys(it.outputs, it))
@@ -167,3 +168,6 @@ def _source_of(value: Value, sources: Sources) -> Node | None:
     while node is not None and isinstance(node.operator, Reshape | ExpandDims | Squeeze):
         node = sources.get(_operand(node))
     return node
+
+
+_RULES = _absorb_padding, _dilate, _merge_transposes, sink_transposes, _gate

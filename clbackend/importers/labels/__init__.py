@@ -5,8 +5,8 @@ from __future__ import annotations
 from clbackend.importers.labels.documents import document_listings
 from clbackend.importers.labels.lines import line_listings
 from clbackend.importers.labels.listing import LabelError, Labels, Listing
+from clbackend.importers.model_file import ModelFile
 from clbackend.importers.tflite.metadata import read_metadata
-from clbackend.importers.tflite.model_file import ModelFile
 from clbackend.limits import MAX_LABEL_BYTES
 from clbackend.text import decoded, printable
 

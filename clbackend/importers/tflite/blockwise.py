@@ -10,7 +10,7 @@ import numpy as np
 from flatbuffers.number_types import Int32Flags
 
 from clbackend.errors import ModelError, UnsupportedError
-from clbackend.importers.tflite.model_file import FileTensor
+from clbackend.importers.model_file import FileTensor
 from clbackend.importers.tflite.schemas import Table
 from clbackend.importers.tflite.source import checked_index, damaged
 from clbackend.ir.quant import Quant

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 from functools import partial
 
-from clbackend.importers.tflite.model_file import FileOperator, Subgraph
+from clbackend.importers.model_file import FileOperator, Subgraph
 from clbackend.ir.module import Action, Application, Operands
 from clbackend.ir.state import State, Variables
 from clbackend.ir.values import Value

@@ -11,10 +11,10 @@ import numpy as np
 from clbackend import limits
 from clbackend.errors import ModelError, UnsupportedError
 from clbackend.importers.mapping import release_pages
+from clbackend.importers.model_file import FileOperator, FileTensor, ModelFile, Subgraph
 from clbackend.importers.tflite import structure
 from clbackend.importers.tflite.counted import COUNTED, split_in_two
 from clbackend.importers.tflite.generators import restarts
-from clbackend.importers.tflite.model_file import FileOperator, FileTensor, ModelFile, Subgraph
 from clbackend.importers.tflite.node import FileNode, Reader
 from clbackend.importers.tflite.operators import READERS
 from clbackend.importers.tflite.resources import STATE_OPERATORS, Handle, Resources

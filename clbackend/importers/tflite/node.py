@@ -6,7 +6,7 @@ from collections.abc import Callable, Mapping
 from typing import Any
 
 from clbackend.errors import ModelError, UnsupportedError
-from clbackend.importers.tflite.model_file import FileOperator, ModelFile, Subgraph
+from clbackend.importers.model_file import FileOperator, ModelFile, Subgraph
 from clbackend.ir.module import Application, Operands
 from clbackend.ir.quant import Quant
 from clbackend.ir.values import DType, Value

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from clbackend.errors import UnsupportedError
-from clbackend.importers.tflite.model_file import FileOperator
+from clbackend.importers.model_file import FileOperator
 from clbackend.importers.tflite.schemas import Schema, Table, fields_of
 from clbackend.importers.tflite.source import Source, checked_index, damaged
 

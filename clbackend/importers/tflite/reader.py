@@ -2,73 +2,23 @@
 
 from __future__ import annotations
 
-import os
 import struct
-from functools import partial
-from itertools import chain
 
 from clbackend import limits
-from clbackend.errors import Error, ModelError, UnsupportedError
-from clbackend.importers.mapping import LEAST_MAPPED_BYTES, Content, mapped_copy
-from clbackend.importers.tflite.identify import HEAD_BYTES, identify
-from clbackend.importers.tflite.model_file import FileSignature, ModelFile, Subgraph
+from clbackend.errors import Error, UnsupportedError
+from clbackend.importers.mapping import Content
+from clbackend.importers.model_file import FileSignature, ModelFile, Subgraph
 from clbackend.importers.tflite.operator_reader import OperatorReader
 from clbackend.importers.tflite.schemas import SCHEMAS, Table
 from clbackend.importers.tflite.source import Source, checked_index, damaged
 from clbackend.importers.tflite.tensor_reader import TensorReader
 from clbackend.text import printable
 
-PathOrBytes = str | os.PathLike[str] | bytes | bytearray | memoryview
-
 # What struct, flatbuffers and NumPy raise, in that order, when the bindings follow an offset out of the file.
 _OUT_OF_BOUNDS = (struct.error, TypeError, ValueError)
-_CHUNK_BYTES = 2**20
 
 
-def read_model(path_or_bytes: PathOrBytes) -> ModelFile:
-    """Whatever the bytes, this returns a model or raises `ModelError` or `UnsupportedError`.
-
-    Operators and tensor types that cannot run are only named here, so that the caller can list them all.
-    """
-    if isinstance(path_or_bytes, bytes | bytearray | memoryview):
-        # Constants are views of the content, so a buffer that the caller could change is copied.
-        return _parse(_private_copy(path_or_bytes))
-    if not isinstance(path_or_bytes, str | os.PathLike):
-        raise ModelError(f"a model is a path or bytes, not {type(path_or_bytes).__name__}")
-    path = os.fsdecode(path_or_bytes)
-    try:
-        return _parse(_read_file(path))
-    except (ModelError, UnsupportedError) as error:
-        raise type(error)(f"{printable(path, limit=400)}: {error}") from error.__cause__
-
-
-def _private_copy(given: bytes | bytearray | memoryview) -> Content:
-    view = memoryview(given)
-    is_large = view.nbytes >= LEAST_MAPPED_BYTES and view.c_contiguous
-    return (is_large and mapped_copy([view])) or bytes(given)
-
-
-def _read_file(path: str) -> Content:
-    try:
-        with open(path, "rb") as file:
-            # Look before reading it all: the wrong file may be huge, or endless.
-            head = file.read(HEAD_BYTES)
-            identify(head)
-            size = os.fstat(file.fileno()).st_size
-            limits.check_limit("the file", size, "bytes", limits.MAX_FILE_BYTES)
-            if size >= LEAST_MAPPED_BYTES:
-                if mapped := mapped_copy(chain([head], iter(partial(file.read, _CHUNK_BYTES), b""))):
-                    return mapped
-                file.seek(len(head))
-            return head + file.read()
-    except Error:
-        raise
-    except (OSError, ValueError) as error:
-        raise ModelError(f"cannot be read: {getattr(error, 'strerror', None) or error}") from error
-
-
-def _parse(content: Content) -> ModelFile:
-    format_name = identify(content[:HEAD_BYTES])
+def parse(content: Content, format_name: str) -> ModelFile:
     try:
         return _ModelReader(content, format_name).read()
     except Error:

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from functools import partial
 
 from clbackend.errors import ModelError, UnsupportedError
-from clbackend.importers.tflite.model_file import FileOperator, FileTensor, Subgraph
+from clbackend.importers.model_file import FileOperator, FileTensor, Subgraph
 from clbackend.ir.module import Application, Operands
 from clbackend.ir.values import TensorType
 from clbackend.ops.movement.variables import AssignVariable, ReadVariable

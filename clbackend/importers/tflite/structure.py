@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 
 from clbackend import limits
 from clbackend.errors import ModelError, UnsupportedError
-from clbackend.importers.tflite.model_file import FileOperator, ModelFile, Subgraph
+from clbackend.importers.model_file import FileOperator, ModelFile, Subgraph
 from clbackend.text import printable
 
 # The options that name each one's subgraphs, in the order of a `Loop`'s or a `Branches`' functions.

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
+from clbackend.importers.model_file import FileOperator, FileTensor, ModelFile
 from clbackend.importers.tflite.counted import COUNTED
-from clbackend.importers.tflite.model_file import FileOperator, FileTensor, ModelFile
 from clbackend.importers.tflite.operators import READERS
 from clbackend.importers.tflite.resources import STATE_OPERATORS
 from clbackend.importers.tflite.structure import CONTROL_FLOW, entry_subgraphs, reachable_subgraphs

@@ -11,8 +11,8 @@ import numpy as np
 
 from clbackend import limits
 from clbackend.errors import ModelError, QuantizationError, UnsupportedError
+from clbackend.importers.model_file import FileTensor
 from clbackend.importers.tflite.blockwise import Blocks
-from clbackend.importers.tflite.model_file import FileTensor
 from clbackend.importers.tflite.schemas import Schema, Table
 from clbackend.importers.tflite.source import Source, checked_index, damaged
 from clbackend.importers.tflite.sparsity import Densifier

@@ -70,6 +70,8 @@ class Weighted(Operator):
 
     out_quant: Quant | None = None
     activation: str | None = None
+    # The result is just the sum and the bias: a float keeps its infinity, and integers give an int32.
+    is_bare: bool = False
 
     @abstractmethod
     def summed_axes(self) -> tuple[int, ...]:
@@ -85,6 +87,10 @@ class Weighted(Operator):
         self, shape: Shape, x: TensorType, weights: TensorType, bias: TensorType | None
     ) -> TensorType:
         """Check the types and the quantization of the operands, whose ranks are known to be right."""
+        if self.is_bare and x.dtype != FLOAT32:
+            for role, tensor in (("the input", x), ("the weights' type", weights)):
+                checks.require_dtype(self.name, role, tensor, (*checks.QUANTIZED, INT32))
+            return TensorType(shape, INT32)
         check_activation(self.name, self.activation, self.hybrid_activations if is_hybrid(x, weights) else ())
         checks.require_dtype(self.name, "the input", x, self.weight_types)
         checks.require_dtype(
@@ -124,6 +130,10 @@ class Weighted(Operator):
         self, geometry: Geometry, y: Value, x: Value, weights: Value, bias: Value | None
     ) -> Iterator[Work]:
         """The work that fills `y`, whose last axis runs over the filters."""
+        if self.is_bare:
+            result = Result(FLOAT32 if x.dtype == FLOAT32 else INT32)
+            yield sum_products(geometry, y, x, weights, result, accumulation.add_bias(result, bias))
+            return
         if weights.dtype.itemsize == 1 and x.dtype != UINT8:
             geometry = partial(geometry, has_nibbles=bits_of(weights.dtype) <= 4)
             weights = yield from as_int8(weights)

@@ -64,6 +64,29 @@ class ScatterND(Operator):
 
 
 @dataclass(frozen=True)
+class ScatterInto(Operator):
+    """A copy of `x`, in which `operation` of ordered/combine.cl.mako joins each update in turn."""
+
+    name = "scatter_nd"
+    operation: str
+
+    def configure(self, x: TensorType, indices: TensorType, updates: TensorType) -> TensorType:
+        require_same_dtype(self.name, x, updates)
+        return ScatterND(x.shape).configure(indices, updates)
+
+    def lower(self, y: Value, x: Value, indices: Value, updates: Value) -> Iterator[Work]:
+        yield copy_into(y, View.of(x))
+        yield from self._placement(x, indices).scatter(y, updates, self.operation)
+
+    def fold(self, y: Value, x: Value, indices: Value, updates: Value) -> Array:
+        placement = self._placement(x, indices)
+        return placement.on_host(x.data.reshape(placement.rows_and_width), updates.data, self.operation)
+
+    def _placement(self, x: Value, indices: Value) -> Placement:
+        return Placement(self.name, indices, math.prod(indices.shape[:-1]), x.shape, int(indices.shape[-1]))
+
+
+@dataclass(frozen=True)
 class SparseToDense(Operator):
     """Of values that meet, the last one counts."""
 

@@ -44,6 +44,8 @@ class BatchMatMul(MatrixProduct):
             raise ShapeError(f"{self.name}: {a} gives rows of {depth}, but {b} columns of {b_depth}")
         batch = checks.broadcast_shape(self.name, *(replace(it, shape=it.shape[:-2]) for it in (a, b)))
         check_indexable(self.name, TensorType((*batch, rows, depth), a.dtype))
+        if self.is_bare:
+            return self.result_type((*batch, rows, columns), a, b, None)
         y = TensorType((*batch, rows, columns), self.result_dtype(a))
         if (a.dtype, y.dtype) == self.widening:
             checks.require_same_dtype(self.name, a, b)
@@ -77,7 +79,7 @@ class BatchMatMul(MatrixProduct):
             x_strides=strides[0],
             weight_strides=strides[1],
         )
-        if y.dtype == INT32:
+        if y.dtype == INT32 and not self.is_bare:
             total = Result(INT32)
             yield sum_products(geometry, y, a, b, total, total, centered=False)
         else:

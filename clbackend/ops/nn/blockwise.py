@@ -20,13 +20,14 @@ _LARGEST_BLOCK = 2**20  # Whose sum still fits an int32.
 
 @dataclass(frozen=True)
 class BlockwiseFullyConnected(Operator):
-    """As in LiteRT, each row of the input is quantized with a zero point."""
+    """With `quantizes_input`, each row of the input is quantized with a zero point, as in LiteRT."""
 
     name = "fully_connected"
     takes_blocks = True
     first_parameter = 1
     keep_num_dims: bool = False
     activation: str | None = None
+    quantizes_input: bool = True
 
     def configure(self, x: TensorType, weights: TensorType, bias: TensorType | None = None) -> TensorType:
         require_dtype(self.name, "with blockwise weights, the input", x, [FLOAT32])
@@ -38,5 +39,7 @@ class BlockwiseFullyConnected(Operator):
         return plain.configure(x, TensorType(weights.shape, FLOAT32), bias)
 
     def lower(self, y: Value, x: Value, weights: Value, bias: Value | None = None) -> Iterator[Work]:
-        codes, row_scales = yield from quantize_rows(x, (x.size // weights.shape[1],), asymmetric=True)
+        codes, row_scales = x, None
+        if self.quantizes_input:
+            codes, row_scales = yield from quantize_rows(x, (x.size // weights.shape[1],), asymmetric=True)
         yield BlockwiseProduct(y, codes, row_scales, weights, bias, ACTIVATIONS[self.activation])

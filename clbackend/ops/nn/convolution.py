@@ -136,7 +136,7 @@ class DepthwiseConv2D(ImageFilter):
         channels, filters = x.shape[3], weights.shape[3]
         if channels == 1 < filters and not is_hybrid(x, weights):
             weights = yield from made_dense(View.of(weights).transpose((3, 1, 2, 0)))
-            ordinary = Conv2D(out_quant=self.out_quant, activation=self.activation)
+            ordinary = Conv2D(out_quant=self.out_quant, activation=self.activation, is_bare=self.is_bare)
             yield from ordinary.lower_nhwc(y, x, weights, bias, rows, columns)
             return
         if channels < filters:

@@ -18,7 +18,7 @@ from clbackend.kernels.window import Window
 from clbackend.kernels.work import Work
 from clbackend.ops.elementwise.rounded import quotient, square_root
 from clbackend.ops.helpers.images import ImageOperator
-from clbackend.ops.helpers.requantize import activate_finitely, check_activation
+from clbackend.ops.helpers.requantize import activate, activate_finitely, check_activation
 from clbackend.ops.helpers.windows import Padding, Pair, slide
 
 
@@ -32,6 +32,7 @@ class Pool2D(ImageOperator):
     stride: Pair
     padding: Padding
     activation: str | None = None
+    keeps_infinity: bool = False
 
     def finish(self, pooled: Expression) -> Expression:
         return pooled
@@ -56,8 +57,9 @@ class Pool2D(ImageOperator):
         may_overflow = count << 8 * x.dtype.itemsize >= 2**31
         reducer = Reducer.of(self.operation, x.dtype, count, wide=may_overflow)
         pooled: Expression = Result(x.dtype)
+        clamped = activate if self.keeps_infinity else activate_finitely
         if not all(it.outputs == 1 and it.taps - it.before >= it.length for it in (rows, columns)):
-            epilogue = activate_finitely(self.finish(pooled), y.type, self.activation)
+            epilogue = clamped(self.finish(pooled), y.type, self.activation)
             yield Pool(y, epilogue, x, batch, depth, rows, columns, reducer, self.average)
             return
         # One window over the whole image is a reduction, whose variants divide the work far better.
@@ -68,7 +70,7 @@ class Pool2D(ImageOperator):
             pooled = primitive(
                 "reductions.rounded_mean", x.dtype, total, count, 1 / count, summed=total.dtype
             )
-        epilogue = activate_finitely(self.finish(pooled), y.type, self.activation)
+        epilogue = clamped(self.finish(pooled), y.type, self.activation)
         yield Reduce(y, epilogue, x, batch, count, depth, reducer)
 
     def _windows(self, x: TensorType) -> tuple[Window, Window]:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from abc import abstractmethod
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import partial
 
@@ -30,7 +30,7 @@ class Resizing(ImageOperator):
     half_pixel_centers: bool = False
 
     @abstractmethod
-    def sampling(self, length: int, outputs: int, dtype: DType) -> Sampling: ...
+    def sampling(self, length: int, outputs: int, dtype: DType, axis: int) -> Sampling: ...
 
     def out_size(self, x: TensorType) -> Pair:
         if len(self.size) != 2 or not all(1 <= side <= _LONGEST_SIDE for side in self.size):
@@ -43,7 +43,9 @@ class Resizing(ImageOperator):
 
     def lower_nhwc(self, y: Value, x: Value) -> Iterator[Work]:
         sample = partial(self.sampling, dtype=x.dtype)
-        rows, columns = (ResizedAxis(x.shape[axis], y.shape[axis], sample) for axis in (1, 2))
+        rows, columns = (
+            ResizedAxis(x.shape[axis], y.shape[axis], partial(sample, axis=axis - 1)) for axis in (1, 2)
+        )
         if rows.is_identity and columns.is_identity:
             yield Copy(View.of(x), View.of(y))
         else:
@@ -58,11 +60,23 @@ class Resizing(ImageOperator):
         return np.asarray(positions * (numerator / denominator))
 
 
+@dataclass(frozen=True, kw_only=True)
+class Resample(Resizing):
+    """With the caller's own rule for each axis, a function of its length and its number of outputs."""
+
+    name = "resize"
+    dtypes = CONVERTIBLE
+    rules: tuple[Callable[[int, int], Sampling], ...]
+
+    def sampling(self, length: int, outputs: int, dtype: DType, axis: int) -> Sampling:
+        return self.rules[axis](length, outputs)
+
+
 class ResizeNearestNeighbor(Resizing):
     name = "resize_nearest_neighbor"
     dtypes = CONVERTIBLE
 
-    def sampling(self, length: int, outputs: int, dtype: DType) -> Sampling:
+    def sampling(self, length: int, outputs: int, dtype: DType, axis: int) -> Sampling:
         centers = self._centers(length, outputs)
         nearest = round_half_away(centers) if self.align_corners else np.floor(centers)
         inputs = np.minimum(nearest.astype(INT64), length - 1)
@@ -77,7 +91,7 @@ class ResizeBilinear(Resizing):
             raise ShapeError(f"{self.name}: align_corners and half_pixel_centers exclude each other")
         return super().out_size(x)
 
-    def sampling(self, length: int, outputs: int, dtype: DType) -> Sampling:
+    def sampling(self, length: int, outputs: int, dtype: DType, axis: int) -> Sampling:
         # Signed integers are interpolated in fixed point, but uint8 in float32.
         if dtype.kind == "i":
             (numerator, denominator), one = self._ratio(length, outputs), 1 << FRACTION_BITS

@@ -26,6 +26,7 @@ class NonMaxSuppression(Operator):
     name = "non_max_suppression"
 
     most: int
+    prefers_first: bool = False  # Among equal scores. Otherwise they go in the order of C++'s heap.
 
     def configure(
         self, boxes: TensorType, scores: TensorType, *settings: TensorType
@@ -63,4 +64,4 @@ class NonMaxSuppression(Operator):
         steps = smaller((scores.size + 1) * (_STEPS_IN_HEAP + _STEPS_OF_OVERLAP * self.most), _MOST_STEPS)
         costs = {"steps_in_heap": _STEPS_IN_HEAP, "steps_of_overlap": _STEPS_OF_OVERLAP}
         scalars = {"size": scores.size, "most": self.most, **costs}
-        yield Serial("indexed/suppress", steps, reads, writes, scalars)
+        yield Serial("indexed/suppress", steps, reads, writes, scalars, {"prefers_first": self.prefers_first})

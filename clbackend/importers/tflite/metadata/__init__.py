@@ -11,6 +11,7 @@ from dataclasses import dataclass, field, replace
 
 from clbackend.errors import ModelError
 from clbackend.importers.literals import parse_literal
+from clbackend.importers.model_file import ModelFile
 from clbackend.importers.tflite.metadata.archive import Archive
 from clbackend.importers.tflite.metadata.flatbuffer import (
     AudioFormat,
@@ -18,7 +19,6 @@ from clbackend.importers.tflite.metadata.flatbuffer import (
     TensorFacts,
     read_tensor_facts,
 )
-from clbackend.importers.tflite.model_file import ModelFile
 
 __all__ = ["AudioFormat", "Metadata", "Normalization", "read_metadata"]
 

@@ -11,7 +11,7 @@ from flatbuffers.number_types import Float32Flags, Uint8Flags, Uint32Flags, UOff
 from flatbuffers.table import Table
 
 from clbackend.errors import ModelError
-from clbackend.importers.tflite.model_file import ModelFile
+from clbackend.importers.model_file import ModelFile
 from clbackend.importers.tflite.schemas import SCHEMAS
 from clbackend.importers.tflite.source import Source, checked_index
 

@@ -10,7 +10,10 @@ HEAD_BYTES = 1024
 
 _FORMATS = {b"TFL3": "tflite", b"CIR0": "circle"}
 _IDENTIFIER = slice(4, 8)
-_CONVERT = "convert it to .tflite first"
+# Protocol buffers have no magic number. ONNX opens with its small IR version, then another known field.
+_ONNX = rb"\x08[\x01-\x1f][\x12\x1a\x22\x28\x32\x3a\x42]"
+_SAVED_MODEL = rb"\x08\x01\x12[\x80-\xff]+[\x01-\x7f]\x0a"
+_CONVERT = "convert it to .tflite or .onnx first"
 
 # The first match wins.
 _OTHER_FILES = (
@@ -30,18 +33,18 @@ _OTHER_FILES = (
     (rb"BM.{4}\x00{4}", "a BMP picture"),
     (rb"RIFF.{4}WEBP", "a WebP picture"),
     (rb"II\*\x00|MM\x00\*", "a TIFF picture"),
-    (rb"\x08\x01\x12[\x80-\xff]+[\x01-\x7f]\x0a", f"a TensorFlow SavedModel; {_CONVERT}"),
-    # Protocol buffers have no magic number. ONNX opens with its small IR version, then another known field.
-    (rb"\x08[\x01-\x1f][\x12\x1a\x22\x28\x32\x3a\x42]", f"an ONNX model; {_CONVERT}"),
+    (_SAVED_MODEL, f"a TensorFlow SavedModel; {_CONVERT}"),
     (rb"[^\x00-\x08\x0e-\x1f]+\Z", "a text file"),
 )
 
 
 def identify(head: bytes) -> str:
-    """The format, "tflite" or "circle", of a file that begins with `head`."""
+    """The format, "tflite", "circle" or "onnx", of a file that begins with `head`."""
     if head[_IDENTIFIER] in _FORMATS:
         return _FORMATS[head[_IDENTIFIER]]
-    raise ModelError(f"not a .tflite or .circle model: {_describe(head[:HEAD_BYTES])}")
+    if re.match(_ONNX, head) and not re.match(_SAVED_MODEL, head):
+        return "onnx"
+    raise ModelError(f"not a .tflite, .circle or .onnx model: {_describe(head[:HEAD_BYTES])}")
 
 
 def _describe(head: bytes) -> str:

@@ -1,4 +1,4 @@
-"""What a model file says, in one form for .tflite and .circle. Every index here has been checked."""
+"""What a model file says, in one form for every format. Every index here has been checked."""
 
 from __future__ import annotations
 
@@ -25,6 +25,7 @@ class FileTensor:
     contents: Constant | None = field(repr=False)
     is_variable: bool = False
     sparsity: Sparsity | None = None  # In the file; `contents` are dense all the same.
+    has_rank: bool = True  # An ONNX input may leave even that open.
 
     @property
     def is_sparse(self) -> bool:
@@ -65,7 +66,7 @@ class FileSignature:
 
 @dataclass(frozen=True, eq=False)
 class ModelFile:
-    format: str  # "tflite" or "circle".
+    format: str  # "tflite", "circle" or "onnx".
     subgraphs: tuple[Subgraph, ...]
     signatures: Mapping[str, FileSignature]
     content: Content = field(repr=False)

@@ -1,0 +1,1 @@
+"""ONNX models. Only this package imports `onnx`, which is an extra."""

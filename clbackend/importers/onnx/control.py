@@ -1,0 +1,206 @@
+"""If, Loop and Scan, as the branches and loops of a Module."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from functools import partial
+
+import numpy as np
+
+from clbackend.errors import ModelError, ShapeError, UnsupportedError
+from clbackend.importers.onnx.file import OnnxOperator
+from clbackend.importers.onnx.node import OnnxNode, Reader, as_value, expansion
+from clbackend.ir.module import Branches, Declaration, Function, Loop, Operation
+from clbackend.ir.values import BOOL, INT64, DType, Value
+from clbackend.ops.movement.gather import Gather
+from clbackend.ops.movement.slice import Reverse
+
+# With the attributes that are graphs. A false condition is 0, and so chooses the first.
+CONTROL_FLOW = {"If": ("else_branch", "then_branch"), "Loop": ("body",), "Scan": ("body",)}
+
+
+@dataclass
+class _Writer:
+    """Adds tensors and operations to a function, on behalf of one operator."""
+
+    operator: OnnxOperator
+    tensors: list[Declaration]
+    operations: list[Operation] = field(default_factory=list)
+
+    def declare(self, dtype: DType | None) -> int:
+        self.tensors.append(Declaration(self.operator.label, (), dtype, has_rank=False))
+        return len(self.tensors) - 1
+
+    def like(self, others: Sequence[Declaration]) -> list[int]:
+        self.tensors += [replace(it, contents=None) for it in others]
+        return list(range(len(self.tensors) - len(others), len(self.tensors)))
+
+    def add(
+        self, read: Reader, inputs: Sequence[int | None], dtype: DType | None, output: int | None = None
+    ) -> int:
+        output = self.declare(dtype) if output is None else output
+        action = expansion(read, self.operator, [dtype], is_final=False)
+        self.operations.append(Operation(self.operator.label, tuple(inputs), (output,), action))
+        return output
+
+
+class ControlFlow:
+    """A loop carries its count of turns, its condition, its limit, its body's other inputs, and its stacks.
+
+    A *stack* holds what one of the body's scan outputs has been in each turn so far.
+    """
+
+    def __init__(self, functions: dict[int, Function], first_number: int) -> None:
+        self._functions, self._next_number = functions, first_number
+
+    def operations(self, operator: OnnxOperator, tensors: list[Declaration]) -> list[Operation]:
+        writer = _Writer(operator, tensors)
+        bodies = tuple(operator.options[it] for it in CONTROL_FLOW[operator.name])
+        own = len(operator.inputs) - operator.captured
+        if (
+            None in operator.inputs[2 * (operator.name == "Loop") :]
+            or own < 1
+            or (operator.name == "If" and own > 1)
+        ):
+            raise ModelError(f"operator {operator.label}: an input is missing, or one too many")
+        if operator.name == "If":
+            self._check_outputs(operator, len(self._functions[bodies[0]].outputs))
+            return [Operation(operator.label, operator.inputs, operator.outputs, Branches(bodies, True))]
+        (self._loop if operator.name == "Loop" else self._scan)(writer, self._functions[bodies[0]], own)
+        return writer.operations
+
+    def _loop(self, outer: _Writer, body: Function, own: int) -> None:
+        operator = outer.operator
+        self._check_outputs(operator, len(body.outputs) - 1, own - 2)
+        limit = outer.add(partial(_scalar_or, np.iinfo(INT64).max), operator.inputs[:1], INT64)
+        condition = outer.add(partial(_scalar_or, True), operator.inputs[1:2], BOOL)
+        self._repeat(outer, body, limit, condition, operator.inputs[2:], own - 2, operator.outputs)
+
+    def _scan(self, outer: _Writer, body: Function, own: int) -> None:
+        operator = outer.operator
+        if operator.opset < 9:
+            raise UnsupportedError(f"operator {operator.label}: Scan's form of opset 8 is not supported")
+        scanned = operator.options.get("num_scan_inputs")
+        if not isinstance(scanned, int) or not 1 <= scanned <= own:
+            raise ModelError(f"operator {operator.label}: num_scan_inputs must be from 1 to {own}")
+        states = own - scanned
+        self._check_outputs(operator, len(body.outputs), states)
+        sequences = [
+            outer.add(partial(_as_sequence, at), [it], outer.tensors[it or 0].dtype)
+            for at, it in enumerate(operator.inputs[states:own])
+        ]
+        inner = _Writer(operator, list(body.tensors))
+        turn, goes_on, whole = inner.declare(INT64), inner.declare(BOOL), []
+        for element in body.inputs[states:own]:
+            whole.append(inner.declare(dtype := body.tensors[element].dtype))
+            inner.add(lambda node: node.apply(Gather(), *node.inputs), [whole[-1], turn], dtype, element)
+        inputs = turn, goes_on, *body.inputs[:states], *whole, *body.inputs[own:]
+        body = Function(
+            inner.tensors, [*inner.operations, *body.operations], inputs, (goes_on, *body.outputs)
+        )
+        stacks = outer.like([outer.tensors[it] for it in operator.outputs[states:]])
+        self._repeat(
+            outer,
+            body,
+            outer.add(_common_length, sequences, INT64),
+            outer.add(partial(_scalar_or, True), [], BOOL),
+            [*operator.inputs[:states], *sequences, *operator.inputs[own:]],
+            states,
+            [*operator.outputs[:states], *stacks],
+        )
+        for at, (stack, output) in enumerate(zip(stacks, operator.outputs[states:], strict=True)):
+            outer.add(partial(_from_stack, at), [stack], outer.tensors[output].dtype, output)
+
+    def _repeat(
+        self,
+        outer: _Writer,
+        body: Function,
+        limit: int,
+        condition: int,
+        given: Sequence[int | None],
+        changing: int,
+        outputs: Sequence[int],
+    ) -> None:
+        """`body` is as Loop's. It gives new values for the first `changing` of what it is `given`."""
+        inner = _Writer(outer.operator, list(body.tensors), list(body.operations))
+        turn, _, *carried = body.inputs
+        goes_on, *results = body.outputs
+        dtypes = [body.tensors[it].dtype for it in results[changing:]]
+        own_limit, stacks = inner.declare(INT64), [inner.declare(it) for it in dtypes]
+        inputs = *body.inputs[:2], own_limit, *carried, *stacks
+        following = (
+            inner.add(lambda node: node.compute("add", node.input(0), 1), [turn], INT64),
+            inner.add(partial(_scalar_or, True), [goes_on], BOOL),
+            own_limit,
+            *results[:changing],
+            *carried[changing:],
+            *map(partial(inner.add, _stacked), zip(stacks, results[changing:], strict=True), dtypes),
+        )
+        state = [inner.tensors[it] for it in inputs]
+        test = _Writer(outer.operator, [])
+        tested = tuple(test.like(state))
+        verdict = test.add(_goes_on, tested[:3], BOOL)
+        action = Loop(
+            self._add(Function(test.tensors, test.operations, tested, (verdict,))),
+            self._add(Function(inner.tensors, inner.operations, inputs, following)),
+        )
+        first_turn = outer.add(
+            lambda _: Value.constant(np.zeros(body.tensors[turn].shape[:1], INT64)), [], INT64
+        )
+        empty = [outer.add(lambda node: Value.constant(np.zeros(0, node.out_dtype)), [], it) for it in dtypes]
+        ends = (
+            *outer.like(state[:3]),
+            *outputs[:changing],
+            *outer.like(state[3 + changing : 3 + len(carried)]),
+        )
+        starts = first_turn, condition, limit, *given, *empty
+        outer.operations.append(Operation(outer.operator.label, starts, (*ends, *outputs[changing:]), action))
+
+    def _add(self, function: Function) -> int:
+        self._functions[number := self._next_number] = function
+        self._next_number += 1
+        return number
+
+    @staticmethod
+    def _check_outputs(operator: OnnxOperator, count: int, least: int = 0) -> None:
+        if not len(operator.outputs) == count >= least >= 0:
+            raise ModelError(f"operator {operator.label}: its outputs are not those of its graph")
+
+
+def _scalar_or(default: int, node: OnnxNode) -> Value:
+    return node.reshape(node.optional(0) or as_value(default, node.out_dtype), ())
+
+
+def _goes_on(node: OnnxNode) -> Value:
+    return node.compute("both", node.compute("is_less", node.input(0), node.input(2)), node.input(1))
+
+
+def _stacked(node: OnnxNode) -> Value:
+    stack, top = node.input(0), node.reshape(node.input(1), (1, *node.input(1).shape))
+    return node.join([stack, top], 0) if stack.shape[0] else top
+
+
+def _setting(node: OnnxNode, name: str, position: int) -> int:
+    return int(node.option(name)[position]) if node.option(name) else 0
+
+
+def _reversed_if(node: OnnxNode, x: Value, is_backward: int) -> Value:
+    return node.apply(Reverse((0,)), x) if is_backward else x
+
+
+def _as_sequence(position: int, node: OnnxNode) -> Value:
+    x = node.moved(node.input(0), _setting(node, "scan_input_axes", position), 0)
+    return _reversed_if(node, x, _setting(node, "scan_input_directions", position))
+
+
+def _from_stack(position: int, node: OnnxNode) -> Value:
+    x = _reversed_if(node, node.input(0), _setting(node, "scan_output_directions", position))
+    return node.moved(x, 0, _setting(node, "scan_output_axes", position))
+
+
+def _common_length(node: OnnxNode) -> Value:
+    first, *others = (it.shape[0] for it in node.inputs if it)
+    if any(it != first for it in others):
+        raise ShapeError(f"the scanned inputs have different lengths, {[first, *others]}")
+    return node.length(first, INT64)

@@ -1,0 +1,95 @@
+"""A subgraph while it is being read, and the names that are visible in it."""
+
+from __future__ import annotations
+
+from collections import ChainMap
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field, replace
+from typing import NamedTuple
+
+import numpy as np
+from onnx import AttributeProto, TypeProto
+
+from clbackend.errors import ModelError
+from clbackend.importers.model_file import FileTensor, Subgraph
+from clbackend.importers.onnx.file import OnnxOperator
+from clbackend.importers.onnx.tensors import DTYPES, type_name
+from clbackend.ir.constants import Constant
+from clbackend.text import printable
+
+_TYPICAL_LENGTH = 64  # Stands in for a symbolic one, other than a batch.
+_NO_QUANTIZATION = np.zeros(0, np.float32), np.zeros(0, np.int64), 0
+
+
+@dataclass(eq=False)
+class Draft:
+    name: str
+    parent: Draft | None = None
+    tensors: list[FileTensor] = field(default_factory=list)
+    types: list[TypeProto] = field(default_factory=list)
+    operators: list[OnnxOperator] = field(default_factory=list)
+    inputs: list[int] = field(default_factory=list)
+    outputs: list[int] = field(default_factory=list)
+    twins: dict[int, int] = field(default_factory=dict)  # From each of the parent's tensors that it reads.
+
+    def declare(self, name: str, described: TypeProto, contents: Constant | None = None) -> int:
+        tensor, kind = described.tensor_type, described.WhichOneof("value") or "undefined"
+        has_rank = tensor.HasField("shape")
+        lengths = (it.dim_value if it.HasField("dim_value") else -1 for it in tensor.shape.dim)
+        signature = tuple(max(it, -1) for it in lengths) if has_rank else (-1,)
+        shape = tuple(it if it >= 0 else _TYPICAL_LENGTH if axis else 1 for axis, it in enumerate(signature))
+        dtype = DTYPES.get(tensor.elem_type)
+        named = type_name(tensor.elem_type) if kind == "tensor_type" else kind.removesuffix("_type").upper()
+        named = named if dtype is None else dtype.name.upper()
+        self.types.append(described)
+        self.tensors.append(
+            FileTensor(
+                str(name), shape, signature, named, dtype, None, _NO_QUANTIZATION, contents, has_rank=has_rank
+            )
+        )
+        return len(self.tensors) - 1
+
+    def own(self, owner: Draft, index: int) -> int:
+        """This draft's number for a tensor of its own, or of a graph around it."""
+        if owner is self:
+            return index
+        assert self.parent is not None
+        if (outer := self.parent.own(owner, index)) not in self.twins:
+            self.twins[outer] = len(self.tensors)
+            self.tensors.append(self.parent.tensors[outer])
+            self.types.append(self.parent.types[outer])
+        return self.twins[outer]
+
+    def finished(self) -> Subgraph:
+        return Subgraph(
+            self.name, tuple(self.tensors), tuple(self.operators), tuple(self.inputs), tuple(self.outputs)
+        )
+
+
+class Located(NamedTuple):
+    draft: Draft
+    number: int
+
+
+@dataclass(frozen=True)
+class Scope:
+    """Of a graph, or of one call of a function, whose nodes join its caller's draft."""
+
+    draft: Draft
+    opsets: Mapping[str, int]
+    names: ChainMap[str, Located | None] = field(default_factory=ChainMap)  # None for an input left out.
+    attributes: Mapping[str, AttributeProto] = field(default_factory=dict)  # Those that the call gives.
+    prefix: str = ""  # Of labels.
+    depth: int = 0
+
+    def find(self, name: str) -> int | None:
+        if name and name not in self.names:
+            raise ModelError(f"'{printable(str(name))}' is read before anything writes it")
+        return self.draft.own(*found) if name and (found := self.names[name]) else None
+
+    def bind(self, names: Iterable[str], indices: Iterable[int | None]) -> None:
+        for name, index in zip(names, indices, strict=False):
+            self.names[name] = None if index is None else Located(self.draft, index)
+
+    def within(self, draft: Draft) -> Scope:
+        return replace(self, draft=draft, names=self.names.new_child(), prefix="", depth=self.depth + 1)

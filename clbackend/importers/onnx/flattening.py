@@ -1,0 +1,279 @@
+"""From ONNX's nested graphs of names to numbered subgraphs, with every function written out."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+from onnx import (
+    AttributeProto,
+    FunctionProto,
+    GraphProto,
+    ModelProto,
+    NodeProto,
+    TensorProto,
+    TypeProto,
+    defs,
+    helper,
+    numpy_helper,
+)
+
+from clbackend import limits
+from clbackend.errors import ModelError, UnsupportedError
+from clbackend.importers.model_file import Subgraph
+from clbackend.importers.onnx import schemas
+from clbackend.importers.onnx.control import CONTROL_FLOW
+from clbackend.importers.onnx.drafts import Draft, Scope
+from clbackend.importers.onnx.file import OnnxOperator
+from clbackend.importers.onnx.operators import SUPPORTED
+from clbackend.importers.onnx.operators.contributed import TYPED_LIKE
+from clbackend.importers.onnx.tensors import DTYPES, Weights
+from clbackend.text import printable
+
+_CONSTANT_TYPES = {"value_float": np.float32, "value_int": np.int64, "value_string": object}
+
+
+class Flattener:
+    def __init__(self, model: ModelProto, weights: Weights) -> None:
+        self._model, self._weights = model, weights
+        self._functions = {(it.domain, it.name, it.overload): it for it in model.functions}
+        self._drafts: list[Draft] = []
+        self._unsupported: dict[str, None] = {}
+        self._nodes = 0
+
+    @property
+    def refusals(self) -> list[str]:
+        tensors = (it for draft in self._drafts for it in draft.tensors)
+        types = {it.type_name: None for it in tensors if it.dtype is None and it.type_name != "UNDEFINED"}
+        return [*self._unsupported, *(f"values of type {it}" for it in types)]
+
+    def subgraphs(self) -> tuple[Subgraph, ...]:
+        opsets, newest = schemas.opsets_of(self._model), defs.onnx_opset_version()
+        if not opsets:
+            raise ModelError("the ONNX model is damaged or cut short: it names no opset")
+        if not schemas.OLDEST_OPSET <= (opset := opsets.setdefault("", newest)) <= newest:
+            raise UnsupportedError(
+                f"the model has opset {opset}, and those from {schemas.OLDEST_OPSET} to {newest} are read"
+                + "; a later release of the package onnx may know it" * (opset > newest)
+            )
+        if self._model.training_info:
+            self._unsupported["training"] = None
+        self._graph(self._model.graph, Scope(Draft(str(self._model.graph.name)), opsets), ())
+        limits.check_limit(
+            "the model", sum(len(it.tensors) for it in self._drafts), "tensors", limits.MAX_TENSORS
+        )
+        return tuple(it.finished() for it in self._drafts)
+
+    def _graph(self, graph: GraphProto, scope: Scope, given: Sequence[TypeProto]) -> int:
+        """`given` has the types of the inputs, if it is a subgraph. Returns its number."""
+        draft, number = scope.draft, len(self._drafts)
+        self._drafts.append(draft)
+        limits.check_limit("the model", len(self._drafts), "subgraphs", limits.MAX_SUBGRAPHS)
+        if graph.sparse_initializer:
+            self._unsupported["sparse initializers"] = None
+        constants = {it.name: self._constant(draft, it) for it in graph.initializer}
+        scope.bind(constants, constants.values())
+        inputs = [it for it in graph.input if it.name not in constants]
+        if draft.parent and len(inputs) != len(given):
+            raise ModelError(f"its graph has {len(inputs)} inputs, and should have {len(given)}")
+        for position, it in enumerate(inputs):
+            described = it.type if it.type.tensor_type.elem_type or not given else given[position]
+            draft.inputs.append(draft.declare(it.name, described))
+        scope.bind((it.name for it in inputs), draft.inputs)
+        self._add_nodes(graph.node, scope)
+        draft.outputs += [self._output(scope, it.name) for it in graph.output]
+        return number
+
+    def _output(self, scope: Scope, name: str) -> int:
+        """A function's result has its inner name, until a graph gives it out."""
+        if (index := scope.find(name)) is None:
+            raise ModelError("an output has no name")
+        draft = scope.draft
+        if draft.parent or draft.tensors[index].name == name:
+            return index
+        if index not in (*draft.inputs, *draft.outputs):
+            draft.tensors[index] = replace(draft.tensors[index], name=str(name))
+        return index
+
+    def _constant(self, draft: Draft, tensor: TensorProto, name: str = "") -> int:
+        contents = self._weights.add(tensor) if tensor.data_type in DTYPES else None
+        described = helper.make_tensor_type_proto(tensor.data_type, list(tensor.dims))
+        return draft.declare(name or tensor.name, described, contents)
+
+    def _add_nodes(self, nodes: Sequence[NodeProto], scope: Scope) -> None:
+        self._nodes += len(nodes) + 1
+        limits.check_limit("the model, with its functions,", self._nodes, "operators", limits.MAX_OPERATORS)
+        limits.check_limit("the model", scope.depth, "levels of nesting", limits.MAX_NESTING)
+        for position in _in_order(nodes):
+            node = nodes[position]
+            label = f"{scope.prefix}{position} {printable(str(node.op_type))}"
+            try:
+                self._add_node(_resolved(node, scope.attributes), scope, label)
+            except ModelError as error:
+                if str(error).startswith("operator "):
+                    raise
+                raise ModelError(f"operator {label}: {error}") from error.__cause__
+
+    def _add_node(self, node: NodeProto, scope: Scope, label: str) -> None:
+        draft, inputs = scope.draft, [scope.find(it) for it in node.input]
+        types = [None if it is None else draft.types[it] for it in inputs]
+        name, opset = f"{node.domain}.{node.op_type}".removeprefix("."), scope.opsets.get("", 0)
+        schema = schemas.schema_of(node, scope.opsets)
+        attributes = schemas.defaults_of(schema) | {it.name: it for it in node.attribute}
+        if function := self._functions.get((node.domain, node.op_type, node.overload)):
+            self._call(function, node, scope, inputs, attributes, label)
+            return
+        if name == "Constant" and "sparse_value" not in attributes:
+            scope.bind(node.output, [self._constant(draft, _tensor_of(node), "".join(map(str, node.output)))])
+            return
+        is_typed = all(it is None or it.tensor_type.elem_type for it in types)
+        is_known = name in SUPPORTED and bool(schema or node.domain)
+        if (
+            schema
+            and not is_known
+            and (function := schemas.function_of(schema, node, opset, types) if is_typed else None)
+        ):
+            schemas.output_types(schema, node, opset, types)
+            self._call(function, node, scope, inputs, attributes, label)
+            return
+        options: dict[str, Any] = {}
+        captured: list[int] = []
+        if is_known and name in CONTROL_FLOW:
+            results, captured = self._add_bodies(name, attributes, scope, types, options)
+        elif schema and is_typed and not any(it.HasField("g") for it in node.attribute):
+            results = schemas.output_types(schema, node, opset, types)
+        else:
+            results = [_contributed_type(node.op_type, types)] if is_known and node.domain else []
+        if is_known:
+            options |= self._options({at: it for at, it in attributes.items() if at not in options})
+        elif is_typed or not schema or not (schema.has_function or schema.has_context_dependent_function):  # type: ignore[attr-defined]
+            self._unsupported[f"operator {printable(name)}"] = None
+        positions = tuple(at for at, it in enumerate(node.output) if it or name in CONTROL_FLOW)
+        if is_known and is_typed and len(node.output) > len(results):
+            raise ModelError(f"it has {len(node.output)} outputs, and gives {len(results)}")
+        outputs = [
+            draft.declare(node.output[at], results[at] if at < len(results) else TypeProto())
+            for at in positions
+        ]
+        scope.bind((node.output[at] for at in positions), outputs)
+        draft.operators.append(
+            OnnxOperator(
+                name,
+                bool(node.domain),
+                (*inputs, *captured),
+                tuple(outputs),
+                (),
+                options,
+                label=label,
+                opset=opset,
+                positions=positions,
+                captured=len(captured),
+            )
+        )
+
+    def _options(self, attributes: Mapping[str, AttributeProto]) -> dict[str, Any]:
+        try:
+            return {name: schemas.value_of(it) for name, it in attributes.items()}
+        except UnsupportedError as error:
+            self._unsupported[str(error)] = None
+            return {}
+
+    def _call(
+        self,
+        function: FunctionProto,
+        node: NodeProto,
+        caller: Scope,
+        inputs: Sequence[int | None],
+        attributes: Mapping[str, AttributeProto],
+        label: str,
+    ) -> None:
+        if len(inputs) > len(function.input) or len(node.output) > len(function.output):
+            raise ModelError("it has more inputs or outputs than its function")
+        given = {it.name: it for it in function.attribute_proto} | dict(attributes)
+        opsets = {**caller.opsets, **schemas.opsets_of(function)}
+        scope = Scope(caller.draft, opsets, attributes=given, prefix=f"{label} > ", depth=caller.depth + 1)
+        scope.bind(function.input, [*inputs, *[None] * len(function.input)])
+        self._add_nodes(function.node, scope)
+        wanted = [(outer, inner) for outer, inner in zip(node.output, function.output, strict=False) if outer]
+        caller.bind((it for it, _ in wanted), [scope.find(it) for _, it in wanted])
+
+    def _add_bodies(
+        self,
+        name: str,
+        attributes: Mapping[str, AttributeProto],
+        scope: Scope,
+        types: Sequence[TypeProto | None],
+        options: dict[str, Any],
+    ) -> tuple[list[TypeProto], list[int]]:
+        """Gives the types of the outputs, and what the bodies read from around them."""
+        given = [schemas.without_shape(it or TypeProto()) for it in types]
+        if name == "Loop":
+            given[:2] = [
+                helper.make_tensor_type_proto(it, ()) for it in (TensorProto.INT64, TensorProto.BOOL)
+            ]
+        bodies = []
+        for role in CONTROL_FLOW[name]:
+            if role not in attributes or not attributes[role].HasField("g"):
+                raise ModelError(f"it has no {role}")
+            bodies.append(Draft(role, scope.draft))
+            options[role] = self._graph(attributes[role].g, scope.within(bodies[-1]), given * (name != "If"))
+        captured = [
+            *{it: None for body in bodies for it in body.twins if not scope.draft.tensors[it].contents}
+        ]
+        for body in bodies:
+            body.inputs += [body.own(scope.draft, it) for it in captured]
+        if len({len(it.outputs) for it in bodies}) > 1:
+            raise ModelError("its branches have different numbers of outputs")
+        results = bodies[0].outputs[name == "Loop" :]
+        return [schemas.without_shape(bodies[0].types[it]) for it in results], captured
+
+
+def _contributed_type(name: str, inputs: Sequence[TypeProto | None]) -> TypeProto:
+    given = next(iter(inputs[TYPED_LIKE.get(name, 0) :]), None)
+    usual = TensorProto.UINT8 if name == "QuantizeLinear" else TensorProto.FLOAT
+    return schemas.without_shape(given) if given else helper.make_tensor_type_proto(usual, None)
+
+
+def _in_order(nodes: Sequence[NodeProto]) -> list[int]:
+    """Positions, with each node after those that it reads. Some tools save graphs that are not so sorted."""
+    writers = {name: at for at, it in enumerate(nodes) for name in it.output if name}
+    order: dict[int, None] = {}
+    entered, pending = set[int](), list(reversed(range(len(nodes))))
+    while pending:
+        if (at := pending[-1]) in entered:
+            order[pending.pop()] = None
+        else:
+            entered.add(at)
+            pending += [
+                writers[it] for it in _read_by(nodes[at]) if it in writers and writers[it] not in entered
+            ]
+    return list(order)
+
+
+def _read_by(node: NodeProto) -> list[str]:
+    inner = [name for it in node.attribute for child in it.g.node for name in _read_by(child)]
+    return [*node.input, *inner, *(output.name for it in node.attribute for output in it.g.output)]
+
+
+def _resolved(node: NodeProto, given: Mapping[str, AttributeProto]) -> NodeProto:
+    """Within a function, an attribute may stand for one of the call's."""
+    if node.domain != "ai.onnx" and not any(it.ref_attr_name for it in node.attribute):
+        return node
+    resolved = NodeProto(op_type=node.op_type, overload=node.overload, input=node.input, output=node.output)
+    resolved.domain = "" if node.domain == "ai.onnx" else node.domain
+    for it in node.attribute:
+        if source := given.get(it.ref_attr_name) if it.ref_attr_name else it:
+            resolved.attribute.append(source)
+            resolved.attribute[-1].name = it.name
+    return resolved
+
+
+def _tensor_of(constant: NodeProto) -> TensorProto:
+    for it in constant.attribute:
+        if it.name == "value" and it.HasField("t"):
+            return it.t
+        if dtype := _CONSTANT_TYPES.get(str(it.name).removesuffix("s")):
+            return numpy_helper.from_array(np.array(schemas.value_of(it), dtype))
+    raise ModelError("it has no value")

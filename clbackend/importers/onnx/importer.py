@@ -1,0 +1,80 @@
+"""From a checked ONNX file to a Module."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from functools import partial
+from typing import cast
+
+from clbackend.errors import ModelError
+from clbackend.importers.mapping import release_pages
+from clbackend.importers.model_file import FileTensor, ModelFile, Subgraph
+from clbackend.importers.onnx.control import CONTROL_FLOW, ControlFlow
+from clbackend.importers.onnx.file import OnnxFile, OnnxOperator
+from clbackend.importers.onnx.node import Counted, expansion
+from clbackend.importers.onnx.operators import READERS
+from clbackend.importers.onnx.qdq import with_integer_products
+from clbackend.ir.module import Declaration, Function, Module, Operation
+
+
+def import_module(file: ModelFile) -> Module:
+    assert isinstance(file, OnnxFile)
+    if file.refusals:
+        functions = {0: Function((), (), (), ())}
+    else:
+        functions = {}
+        control = ControlFlow(functions, len(file.subgraphs))
+        for number in reversed(range(len(file.subgraphs))):  # A body follows the graph that has it.
+            functions[number] = _function(file.subgraphs[number], control)
+
+    def release() -> None:
+        release_pages(file.content)
+        release_pages(file.weights)
+
+    return Module(functions, {}, (), file.refusals, len(file.weights), release)
+
+
+def _function(subgraph: Subgraph, control: ControlFlow) -> Function:
+    tensors, operations = [_declaration(it) for it in subgraph.tensors], list[Operation]()
+    operators = with_integer_products(cast(Sequence[OnnxOperator], subgraph.operators), subgraph.tensors)
+    for it in subgraph.inputs:
+        _check_typed(subgraph.tensors[it])
+    for operator in _needed(operators, subgraph.outputs):
+        for it in operator.outputs:
+            _check_typed(subgraph.tensors[it])
+        if operator.name in CONTROL_FLOW:
+            operations += control.operations(operator, tensors)
+            continue
+        reader, inputs = READERS[operator.name], operator.inputs
+        operation = partial(Operation, operator.label)
+        if isinstance(reader, Counted):
+            found = tuple(range(len(tensors), len(tensors) + len(reader.handed_over)))
+            tensors += [Declaration(operator.label, (), it) for it in reader.handed_over]
+            operations.append(
+                operation(inputs, found, expansion(reader.count, operator, reader.handed_over, False))
+            )
+            reader, inputs = reader.fill, (*found, *inputs)
+        dtypes = [tensors[it].dtype for it in operator.outputs]
+        operations.append(operation(inputs, operator.outputs, expansion(reader, operator, dtypes)))
+    return Function(tensors, operations, subgraph.inputs, subgraph.outputs)
+
+
+def _needed(operators: Sequence[OnnxOperator], outputs: Sequence[int]) -> list[OnnxOperator]:
+    needed, kept = set[int | None](outputs), []
+    for it in reversed(operators):
+        if needed.intersection(it.outputs):
+            needed.update(it.inputs)
+            kept.append(it)
+    return kept[::-1]
+
+
+def _check_typed(tensor: FileTensor) -> None:
+    if tensor.dtype is None:
+        raise ModelError(f"the type of {tensor.name!r:.120} is not known")
+
+
+def _declaration(tensor: FileTensor) -> Declaration:
+    free_axes = tuple(axis for axis, length in enumerate(tensor.shape_signature) if length < 0)
+    return Declaration(
+        tensor.name, tensor.shape, tensor.dtype, None, free_axes, tensor.contents, has_rank=tensor.has_rank
+    )

@@ -1,0 +1,232 @@
+"""One ONNX node, as the functions in `operators/` see it, with the steps that they build from."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from clbackend import limits
+from clbackend.arguments import axis_index
+from clbackend.errors import Error, ModelError, ShapeError, UnsupportedError
+from clbackend.importers.onnx.file import OnnxOperator
+from clbackend.ir.dtypes import kind_of
+from clbackend.ir.module import Builder, Expansion
+from clbackend.ir.sizes import example_of, is_free
+from clbackend.ir.values import FLOAT32, FLOAT64, INT32, INT64, Array, DType, Shape, TensorType, Value
+from clbackend.ops.elementwise.cast import Cast
+from clbackend.ops.elementwise.pointwise import Pointwise
+from clbackend.ops.movement.join import Concatenation
+from clbackend.ops.movement.repeat import BroadcastTo
+from clbackend.ops.movement.reshape import Reshape, ShapeOf
+from clbackend.ops.movement.slice import Slice
+from clbackend.ops.movement.table import SizeTable
+from clbackend.ops.movement.transpose import Transpose
+from clbackend.ops.operator import Operator
+from clbackend.ops.reductions.plain import PlainReduction
+
+Operand = Value | float  # A number takes the type of the tensors beside it.
+_MOST_TABLE_ENTRIES = 2**26
+
+
+class OnnxNode:
+    """Narrow floats are computed as float32, and each output is rounded to its own type at the end."""
+
+    def __init__(
+        self, operator: OnnxOperator, builder: Builder, inputs: Sequence[Value | None], dtypes: Sequence[Any]
+    ) -> None:
+        self.operator, self.opset, self.inputs, self.variables = (
+            operator,
+            operator.opset,
+            inputs,
+            builder.variables,
+        )
+        self.out_dtype: DType = dtypes[0]
+        self._builder = builder
+
+    def input(self, position: int) -> Value:
+        if (value := self.optional(position)) is None:
+            raise ModelError(f"input {position} is missing")
+        return value
+
+    def optional(self, position: int) -> Value | None:
+        return self.inputs[position] if position < len(self.inputs) else None
+
+    def widened(self, position: int) -> Value:
+        return self.computable(self.input(position))
+
+    def widened_optional(self, position: int) -> Value | None:
+        return self.optional(position) and self.widened(position)
+
+    def option(self, name: str, default: Any = None) -> Any:
+        return self.operator.options.get(name, default)
+
+    def choice(self, name: str, choices: Iterable[Any], default: Any = None) -> Any:
+        if (chosen := self.option(name, default)) not in (choices := list(choices)):
+            raise UnsupportedError(f"{name} {chosen!r:.60} is not one of {', '.join(map(repr, choices))}")
+        return chosen
+
+    def axis(self, x: Value, default: int = 0) -> int:
+        return axis_index(self.operator.name, self.option("axis", default), len(x.shape))
+
+    def axes(self, given: Iterable[int], rank: int) -> list[int]:
+        return [axis_index(self.operator.name, int(it), rank) for it in given]
+
+    def wants(self, position: int) -> bool:
+        """Whether the file names that output."""
+        return position in self.operator.positions
+
+    def numbers(self, position: int, attribute: str = "") -> list[Any] | None:
+        """An input that decides options, flattened; or the attribute that it was in earlier opsets."""
+        if (value := self.optional(position)) is not None:
+            return list(self._builder.elements(value)) if value.size else []
+        return None if self.option(attribute) is None else np.ravel(self.option(attribute)).tolist()
+
+    def required(self, position: int, attribute: str = "") -> list[Any]:
+        if (numbers := self.numbers(position, attribute)) is None:
+            raise ModelError(f"input {position} is missing")
+        return numbers
+
+    def number(self, position: int, attribute: str = "") -> Any:
+        if len(numbers := self.required(position, attribute)) != 1:
+            raise ShapeError(f"input {position} must be one number, not {len(numbers)}")
+        return numbers[0]
+
+    def apply(self, operator: Operator, *inputs: Value | None) -> Value:
+        result: Value = self._builder.apply(operator, *inputs)
+        return result
+
+    def apply_many(self, operator: Operator, *inputs: Value | None) -> tuple[Value, ...]:
+        return tuple(self._builder.apply(operator, *inputs))
+
+    def computable(self, x: Value) -> Value:
+        if x.dtype == FLOAT64:
+            raise UnsupportedError("there is no arithmetic in float64, which many devices lack")
+        return self.cast(x, FLOAT32) if kind_of(x.dtype) == "f" else x
+
+    def compute(self, function: str, *operands: Operand) -> Value:
+        values = [self.computable(it) if isinstance(it, Value) else it for it in operands]
+        dtype = next(it.dtype for it in values if isinstance(it, Value))
+        return self.apply(Pointwise(function), *(as_value(it, dtype) for it in values))
+
+    def choose(self, condition: Value, then: Operand, otherwise: Operand, dtype: DType = FLOAT32) -> Value:
+        dtype = next((it.dtype for it in (then, otherwise) if isinstance(it, Value)), dtype)
+        return self.apply(Pointwise("choose"), condition, as_value(then, dtype), as_value(otherwise, dtype))
+
+    def clip(self, x: Value, low: Operand, high: Operand) -> Value:
+        return self.compute("minimum", self.compute("maximum", x, low), high)
+
+    def scaled(self, x: Value, factor: Operand | None, offset: Operand | None = None) -> Value:
+        for function, operand, neutral in (("mul", factor, 1), ("add", offset, 0)):
+            if operand is not None and operand != neutral:
+                x = self.compute(function, x, operand)
+        return x
+
+    def reduce(self, operation: str, x: Value, axes: Iterable[int]) -> Value:
+        """The axes are kept."""
+        return self.apply(PlainReduction(tuple(self.axes(axes, len(x.shape))), True, operation=operation), x)
+
+    def cast(self, x: Value, dtype: DType) -> Value:
+        return x if x.dtype == dtype else self.apply(Cast(dtype), x)
+
+    def reshape(self, x: Value, shape: Iterable[int]) -> Value:
+        return self.apply(Reshape(tuple(shape)), x)
+
+    def along(self, vector: Value, axis: int, rank: int) -> Value:
+        """So that it broadcasts along that axis."""
+        return self.reshape(vector, (vector.size, *(1,) * (rank - axis - 1)))
+
+    def transpose(self, x: Value, order: Iterable[int]) -> Value:
+        order = tuple(order)
+        return x if order == tuple(range(len(x.shape))) else self.apply(Transpose(order), x)
+
+    def moved(self, x: Value, source: int, target: int) -> Value:
+        """With one axis in another place."""
+        order = list(range(len(x.shape)))
+        order.insert(target % len(order), order.pop(source))
+        return self.transpose(x, order)
+
+    def part(self, x: Value, axis: int, start: int, count: int) -> Value:
+        begin, size = [0] * len(x.shape), list(x.shape)
+        begin[axis], size[axis] = start, count
+        return self.apply(Slice(tuple(begin), tuple(size)), x)
+
+    def join(self, parts: Sequence[Value], axis: int) -> Value:
+        return parts[0] if len(parts) == 1 else self.apply(Concatenation(axis), *parts)
+
+    def broadcast(self, x: Value, shape: Shape) -> Value:
+        return self.apply(BroadcastTo(shape), x)
+
+    def lengths(self, shape: Iterable[int]) -> Value:
+        return self.apply(ShapeOf(tuple(shape), INT64))
+
+    def length(self, size: int, dtype: DType) -> Value:
+        """As a scalar on the device."""
+        return self.cast(self.reshape(self.lengths([size]), ()), dtype)
+
+    def table(self, shape: Shape, dtype: DType, function: Callable[..., Any], *sizes: int) -> Value:
+        """`function(*sizes)`, which follows from lengths alone, and which the host works out."""
+        described = TensorType(shape, dtype)
+        limits.check_limit("its table", example_of(described.size), "entries", _MOST_TABLE_ENTRIES)
+        typed = partial(_typed, function, dtype)
+        if any(map(is_free, sizes)):
+            return self.apply(SizeTable(described, typed, sizes))
+        return Value.constant(typed(*sizes).reshape(shape))
+
+    def positions(self, shape: Shape, axis: int, dtype: DType = INT32) -> Value:
+        """Each element's index along an axis, so that it broadcasts to `shape`."""
+        return self.table((shape[axis], *(1,) * (len(shape) - axis - 1)), dtype, np.arange, shape[axis])
+
+
+def _typed(function: Callable[..., Any], dtype: DType, *sizes: int) -> Array:
+    return np.require(function(*sizes), dtype, "C")
+
+
+def as_value(operand: Operand, dtype: DType) -> Value:
+    with np.errstate(over="ignore"):
+        return operand if isinstance(operand, Value) else Value.constant(np.array(operand).astype(dtype))
+
+
+Reader = Callable[[OnnxNode], Value | Sequence[Value | None]]
+
+
+@dataclass(frozen=True)
+class Counted:
+    """An operator whose result is as long as its data says. `fill` gets what `count` gives, then the inputs."""
+
+    count: Reader
+    handed_over: tuple[DType, ...]
+    fill: Reader
+
+
+def expansion(
+    read: Reader, operator: OnnxOperator, dtypes: Sequence[Any], is_final: bool = True
+) -> Expansion:
+    """Unless `is_final`, every result of `read` is an output."""
+
+    def build(builder: Builder, inputs: Sequence[Value | None]) -> list[Value]:
+        node = OnnxNode(operator, builder, inputs, dtypes)
+        try:
+            given = read(node)
+        except Error:
+            raise
+        except (
+            ArithmeticError,
+            LookupError,
+            TypeError,
+            ValueError,
+        ) as error:  # No schema checks their values.
+            shapes = ", ".join(str(it.type) for it in inputs if it)
+            raise ShapeError(f"its attributes and its inputs, {shapes}, do not fit each other") from error
+        results = [given] if isinstance(given, Value) else given
+        wanted = (
+            [results[it] if it < len(results) else None for it in operator.positions] if is_final else results
+        )
+        if None in wanted:
+            raise UnsupportedError(f"its output {operator.positions[wanted.index(None)]} is not supported")
+        return [node.cast(it, dtype) for it, dtype in zip(filter(None, wanted), dtypes, strict=True)]
+
+    return Expansion(build)

@@ -1,0 +1,119 @@
+"""Readers of normalizations and of the softmax."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from functools import partial
+
+from clbackend.errors import ShapeError, UnsupportedError
+from clbackend.importers.onnx.node import OnnxNode, Reader, as_value
+from clbackend.importers.onnx.operators.reductions import arg_extreme, mean
+from clbackend.importers.onnx.operators.slicing import padded
+from clbackend.ir.values import FLOAT32, Value
+from clbackend.ops.reductions.log_softmax import LogSoftmax
+from clbackend.ops.reductions.reduce_window import ReduceWindow
+from clbackend.ops.reductions.softmax import Softmax
+
+
+def _inverse_root(node: OnnxNode, variance: Value) -> Value:
+    return node.compute("div", 1, node.compute("sqrt", node.scaled(variance, 1, node.option("epsilon"))))
+
+
+def _standardized(node: OnnxNode, x: Value, axes: Sequence[int]) -> tuple[Value, Value, Value]:
+    """With its mean, and the inverse of its deviation."""
+    center = mean(node, x, axes)
+    offsets = node.compute("sub", x, center)
+    inverse = _inverse_root(node, mean(node, node.compute("mul", offsets, offsets), axes))
+    # Subtracting again, within the last step, costs less than storing the offsets.
+    return node.compute("mul", node.compute("sub", x, center), inverse), center, inverse
+
+
+def _by_channel(node: OnnxNode, position: int) -> Value:
+    operand, rank = node.widened(position), len(node.input(0).shape)
+    return node.along(operand, 1, rank) if len(operand.shape) == 1 else operand
+
+
+def _batch_norm(node: OnnxNode) -> Value:
+    if node.option("training_mode") or len(node.operator.outputs) > 1:
+        raise UnsupportedError("training is not supported")
+    scale, bias, center, variance = (_by_channel(node, it) for it in range(1, 5))
+    factor = node.compute("mul", scale, _inverse_root(node, variance))
+    return node.scaled(
+        node.widened(0), factor, node.compute("sub", bias, node.compute("mul", center, factor))
+    )
+
+
+def _instance_norm(node: OnnxNode) -> Value:
+    x = node.widened(0)
+    return node.scaled(
+        _standardized(node, x, range(2, len(x.shape)))[0], _by_channel(node, 1), _by_channel(node, 2)
+    )
+
+
+def _layer_norm(node: OnnxNode) -> list[Value]:
+    x = node.widened(0)
+    unit, *statistics = _standardized(node, x, range(node.axis(x), len(x.shape)))
+    return [node.scaled(unit, node.input(1), node.optional(2)), *statistics]
+
+
+def _rms_norm(node: OnnxNode) -> Value:
+    x = node.widened(0)
+    inverse = _inverse_root(node, mean(node, node.compute("mul", x, x), range(node.axis(x), len(x.shape))))
+    return node.scaled(node.scaled(x, inverse), node.input(1))
+
+
+def _lp_norm(node: OnnxNode) -> Value:
+    x, is_euclidean = node.widened(0), node.choice("p", (1, 2)) == 2
+    total = node.reduce(
+        "sum", node.compute("mul", x, x) if is_euclidean else node.compute("magnitude", x), [node.axis(x)]
+    )
+    norm = node.compute("sqrt", total) if is_euclidean else total
+    return node.compute("div", x, node.choose(node.compute("is_equal", norm, 0), 1, norm))
+
+
+def _local_response_norm(node: OnnxNode) -> Value:
+    x, size = node.moved(node.widened(0), 1, -1), node.option("size")
+    if not 1 <= size <= 2**16:
+        raise ShapeError(f"size {size} must be from 1 to 65,536")
+    others = len(x.shape) - 1
+    squares = padded(node, node.compute("mul", x, x), [*[(0, 0)] * others, ((size - 1) // 2, size // 2)])
+    window = ReduceWindow("add", (*(1,) * others, size), (1,) * len(x.shape), (1,) * len(x.shape))
+    base = node.scaled(
+        node.apply(window, squares, as_value(0, FLOAT32)), node.option("alpha") / size, node.option("bias")
+    )
+    return node.moved(node.compute("mul", x, node.compute("pow", base, -node.option("beta"))), -1, 1)
+
+
+def _hardmax(node: OnnxNode, rows: Value) -> Value:
+    last = len(rows.shape) - 1
+    return node.compute("is_equal", arg_extreme(node, rows, last, True), node.positions(rows.shape, last))
+
+
+def along_rows(name: str, node: OnnxNode, x: Value | None = None) -> Value:
+    """Before opset 13, a row is all the axes from `axis` on."""
+    x = x or node.widened(0)
+    axis = node.axis(x, -1)
+    is_flattened = node.option("opset", node.opset) < 13 and axis < len(x.shape) - 1
+    rows = (
+        node.reshape(x, (*x.shape[:axis], math.prod(x.shape[axis:])))
+        if is_flattened
+        else node.moved(x, axis, -1)
+    )
+    y = (
+        _hardmax(node, rows)
+        if name == "Hardmax"
+        else node.apply(Softmax() if name == "Softmax" else LogSoftmax(), rows)
+    )
+    return node.reshape(y, x.shape) if is_flattened else node.moved(y, -1, axis)
+
+
+READERS: dict[str, Reader] = {
+    **{it: partial(along_rows, it) for it in ("Hardmax", "LogSoftmax", "Softmax")},
+    "BatchNormalization": _batch_norm,
+    "InstanceNormalization": _instance_norm,
+    "LRN": _local_response_norm,
+    "LayerNormalization": _layer_norm,
+    "LpNormalization": _lp_norm,
+    "RMSNormalization": _rms_norm,
+}

@@ -1,0 +1,196 @@
+"""Readers of pools along any number of axes, and of the operators that undo a window."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from functools import partial
+from itertools import product
+
+import numpy as np
+
+from clbackend import limits
+from clbackend.errors import ShapeError
+from clbackend.importers.onnx.node import OnnxNode, Reader, as_value
+from clbackend.importers.onnx.operators.reductions import mean
+from clbackend.importers.onnx.operators.slicing import padded
+from clbackend.importers.onnx.operators.windows import Edges, Geometry, as_pair, given_edges, on_image
+from clbackend.ir.dtypes import integer_range
+from clbackend.ir.sizes import larger, smaller
+from clbackend.ir.values import FLOAT32, INT32, INT64, Array, Value, ceil_div, dense_strides
+from clbackend.ops.movement.scatter import ScatterInto
+from clbackend.ops.movement.slice import StridedSlice
+from clbackend.ops.nn.pool import AveragePool2D, MaxPool2D
+from clbackend.ops.reductions.reduce_window import ReduceWindow
+
+_MOST_INDEXED_TAPS = 256
+
+
+class _Windows:
+    """`edges` are those of the file, and `reached` those that the windows need, as with `ceil_mode`."""
+
+    def __init__(self, node: OnnxNode, x: Value) -> None:
+        self.node, self.size = node, x.shape[2:]
+        self.geometry = geometry = Geometry.of(node, node.option("kernel_shape"), len(self.size))
+        self.edges, self.outputs, self.reached = geometry.edges(node, self.size), list[int](), Edges()
+        for length, (before, after), stride, extent in zip(
+            self.size, self.edges, geometry.strides, geometry.extents, strict=True
+        ):
+            room = length + before + after - extent
+            count = room // stride + 1
+            if node.option("ceil_mode"):  # No window starts in the padding at the end.
+                count = smaller(ceil_div(room, stride) + 1, ceil_div(length + before, stride))
+            if count < 1:
+                raise ShapeError(
+                    f"a window of {extent} does not fit the padded length {length + before + after}"
+                )
+            self.outputs.append(count)
+            is_ceiled = node.option("ceil_mode") and stride > 1
+            self.reached.append(
+                (before, larger((count - 1) * stride + extent - length - before, 0) if is_ceiled else after)
+            )
+
+    @property
+    def suit_kernels(self) -> bool:
+        fits = all(a < it and b < it for (a, b), it in zip(self.reached, self.geometry.taps, strict=True))
+        return len(self.size) <= 2 and math.prod(self.geometry.dilations) == 1 and fits
+
+    def pooled(self, kind: type[AveragePool2D | MaxPool2D], x: Value) -> Value:
+        edges = ((0, 0), *self.reached)[-2:]
+        operator = kind(
+            as_pair(self.geometry.taps), as_pair(self.geometry.strides), edges, keeps_infinity=True
+        )
+        return on_image(self.node, x, partial(self.node.apply, operator))
+
+    def folded(self, function: str, x: Value, filler: float) -> Value:
+        geometry, initial = self.geometry, as_value(filler, x.dtype)
+        operator = ReduceWindow(
+            function, *((1, 1, *it) for it in (geometry.taps, geometry.strides, geometry.dilations))
+        )
+        return self.node.apply(operator, self.padded(x, filler), initial)
+
+    def padded(self, x: Value, filler: float) -> Value:
+        return padded(self.node, x, [(0, 0), (0, 0), *self.reached], as_value(filler, x.dtype))
+
+    def counts(self, with_padding: bool) -> Value:
+        """Of the elements in each window."""
+        total, geometry, rank = as_value(1, FLOAT32), self.geometry, len(self.size)
+        for axis, (before, after) in enumerate(self.edges):
+            count = partial(_counts, geometry.taps[axis], geometry.strides[axis], geometry.dilations[axis])
+            span = (
+                (0, before + self.size[axis] + after) if with_padding else (before, before + self.size[axis])
+            )
+            shape = self.outputs[axis], *(1,) * (rank - axis - 1)
+            total = self.node.compute("mul", total, self.node.table(shape, FLOAT32, count, shape[0], *span))
+        return total
+
+    def tap(self, x: Value, tap: Sequence[int]) -> Value:
+        """That element of every window of `x`, which is padded."""
+        begin = [it * gap for it, gap in zip(tap, self.geometry.dilations, strict=True)]
+        end = [
+            it + (count - 1) * stride + 1
+            for it, count, stride in zip(begin, self.outputs, self.geometry.strides, strict=True)
+        ]
+        return self.node.apply(
+            StridedSlice((0, 0, *begin), (0, 0, *end), (1, 1, *self.geometry.strides), 3, 3), x
+        )
+
+
+def _counts(taps: int, stride: int, gap: int, outputs: int, start: int, stop: int) -> Array:
+    first, end = (np.clip(-((np.arange(outputs) * stride - it) // gap), 0, taps) for it in (start, stop))
+    return np.asarray(end - first)
+
+
+def average_pool(node: OnnxNode, x: Value) -> Value:
+    windows, counts_padding = _Windows(node, x), bool(node.option("count_include_pad"))
+    if not windows.suit_kernels:
+        return node.compute("div", windows.folded("add", x, 0), windows.counts(counts_padding))
+    y = windows.pooled(AveragePool2D, x)
+    if not (counts_padding and any(map(any, windows.edges))):
+        return y
+    return node.compute("mul", y, node.compute("div", windows.counts(False), windows.counts(True)))
+
+
+def _max_pool(node: OnnxNode) -> list[Value]:
+    x = node.widened(0)
+    windows, lowest = _Windows(node, x), -math.inf if x.dtype == FLOAT32 else integer_range(x.dtype)[0]
+    y = windows.pooled(MaxPool2D, x) if windows.suit_kernels else windows.folded("max", x, lowest)
+    if not node.wants(1):
+        return [y]
+    limits.check_limit("a window with indices", math.prod(windows.geometry.taps), "taps", _MOST_INDEXED_TAPS)
+    order = (
+        (0, 1, *range(len(x.shape) - 1, 1, -1))
+        if node.option("storage_order")
+        else tuple(range(len(x.shape)))
+    )
+    numbers = node.reshape(node.positions((x.size,), 0), (x.shape[it] for it in order))
+    places, elements, found = (
+        windows.padded(node.transpose(numbers, order), -1),
+        windows.padded(x, lowest),
+        as_value(-1, INT32),
+    )
+    for tap in reversed(list(product(*map(range, windows.geometry.taps)))):
+        place = windows.tap(places, tap)
+        is_it = node.compute("is_equal", windows.tap(elements, tap), y)
+        found = node.choose(node.compute("both", is_it, node.compute("is_at_most", 0, place)), place, found)
+    return [y, found]
+
+
+def _lp_pool(is_global: bool, node: OnnxNode) -> Value:
+    x, p = node.widened(0), node.option("p")
+    powers = node.compute("pow", node.compute("magnitude", x), p)
+    total = (
+        node.reduce("sum", powers, _spatial(x)) if is_global else _Windows(node, x).folded("add", powers, 0)
+    )
+    return node.compute("pow", total, 1 / p)
+
+
+def _spatial(x: Value) -> range:
+    return range(2, len(x.shape))
+
+
+def _max_unpool(node: OnnxNode) -> Value:
+    x, rank = node.widened(0), len(node.input(0).shape) - 2
+    geometry = Geometry.of(node, node.option("kernel_shape"), rank)
+    axes = zip(x.shape[2:], geometry.strides, geometry.taps, given_edges(node, rank), strict=True)
+    shape = node.numbers(2) or (
+        *x.shape[:2],
+        *((it - 1) * stride + taps - sum(edge) for it, stride, taps, edge in axes),
+    )
+    zeros, places = (
+        node.broadcast(as_value(0, FLOAT32), (math.prod(shape),)),
+        node.reshape(node.input(1), (x.size, 1)),
+    )
+    return node.reshape(node.apply(ScatterInto("replace"), zeros, places, node.reshape(x, (x.size,))), shape)
+
+
+def _columns_to_image(node: OnnxNode) -> Value:
+    x, size = node.widened(0), [int(it) for it in node.required(1)]
+    geometry, edges = Geometry.of(node, node.required(2), len(size)), given_edges(node, len(size))
+    whole = tuple(it + sum(edge) for it, edge in zip(size, edges, strict=True))
+    outputs = [
+        (it - extent) // stride + 1
+        for it, extent, stride in zip(whole, geometry.extents, geometry.strides, strict=True)
+    ]
+    grid, places = (*geometry.taps, *outputs), as_value(0, INT64)
+    for axis, step in enumerate((*geometry.dilations, *geometry.strides)):
+        pitch = step * dense_strides(whole)[axis % len(size)]
+        places = node.scaled(node.positions(grid, axis, INT64), pitch, places)
+    batch, channels = x.shape[0], x.shape[1] // math.prod(geometry.taps)
+    rows = node.moved(node.reshape(x, (batch * channels, places.size)), 0, 1)
+    zeros = node.broadcast(as_value(0, x.dtype), (math.prod(whole), batch * channels))
+    sums = node.apply(ScatterInto("sum"), zeros, node.reshape(places, (places.size, 1)), rows)
+    image = node.reshape(node.moved(sums, 0, 1), (batch, channels, *whole))
+    return padded(node, image, [(0, 0), (0, 0), *((-before, -after) for before, after in edges)])
+
+
+READERS: dict[str, Reader] = {
+    "AveragePool": lambda node: average_pool(node, node.widened(0)),
+    "Col2Im": _columns_to_image,
+    "GlobalAveragePool": lambda node: mean(node, x := node.widened(0), _spatial(x)),
+    "GlobalLpPool": partial(_lp_pool, True),
+    "GlobalMaxPool": lambda node: node.reduce("max", x := node.widened(0), _spatial(x)),
+    "LpPool": partial(_lp_pool, False),
+    "MaxPool": _max_pool,
+    "MaxUnpool": _max_unpool,
+}

@@ -1,0 +1,164 @@
+"""Readers of quantized operators. Their floats are rounded in the order that ONNX Runtime's are."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
+
+import numpy as np
+
+from clbackend.errors import ShapeError, UnsupportedError
+from clbackend.importers.onnx.node import OnnxNode, Reader, as_value
+from clbackend.importers.onnx.operators.convolution import convolve, convolve_transposed, with_bias
+from clbackend.importers.onnx.operators.products import gemm_product, gemm_sum, matmul
+from clbackend.ir.dtypes import integer_range, kind_of
+from clbackend.ir.quant import Quant
+from clbackend.ir.values import FLOAT32, INT8, INT16, INT32, UINT8, DType, Value
+from clbackend.ops.elementwise.small_floats import SMALL_FLOATS
+from clbackend.ops.movement.gather import Gather
+from clbackend.ops.movement.table import WithZeroPoint
+
+_Product = Callable[[OnnxNode, Value, Value], Value]
+
+
+def _spread(node: OnnxNode, parameter: Value, x: Value) -> Value:
+    """A scale or a zero point, so that it broadcasts against `x`."""
+    if parameter.size == 1 and len(parameter.shape) < 2:
+        return node.reshape(parameter, ())
+    axis = node.axis(x, 1)
+    if not (block := node.option("block_size")):
+        return node.along(parameter, axis, len(x.shape))
+    blocks = node.table((x.shape[axis],), INT32, lambda length: np.arange(length) // block, x.shape[axis])
+    return node.apply(Gather(axis), parameter, blocks)
+
+
+def rounded(node: OnnxNode, steps: Value, zero: Value | None, dtype: DType) -> Value:
+    if kind_of(dtype) == "f":
+        greatest = SMALL_FLOATS[dtype].greatest
+        return node.clip(steps, -greatest, greatest) if node.option("saturate", 1) else steps
+    whole = node.scaled(node.compute("round", steps), None, zero and node.cast(zero, FLOAT32))
+    low, high = integer_range(dtype)
+    # This order of choices takes a NaN to the lowest value.
+    above = node.choose(node.compute("is_less", low, whole), whole, low)
+    return node.cast(node.compute("minimum", above, high), dtype)
+
+
+def _quantize(node: OnnxNode) -> Value:
+    x, zero = node.cast(node.widened(0), FLOAT32), node.optional(2)
+    steps = node.compute("div", x, _spread(node, node.cast(node.input(1), FLOAT32), x))
+    return rounded(node, steps, zero and _spread(node, zero, x), node.out_dtype)
+
+
+def _dequantize(node: OnnxNode) -> Value:
+    x, zero = node.input(0), node.optional(2)
+    steps = node.cast(x, FLOAT32)
+    if zero is not None and not (zero.is_constant and not any(zero.data.tobytes())):
+        steps = node.compute("sub", steps, _spread(node, node.cast(zero, FLOAT32), x))
+    return node.compute("mul", steps, _spread(node, node.widened(1), x))
+
+
+def _quantize_dynamically(node: OnnxNode) -> list[Value]:
+    x = node.widened(0)
+    low, high = (
+        node.reshape(node.compute(f"{it}imum", _extreme_of_all(node, it, x), 0), ()) for it in ("min", "max")
+    )
+    scale = node.choose(
+        node.compute("is_equal", low, high), 1, node.compute("div", node.compute("sub", high, low), 255)
+    )
+    zero = node.compute("round", node.clip(node.compute("neg", node.compute("div", low, scale)), 0, 255))
+    return [rounded(node, node.compute("div", x, scale), zero, UINT8), scale, zero]
+
+
+def _extreme_of_all(node: OnnxNode, operation: str, x: Value) -> Value:
+    """Row by row first, which all the cores share."""
+    rows = node.reduce(operation, x, [-1]) if len(x.shape) > 1 else x
+    return node.reduce(operation, rows, range(len(x.shape)))
+
+
+def _centered(node: OnnxNode, x: Value, zero: Value | None, axis: int) -> Value:
+    """Integers for a product, which takes them less their zero point. Several of those go along `axis`."""
+    if zero is None:
+        return x
+    if zero.is_constant and np.ptp(zero.data) == 0:
+        number = int(zero.data.flat[0])
+        if x.is_constant:
+            return Value(replace(x.type, quant=Quant(1, number)), x.contents)
+        return node.apply(WithZeroPoint(number), x)
+    if len(zero.shape) == 1:
+        zero = node.along(zero, axis % len(x.shape), len(x.shape))
+    centered = node.compute("sub", node.cast(x, INT16), node.cast(zero, INT16))
+    if centered.is_constant and np.array_equal(centered.data, centered.data.astype(INT8)):
+        return node.cast(centered, INT8)
+    return centered
+
+
+def integer_sums(node: OnnxNode, product: _Product, axis: int, positions: tuple[int, ...]) -> Value:
+    """`positions` are those of the input, its zero point, the weights and theirs. Filters run along `axis`."""
+    x, weights = node.input(positions[0]), node.input(positions[2])
+    if not {x.dtype, weights.dtype} <= {INT8, UINT8}:
+        raise UnsupportedError(f"a product of {x.dtype} and {weights.dtype} is not supported")
+    x = _centered(node, x, node.optional(positions[1]), -2)
+    return product(node, x, _centered(node, weights, node.optional(positions[3]), axis))
+
+
+def scales_of_product(node: OnnxNode, sums: Value, axis: int) -> Value:
+    """Those of both operands, multiplied. Filters run along `axis` of the sums."""
+    rank, scales = len(sums.shape), []
+    for scale, own_axis in ((node.widened(1), rank - 2), (node.widened(4), axis % max(rank, 1))):
+        is_vector = len(scale.shape) == 1 and scale.size != 1
+        scales.append(
+            node.along(scale, own_axis, rank)
+            if is_vector
+            else node.reshape(scale, ())
+            if scale.size == 1
+            else scale
+        )
+    return node.compute("mul", *scales)
+
+
+def _linear(product: _Product, weights_axis: int, axis: int, node: OnnxNode) -> Value:
+    sums = integer_sums(node, product, weights_axis, (0, 2, 3, 5))
+    sums = with_bias(node, sums, node.input(8)) if node.optional(8) else sums
+    if node.input(6).size != 1:
+        raise ShapeError(f"the result's scale must be one number, not shape {node.input(6).shape}")
+    factors = node.compute("div", scales_of_product(node, sums, axis), node.reshape(node.widened(6), ()))
+    steps = node.compute("mul", node.cast(sums, FLOAT32), factors)
+    return rounded(node, steps, node.reshape(node.input(7), ()), node.out_dtype)
+
+
+def _dequantized(product: _Product, weights_axis: int, axis: int, node: OnnxNode) -> Value:
+    sums = integer_sums(node, product, weights_axis, (0, 2, 3, 5))
+    return node.compute("mul", node.cast(sums, FLOAT32), scales_of_product(node, sums, axis))
+
+
+def _dequantized_convolution(product: _Product, weights_axis: int, node: OnnxNode) -> Value:
+    if len(node.input(0).shape) < 5:
+        return with_bias(node, _dequantized(product, weights_axis, 1, node), node.optional(6))
+    operands = []  # Volumes have no integer kernel.
+    for at, axis in ((0, 0), (3, weights_axis)):
+        scale, zero = (
+            node.along(node.cast(node.optional(it) or as_value(0, INT8), FLOAT32), axis, 5)
+            for it in (at + 1, at + 2)
+        )
+        operands.append(
+            node.compute("mul", node.compute("sub", node.cast(node.input(at), FLOAT32), zero), scale)
+        )
+    return with_bias(node, product(node, *operands), node.optional(6))
+
+
+READERS: dict[str, Reader] = {
+    "ConvInteger": lambda node: integer_sums(node, convolve, 0, (0, 2, 1, 3)),
+    "DequantizeLinear": _dequantize,
+    "DynamicQuantizeLinear": _quantize_dynamically,
+    "MatMulInteger": lambda node: integer_sums(node, matmul, -1, (0, 2, 1, 3)),
+    "QLinearConv": partial(_linear, convolve, 0, 1),
+    "QLinearMatMul": partial(_linear, matmul, -1, -1),
+    "QuantizeLinear": _quantize,
+    "dequantized Conv": partial(_dequantized_convolution, convolve, 0),
+    "dequantized ConvTranspose": partial(_dequantized_convolution, convolve_transposed, 1),
+    "dequantized Gemm": lambda node: gemm_sum(
+        node, _dequantized(gemm_product, 0 if node.option("transB") else 1, 1, node), node.optional(6)
+    ),
+    "dequantized MatMul": partial(_dequantized, matmul, -1, -1),
+}

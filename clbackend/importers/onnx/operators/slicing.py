@@ -1,0 +1,106 @@
+"""Readers of the operators that cut and pad."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from functools import partial
+
+import numpy as np
+
+from clbackend.errors import ShapeError
+from clbackend.importers.onnx.node import OnnxNode, Reader, as_value
+from clbackend.ir.sizes import larger, smaller
+from clbackend.ir.values import INT32, Array, Value, ceil_div
+from clbackend.ops.movement.gather import Gather
+from clbackend.ops.movement.pad import MirrorPad, Pad
+from clbackend.ops.movement.reverse_sequence import ReverseSequence
+from clbackend.ops.movement.slice import Slice, StridedSlice
+from clbackend.ops.movement.split import SplitV
+
+_BEYOND_ANY_LENGTH = 2**31 - 1
+
+
+def _clamped(position: int, length: int, low: int, high: int) -> int:
+    if type(position) is int and abs(position) >= _BEYOND_ANY_LENGTH:
+        return high if position > 0 else low
+    return larger(smaller(position + length if position < 0 else position, high), low)
+
+
+def _slice(node: OnnxNode) -> Value:
+    x, starts, ends = node.input(0), node.required(1, "starts"), node.required(2, "ends")
+    axes = node.axes(node.numbers(3, "axes") or range(len(starts)), len(x.shape))
+    begin, size, strides = [0] * len(x.shape), list(x.shape), [1] * len(x.shape)
+    for axis, start, end, step in zip(axes, starts, ends, node.numbers(4) or [1] * len(axes), strict=True):
+        length, strides[axis] = x.shape[axis], max(min(int(step), _BEYOND_ANY_LENGTH), -_BEYOND_ANY_LENGTH)
+        if step > 0:
+            first, stop = _clamped(start, length, 0, length), _clamped(end, length, 0, length)
+        else:
+            first, stop = (_clamped(it, length, low, length - 1) + 1 for it, low in ((end, -1), (start, 0)))
+        begin[axis], size[axis] = smaller(first, length), larger(smaller(stop, length) - first, 0)
+    x, everything = node.apply(Slice(tuple(begin), tuple(size)), x), 2 ** len(x.shape) - 1
+    if set(strides) <= {1}:
+        return x
+    return node.apply(
+        StridedSlice((0,) * len(size), (0,) * len(size), tuple(strides), everything, everything), x
+    )
+
+
+def _split(node: OnnxNode) -> Sequence[Value]:
+    x = node.input(0)
+    axis, count = node.axis(x), node.option("num_outputs") or node.operator.positions[-1] + 1
+    if not (sizes := node.numbers(1, "split")):
+        if count > node.operator.positions[-1] + 1 + x.shape[axis]:
+            raise ShapeError(f"axis {axis} of shape {x.shape} does not have {count} parts")
+        each = ceil_div(x.shape[axis], count)
+        sizes = [*[each] * (count - 1), x.shape[axis] - each * (count - 1)]
+    return node.apply_many(SplitV(axis, tuple(sizes)), x)
+
+
+def padded(node: OnnxNode, x: Value, edges: Sequence[tuple[int, int]], value: Value | None = None) -> Value:
+    """With a constant. A negative edge crops."""
+    x, edges = _cropped(node, x, edges)
+    return node.apply(Pad(tuple(edges)), x, value) if any(map(any, edges)) else x
+
+
+def _cropped(
+    node: OnnxNode, x: Value, edges: Sequence[tuple[int, int]]
+) -> tuple[Value, list[tuple[int, int]]]:
+    for axis, (before, after) in enumerate(edges):
+        if before < 0 or after < 0:
+            x = node.part(x, axis, max(-before, 0), x.shape[axis] + min(before, 0) + min(after, 0))
+    return x, [(max(before, 0), max(after, 0)) for before, after in edges]
+
+
+def _sources(mode: str, length: int, before: int, after: int) -> Array:
+    return np.asarray(np.pad(np.arange(length), (before, after), mode))  # type: ignore[call-overload]
+
+
+def _pad(node: OnnxNode) -> Value:
+    x, pads = node.input(0), node.required(1, "pads")
+    axes, edges = node.axes(node.numbers(3) or range(len(x.shape)), len(x.shape)), [(0, 0)] * len(x.shape)
+    for axis, before, after in zip(axes, pads[: len(axes)], pads[len(axes) :], strict=True):
+        edges[axis] = before, after
+    if (mode := node.choice("mode", ("constant", "edge", "reflect", "wrap"))) == "constant":
+        value = node.optional(2) or as_value(node.option("value", 0), x.dtype)
+        is_zero = not value.size or (value.is_constant and not any(value.data.tobytes()))
+        return padded(node, x, edges, None if is_zero else value)
+    x, edges = _cropped(node, x, edges)
+    if mode == "reflect" and all(max(it) < length for it, length in zip(edges, x.shape, strict=True)):
+        return node.apply(MirrorPad(tuple(edges)), x)
+    for axis, pair in enumerate(edges):
+        if any(pair):
+            sources = node.table(
+                (x.shape[axis] + sum(pair),), INT32, partial(_sources, mode), x.shape[axis], *pair
+            )
+            x = node.apply(Gather(axis), x, sources)
+    return x
+
+
+READERS: dict[str, Reader] = {
+    "Pad": _pad,
+    "ReverseSequence": lambda node: node.apply(
+        ReverseSequence(node.option("time_axis"), node.option("batch_axis")), node.input(0), node.input(1)
+    ),
+    "Slice": _slice,
+    "Split": _split,
+}

@@ -1,0 +1,73 @@
+"""The geometry that convolutions and pools share, and the way between ONNX's layout and the kernels'."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+from clbackend.errors import ShapeError
+from clbackend.importers.onnx.node import OnnxNode
+from clbackend.ir.sizes import larger
+from clbackend.ir.values import Shape, Value, ceil_div
+
+Edges = list[tuple[int, int]]
+
+
+@dataclass(frozen=True)
+class Geometry:
+    """Each field has an entry for each spatial axis."""
+
+    taps: Shape
+    strides: Shape
+    dilations: Shape
+
+    @staticmethod
+    def of(node: OnnxNode, taps: Sequence[int], rank: int) -> Geometry:
+        fields = tuple(map(int, taps)), *(node.option(it) or (1,) * rank for it in ("strides", "dilations"))
+        if rank < 1 or any(len(it) != rank or min(it) < 1 for it in fields):
+            raise ShapeError(
+                f"the kernel's size, strides and dilations {fields} need {rank} positive numbers each"
+            )
+        return Geometry(*fields)
+
+    @property
+    def extents(self) -> list[int]:
+        return [(taps - 1) * gap + 1 for taps, gap in zip(self.taps, self.dilations, strict=True)]
+
+    def edges(self, node: OnnxNode, size: Shape) -> Edges:
+        """The padding before and after each axis."""
+        if not auto_pad(node).startswith("SAME"):
+            return given_edges(node, len(size))
+        axes = zip(size, self.strides, self.extents, strict=True)
+        totals = (larger((ceil_div(it, stride) - 1) * stride + extent - it, 0) for it, stride, extent in axes)
+        return [halves(node, it) for it in totals]
+
+
+def auto_pad(node: OnnxNode) -> str:
+    return str(node.choice("auto_pad", ("", "NOTSET", "VALID", "SAME_UPPER", "SAME_LOWER"), ""))
+
+
+def given_edges(node: OnnxNode, rank: int) -> Edges:
+    pads = (auto_pad(node) != "VALID" and node.option("pads")) or (0,) * 2 * rank
+    if len(pads) != 2 * rank or min(pads) < 0:
+        raise ShapeError(f"pads {pads} must be {2 * rank} numbers, none of them negative")
+    return list(zip(pads[:rank], pads[rank:], strict=True))
+
+
+def halves(node: OnnxNode, total: int) -> tuple[int, int]:
+    before = total // 2 if auto_pad(node) == "SAME_UPPER" else total - total // 2
+    return before, total - before
+
+
+def as_pair(per_axis: Sequence[int]) -> tuple[int, int]:
+    """A signal is an image of one row."""
+    return per_axis[0] if len(per_axis) == 2 else 1, per_axis[-1]
+
+
+def on_image(node: OnnxNode, x: Value, build: Callable[[Value], Value]) -> Value:
+    """`build` gets a signal or an image as NHWC, and a volume as NDHWC. A pass cancels the transposes."""
+    image = node.moved(x, 1, -1)
+    if len(x.shape) != 3:
+        return node.moved(build(image), -1, 1)
+    y = build(node.reshape(image, (x.shape[0], 1, *image.shape[1:])))
+    return node.moved(node.reshape(y, (y.shape[0], *y.shape[2:])), -1, 1)

@@ -1,0 +1,48 @@
+"""A product of dequantized tensors becomes a product of their integers, which is scaled afterwards."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from dataclasses import replace
+
+from clbackend.importers.model_file import FileTensor
+from clbackend.importers.onnx.file import OnnxOperator
+from clbackend.ir.values import INT8, UINT8
+
+
+def with_integer_products(
+    operators: Sequence[OnnxOperator], tensors: Sequence[FileTensor]
+) -> list[OnnxOperator]:
+    """Such an operator's inputs are both operands' integers, scales and zero points, and then its bias."""
+    sources = {it.outputs[0]: it for it in operators if it.name.endswith("DequantizeLinear") and it.outputs}
+
+    def parts(index: int | None, filter_axis: int | None) -> list[int | None]:
+        """None, unless there is one scale, or one for each filter."""
+        source = None if index is None else sources.get(index)
+        if source is None or source.options.get("block_size"):
+            return []
+        integers, scale = (tensors[it] for it in source.inputs[:2] if it is not None)
+        is_single = scale.has_rank and math.prod(scale.shape_signature) == 1
+        by_filter = filter_axis is not None and integers.has_rank and len(integers.shape) > 1
+        by_filter = (
+            by_filter and (source.options.get("axis", 1) - (filter_axis or 0)) % len(integers.shape) == 0
+        )
+        return (
+            [*source.inputs, None][:3] if integers.dtype in (INT8, UINT8) and (is_single or by_filter) else []
+        )
+
+    def rewritten(operator: OnnxOperator) -> OnnxOperator:
+        options = operator.options
+        axes = {"Conv": 0, "MatMul": -1, "Gemm": 0 if options.get("transB") else 1}
+        axes |= {"ConvTranspose": 1} if options.get("group") == 1 else {}
+        if operator.name not in axes:
+            return operator
+        x, weights = parts(operator.inputs[0], None), parts(operator.inputs[1], axes[operator.name])
+        if not (x and weights):
+            return operator
+        return replace(
+            operator, name=f"dequantized {operator.name}", inputs=(*x, *weights, *operator.inputs[2:])
+        )
+
+    return [rewritten(it) for it in operators]

@@ -1,0 +1,59 @@
+"""Read an .onnx file into a checked `OnnxFile`."""
+
+from __future__ import annotations
+
+from pathlib import Path
+
+import onnx
+from google.protobuf.message import DecodeError
+
+from clbackend.errors import ModelError
+from clbackend.importers.mapping import Content
+from clbackend.importers.onnx.file import OnnxFile, Port
+from clbackend.importers.onnx.flattening import Flattener
+from clbackend.importers.onnx.tensors import Weights, type_name
+
+
+def parse(content: Content, path: Path | None) -> OnnxFile:
+    model = onnx.ModelProto()
+    try:
+        model.ParseFromString(memoryview(content))  # type: ignore[arg-type]
+    except DecodeError as error:
+        raise ModelError(f"the ONNX model is damaged or cut short: {error}") from error
+    if not model.graph.output:
+        raise ModelError("the ONNX model is damaged or cut short: its graph has no output")
+    weights = Weights(path)
+    flattener = Flattener(model, weights)
+    subgraphs = flattener.subgraphs()
+    weights.finish()
+    main = subgraphs[0]
+    declared = {it.name: it for it in (*model.graph.input, *model.graph.output)}
+    return OnnxFile(
+        "onnx",
+        subgraphs,
+        {},
+        content,
+        path=path,
+        refusals=flattener.refusals,
+        inputs=[_port(declared[main.tensors[it].name]) for it in main.inputs],
+        outputs=[_port(it) for it in model.graph.output],
+        about={
+            "producer_name": model.producer_name,
+            "graph_name": model.graph.name,
+            "domain": model.domain,
+            "description": model.doc_string,
+            "graph_description": model.graph.doc_string,
+            "version": model.model_version if model.HasField("model_version") else 2**63 - 1,
+            "custom_metadata_map": {it.key: it.value for it in model.metadata_props},
+        },
+        weights=weights.content,
+    )
+
+
+def _port(value: onnx.ValueInfoProto) -> Port:
+    tensor = value.type.tensor_type
+    shape = (
+        it.dim_value if it.HasField("dim_value") and it.dim_value >= 0 else it.dim_param or None
+        for it in tensor.shape.dim
+    )
+    return Port(value.name, f"tensor({type_name(tensor.elem_type).lower()})", tuple(shape))

@@ -1,0 +1,106 @@
+"""What the standard says of an operator: its attributes' defaults, its outputs' types, and its function."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from typing import Any
+
+import onnx
+from onnx import AttributeProto, FunctionProto, NodeProto, TensorProto, TypeProto, defs, helper
+
+from clbackend.errors import ModelError
+from clbackend.importers.onnx.tensors import small_array
+
+OLDEST_OPSET = 7
+_FAILURES = (onnx.checker.ValidationError, onnx.shape_inference.InferenceError, RuntimeError, ValueError)
+_NOT_EXPANDED = ("SequenceMap",)  # It would be refused under the names of its parts.
+
+
+def schema_of(node: NodeProto, opsets: Mapping[str, int]) -> defs.OpSchema | None:
+    if not node.domain and isinstance(node.op_type, str):
+        with suppress(defs.SchemaError):
+            return defs.get_schema(node.op_type, opsets.get("", 0))
+    return None
+
+
+def opsets_of(owner: onnx.ModelProto | FunctionProto) -> dict[str, int]:
+    return {
+        str(it.domain).replace("ai.onnx", "", it.domain == "ai.onnx"): it.version for it in owner.opset_import
+    }
+
+
+def defaults_of(schema: defs.OpSchema | None) -> dict[str, AttributeProto]:
+    attributes = schema.attributes.items() if schema else ()
+    return {name: it.default_value for name, it in attributes if it.default_value.type}
+
+
+def value_of(attribute: AttributeProto) -> Any:
+    """Lists are tuples, and texts are strings."""
+    if not attribute.type:
+        raise ModelError(f"its attribute {attribute.name!r} has no type")
+    value = helper.get_attribute_value(attribute)
+    if isinstance(value, list):
+        return tuple(it.decode(errors="replace") if isinstance(it, bytes) else it for it in value)
+    if isinstance(value, TensorProto):
+        return small_array(value)
+    return value.decode(errors="replace") if isinstance(value, bytes) else value
+
+
+def output_types(
+    schema: defs.OpSchema, node: NodeProto, opset: int, inputs: Sequence[TypeProto | None]
+) -> list[TypeProto]:
+    """Also checks the node against its schema. Shapes are only hints: a branch never taken may break them."""
+    numbered = NodeProto(
+        op_type=node.op_type,
+        input=[f"x{at}" if it else "" for at, it in enumerate(inputs)],
+        output=[f"y{at}" if it else "" for at, it in enumerate(node.output)],
+        attribute=node.attribute,
+    )
+
+    def inferred(types: Sequence[TypeProto | None]) -> list[TypeProto]:
+        named = {name: it for name, it in zip(numbered.input, types, strict=True) if it}
+        found = onnx.shape_inference.infer_node_outputs(
+            schema, numbered, named, opset_imports=[helper.make_opsetid("", opset)]
+        )
+        return [found.get(it, TypeProto()) for it in numbered.output]
+
+    with suppress(*_FAILURES):
+        return inferred(inputs)
+    try:
+        return inferred([it and without_shape(it) for it in inputs])
+    except _FAILURES as error:
+        raise ModelError(str(error).splitlines()[0]) from error
+
+
+def without_shape(described: TypeProto) -> TypeProto:
+    code = described.tensor_type.elem_type
+    return helper.make_tensor_type_proto(code, None) if code else described
+
+
+def function_of(
+    schema: defs.OpSchema, node: NodeProto, opset: int, inputs: Sequence[TypeProto | None]
+) -> FunctionProto | None:
+    """The standard's own definition of the operator, where it has one."""
+    schema_any: Any = schema
+    plain, dependent = (
+        max((it for it in versions if it <= opset), default=min(versions, default=0))
+        for versions in (
+            schema_any.function_opset_versions,
+            schema_any.context_dependent_function_opset_versions,
+        )
+    )
+    if node.op_type in _NOT_EXPANDED or not (plain or dependent):
+        return None
+    types = [(it or TypeProto()).SerializeToString() for it in inputs]
+    try:
+        stored = (
+            schema_any.get_context_dependent_function_with_opset_version(
+                dependent, node.SerializeToString(), types
+            )
+            if dependent > plain
+            else schema_any.get_function_with_opset_version(plain)
+        )
+    except _FAILURES as error:
+        raise ModelError(str(error).splitlines()[0]) from error
+    return FunctionProto.FromString(stored) if stored else None

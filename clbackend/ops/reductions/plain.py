@@ -1,0 +1,41 @@
+"""Reductions of plain numbers, which know no quantization and keep their infinities."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from clbackend.ir.values import FLOAT32, INT32, INT64, Array, TensorType, Value
+from clbackend.kernels.expression import Result
+from clbackend.kernels.work import Number, Work
+from clbackend.ops.reductions.base import Folded, Reduction
+
+_NAMES = {"sum": "sum", "product": "reduce_prod", "max": "reduce_max", "min": "reduce_min"}
+
+
+@dataclass(frozen=True, kw_only=True)
+class PlainReduction(Reduction):
+    dtypes = (FLOAT32, INT32, INT64)
+    operation: str
+
+    @property
+    def name(self) -> str:
+        return _NAMES[self.operation]
+
+    def result_quant(self, x: TensorType) -> None:
+        return None
+
+    def of_nothing(self, y: TensorType) -> Number:
+        low, high = (
+            (-math.inf, math.inf) if y.dtype == FLOAT32 else (np.iinfo(y.dtype).min, np.iinfo(y.dtype).max)
+        )
+        return {"sum": 0, "product": 1, "max": low, "min": high}[self.operation]
+
+    def reduce(self, y: Value, source: Folded) -> Work:
+        task = source.reduce(y, self.operation, Result(y.dtype))
+        return replace(task, reducer=replace(task.reducer, keeps_infinity=task.reducer.is_idempotent))
+
+    def on_host(self, integers: Array, axes: tuple[int, ...]) -> Array:
+        return np.asarray(getattr(integers, self.operation.removesuffix("uct"))(axes))
