@@ -1,7 +1,8 @@
 #!/usr/bin/env python3
 """Damage generated models at random. Each must give a result or a clb.Error, and never crash or hang.
 
-Case N is the same on every run: `--first N --count 1` repeats it. Needs the `dev` extra.
+Odd cases are ONNX models. Case N is the same on every run: `--first N --count 1` repeats it.
+Needs the `dev` extra.
 """
 
 import argparse
@@ -22,13 +23,13 @@ MEMORY_BYTES = 4 * 2**30  # So that a runaway allocation fails the case, and not
 def work(seeds, connection):
     """Sends each case's outcome, and its traceback if it has one."""
     import clbackend as clb
-    from tests.support.mutation import exercise
+    from tests.support import mutation, onnx_mutation
 
     resource.setrlimit(resource.RLIMIT_DATA, (MEMORY_BYTES, MEMORY_BYTES))
     context = clb.Context()
     for seed in seeds:
         try:
-            connection.send((exercise(seed, context), ""))
+            connection.send(((onnx_mutation if seed % 2 else mutation).exercise(seed // 2, context), ""))
         except Exception:
             connection.send(("raised", traceback.format_exc(limit=-3)))
 

@@ -1,4 +1,4 @@
-"""Compare a model with LiteRT's reference, tensor by tensor, and name the first operator that differs."""
+"""Compare a model with LiteRT or ONNX Runtime, tensor by tensor, and name the first operator that differs."""
 
 from __future__ import annotations
 

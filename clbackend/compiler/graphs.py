@@ -7,6 +7,8 @@ from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
+import numpy as np
+
 from clbackend import limits
 from clbackend.compiler.arena import lifetimes_of, peak_bytes
 from clbackend.compiler.folding import FoldedConstants
@@ -104,8 +106,12 @@ class Graphs:
         examples = self.rehearse(index, self.functions[index].stored_shapes) if index in self.stages else []
         return [self.infer(*it, self.ones_for(*it)) for it in examples]
 
-    def ones_for(self, index: int, shapes: Sequence[Shape]) -> dict[int, list[int]]:
-        return {it: [1] * math.prod(shapes[it]) for it in sorted(self.shape_inputs[index])}
+    def ones_for(self, index: int, shapes: Sequence[Shape]) -> dict[int, Elements]:
+        function = self.functions[index]
+        return {
+            it: np.ones(math.prod(shapes[it]), function.tensors[function.inputs[it]].dtype).tolist()
+            for it in sorted(self.shape_inputs[index])
+        }
 
     def stored_type(self, index: int, tensor: int) -> TensorType:
         """Inferred where the stored input shapes allow, and otherwise as declared."""

@@ -78,6 +78,9 @@ class _Builder:
         self._inference.add_node(node, has_free_options)
         return node.result
 
+    def source(self, value: Value) -> Node | None:
+        return self._inference.sources.get(value)
+
     def elements(self, value: Value) -> Elements:
         return value.data.ravel().tolist() if value.is_constant else self._inference.elements(value)
 
@@ -106,6 +109,7 @@ class Inference:
     ) -> None:
         self.variables = variables
         self.problems: list[str] = []
+        self.sources: dict[Value, Node] = {}
         self._functions, self._folded = functions, folded
         self._nodes: list[Node] = []
         self._known = KnownContents()
@@ -154,6 +158,7 @@ class Inference:
         self._known.add_node(node, not is_static)
         if not node.outputs or not all(it.is_constant for it in node.outputs):
             self._nodes.append(node)
+            self.sources |= dict.fromkeys(node.outputs, node)
 
     def _value(self, frame: _Frame, index: int) -> Value:
         if index not in frame.values:

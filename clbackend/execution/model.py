@@ -196,7 +196,7 @@ class CompiledModel:
     def _try_to_compile(self, index: int, shapes: tuple[Shape, ...]) -> bool:
         """False if the function turned out to need cutting."""
         try:
-            self.call_for(index, shapes, lambda it: np.ones(shapes[it], int))
+            self.call_for(index, shapes, lambda it: self.graphs.ones_for(index, shapes)[it])
         except WasCut:
             return False
         except DeviceError:

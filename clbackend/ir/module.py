@@ -13,7 +13,7 @@ from clbackend.ir.state import Variables
 from clbackend.ir.values import Array, DType, Shape, TensorType, Value
 
 if TYPE_CHECKING:
-    from clbackend.ops.operator import Operator
+    from clbackend.ops.operator import Node, Operator
 
 
 @dataclass(frozen=True, eq=False)
@@ -61,6 +61,9 @@ class Builder(Protocol):
 
     def apply(self, operator: Operator, *inputs: Value | None) -> Any:
         """Adds it to the graph. Gives its Value, or a tuple of them where `configure` gives a tuple."""
+
+    def source(self, value: Value) -> Node | None:
+        """The node that computes it, if one does."""
 
     def elements(self, value: Value) -> Sequence[Any]:
         """Of a tensor that decides options, flattened. Integers may be free. Raises as `contents` does."""

@@ -1,4 +1,4 @@
-"""Comparing a model's results with LiteRT's reference. Only here is LiteRT imported, and only when used."""
+"""Comparing a model's results with its format's reference. Only here is that imported, and only when used."""
 
 from clbackend.verification.inputs import random_inputs
 from clbackend.verification.verifier import Difference, Report, Verifier

@@ -15,7 +15,7 @@ from clbackend.ir.values import Array, DType, Shape, TensorType
 from clbackend.text import printable
 from clbackend.tuning.profile import seeded_array
 
-_LOOK_UPS = ("EMBEDDING_LOOKUP", "GATHER", "GATHER_ND")
+_LOOK_UPS = ("EMBEDDING_LOOKUP", "GATHER", "GATHER_ND", "Gather", "GatherElements", "GatherND")
 
 
 def random_array(rng: np.random.Generator, shape: Shape, dtype: DTypeLike) -> Array:

@@ -1,14 +1,70 @@
-"""ONNX Runtime as the reference for ONNX models."""
+"""ONNX Runtime as the judge of ONNX models, with its graph optimization off. With it on, it is the peer."""
 
 from __future__ import annotations
 
 from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
+from clbackend.api.network import Network
+from clbackend.child import Child, ChildError
 from clbackend.errors import UnsupportedError
+from clbackend.importers.onnx.file import OnnxFile
+from clbackend.ir.dtypes import kind_of
+from clbackend.verification.judge import Reference, Tensors
 from clbackend.ir.values import Array
 from clbackend.substitution.finder import import_original
+
+
+_DRAWING = ("Bernoulli", "Multinomial", "Random")
+_QUANTIZING = ("QuantizeLinear", "Round")
+
+
+class OnnxReference(Reference):
+    def __init__(self, network: Network) -> None:
+        onnx_runtime()  # If it is missing, say so before any kernel is built.
+        assert isinstance(file := network.file, OnnxFile)
+        self._file, main, function = file, file.subgraphs[0], network.graphs.module.functions[0]
+        drawn = {at for it in main.operators if it.name.startswith(_DRAWING) for at in it.outputs}
+        self.writers = {
+            index: operation.label
+            for operation in function.operations
+            for index in operation.outputs
+            if index < len(main.tensors) and main.tensors[index].name and index not in drawn
+        }
+        self.tolerances = {}
+        self.has_floats = any(it.dtype and kind_of(it.dtype) == "f" for it in main.tensors)
+        self.requantizes = any(it.name.endswith(_QUANTIZING) for graph in file.subgraphs for it in graph.operators)
+        outputs = {at: it.name for at, it in zip(main.outputs, file.outputs, strict=True)}
+        self._names = {False: {it: main.tensors[it].name for it in self.writers} | outputs, True: outputs}
+        self._children: dict[bool, Child] = {}
+
+    def run(self, inputs: Sequence[Array]) -> Tensors:
+        return self._run(inputs, optimizes=False)
+
+    def run_peer(self, inputs: Sequence[Array]) -> Tensors:
+        with suppress(UnsupportedError):
+            return self._run(inputs, optimizes=True)
+        return {}
+
+    def close(self) -> None:
+        for it in self._children.values():
+            it.close()
+
+    def _run(self, inputs: Sequence[Array], optimizes: bool) -> Tensors:
+        """In a process of its own, since some models make it crash."""
+        names = self._names[optimizes]
+        try:
+            if optimizes not in self._children:
+                child = self._children[optimizes] = Child()
+                child.keep(_Session, bytes(self._file.content), self._file.path, list(names.values()), optimizes)
+            return dict(zip(names, self._children[optimizes].call(_Session.run, inputs), strict=True))
+        except ChildError as error:
+            self._children.pop(optimizes).close()
+            raise UnsupportedError(
+                f"clbackend ran the model, but there is nothing to compare with: ONNX Runtime {error}"
+            ) from error
 
 
 def onnx_runtime() -> Any:
@@ -37,7 +93,7 @@ def session_for(content: bytes, path: Path | None = None, *, optimizes: bool = F
     return runtime.InferenceSession(content, options, ["CPUExecutionProvider"])
 
 
-class OnnxSession:
+class _Session:
     """Gives the tensors that are `wanted`, by name, whether or not the model has them as outputs."""
 
     def __init__(self, content: bytes, path: Path | None, wanted: Sequence[str], optimizes: bool) -> None:

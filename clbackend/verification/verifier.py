@@ -17,16 +17,18 @@ from clbackend.importers.tflite.structure import label_of
 from clbackend.ir.dtypes import kind_of
 from clbackend.ir.values import Array
 from clbackend.text import printable
+from clbackend.verification.judge import Tensors
+from clbackend.verification.litert_reference import LiteRTReference
+from clbackend.verification.onnx_reference import OnnxReference
 from clbackend.verification.isolation import isolated
 from clbackend.verification.oracle import Oracle, OracleDiedError, fatal_operator
 from clbackend.verification.reference import for_litert
 
-Tensors = Mapping[int, Array]  # By the file's index.
 
 # For outputs of models that quantize computed floats again, where one flipped rounding grows.
 _REQUANTIZED_ERROR = 2e-2
-# A model that is ill-conditioned for XNNPACK is so for us too.
-_TIMES_XNNPACK = 4
+# A model that is ill-conditioned for the reference's own fast path is so for us too.
+_TIMES_PEER = 4
 
 
 @dataclass(frozen=True)
@@ -54,40 +56,16 @@ class Verifier:
 
     def __init__(self, network: Network, context: Context) -> None:
         self._network, self._context = network, context
-        main = self._main = network.file.subgraphs[0]
-        read = {*main.outputs, *(index for operator in main.operators for index in operator.inputs)}
-        self._writers = {
-            index: label_of(position, operator)
-            for position, operator in enumerate(main.operators)
-            for index in operator.outputs
-            # LiteRT does not compute those results of a loop that nothing reads.
-            if main.tensors[index].dtype is not None and (operator.name != "WHILE" or index in read)
-        }
-        self._tolerances = {
-            index: tolerance.of_operator(operator.name)
-            for operator in main.operators
-            for index in operator.outputs
-        }
-        # Complex numbers are exact, unless a transform may have made them.
-        has_spectra = any(it.name == "RFFT2D" for graph in network.file.subgraphs for it in graph.operators)
-        self._general = tolerance.SPECTRUM if has_spectra else tolerance.GENERAL
-        content = self._content = for_litert(network.file)
-        self._reference = Oracle(content)
+        self._main = network.file.subgraphs[0]
+        self._reference = reference = (OnnxReference if network.file.format == "onnx" else LiteRTReference)(network)
+        self._writers, self._general = reference.writers, reference.general
         self._fused = network.on(context)
         self._unfused = network.on(context, keeps_every_tensor=True)
         self._isolated: CompiledModel | None = None
-        kinds = {_kind(main, index) for index in self._writers}
-        self._has_floats = "float" in kinds
-        self._requantizes = any(
-            _quantizes_floats(main, operator, self._writers) for operator in main.operators
-        )
-        has_peer = self._has_floats and (self._requantizes or "quantized" not in kinds)
-        self._xnnpack = Oracle(content, xnnpack=True) if has_peer else None
 
     def close(self) -> None:
-        """End LiteRT's processes."""
-        for oracle in filter(None, (self._reference, self._xnnpack)):
-            oracle.close()
+        """End the reference's processes."""
+        self._reference.close()
 
     def compare(self, inputs: Sequence[Array]) -> Report:
         """One inference of the main graph."""
@@ -95,15 +73,15 @@ class Verifier:
         outputs = dict(zip(self._main.outputs, self._fused.run(0, inputs).arrays, strict=True))
         ours, computed = _run(self._unfused, inputs)
         computed = [it for it in computed if it in self._writers]
-        expected = self._run_reference(inputs)
+        expected = self._reference.run(inputs)
         differences = list(self._differences(ours, expected, {}))
-        is_isolated = bool(differences) and self._has_floats
+        is_isolated = bool(differences) and self._reference.has_floats
         # An elementwise operator can answer for each element only if it has the reference's own inputs.
-        if self._has_floats:
+        if self._reference.has_floats:
             alone = self._run_isolated(inputs, {index: expected[index] for index in computed})
-            differences = list(self._differences(alone, expected, self._tolerances))
+            differences = list(self._differences(alone, expected, self._reference.tolerances))
 
-        peer = self._run_xnnpack(inputs)
+        peer = self._reference.run_peer(inputs)
         errors = [0.0]
         for index, actual in outputs.items():
             allowed = self._general
@@ -118,14 +96,14 @@ class Verifier:
         self, index: int, expected: Tensors, peer: Tensors, has_drifted: bool
     ) -> tolerance.Tolerance:
         allowed = tolerance.GENERAL.through(expected[index].dtype)
-        if has_drifted and self._requantizes:
+        if has_drifted and self._reference.requantizes:
             allowed = allowed.at_least(_REQUANTIZED_ERROR)
         elif has_drifted:  # A float32 output is no closer than the halves that it comes from.
             allowed = allowed.through(*(it.dtype for it in expected.values()))
-        if index in peer and (has_drifted or not self._requantizes):
+        if index in peer and (has_drifted or not self._reference.requantizes):
             peer_error = tolerance.relative_error(peer[index], expected[index])
             if math.isfinite(peer_error):
-                allowed = allowed.at_least(_TIMES_XNNPACK * peer_error)
+                allowed = allowed.at_least(_TIMES_PEER * peer_error)
         return allowed
 
     def _differences(
@@ -140,28 +118,11 @@ class Verifier:
         name = printable(self._main.tensors[index].name)
         return Difference(self._writers.get(index, "(none)"), index, name, problem)
 
-    def _run_reference(self, inputs: Sequence[Array]) -> Tensors:
-        try:
-            return self._reference.run(inputs, {*self._writers, *self._main.outputs})
-        except OracleDiedError as error:
-            operators = self._main.operators
-            position = fatal_operator(self._content, len(operators), inputs)
-            where = "" if position is None else f" in operator {label_of(position, operators[position])}"
-            raise UnsupportedError(
-                f"clbackend ran the model, but there is nothing to compare with: LiteRT {error}{where}"
-            ) from error
-
     def _run_isolated(self, inputs: Sequence[Array], given: Tensors) -> Tensors:
         if self._isolated is None:
             file = isolated(self._network.file, {index: array.shape for index, array in given.items()})
             self._isolated = Network(file).on(self._context, keeps_every_tensor=True)
         return _run(self._isolated, [*inputs, *given.values()])[0]
-
-    def _run_xnnpack(self, inputs: Sequence[Array]) -> Tensors:
-        with suppress(UnsupportedError):
-            if self._xnnpack is not None:
-                return self._xnnpack.run(inputs, self._main.outputs)
-        return {}
 
 
 def _run(compiled: CompiledModel, inputs: Sequence[Array]) -> tuple[Tensors, list[int]]:
@@ -171,19 +132,3 @@ def _run(compiled: CompiledModel, inputs: Sequence[Array]) -> tuple[Tensors, lis
     folded = {index: it.data for call in calls for index, it in call.graph.values.items() if it.is_constant}
     computed = [it for it in dict.fromkeys(indices) if it not in folded and it not in function.inputs]
     return folded | dict(zip(indices, arrays, strict=True)), computed
-
-
-def _kind(subgraph: Subgraph, index: int) -> str:
-    tensor = subgraph.tensors[index]
-    if tensor.quant:
-        return "quantized"
-    return "float" if "FLOAT" in tensor.type_name or "COMPLEX" in tensor.type_name else "plain"
-
-
-def _quantizes_floats(subgraph: Subgraph, operator: FileOperator, computed: Mapping[int, str]) -> bool:
-    """QUANTIZE does so openly; a hybrid operator, which has quantized weights, does so within."""
-    inputs = [index for index in operator.inputs if index is not None]
-    takes_floats = any(_kind(subgraph, it) == "float" and not subgraph.tensors[it].contents for it in inputs)
-    if operator.name == "QUANTIZE":
-        return takes_floats and inputs[0] in computed
-    return takes_floats and any(_kind(subgraph, it) == "quantized" for it in inputs)

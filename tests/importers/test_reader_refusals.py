@@ -59,7 +59,6 @@ OTHER_FILES = {
     "truncated": b"\x1c\0\0\0TF",
     "Git LFS": b"version https://git-lfs.github.com/spec/v1\noid sha256:00\nsize 1\n",
     "HTML": b"\n\n<!DOCTYPE html>\n<html>",
-    "ONNX": b"\x08\x07\x12\x07pytorch",
     "HDF5": b"\x89HDF\r\n\x1a\n",
     "pickle": pickle.dumps({}),
     "PyTorch": archive("model/data.pkl"),

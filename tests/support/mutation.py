@@ -27,8 +27,8 @@ ORIGINALS = (
     small_models.reshaper,
     small_models.quantized_sum,
 )
-_NUMBERS = (0, 1, -1, 2, -2, 3, 4, 7, 127, 255, 1000, 2**16, 2**24, 2**31 - 1, -(2**31))
-_SCALES = (0.0, -1.0, 1e-40, 1e-20, 1e20, 3e38, float("inf"), float("nan"))
+NUMBERS = (0, 1, -1, 2, -2, 3, 4, 7, 127, 255, 1000, 2**16, 2**24, 2**31 - 1, -(2**31))
+SCALES = (0.0, -1.0, 1e-40, 1e-20, 1e20, 3e38, float("inf"), float("nan"))
 _LARGEST_RUN_BYTES = 2**22
 
 
@@ -37,10 +37,10 @@ def mutant(seed):
     rng = np.random.default_rng(seed)
     which = int(rng.integers(len(ORIGINALS)))
     if rng.random() < 0.4:
-        return which, _with_damaged_bytes(_original(which), rng)
+        return which, with_damaged_bytes(_original(which), rng)
     model = ORIGINALS[which]()
     for _ in range(rng.integers(1, 3)):
-        _pick(rng, (_damage_tensor, _damage_constant, _damage_operator, _damage_option))(model, rng)
+        pick(rng, (_damage_tensor, _damage_constant, _damage_operator, _damage_option))(model, rng)
     return which, model.build()
 
 
@@ -101,11 +101,11 @@ def _kernels(network, context):
     return {step.action.kernel for step in plans[0].steps if isinstance(step.action, Launch)}
 
 
-def _pick(rng, choices):
+def pick(rng, choices):
     return choices[rng.integers(len(choices))]
 
 
-def _with_damaged_bytes(original, rng):
+def with_damaged_bytes(original, rng):
     content = bytearray(original)
     if rng.random() < 0.05:
         return bytes(content[: rng.integers(len(content))])
@@ -114,22 +114,22 @@ def _with_damaged_bytes(original, rng):
         if rng.random() < 0.5:
             content[at] ^= 1 << int(rng.integers(8))
         else:
-            struct.pack_into("<i", content, at // 4 * 4, _pick(rng, _NUMBERS))
+            struct.pack_into("<i", content, at // 4 * 4, pick(rng, NUMBERS))
     return bytes(content)
 
 
-def _damaged_list(numbers, rng, choices=_NUMBERS):
+def damaged_list(numbers, rng, choices=NUMBERS):
     """With one entry replaced, dropped or added."""
     numbers, at = list(numbers), int(rng.integers(len(numbers) + 1))
-    numbers[at : at + int(rng.random() < 0.8)] = [_pick(rng, choices)] * int(rng.random() < 0.8)
+    numbers[at : at + int(rng.random() < 0.8)] = [pick(rng, choices)] * int(rng.random() < 0.8)
     return numbers
 
 
 def _damage_tensor(model, rng):
-    tensor = _pick(rng, _pick(rng, model.model.subgraphs).tensors)
+    tensor = pick(rng, pick(rng, model.model.subgraphs).tensors)
     match rng.integers(5):
         case 0 | 1:
-            tensor.shape, tensor.shapeSignature = _damaged_list(tensor.shape, rng), None
+            tensor.shape, tensor.shapeSignature = damaged_list(tensor.shape, rng), None
             if (
                 tensor.buffer
                 and min(tensor.shape, default=0) >= 0
@@ -141,42 +141,42 @@ def _damage_tensor(model, rng):
         case 2:
             tensor.type = int(rng.integers(18))
         case 3 if tensor.quantization is not None:
-            tensor.quantization.scale = _damaged_list(tensor.quantization.scale, rng, _SCALES)
+            tensor.quantization.scale = damaged_list(tensor.quantization.scale, rng, SCALES)
         case _ if tensor.quantization is not None:
-            tensor.quantization.zeroPoint = _damaged_list(tensor.quantization.zeroPoint, rng)
+            tensor.quantization.zeroPoint = damaged_list(tensor.quantization.zeroPoint, rng)
         case _:
             tensor.isVariable = True
 
 
 def _damage_constant(model, rng):
-    buffer = _pick(rng, model.model.buffers)
+    buffer = pick(rng, model.model.buffers)
     if buffer.data is not None and (words := len(buffer.data) // 4):
         buffer.data = np.array(buffer.data)
-        struct.pack_into("<i", buffer.data, 4 * int(rng.integers(words)), _pick(rng, _NUMBERS))
+        struct.pack_into("<i", buffer.data, 4 * int(rng.integers(words)), pick(rng, NUMBERS))
 
 
 def _damage_operator(model, rng):
-    subgraph = _pick(rng, model.model.subgraphs)
-    operator, tensors = _pick(rng, subgraph.operators), range(-1, len(subgraph.tensors))
+    subgraph = pick(rng, model.model.subgraphs)
+    operator, tensors = pick(rng, subgraph.operators), range(-1, len(subgraph.tensors))
     match rng.integers(6):
         case 0 | 1:
-            operator.inputs = _damaged_list(operator.inputs, rng, tensors)
+            operator.inputs = damaged_list(operator.inputs, rng, tensors)
         case 2:
-            operator.outputs = _damaged_list(operator.outputs, rng, tensors)
+            operator.outputs = damaged_list(operator.outputs, rng, tensors)
         case 3:
-            subgraph.outputs = _damaged_list(subgraph.outputs, rng, tensors)
+            subgraph.outputs = damaged_list(subgraph.outputs, rng, tensors)
         case _:  # Brings every operator that there is before operands meant for another.
-            other = model.op(_pick(rng, sorted(READERS)), [], [])
+            other = model.op(pick(rng, sorted(READERS)), [], [])
             model.table.operators.remove(other)
             operator.opcodeIndex = other.opcodeIndex
 
 
 def _damage_option(model, rng):
-    options = _pick(rng, _pick(rng, model.model.subgraphs).operators).builtinOptions
+    options = pick(rng, pick(rng, model.model.subgraphs).operators).builtinOptions
     if options and (fields := [name for name, it in vars(options).items() if type(it) in (int, float, bool)]):
-        name = _pick(rng, fields)
+        name = pick(rng, fields)
         before = getattr(options, name)
-        setattr(options, name, _pick(rng, {int: _NUMBERS, float: _SCALES, bool: (False, True)}[type(before)]))
+        setattr(options, name, pick(rng, {int: NUMBERS, float: SCALES, bool: (False, True)}[type(before)]))
         try:
             model.build()
         except TypeError:  # The field is a byte.

@@ -64,9 +64,9 @@ class OnnxGraph:
     def build(self):
         return self.model().SerializeToString()
 
-    def check(self, *calls, context=None):
+    def check(self, *calls, context=None, model=None):
         """Each call is a list of inputs, in which a tuple stands for noise of that shape. Gives the model."""
-        model, session = clb.load(self.build(), context=context), oracle(self.build())
+        model, session = model or clb.load(self.build(), context=context), oracle(self.build())
         for call in calls:
             arrays = [
                 self.rng.standard_normal(it, np.float32) if isinstance(it, tuple) else np.asarray(it)
@@ -78,3 +78,17 @@ class OnnxGraph:
             for position, (ours, theirs) in enumerate(zip(model(*arrays), expected, strict=True)):
                 assert_matches(ours, theirs, f"output {position}, for {[it.shape for it in arrays]}")
         return model
+
+
+def picture_network(shape):
+    """With a residual, a gate, a pool, a resize and a concatenation."""
+    graph = OnnxGraph()
+    x = graph("Conv", graph.input(shape), graph.weights(8, 3, 3, 3), graph.weights(8), strides=[2, 2], pads=[1] * 4)
+    statistics = [graph.weights(8) for _ in range(3)]
+    x = graph("HardSwish", graph("BatchNormalization", x, *statistics, np.full(8, 2, np.float32)))
+    y = graph("Conv", x, graph.weights(8, 1, 3, 3), group=8, pads=[1] * 4)
+    gate = graph("HardSigmoid", graph("Conv", graph("GlobalAveragePool", y), graph.weights(8, 8, 1, 1)))
+    x = graph("Add", x, graph("Mul", y, gate))
+    coarse = graph("MaxPool", x, kernel_shape=[2, 2], strides=[2, 2])
+    x = graph("Concat", x, graph("Resize", coarse, "", np.float32([1, 1, 2, 2]), mode="linear"), axis=1)
+    return graph.output(graph("Sigmoid", graph("Conv", graph("Relu", x), graph.weights(5, 16, 1, 1))))

@@ -79,8 +79,6 @@ class ControlFlow:
 
     def _scan(self, outer: _Writer, body: Function, own: int) -> None:
         operator = outer.operator
-        if operator.opset < 9:
-            raise UnsupportedError(f"operator {operator.label}: Scan's form of opset 8 is not supported")
         scanned = operator.options.get("num_scan_inputs")
         if not isinstance(scanned, int) or not 1 <= scanned <= own:
             raise ModelError(f"operator {operator.label}: num_scan_inputs must be from 1 to {own}")

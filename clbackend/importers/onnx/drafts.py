@@ -82,6 +82,11 @@ class Scope:
     prefix: str = ""  # Of labels.
     depth: int = 0
 
+    @property
+    def is_call(self) -> bool:
+        """Then its tensors have no names, since the function's are not the graph's."""
+        return bool(self.prefix)
+
     def find(self, name: str) -> int | None:
         if name and name not in self.names:
             raise ModelError(f"'{printable(str(name))}' is read before anything writes it")

@@ -83,19 +83,10 @@ class Flattener:
             draft.inputs.append(draft.declare(it.name, described))
         scope.bind((it.name for it in inputs), draft.inputs)
         self._add_nodes(graph.node, scope)
-        draft.outputs += [self._output(scope, it.name) for it in graph.output]
-        return number
-
-    def _output(self, scope: Scope, name: str) -> int:
-        """A function's result has its inner name, until a graph gives it out."""
-        if (index := scope.find(name)) is None:
+        if None in (outputs := [scope.find(it.name) for it in graph.output]):
             raise ModelError("an output has no name")
-        draft = scope.draft
-        if draft.parent or draft.tensors[index].name == name:
-            return index
-        if index not in (*draft.inputs, *draft.outputs):
-            draft.tensors[index] = replace(draft.tensors[index], name=str(name))
-        return index
+        draft.outputs += [it for it in outputs if it is not None]
+        return number
 
     def _constant(self, draft: Draft, tensor: TensorProto, name: str = "") -> int:
         contents = self._weights.add(tensor) if tensor.data_type in DTYPES else None
@@ -129,7 +120,7 @@ class Flattener:
             scope.bind(node.output, [self._constant(draft, _tensor_of(node), "".join(map(str, node.output)))])
             return
         is_typed = all(it is None or it.tensor_type.elem_type for it in types)
-        is_known = name in SUPPORTED and bool(schema or node.domain)
+        is_known = name in SUPPORTED and bool(schema or node.domain) and (name, opset) != ("Scan", 8)
         if (
             schema
             and not is_known
@@ -154,7 +145,7 @@ class Flattener:
         if is_known and is_typed and len(node.output) > len(results):
             raise ModelError(f"it has {len(node.output)} outputs, and gives {len(results)}")
         outputs = [
-            draft.declare(node.output[at], results[at] if at < len(results) else TypeProto())
+            draft.declare("" if scope.is_call else node.output[at], results[at] if at < len(results) else TypeProto())
             for at in positions
         ]
         scope.bind((node.output[at] for at in positions), outputs)
@@ -197,7 +188,11 @@ class Flattener:
         scope.bind(function.input, [*inputs, *[None] * len(function.input)])
         self._add_nodes(function.node, scope)
         wanted = [(outer, inner) for outer, inner in zip(node.output, function.output, strict=False) if outer]
-        caller.bind((it for it, _ in wanted), [scope.find(it) for _, it in wanted])
+        results, tensors = [scope.find(it) for _, it in wanted], caller.draft.tensors
+        caller.bind((it for it, _ in wanted), results)
+        for (name, _), it in zip(wanted, results, strict=True):
+            if it is not None and not (tensors[it].name or caller.is_call):
+                tensors[it] = replace(tensors[it], name=str(name))
 
     def _add_bodies(
         self,

@@ -17,6 +17,7 @@ from clbackend.ir.dtypes import kind_of
 from clbackend.ir.module import Builder, Expansion
 from clbackend.ir.sizes import example_of, is_free
 from clbackend.ir.values import FLOAT32, FLOAT64, INT32, INT64, Array, DType, Shape, TensorType, Value
+from clbackend.ops.elementwise.base import HALVES
 from clbackend.ops.elementwise.cast import Cast
 from clbackend.ops.elementwise.pointwise import Pointwise
 from clbackend.ops.movement.join import Concatenation
@@ -32,8 +33,12 @@ Operand = Value | float  # A number takes the type of the tensors beside it.
 _MOST_TABLE_ENTRIES = 2**26
 
 
+class _Rounding(Cast):
+    """Of a float32 result to the narrower float that its operator gives."""
+
+
 class OnnxNode:
-    """Narrow floats are computed as float32, and each output is rounded to its own type at the end."""
+    """Narrow floats are computed as float32. As in ONNX Runtime, a chain of arithmetic rounds only at its end."""
 
     def __init__(
         self, operator: OnnxOperator, builder: Builder, inputs: Sequence[Value | None], dtypes: Sequence[Any]
@@ -105,6 +110,8 @@ class OnnxNode:
     def computable(self, x: Value) -> Value:
         if x.dtype == FLOAT64:
             raise UnsupportedError("there is no arithmetic in float64, which many devices lack")
+        if (source := self._builder.source(x)) and isinstance(source.operator, _Rounding):
+            return source.inputs[0] or x
         return self.cast(x, FLOAT32) if kind_of(x.dtype) == "f" else x
 
     def compute(self, function: str, *operands: Operand) -> Value:
@@ -131,6 +138,10 @@ class OnnxNode:
 
     def cast(self, x: Value, dtype: DType) -> Value:
         return x if x.dtype == dtype else self.apply(Cast(dtype), x)
+
+    def finished(self, result: Value, dtype: DType) -> Value:
+        is_rounded = result.dtype == FLOAT32 and dtype in HALVES and not self.operator.name.startswith("Cast")
+        return self.apply(_Rounding(dtype), result) if is_rounded else self.cast(result, dtype)
 
     def reshape(self, x: Value, shape: Iterable[int]) -> Value:
         return self.apply(Reshape(tuple(shape)), x)
@@ -227,6 +238,6 @@ def expansion(
         )
         if None in wanted:
             raise UnsupportedError(f"its output {operator.positions[wanted.index(None)]} is not supported")
-        return [node.cast(it, dtype) for it, dtype in zip(filter(None, wanted), dtypes, strict=True)]
+        return [node.finished(it, dtype) for it, dtype in zip(filter(None, wanted), dtypes, strict=True)]
 
     return Expansion(build)

@@ -9,6 +9,7 @@ from tests.drivers.corpus import (  # noqa: F401
     elementwise,
     lookups,
     movement,
+    onnx_operators,
     products,
     recurrences,
     reductions,

@@ -92,7 +92,10 @@ def _crops(node: OnnxNode, x: Value, geometry: Geometry) -> Edges:
 def convolve_transposed(node: OnnxNode, x: Value, weights: Value) -> Value:
     geometry, groups = _geometry(node, x, weights), node.option("group")
     crops, rank = _crops(node, x, geometry), len(geometry.taps)
-    fits = all(after > -stride for (_, after), stride in zip(crops, geometry.strides, strict=True))
+    fits = all(
+        after > -stride and before + max(after, 0) < taps
+        for (before, after), stride, taps in zip(crops, geometry.strides, geometry.taps, strict=True)
+    )
     if rank < 3 and groups == 1 and math.prod(geometry.dilations) == 1 and fits:
         axes = zip(x.shape[2:], geometry.strides, geometry.taps, crops, strict=True)
         size = as_pair([stride * (it - 1) + taps - sum(crop) for it, stride, taps, crop in axes])

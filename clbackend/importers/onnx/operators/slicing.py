@@ -58,8 +58,8 @@ def _split(node: OnnxNode) -> Sequence[Value]:
 
 def padded(node: OnnxNode, x: Value, edges: Sequence[tuple[int, int]], value: Value | None = None) -> Value:
     """With a constant. A negative edge crops."""
-    x, edges = _cropped(node, x, edges)
-    return node.apply(Pad(tuple(edges)), x, value) if any(map(any, edges)) else x
+    gained = tuple((max(before, 0), max(after, 0)) for before, after in edges)
+    return _cropped(node, node.apply(Pad(gained), x, value) if any(map(any, gained)) else x, edges)[0]
 
 
 def _cropped(

@@ -37,6 +37,8 @@ class Metadata:
 
 
 def read_metadata(file: ModelFile) -> Metadata:
+    if file.format == "onnx":
+        return Metadata({})
     problems = []
     try:
         facts = read_tensor_facts(file)

@@ -1,0 +1,82 @@
+"""The three forms of quantized models, and 4-bit weights, against ONNX Runtime."""
+
+import numpy as np
+import pytest
+
+from clbackend.api.model import latest_calls
+from clbackend.kernels.products import Products
+from tests.support.onnx_models import OnnxGraph
+from tests.support.reference import random_array
+
+
+def product_types(model):
+    steps = (step for call in latest_calls(model) for step in call.executable.recipe.steps)
+    return {str(it.task.accumulator) for it in steps if isinstance(it.task, Products)}
+
+
+def quantized_weights(graph, dtype, shape, filters):
+    """Their integers, a scale for each filter, and zero points."""
+    zeros = np.full(filters, 0 if dtype == np.int8 else 131, dtype)
+    return random_array(graph.rng, shape, dtype), graph.rng.uniform(0.002, 0.004, filters).astype(np.float32), zeros
+
+
+@pytest.mark.parametrize(("dtype", "weights_type"), [(np.uint8, np.int8), (np.uint8, np.uint8), (np.int8, np.int8)])
+def test_qlinear_operators_give_the_same_integers(dtype, weights_type, context):
+    graph, grid = OnnxGraph(), (np.float32(0.05), dtype(9))
+    x, bias = graph.input([1, 8, 7, 9], dtype), graph.rng.integers(-9999, 9999, 16).astype(np.int32)
+    y = graph("QLinearConv", x, *grid, *quantized_weights(graph, weights_type, (16, 8, 3, 3), 16), *grid, bias, pads=[1] * 4)
+    y = graph("QLinearConv", y, *grid, *quantized_weights(graph, weights_type, (16, 1, 3, 3), 16), *grid, group=16)
+    graph.output(y, graph("QLinearMatMul", y, *grid, *quantized_weights(graph, weights_type, (7, 11), 11), *grid))
+    assert product_types(graph.check([random_array(graph.rng, (1, 8, 7, 9), dtype)], context=context)) == {"int32"}
+
+
+def test_onnx_runtimes_own_qlinear_operators():
+    graph, grids = OnnxGraph(), [(np.float32(it), np.uint8(120)) for it in (0.0513, 0.0371, 0.0907)]
+    a, b = (graph.input([1, 4, 6, 6], np.uint8) for _ in range(2))
+
+    def own(name, *inputs, **attributes):
+        graph.output(graph(name, *inputs, domain="com.microsoft", **attributes))
+
+    for name in ("QLinearAdd", "QLinearMul"):
+        own(name, a, *grids[0], b, *grids[1], *grids[2])
+    for name, attributes in {"Sigmoid": {}, "GlobalAveragePool": {}, "AveragePool": {"kernel_shape": [3, 3]}}.items():
+        own(f"QLinear{name}", a, *grids[0], *grids[1], **attributes)
+    own("QLinearConcat", *grids[2], a, *grids[0], b, *grids[1], axis=1)
+    weights = quantized_weights(graph, np.int8, (5, 36), 5)
+    own("QGemm", graph("Reshape", a, [4, 36]), *grids[0], *weights, np.arange(5, dtype=np.int32), *grids[2], transB=1)
+    graph.check([random_array(graph.rng, (1, 4, 6, 6), np.uint8) for _ in range(2)])
+
+
+def test_qdq_products_run_on_integers(context):
+    graph, grid = OnnxGraph(), (np.float32(0.03), np.uint8(128))
+    x = graph("DequantizeLinear", graph("QuantizeLinear", graph.input([2, 4, 6, 6]), *grid), *grid)
+
+    def weights(shape, axis):
+        return graph("DequantizeLinear", *quantized_weights(graph, np.int8, shape, shape[axis]), axis=axis)
+
+    graph.output(
+        graph("Conv", x, weights((9, 4, 3, 3), 0), graph.weights(9), strides=[2, 1]),
+        graph("ConvTranspose", x, weights((4, 3, 2, 2), 1), strides=[2, 2]),
+        graph("MatMul", x, weights((6, 5), 1)),
+    )
+    assert product_types(graph.check([(2, 4, 6, 6)], context=context)) == {"int32"}
+
+
+def test_dynamic_quantization_with_a_zero_point_for_each_column(context):
+    graph = OnnxGraph()
+    codes, scale, zero = graph("DynamicQuantizeLinear", graph.input([1, "length", 24]), outputs=3)
+    weights, _, zeros = quantized_weights(graph, np.uint8, (24, 10), 10)
+    graph.output(codes, scale, *(graph("MatMulInteger", codes, weights, zero, it) for it in (zeros, zeros + np.arange(10, dtype=np.uint8))))
+    model = graph.check([(1, 7, 24)], [np.zeros((1, 3, 24), np.float32)], context=context)
+    assert product_types(model) == {"int32"}
+
+
+@pytest.mark.parametrize(("bits", "has_zeros"), [(4, False), (4, True), (8, True)])
+def test_matmul_n_bits(bits, has_zeros, context):
+    graph, (filters, depth, blocks) = OnnxGraph(), (21, 80, 3)
+    operands = [random_array(graph.rng, (filters, blocks, 4 * bits), np.uint8), graph.weights(filters * blocks)]
+    operands += [random_array(graph.rng, (filters * -(-blocks * bits // 8),), np.uint8)] * has_zeros
+    sizes = {"K": depth, "N": filters, "bits": bits, "block_size": 32}
+    graph.output(graph("MatMulNBits", graph.input([1, 5, depth]), *operands, domain="com.microsoft", **sizes))
+    plan = graph.check([(1, 5, depth)], context=context).plan()
+    assert any(step.kernel.startswith("blockwise") for step in plan) == (bits == 4)
