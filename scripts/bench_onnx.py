@@ -1,7 +1,7 @@
 #!/usr/bin/env python3
 """Time ONNX models beside ONNX Runtime's CPU provider, NumPy in to NumPy out, after comparing the results.
 
-Each argument is a file, and then after a colon a .npz file with its inputs by name; without one they are noise.
+Each argument is a model, with its inputs' .npz file after a colon. Without one, the inputs are noise.
 """
 
 from __future__ import annotations
@@ -12,7 +12,6 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import onnxruntime
 from benchmarking import THREADS, describe, median_ratio, print_header, print_row, time_in_blocks
 
@@ -33,7 +32,9 @@ def measure(path: Path, given: list[str], rounds: int) -> float:
     with clb.load(path) as model:
         arrays = given_or_seeded(given, network_of(model))
         feed = {port.name: it for port, it in zip(model.inputs, arrays, strict=True)}
-        runs = {"ours": partial(model, *arrays)} | {f"on {it}": partial(peer(path, it).run, None, feed) for it in (1, THREADS)}
+        runs = {"ours": partial(model, *arrays)} | {
+            f"on {it}": partial(peer(path, it).run, None, feed) for it in (1, THREADS)
+        }
         expected = session_for(path.read_bytes(), path).run(None, feed)
         errors = [max(map(relative_error, runs[it](), expected)) for it in ("ours", "on 1")]
         times = time_in_blocks(runs, rounds, 0.25)
@@ -50,7 +51,10 @@ def main() -> None:
     options = parser.parse_args()
     print(describe(clb.default_context()))
     print_header("model", "ours, ms", "ONNX Runtime, ms", "over ONNX Runtime", "our error", "ONNX Runtime's")
-    ratios = [measure(Path(path), given, options.rounds) for path, *given in (it.split(":") for it in options.models)]
+    ratios = [
+        measure(Path(path), given, options.rounds)
+        for path, *given in (it.split(":") for it in options.models)
+    ]
     print_row("**geometric mean**", "", "", f"**{statistics.geometric_mean(ratios):.2f}**", "", "")
 
 

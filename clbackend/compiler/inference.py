@@ -152,13 +152,13 @@ class Inference:
         return elements
 
     def add_node(self, node: Node, has_free_options: bool) -> None:
+        self.sources |= dict.fromkeys(node.outputs, node)
         is_static = not (has_free_options or any(is_free(it.size) for it in node.outputs))
         if is_static and self._folded.fold(node):
             return
         self._known.add_node(node, not is_static)
         if not node.outputs or not all(it.is_constant for it in node.outputs):
             self._nodes.append(node)
-            self.sources |= dict.fromkeys(node.outputs, node)
 
     def _value(self, frame: _Frame, index: int) -> Value:
         if index not in frame.values:

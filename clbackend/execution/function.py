@@ -91,7 +91,9 @@ class CompiledFunction:
             return call
 
     def likely_shapes(self, stored: Sequence[Shape]) -> tuple[Shape, ...]:
-        """A free length of 1 is mostly a placeholder."""
+        """A free length of 1 is mostly a placeholder, unless the file has other numbers for some."""
+        if any(stored[position][axis] > 1 for position, axis in self._free):
+            return tuple(stored)
         return tuple(
             tuple(
                 _typical(shape, axis) if (position, axis) in self._free and it <= 1 else it

@@ -10,7 +10,7 @@ from clbackend.ir.values import Shape
 
 
 def isolated(file: ModelFile, cut: Mapping[int, Shape]) -> ModelFile:
-    """Operators read each tensor in `cut` from a further input, in that order. They still write it."""
+    """Operators read each tensor in `cut` from a further input, in that order. It is an output too."""
     main = file.subgraphs[0]
     twins = {index: len(main.tensors) + position for position, index in enumerate(cut)}
     tensors = [replace(main.tensors[it], shape=shape, shape_signature=shape) for it, shape in cut.items()]
@@ -23,5 +23,6 @@ def isolated(file: ModelFile, cut: Mapping[int, Shape]) -> ModelFile:
         tensors=(*main.tensors, *tensors),
         operators=tuple(operators),
         inputs=(*main.inputs, *twins.values()),
+        outputs=(*main.outputs, *cut),
     )
     return replace(file, subgraphs=(main, *file.subgraphs[1:]), signatures={})

@@ -4,26 +4,19 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import suppress
 from dataclasses import dataclass
 
 from clbackend import tolerance
 from clbackend.api.context import Context
 from clbackend.api.network import Network
-from clbackend.errors import UnsupportedError
 from clbackend.execution.model import CompiledModel
-from clbackend.importers.model_file import FileOperator, Subgraph
-from clbackend.importers.tflite.structure import label_of
 from clbackend.ir.dtypes import kind_of
 from clbackend.ir.values import Array
 from clbackend.text import printable
+from clbackend.verification.isolation import isolated
 from clbackend.verification.judge import Tensors
 from clbackend.verification.litert_reference import LiteRTReference
 from clbackend.verification.onnx_reference import OnnxReference
-from clbackend.verification.isolation import isolated
-from clbackend.verification.oracle import Oracle, OracleDiedError, fatal_operator
-from clbackend.verification.reference import for_litert
-
 
 # For outputs of models that quantize computed floats again, where one flipped rounding grows.
 _REQUANTIZED_ERROR = 2e-2
@@ -57,7 +50,9 @@ class Verifier:
     def __init__(self, network: Network, context: Context) -> None:
         self._network, self._context = network, context
         self._main = network.file.subgraphs[0]
-        self._reference = reference = (OnnxReference if network.file.format == "onnx" else LiteRTReference)(network)
+        self._reference = reference = (OnnxReference if network.file.format == "onnx" else LiteRTReference)(
+            network
+        )
         self._writers, self._general = reference.writers, reference.general
         self._fused = network.on(context)
         self._unfused = network.on(context, keeps_every_tensor=True)

@@ -1,5 +1,7 @@
 """Whole graphs against ONNX Runtime: layouts, free lengths and control flow."""
 
+from functools import partial
+
 import numpy as np
 import pytest
 from onnx import TensorProto, helper
@@ -22,7 +24,10 @@ def test_an_nchw_network_transposes_only_at_its_ends_and_takes_any_size(context)
         graph.check([(2, 3, 16, 24)], [(1, 3, 64, 8)], model=model)
     assert not built
     moves = [step for step in model.plan() if step.kernel.startswith("copy")]
-    assert [step.operators[0].split()[-1] for step in moves if "Concat" not in step.operators[-1]] == ["Conv", "Sigmoid"]
+    assert [step.operators[0].split()[-1] for step in moves if "Concat" not in step.operators[-1]] == [
+        "Conv",
+        "Sigmoid",
+    ]
 
 
 def test_shapes_as_exporters_compute_them_stay_free(cpu):
@@ -31,8 +36,12 @@ def test_shapes_as_exporters_compute_them_stay_free(cpu):
     shape = graph("Shape", ids)
     batch, length = (graph("Unsqueeze", graph("Gather", shape, it), [0]) for it in (0, -1))
     places = graph("Slice", np.arange(200)[None], [0], length, [1])
-    x = graph("Add", graph("Gather", graph.weights(50, 8), ids), graph("Gather", graph.weights(200, 8), places))
-    heads = graph("Transpose", graph("Reshape", x, graph("Concat", batch, length, [2, -1], axis=0)), perm=[0, 2, 1, 3])
+    x = graph(
+        "Add", graph("Gather", graph.weights(50, 8), ids), graph("Gather", graph.weights(200, 8), places)
+    )
+    heads = graph(
+        "Transpose", graph("Reshape", x, graph("Concat", batch, length, [2, -1], axis=0)), perm=[0, 2, 1, 3]
+    )
     wanted = graph("Concat", [-1, 1], length, length, axis=0)
     wanted = graph("Where", graph("Equal", wanted, -1), np.ones(4, np.int64), wanted)
     mask = graph("Trilu", graph("Expand", np.float32(-1e9), wanted), 1)
@@ -53,8 +62,28 @@ def test_signals_and_volumes(cpu):
     y = graph("ConvTranspose", graph("LeakyRelu", y), graph.weights(6, 5, 4), strides=[2], pads=[1, 1])
     y = graph("ConvTranspose", y, graph.weights(5, 1, 3), strides=[3], group=5, output_padding=[2])
     z = graph("Conv", volume, graph.weights(6, 2, 2, 3, 1), group=2, pads=[1, 0, 0, 0, 2, 1])
-    graph.output(graph("AveragePool", y, kernel_shape=[3], strides=[2], pads=[1, 1], ceil_mode=1, count_include_pad=1), z)
+    graph.output(
+        graph("AveragePool", y, kernel_shape=[3], strides=[2], pads=[1, 1], ceil_mode=1, count_include_pad=1),
+        z,
+    )
     graph.check([(1, 4, 17), (1, 4, 3, 4, 5)], [(1, 4, 6), (1, 4, 3, 4, 5)], context=cpu)
+
+
+def test_the_operators_that_onnx_runtimes_optimizer_makes(cpu):
+    graph = OnnxGraph()
+    x, own = graph.input([2, 3, 8]), partial(graph, domain="com.microsoft")
+    y = own("QuickGelu", own("FastGelu", own("BiasGelu", own("Gelu", x), graph.weights(8)), graph.weights(8)))
+    y = own("SkipLayerNormalization", y, x, *(graph.weights(8) for _ in range(3)), epsilon=1e-5)
+    graph.output(own("FusedMatMul", y, x, transB=1, alpha=0.5)).check([(2, 3, 8)], context=cpu)
+
+
+def test_a_range_of_floats_leaves_its_length_free(cpu):
+    graph = OnnxGraph()
+    length = graph("Cast", graph("Size", graph.input([1, "length"])), to=TensorProto.FLOAT)
+    model = graph.output(graph("Range", np.float32(2), length, np.float32(3))).check([(1, 9)], context=cpu)
+    with new_programs(cpu) as built:
+        graph.check([(1, 5)], [(1, 6)], [(1, 300)], model=model)
+    assert not built and len(model._compiled._functions[0]._specializations) == 1
 
 
 def test_infinities_stay(cpu):
@@ -64,13 +93,19 @@ def test_infinities_stay(cpu):
     graph.check([np.float32([[-np.inf, -np.inf], [3e38, 3e38]])], context=cpu)
 
 
-@pytest.mark.parametrize(("name", "gates", "attributes"), [("LSTM", 4, {}), ("GRU", 3, {"linear_before_reset": 1})])
+@pytest.mark.parametrize(
+    ("name", "gates", "attributes"), [("LSTM", 4, {}), ("GRU", 3, {"linear_before_reset": 1})]
+)
 def test_recurrent_layers_on_their_kernels_and_step_by_step(name, gates, attributes, cpu):
     graph = OnnxGraph()
     x, lengths = graph.input([4, 3, 6]), graph.input([3], np.int32)
     operands = graph.weights(2, gates * 5, 6), graph.weights(2, gates * 5, 5), graph.weights(2, gates * 10)
     for given in ([], [lengths]):
-        graph.output(*graph(name, x, *operands, *given, outputs=2, direction="bidirectional", hidden_size=5, **attributes))
+        graph.output(
+            *graph(
+                name, x, *operands, *given, outputs=2, direction="bidirectional", hidden_size=5, **attributes
+            )
+        )
     plan = graph.check([(4, 3, 6), np.int32([4, 1, 3])], context=cpu).plan()
     assert sum(step.kernel.startswith("recurrence") for step in plan) == 2
 
@@ -113,7 +148,9 @@ def test_a_local_function_takes_its_callers_attributes_or_its_own(cpu):
     leaky.attribute[0].ref_attr_name = "slope"
     graph, opsets = OnnxGraph(), [helper.make_opsetid("", 21)]
     default = [helper.make_attribute("slope", 0.5)]
-    graph.functions = [helper.make_function("own", "Leaky", ["x"], ["y"], [leaky], opsets, attribute_protos=default)]
+    graph.functions = [
+        helper.make_function("own", "Leaky", ["x"], ["y"], [leaky], opsets, attribute_protos=default)
+    ]
     x = graph.input([9])
     graph.output(graph("Leaky", graph("Leaky", x, domain="own", slope=0.25), domain="own"))
     (y,) = clb.load(graph.build(), context=cpu)(np.arange(-8, 1, dtype=np.float32))

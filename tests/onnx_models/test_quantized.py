@@ -1,10 +1,16 @@
 """The three forms of quantized models, and 4-bit weights, against ONNX Runtime."""
 
+from contextlib import closing
+
 import numpy as np
 import pytest
 
 from clbackend.api.model import latest_calls
+from clbackend.api.network import Network
+from clbackend.importers.reader import read_model
 from clbackend.kernels.products import Products
+from clbackend.verification import Verifier
+from tests.conftest import context_for
 from tests.support.onnx_models import OnnxGraph
 from tests.support.reference import random_array
 
@@ -17,17 +23,37 @@ def product_types(model):
 def quantized_weights(graph, dtype, shape, filters):
     """Their integers, a scale for each filter, and zero points."""
     zeros = np.full(filters, 0 if dtype == np.int8 else 131, dtype)
-    return random_array(graph.rng, shape, dtype), graph.rng.uniform(0.002, 0.004, filters).astype(np.float32), zeros
+    return (
+        random_array(graph.rng, shape, dtype) // (2 if dtype == np.int8 else 1),  # Or its AVX2 sums saturate.
+        graph.rng.uniform(0.002, 0.004, filters).astype(np.float32),
+        zeros,
+    )
 
 
-@pytest.mark.parametrize(("dtype", "weights_type"), [(np.uint8, np.int8), (np.uint8, np.uint8), (np.int8, np.int8)])
+@pytest.mark.parametrize(
+    ("dtype", "weights_type"), [(np.uint8, np.int8), (np.uint8, np.uint8), (np.int8, np.int8)]
+)
 def test_qlinear_operators_give_the_same_integers(dtype, weights_type, context):
     graph, grid = OnnxGraph(), (np.float32(0.05), dtype(9))
     x, bias = graph.input([1, 8, 7, 9], dtype), graph.rng.integers(-9999, 9999, 16).astype(np.int32)
-    y = graph("QLinearConv", x, *grid, *quantized_weights(graph, weights_type, (16, 8, 3, 3), 16), *grid, bias, pads=[1] * 4)
-    y = graph("QLinearConv", y, *grid, *quantized_weights(graph, weights_type, (16, 1, 3, 3), 16), *grid, group=16)
-    graph.output(y, graph("QLinearMatMul", y, *grid, *quantized_weights(graph, weights_type, (7, 11), 11), *grid))
-    assert product_types(graph.check([random_array(graph.rng, (1, 8, 7, 9), dtype)], context=context)) == {"int32"}
+    y = graph(
+        "QLinearConv",
+        x,
+        *grid,
+        *quantized_weights(graph, weights_type, (16, 8, 3, 3), 16),
+        *grid,
+        bias,
+        pads=[1] * 4,
+    )
+    y = graph(
+        "QLinearConv", y, *grid, *quantized_weights(graph, weights_type, (16, 1, 3, 3), 16), *grid, group=16
+    )
+    graph.output(
+        y, graph("QLinearMatMul", y, *grid, *quantized_weights(graph, weights_type, (7, 11), 11), *grid)
+    )
+    assert product_types(graph.check([random_array(graph.rng, (1, 8, 7, 9), dtype)], context=context)) == {
+        "int32"
+    }
 
 
 def test_onnx_runtimes_own_qlinear_operators():
@@ -39,11 +65,23 @@ def test_onnx_runtimes_own_qlinear_operators():
 
     for name in ("QLinearAdd", "QLinearMul"):
         own(name, a, *grids[0], b, *grids[1], *grids[2])
-    for name, attributes in {"Sigmoid": {}, "GlobalAveragePool": {}, "AveragePool": {"kernel_shape": [3, 3]}}.items():
+    for name, attributes in {
+        "Sigmoid": {},
+        "GlobalAveragePool": {},
+        "AveragePool": {"kernel_shape": [3, 3]},
+    }.items():
         own(f"QLinear{name}", a, *grids[0], *grids[1], **attributes)
     own("QLinearConcat", *grids[2], a, *grids[0], b, *grids[1], axis=1)
     weights = quantized_weights(graph, np.int8, (5, 36), 5)
-    own("QGemm", graph("Reshape", a, [4, 36]), *grids[0], *weights, np.arange(5, dtype=np.int32), *grids[2], transB=1)
+    own(
+        "QGemm",
+        graph("Reshape", a, [4, 36]),
+        *grids[0],
+        *weights,
+        np.arange(5, dtype=np.int32),
+        *grids[2],
+        transB=1,
+    )
     graph.check([random_array(graph.rng, (1, 4, 6, 6), np.uint8) for _ in range(2)])
 
 
@@ -66,7 +104,14 @@ def test_dynamic_quantization_with_a_zero_point_for_each_column(context):
     graph = OnnxGraph()
     codes, scale, zero = graph("DynamicQuantizeLinear", graph.input([1, "length", 24]), outputs=3)
     weights, _, zeros = quantized_weights(graph, np.uint8, (24, 10), 10)
-    graph.output(codes, scale, *(graph("MatMulInteger", codes, weights, zero, it) for it in (zeros, zeros + np.arange(10, dtype=np.uint8))))
+    graph.output(
+        codes,
+        scale,
+        *(
+            graph("MatMulInteger", codes, weights, zero, it)
+            for it in (zeros, zeros + np.arange(10, dtype=np.uint8))
+        ),
+    )
     model = graph.check([(1, 7, 24)], [np.zeros((1, 3, 24), np.float32)], context=context)
     assert product_types(model) == {"int32"}
 
@@ -74,9 +119,19 @@ def test_dynamic_quantization_with_a_zero_point_for_each_column(context):
 @pytest.mark.parametrize(("bits", "has_zeros"), [(4, False), (4, True), (8, True)])
 def test_matmul_n_bits(bits, has_zeros, context):
     graph, (filters, depth, blocks) = OnnxGraph(), (21, 80, 3)
-    operands = [random_array(graph.rng, (filters, blocks, 4 * bits), np.uint8), graph.weights(filters * blocks)]
+    operands = [
+        random_array(graph.rng, (filters, blocks, 4 * bits), np.uint8),
+        graph.weights(filters * blocks),
+    ]
     operands += [random_array(graph.rng, (filters * -(-blocks * bits // 8),), np.uint8)] * has_zeros
     sizes = {"K": depth, "N": filters, "bits": bits, "block_size": 32}
     graph.output(graph("MatMulNBits", graph.input([1, 5, depth]), *operands, domain="com.microsoft", **sizes))
     plan = graph.check([(1, 5, depth)], context=context).plan()
     assert any(step.kernel.startswith("blockwise") for step in plan) == (bits == 4)
+
+
+def test_verify_has_a_reference_whose_sums_do_not_saturate():
+    graph = OnnxGraph()
+    graph.output(graph("MatMulInteger", graph.input([2, 64], np.uint8), np.full((64, 16), 127, np.int8)))
+    with closing(Verifier(Network(read_model(graph.build())), context_for("cpu"))) as verifier:
+        assert not verifier.compare([np.full((2, 64), 255, np.uint8)]).differences

@@ -88,7 +88,9 @@ def test_nodes_may_be_out_of_order_but_not_in_a_circle():
     graph = OnnxGraph()
     model = graph.output(graph("Neg", graph("Abs", graph.input(None)))).model()
     model.graph.node.reverse()
-    assert clb.load(model.SerializeToString(), context=context_for("cpu"))(np.float32([[-1, 2]]))[0].tolist() == [[-1, -2]]
+    assert clb.load(model.SerializeToString(), context=context_for("cpu"))(np.float32([[-1, 2]]))[
+        0
+    ].tolist() == [[-1, -2]]
     model.graph.node[1].input[0] = model.graph.output[0].name
     with pytest.raises(clb.ModelError, match="read before anything writes it"):
         read_model(model.SerializeToString())

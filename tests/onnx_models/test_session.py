@@ -34,12 +34,22 @@ def test_it_describes_and_runs_a_model_as_onnx_runtime_does(path):
         options = runtime.SessionOptions()
         options.graph_optimization_level = runtime.GraphOptimizationLevel.ORT_ENABLE_ALL
         options.add_session_config_entry("session.intra_op.allow_spinning", "0")
-        session = runtime.InferenceSession(path, sess_options=options, providers=[("CPUExecutionProvider", {})])
+        session = runtime.InferenceSession(
+            path, sess_options=options, providers=[("CPUExecutionProvider", {})]
+        )
         ports = [(it.name, it.type, it.shape) for it in (*session.get_inputs(), *session.get_outputs())]
-        about = [getattr(session.get_modelmeta(), it) for it in ("custom_metadata_map", "graph_name", "version")]
+        about = [
+            getattr(session.get_modelmeta(), it) for it in ("custom_metadata_map", "graph_name", "version")
+        ]
         feed = {"x": [[[1, 5, 2], [7, 0, 0]]]}
         results = [*session.run(None, feed), *session.run(["t2"], feed, runtime.RunOptions())]
-        return ports, about, session.get_providers(), runtime.get_device(), [(it.dtype, it.tolist()) for it in results]
+        return (
+            ports,
+            about,
+            session.get_providers(),
+            runtime.get_device(),
+            [(it.dtype, it.tolist()) for it in results],
+        )
 
     assert answers(ours) == answers(theirs)
 

@@ -83,12 +83,19 @@ class OnnxGraph:
 def picture_network(shape):
     """With a residual, a gate, a pool, a resize and a concatenation."""
     graph = OnnxGraph()
-    x = graph("Conv", graph.input(shape), graph.weights(8, 3, 3, 3), graph.weights(8), strides=[2, 2], pads=[1] * 4)
-    statistics = [graph.weights(8) for _ in range(3)]
-    x = graph("HardSwish", graph("BatchNormalization", x, *statistics, np.full(8, 2, np.float32)))
-    y = graph("Conv", x, graph.weights(8, 1, 3, 3), group=8, pads=[1] * 4)
-    gate = graph("HardSigmoid", graph("Conv", graph("GlobalAveragePool", y), graph.weights(8, 8, 1, 1)))
+    x = graph(
+        "Conv",
+        graph.input(shape),
+        graph.weights(16, 3, 3, 3),
+        graph.weights(16),
+        strides=[2, 2],
+        pads=[1] * 4,
+    )
+    statistics = [graph.weights(16) for _ in range(3)]
+    x = graph("HardSwish", graph("BatchNormalization", x, *statistics, np.full(16, 2, np.float32)))
+    y = graph("Conv", x, graph.weights(16, 1, 3, 3), group=16, pads=[1] * 4)
+    gate = graph("HardSigmoid", graph("Conv", graph("GlobalAveragePool", y), graph.weights(16, 16, 1, 1)))
     x = graph("Add", x, graph("Mul", y, gate))
     coarse = graph("MaxPool", x, kernel_shape=[2, 2], strides=[2, 2])
     x = graph("Concat", x, graph("Resize", coarse, "", np.float32([1, 1, 2, 2]), mode="linear"), axis=1)
-    return graph.output(graph("Sigmoid", graph("Conv", graph("Relu", x), graph.weights(5, 16, 1, 1))))
+    return graph.output(graph("Sigmoid", graph("Conv", graph("Relu", x), graph.weights(5, 32, 1, 1))))

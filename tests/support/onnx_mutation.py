@@ -57,7 +57,10 @@ def exercise(seed, context):
 
 
 def _damage_node(graph, rng):
-    node, names = pick(rng, graph.node), ["", *(name for it in graph.node for name in (*it.input, *it.output))]
+    node, names = (
+        pick(rng, graph.node),
+        ["", *(name for it in graph.node for name in (*it.input, *it.output))],
+    )
     match rng.integers(4):
         case 0:
             node.input[:] = damaged_list(node.input, rng, names)
@@ -89,4 +92,6 @@ def _damage_constant(graph, rng):
         damaged = np.array(damaged_list(numbers, rng, SCALES if dtype.kind == "f" else NUMBERS), dtype)
         tensor.CopyFrom(onnx.numpy_helper.from_array(damaged, tensor.name))
     else:
-        tensor.dims[:] = rng.permutation(tensor.dims).tolist() if rng.random() < 0.5 else damaged_list(tensor.dims, rng)
+        tensor.dims[:] = (
+            rng.permutation(tensor.dims).tolist() if rng.random() < 0.5 else damaged_list(tensor.dims, rng)
+        )

@@ -8,7 +8,7 @@ from functools import partial
 
 import numpy as np
 
-from clbackend.errors import ModelError, ShapeError, UnsupportedError
+from clbackend.errors import ModelError, ShapeError
 from clbackend.importers.onnx.file import OnnxOperator
 from clbackend.importers.onnx.node import OnnxNode, Reader, as_value, expansion
 from clbackend.ir.module import Branches, Declaration, Function, Loop, Operation

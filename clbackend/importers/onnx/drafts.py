@@ -8,7 +8,7 @@ from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 import numpy as np
-from onnx import AttributeProto, TypeProto
+from onnx import AttributeProto, TensorShapeProto, TypeProto
 
 from clbackend.errors import ModelError
 from clbackend.importers.model_file import FileTensor, Subgraph
@@ -31,13 +31,16 @@ class Draft:
     inputs: list[int] = field(default_factory=list)
     outputs: list[int] = field(default_factory=list)
     twins: dict[int, int] = field(default_factory=dict)  # From each of the parent's tensors that it reads.
+    _stand_ins: dict[str, int] = field(default_factory=dict)
 
     def declare(self, name: str, described: TypeProto, contents: Constant | None = None) -> int:
         tensor, kind = described.tensor_type, described.WhichOneof("value") or "undefined"
         has_rank = tensor.HasField("shape")
         lengths = (it.dim_value if it.HasField("dim_value") else -1 for it in tensor.shape.dim)
         signature = tuple(max(it, -1) for it in lengths) if has_rank else (-1,)
-        shape = tuple(it if it >= 0 else _TYPICAL_LENGTH if axis else 1 for axis, it in enumerate(signature))
+        shape = tuple(
+            it if it >= 0 else self._stand_in(tensor.shape, axis) for axis, it in enumerate(signature)
+        )
         dtype = DTYPES.get(tensor.elem_type)
         named = type_name(tensor.elem_type) if kind == "tensor_type" else kind.removesuffix("_type").upper()
         named = named if dtype is None else dtype.name.upper()
@@ -48,6 +51,12 @@ class Draft:
             )
         )
         return len(self.tensors) - 1
+
+    def _stand_in(self, shape: TensorShapeProto, axis: int) -> int:
+        """For a symbolic length. Those of one name get one number."""
+        name = str(shape.dim[axis].dim_param) if shape.dim else ""
+        length = _TYPICAL_LENGTH if axis and "batch" not in name.lower() else 1
+        return self._stand_ins.setdefault(name, length) if name.isidentifier() else length
 
     def own(self, owner: Draft, index: int) -> int:
         """This draft's number for a tensor of its own, or of a graph around it."""

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 from onnx import (
@@ -136,7 +136,11 @@ class Flattener:
         elif schema and is_typed and not any(it.HasField("g") for it in node.attribute):
             results = schemas.output_types(schema, node, opset, types)
         else:
-            results = [_contributed_type(node.op_type, types)] if is_known and node.domain else []
+            results = (
+                [_contributed_type(node.op_type, types)] * len(node.output)
+                if is_known and node.domain
+                else []
+            )
         if is_known:
             options |= self._options({at: it for at, it in attributes.items() if at not in options})
         elif is_typed or not schema or not (schema.has_function or schema.has_context_dependent_function):  # type: ignore[attr-defined]
@@ -145,7 +149,9 @@ class Flattener:
         if is_known and is_typed and len(node.output) > len(results):
             raise ModelError(f"it has {len(node.output)} outputs, and gives {len(results)}")
         outputs = [
-            draft.declare("" if scope.is_call else node.output[at], results[at] if at < len(results) else TypeProto())
+            draft.declare(
+                "" if scope.is_call else node.output[at], results[at] if at < len(results) else TypeProto()
+            )
             for at in positions
         ]
         scope.bind((node.output[at] for at in positions), outputs)
@@ -268,7 +274,7 @@ def _resolved(node: NodeProto, given: Mapping[str, AttributeProto]) -> NodeProto
 def _tensor_of(constant: NodeProto) -> TensorProto:
     for it in constant.attribute:
         if it.name == "value" and it.HasField("t"):
-            return it.t
+            return cast(TensorProto, it.t)
         if dtype := _CONSTANT_TYPES.get(str(it.name).removesuffix("s")):
             return numpy_helper.from_array(np.array(schemas.value_of(it), dtype))
     raise ModelError("it has no value")

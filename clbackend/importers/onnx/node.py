@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from functools import partial
@@ -15,7 +16,7 @@ from clbackend.errors import Error, ModelError, ShapeError, UnsupportedError
 from clbackend.importers.onnx.file import OnnxOperator
 from clbackend.ir.dtypes import kind_of
 from clbackend.ir.module import Builder, Expansion
-from clbackend.ir.sizes import example_of, is_free
+from clbackend.ir.sizes import example_of, is_free, typical
 from clbackend.ir.values import FLOAT32, FLOAT64, INT32, INT64, Array, DType, Shape, TensorType, Value
 from clbackend.ops.elementwise.base import HALVES
 from clbackend.ops.elementwise.cast import Cast
@@ -31,6 +32,7 @@ from clbackend.ops.reductions.plain import PlainReduction
 
 Operand = Value | float  # A number takes the type of the tensors beside it.
 _MOST_TABLE_ENTRIES = 2**26
+_MOST_IN_ONE_STAGE = 1024
 
 
 class _Rounding(Cast):
@@ -38,7 +40,7 @@ class _Rounding(Cast):
 
 
 class OnnxNode:
-    """Narrow floats are computed as float32. As in ONNX Runtime, a chain of arithmetic rounds only at its end."""
+    """Halves are computed as float32. As in ONNX Runtime, a chain of arithmetic rounds only at its end."""
 
     def __init__(
         self, operator: OnnxOperator, builder: Builder, inputs: Sequence[Value | None], dtypes: Sequence[Any]
@@ -107,11 +109,16 @@ class OnnxNode:
     def apply_many(self, operator: Operator, *inputs: Value | None) -> tuple[Value, ...]:
         return tuple(self._builder.apply(operator, *inputs))
 
+    def origin(self, x: Value, kind: type[Operator]) -> Value | None:
+        """The input of the operator that computes `x`, if it is of that kind."""
+        source = self._builder.source(x)
+        return source.inputs[0] if source and isinstance(source.operator, kind) else None
+
     def computable(self, x: Value) -> Value:
         if x.dtype == FLOAT64:
             raise UnsupportedError("there is no arithmetic in float64, which many devices lack")
-        if (source := self._builder.source(x)) and isinstance(source.operator, _Rounding):
-            return source.inputs[0] or x
+        if unrounded := self.origin(x, _Rounding):
+            return unrounded
         return self.cast(x, FLOAT32) if kind_of(x.dtype) == "f" else x
 
     def compute(self, function: str, *operands: Operand) -> Value:
@@ -133,14 +140,18 @@ class OnnxNode:
         return x
 
     def reduce(self, operation: str, x: Value, axes: Iterable[int]) -> Value:
-        """The axes are kept."""
-        return self.apply(PlainReduction(tuple(self.axes(axes, len(x.shape))), True, operation=operation), x)
+        """The axes are kept. Many elements go in two stages, which round less and suit more cores."""
+        axes = self.axes(axes, len(x.shape))
+        is_long = len(axes) > 1 and typical(math.prod(x.shape[it] for it in axes)) > _MOST_IN_ONE_STAGE
+        for stage in (axes[:1], axes[1:]) if is_long else (axes,):
+            x = self.apply(PlainReduction(tuple(stage), True, operation=operation), x)
+        return x
 
     def cast(self, x: Value, dtype: DType) -> Value:
         return x if x.dtype == dtype else self.apply(Cast(dtype), x)
 
     def finished(self, result: Value, dtype: DType) -> Value:
-        is_rounded = result.dtype == FLOAT32 and dtype in HALVES and not self.operator.name.startswith("Cast")
+        is_rounded = result.dtype == FLOAT32 and dtype in HALVES
         return self.apply(_Rounding(dtype), result) if is_rounded else self.cast(result, dtype)
 
     def reshape(self, x: Value, shape: Iterable[int]) -> Value:
@@ -206,7 +217,7 @@ Reader = Callable[[OnnxNode], Value | Sequence[Value | None]]
 
 @dataclass(frozen=True)
 class Counted:
-    """An operator whose result is as long as its data says. `fill` gets what `count` gives, then the inputs."""
+    """Its result is as long as its data says. `fill` gets what `count` gives, and then the inputs."""
 
     count: Reader
     handed_over: tuple[DType, ...]

@@ -17,7 +17,7 @@ from clbackend.importers.onnx.tensors import Weights, type_name
 def parse(content: Content, path: Path | None) -> OnnxFile:
     model = onnx.ModelProto()
     try:
-        model.ParseFromString(memoryview(content))  # type: ignore[arg-type]
+        model.ParseFromString(memoryview(content))
     except DecodeError as error:
         raise ModelError(f"the ONNX model is damaged or cut short: {error}") from error
     if not model.graph.output:

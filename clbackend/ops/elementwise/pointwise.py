@@ -1,4 +1,4 @@
-"""Functions of plain numbers, as IEEE 754 and C have them: infinities stay, and integers of any width wrap."""
+"""Functions of plain numbers, as IEEE 754 and C have them: infinities stay, and integers wrap."""
 
 from __future__ import annotations
 
@@ -146,7 +146,7 @@ FUNCTIONS: dict[str, _Function] = {
 
 @dataclass(frozen=True)
 class Pointwise(Elementwise):
-    """One of `FUNCTIONS`, of operands that share a type. "choose" takes a condition before two of any type."""
+    """One of `FUNCTIONS`, of operands that share a type. "choose" takes a condition first."""
 
     function: str
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from clbackend.errors import ShapeError
 from clbackend.ir.sizes import larger, smaller
@@ -26,7 +26,8 @@ class NonMaxSuppression(Operator):
     name = "non_max_suppression"
 
     most: int
-    prefers_first: bool = False  # Among equal scores. Otherwise they go in the order of C++'s heap.
+    # Among equal scores. Otherwise they go in the order of C++'s heap.
+    prefers_first: bool = field(default=False, kw_only=True)
 
     def configure(
         self, boxes: TensorType, scores: TensorType, *settings: TensorType

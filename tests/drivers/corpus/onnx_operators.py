@@ -9,14 +9,22 @@ from tests.support.reference import random_array
 
 def _case(graph, arrays):
     session = oracle(content := graph.build())
-    return Case(content, arrays, session.run(None, {port.name: it for port, it in zip(session.get_inputs(), arrays, strict=True)}))
+    return Case(
+        content,
+        arrays,
+        session.run(None, {port.name: it for port, it in zip(session.get_inputs(), arrays, strict=True)}),
+    )
 
 
 def _pointwise(_):
     graph = OnnxGraph()
     x, whole, wide = graph.input([19]), graph.input([19], np.int32), graph.input([19], np.uint64)
     curve = graph("Add", graph("Erf", x), graph("Tanh", graph("Max", x, graph("Round", x))))
-    bits = graph("BitwiseOr", graph("BitShift", wide, np.uint64(7), direction="RIGHT"), graph("Mod", wide, np.uint64(1000)))
+    bits = graph(
+        "BitwiseOr",
+        graph("BitShift", wide, np.uint64(7), direction="RIGHT"),
+        graph("Mod", wide, np.uint64(1000)),
+    )
     graph.output(curve, graph("Pow", graph("Mod", whole, np.int32(9)), np.int32(3)), bits)
     return _case(graph, [random_array(graph.rng, (19,), it) for it in (np.float32, np.int32, np.uint64)])
 

@@ -11,6 +11,7 @@ from clbackend.importers.onnx.operators import (
     convolution,
     counted,
     einsum,
+    fused,
     indexed,
     norms,
     pooling,
@@ -28,7 +29,7 @@ from clbackend.importers.onnx.operators import (
 
 _MODULES = (
     *(activations, arithmetic, convolution, counted, einsum, indexed, norms, pooling, products, quantized),
-    *(contributed, random, recurrent, reductions, resize, sampling, shapes, signal, slicing),
+    *(contributed, fused, random, recurrent, reductions, resize, sampling, shapes, signal, slicing),
 )
 READERS: dict[str, Reader | Counted] = {
     name: it for module in _MODULES for name, it in module.READERS.items()

@@ -9,12 +9,13 @@ from clbackend.errors import ModelError
 from clbackend.importers.onnx.node import OnnxNode, Reader
 from clbackend.ir.dtypes import bits_of, kind_of
 from clbackend.ir.values import BOOL, FLOAT32, FLOAT64, INT32, Value
+from clbackend.ops.elementwise.base import HALVES
 from clbackend.ops.elementwise.small_floats import SMALL_FLOATS
 from clbackend.ops.movement.bitcast import Bitcast
 
 _NAMED_ALIKE = (
-    "Acos Acosh Add Asin Asinh Atan Atanh Ceil Cos Cosh Div Erf Exp Expm1 Floor Log Log1p Mul Neg Not Round Sin "
-    "Sinh Sqrt Sub Tan Tanh"
+    "Acos Acosh Add Asin Asinh Atan Atanh Ceil Cos Cosh Div Erf Exp Expm1 Floor Log Log1p Mul Neg Not "
+    "Round Sin Sinh Sqrt Sub Tan Tanh"
 )
 _FUNCTIONS = {it: it.lower() for it in _NAMED_ALIKE.split()} | {
     "Abs": "magnitude",
@@ -76,6 +77,11 @@ def _clip(node: OnnxNode) -> Value:
     return x
 
 
+def _where(node: OnnxNode) -> Value:
+    operand = node.widened if node.out_dtype in HALVES else node.input
+    return node.choose(node.input(0), operand(1), operand(2))
+
+
 def _cast(node: OnnxNode) -> Value:
     x, dtype = node.input(0), node.out_dtype
     if kind_of(dtype) == "f" and dtype.itemsize == 1 and node.option("saturate", 1):
@@ -115,5 +121,5 @@ READERS: dict[str, Reader] = {
     "Reciprocal": lambda node: node.compute("div", 1, node.input(0)),
     "Sign": _sign,
     "Sum": partial(_of_all, "add"),
-    "Where": lambda node: node.choose(node.input(0), node.input(1), node.input(2)),
+    "Where": _where,
 }

@@ -140,5 +140,5 @@ _READERS: dict[str, Reader] = {
     "QuantizeLinear": QUANTIZED["QuantizeLinear"],
 }
 READERS = {f"com.microsoft.{name}": it for name, it in _READERS.items()}
-# No schema gives these a type. Their result has that of the input at this position; or else float32, or uint8.
+# No schema types their results. Each is like its first input, or like the one at this position.
 TYPED_LIKE = {"DequantizeLinear": 1, "QGemm": 8, "QLinearConcat": 1, "QuantizeLinear": 2}

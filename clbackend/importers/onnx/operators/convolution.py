@@ -110,9 +110,9 @@ def convolve_transposed(node: OnnxNode, x: Value, weights: Value) -> Value:
     )
     spreading = StablehloPad(low, high, (0, 0, *(it - 1 for it in geometry.strides)))
     spread = node.apply(spreading, x, as_value(zero_of(x), x.dtype))
-    channels, filters = weights.shape[:2]
-    by_group = node.moved(node.reshape(weights, (groups, channels // groups, filters, *geometry.taps)), 1, 2)
-    swapped = node.reshape(by_group, (groups * filters, channels // groups, *geometry.taps))
+    channels, each = weights.shape[:2]
+    by_group = node.moved(node.reshape(weights, (groups, channels // groups, each, *geometry.taps)), 1, 2)
+    swapped = node.reshape(by_group, (groups * each, channels // groups, *geometry.taps))
     flipped = node.apply(Reverse(tuple(range(2, 2 + rank))), swapped)
     return _convolved(
         node, spread, flipped, Geometry(geometry.taps, (1,) * rank, geometry.dilations), [(0, 0)] * rank

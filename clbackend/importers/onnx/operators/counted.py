@@ -11,6 +11,7 @@ from clbackend.ir.sizes import larger, smaller
 from clbackend.ir.values import BOOL, FLOAT32, INT32, INT64, Value, ceil_div
 from clbackend.ops.counted.range import Range, RangeLength
 from clbackend.ops.counted.ranks import Coordinates, RankDistinct, Ranked, RankNonzero
+from clbackend.ops.elementwise.cast import Cast
 from clbackend.ops.movement.gather import Gather
 from clbackend.ops.movement.join import Pack
 from clbackend.ops.movement.scatter import ScatterInto
@@ -40,10 +41,26 @@ def _compress(node: OnnxNode) -> Value:
     return node.apply(Gather(node.axis(x)), x, indices)
 
 
+def _is_whole(x: Value) -> bool:
+    return x.is_constant and float(x.data).is_integer() and abs(float(x.data)) < 2**24
+
+
 def _float_range_length(node: OnnxNode) -> Value:
     if node.input(0).dtype.kind == "i":
         return as_value(0, INT32)  # That is shape arithmetic, which needs no count from the device.
     start, limit, delta = (node.reshape(node.widened(it), ()) for it in range(3))
+    whole = node.origin(node.input(1), Cast)
+    if (
+        whole
+        and whole.dtype.kind == "i"
+        and _is_whole(start)
+        and _is_whole(delta)
+        and (step := int(delta.data)) > 0
+    ):
+        span = node.compute("add", node.cast(node.reshape(whole, ()), INT64), step - 1 - int(start.data))
+        return node.compute(
+            "maximum", node.compute("div", span, step), 0
+        )  # So is this, and a length stays free.
     is_empty = node.compute("is_less", node.compute("mul", node.compute("sub", limit, start), delta), 0)
     return node.apply(RangeLength(), start, node.choose(is_empty, start, limit), delta)
 
@@ -74,7 +91,11 @@ def _suppress(node: OnnxNode) -> list[Value]:
     for at in range(images * classes):
         own_boxes = node.reshape(node.part(boxes, 0, at // classes, 1), (count, 4))
         own_scores = node.reshape(node.part(rows, 0, at, 1), (count,))
-        results.append(node.apply_many(NonMaxSuppression(most, True), own_boxes, own_scores, overlap, least))
+        results.append(
+            node.apply_many(
+                NonMaxSuppression(most, prefers_first=True), own_boxes, own_scores, overlap, least
+            )
+        )
     shape = images, classes, most
     chosen, counts = (node.apply(Pack(), *it) for it in zip(*results, strict=True))
     is_real = node.compute("is_less", node.positions(shape, 2), node.reshape(counts, (images, classes, 1)))

@@ -18,7 +18,7 @@ _REDUCTIONS = {"none": "replace", "add": "sum", "mul": "product", "max": "max", 
 
 
 def from_start(node: OnnxNode, indices: Value, lengths: Sequence[int]) -> Value:
-    """Several `lengths` go along the last axis. An index that is out of range stays as it is, for the report."""
+    """Several `lengths` go along the last axis. An index that is out of range stays, for the report."""
     if indices.is_constant and (indices.data >= 0).all():
         return indices
     wide = node.cast(indices, INT64)

@@ -17,10 +17,12 @@ from clbackend.ops.reductions.softmax import Softmax
 
 
 def _inverse_root(node: OnnxNode, variance: Value) -> Value:
-    return node.compute("div", 1, node.compute("sqrt", node.scaled(variance, 1, node.option("epsilon"))))
+    return node.compute(
+        "div", 1, node.compute("sqrt", node.scaled(variance, 1, node.option("epsilon", 1e-12)))
+    )
 
 
-def _standardized(node: OnnxNode, x: Value, axes: Sequence[int]) -> tuple[Value, Value, Value]:
+def standardized(node: OnnxNode, x: Value, axes: Sequence[int]) -> tuple[Value, Value, Value]:
     """With its mean, and the inverse of its deviation."""
     center = mean(node, x, axes)
     offsets = node.compute("sub", x, center)
@@ -47,13 +49,13 @@ def _batch_norm(node: OnnxNode) -> Value:
 def _instance_norm(node: OnnxNode) -> Value:
     x = node.widened(0)
     return node.scaled(
-        _standardized(node, x, range(2, len(x.shape)))[0], _by_channel(node, 1), _by_channel(node, 2)
+        standardized(node, x, range(2, len(x.shape)))[0], _by_channel(node, 1), _by_channel(node, 2)
     )
 
 
 def _layer_norm(node: OnnxNode) -> list[Value]:
     x = node.widened(0)
-    unit, *statistics = _standardized(node, x, range(node.axis(x), len(x.shape)))
+    unit, *statistics = standardized(node, x, range(node.axis(x), len(x.shape)))
     return [node.scaled(unit, node.input(1), node.optional(2)), *statistics]
 
 

@@ -94,7 +94,7 @@ def _centered(node: OnnxNode, x: Value, zero: Value | None, axis: int) -> Value:
 
 
 def integer_sums(node: OnnxNode, product: _Product, axis: int, positions: tuple[int, ...]) -> Value:
-    """`positions` are those of the input, its zero point, the weights and theirs. Filters run along `axis`."""
+    """`positions` are of the input, its zero point, the weights and theirs. Filters run along `axis`."""
     x, weights = node.input(positions[0]), node.input(positions[2])
     if not {x.dtype, weights.dtype} <= {INT8, UINT8}:
         raise UnsupportedError(f"a product of {x.dtype} and {weights.dtype} is not supported")

@@ -79,7 +79,12 @@ class _Direction:
         node, states, steps = self.node, self.states, int(x.shape[0])
         limits.check_limit("a sequence in this form", steps, "steps", _MOST_WRITTEN_STEPS)
         inflow, outputs = node.scaled(matmul(node, x, self.weights, adj_y=True), None, self.bias), {}
-        cell = {"RNN": self._rnn, "GRU": self._gru, "LSTM": self._lstm}[node.operator.name]
+        cells: dict[str, Callable[..., list[Value]]] = {
+            "RNN": self._rnn,
+            "GRU": self._gru,
+            "LSTM": self._lstm,
+        }
+        cell = cells[node.operator.name]
         for time in reversed(range(steps)) if self.is_backward else range(steps):
             new = cell(node.reshape(node.part(inflow, 0, time, 1), inflow.shape[1:]), *states)
             outputs[time] = new[0]

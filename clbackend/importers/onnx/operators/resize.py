@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
+from typing import Any
 
 import numpy as np
 
@@ -21,7 +23,7 @@ _COORDINATES = (
     *("align_corners", "asymmetric", "half_pixel", "half_pixel_symmetric", "pytorch_half_pixel"),
     *("tf_crop_and_resize", "tf_half_pixel_for_nn"),
 )
-_ROUNDINGS = {
+_ROUNDINGS: dict[str, Callable[[Array], Array]] = {
     "round_prefer_floor": lambda it: np.ceil(it - 0.5),
     "round_prefer_ceil": lambda it: np.floor(it + 0.5),
     "floor": np.floor,
@@ -45,7 +47,7 @@ class _Axis:
     def ratio(self, length: int, outputs: int) -> np.float32:
         return np.float32(outputs) / np.float32(length) if self.scale is None else np.float32(self.scale)
 
-    def centers(self, length: int, outputs: int) -> Array:
+    def centers(self, length: int, outputs: int) -> Any:
         at, scale, last = (
             np.arange(outputs, dtype=FLOAT32),
             self.ratio(length, outputs),
@@ -61,7 +63,7 @@ class _Axis:
             case "tf_half_pixel_for_nn":
                 return (at + 0.5) / scale
             case "half_pixel_symmetric":
-                return np.asarray(centered + np.float32(length / 2 * (1 - outputs / (scale * length))))
+                return centered + np.float32(length / 2 * (1 - outputs / (scale * length)))
             case "tf_crop_and_resize" if outputs > 1:
                 return start * last + at * (end - start) * last / np.float32(outputs - 1)
             case "tf_crop_and_resize":
