@@ -133,7 +133,7 @@ class _Session:
 
 
 def _make_weights_unsigned(graph: Any, node: Any) -> None:
-    """Without VNNI, ONNX Runtime's sums of uint8 times int8 saturate. Those of uint8 times uint8 are exact."""
+    """Without VNNI, ONNX Runtime's sums of uint8 times int8 saturate. Those of two uint8 are exact."""
     from onnx import TensorProto, helper
 
     prefix = f"{node.output[0]} unsigned"
