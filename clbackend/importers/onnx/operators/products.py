@@ -21,9 +21,10 @@ def matmul(node: OnnxNode, a: Value, b: Value, *, adj_x: bool = False, adj_y: bo
 
 
 def gemm_product(node: OnnxNode, a: Value, b: Value) -> Value:
-    if len(a.shape) != 2 or len(b.shape) != 2:
-        raise ShapeError(f"{a.type} and {b.type} must be matrices")
-    return matmul(node, a, b, adj_x=bool(node.option("transA")), adj_y=bool(node.option("transB")))
+    if not a.shape or len(b.shape) != 2:
+        raise ShapeError(f"{a.type} must have an axis, and {b.type} must be a matrix")
+    swaps_a = bool(node.option("transA")) and len(a.shape) > 1
+    return matmul(node, a, b, adj_x=swaps_a, adj_y=bool(node.option("transB")))
 
 
 def gemm_sum(node: OnnxNode, product: Value, addend: Value | None) -> Value:
