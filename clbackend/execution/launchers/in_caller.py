@@ -26,31 +26,39 @@ class CallerRelay:
 
     def __init__(self, engine: Engine, program: Program, write_script: ScriptWriter, shared: Array) -> None:
         self._engine, self._program, self._write_script, self._shared = engine, program, write_script, shared
-        self._scripts: weakref.WeakKeyDictionary[Plan, Array] = weakref.WeakKeyDictionary()
-        self._arguments: tuple[object, ...] = ()
+        # With each script, its address. A plan that is for the workers has neither.
+        self._scripts: weakref.WeakKeyDictionary[Plan, tuple[Array, c_void_p] | None]
+        self._scripts = weakref.WeakKeyDictionary()
+        self._script: tuple[Array, c_void_p] | None = None
+        self._addresses: list[c_void_p] = []  # Of the scratch memory, of `shared`, and of each slot.
 
-    def bind(self, plan: Plan, blocks: Sequence[Block | None]) -> None:
-        self._arguments = ()
-        spared = plan.work - plan.work // max(self._engine.target.compute_units, 2)
-        is_small = spared <= _WORK_OF_WAKING + _WORK_OF_MEETING * np.count_nonzero(plan.items)
-        if not (is_small and self._engine.target.shared_memory and self._body):
-            return
-        if (script := self._scripts.get(plan)) is None:
-            script = self._scripts[plan] = self._write_script(plan, 1)
-        addresses = [
-            round_up(self._scratch.ctypes.data, CACHE_LINE),
-            script.ctypes.data,
-            self._shared.ctypes.data,
-            *(self._engine.pool.address(it) if it else 0 for it in blocks),
-            *(0 for _ in range(len(blocks), self._write_script.slots)),
-        ]
-        self._arguments = 0, *map(c_void_p, addresses[: 3 + self._write_script.slots])
+    def bind(self, plan: Plan, blocks: Sequence[Block | None], moved: bool) -> None:
+        self._script = None
+        if moved:
+            self._addresses = []
+        if plan not in self._scripts:
+            self._scripts[plan] = self._script_for(plan)
+        if (script := self._scripts[plan]) and not self._addresses:
+            slots = self._write_script.slots
+            addresses = [self._engine.pool.address(it) if it else 0 for it in blocks[:slots]]
+            own = round_up(self._scratch.ctypes.data, CACHE_LINE), self._shared.ctypes.data
+            self._addresses = [*map(c_void_p, (*own, *addresses, *[0] * (slots - len(addresses))))]
+        self._script = script
 
     def run(self, launches: range) -> bool:
         """False if the bound plan is one for the workers."""
-        if self._arguments and self._body:
-            self._body(*self._arguments, launches.start, launches.stop)
-        return bool(self._arguments)
+        if self._script and self._body:
+            scratch, *memory = self._addresses
+            self._body(0, scratch, self._script[1], *memory, launches.start, launches.stop)
+        return bool(self._script)
+
+    def _script_for(self, plan: Plan) -> tuple[Array, c_void_p] | None:
+        spared = plan.work - plan.work // max(self._engine.target.compute_units, 2)
+        is_small = spared <= _WORK_OF_WAKING + _WORK_OF_MEETING * np.count_nonzero(plan.items)
+        if not (is_small and self._engine.target.shared_memory and self._body):
+            return None
+        script = self._write_script(plan, 1)
+        return script, c_void_p(script.ctypes.data)
 
     @cached_property
     def _body(self) -> Callable[..., None] | None:

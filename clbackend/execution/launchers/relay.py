@@ -90,7 +90,7 @@ class Relay(Launcher):
                 self._write_script(plan, self._workers)
             )
         self._kernel.point(_SCRIPT, script, 0)
-        self._caller.bind(plan, blocks)
+        self._caller.bind(plan, blocks, moved)
         if moved:
             for slot in range(self._slots):
                 block = blocks[slot] if slot < len(blocks) else self._shared
