@@ -5,6 +5,7 @@ import re
 
 import pytest
 
+from clbackend.importers.onnx.operators import SUPPORTED
 from clbackend.importers.tflite.operators import READERS
 from clbackend.importers.tflite.support import WITHOUT_READERS
 from tests.support.manual import DOCS, ROOT, quoted, table_rows
@@ -49,6 +50,11 @@ TYPED_ROWS = table_rows("operators.md", 5)
 def test_the_operator_tables_name_each_operator_once():
     listed = [name for row in TYPED_ROWS + table_rows("operators.md", 2) for name in quoted(row[0])]
     assert sorted(listed) == sorted([*READERS, *WITHOUT_READERS])
+
+
+def test_the_onnx_tables_name_each_operator_once():
+    listed = [name for row in table_rows("onnx.md", 2) for name in quoted(row[0])]
+    assert sorted(listed) == sorted(["Constant", *(it.removeprefix("com.microsoft.") for it in SUPPORTED)])
 
 
 def test_each_operator_is_listed_with_its_eager_function():

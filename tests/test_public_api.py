@@ -11,6 +11,7 @@ from pathlib import Path
 import pytest
 
 import clbackend as clb
+from clbackend import onnxruntime
 from tests.support.signatures import OPERATORS, signature_of
 
 PINNED = Path(__file__).with_name("public_api.txt")
@@ -18,7 +19,11 @@ BUILTIN_NAMES = {"abs", "pow", "round", "slice", "sum"}
 # Optional arguments that may be given by position: tensors, and what the layout operators move by.
 POSITIONAL = {"beta", "bias", "crops", "paddings", "perm", "weights"}
 WITHOUT_OUT = {"unique", "where"}  # No caller can know the shapes of their results.
-HANDED_OUT = (clb.Model, clb.Tensor)  # Their constructors are not public.
+# Their constructors' arguments are not public.
+HANDED_OUT = (
+    *(clb.Model, clb.Tensor),
+    *(onnxruntime.ModelMetadata, onnxruntime.NodeArg, onnxruntime.RunOptions, onnxruntime.SessionOptions),
+)
 
 
 def describe(name, it):
@@ -42,7 +47,8 @@ def describe(name, it):
 
 def surface():
     names = sorted({*clb.__all__, *BUILTIN_NAMES})
-    return [line for name in names for line in describe(name, getattr(clb, name))]
+    ours = [line for name in names for line in describe(name, getattr(clb, name))]
+    return [*ours, *describe("onnxruntime", onnxruntime)]
 
 
 def test_names_and_signatures_are_the_pinned_ones():

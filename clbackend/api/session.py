@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
@@ -29,8 +28,15 @@ class NodeArg:
     shape: list[int | str | None]
 
 
-class ModelMetadata(SimpleNamespace):
-    """Has `producer_name`, `graph_name`, `domain`, `description`, `version` and `custom_metadata_map`."""
+@dataclass(frozen=True)
+class ModelMetadata:
+    producer_name: str
+    graph_name: str
+    domain: str
+    description: str
+    graph_description: str
+    version: int
+    custom_metadata_map: dict[str, str]
 
 
 class InferenceSession:

@@ -25,7 +25,7 @@ COMMANDS = {
     "devices": "list the OpenCL devices",
     "doctor": "say why a GPU is missing, and try each device",
     "run": "run a model on pictures, sounds or arrays",
-    "exec": "run an unchanged LiteRT or tflite_runtime program on our Interpreter",
+    "exec": "run an unchanged LiteRT, tflite_runtime or ONNX Runtime program on our kernels",
     "inspect": "describe a model, and list whatever in it is unsupported",
     "verify": "compare a model's tensors with LiteRT's reference",
     "bench": "time a model's start-up, inferences and kernels",
@@ -90,7 +90,9 @@ def _dispatch(argv: list[str]) -> int:
 def _overview() -> argparse.ArgumentParser:
     from importlib.metadata import version
 
-    parser = _Parser(prog="clbackend", description="Run .tflite and .circle models on any OpenCL device.")
+    parser = _Parser(
+        prog="clbackend", description="Run .tflite, .circle and .onnx models on any OpenCL device."
+    )
     parser.add_argument("--version", action="version", version=f"clbackend {version('clbackend')}")
     commands = parser.add_subparsers(title="commands", metavar="COMMAND")
     for name, summary in COMMANDS.items():
