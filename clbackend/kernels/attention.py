@@ -19,7 +19,8 @@ from clbackend.kernels.variants import Settings, Task, Variant, register
 from clbackend.kernels.work import Work
 
 _CHUNK = 96  # Keys whose scores and values stay in the first cache. Every tile's height divides it.
-_HEIGHTS = {8: (8, 8), 16: (6, 4)}  # By lanes: a tile's keys in the first product, and columns in the second.
+# By the registers that one sum takes: a tile's keys in the first product, and columns in the second.
+_HEIGHTS = {1: (8, 8), 2: (6, 4)}
 _MOST_DEPTH = 1024
 
 
@@ -88,7 +89,7 @@ def _emit_cpu(task: Attention, target: Target, lanes: int) -> Iterator[Work]:
         scalars={**sizes, "beta": task.beta, **formula.scalars},
         formula=formula.lines,
         lanes=lanes,
-        heights=_HEIGHTS[lanes],
+        heights=_HEIGHTS[ceil_div(lanes, target.vector_lanes)],
         chunk=_CHUNK,
         rank=len(scoring.batch),
     )

@@ -18,6 +18,7 @@ class Target:
     # The 4-way 8-bit dot product: "arm", "khr" or "nvidia" on GPUs, "vnni" or "neon" on CPUs.
     dot_product: str | None = None
     cpu_flags: tuple[str, ...] = ()  # Which of those the host has, as Linux names them.
+    vector_lanes: int = 8  # Of 32 bits, in one of a CPU's sums. 16 means AVX-512, which has 32 registers too.
     # Whether a plan may run as one launch, whose work-items wait for each other: a relay.
     relays: bool = False
     supports_fp16: bool = False

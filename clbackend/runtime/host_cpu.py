@@ -27,6 +27,7 @@ _CPUID_BITS = {
     "avx2": (_LEAF_7, _EBX, 5),
     "bmi2": (_LEAF_7, _EBX, 8),
     "avx512f": (_LEAF_7, _EBX, 16),
+    "avx512bw": (_LEAF_7, _EBX, 30),
     "avx512vl": (_LEAF_7, _EBX, 31),
     "avx512_vnni": (_LEAF_7, _ECX, 11),
     "avx_vnni": (_LEAF_7_1, _EAX, 4),

@@ -3,7 +3,7 @@
 ## The softmax is online: whenever a query's peak rises, what has been summed so far is scaled down.
 <%namespace name="working" file="/lib/scratch.cl.mako"/>
 <%
-    N, halves = Lanes(lanes), [""] if lanes == 8 else [".lo", ".hi"]
+    N = Lanes(lanes)
     decay, vector = fn.curves.decay(N), f"{space} {fn.memory.unaligned('float', N)}"
     operands = [line for line in formula if line.kind in ("by_key", "by_query")]
 %>
@@ -20,9 +20,7 @@ for (int line = 0; line < ${count}; line += ${height}) {
     for (ptrdiff_t step = 0, at = 0; step < ${steps}; step++, at += ${step_stride}) {
         const float${N} factor = ${factors}[step];
 % for r in range(height):
-    % for half in halves:
-        sum${r}${half} = ${fn.simd.multiply_word(1)}(sum${r}${half}, a${r}[at], factor${half});
-    % endfor
+        sum${r} = ${fn.simd.multiply_word(N, 1)}(sum${r}, a${r}[at], factor);
 % endfor
     }
 % for r in range(height):

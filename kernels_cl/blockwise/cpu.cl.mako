@@ -1,10 +1,10 @@
 ## A tile of filters times some rows: four at a time, which share the unpacking, and then one at a time.
 <%
-    EIGHT, halves = Lanes(8), range(tile // 8)
+    N, halves = Lanes(target.vector_lanes), range(tile // target.vector_lanes)
     is_float = dtypes["codes"].kind == "f"
     # A term is a float, or a pair of codes.
     W, term_type, word_terms = ("float", "float", 8) if is_float else ("int", fn.simd.aliasing_int(), 4)
-    multiply_add = fn.simd.multiply_add() if is_float else fn.simd.dot_pairs()
+    multiply_add = fn.simd.multiply_add(N) if is_float else fn.simd.dot_pairs(N)
 %>\
 const int tiles = (filters + ${tile - 1}) / ${tile}, first_filter = item % tiles * ${tile};
 const int end = min(rows, (item / tiles + 1) * ${rows_per_item}), count = min(filters - first_filter, ${tile});
@@ -15,42 +15,43 @@ for (; row + ${height} <= end; row += ${height}) {
     __global const int *word = words + first_filter * (depth / 8);
     __global const float *scale = scales + first_filter * blocks;
     __global const ${term_type} *terms = (__global const ${term_type} *)(codes + row * depth);
-    float8 ${", ".join(f"total{r}_{h} = 0.0f" for r, h in cells)};
+    float${N} ${", ".join(f"total{r}_{h} = 0.0f" for r, h in cells)};
     for (int block = 0; block < blocks; block++, scale += ${tile}) {
-        ${W}8 ${", ".join(f"sum{r}_{h} = 0" for r, h in cells)};
+        ${W}${N} ${", ".join(f"sum{r}_{h} = 0" for r, h in cells)};
     % if height > 1:
         #pragma unroll 1
     % endif
         for (int k = 0; k < ${words_per_block}; k++, word += ${tile}, terms += ${word_terms}) {
             ${fn.simd.prefetch()}(word + 512);
     % for h in halves:
-            const uint8 packed${h} = as_uint8(${lib.memory.load("int", EIGHT, f"word + {8 * h}")});
+            const uint${N} packed${h} = as_uint${N}(${lib.memory.load("int", N, f"word + {N * h}")});
     % endfor
     % for term in range(word_terms):
             {
         % for h in halves:
             % if is_float:
-                const float8 weights${h} = ${lib.memory.convert("float", EIGHT, lib.nibbles.weight(f"packed{h}", term, EIGHT))};
+                const float${N} weights${h} = ${lib.memory.convert("float", N, lib.nibbles.weight(f"packed{h}", term, N))};
             % else:
-                const int8 weights${h} = as_int8(as_short16(as_ushort16(packed${h}) << ${12 - 4 * term}) >> 12);
+                const int${N} weights${h} = __builtin_astype(
+                    __builtin_astype(packed${h}, short${2 * N}) << (short)${12 - 4 * term} >> (short)12, int${N});
             % endif
         % endfor
         % for r, h in cells:
                 sum${r}_${h} = ${multiply_add}(
-                    sum${r}_${h}, (${W}8)(terms[${r} * (depth >> ${int(not is_float)}) + ${term}]), weights${h});
+                    sum${r}_${h}, (${W}${N})(terms[${r} * (depth >> ${int(not is_float)}) + ${term}]), weights${h});
         % endfor
             }
     % endfor
         }
     % for r, h in cells:
-        total${r}_${h} = ${fn.simd.multiply_add()}(total${r}_${h},
-            ${lib.memory.convert("float", EIGHT, f"sum{r}_{h}")},
-            ${lib.memory.load("float", EIGHT, f"scale + {8 * h}")});
+        total${r}_${h} = ${fn.simd.multiply_add(N)}(total${r}_${h},
+            ${lib.memory.convert("float", N, f"sum{r}_{h}")},
+            ${lib.memory.load("float", N, f"scale + {N * h}")});
     % endfor
     }
     % for r in range(height):
     {
-        const union { float8 vectors[${len(halves)}]; float lanes[${tile}]; } totals = {
+        const union { float${N} vectors[${len(halves)}]; float lanes[${tile}]; } totals = {
             {${", ".join(f"total{r}_{h}" for h in halves)}}};
         for (int lane = 0; lane < count; lane++) {
             ${lib["blockwise/finish"].store("totals.lanes[lane]", f"row + {r}", "first_filter + lane")}

@@ -5,11 +5,12 @@
     R, V = range(tile.rows), range(tile.vectors)
     tiling, width = lib["convolution/cpu_tile"], tile.width
     W, has_weights_zero = tiling.word(tile), "weights_zero" in dtypes
+    L = Lanes(tile.lanes)
     step_bytes = 4 * int(tiling.step_words(tile))
 %>
 ## Declares `pixel_terms`: the weights' zero point times the sum of each pixel's centred inputs. It may wrap.
 <%def name="sum_pixels()">
-<% dot, N = fn.simd.dot_quads(), Lanes(8) %>\
+<% dot, N = fn.simd.dot_quads(Lanes(8)), Lanes(8) %>\
 uint pixel_terms[${gathering.most_pixels}];
 {
     const int terms = taps_y * taps_x * depth, last = terms & -32;
@@ -51,35 +52,26 @@ if (__builtin_expect(total${own_filter} - total${own_filter} != 0.0f, 0)) {
 </%def>
 
 <%def name="finish(count)">
-<%
-    parts = [(first, Lanes(16 if count - first > 8 else 8)) for first in range(0, count, 16)]
-    if tile.along_depth:
-        parts = [(0, Lanes(4 if count == 3 else count))]
-%>\
-% for first, N in parts:
-{
-    ${lib.formula.per_channel(formula, N, f"filter + {first}", count - first)}
-    #pragma nounroll
-    for (int row = 0; row < own_rows; row++) {
-    % if tile.along_depth:
-        % for it in range(count):
-        ${add_along_depth(it)}
-        % endfor
-<% result = ", ".join(f"total{it}" if it < count else "0" for it in range(N)) %>\
-    % else:
-<% result = ", ".join(f"sums[row][{first // 8 + it}]" for it in range(N // 8)) %>\
-    % endif
+<% N = Lanes((4 if count == 3 else count) if tile.along_depth else 16 if count > 8 else 8) %>\
+${lib.formula.per_channel(formula, N, "filter + first", count)}
+#pragma nounroll
+for (int row = 0; row < own_rows; row++) {
+% if tile.along_depth:
+    % for it in range(count):
+    ${add_along_depth(it)}
+    % endfor
+<% result = f"({W}{N})({', '.join(f'total{it}' if it < count else '0' for it in range(N))})" %>\
+% else:
+<% result = lib.memory.load(W, N, f"(const {W} *)sums[row] + first", space="__private") %>\
+% endif
 <%
     pixel_at = "output_at[first_row + row]" if transposed else "(first_pixel + first_row + row) * pitch"
-    result = f"({W}{N})({result})"
     if has_weights_zero:
         result = f"as_int{N}(as_uint{N}({result}) - pixel_terms[first_row + row])"
 %>\
-        const int at = ${pixel_at} + filter + ${first};
-        ${lib.formula.store(formula, N, "at", result, count - first)}
-    }
+    const int at = ${pixel_at} + filter + first;
+    ${lib.formula.store(formula, N, "at", result, count)}
 }
-% endfor
 </%def>
 <%working:blocks>
 const int pixel_block = block % pixel_blocks, tile_block = block / pixel_blocks % tile_blocks;
@@ -113,6 +105,7 @@ const int end_tile = tiles - first_tile < block_tiles ? tiles : first_tile + blo
 for (int own_tile = first_tile; own_tile < end_tile; own_tile++) {
     const int slot = (phase * groups + group) * tiles + own_tile;
     const int filter = group * (filters / groups) + own_tile * ${width};
+    const int own_filters = own_tile < tiles - 1 ? ${width} : filters / groups - own_tile * ${width};
 % if prefetches:
     __global const uchar *ahead = (__global const uchar *)weights + (slot + 1L) * slot_steps * ${step_bytes};
 % endif
@@ -120,8 +113,8 @@ for (int own_tile = first_tile; own_tile < end_tile; own_tile++) {
         const int own_rows = own_pixels - first_row < ${tile.rows} ? own_pixels - first_row : ${tile.rows};
         __global const ${W} *w = (__global const ${W} *)weights + slot * slot_steps * ${tiling.step_words(tile)};
 % for v in V:
-<% start = lib.memory.load("int", Lanes(8), f"corrections + slot * {width} + {8 * v}") if tile.pack == 4 else 0 %>\
-        ${W}8 ${", ".join(f"sum{r}_{v} = {start}" for r in R)};
+<% start = lib.memory.load("int", L, f"corrections + slot * {width} + {L * v}") if tile.pack == 4 else 0 %>\
+        ${W}${L} ${", ".join(f"sum{r}_{v} = {start}" for r in R)};
 % endfor
 % if gathering.in_place:
         for (int tap = 0; tap < taps_y * taps_x; tap++) {
@@ -134,13 +127,13 @@ for (int own_tile = first_tile; own_tile < end_tile; own_tile++) {
         ${tiling.staged_rows(tile, space, "first_row * steps")}
         ${tiling.multiply(tile, "steps", space, prefetches)}
 % endif
-        const ${W}8 sums[${tile.rows}][${tile.vectors}] = {
+        const ${W}${L} sums[${tile.rows}][${tile.vectors}] = {
 % for r in R:
             {${", ".join(f"sum{r}_{v}" for v in V)}},
 % endfor
         };
         ${fn.simd.keep_in_memory()}(sums);
-        ${tiling.for_own_filters(tile, last_tile, single_tile, lambda count: capture(finish, count))}
+        ${tiling.for_each_part(tile, parts, lambda count: capture(finish, count))}
     }
 }
 </%working:blocks>

@@ -8,22 +8,28 @@
 
 ## Declares w<vector> from the weights at `w`. Narrow ones are laid out by `layout_of`, in cpu_layout.py.
 <%def name="load_weights(tile, W)">
-<% sixteen, bytes_at = Lanes(16), "(__global const uchar *)w" %>\
+<%
+    N, doubled = Lanes(tile.lanes), Lanes(2 * tile.lanes)
+    def widened(T, pointer):
+        return lib.memory.convert("short", doubled, lib.memory.load(T, doubled, pointer))
+%>\
 % if tile.weight_bits == 4 and tile.pack == 4:
-const uint8 nibbles = as_uint8(${lib.memory.load("int", Lanes(8), "w")});
+const uint${N} nibbles = as_uint${N}(${lib.memory.load("int", N, "w")});
     % for v, nibble in enumerate(("nibbles", "nibbles >> 4")):
-const int8 w${v} = as_int8((((${nibble}) & 0x0f0f0f0fu) + 0x78787878u) ^ 0x80808080u);
+const int${N} w${v} = as_int${N}((((${nibble}) & 0x0f0f0f0fu) + 0x78787878u) ^ 0x80808080u);
     % endfor
 % elif tile.weight_bits == 4:
-const short16 nibbles = ${lib.memory.convert("short", sixteen, lib.memory.load("uchar", sixteen, bytes_at))};
-const int8 w0 = as_int8((nibbles & (short)15) - (short)8), w1 = as_int8((nibbles >> (short)4) - (short)8);
+const short${doubled} nibbles = ${widened("uchar", "w")};
+    % for v, nibble in enumerate(("nibbles & (short)15", "nibbles >> (short)4")):
+const int${N} w${v} = __builtin_astype((${nibble}) - (short)8, int${N});
+    % endfor
 % else:
     % for v in range(tile.vectors):
         % if tile.weight_bits:
-<% stored = lib.memory.convert("short", sixteen, lib.memory.load("char", sixteen, f"w + {4 * v}")) %>\
-const int8 w${v} = as_int8(${stored}${" - (short)stored_zero" * ("stored_zero" in dtypes)});
+<% centred = widened("char", f"w + {N // 2 * v}") + " - (short)stored_zero" * ("stored_zero" in dtypes) %>\
+const int${N} w${v} = __builtin_astype(${centred}, int${N});
         % else:
-const ${W}8 w${v} = ${lib.memory.load(W, Lanes(8), f"w + {8 * v}")};
+const ${W}${N} w${v} = ${lib.memory.load(W, N, f"w + {N * v}")};
         % endif
     % endfor
 % endif
@@ -44,11 +50,11 @@ ${lib["convolution/cpu_tile"].multiply_rows(tile, tile.rows, count, space, prefe
 <%def name="multiply_rows(tile, rows, count, space, prefetches)">
 <%
     tiling = lib["convolution/cpu_tile"]
-    W = tiling.word(tile)
+    W, N = tiling.word(tile), Lanes(tile.lanes)
     if tile.along_depth:
-        multiply_add = fn.simd.multiply_add() if tile.pack == 1 else fn.simd.dot_pairs()
+        multiply_add = fn.simd.multiply_add(N) if tile.pack == 1 else fn.simd.dot_pairs(N)
     else:
-        multiply_add = fn.simd.multiply_word(tile.pack)
+        multiply_add = fn.simd.multiply_word(N, tile.pack)
     unrolled = tile.unrolled if rows == tile.rows else 1
     between_fetches = min(unrolled, 2)
 %>\
@@ -67,7 +73,7 @@ for (int pass = 0; pass < ${unrolled}; pass++, w += ${tile.stride * int(tiling.s
 % endif
 % for r in range(rows):
     % if tile.along_depth:
-    const ${W}8 x${r} = ${lib.memory.load(W, Lanes(8), f"a{r} + k", space=space)};
+    const ${W}${N} x${r} = ${lib.memory.load(W, N, f"a{r} + k", space=space)};
     % else:
     const ${W} x${r} = a${r}[k];
     % endif
@@ -87,15 +93,15 @@ ${pointer}a${r} = (${pointer})staged + ${first} + ${r} * steps;
 % endfor
 </%def>
 
-## The text of `finish(count)` for the filters that `own_tile` has; the last tile has only `last_tile`.
-<%def name="for_own_filters(tile, last_tile, single_tile, finish)">
-% if last_tile == tile.width or single_tile:
-${finish(last_tile)}
-% else:
-if (own_tile < tiles - 1) {
-    ${finish(tile.width)}
-} else {
-    ${finish(last_tile)}
+## The text of `finish(count)` for each part of the tile's `own_filters`, which starts at filter `first` of the tile.
+## `parts` has the counts that occur; see `filter_parts`, in cpu_layout.py.
+<%def name="for_each_part(tile, parts, finish)">
+#pragma nounroll
+for (int first = 0; first < ${"own_filters" if tile.width > 16 else 1}; first += 16) {
+% for count in parts:
+    ${"" if loop.first else "else "}${"" if loop.last else f"if (own_filters - first >= {count}) "}{
+        ${finish(count)}
+    }
+% endfor
 }
-% endif
 </%def>

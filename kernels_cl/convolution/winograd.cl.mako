@@ -10,9 +10,9 @@
     tiling, guard, X = lib["convolution/cpu_tile"], fn["convolution/winograd_guard"], ctype(dtypes["x"])
     W = tiling.word(tile)
     is_float = W == "float"
-    S, N = ("float", Lanes(8)) if is_float else ("short", Lanes(16))
+    S, N, L = "float" if is_float else "short", Lanes(input_lanes * tile.pack), Lanes(tile.lanes)
     # Partial sums of integers may wrap.
-    U = "float8" if is_float else "uint8"
+    U = "float" if is_float else "uint"
     forward = [(0, "-", 2), (1, "+", 2), (2, "-", 1), (1, "-", 3)]
     backward = ["{0} + {1} + {2}", "{1} - {2} - {3}"]
     clamp = lib["primitives/basic"].clamp
@@ -38,7 +38,7 @@ if (patch < own_patches && top >= 0 && left >= 0 && top + 3 * dilation_y < heigh
 
 <%def name="transform_inputs()">
 % if is_float:
-float8 squares0 = 0.0f, squares1 = 0.0f, squares2 = 0.0f;
+float${N} squares0 = 0.0f, squares1 = 0.0f, squares2 = 0.0f;
 % endif
 // The last vector overlaps the one before it.
 #pragma nounroll
@@ -50,7 +50,7 @@ for (ptrdiff_t next = 0; next < depth; next += ${N}) {
     const ${S}${N} d${i}${j} = ${lib.memory.convert(S, N, lib.memory.load(X, N, f"from[{4 * i + j}] + channel"))};
         % if is_float:
 <% squares = f"squares{(4 * i + j) % 3}" %>\
-    ${squares} = ${fn.simd.multiply_add()}(${squares}, d${i}${j}, d${i}${j});
+    ${squares} = ${fn.simd.multiply_add(N)}(${squares}, d${i}${j}, d${i}${j});
         % endif
     % endfor
     % for j, (a, sign, b) in enumerate(forward):
@@ -77,61 +77,64 @@ if (probe${i} == zeros) {
     if (patch < own_patches) probe${i} = x + ((image * height + near_y) * width + near_x) * depth;
 }
     % endfor
-norms[patch] = ${guard.patch_norm()}(squares0 + squares1 + squares2, probe0, probe1, probe2, probe3, depth);
+const float${N} squares = squares0 + squares1 + squares2;
+norms[patch] = ${guard.patch_norm()}(${"squares.lo + squares.hi" if N == 16 else "squares"}, probe0, probe1, probe2, probe3, depth);
 % endif
 </%def>
 
-## Fills vector `v` of the patch's four `sums` from vector `source` of its products.
-<%def name="transform_back(v, source)">
+## Fills `lanes` lanes of the patch's four `sums`, from lane `start` of the part on.
+<%def name="transform_back(lanes, start)">
+<% T = f"{U}{lanes}" %>\
 {
 % for j in range(4):
     % for i in range(4):
-    const ${U} m${i}${j} = as_${U}(products[(patch * 16 + ${4 * i + j}) * ${tile.vectors} + ${source}]);
+<% product = f"products + (patch * 16L + {4 * i + j}) * {width} + first + {start}" %>\
+    const ${T} m${i}${j} = as_${T}(${lib.memory.load(W, lanes, product, space=space)});
     % endfor
     % for i in range(2):
-    const ${U} t${i}${j} = ${backward[i].format(*(f"m{it}{j}" for it in range(4)))};
+    const ${T} t${i}${j} = ${backward[i].format(*(f"m{it}{j}" for it in range(4)))};
     % endfor
 % endfor
-% for pixel in range(4):
-    sums[${pixel}][${v}] = ${backward[pixel % 2].format(*(f"t{pixel // 2}{it}" for it in range(4)))};
+<% results = [f"sums[{pixel}][{start // lanes}]" for pixel in range(4)] %>\
+% for pixel, result in enumerate(results):
+    ${result} = ${backward[pixel % 2].format(*(f"t{pixel // 2}{it}" for it in range(4)))};
 % endfor
 % if is_float:
-    const float8 limits = norms[patch] * ${lib.memory.load("float", Lanes(8), f"gains + filter + {8 * source}")};
-    is_doubtful |= ${guard.any_doubtful()}(${", ".join(f"sums[{it}][{v}]" for it in range(4))}, limits);
+    const ${T} limits = norms[patch] * ${lib.memory.load("float", lanes, f"gains + filter + first + {start}")};
+    is_doubtful |= ${guard.any_doubtful(lanes)}(${", ".join(results)}, limits);
 % endif
 }
 </%def>
 
 <%def name="finish(count)">
-% for first in range(0, count, 16):
-<% lanes = Lanes(16 if count - first > 8 else 8) %>\
-{
-    ${lib.formula.per_channel(formula, lanes, f"filter + {first}", count - first)}
+<%
+    lanes = Lanes(16 if count > 8 else 8)
+    each = min(lanes, L)
+%>\
+${lib.formula.per_channel(formula, lanes, "filter + first", count)}
+#pragma nounroll
+for (int patch = 0; patch < own_patches; patch++) {
+    ${U}${each} sums[4][${lanes // each}];
+% if is_float:
+    bool is_doubtful = false;
+% endif
+% for start in range(0, lanes, each):
+    ${transform_back(each, start)}
+% endfor
+% if is_float:
+    if (__builtin_expect(is_doubtful, 0))
+        ${guard.mend()}(
+            (float *)sums, ${lanes}, ${count}, output_at[patch], norms[patch],
+            gains + filter + first, inputs[patch], plain_weights + (filter + first) * 9 * depth, depth);
+% endif
     #pragma nounroll
-    for (int patch = 0; patch < own_patches; patch++) {
-        ${U} sums[4][${lanes // 8}];
-    % if is_float:
-        bool is_doubtful = false;
-    % endif
-    % for v in range(lanes // 8):
-        ${transform_back(v, first // 8 + v)}
-    % endfor
-    % if is_float:
-        if (__builtin_expect(is_doubtful, 0))
-            ${guard.mend()}(
-                (float *)sums, ${lanes}, ${min(count - first, 16)}, output_at[patch], norms[patch],
-                gains + filter + ${first}, inputs[patch], plain_weights + (filter + ${first}) * 9 * depth, depth);
-    % endif
-        #pragma nounroll
-        for (int pixel = 0; pixel < 4; pixel++) {
-            if (output_at[patch][pixel] < 0) continue;
-            const int at = output_at[patch][pixel] + filter + ${first};
-<% result = f"({W}{lanes})({', '.join(f'as_{W}8(sums[pixel][{v}])' for v in range(lanes // 8))})" %>\
-            ${lib.formula.store(formula, lanes, "at", result if is_float else f"{result} >> 2", count - first)}
-        }
+    for (int pixel = 0; pixel < 4; pixel++) {
+        if (output_at[patch][pixel] < 0) continue;
+        const int at = output_at[patch][pixel] + filter + first;
+<% result = f"({W}{lanes})({', '.join(f'as_{W}{each}(sums[pixel][{v}])' for v in range(lanes // each))})" %>\
+        ${lib.formula.store(formula, lanes, "at", result if is_float else f"{result} >> 2", count)}
     }
 }
-% endfor
 </%def>
 <%working:blocks>
 const int patch_block = block % patch_blocks, tile_block = block / patch_blocks;
@@ -140,9 +143,9 @@ const int own_patches = patches_left < block_patches ? patches_left : block_patc
 const int rounded_patches = (own_patches + ${tile.rows - 1}) / ${tile.rows} * ${tile.rows};
 // A cache line more, so that the 16 positions do not compete for one set of the cache.
 const ptrdiff_t plane = block_patches * steps + 16;
-// [patch][position][vector], and then [position][patch][channel].
-${space} ${fn.memory.unaligned(W, Lanes(8))} *const products = (${space} void *)scratch;
-${space} ${S} *const staged = (${space} ${S} *)(products + block_patches * ${16 * tile.vectors});
+// [patch][position][filter], and then [position][patch][channel].
+${space} ${W} *const products = (${space} void *)scratch;
+${space} ${S} *const staged = (${space} ${S} *)(products + block_patches * ${16 * width});
 __global const ${X} *inputs[${most_patches}][16];
 int output_at[${most_patches}][4];
 % if is_float:
@@ -180,16 +183,17 @@ for (int own_tile = first_tile; own_tile < end_tile; own_tile++) {
     for (int position = 0; position < 16; position++)
         for (int first_row = 0; first_row < own_patches; first_row += ${tile.rows}) {
             __global const ${W} *w = (__global const ${W} *)weights + (own_tile * 16 + position) * steps * ${width};
-            ${W}8 ${", ".join(f"sum{r}_{v} = 0" for r in R for v in V)};
+            ${W}${L} ${", ".join(f"sum{r}_{v} = 0" for r in R for v in V)};
             ${tiling.staged_rows(tile, space, "position * plane + first_row * steps")}
             ${tiling.multiply(tile, "steps", space)}
 % for r in R:
     % for v in V:
-            products[((first_row + ${r}) * 16L + position) * ${tile.vectors} + ${v}] = sum${r}_${v};
+<% product = f"products + ((first_row + {r}) * 16L + position) * {width} + {L * v}" %>\
+            ${lib.memory.store(W, L, product, f"sum{r}_{v}", space=space)}
     % endfor
 % endfor
         }
-    const int filter = own_tile * ${width};
-    ${tiling.for_own_filters(tile, last_tile, single_tile, lambda count: capture(finish, count))}
+    const int filter = own_tile * ${width}, own_filters = own_tile < tiles - 1 ? ${width} : filters - filter;
+    ${tiling.for_each_part(tile, parts, lambda count: capture(finish, count))}
 }
 </%working:blocks>

@@ -17,7 +17,7 @@ INLINE float ${name}(
     for (ptrdiff_t k = 0; k + 8 <= depth; k += 8) {
 % for it in "abcd":
         const float8 next_${it} = ${lib.memory.load("float", Lanes(8), f"probe_{it} + k")};
-        ${it} = ${fn.simd.multiply_add()}(${it}, next_${it}, next_${it});
+        ${it} = ${fn.simd.multiply_add(Lanes(8))}(${it}, next_${it}, next_${it});
 % endfor
     }
     const float8 ab = (float8)(a.lo, b.lo) + (float8)(a.hi, b.hi), cd = (float8)(c.lo, d.lo) + (float8)(c.hi, d.hi);
@@ -33,14 +33,15 @@ INLINE float ${name}(
 <%def name="doubts(magnitude, limit)">!(${magnitude} - ${limit} >= 0.0f)</%def>
 
 ## Whether any of a patch's four vectors of results is doubtful.
-<%def name="any_doubtful(name)">
-INLINE bool ${name}(const float8 a, const float8 b, const float8 c, const float8 d, const float8 limits)
+<%def name="any_doubtful(name, N)">
+INLINE bool ${name}(${", ".join(f"const float{N} {it}" for it in (*"abcd", "limits"))})
 {
     // Magnitudes order as their bits do.
-    const int8 ${", ".join(f"{it}_bits = as_int8({it}) & INT_MAX" for it in "abcd")};
-    const int8 upper = a_bits < b_bits ? a_bits : b_bits, lower = c_bits < d_bits ? c_bits : d_bits;
-    const float8 least = as_float8(upper < lower ? upper : lower);
-    const long4 doubtful = as_long4(${lib["convolution/winograd_guard"].doubts("least", "limits")});
+    const int${N} ${", ".join(f"{it}_bits = as_int{N}({it}) & INT_MAX" for it in "abcd")};
+    const int${N} upper = a_bits < b_bits ? a_bits : b_bits, lower = c_bits < d_bits ? c_bits : d_bits;
+    const float${N} least = as_float${N}(upper < lower ? upper : lower);
+    const int${N} doubts = ${lib["convolution/winograd_guard"].doubts("least", "limits")};
+    const long4 doubtful = as_long4(${"doubts.lo | doubts.hi" if N == 16 else "doubts"});
     const long2 half_of_them = doubtful.lo | doubtful.hi;
     return (half_of_them.x | half_of_them.y) != 0;
 }
@@ -61,7 +62,7 @@ INLINE float ${name}(__global const float *const *from, __global const float *w,
 % for column in range(3):
             const float8 x${column} = ${lib.memory.load("float", N, f"from[4 * row + {column}] + k")};
             const float8 w${column} = ${lib.memory.load("float", N, f"w + (3 * row + {column}) * depth + k")};
-            sums[${column}] = ${fn.simd.multiply_add()}(sums[${column}], x${column}, w${column});
+            sums[${column}] = ${fn.simd.multiply_add(Lanes(8))}(sums[${column}], x${column}, w${column});
 % endfor
         }
     float sum = ${fn.simd.add_lanes("float")}(sums[0] + sums[1] + sums[2]);

@@ -6,7 +6,6 @@
     N, X = Lanes(lanes), ctype(dtypes["x"])
     is_float = X == "float"
     all_taps = [(tap_y, tap_x) for tap_y in range(taps[0]) for tap_x in range(taps[1])]
-    halves = [""] if lanes == 8 else [".lo", ".hi"]
     A = "float" if is_float else "int"
     terms = len(all_taps) if is_float else (len(all_taps) + 1) // 2
 
@@ -17,12 +16,7 @@
 <%def name="accumulate(pointer)">
 % if is_float:
     % for index, tap in enumerate(all_taps):
-{
-    const float${N} inputs = ${lib.memory.load(X, N, pointer(*tap), count)};
-        % for half in halves:
-    sums${half} = ${fn.simd.multiply_add()}(sums${half}, inputs${half}, w${index}${half});
-        % endfor
-}
+sums = ${fn.simd.multiply_add(N)}(sums, ${lib.memory.load(X, N, pointer(*tap), count)}, w${index});
     % endfor
 % else:
     % for index in range(terms):
@@ -50,9 +44,9 @@ for (int row = first_row; row < end_row; row++) {
         ${A}${N} start = 0;
 % for index in range(terms):
         const ${A}${N} w${index} = ${lib.memory.load(A, N, f"w + {index * lanes}")};
-    % for half in [] if is_float else halves:
-        start${half} = ${fn.simd.dot_pairs()}(start${half}, as_int8((short16)((short)-x_zero)), w${index}${half});
-    % endfor
+    % if not is_float:
+        start = ${fn.simd.dot_pairs(N)}(start, as_int((short2)((short)-x_zero)), w${index});
+    % endif
 % endfor
         ${lib.formula.per_channel(formula, N, "channel", count)}
         ptrdiff_t left = first_x * stride_x - pad_x, at = (row * out_width + first_x) * filters + channel;

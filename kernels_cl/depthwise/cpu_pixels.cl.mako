@@ -3,7 +3,6 @@
 <%
     N = Lanes(lanes)
     all_taps = [(tap_y, tap_x) for tap_y in range(taps[0]) for tap_x in range(taps[1])]
-    halves = range(lanes // 8)
 %>
 const int first_pixel = item * block_pixels;
 const int end_pixel = pixels - first_pixel < block_pixels ? pixels : first_pixel + block_pixels;
@@ -25,18 +24,12 @@ for (int pixel = first_pixel; pixel < end_pixel; pixel++) {
     #pragma nounroll
     for (ptrdiff_t next = 0; next < filters; next += ${N}, w += ${lanes * len(all_taps)}) {
         const ptrdiff_t channel = next < filters - ${N} ? next : filters - ${N};
-% for half in halves:
-        float8 sum${half} = 0;
-    % for index in range(len(all_taps)):
-<%
-    element = lib.memory.load("float", Lanes(8), f"from{index} + channel + {8 * half}")
-    weight = lib.memory.load("float", Lanes(8), f"w + {index * lanes + 8 * half}")
-%>\
-        sum${half} = ${fn.simd.multiply_add()}(sum${half}, ${element}, ${weight});
-    % endfor
+        float${N} sums = 0;
+% for index in range(len(all_taps)):
+<% inputs, factors = (lib.memory.load("float", N, it) for it in (f"from{index} + channel", f"w + {index * lanes}")) %>\
+        sums = ${fn.simd.multiply_add(N)}(sums, ${inputs}, ${factors});
 % endfor
-<% sums = f"(float{N})({', '.join(f'sum{it}' for it in halves)})" %>\
-        ${lib.formula.finish(formula, N, "(ptrdiff_t)pixel * filters + channel", "channel", sums)}
+        ${lib.formula.finish(formula, N, "(ptrdiff_t)pixel * filters + channel", "channel", "sums")}
     }
     if (++out_x == out_width) {
         out_x = 0;

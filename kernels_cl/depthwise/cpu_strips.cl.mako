@@ -1,18 +1,18 @@
 ## For floats. A work-item takes some strips of `pixels` neighbouring outputs, and each through all its channels.
 ## An input that is loaded serves every pixel of the strip whose window has it. Rows of padding are left out.
 <%
-    N = Lanes(lanes)
-    P, halves, columns = range(pixels), range(lanes // 8), range((pixels - 1) * stride + taps)
+    N, L = Lanes(lanes), Lanes(min(lanes, target.vector_lanes))
+    P, halves, columns = range(pixels), range(N // L), range((pixels - 1) * stride + taps)
 %>
 <%def name="add_row(half)">
 % for column in range((pixels - 1) * stride + taps):
     % if column < taps:
-const float8 w${column}_${half} = ${lib.memory.load("float", Lanes(8), f"w + {column * lanes + 8 * half}")};
+const float${L} w${column}_${half} = ${lib.memory.load("float", L, f"w + {column * lanes + L * half}")};
     % endif
 <% inputs = f"x{column}_{half}" %>\
-const float8 ${inputs} = ${lib.memory.load("float", Lanes(8), f"from{column} + {8 * half}")};
+const float${L} ${inputs} = ${lib.memory.load("float", L, f"from{column} + {L * half}")};
     % for p in (it for it in range(pixels) if 0 <= column - it * stride < taps):
-sum${p}_${half} = ${fn.simd.multiply_add()}(sum${p}_${half}, ${inputs}, w${column - p * stride}_${half});
+sum${p}_${half} = ${fn.simd.multiply_add(L)}(sum${p}_${half}, ${inputs}, w${column - p * stride}_${half});
     % endfor
 % endfor
 </%def>
@@ -36,7 +36,7 @@ for (int strip = first_strip; strip < end_strip; strip++) {
         const ptrdiff_t channel = next < filters - ${N} ? next : filters - ${N};
         __global const float *w = weights + (next * taps_y + first_tap * ${lanes}) * ${taps};
         __global const float *row = corner + first_tap * next_row + channel;
-        float8 ${", ".join(f"sum{p}_{half} = 0.0f" for p in P for half in halves)};
+        float${L} ${", ".join(f"sum{p}_{half} = 0.0f" for p in P for half in halves)};
         #pragma nounroll
         for (int tap_y = first_tap; tap_y < end_tap; tap_y++, row += next_row, w += ${lanes * taps}) {
             const uint has = inside;

@@ -20,12 +20,11 @@ INLINE int${N} ${name}(const int${N} sums, const ${X}${N} a, const ${X}${N} b, c
 #else
 % if N == 8:
 <% interleaved = lib.shuffle.pick(X, N, ["a", "b"], [it // 2 + it % 2 * 8 for it in range(16)]) %>\
-    return ${fn.simd.dot_pairs()}(sums, as_int8(${lib.memory.convert("short", Lanes(16), interleaved)}), w);
+    return ${fn.simd.dot_pairs(N)}(sums, as_int8(${lib.memory.convert("short", Lanes(16), interleaved)}), w);
 % else:
     const short16 low = ${lib.shuffle.interleave("short", N, "wide_a", "wide_b", 0, 8)};
     const short16 high = ${lib.shuffle.interleave("short", N, "wide_a", "wide_b", 1, 8)};
-<% dot = fn.simd.dot_pairs() %>\
-    return (int16)(${dot}(sums.lo, as_int8(low), w.lo), ${dot}(sums.hi, as_int8(high), w.hi));
+    return ${fn.simd.dot_pairs(N)}(sums, (int16)(as_int8(low), as_int8(high)), w);
 % endif
 #endif
 }

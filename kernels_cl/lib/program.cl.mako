@@ -17,6 +17,11 @@
 % else:
 #define INLINE static inline
 % endif
+% if target.name == "cpu" and target.vector_lanes == 16:
+    % for T in ("char", "uchar", "short", "ushort"):
+typedef ${T} ${T}32 __attribute__((ext_vector_type(32)));
+    % endfor
+% endif
 </%def>
 
 ## PoCL gives each worker its own array only where the kernel itself names it. The volatile keeps the optimizer

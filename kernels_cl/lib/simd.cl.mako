@@ -1,18 +1,38 @@
-## The CPU's multiply-add instructions on eight 32-bit lanes, each with a portable body.
+## The CPU's multiply-add instructions on 8 or 16 lanes of 32 bits, each with a portable body.
 
 ## sum + a * b, fused where the CPU can.
-<%def name="multiply_add(name)">
-INLINE float8 ${name}(const float8 sum, const float8 a, const float8 b)
+<%def name="multiply_add(name, N)">
+INLINE float${N} ${name}(const float${N} sum, const float${N} a, const float${N} b)
 {
 #pragma OPENCL FP_CONTRACT ON
     return a * b + sum;
 }
 </%def>
 
+## Returns what one of AVX-512's instructions adds to `sum`, where the host has it.
+<%def name="return_with_vnni(instruction)">
+% if target.vector_lanes == 16 and "avx512_vnni" in target.cpu_flags:
+#ifdef __AVX512BW__
+    __asm__("${instruction} %2, %1, %0" : "+v"(sum) : "v"(a), "v"(b));
+    return sum;
+#endif
+% endif
+</%def>
+
 ## Adds to each lane of `sum` the dot product of that lane's two signed 16-bit halves in `a` and `b`.
-<%def name="dot_pairs(name)">
-INLINE int8 ${name}(const int8 sum, const int8 a, const int8 b)
+<%def name="dot_pairs(name, N)">
+INLINE int${N} ${name}(int${N} sum, const int${N} a, const int${N} b)
 {
+% if N == 16:
+${lib.simd.return_with_vnni("vpdpwssd")}
+    % if target.vector_lanes == 16:
+#ifdef __AVX512BW__
+    return sum + __builtin_ia32_pmaddwd512(__builtin_astype(a, short32), __builtin_astype(b, short32));
+#endif
+    % endif
+<% half = fn.simd.dot_pairs(Lanes(8)) %>\
+    return (int16)(${half}(sum.lo, a.lo, b.lo), ${half}(sum.hi, a.hi, b.hi));
+% else:
 #ifdef __AVX2__
     return sum + __builtin_ia32_pmaddwd256(as_short16(a), as_short16(b));
 #elif defined(__aarch64__)
@@ -23,6 +43,7 @@ INLINE int8 ${name}(const int8 sum, const int8 a, const int8 b)
     return sum + __builtin_convertvector(p.even, int8) * __builtin_convertvector(q.even, int8)
                + __builtin_convertvector(p.odd, int8) * __builtin_convertvector(q.odd, int8);
 #endif
+% endif
 }
 </%def>
 
@@ -34,10 +55,14 @@ INLINE int8 ${name}(const int8 sum, const int8 a, const int8 b)
 
 ## `dot_pairs` for four bytes. Those of `b` are signed; those of `a` are unsigned for VNNI, and signed on Arm.
 ## PoCL's compiler often takes the CPU for an older one, so this is assembly, chosen by what the CPU reports.
-<%def name="dot_quads(name)">
-INLINE int8 ${name}(int8 sum, const int8 a, const int8 b)
+<%def name="dot_quads(name, N)">
+INLINE int${N} ${name}(int${N} sum, const int${N} a, const int${N} b)
 {
-% if target.dot_product == "vnni" and {"avx_vnni", "avx512_vnni"} & set(target.cpu_flags):
+% if N == 16:
+${lib.simd.return_with_vnni("vpdpbusd") if target.dot_product == "vnni" else ""}
+<% half = fn.simd.dot_quads(Lanes(8)) %>\
+    return (int16)(${half}(sum.lo, a.lo, b.lo), ${half}(sum.hi, a.hi, b.hi));
+% elif target.dot_product == "vnni" and {"avx_vnni", "avx512_vnni"} & set(target.cpu_flags):
 #ifdef __AVX2__
     __asm__("${"%{vex%} " if "avx_vnni" in target.cpu_flags else ""}vpdpbusd %2, %1, %0" : "+x"(sum) : "x"(a), "x"(b));
     return sum;
@@ -51,22 +76,29 @@ INLINE int8 ${name}(int8 sum, const int8 a, const int8 b)
     return (int8)(lo, hi);
 #endif
 % endif
+% if N == 8:
 <% A = "ushort16" if target.dot_product == "vnni" else "short16" %>\
-    sum = ${fn.simd.dot_pairs()}(sum, as_int8(as_${A}(a) << 8 >> 8), as_int8(as_short16(b) << 8 >> 8));
-    return ${fn.simd.dot_pairs()}(sum, as_int8(as_${A}(a) >> 8), as_int8(as_short16(b) >> 8));
+    sum = ${fn.simd.dot_pairs(N)}(sum, as_int8(as_${A}(a) << 8 >> 8), as_int8(as_short16(b) << 8 >> 8));
+    return ${fn.simd.dot_pairs(N)}(sum, as_int8(as_${A}(a) >> 8), as_int8(as_short16(b) >> 8));
+% endif
 }
 </%def>
 
 ## `multiply_add`, `dot_pairs` or `dot_quads`, for a `pack` of 1, 2 or 4, with one word `a` in every lane.
 ## Arm multiplies by a register's first lane directly, where a broadcast would take a vector unit's turn.
-<%def name="multiply_word(name, pack)">
+<%def name="multiply_word(name, N, pack)">
 <%
     W = "float" if pack == 1 else "int"
-    by_vector = getattr(fn.simd, {1: "multiply_add", 2: "dot_pairs", 4: "dot_quads"}[pack])()
+    by_vector = getattr(fn.simd, {1: "multiply_add", 2: "dot_pairs", 4: "dot_quads"}[pack])(N)
 %>\
-INLINE ${W}8 ${name}(const ${W}8 sum, const ${W} a, const ${W}8 b)
+INLINE ${W}${N} ${name}(const ${W}${N} sum, const ${W} a, const ${W}${N} b)
 {
-% if pack < 4 or (target.dot_product == "neon" and "asimddp" in target.cpu_flags):
+% if N == 16:
+#ifdef __aarch64__
+<% half = fn.simd.multiply_word(Lanes(8), pack) %>\
+    return (${W}16)(${half}(sum.lo, a, b.lo), ${half}(sum.hi, a, b.hi));
+#endif
+% elif pack < 4 or (target.dot_product == "neon" and "asimddp" in target.cpu_flags):
 #ifdef __aarch64__
     ${W}4 lo = sum.lo, hi = sum.hi;
     % if pack == 2:
@@ -88,7 +120,7 @@ INLINE ${W}8 ${name}(const ${W}8 sum, const ${W} a, const ${W}8 b)
     return (${W}8)(lo, hi);
 #endif
 % endif
-    return ${by_vector}(sum, (${W}8)(a), b);
+    return ${by_vector}(sum, (${W}${N})(a), b);
 }
 </%def>
 

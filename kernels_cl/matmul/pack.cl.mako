@@ -1,6 +1,6 @@
 ## Each work-item fills `span` steps of one panel. A step has `pack` elements for each of `width` lanes.
 <%
-    T, N = ctype(dtypes["y"]), Lanes(width)
+    T, N = ctype(dtypes["y"]), Lanes(min(width, 16))
     def centred(element):
         return element if T == "float" else f"({T})({element} - zero)"
 %>\
@@ -13,8 +13,12 @@ x += panel * ${width} * lane_stride;
 y += (matrix * panels + panel) * steps * ${width * pack};
 int step = first_step;
 % if width > 1 and pack == 1 and T == "float" and has_adjacent_lanes:
-for (; lanes == ${width} && step < end_step; step++)
-    ${lib.memory.store(T, N, f"y + step * {width}", lib.memory.load(T, N, "x + step * step_stride"), aligned=True)}
+for (; lanes == ${width} && step < end_step; step++) {
+    % for first in range(0, width, N):
+<% elements = lib.memory.load(T, N, f"x + step * step_stride + {first}") %>\
+    ${lib.memory.store(T, N, f"y + step * {width} + {first}", elements, aligned=True)}
+    % endfor
+}
 % else:
 for (; lanes == ${width} && step < end_step && (step + 1) * ${pack} <= depth; step++) {
     __global const ${ctype(dtypes["x"])} *const from = x + step * ${pack} * step_stride;

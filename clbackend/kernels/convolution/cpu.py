@@ -14,8 +14,9 @@ from clbackend.ir.values import FLOAT32, INT8, INT16, INT32, UINT8, Array, Value
 from clbackend.kernels.convolution.cpu_layout import (
     BYTE_DOT_PRODUCTS,
     Tile,
-    filter_tiles,
+    filter_parts,
     full_tiles,
+    lanes_for,
     layout_of,
     most_taps,
     slot_steps,
@@ -54,12 +55,13 @@ class Gathering:
     most_pixels: int = _MOST_BLOCK_PIXELS
 
 
-def _tile_settings(task: Convolution, pack: int) -> list[Settings]:
-    """Tiles that fit sixteen registers, the one that should waste the least first."""
+def _tile_settings(task: Convolution, target: Target, pack: int) -> list[Settings]:
+    """Tiles that fit the registers, the one that should waste the least first."""
     if not task.x.size or not task.depth or task.phases > _MOST_PHASES:
         return []
     filters, pixels = task.filters // task.groups, ceil_div(typical(task.pixels), task.phases)
-    tiles = [*full_tiles(pack), Tile(2, 4, pack), Tile(1, 4, pack), Tile(1, 1, pack)]
+    lanes = lanes_for(filters, target)
+    tiles = [*full_tiles(pack, lanes), *(Tile(*it, pack, lanes) for it in ((2, 4), (1, 4), (1, 1)))]
     # A long filter over a signal keeps the reference's order of summation: its float terms nearly cancel.
     if filters <= 4 and pack < 4 and (task.depth >= 3 or not task.is_float):
         tiles += [Tile(rows, filters, pack, along_depth=True) for rows in (8 // filters, 1)]
@@ -72,30 +74,30 @@ def _tile_settings(task: Convolution, pack: int) -> list[Settings]:
     def fits(tile: Tile) -> bool:
         return tile.rows * 4 * slot_steps(task, tile) <= MOST_SCRATCH_BYTES
 
-    if (
-        task.has_large_weights and filters > 8
-    ):  # Their layout follows the width, so pixels decide only the height.
-        tiles = [Tile(rows, 2, pack) for rows in (6, 5, 4, 2, 1)]
+    # The layout of large weights follows the width, so pixels decide only the height.
+    if task.has_large_weights and filters > 8:
+        tiles = [Tile(rows, 2, pack, lanes) for rows in (8, 6, 5, 4, 2, 1) if rows <= 6 or lanes == 16]
         pixels = max(pixels, _MOST_BLOCK_PIXELS) if is_free(task.pixels) else pixels
     if is_free(task.pixels):  # A few of them get loops of their own, so the tile may as well serve more.
         tiles = [it for it in tiles if it.rows > 1 and fits(it)] or tiles
-    return [
-        {"rows": it.rows, "vectors": it.vectors} | ({"along_depth": 1} if it.along_depth else {})
-        for it in sorted(filter(fits, tiles), key=cost)[:4]
-    ]
+    return [it.settings for it in sorted(filter(fits, tiles), key=cost)[:4]]
 
 
 def _float_settings(task: Convolution, target: Target) -> list[Settings]:
-    return _tile_settings(task, 1) if task.is_float and task.x.dtype == task.weights.dtype == FLOAT32 else []
+    return (
+        _tile_settings(task, target, 1)
+        if task.is_float and task.x.dtype == task.weights.dtype == FLOAT32
+        else []
+    )
 
 
 def _pair_settings(task: Convolution, target: Target) -> list[Settings]:
-    return _tile_settings(task, 2) if task.fits_16_bit_pairs else []
+    return _tile_settings(task, target, 2) if task.fits_16_bit_pairs else []
 
 
 def _quad_settings(task: Convolution, target: Target) -> list[Settings]:
     has_bytes = task.fits_16_bit_pairs and task.x.dtype.itemsize == 1 and task.weights.is_constant
-    return _tile_settings(task, 4) if has_bytes and target.dot_product in BYTE_DOT_PRODUCTS else []
+    return _tile_settings(task, target, 4) if has_bytes and target.dot_product in BYTE_DOT_PRODUCTS else []
 
 
 def _byte_operands(task: Convolution, target: Target, tile: Tile) -> tuple[dict[str, Value], dict[str, int]]:
@@ -163,15 +165,16 @@ def _splitter(
     return split
 
 
-def _tile_for(task: Convolution, rows: int, vectors: int, pack: int, along_depth: bool) -> Tile:
+def _adapted(tile: Tile, task: Convolution) -> Tile:
     bits = 0
-    if task.has_large_weights and pack > 1 and not along_depth:
-        bits = 4 if task.has_nibbles and vectors == 2 else 8 * (pack == 2)
+    if task.has_large_weights and tile.pack > 1 and not tile.along_depth:
+        bits = 4 if task.has_nibbles and tile.vectors == 2 else 8 * (tile.pack == 2)
     may_be_few = is_free(task.pixels) and least(task.pixels) < _FEW_PIXELS
-    fewer_rows = tuple(it for it in (1, 2, 4) if it < rows and may_be_few)
+    fewer_rows = tuple(it for it in (1, 2, 4) if it < tile.rows and may_be_few)
     # A core that is shared with another thread has too few slots for a float loop's own counting.
-    is_unrolled = pack == 1 and rows >= 4 and not along_depth and task.depth % _UNROLLED_PASSES == 0
-    return Tile(rows, vectors, pack, along_depth, bits, fewer_rows, _UNROLLED_PASSES if is_unrolled else 1)
+    is_unrolled = tile.pack == 1 and tile.rows >= 4 and not tile.along_depth
+    unrolled = _UNROLLED_PASSES if is_unrolled and task.depth % _UNROLLED_PASSES == 0 else 1
+    return replace(tile, weight_bits=bits, fewer_rows=fewer_rows, unrolled=unrolled)
 
 
 def _gathering(task: Convolution, tile: Tile) -> Gathering:
@@ -186,9 +189,15 @@ def _gathering(task: Convolution, tile: Tile) -> Gathering:
 
 
 def _emit(
-    pack: int, task: Convolution, target: Target, rows: int, vectors: int, along_depth: int = 0
+    pack: int,
+    task: Convolution,
+    target: Target,
+    rows: int,
+    vectors: int,
+    lanes: int = 8,
+    along_depth: int = 0,
 ) -> Iterator[Work]:
-    tile = _tile_for(task, rows, vectors, pack, bool(along_depth))
+    tile = _adapted(Tile(rows, vectors, pack, lanes, bool(along_depth)), task)
     per_group, formula = task.filters // task.groups, task.formula()
     if pack == 4:
         reads, zeros = _byte_operands(task, target, tile)
@@ -235,7 +244,7 @@ def _emit(
         prefetches=task.weights.size >= _LEAST_PREFETCHED_WEIGHTS,
         transposed=task.transposed,
         taps=None if task.transposed else (task.rows.taps, task.columns.taps),
-        **filter_tiles(per_group, tile),
+        parts=filter_parts(per_group, tile),
     )
 
 

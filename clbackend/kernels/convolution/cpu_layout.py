@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
 from clbackend.ir.values import INT8, Array, DType, ceil_div, round_up
 from clbackend.kernels.convolution.task import Convolution
 from clbackend.kernels.filtering import Layout, in_nibbles, padded
+from clbackend.kernels.target import Target
 from clbackend.kernels.window import Window
 
 BYTE_DOT_PRODUCTS = ("vnni", "neon")  # Those that lib/simd.cl.mako has.
@@ -20,7 +20,8 @@ class Tile:
     rows: int  # Pixels.
     vectors: int
     pack: int  # Products summed in one 32-bit lane: 1 float, 2 shorts or 4 bytes.
-    # A vector's lanes are eight filters; or, for very few filters, eight steps of one filter's sum.
+    lanes: int = 8
+    # A vector's lanes are filters; or, for very few filters, eight steps of one filter's sum.
     along_depth: bool = False
     weight_bits: int = 0  # If not 0, weights are stored in so few, and widened in the kernel.
     fewer_rows: tuple[int, ...] = ()  # Heights that have a loop of their own, for when few pixels are left.
@@ -29,7 +30,13 @@ class Tile:
     @property
     def width(self) -> int:
         """In filters."""
-        return self.vectors if self.along_depth else 8 * self.vectors
+        return self.vectors if self.along_depth else self.lanes * self.vectors
+
+    @property
+    def settings(self) -> dict[str, int]:
+        """What a variant's `emit` takes, and a tuning file stores."""
+        optional = {"lanes": self.lanes * (self.lanes > 8), "along_depth": int(self.along_depth)}
+        return {"rows": self.rows, "vectors": self.vectors} | {k: it for k, it in optional.items() if it}
 
     @property
     def stride(self) -> int:
@@ -42,15 +49,23 @@ class Tile:
         return max(self.rows * self.vectors, self.rows + self.vectors, 2 if self.pack == 2 else 8) + 1
 
 
-def full_tiles(pack: int) -> list[Tile]:
-    """Those for many pixels that fit sixteen registers. An integer product needs one of its own."""
-    shapes = [(6, 2), (5, 2), (4, 2), (4 if pack == 1 else 3, 3), (8, 1)]
-    return [Tile(rows, vectors, pack) for rows, vectors in shapes]
+def lanes_for(filters: int, target: Target) -> int:
+    return target.vector_lanes if filters > 8 else 8
 
 
-def filter_tiles(filters: int, tile: Tile) -> dict[str, Any]:
-    """What a template needs to know of how `filters` fill their tiles."""
-    return {"last_tile": (filters - 1) % tile.width + 1, "single_tile": filters < tile.width}
+def full_tiles(pack: int, lanes: int) -> list[Tile]:
+    """Those for many pixels that fit the registers. An integer product needs one of its own."""
+    if lanes == 16:  # Vector registers allow more rows, but each row's pointer needs a register too.
+        shapes = [(8, 3), (6, 4), (5, 4), (8, 2), (8, 1)]
+    else:
+        shapes = [(6, 2), (5, 2), (4, 2), (4 if pack == 1 else 3, 3), (8, 1)]
+    return [Tile(rows, vectors, pack, lanes) for rows, vectors in shapes]
+
+
+def filter_parts(filters: int, tile: Tile) -> tuple[int, ...]:
+    """A tile's results are finished sixteen filters at a time. These are the counts that occur."""
+    widths = {min(filters, tile.width), (filters - 1) % tile.width + 1}
+    return tuple(sorted({count for it in widths for count in (min(it, 16), it % 16) if count}, reverse=True))
 
 
 def packed_words(rows: Array, tile: Tile) -> Array:
@@ -82,7 +97,7 @@ def layout_of(task: Convolution, tile: Tile, dtype: DType) -> Layout:
     def arranged(flat: Array) -> Array:
         weights = _arrange(task, tile, flat)
         if bits == 4:
-            return in_nibbles(weights, 8 * tile.pack)
+            return in_nibbles(weights, tile.lanes * tile.pack)
         return weights + task.stored_zero if bits else weights
 
     name = "cpu", tile.width, tile.pack, tile.along_depth, bits, task.tap_order

@@ -13,8 +13,9 @@ from clbackend.ir.values import FLOAT32, INT16, INT32, Array, TensorType, Value,
 from clbackend.kernels.convolution.cpu_layout import (
     BYTE_DOT_PRODUCTS,
     Tile,
-    filter_tiles,
+    filter_parts,
     full_tiles,
+    lanes_for,
     packed_words,
 )
 from clbackend.kernels.convolution.task import Convolution
@@ -27,7 +28,7 @@ from clbackend.kernels.work import Work, tabulated
 
 _POSITIONS = 16
 _BLOCK_BYTES = 128 * 1024  # Of transformed input, which is read again for every tile of filters.
-_MOST_PATCHES = 30
+_MOST_PATCHES = 32
 _LEAST_PATCHES = 12  # That share one reading of the weights.
 # Four times a sum of 9 products of centred bytes for each channel must fit 31 bits.
 _MOST_INTEGER_DEPTH = 2**31 // (4 * 9 * 255 * 255)
@@ -91,18 +92,20 @@ def _fitting_patches(tile: Tile, steps: int, scratch_bytes: int) -> int:
 def _settings(task: Convolution, target: Target) -> list[Settings]:
     if not _applies(task, target) or (patches := typical(_patches(task))) < _LEAST_PATCHES:
         return []
-    pack = 1 if task.is_float else 2
+    pack, lanes = 1 if task.is_float else 2, lanes_for(task.filters, target)
     steps = ceil_div(task.depth, pack)
 
     def cost(tile: Tile) -> float:
         vectors = ceil_div(task.filters, tile.width) * tile.vectors
         products = _POSITIONS * (steps + 1) * vectors * tile.cycles / (tile.rows * tile.vectors)
-        return round_up(patches, tile.rows) * (products + _TRANSFORM_COST * (ceil_div(steps, 8) + vectors))
+        return round_up(patches, tile.rows) * (
+            products + _TRANSFORM_COST * (ceil_div(steps, lanes) + vectors)
+        )
 
-    plain = typical(task.pixels) * task.taps * steps * task.filters / 8
+    plain = typical(task.pixels) * task.taps * steps * task.filters / lanes
     return [
-        {"rows": tile.rows, "vectors": tile.vectors}
-        for tile in sorted(full_tiles(pack), key=cost)[:3]
+        tile.settings
+        for tile in sorted(full_tiles(pack, lanes), key=cost)[:3]
         if cost(tile) <= _MOST_RELATIVE_COST * plain
         and _fitting_patches(tile, steps, MOST_SCRATCH_BYTES) >= tile.rows
     ]
@@ -155,7 +158,7 @@ def _blocks(target: Target, tile: Tile, steps: int, tiles: int, patches: int) ->
             ceil_div(row_tiles, rows) * ceil_div(tiles, own_tiles),
             _POSITIONS * steps * tile.vectors,
         )
-        each = rows * tile.rows * (_TRANSFORM_COST * steps / 8 + own_tiles * products)
+        each = rows * tile.rows * (_TRANSFORM_COST * steps / tile.lanes + own_tiles * products)
         return (ceil_div(items, cores) + 0.25) * (each + _WEIGHTS_COST * own_tiles * products)
 
     shares = {ceil_div(tiles, blocks) for blocks in range(1, min(tiles, 8 * cores) + 1)}
@@ -169,8 +172,8 @@ def _blocks(target: Target, tile: Tile, steps: int, tiles: int, patches: int) ->
     }
 
 
-def _emit(task: Convolution, target: Target, rows: int, vectors: int) -> Iterator[Work]:
-    tile, formula = Tile(rows, vectors, 1 if task.is_float else 2), task.formula()
+def _emit(task: Convolution, target: Target, rows: int, vectors: int, lanes: int = 8) -> Iterator[Work]:
+    tile, formula = Tile(rows, vectors, 1 if task.is_float else 2, lanes), task.formula()
     steps, tiles = ceil_div(task.depth, tile.pack), ceil_div(task.filters, tile.width)
     size, dtype = tiles * _POSITIONS * steps * tile.width * tile.pack, FLOAT32 if task.is_float else INT16
     weights, _ = task.packed_weights(
@@ -207,7 +210,8 @@ def _emit(task: Convolution, target: Target, rows: int, vectors: int) -> Iterato
         formula=formula.lines,
         tile=tile,
         most_patches=_MOST_PATCHES,
-        **filter_tiles(task.filters, tile),
+        parts=filter_parts(task.filters, tile),
+        input_lanes=lanes if task.depth >= lanes * tile.pack else 8,
     )
 
 

@@ -27,15 +27,15 @@ _LEAST_OUTPUTS = 1024
 _INTERLEAVED = [0, 1, 2, 3, 8, 9, 10, 11, 4, 5, 6, 7, 12, 13, 14, 15]
 
 
-def _overlaps_much(task: Depthwise) -> bool:
-    """Whether vectors of sixteen channels would compute many of them twice."""
-    return round_up(task.filters, 16) > 1.15 * round_up(task.filters, 8)
+def _overlaps_much(task: Depthwise, target: Target) -> bool:
+    """Whether vectors of sixteen channels would compute many of them twice, and take longer for it."""
+    return target.vector_lanes < 16 and round_up(task.filters, 16) > 1.15 * round_up(task.filters, 8)
 
 
 def _settings(task: Depthwise, target: Target) -> list[Settings]:
     if not (task.is_float or task.fits_16_bit_pairs) or task.taps > _MOST_TAPS or not task.x.size:
         return []
-    overlaps_much = _overlaps_much(task)
+    overlaps_much = _overlaps_much(task, target)
     # Arm's registers are half as wide, so a sweep's weights fit them only with eight lanes.
     widths = (8, 16) if (task.is_float and overlaps_much) or target.dot_product == "neon" else (16, 8)
     sweeps = [{"lanes": lanes} for lanes in widths if lanes <= max(task.filters, 8)]
@@ -124,9 +124,9 @@ def _strip_settings(task: Depthwise, target: Target) -> list[Settings]:
     shares_inputs = columns.dilation == 1 and columns.taps in _STRIP_TAPS and columns.stride < columns.taps
     if not (task.is_float and shares_inputs and task.x.size and task.filters >= 8):
         return []
-    if task.filters < 16 or _overlaps_much(task):
+    if task.filters < 16 or _overlaps_much(task, target):
         return [{"lanes": 8, "pixels": 8}]
-    return [{"lanes": 16, "pixels": 4}, {"lanes": 8, "pixels": 8}]
+    return [{"lanes": 16, "pixels": target.vector_lanes // 2}, {"lanes": 8, "pixels": 8}]
 
 
 def _emit_strips(task: Depthwise, target: Target, lanes: int, pixels: int) -> Iterator[Work]:

@@ -5,6 +5,7 @@ A *panel* is a few neighbouring rows or filters, stored step by step along the d
 
 from __future__ import annotations
 
+import math
 from collections.abc import Generator, Iterator
 
 from clbackend.ir.sizes import divides, is_free, larger, smaller
@@ -69,9 +70,12 @@ def _pack(task: MatMul, target: Target, name: str, width: int, pack: int) -> Gen
     return packed
 
 
-def _emit_cpu(task: MatMul, target: Target, rows: int, vectors: int) -> Iterator[Work]:
+def _emit_cpu(task: MatMul, target: Target, rows: int, vectors: int, lanes: int = 8) -> Iterator[Work]:
     fewer_rows = tuple(it for it in (1, 3) if it < rows and is_free(task.rows))
-    tile, formula = Tile(rows, vectors, 1 if task.is_float else 2, fewer_rows=fewer_rows), task.formula()
+    tile, formula = (
+        Tile(rows, vectors, 1 if task.is_float else 2, lanes, fewer_rows=fewer_rows),
+        task.formula(),
+    )
     x, strides, steps = task.x, task.x_strides, ceil_div(task.depth, tile.pack)
     weights = yield from _pack(task, target, "weights", tile.width, tile.pack)
     if not task.is_float or strides[-1] != 1:  # Rows of floats are read where they lie.
@@ -108,9 +112,12 @@ def _emit_cpu(task: MatMul, target: Target, rows: int, vectors: int) -> Iterator
 def _cpu_settings(task: MatMul, target: Target) -> list[Settings]:
     if not _applies(task):
         return []
-    is_narrow = not is_free(task.filters) and task.filters <= 8
-    heights = (it if is_free(task.rows) else min(it, task.rows) for it in ((8,) if is_narrow else (6, 4)))
-    return [{"rows": rows, "vectors": 1 if is_narrow else 2} for rows in dict.fromkeys(heights)]
+    filters = math.inf if is_free(task.filters) else task.filters
+    lanes = target.vector_lanes if filters > 8 else 8
+    vectors = 1 if filters <= lanes else 2
+    heights = (8,) if vectors == 1 else (8, 6) if lanes == 16 else (6, 4)
+    fitting = dict.fromkeys(it if is_free(task.rows) else min(it, task.rows) for it in heights)
+    return [Tile(rows, vectors, 1, lanes).settings for rows in fitting]
 
 
 def _emit_gpu(task: MatMul, target: Target, rows: int) -> Iterator[Work]:

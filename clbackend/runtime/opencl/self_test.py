@@ -31,14 +31,14 @@ _verdicts: dict[str, str] = {}
 def safer_targets(target: Target) -> list[Target]:
     """`target`, then what to try if it fails: without each optional feature, then the portable kernels."""
     without_dot = replace(target, dot_product=None, cpu_flags=())
-    plain = replace(without_dot, supports_fp16=False)
+    plain = replace(without_dot, supports_fp16=False, vector_lanes=8)
     portable = replace(plain, name="generic", relays=False)
     return list(dict.fromkeys([target, without_dot, replace(target, supports_fp16=False), plain, portable]))
 
 
 def failed_check(device: Device, context: cl.Context, target: Target, *, again: bool = False) -> str:
     """The first that fails, or "". The cache remembers all but a failed build, which may pass next time."""
-    relevant = target.name, target.dot_product, target.cpu_flags, target.supports_fp16
+    relevant = target.name, target.dot_product, target.cpu_flags, target.vector_lanes, target.supports_fp16
     key = key_of(device.identity, repr(relevant), templates_digest(), Path(__file__).read_text("utf-8"))
     if again or key not in _verdicts:
         disk = DiskCache(cache_folder() / "programs")
@@ -116,10 +116,11 @@ def _expectations(target: Target, x: Array, y: Array, a: Array, b: Array) -> Ite
     lanes = _VECTOR_LANES[target.name]
     yield from ((check, lanes, it.astype(FLOAT32)) for check, it in reals.items())
     yield from ((check, lanes, it.astype(INT32)) for check, it in integers.items())
-    if target.name == "cpu":
-        yield "pairs", 8, dot(a.view(np.int16), (b & 0x0FFF0FFF).view(np.int16))
-    if target.dot_product:
-        left = a.view(np.uint8 if target.dot_product == "vnni" else np.int8)
-        yield "dot product", 8 if target.name == "cpu" else 1, dot(left, b.view(np.int8))
+    for width in dict.fromkeys((8, target.vector_lanes)) if target.name == "cpu" else (1,):
+        if target.name == "cpu":
+            yield "pairs", width, dot(a.view(np.int16), (b & 0x0FFF0FFF).view(np.int16))
+        if target.dot_product:
+            left = a.view(np.uint8 if target.dot_product == "vnni" else np.int8)
+            yield "dot product", width, dot(left, b.view(np.int8))
     if target.use_fp16:
         yield "half", 4, x * y

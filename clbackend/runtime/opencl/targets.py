@@ -15,6 +15,7 @@ _ARM_VENDOR_ID = 0x13B5
 # Tile-based GPUs whose local memory is ordinary cached RAM, or too small to stage through.
 _MOBILE_GPUS = ("mali", "immortalis", "adreno", "qualcomm", "powervr", "v3d", "vivante")
 _CPU_DOT_PRODUCTS = {"avx_vnni": "vnni", "avx512_vnni": "vnni", "asimddp": "neon"}
+_AVX_512 = {"avx512f", "avx512bw", "avx512vl"}
 
 
 def target_name(name: str | None) -> str | None:
@@ -40,6 +41,7 @@ def target_for(device: Device, name: str | None = None) -> Target:
         shared_memory=shares_memory(handle),
         dot_product=_CPU_DOT_PRODUCTS[flags[0]] if flags else _dot_product(device, extensions),
         cpu_flags=flags,
+        vector_lanes=16 if is_host and host_cpu.features() >= _AVX_512 else 8,
         relays=is_host,
         supports_fp16="cl_khr_fp16" in extensions,
         exact_buffers=device.platform == "Oclgrind",
@@ -73,7 +75,7 @@ def _dot_product(device: Device, extensions: list[str]) -> str | None:
 
 def _cpu_flags() -> tuple[str, ...]:
     flags = set(host_cpu.features())
-    if "avx512vl" not in flags:  # Our vectors have 256 bits.
+    if not flags >= _AVX_512:
         flags.discard("avx512_vnni")
     if platform.machine() != "aarch64":
         flags.discard("asimddp")
