@@ -1,13 +1,13 @@
 ## A work-item takes a block of output rows and columns. It sweeps each row once for every vector of channels,
 ## so that the weights stay in registers. The last vector overlaps the one before it, unless it is the only one:
 ## then just `count` of its lanes exist.
-## Integer taps are multiplied in pairs; padding reads a row of zero points, whose share is subtracted up front.
+## Taps are multiplied `together` at a time. Padding reads a row of zero points, whose share is subtracted up front.
 <%
     N, X = Lanes(lanes), ctype(dtypes["x"])
     is_float = X == "float"
     all_taps = [(tap_y, tap_x) for tap_y in range(taps[0]) for tap_x in range(taps[1])]
     A = "float" if is_float else "int"
-    terms = len(all_taps) if is_float else (len(all_taps) + 1) // 2
+    terms = -(-len(all_taps) // together)
 
     def within(tap_y, tap_x):
         return f"row{tap_y} + {tap_x} * next_tap + from"
@@ -18,6 +18,13 @@
     % for index, tap in enumerate(all_taps):
 sums = ${fn.simd.multiply_add(N)}(sums, ${lib.memory.load(X, N, pointer(*tap), count)}, w${index});
     % endfor
+% elif together == 1:
+int${N} others = 0;  // Two chains of sums halve the wait for each.
+    % for index, tap in enumerate(all_taps):
+<% chain, inputs = ("sums", "others")[index % 2], lib.memory.convert("int", N, lib.memory.load(X, N, pointer(*tap), count)) %>\
+${chain} = ${fn.simd.dot_pairs(N)}(${chain}, ${inputs}, w${index});
+    % endfor
+sums += others;
 % else:
     % for index in range(terms):
 <% inputs = [lib.memory.load(X, N, pointer(*tap), count) for tap in all_taps[2 * index : 2 * index + 2]] %>\
@@ -54,7 +61,7 @@ for (int row = first_row; row < end_row; row++) {
         #pragma nounroll
         for (int out_x = first_x; out_x < end_x; out_x++, left += stride_x, from += stride_x * filters, at += filters) {
             ${A}${N} sums = start;
-#ifdef __aarch64__
+#if defined(__aarch64__) || defined(__AVX512BW__)
             // Hides the stride, or the compiler steps a pointer for each tap and runs out of registers.
             __asm__("" : "+r"(from));
 #endif
@@ -76,7 +83,7 @@ for (int row = first_row; row < end_row; row++) {
 % endfor
                 ${accumulate(lambda tap_y, tap_x: f"(inside{tap_x} ? {within(tap_y, tap_x)} : zeros)")}
             }
-            ${lib.formula.store(formula, N, "at", "sums" if is_float else lib["depthwise/cpu_taps"].reorder(N, "sums"), count)}
+            ${lib.formula.store(formula, N, "at", "sums" if together == 1 else lib["depthwise/cpu_taps"].reorder(N, "sums"), count)}
         }
     }
 }

@@ -1,18 +1,30 @@
 ## The reference's fixed-point arithmetic, as C functions on N lanes.
+<%!
+    def odd_lanes(vector, N):
+        """Each odd lane, in the even one's place too."""
+        return f"{vector}.s" + "".join(f"{lane | 1:x}" for lane in range(N))
+
+    def merged(even, odd, N, half):
+        """One 32-bit half of each of the products of the even lanes, and the upper half of those of the odd."""
+        picks = (N + lane if lane % 2 else lane + half for lane in range(N))
+        return f"__builtin_shufflevector(as_int{N}({even}), as_int{N}({odd}), {', '.join(map(str, picks))})"
+
+    X86_VECTORS = {8: "__AVX2__", 16: "__AVX512BW__"}
+%>
 
 ## a * b / 2^31, ties toward +infinity. INT_MIN squared wraps.
 <%def name="high_multiply(name, N)">
 INLINE int${N} ${name}(const int${N} a, const int${N} b)
 {
-% if target.name == "cpu" and N == 16:
+% if target.name == "cpu" and N > target.vector_lanes:
 <% half = fn.fixedpoint.high_multiply(Lanes(8)) %>\
     return (int16)(${half}(a.lo, b.lo), ${half}(a.hi, b.hi));
 % elif target.name == "cpu":
-    % if N == 8:
-#ifdef __AVX2__
-    const long4 even = __builtin_ia32_pmuldq256(a, b) + (1L << 30);
-    const long4 odd = __builtin_ia32_pmuldq256(a.s11335577, b.s11335577) + (1L << 30);
-    return __builtin_shufflevector(as_int8(as_ulong4(even) >> 31), as_int8(odd + odd), 0, 9, 2, 11, 4, 13, 6, 15);
+    % if N >= 8:
+#ifdef ${X86_VECTORS[N]}
+    const long${N // 2} even = __builtin_ia32_pmuldq${32 * N}(a, b) + (1L << 30);
+    const long${N // 2} odd = __builtin_ia32_pmuldq${32 * N}(${odd_lanes("a", N)}, ${odd_lanes("b", N)}) + (1L << 30);
+    return ${merged(f"as_ulong{N // 2}(even) >> 31", "odd + odd", N, 0)};
 #endif
     % endif
     % if N in (4, 8):
@@ -76,18 +88,19 @@ INLINE int${N} ${name}(const int${N} x, const int${N} multiplier, const int${N} 
 <%def name="scale_down(name, N, signed)">
 INLINE int${N} ${name}(const int${N} x, const int${N} multiplier, const int${N} right)
 {
-% if target.name == "cpu" and N == 16:
+% if target.name == "cpu" and N > target.vector_lanes:
 <% half = fn.fixedpoint.scale_down(Lanes(8), signed) %>\
     return (int16)(${half}(x.lo, multiplier.lo, right.lo), ${half}(x.hi, multiplier.hi, right.hi));
 % else:
-    % if target.name == "cpu" and N == 8 and not signed:
-#ifdef __AVX2__
+    % if target.name == "cpu" and N >= 8 and not signed:
+<% L, multiply = f"long{N // 2}", f"__builtin_ia32_pmuldq{32 * N}" %>\
+#ifdef ${X86_VECTORS[N]}
     // Both roundings as one constant, after which the result is in each product's upper half.
-    const long4 nudge_even = (1L << 30) + ((long4)(1L << 30) << __builtin_convertvector(right.even, long4));
-    const long4 nudge_odd = (1L << 30) + ((long4)(1L << 30) << __builtin_convertvector(right.odd, long4));
-    const int8 even = as_int8(__builtin_ia32_pmuldq256(x, multiplier) + nudge_even);
-    const int8 odd = as_int8(__builtin_ia32_pmuldq256(x.s11335577, multiplier.s11335577) + nudge_odd);
-    return __builtin_shufflevector(even, odd, 1, 9, 3, 11, 5, 13, 7, 15) >> (right - 1);
+    const ${L} nudge_even = (1L << 30) + ((${L})(1L << 30) << __builtin_convertvector(right.even, ${L}));
+    const ${L} nudge_odd = (1L << 30) + ((${L})(1L << 30) << __builtin_convertvector(right.odd, ${L}));
+    const ${L} even = ${multiply}(x, multiplier) + nudge_even;
+    const ${L} odd = ${multiply}(${odd_lanes("x", N)}, ${odd_lanes("multiplier", N)}) + nudge_odd;
+    return ${merged("even", "odd", N, 1)} >> (right - 1);
 #endif
     % endif
     % if target.name == "cpu" and N in (4, 8):
@@ -152,7 +165,7 @@ INLINE int${N} ${name}(const int${N} x, const float${N} factor, const float${N} 
 <%def name="saturate(name, N, narrow)">
 INLINE int${N} ${name}(int${N} x, const int${N} low, const int${N} high, const int${N} zero_point)
 {
-% if target.name == "cpu" and N == 16 and narrow:
+% if target.name == "cpu" and N > target.vector_lanes and narrow:
 #ifdef __AVX2__
     // In 16-bit lanes this takes half the instructions, and the store needs them narrow anyway.
     short16 packed = as_short16(as_long4(__builtin_ia32_packssdw256(x.lo, x.hi)).s0213);

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Generator, Iterator
+from functools import partial
 
 import numpy as np
 
@@ -47,32 +48,43 @@ def _settings(task: Depthwise, target: Target) -> list[Settings]:
     return [by_pixel, *sweeps] if is_better else [*sweeps, by_pixel]
 
 
-def _arrange(task: Depthwise, weights: Array, lanes: int) -> Array:
-    """[vector, tap, lane] for floats, and [vector, pair of taps, lane, 2] for integers."""
+def _taps_per_lane(task: Depthwise, target: Target, lanes: int) -> int:
+    """Integers are multiplied as pairs of shorts. For AVX-512, pairing two taps costs more than it saves."""
+    return 1 if task.is_float or lanes == target.vector_lanes == 16 else 2
+
+
+def _arrange(task: Depthwise, lanes: int, together: int, weights: Array) -> Array:
+    """[vector, tap, lane] for floats. Integers have two shorts in a lane: `together` taps, and else a zero."""
     by_tap = weights.reshape(task.taps, task.filters)
     by_tap = padded(by_tap, 1, lanes) if task.filters < lanes else by_tap
     starts = np.minimum(np.arange(0, task.filters, lanes), by_tap.shape[1] - lanes)
-    order = _INTERLEAVED if lanes == 16 and not task.is_float else list(range(lanes))
+    order = _INTERLEAVED if lanes == 16 and together == 2 else list(range(lanes))
     by_vector = by_tap[:, np.add.outer(starts, order)].swapaxes(0, 1)
     if task.is_float:
         return by_vector
-    return padded(by_vector, 1, 2).reshape(len(starts), -1, 2, lanes).swapaxes(2, 3)
-
-
-def _packed(task: Depthwise, lanes: int) -> Generator[Work, None, Value]:
-    size = round_up(task.filters, lanes) * (task.taps if task.is_float else round_up(task.taps, 2))
-    layout = Layout(
-        ("sweeps", lanes), lambda it: _arrange(task, it, lanes), size, FLOAT32 if task.is_float else INT16
+    return padded(
+        padded(by_vector, 1, together).reshape(len(starts), -1, together, lanes).swapaxes(2, 3), 3, 2
     )
+
+
+def _packed(task: Depthwise, lanes: int, together: int = 1) -> Generator[Work, None, Value]:
+    dtype = FLOAT32 if task.is_float else INT16
+    size = round_up(task.filters, lanes) * ceil_div(task.taps, together) * (1 if task.is_float else 2)
+    layout = Layout(("sweeps", lanes, together), partial(_arrange, task, lanes, together), size, dtype)
     weights, packing = task.packed_weights(layout)
     yield from packing
     return weights
 
 
 def _emit(task: Depthwise, target: Target, lanes: int, by_pixel: int = 0) -> Iterator[Work]:
-    weights = yield from _packed(task, lanes)
+    together = _taps_per_lane(task, target, lanes)
+    weights = yield from _packed(task, lanes, together)
     share = cpu_share(task.pixels, target, _LEAST_OUTPUTS // task.filters)
-    yield (_by_pixel if by_pixel else _by_sweep)(task, weights, lanes, share)
+    yield (
+        _by_pixel(task, weights, lanes, share)
+        if by_pixel
+        else _by_sweep(task, weights, lanes, together, share)
+    )
 
 
 def _by_pixel(task: Depthwise, weights: Value, lanes: int, share: int) -> Work:
@@ -91,7 +103,7 @@ def _by_pixel(task: Depthwise, weights: Value, lanes: int, share: int) -> Work:
     )
 
 
-def _by_sweep(task: Depthwise, weights: Value, lanes: int, share: int) -> Work:
+def _by_sweep(task: Depthwise, weights: Value, lanes: int, together: int, share: int) -> Work:
     columns, formula = task.columns, task.formula()
     rows = task.batch * task.rows.outputs
     most_columns = max(_BLOCK_BYTES // (task.filters * task.x.dtype.itemsize * columns.stride), 32)
@@ -114,6 +126,7 @@ def _by_sweep(task: Depthwise, weights: Value, lanes: int, share: int) -> Work:
         formula=formula.lines,
         taps=(task.rows.taps, columns.taps),
         lanes=lanes,
+        together=together,
         count=task.filters if task.filters < lanes else None,
         prefetches=min(task.rows.stride, 2) if is_large else 0,  # The input rows that each output row adds.
     )
