@@ -5,6 +5,7 @@ A CPU never stores the scores. A GPU runs the parts one by one, since its tiles 
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
@@ -19,8 +20,6 @@ from clbackend.kernels.variants import Settings, Task, Variant, register
 from clbackend.kernels.work import Work
 
 _CHUNK = 96  # Keys whose scores and values stay in the first cache. Every tile's height divides it.
-# By the registers that one sum takes: a tile's keys in the first product, and columns in the second.
-_HEIGHTS = {1: (8, 8), 2: (6, 4)}
 _MOST_DEPTH = 1024
 
 
@@ -65,6 +64,11 @@ def _access(task: Attention, operand: Value) -> str:
     return "by_key" if is_shared else "by_query"
 
 
+def _heights(lanes: int, target: Target) -> tuple[int, int]:
+    """A tile's keys in the first product, and its columns in the second, as far as the registers allow."""
+    return (6, 4) if target.vector_lanes < lanes <= 16 else (8, 8)
+
+
 def _emit_cpu(task: Attention, target: Target, lanes: int) -> Iterator[Work]:
     scoring, mixing = task.scoring, task.mixing
     formula = flatten(task.scores, lambda it: _access(task, it))
@@ -89,7 +93,7 @@ def _emit_cpu(task: Attention, target: Target, lanes: int) -> Iterator[Work]:
         scalars={**sizes, "beta": task.beta, **formula.scalars},
         formula=formula.lines,
         lanes=lanes,
-        heights=_HEIGHTS[ceil_div(lanes, target.vector_lanes)],
+        heights=_heights(lanes, target),
         chunk=_CHUNK,
         rank=len(scoring.batch),
     )
@@ -98,8 +102,10 @@ def _emit_cpu(task: Attention, target: Target, lanes: int) -> Iterator[Work]:
 def _cpu_settings(task: Attention, target: Target) -> list[Settings]:
     if any(is_free(it) or it > _MOST_DEPTH for it in (task.scoring.depth, task.mixing.filters)):
         return []
-    has_few_rows = not is_free(task.scoring.rows) and task.scoring.rows <= 8
-    return [{"lanes": 8}] if has_few_rows else [{"lanes": 16}, {"lanes": 8}]
+    rows = math.inf if is_free(task.scoring.rows) else task.scoring.rows
+    return [
+        {"lanes": it} for it in (32, 16, 8) if it <= 2 * target.vector_lanes and (it == 8 or rows > it // 2)
+    ]
 
 
 register(

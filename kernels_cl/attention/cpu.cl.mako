@@ -2,8 +2,10 @@
 ## Keys and values are read where they lie, element by element, and no sum goes across lanes.
 ## The softmax is online: whenever a query's peak rises, what has been summed so far is scaled down.
 <%namespace name="working" file="/lib/scratch.cl.mako"/>
+<%! from itertools import product %>
 <%
-    N = Lanes(lanes)
+    N = Lanes(min(lanes, 16))
+    V = lanes // N  # Vectors of queries. Each array in `scratch` has that many for a line.
     decay, vector = fn.curves.decay(N), f"{space} {fn.memory.unaligned('float', N)}"
     operands = [line for line in formula if line.kind in ("by_key", "by_query")]
 %>
@@ -14,17 +16,21 @@
 for (int line = 0; line < ${count}; line += ${height}) {
 % for r in range(height):
     __global const float *const a${r} = ${source} + (line + ${r} < ${count} ? line + ${r} : line) * ${line_stride};
-    float${N} sum${r} = ${start.format(f"{results}[line + {r}]")};
+    % for v in range(V):
+    float${N} sum${r}_${v} = ${start.format(f"{results}[line + {r}][{v}]", v)};
+    % endfor
 % endfor
-    #pragma unroll 4
+    #pragma unroll ${4 // V}
     for (ptrdiff_t step = 0, at = 0; step < ${steps}; step++, at += ${step_stride}) {
-        const float${N} factor = ${factors}[step];
-% for r in range(height):
-        sum${r} = ${fn.simd.multiply_word(N, 1)}(sum${r}, a${r}[at], factor);
+% for v in range(V):
+        const float${N} factor${v} = ${factors}[step][${v}];
+% endfor
+% for r, v in product(range(height), range(V)):
+        sum${r}_${v} = ${fn.simd.multiply_word(N, 1)}(sum${r}_${v}, a${r}[at], factor${v});
 % endfor
     }
-% for r in range(height):
-    ${results}[line + ${r}] = sum${r};
+% for r, v in product(range(height), range(V)):
+    ${results}[line + ${r}][${v}] = sum${r}_${v};
 % endfor
 }
 </%def>
@@ -45,27 +51,28 @@ for (int lane = 0; lane < ${lanes if line.kind == "by_query" else 1}; lane++) {
 
 <%def name="read_operand(line)">
 <%
-    pointers = (f"({line.name}_in + {line.name}_starts[{it}] + key * {line.name}_step)" for it in range(lanes))
-    elements = [lib.memory.first(line.dtype, it) for it in pointers]
-    V = f"{register(line.dtype)}{N}"
+    starts = [f"part * {N} + {it}" for it in range(N)] if line.kind == "by_query" else [0]
+    pointers = (f"({line.name}_in + {line.name}_starts[{it}] + key * {line.name}_step)" for it in starts)
+    T = f"{register(line.dtype)}{N}"
 %>\
-const ${V} ${line.name} = (${V})(${", ".join(elements if line.kind == "by_query" else elements[:1])});
+const ${T} ${line.name} = (${T})(${", ".join(lib.memory.first(line.dtype, it) for it in pointers)});
 </%def>
 <%working:blocks>
 const int matrix = block / row_blocks, first_row = block % row_blocks * ${lanes};
 const int own_rows = rows - first_row < ${lanes} ? rows - first_row : ${lanes};
 __global const float *q = queries + first_row * q_row, *k = keys, *v = values;
 ${lib["matmul/batch"].locate(rank, "q", "k", "v")}
-${vector} *const shares = (${space} void *)scratch;
-${vector} *const asked = shares + ${chunk};
-${vector} *const mixed = asked + depth;
+${vector} (*const shares)[${V}] = (${space} void *)scratch;
+${vector} (*const asked)[${V}] = shares + ${chunk};
+${vector} (*const mixed)[${V}] = asked + depth;
 for (int lane = 0; lane < ${lanes}; lane++) {
     __global const float *const query = q + (lane < own_rows ? lane : 0) * q_row;
     #pragma clang loop vectorize(disable) unroll_count(4)
     for (ptrdiff_t step = 0; step < depth; step++) ((${space} float *)(asked + step))[lane] = query[step * q_step];
 }
 #pragma nounroll
-for (int step = 0; step < padded_width; step++) mixed[step] = 0.0f;
+for (int step = 0; step < padded_width; step++)
+    for (int part = 0; part < ${V}; part++) mixed[step][part] = 0.0f;
 % for line in operands:
 ${locate_rows(line)}
 % endfor
@@ -73,30 +80,38 @@ ${lib.formula.per_channel(formula, N, None)}
 
 // Shares count in this unit, so that `mixed` stays within the values' own range.
 const float unit = 1.0f / length;
-float${N} peak = -FLT_MAX, total = 0.0f;
+float${N} peaks[] = {${"-FLT_MAX, " * V}}, totals[] = {${"0.0f, " * V}}, kept[${V}];
 for (int first_key = 0; first_key < length; first_key += ${chunk}, k += ${chunk} * k_row, v += ${chunk} * v_step) {
     const int own_keys = length - first_key < ${chunk} ? length - first_key : ${chunk};
     ${multiply(heights[0], "k", "own_keys", "k_row", "depth", "k_step", "asked", "shares", "0.0f")}
-    const float${N} old_peak = peak;
     #pragma nounroll
-    for (int key = first_key; key < first_key + own_keys; key++) {
+    for (int part = 0; part < ${V}; part++) {
+        float${N} peak = peaks[part];
+        #pragma nounroll
+        for (int key = first_key; key < first_key + own_keys; key++) {
 % for line in operands:
-        ${read_operand(line)}
+            ${read_operand(line)}
 % endfor
-        ${lib.formula.evaluate(formula, N, None, "shares[key - first_key]")}
-        shares[key - first_key] = ${formula[-1].name};
-        peak = ${formula[-1].name} > peak ? ${formula[-1].name} : peak;
+            ${lib.formula.evaluate(formula, N, None, "shares[key - first_key][part]")}
+            shares[key - first_key][part] = ${formula[-1].name};
+            peak = ${formula[-1].name} > peak ? ${formula[-1].name} : peak;
+        }
+        kept[part] = ${decay}((peaks[part] - peak) * beta);
+        float${N} total = totals[part] * kept[part];
+        #pragma nounroll
+        for (int key = 0; key < own_keys; key++)
+            total += shares[key][part] = ${decay}((shares[key][part] - peak) * beta) * unit;
+        peaks[part] = peak;
+        totals[part] = total;
     }
-    const float${N} kept = ${decay}((old_peak - peak) * beta);
-    total *= kept;
-    #pragma nounroll
-    for (int key = 0; key < own_keys; key++) total += shares[key] = ${decay}((shares[key] - peak) * beta) * unit;
-    ${multiply(heights[1], "v", "width", "v_row", "own_keys", "v_step", "shares", "mixed", "{} * kept")}
+    ${multiply(heights[1], "v", "width", "v_row", "own_keys", "v_step", "shares", "mixed", "{} * kept[{}]")}
 }
 
-const float${N} reciprocal = 1.0f / total;
-#pragma nounroll
-for (int step = 0; step < width; step++) mixed[step] *= reciprocal;
+for (int part = 0; part < ${V}; part++) {
+    const float${N} reciprocal = 1.0f / totals[part];
+    #pragma nounroll
+    for (int step = 0; step < width; step++) mixed[step][part] *= reciprocal;
+}
 for (int lane = 0; lane < own_rows; lane++) {
     __global float *const result = y + (matrix * rows + first_row + lane) * width;
     #pragma clang loop vectorize(disable) unroll_count(4)

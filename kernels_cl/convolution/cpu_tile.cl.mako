@@ -13,15 +13,18 @@
     def widened(T, pointer):
         return lib.memory.convert("short", doubled, lib.memory.load(T, doubled, pointer))
 %>\
-% if tile.weight_bits == 4 and tile.pack == 4:
-const uint${N} nibbles = as_uint${N}(${lib.memory.load("int", N, "w")});
-    % for v, nibble in enumerate(("nibbles", "nibbles >> 4")):
-const int${N} w${v} = as_int${N}((((${nibble}) & 0x0f0f0f0fu) + 0x78787878u) ^ 0x80808080u);
-    % endfor
-% elif tile.weight_bits == 4:
-const short${doubled} nibbles = ${widened("uchar", "w")};
-    % for v, nibble in enumerate(("nibbles & (short)15", "nibbles >> (short)4")):
-const int${N} w${v} = __builtin_astype((${nibble}) - (short)8, int${N});
+% if tile.weight_bits == 4:
+    % for v in range(0, tile.vectors, 2):
+        % if tile.pack == 4:
+const uint${N} nibbles${v} = as_uint${N}(${lib.memory.load("int", N, f"w + {N * v // 2}")});
+            % for high in (0, 1):
+const int${N} w${v + high} = as_int${N}(((nibbles${v} >> ${4 * high} & 0x0f0f0f0fu) + 0x78787878u) ^ 0x80808080u);
+            % endfor
+        % else:
+const short${doubled} nibbles${v} = ${widened("uchar", f"w + {N * v // 4}")};
+const int${N} w${v} = __builtin_astype((nibbles${v} & (short)15) - (short)8, int${N});
+const int${N} w${v + 1} = __builtin_astype((nibbles${v} >> (short)4) - (short)8, int${N});
+        % endif
     % endfor
 % else:
     % for v in range(tile.vectors):

@@ -34,8 +34,9 @@ PROFILES = {
         "max_allocation": 128 * 2**20,
         "shared_memory": False,
     },
-    "cpu": {"name": "cpu", "dot_product": None},
-    "cpu with vnni": {"name": "cpu", "dot_product": "vnni"},
+    "cpu": {"name": "cpu", "dot_product": None, "vector_lanes": 8},
+    "cpu with vnni": {"name": "cpu", "dot_product": "vnni", "vector_lanes": 8},
+    "cpu with avx-512": {"name": "cpu", "dot_product": "vnni", "vector_lanes": 16},
 }
 
 

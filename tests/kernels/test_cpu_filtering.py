@@ -54,6 +54,8 @@ DEPTHWISE = [
     (1, (4, 7), (2, 3), (1, 1), (1, 2), 1),
     (1, (400, 300), (1, 2), (1, 1), (1, 1), 16),  # Large enough to be prefetched.
 ]
+# Any CPU can run both: the wider instructions have portable bodies.
+each_vector_width = pytest.mark.parametrize("vector_lanes", [8, 16])
 
 
 class Tasks:
@@ -133,10 +135,11 @@ class Tasks:
         ("uint8", True, "byte_quads", "neon"),
     ],
 )
-def test_convolution(dtype, constant_weights, variant, dot_product):
+@each_vector_width
+def test_convolution(dtype, constant_weights, variant, dot_product, vector_lanes):
     tasks = Tasks(dtype, constant_weights)
     tasks.add_convolutions()
-    tasks.check(variant, dot_product=dot_product)
+    tasks.check(variant, dot_product=dot_product, vector_lanes=vector_lanes)
 
 
 def test_any_zero_point_folds_exactly_with_each_of_the_hosts_dot_products_and_without():
@@ -174,8 +177,9 @@ def winograd_tasks(dtype, layers):
 
 
 @pytest.mark.parametrize("dtype", ["float32", "int8", "uint8"])
-def test_winograd(dtype):
-    winograd_tasks(dtype, THREE_BY_THREE).check("winograd", dot_product=None)
+@each_vector_width
+def test_winograd(dtype, vector_lanes):
+    winograd_tasks(dtype, THREE_BY_THREE).check("winograd", dot_product=None, vector_lanes=vector_lanes)
 
 
 def test_winograd_is_exact_on_the_largest_sums_that_it_takes():
@@ -191,9 +195,10 @@ def test_winograd_is_exact_on_the_largest_sums_that_it_takes():
     ("dtype", "constant_weights", "dot_product"),
     [("float32", True, None), ("int8", False, None), ("uint8", True, None), ("int16", True, "neon")],
 )
-def test_depthwise(dtype, constant_weights, dot_product):
+@each_vector_width
+def test_depthwise(dtype, constant_weights, dot_product, vector_lanes):
     tasks = Tasks(dtype, constant_weights)
     for batch, size, taps, stride, dilation, channels in DEPTHWISE:
         windows = slide("test", size, taps, stride, "same", dilation)
         tasks.add(Depthwise, batch, windows, channels, channels, taps[0] * taps[1] * channels)
-    tasks.check("sweeps", dot_product=dot_product)
+    tasks.check("sweeps", dot_product=dot_product, vector_lanes=vector_lanes)

@@ -31,9 +31,11 @@ from clbackend.kernels.work import Work
 
 # Of gathered input, which is read again for every tile of filters. Floats' weights are twice as large.
 _BLOCK_BYTES = {1: 128 * 1024, 2: 64 * 1024, 4: 64 * 1024}
+_LARGE_BLOCK_BYTES = 384 * 1024  # Every core with AVX-512 has a second cache of at least 1 MiB.
 _MOST_BLOCK_PIXELS = 128
 _ITEMS_PER_CORE = 8
 _FEW_PIXELS = 24
+_ROW_COST = 0.5  # Of loading a row's input, in multiply-adds.
 _LEAST_TILES = 4  # Per work-item, to pay for its gathering.
 _SMALL_WEIGHTS_BYTES = 256 * 1024
 _LEAST_PREFETCHED_WEIGHTS = 2**16
@@ -55,6 +57,15 @@ class Gathering:
     most_pixels: int = _MOST_BLOCK_PIXELS
 
 
+def _tiles_of_one_width(task: Convolution, pack: int, lanes: int) -> list[Tile]:
+    """The layout of large weights follows the width, so pixels may decide only the height."""
+    widths = (2,) if lanes == 8 else (4, 2) if task.has_nibbles else (4, 3, 2)
+    filters = task.filters // task.groups
+    vectors = min(widths, key=lambda it: ceil_div(filters, it * lanes) * (it + _ROW_COST))
+    most_rows = max(it.rows for it in full_tiles(pack, lanes) if it.vectors == vectors)
+    return [Tile(rows, vectors, pack, lanes) for rows in (8, 6, 5, 4, 2, 1) if rows <= most_rows]
+
+
 def _tile_settings(task: Convolution, target: Target, pack: int) -> list[Settings]:
     """Tiles that fit the registers, the one that should waste the least first."""
     if not task.x.size or not task.depth or task.phases > _MOST_PHASES:
@@ -74,13 +85,14 @@ def _tile_settings(task: Convolution, target: Target, pack: int) -> list[Setting
     def fits(tile: Tile) -> bool:
         return tile.rows * 4 * slot_steps(task, tile) <= MOST_SCRATCH_BYTES
 
-    # The layout of large weights follows the width, so pixels decide only the height.
     if task.has_large_weights and filters > 8:
-        tiles = [Tile(rows, 2, pack, lanes) for rows in (8, 6, 5, 4, 2, 1) if rows <= 6 or lanes == 16]
+        tiles = _tiles_of_one_width(task, pack, lanes)
         pixels = max(pixels, _MOST_BLOCK_PIXELS) if is_free(task.pixels) else pixels
     if is_free(task.pixels):  # A few of them get loops of their own, so the tile may as well serve more.
         tiles = [it for it in tiles if it.rows > 1 and fits(it)] or tiles
-    return [it.settings for it in sorted(filter(fits, tiles), key=cost)[:4]]
+    # Among equals, the one with no rows to spare.
+    ranked = sorted(filter(fits, tiles), key=lambda it: (cost(it), max(it.rows, pixels)))
+    return [it.settings for it in ranked[:4]]
 
 
 def _float_settings(task: Convolution, target: Target) -> list[Settings]:
@@ -133,7 +145,8 @@ def _byte_operands(task: Convolution, target: Target, tile: Tile) -> tuple[dict[
 
 
 def _most_block_rows(target: Target, tile: Tile, pixel_bytes: int) -> int:
-    block_bytes = min(_BLOCK_BYTES[tile.pack], local_bytes(target) - _OVERSHOOT_BYTES)
+    cached_bytes = _LARGE_BLOCK_BYTES if target.vector_lanes == 16 else _BLOCK_BYTES[tile.pack]
+    block_bytes = min(cached_bytes, local_bytes(target) - _OVERSHOOT_BYTES)
     return max(min(block_bytes // pixel_bytes, _MOST_BLOCK_PIXELS) // tile.rows, 1)
 
 
@@ -168,7 +181,7 @@ def _splitter(
 def _adapted(tile: Tile, task: Convolution) -> Tile:
     bits = 0
     if task.has_large_weights and tile.pack > 1 and not tile.along_depth:
-        bits = 4 if task.has_nibbles and tile.vectors == 2 else 8 * (tile.pack == 2)
+        bits = 4 if task.has_nibbles and tile.vectors % 2 == 0 else 8 * (tile.pack == 2)
     may_be_few = is_free(task.pixels) and least(task.pixels) < _FEW_PIXELS
     fewer_rows = tuple(it for it in (1, 2, 4) if it < tile.rows and may_be_few)
     # A core that is shared with another thread has too few slots for a float loop's own counting.

@@ -31,7 +31,7 @@ from clbackend.kernels.expression import Expression, Result, Scalar, per_channel
 from clbackend.kernels.products import Products
 from clbackend.kernels.work import Work
 from clbackend.ops.helpers import accumulation, checks
-from clbackend.ops.helpers.hybrid import quantize_rows
+from clbackend.ops.helpers.hybrid import less_zero_points, quantize_rows
 from clbackend.ops.helpers.operands import as_int8
 from clbackend.ops.helpers.requantize import (
     activate,
@@ -157,10 +157,16 @@ class Weighted(Operator):
         self, geometry: Geometry, y: Value, x: Value, weights: Value, bias: Value | None
     ) -> Iterator[Work]:
         assert weights.quant
-        codes, row_scales = yield from quantize_rows(x, *self.hybrid_rows(y, x, weights))
+        rows, asymmetric = self.hybrid_rows(y, x, weights)
+        # Bytes reach the dot products. Their zero point comes out afterwards, which padding would prevent.
+        is_matrix = weights.is_constant and len(weights.shape) == 2
+        codes, row_scales, zeros = yield from quantize_rows(x, rows, asymmetric, as_bytes=is_matrix)
         result, filter_scales = Result(INT32), per_channel(scales_of(weights.quant).astype(FLOAT32))
+        centered: Expression = result
+        if is_matrix and asymmetric:
+            centered = less_zero_points(result, zeros, weights, self.summed_axes())
         scales = primitive("basic.multiply", FLOAT32, row_scales, filter_scales)
-        sums = primitive("basic.convert", FLOAT32, result, to="float")
+        sums = primitive("basic.convert", FLOAT32, centered, to="float")
         total = primitive("basic.multiply", FLOAT32, sums, scales)
         yield sum_products(geometry, y, codes, weights, result, self._finished(total, y, bias, hybrid=True))
 

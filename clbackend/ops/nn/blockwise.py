@@ -41,5 +41,6 @@ class BlockwiseFullyConnected(Operator):
     def lower(self, y: Value, x: Value, weights: Value, bias: Value | None = None) -> Iterator[Work]:
         codes, row_scales = x, None
         if self.quantizes_input:
-            codes, row_scales = yield from quantize_rows(x, (x.size // weights.shape[1],), asymmetric=True)
+            rows = (x.size // weights.shape[1],)
+            codes, row_scales, _ = yield from quantize_rows(x, rows, asymmetric=True)
         yield BlockwiseProduct(y, codes, row_scales, weights, bias, ACTIVATIONS[self.activation])

@@ -14,8 +14,9 @@ from clbackend.importers.onnx.operators.convolution import convolve, convolve_tr
 from clbackend.importers.onnx.operators.products import gemm_product, gemm_sum, matmul
 from clbackend.ir.dtypes import integer_range, kind_of
 from clbackend.ir.quant import Quant
-from clbackend.ir.values import FLOAT32, INT8, INT16, INT32, UINT8, DType, Value
+from clbackend.ir.values import FLOAT32, INT8, INT16, INT32, UINT8, DType, TensorType, Value
 from clbackend.ops.elementwise.small_floats import SMALL_FLOATS
+from clbackend.ops.helpers.requantize import zero_of
 from clbackend.ops.movement.gather import Gather
 from clbackend.ops.movement.table import WithZeroPoint
 
@@ -98,8 +99,18 @@ def integer_sums(node: OnnxNode, product: _Product, axis: int, positions: tuple[
     x, weights = node.input(positions[0]), node.input(positions[2])
     if not {x.dtype, weights.dtype} <= {INT8, UINT8}:
         raise UnsupportedError(f"a product of {x.dtype} and {weights.dtype} is not supported")
-    x = _centered(node, x, node.optional(positions[1]), -2)
-    return product(node, x, _centered(node, weights, node.optional(positions[3]), axis))
+    zero, weights = node.optional(positions[1]), _centered(node, weights, node.optional(positions[3]), axis)
+    is_layer = product is matmul and weights.is_constant and len(weights.shape) == 2
+    if not (is_layer and zero and zero.size == 1 and not zero.is_constant):
+        return product(node, _centered(node, x, zero, -2), weights)
+    # The input stays bytes, which reach the dot products, and its zero point comes out afterwards.
+    totals = weights.derived(
+        TensorType(weights.shape[1:], INT32),
+        ("sums", zero_of(weights)),
+        lambda it: [it.sum(0, INT32) - len(it) * zero_of(weights)],
+    )
+    excess = node.compute("mul", node.cast(node.reshape(zero, ()), INT32), totals)
+    return node.compute("sub", product(node, x, weights), excess)
 
 
 def scales_of_product(node: OnnxNode, sums: Value, axis: int) -> Value:
