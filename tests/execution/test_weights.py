@@ -6,8 +6,7 @@ import pytest
 
 import clbackend as clb
 from clbackend.api.context import engine_of
-from clbackend.importers import mapping
-from clbackend.importers.tflite import reader
+from clbackend.importers import mapping, reader
 from clbackend.kernels.filtering import LARGE_WEIGHTS
 from tests.conftest import context_for
 from tests.execution.test_executable import context_with

@@ -77,6 +77,12 @@ def _extreme_of_all(node: OnnxNode, operation: str, x: Value) -> Value:
     return node.reduce(operation, rows, range(len(x.shape)))
 
 
+def _less_zero(node: OnnxNode, x: Value, zero: Value, axis: int) -> Value:
+    if len(zero.shape) == 1:
+        zero = node.along(zero, axis % len(x.shape), len(x.shape))
+    return node.compute("sub", node.cast(x, INT16), node.cast(zero, INT16))
+
+
 def _centered(node: OnnxNode, x: Value, zero: Value | None, axis: int) -> Value:
     """Integers for a product, which takes them less their zero point. Several of those go along `axis`."""
     if zero is None:
@@ -86,9 +92,7 @@ def _centered(node: OnnxNode, x: Value, zero: Value | None, axis: int) -> Value:
         if x.is_constant:
             return Value(replace(x.type, quant=Quant(1, number)), x.contents)
         return node.apply(WithZeroPoint(number), x)
-    if len(zero.shape) == 1:
-        zero = node.along(zero, axis % len(x.shape), len(x.shape))
-    centered = node.compute("sub", node.cast(x, INT16), node.cast(zero, INT16))
+    centered = _less_zero(node, x, zero, axis)
     if centered.is_constant and np.array_equal(centered.data, centered.data.astype(INT8)):
         return node.cast(centered, INT8)
     return centered
@@ -100,6 +104,9 @@ def integer_sums(node: OnnxNode, product: _Product, axis: int, positions: tuple[
     if not {x.dtype, weights.dtype} <= {INT8, UINT8}:
         raise UnsupportedError(f"a product of {x.dtype} and {weights.dtype} is not supported")
     zero, weights = node.optional(positions[1]), _centered(node, weights, node.optional(positions[3]), axis)
+    if weights.dtype == INT16:  # The kernels take such weights only with an input as wide.
+        x = node.cast(x, INT16)
+        return product(node, _less_zero(node, x, zero, -2) if zero else x, weights)
     is_layer = product is matmul and weights.is_constant and len(weights.shape) == 2
     if not (is_layer and zero and zero.size == 1 and not zero.is_constant):
         return product(node, _centered(node, x, zero, -2), weights)
