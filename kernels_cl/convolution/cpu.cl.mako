@@ -1,34 +1,13 @@
 ## A work-item takes a block of output pixels and a range of filter tiles, within one group and one phase.
-## It first gathers what those pixels read (cpu_gather), then multiplies `tile.rows` of them at a time.
+## It first gathers what those pixels read (cpu_gather). Then, for a run of pixels at a time, it computes a tile's
+## sums (cpu_sums) and finishes them.
+<%! import re %>
 <%namespace name="working" file="/lib/scratch.cl.mako"/>
 <%
-    R, V = range(tile.rows), range(tile.vectors)
-    tiling, width = lib["convolution/cpu_tile"], tile.width
-    W, has_weights_zero = tiling.word(tile), "weights_zero" in dtypes
-    L = Lanes(tile.lanes)
-    step_bytes = 4 * int(tiling.step_words(tile))
+    tiling, summing, width = lib["convolution/cpu_tile"], fn["convolution/cpu_sums"], tile.width
+    W, has_weights_zero, has_stored_zero = tiling.word(tile), "weights_zero" in dtypes, "stored_zero" in dtypes
+    step_words, run_rows = int(tiling.step_words(tile)), 32 // tile.rows * tile.rows
 %>
-## Declares `pixel_terms`: the weights' zero point times the sum of each pixel's centred inputs. It may wrap.
-<%def name="sum_pixels()">
-<% dot, N = fn.simd.dot_quads(Lanes(8)), Lanes(8) %>\
-uint pixel_terms[${gathering.most_pixels}];
-{
-    const int terms = taps_y * taps_x * depth, last = terms & -32;
-    const char16 places = (char16)(${", ".join(map(str, range(16)))}), rest = (char16)(terms - last);
-    const int8 last_ones = (int8)(as_int4(places < rest), as_int4(places + (char)16 < rest)) & 0x01010101;
-    const uint zeros = terms * (uint)(x_zero - shift);
-    #pragma nounroll
-    for (int pixel = 0; pixel < own_pixels; pixel++) {
-        ${space} const uchar *const row = staged + pixel * steps * 4;
-        int8 sums = ${dot}(0, ${lib.memory.load("int", N, "row + last", space=space)}, last_ones);
-        #pragma nounroll
-        for (int at = 0; at < last; at += 32)
-            sums = ${dot}(sums, ${lib.memory.load("int", N, "row + at", space=space)}, 0x01010101);
-        pixel_terms[pixel] = (${fn.simd.add_lanes("int")}(sums) - zeros) * weights_zero;
-    }
-}
-</%def>
-
 ## Declares total<own_filter>. Floats that overflow are summed again: lanes may do so where the reference does not.
 <%def name="add_along_depth(own_filter)">
 ${W} total${own_filter} = ${fn.simd.add_lanes(W)}(sums[row][${own_filter}]);
@@ -51,27 +30,28 @@ if (__builtin_expect(total${own_filter} - total${own_filter} != 0.0f, 0)) {
 % endif
 </%def>
 
-<%def name="finish(count)">
-<% N = Lanes((4 if count == 3 else count) if tile.along_depth else 16 if count > 8 else 8) %>\
-${lib.formula.per_channel(formula, N, "filter + first", count)}
+<%def name="finish_along_depth(count)">
+<% N = Lanes(4 if count == 3 else count) %>\
+${lib.formula.per_channel(formula, N, "filter", count)}
 #pragma nounroll
 for (int row = 0; row < own_rows; row++) {
-% if tile.along_depth:
-    % for it in range(count):
+% for it in range(count):
     ${add_along_depth(it)}
-    % endfor
-<% result = f"({W}{N})({', '.join(f'total{it}' if it < count else '0' for it in range(N))})" %>\
-% else:
-<% result = lib.memory.load(W, N, f"(const {W} *)sums[row] + first", space="__private") %>\
-% endif
-<%
-    pixel_at = "output_at[first_row + row]" if transposed else "(first_pixel + first_row + row) * pitch"
-    if has_weights_zero:
-        result = f"as_int{N}(as_uint{N}({result}) - pixel_terms[first_row + row])"
-%>\
-    const int at = ${pixel_at} + filter + first;
-    ${lib.formula.store(formula, N, "at", result, count)}
+% endfor
+<% totals = ", ".join(f"total{it}" if it < count else "0" for it in range(N)) %>\
+    const int at = ${"output_at[first_row + row]" if transposed else "(first_pixel + first_row + row) * pitch"} + filter;
+    ${lib.formula.store(formula, N, "at", f"({W}{N})({totals})", count)}
 }
+</%def>
+
+<%def name="finish(count)">
+<%
+    operands = tuple(it for it in dtypes.items() if re.fullmatch(r"y|e\d+\w*", it[0]))
+    arguments = [f"(const {W} *)sums + first", str(width), "own_rows", "filter + first"]
+    arguments += ["output_at + first_row"] if transposed else ["first_pixel + first_row", "pitch"]
+    arguments += ["pixel_terms + first_row"] * has_weights_zero + [name for name, _ in operands]
+%>\
+${summing.finish_rows(formula, operands, W, count, transposed, has_weights_zero)}(${", ".join(arguments)});
 </%def>
 <%working:blocks>
 const int pixel_block = block % pixel_blocks, tile_block = block / pixel_blocks % tile_blocks;
@@ -92,13 +72,15 @@ const int own_pixels = pixels_left < block_pixels ? pixels_left : block_pixels;
 const int steps = (taps_y * taps_x * depth + ${pass_terms - 1}) / ${pass_terms} * ${tile.stride};
 ${lib["convolution/cpu_gather"].gather(gathering, tile, transposed, space)}
 % if has_weights_zero:
-${sum_pixels()}
+uint pixel_terms[${gathering.most_pixels}];
+${summing.pixel_terms(space)}(
+    pixel_terms, staged, own_pixels, steps, taps_y * taps_x * depth, x_zero - shift, weights_zero);
 % endif
 
 % if prefetches:
 // The next tile's weights arrive from memory while this tile's serve all the rows.
 const int row_tiles = (own_pixels + ${tile.rows - 1}) / ${tile.rows};
-const ptrdiff_t ahead_step = (${step_bytes * tile.stride} + row_tiles - 1) / row_tiles;
+const ptrdiff_t ahead_step = (${4 * step_words * tile.stride} + row_tiles - 1) / row_tiles;
 % endif
 const int first_tile = tile_block * block_tiles;
 const int end_tile = tiles - first_tile < block_tiles ? tiles : first_tile + block_tiles;
@@ -106,34 +88,24 @@ for (int own_tile = first_tile; own_tile < end_tile; own_tile++) {
     const int slot = (phase * groups + group) * tiles + own_tile;
     const int filter = group * (filters / groups) + own_tile * ${width};
     const int own_filters = own_tile < tiles - 1 ? ${width} : filters / groups - own_tile * ${width};
+    __global const ${W} *const tile_weights = (__global const ${W} *)weights + slot * slot_steps * ${step_words};
 % if prefetches:
-    __global const uchar *ahead = (__global const uchar *)weights + (slot + 1L) * slot_steps * ${step_bytes};
+    __global const uchar *ahead = (__global const uchar *)(tile_weights + slot_steps * ${step_words}L);
 % endif
-    for (int first_row = 0; first_row < own_pixels; first_row += ${tile.rows}) {
-        const int own_rows = own_pixels - first_row < ${tile.rows} ? own_pixels - first_row : ${tile.rows};
-        __global const ${W} *w = (__global const ${W} *)weights + slot * slot_steps * ${tiling.step_words(tile)};
-% for v in V:
-<% start = lib.memory.load("int", L, f"corrections + slot * {width} + {L * v}") if tile.pack == 4 else 0 %>\
-        ${W}${L} ${", ".join(f"sum{r}_{v} = {start}" for r in R)};
-% endfor
-% if gathering.in_place:
-        for (int tap = 0; tap < taps_y * taps_x; tap++) {
-    % for r in R:
-            __global const float *a${r} = sources[tap * block_pixels + first_row + ${r}];
-    % endfor
-            ${tiling.multiply(tile, "depth", "__global", prefetches)}
-        }
-% else:
-        ${tiling.staged_rows(tile, space, "first_row * steps")}
-        ${tiling.multiply(tile, "steps", space, prefetches)}
-% endif
-        const ${W}${L} sums[${tile.rows}][${tile.vectors}] = {
-% for r in R:
-            {${", ".join(f"sum{r}_{v}" for v in V)}},
-% endfor
-        };
-        ${fn.simd.keep_in_memory()}(sums);
-        ${tiling.for_each_part(tile, parts, lambda count: capture(finish, count))}
+    for (int first_row = 0; first_row < own_pixels; first_row += ${run_rows}) {
+        const int own_rows = own_pixels - first_row < ${run_rows} ? own_pixels - first_row : ${run_rows};
+        ${W}${tile.lanes} sums[${run_rows}][${tile.vectors}];
+<%
+    arguments = ["sums", "own_rows", "tile_weights"]
+    if gathering.in_place:
+        arguments += ["sources + first_row", "block_pixels", "taps_y * taps_x", "depth"]
+    else:
+        arguments += [f"staged + first_row * steps * {tile.pack}", "steps"]
+    arguments += [f"corrections + slot * {width}"] * (tile.pack == 4) + ["stored_zero"] * has_stored_zero
+    arguments += ["&ahead", "ahead_step"] * prefetches
+%>\
+        ${summing.sum_rows(tile, space, gathering.in_place, has_stored_zero, prefetches)}(${", ".join(arguments)});
+        ${tiling.for_each_part(tile, parts, lambda count: capture(finish_along_depth if tile.along_depth else finish, count))}
     }
 }
 </%working:blocks>

@@ -14,8 +14,8 @@ const int grid_${size} = (out_${size} - phase_${axis} + stride_${axis} - 1) / st
 </%def>
 
 ## Stages `count` elements from `x + from`. It may run on to a whole vector, since later runs overwrite that.
-<%def name="stage_run(name, x_dtype, S, space, bounded)">
-INLINE void ${name}(
+<%def name="stage_run(name, x_dtype, S, space, bounded, is_long=False)">
+${"static __attribute__((noinline))" if is_long else "INLINE"} void ${name}(
     ${space} ${S} *to, __global const ${ctype(x_dtype)} *x, const int from, const int count, const int x_size,
     const ${S} shift)
 {
@@ -49,7 +49,7 @@ const int rounded_pixels = (own_pixels + ${tile.rows - 1}) / ${tile.rows} * ${ti
 for (int pixel = 0; pixel < rounded_pixels; pixel++)
     sources[pixel] = x + (first_pixel + (pixel < own_pixels ? pixel : 0)) * depth;
 % elif gathering.contiguous:
-<% stage_run = fn["convolution/cpu_gather"].stage_run(dtypes["x"], S, space, True) %>\
+<% stage_run = fn["convolution/cpu_gather"].stage_run(dtypes["x"], S, space, True, is_long=True) %>\
 ${stage_run}(staged, x, first_pixel * depth, own_pixels * depth, x_size, shift);
 % else:
     % if transposed:

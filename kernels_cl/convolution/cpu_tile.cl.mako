@@ -7,7 +7,7 @@
 <%def name="step_words(tile)">${tile.width * (tile.pack * tile.weight_bits or 32) // 32}</%def>
 
 ## Declares w<vector> from the weights at `w`. Narrow ones are laid out by `layout_of`, in cpu_layout.py.
-<%def name="load_weights(tile, W)">
+<%def name="load_weights(tile, W, has_stored_zero)">
 <%
     N, doubled = Lanes(tile.lanes), Lanes(2 * tile.lanes)
     def widened(T, pointer):
@@ -29,7 +29,7 @@ const int${N} w${v + 1} = __builtin_astype((nibbles${v} >> (short)4) - (short)8,
 % else:
     % for v in range(tile.vectors):
         % if tile.weight_bits:
-<% centred = widened("char", f"w + {N // 2 * v}") + " - (short)stored_zero" * ("stored_zero" in dtypes) %>\
+<% centred = widened("char", f"w + {N // 2 * v}") + " - stored_zero" * has_stored_zero %>\
 const int${N} w${v} = __builtin_astype(${centred}, int${N});
         % else:
 const ${W}${N} w${v} = ${lib.memory.load(W, N, f"w + {N * v}")};
@@ -41,16 +41,16 @@ const ${W}${N} w${v} = ${lib.memory.load(W, N, f"w + {N * v}")};
 ## Adds `count` steps to the sums. Row r is read from the pointer a<r>, and `w` advances through the weights.
 ## A tile with `fewer_rows` needs `own_rows`, and leaves the sums of further rows as they are.
 ## With `prefetches`, it also fetches the lines from `ahead` on, which moves by `ahead_step` bytes for each pass.
-<%def name="multiply(tile, count, space, prefetches=False)">
+<%def name="multiply(tile, count, space, prefetches=False, has_stored_zero=False)">
 % for rows in tile.fewer_rows:
 if (own_rows <= ${rows})
-    ${lib["convolution/cpu_tile"].multiply_rows(tile, rows, count, space, prefetches)}
+    ${lib["convolution/cpu_tile"].multiply_rows(tile, rows, count, space, prefetches, has_stored_zero)}
 else
 % endfor
-${lib["convolution/cpu_tile"].multiply_rows(tile, tile.rows, count, space, prefetches)}
+${lib["convolution/cpu_tile"].multiply_rows(tile, tile.rows, count, space, prefetches, has_stored_zero)}
 </%def>
 
-<%def name="multiply_rows(tile, rows, count, space, prefetches)">
+<%def name="multiply_rows(tile, rows, count, space, prefetches, has_stored_zero)">
 <%
     tiling = lib["convolution/cpu_tile"]
     W, N = tiling.word(tile), Lanes(tile.lanes)
@@ -67,7 +67,7 @@ for (long first = 0; first < ${count}; first += ${tile.stride * unrolled})
 #pragma unroll
 for (int pass = 0; pass < ${unrolled}; pass++, w += ${tile.stride * int(tiling.step_words(tile))}) {
     const long k = first + pass * ${tile.stride};
-    ${tiling.load_weights(tile, W)}
+    ${tiling.load_weights(tile, W, has_stored_zero)}
 % if prefetches:
     if (pass % ${between_fetches} == 0) {
         ${fn.simd.prefetch()}(ahead);

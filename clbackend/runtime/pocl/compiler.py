@@ -31,8 +31,15 @@ log = logging.getLogger("clbackend")
 _IDLE_SECONDS = 10
 _MOST_BUILDS = 100  # For one process, which bounds its files and memory.
 _ATTEMPTS = 3
-# It imports from where we do, rather than from its working folder.
-_START = f"import sys; sys.path[:] = sys.argv[2:]; from {__name__} import serve; serve(int(sys.argv[1]))"
+# It imports from where we do, rather than from its working folder. It does not run the package's own module,
+# which would import all of the API.
+_START = f"""
+import importlib.util, sys
+sys.path[:] = sys.argv[2:]
+sys.modules["clbackend"] = importlib.util.module_from_spec(importlib.util.find_spec("clbackend"))
+from {__name__} import serve
+serve(int(sys.argv[1]))
+"""
 
 # A process that is in use is not here, so an interrupted exchange is never taken up again.
 _idle: dict[Device, _Process] = {}
