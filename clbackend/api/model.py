@@ -114,7 +114,7 @@ class Signature:
         ]
         start = engine.begin()
         for result, index in zip(results, function.outputs, strict=True):
-            engine.copy(*result._place, *tensors[index].place, result._type.nbytes)
+            engine.copy(*result._place, *tensors[index].on_device(engine), result._type.nbytes)
         engine.end(start, [it._place for it in results])
         return results
 

@@ -85,6 +85,11 @@ class Executable:
                 request.abandon()
                 raise
 
+    def suits_caller(self, plan: Plan) -> bool:
+        """Whether `run` can leave out the queue, and leaves its arrays as they are."""
+        is_direct = self._launcher is Relay and self._engine.target.shared_memory
+        return plan.suits_caller and is_direct and not self.overwritten
+
     def start(self, plan: Plan, inputs: Sequence[Place], outputs: Sequence[Place]) -> None:
         """Run on the device's memory, without waiting. `outputs` end with a place for each of the faults."""
         backlog, workspace = self._engine.backlog, self._workspaces.vacant()
@@ -127,8 +132,10 @@ class Executable:
         if selector.target.shared_memory and not runs_on_places:
             schedule, loans = with_loans(schedule)
         recipe = make_recipe(schedule, selector, set(loans))
-        # A lone launch on places has nothing to gain.
-        if not can_relay(recipe) or (runs_on_places and len(recipe.launches) == 1):
+        # An eager call's lone launch has nothing to gain.
+        if not can_relay(recipe) or (
+            runs_on_places and not schedule.owns_inputs and len(recipe.launches) == 1
+        ):
             return False
         self._place(recipe, weights, loans)
         is_static = not any(map(is_free, (schedule.parts, *(it.size for it in recipe.tenants))))

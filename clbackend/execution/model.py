@@ -110,7 +110,7 @@ class CompiledModel:
         try:
             call = self.call_for(index, tuple([it.shape for it in arrays]), arrays.__getitem__)
         except WasCut:
-            inputs = [Held(TensorType(it.shape, it.dtype), (self._engine.upload(it), 0), it) for it in arrays]
+            inputs = [Held(TensorType(it.shape, it.dtype), None, it) for it in arrays]
             steering, tensors = self.steer(index, inputs)
             indices = [*self.graphs.functions[index].outputs, *(tensors if self._keeps_every_tensor else ())]
             return Results(steering.read([tensors[it] for it in indices]), indices, steering.outermost)

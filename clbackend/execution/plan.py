@@ -18,6 +18,8 @@ from clbackend.kernels.work import Fault, HostStep, Launch
 from clbackend.runtime.opencl.memory import Block
 
 _MULTIPLY_ADDS_PER_BYTE = 2  # Those that take about as long as touching one.
+# As `Plan.work` counts: what one core does while workers are woken, and while they meet after a step.
+_WORK_OF_WAKING, _WORK_OF_MEETING = 1_400_000, 16_000
 
 
 class Location(NamedTuple):
@@ -42,6 +44,7 @@ class Plan:
     faults: Sequence[Fault]
     output_types: tuple[TensorType, ...]
     work: int  # An estimate, for the backlog.
+    suits_caller: bool  # Whether one core would finish before the others were awake.
     exchanged_bytes: int
 
 
@@ -80,9 +83,11 @@ class Planner:
         words[pointers + 1] += offsets
         words.flags.writeable = False
         locations = {it: self._locate(it, sizes, arena) for it in self.exchanged}
+        items, work = [max(sizes(it.items), 0) for it in self.launches], sizes(self._work)
+        spared = work - work // max(recipe.target.compute_units, 2)
         return Plan(
             sizes,
-            [max(sizes(it.items), 0) for it in self.launches],
+            items,
             words,
             arena,
             tables,
@@ -91,7 +96,8 @@ class Planner:
             locations,
             [replace(it, bounds=sizes.shape(it.bounds)) for it in recipe.faults],
             tuple(locations[it].type for it in recipe.schedule.outputs),
-            sizes(self._work),
+            work,
+            spared <= _WORK_OF_WAKING + _WORK_OF_MEETING * (len(items) - items.count(0)),
             sum(it.type.nbytes for it in locations.values()),
         )
 

@@ -21,12 +21,18 @@ from clbackend.runtime.opencl.memory import Place
 
 @dataclass(eq=False)
 class Held:
-    """A tensor on the device, between two segments."""
+    """A tensor between two segments. It has a place on the device, contents that the host knows, or both."""
 
     type: TensorType
-    place: Place
-    contents: Array | None = None  # If the host knows them too.
+    place: Place | None
+    contents: Array | None = None
     is_scratch: bool = False  # Whether a segment gave it, so that a later one may overwrite it.
+
+    def on_device(self, engine: Engine) -> Place:
+        if self.place is None:
+            assert self.contents is not None
+            self.place = engine.upload(self.contents), 0
+        return self.place
 
 
 _IsNeeded = Callable[[Held], bool]  # Whether anything will read it later.
@@ -56,13 +62,19 @@ class Steering:
     def read(self, tensors: Sequence[Held]) -> list[Array]:
         """New arrays, with one wait. Raises what any segment so far has reported."""
         faults, self._unchecked = self._unchecked, []
-        wanted = [*((it.type, it.place) for it in tensors), *((fault.type, place) for fault, place in faults)]
-        arrays = [np.empty(it.shape, it.dtype) for it, _ in wanted]
-        if arrays:
-            self._engine.read([(*place, array) for (_, place), array in zip(wanted, arrays, strict=True)])
-        for (fault, _), words in zip(faults, arrays[len(tensors) :], strict=True):
+        arrays = [np.empty(it.type.shape, it.type.dtype) for it in tensors]
+        reports = [np.empty(fault.shape, fault.dtype) for fault, _ in faults]
+        transfers = [(*place, words) for (_, place), words in zip(faults, reports, strict=True)]
+        for tensor, array in zip(tensors, arrays, strict=True):
+            if tensor.contents is None:
+                transfers.append((*tensor.on_device(self._engine), array))
+            else:
+                array[...] = tensor.contents
+        if transfers:
+            self._engine.read(transfers)
+        for (fault, _), words in zip(faults, reports, strict=True):
             fault.raise_if_reported(words)
-        return arrays[: len(tensors)]
+        return arrays
 
     def _run(
         self, index: int, inputs: Sequence[Held], calls: list[Call], is_kept: _IsNeeded
@@ -114,27 +126,36 @@ class Steering:
     def _segment(self, index: int, inputs: Sequence[Held], is_needed: _IsNeeded) -> dict[int, Held]:
         shapes = tuple([it.type.shape for it in inputs])
         call = self.calls[index] = self._call_for(index, shapes, lambda it: self._contents(inputs[it]))
+        arrays = [it.contents for it in inputs if it.contents is not None]
+        if len(arrays) == len(inputs) and not self._unchecked and call.executable.suits_caller(call.plan):
+            computed = call.executable.run(call.plan, arrays)
+            results = [
+                Held(it, None, array, True)
+                for it, array in zip(call.plan.output_types, computed, strict=True)
+            ]
+        else:
+            results = self._start(call, inputs, is_needed)
+        return dict(zip(call.graph.output_indices, results, strict=True))
+
+    def _start(self, call: Call, inputs: Sequence[Held], is_needed: _IsNeeded) -> list[Held]:
         allocate = self._engine.pool.allocate
-        sources, reused = [it.place for it in inputs], {}
+        sources, reused = [it.on_device(self._engine) for it in inputs], {}
         for position, output in call.executable.overwritten.items():
             tensor = inputs[position]
             if not tensor.is_scratch or inputs.count(tensor) > 1 or is_needed(tensor):
-                sources[position] = self._copy_of(tensor)
+                sources[position] = self._copy_of(sources[position], tensor.type.nbytes)
             reused[output] = sources[position]
-        results = [
-            Held(it, reused.get(at) or (allocate(it.nbytes), 0), is_scratch=True)
-            for at, it in enumerate(call.plan.output_types)
-        ]
+        described = call.plan.output_types
+        places = [reused.get(at) or (allocate(it.nbytes), 0) for at, it in enumerate(described)]
         reports = [(it, (allocate(it.type.nbytes), 0)) for it in call.plan.faults]
-        places = [*(it.place for it in results), *(place for _, place in reports)]
-        call.executable.start(call.plan, sources, places)
+        call.executable.start(call.plan, sources, [*places, *(place for _, place in reports)])
         self._unchecked += reports
-        return dict(zip(call.graph.output_indices, results, strict=True))
+        return [Held(*it, is_scratch=True) for it in zip(described, places, strict=True)]
 
-    def _copy_of(self, tensor: Held) -> Place:
-        engine, nbytes = self._engine, tensor.type.nbytes
-        start, place = engine.begin([tensor.place]), (engine.pool.allocate(nbytes), 0)
-        engine.copy(*place, *tensor.place, nbytes)
+    def _copy_of(self, source: Place, nbytes: int) -> Place:
+        engine = self._engine
+        start, place = engine.begin([source]), (engine.pool.allocate(nbytes), 0)
+        engine.copy(*place, *source, nbytes)
         engine.end(start, [place])
         return place
 

@@ -136,32 +136,55 @@ for (int next = 0; next < streak; next++, to += steps * ${tile.pack}, from += st
 </%def>
 
 <%def name="gather_pixel(gathering, tile, S, N, space)">
+<%
+    stage_run = None if gathering.in_place else fn["convolution/cpu_gather"].stage_run(dtypes["x"], S, space, True)
+    pad = lambda start, count: lib["convolution/cpu_gather"].pad(S, N, space, start, count)
+%>\
 % if not gathering.in_place:
 ${space} ${S} *to = staged + pixel * steps * ${tile.pack};
 % endif
-#pragma nounroll
-for (int tap_y = 0, tap = 0; tap_y < taps_y; tap_y++) {
-    const int in_y = top + tap_y * dilation_y;
-    #pragma nounroll
-    for (int tap_x = 0; tap_x < taps_x; tap_x++, tap++) {
-        const int in_x = left + tap_x * dilation_x;
-        const bool inside = (uint)in_y < (uint)height && (uint)in_x < (uint)width;
-% if gathering.in_place:
-        sources[tap * block_pixels + pixel] = inside ? x + origin + (in_y * width + in_x) * channels : zeros;
-% else:
-        if (inside)
-            ${fn["convolution/cpu_gather"].stage_run(dtypes["x"], S, space, True)}(
-                to + tap * depth, x, origin + (in_y * width + in_x) * channels, depth, x_size, shift);
-        else
-            #pragma clang loop vectorize(disable) unroll(disable)
-            for (int at = 0; at < depth; at += ${N})
-                ${lib.memory.store(S, N, "to + tap * depth + at", f"({S}{N})(({S})(x_zero - shift))", space=space)}
+% if gathering.has_runs:
+const int first_tap = left < 0 ? -left : 0, end_tap = width - left < taps_x ? width - left : taps_x;
 % endif
+#pragma nounroll
+for (int tap_y = 0; tap_y < taps_y; tap_y++) {
+    const int in_y = top + tap_y * dilation_y, row_tap = tap_y * taps_x;
+% if gathering.has_runs:
+    int done = 0;
+    if ((uint)in_y < (uint)height && first_tap < end_tap) {
+        ${pad("row_tap * depth", "first_tap * depth")}
+        ${stage_run}(
+            to + (row_tap + first_tap) * depth, x, origin + (in_y * width + left + first_tap) * channels,
+            (end_tap - first_tap) * depth, x_size, shift);
+        done = end_tap;
     }
+    ${pad("(row_tap + done) * depth", "(taps_x - done) * depth")}
+% else:
+    #pragma nounroll
+    for (int tap_x = 0; tap_x < taps_x; tap_x++) {
+        const int in_x = left + tap_x * dilation_x, tap = row_tap + tap_x;
+        const bool inside = (uint)in_y < (uint)height && (uint)in_x < (uint)width;
+    % if gathering.in_place:
+        sources[tap * block_pixels + pixel] = inside ? x + origin + (in_y * width + in_x) * channels : zeros;
+    % else:
+        if (inside)
+            ${stage_run}(to + tap * depth, x, origin + (in_y * width + in_x) * channels, depth, x_size, shift);
+        else
+            ${pad("tap * depth", "depth")}
+    % endif
+    }
+% endif
 }
 % if not gathering.in_place:
 ${lib["convolution/cpu_gather"].clear_padding(tile, S, N, space)}
 % endif
+</%def>
+
+## Stages `count` elements of padding from `to + start` on. It may run on, as `stage_run` does.
+<%def name="pad(S, N, space, start, count)">
+#pragma clang loop vectorize(disable) unroll(disable)
+for (int at = 0; at < ${count}; at += ${N})
+    ${lib.memory.store(S, N, f"to + {start} + at", f"({S}{N})(({S})(x_zero - shift))", space=space)}
 </%def>
 
 ## The steps that round a sum up meet zero weights, which cancel any integer but not a NaN.

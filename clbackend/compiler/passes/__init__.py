@@ -5,6 +5,7 @@ from __future__ import annotations
 from clbackend.compiler.passes.attention import fuse_attention
 from clbackend.compiler.passes.fusion import fuse_elementwise
 from clbackend.compiler.passes.patterns import rewrite_patterns
+from clbackend.compiler.passes.repeats import share_repeats
 from clbackend.compiler.passes.rollback import roll_back_on_faults
 from clbackend.compiler.passes.transposes import cancel_transposes
 from clbackend.compiler.passes.updates import update_in_place
@@ -23,6 +24,7 @@ def optimize(graph: Graph, owns_inputs: bool = False) -> Schedule:
         read_in_place,
         fuse_elementwise,
         fuse_attention,
+        share_repeats,
         write_in_place,
         convolve_in_place,
     ):

@@ -17,9 +17,6 @@ from clbackend.runtime.opencl.engine import Engine
 from clbackend.runtime.opencl.memory import Block
 from clbackend.runtime.opencl.programs import Program
 
-# As `Plan.work` counts: what one core does while workers are woken, and while they meet after a step.
-_WORK_OF_WAKING, _WORK_OF_MEETING = 1_400_000, 16_000
-
 
 class CallerRelay:
     """`shared` is the relay's own memory for its loans' addresses and its counters."""
@@ -53,9 +50,7 @@ class CallerRelay:
         return bool(self._script)
 
     def _script_for(self, plan: Plan) -> tuple[Array, c_void_p] | None:
-        spared = plan.work - plan.work // max(self._engine.target.compute_units, 2)
-        is_small = spared <= _WORK_OF_WAKING + _WORK_OF_MEETING * np.count_nonzero(plan.items)
-        if not (is_small and self._engine.target.shared_memory and self._body):
+        if not (plan.suits_caller and self._engine.target.shared_memory and self._body):
             return None
         script = self._write_script(plan, 1)
         return script, c_void_p(script.ctypes.data)
