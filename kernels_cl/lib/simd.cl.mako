@@ -9,6 +9,16 @@ INLINE float${N} ${name}(const float${N} sum, const float${N} a, const float${N}
 }
 </%def>
 
+<%def name="has_avx_512(name)">
+INLINE bool ${name}(void)
+{
+#ifdef __AVX512BW__
+    return true;
+#endif
+    return false;
+}
+</%def>
+
 ## Returns what one of AVX-512's instructions adds to `sum`, where the host has it.
 <%def name="return_with_vnni(instruction)">
 % if target.vector_lanes == 16 and "avx512_vnni" in target.cpu_flags:

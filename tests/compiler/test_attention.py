@@ -7,6 +7,7 @@ import clbackend as clb
 from clbackend.compiler.passes import optimize
 from clbackend.kernels.attention import Attention
 from tests.conftest import context_for
+from tests.execution.test_executable import context_with
 from tests.support.cases import Cases
 from tests.support.control_flow import put
 from tests.support.planning import graph_of
@@ -45,13 +46,14 @@ def test_any_sizes_and_groups_of_heads(context):
     assert heads.fused(context) == 4
 
 
-def test_masks_along_any_axes():
+@pytest.mark.parametrize("vector_lanes", [8, 16])
+def test_masks_along_any_axes(vector_lanes):
     heads = Heads()
     for shape in [(101,), (2, 1, 1, 101), (19, 101), (2, 3, 19, 101), (3, 19, 1)]:
         heads.attend((2, 3), 19, 101, heads.plus(random_array(heads.rng, shape, "f4") * 9))
     is_seen = heads.given(np.tri(19, 101, dtype=bool))
     heads.attend((2, 3), 19, 101, lambda it: put(heads, "SELECT_V2", is_seen, it, np.float32(-1e9)))
-    assert heads.fused() == 6
+    assert heads.fused(context_with(vector_lanes=vector_lanes)) == 6
 
 
 def test_a_mask_on_scores_of_another_shape():

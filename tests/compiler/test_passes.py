@@ -6,7 +6,9 @@ import pytest
 import clbackend as clb
 from clbackend.compiler.passes import optimize
 from clbackend.kernels.copy import Copy
+from clbackend.kernels.elementwise import Map
 from clbackend.kernels.expression import Primitive, walk
+from clbackend.kernels.work import Launch
 from tests.conftest import context_for
 from tests.support.cases import Cases
 from tests.support.planning import graph_of
@@ -70,6 +72,26 @@ def test_space_to_batch_and_back_is_a_dilated_convolution(net):
     signal = net.then("RESHAPE", net.convolve(signal, (8, 1, 3, 8)), [4, 8, 8])
     work = net.work_for(image, net.then("BATCH_TO_SPACE_ND", signal, [4], [[0, 3]]))
     assert [(it.rows.dilation, it.columns.dilation) for it in work] == [(2, 3), (1, 4)]
+
+
+def test_layers_with_one_input_quantize_it_once():
+    net = Net("float32")
+    x, other = net.image(5, 24), net.image(5, 24)
+
+    def layer(x, asymmetric):
+        weights = net.constant(random_array(net.rng, (9, 24), np.int8), clb.Quant(0.01))
+        return net.then("FULLY_CONNECTED", x, weights, asymmetric_quantize_inputs=asymmetric)
+
+    work = net.work_for(layer(x, True), layer(x, True), layer(x, False), layer(other, True))
+    assert sum(isinstance(it, Launch) for it in work) == sum(isinstance(it, Map) for it in work) == 3
+
+
+def test_work_that_differs_in_a_number_or_a_place_is_no_repeat():
+    net = Net("float32")
+    x = net.image(2, 8)
+    halves = [net.then("SLICE", x, [it, 0], [1, 8]) for it in (0, 1)]
+    scaled = [net.then("LEAKY_RELU", x, alpha=it) for it in (0.5, 0.25, 0.5)]
+    assert len(net.work_for(*scaled, *(net.then("NEG", it) for it in halves))) == 4
 
 
 def test_a_residual_chain_becomes_an_epilogue(net):

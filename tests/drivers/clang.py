@@ -8,6 +8,7 @@ from clbackend.runtime.opencl.programs import Programs
 from clbackend.runtime.render import render
 
 X86 = ("--target=x86_64-linux-gnu", "-march=haswell")
+AVX_512 = ("--target=x86_64-linux-gnu", "-march=skylake-avx512")
 ARM = ("--target=aarch64-linux-gnu",)
 
 

@@ -116,12 +116,14 @@ def test_emulated_half_kernels_come_close_to_the_reference(monkeypatch):
     [
         ("vnni", "avx512_vnni", clang.X86, rb"\x62..\x28\x50"),
         ("vnni", "avx_vnni", clang.X86, rb"\xc4[\x42\x62\xc2\xe2].\x50"),
+        ("vnni", "avx512_vnni", clang.AVX_512, rb"\x62..[\x40\x48]\x50"),
         ("neon", "asimddp", clang.ARM, rb"[\xe0-\xe3][\x80-\x9f]\x4f"),
     ],
 )
 def test_cpu_dot_products_assemble_even_for_an_older_cpu(dot_product, cpu_flag, machine, encoding):
     def instructions(cpu_flags):
-        target = Target("cpu", dot_product=dot_product, cpu_flags=cpu_flags)
+        lanes = 16 if machine == clang.AVX_512 else 8
+        target = Target("cpu", dot_product=dot_product, cpu_flags=cpu_flags, vector_lanes=lanes)
         kernels = [kernel for it in trials(target, BYTE_CASES) for kernel in it.kernels]
         code = clang.compile_for_cpu(clang.relay_source(kernels, target), machine, "-c", "-o-")
         return len(re.findall(encoding, code, re.DOTALL))

@@ -1,11 +1,12 @@
 """The CPU's kernels run on threads whose stack may be as small as 128 KiB."""
 
 import sys
+from dataclasses import replace
 
 import pytest
 
 from clbackend.kernels.target import Target
-from tests.drivers.clang import ARM, X86, frame_sizes, relay_source
+from tests.drivers.clang import ARM, AVX_512, X86, frame_sizes, relay_source
 from tests.drivers.trials import trials
 from tests.support.elsewhere import check_elsewhere
 from tests.support.weighted import WeightedCases, window
@@ -30,10 +31,10 @@ def test_deep_layers_run_on_a_small_stack(tmp_path, monkeypatch):
 
 
 @pytest.mark.drivers
-@pytest.mark.parametrize("machine", [X86, ARM], ids=["x86", "arm"])
+@pytest.mark.parametrize("machine", [X86, AVX_512, ARM], ids=["x86", "avx-512", "arm"])
 def test_no_kernel_has_a_large_frame(machine, tmp_path):
-    target = Target("cpu", local_memory=2**20, dot_product="neon" if machine == ARM else "vnni")
-    plain = Target("cpu", local_memory=2**20)
+    plain = Target("cpu", local_memory=2**20, vector_lanes=16 if machine == AVX_512 else 8)
+    target = replace(plain, dot_product="neon" if machine == ARM else "vnni")
     kernels = [kernel for each in (target, plain) for it in trials(each) for kernel in it.kernels]
     frames = frame_sizes(relay_source(kernels, target), machine, tmp_path)
     assert len(frames) > len(set(kernels))

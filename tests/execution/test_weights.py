@@ -23,8 +23,10 @@ LAYERS = {
     "hybrid int4": (np.float32, ml_dtypes.int4, np.float32),
 }
 CONTEXTS = {
-    "cpu": lambda: context_for("cpu"),
-    "cpu without a dot product": lambda: context_with(dot_product=None, cpu_flags=()),
+    "cpu": lambda: context_with(vector_lanes=8),
+    "cpu without a dot product": lambda: context_with(dot_product=None, cpu_flags=(), vector_lanes=8),
+    "avx-512": lambda: context_with(dot_product="vnni", vector_lanes=16),
+    "avx-512 without a dot product": lambda: context_with(dot_product=None, cpu_flags=(), vector_lanes=16),
     "mali": lambda: context_for("mali"),
     "gpu": lambda: context_for("gpu"),
 }

@@ -115,6 +115,25 @@ def test_a_tensor_may_grow_from_turn_to_turn():
     assert not built
 
 
+def test_small_segments_on_arrays_need_no_queue_and_larger_ones_go_on_from_them(monkeypatch):
+    builder = doubling(
+        body=lambda model, graph, x: put(graph, "CONCATENATION", x, put(graph, "NEG", x), axis=0)
+    )
+    with clb.Context(target="cpu") as context:
+        model, commands = clb.load(builder.build(), context=context), []
+        assert model(X, 0)[3] is not X
+        model(X, 4)
+        monkeypatch.setattr(engine_of(context).commands, "add", commands.append)
+        small = model(X, 4)[3]
+        assert not commands
+        large = model(X, 19)[3]
+        assert commands
+    expected = X
+    for _ in range(19):
+        expected = np.concatenate([expected, -expected])
+    assert np.array_equal(large, expected) and np.array_equal(small, expected[:48])
+
+
 def test_a_case_takes_its_last_branch_for_any_other_number():
     model = ModelBuilder()
     selector, x, y = model.input(*COUNTER), model.input(*VECTOR), model.tensor(*VECTOR)

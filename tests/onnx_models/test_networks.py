@@ -93,21 +93,43 @@ def test_infinities_stay(cpu):
     graph.check([np.float32([[-np.inf, -np.inf], [3e38, 3e38]])], context=cpu)
 
 
-@pytest.mark.parametrize(
-    ("name", "gates", "attributes"), [("LSTM", 4, {}), ("GRU", 3, {"linear_before_reset": 1})]
-)
-def test_recurrent_layers_on_their_kernels_and_step_by_step(name, gates, attributes, cpu):
-    graph = OnnxGraph()
-    x, lengths = graph.input([4, 3, 6]), graph.input([3], np.int32)
-    operands = graph.weights(2, gates * 5, 6), graph.weights(2, gates * 5, 5), graph.weights(2, gates * 10)
-    for given in ([], [lengths]):
-        graph.output(
-            *graph(
-                name, x, *operands, *given, outputs=2, direction="bidirectional", hidden_size=5, **attributes
-            )
-        )
-    plan = graph.check([(4, 3, 6), np.int32([4, 1, 3])], context=cpu).plan()
-    assert sum(step.kernel.startswith("recurrence") for step in plan) == 2
+def recurrent_layer(name, has_lengths, **attributes):
+    graph, gates = OnnxGraph(), {"RNN": 1, "GRU": 3, "LSTM": 4}[name]
+    attributes |= {"linear_before_reset": 1} if name == "GRU" else {}
+    operands = [graph.input(["steps", 4, 6]), *(graph.weights(2, gates * 5, it) for it in (6, 5))]
+    operands += [graph.weights(2, gates * 10), *([graph.input([4], np.int32)] if has_lengths else [])]
+    outputs = 3 if name == "LSTM" else 2
+    return graph.output(
+        *graph(name, *operands, outputs=outputs, direction="bidirectional", hidden_size=5, **attributes)
+    )
+
+
+@pytest.mark.parametrize("has_lengths", [False, True])
+@pytest.mark.parametrize("name", ["RNN", "GRU", "LSTM"])
+def test_recurrent_layers_run_on_their_kernels_at_any_length(name, has_lengths, cpu):
+    graph = recurrent_layer(name, has_lengths)
+    calls = [[(it, 4, 6), np.int32([it, 1, it // 2, 2])][: 1 + has_lengths] for it in (4, 9, 70)]
+    model = graph.check(calls[0], context=cpu)
+    assert sum(step.kernel.startswith("recurrence") for step in model.plan()) == 2
+    with new_programs(cpu) as built:
+        graph.check(*calls[1:], model=model)
+    assert not built
+
+
+def test_padding_does_not_reach_a_sequences_results(context):
+    graph, lengths = recurrent_layer("LSTM", True), np.int32([5, 0, 3, 1])
+    x = graph.rng.normal(size=(5, 4, 6)).astype(np.float32)
+    x[np.arange(5)[:, None] >= lengths] = np.nan
+    model = graph.check([x, lengths], context=context)
+    with pytest.raises(clb.ShapeError, match="6"):
+        model(x, lengths + 1)
+
+
+@pytest.mark.parametrize("name", ["GRU", "LSTM"])
+def test_a_clipped_recurrent_layer_runs_step_by_step(name, cpu):
+    graph = recurrent_layer(name, True, clip=0.5)
+    plan = graph.check([(4, 4, 6), np.int32([4, 1, 3, 2])], context=cpu).plan()
+    assert not any(step.kernel.startswith("recurrence") for step in plan)
 
 
 def test_a_loop_that_the_data_ends_stacks_its_turns(cpu):

@@ -33,7 +33,8 @@ def safer_targets(target: Target) -> list[Target]:
     without_dot = replace(target, dot_product=None, cpu_flags=())
     plain = replace(without_dot, supports_fp16=False, vector_lanes=8)
     portable = replace(plain, name="generic", relays=False)
-    return list(dict.fromkeys([target, without_dot, replace(target, supports_fp16=False), plain, portable]))
+    without_one = replace(target, vector_lanes=8), without_dot, replace(target, supports_fp16=False)
+    return list(dict.fromkeys([target, *without_one, plain, portable]))
 
 
 def failed_check(device: Device, context: cl.Context, target: Target, *, again: bool = False) -> str:
@@ -122,5 +123,7 @@ def _expectations(target: Target, x: Array, y: Array, a: Array, b: Array) -> Ite
         if target.dot_product:
             left = a.view(np.uint8 if target.dot_product == "vnni" else np.int8)
             yield "dot product", width, dot(left, b.view(np.int8))
+    if target.name == "cpu" and target.vector_lanes == 16:
+        yield "AVX-512", 16, a
     if target.use_fp16:
         yield "half", 4, x * y

@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
+
+import numpy as np
 
 from clbackend import limits
 from clbackend.errors import ShapeError, UnsupportedError
@@ -14,6 +16,7 @@ from clbackend.importers.onnx.operators.activations import ACTIVATIONS
 from clbackend.importers.onnx.operators.products import matmul
 from clbackend.ir.values import FLOAT32, Value
 from clbackend.ops.movement.join import Pack
+from clbackend.ops.movement.reverse_sequence import ReverseSequence
 from clbackend.ops.recurrent.gru import GRU
 from clbackend.ops.recurrent.lstm import LSTM
 from clbackend.ops.recurrent.rnn import RNN
@@ -21,6 +24,7 @@ from clbackend.ops.recurrent.rnn import RNN
 _USUAL_ACTIVATIONS = {"RNN": ("Tanh",), "GRU": ("Sigmoid", "Tanh"), "LSTM": ("Sigmoid", "Tanh", "Tanh")}
 _GATE_COUNTS = {"RNN": 1, "GRU": 3, "LSTM": 4}
 _MOST_WRITTEN_STEPS = 2048
+_SATURATING = 1e30
 _Activation = Callable[[Value], Value]
 
 
@@ -74,6 +78,29 @@ class _Direction:
             *self.states,
             *[None] * 4,
         )
+
+    def on_kernel_up_to(self, x: Value, lengths: Value) -> Sequence[Value]:
+        """Each sequence runs forward through its padding too, whose outputs are then cleared."""
+        node, flip = self.node, ReverseSequence(0, 1)
+        is_running = node.compute("is_less", node.positions(x.shape, 0), node.along(lengths, 1, 3))
+        x = node.choose(is_running, node.apply(flip, x, lengths) if self.is_backward else x, 0)
+        weights = self.weights
+        if len(self.states) > 1:
+            # A further input shuts the input gate and opens the forget gate, so that padding leaves the cell.
+            is_padding = node.broadcast(node.choose(is_running, 0, 1), (*x.shape[:2], 1))
+            holding = np.repeat(FLOAT32.type([-_SATURATING, 0, _SATURATING, 0]), self.recurrent.shape[1])
+            x, weights = (
+                node.join([x, is_padding], 2),
+                node.join([weights, Value.constant(holding[:, None])], 1),
+            )
+        y, _, *cells = replace(self, is_backward=False, weights=weights).on_kernel(x)
+        y = node.choose(is_running, y, 0)
+        flipped, has_steps = (
+            node.apply(flip, y, lengths),
+            node.compute("is_less", 0, node.along(lengths, 0, 2)),
+        )
+        last = node.reshape(node.part(flipped, 0, 0, 1), y.shape[1:])
+        return [flipped if self.is_backward else y, last, *(node.choose(has_steps, it, 0) for it in cells)]
 
     def step_by_step(self, x: Value, lengths: Value | None) -> Sequence[Value]:
         node, states, steps = self.node, self.states, int(x.shape[0])
@@ -170,7 +197,7 @@ def _recurrent(node: OnnxNode) -> list[Value]:
     activations, lengths = _activations(node, names), node.optional(4)
     if lengths is not None and lengths.is_constant and (lengths.data == int(x.shape[0])).all():
         lengths = None
-    has_kernel = names == usual * len(directions) and lengths is None and node.option("clip") is None
+    has_kernel = names == usual * len(directions) and node.option("clip") is None
     has_kernel = has_kernel and not node.option("input_forget") and node.option("linear_before_reset", 1)
 
     def operand(position: int, at: int, shape: tuple[int, ...], axis: int = 0) -> Value:
@@ -198,7 +225,10 @@ def _recurrent(node: OnnxNode) -> list[Value]:
             ],
             activations[at * len(usual) :][: len(usual)],
         )
-        results.append(direction.on_kernel(x) if has_kernel else direction.step_by_step(x, lengths))
+        if not has_kernel:
+            results.append(direction.step_by_step(x, lengths))
+        else:
+            results.append(direction.on_kernel_up_to(x, lengths) if lengths else direction.on_kernel(x))
     y, *states = (node.apply(Pack(-3), *it) for it in zip(*results, strict=True))
     return [node.moved(y, 2, 0), *(node.moved(it, 1, 0) for it in states)] if is_batch_first else [y, *states]
 
