@@ -79,7 +79,7 @@ def test_layers_with_one_input_quantize_it_once():
     x, other = net.image(5, 24), net.image(5, 24)
 
     def layer(x, asymmetric):
-        weights = net.constant(random_array(net.rng, (9, 24), np.int8), clb.Quant(0.01))
+        weights = net.constant(net.rng.integers(-127, 128, (9, 24), np.int8), clb.Quant(0.01))
         return net.then("FULLY_CONNECTED", x, weights, asymmetric_quantize_inputs=asymmetric)
 
     work = net.work_for(layer(x, True), layer(x, True), layer(x, False), layer(other, True))
