@@ -27,6 +27,9 @@ class Trial:
 
     Each runs in turn on the same seeded inputs, and finds the same seeded contents in its outputs, so that an
     element that it fails to write shows.
+
+    A device that was idle runs its first launches up to three times slower. So an untimed lap comes first, and
+    the first choice runs last: what is left of that effect cannot make another seem to beat it.
     """
 
     def __init__(
@@ -36,10 +39,15 @@ class Trial:
         read = [it for it in dict.fromkeys(task.reads) if not it.is_constant and it not in written]
         before = [Value(it.type) for it in written]
         results = [[Value(it.type) for it in written] for _ in choices]
-        jobs, labels = [], [(str(position),) for position in range(len(choices))]
-        for choice, label, after in zip(choices, labels, results, strict=True):
-            timed = [Job(it, label) for it in _launches_of(task, choice, target, sizes)]
-            jobs += [*_copies(before, written), *timed, *_copies(written, after)]
+        labels = [(str(position),) for position in range(len(choices))]
+
+        def run(choice: Choice, label: tuple[str, ...] = ()) -> list[Job]:
+            launches = _launches_of(task, choice, target, sizes)
+            return [*_copies(before, written), *(Job(it, label) for it in launches)]
+
+        jobs = [job for choice in choices for job in run(choice)]
+        for choice, label, after in reversed(list(zip(choices, labels, results, strict=True))):
+            jobs += [*run(choice, label), *_copies(written, after)]
         inputs = [*read, *before]
         outputs = [value for after in results for value in after]
         self._executable = Executable(engine, Schedule(jobs, inputs, outputs), Selector(target))
