@@ -28,8 +28,8 @@ class Trial:
     Each runs in turn on the same seeded inputs, and finds the same seeded contents in its outputs, so that an
     element that it fails to write shows.
 
-    A device that was idle runs its first launches up to three times slower. So an untimed lap comes first, and
-    the first choice runs last: what is left of that effect cannot make another seem to beat it.
+    A launch may take three times as long on a device that was idle, or whose wide vector units were. So each
+    choice runs once untimed, and the first choice runs last, where it is the least slowed.
     """
 
     def __init__(
@@ -45,9 +45,9 @@ class Trial:
             launches = _launches_of(task, choice, target, sizes)
             return [*_copies(before, written), *(Job(it, label) for it in launches)]
 
-        jobs = [job for choice in choices for job in run(choice)]
+        jobs = []
         for choice, label, after in reversed(list(zip(choices, labels, results, strict=True))):
-            jobs += [*run(choice, label), *_copies(written, after)]
+            jobs += [*run(choice), *run(choice, label), *_copies(written, after)]
         inputs = [*read, *before]
         outputs = [value for after in results for value in after]
         self._executable = Executable(engine, Schedule(jobs, inputs, outputs), Selector(target))

@@ -72,14 +72,15 @@ def search(engine: Engine, target: Target, task: Task, deadline: float, sizes: S
     selector = Selector(target)
     build_recipe(engine, Schedule([Job(task)], (), ()), selector)  # Rejects defaults that cannot run.
     default, *others = dict.fromkeys(selector.candidates(task))
-    outcome = Outcome(default)
+    outcome, trial_of = Outcome(default), partial(Trial, engine, target, task, sizes=sizes)
     for start in range(0, len(others), _CHOICES_PER_PROGRAM):
         if time.monotonic() >= deadline:
             outcome.is_complete = False
             break
         batch = others[start : start + _CHOICES_PER_PROGRAM]
-        for choices, trial in _trials(partial(Trial, engine, target, task, sizes=sizes), batch, outcome):
-            _judge(trial, choices, outcome)
+        for choices, trial in _trials(trial_of, batch, outcome):
+            if challenger := _most_promising(trial, choices, outcome):
+                _judge(trial_of([default, challenger]), challenger, outcome)
     return outcome
 
 
@@ -100,7 +101,7 @@ def _trials(
         yield choices, trial
 
 
-def _judge(trial: Trial, choices: Sequence[Choice], outcome: Outcome) -> None:
+def _most_promising(trial: Trial, choices: Sequence[Choice], outcome: Outcome) -> Choice | None:
     outcome.compared += len(choices) - 1
     outcome.wrong += [choice for choice, agrees in zip(choices, trial.agrees, strict=True) if not agrees]
     # Ratios within a round cancel whatever slows the whole device for a while: heat, or another process.
@@ -108,13 +109,15 @@ def _judge(trial: Trial, choices: Sequence[Choice], outcome: Outcome) -> None:
     outcome.default_seconds = float(np.median(times[:, 0]))
     ratios = np.where(trial.agrees, np.median(times / times[:, :1], axis=0), np.inf)
     best = int(ratios.argmin())
-    if ratios[best] >= min(_MARGIN, outcome.ratio):
-        return
-    # The best of several is partly the luckiest, so it must win again on fresh rounds.
-    times = _rounds(trial)
-    median, upper_quartile = np.percentile(times[:, best] / times[:, 0], [50, 75])
+    return choices[best] if ratios[best] < min(_MARGIN, outcome.ratio) else None
+
+
+def _judge(duel: Trial, challenger: Choice, outcome: Outcome) -> None:
+    """The best of several is partly the luckiest, in its rounds and its neighbours, so it must win alone."""
+    times = _rounds(duel)
+    median, upper_quartile = np.percentile(times[:, 1] / times[:, 0], [50, 75])
     if upper_quartile <= _MARGIN and median < outcome.ratio:
-        outcome.winner, outcome.ratio = choices[best], float(median)
+        outcome.winner, outcome.ratio = challenger, float(median)
 
 
 def _rounds(trial: Trial) -> NDArray[np.float64]:

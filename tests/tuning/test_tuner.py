@@ -64,6 +64,17 @@ def search(monkeypatch):
     return run
 
 
+def test_a_trial_warms_each_choice_and_times_the_default_last(monkeypatch):
+    monkeypatch.setitem(FAMILIES, Duplicate.family, (Variant("default", whole), Variant("other", whole)))
+    engine, task = (
+        engine_of(context_for("generic")),
+        Duplicate(*(Value(TensorType((9,), INT8)) for _ in "xy")),
+    )
+    trial = Trial(engine, engine.target, task, list(Selector(engine.target).candidates(task)))
+    writers = [it for it in trial._executable.recipe.steps if not it.task and task.y in it.action.writes]
+    assert [it.labels for it in writers] == [(), ("1",), (), ("0",)]
+
+
 def test_the_fastest_right_candidate_wins(search):
     outcome = search(default=(whole, 10), wrong=(all_but_the_last, 1), good=(whole, 8), best=(whole, 5))
     assert (outcome.winner.variant, outcome.default_seconds, outcome.seconds) == ("best", 10, 5)
