@@ -38,11 +38,10 @@ INLINE float${N} ${name}(const float${N} x)
 }
 </%def>
 
-## On the CPU, exp(-x^2) times a polynomial that is fitted to a relative error of 8e-7: the built-in is slow.
+## exp(-x^2) times a polynomial that is fitted to a relative error of 8e-7. The built-in is slow, and spills on a Mali.
 <%def name="complementary_error(name, N)">
 INLINE float${N} ${name}(const float${N} x)
 {
-% if target.name == "cpu":
     #pragma OPENCL FP_CONTRACT ON
     const float${N} t = 1.0f / (as_float${N}(as_int${N}(x) & INT_MAX) * 0.375f + 1.0f);
     float${N} series = t * -0.13509624f + 0.38793793f;
@@ -51,9 +50,6 @@ INLINE float${N} ${name}(const float${N} x)
     % endfor
     const float${N} tail = series * t * ${fn.curves.decay(N)}(-x * x);
     return x < 0.0f ? 2.0f - tail : tail;
-% else:
-    return erfc(x);
-% endif
 }
 </%def>
 
