@@ -65,8 +65,11 @@ ${lib["matmul/batch"].locate(rank, "q", "k", "v")}
 ${vector} (*const shares)[${V}] = (${space} void *)scratch;
 ${vector} (*const asked)[${V}] = shares + ${chunk};
 ${vector} (*const mixed)[${V}] = asked + depth;
-for (int lane = 0; lane < ${lanes}; lane++) {
-    __global const float *const query = q + (lane < own_rows ? lane : 0) * q_row;
+#pragma nounroll
+for (int step = 0; step < depth; step++)
+    for (int part = 0; part < ${V}; part++) asked[step][part] = 0.0f;
+for (int lane = 0; lane < own_rows; lane++) {
+    __global const float *const query = q + lane * q_row;
     #pragma clang loop vectorize(disable) unroll_count(4)
     for (ptrdiff_t step = 0; step < depth; step++) ((${space} float *)(asked + step))[lane] = query[step * q_step];
 }
