@@ -1,11 +1,11 @@
-## Transposes squares of 128-bit vectors in registers, `halves` of them at once.
+## Transposes squares of 128-bit vectors in registers, `squares` of them at once.
 ## The last block along each axis takes the remainder, and its last tile overlaps the one before.
 <%
     W, side = ctype(dtypes["y"]), 16 // dtypes["y"].itemsize
-    in_pairs = side * halves > 16
-    T, N = ("ushort", Lanes(16)) if in_pairs else (W, Lanes(side * halves))
+    in_pairs = side * squares > 16
+    T, N = ("ushort", Lanes(16)) if in_pairs else (W, Lanes(side * squares))
     stages = side.bit_length() - 1
-    loops = [("column", side), ("row", side * halves)][::-1 if rows_outside else 1]
+    loops = [("column", side), ("row", side * squares)][::-1 if rows_outside else 1]
 %>
 const int row_block = item % row_blocks, column_block = item / row_blocks % column_blocks;
 ${lib["copy/axes"].locate(outer_rank, "item / row_blocks / column_blocks")}
@@ -17,8 +17,8 @@ for (int next_${axis} = ${axis}_block * block_${axis}s; next_${axis} < ${axis}_e
     __global const ${W} *from = x + row * x_row + column;
     __global ${W} *to = y + column * y_column + row;
 % for index in range(side):
-<% starts = [f"(__global const {T} *)(from + {index + half * side} * (ptrdiff_t)x_row)" for half in range(halves)] %>\
-    const ${T}${N} s0_${index} = (${T}${N})(${", ".join(lib.memory.load(T, Lanes(N // halves), it) for it in starts)});
+<% starts = [f"(__global const {T} *)(from + {index + square * side} * (ptrdiff_t)x_row)" for square in range(squares)] %>\
+    const ${T}${N} s0_${index} = (${T}${N})(${", ".join(lib.memory.load(T, Lanes(N // squares), it) for it in starts)});
 % endfor
 % for stage in range(stages):
     % for index in range(side):

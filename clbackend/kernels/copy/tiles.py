@@ -6,7 +6,7 @@ import math
 from collections.abc import Iterator
 
 from clbackend.ir.sizes import is_free, larger, reaches, typical
-from clbackend.ir.values import ceil_div
+from clbackend.ir.values import CACHE_LINE, ceil_div
 from clbackend.kernels.copy.task import Axis, Copy
 from clbackend.kernels.target import Target
 from clbackend.kernels.variants import Settings, Variant
@@ -50,23 +50,30 @@ def _register_settings(task: Copy, target: Target) -> list[Settings]:
     side = 16 // word
     if not is_transpose(task, side):
         return []
+    length = split(task)[2].length
+    fills_lines = (
+        target.vector_lanes == 16 and word >= 4 and not is_free(length) and length * word >= CACHE_LINE
+    )
     return [
         {"block_columns": columns // word, "block_rows": rows // word}
+        | ({"squares": 4} if fills_lines else {})
         for columns, rows in ((2048, 256), (1024, 64), (512, 512), (128, 128))
     ]
 
 
-def _halves(task: Copy) -> int:
-    """How many squares are transposed at once."""
+def _usual_squares(task: Copy) -> int:
+    """How many are transposed at once, in vectors of up to 256 bits."""
     return 2 if typical(split(task)[2].length) * task.pattern.word.itemsize >= 32 else 1
 
 
 def _suits_registers(task: Copy, **_: int) -> int:
     side = 16 // task.pattern.word.itemsize
-    return has_sides(task, side, side * _halves(task))
+    return has_sides(task, side, side * _usual_squares(task))
 
 
-def _emit_registers(task: Copy, target: Target, block_columns: int, block_rows: int) -> Iterator[Work]:
+def _emit_registers(
+    task: Copy, target: Target, block_columns: int, block_rows: int, squares: int = 0
+) -> Iterator[Work]:
     outer, read, written = split(task)
     column_blocks, row_blocks = (
         larger(read.length // block_columns, 1),
@@ -80,7 +87,7 @@ def _emit_registers(task: Copy, target: Target, block_columns: int, block_rows: 
         | {"block_columns": block_columns, "block_rows": block_rows}
         | {"column_blocks": column_blocks, "row_blocks": row_blocks},
         group=1,
-        halves=_halves(task),
+        squares=squares or _usual_squares(task),
         # The inner loop takes the longer axis, which keeps the streams few and long.
         rows_outside=typical(read.length) >= typical(written.length),
     )
