@@ -129,6 +129,12 @@ class Formula:
     reads: dict[str, Value] = field(default_factory=dict)
     scalars: dict[str, Number] = field(default_factory=dict)
 
+    @property
+    def parameters(self) -> tuple[tuple[str, DType, bool], ...]:
+        """For a function that evaluates it: each argument's name and type, and whether it is a pointer."""
+        pointers = ((name, it.dtype, True) for name, it in self.reads.items())
+        return *pointers, *((name, dtype_of(as_scalar(it)), False) for name, it in self.scalars.items())
+
 
 def flatten(expression: Expression, access: Callable[[Value], str], prefix: str = "e") -> Formula:
     """`access` says how each tensor is read: "flat", "single", "row", "column" or "run"."""

@@ -30,7 +30,8 @@ for (; row + ${height} <= end; row += ${height}) {
             {
         % for h in halves:
             % if is_float:
-                const float${N} weights${h} = ${lib.memory.convert("float", N, lib.nibbles.weight(f"packed{h}", term, N))};
+<% nibble = lib.nibbles.weight(f"packed{h}", term, N) %>\
+                const float${N} weights${h} = ${lib.memory.convert("float", N, nibble)};
             % else:
                 const int${N} weights${h} = __builtin_astype(
                     __builtin_astype(packed${h}, short${2 * N}) << (short)${12 - 4 * term} >> (short)12, int${N});

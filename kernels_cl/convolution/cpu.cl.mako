@@ -1,12 +1,12 @@
 ## A work-item takes a block of output pixels and a range of filter tiles, within one group and one phase.
 ## It first gathers what those pixels read (cpu_gather). Then, for a run of pixels at a time, it computes a tile's
 ## sums (cpu_sums) and finishes them.
-<%! import re %>
 <%namespace name="working" file="/lib/scratch.cl.mako"/>
 <%
     tiling, summing, width = lib["convolution/cpu_tile"], fn["convolution/cpu_sums"], tile.width
     W, has_weights_zero, has_stored_zero = tiling.word(tile), "weights_zero" in dtypes, "stored_zero" in dtypes
     step_words, run_rows = int(tiling.step_words(tile)), 32 // tile.rows * tile.rows
+    own_finish = finish_along_depth if tile.along_depth else finish
 %>
 ## Declares total<own_filter>. Floats that overflow are summed again: lanes may do so where the reference does not.
 <%def name="add_along_depth(own_filter)">
@@ -46,12 +46,12 @@ for (int row = 0; row < own_rows; row++) {
 
 <%def name="finish(count)">
 <%
-    operands = tuple(it for it in dtypes.items() if re.fullmatch(r"y|e\d+\w*", it[0]))
     arguments = [f"(const {W} *)sums + first", str(width), "own_rows", "filter + first"]
     arguments += ["output_at + first_row"] if transposed else ["first_pixel + first_row", "pitch"]
-    arguments += ["pixel_terms + first_row"] * has_weights_zero + [name for name, _ in operands]
+    arguments += ["pixel_terms + first_row"] * has_weights_zero + ["y"] + [it[0] for it in operands]
+    finish_rows = summing.finish_rows(formula, operands, dtypes["y"], W, count, transposed, has_weights_zero)
 %>\
-${summing.finish_rows(formula, operands, W, count, transposed, has_weights_zero)}(${", ".join(arguments)});
+${finish_rows}(${", ".join(arguments)});
 </%def>
 <%working:blocks>
 const int pixel_block = block % pixel_blocks, tile_block = block / pixel_blocks % tile_blocks;
@@ -105,7 +105,7 @@ for (int own_tile = first_tile; own_tile < end_tile; own_tile++) {
     arguments += ["&ahead", "ahead_step"] * prefetches
 %>\
         ${summing.sum_rows(tile, space, gathering.in_place, has_stored_zero, prefetches)}(${", ".join(arguments)});
-        ${tiling.for_each_part(tile, parts, lambda count: capture(finish_along_depth if tile.along_depth else finish, count))}
+        ${tiling.for_each_part(tile, parts, lambda count: capture(own_finish, count))}
     }
 }
 </%working:blocks>

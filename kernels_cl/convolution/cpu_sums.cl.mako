@@ -70,17 +70,15 @@ static __attribute__((noinline)) void ${name}(
 }
 </%def>
 
-## Stores the epilogue of `count` filters' sums, for `rows` pixels. `operands` are the names and types of y and of
-## what the formula reads.
-<%def name="finish_rows(name, formula, operands, W, count, transposed, has_weights_zero)">
+## Stores the epilogue of `count` filters' sums, for `rows` pixels. `operands` are the formula's `parameters`.
+<%def name="finish_rows(name, formula, operands, y_dtype, W, count, transposed, has_weights_zero)">
 <%
-    N, numbers = Lanes(16 if count > 8 else 8), {f"{it.name}_in" for it in formula if it.kind == "scalar"}
+    N = Lanes(16 if count > 8 else 8)
     parameters = [f"const {W} *sums", "const int width", "const int rows", "const int filter"]
     parameters += ["const int *output_at"] if transposed else ["const int first_pixel", "const int pitch"]
-    parameters += ["const uint *pixel_terms"] * has_weights_zero
-    for it, dtype in operands:
-        is_number = it in numbers or it.endswith("_run")
-        parameters.append(f"{ctype(dtype)} {it}" if is_number else f"__global {'const ' * (it != 'y')}{ctype(dtype)} *{it}")
+    parameters += ["const uint *pixel_terms"] * has_weights_zero + [f"__global {ctype(y_dtype)} *y"]
+    for it, dtype, is_pointer in operands:
+        parameters.append(f"__global const {ctype(dtype)} *{it}" if is_pointer else f"const {ctype(dtype)} {it}")
     result = lib.memory.load(W, N, "sums", space="__private")
     if has_weights_zero:
         result = f"as_int{N}(as_uint{N}({result}) - pixel_terms[row])"

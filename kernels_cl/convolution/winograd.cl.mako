@@ -78,7 +78,8 @@ if (probe${i} == zeros) {
 }
     % endfor
 const float${N} squares = squares0 + squares1 + squares2;
-norms[patch] = ${guard.patch_norm()}(${"squares.lo + squares.hi" if N == 16 else "squares"}, probe0, probe1, probe2, probe3, depth);
+const float8 folded = ${"squares.lo + squares.hi" if N == 16 else "squares"};
+norms[patch] = ${guard.patch_norm()}(folded, probe0, probe1, probe2, probe3, depth);
 % endif
 </%def>
 

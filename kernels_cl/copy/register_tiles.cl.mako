@@ -17,7 +17,7 @@ for (int next_${axis} = ${axis}_block * block_${axis}s; next_${axis} < ${axis}_e
     __global const ${W} *from = x + row * x_row + column;
     __global ${W} *to = y + column * y_column + row;
 % for index in range(side):
-<% starts = [f"(__global const {T} *)(from + {index + square * side} * (ptrdiff_t)x_row)" for square in range(squares)] %>\
+<% starts = [f"(__global const {T} *)(from + {index + it * side} * (ptrdiff_t)x_row)" for it in range(squares)] %>\
     const ${T}${N} s0_${index} = (${T}${N})(${", ".join(lib.memory.load(T, Lanes(N // squares), it) for it in starts)});
 % endfor
 % for stage in range(stages):

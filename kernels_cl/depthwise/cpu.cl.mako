@@ -21,8 +21,8 @@ sums = ${fn.simd.multiply_add(N)}(sums, ${lib.memory.load(X, N, pointer(*tap), c
 % elif together == 1:
 int${N} others = 0;  // Two chains of sums halve the wait for each.
     % for index, tap in enumerate(all_taps):
-<% chain, inputs = ("sums", "others")[index % 2], lib.memory.convert("int", N, lib.memory.load(X, N, pointer(*tap), count)) %>\
-${chain} = ${fn.simd.dot_pairs(N)}(${chain}, ${inputs}, w${index});
+<% chain, inputs = ("sums", "others")[index % 2], lib.memory.load(X, N, pointer(*tap), count) %>\
+${chain} = ${fn.simd.dot_pairs(N)}(${chain}, ${lib.memory.convert("int", N, inputs)}, w${index});
     % endfor
 sums += others;
 % else:
@@ -83,7 +83,8 @@ for (int row = first_row; row < end_row; row++) {
 % endfor
                 ${accumulate(lambda tap_y, tap_x: f"(inside{tap_x} ? {within(tap_y, tap_x)} : zeros)")}
             }
-            ${lib.formula.store(formula, N, "at", "sums" if together == 1 else lib["depthwise/cpu_taps"].reorder(N, "sums"), count)}
+<% ordered = "sums" if together == 1 else lib["depthwise/cpu_taps"].reorder(N, "sums") %>\
+            ${lib.formula.store(formula, N, "at", ordered, count)}
         }
     }
 }

@@ -252,6 +252,7 @@ def _emit(
         writes={"y": task.destination},
         scalars={**window_scalars(task.rows, task.columns), **sizes, **zeros, **blocks, **formula.scalars},
         formula=formula.lines,
+        operands=formula.parameters,
         tile=tile,
         gathering=gathering,
         prefetches=task.weights.size >= _LEAST_PREFETCHED_WEIGHTS,
