@@ -22,7 +22,9 @@ from clbackend.ir.values import (
     Value,
     ceil_div,
 )
+from clbackend.kernels.gpu.grid import bounded_launches
 from clbackend.kernels.products import Products
+from clbackend.kernels.target import Target
 from clbackend.kernels.variants import Variant
 from clbackend.kernels.window import Window, window_scalars
 from clbackend.kernels.work import Pointer, Work, launch
@@ -102,14 +104,18 @@ class Filtering(Products):
     def signature(self) -> str:
         return f"{self.types} {self.batch}x{self.rows}x{self.columns}x{self.filters}"
 
-    def portable_launch(self, sizes: Mapping[str, int], **constants: Hashable) -> Work:
+    def portable_launches(
+        self, target: Target, depth: int, sizes: Mapping[str, int], **constants: Hashable
+    ) -> Iterator[Work]:
         """The family's portable kernel: one output for each work-item, on weights as they are stored."""
         formula = self.formula()
         shared = {"filters": self.filters, "taps_y": self.rows.taps, "taps_x": self.columns.taps}
         shared |= {"x_zero": self.x_zero, "weights_zero": self.weights_zero}
-        return launch(
+        return bounded_launches(
             f"{self.family}/portable",
             self.pixels * self.filters,
+            self.taps * depth,
+            target,
             reads={"x": self.x, "weights": self.weights, **formula.reads},
             writes={"y": self.destination},
             scalars={**window_scalars(self.rows, self.columns), **shared, **sizes, **formula.scalars},

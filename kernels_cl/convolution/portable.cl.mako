@@ -11,8 +11,8 @@ for (int tap_${axis} = 0; tap_${axis} < taps_${axis}; tap_${axis}++) {
     ${caller.body()}
 }
 </%def>
-const int filter = item % filters;
-${lib.window.locate("item / filters")}
+const int at = first + item, filter = at % filters;
+${lib.window.locate("at / filters")}
 x += filter / (filters / groups) * depth;
 ${ctype(accumulator)} sum = 0;
 <%self:over_taps axis="y" size="height">
@@ -23,4 +23,4 @@ ${ctype(accumulator)} sum = 0;
         sum += ${lib.window.product(accumulator, "x[pixel + k]", "weights[tap + k]")};
 </%self:over_taps>
 </%self:over_taps>
-${lib.formula.finish(formula, Lanes(1), "(item / filters * pitch + filter)", "filter", "sum")}
+${lib.formula.finish(formula, Lanes(1), "(at / filters * pitch + filter)", "filter", "sum")}

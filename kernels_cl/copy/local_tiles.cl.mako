@@ -3,7 +3,7 @@
 __local ${ctype(dtypes["y"])} tile[${side}][${side + 1}];
 const int lane = get_local_id(0) % ${side}, line = get_local_id(0) / ${side};
 const int across = (columns + ${side - 1}) / ${side}, down = (rows + ${side - 1}) / ${side};
-const int square = get_group_id(0);
+const int square = first + get_group_id(0);
 const int column = square % across * ${side}, row = square / across % down * ${side};
 ${lib["copy/axes"].locate(outer_rank, "square / across / down")}
 % for step in range(0, side, lines):

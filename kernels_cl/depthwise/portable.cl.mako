@@ -1,6 +1,6 @@
 ## One output for each work-item.
-const int filter = item % filters;
-${lib.window.locate("item / filters")}
+const int at = first + item, filter = at % filters;
+${lib.window.locate("at / filters")}
 ${ctype(accumulator)} sum = 0;
 for (int tap_y = 0; tap_y < taps_y; tap_y++) {
     const int in_y = out_y * stride_y + tap_y * dilation_y - pad_y;
@@ -12,4 +12,4 @@ for (int tap_y = 0; tap_y < taps_y; tap_y++) {
         sum += ${lib.window.product(accumulator, "x[pixel + filter]", "weights[tap + filter]")};
     }
 }
-${lib.formula.finish(formula, Lanes(1), "item", "filter", "sum")}
+${lib.formula.finish(formula, Lanes(1), "at", "filter", "sum")}

@@ -4,8 +4,8 @@
     def centred(element):
         return element if T == "float" else f"({T})({element} - zero)"
 %>\
-const int first_step = (uint)item % spans * span, panel = (uint)item / spans % panels;
-const int matrix = (uint)item / spans / panels;
+const uint place = first + item;
+const int first_step = place % spans * span, panel = place / spans % panels, matrix = place / spans / panels;
 const int end_step = steps - first_step < span ? steps : first_step + span;
 const int lanes = count - panel * ${width} < ${width} ? count - panel * ${width} : ${width};
 ${lib["matmul/batch"].locate(rank, "x")}
@@ -14,9 +14,9 @@ y += (matrix * panels + panel) * steps * ${width * pack};
 int step = first_step;
 % if width > 1 and pack == 1 and T == "float" and has_adjacent_lanes:
 for (; lanes == ${width} && step < end_step; step++) {
-    % for first in range(0, width, N):
-<% elements = lib.memory.load(T, N, f"x + step * step_stride + {first}") %>\
-    ${lib.memory.store(T, N, f"y + step * {width} + {first}", elements, aligned=True)}
+    % for lane in range(0, width, N):
+<% elements = lib.memory.load(T, N, f"x + step * step_stride + {lane}") %>\
+    ${lib.memory.store(T, N, f"y + step * {width} + {lane}", elements, aligned=True)}
     % endfor
 }
 % else:

@@ -119,7 +119,7 @@ def test_long_layers_are_cut_into_launches(monkeypatch):
         assert min(launches.values()) > 2
 
 
-@pytest.mark.parametrize("name", ["mali", "gpu"])
+@pytest.mark.parametrize("name", ["mali", "gpu", "generic"])
 @pytest.mark.parametrize("depth", [None, 64])
 def test_no_launch_comes_near_the_watchdog(name, depth):
     target, side = Target(name, compute_units=2), Window(1024, 1024, taps=3, before=1)

@@ -10,6 +10,7 @@ from clbackend.ir.values import FLOAT32, TensorType, Value
 from clbackend.kernels.gpu import watchdog
 from clbackend.kernels.target import Target
 from clbackend.kernels.variants import Selector
+from clbackend.ops.movement.transpose import Transpose
 from clbackend.ops.nn.pool import MaxPool2D
 from clbackend.ops.recurrent.rnn import RNN
 from clbackend.ops.reductions.extremes import ReduceMax
@@ -71,6 +72,14 @@ def test_no_pool_or_reduction_exceeds_the_budget(target):
     assert sum(rows) == 20 * 1500 and 3 * 1500 * max(rows) <= watchdog.STEPS_PER_CORE
 
 
+@pytest.mark.parametrize("target", GPUS)
+def test_no_transpose_exceeds_the_budget(target):
+    launches = planned(Transpose((1, 0)), target, (8192, 8192))
+    share = max(items for items, _, _ in launches) / sum(items for items, _, _ in launches)
+    # A GPU's widest access moves four floats.
+    assert share * 8192**2 / 4 * 2 * watchdog.STEPS_PER_ACCESS <= watchdog.STEPS_PER_CORE
+
+
 def assert_cuts_change_nothing(cases, target, monkeypatch, **budgets):
     """Returns how many more launches there were."""
     content, context = cases.build(), context_for(target)
@@ -128,3 +137,16 @@ def test_pools_resizes_and_long_lines(target, monkeypatch):
     cases.add("MEAN", [x, cases.constant([1, 2])], np.int8, quant)
     cases.add("SOFTMAX", [cases.random((23, 301), np.int8, quant)], np.int8, clb.Quant(2**-8, -128), beta=1.0)
     assert assert_cuts_change_nothing(cases, target, monkeypatch, STEPS_PER_CORE=9000, STEPS_PER_ITEM=50) > 0
+
+
+@pytest.mark.parametrize("target", ["gpu", "generic"])
+def test_convolutions_products_and_transposes(target, monkeypatch):
+    cases, window = RecurrentCases(), {"stride_h": 1, "stride_w": 2, "padding": "SAME"}
+    x, rng = cases.random((2, 19, 17, 5), np.float32), np.random.default_rng(0)
+    for operator, shape in (("CONV_2D", (5, 3, 3, 5)), ("DEPTHWISE_CONV_2D", (1, 3, 3, 5))):
+        weights, bias = (cases.constant(rng.standard_normal(it, "f")) for it in (shape, 5))
+        cases.add(operator, [x, weights, bias], np.float32, **window)
+    left, right = (cases.random(it, np.float32) for it in ((3, 41, 37), (3, 37, 45)))
+    cases.add("BATCH_MATMUL", [left, right], np.float32)
+    cases.add("TRANSPOSE", [left, cases.constant([0, 2, 1])], np.float32)
+    assert assert_cuts_change_nothing(cases, target, monkeypatch, STEPS_PER_CORE=5000) > 4

@@ -1,5 +1,7 @@
 """The convolution family: ordinary, grouped and transposed convolutions."""
 
+from collections.abc import Iterator
+
 from clbackend.kernels.convolution import cpu, gpu, winograd
 from clbackend.kernels.convolution.task import Convolution
 from clbackend.kernels.filtering import reading_padding
@@ -10,9 +12,9 @@ from clbackend.kernels.work import Work
 __all__ = ["Convolution"]
 
 
-def _portable(task: Convolution, target: Target) -> list[Work]:
+def _portable(task: Convolution, target: Target) -> Iterator[Work]:
     sizes = {"depth": task.depth, "groups": task.groups, "pitch": task.pitch}
-    return [task.portable_launch(sizes, transposed=task.transposed)]
+    return task.portable_launches(target, task.depth, sizes, transposed=task.transposed)
 
 
 register(

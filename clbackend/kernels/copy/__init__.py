@@ -18,7 +18,7 @@ __all__ = ["Copy", "View", "fill", "slice_bounds"]
 
 
 def _word_by_word(task: Copy, target: Target) -> Iterator[Work]:
-    yield task.launch("words", task.pattern.size, task.pattern.axes)
+    return task.bounded_launches("words", task.pattern.size, 1, target, task.pattern.axes)
 
 
 _ON_CPU = (ROWS, REGISTER_TILES, SHUFFLES, SHORT_ROWS)

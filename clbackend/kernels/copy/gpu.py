@@ -12,6 +12,7 @@ from clbackend.ir.values import ceil_div
 from clbackend.kernels.copy import shuffles, tiles
 from clbackend.kernels.copy.task import Axis, Copy
 from clbackend.kernels.gpu.grid import bounded_launches, divisors
+from clbackend.kernels.gpu.watchdog import STEPS_PER_ACCESS
 from clbackend.kernels.target import Target
 from clbackend.kernels.variants import Settings, Variant
 from clbackend.kernels.work import Number, Work
@@ -78,7 +79,7 @@ def _launches(task: Copy, target: Target, blocks: _Blocks) -> Iterator[Work]:
     return bounded_launches(
         "copy/blocks",
         items,
-        len(blocks.grid) + 8 * accesses,  # A copy waits for memory, not for its instructions.
+        len(blocks.grid) + STEPS_PER_ACCESS * accesses,
         target,
         reads={"x": task.x},
         writes={"y": task.y},

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Hashable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
@@ -14,6 +14,9 @@ from clbackend.ir.dtypes import kind_of
 from clbackend.ir.sizes import common_divisor, typical
 from clbackend.ir.values import DType, Value
 from clbackend.kernels.copy.view import View
+from clbackend.kernels.gpu.grid import bounded_launches
+from clbackend.kernels.gpu.watchdog import STEPS_PER_ACCESS
+from clbackend.kernels.target import Target
 from clbackend.kernels.variants import Task
 from clbackend.kernels.work import Launch, Number, Pointer, launch
 
@@ -95,19 +98,45 @@ class Copy(Task):
         **constants: object,
     ) -> Launch:
         """A launch of `copy/<template>`, whose `locate` step walks the `outer` axes."""
-        numbers = dict(scalars or {})
-        for index, axis in enumerate(outer):
-            numbers |= {f"{name}{index}": value for name, value in axis._asdict().items()}
         return launch(
             f"copy/{template}",
             items,
             reads={"x": self.x},
             writes={"y": self.y},
-            scalars=numbers,
+            scalars={**(scalars or {}), **_axis_scalars(outer)},
             group=group,
             outer_rank=len(outer),
             **constants,
         )
+
+    def bounded_launches(
+        self,
+        template: str,
+        items: int,
+        words_each: int,
+        target: Target,
+        outer: Sequence[Axis],
+        scalars: Mapping[str, Number] | None = None,
+        group: int | None = None,
+        **constants: Hashable,
+    ) -> Iterator[Launch]:
+        """`launch`, cut up for a GPU's watchdog."""
+        return bounded_launches(
+            f"copy/{template}",
+            items,
+            len(outer) + 2 * STEPS_PER_ACCESS * words_each,
+            target,
+            reads={"x": self.x},
+            writes={"y": self.y},
+            scalars={**(scalars or {}), **_axis_scalars(outer)},
+            group=group,
+            outer_rank=len(outer),
+            **constants,
+        )
+
+
+def _axis_scalars(axes: Sequence[Axis]) -> dict[str, int]:
+    return {f"{name}{index}": it for index, axis in enumerate(axes) for name, it in axis._asdict().items()}
 
 
 def fill(target: View, number: Number) -> Copy:

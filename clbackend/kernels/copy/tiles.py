@@ -103,9 +103,11 @@ def _emit_local(task: Copy, target: Target, group: int) -> Iterator[Work]:
     outer, read, written = split(task)
     tiles = ceil_div(read.length, _LOCAL_TILE) * ceil_div(written.length, _LOCAL_TILE)
     items = math.prod(axis.length for axis in outer) * tiles * group
-    yield task.launch(
+    return task.bounded_launches(
         "local_tiles",
         items,
+        _LOCAL_TILE**2 // group,
+        target,
         outer,
         _plane(read, written),
         group=group,

@@ -1,5 +1,7 @@
 """The depthwise convolution family."""
 
+from collections.abc import Iterator
+
 from clbackend.kernels.depthwise import cpu, gpu
 from clbackend.kernels.depthwise.task import Depthwise
 from clbackend.kernels.filtering import reading_padding
@@ -10,8 +12,8 @@ from clbackend.kernels.work import Work
 __all__ = ["Depthwise"]
 
 
-def _portable(task: Depthwise, target: Target) -> list[Work]:
-    return [task.portable_launch({})]
+def _portable(task: Depthwise, target: Target) -> Iterator[Work]:
+    return task.portable_launches(target, 1, {})
 
 
 register(Depthwise, *reading_padding(*cpu.VARIANTS, *gpu.VARIANTS), Variant("portable", _portable))

@@ -16,6 +16,8 @@ from clbackend.kernels.target import Target
 STEPS_PER_CORE = 2**25
 # Nothing hides a lone work-item's waits for memory, which are assumed to take 250 cycles a step.
 STEPS_PER_ITEM = 2**18
+# A kernel that only moves data waits for memory, not for its instructions.
+STEPS_PER_ACCESS = 8
 
 
 def launch_steps(target: Target) -> int:

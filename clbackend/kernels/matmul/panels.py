@@ -14,6 +14,7 @@ from clbackend.kernels.convolution.cpu_layout import Tile
 from clbackend.kernels.cpu.sizing import cpu_share
 from clbackend.kernels.gpu.arithmetic import watchdog_steps
 from clbackend.kernels.gpu.grid import bounded_launches, divisors
+from clbackend.kernels.gpu.watchdog import STEPS_PER_ACCESS
 from clbackend.kernels.matmul.task import MatMul
 from clbackend.kernels.target import Target
 from clbackend.kernels.variants import Settings, Variant
@@ -55,9 +56,11 @@ def _pack(task: MatMul, target: Target, name: str, width: int, pack: int) -> Gen
         "step_stride": strides[-1],
     }
     sizes |= {"panels": panels, "steps": steps, "span": span, "spans": ceil_div(steps, span)}
-    yield launch(
+    yield from bounded_launches(
         "matmul/pack",
         task.matrices * panels * sizes["spans"],
+        2 * STEPS_PER_ACCESS * width * pack,
+        target,
         reads={"x": source},
         writes={"y": packed},
         scalars={**sizes, **task.batch_scalars(x=strides)},
