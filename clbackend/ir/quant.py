@@ -52,7 +52,7 @@ class Quant:
                 raise QuantizationError(f"Quant: {scales.size} scales need axis=, the axis they run along")
             given = (scales.item(), zero_points.item(), None)
         else:
-            zero_points = np.broadcast_to(zero_points, scales.shape)
+            zero_points = np.broadcast_to(zero_points, scales.size)
             given = (tuple(scales.tolist()), tuple(zero_points.tolist()), _checked_axis(axis))
         self.__dict__.update(zip(("scale", "zero_point", "axis"), given, strict=True))
         self.__dict__.update(block_size=None, _scale_key=given[0])

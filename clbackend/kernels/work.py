@@ -53,7 +53,7 @@ class Fault(Value):
     message: str = ""
     bounds: Shape = ()
 
-    def error(self, number: int) -> ShapeError:
+    def error(self, number: int | np.integer[Any]) -> ShapeError:
         return ShapeError(self.message.format(number, bounds=self.bounds))
 
     def raise_if_reported(self, words: Array) -> None:
@@ -153,7 +153,7 @@ def as_scalar(number: Number) -> Number:
         return number
     if isinstance(number, float | np.floating):
         return np.float32(number)
-    return number if isinstance(number, np.int64) else np.int32(number)
+    return number if isinstance(number, np.int64) else np.int32(int(number))
 
 
 def dtype_of(scalar: Number) -> DType:

@@ -15,7 +15,8 @@ pytestmark = pytest.mark.drivers
 on_x86 = pytest.mark.skipif(platform.machine() != "x86_64", reason="Intel's runtime is for x86-64")
 
 RUSTICL = {"CLBACKEND_DEVICE": "rusticl", "RUSTICL_ENABLE": "llvmpipe,swrast"}
-# scripts/test installs it there.
+# scripts/test installs them there.
+OCLGRIND = f"{sys.prefix}/bin/oclgrind"
 INTEL = {"CLBACKEND_DEVICE": "intel(r) opencl", "OCL_ICD_VENDORS": f"{sys.prefix}/intel/lib/libintelocl.so"}
 
 
@@ -29,7 +30,7 @@ def run_module(module, *arguments, wrapper=(), **environment):
 def oclgrind_findings(folder, *arguments):
     """Oclgrind exits with 0 whatever it finds, so its log is the verdict."""
     log = folder / "oclgrind.log"
-    wrapper = ["oclgrind", "--data-races", "--max-errors", "20", "--log", str(log)]
+    wrapper = [OCLGRIND, "--data-races", "--max-errors", "20", "--log", str(log)]
     # Unoptimized, every access in the source takes place. Oclgrind also misreads some optimized vector code.
     wrapper += ["--build-options", "-cl-opt-disable"]
     run_module(*arguments, wrapper=wrapper, CLBACKEND_DEVICE="oclgrind")

@@ -17,7 +17,7 @@ def quantize(real: Array, quant: Quant) -> Array:
 
 
 def centered(stored: Array, quant: Quant) -> Array:
-    return stored.astype(np.int32) - np.int32(quant.zero_point)
+    return np.asarray(stored.astype(np.int32) - np.int32(quant.zero_point))
 
 
 def requantize(sums: Array, real_multiplier: float, quant: Quant) -> Array:

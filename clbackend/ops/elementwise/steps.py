@@ -76,7 +76,7 @@ class FakeQuant(Elementwise):
 
     def expression(self, y: TensorType, x: Value) -> Expression:
         scale, top = self._scale(), 2.0**self.bits - 1
-        zero_point = np.float32(round_half_away(np.clip(-np.float32(self.low) / scale, 0, top)))
+        zero_point = np.float32(round_half_away(np.clip(-np.float32(self.low) / scale, 0, top)).item())
         least = -zero_point * scale
         steps = primitive(
             "basic.multiply", FLOAT32, primitive("basic.subtract", FLOAT32, x, least), 1 / scale
@@ -86,7 +86,8 @@ class FakeQuant(Elementwise):
 
     def _scale(self) -> np.float32:
         with np.errstate(all="ignore"):
-            return (np.float32(self.high) - np.float32(self.low)) / np.float32(2**self.bits - 1)
+            scale: np.float32 = (np.float32(self.high) - np.float32(self.low)) / np.float32(2**self.bits - 1)
+        return scale
 
 
 @dataclass(frozen=True)

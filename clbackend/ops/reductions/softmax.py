@@ -124,7 +124,7 @@ def _exponential(x: Array) -> Array:
         result = np.where(
             (within - x) & quarter << bit, multiply(result, fixed(math.exp(-(2**bit) / 4))), result
         )
-    return np.where(x == 0, INT32_MAX, result)
+    return np.asarray(np.where(x == 0, INT32_MAX, result))
 
 
 def _knots(curve: Callable[[Array], Array], first: float, last: float) -> Array:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from typing import Any
 
 import numpy as np
 
@@ -81,9 +82,8 @@ class Mean(Reduction):
             return _requantized_sum(y, source, source.length)
         if y.dtype == FLOAT32:
             return source.reduce(y, "sum", quotient(Result(FLOAT32), computed(float, source.length)))
-        mean: Expression = primitive(
-            "reductions.truncated_mean", INT64, Result(INT64), computed(np.int64, source.length)
-        )
+        count: Any = computed(np.int64, source.length)
+        mean: Expression = primitive("reductions.truncated_mean", INT64, Result(INT64), count)
         if y.dtype == INT32:
             mean = primitive("basic.convert", INT32, mean, to="int")
         return source.reduce(y, "sum", mean, wide=True)
