@@ -6,7 +6,6 @@ import logging
 import threading
 from collections.abc import Callable, Collection, Hashable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from itertools import islice
 from typing import NamedTuple
 
 from clbackend.compiler.graphs import WasCut, check_memory
@@ -85,8 +84,8 @@ class CompiledFunction:
             plan = specialization.executable.plan(sizes)
             if sizes is not STATIC:
                 check_memory(plan.arena.peak_live_bytes)
-            for oldest in list(islice(self.calls, max(len(self.calls) + 1 - PLANS_KEPT, 0))):
-                del self.calls[oldest]
+            if len(self.calls) >= PLANS_KEPT:
+                del self.calls[next(iter(self.calls))]
             call = self.calls[key] = Call(specialization.executable, plan, specialization.graph)
             return call
 

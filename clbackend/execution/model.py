@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import logging
 import threading
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext, suppress
 from functools import partial
 from typing import Any, NamedTuple
@@ -68,8 +68,9 @@ class CompiledModel:
         """All that can be done for a function before it is called. The `shapes` may be placeholders."""
         if index not in self.latest:
             with self._locked():
-                for it in dict.fromkeys((self._function(index).likely_shapes(shapes), shapes)):
-                    self._compile_for(index, it)
+                if (likely := self._function(index).likely_shapes(shapes)) != shapes:
+                    self._compile_for(index, likely)
+                self._compile_for(index, shapes)
 
     def prepare(self, index: int, shapes: Sequence[Shape]) -> Call | None:
         """None where shapes follow from the contents of tensors, so that planning has to wait for a call."""
@@ -121,28 +122,23 @@ class CompiledModel:
         """Run a function that has stages. If it is refused on the way, the state is put back."""
         steering = Steering(self.graphs, self._engine, self.call_for, self._constant)
         with self.turn():
-            saved = {state: self._copy_of(block) for state, block in self._weights.states.items()}
+            saved = self._copies_of_states()
             try:
                 tensors = steering.run(index, inputs)
             except BaseException:
-                for state, block in self._weights.states.items():
-                    before = saved.get(state) or self._engine.upload(state.initial_contents())
-                    self._engine.copy(block, 0, before, 0, state.type.nbytes)
+                self._restore_states(saved)
                 raise
         self.latest[index] = [*steering.calls.values()]
         return steering, tensors
 
     def reset(self) -> None:
         with self._locked():
-            self.reset_states(self._weights.states)
-            for index in self.graphs.module.initializers:
-                self.run(index, ())
+            self._reset_states(self._weights.states)
+            self._run_initializers()
 
     def reset_states(self, states: Iterable[State]) -> None:
         with self._locked():
-            for state in states:
-                if state in self._weights.states:
-                    self.write_state(state, state.initial_contents())
+            self._reset_states(states)
 
     def write_state(self, state: State, contents: Array) -> None:
         with self._locked():
@@ -214,6 +210,23 @@ class CompiledModel:
                 value.type, place, value.data if value.size <= MAX_SHAPE_ELEMENTS else None
             )
         return self._constants[tensor]
+
+    def _reset_states(self, states: Iterable[State]) -> None:
+        for state in states:
+            if state in self._weights.states:
+                self.write_state(state, state.initial_contents())
+
+    def _run_initializers(self) -> None:
+        for index in self.graphs.module.initializers:
+            self.run(index, ())
+
+    def _copies_of_states(self) -> dict[State, Block]:
+        return {state: self._copy_of(block) for state, block in self._weights.states.items()}
+
+    def _restore_states(self, saved: Mapping[State, Block]) -> None:
+        for state, block in self._weights.states.items():
+            before = saved.get(state) or self._engine.upload(state.initial_contents())
+            self._engine.copy(block, 0, before, 0, state.type.nbytes)
 
     def _copy_of(self, block: Block) -> Block:
         copy = self._engine.pool.allocate(block.nbytes)

@@ -8,6 +8,7 @@ import threading
 from collections.abc import Hashable, Sequence
 from dataclasses import replace
 from functools import partial
+from itertools import islice
 from typing import Any
 
 from clbackend.compiler.schedule import Graph, Schedule
@@ -48,8 +49,8 @@ class CompiledOperators:
                 CompiledFunction(partial(_graph, operator, types), self._build),
             )
             call = entry[1].call_for(shapes, {})
-            others = [it for it in functions if it is not entry]
-            _keep(self._functions, key, [entry, *others[: _FUNCTIONS_KEPT_EACH - 1]], _OPERATORS_KEPT)
+            others = islice((it for it in functions if it is not entry), _FUNCTIONS_KEPT_EACH - 1)
+            _keep(self._functions, key, [entry, *others], _OPERATORS_KEPT)
             _keep(self.calls, (operator, types), call, CALLS_KEPT)
             return call
 

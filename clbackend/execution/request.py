@@ -77,14 +77,7 @@ class Request:
                 self._put_arrays(inputs)
             else:
                 self._put_places(inputs, outputs)
-            for leg in self._legs:
-                if not isinstance(leg, range):
-                    self._run_on_host(leg)
-                elif not (outputs is None and self._is_unhindered() and self._launcher.run_in_caller(leg)):
-                    self.event = enqueue(engine, self._launcher.kernels(leg)) or self.event
-            if outputs is not None:
-                for port, place in zip(self._outputs, outputs, strict=True):
-                    self.event = port.deliver(place) or self.event
+            self._run_legs(outputs)
         finally:
             engine.end(start, self._states if outputs is None else (*outputs, *self._states))
 
@@ -108,6 +101,16 @@ class Request:
         self._put_arrays(inputs)
         running = (range(index, index + 1) for index, items in enumerate(plan.items) if items)
         return time_each(self._engine, (kernel for it in running for kernel in self._launcher.kernels(it)))
+
+    def _run_legs(self, outputs: Sequence[Place] | None) -> None:
+        for leg in self._legs:
+            if not isinstance(leg, range):
+                self._run_on_host(leg)
+            elif not (outputs is None and self._is_unhindered() and self._launcher.run_in_caller(leg)):
+                self.event = enqueue(self._engine, self._launcher.kernels(leg)) or self.event
+        if outputs is not None:
+            for port, place in zip(self._outputs, outputs, strict=True):
+                self.event = port.deliver(place) or self.event
 
     def _is_unhindered(self) -> bool:
         """Whether the next launches of a call on arrays need to follow no command."""

@@ -29,9 +29,9 @@ _last_duties: list[Callable[[], object]] = []
 @contextmanager
 def default_environment(defaults: Mapping[str, str]) -> Iterator[None]:
     """Set the variables that the user has not, and keep them from child processes afterwards."""
-    added = [name for name in defaults if name not in os.environ]
+    added = {name: it for name, it in defaults.items() if name not in os.environ}
     try:
-        os.environ.update({name: defaults[name] for name in added})
+        os.environ.update(added)
         yield
     finally:
         for name in added:
@@ -49,18 +49,22 @@ def signals_kept() -> Iterator[None]:
         return
     before = {number: (signal.getsignal(number), _action(number)) for number in signal.valid_signals()}
     mask = signal.pthread_sigmask(signal.SIG_BLOCK, ())
+    faults = {signal.Signals[name] for name in _RAISED_BY_A_FAULT}
     try:
-        faults = {signal.Signals[name] for name in _RAISED_BY_A_FAULT}
         signal.pthread_sigmask(signal.SIG_BLOCK, before.keys() - faults)
         yield
     finally:
         try:
-            for number, (handler, action) in before.items():
-                is_users_change = signal.getsignal(number) != handler  # From another thread.
-                if _action(number)[0] != action[0] and not is_users_change:
-                    _libc().sigaction(number, action, None)
+            _restore_actions(before)
         finally:
             signal.pthread_sigmask(signal.SIG_SETMASK, mask)
+
+
+def _restore_actions(before: Mapping[signal.Signals, tuple[object, ctypes.Array[ctypes.c_void_p]]]) -> None:
+    for number, (handler, action) in before.items():
+        is_users_change = signal.getsignal(number) != handler  # From another thread.
+        if _action(number)[0] != action[0] and not is_users_change:
+            _libc().sigaction(number, action, None)
 
 
 def _action(number: int) -> ctypes.Array[ctypes.c_void_p]:

@@ -133,6 +133,10 @@ def interrupts(path):
         arrived.append(True)
         raise KeyboardInterrupt
 
+    def keep_calling(turns):
+        while not arrived:
+            calls[next(turns)]()
+
     signal.signal(signal.SIGALRM, interrupt)
     sys.unraisablehook = lambda _: None  # Python drops an interrupt that lands in a finalizer.
     for delay in random.uniform(1e-5, 1e-3, 1500):
@@ -140,8 +144,7 @@ def interrupts(path):
         arrived.clear()
         try:
             signal.setitimer(signal.ITIMER_REAL, delay)
-            while not arrived:
-                calls[next(turns)]()
+            keep_calling(turns)
         except KeyboardInterrupt:
             pass
         for x in (X + delay.astype("f"), large + 3):

@@ -1,12 +1,13 @@
 """Weeks of real use, in brief. Each scenario runs in a process of its own."""
 
+import ast
 import signal
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 
 import pytest
 
-from tests.support.scenarios import run_scenario
+from tests.support.scenarios import ROOT, run_scenario
 
 
 @pytest.fixture
@@ -17,6 +18,27 @@ def run(tmp_path):
 @pytest.mark.parametrize("scenario", ["memory_is_steady", "threads", "spawn", "fork", "interrupts"])
 def test_survives(run, scenario):
     run(scenario)
+
+
+def test_no_loop_stands_where_ctrl_c_would_skip_a_release():
+    """In Python 3.13, an interrupt at a loop's jump back can pass by the `with` or `finally` around it."""
+    loops = ast.For, ast.While, ast.ListComp, ast.SetComp, ast.DictComp
+
+    def must_release(node):
+        if isinstance(node, ast.With):
+            return not ast.unparse(node.items[0]).startswith(("suppress(", "np.errstate("))
+        return isinstance(node, ast.Try) and node.finalbody
+
+    found = [
+        f"{path}:{inner.lineno}"
+        for package in ("api", "execution", "runtime")
+        for path in (ROOT / "clbackend" / package).rglob("*.py")
+        for block in filter(must_release, ast.walk(ast.parse(path.read_bytes())))
+        for statement in block.body
+        for inner in ast.walk(statement)
+        if isinstance(inner, loops)
+    ]
+    assert not found
 
 
 def test_a_shared_cache_through_a_kill_a_race_and_damage(run, tmp_path):

@@ -51,12 +51,10 @@ class CommandLog:
 
     def review(self) -> None:
         """Forget the commands that have ended, and raise if one of them was aborted."""
-        pending, start = self._pending, self.now()
-        with self._lock:
-            while pending and (status := pending[0][1].command_execution_status) <= _COMPLETE:
-                if status != _COMPLETE:
-                    self._note_loss(pending[0][0], status)
-                pending.popleft()
+        start = self.now()
+        if self._pending:
+            with self._lock:
+                self._forget_ended()
         if self.losses:
             self.check((start, self.now()))
 
@@ -73,6 +71,13 @@ class CommandLog:
                     f"{self._device_name} aborted a command (status {loss.status}). The results of the calls "
                     "that were under way are lost; a model whose state they changed needs reset()"
                 )
+
+    def _forget_ended(self) -> None:
+        pending = self._pending
+        while pending and (status := pending[0][1].command_execution_status) <= _COMPLETE:
+            if status != _COMPLETE:
+                self._note_loss(pending[0][0], status)
+            pending.popleft()
 
     def _note_loss(self, start: int, status: int) -> None:
         if self.losses and start <= self.losses[-1].end:

@@ -69,19 +69,24 @@ def enqueue(engine: Engine, kernels: Sequence[BoundKernel]) -> Event | None:
 def time_each(engine: Engine, kernels: Iterable[BoundKernel]) -> list[tuple[int, int]]:
     """Run the kernels, and return when each started and ended, in nanoseconds on the device's clock."""
     engine.finish()
-    events: list[Event] = []
     try:
         profiling = cl.command_queue_properties.PROFILING_ENABLE
         queue = cl.CommandQueue(engine.queue.context, engine.device.handle, profiling)
         try:
-            for it in kernels:
-                if not events:
-                    it.program.before_launch()
-                events.append(cl.enqueue_nd_range_kernel(queue, it.handle, it.grid, it.group))
-                engine.commands.add(events[-1])
+            events = _enqueue_on(queue, engine, kernels)
         finally:
             queue.finish()
         engine.commands.review()
         return [(event.profile.start, event.profile.end) for event in events]
     except cl.Error as error:
         raise engine.failure(error) from error
+
+
+def _enqueue_on(queue: cl.CommandQueue, engine: Engine, kernels: Iterable[BoundKernel]) -> list[Event]:
+    events: list[Event] = []
+    for it in kernels:
+        if not events:
+            it.program.before_launch()
+        events.append(cl.enqueue_nd_range_kernel(queue, it.handle, it.grid, it.group))
+        engine.commands.add(events[-1])
+    return events

@@ -63,11 +63,8 @@ class Pool:
     def allocate(self, nbytes: int) -> Block:
         size = self._rounded(nbytes)
         with self._lock:
-            for index in range(len(self._idle) - 1, -1, -1):
-                if self._idle[index][0] == size:
-                    self.idle_bytes -= size
-                    return Block(self._idle.pop(index)[1], size, self)
-        return Block(self._with_retry(size, lambda: self._create(size)), size, self)
+            idle = self._take_idle(size)
+        return idle or Block(self._with_retry(size, lambda: self._create(size)), size, self)
 
     def allocate_on(self, queue: cl.CommandQueue, nbytes: int) -> Block:
         """A new buffer of just that size, which our own queue has not touched. It is never recycled."""
@@ -103,9 +100,7 @@ class Pool:
             with self._lock:
                 self.idle_bytes += size
                 self._idle.append((size, buffer))
-                while self.idle_bytes > self._max_idle_bytes or len(self._idle) > _MAX_IDLE_BUFFERS:
-                    self.idle_bytes -= self._idle[0][0]
-                    del self._idle[0]
+                self._drop_oldest()
 
     def clear(self) -> None:
         with self._lock:
@@ -114,6 +109,18 @@ class Pool:
     def close(self) -> None:
         self._max_idle_bytes = 0
         self.clear()
+
+    def _take_idle(self, size: int) -> Block | None:
+        for index in range(len(self._idle) - 1, -1, -1):
+            if self._idle[index][0] == size:
+                self.idle_bytes -= size
+                return Block(self._idle.pop(index)[1], size, self)
+        return None
+
+    def _drop_oldest(self) -> None:
+        while self.idle_bytes > self._max_idle_bytes or len(self._idle) > _MAX_IDLE_BUFFERS:
+            self.idle_bytes -= self._idle[0][0]
+            del self._idle[0]
 
     def _create(self, size: int) -> Any:
         buffer = cl.Buffer(self._context, self._flags, size)

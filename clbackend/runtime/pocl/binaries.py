@@ -62,10 +62,7 @@ class Binary:
             if len(libraries) < self._kernels and not is_elsewhere:
                 raise DeviceError(f"PoCL cannot write a kernel to {folder}: its disk or quota is full")
             self._witness = str(libraries[0] if libraries else folder)
-            _folders[self._folder] = None
-            _folders.move_to_end(self._folder)
-            while len(_folders) > _MOST_FOLDERS:
-                shutil.rmtree(_folders.popitem(last=False)[0], ignore_errors=True)
+            _keep_as_latest(self._folder)
             return program
 
     def function(self, kernel: str) -> Callable[..., None] | None:
@@ -89,3 +86,10 @@ class Binary:
             _folders.move_to_end(self._folder)
         else:
             self.unpack()
+
+
+def _keep_as_latest(folder: str) -> None:
+    _folders[folder] = None
+    _folders.move_to_end(folder)
+    while len(_folders) > _MOST_FOLDERS:
+        shutil.rmtree(_folders.popitem(last=False)[0], ignore_errors=True)
