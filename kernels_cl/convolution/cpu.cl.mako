@@ -54,7 +54,7 @@ for (int row = 0; row < own_rows; row++) {
 ${finish_rows}(${", ".join(arguments)});
 </%def>
 <%working:blocks>
-const int pixel_block = block % pixel_blocks, tile_block = block / pixel_blocks % tile_blocks;
+const int pixel_block = block / pixel_period % pixel_blocks, tile_block = block / tile_period % tile_blocks;
 % if transposed:
 const int group = block / pixel_blocks / tile_blocks % groups, phase = block / pixel_blocks / tile_blocks / groups;
 ${lib["convolution/cpu_gather"].phase()}

@@ -51,6 +51,18 @@ INLINE void ${name}(const uint waited)
 }
 </%def>
 
+## Whether a count reaches `goal` within that many moments.
+<%def name="reaches(name)">
+INLINE bool ${name}(__global int *count, const int goal, const uint moments)
+{
+    for (uint waited = 0; __atomic_load_n(count, __ATOMIC_ACQUIRE) < goal; waited++) {
+        if (waited == moments) return false;
+        ${fn.relay.wait_a_moment()}(waited);
+    }
+    return true;
+}
+</%def>
+
 const int workers = script[0], parts = script[1], lanes = script[2], team = script[3];
 __global const int *const strides = script + 4, *const headers = strides + ${2 * slots};
 // An address of the host's own stands in for the pointer of that slot.
@@ -74,10 +86,12 @@ for (int visit = 0; visit < lanes; visit++) {
             __global const int *const header = headers + 4 * step;
             __global int *const finished = counters + (step * lanes + lane + 1) * step_words;
             const int items = header[1], each = header[2], tickets = (items - 1) / each + 1;
-            int own_finished = 0;
-            for (int turn = 0, range = own_range; turn < team; turn++, range = range + 1 < team ? range + 1 : 0) {
+            // The next step's count of this worker's tickets, which another core may have cleared.
+            ${fn.simd.prefetch()}(finished + lanes * step_words + (own_range + 1) * ${counter_words});
+            for (int turn = 0, range = own_range;; turn++, range = range + 1 < team ? range + 1 : 0) {
                 __global int *const drawn = finished + (range + 1) * ${counter_words};
                 const int first = tickets * range / team, count = tickets * (range + 1) / team - first;
+                int own_finished = 0;
                 // Drawing publishes nothing, and the step's inputs were acquired by the wait that ended the last.
                 for (int seen; (seen = __atomic_load_n(drawn, __ATOMIC_RELAXED)) < (lap + 1) * count;) {
                     if (!__atomic_compare_exchange_n(drawn, &seen, seen + 1, true, __ATOMIC_RELAXED, __ATOMIC_RELAXED))
@@ -92,12 +106,13 @@ for (int visit = 0; visit < lanes; visit++) {
                     }
                     own_finished++;
                 }
+                // The additions form one release sequence. Whoever reads their total is ordered after every
+                // ticket's writes, and after its reads too, so the next step may reuse their memory.
+                if (own_finished) __atomic_fetch_add(finished, own_finished, __ATOMIC_RELEASE);
+                // Helping pulls data out of another core's cache, so that core first gets a moment to finish.
+                const uint patience = turn >= team - 1 ? UINT_MAX : turn == 0 && visit == 0 ? 64 : 0;
+                if (${fn.relay.reaches()}(finished, (lap + 1) * tickets, patience)) break;
             }
-            // The additions form one release sequence. Whoever reads their total is ordered after every ticket's
-            // writes, and after its reads too, so the next step may reuse their memory.
-            if (own_finished) __atomic_fetch_add(finished, own_finished, __ATOMIC_RELEASE);
-            for (uint waited = 0; __atomic_load_n(finished, __ATOMIC_ACQUIRE) < (lap + 1) * tickets; waited++)
-                ${fn.relay.wait_a_moment()}(waited);
         }
     }
 }

@@ -3,14 +3,20 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from functools import lru_cache, partial
+from functools import partial
 
 import numpy as np
 
 from clbackend.ir.sizes import computed_each, is_free, least, typical
 from clbackend.ir.values import FLOAT32, INT8, INT16, INT32, UINT8, Array, Value, ceil_div
+from clbackend.kernels.convolution.cpu_blocks import (
+    MOST_BLOCK_PIXELS,
+    OVERSHOOT_BYTES,
+    most_block_rows,
+    splitter,
+)
 from clbackend.kernels.convolution.cpu_layout import (
     BYTE_DOT_PRODUCTS,
     Tile,
@@ -22,27 +28,19 @@ from clbackend.kernels.convolution.cpu_layout import (
     slot_steps,
 )
 from clbackend.kernels.convolution.task import Convolution
-from clbackend.kernels.cpu.scratch import MOST_SCRATCH_BYTES, launch_with_scratch, local_bytes
+from clbackend.kernels.cpu.scratch import MOST_SCRATCH_BYTES, launch_with_scratch
 from clbackend.kernels.filtering import Layout
 from clbackend.kernels.target import Target
 from clbackend.kernels.variants import Settings, Variant
 from clbackend.kernels.window import window_scalars
 from clbackend.kernels.work import Work
 
-# Of gathered input, which is read again for every tile of filters. Floats' weights are twice as large.
-_BLOCK_BYTES = {1: 128 * 1024, 2: 64 * 1024, 4: 64 * 1024}
-_LARGE_BLOCK_BYTES = 384 * 1024  # Every core with AVX-512 has a second cache of at least 1 MiB.
-_MOST_BLOCK_PIXELS = 128
-_ITEMS_PER_CORE = 8
 _FEW_PIXELS = 24
 _ROW_COST = 0.5  # Of loading a row's input, in multiply-adds.
-_LEAST_TILES = 4  # Per work-item, to pay for its gathering.
-_SMALL_WEIGHTS_BYTES = 256 * 1024
 _LEAST_PREFETCHED_WEIGHTS = 2**16
 _MOST_PHASES = 1024
 _MOST_UNROLLED = 4
 _UNROLLED_PASSES = 4
-_OVERSHOOT_BYTES = 64  # Staging runs on to a whole vector.
 _POINTER_BYTES = 8
 
 
@@ -54,7 +52,7 @@ class Gathering:
     contiguous: bool
     has_runs: bool  # Whether a row of the window is one run of memory.
     run_vectors: int  # How many vectors cover that run, where that is a few; else 0.
-    most_pixels: int = _MOST_BLOCK_PIXELS
+    most_pixels: int = MOST_BLOCK_PIXELS
 
 
 def _tiles_of_one_width(task: Convolution, pack: int, lanes: int) -> list[Tile]:
@@ -87,7 +85,7 @@ def _tile_settings(task: Convolution, target: Target, pack: int) -> list[Setting
 
     if task.has_large_weights and filters > 8:
         tiles = _tiles_of_one_width(task, pack, lanes)
-        pixels = max(pixels, _MOST_BLOCK_PIXELS) if is_free(task.pixels) else pixels
+        pixels = max(pixels, MOST_BLOCK_PIXELS) if is_free(task.pixels) else pixels
     if is_free(task.pixels):  # A few of them get loops of their own, so the tile may as well serve more.
         tiles = [it for it in tiles if it.rows > 1 and fits(it)] or tiles
     # Among equals, the one with no rows to spare.
@@ -144,40 +142,6 @@ def _byte_operands(task: Convolution, target: Target, tile: Tile) -> tuple[dict[
     return {"weights": weights, "corrections": corrections}, scalars
 
 
-def _most_block_rows(target: Target, tile: Tile, pixel_bytes: int) -> int:
-    cached_bytes = _LARGE_BLOCK_BYTES if target.vector_lanes == 16 else _BLOCK_BYTES[tile.pack]
-    block_bytes = min(cached_bytes, local_bytes(target) - _OVERSHOOT_BYTES)
-    return max(min(block_bytes // pixel_bytes, _MOST_BLOCK_PIXELS) // tile.rows, 1)
-
-
-@lru_cache(maxsize=1024)
-def _splitter(
-    target: Target, tile: Tile, tiles: int, pixel_bytes: int, products: int
-) -> Callable[[int], dict[str, int]]:
-    """One function for equal layers, so that a plan calls it once."""
-    wanted = ceil_div(target.compute_units * _ITEMS_PER_CORE, products)
-    most_rows = _most_block_rows(target, tile, pixel_bytes)
-
-    def split(pixels: int) -> dict[str, int]:
-        """Pixels and tiles of filters into enough work-items. Few pixels mean splitting the filters."""
-        row_tiles = ceil_div(pixels, tile.rows)
-        pixel_blocks = ceil_div(row_tiles, most_rows)
-        # While every core can cache all the weights, splitting pixels alone keeps activations where they are.
-        are_weights_small = tiles * tile.width * pixel_bytes <= _SMALL_WEIGHTS_BYTES and row_tiles >= wanted
-        least_tiles = tiles if are_weights_small else min(_LEAST_TILES, tiles)
-        block_tiles = max(ceil_div(tiles, ceil_div(wanted, pixel_blocks)), least_tiles)
-        tile_blocks = ceil_div(tiles, block_tiles)
-        block_pixels = ceil_div(row_tiles, max(pixel_blocks, ceil_div(wanted, tile_blocks))) * tile.rows
-        return {
-            "block_pixels": block_pixels,
-            "pixel_blocks": ceil_div(pixels, block_pixels),
-            "block_tiles": ceil_div(tiles, tile_blocks),
-            "tile_blocks": tile_blocks,
-        }
-
-    return split
-
-
 def _adapted(tile: Tile, task: Convolution) -> Tile:
     bits = 0
     if task.has_large_weights and tile.pack > 1 and not tile.along_depth:
@@ -224,11 +188,12 @@ def _emit(
     grid = (
         ceil_div(it.outputs, it.stride) if task.transposed else it.outputs for it in (task.rows, task.columns)
     )
-    split = _splitter(target, tile, tiles, 4 * steps, task.phases * task.groups)
+    activation_bytes = task.depth * task.x.dtype.itemsize + per_group * task.y.dtype.itemsize
+    split = splitter(target, tile, tiles, 4 * steps, activation_bytes, task.phases * task.groups)
     blocks = computed_each(split, task.batch * math.prod(grid))
     most_pixels = blocks["block_pixels"]
     if is_free(most_pixels):
-        most_pixels = _most_block_rows(target, tile, 4 * steps) * tile.rows
+        most_pixels = most_block_rows(target, tile, 4 * steps) * tile.rows
     gathering = _gathering(task, tile)
     gathered_bytes = most_taps(task) * _POINTER_BYTES if gathering.in_place else 4 * steps
     if gathering.in_place and not gathering.contiguous:
@@ -246,7 +211,7 @@ def _emit(
     yield launch_with_scratch(
         "convolution/cpu",
         task.phases * task.groups * blocks["tile_blocks"] * blocks["pixel_blocks"],
-        most_pixels * gathered_bytes + _OVERSHOOT_BYTES,
+        most_pixels * gathered_bytes + OVERSHOOT_BYTES,
         target,
         reads={"x": task.x, **reads, **formula.reads},
         writes={"y": task.destination},
