@@ -6,12 +6,12 @@ A CPU never stores the scores. A GPU runs the parts one by one, since its tiles 
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Generator, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
 
 from clbackend.ir.sizes import is_free
-from clbackend.ir.values import FLOAT32, Value, ceil_div, round_up
-from clbackend.kernels.copy import View
+from clbackend.ir.values import FLOAT32, TensorType, Value, ceil_div, round_up
+from clbackend.kernels.copy import Copy, View
 from clbackend.kernels.cpu.scratch import launch_with_scratch
 from clbackend.kernels.expression import Expression, flatten
 from clbackend.kernels.matmul import MatMul
@@ -21,6 +21,7 @@ from clbackend.kernels.work import Work
 
 _CHUNK = 96  # Keys whose scores and values stay in the first cache. Every tile's height divides it.
 _MOST_DEPTH = 1024
+_MOST_ROWS_IN_PLACE = 256
 
 
 @dataclass(frozen=True, eq=False)
@@ -69,8 +70,24 @@ def _heights(lanes: int, target: Target) -> tuple[int, int]:
     return (6, 4) if target.vector_lanes < lanes <= 16 else (8, 8)
 
 
+def _compacted(product: MatMul) -> Generator[Work, None, MatMul]:
+    """Keys or values that lie among other heads' fill few sets of a cache. Many queries repay a copy."""
+    *batch, filter_stride, step = product.weight_strides
+    is_compact = (filter_stride, step) in ((product.depth, 1), (1, product.filters))
+    if is_compact or (not is_free(product.rows) and product.rows <= _MOST_ROWS_IN_PLACE):
+        return product
+    own_batch = (1 if stride == 0 else length for length, stride in zip(product.batch, batch, strict=True))
+    source = View(product.weights, (*own_batch, product.filters, product.depth), product.weight_strides)
+    order = (*range(len(batch)), *((-2, -1) if step == 1 else (-1, -2)))
+    source = source.transpose(order)
+    target = View.of(Value(TensorType(source.shape, FLOAT32)))
+    yield Copy(source, target)
+    compact = target.transpose(order).broadcast_to((*product.batch, product.filters, product.depth))
+    return replace(product, weights=compact.value, weight_strides=compact.strides)
+
+
 def _emit_cpu(task: Attention, target: Target, lanes: int) -> Iterator[Work]:
-    scoring, mixing = task.scoring, task.mixing
+    scoring, mixing = (yield from _compacted(task.scoring)), (yield from _compacted(task.mixing))
     formula = flatten(task.scores, lambda it: _access(task, it))
     strides = {"q": scoring.x_strides, "k": scoring.weight_strides, "v": mixing.weight_strides}
     sizes = {"rows": scoring.rows, "row_blocks": ceil_div(scoring.rows, lanes), "length": scoring.filters}

@@ -6,7 +6,8 @@ from abc import abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from clbackend.ir.values import Value
+from clbackend.ir.sizes import computed
+from clbackend.ir.values import Value, ceil_div
 from clbackend.kernels.expression import Expression, Formula, flatten, operands_of
 from clbackend.kernels.variants import Task
 
@@ -59,5 +60,19 @@ class Producer(Task):
     def formula(self, prefix: str = "e") -> Formula:
         formula = flatten(self.epilogue, self.access, prefix)
         for name in (f"{line.name}_in" for line in formula.lines if line.kind == "run"):
-            formula.scalars[f"{name}_run"] = self.y.size // formula.reads[name].size
+            factor, shift = division_by(self.y.size // formula.reads[name].size)
+            formula.scalars |= {f"{name}_factor": factor, f"{name}_shift": shift}
         return formula
+
+
+def division_by(divisor: int) -> tuple[int, int]:
+    """A factor and a shift: below 2^31, n // divisor is n * uint(factor) >> (31 + shift)."""
+    return computed(_factor, divisor), computed(_shift, divisor)
+
+
+def _shift(divisor: int) -> int:
+    return (divisor - 1).bit_length()
+
+
+def _factor(divisor: int) -> int:
+    return ceil_div(2 ** (31 + _shift(divisor)), divisor) - 2**32 if divisor else 0

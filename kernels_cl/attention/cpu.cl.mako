@@ -35,6 +35,14 @@ for (int line = 0; line < ${count}; line += ${height}) {
 }
 </%def>
 
+## Declares turned2_0 to turned2_3 from turned0_0 to turned0_3, with each four lanes of those as a square to transpose.
+<%def name="transpose_squares()">
+% for stage, it in product(range(2), range(4)):
+<% a, b = f"turned{stage}_{it // 2}", f"turned{stage}_{it // 2 + 2}" %>\
+const float${N} turned${stage + 1}_${it} = ${lib.shuffle.interleave("float", N, a, b, it % 2, 4)};
+% endfor
+</%def>
+
 ## Declares <name>_starts: where each lane's row of a mask, or of another operand of the scores, begins.
 <%def name="locate_rows(line)">
 int ${line.name}_starts[${lanes}];
@@ -65,13 +73,27 @@ ${lib["matmul/batch"].locate(rank, "q", "k", "v")}
 ${vector} (*const shares)[${V}] = (${space} void *)scratch;
 ${vector} (*const asked)[${V}] = shares + ${chunk};
 ${vector} (*const mixed)[${V}] = asked + depth;
+// Spare lanes repeat the first query.
+const int square_steps = q_step == 1 ? depth & -4 : 0;
 #pragma nounroll
-for (int step = 0; step < depth; step++)
-    for (int part = 0; part < ${V}; part++) asked[step][part] = 0.0f;
-for (int lane = 0; lane < own_rows; lane++) {
-    __global const float *const query = q + lane * q_row;
-    #pragma clang loop vectorize(disable) unroll_count(4)
-    for (ptrdiff_t step = 0; step < depth; step++) ((${space} float *)(asked + step))[lane] = query[step * q_step];
+for (int part = 0; part < ${V}; part++) {
+    __global const float *own[${N}];
+    #pragma clang loop vectorize(disable) unroll(disable)
+    for (int lane = 0, row = part * ${N}; lane < ${N}; lane++, row++) own[lane] = q + (row < own_rows ? row : 0) * q_row;
+    #pragma nounroll
+    for (int step = 0; step < square_steps; step += 4) {
+% for it in range(4):
+<% fours = (lib.memory.load("float", Lanes(4), f"own[{lane}] + step") for lane in range(it, N, 4)) %>\
+        const float${N} turned0_${it} = (float${N})(${", ".join(fours)});
+% endfor
+        ${transpose_squares()}
+% for it in range(4):
+        asked[step + ${it}][part] = turned2_${it};
+% endfor
+    }
+    for (ptrdiff_t step = square_steps; step < depth; step++)
+        #pragma clang loop vectorize(disable) unroll(disable)
+        for (int lane = 0; lane < ${N}; lane++) ((${space} float *)(asked[step] + part))[lane] = own[lane][step * q_step];
 }
 #pragma nounroll
 for (int step = 0; step < padded_width; step++)
@@ -110,14 +132,27 @@ for (int first_key = 0; first_key < length; first_key += ${chunk}, k += ${chunk}
     ${multiply(heights[1], "v", "width", "v_row", "own_keys", "v_step", "shares", "mixed", "{} * kept[{}]")}
 }
 
-for (int part = 0; part < ${V}; part++) {
+__global float *result = y + (matrix * rows + first_row) * width;
+#pragma nounroll
+for (int part = 0; part * ${N} < own_rows; part++, result += ${N} * width) {
     const float${N} reciprocal = 1.0f / totals[part];
+    const int own_lanes = own_rows - part * ${N} < ${N} ? own_rows - part * ${N} : ${N};
+    int step = 0;
     #pragma nounroll
-    for (int step = 0; step < width; step++) mixed[step][part] *= reciprocal;
-}
-for (int lane = 0; lane < own_rows; lane++) {
-    __global float *const result = y + (matrix * rows + first_row + lane) * width;
-    #pragma clang loop vectorize(disable) unroll_count(4)
-    for (ptrdiff_t step = 0; step < width; step++) result[step] = ((${space} float *)(mixed + step))[lane];
+    for (; step + 4 <= width; step += 4) {
+% for it in range(4):
+        const float${N} turned0_${it} = mixed[step + ${it}][part] * reciprocal;
+% endfor
+        ${transpose_squares()}
+% for lane in range(N):
+        if (${lane} < own_lanes)
+            ${lib.memory.store("float", Lanes(4), f"result + {lane} * width + step", lanes_of(f"turned2_{lane % 4}", lane // 4 * 4, 4))}
+% endfor
+    }
+    for (; step < width; step++) {
+        mixed[step][part] *= reciprocal;
+        #pragma clang loop vectorize(disable) unroll(disable)
+        for (int lane = 0; lane < own_lanes; lane++) result[lane * width + step] = ((${space} float *)(mixed[step] + part))[lane];
+    }
 }
 </%working:blocks>

@@ -28,14 +28,20 @@ INLINE float ${name}(const ulong x)
 <%def name="divide(name)">
 INLINE ulong ${name}(const ulong a, const ulong b)
 {
-    const ulong divisor = ${lib.binary64.significand("b")};
-    ulong rest = ${lib.binary64.significand("a")}, digits = 0;
-    // Long division, eight bits at a time.
-    for (int i = 0; i < 7; i++) {
-        const ulong digit = (rest << 8) / divisor;
-        rest = (rest << 8) - digit * divisor;
-        digits = (digits << 8) + digit;
+    const long divisor = ${lib.binary64.significand("b")};
+    long rest = ${lib.binary64.significand("a")}, signed_digits = 0;
+    // Long division. A float guesses each digit to within two, and the exact rest makes up for that.
+    const float inverse = 1.0f / (int)(divisor >> 24);
+% for bits in (19, 19, 18):
+    {
+        const long digit = (int)((int)(rest >> 24) * 0x1p${bits}f * inverse);
+        rest = ((ulong)rest << ${bits}) - (ulong)digit * divisor;
+        signed_digits = signed_digits * ${1 << bits} + digit;
     }
+% endfor
+    const int missing = (rest >= divisor) - (rest < 0) - (rest < -divisor);
+    const ulong digits = signed_digits + missing;
+    rest -= missing * divisor;
     const int carry = digits >> 56, exponent = (int)(a >> 52) - (int)(b >> 52) + 1021 + carry;
     // The significand's leading bit adds one to the exponent.
     return a ? ((ulong)exponent << 52) + ${fn.binary64.shift_rounding()}(digits | (rest != 0), 3 + carry) : 0UL;

@@ -36,7 +36,8 @@ const ${V} ${line.name} = ${lib.memory.read(line.dtype, N, pointer, count, align
 <% pointer = lib.formula.element(f"{line.name}_in", at) %>\
 const ${V} ${line.name} = ${lib.memory.read(line.dtype, N, pointer, count, aligned)};
     % elif line.kind == "run":
-<% index = f"(uint)({' + '.join(at) if isinstance(at, tuple) else at}) / (uint){line.name}_in_run" %>\
+<% element = f"(uint)({' + '.join(at) if isinstance(at, tuple) else at})" %>\
+<% index = f"((uint)((ulong)(2 * {element}) * (uint){line.name}_in_factor >> 32) >> {line.name}_in_shift)" %>\
 const ${V} ${line.name} = (${V})(${lib.memory.first(line.dtype, f"({line.name}_in + {index})")});
     % elif line.kind == "result":
 const ${V} ${line.name} = ${result};

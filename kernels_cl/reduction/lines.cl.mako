@@ -38,10 +38,12 @@ if (member == ${members - 1} && length % ${lanes}) {
 </%def>
 
 ## Declares the scalar `total`: the reduction of `term`, an expression in `at` and `elements`, over the row.
-<%def name="reduce_row(reducer, total, term)">
+## The statements `before` may declare more for it.
+<%def name="reduce_row(reducer, total, term, before='')">
 <% N, A = Lanes(lanes), ctype(reducer.accumulator) %>
 ${A}${N} ${total}_lanes = ${lib.reducer.identity(reducer, N)};
 <%call expr="along_row()" args="fresh">
+    ${before}
     ${A}${N} term = ${term};
     % if fresh and not reducer.is_idempotent:
     const ${A}${N} nothing = ${lib.reducer.identity(reducer, N)};

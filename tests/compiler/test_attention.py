@@ -4,8 +4,10 @@ import numpy as np
 import pytest
 
 import clbackend as clb
+from clbackend.api.model import latest_calls
 from clbackend.compiler.passes import optimize
 from clbackend.kernels.attention import Attention
+from clbackend.kernels.copy import Copy
 from tests.conftest import context_for
 from tests.execution.test_executable import context_with
 from tests.support.cases import Cases
@@ -54,6 +56,29 @@ def test_masks_along_any_axes(vector_lanes):
     is_seen = heads.given(np.tri(19, 101, dtype=bool))
     heads.attend((2, 3), 19, 101, lambda it: put(heads, "SELECT_V2", is_seen, it, np.float32(-1e9)))
     assert heads.fused(context_with(vector_lanes=vector_lanes)) == 6
+
+
+@pytest.mark.parametrize(("rows", "copies"), [(21, 0), (259, 2)])
+@pytest.mark.parametrize("vector_lanes", [8, 16])
+def test_heads_that_lie_side_by_side(vector_lanes, rows, copies):
+    heads, context = Heads(), context_with(vector_lanes=vector_lanes)
+    queries, keys, values = (
+        put(heads, "TRANSPOSE", heads.random(shape, "f4"), order)
+        for shape, order in [
+            ((2, rows, 3, 10), [0, 2, 1, 3]),
+            ((1, 37, 3, 10), [0, 2, 3, 1]),
+            ((2, 37, 3, 9), [0, 2, 1, 3]),
+        ]
+    )
+    shares = put(heads, "SOFTMAX", put(heads, "BATCH_MATMUL", queries, keys), beta=1.0)
+    heads.add("BATCH_MATMUL", [shares, values], np.float32)
+    by_step = put(heads, "BATCH_MATMUL", *(heads.random((2, 10, it), "f4") for it in (rows, 37)), adj_x=True)
+    heads.add(
+        "BATCH_MATMUL", [put(heads, "SOFTMAX", by_step, beta=1.0), heads.random((2, 37, 4), "f4")], np.float32
+    )
+    assert heads.fused(context) == 2
+    (call,) = latest_calls(clb.load(heads.build(), context=context))
+    assert sum(isinstance(it.task, Copy) for it in call.executable.recipe.steps) == copies
 
 
 def test_a_mask_on_scores_of_another_shape():

@@ -6,9 +6,8 @@ import pytest
 import clbackend as clb
 from clbackend.compiler.passes import optimize
 from clbackend.kernels.copy import Copy
-from clbackend.kernels.elementwise import Map
 from clbackend.kernels.expression import Primitive, walk
-from clbackend.kernels.work import Launch
+from clbackend.kernels.hybrid import QuantizeRows
 from tests.conftest import context_for
 from tests.support.cases import Cases
 from tests.support.planning import graph_of
@@ -83,7 +82,7 @@ def test_layers_with_one_input_quantize_it_once():
         return net.then("FULLY_CONNECTED", x, weights, asymmetric_quantize_inputs=asymmetric)
 
     work = net.work_for(layer(x, True), layer(x, True), layer(x, False), layer(other, True))
-    assert sum(isinstance(it, Launch) for it in work) == sum(isinstance(it, Map) for it in work) == 3
+    assert sum(isinstance(it, QuantizeRows) for it in work) == 3
 
 
 def test_work_that_differs_in_a_number_or_a_place_is_no_repeat():

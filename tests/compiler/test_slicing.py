@@ -51,6 +51,14 @@ def test_parts_give_the_whole_again_and_again(net, workers, small_parts_pay):
             np.testing.assert_array_equal(np.asarray(ours), theirs)
 
 
+def test_a_prologue_reads_its_own_part(small_parts_pay):
+    net = Net("float32")
+    x = net.image(BATCH, 3, 40)
+    squares = net.then("SQUARED_DIFFERENCE", x, net.then("MEAN", x, [2], keep_dims=True))
+    assert net.work_for(net.then("MEAN", squares, [2]))[-1].prologue
+    assert parts_of(net) == BATCH
+
+
 @pytest.mark.parametrize(
     "mix",
     [

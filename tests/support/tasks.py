@@ -11,7 +11,7 @@ from tests.support.planning import run_schedule
 
 
 def run_tasks(context, tasks, inputs, variant=None, **target_changes):
-    """Each task's output. `inputs` maps values to arrays; `variant` is preferred wherever it applies."""
+    """Each task's outputs. `inputs` maps values to arrays; `variant` is preferred wherever it applies."""
     engine = engine_of(context)
     selector = Selector(replace(engine.target, **target_changes))
     for task in tasks:
@@ -19,5 +19,7 @@ def run_tasks(context, tasks, inputs, variant=None, **target_changes):
             if choice.variant == variant:
                 selector.tuned.setdefault(tuning_key(task), choice)
     assert variant is None or selector.tuned, f"no task reaches {variant}"
-    schedule = Schedule([Job(task) for task in tasks], list(inputs), [task.writes[0] for task in tasks])
+    schedule = Schedule(
+        [Job(task) for task in tasks], list(inputs), [it for task in tasks for it in task.writes]
+    )
     return run_schedule(engine, schedule, selector, [np.ascontiguousarray(it) for it in inputs.values()])

@@ -23,6 +23,7 @@ KEYS = {
     "elementwise float32[2, 30] float32[30] -> float32[2, 30] steps=2",
     "gather 3 rows of 120 bytes by 1 int32",
     "convolution float32*float32>float32 2x1>1k1s1d1x1>1k1s1d1x7 depth=5 groups=1",
+    "hybrid int8[2, 30] asymmetric=0",
     "looping hashing/scores 6x608",
     "matmul float32*float32>float32 1x2x2x30 kk",
     "overwrite uint32 6",
@@ -62,6 +63,7 @@ def one_task_of_each_family():
     cases.rnn("RNN", np.float32, (2, 5), 2, 7)
     weights = cases.blockwise(np.ones((3, 30), INT4), np.ones((3, 2), np.float16))
     cases.add("FULLY_CONNECTED", [rows, weights, None], np.float32)
+    cases.add("FULLY_CONNECTED", [rows, cases.constant(np.ones((3, 30), np.int8), Quant(0.5))], np.float32)
     cases.add("LSH_PROJECTION", [part, rows], np.int32, type=1)
     scores = put(cases, "SOFTMAX", put(cases, "BATCH_MATMUL", part, part, adj_y=True), beta=1.0)
     cases.add("BATCH_MATMUL", [scores, rows], np.float32)

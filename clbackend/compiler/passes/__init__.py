@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from clbackend.compiler.passes.attention import fuse_attention
 from clbackend.compiler.passes.fusion import fuse_elementwise
+from clbackend.compiler.passes.operands import multiply_in_place
 from clbackend.compiler.passes.patterns import rewrite_patterns
 from clbackend.compiler.passes.repeats import share_repeats
 from clbackend.compiler.passes.rollback import roll_back_on_faults
@@ -22,6 +23,7 @@ def optimize(graph: Graph, owns_inputs: bool = False) -> Schedule:
         drop_unused,
         update_in_place,
         read_in_place,
+        multiply_in_place,
         fuse_elementwise,
         fuse_attention,
         share_repeats,

@@ -1,4 +1,7 @@
-"""Elementwise work joins the job that computes its input. Every step keeps its own rounding."""
+"""Elementwise work joins the job that computes its input, or that reduces its result.
+
+Every step keeps its own rounding.
+"""
 
 from __future__ import annotations
 
@@ -7,23 +10,27 @@ from dataclasses import replace
 from clbackend.compiler.passes.usage import Usage, outlives_the_run
 from clbackend.compiler.schedule import Job, Schedule
 from clbackend.ir.sizes import typical
-from clbackend.ir.values import Value
+from clbackend.ir.values import FLOAT32, Value
 from clbackend.kernels.elementwise import Map
 from clbackend.kernels.epilogue import Producer
-from clbackend.kernels.expression import Expression, substitute, walk
+from clbackend.kernels.expression import Expression, Result, primitives_of, substitute, walk
+from clbackend.kernels.reduction import Reduce
 from clbackend.kernels.work import Work
 
 # Each leaf is a kernel argument, and OpenCL guarantees only 1024 bytes of those.
 _MOST_NODES = 72
 # An epilogue runs on a vector of channels; with fewer, a separate pass over whole vectors is faster.
 _FEWEST_CHANNELS = 4
+# Beside the reduction of such a row an epilogue costs nothing, and one work-item is enough for a prologue.
+_ROW_LENGTHS = range(32, 16384 + 1)
+_MOST_PROLOGUE_STEPS = 4
 
 
 def fuse_elementwise(schedule: Schedule) -> None:
     usage = Usage(schedule)
     jobs: dict[int, Job] = dict(enumerate(schedule.jobs))
     for position in range(len(jobs)):
-        while isinstance(consumer := jobs[position].work, Map):
+        while isinstance(consumer := jobs[position].work, Map | Reduce):
             # Maps first, since nothing more joins once it is an epilogue; then the latest producer.
             feeders = sorted(_feeders(schedule, usage, position, consumer), reverse=True)
             feeders.sort(key=lambda it: not isinstance(jobs[it].work, Map))
@@ -31,6 +38,8 @@ def fuse_elementwise(schedule: Schedule) -> None:
                 feeder = jobs[earlier]
                 if _can_wait(schedule, usage, feeder.work, earlier, position) and (
                     fused := _fused(schedule, feeder.work, consumer)
+                    if isinstance(consumer, Map)
+                    else _with_prologue(schedule, feeder.work, consumer)
                 ):
                     labels = tuple(dict.fromkeys(jobs.pop(earlier).labels + jobs[position].labels))
                     jobs[position] = Job(fused, labels)
@@ -43,7 +52,7 @@ def fuse_elementwise(schedule: Schedule) -> None:
     schedule.jobs = list(jobs.values())
 
 
-def _feeders(schedule: Schedule, usage: Usage, position: int, consumer: Map) -> set[int]:
+def _feeders(schedule: Schedule, usage: Usage, position: int, consumer: Work) -> set[int]:
     """The jobs that alone write a tensor which `consumer` alone reads."""
     homes = {schedule.home(value)[0] for value in consumer.reads}
     private = [it for it in homes if usage.readers[it] == {position} and not outlives_the_run(it)]
@@ -71,6 +80,30 @@ def _fused(schedule: Schedule, feeder: Work, consumer: Map) -> Work | None:
         keeps_broadcasts = feeder.y.shape == y.shape or all(it.size in (1, y.size) for it in feeder.reads)
         return Map(y, expression) if keeps_broadcasts else None
     others: list[Value] = [value for value in consumer.reads if value not in links]
-    if typical(feeder.channels) < _FEWEST_CHANNELS or not all(feeder.can_read(value, y) for value in others):
+    is_worthwhile = typical(feeder.channels) >= _FEWEST_CHANNELS or _reduces_long_rows(feeder)
+    if not is_worthwhile or not all(feeder.can_read(value, y) for value in others):
         return None
     return replace(feeder, y=y, epilogue=expression)
+
+
+def _reduces_long_rows(work: Work) -> bool:
+    return isinstance(work, Reduce) and work.inner == 1 and typical(work.length) in _ROW_LENGTHS
+
+
+def _with_prologue(schedule: Schedule, feeder: Work, rows: Reduce) -> Reduce | None:
+    """As for the squares whose mean is a variance."""
+    if not isinstance(feeder, Map) or rows.prologue or not _reduces_long_rows(rows):
+        return None
+    y, home = feeder.y, schedule.home(feeder.y)[0]
+    links = [it for it in rows.reads if schedule.home(it)[0] is home]
+    whole = [it for it in feeder.reads if it.size == y.size]
+    if not (
+        whole
+        and links == [rows.x]
+        and (y.size, y.shape[-1:]) == (rows.x.size, (rows.length,))
+        and all(it.dtype == FLOAT32 for it in (y, rows.x, *feeder.reads))
+        and all(it.size in (1, y.size) or it.shape == (*y.shape[:-1], 1) for it in feeder.reads)
+        and len(primitives_of(feeder.expression)) <= _MOST_PROLOGUE_STEPS
+    ):
+        return None
+    return replace(rows, x=whole[0], prologue=substitute(feeder.expression, {whole[0]: Result(FLOAT32)}))

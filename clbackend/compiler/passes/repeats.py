@@ -10,6 +10,7 @@ from clbackend.compiler.schedule import Job, Schedule
 from clbackend.ir.sizes import is_free, key_of
 from clbackend.kernels.elementwise import Map
 from clbackend.kernels.expression import flatten
+from clbackend.kernels.hybrid import QuantizeRows
 from clbackend.kernels.work import Launch, Work
 
 
@@ -41,6 +42,8 @@ def _key(schedule: Schedule, work: Work) -> Hashable:
         formula = flatten(work.expression, lambda _: "flat")
         tables = tuple(it for it in formula.reads.values() if it not in work.reads)
         how = formula.lines, tables, _exact(formula.scalars.values())
+    elif isinstance(work, QuantizeRows):
+        how = work.family, work.asymmetric
     else:
         return None
     places = tuple((home, *_exact([offset])) for home, offset in map(schedule.home, work.reads))

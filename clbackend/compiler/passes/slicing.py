@@ -13,6 +13,7 @@ from clbackend.kernels.elementwise import Map
 from clbackend.kernels.expression import Expression, operands_of, substitute
 from clbackend.kernels.filtering import Filtering
 from clbackend.kernels.matmul import MatMul
+from clbackend.kernels.reduction import Reduce
 from clbackend.kernels.reduction.lines import Lines
 from clbackend.kernels.sweep import Sweep
 from clbackend.kernels.work import Tabulated, Work
@@ -76,6 +77,11 @@ class _Slicer:
             work = replace(work, batch=self._share(work.batch))
         elif isinstance(work, MatMul) and work.is_layer:
             work = replace(work, rows=self._share(work.rows))
+        elif isinstance(work, Reduce) and work.prologue:
+            parts: dict[Expression, Expression] = {
+                it: self._part(it) for it in operands_of(work.prologue) if it.size != 1 or not it.is_constant
+            }
+            work = replace(work, outer=self._share(work.outer), prologue=substitute(work.prologue, parts))
         elif isinstance(work, Lines):
             work = replace(work, outer=self._share(work.outer))
         else:

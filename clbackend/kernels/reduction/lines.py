@@ -5,7 +5,6 @@ from __future__ import annotations
 from abc import abstractmethod
 from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from typing import ClassVar
 
 from clbackend.ir.sizes import Interval, is_free, reaches, typical
 from clbackend.ir.values import Value, ceil_div
@@ -31,7 +30,6 @@ class Lines(Producer):
     Vectors lie along that axis where `inner` is 1, and across it otherwise.
     """
 
-    passes: ClassVar[int] = 1  # Over each line.
     x: Value
     outer: int
     length: int
@@ -40,6 +38,11 @@ class Lines(Producer):
     @property
     def sources(self) -> Sequence[Value]:
         return [self.x]
+
+    @property
+    @abstractmethod
+    def passes(self) -> int:
+        """Over each line, as the watchdog counts them."""
 
     @abstractmethod
     def describe(self, plan: LinePlan) -> Iterable[Launch]: ...

@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
+from clbackend.ir.values import Value
+from clbackend.kernels.expression import Expression, Formula, flatten, operands_of, primitives_of
 from clbackend.kernels.reducer import Reducer
 from clbackend.kernels.reduction.lines import VARIANTS, LinePlan, Lines
 from clbackend.kernels.variants import register
@@ -13,10 +15,23 @@ from clbackend.kernels.work import Launch
 
 @dataclass(frozen=True, eq=False)
 class Reduce(Lines):
-    """Gives [outer, inner] results of type `reducer.result`."""
+    """Gives [outer, inner] results of type `reducer.result`.
+
+    Rows of floats may have a `prologue`, which is reduced in place of each element of `x`, its `Result`. Its
+    tensors have one element, one for each row, or the size of `x`.
+    """
 
     family = "reduction"
     reducer: Reducer
+    prologue: Expression | None = None
+
+    @property
+    def sources(self) -> Sequence[Value]:
+        return [self.x, *(operands_of(self.prologue) if self.prologue else ())]
+
+    @property
+    def passes(self) -> int:
+        return 1 + len(primitives_of(self.prologue) if self.prologue else ())
 
     @property
     def channels(self) -> int:
@@ -27,9 +42,15 @@ class Reduce(Lines):
         return f"{self.reducer} {self.outer}x{self.length}x{self.inner}"
 
     def describe(self, plan: LinePlan) -> Iterator[Launch]:
+        if self.inner != 1:
+            return plan.launches("reduction/columns", {}, {}, reducer=self.reducer)
+        first = flatten(self.prologue, self._prologue_access, "p") if self.prologue else Formula()
         return plan.launches(
-            "reduction/rows" if self.inner == 1 else "reduction/columns", {}, {}, reducer=self.reducer
+            "reduction/rows", first.reads, first.scalars, reducer=self.reducer, prologue=first.lines
         )
+
+    def _prologue_access(self, operand: Value) -> str:
+        return "single" if operand.size == 1 else "flat" if operand.size == self.x.size else "by_row"
 
 
 register(Reduce, *VARIANTS)

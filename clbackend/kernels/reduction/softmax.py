@@ -23,11 +23,14 @@ class SoftmaxRows(Lines):
     """
 
     family = "softmax"
-    passes = 3
     result: DType
     tables: Mapping[str, Value]
     scalars: Mapping[str, Number]
     logarithmic: bool = False  # Whether it gives the logarithm of each share.
+
+    @property
+    def passes(self) -> int:
+        return 3
 
     @property
     def channels(self) -> int:

@@ -6,14 +6,10 @@ import math
 from collections.abc import Generator
 from typing import NamedTuple
 
-from clbackend.ir.sizes import is_free, larger
-from clbackend.ir.values import FLOAT32, INT8, INT16, INT32, Shape, TensorType, Value, ceil_div
-from clbackend.kernels.elementwise import Map
+from clbackend.ir.values import FLOAT32, INT8, INT16, INT32, Shape, TensorType, Value
 from clbackend.kernels.expression import Expression, primitive
-from clbackend.kernels.work import Work, launch
-
-# How many elements one work-item searches for their extremes, unless a row has more such spans than that.
-_SPAN = 1024
+from clbackend.kernels.hybrid import QuantizeRows, as_integers
+from clbackend.kernels.work import Work
 
 
 class QuantizedRows(NamedTuple):
@@ -30,30 +26,9 @@ def quantize_rows(
     The codes are int16 less their zero point, or else bytes that still hold it.
     """
     count = math.prod(rows)
-    searched, length = x, x.size // count
-    if is_free(length) or length > _SPAN:
-        span = larger(ceil_div(length, _SPAN // 2), _SPAN)
-        parts = ceil_div(length, span)
-        extremes = Value(TensorType((count, parts, 2), FLOAT32))
-        sizes = {"length": length, "parts": parts, "span": span}
-        yield launch(
-            "hybrid/extremes", count * parts, reads={"x": searched}, writes={"y": extremes}, scalars=sizes
-        )
-        searched, length = extremes, 2 * parts
-    scales, inverses, zeros = (Value(TensorType(shape, FLOAT32)) for shape in (rows, (count, 1), (count, 1)))
-    yield launch(
-        "hybrid/grids",
-        count,
-        reads={"x": searched},
-        writes={"scales": scales, "inverses": inverses, "zeros": zeros},
-        scalars={"length": length},
-        asymmetric=asymmetric,
-    )
-    code = primitive("weighted.hybrid_code", INT16, x, inverses, zeros)
-    if as_bytes:
-        code = primitive("basic.add", INT8, code, _as_integers(zeros))
-    codes = Value(TensorType((count, x.size // count), code.dtype))
-    yield Map(codes, code)
+    codes = Value(TensorType((count, x.size // count), INT8 if as_bytes else INT16))
+    scales, zeros = (Value(TensorType(shape, FLOAT32)) for shape in (rows, (count, 1)))
+    yield QuantizeRows(x, codes, scales, zeros, asymmetric)
     return QuantizedRows(codes, scales, zeros)
 
 
@@ -65,9 +40,5 @@ def less_zero_points(
     totals = weights.derived(
         TensorType((filters,), INT32), ("sums", summed_axes), lambda it: [it.sum(summed_axes, INT32)]
     )
-    excess = primitive("basic.multiply", INT32, _as_integers(zeros), totals)
+    excess = primitive("basic.multiply", INT32, as_integers(zeros), totals)
     return primitive("basic.subtract", INT32, sums, excess)
-
-
-def _as_integers(zeros: Value) -> Expression:
-    return primitive("basic.convert", INT32, zeros, to="int")

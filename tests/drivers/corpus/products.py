@@ -91,7 +91,7 @@ CORPUS["into a concatenation"] = convolutions_into_one_tensor
 
 
 def _attention(cases):
-    queries, keys, values, mask = (cases.random(it, "f4") for it in ((2, 9, 3), (2, 7, 3), (2, 7, 5), (9, 7)))
+    queries, keys, values, mask = (cases.random(it, "f4") for it in ((2, 9, 5), (2, 7, 5), (2, 7, 5), (9, 7)))
     scores = put(cases, "ADD", put(cases, "BATCH_MATMUL", queries, keys, adj_y=True), mask)
     cases.add("BATCH_MATMUL", [put(cases, "SOFTMAX", scores, beta=1.0), values], np.float32)
 

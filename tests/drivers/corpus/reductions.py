@@ -4,6 +4,7 @@ import numpy as np
 
 from clbackend import Quant
 from tests.drivers.corpus.registry import BYTES, CORPUS, UNSIGNED, indices, operator
+from tests.support.control_flow import put
 from tests.support.weighted import window
 
 operator("mean of columns", "MEAN", ((1, 7, 5, 19), np.int8, BYTES), [1, 2], out=(np.int8, Quant(0.01, -2)))
@@ -32,3 +33,11 @@ def _windows(cases):
 
 
 CORPUS["windows"] = _windows
+
+
+def _deviation(cases):
+    squares = put(cases, "SQUARED_DIFFERENCE", cases.random((3, 277), "f4"), cases.random((3, 1), "f4"))
+    cases.add("SQRT", [put(cases, "MEAN", squares, [1])], np.float32)
+
+
+CORPUS["deviation"] = _deviation
