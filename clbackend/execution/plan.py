@@ -14,6 +14,8 @@ from clbackend.compiler.recipe import Recipe
 from clbackend.ir.dimensions import Sizes
 from clbackend.ir.sizes import is_free, key_of
 from clbackend.ir.values import INT32, UINT32, Array, DType, TensorType, Value
+from clbackend.kernels.convolution import Convolution
+from clbackend.kernels.variants import Task
 from clbackend.kernels.work import Fault, HostStep, Launch
 from clbackend.runtime.opencl.memory import Block
 
@@ -116,8 +118,15 @@ class Planner:
     def _work(self) -> int:
         steps = self.recipe.steps
         touched = sum(value.type.nbytes for it in steps for value in (*it.action.reads, *it.action.writes))
-        multiply_adds = sum(it.multiply_adds for it in {it.task for it in steps if it.task})
+        multiply_adds = sum(
+            it.multiply_adds // self._at_once(it) for it in {it.task for it in steps if it.task}
+        )
         return self.recipe.schedule.parts * (touched + multiply_adds // _MULTIPLY_ADDS_PER_BYTE)
+
+    def _at_once(self, task: Task) -> int:
+        """How many of its multiply-adds take the time of one on floats."""
+        has_bytes = isinstance(task, Convolution) and task.x.dtype.itemsize == 1
+        return 4 if has_bytes and self.recipe.target.dot_product else 1
 
     def _add(self, launch: Launch) -> None:
         self.starts.append(len(self._words) // 4)
