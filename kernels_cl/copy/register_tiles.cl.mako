@@ -3,7 +3,7 @@
 <%
     W, side = ctype(dtypes["y"]), 16 // dtypes["y"].itemsize
     in_pairs = side * squares > 16
-    T, N = ("ushort", Lanes(16)) if in_pairs else (W, Lanes(side * squares))
+    T, N = ({32: "ushort", 64: "uint"}[16 * squares], Lanes(16)) if in_pairs else (W, Lanes(side * squares))
     stages = side.bit_length() - 1
     loops = [("column", side), ("row", side * squares)][::-1 if rows_outside else 1]
 %>
@@ -23,7 +23,7 @@ for (int next_${axis} = ${axis}_block * block_${axis}s; next_${axis} < ${axis}_e
 % for stage in range(stages):
     % for index in range(side):
 <% a, b, high = f"s{stage}_{index // 2}", f"s{stage}_{(index + side) // 2}", index % 2 %>\
-    const ${T}${N} s${stage + 1}_${index} = ${f"{fn.shuffle.interleave_bytes(high)}({a}, {b})" if in_pairs else lib.shuffle.interleave(T, N, a, b, high, side)};
+    const ${T}${N} s${stage + 1}_${index} = ${f"{fn.shuffle.interleave_narrow(W, T, high)}({a}, {b})" if in_pairs else lib.shuffle.interleave(T, N, a, b, high, side)};
     % endfor
 % endfor
 % for index in range(side):

@@ -23,17 +23,25 @@ ${merged}
 ${lib.shuffle.pick(T, N, [a, b], [start + lane + side for start in starts for lane in range(width // 2) for side in (0, N)])}
 </%def>
 
-## `interleave` on 32 bytes, which OpenCL has no vector for.
-<%def name="interleave_bytes(name, high)">
-INLINE ushort16 ${name}(const ushort16 a, const ushort16 b)
+## `interleave` on more elements of `W` than OpenCL has a vector for. Sixteen of the wider `T` carry them.
+<%def name="interleave_narrow(name, W, T, high)">
+<%
+    size = {"uchar": 1, "ushort": 2, "uint": 4}
+    side, squares = 16 // size[W], size[T]
+    each = 16 // squares
+%>
+INLINE ${T}16 ${name}(const ${T}16 a, const ${T}16 b)
 {
-#ifdef __AVX2__
-    typedef uchar bytes __attribute__((ext_vector_type(32)));
-    const bytes p = __builtin_astype(a, bytes), q = __builtin_astype(b, bytes);
-    return __builtin_astype(${lib.shuffle.interleave("uchar", 32, "p", "q", high, 16)}, ushort16);
+#ifdef ${"__AVX2__" if squares == 2 else "__AVX512BW__"}
+    typedef ${W} elements __attribute__((ext_vector_type(${side * squares})));
+    const elements p = __builtin_astype(a, elements), q = __builtin_astype(b, elements);
+    return __builtin_astype(${lib.shuffle.interleave(W, side * squares, "p", "q", high, side)}, ${T}16);
 #else
-<% halves = [lib.shuffle.interleave("uchar", Lanes(16), f"as_uchar16(a.{it})", f"as_uchar16(b.{it})", high, 16) for it in ("lo", "hi")] %>\
-    return (ushort16)(as_ushort8(${halves[0]}), as_ushort8(${halves[1]}));
+<%
+    pairs = ([f"as_{W}{side}({lanes_of(it, first, each)})" for it in "ab"] for first in range(0, 16, each))
+    parts = [lib.shuffle.interleave(W, Lanes(side), *it, high, side) for it in pairs]
+%>\
+    return (${T}16)(${", ".join(f"as_{T}{each}({it})" for it in parts)});
 #endif
 }
 </%def>

@@ -51,9 +51,7 @@ def _register_settings(task: Copy, target: Target) -> list[Settings]:
     if not is_transpose(task, side):
         return []
     length = split(task)[2].length
-    fills_lines = (
-        target.vector_lanes == 16 and word >= 4 and not is_free(length) and length * word >= CACHE_LINE
-    )
+    fills_lines = target.vector_lanes == 16 and not is_free(length) and length * word >= CACHE_LINE
     return [
         {"block_columns": columns // word, "block_rows": rows // word}
         | ({"squares": 4} if fills_lines else {})
