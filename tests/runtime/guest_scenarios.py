@@ -177,5 +177,10 @@ def use_in_an_exit_handler(path):
     model = clb.load(path)
 
 
+def outlive_our_modules(path):
+    """Python empties the modules that are still held at exit, the latest first."""
+    threading.kept = dict(sys.modules), clb.load(path), clb.tensor(X)
+
+
 if __name__ == "__main__":
     globals()[sys.argv[1]](sys.argv[2])

@@ -53,6 +53,10 @@ def test_an_exit_handler_may_use_a_model(run):
     assert "handler ran" in run("use_in_an_exit_handler")
 
 
+def test_a_model_that_is_freed_last_of_all_goes_quietly(run):
+    assert "Exception ignored" not in run("outlive_our_modules")
+
+
 def test_an_exit_handler_may_be_older_than_the_import():
     program = (
         "import atexit; atexit.register(lambda: print(clb.mul(x, x).numpy()));"

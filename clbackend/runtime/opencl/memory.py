@@ -15,7 +15,6 @@ from clbackend.runtime.opencl.commands import CommandLog, Span
 from clbackend.runtime.pocl import host_memory
 
 _MAX_IDLE_BYTES = 256 * 2**20
-_MAX_IDLE_BUFFERS = 256
 _OUT_OF_MEMORY = (
     cl.status_code.MEM_OBJECT_ALLOCATION_FAILURE,
     cl.status_code.OUT_OF_RESOURCES,
@@ -51,6 +50,8 @@ Place = tuple[Block, int]  # With a byte offset.
 
 
 class Pool:
+    _MAX_IDLE_BUFFERS = 256  # No global, since `recycle` may run at exit, after Python has cleared those.
+
     def __init__(self, queue: cl.CommandQueue, target: Target, commands: CommandLog) -> None:
         self._commands = commands
         self._queue, self._context, self._target = queue, queue.context, target
@@ -118,7 +119,7 @@ class Pool:
         return None
 
     def _drop_oldest(self) -> None:
-        while self.idle_bytes > self._max_idle_bytes or len(self._idle) > _MAX_IDLE_BUFFERS:
+        while self.idle_bytes > self._max_idle_bytes or len(self._idle) > self._MAX_IDLE_BUFFERS:
             self.idle_bytes -= self._idle[0][0]
             del self._idle[0]
 
