@@ -8,16 +8,20 @@ from functools import cached_property
 
 import numpy as np
 
-from clbackend.ir.sizes import example_of, is_free
-from clbackend.ir.values import FLOAT32, INT32, Array, TensorType, Value
+from clbackend.ir.sizes import example_of, is_free, reaches, smaller
+from clbackend.ir.values import FLOAT32, INT32, Array, TensorType, Value, ceil_div
+from clbackend.kernels.cpu.sizing import cpu_share
+from clbackend.kernels.expression import Result
 from clbackend.kernels.sweep import Sweep, sweep_variants
 from clbackend.kernels.target import Target
-from clbackend.kernels.variants import register
-from clbackend.kernels.work import Launch, tabulated
+from clbackend.kernels.variants import Settings, Variant, register
+from clbackend.kernels.work import Launch, launch, tabulated
 
 FRACTION_BITS = 10
 # Bytes weighted twice by fractions of this many bits still fit a float's 24, with a half added.
 _LOSSLESS_FRACTION_BITS = 7
+_MOST_PLANE_DEPTH = 2  # With three channels, vectors of those are as fast.
+_PLANE_ROWS = 8, 16  # Of a work-item: enough to share their corners, and few enough for the first cache.
 
 
 @dataclass(frozen=True, eq=False)
@@ -69,6 +73,16 @@ class ResizedAxis:
 
     def _table(self, length: int, outputs: int, pitch: int) -> Array:
         return (self.sampling if self.is_static else self.sample(length, outputs)).table(pitch)
+
+    def element_table(self, depth: int) -> Value:
+        """Three rows, for each channel of each output: both inputs' offsets, and the fraction."""
+        described = TensorType((3, self.outputs * depth), INT32)
+        return tabulated(described, self._element_table, self.length, self.outputs, depth)
+
+    def _element_table(self, length: int, outputs: int, depth: int) -> Array:
+        lower, upper, _, fraction = self._table(length, outputs, depth).repeat(depth, axis=0).T
+        channels = np.tile(np.arange(depth, dtype=INT32), outputs)
+        return np.stack([lower + channels, upper + channels, fraction])
 
     def __str__(self) -> str:
         return f"{self.length}>{self.outputs}"
@@ -126,4 +140,33 @@ def _describe(task: Resize, target: Target, lanes: int, whole_rows: bool) -> Ite
     )
 
 
-register(Resize, *sweep_variants(_describe))
+def _plane_settings(task: Resize, target: Target) -> list[Settings]:
+    is_narrow = not is_free(task.depth) and task.depth <= _MOST_PLANE_DEPTH
+    return [{"lanes": 16}, {"lanes": 8}] if is_narrow and isinstance(task.epilogue, Result) else []
+
+
+def _suits_planes(task: Resize, lanes: int) -> int:
+    return reaches(task.columns.outputs * task.depth, lanes)
+
+
+def _emit_planes(task: Resize, target: Target, lanes: int) -> Iterator[Launch]:
+    rows, pitch = task.batch * task.rows.outputs, task.columns.length * task.depth
+    span = smaller(cpu_share(rows, target, _PLANE_ROWS[0]), _PLANE_ROWS[1])
+    sizes = {"rows": rows, "span": span, "out_height": task.rows.outputs}
+    sizes |= {"length": task.columns.outputs * task.depth, "image_size": task.rows.length * pitch}
+    tables = {"row_table": task.rows.table(pitch), "column_table": task.columns.element_table(task.depth)}
+    yield launch(
+        "resize/planes",
+        ceil_div(rows, span),
+        reads={"x": task.x, **tables},
+        writes={"y": task.y},
+        scalars=sizes,
+        group=1,
+        lanes=lanes,
+        method=task.method,
+        bits=FRACTION_BITS,
+    )
+
+
+_PLANES = Variant("planes", _emit_planes, _plane_settings, ("cpu",), _suits_planes)
+register(Resize, _PLANES, *sweep_variants(_describe))

@@ -3,6 +3,7 @@ import pytest
 
 from clbackend.ir.values import TensorType, Value
 from clbackend.kernels.copy import Copy, View
+from tests.conftest import context_for
 from tests.support.tasks import run_tasks
 
 # A source's shape, and the view of it that is copied.
@@ -27,11 +28,21 @@ VIEWS = [
 
 @pytest.mark.parametrize("dtype", ["u1", "u2", "u4", "u8"])
 def test_every_kind_of_copy_agrees_with_numpy(context, dtype):
+    check_copies(context, dtype)
+
+
+@pytest.mark.parametrize("vector_lanes", [8, 16])
+@pytest.mark.parametrize("dtype", ["u1", "u2", "u4", "u8"])
+def test_both_widths_of_a_cpu(dtype, vector_lanes):
+    check_copies(context_for("cpu"), dtype, vector_lanes=vector_lanes)
+
+
+def check_copies(context, dtype, **target_changes):
     rng, inputs, tasks = np.random.default_rng(0), {}, []
     for shape, view_of in VIEWS:
         x = Value(TensorType(shape, np.dtype(dtype)))
         inputs[x] = rng.integers(0, np.iinfo(dtype).max, shape, dtype)
         view = view_of(View.of(x))
         tasks.append(Copy(view, View.of(Value(TensorType(view.shape, x.dtype)))))
-    for task, result in zip(tasks, run_tasks(context, tasks, inputs), strict=True):
+    for task, result in zip(tasks, run_tasks(context, tasks, inputs, **target_changes), strict=True):
         np.testing.assert_array_equal(result, task.source.within(inputs[task.source.value]), task.signature)

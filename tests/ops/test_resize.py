@@ -43,6 +43,17 @@ def test_coordinates_in_every_mode(dtype):
     cases.check(context_for("cpu"))
 
 
+@pytest.mark.parametrize("dtype", [np.float32, np.uint8, np.int8, np.int16])
+def test_one_or_two_channels_in_vectors_along_rows(dtype):
+    cases = Cases()
+    for shape, wanted in [((3, 5, 7, 1), (13, 37)), ((2, 4, 4, 2), (16, 8)), ((2, 31, 50, 2), (5, 19))]:
+        for mode in MODES:
+            add_resize(cases, "RESIZE_BILINEAR", dtype, shape, wanted, **mode)
+        add_resize(cases, "RESIZE_NEAREST_NEIGHBOR", dtype, shape, wanted)
+    cases.check(context_for("cpu"))
+    assert "resize.rows" not in str(clb.load(cases.build(), context=context_for("cpu")).plan())
+
+
 def test_a_long_fixed_point_row_ends_on_the_last_input():
     # The step of 2/1365 rounds up to 2/1024, so positions pass the end of the row.
     x = clb.tensor(np.int8([10, 20, 90, 90]).reshape(1, 2, 2, 1), context=context_for("cpu"))

@@ -4,7 +4,7 @@ import numpy as np
 
 from tests.drivers.corpus.registry import BYTES, CORPUS, UNSIGNED, indices, operator
 
-operator("transpose of bytes", "TRANSPOSE", ((2, 35, 19), np.int8, BYTES), [0, 2, 1])
+operator("transpose of bytes", "TRANSPOSE", ((2, 67, 19), np.int8, BYTES), [0, 2, 1])
 operator("transpose of floats", "TRANSPOSE", ((37, 21), np.float32), [1, 0])
 operator("to planes", "TRANSPOSE", ((1, 5, 7, 3), np.uint8, UNSIGNED), [0, 3, 1, 2])
 operator("from planes", "TRANSPOSE", ((1, 3, 3, 7), np.float32), [0, 2, 3, 1])

@@ -24,6 +24,7 @@ operator("average", "AVERAGE_POOL_2D", ((1, 5, 7, 19), np.int8, BYTES), **_POOL)
 operator("plane", "MAX_POOL_2D", ((1, 2, 34, 1), np.int8, BYTES), **_POOL)
 operator("maximum", "MAX_POOL_2D", ((1, 5, 7, 20), np.float32), **_POOL)
 operator("bilinear", "RESIZE_BILINEAR", ((1, 3, 4, 19), np.uint8, UNSIGNED), [5, 7], half_pixel_centers=True)
+operator("bilinear planes", "RESIZE_BILINEAR", ((2, 3, 4, 2), np.int8, BYTES), [5, 9])
 
 
 def _windows(cases):
