@@ -20,7 +20,7 @@ from tests.support.reference import run_reference
 @pytest.fixture(scope="module")
 def net():
     net = Net("int8")
-    x = net.image(1, 80, 77, 16)
+    x = net.image(1, 160, 77, 16)  # Too large for the calling thread.
     for _ in range(3):
         x = net.convolve(net.convolve(x, (1, 3, 3, 16), "DEPTHWISE_CONV_2D"), (16, 1, 1, 16))
     net.output(net.then("TRANSPOSE", x, [0, 3, 1, 2]))
