@@ -135,7 +135,7 @@ def _describe(timing: Timing) -> Report:
     return {
         "operators": list(step.labels),
         "kernel": str(step.choice or step.action.kernel.template),
-        "output": " ".join(str(value.type) for value in step.action.writes),
+        "output": " ".join(map(str, timing.outputs)),
         "start_seconds": timing.start,
         "seconds": timing.seconds,
         "gmac_per_second": timing.multiply_adds / nanoseconds,

@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from clbackend.compiler.recipe import Step
 from clbackend.execution.executable import Executable
 from clbackend.execution.plan import Plan
-from clbackend.ir.values import Array, DType, Shape
+from clbackend.ir.values import Array, DType, Shape, TensorType
 from clbackend.kernels.copy import Copy
 from clbackend.kernels.work import Launch
 
@@ -21,6 +21,7 @@ class Timing:
     seconds: float
     multiply_adds: int
     nbytes: int  # Of the tensors that it reads and writes, each counted once.
+    outputs: tuple[TensorType, ...]  # With the plan's lengths.
 
 
 def profile(executable: Executable, plan: Plan, rounds: int) -> list[Timing]:
@@ -44,6 +45,7 @@ def profile(executable: Executable, plan: Plan, rounds: int) -> list[Timing]:
             length,
             plan.parts * sizes(step.task.multiply_adds) if step.task and last_steps[step.task] is step else 0,
             plan.parts * sizes(_nbytes(step)),
+            tuple(replace(it.type, shape=sizes.shape(it.shape)) for it in step.action.writes),
         )
         for step, start, length in zip(steps, starts, seconds, strict=True)
     ]

@@ -60,6 +60,15 @@ def test_bench_reports_every_figure(model, tmp_path):
     assert "GMAC/s" in printed("bench", model, "--runs", 2, "--profile", "--no-start")
 
 
+def test_a_profile_has_the_lengths_of_the_call(model, tmp_path):
+    builder = ModelBuilder()
+    builder.output(apply(builder, "NEG", [builder.input((1, 8), np.float32, signature=(-1, 8))], (1, 8)))
+    model.write_bytes(builder.build())
+    np.save(tmp_path / "x.npy", np.ones((13, 8), np.float32))
+    report = reported("bench", model, tmp_path / "x.npy", "--runs", 1, "--profile", "--no-start")
+    assert [it["output"] for it in report["kernels"]] == ["float32[13, 8]"]
+
+
 @pytest.mark.parametrize("arguments", [["run"], ["verify"], ["bench", "--runs", 1, "--no-start"]])
 def test_noise_suits_inputs_that_are_shapes_or_indices(model, arguments):
     builder = ModelBuilder()
