@@ -101,6 +101,21 @@ class CompiledFunction:
             for position, shape in enumerate(stored)
         )
 
+    def grown_shapes(self, shapes: Sequence[Shape]) -> tuple[Shape, ...]:
+        """With every free length but the batch doubled."""
+        return tuple(
+            tuple(
+                2 * it if (position, axis) in self._free and not _is_batch(shape, axis) else it
+                for axis, it in enumerate(shape)
+            )
+            for position, shape in enumerate(shapes)
+        )
+
+    def expect(self, shapes: Sequence[Shape], others: Sequence[Shape]) -> None:
+        """Free the axes in which two likely calls differ, before either is compiled."""
+        with self._lock:
+            self._free = self._free.union(_changed(shapes, others))
+
     def _find(self, numbers: Sequence[Sequence[int]]) -> tuple[Specialization, Sizes] | None:
         for it in reversed(self._specializations):
             if sizes := it.sizes_for(numbers):
@@ -167,8 +182,11 @@ class CompiledFunction:
 
 def _typical(shape: Shape, axis: int) -> int:
     """A batch is likely to stay as it is. Any other length may grow."""
-    is_batch = axis == 0 and len(shape) > 1
-    return max(shape[axis], 1 if is_batch else TYPICAL_LENGTH)
+    return max(shape[axis], 1 if _is_batch(shape, axis) else TYPICAL_LENGTH)
+
+
+def _is_batch(shape: Shape, axis: int) -> bool:
+    return axis == 0 and len(shape) > 1
 
 
 def _changed(before: Sequence[Shape], after: Sequence[Shape]) -> Iterator[Axis]:

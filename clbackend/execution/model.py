@@ -11,11 +11,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from clbackend.compiler.graphs import Graphs, WasCut
+from clbackend.compiler.graphs import Example, Graphs, WasCut
 from clbackend.compiler.known_contents import InputsNeeded
 from clbackend.compiler.passes import optimize
 from clbackend.compiler.schedule import Graph
-from clbackend.errors import DeviceError, Error, ShapeError
+from clbackend.errors import DeviceError, Error, ShapeError, UnsupportedError
 from clbackend.execution.executable import Executable
 from clbackend.execution.function import Call, CompiledFunction, Contents
 from clbackend.execution.loans import loans_of
@@ -185,9 +185,18 @@ class CompiledModel:
         """Whatever is wrong with made-up sizes is left for a call to find."""
         while index in self.graphs.stages or not self._try_to_compile(index, shapes):
             examples = self.graphs.rehearse(index, shapes)
+            self._free_segments(index, shapes, examples)
             if all(self._try_to_compile(*it) for it in examples):
                 self.latest[index] = [call for it in examples for call in self.latest.get(it.function, ())]
                 return
+
+    def _free_segments(self, index: int, shapes: tuple[Shape, ...], examples: Sequence[Example]) -> None:
+        """A segment's lengths that follow from free ones are free too. Other lengths show which those are."""
+        if (grown := self._function(index).grown_shapes(shapes)) != shapes:
+            with suppress(UnsupportedError):
+                others = dict(self.graphs.rehearse(index, grown))
+                for function, given in examples:
+                    self._function(function).expect(given, others.get(function, given))
 
     def _try_to_compile(self, index: int, shapes: tuple[Shape, ...]) -> bool:
         """False if the function turned out to need cutting."""

@@ -7,6 +7,7 @@ import pytest
 from onnx import TensorProto, helper
 
 import clbackend as clb
+from clbackend.api.model import latest_calls
 from tests.conftest import context_for
 from tests.support.builds import new_programs
 from tests.support.onnx_models import OnnxGraph, picture_network
@@ -53,6 +54,17 @@ def test_shapes_as_exporters_compute_them_stay_free(cpu):
         graph.check(*([graph.rng.integers(-50, 50, it)] for it in ((1, 9), (3, 70), (1, 1))), model=model)
     assert not built
     assert any(step.kernel.startswith("attention") for step in model.plan())
+
+
+def test_a_length_stays_free_past_a_size_that_the_data_decides(cpu):
+    graph = OnnxGraph()
+    x = graph("Relu", graph.input([1, 4, "length"]))
+    places = graph("Cast", graph("NonZero", x), to=TensorProto.FLOAT)
+    graph.output(places, graph("Conv", x, graph.weights(6, 4, 3), pads=[1, 1]))
+    model = graph.check(context=cpu)
+    loaded = [it.executable for it in latest_calls(model)]
+    graph.check([(1, 4, 41)], [(1, 4, 90)], model=model)
+    assert [it.executable for it in latest_calls(model)] == loaded
 
 
 def test_signals_and_volumes(cpu):
