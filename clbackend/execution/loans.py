@@ -7,11 +7,14 @@ from collections import Counter
 from clbackend.compiler.passes.slicing import slice_batch
 from clbackend.compiler.passes.usage import outlives_the_run
 from clbackend.compiler.schedule import Schedule
+from clbackend.execution.launchers.relay import MOST_SLOTS
 from clbackend.ir.sizes import typical
+from clbackend.ir.state import State
 from clbackend.ir.values import Value
 from clbackend.kernels.work import HostStep, Tabulated
 
-_MOST_LOANS = 24  # Each is a kernel argument.
+# Each takes one of a relay's slots, as each state does. The rest are for weights and activations.
+_MOST_LOANS_AND_STATES = MOST_SLOTS - 16
 _LEAST_BYTES = 64 * 1024  # Copying fewer costs less than finding an array's address.
 
 
@@ -32,8 +35,9 @@ def loans_of(schedule: Schedule, least_bytes: int = _LEAST_BYTES) -> list[Value]
     on_host = [*ends, *(value for step in host_steps for value in (*step.reads, *step.writes))]
     users = Counter(schedule.home(value)[0] for value in on_host)
     used = {schedule.home(value)[0] for job in schedule.jobs for value in (*job.work.reads, *job.work.writes)}
-    loans = []
-    for value in sorted(ends, key=lambda it: -typical(it.type.nbytes))[:_MOST_LOANS]:
+    loans, states = [], sum(isinstance(it, State) for it in used)
+    most = max(_MOST_LOANS_AND_STATES - states, _MOST_LOANS_AND_STATES // 2)
+    for value in sorted(ends, key=lambda it: -typical(it.type.nbytes))[:most]:
         home, _ = schedule.home(value)
         is_its_own = (
             users[home] == 1

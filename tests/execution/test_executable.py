@@ -52,6 +52,15 @@ def test_a_relay_is_one_launch(net, relays, monkeypatch):
     assert len(executable.time_launches(plan, net.arrays)) == 7
 
 
+def test_more_large_ends_than_can_be_lent_still_take_one_launch(monkeypatch):
+    net, context = Net("float32"), context_for("cpu")
+    net.output(*(net.then("NEG", net.image(20_000)) for _ in range(40)))
+    calls, enqueue = [], cl.enqueue_nd_range_kernel
+    monkeypatch.setattr(launches.cl, "enqueue_nd_range_kernel", lambda *it: calls.append(it) or enqueue(*it))
+    net.check(context)
+    assert len(calls) == (1 if engine_of(context).target.relays else 40)
+
+
 def test_an_inference_allocates_nothing_on_the_device(net, context, monkeypatch):
     model = clb.load(net.build(), context=context)
     pool = engine_of(context).pool
