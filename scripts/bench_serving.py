@@ -121,8 +121,8 @@ def main() -> None:
         f"{min(seconds(partial(large, inputs_for(large))) for _ in range(5)) * 1e3:.2f}",
     )
     longest, backlog = beside_a_feeder(call, large)
-    print_row("the small model's longest call, while a thread feeds the large one", f"{longest * 1e3:.0f}")
-    print_row("the work queued when that thread stops", f"{backlog * 1e3:.0f}")
+    print_row("the small model's longest call, while a thread feeds the large one", f"{longest * 1e3:.1f}")
+    print_row("the work queued when that thread stops", f"{backlog * 1e3:.1f}")
     print_header("", "ratio")
     print_row("two threads on the small model, over one", f"{two_threads_over_one(call, rounds):.2f}")
 
