@@ -59,6 +59,7 @@ subprocess.run([sys.executable, "-c", child], check=True)
 
 @pytest.fixture(autouse=True)
 def in_a_new_folder(tmp_path, monkeypatch):
+    monkeypatch.setenv("PYTHONWARNINGS", "ignore:ai-edge-litert support for Python")
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("PYTHONPATH", str(Path(clb.__file__).parents[1]), prepend=os.pathsep)
 

@@ -93,7 +93,7 @@ class Densifier:
             strides.append(strides[axis])
             lengths[axis], strides[axis] = shape[axis] // block, strides[axis] * block
 
-        positions = np.zeros(1, INT32)
+        positions: Array = np.zeros(1, INT32)
         for axis, level in levels.items():
             positions = self._children(owner, level, positions, lengths[axis], strides[axis])
         return positions

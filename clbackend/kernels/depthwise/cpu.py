@@ -55,7 +55,7 @@ def _taps_per_lane(task: Depthwise, target: Target, lanes: int) -> int:
 
 def _arrange(task: Depthwise, lanes: int, together: int, weights: Array) -> Array:
     """[vector, tap, lane] for floats. An integer lane has two shorts: two taps, or one and a zero."""
-    by_tap = weights.reshape(task.taps, task.filters)
+    by_tap: Array = weights.reshape(task.taps, task.filters)
     by_tap = padded(by_tap, 1, lanes) if task.filters < lanes else by_tap
     starts = np.minimum(np.arange(0, task.filters, lanes), by_tap.shape[1] - lanes)
     order = _INTERLEAVED if lanes == 16 and together == 2 else list(range(lanes))

@@ -50,7 +50,7 @@ class Placement:
 
     def on_host(self, background: Array, x: Array, operation: str) -> Array:
         """`scatter` for constants, into a tensor full of `background`."""
-        indices = self.indices.data.reshape(self.entries, self.depth).astype(INT64)
+        indices: Array = self.indices.data.reshape(self.entries, self.depth).astype(INT64)
         if self.ascends and (falls := np.flatnonzero(np.diff(indices.ravel()) < 0)).size:
             raise self._disorder.error(falls[0] + 1)
         kept = (indices >= 0).all(1) | (not self.skips_negatives)

@@ -45,7 +45,7 @@ def truncated_tanh_table(integer_bits: int) -> Value:
 
 
 def _reals(integer_bits: int) -> Array:
-    return np.ldexp(np.arange(-(2**15), 2**15), integer_bits - 15).astype(FLOAT32)
+    return np.asarray(np.ldexp(np.arange(-(2**15), 2**15), integer_bits - 15), FLOAT32)
 
 
 def _truncated(reals: Array) -> Value:

@@ -30,7 +30,7 @@ def aligned(dense: Array) -> tuple[Array, int]:
         address = dense.ctypes.data
     if address % ALIGNMENT:
         memory = np.empty(dense.nbytes + ALIGNMENT, UINT8)
-        copy = np.ndarray(dense.shape, dense.dtype, memory, -memory.ctypes.data % ALIGNMENT)
+        copy: Array = np.ndarray(dense.shape, dense.dtype, memory, -memory.ctypes.data % ALIGNMENT)
         copy[...] = dense
         return copy, copy.ctypes.data
     return dense, address
