@@ -77,6 +77,15 @@ def signals_while_building(path):
     assert set(caught) == set(numbers) and dispositions() == before
 
 
+def compiler_killed_as_it_starts(path):
+    """As by a signal to our group before it has left that. Where children are ignored, it has no status."""
+    signal.signal(signal.SIGCHLD, signal.SIG_IGN)
+    first_time = f"import os\nif not os.path.exists({path!r} + '.seen'): os.mkdir({path!r} + '.seen')"
+    compiler._START = f"{first_time}; os.kill(os.getpid(), 9)\n{compiler._START}"
+    check(clb.load(path))
+    assert Path(f"{path}.seen").exists() and not compiler._without_process
+
+
 def interrupt_while_linking(path):
     signal.signal(signal.SIGINT, signal.default_int_handler)  # A shell's background job ignores it.
     armed = Path(path).with_name("armed")

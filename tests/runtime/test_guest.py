@@ -22,6 +22,7 @@ def run(tmp_path):
     [
         "signals_stay",
         "signals_while_building",
+        "compiler_killed_as_it_starts",
         "interrupt_while_linking",
         "failing_linker",
         "no_room_for_kernels",

@@ -116,7 +116,8 @@ class _Process:
                 self._has_started = self._connection.recv()
             except EOFError:
                 self._watcher.join()
-                if self._process.returncode >= 0:
+                # Where SIGCHLD is ignored, every status is 0. Then only its silence shows that it was killed.
+                if self._process.returncode > 0 or (self._process.returncode == 0 and self._log):
                     return None
                 raise
         self._connection.send(request)
