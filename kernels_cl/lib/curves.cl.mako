@@ -42,6 +42,11 @@ INLINE float${N} ${name}(const float${N} x)
 <%def name="complementary_error(name, N)">
 INLINE float${N} ${name}(const float${N} x)
 {
+% if target.name != "cpu" and N > 1:
+    // Lane after lane, or a Mali keeps all their terms at once, and spills a convolution's sums.
+<% half = fn.curves.complementary_error(Lanes(N // 2)) %>\
+    return (float${N})(${half}(x.lo), ${half}(x.hi));
+% else:
     #pragma OPENCL FP_CONTRACT ON
     const float${N} t = 1.0f / (as_float${N}(as_int${N}(x) & INT_MAX) * 0.375f + 1.0f);
     float${N} series = t * -0.13509624f + 0.38793793f;
@@ -50,6 +55,7 @@ INLINE float${N} ${name}(const float${N} x)
     % endfor
     const float${N} tail = series * t * ${fn.curves.decay(N)}(-x * x);
     return x < 0.0f ? 2.0f - tail : tail;
+% endif
 }
 </%def>
 

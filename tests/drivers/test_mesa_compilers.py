@@ -12,6 +12,7 @@ from clbackend.compiler.passes import optimize
 from clbackend.compiler.recipe import make_recipe
 from clbackend.kernels.variants import Selector
 from clbackend.runtime.render import render
+from tests.support.control_flow import put
 from tests.support.mesa import listing
 from tests.support.mesa.compiler import Compiler
 from tests.support.mesa.costs import cost_of
@@ -52,6 +53,13 @@ def movement(name, shape, dtype, *constants):
 def resize(cases):
     x = cases.random((1, 33, 33, 21), np.int8, BYTES)
     cases.add("RESIZE_BILINEAR", [x, cases.constant([257, 257])], np.int8, BYTES)
+
+
+def layer_with_gelu(cases):
+    sums = put(
+        cases, "FULLY_CONNECTED", cases.random((512, 64), "f4"), np.ones((256, 64), "f4"), np.ones(256, "f4")
+    )
+    cases.add("GELU", [sums], np.float32)
 
 
 def multiply(cases):
@@ -115,7 +123,9 @@ def loop_instructions(steps):
 def test_nothing_spills(compiler_for, gpu, mesa):
     spilling = [
         name
-        for name, (add_case, _) in (LAYERS | MOVEMENTS | {"resize": (resize, None)}).items()
+        for name, (add_case, _) in (
+            LAYERS | MOVEMENTS | {"resize": (resize, None), "gelu": (layer_with_gelu, None)}
+        ).items()
         for _, printed in compiled(compiler_for(gpu, mesa), add_case)
         if listing.resources(printed).spills
     ]
