@@ -82,7 +82,7 @@ def _compacted(product: MatMul) -> Generator[Work, None, MatMul]:
     source = source.transpose(order)
     target = View.of(Value(TensorType(source.shape, FLOAT32)))
     yield Copy(source, target)
-    compact = target.transpose(order).broadcast_to((*product.batch, product.filters, product.depth))
+    compact = target.transpose(order).broadcast_to(product.weight_view.shape)
     return replace(product, weights=compact.value, weight_strides=compact.strides)
 
 

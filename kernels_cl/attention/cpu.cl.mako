@@ -35,14 +35,6 @@ for (int line = 0; line < ${count}; line += ${height}) {
 }
 </%def>
 
-## Declares turned2_0 to turned2_3 from turned0_0 to turned0_3, with each four lanes of those as a square to transpose.
-<%def name="transpose_squares()">
-% for stage, it in product(range(2), range(4)):
-<% a, b = f"turned{stage}_{it // 2}", f"turned{stage}_{it // 2 + 2}" %>\
-const float${N} turned${stage + 1}_${it} = ${lib.shuffle.interleave("float", N, a, b, it % 2, 4)};
-% endfor
-</%def>
-
 ## Declares <name>_starts: where each lane's row of a mask, or of another operand of the scores, begins.
 <%def name="locate_rows(line)">
 int ${line.name}_starts[${lanes}];
@@ -84,11 +76,11 @@ for (int part = 0; part < ${V}; part++) {
     for (int step = 0; step < square_steps; step += 4) {
 % for it in range(4):
 <% fours = (lib.memory.load("float", Lanes(4), f"own[{lane}] + step") for lane in range(it, N, 4)) %>\
-        const float${N} turned0_${it} = (float${N})(${", ".join(fours)});
+        const float${N} row${it} = (float${N})(${", ".join(fours)});
 % endfor
-        ${transpose_squares()}
+        ${lib.shuffle.transpose_squares("float", N, 4)}
 % for it in range(4):
-        asked[step + ${it}][part] = turned2_${it};
+        asked[step + ${it}][part] = turned${it};
 % endfor
     }
     for (ptrdiff_t step = square_steps; step < depth; step++)
@@ -141,12 +133,12 @@ for (int part = 0; part * ${N} < own_rows; part++, result += ${N} * width) {
     #pragma nounroll
     for (; step + 4 <= width; step += 4) {
 % for it in range(4):
-        const float${N} turned0_${it} = mixed[step + ${it}][part] * reciprocal;
+        const float${N} row${it} = mixed[step + ${it}][part] * reciprocal;
 % endfor
-        ${transpose_squares()}
+        ${lib.shuffle.transpose_squares("float", N, 4)}
 % for lane in range(N):
         if (${lane} < own_lanes)
-            ${lib.memory.store("float", Lanes(4), f"result + {lane} * width + step", lanes_of(f"turned2_{lane % 4}", lane // 4 * 4, 4))}
+            ${lib.memory.store("float", Lanes(4), f"result + {lane} * width + step", lanes_of(f"turned{lane % 4}", lane // 4 * 4, 4))}
 % endfor
     }
     for (; step < width; step++) {

@@ -4,7 +4,6 @@
     W, side = ctype(dtypes["y"]), 16 // dtypes["y"].itemsize
     in_pairs = side * squares > 16
     T, N = ({32: "ushort", 64: "uint"}[16 * squares], Lanes(16)) if in_pairs else (W, Lanes(side * squares))
-    stages = side.bit_length() - 1
     loops = [("column", side), ("row", side * squares)][::-1 if rows_outside else 1]
 %>
 const int row_block = item % row_blocks, column_block = item / row_blocks % column_blocks;
@@ -18,16 +17,11 @@ for (int next_${axis} = ${axis}_block * block_${axis}s; next_${axis} < ${axis}_e
     __global ${W} *to = y + column * y_column + row;
 % for index in range(side):
 <% starts = [f"(__global const {T} *)(from + {index + it * side} * (ptrdiff_t)x_row)" for it in range(squares)] %>\
-    const ${T}${N} s0_${index} = (${T}${N})(${", ".join(lib.memory.load(T, Lanes(N // squares), it) for it in starts)});
+    const ${T}${N} row${index} = (${T}${N})(${", ".join(lib.memory.load(T, Lanes(N // squares), it) for it in starts)});
 % endfor
-% for stage in range(stages):
-    % for index in range(side):
-<% a, b, high = f"s{stage}_{index // 2}", f"s{stage}_{(index + side) // 2}", index % 2 %>\
-    const ${T}${N} s${stage + 1}_${index} = ${f"{fn.shuffle.interleave_narrow(W, T, high)}({a}, {b})" if in_pairs else lib.shuffle.interleave(T, N, a, b, high, side)};
-    % endfor
-% endfor
+    ${lib.shuffle.transpose_squares(T, N, side, W if in_pairs else None)}
 % for index in range(side):
-    ${lib.memory.store(T, N, f"(__global {T} *)(to + {index} * (ptrdiff_t)y_column)", f"s{stages}_{index}")}
+    ${lib.memory.store(T, N, f"(__global {T} *)(to + {index} * (ptrdiff_t)y_column)", f"turned{index}")}
 % endfor
 }
 }

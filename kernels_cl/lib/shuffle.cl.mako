@@ -45,3 +45,15 @@ INLINE ${T}16 ${name}(const ${T}16 a, const ${T}16 b)
 #endif
 }
 </%def>
+
+## Declares turned0, turned1... from row0, row1...: `side` vectors, in which each `side` lanes are a square to transpose.
+## With `narrow`, the elements have that type, and `T` only carries them.
+<%def name="transpose_squares(T, N, side, narrow=None)">
+<% names = ["row", *(f"stage{it}_" for it in range(1, side.bit_length() - 1)), "turned"] %>\
+% for before, after in zip(names, names[1:]):
+    % for index in range(side):
+<% a, b, high = f"{before}{index // 2}", f"{before}{(index + side) // 2}", index % 2 %>\
+const ${T}${N} ${after}${index} = ${f"{fn.shuffle.interleave_narrow(narrow, T, high)}({a}, {b})" if narrow else lib.shuffle.interleave(T, N, a, b, high, side)};
+    % endfor
+% endfor
+</%def>

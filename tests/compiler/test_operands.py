@@ -3,17 +3,9 @@
 import numpy as np
 import pytest
 
-from clbackend.compiler.passes import optimize
 from clbackend.kernels.copy import Copy
 from clbackend.kernels.reduction import Reduce
 from tests.compiler.test_passes import Net
-from tests.support.planning import graph_of
-
-
-def work_on(context, net, *outputs):
-    net.output(*outputs)
-    net.check(context)
-    return [job.work for job in optimize(graph_of(net.build())).jobs]
 
 
 @pytest.mark.parametrize("dtype", ["int8", "float32"])
@@ -27,14 +19,13 @@ def test_a_product_reads_through_transposes(context, dtype):
         return net.then("TRANSPOSE", net.image(batch, 9, 3, 20), order)
 
     shared = net.image(7, 11)
-    work = work_on(
-        context,
-        net,
+    work = net.work_for(
         product(heads([0, 2, 1, 3]), heads([0, 2, 3, 1], batch=1)),
         product(heads([2, 0, 3, 1]), heads([2, 0, 1, 3]), adj_x=True, adj_y=True),
         product(net.then("RESHAPE", heads([0, 2, 1, 3], batch=1), [3, 9, 20]), net.image(20, 5)),
         product(shared, net.then("TRANSPOSE", shared, [1, 0])),
         product(net.then("SLICE", net.image(2, 6, 9), [0, 0, 0], [2, 5, 7]), net.image(2, 7, 3)),
+        context=context,
     )
     # The third is one tall matrix, whose rows are not evenly spaced in the source.
     assert sum(isinstance(it, Copy) for it in work) == 1
@@ -62,7 +53,7 @@ def test_a_deviation_is_one_reduction(context, length):
     squares = net.then("SQUARED_DIFFERENCE", x, net.then("MEAN", x, [-1], keep_dims=True))
     deviation = net.then("RSQRT", net.then("ADD", net.then("MEAN", squares, [-1]), np.float32(1e-5)))
     scaled = net.then("MUL", net.then("MUL", other, x), net.image(1))
-    work = work_on(context, net, deviation, net.then("REDUCE_MAX", scaled, [2]))
+    work = net.work_for(deviation, net.then("REDUCE_MAX", scaled, [2]), context=context)
     assert [bool(it.prologue) for it in work] == [False, True, True]
 
 

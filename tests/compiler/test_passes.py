@@ -41,10 +41,10 @@ class Net(Cases):
         )
         return self.then(name, x, weights, bias, padding=padding, stride_w=stride, stride_h=stride)
 
-    def work_for(self, *outputs):
+    def work_for(self, *outputs, context=None):
         """What is left to run, once the results are known to be right."""
         self.output(*outputs)
-        self.check(context_for("cpu"))
+        self.check(context or context_for("cpu"))
         return [job.work for job in optimize(graph_of(self.build())).jobs]
 
 

@@ -24,7 +24,7 @@ def fuse_attention(schedule: Schedule) -> None:
             parts = [schedule.jobs[it].work for it in chain]
             is_unchanged = all(jobs.get(it) is schedule.jobs[it] for it in chain)
             fused = _attention(schedule, parts) if is_unchanged else None
-            if fused and _can_wait(schedule, usage, chain):
+            if fused and all(usage.can_wait(schedule.jobs[it].work, it, chain[-1]) for it in chain):
                 labels = dict.fromkeys(label for it in chain for label in jobs.pop(it).labels)
                 jobs[chain[-1]] = Job(fused, tuple(labels))
     schedule.jobs = [jobs[it] for it in sorted(jobs)]
@@ -32,12 +32,6 @@ def fuse_attention(schedule: Schedule) -> None:
 
 def _multiplies_floats(work: Work) -> bool:
     return isinstance(work, MatMul) and not work.is_layer and work.x.dtype == work.weights.dtype == FLOAT32
-
-
-def _can_wait(schedule: Schedule, usage: Usage, chain: list[int]) -> bool:
-    """Whether nothing that a part reads is overwritten up to the last part, as state may be."""
-    reads = ((at, schedule.home(it)[0]) for at in chain for it in schedule.jobs[at].work.reads)
-    return not any(usage.is_written_between(home, at, chain[-1]) for at, home in reads)
 
 
 def _chain_from(schedule: Schedule, usage: Usage, first: int) -> list[int]:
@@ -70,7 +64,7 @@ def _attention(schedule: Schedule, parts: list[Work]) -> Attention | None:
         and schedule.home(mixing.weights)[0] is not schedule.home(softmax.y)[0]
         and (*mixing.batch, mixing.rows, mixing.depth) == shape
         and softmax.length == scoring.filters
-        and View(mixing.x, shape, mixing.x_strides).is_dense
+        and mixing.x_view.is_dense
     ):
         return None
     scores, views = scoring.epilogue, dict[Value, View]()

@@ -7,7 +7,7 @@ from __future__ import annotations
 
 from dataclasses import replace
 
-from clbackend.compiler.passes.usage import Usage, outlives_the_run
+from clbackend.compiler.passes.usage import Usage
 from clbackend.compiler.schedule import Job, Schedule
 from clbackend.ir.sizes import typical
 from clbackend.ir.values import FLOAT32, Value
@@ -36,10 +36,8 @@ def fuse_elementwise(schedule: Schedule) -> None:
             feeders.sort(key=lambda it: not isinstance(jobs[it].work, Map))
             for earlier in feeders:
                 feeder = jobs[earlier]
-                if _can_wait(schedule, usage, feeder.work, earlier, position) and (
+                if usage.can_wait(feeder.work, earlier, position) and (
                     fused := _fused(schedule, feeder.work, consumer)
-                    if isinstance(consumer, Map)
-                    else _with_prologue(schedule, feeder.work, consumer)
                 ):
                     labels = tuple(dict.fromkeys(jobs.pop(earlier).labels + jobs[position].labels))
                     jobs[position] = Job(fused, labels)
@@ -54,17 +52,13 @@ def fuse_elementwise(schedule: Schedule) -> None:
 
 def _feeders(schedule: Schedule, usage: Usage, position: int, consumer: Work) -> set[int]:
     """The jobs that alone write a tensor which `consumer` alone reads."""
-    homes = {schedule.home(value)[0] for value in consumer.reads}
-    private = [it for it in homes if usage.readers[it] == {position} and not outlives_the_run(it)]
-    return {usage.writers[it][0] for it in private if len(usage.writers[it]) == 1}
+    writers = (usage.private_writer(schedule.home(it)[0], position) for it in consumer.reads)
+    return {it for it in writers if it is not None}
 
 
-def _can_wait(schedule: Schedule, usage: Usage, work: Work, earlier: int, later: int) -> bool:
-    """Whether nothing that `work` reads is overwritten up to `later`, as state may be."""
-    return not any(usage.is_written_between(schedule.home(it)[0], earlier, later) for it in work.reads)
-
-
-def _fused(schedule: Schedule, feeder: Work, consumer: Map) -> Work | None:
+def _fused(schedule: Schedule, feeder: Work, consumer: Map | Reduce) -> Work | None:
+    if isinstance(consumer, Reduce):
+        return _with_prologue(schedule, feeder, consumer)
     if not isinstance(feeder, Map | Producer):
         return None
     y, home = consumer.y, schedule.home(feeder.y)[0]

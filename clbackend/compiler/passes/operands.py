@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from dataclasses import replace
 
-from clbackend.compiler.passes.usage import Usage, outlives_the_run
+from clbackend.compiler.passes.usage import Usage
 from clbackend.compiler.schedule import Job, Schedule
 from clbackend.ir.sizes import least
 from clbackend.ir.values import Value
@@ -17,14 +17,9 @@ def multiply_in_place(schedule: Schedule) -> None:
     for position, job in enumerate(schedule.jobs):
         if not isinstance(product := job.work, MatMul) or product.is_layer:
             continue
-        labels = job.labels
-        x = View(product.x, (*product.batch, product.rows, product.depth), product.x_strides)
-        weights = View(
-            product.weights, (*product.batch, product.filters, product.depth), product.weight_strides
-        )
-        operands = [x, weights]
+        labels, operands = job.labels, [product.x_view, product.weight_view]
         for index, operand in enumerate(operands):
-            writer = _private_writer(schedule, usage, position, operand.value)
+            writer = _movable_writer(schedule, usage, position, operand.value)
             if writer is not None and (earlier := _before(schedule.jobs[writer], operand)):
                 operands[index], labels = earlier, jobs.pop(writer).labels + labels
         x, weights = operands
@@ -35,16 +30,14 @@ def multiply_in_place(schedule: Schedule) -> None:
     schedule.jobs = list(jobs.values())
 
 
-def _private_writer(schedule: Schedule, usage: Usage, position: int, operand: Value) -> int | None:
+def _movable_writer(schedule: Schedule, usage: Usage, position: int, operand: Value) -> int | None:
     """The job that makes an operand for this one use, if what it reads is still there at `position`."""
     home = schedule.home(operand)[0]
     uses = [it for it in schedule.jobs[position].work.reads if schedule.home(it)[0] is home]
-    is_private = usage.readers[home] == {position} and len(uses) == 1 and not outlives_the_run(home)
-    if not is_private or len(usage.writers[home]) != 1:
+    writer = usage.private_writer(home, position)
+    if writer is None or len(uses) != 1:
         return None
-    (writer,) = usage.writers[home]
-    sources = (schedule.home(it)[0] for it in schedule.jobs[writer].work.reads)
-    return None if any(usage.is_written_between(it, writer, position) for it in sources) else writer
+    return writer if usage.can_wait(schedule.jobs[writer].work, writer, position) else None
 
 
 def _before(job: Job, operand: View) -> View | None:

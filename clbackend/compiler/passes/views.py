@@ -55,11 +55,10 @@ def convolve_in_place(schedule: Schedule) -> None:
     for position, job in enumerate(schedule.jobs):
         if isinstance(copy := job.work, Copy) and copy.target.value in wholes:
             part, _ = schedule.home(copy.source.value)
-            is_private = usage.readers[part] == {position} and not outlives_the_run(part)
-            if is_private and len(writers := usage.writers[part]) == 1:
-                producer = schedule.jobs[writers[0]]
+            if (writer := usage.private_writer(part, position)) is not None:
+                producer = schedule.jobs[writer]
                 if redirected := _redirected(producer.work, copy, part):
-                    jobs[writers[0]] = Job(redirected, producer.labels + jobs.pop(position).labels)
+                    jobs[writer] = Job(redirected, producer.labels + jobs.pop(position).labels)
     schedule.jobs = list(jobs.values())
 
 

@@ -8,7 +8,6 @@ import numpy as np
 
 from clbackend.ir.values import TensorType
 from clbackend.kernels.convolution import Convolution
-from clbackend.kernels.copy import View
 from clbackend.kernels.gpu.grid import bounded_launches
 from clbackend.kernels.matmul import panels
 from clbackend.kernels.matmul.task import MatMul
@@ -22,7 +21,7 @@ __all__ = ["MatMul"]
 
 def _as_convolution(task: MatMul, target: Target) -> Iterator[Work]:
     """A constant matrix is packed once, for the kernels of a convolution whose window is one pixel."""
-    weights, view = task.weights, View(task.weights, (task.filters, task.depth), task.weight_strides)
+    weights, view = task.weights, task.weight_view
     if not view.is_dense:
         weights = weights.derived(
             TensorType(view.shape, weights.dtype),

@@ -6,6 +6,7 @@ import math
 from dataclasses import dataclass
 
 from clbackend.ir.values import Shape
+from clbackend.kernels.copy import View
 from clbackend.kernels.products import Products
 
 
@@ -27,6 +28,14 @@ class MatMul(Products):
     @property
     def matrices(self) -> int:
         return math.prod(self.batch)
+
+    @property
+    def x_view(self) -> View:
+        return View(self.x, (*self.batch, self.rows, self.depth), self.x_strides)
+
+    @property
+    def weight_view(self) -> View:
+        return View(self.weights, (*self.batch, self.filters, self.depth), self.weight_strides)
 
     @property
     def is_layer(self) -> bool:
