@@ -19,7 +19,7 @@ from clbackend.ir.quant import Quant as Quant
 from clbackend.runtime.opencl.devices import devices as devices
 from clbackend.substitution import substitute as substitute
 
-__version__ = "0.1.0"
+__version__ = "0.3.0.dev0"
 
 if _typing.TYPE_CHECKING:
     from clbackend.api.functions.activations import *
