@@ -13,7 +13,9 @@ import clbackend as clb
 from clbackend.api.context import engine_of
 from clbackend.cli.output import in_time
 from clbackend.cli.tour import plain, small_model
+from clbackend.cli.tour.transformer import Encoder
 from clbackend.ir.values import Array, ceil_div
+from clbackend.tolerance import mismatch
 
 _SECONDS_FOR_EACH = 0.5
 _LEAST_RUNS = 3
@@ -47,7 +49,7 @@ def table(devices: Sequence[dict[str, Any]]) -> str:
         return speed if row["is_exact"] else f"WRONG ({speed})"
 
     names = dict.fromkeys(row["name"] for it in devices for row in it["bench"]["rows"])
-    rows = [["int8, median time", *map(heading, devices)]]
+    rows = [["Median time; int8 unless stated", *map(heading, devices)]]
     rows += [[name, *(cell(it, name) for it in devices)] for name in names]
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     rows.insert(1, ["-" * width for width in widths])
@@ -57,14 +59,17 @@ def table(devices: Sequence[dict[str, Any]]) -> str:
 
 
 def _row(job: Job, context: clb.Context) -> dict[str, Any]:
-    is_exact = np.array_equal(job.run(), job.expected)
+    def is_right(result: Any) -> bool:
+        return mismatch(np.asarray(result), job.expected) is None
+
+    is_exact = is_right(job.run())
     times: list[float] = []
     while len(times) < _LEAST_RUNS or sum(times) < _SECONDS_FOR_EACH:
         start = time.perf_counter()
         result = job.run()
         context.finish()
         times.append(time.perf_counter() - start)
-    is_exact &= np.array_equal(result, job.expected)
+    is_exact &= is_right(result)
     seconds = statistics.median(times)
     return {
         "name": job.name,
@@ -119,4 +124,15 @@ def _jobs(context: clb.Context) -> Iterator[Job]:
     expected = small_model.evaluate(picture, _QUANT, layers)
     yield Job(
         "MobileNet v1, 224x224, arrays in and out", lambda: model(picture)[0], expected, products, "MAC"
+    )
+
+    tokens = random.standard_normal((1, 128, 384), np.float32)
+    encoder = Encoder(tokens, layers=6, heads=12)  # MiniLM's sizes.
+    transformer = clb.load(encoder.file, context=context)
+    yield Job(
+        "transformer, float32, 6x384, 128 tokens",
+        lambda: transformer(tokens)[0],
+        encoder.expected,
+        encoder.multiply_adds,
+        "MAC",
     )

@@ -3,12 +3,16 @@ import os
 import signal
 import time
 
+import numpy as np
 import pytest
 
 import clbackend as clb
 from clbackend.child import ChildError, call_in_child
 from clbackend.cli import doctor, probes, survey
+from clbackend.cli.tour.transformer import Encoder
+from clbackend.tolerance import mismatch
 from tests.support.commands import command, reported
+from tests.support.reference import run_reference
 
 
 def test_a_working_device_passes():
@@ -35,14 +39,23 @@ def test_the_bench_times_and_checks_each_device_and_survives_one_that_dies(monke
     heading, _, *rows = (line.split("|")[1:-1] for line in out.splitlines() if line.startswith("|"))
     assert status == 1 and "Fragile" in heading[1] and "crashed: Killed" in out
     assert [row[0].split()[0] for row in rows] == [
-        *("copy,", "transpose,", "batch_to_space_nd,", "mul,", "transpose_conv,", "MobileNet")
+        *("copy,", "transpose,", "batch_to_space_nd,", "mul,", "transpose_conv,", "MobileNet", "transformer,")
     ]
     assert all(row[1].strip() == "failed" and row[2].strip().endswith("/s") for row in rows)
 
 
-def test_the_bench_marks_a_wrong_result(monkeypatch):
+def test_the_benchs_transformer_is_one_that_litert_agrees_on():
+    tokens = np.random.default_rng(0).standard_normal((1, 5, 16), np.float32)
+    encoder = Encoder(tokens, layers=2, heads=4)
+    assert mismatch(encoder.expected, *run_reference(encoder.file, [tokens])) is None
+    assert encoder.multiply_adds == 2 * (12 * 5 * 16 * 16 + 2 * 5 * 5 * 16)
+
+
+@pytest.mark.parametrize(("given", "expected"), [(np.int32([1]), [1]), (np.float32([1]), [-1.001])])
+def test_the_bench_marks_a_wrong_result(monkeypatch, given, expected):
+    job = survey.Job("neg", lambda: clb.neg(given), np.array(expected, given.dtype), 8, "B")
     monkeypatch.setattr(survey, "_SECONDS_FOR_EACH", 0)
-    monkeypatch.setattr(survey, "_jobs", lambda it: [survey.Job("neg", lambda: clb.neg([1]), [1], 8, "B")])
+    monkeypatch.setattr(survey, "_jobs", lambda it: [job])
     device = {"kind": "cpu", "name": "CPU", "bench": survey.measure(None, None)}
     assert "WRONG" in survey.table([device])
 

@@ -4,19 +4,17 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
 
-import flatbuffers
 import numpy as np
 import tflite
 
 from clbackend.cli.tour import plain
+from clbackend.cli.tour.writer import Writer
 from clbackend.ir.quant import Quant
-from clbackend.ir.values import Array, Shape, ceil_div
+from clbackend.ir.values import INT8, Array, Shape, ceil_div
 
 # With this zero point, the ends of int8's range are those of RELU6.
 _ACTIVATIONS = Quant(6 / 255, -128)
-_OPERATORS = (tflite.BuiltinOperator.CONV_2D, tflite.BuiltinOperator.DEPTHWISE_CONV_2D)
 
 
 @dataclass(frozen=True)
@@ -66,92 +64,23 @@ def evaluate(x: Array, quant: Quant, layers: Sequence[Layer] = LAYERS) -> Array:
 
 def build(shape: Shape, quant: Quant, layers: Sequence[Layer] = LAYERS) -> bytes:
     """The file, for an input of this shape and quantization."""
-    writer = _Writer()
-    x = first = writer.tensor(shape, quant)
+    writer = Writer()
+    x = first = writer.tensor(shape, INT8, quant)
     for layer in layers:
-        weights = writer.tensor(layer.weights.shape, layer.weights_quant, layer.weights)
-        bias = writer.tensor(layer.bias.shape, Quant(quant.scale * layer.weights_quant.scale), layer.bias)
+        weights = writer.constant(layer.weights, layer.weights_quant)
+        bias = writer.constant(layer.bias, Quant(quant.scale * layer.weights_quant.scale))
         shape = (shape[0], *(ceil_div(length, layer.stride) for length in shape[1:3]), layer.bias.size)
-        inputs, x, quant = [x, weights, bias], writer.tensor(shape, _ACTIVATIONS), _ACTIVATIONS
-        writer.convolution(layer, inputs, x)
+        inputs, x, quant = [x, weights, bias], writer.tensor(shape, INT8, _ACTIVATIONS), _ACTIVATIONS
+        fields = {
+            "Padding": tflite.Padding.SAME,
+            "StrideH": layer.stride,
+            "StrideW": layer.stride,
+            "FusedActivationFunction": tflite.ActivationFunctionType.RELU6,
+        }
+        if layer.depthwise:
+            writer.operator(
+                "DEPTHWISE_CONV_2D", inputs, x, "DepthwiseConv2DOptions", DepthMultiplier=1, **fields
+            )
+        else:
+            writer.operator("CONV_2D", inputs, x, "Conv2DOptions", **fields)
     return writer.finish(first, x)
-
-
-class _Writer:
-    def __init__(self) -> None:
-        self._builder = flatbuffers.Builder()
-        self._buffers = [self._table("Buffer")]  # Buffer 0 is for tensors without contents.
-        self._tensors: list[int] = []
-        self._operators: list[int] = []
-
-    def tensor(self, shape: Shape, quant: Quant, data: Array | None = None) -> int:
-        if data is not None:
-            self._buffers.append(self._table("Buffer", Data=self._builder.CreateByteVector(data.tobytes())))
-        quantization = self._table(
-            "QuantizationParameters",
-            Scale=self._numbers([quant.scale], np.float32),
-            ZeroPoint=self._numbers([quant.zero_point], np.int64),
-        )
-        tensor = self._table(
-            "Tensor",
-            Shape=self._numbers(shape),
-            Type=getattr(tflite.TensorType, "INT8" if data is None else data.dtype.name.upper()),
-            Buffer=0 if data is None else len(self._buffers) - 1,
-            Quantization=quantization,
-        )
-        self._tensors.append(tensor)
-        return len(self._tensors) - 1
-
-    def convolution(self, layer: Layer, inputs: Sequence[int], output: int) -> None:
-        kind = "DepthwiseConv2DOptions" if layer.depthwise else "Conv2DOptions"
-        options = self._table(
-            kind,
-            Padding=tflite.Padding.SAME,
-            StrideH=layer.stride,
-            StrideW=layer.stride,
-            FusedActivationFunction=tflite.ActivationFunctionType.RELU6,
-            **({"DepthMultiplier": 1} if layer.depthwise else {}),
-        )
-        operator = self._table(
-            "Operator",
-            OpcodeIndex=int(layer.depthwise),
-            Inputs=self._numbers(inputs),
-            Outputs=self._numbers([output]),
-            BuiltinOptionsType=getattr(tflite.BuiltinOptions, kind),
-            BuiltinOptions=options,
-        )
-        self._operators.append(operator)
-
-    def finish(self, first: int, last: int) -> bytes:
-        subgraph = self._table(
-            "SubGraph",
-            Tensors=self._tables(self._tensors),
-            Inputs=self._numbers([first]),
-            Outputs=self._numbers([last]),
-            Operators=self._tables(self._operators),
-        )
-        codes = [self._table("OperatorCode", DeprecatedBuiltinCode=it, BuiltinCode=it) for it in _OPERATORS]
-        model = self._table(
-            "Model",
-            Version=3,
-            OperatorCodes=self._tables(codes),
-            Subgraphs=self._tables([subgraph]),
-            Buffers=self._tables(self._buffers),
-        )
-        self._builder.Finish(model, b"TFL3")
-        return bytes(self._builder.Output())
-
-    def _table(self, name: str, **fields: int) -> int:
-        getattr(tflite, f"{name}Start")(self._builder)
-        for field, value in fields.items():
-            getattr(tflite, f"{name}Add{field}")(self._builder, value)
-        return int(getattr(tflite, f"{name}End")(self._builder))
-
-    def _numbers(self, numbers: Sequence[float], dtype: Any = np.int32) -> int:
-        return int(self._builder.CreateNumpyVector(np.array(numbers, dtype)))
-
-    def _tables(self, tables: Sequence[int]) -> int:
-        self._builder.StartVector(4, len(tables), 4)
-        for table in reversed(tables):
-            self._builder.PrependUOffsetTRelative(table)
-        return int(self._builder.EndVector())
