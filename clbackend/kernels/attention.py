@@ -16,7 +16,7 @@ from clbackend.kernels.cpu.scratch import launch_with_scratch
 from clbackend.kernels.expression import Expression, flatten
 from clbackend.kernels.matmul import MatMul
 from clbackend.kernels.target import Target
-from clbackend.kernels.variants import Settings, Task, Variant, register
+from clbackend.kernels.variants import Settings, Task, Variant, on_cpu, register
 from clbackend.kernels.work import Work
 
 _CHUNK = 96  # Keys whose scores and values stay in the first cache. Every tile's height divides it.
@@ -127,6 +127,6 @@ def _cpu_settings(task: Attention, target: Target) -> list[Settings]:
 
 register(
     Attention,
-    Variant("online", _emit_cpu, _cpu_settings, ("cpu",)),
+    Variant("online", _emit_cpu, _cpu_settings, on_cpu),
     Variant("apart", lambda task, target: task.parts),
 )

@@ -14,7 +14,7 @@ from clbackend.ir.values import FLOAT32, INT32, UINT8, Array, TensorType, Value,
 from clbackend.kernels.filtering import padded
 from clbackend.kernels.gpu.grid import bounded_launches
 from clbackend.kernels.target import Target
-from clbackend.kernels.variants import Settings, Task, Variant, register
+from clbackend.kernels.variants import Settings, Task, Variant, on_cpu, on_gpu, register
 from clbackend.kernels.work import Work, launch
 
 _TILE = 16  # Filters whose words are adjacent.
@@ -163,7 +163,7 @@ def _portable(task: BlockwiseProduct, target: Target) -> Iterator[Work]:
 
 register(
     BlockwiseProduct,
-    Variant("cpu", _cpu, _cpu_settings, ("cpu",)),
-    Variant("gpu", _gpu, _gpu_settings, ("mali", "gpu")),
+    Variant("cpu", _cpu, _cpu_settings, on_cpu),
+    Variant("gpu", _gpu, _gpu_settings, on_gpu),
     Variant("portable", _portable),
 )

@@ -24,7 +24,7 @@ from clbackend.kernels.expression import (
 from clbackend.kernels.gpu.epilogue import for_gpu
 from clbackend.kernels.gpu.grid import bounded_launches, divisors
 from clbackend.kernels.target import Target
-from clbackend.kernels.variants import Settings, Task, Variant, register
+from clbackend.kernels.variants import Settings, Task, Variant, on_cpu, on_gpu, register
 from clbackend.kernels.work import Number, Work, launch
 
 _SHORTEST_FAST_ROW = 512
@@ -94,7 +94,7 @@ def _rows(task: Map, target: Target, lanes: int) -> Generator[Work, None, _Rows]
     row = _SHORTEST_FAST_ROW * lanes if is_free(lengths[-1]) else lengths[-1]  # A free one is left as it is.
     is_per_channel = len(lengths) == 2 and all(it == [0, 1] for it in strides.values())
     times = round_up(_SHORTEST_FAST_ROW, math.lcm(row, lanes)) // row
-    needs_long_rows = lanes > 1 and (target.name == "cpu" or row % lanes)
+    needs_long_rows = lanes > 1 and (target.is_cpu or row % lanes)
     if needs_long_rows and is_per_channel and 1 < times <= typical(lengths[0]) // 4:
         # Repeat short per-channel operands until a row is many whole vectors long.
         strides, lengths = {}, [ceil_div(lengths[0], times), lengths[1] * times]
@@ -102,7 +102,7 @@ def _rows(task: Map, target: Target, lanes: int) -> Generator[Work, None, _Rows]
             repeated, work = _repeated(operand, times)
             yield from work
             expression, strides[repeated] = substitute(expression, {operand: repeated}), [0, 1]
-    elif target.name == "cpu" and row < lanes and typical(size) >= _SHORTEST_FAST_ROW:
+    elif target.is_cpu and row < lanes and typical(size) >= _SHORTEST_FAST_ROW:
         # Rows shorter than a vector would run lane by lane. Writing the broadcast out is far cheaper.
         strides, lengths = {}, [size]
         for operand in broadcast:
@@ -172,8 +172,7 @@ def _gpu_settings(task: Map, target: Target) -> list[Settings]:
     widest = max(value.dtype.itemsize for value in (task.y, *task.reads) if value.size == task.y.size)
     # 128-bit accesses, unless that leaves too few work-items to fill the device, or too few registers.
     is_wide = (
-        typical(task.y.size) >= 4096 * target.compute_units
-        and len(primitives_of(task.expression)) <= _MOST_WIDE_STEPS
+        typical(task.y.size) >= 8 * target.threads and len(primitives_of(task.expression)) <= _MOST_WIDE_STEPS
     )
     default = 16 // widest if is_wide else min(4, 16 // widest)
     return [{"lanes": lanes} for lanes in dict.fromkeys((default, 4, 8))]
@@ -181,7 +180,7 @@ def _gpu_settings(task: Map, target: Target) -> list[Settings]:
 
 register(
     Map,
-    Variant("spans", _emit_spans, _cpu_settings, ("cpu",)),
-    Variant("vectors", _emit_vectors, _gpu_settings, ("mali", "gpu")),
+    Variant("spans", _emit_spans, _cpu_settings, on_cpu),
+    Variant("vectors", _emit_vectors, _gpu_settings, on_gpu),
     Variant("portable", _emit_spans),
 )

@@ -11,7 +11,7 @@ from clbackend.kernels.cpu.sizing import cpu_share
 from clbackend.kernels.elementwise import Map
 from clbackend.kernels.expression import Expression, primitive
 from clbackend.kernels.target import Target
-from clbackend.kernels.variants import Settings, Task, Variant, register
+from clbackend.kernels.variants import Settings, Task, Variant, on_cpu, register
 from clbackend.kernels.work import Work, launch
 
 # How many elements one work-item searches for their extremes, unless a row has more such spans than that.
@@ -95,4 +95,4 @@ def _emit_apart(task: QuantizeRows, target: Target) -> Iterator[Work]:
     yield Map(task.codes, code)
 
 
-register(QuantizeRows, Variant("rows", _emit_rows, _row_settings, ("cpu",)), Variant("apart", _emit_apart))
+register(QuantizeRows, Variant("rows", _emit_rows, _row_settings, on_cpu), Variant("apart", _emit_apart))

@@ -14,7 +14,7 @@ from clbackend.ir.sizes import Interval, smaller
 from clbackend.ir.values import Value, ceil_div
 from clbackend.kernels.gpu import watchdog
 from clbackend.kernels.target import Target
-from clbackend.kernels.variants import Settings, Task, Variant, register
+from clbackend.kernels.variants import Settings, Task, Variant, on_gpu, register
 from clbackend.kernels.work import Launch, Number, Work, launch
 
 # What a phase's activations and its barrier cost a work-item, in the watchdog's steps.
@@ -127,4 +127,4 @@ def _group_sizes(task: Recurrence, target: Target) -> list[Settings]:
     return [{"workers": size} for size in (128, 64, 32) if size <= target.max_group_size]
 
 
-register(Recurrence, Variant("groups", _emit, _group_sizes, ("mali", "gpu")), Variant("portable", _emit))
+register(Recurrence, Variant("groups", _emit, _group_sizes, on_gpu), Variant("portable", _emit))

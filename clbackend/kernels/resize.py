@@ -14,7 +14,7 @@ from clbackend.kernels.cpu.sizing import cpu_share
 from clbackend.kernels.expression import Result
 from clbackend.kernels.sweep import Sweep, sweep_variants
 from clbackend.kernels.target import Target
-from clbackend.kernels.variants import Settings, Variant, register
+from clbackend.kernels.variants import Settings, Variant, on_cpu, register
 from clbackend.kernels.work import Launch, launch, tabulated
 
 FRACTION_BITS = 10
@@ -168,5 +168,5 @@ def _emit_planes(task: Resize, target: Target, lanes: int) -> Iterator[Launch]:
     )
 
 
-_PLANES = Variant("planes", _emit_planes, _plane_settings, ("cpu",), _suits_planes)
+_PLANES = Variant("planes", _emit_planes, _plane_settings, on_cpu, _suits_planes)
 register(Resize, _PLANES, *sweep_variants(_describe))

@@ -13,11 +13,10 @@ from clbackend.kernels.cpu.sizing import cpu_share
 from clbackend.kernels.epilogue import Producer
 from clbackend.kernels.gpu import watchdog
 from clbackend.kernels.target import Target
-from clbackend.kernels.variants import Settings, Variant
+from clbackend.kernels.variants import Settings, Variant, on_cpu, on_gpu
 from clbackend.kernels.work import Launch, Number, Work, launch
 
 _LEAST_CPU_ELEMENTS = 4096
-ITEMS_PER_GPU_UNIT = 256
 
 
 @dataclass(frozen=True, eq=False)
@@ -98,7 +97,7 @@ def gpu_lanes(x: Value, results: int, depth: int, target: Target) -> list[int]:
     """Vector widths along `depth` channels: 128 bits first, unless that leaves too few work-items."""
     widest = 16 // x.dtype.itemsize
     choices = [widest, min(widest, 4)]
-    if typical(results) < widest * ITEMS_PER_GPU_UNIT * target.compute_units:
+    if typical(results) < widest * target.threads // 2:
         choices.reverse()
     return list(dict.fromkeys(covering_lanes(depth, lanes) for lanes in choices))
 
@@ -122,7 +121,7 @@ def sweep_variants(describe: Callable[[Any, Target, int, bool], Iterable[Launch]
         return describe(task, target, lanes, bool(whole_rows))
 
     return (
-        Variant("rows", emit, _cpu_settings, ("cpu",)),
-        Variant("vectors", emit, _gpu_settings, ("mali", "gpu")),
+        Variant("rows", emit, _cpu_settings, on_cpu),
+        Variant("vectors", emit, _gpu_settings, on_gpu),
         Variant("portable", emit),
     )

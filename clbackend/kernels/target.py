@@ -3,19 +3,45 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from typing import NamedTuple
 
-TARGET_NAMES = ("cpu", "mali", "gpu", "generic")
+
+class Preset(NamedTuple):
+    is_cpu: bool = False
+    is_gpu: bool = False
+    has_fast_local_memory: bool = False
+    registers: int = 64
+
+
+PRESETS = {
+    "cpu": Preset(is_cpu=True),
+    "mali": Preset(is_gpu=True),
+    "gpu": Preset(is_gpu=True, has_fast_local_memory=True, registers=128),
+    "generic": Preset(),
+}
+TARGET_NAMES = tuple(PRESETS)
+# A core hides the latency of memory only while it has hundreds of work-items to switch between.
+THREADS_PER_CORE = 512
 
 
 @dataclass(frozen=True)
 class Target:
+    """Variants and templates ask for a capability. The name of its preset is for users and their files."""
+
     name: str = "generic"
     compute_units: int = 1
+    threads_per_unit: int = THREADS_PER_CORE
     max_group_size: int = 256
     local_memory: int = 16 * 1024
     max_allocation: int = 2**31
     shared_memory: bool = False
-    # The 4-way 8-bit dot product: "arm", "khr" or "nvidia" on GPUs, "vnni" or "neon" on CPUs.
+    vendor_registers: int | None = None  # Where they differ from the preset's.
+    # Whether `fma` is an instruction. It is exact everywhere, but an emulation costs hundreds.
+    has_fma: bool = True
+    # So many consecutive local ids can pass values to each other, by `fn.sub_group.exchange`.
+    sub_group: int = 1
+    shuffle: str | None = None  # Whose instruction does that: "nvidia", "intel", "amd" or "khr".
+    # The 4-way 8-bit dot product: "arm", "khr", "nvidia", "amd" or "plain" on GPUs, "vnni" or "neon" on CPUs.
     dot_product: str | None = None
     cpu_flags: tuple[str, ...] = ()  # Which of those the host has, as Linux names them.
     vector_lanes: int = 8  # Of 32 bits, in one of a CPU's sums. 16 means AVX-512, which has 32 registers too.
@@ -26,3 +52,26 @@ class Target:
     use_fp16: bool = False
     # Give every tensor a buffer of its own exact size, so that a checking driver sees each stray access.
     exact_buffers: bool = False
+
+    @property
+    def is_cpu(self) -> bool:
+        """Whether kernels have Clang's vector builtins, a real stack, and no watchdog."""
+        return PRESETS[self.name].is_cpu
+
+    @property
+    def is_gpu(self) -> bool:
+        return PRESETS[self.name].is_gpu
+
+    @property
+    def has_fast_local_memory(self) -> bool:
+        return PRESETS[self.name].has_fast_local_memory
+
+    @property
+    def registers(self) -> int:
+        """How many, of 32 bits, a work-item may use without spilling."""
+        return self.vendor_registers or PRESETS[self.name].registers
+
+    @property
+    def threads(self) -> int:
+        """The work-items that fill the device."""
+        return self.compute_units * self.threads_per_unit

@@ -12,7 +12,7 @@ from itertools import chain
 from typing import Any, ClassVar
 
 from clbackend.ir.sizes import is_free
-from clbackend.kernels.target import TARGET_NAMES, Target
+from clbackend.kernels.target import Target
 from clbackend.kernels.work import Work
 
 Settings = Mapping[str, int]
@@ -33,6 +33,22 @@ class Task(Work):
         return 0
 
 
+def anywhere(target: Target) -> bool:
+    return True
+
+
+def on_cpu(target: Target) -> bool:
+    return target.is_cpu
+
+
+def on_gpu(target: Target) -> bool:
+    return target.is_gpu
+
+
+def with_local_memory(target: Target) -> bool:
+    return target.has_fast_local_memory
+
+
 def _always(task: Any, **settings: int) -> int:
     return 1
 
@@ -47,8 +63,10 @@ class Variant:
 
     `settings(task, target)` lists the tile and work-group sizes worth trying, the default first. It is empty
     where the variant's preconditions fail. `emit(task, target, **settings)` returns launches, or other tasks.
+    `applies(target)` says whether the device has what the variant needs.
 
-    Neither may let a free size decide the kernel or the weights' layout, except through its `typical` value.
+    Neither of the first two may let a free size decide the kernel or the weights' layout, except through
+    its `typical` value.
     A kernel that needs a free length to reach some bound says so in `suits(task, **settings)`, which is 1 in
     the calls that it serves and 0 in the others. Those go to the next candidate.
     """
@@ -56,7 +74,7 @@ class Variant:
     name: str
     emit: Callable[..., Iterable[Work]]
     settings: Callable[[Any, Target], Iterable[Settings]] = _no_settings
-    targets: tuple[str, ...] = TARGET_NAMES
+    applies: Callable[[Target], bool] = anywhere
     suits: Callable[..., int] = _always
 
 
@@ -98,7 +116,7 @@ class Selector:
     def candidates(self, task: Task) -> Iterator[Choice]:
         key = tuning_key(task) if self.rejected else ""
         for variant in FAMILIES[task.family]:
-            if self.target.name in variant.targets:
+            if variant.applies(self.target):
                 for settings in variant.settings(task, self.target):
                     choice = Choice(task.family, variant.name, tuple(sorted(settings.items())))
                     if (key, choice) not in self.rejected:

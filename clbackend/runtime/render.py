@@ -5,6 +5,7 @@ Besides its constants, every template sees:
 - `target`, and `dtypes`, which maps each of the kernel's arguments to its NumPy dtype;
 - `lib.file.name(...)`: the text of a def in kernels_cl/lib/file.cl.mako (elsewhere: `lib["dir/file"]`);
 - `fn.file.name(...)`: the name of a C function or type, which that def writes once for the whole program;
+- `kernel_attribute(text)`, by which a def asks for an attribute on every kernel that uses it;
 - `body_of(kernel)`: the body of another kernel;
 - `ctype(dtype)` and `register(dtype)`: an element's C type in memory and in a register;
 - `kind_of(dtype)` and `bits_of(dtype)`, which unlike NumPy's attributes are right for the narrow types;
@@ -119,11 +120,14 @@ class _Renderer:
     def __init__(self, target: Target) -> None:
         self._names: dict[object, str] = {}
         self._definitions: list[str] = []
+        self._attributes: set[str] = set()  # Those that the kernel or function being rendered has asked for.
+        self._attributes_by_function: dict[str, set[str]] = {}
         self._variables: dict[str, Any] = {
             "target": target,
             "lib": _Files(self._text),
             "fn": _Files(self._function),
             "body_of": self._body,
+            "kernel_attribute": self._kernel_attribute,
             **{helper.__name__: helper for helper in (ctype, register, kind_of, bits_of, Lanes, lanes_of)},
         }
 
@@ -132,7 +136,13 @@ class _Renderer:
         return "\n\n".join([self._text("lib/program", "prelude"), *self._definitions, *bodies]) + "\n"
 
     def _kernel(self, kernel: Kernel, name: str) -> str:
-        return self._text("lib/program", "kernel", name, kernel, self._body(kernel))
+        self._attributes = set()
+        body = self._body(kernel)
+        return self._text("lib/program", "kernel", name, kernel, body, sorted(self._attributes))
+
+    def _kernel_attribute(self, text: str) -> str:
+        self._attributes.add(text)
+        return ""
 
     def _body(self, kernel: Kernel) -> str:
         self._variables["dtypes"] = dict(kernel.inputs + kernel.outputs + kernel.scalars)
@@ -152,6 +162,9 @@ class _Renderer:
         key = (file, definition, arguments, tuple(sorted(options.items())))
         if key not in self._names:
             name = self._names[key] = f"{definition}_f{len(self._names)}"
+            callers_attributes, self._attributes = self._attributes, set()
             # Rendered before it is appended, so that the functions it calls precede it.
             self._definitions.append(self._text(file, definition, name, *arguments, **options))
+            self._attributes_by_function[name], self._attributes = self._attributes, callers_attributes
+        self._attributes |= self._attributes_by_function[self._names[key]]
         return self._names[key]

@@ -13,7 +13,7 @@ INLINE float${N} ${name}(const float${N} x)
 <%def name="decay(name, N)">
 INLINE float${N} ${name}(const float${N} x)
 {
-% if target.name == "cpu":
+% if target.is_cpu:
     #pragma OPENCL FP_CONTRACT ON
     // x = n ln 2 + r. Adding the constant rounds n, and leaves its biased exponent in the low bits.
     const float${N} biased = x * M_LOG2E_F + 0x1.8000fep23f;
@@ -42,7 +42,7 @@ INLINE float${N} ${name}(const float${N} x)
 <%def name="complementary_error(name, N)">
 INLINE float${N} ${name}(const float${N} x)
 {
-% if target.name != "cpu" and N > 1:
+% if not target.is_cpu and N > 1:
     // Lane after lane, or a Mali keeps all their terms at once, and spills a convolution's sums.
 <% half = fn.curves.complementary_error(Lanes(N // 2)) %>\
     return (float${N})(${half}(x.lo), ${half}(x.hi));

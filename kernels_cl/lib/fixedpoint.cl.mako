@@ -16,10 +16,10 @@
 <%def name="high_multiply(name, N)">
 INLINE int${N} ${name}(const int${N} a, const int${N} b)
 {
-% if target.name == "cpu" and N > target.vector_lanes:
+% if target.is_cpu and N > target.vector_lanes:
 <% half = fn.fixedpoint.high_multiply(Lanes(8)) %>\
     return (int16)(${half}(a.lo, b.lo), ${half}(a.hi, b.hi));
-% elif target.name == "cpu":
+% elif target.is_cpu:
     % if N >= 8:
 #ifdef ${X86_VECTORS[N]}
     const long${N // 2} even = __builtin_ia32_pmuldq${32 * N}(a, b) + (1L << 30);
@@ -88,11 +88,11 @@ INLINE int${N} ${name}(const int${N} x, const int${N} multiplier, const int${N} 
 <%def name="scale_down(name, N, signed)">
 INLINE int${N} ${name}(const int${N} x, const int${N} multiplier, const int${N} right)
 {
-% if target.name == "cpu" and N > target.vector_lanes:
+% if target.is_cpu and N > target.vector_lanes:
 <% half = fn.fixedpoint.scale_down(Lanes(8), signed) %>\
     return (int16)(${half}(x.lo, multiplier.lo, right.lo), ${half}(x.hi, multiplier.hi, right.hi));
 % else:
-    % if target.name == "cpu" and N >= 8 and not signed:
+    % if target.is_cpu and N >= 8 and not signed:
 <% L, multiply = f"long{N // 2}", f"__builtin_ia32_pmuldq{32 * N}" %>\
 #ifdef ${X86_VECTORS[N]}
     // Both roundings as one constant, after which the result is in each product's upper half.
@@ -103,13 +103,13 @@ INLINE int${N} ${name}(const int${N} x, const int${N} multiplier, const int${N} 
     return ${merged("even", "odd", N, 1)} >> (right - 1);
 #endif
     % endif
-    % if target.name == "cpu" and N in (4, 8):
+    % if target.is_cpu and N in (4, 8):
 #ifdef __aarch64__
     const int${N} product = ${fn.simd.arm_lanewise(N, "sqrdmulh")}(x, multiplier);
     return ${fn.simd.arm_lanewise(N, "srshl")}(product${" + (x >> 31)" if signed else ""}, -right);
 #endif
     % endif
-    % if target.name == "cpu":
+    % if target.is_cpu:
     const int${N} nudged = ${fn.fixedpoint.high_multiply(N)}(x, multiplier) + ((int${N})(1) << (right - 1));
     % else:
     // Within these bounds the products of 16-bit halves need no carries, once 2^30 has made their sum positive.
@@ -144,7 +144,7 @@ INLINE int${N} ${name}(const int${N} x, const int${N} doubled, const float${N} s
 <%def name="with_sign(name, N)">
 INLINE float${N} ${name}(const float${N} magnitude, const int${N} x)
 {
-% if target.name == "cpu":
+% if target.is_cpu:
     return as_float${N}(as_int${N}(magnitude) | (x & INT_MIN));
 % else:
     return ${lib.lanes.each("float", N, "{0} < 0 ? -{1} : {1}", "x", "magnitude")};
@@ -165,7 +165,7 @@ INLINE int${N} ${name}(const int${N} x, const float${N} factor, const float${N} 
 <%def name="saturate(name, N, narrow)">
 INLINE int${N} ${name}(int${N} x, const int${N} low, const int${N} high, const int${N} zero_point)
 {
-% if target.name == "cpu" and N > target.vector_lanes and narrow:
+% if target.is_cpu and N > target.vector_lanes and narrow:
 #ifdef __AVX2__
     // In 16-bit lanes this takes half the instructions, and the store needs them narrow anyway.
     short16 packed = as_short16(as_long4(__builtin_ia32_packssdw256(x.lo, x.hi)).s0213);
@@ -174,7 +174,7 @@ INLINE int${N} ${name}(int${N} x, const int${N} low, const int${N} high, const i
     return __builtin_convertvector(packed + (short)zero_point.s0, int16);
 #endif
 % endif
-% if target.name == "cpu":
+% if target.is_cpu:
     x = x < low ? low : x;
     return (x > high ? high : x) + zero_point;
 % else:

@@ -14,7 +14,7 @@ INLINE float ${name}(const float${N} x)
 <%def name="extremes(name)">
 INLINE float2 ${name}(__global const float *x, const int count)
 {
-<% N = Lanes(16 if target.name == "cpu" else 4) %>\
+<% N = Lanes(16 if target.is_cpu else 4) %>\
     float${N} low = 0.0f, high = 0.0f;
     int i = 0;
     for (; i + ${N} <= count; i += ${N}) {

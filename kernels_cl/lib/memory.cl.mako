@@ -31,7 +31,7 @@ typedef ${T}${N} ${name} __attribute__((aligned(1), may_alias));
 (${T}${N})(${", ".join(parts + [f"({T})0"] * (N - count))})
 % elif N == 1:
 (*(${pointer}))
-% elif target.name == "cpu":
+% elif target.is_cpu:
 (*(${space} const ${fn.memory.unaligned(T, N)} *)(${pointer}))
 % elif aligned and is_beyond_alignment(T, N):
 <% halves = [lib.memory.load(T, Lanes(N // 2), f"{pointer} + {at}", None, space, True) for at in (0, N // 2)] %>
@@ -54,7 +54,7 @@ vload${N}(0, ${pointer})
 }
 % elif N == 1:
 *(${pointer}) = ${value};
-% elif target.name == "cpu":
+% elif target.is_cpu:
 *(${space} ${fn.memory.unaligned(T, N)} *)(${pointer}) = ${value};
 % elif aligned and is_beyond_alignment(T, N):
 {
@@ -80,7 +80,7 @@ vstore${N}(${value}, 0, ${pointer});
 <%def name="convert(T, N, value)">
 % if N == 1:
 ((${T})(${value}))
-% elif target.name == "cpu":
+% elif target.is_cpu:
 __builtin_convertvector(${value}, ${T}${N})
 % else:
 convert_${T}${N}(${value})

@@ -12,12 +12,12 @@
 % if target.use_fp16:
 #pragma OPENCL EXTENSION cl_khr_fp16 : enable
 % endif
-% if target.name == "cpu":
+% if target.is_cpu:
 #define INLINE static inline __attribute__((always_inline))
 % else:
 #define INLINE static inline
 % endif
-% if target.name == "cpu" and target.vector_lanes == 16:
+% if target.is_cpu and target.vector_lanes == 16:
     % for T in ("char", "uchar", "short", "ushort"):
 typedef ${T} ${T}32 __attribute__((ext_vector_type(32)));
     % endfor
@@ -54,13 +54,13 @@ ${name}(item, local_memory, ${", ".join(names)});
 </%def>
 
 ## Tensors arrive as a buffer and a byte offset, which spares sub-buffers and their alignment rules.
-<%def name="kernel(name, description, body)">
+<%def name="kernel(name, description, body, attributes)">
 <%
     pointers = pointers_of(description, ctype)
     parameters = [f"__global {element} *{it}_buffer, const uint {it}_offset" for it, element in pointers]
     parameters += [f"const {ctype(dtype)} {it}" for it, dtype in description.scalars]
     # PoCL 6 aborts on assembly in a kernel's own function, but not in one that it calls.
-    is_apart = target.name == "cpu" and (description.group == 1 or (target.relays and not description.group))
+    is_apart = target.is_cpu and (description.group == 1 or (target.relays and not description.group))
     # The host may call a relay's body itself. PoCL hides every function's name, except those with this prefix.
     linkage, function = ("", f"__wrap_{name}") if description.template == "lib/relay" else ("static ", f"{name}_body")
 %>
@@ -71,10 +71,13 @@ ${body}
 }
 
 % endif
-% if target.name == "cpu":
+% if target.is_cpu:
 ## Or Intel's compiler vectorises our vectors again, across work-items, which can take it minutes.
 __attribute__((vec_type_hint(int8)))
 % endif
+% for attribute in attributes:
+__attribute__((${attribute}))
+% endfor
 % if description.group:
 __attribute__((reqd_work_group_size(${description.group}, 1, 1)))
 % endif

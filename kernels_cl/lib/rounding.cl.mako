@@ -66,7 +66,7 @@ INLINE float${N} ${name}(const float${N} x)
 {
     const int${N} sign = as_int${N}(x) & INT_MIN;
     const float${N} size = as_float${N}(as_int${N}(x) ^ sign);
-% if target.name == "cpu":
+% if target.is_cpu:
     return as_float${N}(as_int${N}(size < 0x1p23f ? (size + 0x1p23f) - 0x1p23f : size) | sign);
 % else:
     return as_float${N}(as_int${N}(rint(size)) | sign);

@@ -30,7 +30,7 @@ clz(b >> 9)
 ${fn.fixedpoint.multiply_by_quantized_multiplier(N)}(a, b, -(b & 15))
 % elif check == "pairs":
 ${fn.simd.dot_pairs(N)}(b >> 2, a, b & 0x0fff0fff)
-% elif check == "dot product" and target.name == "cpu":
+% elif check == "dot product" and target.is_cpu:
 ${fn.simd.dot_quads(N)}(b >> 2, a, b)
 % elif check == "dot product":
 ${fn.dot.dot4()}(as_char4(a), as_char4(b), b >> 2)

@@ -1,6 +1,6 @@
 ## A vector of `T` whose lane i is lane `picks[i]` of `vectors` laid end to end, each of N lanes.
 <%def name="pick(T, N, vectors, picks)">
-% if target.name == "cpu":
+% if target.is_cpu:
 <%
     # Clang shuffles two vectors at a time, so merge the sources in one by one.
     first, *others = sorted({pick // N for pick in picks})

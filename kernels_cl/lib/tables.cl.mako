@@ -10,7 +10,7 @@
 <%def name="look_up(name, N, T)">
 INLINE int${N} ${name}(const int${N} x, __global const ${T} *entries)
 {
-% if target.name == "cpu" and N == target.vector_lanes == 16:
+% if target.is_cpu and N == target.vector_lanes == 16:
 #ifdef __AVX512BW__
     // Four registers hold the table. A permutation of two of them finds the word, and shifts find its byte.
     % for name, start in (("lower", 0), ("upper", 128)):
@@ -20,7 +20,7 @@ INLINE int${N} ${name}(const int${N} x, __global const ${T} *entries)
     const uint16 topmost = as_uint16((x & 128) != 0 ? upper : lower) << (as_uint16(~x) << 3);
     return as_int16(as_${"u" * (T == "uchar")}int16(topmost) >> 24);
 #endif
-% elif target.name == "cpu" and N == 16:
+% elif target.is_cpu and N == 16:
 #ifdef __AVX2__
     // A shuffle looks up 16 entries in each half of a register, and gives zero for a negative index. Counting
     // the index down a row at a time, the XOR of the rows' changes up to its own row is its entry.

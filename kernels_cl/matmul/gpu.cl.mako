@@ -12,7 +12,7 @@ for (int steps = depth; steps; steps--) {
     const ${W}${H} column = ${lib.memory.convert(W, H, lib.memory.load(T, H, "x", aligned=True))};
     const ${W}4 w = convert_${W}4(${lib.memory.load(T, four, "weights", aligned=True)});
 % for r in range(height):
-    sum${r} = ${"fma" if W == "float" else "mad24"}((${W}4)(${lib.lanes.one(height, "column", r)}), w, sum${r});
+    sum${r} = ${"mad24" if W != "float" else "fma" if target.has_fma else "mad"}((${W}4)(${lib.lanes.one(height, "column", r)}), w, sum${r});
 % endfor
     x = ${after(T, "x", height)};
     weights = ${after(T, "weights", 4)};

@@ -7,11 +7,11 @@
 
 ## A CPU's division and square root are correctly rounded already.
 <%def name="settle_quotient(N, estimate, a, b)">
-${estimate if target.name == "cpu" else f"{fn.rounding.quotient(N)}({estimate}, {a}, {b})"}
+${estimate if target.is_cpu else f"{fn.rounding.quotient(N)}({estimate}, {a}, {b})"}
 </%def>
 
 <%def name="settle_root(N, estimate, x)">
-${estimate if target.name == "cpu" else f"{fn.rounding.root(N)}({estimate}, {x})"}
+${estimate if target.is_cpu else f"{fn.rounding.root(N)}({estimate}, {x})"}
 </%def>
 
 <%def name="round_within(N, x, low, high)">${fn.rounding.round_within(N)}(${x}, ${low}, ${high})</%def>

@@ -54,7 +54,7 @@ ${state} += sequence * ${count};
 
 ## The sum of weights * (x - zero). W and X are their NumPy dtypes.
 <%def name="dot(name, W, X)">
-<% T, N = register(X), Lanes(16 if target.name == "cpu" else 4) %>\
+<% T, N = register(X), Lanes(16 if target.is_cpu else 4) %>\
 INLINE ${T} ${name}(__global const ${ctype(W)} *weights, __global const ${ctype(X)} *x, const ${T} zero, const int count)
 {
     ${T}${N} sums = 0;

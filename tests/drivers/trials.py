@@ -89,6 +89,8 @@ def source_of(kernel, target):
 def profile_target(device, profile):
     target, changes = target_for(device), PROFILES[profile]
     largest_group = min(target.max_group_size, changes.get("max_group_size", target.max_group_size))
+    preset = target_for(device, changes["name"])
+    target = replace(target, sub_group=preset.sub_group, shuffle=preset.shuffle)
     return replace(target, **changes | {"max_group_size": largest_group})
 
 

@@ -31,7 +31,7 @@ from clbackend.kernels.convolution.task import Convolution
 from clbackend.kernels.cpu.scratch import MOST_SCRATCH_BYTES, launch_with_scratch
 from clbackend.kernels.filtering import Layout
 from clbackend.kernels.target import Target
-from clbackend.kernels.variants import Settings, Variant
+from clbackend.kernels.variants import Settings, Variant, on_cpu
 from clbackend.kernels.window import window_scalars
 from clbackend.kernels.work import Work
 
@@ -228,7 +228,7 @@ def _emit(
 
 
 VARIANTS = (
-    Variant("float_tiles", partial(_emit, 1), _float_settings, ("cpu",)),
-    Variant("byte_quads", partial(_emit, 4), _quad_settings, ("cpu",)),
-    Variant("short_pairs", partial(_emit, 2), _pair_settings, ("cpu",)),
+    Variant("float_tiles", partial(_emit, 1), _float_settings, on_cpu),
+    Variant("byte_quads", partial(_emit, 4), _quad_settings, on_cpu),
+    Variant("short_pairs", partial(_emit, 2), _pair_settings, on_cpu),
 )

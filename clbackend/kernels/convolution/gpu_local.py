@@ -12,7 +12,7 @@ from clbackend.kernels.convolution.gpu_operands import QUAD, scheme_for
 from clbackend.kernels.convolution.task import Convolution
 from clbackend.kernels.gpu.grid import fills_device
 from clbackend.kernels.target import Target
-from clbackend.kernels.variants import Settings, Variant
+from clbackend.kernels.variants import Settings, Variant, with_local_memory
 from clbackend.kernels.work import Work
 
 # (columns, rows) of work-items in a group, largest first.
@@ -72,4 +72,4 @@ def _local_settings(task: Convolution, target: Target) -> list[Settings]:
     return [{"pixels": pixels, "columns": columns, "rows": rows} for pixels, columns, rows in ordered]
 
 
-LOCAL_TILES = Variant("local_tiles", _emit_local, _local_settings, ("gpu",))
+LOCAL_TILES = Variant("local_tiles", _emit_local, _local_settings, with_local_memory)

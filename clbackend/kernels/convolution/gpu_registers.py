@@ -16,7 +16,7 @@ from clbackend.kernels.expression import Result
 from clbackend.kernels.gpu.grid import best_first, divisors, fills_device
 from clbackend.kernels.gpu.window import MOST_TAPS_IN_A_TURN, Walk, along_rows, tile_widths, walk_of
 from clbackend.kernels.target import Target
-from clbackend.kernels.variants import Settings, Variant
+from clbackend.kernels.variants import Settings, Variant, on_gpu
 from clbackend.kernels.work import Work, launch
 
 # Of a Mali's 64 registers, the weights and the addresses leave so many.
@@ -146,7 +146,5 @@ def _sliced_settings(task: Convolution, target: Target) -> list[Settings]:
     return [{"slices": slices} for slices in useful if not fills_device(items * slices // 2, target)]
 
 
-SLICED = Variant("sliced", _emit_sliced, _sliced_settings, ("mali", "gpu"), _suits_sliced)
-REGISTER_TILES = Variant(
-    "register_tiles", _emit_registers, _register_settings, ("mali", "gpu"), _suits_registers
-)
+SLICED = Variant("sliced", _emit_sliced, _sliced_settings, on_gpu, _suits_sliced)
+REGISTER_TILES = Variant("register_tiles", _emit_registers, _register_settings, on_gpu, _suits_registers)

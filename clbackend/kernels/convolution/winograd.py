@@ -22,7 +22,7 @@ from clbackend.kernels.convolution.task import Convolution
 from clbackend.kernels.cpu.scratch import MOST_SCRATCH_BYTES, launch_with_scratch, local_bytes
 from clbackend.kernels.filtering import Layout, padded
 from clbackend.kernels.target import Target
-from clbackend.kernels.variants import Settings, Variant
+from clbackend.kernels.variants import Settings, Variant, on_cpu
 from clbackend.kernels.window import Window, window_scalars
 from clbackend.kernels.work import Work, tabulated
 
@@ -215,4 +215,4 @@ def _emit(task: Convolution, target: Target, rows: int, vectors: int, lanes: int
     )
 
 
-VARIANTS = (Variant("winograd", _emit, _settings, ("cpu",)),)
+VARIANTS = (Variant("winograd", _emit, _settings, on_cpu),)

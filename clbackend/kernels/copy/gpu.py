@@ -14,7 +14,7 @@ from clbackend.kernels.copy.task import Axis, Copy
 from clbackend.kernels.gpu.grid import bounded_launches, divisors
 from clbackend.kernels.gpu.watchdog import STEPS_PER_ACCESS
 from clbackend.kernels.target import Target
-from clbackend.kernels.variants import Settings, Variant
+from clbackend.kernels.variants import Settings, Variant, on_gpu
 from clbackend.kernels.work import Number, Work
 
 _VECTOR_BYTES = 16
@@ -174,7 +174,7 @@ def _variant(name: str, find: Callable[[Copy], _Blocks | None]) -> Variant:
         assert blocks is not None
         return math.prod(reaches(axis.length, step) for axis, step in blocks.grid if step > 1)
 
-    return Variant(name, emit, settings, ("mali", "gpu"), suits)
+    return Variant(name, emit, settings, on_gpu, suits)
 
 
 RUNS = _variant("runs", _runs)

@@ -10,7 +10,7 @@ from clbackend.ir.values import CACHE_LINE, ceil_div, round_up
 from clbackend.kernels.copy.task import Axis, Copy
 from clbackend.kernels.cpu.sizing import cpu_share
 from clbackend.kernels.target import Target
-from clbackend.kernels.variants import Settings, Variant
+from clbackend.kernels.variants import Settings, Variant, on_cpu
 from clbackend.kernels.work import Work
 
 _UNIT = Axis(1, 1, 1)
@@ -73,6 +73,6 @@ def _any_run(task: Copy, target: Target) -> list[Settings]:
     return [{"vector_bytes": 32}]
 
 
-ROWS = Variant("rows", _emit, _whole_vectors, ("cpu",), _suits)
+ROWS = Variant("rows", _emit, _whole_vectors, on_cpu, _suits)
 # The same kernel, as the last resort: a loop beats a work-item for each word.
-SHORT_ROWS = Variant("short_rows", _emit, _any_run, ("cpu",), _suits)
+SHORT_ROWS = Variant("short_rows", _emit, _any_run, on_cpu, _suits)

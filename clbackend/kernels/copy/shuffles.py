@@ -16,7 +16,7 @@ from clbackend.ir.values import Array, round_up
 from clbackend.kernels.copy.task import Axis, Copy
 from clbackend.kernels.cpu.sizing import cpu_share
 from clbackend.kernels.target import Target
-from clbackend.kernels.variants import Settings, Variant
+from clbackend.kernels.variants import Settings, Variant, on_cpu
 from clbackend.kernels.work import Work
 
 _MOST_VECTORS = 16
@@ -109,4 +109,4 @@ def _emit(task: Copy, target: Target, lanes: int) -> Iterator[Work]:
     )
 
 
-SHUFFLES = Variant("shuffles", _emit, _settings, ("cpu",), _suits)
+SHUFFLES = Variant("shuffles", _emit, _settings, on_cpu, _suits)

@@ -9,7 +9,7 @@ from clbackend.ir.sizes import is_free, larger, reaches, typical
 from clbackend.ir.values import CACHE_LINE, ceil_div
 from clbackend.kernels.copy.task import Axis, Copy
 from clbackend.kernels.target import Target
-from clbackend.kernels.variants import Settings, Variant
+from clbackend.kernels.variants import Settings, Variant, on_cpu, with_local_memory
 from clbackend.kernels.work import Work
 
 _LOCAL_TILE = 32
@@ -114,5 +114,5 @@ def _emit_local(task: Copy, target: Target, group: int) -> Iterator[Work]:
     )
 
 
-REGISTER_TILES = Variant("register_tiles", _emit_registers, _register_settings, ("cpu",), _suits_registers)
-LOCAL_TILES = Variant("local_tiles", _emit_local, _local_settings, ("gpu",))
+REGISTER_TILES = Variant("register_tiles", _emit_registers, _register_settings, on_cpu, _suits_registers)
+LOCAL_TILES = Variant("local_tiles", _emit_local, _local_settings, with_local_memory)

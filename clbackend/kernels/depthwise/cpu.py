@@ -13,7 +13,7 @@ from clbackend.kernels.cpu.sizing import cpu_share
 from clbackend.kernels.depthwise.task import Depthwise
 from clbackend.kernels.filtering import Layout, padded
 from clbackend.kernels.target import Target
-from clbackend.kernels.variants import Settings, Variant
+from clbackend.kernels.variants import Settings, Variant, on_cpu
 from clbackend.kernels.window import window_scalars
 from clbackend.kernels.work import Work, launch, tabulated
 
@@ -170,6 +170,6 @@ def _emit_strips(task: Depthwise, target: Target, lanes: int, pixels: int) -> It
 
 
 VARIANTS = (
-    Variant("strips", _emit_strips, _strip_settings, ("cpu",)),
-    Variant("sweeps", _emit, _settings, ("cpu",)),
+    Variant("strips", _emit_strips, _strip_settings, on_cpu),
+    Variant("sweeps", _emit, _settings, on_cpu),
 )

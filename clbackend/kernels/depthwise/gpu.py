@@ -29,7 +29,7 @@ from clbackend.kernels.gpu.window import (
     walk_of,
 )
 from clbackend.kernels.target import Target
-from clbackend.kernels.variants import Settings, Variant
+from clbackend.kernels.variants import Settings, Variant, on_gpu
 from clbackend.kernels.window import window_scalars
 from clbackend.kernels.work import Work
 
@@ -124,4 +124,4 @@ def _suits(task: Depthwise, pixels: int) -> int:
     return reaches(along_rows(task).columns.outputs, pixels)
 
 
-VARIANTS = (Variant("register_tiles", _emit, _settings, ("mali", "gpu"), _suits),)
+VARIANTS = (Variant("register_tiles", _emit, _settings, on_gpu, _suits),)

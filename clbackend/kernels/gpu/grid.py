@@ -13,14 +13,12 @@ from clbackend.kernels.work import Launch, Number, Pointer, launch
 
 Tile = TypeVar("Tile")
 
-# A core hides the latency of memory only while it has hundreds of work-items to switch between.
-_ITEMS_PER_CORE = 512
 # Below this, two float roundings move (n + 1/2) / d by less than 1 / 2d, so never past a whole number.
 _EXACT_BY_INVERSE = 2**22
 
 
 def fills_device(items: int, target: Target) -> bool:
-    return typical(items) >= _ITEMS_PER_CORE * target.compute_units
+    return typical(items) >= target.threads
 
 
 def best_first(

@@ -10,7 +10,7 @@ import sys
 
 from clbackend.ir.sizes import Interval, larger
 from clbackend.ir.values import ceil_div
-from clbackend.kernels.target import Target
+from clbackend.kernels.target import THREADS_PER_CORE, Target
 
 # A core has 16 lanes, and is assumed to keep a quarter of them busy.
 STEPS_PER_CORE = 2**25
@@ -22,7 +22,7 @@ STEPS_PER_ACCESS = 8
 
 def launch_steps(target: Target) -> int:
     """The most steps for a launch whose work-items are enough to fill the device."""
-    return _unless_cpu(target, STEPS_PER_CORE * target.compute_units)
+    return _unless_cpu(target, STEPS_PER_CORE * target.threads // THREADS_PER_CORE)
 
 
 def group_steps(target: Target, workers: int = 1) -> int:
@@ -40,4 +40,4 @@ def pieces(count: int, steps_each: int, budget: int) -> list[Interval]:
 
 
 def _unless_cpu(target: Target, steps: int) -> int:
-    return sys.maxsize if target.name == "cpu" else steps
+    return sys.maxsize if target.is_cpu else steps

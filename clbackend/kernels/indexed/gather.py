@@ -12,7 +12,7 @@ from clbackend.ir.sizes import common_divisor, divides
 from clbackend.ir.values import Array, Shape, Value, ceil_div
 from clbackend.kernels.cpu.sizing import cpu_share
 from clbackend.kernels.target import Target
-from clbackend.kernels.variants import Settings, Task, Variant, register
+from clbackend.kernels.variants import Settings, Task, Variant, on_cpu, on_gpu, register
 from clbackend.kernels.work import Fault, Launch, Pointer, Work, launch
 
 _LEAST_BYTES_PER_CPU_ITEM = 8192
@@ -112,7 +112,7 @@ def _vector_settings(task: GatherRows, target: Target) -> list[Settings]:
 
 register(
     GatherRows,
-    Variant("rows", _whole_rows, targets=("cpu",)),
-    Variant("vectors", _pieces, _vector_settings, ("mali", "gpu")),
+    Variant("rows", _whole_rows, applies=on_cpu),
+    Variant("vectors", _pieces, _vector_settings, on_gpu),
     Variant("portable", _pieces),
 )

@@ -12,7 +12,7 @@ from clbackend.ir.sizes import is_free, smaller, typical
 from clbackend.ir.values import INT32, TensorType, Value, ceil_div
 from clbackend.kernels.cpu.sizing import cpu_share
 from clbackend.kernels.target import Target
-from clbackend.kernels.variants import Settings, Task, Variant, register
+from clbackend.kernels.variants import Settings, Task, Variant, on_cpu, register
 from clbackend.kernels.work import Work, launch
 
 _LONGEST_INSERTION = 32
@@ -43,7 +43,7 @@ class TopK(Task):
 def _emit(task: TopK, target: Target, run: int = 16, span: int = 4) -> Iterator[Work]:
     """`run` elements are ranked by each work-item at first, and `span` results merged by each later."""
     x, length, k = task.x, task.x.shape[-1], task.values.shape[-1]
-    rows, group = x.size // length, 1 if target.name == "cpu" and span > 4 else None
+    rows, group = x.size // length, 1 if target.is_cpu and span > 4 else None
 
     def rankings(width: int) -> tuple[Value, dict[str, int]]:
         runs, kept = ceil_div(length, width), smaller(k, width)
@@ -95,4 +95,4 @@ def _cpu_settings(task: TopK, target: Target) -> list[Settings]:
 
 
 # The portable variant's small work-items are what GPUs want too.
-register(TopK, Variant("long_runs", _emit, _cpu_settings, ("cpu",)), Variant("portable", _emit))
+register(TopK, Variant("long_runs", _emit, _cpu_settings, on_cpu), Variant("portable", _emit))

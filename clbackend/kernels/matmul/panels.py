@@ -17,7 +17,7 @@ from clbackend.kernels.gpu.grid import bounded_launches, divisors
 from clbackend.kernels.gpu.watchdog import STEPS_PER_ACCESS
 from clbackend.kernels.matmul.task import MatMul
 from clbackend.kernels.target import Target
-from clbackend.kernels.variants import Settings, Variant
+from clbackend.kernels.variants import Settings, Variant, on_cpu, on_gpu
 from clbackend.kernels.work import Work, launch
 
 _QUAD = 4
@@ -42,7 +42,7 @@ def _pack(task: MatMul, target: Target, name: str, width: int, pack: int) -> Gen
     packed = Value(
         TensorType((task.matrices, panels, steps, width, pack), FLOAT32 if task.is_float else INT16)
     )
-    is_cpu = target.name == "cpu"
+    is_cpu = target.is_cpu
     span = (
         smaller(cpu_share(packed.size // width // pack, target, _LEAST_CPU_ELEMENTS // width), steps)
         if is_cpu
@@ -149,6 +149,6 @@ def _gpu_settings(task: MatMul, target: Target) -> list[Settings]:
 
 
 VARIANTS = (
-    Variant("cpu_panels", _emit_cpu, _cpu_settings, ("cpu",)),
-    Variant("gpu_panels", _emit_gpu, _gpu_settings, ("mali", "gpu")),
+    Variant("cpu_panels", _emit_cpu, _cpu_settings, on_cpu),
+    Variant("gpu_panels", _emit_gpu, _gpu_settings, on_gpu),
 )

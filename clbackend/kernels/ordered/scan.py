@@ -40,7 +40,7 @@ class Scan(Task):
 
 
 def _by_line(task: Scan, target: Target) -> Iterator[Work]:
-    lanes = next(it for it in ((16, 4, 1) if target.name == "cpu" else (4, 1)) if divides(it, task.inner))
+    lanes = next(it for it in ((16, 4, 1) if target.is_cpu else (4, 1)) if divides(it, task.inner))
     strips = task.inner // lanes
     budget = smaller(watchdog.group_steps(target), watchdog.launch_steps(target) // (task.outer * task.inner))
     sizes = {

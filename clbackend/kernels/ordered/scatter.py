@@ -13,7 +13,6 @@ from clbackend.kernels.variants import Task, Variant, register
 from clbackend.kernels.work import Work, launch
 
 _CPU_COLUMNS = 1024
-_GPU_ITEMS_PER_CORE = 512
 
 
 @dataclass(frozen=True, eq=False)
@@ -46,10 +45,9 @@ class ScatterRows(Task):
 
 def _by_owner(task: ScatterRows, target: Target) -> Iterator[Work]:
     """Each work-item owns a block of `y` and reads every place, so there are no more bands than pay off."""
-    is_cpu = target.name == "cpu"
-    columns = _CPU_COLUMNS if is_cpu else 1
+    columns = _CPU_COLUMNS if target.is_cpu else 1
     strips = ceil_div(task.width, columns)
-    wanted = target.compute_units * (1 if is_cpu else _GPU_ITEMS_PER_CORE)
+    wanted = target.compute_units if target.is_cpu else target.threads
     band = ceil_div(task.rows, larger(smaller(wanted // strips, task.rows), 1))
     items = ceil_div(task.rows, band) * strips
     budget = smaller(watchdog.group_steps(target), watchdog.launch_steps(target) // items)
@@ -61,7 +59,7 @@ def _by_owner(task: ScatterRows, target: Target) -> Iterator[Work]:
             reads={"x": task.x, "places": task.places},
             writes={"y": task.y},
             scalars={**sizes, "start": piece.start, "stop": piece.stop},
-            group=1 if is_cpu else None,
+            group=1 if target.is_cpu else None,
             operation=task.operation,
         )
 

@@ -11,9 +11,9 @@ from clbackend.ir.values import Value, ceil_div
 from clbackend.kernels.cpu.sizing import cpu_share
 from clbackend.kernels.epilogue import Producer
 from clbackend.kernels.gpu import watchdog
-from clbackend.kernels.sweep import ITEMS_PER_GPU_UNIT, covering_lanes, gpu_lanes
+from clbackend.kernels.sweep import covering_lanes, gpu_lanes
 from clbackend.kernels.target import Target
-from clbackend.kernels.variants import Settings, Variant
+from clbackend.kernels.variants import Settings, Variant, on_cpu, on_gpu
 from clbackend.kernels.work import Launch, Number, Work, launch
 
 _LEAST_CPU_ELEMENTS = 16384
@@ -133,9 +133,9 @@ def _gpu_settings(task: Lines, target: Target) -> list[Settings]:
 
 def _group_settings(task: Lines, target: Target) -> list[Settings]:
     lanes = _gpu_settings(task, target)[0]["lanes"]
-    starved = typical(task.units(lanes)) < ITEMS_PER_GPU_UNIT * target.compute_units
+    starved = typical(task.units(lanes)) < target.threads // 2
     # A group reads a row coalesced. Mali gains nothing from that, and uses groups only to fill its cores.
-    if not (starved or (target.name == "gpu" and task.inner == 1)):
+    if not (starved or (target.has_fast_local_memory and task.inner == 1)):
         return []
     most = min(
         _most_members(task, target, lanes), typical(_vectors_along(task, lanes)) // _LEAST_STEPS_PER_MEMBER
@@ -156,8 +156,8 @@ def _most_members(task: Lines, target: Target, lanes: int) -> int:
 
 
 VARIANTS = (
-    Variant("spans", _emit_spans, _cpu_settings, ("cpu",), _suits),
-    Variant("groups", _emit, _group_settings, ("mali", "gpu"), _suits),
-    Variant("vectors", _emit, _gpu_settings, ("mali", "gpu"), _suits),
+    Variant("spans", _emit_spans, _cpu_settings, on_cpu, _suits),
+    Variant("groups", _emit, _group_settings, on_gpu, _suits),
+    Variant("vectors", _emit, _gpu_settings, on_gpu, _suits),
     Variant("portable", _emit),
 )

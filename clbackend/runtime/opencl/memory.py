@@ -134,7 +134,7 @@ class Pool:
         return buffer
 
     def _wants_huge_pages(self, size: int) -> bool:
-        return self._target.shared_memory and self._target.name == "cpu" and size >= host_memory.HUGE_PAGE
+        return self._target.shared_memory and self._target.is_cpu and size >= host_memory.HUGE_PAGE
 
     def _with_retry(self, size: int, create: Callable[[], Any]) -> Any:
         try:

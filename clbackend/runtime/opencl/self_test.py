@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -21,7 +22,6 @@ from clbackend.runtime.opencl.launches import BoundKernel, enqueue
 from clbackend.runtime.render import templates_digest
 
 _LENGTH = 64
-_VECTOR_LANES = {"cpu": 16, "mali": 4, "gpu": 4, "generic": 1}
 # Drivers may be some ulp off in these, and may round a half either way. All else must be right in every bit.
 _RELATIVE_ERRORS = {"exp": 1e-5, "log": 1e-5, "tanh": 1e-5, "pow": 1e-4, "half": 2**-8}
 
@@ -31,15 +31,21 @@ _verdicts: dict[str, str] = {}
 def safer_targets(target: Target) -> list[Target]:
     """`target`, then what to try if it fails: without each optional feature, then the portable kernels."""
     without_dot = replace(target, dot_product=None, cpu_flags=())
-    plain = replace(without_dot, supports_fp16=False, vector_lanes=8)
+    without_sub_groups = replace(target, sub_group=1, shuffle=None)
+    plain = replace(without_dot, supports_fp16=False, vector_lanes=8, sub_group=1, shuffle=None)
     portable = replace(plain, name="generic", relays=False)
-    without_one = replace(target, vector_lanes=8), without_dot, replace(target, supports_fp16=False)
+    without_one = (
+        replace(target, vector_lanes=8),
+        without_dot,
+        without_sub_groups,
+        replace(target, supports_fp16=False),
+    )
     return list(dict.fromkeys([target, *without_one, plain, portable]))
 
 
 def failed_check(device: Device, context: cl.Context, target: Target, *, again: bool = False) -> str:
     """The first that fails, or "". The cache remembers all but a failed build, which may pass next time."""
-    relevant = target.name, target.dot_product, target.cpu_flags, target.vector_lanes, target.supports_fp16
+    relevant = replace(target, compute_units=1, max_allocation=0)  # These may differ from run to run.
     key = key_of(device.identity, repr(relevant), templates_digest(), Path(__file__).read_text("utf-8"))
     if again or key not in _verdicts:
         disk = DiskCache(cache_folder() / "programs")
@@ -63,26 +69,37 @@ def _run(engine: Engine) -> str:
     a, b = random.integers(-(2**31), 2**31, _LENGTH, INT32), random.integers(2**30, 2**31, _LENGTH, INT32)
     checks, results = list(_expectations(target, x, y, a, b)), np.zeros(_LENGTH, INT32)
     blocks = [engine.upload(it) for it in (x, y, a, b, results)]
+    reads = dict(zip(("xs", "ys", "words", "factors"), map(Value.constant, (x, y, a, b)), strict=True))
+    described = partial(launch, reads=reads, writes={"results": Value.constant(results)})
+    listed, tests = tuple(it[:2] for it in checks), []
     for index, (check, _, expected) in enumerate(checks):
-        test = launch(
-            "lib/self_test",
-            1,
-            reads=dict(zip(("xs", "ys", "words", "factors"), map(Value.constant, (x, y, a, b)), strict=True)),
-            writes={"results": Value.constant(results)},
-            scalars={"length": _LENGTH, "chosen": index},
-            group=1,
-            checks=tuple(it[:2] for it in checks),
+        scalars = {"length": _LENGTH, "chosen": index}
+        tests.append(
+            (check, described("lib/self_test", 1, scalars=scalars, group=1, checks=listed), expected)
         )
+    if target.sub_group > 1:
+        exchanges = described("lib/self_test_exchange", _LENGTH, group=_LENGTH)
+        tests.append(("sub-groups", exchanges, _exchanged(target.sub_group, x, a, b)))
+    for check, test, expected in tests:
         bound = BoundKernel(engine, engine.programs.get([test.kernel], target), test.kernel)
         for position, scalar in enumerate(test.scalars, 2 * len(blocks)):
             bound.set_argument(position, scalar)
         for pointer, block in enumerate(blocks):
             bound.point(pointer, block, 0)
+        bound.resize(test.items)
         enqueue(engine, [bound])
         engine.read([(blocks[-1], 0, results)])
         if not np.allclose(results.view(expected.dtype), expected, _RELATIVE_ERRORS.get(check, 0), atol=0):
             return check
     return ""
+
+
+def _exchanged(width: int, x: Array, a: Array, b: Array) -> Array:
+    """What lib/self_test_exchange.cl.mako computes."""
+    words, found = a + b + x.view(INT32), np.zeros(_LENGTH, INT32)
+    for mask in range(width):
+        found = found * 3 + words[np.arange(_LENGTH) ^ mask]
+    return found
 
 
 def _expectations(target: Target, x: Array, y: Array, a: Array, b: Array) -> Iterator[tuple[str, int, Array]]:
@@ -114,16 +131,16 @@ def _expectations(target: Target, x: Array, y: Array, a: Array, b: Array) -> Ite
         "clz": fixedpoint.count_leading_zeros(b >> 9),
         "fixed point": fixedpoint.multiply_by_quantized_multiplier(a, b, -(b & 15)),
     }
-    lanes = _VECTOR_LANES[target.name]
+    lanes = 16 if target.is_cpu else 4 if target.is_gpu else 1
     yield from ((check, lanes, it.astype(FLOAT32)) for check, it in reals.items())
     yield from ((check, lanes, it.astype(INT32)) for check, it in integers.items())
-    for width in dict.fromkeys((8, target.vector_lanes)) if target.name == "cpu" else (1,):
-        if target.name == "cpu":
+    for width in dict.fromkeys((8, target.vector_lanes)) if target.is_cpu else (1,):
+        if target.is_cpu:
             yield "pairs", width, dot(a.view(np.int16), (b & 0x0FFF0FFF).view(np.int16))
         if target.dot_product:
             left = a.view(np.uint8 if target.dot_product == "vnni" else np.int8)
             yield "dot product", width, dot(left, b.view(np.int8))
-    if target.name == "cpu" and target.vector_lanes == 16:
+    if target.is_cpu and target.vector_lanes == 16:
         yield "AVX-512", 16, a
     if target.use_fp16:
         yield "half", 4, x * y

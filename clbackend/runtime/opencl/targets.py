@@ -6,7 +6,7 @@ import os
 import platform
 
 from clbackend.errors import DeviceError
-from clbackend.kernels.target import TARGET_NAMES, Target
+from clbackend.kernels.target import PRESETS, TARGET_NAMES, Target
 from clbackend.runtime import host_cpu
 from clbackend.runtime.diagnosis import mali_dot_product
 from clbackend.runtime.opencl.devices import Device, shares_memory
@@ -32,7 +32,10 @@ def target_for(device: Device, name: str | None = None) -> Target:
     extensions = handle.extensions.split()
     is_host = name == "cpu" and device.is_pocl_cpu
     flags = _cpu_flags() if is_host else ()
+    sub_group, shuffle = _sub_group(device, extensions) if PRESETS[name].is_gpu else (1, None)
     return Target(
+        sub_group=sub_group,
+        shuffle=shuffle,
         name=name,
         compute_units=handle.max_compute_units,
         max_group_size=min(handle.max_work_group_size, handle.max_work_item_sizes[0]),
@@ -71,6 +74,16 @@ def _dot_product(device: Device, extensions: list[str]) -> str | None:
         capability = (device.handle.compute_capability_major_nv, device.handle.compute_capability_minor_nv)
         return "nvidia" if capability >= (6, 1) else None
     return None
+
+
+def _sub_group(device: Device, extensions: list[str]) -> tuple[int, str | None]:
+    if device.is_pocl:
+        return 1, None
+    if "cl_nv_device_attribute_query" in extensions:
+        return 32, "nvidia"
+    if {"cl_intel_subgroups", "cl_intel_required_subgroup_size"} <= set(extensions):
+        return (8 if device.kind == "cpu" else 16), "intel"
+    return 1, None
 
 
 def _cpu_flags() -> tuple[str, ...]:
