@@ -10,7 +10,7 @@ import numpy as np
 
 from clbackend import shapes
 from clbackend.api.context import Context, context_on, engine_of, resolve
-from clbackend.errors import ShapeError, UnsupportedError
+from clbackend.errors import QuantizationError, ShapeError, UnsupportedError
 from clbackend.execution.executable import Executable
 from clbackend.execution.plan import Plan
 from clbackend.ir.dtypes import kind_of, widened
@@ -73,12 +73,67 @@ class Tensor:
             raise ValueError("a clb.Tensor lives on the device, so it cannot be viewed without a copy")
         return np.asarray(self.numpy(), dtype)
 
+    def __bool__(self) -> bool:
+        if self._type.size != 1:
+            raise ShapeError(
+                f"the truth value of a Tensor of {self._type.size} elements is ambiguous; "
+                "use clb.reduce_any or clb.reduce_all"
+            )
+        return bool(widened(self.numpy()))
+
+    def __int__(self) -> int:
+        return int(widened(self.numpy()))
+
+    def __index__(self) -> int:
+        if self.shape or kind_of(self.dtype) not in "iu":  # NumPy asks this of any index, so read nothing.
+            raise TypeError(f"only an integer Tensor without axes can be an index, not {self!r}")
+        return int(self)
+
+    def __float__(self) -> float:
+        return float(self._unquantized())
+
+    def __complex__(self) -> complex:
+        return complex(self._unquantized())
+
+    def __eq__(self, other: object) -> Any:
+        return self._compare("equal", other)
+
+    def __ne__(self, other: object) -> Any:
+        return self._compare("not_equal", other)
+
+    def __lt__(self, other: object) -> Any:
+        return self._compare("less", other)
+
+    def __le__(self, other: object) -> Any:
+        return self._compare("less_equal", other)
+
+    def __gt__(self, other: object) -> Any:
+        return self._compare("greater", other)
+
+    def __ge__(self, other: object) -> Any:
+        return self._compare("greater_equal", other)
+
+    # Two live objects never share this hash, so a set or a dict never asks `==` of two Tensors.
+    __hash__ = object.__hash__
+
     def __reduce__(self) -> NoReturn:
         raise TypeError("a clb.Tensor lives on the device, and cannot be pickled; use its numpy()")
 
     def __repr__(self) -> str:
         details = {"shape": self.shape, "dtype": self.dtype, "quant": self.quant, "layout": self.layout}
         return f"Tensor({', '.join(f'{name}={it}' for name, it in details.items() if it is not None)})"
+
+    def _unquantized(self) -> Array:
+        if self.quant:
+            raise QuantizationError(
+                "a quantized Tensor stores integers; use int(x) for that, or float(clb.dequantize(x))"
+            )
+        return widened(self.numpy())
+
+    def _compare(self, kind: str, other: object) -> Any:
+        from clbackend.api.comparisons import compare  # It needs this module.
+
+        return compare(kind, self, other)
 
 
 def tensor(

@@ -18,6 +18,16 @@ ${lib["primitives/encoded"].each_lane(N, register(element), function, x)}
 ${lib["primitives/encoded"].each_lane(N, "long", function, x)}
 </%def>
 
+## The bits of magnitudes are in the order of their values, and those of a NaN are above infinity's.
+<%def name="compare_doubles(N, a, b, symbol)">
+<%
+    keys = (f"({x} < 0 ? -({x} & LONG_MAX) : {x})" for x in (a, b))
+    has_nan = " | ".join(f"(({x} & LONG_MAX) > 0x7ff0000000000000L)" for x in (a, b))
+    holds = f"({f' {symbol} '.join(keys)}) {'|' if symbol == '!=' else '& ~'}({has_nan})"
+%>\
+${lib.memory.convert("int", N, holds)} & 1
+</%def>
+
 <%def name="each_lane(N, T, function, x)">
 (${T}${N})(${", ".join(f"{function}({x if N == 1 else lanes_of(x, lane, 1)})" for lane in range(N))})
 </%def>
