@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import math
+import operator
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import ClassVar
 
 from clbackend.errors import ShapeError
-from clbackend.ir.sizes import is_free
+from clbackend.ir.sizes import computed, is_free
 from clbackend.ir.values import FLOAT32, TensorType, Value
 from clbackend.kernels.expression import Expression, Result, primitive
 from clbackend.kernels.pool import Pool
@@ -51,11 +52,9 @@ class Pool2D(ImageOperator):
     def lower_nhwc(self, y: Value, x: Value) -> Iterator[Work]:
         batch, _, _, depth = x.shape
         rows, columns = self._windows(x.type)
-        count = math.prod(
-            it.taps if is_free(it.length) else min(it.taps, it.length) for it in (rows, columns)
-        )
-        may_overflow = count << 8 * x.dtype.itemsize >= 2**31
-        reducer = Reducer.of(self.operation, x.dtype, count, wide=may_overflow)
+        most = math.prod(it.taps if is_free(it.length) else min(it.taps, it.length) for it in (rows, columns))
+        may_overflow = most << 8 * x.dtype.itemsize >= 2**31
+        reducer = Reducer.of(self.operation, x.dtype, most, wide=may_overflow)
         pooled: Expression = Result(x.dtype)
         clamped = activate if self.keeps_infinity else activate_finitely
         if not all(it.outputs == 1 and it.taps - it.before >= it.length for it in (rows, columns)):
@@ -63,13 +62,12 @@ class Pool2D(ImageOperator):
             yield Pool(y, epilogue, x, batch, depth, rows, columns, reducer, self.average)
             return
         # One window over the whole image is a reduction, whose variants divide the work far better.
+        count = rows.length * columns.length
         if self.average and x.dtype == FLOAT32:
-            pooled = quotient(pooled, float(count))
+            pooled = quotient(pooled, computed(float, count))
         elif self.average:
-            total = Result(reducer.result)
-            pooled = primitive(
-                "reductions.rounded_mean", x.dtype, total, count, 1 / count, summed=total.dtype
-            )
+            total, share = Result(reducer.result), computed(operator.truediv, 1, count)
+            pooled = primitive("reductions.rounded_mean", x.dtype, total, count, share, summed=total.dtype)
         epilogue = clamped(self.finish(pooled), y.type, self.activation)
         yield Reduce(y, epilogue, x, batch, count, depth, reducer)
 
