@@ -13,6 +13,9 @@ from dataclasses import dataclass, field, replace
 from clbackend.ir.values import Array, DType, Value
 from clbackend.kernels.work import Number, as_scalar, dtype_of
 
+# OpenCL guarantees a kernel 128 arguments, in 1,024 bytes. The others are for the kernel's own.
+_MOST_ARGUMENTS = 72
+
 
 @dataclass(frozen=True, eq=False)
 class Primitive:
@@ -99,6 +102,19 @@ def operands_of(expression: Expression) -> list[Value]:
 
 def primitives_of(expression: Expression) -> list[Primitive]:
     return [node for node in walk(expression) if isinstance(node, Primitive)]
+
+
+def fits_a_kernel(expression: Expression, size: int, numbers_to_broadcast: int) -> bool:
+    """Whether its arguments are few enough. A tensor is broadcast unless it has 1 or `size` elements."""
+    arguments = 0
+    for node in walk(expression):
+        if isinstance(node, Scalar):
+            arguments += 1
+        elif isinstance(node, Table | Value):
+            arguments += 2  # A buffer and an offset.
+        if isinstance(node, Value) and node.size not in (1, size):
+            arguments += numbers_to_broadcast
+    return arguments <= _MOST_ARGUMENTS
 
 
 def substitute(expression: Expression, replacements: dict[Expression, Expression]) -> Expression:

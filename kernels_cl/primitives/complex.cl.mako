@@ -1,6 +1,6 @@
 ## Steps on the parts of complex numbers.
 
-## The "real" or "imaginary" part of (p + qi)(r + si).
+## The "real" or "imag" part of (p + qi)(r + si).
 <%def name="product(N, p, q, r, s, part)">${fn["primitives/complex"].product_part(N, part)}(${p}, ${q}, ${r}, ${s})</%def>
 
 ## As in C99, a product that is infinite stays so, even where both of its parts come out as NaN.
@@ -8,8 +8,8 @@
 <% V = f"float{N}" %>\
 INLINE ${V} ${name}(${V} p, ${V} q, ${V} r, ${V} s)
 {
-    const ${V} real = p * r - q * s, imaginary = p * s + q * r;
-    const int${N} is_lost = (real != real) & (imaginary != imaginary);
+    const ${V} real = p * r - q * s, imag = p * s + q * r;
+    const int${N} is_lost = (real != real) & (imag != imag);
     if (!${"is_lost" if N == 1 else "any(is_lost)"}) return ${part};
 
     const int${N} first = isinf(p) | isinf(q), second = isinf(r) | isinf(s);

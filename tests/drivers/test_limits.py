@@ -13,9 +13,16 @@ from clbackend.runtime.opencl import cl, launches
 from clbackend.runtime.render import render
 from tests.drivers.clang import compile_to_ir, float_divisions, rewrite_sources
 from tests.drivers.corpus import DIVIDING_CASES, case_of
-from tests.drivers.trials import PROFILES, check, profile_target, trial, trials, trials_of
+from tests.drivers.trials import PROFILES, check, profile_target, source_of, trial, trials, trials_of
 from tests.support.cases import Cases
+from tests.support.control_flow import put
+from tests.support.planning import recipe_of
 from tests.support.reference import assert_matches
+
+# Those of OpenCL C that clang takes for ordinary names, although a driver need not.
+RESERVED_WORD = re.compile(
+    r"\b(?:(?:quad|ulonglong)\d*|bool\d+|(?:float|double)\d+x\d+|complex|imaginary|generic|pipe|uniform)\b"
+)
 
 
 @pytest.fixture
@@ -74,6 +81,72 @@ def test_a_variant_that_does_not_build_falls_back_with_a_warning(small_gpu, monk
     rewrite_sources(monkeypatch, lambda source: source.replace("barrier(", "no_such_barrier("))
     with pytest.warns(RuntimeWarning, match="local_tiles.* falls back to the portable kernel"):
         assert "convolution.portable" in load_and_check("first layer", small_gpu)
+
+
+def refusing(monkeypatch, part_of_name):
+    """As Apple's driver, which generates code in clCreateKernel."""
+    create = cl.Kernel
+    monkeypatch.setattr(
+        cl, "Kernel", lambda program, name: create(program, "missing" if part_of_name in name else name)
+    )
+
+
+def test_a_kernel_that_is_refused_after_its_build_falls_back_too(small_gpu, monkeypatch):
+    refusing(monkeypatch, "gpu_local")
+    with pytest.warns(RuntimeWarning, match="local_tiles.* falls back .* refused the kernel"):
+        assert "convolution.portable" in load_and_check("first layer", small_gpu)
+
+
+def test_a_refused_portable_kernel_is_an_error_that_names_it(device, monkeypatch):
+    with clb.Context(device, "generic") as context:
+        refusing(monkeypatch, "convolution")
+        with pytest.raises(clb.DeviceError, match="refused the kernel convolution/portable"):
+            load_and_check("first layer", context)
+
+
+def most_arguments(kernels):
+    """None takes over 8 bytes, so the 128 that OpenCL guarantees also fit its 1,024 bytes."""
+    return max(2 * len(it.inputs + it.outputs) + len(it.scalars) for it in kernels)
+
+
+@pytest.mark.parametrize("profile", PROFILES)
+def test_no_kernel_has_too_many_arguments_or_a_reserved_word(profile, device):
+    kernels = {kernel for it in trials_of(device, profile) for kernel in it.kernels}
+    assert most_arguments(kernels) <= 128
+    source = "\n".join(source_of(it, profile_target(device, profile)) for it in kernels)
+    assert not set(RESERVED_WORD.findall(re.sub(r"//.*", "", source)))
+
+
+def test_long_chains_and_lists_keep_within_the_arguments_of_any_device(context):
+    cases = Cases()
+
+    def apply(name, *inputs, **options):
+        return put(cases, name, *inputs, **options)
+
+    def given(*shape):
+        return cases.given(cases.rng.uniform(-1, 1, shape).astype(np.float32))
+
+    def with_terms(x, *shapes):
+        for shape in shapes:
+            x = apply("ADD", x, given(*shape))
+        return x
+
+    scattered = with_terms(given(2, 3, 2, 3, 2, 3), *[(2, 1, 2, 1, 2, 1), (3, 1, 3, 1, 3)] * 15)
+    convolved = apply("CONV_2D", given(1, 5, 5, 4), given(8, 3, 3, 4), given(8), stride_w=1, stride_h=1)
+    scores = apply("BATCH_MATMUL", given(2, 2, 5, 8), given(2, 2, 8, 6))
+    attended = apply("SOFTMAX", with_terms(scores, *[(2, 1, 1, 6)] * 16), beta=1.0)
+    many = [given(2, 3) for _ in range(70)]
+    cases.output(
+        scattered,
+        with_terms(convolved, *[(8,)] * 34),
+        apply("BATCH_MATMUL", attended, given(2, 2, 6, 8)),
+        apply("ADD_N", *many),
+        apply("CONCATENATION", *many, axis=1),
+        apply("PACK", *many, axis=1, values_count=len(many)),
+    )
+    assert most_arguments(recipe_of(cases.build(), Selector(engine_of(context).target)).kernels) <= 128
+    if context.target == "gpu":
+        cases.check(context)
 
 
 def test_a_kernel_over_its_own_group_limit_falls_to_a_smaller_tile(small_gpu, monkeypatch):

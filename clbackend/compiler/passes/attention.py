@@ -10,7 +10,7 @@ from clbackend.ir.values import FLOAT32, Value, dense_strides
 from clbackend.kernels.attention import Attention
 from clbackend.kernels.copy import View
 from clbackend.kernels.elementwise import Map
-from clbackend.kernels.expression import Expression, Result, operands_of, substitute
+from clbackend.kernels.expression import Expression, Result, fits_a_kernel, operands_of, substitute
 from clbackend.kernels.matmul import MatMul
 from clbackend.kernels.reduction import SoftmaxRows
 from clbackend.kernels.work import Work
@@ -82,6 +82,9 @@ def _attention(schedule: Schedule, parts: list[Work]) -> Attention | None:
             return None
         replacements: dict[Expression, Expression] = dict.fromkeys(links, scores)
         scores, before = substitute(it.expression, replacements), it.y
+    # Even a tensor as large as the scores is read by a length and a stride for each axis.
+    if not fits_a_kernel(scores, 1, 2 * len(before.shape)):
+        return None
     return Attention(parts, scoring, mixing, scores, views, beta) if before.dtype == FLOAT32 else None
 
 

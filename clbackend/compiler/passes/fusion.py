@@ -13,11 +13,11 @@ from clbackend.ir.sizes import typical
 from clbackend.ir.values import FLOAT32, Value
 from clbackend.kernels.elementwise import Map
 from clbackend.kernels.epilogue import Producer
-from clbackend.kernels.expression import Expression, Result, primitives_of, substitute, walk
+from clbackend.kernels.expression import Expression, Result, fits_a_kernel, primitives_of, substitute, walk
 from clbackend.kernels.reduction import Reduce
 from clbackend.kernels.work import Work
 
-# Each leaf is a kernel argument, and OpenCL guarantees only 1024 bytes of those.
+# A longer expression saves little more, and takes registers and time to compile.
 _MOST_NODES = 72
 # An epilogue runs on a vector of channels; with fewer, a separate pass over whole vectors is faster.
 _FEWEST_CHANNELS = 4
@@ -69,6 +69,9 @@ def _fused(schedule: Schedule, feeder: Work, consumer: Map | Reduce) -> Work | N
     replacements: dict[Expression, Expression] = dict.fromkeys(links, inner)
     expression = substitute(consumer.expression, replacements)
     if sum(1 for _ in walk(expression)) > _MOST_NODES:
+        return None
+    # A map broadcasts by a stride for each axis but the last, and an epilogue by a factor and a shift.
+    if not fits_a_kernel(expression, y.size, len(y.shape) - 1 if isinstance(feeder, Map) else 2):
         return None
     if isinstance(feeder, Map):
         keeps_broadcasts = feeder.y.shape == y.shape or all(it.size in (1, y.size) for it in feeder.reads)

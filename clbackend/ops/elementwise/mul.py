@@ -47,7 +47,7 @@ class Mul(Arithmetic):
         if a.dtype == COMPLEX64:
             parts = *complex_parts(a), *complex_parts(b)
             real, imaginary = (
-                primitive("complex.product", FLOAT32, *parts, part=it) for it in ("real", "imaginary")
+                primitive("complex.product", FLOAT32, *parts, part=it) for it in ("real", "imag")
             )
             return primitive("encoded.to_complex", COMPLEX64, real, imaginary)
         return combined("multiply", a, b)

@@ -7,7 +7,7 @@ import threading
 from collections import OrderedDict
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from clbackend.kernels.target import Target
 from clbackend.kernels.work import Kernel
@@ -30,6 +30,11 @@ class Program:
     handle: cl.Program | None  # None if it has no kernels.
     names: dict[Kernel, str]
     binary: Binary | None = None  # On PoCL's CPU device.
+    _unused: dict[Kernel, cl.Kernel] = field(init=False)
+
+    def __post_init__(self) -> None:
+        # Apple's driver generates a kernel's code only now, so this is part of the build.
+        self._unused = {kernel: self._create(kernel) for kernel in self.names}
 
     def before_launch(self) -> None:
         if self.binary:
@@ -37,8 +42,14 @@ class Program:
 
     def instantiate(self, kernel: Kernel) -> cl.Kernel:
         """A kernel object with arguments of its own."""
+        return self._unused.pop(kernel, None) or self._create(kernel)
+
+    def _create(self, kernel: Kernel) -> cl.Kernel:
         assert self.handle is not None
-        return cl.Kernel(self.handle, self.names[kernel])
+        try:
+            return cl.Kernel(self.handle, self.names[kernel])
+        except cl.Error as error:
+            raise BuildError(f"the driver refused the kernel {kernel.template}: {error}") from error
 
 
 class Programs:
@@ -80,9 +91,10 @@ class Programs:
             self._disk.put(key, binary)
             return program
         handle = build(cl.Program(self._context, source), device)
+        program = Program(handle, names)
         with suppress(cl.Error):
             self._disk.put(key, binary_of(handle, device))
-        return Program(handle, names)
+        return program
 
     def _load(self, content: bytes, names: dict[Kernel, str], key: str) -> Program:
         device = self._device
