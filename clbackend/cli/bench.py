@@ -13,7 +13,7 @@ from typing import Any
 
 import numpy as np
 
-from clbackend.api.context import Context
+from clbackend.api.context import Context, engine_of
 from clbackend.api.model import Model, latest_calls, load, network_of
 from clbackend.child import call_in_child
 from clbackend.cli import common, destinations
@@ -37,7 +37,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
     add("--runs", type=common.positive(int), metavar="N", help="time exactly this many instead")
     add("--no-start", action="store_true", help="do not time the cold and warm start")
-    add("--profile", action="store_true", help="add a table of the kernels, from OpenCL events")
+    add("--profile", action="store_true", help="add a table of the kernels and their times")
     add("--trace", metavar="FILE", help="write the kernels' times as a trace that Perfetto opens")
     common.add_device(parser)
     common.add_precision(parser)
@@ -53,6 +53,10 @@ def run(arguments: argparse.Namespace) -> int:
         report: Report = {"model": arguments.model, **common.device_facts(context)}
         report |= _latency(lambda: model(*arrays), arguments.runs, arguments.seconds)
         kernels = _kernels(model, report["median_seconds"]) if arguments.profile or arguments.trace else []
+        if kernels:
+            report["kernel_clock"] = "device" if engine_of(context).profiling_queue else "host"
+    if report.get("kernel_clock") == "host":
+        note("the driver has no profiling queue, so each kernel's time includes a round trip from the host")
     if not arguments.no_start:
         report |= _starts(arguments, context)
     if arguments.profile:

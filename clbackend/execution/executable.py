@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import logging
-from collections.abc import Mapping, Sequence
-from itertools import accumulate
+from collections.abc import Callable, Hashable, Mapping, Sequence
+from itertools import accumulate, groupby
 
 import numpy as np
 
@@ -102,12 +102,16 @@ class Executable:
             if plan.arena.peak_live_bytes > self._workspaces.most_kept_bytes:
                 workspace.release()
 
-    def time_launches(self, plan: Plan, inputs: Sequence[Array]) -> dict[Launch, tuple[int, int]]:
-        """Run the launches one by one; when each started and ended, in nanoseconds."""
-        running = [it for it, items in zip(self._planner.launches, plan.items, strict=True) if items]
+    def time_launches(
+        self, plan: Plan, inputs: Sequence[Array], key: Callable[[Launch], Hashable] = lambda launch: launch
+    ) -> dict[Hashable, tuple[int, int]]:
+        """When each launch with work started and ended, in nanoseconds. Neighbours of one key are joined."""
+        launches, running = self._planner.launches, (at for at, items in enumerate(plan.items) if items)
+        runs = [(name, list(run)) for name, run in groupby(running, lambda at: key(launches[at]))]
         workspace = self._workspaces.vacant()
         with workspace.lock:
-            return dict(zip(running, self._request(workspace).time_launches(plan, inputs), strict=True))
+            times = self._request(workspace).time_launches(plan, inputs, (run for _, run in runs))
+        return dict(zip((name for name, _ in runs), times, strict=True))
 
     def _upload_tables(self, sizes: Sizes) -> Block | None:
         if not self._tables:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from itertools import groupby
 from typing import Any
 
@@ -16,8 +16,9 @@ from clbackend.ir.values import Array, Value
 from clbackend.kernels.work import HostStep
 from clbackend.runtime.opencl.commands import Event
 from clbackend.runtime.opencl.engine import Engine
-from clbackend.runtime.opencl.launches import enqueue, time_each
+from clbackend.runtime.opencl.launches import enqueue
 from clbackend.runtime.opencl.memory import Block, Place
+from clbackend.runtime.opencl.timing import time_runs
 
 
 class Request:
@@ -94,13 +95,17 @@ class Request:
         if self._lends_arrays:
             self._engine.queue.finish()
 
-    def time_launches(self, plan: Plan, inputs: Sequence[Array]) -> list[tuple[int, int]]:
-        """Run those with work one by one; when each started and ended, in nanoseconds."""
+    def time_launches(
+        self, plan: Plan, inputs: Sequence[Array], runs: Iterable[Sequence[int]]
+    ) -> list[tuple[int, int]]:
+        """When each run of launches, given by their positions, started and ended, in nanoseconds."""
         self._start = self._engine.begin()
         self.bind(plan)
         self._put_arrays(inputs)
-        running = (range(index, index + 1) for index, items in enumerate(plan.items) if items)
-        return time_each(self._engine, (kernel for it in running for kernel in self._launcher.kernels(it)))
+        kernels = self._launcher.kernels  # One launch at a time, or a relay would join them.
+        return time_runs(
+            self._engine, ((kernel for at in run for kernel in kernels(range(at, at + 1))) for run in runs)
+        )
 
     def _run_legs(self, outputs: Sequence[Place] | None) -> None:
         for leg in self._legs:

@@ -1,4 +1,4 @@
-"""Where an executable's time goes, by the device's own clock."""
+"""Where an executable's time goes."""
 
 from __future__ import annotations
 

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import cast
 
 import numpy as np
 from numpy.typing import NDArray
@@ -52,7 +51,7 @@ class Trial:
         outputs = [value for after in results for value in after]
         self._executable = Executable(engine, Schedule(jobs, inputs, outputs), Selector(target))
         steps = self._executable.recipe.steps
-        self._launches = [[cast(Launch, it.action) for it in steps if it.labels == label] for label in labels]
+        self._labels, self._label_of = labels, {step.action: step.labels for step in steps}
 
         self._plan = self._executable.plan(sizes)
         random = np.random.default_rng(0)
@@ -63,8 +62,8 @@ class Trial:
 
     def time(self) -> NDArray[np.float64]:
         """One round: the seconds that each choice takes, gaps between its launches included."""
-        times = self._executable.time_launches(self._plan, self._inputs)
-        return np.array([max(times[it[-1]][1] - times[it[0]][0], 1) * 1e-9 for it in self._launches])
+        times = self._executable.time_launches(self._plan, self._inputs, self._label_of.get)
+        return np.array([max(end - start, 1) * 1e-9 for start, end in (times[it] for it in self._labels)])
 
 
 def agree(found: Array, expected: Array) -> bool:

@@ -7,6 +7,7 @@ import pytest
 
 import clbackend as clb
 from clbackend.api import context
+from clbackend.runtime.opencl import cl
 from clbackend.tuning import tuner
 from tests.support.builder import ModelBuilder
 from tests.support.commands import printed, refusal, reported
@@ -94,6 +95,23 @@ def test_tuned_choices_are_stored_used_and_not_searched_twice(model, monkeypatch
     assert task["default"] == default != task["winner"] == plan()
     assert "1 were tuned already" in printed("tune", model, "--target", "mali")
     assert task["winner"] in printed("tune", model, "--target", "mali", "--again")
+
+
+def test_tune_and_the_profile_need_no_profiling_queue(model, monkeypatch):
+    class Untimed(cl.CommandQueue):
+        def __init__(self, context, device=None, properties=0):
+            """Refuses profiling as Rusticl does, here by way of a property that does not exist."""
+            super().__init__(context, device, properties and 2**20)
+
+    def profiled():
+        return reported("bench", model, "--runs", 1, "--profile", "--no-start")
+
+    assert profiled()["kernel_clock"] == "device"
+    monkeypatch.setattr(cl, "CommandQueue", Untimed)
+    report = profiled()
+    assert report["kernel_clock"] == "host" and [it["seconds"] > 0 for it in report["kernels"]] == [True]
+    (task,) = reported("tune", model, "--target", "mali")["tasks"]
+    assert task["compared"] and task["default_seconds"] > 1e-8
 
 
 def test_tune_leaves_a_damaged_file_alone(model, tmp_path):

@@ -11,7 +11,7 @@ from collections import deque
 from collections.abc import Callable
 from contextlib import suppress
 from itertools import count
-from typing import NamedTuple, TypeAlias
+from typing import NamedTuple, NoReturn, TypeAlias
 
 from clbackend.errors import DeviceError
 from clbackend.runtime.opencl import cl
@@ -27,7 +27,7 @@ _COMPLETE = cl.command_execution_status.COMPLETE
 class _Loss(NamedTuple):
     start: int
     end: int
-    status: int
+    cause: str
 
 
 class CommandLog:
@@ -67,20 +67,29 @@ class CommandLog:
     def check(self, span: Span) -> None:
         for loss in self.losses:
             if loss.start <= span[1] and span[0] <= loss.end:
-                raise DeviceError(
-                    f"{self._device_name} aborted a command (status {loss.status}). The results of the calls "
-                    "that were under way are lost; a model whose state they changed needs reset()"
-                )
+                raise self._error(loss.cause)
+
+    def lose_since(self, start: int, cause: str) -> NoReturn:
+        """For a failure that no event tells of."""
+        with self._lock:
+            self._note_loss(start, cause)
+        raise self._error(cause)
+
+    def _error(self, cause: str) -> DeviceError:
+        return DeviceError(
+            f"{self._device_name} {cause}. The results of the calls that were under way are lost; "
+            "a model whose state they changed needs reset()"
+        )
 
     def _forget_ended(self) -> None:
         pending = self._pending
         while pending and (status := pending[0][1].command_execution_status) <= _COMPLETE:
             if status != _COMPLETE:
-                self._note_loss(pending[0][0], status)
+                self._note_loss(pending[0][0], f"aborted a command (status {status})")
             pending.popleft()
 
-    def _note_loss(self, start: int, status: int) -> None:
+    def _note_loss(self, start: int, cause: str) -> None:
         if self.losses and start <= self.losses[-1].end:
             self.losses[-1] = self.losses[-1]._replace(end=self.now())
         else:
-            self.losses.append(_Loss(start, self.now(), status))
+            self.losses.append(_Loss(start, self.now(), cause))

@@ -19,6 +19,7 @@ from clbackend.runtime.opencl.commands import CommandLog, Event
 from clbackend.runtime.opencl.devices import Device
 from clbackend.runtime.opencl.memory import Block, Place, Pool, as_bytes
 from clbackend.runtime.opencl.programs import Programs
+from clbackend.runtime.opencl.silent_watchdog import SilentWatchdog, silent_limit
 from clbackend.runtime.process import at_very_end, check_process, is_forked
 
 _SMALLEST_MAPPED_UPLOAD = 256 * 1024
@@ -32,6 +33,8 @@ class Engine:
         self.backlog = Backlog()
         self.pool = Pool(queue, target, self.commands)
         self.programs = Programs(self.context, device)
+        limit = silent_limit(device)
+        self.watchdog = SilentWatchdog(limit, self.commands, self.programs, target) if limit else None
         self.is_closed = False
         self.shares_queue = False  # With the user, who may then count on every call being in its order.
         _engines.add(self)
@@ -152,6 +155,16 @@ class Engine:
 
     def failure(self, error: Any) -> DeviceError:
         return DeviceError(f"{self.device.name} failed: {error}")
+
+    @cached_property
+    def profiling_queue(self) -> cl.CommandQueue | None:
+        """Rusticl has none where the kernel gives it no timestamps, as on a Mali under Debian 13."""
+        try:
+            return cl.CommandQueue(
+                self.context, self.device.handle, cl.command_queue_properties.PROFILING_ENABLE
+            )
+        except cl.Error:
+            return None
 
     @cached_property
     def _upload_queue(self) -> cl.CommandQueue:

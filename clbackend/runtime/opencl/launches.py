@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import struct
 from collections.abc import Callable, Iterable, Sequence
+from functools import partial
+from itertools import chain, islice
 from typing import Any
 
 from clbackend.ir.values import round_up
@@ -53,40 +55,33 @@ def enqueue(engine: Engine, kernels: Sequence[BoundKernel]) -> Event | None:
     """The kernels are of one program. Returns the last one's event."""
     if not kernels:
         return None
-    kernels[0].program.before_launch()
-    queue, enqueue_kernel, log = engine.queue, cl.enqueue_nd_range_kernel, engine.commands.add
     try:
-        for count, it in enumerate(kernels, 1):
-            log(event := enqueue_kernel(queue, it.handle, it.grid, it.group))
-            if count % _FLUSH_EVERY == 0:
-                queue.flush()
-        queue.flush()
+        event = enqueue_on(engine.queue, engine, kernels)[-1]
+        engine.queue.flush()
     except cl.Error as error:
         raise engine.failure(error) from error
     return event
 
 
-def time_each(engine: Engine, kernels: Iterable[BoundKernel]) -> list[tuple[int, int]]:
-    """Run the kernels, and return when each started and ended, in nanoseconds on the device's clock."""
-    engine.finish()
-    try:
-        profiling = cl.command_queue_properties.PROFILING_ENABLE
-        queue = cl.CommandQueue(engine.queue.context, engine.device.handle, profiling)
-        try:
-            events = _enqueue_on(queue, engine, kernels)
-        finally:
-            queue.finish()
-        engine.commands.review()
-        return [(event.profile.start, event.profile.end) for event in events]
-    except cl.Error as error:
-        raise engine.failure(error) from error
+def enqueue_on(queue: cl.CommandQueue, engine: Engine, kernels: Iterable[BoundKernel]) -> list[Event]:
+    """Each kernel is enqueued before the next is asked for. Leaves the last of them unflushed."""
+    if engine.watchdog is None:
+        return _enqueue_all(queue, engine, kernels)
+    events, remaining = [], iter(kernels)
+    for first in remaining:
+        stretch = chain([first], islice(remaining, engine.watchdog.limit.launches - 1))
+        events += engine.watchdog.run(queue, partial(_enqueue_all, queue, engine, stretch))
+    return events
 
 
-def _enqueue_on(queue: cl.CommandQueue, engine: Engine, kernels: Iterable[BoundKernel]) -> list[Event]:
+def _enqueue_all(queue: cl.CommandQueue, engine: Engine, kernels: Iterable[BoundKernel]) -> list[Event]:
     events: list[Event] = []
-    for it in kernels:
+    enqueue_kernel, log = cl.enqueue_nd_range_kernel, engine.commands.add
+    for kernel in kernels:
         if not events:
-            it.program.before_launch()
-        events.append(cl.enqueue_nd_range_kernel(queue, it.handle, it.grid, it.group))
-        engine.commands.add(events[-1])
+            kernel.program.before_launch()
+        log(event := enqueue_kernel(queue, kernel.handle, kernel.grid, kernel.group))
+        events.append(event)
+        if len(events) % _FLUSH_EVERY == 0:
+            queue.flush()
     return events

@@ -1,0 +1,1 @@
+## A kernel for a driver to lose: see runtime/opencl/silent_watchdog.py.
