@@ -1,6 +1,27 @@
 # shellcheck shell=bash
 # Sourced after setup.sh. Unpacks packages of another Debian release or architecture, leaving the system alone.
 
+# provide NAME RECIPE INGREDIENTS: prints the folder in CACHE that the function RECIPE fills, running it if need be.
+# The folder gets its name only when it is complete, and a changed recipe or ingredient makes a new one.
+provide() {
+    local folder
+    folder=$CACHE/$1-$(cksum <<<"$3" | cut -d' ' -f1)
+    if [[ ! -d $folder ]]; then
+        mkdir -p "$CACHE"
+        (
+            flock 9
+            [[ -d $folder ]] && exit
+            say "Setting up $folder"
+            rm -rf "$folder.partial"
+            mkdir "$folder.partial"
+            cd "$folder.partial"
+            "$2"
+            mv "$folder.partial" "$folder"
+        ) 9>"$CACHE/lock" >&2
+    fi
+    echo "$folder"
+}
+
 # configure_apt ARCHITECTURE SUITE...: an apt of our own in ./apt. Of the machine's settings it takes the proxies.
 configure_apt() {
     mkdir -p apt/{lists,archives}/partial apt/empty
@@ -19,7 +40,7 @@ configure_apt() {
     for mirror in $(apt-get indextargets --no-release-info --format '$(REPO_URI)' \
         "Release: $release" 'Component: main' | uniq); do
         for suite in "${@:2}"; do
-            echo "deb [signed-by=/usr/share/keyrings/debian-archive-keyring.gpg] $mirror $suite main"
+            echo "deb [signed-by=/usr/share/keyrings/debian-archive-keyring.gpg] $mirror $suite ${COMPONENTS:-main}"
         done >apt/sources.list
         own_apt update && return
     done

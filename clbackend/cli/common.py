@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import argparse
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 from clbackend.api.context import Context
 from clbackend.errors import Error
@@ -28,14 +28,12 @@ def add_inputs(parser: argparse.ArgumentParser, more_help: str = "") -> None:
     )
 
 
-def add_device(parser: argparse.ArgumentParser) -> None:
+def add_device(parser: argparse.ArgumentParser, targets: Sequence[str] = TARGET_NAMES) -> None:
     """`--device` and `--target`, which `open_context` reads."""
     parser.add_argument(
         "--device", help="gpu, cpu, PLATFORM:DEVICE indices, or part of a name (default: the best that works)"
     )
-    parser.add_argument(
-        "--target", choices=TARGET_NAMES, help="use the kernels meant for this kind of device"
-    )
+    parser.add_argument("--target", choices=targets, help="use the kernels meant for this kind of device")
 
 
 def add_precision(parser: argparse.ArgumentParser) -> None:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import argparse
 import math
 from collections import Counter
+from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -21,17 +22,17 @@ from clbackend.compiler.schedule import Graph
 from clbackend.importers.labels import embedded_labels
 from clbackend.importers.model_file import ModelFile
 from clbackend.importers.reader import read_model
-from clbackend.kernels.target import Target
-from clbackend.kernels.variants import Selector
+from clbackend.kernels.variants import Choice, Selector
+from clbackend.runtime.opencl.named_devices import NAMED_DEVICES
 from clbackend.runtime.opencl.selection import matching
-from clbackend.runtime.opencl.targets import target_for
+from clbackend.runtime.opencl.targets import PLANNING_NAMES, target_for, target_name, target_without_device
 from clbackend.text import printable
 from clbackend.tuning.files import load_choices
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     common.add_model(parser)
-    common.add_device(parser)
+    common.add_device(parser, PLANNING_NAMES)
     common.add_precision(parser)
     parser.add_argument(
         "--kernels", type=Path, metavar="DIR", help="write each distinct kernel there, as a complete .cl file"
@@ -83,15 +84,22 @@ def run(arguments: argparse.Namespace) -> int:
 
 
 def _selector(arguments: argparse.Namespace) -> Selector:
-    use_fp16 = arguments.precision == "fp16"
+    use_fp16, name = arguments.precision == "fp16", target_name(arguments.target, PLANNING_NAMES)
+    tuned: Mapping[str, Choice] = {}
     if arguments.device is None:
-        return Selector(Target(arguments.target or "generic", supports_fp16=use_fp16, use_fp16=use_fp16))
-    # No Context, which would launch kernels: a driver that can only compile must do.
-    device = matching(arguments.device)[0]
-    target = target_for(device, arguments.target)
+        target = target_without_device(name)
+        if name not in NAMED_DEVICES:  # A preset leaves open what the device has.
+            target = replace(target, supports_fp16=use_fp16)
+    elif name in NAMED_DEVICES:
+        raise common.CommandError(f"the target {name} is a device of its own, so leave out --device")
+    else:
+        # No Context, which would launch kernels: a driver that can only compile must do.
+        device = matching(arguments.device)[0]
+        target = target_for(device, name)
+        name, tuned = device.name, load_choices(device, target)
     if use_fp16 and not target.supports_fp16:
-        raise common.CommandError(f"--precision fp16 needs cl_khr_fp16, which {device.name} lacks")
-    return Selector(replace(target, use_fp16=use_fp16), load_choices(device, target))
+        raise common.CommandError(f"--precision fp16 needs cl_khr_fp16, which {name} lacks")
+    return Selector(replace(target, use_fp16=use_fp16), tuned)
 
 
 def _describe(file: ModelFile, index: int, graph: Graph | None) -> dict[str, Any]:

@@ -9,7 +9,6 @@ from clbackend.atomic_files import write_atomically
 from clbackend.compiler.recipe import Recipe
 from clbackend.kernels.target import Target
 from clbackend.kernels.work import Kernel, Launch
-from clbackend.runtime.opencl.building import BUILD_OPTIONS
 from clbackend.runtime.render import kernel_name, render
 
 
@@ -23,7 +22,11 @@ def write_kernels(folder: Path, recipes: Iterable[Recipe], target: Target) -> li
     folder.mkdir(parents=True, exist_ok=True)
     paths = []
     for index, (kernel, launches) in enumerate(uses.items()):
-        heading = [f"For the {target.name} target. Build with: {BUILD_OPTIONS}", "Launches:", *launches]
+        heading = [
+            f"For the {target.name} target. Build with: {target.build_options}",
+            "Launches:",
+            *launches,
+        ]
         source = "".join(f"// {line}\n" for line in heading) + "\n" + render([kernel], target)
         paths.append(str(folder / f"{kernel_name(kernel, index)}.cl"))
         write_atomically(paths[-1], source.encode())

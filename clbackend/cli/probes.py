@@ -9,8 +9,8 @@ from clbackend.api.context import Context
 from clbackend.cli import tour
 from clbackend.cli.common import CommandError
 from clbackend.cli.devices import facts_of
-from clbackend.runtime.diagnosis import mali_dot_product
 from clbackend.runtime.opencl import cl
+from clbackend.runtime.opencl.capabilities import mali_dot_product
 from clbackend.runtime.opencl.devices import devices
 from clbackend.runtime.opencl.selection import matching
 from clbackend.runtime.opencl.self_test import failed_check

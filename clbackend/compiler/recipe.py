@@ -13,7 +13,8 @@ from clbackend.ir.dimensions import STATIC, Sizes
 from clbackend.ir.sizes import is_free
 from clbackend.ir.state import State
 from clbackend.ir.values import Value, ceil_div
-from clbackend.kernels.copy import View, fill
+from clbackend.kernels.copy import Copy, View, fill
+from clbackend.kernels.indexed.gather import GatherRows
 from clbackend.kernels.target import Target
 from clbackend.kernels.variants import Choice, Selector, Task
 from clbackend.kernels.work import Fault, HostStep, Kernel, Launch, Tabulated, Work
@@ -29,6 +30,16 @@ class Step:
     # The task that the action carries out, and how; None where an operator asked for the launch itself.
     task: Task | None = None
     choice: Choice | None = None
+
+    @property
+    def bytes_moved(self) -> int:
+        """Of the tensors that it reads and writes, each counted once."""
+        # These two may touch only part of their tensors.
+        if isinstance(self.task, Copy):
+            return 2 * self.task.target.size * self.task.target.value.dtype.itemsize
+        if isinstance(self.task, GatherRows):
+            return 2 * self.task.y.type.nbytes + self.task.indices.type.nbytes
+        return sum(value.type.nbytes for value in {*self.action.reads, *self.action.writes})
 
 
 @dataclass(frozen=True)

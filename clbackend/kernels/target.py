@@ -52,6 +52,11 @@ class Target:
     use_fp16: bool = False
     # Give every tensor a buffer of its own exact size, so that a checking driver sees each stray access.
     exact_buffers: bool = False
+    opencl_c: str = "1.2"  # Kernels are written in that. Building them as "3.0" unlocks some extensions.
+
+    @property
+    def build_options(self) -> str:
+        return f"-cl-std=CL{self.opencl_c} -w"
 
     @property
     def is_cpu(self) -> bool:

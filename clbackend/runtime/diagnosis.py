@@ -17,7 +17,6 @@ _LIBRARY_ROOTS = ("usr/lib", "usr/lib64", "usr/local/lib", "usr/local/lib64", "o
 _LIBRARY_FOLDERS = ("", "*-linux-*/", "*[Mm]ali*/**/", "*-linux-*/*[Mm]ali*/**/")
 # Arm's own kernel driver serves libmali; these two serve Mesa, and exclude it.
 _OPEN_DRIVERS = ("panthor", "panfrost")
-_BIFROST_MODELS = (31, 51, 52, 71, 72, 76)
 
 
 @dataclass(frozen=True)
@@ -104,20 +103,6 @@ def diagnose(machine: Machine) -> list[Finding]:
             cause = f"OCL_ICD_VENDORS={vendors} hides the drivers in {_VENDORS}"
             findings = [Finding(cause, "unset OCL_ICD_VENDORS")]
     return [*_access(machine, node), *findings] or [last_resort]
-
-
-def mali_dot_product(name: str, platform: str, driver: str) -> str | None:
-    """Whether a Mali under Mesa has the 8-bit dot product, which Mesa advertises even if it emulates it."""
-    if platform != "rusticl" or not (model := re.search(r"(?:Mali|Immortalis)-([A-Z])(\d+)", name)):
-        return None
-    is_valhall = model[1] == "G" and int(model[2]) not in _BIFROST_MODELS
-    version = tuple(map(int, re.findall(r"\d+", driver)[:2]))
-    if not is_valhall:
-        return "emulated, as on every Mali before the G57 up to Mesa 26.1 at least"
-    if version >= (26, 1):
-        return "a real instruction"
-    doubt = "emulated" if version <= (25, 0) else "perhaps emulated, as it is up to Mesa 25.0"
-    return f"{doubt}; Mesa 26.1 has the real instruction for this GPU"
 
 
 def _access(machine: Machine, node: str) -> Iterator[Finding]:

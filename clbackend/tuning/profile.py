@@ -10,7 +10,6 @@ from clbackend.compiler.recipe import Step
 from clbackend.execution.executable import Executable
 from clbackend.execution.plan import Plan
 from clbackend.ir.values import Array, DType, Shape, TensorType
-from clbackend.kernels.copy import Copy
 from clbackend.kernels.work import Launch
 
 
@@ -44,17 +43,11 @@ def profile(executable: Executable, plan: Plan, rounds: int) -> list[Timing]:
             start,
             length,
             plan.parts * sizes(step.task.multiply_adds) if step.task and last_steps[step.task] is step else 0,
-            plan.parts * sizes(_nbytes(step)),
+            plan.parts * sizes(step.bytes_moved),
             tuple(replace(it.type, shape=sizes.shape(it.shape)) for it in step.action.writes),
         )
         for step, start, length in zip(steps, starts, seconds, strict=True)
     ]
-
-
-def _nbytes(step: Step) -> int:
-    if isinstance(step.task, Copy):  # It may touch only part of its tensors.
-        return 2 * step.task.target.size * step.task.target.value.dtype.itemsize
-    return sum(value.type.nbytes for value in {*step.action.reads, *step.action.writes})
 
 
 def seeded_array(shape: Shape, dtype: DType, random: np.random.Generator) -> Array:

@@ -1,6 +1,17 @@
 ## How GPUs sum products: by the 4-way 8-bit dot product, or one at a time.
 
-## sum + a . b. The plain body also serves a driver that lists an extension but hides it from OpenCL C 1.2.
+## A condition for the preprocessor. A driver may list an extension, and yet hide it from a program.
+<%def name="is_offered()">
+% if target.dot_product == "arm":
+defined(cl_arm_integer_dot_product_int8)
+% elif target.dot_product == "khr":
+defined(__opencl_c_integer_dot_product_input_4x8bit_packed)
+% else:
+1
+% endif
+</%def>
+
+## sum + a . b. Intel's compiler makes its instruction of the plain body.
 <%def name="dot4(name)">
 % if target.dot_product == "arm":
 #ifdef cl_arm_integer_dot_product_int8
@@ -15,6 +26,12 @@ INLINE int ${name}(const char4 a, const char4 b, int sum)
 % if target.dot_product == "nvidia":
     __asm__("dp4a.s32.s32 %0, %1, %2, %3;" : "=r"(sum) : "r"(as_int(a)), "r"(as_int(b)), "r"(sum));
     return sum;
+% elif target.dot_product == "amd":
+#if defined(__GFX11__) || defined(__GFX12__)
+    return __builtin_amdgcn_sudot4(true, as_int(a), true, as_int(b), sum, false);
+#else
+    return __builtin_amdgcn_sdot4(as_int(a), as_int(b), sum, false);
+#endif
 % else:
     % if target.dot_product == "arm":
 #if defined(cl_arm_integer_dot_product_accumulate_int8)
@@ -23,7 +40,7 @@ INLINE int ${name}(const char4 a, const char4 b, int sum)
     return sum + arm_dot(a, b);
 #endif
     % elif target.dot_product == "khr":
-#ifdef __opencl_c_integer_dot_product_input_4x8bit_packed
+#if ${lib.dot.is_offered()}
     return sum + dot_4x8packed_ss_int(as_uint(a), as_uint(b));
 #endif
     % endif

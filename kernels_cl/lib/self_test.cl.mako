@@ -34,6 +34,9 @@ ${fn.simd.dot_pairs(N)}(b >> 2, a, b & 0x0fff0fff)
 ${fn.simd.dot_quads(N)}(b >> 2, a, b)
 % elif check == "dot product":
 ${fn.dot.dot4()}(as_char4(a), as_char4(b), b >> 2)
+#if !${lib.dot.is_offered()}
++ 1  // The plain body would be right, but slower than sums in float.
+#endif
 % elif check == "AVX-512":
 ## A compiler may take the CPU for an older one, in whose registers the tiles would not fit.
 ${fn.simd.has_avx_512()}() ? a : ~a

@@ -12,9 +12,9 @@ from clbackend.compiler.passes import optimize
 from clbackend.compiler.recipe import make_recipe
 from clbackend.kernels.variants import Selector
 from clbackend.runtime.render import render
+from tests.support.compilers import COMPILERS
 from tests.support.control_flow import put
 from tests.support.mesa import listing
-from tests.support.mesa.compiler import Compiler
 from tests.support.mesa.costs import cost_of
 from tests.support.planning import graph_of
 from tests.support.weighted import WeightedCases, window
@@ -103,7 +103,7 @@ MOVEMENTS = {
 @pytest.fixture(scope="module")
 def compiler_for():
     with ExitStack() as stack:
-        yield cache(lambda gpu, mesa=26: stack.enter_context(Compiler(gpu, mesa)))
+        yield cache(lambda gpu, mesa=26: stack.enter_context(COMPILERS[gpu](mesa)))
 
 
 def compiled(compiler, add_case, **changes):
@@ -127,7 +127,7 @@ def test_nothing_spills(compiler_for, gpu, mesa):
             LAYERS | MOVEMENTS | {"resize": (resize, None), "gelu": (layer_with_gelu, None)}
         ).items()
         for _, printed in compiled(compiler_for(gpu, mesa), add_case)
-        if listing.resources(printed).spills
+        if compiler_for(gpu, mesa).resources(printed).spills
     ]
     assert spilling == []
 
@@ -140,7 +140,7 @@ def test_a_spill_would_be_noticed(compiler_for, gpu):
         {"".join(f"const float4 {name} = x[{index}];" for index, name in enumerate(names))}
         {"".join(f"x[{index}] = {name};" for index, name in enumerate(reversed(names)))}
     }}"""
-    assert listing.resources(compiler_for(gpu).listing(source)).spills
+    assert compiler_for(gpu).resources(compiler_for(gpu).listing(source)).spills
 
 
 @pytest.mark.parametrize("name", LAYERS)
@@ -160,7 +160,7 @@ def test_bytes_stay_cheap_without_the_dot_instruction(compiler_for, gpu, mesa):
 def test_halves_take_under_an_instruction_each(compiler_for, name):
     steps = compiled(compiler_for("g610"), LAYERS[name][0], use_fp16=True)
     assert 0.5 < loop_instructions(steps) <= 1
-    assert not any(listing.resources(printed).spills for _, printed in steps)
+    assert not any(compiler_for("g610").resources(printed).spills for _, printed in steps)
 
 
 def test_requantizing_and_storing_stay_short(compiler_for):

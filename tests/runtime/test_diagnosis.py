@@ -2,7 +2,8 @@ import os
 
 import pytest
 
-from clbackend.runtime.diagnosis import Machine, diagnose, mali_dot_product, why_no_gpu
+from clbackend.runtime.diagnosis import Machine, diagnose, why_no_gpu
+from clbackend.runtime.opencl.capabilities import mali_dot_product
 
 LIBMALI = "usr/lib/aarch64-linux-gnu/libmali.so.1"
 MALI_ICD = "etc/OpenCL/vendors/mali.icd"

@@ -7,6 +7,7 @@ import pytest
 
 import clbackend as clb
 from clbackend.ir.values import Value
+from clbackend.kernels.target import Target
 from clbackend.kernels.work import launch
 from clbackend.runtime import host_cpu, render
 from clbackend.runtime.opencl import programs
@@ -48,7 +49,7 @@ def test_the_key_covers_source_options_device_and_driver(builds, monkeypatch):
     assert builds(kernel(np.int16))
     assert builds(name="another device")
     assert builds(driver="another driver")
-    monkeypatch.setattr(programs, "BUILD_OPTIONS", programs.BUILD_OPTIONS + " -DOTHER")
+    monkeypatch.setattr(Target, "build_options", "-cl-std=CL1.2 -w -DOTHER")
     assert builds()
     monkeypatch.setenv("PYOPENCL_BUILD_OPTIONS", "-DOTHER")
     assert builds()

@@ -40,7 +40,7 @@ def test_wrong_vector_functions_give_way_to_the_portable_kernels_and_that_is_rem
 
 def test_a_wrong_dot_product_costs_only_the_dot_product(miscompile, monkeypatch):
     miscompile("a.s3 * b.s3", "a.s3 * b.s2")
-    monkeypatch.setattr(selection, "target_for", lambda *it: replace(target_for(*it), dot_product="arm"))
+    monkeypatch.setattr(selection, "target_for", lambda *it: replace(target_for(*it), dot_product="plain"))
     target = engine_of(clb.Context("pocl", "mali")).target
     assert (target.name, target.dot_product) == ("mali", None)
 
@@ -74,3 +74,15 @@ def test_a_device_that_keeps_its_kernels_is_preferred(monkeypatch, caplog, worse
     with caplog.at_level(logging.WARNING, "clbackend"):
         assert clb.Context().device.name == chosen
     assert "better: it fails the self-test of floor" in caplog.text
+
+
+@pytest.mark.parametrize(
+    ("claim", "check"),
+    [({"dot_product": "arm"}, "dot product"), ({"sub_group": 4, "shuffle": "khr"}, "sub-groups")],
+)
+def test_a_capability_that_is_only_claimed_costs_only_itself(miscompile, monkeypatch, caplog, claim, check):
+    miscompile("sub_group_shuffle_xor(value, mask)", "value")
+    monkeypatch.setattr(selection, "target_for", lambda *it: replace(target_for(*it), **claim))
+    context = clb.Context("pocl", "mali")
+    assert engine_of(context).target == target_for(context.device, "mali")
+    assert f"fails the self-test of {check}" in caplog.text

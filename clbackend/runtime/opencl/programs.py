@@ -13,7 +13,7 @@ from clbackend.kernels.target import Target
 from clbackend.kernels.work import Kernel
 from clbackend.runtime.cache import DiskCache, cache_folder, key_of
 from clbackend.runtime.opencl import cl
-from clbackend.runtime.opencl.building import BUILD_OPTIONS, BuildError, binary_of, build
+from clbackend.runtime.opencl.building import BuildError, binary_of, build
 from clbackend.runtime.opencl.devices import Device
 from clbackend.runtime.pocl.binaries import Binary
 from clbackend.runtime.render import kernel_name, render, templates_digest
@@ -78,28 +78,29 @@ class Programs:
     def _build(self, kernels: tuple[Kernel, ...], target: Target) -> Program:
         source, device = self._source(kernels, target), self._device
         names = {kernel: kernel_name(kernel, index) for index, kernel in enumerate(kernels)}
-        key = key_of(source, BUILD_OPTIONS, device.identity)
+        key = key_of(source, target.build_options, device.identity)
         if cached := self._disk.get(key):
             with suppress(cl.Error, BuildError):
-                return self._load(cached, names, key)
+                return self._load(cached, names, key, target)
         log.info("building kernels for %s", device.name)
         if device.is_pocl_cpu:
             from clbackend.runtime.pocl.compiler import compile_binary
 
             binary = compile_binary(self._context, device, source)
-            program = self._load(binary, names, key)
+            program = self._load(binary, names, key, target)
             self._disk.put(key, binary)
             return program
-        handle = build(cl.Program(self._context, source), device)
+        handle = build(cl.Program(self._context, source), device, target.build_options)
         program = Program(handle, names)
         with suppress(cl.Error):
             self._disk.put(key, binary_of(handle, device))
         return program
 
-    def _load(self, content: bytes, names: dict[Kernel, str], key: str) -> Program:
+    def _load(self, content: bytes, names: dict[Kernel, str], key: str, target: Target) -> Program:
         device = self._device
         if not device.is_pocl_cpu:
-            return Program(build(cl.Program(self._context, [device.handle], [content]), device), names)
+            handle = cl.Program(self._context, [device.handle], [content])
+            return Program(build(handle, device, target.build_options), names)
         binary = Binary(self._context, device.handle, content, len(names), key)
         return Program(build(binary.unpack(), device), names, binary)
 

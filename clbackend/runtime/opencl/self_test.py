@@ -32,7 +32,9 @@ def safer_targets(target: Target) -> list[Target]:
     """`target`, then what to try if it fails: without each optional feature, then the portable kernels."""
     without_dot = replace(target, dot_product=None, cpu_flags=())
     without_sub_groups = replace(target, sub_group=1, shuffle=None)
-    plain = replace(without_dot, supports_fp16=False, vector_lanes=8, sub_group=1, shuffle=None)
+    plain = replace(
+        without_dot, supports_fp16=False, vector_lanes=8, sub_group=1, shuffle=None, opencl_c="1.2"
+    )
     portable = replace(plain, name="generic", relays=False)
     without_one = (
         replace(target, vector_lanes=8),

@@ -1,95 +1,57 @@
-"""From what a device reports to the Target that kernels are generated for."""
+"""The Target for a device that is here, for a preset's name, or for a named device."""
 
 from __future__ import annotations
 
 import os
-import platform
+from collections.abc import Collection
 
 from clbackend.errors import DeviceError
-from clbackend.kernels.target import PRESETS, TARGET_NAMES, Target
-from clbackend.runtime import host_cpu
-from clbackend.runtime.diagnosis import mali_dot_product
+from clbackend.kernels.target import TARGET_NAMES, Target
+from clbackend.runtime.opencl.capabilities import Facts, target_of, version_in
 from clbackend.runtime.opencl.devices import Device, shares_memory
+from clbackend.runtime.opencl.named_devices import NAMED_DEVICES
 
-_ARM_VENDOR_ID = 0x13B5
-# Tile-based GPUs whose local memory is ordinary cached RAM, or too small to stage through.
-_MOBILE_GPUS = ("mali", "immortalis", "adreno", "qualcomm", "powervr", "v3d", "vivante")
-_CPU_DOT_PRODUCTS = {"avx_vnni": "vnni", "avx512_vnni": "vnni", "asimddp": "neon"}
-_AVX_512 = {"avx512f", "avx512bw", "avx512vl"}
+PLANNING_NAMES = (*TARGET_NAMES, *NAMED_DEVICES)
 
 
-def target_name(name: str | None) -> str | None:
+def target_name(name: str | None, known: Collection[str] = TARGET_NAMES) -> str | None:
     """The one that the caller or the environment asks for, if any."""
     name = name or os.environ.get("CLBACKEND_TARGET") or None
-    if name is not None and name not in TARGET_NAMES:
-        raise DeviceError(f"Context: target {name!r} must be one of {', '.join(map(repr, TARGET_NAMES))}")
+    if name is not None and name not in known:
+        raise DeviceError(f"target {name!r} must be one of {', '.join(map(repr, known))}")
     return name
 
 
 def target_for(device: Device, name: str | None = None) -> Target:
-    name = target_name(name) or _natural_name(device)
+    return target_of(reported_by(device), target_name(name))
+
+
+def target_without_device(name: str | None) -> Target:
+    """To plan with: a named device's, or a bare preset."""
+    name = target_name(name, PLANNING_NAMES) or "generic"
+    return target_of(NAMED_DEVICES[name]) if name in NAMED_DEVICES else Target(name)
+
+
+def reported_by(device: Device) -> Facts:
     handle = device.handle
-    extensions = handle.extensions.split()
-    is_host = name == "cpu" and device.is_pocl_cpu
-    flags = _cpu_flags() if is_host else ()
-    sub_group, shuffle = _sub_group(device, extensions) if PRESETS[name].is_gpu else (1, None)
-    return Target(
-        sub_group=sub_group,
-        shuffle=shuffle,
-        name=name,
+    extensions = frozenset(handle.extensions.split())
+    capability: tuple[int, ...] = ()
+    # PoCL's CUDA device has the query too, but not NVIDIA's compiler.
+    if "cl_nv_device_attribute_query" in extensions and not device.is_pocl:
+        capability = (handle.compute_capability_major_nv, handle.compute_capability_minor_nv)
+    return Facts(
+        name=device.name,
+        vendor=handle.vendor,
+        platform=device.platform,
+        driver=device.driver,
+        extensions=extensions,
         compute_units=handle.max_compute_units,
         max_group_size=min(handle.max_work_group_size, handle.max_work_item_sizes[0]),
         local_memory=handle.local_mem_size,
         max_allocation=handle.max_mem_alloc_size,
         shared_memory=shares_memory(handle),
-        dot_product=_CPU_DOT_PRODUCTS[flags[0]] if flags else _dot_product(device, extensions),
-        cpu_flags=flags,
-        vector_lanes=16 if is_host and host_cpu.features() >= _AVX_512 else 8,
-        relays=is_host,
-        supports_fp16="cl_khr_fp16" in extensions,
-        exact_buffers=device.platform == "Oclgrind",
+        kind=device.kind,
+        vendor_id=handle.vendor_id,
+        opencl=version_in(handle.version),
+        nvidia_capability=capability,
     )
-
-
-def _natural_name(device: Device) -> str:
-    if device.kind == "cpu":
-        # The CPU kernels rely on Clang's vector builtins and on a real stack.
-        return "cpu" if device.is_pocl or device.platform.startswith("Intel") else "generic"
-    # Names vary between drivers (one calls the G610 Mali-LODX), so the vendor counts too.
-    names = f"{device.handle.vendor} {device.name}".lower()
-    if device.handle.vendor_id == _ARM_VENDOR_ID or any(name in names for name in _MOBILE_GPUS):
-        return "mali"
-    return "gpu" if device.kind == "gpu" else "generic"
-
-
-def _dot_product(device: Device, extensions: list[str]) -> str | None:
-    # Mesa's emulation takes more instructions and registers than our sums in float.
-    if (mali_dot_product(device.name, device.platform, device.driver) or "").startswith("emulated"):
-        return None
-    if "cl_arm_integer_dot_product_int8" in extensions:
-        return "arm"
-    if "cl_khr_integer_dot_product" in extensions:
-        return "khr"
-    if "cl_nv_device_attribute_query" in extensions and not device.is_pocl:
-        capability = (device.handle.compute_capability_major_nv, device.handle.compute_capability_minor_nv)
-        return "nvidia" if capability >= (6, 1) else None
-    return None
-
-
-def _sub_group(device: Device, extensions: list[str]) -> tuple[int, str | None]:
-    if device.is_pocl:
-        return 1, None
-    if "cl_nv_device_attribute_query" in extensions:
-        return 32, "nvidia"
-    if {"cl_intel_subgroups", "cl_intel_required_subgroup_size"} <= set(extensions):
-        return (8 if device.kind == "cpu" else 16), "intel"
-    return 1, None
-
-
-def _cpu_flags() -> tuple[str, ...]:
-    flags = set(host_cpu.features())
-    if not flags >= _AVX_512:
-        flags.discard("avx512_vnni")
-    if platform.machine() != "aarch64":
-        flags.discard("asimddp")
-    return tuple(flag for flag in _CPU_DOT_PRODUCTS if flag in flags)

@@ -5,8 +5,9 @@ work-items does. Constants have their contents, and other tensors read as zeros.
 local memory, or on float arithmetic with loaded values, both sides are run.
 """
 
+import math
 import re
-from collections import Counter
+from collections import Counter, defaultdict
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -14,6 +15,7 @@ import numpy as np
 from tests.support.mesa.operations import evaluate, is_known
 
 WARP = 16
+CACHE_LINE = 64
 _SAMPLED_WARPS = 48
 _USUAL_GROUP = 64
 _DEFINITION = re.compile(r"(?:con |div )?(\d+)(?:x\d+)? +%(\d+) = (@?\w+)\S* ?(.*)")
@@ -82,13 +84,25 @@ def walk(nodes):
 
 def block_runs(nir, launch):
     """For each block's number, how many times work-items run it or wait for their warp to."""
+    trace, share = _traced(_Trace, nir, launch)
+    return Counter({number: runs * WARP / share for number, runs in trace.runs.items()})
+
+
+def lines_of_loads(nir, launch):
+    """For each block's number: how many cache lines a warp touches in each of its loads from a tensor."""
+    trace, _ = _traced(_LoadTrace, nir, launch)
+    return {number: [np.mean(it) for it in loads.values()] for number, loads in trace.lines.items()}
+
+
+def _traced(kind, nir, launch):
+    """The trace of a sample of the warps, and their share of all."""
     warps = -(-launch.items // WARP)
     # One from each equal part of the grid, but at no fixed stride, which might follow a row's length.
     bounds = np.linspace(0, warps, min(warps, _SAMPLED_WARPS) + 1).astype(int)
     sample = np.random.default_rng(0).integers(bounds[:-1], bounds[1:])
     items = (sample[:, None] * WARP + np.arange(WARP)).ravel().astype(np.uint64)
-    trace = _Trace(parse(nir), items, launch.kernel.group or _USUAL_GROUP, _memory(nir, launch))
-    return Counter({number: runs * WARP * warps / len(sample) for number, runs in trace.runs.items()})
+    trace = kind(parse(nir), items, launch.kernel.group or _USUAL_GROUP, _memory(nir, launch))
+    return trace, len(sample) / warps
 
 
 def _memory(nir, launch):
@@ -106,6 +120,8 @@ def _memory(nir, launch):
 
 
 class _Trace:
+    most_turns = math.inf
+
     def __init__(self, nodes, items, group, memory):
         self.runs = Counter()
         self._memory, self._values = memory, {}
@@ -121,17 +137,22 @@ class _Trace:
         }
         self._unknown = self._beyond_us()
         conditions = [node.condition[0] for node in walk(nodes) if isinstance(node, Branch)]
-        self._needed = self._lead_to(set(conditions) - self._unknown)
+        self._needed = self._lead_to((set(conditions) | self._also_wanted()) - self._unknown)
         self._run(nodes, np.ones(items.size, bool), {})
+
+    def _also_wanted(self):
+        return set()
 
     def _beyond_us(self):
         """The values that cannot be computed. An unknown operation on anything but data is an error."""
-        everything = self._definitions.values()
-        fixed = (*self._system_values, "@load_ubo")
-        known = (*fixed, "@load_global", "phi", "load_const")
-        unknown = {it.name for it in everything if it.operation not in known and not is_known(it.operation)}
+        everything, fixed = self._definitions.values(), (*self._system_values, "@load_ubo")
         data = self._follow_from({it.name for it in everything if "@" in it.operation not in fixed})
-        return self._follow_from(unknown & data)
+        return self._follow_from(self._uncomputable() & data)
+
+    def _uncomputable(self):
+        known = (*self._system_values, "@load_ubo", "@load_global", "phi", "load_const")
+        everything = self._definitions.values()
+        return {it.name for it in everything if it.operation not in known and not is_known(it.operation)}
 
     def _follow_from(self, names):
         size = 0
@@ -166,12 +187,12 @@ class _Trace:
         return active
 
     def _run_loop(self, loop, active):
-        finished = np.zeros_like(active)
-        while active.any():
+        finished, turns = np.zeros_like(active), 0
+        while active.any() and (turns := turns + 1) <= self.most_turns:
             jumped = dict.fromkeys(("break", "continue"), np.zeros_like(active))
             active = (self._run(loop.body, active, jumped) | jumped["continue"]) & ~jumped["break"]
             finished |= jumped["break"]
-        return finished
+        return finished | active
 
     def _run_branch(self, branch, active, jumped):
         if branch.condition[0] in self._unknown:
@@ -229,3 +250,25 @@ class _Trace:
         self._values[definition.name] = np.where(
             active, value, self._values.get(definition.name, np.uint64(0))
         )
+
+
+class _LoadTrace(_Trace):
+    """Also computes the addresses of loads, for the first turns of each loop."""
+
+    most_turns = 3
+
+    def __init__(self, *arguments):
+        self.lines = defaultdict(lambda: defaultdict(list))  # By block and load, for each warp that ran it.
+        super().__init__(*arguments)
+
+    def _also_wanted(self):
+        loads = (it for it in self._definitions.values() if it.operation == "@load_global")
+        return {it.operands[-1][0] for it in loads} - self._follow_from(self._uncomputable())
+
+    def _run_block(self, block, active):
+        super()._run_block(block, active)
+        for load in block.definitions:
+            if load.operation == "@load_global" and load.operands[-1][0] in self._needed:
+                lines = self._read(*load.operands[-1])[0] // CACHE_LINE
+                warps = zip(lines.reshape(-1, WARP), active.reshape(-1, WARP), strict=True)
+                self.lines[block.number][load.name] += [len(set(it[on])) for it, on in warps if on.any()]

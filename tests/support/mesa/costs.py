@@ -13,6 +13,8 @@ class Cost:
     loop: float = 0
     after: float = 0
     accesses: float = 0
+    loads: float = 0  # Those from tensors whose addresses could be followed.
+    lines: float = 0  # The sum, over those, of the cache lines that their warp touches.
 
     @property
     def instructions(self):
@@ -25,7 +27,7 @@ class Cost:
 def cost_of(launch, printed):
     """`printed` is the kernel's listing."""
     nir, code = listing.nir(printed), listing.instructions(printed)
-    runs = control_flow.block_runs(nir, launch)
+    runs, lines = control_flow.block_runs(nir, launch), control_flow.lines_of_loads(nir, launch)
 
     def instructions(blocks):
         return sum(runs[it] * len(code.get(it, ())) for it in blocks)
@@ -41,4 +43,6 @@ def cost_of(launch, printed):
         loop=instructions(loop),
         after=instructions(it for it in code if it > loop[-1]),
         accesses=sum(runs[number] * listing.accesses(it).total() for number, it in code.items()),
+        loads=sum(runs[number] * len(it) for number, it in lines.items()),
+        lines=sum(runs[number] * sum(it) for number, it in lines.items()),
     )
