@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 import signal
 import subprocess
 import sys
@@ -10,9 +9,9 @@ import tempfile
 import weakref
 from collections.abc import Callable, Mapping
 from contextlib import closing, suppress
-from multiprocessing.connection import Connection, Pipe
 from typing import IO, Any
 
+from clbackend.channel import Channel
 from clbackend.errors import Error
 
 # The child imports from where we do, rather than from its working folder.
@@ -36,9 +35,9 @@ class Child:
     """A Python process that carries out one call after another. All that is passed must be picklable."""
 
     def __init__(self, environment: Mapping[str, str] | None = None) -> None:
-        self._connection, theirs = Pipe()
+        self._channel, theirs = Channel.pair()
         self._log = tempfile.TemporaryFile()  # noqa: SIM115
-        with theirs:
+        with closing(theirs):
             self._process = subprocess.Popen(
                 [sys.executable, "-c", _START, str(theirs.fileno()), *sys.path],
                 env=environment,
@@ -47,7 +46,9 @@ class Child:
                 stderr=self._log,
                 pass_fds=[theirs.fileno()],
             )
-        self.close = weakref.finalize(self, _dispose_of, self._process, self._connection, self._log)
+        self.close = weakref.finalize(  # noqa: TID251
+            self, _dispose_of, self._process, self._channel, self._log
+        )
 
     def call(self, function: Callable[..., Any], *arguments: Any, timeout: float | None = None) -> Any:
         return self._request(function, arguments, False, timeout)
@@ -58,7 +59,7 @@ class Child:
 
     def finish(self, timeout: float | None = None) -> None:
         """Let the child exit in its own way, where a driver has one more chance to crash."""
-        self._connection.close()
+        self._channel.close()
         if self._wait(timeout):
             raise self._death()
 
@@ -66,10 +67,10 @@ class Child:
         self, function: Callable[..., Any], arguments: tuple[Any, ...], keeps: bool, timeout: float | None
     ) -> Any:
         try:
-            self._connection.send((function, arguments, keeps))
-            if not self._connection.poll(timeout):
-                raise ChildError(f"gave no answer within {timeout:g} s", self._printed())
-            result, error = self._connection.recv()
+            self._channel.send((function, arguments, keeps))
+            result, error = self._channel.receive(timeout)
+        except TimeoutError:
+            raise ChildError(f"gave no answer within {timeout:g} s", self._printed()) from None
         except (EOFError, OSError):
             self._wait(timeout)
             raise self._death() from None
@@ -106,9 +107,9 @@ def call_in_child(
     return result
 
 
-def _dispose_of(process: subprocess.Popen[bytes], connection: Connection, log: IO[bytes]) -> None:
+def _dispose_of(process: subprocess.Popen[bytes], channel: Channel, log: IO[bytes]) -> None:
     process.kill()
-    connection.close()
+    channel.close()
     log.close()
     # A process that is stuck inside a kernel driver cannot be killed, so do not wait for ever.
     with suppress(subprocess.TimeoutExpired):
@@ -116,16 +117,15 @@ def _dispose_of(process: subprocess.Popen[bytes], connection: Connection, log: I
 
 
 def serve(descriptor: int) -> None:
-    os.set_inheritable(descriptor, False)  # Or a program that a driver starts would hide our death.
     kept: list[Any] = []
-    with Connection(descriptor) as connection, suppress(EOFError):
+    with closing(Channel(descriptor)) as channel, suppress(EOFError):
         while True:
-            function, arguments, keeps = connection.recv()
+            function, arguments, keeps = channel.receive()
             try:
                 result = function(*kept, *arguments)
                 if keeps:
                     kept, result = [result], None
-                connection.send((result, None))
+                channel.send((result, None))
             except Exception as error:
                 kind = "" if isinstance(error, Error) else f"{type(error).__name__}: "
-                connection.send((None, f"{kind}{error}"))
+                channel.send((None, f"{kind}{error}"))

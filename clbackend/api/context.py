@@ -2,18 +2,18 @@
 
 from __future__ import annotations
 
-import threading
-import weakref
 from dataclasses import replace
 from typing import Any
 
 from clbackend.errors import DeviceError
 from clbackend.execution.operators import CompiledOperators
+from clbackend.finalizers import WeakSet
 from clbackend.kernels.variants import Selector
 from clbackend.runtime.opencl.devices import Device
 from clbackend.runtime.opencl.engine import Engine
 from clbackend.runtime.opencl.selection import open_engine
 from clbackend.runtime.process import check_process
+from clbackend.threads import new_lock
 from clbackend.tuning.files import load_choices
 
 
@@ -67,9 +67,9 @@ class Context:
         return f"Context(device={self.device.name!r}, target={self.target!r})"
 
 
-_open_contexts: weakref.WeakSet[Context] = weakref.WeakSet()
+_open_contexts: WeakSet[Context] = WeakSet()
 _default: Context | None = None
-_default_lock = threading.Lock()
+_default_lock = new_lock()
 
 
 def default_context() -> Context:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import operator
-import weakref
 from collections.abc import Callable, Sequence
 from functools import cached_property
 from typing import Any
@@ -14,6 +13,7 @@ from clbackend.api.interpreter_types import accepted, from_protocol, protocol_dt
 from clbackend.errors import Error, ShapeError
 from clbackend.execution.function import Call
 from clbackend.execution.model import CompiledModel
+from clbackend.finalizers import WeakSet
 from clbackend.importers.model_file import FileTensor, Subgraph
 from clbackend.importers.tflite.sparsity import Sparsity
 from clbackend.ir.dtypes import is_narrow
@@ -38,7 +38,7 @@ class _Loan:
 class SubgraphTensors:
     def __init__(self, on_device: Callable[[], CompiledModel], index: int, subgraph: Subgraph) -> None:
         self._on_device, self._index, self.subgraph = on_device, index, subgraph
-        self.loans: weakref.WeakSet[_Loan] = weakref.WeakSet()
+        self.loans: WeakSet[_Loan] = WeakSet()
         self._input_shapes = {it: subgraph.tensors[it].shape for it in subgraph.inputs}
         self._arrays: dict[int, Array] = {}  # As the protocol spells them.
         self._has_narrow_tensors = any(

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import logging
-import threading
+from _thread import RLock
 from collections.abc import Callable, Collection, Hashable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -17,6 +17,7 @@ from clbackend.execution.plan import Plan
 from clbackend.ir.dimensions import STATIC, Dimensions, Sizes
 from clbackend.ir.sizes import is_free, key_of
 from clbackend.ir.values import Shape
+from clbackend.threads import new_reentrant_lock
 
 log = logging.getLogger("clbackend")
 
@@ -66,11 +67,11 @@ class CompiledFunction:
         infer: Callable[[Sequence[Shape], Contents], Graph],
         build: Callable[[Graph], Executable],
         declared_free: Collection[Axis] = (),
-        lock: threading.RLock | None = None,
+        lock: RLock | None = None,
     ) -> None:
         self.calls: dict[Hashable, Call] = {}  # By `key`, oldest first. Reading it needs no lock.
         self._infer, self._build = infer, build
-        self._lock = lock or threading.RLock()
+        self._lock = lock or new_reentrant_lock()
         self._free = frozenset(declared_free)
         self._first_shapes: Sequence[Shape] = ()
         self._specializations: list[Specialization] = []  # The latest to be used last.

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import logging
-import threading
+from _thread import RLock
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext, suppress
 from functools import partial
@@ -29,6 +29,7 @@ from clbackend.kernels.variants import Selector
 from clbackend.limits import MAX_SHAPE_ELEMENTS
 from clbackend.runtime.opencl.engine import Engine
 from clbackend.runtime.opencl.memory import Block
+from clbackend.threads import new_reentrant_lock
 
 log = logging.getLogger("clbackend")
 
@@ -49,7 +50,7 @@ class CompiledModel:
         self.graphs, self._engine, self._selector = graphs, engine, selector
         self.latest: dict[int, Sequence[Call]] = {}  # By function: all that its latest call ran.
         self._keeps_every_tensor = keeps_every_tensor
-        self._lock = threading.RLock()
+        self._lock = new_reentrant_lock()
         self._weights, self._workspaces = WeightStore(engine, graphs.module.release_pages), Workspaces(engine)
         self._functions: dict[int, CompiledFunction] = {}
         self._constants: dict[Declaration, Held] = {}
@@ -163,7 +164,7 @@ class CompiledModel:
         if self._is_closed:
             raise DeviceError("the Model has been closed")
 
-    def _locked(self) -> threading.RLock:
+    def _locked(self) -> RLock:
         self.check_open()
         return self._lock
 

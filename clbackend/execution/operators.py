@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import inspect
 import math
-import threading
 from collections.abc import Hashable, Sequence
 from dataclasses import replace
 from functools import partial
@@ -20,6 +19,7 @@ from clbackend.ir.values import Shape, TensorType, Value
 from clbackend.kernels.variants import Selector
 from clbackend.ops.operator import Node, Operator
 from clbackend.runtime.opencl.engine import Engine
+from clbackend.threads import new_reentrant_lock
 
 Types = tuple[TensorType | None, ...]
 
@@ -34,7 +34,7 @@ class CompiledOperators:
     """A call joins the function of an earlier one whose shapes are like its own, which frees what differs."""
 
     def __init__(self, engine: Engine, selector: Selector) -> None:
-        self._engine, self._selector, self._lock = engine, selector, threading.RLock()
+        self._engine, self._selector, self._lock = engine, selector, new_reentrant_lock()
         self.clear()
 
     def add(self, operator: Operator, types: Types) -> Call:

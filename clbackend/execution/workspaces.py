@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import threading
-import weakref
 from collections.abc import Sequence
 from typing import Protocol
 
+from clbackend.finalizers import WeakSet
 from clbackend.ir.values import Array
 from clbackend.runtime.opencl.engine import Engine
 from clbackend.runtime.opencl.memory import Block
+from clbackend.threads import new_lock
 
 _MOST_WORKSPACES = 3  # One call is being prepared, one runs, and one's results are being read.
 
@@ -23,9 +24,9 @@ class Workspace:
     """An arena that grows to the largest plan so far. Whoever holds `lock` may use it."""
 
     def __init__(self, engine: Engine) -> None:
-        self.lock = threading.Lock()
+        self.lock = new_lock()
         self.blocks: list[Block] = []
-        self.users: weakref.WeakSet[User] = weakref.WeakSet()
+        self.users: WeakSet[User] = WeakSet()
         # Whether commands may still use the blocks. Set before any work and cleared after the wait for it,
         # so that Ctrl-C leaves it on the safe side.
         self.is_busy = False

@@ -8,7 +8,6 @@ import os
 import signal
 import sys
 import threading
-import time
 import traceback
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
@@ -16,8 +15,8 @@ from functools import cache
 from types import FrameType
 
 from clbackend.errors import DeviceError
+from clbackend.threads import Watcher, native
 
-OWN_THREAD_NAME = "clbackend watcher"
 _SIGACTION_BYTES = 256  # More than any system's `struct sigaction`, which starts with the handler.
 _RAISED_BY_A_FAULT = ("SIGABRT", "SIGBUS", "SIGFPE", "SIGILL", "SIGSEGV", "SIGSYS", "SIGTRAP")
 
@@ -96,7 +95,7 @@ def check_process() -> None:
             "OpenCL cannot be used in a process forked after it started; "
             "use multiprocessing.get_context('spawn'), or fork before the first use of clbackend"
         )
-    if _exiting_thread is not None and _exiting_thread != threading.get_ident():
+    if _exiting_thread is not None and _exiting_thread != threading.get_native_id():
         raise SystemExit  # Which ends a daemon thread quietly.
 
 
@@ -115,7 +114,7 @@ class _AfterExitHandlers:
         global _exiting_thread
         # multiprocessing also drops the handlers in a child that is only starting.
         if getattr(self, "is_exiting", False) and _started_in == os.getpid():
-            _exiting_thread = threading.get_ident()
+            _exiting_thread = threading.get_native_id()
             _wait_for_daemons()
             for duty in _last_duties:
                 duty()
@@ -124,15 +123,16 @@ class _AfterExitHandlers:
 def _wait_for_daemons() -> None:
     """Python ends a daemon thread as it returns from a driver, in a way that pyopencl does not survive."""
 
-    def is_in_our_code(innermost: FrameType) -> bool:
-        modules = (frame.f_globals.get("__name__") for frame, _ in traceback.walk_stack(innermost))
-        return any(str(it).startswith("clbackend.") for it in modules)
+    def is_in_a_call(innermost: FrameType) -> bool:
+        frames = [frame for frame, _ in traceback.walk_stack(innermost)]
+        if any(frame.f_code in (_wait_for_daemons.__code__, Watcher._run.__code__) for frame in frames):
+            return False
+        return any(str(frame.f_globals.get("__name__")).startswith("clbackend.") for frame in frames)
 
-    ours = {it.ident for it in threading.enumerate() if it.name == OWN_THREAD_NAME}
     # One that has been seen outside cannot get past `check_process` again.
-    inside = sys._current_frames().keys() - ours - {_exiting_thread}
-    while inside := {it for it, top in sys._current_frames().items() if it in inside and is_in_our_code(top)}:
-        time.sleep(0.001)
+    inside = set(sys._current_frames())
+    while inside := {it for it, top in sys._current_frames().items() if it in inside and is_in_a_call(top)}:
+        native("time", "sleep")(0.001)
 
 
 atexit.register(_AfterExitHandlers())

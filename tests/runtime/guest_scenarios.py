@@ -2,6 +2,7 @@
 
 import atexit
 import ctypes
+import gc
 import logging
 import os
 import resource
@@ -10,14 +11,18 @@ import signal
 import sys
 import threading
 import time
+import weakref
 from pathlib import Path
 
 import numpy as np
 
 import clbackend as clb
 from clbackend.api.context import engine_of
+from clbackend.child import Child, ChildDiedError
+from clbackend.ir.values import TensorType
 from clbackend.runtime.opencl import cl
 from clbackend.runtime.pocl import compiler
+from clbackend.runtime.pocl.host_memory import NewArrays
 from clbackend.runtime.pocl.workspace import workspace
 from tests.runtime.scenarios import X, check, eagerly
 
@@ -115,6 +120,38 @@ def crashing_compiler(path):
     armed.touch()
     logging.basicConfig(level=logging.INFO)
     check(clb.load(path))
+
+
+def sigpipe_at_its_default(path):
+    signal.signal(signal.SIGPIPE, signal.SIG_DFL)
+    compiler._START = compiler._START.replace("serve()", "serve.__globals__['_IDLE_SECONDS'] = 1; serve()")
+    check(clb.load(path))
+    (idle,) = compiler._idle.values()
+    assert idle._watcher.wait(8)
+    check(eagerly)
+
+    child = Child()
+    child._process.kill()
+    child._process.wait()
+    with np.testing.assert_raises(ChildDiedError):
+        child.call(print)
+
+
+def nothing_runs_in_a_finalizer(path):
+    """Python would ignore an interrupt there."""
+    context, called = clb.Context(), []
+    model, interpreter = clb.load(path, context=context), clb.Interpreter(path, context=context)
+    interpreter.allocate_tensors()
+    held = [context, model, model(X), model(clb.tensor(X, context=context)), interpreter.tensor(0)()]
+    held += [interpreter, NewArrays(TensorType((2**25,), np.dtype("u1"))).new()]
+    dropped = weakref.ref(engine_of(context))
+    del context, model, interpreter
+    gc.collect()
+    sys.setprofile(lambda frame, event, _: event == "call" and called.append(frame.f_code))
+    held.clear()
+    gc.collect()
+    sys.setprofile(None)
+    assert not called and dropped() is None, called
 
 
 def no_room_for_kernels(path):

@@ -138,13 +138,13 @@ def interrupts(path):
             calls[next(turns)]()
 
     signal.signal(signal.SIGALRM, interrupt)
-    sys.unraisablehook = lambda _: None  # Python drops an interrupt that lands in a finalizer.
     for delay in random.uniform(1e-5, 1e-3, 1500):
         turns = cycle(random.integers(len(calls), size=100).tolist())
         arrived.clear()
         try:
             signal.setitimer(signal.ITIMER_REAL, delay)
             keep_calling(turns)
+            raise AssertionError("an interrupt was swallowed")
         except KeyboardInterrupt:
             pass
         for x in (X + delay.astype("f"), large + 3):

@@ -25,6 +25,7 @@ def run(tmp_path):
         "compiler_killed_as_it_starts",
         "interrupt_while_linking",
         "failing_linker",
+        "sigpipe_at_its_default",
         "no_room_for_kernels",
         "files_deleted",
         "without_another_python",
@@ -32,6 +33,17 @@ def run(tmp_path):
 )
 def test_with_an_empty_cache(run, tmp_path, scenario):
     run(scenario, CLBACKEND_CACHE_DIR=tmp_path / "cache")
+
+
+@pytest.mark.parametrize("scenario", ["gevent_first", "gevent_last", "eventlet_first", "eventlet_last"])
+def test_green_threads_build_run_and_exit(tmp_path, scenario):
+    run_scenario(
+        "green_scenarios", tmp_path, scenario, CLBACKEND_DEVICE="pocl", CLBACKEND_CACHE_DIR=tmp_path / "cache"
+    )
+
+
+def test_no_finalizer_can_swallow_an_interrupt(run):
+    run("nothing_runs_in_a_finalizer")
 
 
 def test_a_crash_of_the_compiler_is_a_failed_build(run, tmp_path):

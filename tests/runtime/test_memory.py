@@ -41,6 +41,20 @@ def test_the_pool_is_bounded(monkeypatch, size, count, kept):
     assert pool.idle_bytes == kept * size
 
 
+def test_buffers_of_mixed_sizes_keep_the_bound_and_have_one_owner(monkeypatch):
+    monkeypatch.setattr(memory, "_MAX_IDLE_BYTES", 2**20)
+    pool, random = clb.Context(target="generic")._engine.pool, np.random.default_rng(0)
+    blocks, most_idle = [], 0
+    for size, kept in zip(2 ** random.integers(8, 20, 2000), random.integers(40, size=2000), strict=True):
+        blocks = [pool.allocate(int(size)), *blocks[:kept]]
+        assert len({it.buffer.int_ptr for it in blocks}) == len(blocks)
+        most_idle = max(most_idle, pool.idle_bytes)
+    assert 2**19 < most_idle <= 2**20
+    pool.close()
+    blocks.clear()
+    assert pool.idle_bytes == 0
+
+
 def test_running_out_frees_the_pool_and_retries(engine, monkeypatch):
     engine.pool.allocate(4096)
     assert engine.pool.idle_bytes == 4096

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import weakref
 from collections.abc import Callable, Sequence
 from ctypes import c_void_p
 from functools import cached_property
@@ -11,6 +10,7 @@ import numpy as np
 
 from clbackend.execution.launchers.script import ScriptWriter
 from clbackend.execution.plan import Plan
+from clbackend.finalizers import WeakKeys
 from clbackend.ir.values import CACHE_LINE, UINT8, Array, round_up
 from clbackend.kernels.cpu.scratch import MOST_SCRATCH_BYTES
 from clbackend.runtime.opencl.engine import Engine
@@ -24,8 +24,7 @@ class CallerRelay:
     def __init__(self, engine: Engine, program: Program, write_script: ScriptWriter, shared: Array) -> None:
         self._engine, self._program, self._write_script, self._shared = engine, program, write_script, shared
         # With each script, its address. A plan that is for the workers has neither.
-        self._scripts: weakref.WeakKeyDictionary[Plan, tuple[Array, c_void_p] | None]
-        self._scripts = weakref.WeakKeyDictionary()
+        self._scripts: WeakKeys[Plan, tuple[Array, c_void_p] | None] = WeakKeys()
         self._script: tuple[Array, c_void_p] | None = None
         self._addresses: list[c_void_p] = []  # Of the scratch memory, of `shared`, and of each slot.
 

@@ -6,7 +6,6 @@ Between two launches PoCL's workers go to sleep and are woken again, which takes
 
 from __future__ import annotations
 
-import weakref
 from collections.abc import Sequence
 
 import numpy as np
@@ -20,6 +19,7 @@ from clbackend.execution.launchers.script import ScriptWriter
 from clbackend.execution.plan import Location, Plan, Planner
 from clbackend.execution.ports import CopiedPort, LentPort, Port
 from clbackend.execution.workspaces import Workspace
+from clbackend.finalizers import WeakKeys
 from clbackend.ir.values import INT32, UINT8, TensorType, Value, ceil_div, round_up
 from clbackend.kernels.work import Kernel, launch
 from clbackend.runtime.opencl.engine import Engine
@@ -62,7 +62,7 @@ class Relay(Launcher):
         self._kernel = BoundKernel(engine, program, description)
         self._kernel.resize(self._workers)
         self._steps = range(0)
-        self._scripts: weakref.WeakKeyDictionary[Plan, Block] = weakref.WeakKeyDictionary()
+        self._scripts: WeakKeys[Plan, Block] = WeakKeys()
         self._write_script = ScriptWriter(planner, self._slots)
 
         # The host's addresses for the loans, and then the workers' counters.
@@ -85,11 +85,9 @@ class Relay(Launcher):
             raise DeviceError(
                 f"{plan.arena.nbytes:,} bytes of activations need more buffers than can be used"
             )
-        if (script := self._scripts.get(plan)) is None:
-            script = self._scripts[plan] = self._engine.pool.allocate_from(
-                self._write_script(plan, self._workers)
-            )
-        self._kernel.point(_SCRIPT, script, 0)
+        if plan not in self._scripts:
+            self._scripts[plan] = self._engine.pool.allocate_from(self._write_script(plan, self._workers))
+        self._kernel.point(_SCRIPT, self._scripts[plan], 0)
         self._caller.bind(plan, blocks, moved)
         if moved:
             for slot in range(self._slots):

@@ -6,7 +6,6 @@ that span touches one from an aborted command to its discovery, in which any com
 
 from __future__ import annotations
 
-import threading
 from collections import deque
 from collections.abc import Callable
 from contextlib import suppress
@@ -15,6 +14,7 @@ from typing import NamedTuple, NoReturn, TypeAlias
 
 from clbackend.errors import DeviceError
 from clbackend.runtime.opencl import cl
+from clbackend.threads import new_lock
 
 Span = tuple[int, int]
 Event: TypeAlias = cl.Event
@@ -35,7 +35,7 @@ class CommandLog:
         self.now: Callable[[], int] = count().__next__
         self.losses: list[_Loss] = []
         self._device_name = device_name
-        self._lock = threading.Lock()
+        self._lock = new_lock()
         self._pending: deque[tuple[int, cl.Event]] = deque()
 
     def add(self, event: cl.Event) -> None:

@@ -5,7 +5,6 @@ from __future__ import annotations
 import os
 import re
 import shutil
-import threading
 from dataclasses import dataclass, field
 
 from clbackend.runtime import host_cpu, pocl
@@ -13,6 +12,7 @@ from clbackend.runtime.cache import key_of
 from clbackend.runtime.opencl import cl
 from clbackend.runtime.pocl import wheel, workers, workspace
 from clbackend.runtime.process import check_process, default_environment, mark_started, signals_kept
+from clbackend.threads import new_lock
 
 _KINDS = ("gpu", "accelerator", "cpu")
 _COMPILER_VARIABLES = (
@@ -65,7 +65,7 @@ class Device:
         return f"{self.name} ({self.platform} {self.driver})"
 
 
-_lock = threading.Lock()
+_lock = new_lock()
 _found: list[Device] | None = None
 
 

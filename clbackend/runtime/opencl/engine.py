@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import weakref
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from functools import cached_property
@@ -11,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from clbackend.errors import DeviceError
+from clbackend.finalizers import OnDrop, WeakSet
 from clbackend.ir.values import UINT8, Array, DType
 from clbackend.kernels.target import Target
 from clbackend.runtime.opencl import cl
@@ -38,7 +38,8 @@ class Engine:
         self.is_closed = False
         self.shares_queue = False  # With the user, who may then count on every call being in its order.
         _engines.add(self)
-        weakref.finalize(self, _abandon, self.commands).atexit = False
+        self._abandoner = OnDrop(_abandoned.add, self.commands)
+        _abandoned.difference_update([it for it in _abandoned.copy() if it.is_idle()])
 
     def check_usable(self) -> None:
         check_process()
@@ -193,18 +194,13 @@ class Engine:
         return block
 
 
-_engines: weakref.WeakSet[Engine] = weakref.WeakSet()
-_abandoned: list[CommandLog] = []  # Of engines that were dropped with work under way.
-
-
-def _abandon(commands: CommandLog) -> None:
-    if not is_forked():
-        _abandoned[:] = [it for it in (*_abandoned, commands) if not it.is_idle()]
+_engines: WeakSet[Engine] = WeakSet()
+_abandoned: set[CommandLog] = set()  # Of engines that were dropped, perhaps with work under way.
 
 
 def _finish_all() -> None:
     """Drivers crash if the interpreter unloads them while kernels still run."""
-    for commands in _abandoned:
+    for commands in _abandoned.copy():
         commands.wait_for(-1)
     for engine in list(_engines):
         with suppress(DeviceError):

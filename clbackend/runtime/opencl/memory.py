@@ -3,15 +3,16 @@
 from __future__ import annotations
 
 import gc
-import threading
 from collections.abc import Callable
 from typing import Any
 
 from clbackend.errors import DeviceError
+from clbackend.finalizers import OnDrop
 from clbackend.ir.values import UINT8, Array, round_up
 from clbackend.kernels.target import Target
 from clbackend.runtime.opencl import cl
 from clbackend.runtime.opencl.commands import CommandLog, Span
+from clbackend.runtime.opencl.idle_buffers import IdleBuffers
 from clbackend.runtime.pocl import host_memory
 
 _MAX_IDLE_BYTES = 256 * 2**20
@@ -28,44 +29,51 @@ class Block:
     The queue is in-order, so the next owner may use the buffer at once.
     """
 
-    __slots__ = ("__weakref__", "address", "buffer", "is_shared", "nbytes", "pool", "written")
+    __slots__ = (
+        "__weakref__",
+        "_recycler",
+        "_returned",
+        "address",
+        "buffer",
+        "is_shared",
+        "nbytes",
+        "written",
+    )
 
-    def __init__(self, buffer: Any, nbytes: int, pool: Pool | None = None) -> None:
-        self.buffer, self.nbytes, self.pool = buffer, nbytes, pool
+    def __init__(self, buffer: Any, nbytes: int, idle: IdleBuffers | None = None) -> None:
+        self.buffer, self.nbytes = buffer, nbytes
         self.is_shared = False
         self.address = 0  # On the host, once `Pool.address` has found it.
         self.written: Span = -1, -1  # When the call that last wrote it was under way.
+        self._returned = idle.entries_for(buffer, nbytes) if idle else []
+        self._recycler = idle and OnDrop(idle.extend, self._returned)
 
     def share(self) -> Block:
         """Note that pyopencl holds the buffer too: it may outlive this block, or be behind another."""
-        self.pool, self.is_shared = None, True
+        self._returned.clear()
+        self.is_shared = True
         return self
-
-    def __del__(self) -> None:
-        if self.pool is not None:
-            self.pool.recycle(self.buffer, self.nbytes)
 
 
 Place = tuple[Block, int]  # With a byte offset.
 
 
 class Pool:
-    _MAX_IDLE_BUFFERS = 256  # No global, since `recycle` may run at exit, after Python has cleared those.
-
     def __init__(self, queue: cl.CommandQueue, target: Target, commands: CommandLog) -> None:
         self._commands = commands
         self._queue, self._context, self._target = queue, queue.context, target
         self._flags = cl.mem_flags.READ_WRITE | (cl.mem_flags.ALLOC_HOST_PTR if target.shared_memory else 0)
-        self._max_idle_bytes = min(_MAX_IDLE_BYTES, queue.device.global_mem_size // 8)
-        self._lock = threading.Lock()
-        self._idle: list[tuple[int, Any]] = []  # Oldest first.
-        self.idle_bytes = 0
+        self._idle = IdleBuffers(min(_MAX_IDLE_BYTES, queue.device.global_mem_size // 8))
+
+    @property
+    def idle_bytes(self) -> int:
+        return self._idle.nbytes
 
     def allocate(self, nbytes: int) -> Block:
         size = self._rounded(nbytes)
-        with self._lock:
-            idle = self._take_idle(size)
-        return idle or Block(self._with_retry(size, lambda: self._create(size)), size, self)
+        if (buffer := self._idle.take(size)) is None:
+            buffer = self._with_retry(size, lambda: self._create(size))
+        return Block(buffer, size, self._idle)
 
     def allocate_on(self, queue: cl.CommandQueue, nbytes: int) -> Block:
         """A new buffer of just that size, which our own queue has not touched. It is never recycled."""
@@ -94,34 +102,11 @@ class Pool:
         block.address = block.address or _address_of(block.buffer, self._queue, self._commands.add)
         return block.address
 
-    def recycle(self, buffer: Any, size: int) -> None:
-        # The garbage collector may call this while the lock is held; then the buffer is simply freed.
-        # Only `with` takes a lock in a way that Ctrl-C cannot leave held.
-        if size <= self._max_idle_bytes and not self._lock.locked():
-            with self._lock:
-                self.idle_bytes += size
-                self._idle.append((size, buffer))
-                self._drop_oldest()
-
     def clear(self) -> None:
-        with self._lock:
-            self._idle, self.idle_bytes = [], 0
+        self._idle.clear()
 
     def close(self) -> None:
-        self._max_idle_bytes = 0
-        self.clear()
-
-    def _take_idle(self, size: int) -> Block | None:
-        for index in range(len(self._idle) - 1, -1, -1):
-            if self._idle[index][0] == size:
-                self.idle_bytes -= size
-                return Block(self._idle.pop(index)[1], size, self)
-        return None
-
-    def _drop_oldest(self) -> None:
-        while self.idle_bytes > self._max_idle_bytes or len(self._idle) > self._MAX_IDLE_BUFFERS:
-            self.idle_bytes -= self._idle[0][0]
-            del self._idle[0]
+        self._idle.close()
 
     def _create(self, size: int) -> Any:
         buffer = cl.Buffer(self._context, self._flags, size)

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import logging
-import threading
 from collections import OrderedDict
 from collections.abc import Sequence
 from contextlib import suppress
@@ -17,12 +16,13 @@ from clbackend.runtime.opencl.building import BuildError, binary_of, build
 from clbackend.runtime.opencl.devices import Device
 from clbackend.runtime.pocl.binaries import Binary
 from clbackend.runtime.render import kernel_name, render, templates_digest
+from clbackend.threads import new_lock
 
 log = logging.getLogger("clbackend")
 
 _PROGRAMS_KEPT = 128
 # Rendering, the compiler's process and the guard on signals each serve one thread at a time.
-_build_lock = threading.Lock()
+_build_lock = new_lock()
 
 
 @dataclass(eq=False)

@@ -7,7 +7,6 @@ sooner than the watchdog's time were not killed by it. So the host waits for the
 from __future__ import annotations
 
 import re
-import threading
 from collections.abc import Callable
 from contextlib import suppress
 from time import monotonic
@@ -21,6 +20,7 @@ from clbackend.runtime.opencl import cl
 from clbackend.runtime.opencl.commands import CommandLog, Event
 from clbackend.runtime.opencl.devices import Device
 from clbackend.runtime.opencl.programs import Programs
+from clbackend.threads import new_lock
 
 _TIMER_MARGIN = 0.95  # The kernel's timer counts in coarse ticks.
 
@@ -44,7 +44,7 @@ def silent_limit(device: Device) -> Limit | None:
 class SilentWatchdog:
     def __init__(self, limit: Limit, commands: CommandLog, programs: Programs, target: Target) -> None:
         self.limit, self._commands, self._programs, self._target = limit, commands, programs, target
-        self._lock = threading.Lock()  # Or another thread's launches would count as ours.
+        self._lock = new_lock()  # Or another thread's launches would count as ours.
         self._doubted: set[int] = set()  # Queues whose last stretch was not seen to end in time.
 
     def run(self, queue: cl.CommandQueue, enqueue: Callable[[], list[Event]]) -> list[Event]:

@@ -11,16 +11,16 @@ import ctypes
 import os
 import re
 import shutil
-import threading
-import weakref
 from collections import OrderedDict
 from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 
 from clbackend.errors import DeviceError
+from clbackend.finalizers import OnDrop
 from clbackend.runtime.opencl import cl
 from clbackend.runtime.pocl.workspace import has_room, recreate, workspace
+from clbackend.threads import new_lock
 
 _FOLDER_NAME = re.compile(rb"[A-P]{2}/[A-P]{37}|_UNCACHED_.{30}", re.DOTALL)
 _FOLDER_NAME_BYTES = 40
@@ -29,7 +29,7 @@ _BITCODE, _IGNORED = "program.bc", "ignored.bc"
 # More than can be waiting in a queue, where they would still need their files.
 _MOST_FOLDERS = 1280
 
-_lock = threading.Lock()
+_lock = new_lock()
 _folders: OrderedDict[str, None] = OrderedDict()  # Most recently launched last.
 
 
@@ -76,7 +76,7 @@ class Binary:
                 library = ctypes.CDLL(str(path))
                 found = library[f"__wrap_{kernel}"]
                 found.restype = None
-                weakref.finalize(library, _ctypes.dlclose, library._handle).atexit = False
+                vars(found)["closer"] = OnDrop(_ctypes.dlclose, library._handle)
                 return found
         return None
 

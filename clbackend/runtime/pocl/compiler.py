@@ -1,7 +1,7 @@
 """Compiling for PoCL in a process of its own.
 
 PoCL aborts if its linker is killed or cannot be waited for, or if its disk fills, and its LLVM gives up a
-build at any signal. The compiler's process has its own session, so that a terminal's signals do not reach it.
+build at any signal. The compiler's process has its own group, so that a terminal's signals do not reach it.
 It starts when a program is missing from the cache, and ends once it is idle.
 """
 
@@ -9,36 +9,37 @@ from __future__ import annotations
 
 import logging
 import os
+import posix  # gevent and eventlet replace functions of `os` and `subprocess`, but not these.
 import signal
-import subprocess
 import sys
-import threading
 from contextlib import suppress
-from multiprocessing.connection import Connection, Pipe
 from pathlib import Path
 from typing import Any
 
+from clbackend.channel import Channel
 from clbackend.errors import DeviceError
 from clbackend.runtime.opencl import cl
 from clbackend.runtime.opencl.building import BuildError, binary_of, build
 from clbackend.runtime.opencl.devices import Device, devices
 from clbackend.runtime.pocl.wheel import library_of
 from clbackend.runtime.pocl.workspace import has_room, recreate, workspace
-from clbackend.runtime.process import OWN_THREAD_NAME, at_very_end, check_process
+from clbackend.runtime.process import at_very_end, check_process
+from clbackend.threads import Watcher
 
 log = logging.getLogger("clbackend")
 
 _IDLE_SECONDS = 10
 _MOST_BUILDS = 100  # For one process, which bounds its files and memory.
 _ATTEMPTS = 3
-# It imports from where we do, rather than from its working folder. It does not run the package's own module,
-# which would import all of the API.
+# It holds none of the user's files open, and imports from where we do, rather than from its working folder.
+# It does not run the package's own module, which would import all of the API.
 _START = f"""
-import importlib.util, sys
-sys.path[:] = sys.argv[2:]
+import importlib.util, os, sys
+os.closerange(3, 65536)
+sys.path[:] = sys.argv[1:]
 sys.modules["clbackend"] = importlib.util.module_from_spec(importlib.util.find_spec("clbackend"))
 from {__name__} import serve
-serve(int(sys.argv[1]))
+serve()
 """
 
 # A process that is in use is not here, so an interrupted exchange is never taken up again.
@@ -93,57 +94,63 @@ def _compile_here(context: cl.Context, device: Device, source: str) -> bytes:
 
 class _Process:
     def __init__(self, device: Device) -> None:
-        self._connection, theirs = Pipe()
-        self._has_started, self._log = False, b""
-        with theirs:
-            self._process = subprocess.Popen(
-                [_python(), "-c", _START, str(theirs.fileno()), *map(str, sys.path)],
-                env=_environment(device),
-                stdin=subprocess.DEVNULL,
-                stdout=subprocess.PIPE,
-                stderr=subprocess.STDOUT,
-                bufsize=0,
-                pass_fds=[theirs.fileno()],
-                start_new_session=True,
-            )
-        self._watcher = threading.Thread(target=self._watch, name=OWN_THREAD_NAME, daemon=True)
-        self._watcher.start()
+        self._channel, theirs = Channel.pair()
+        self._has_started, self._log, self._status = False, b"", 0
+        reader, writer = posix.pipe()
+        self._output = open(reader, "rb", buffering=0)  # noqa: SIM115
+        try:
+            self._pid = _spawn(device, theirs.fileno(), writer)
+            self._watcher = Watcher(self._watch)
+        except BaseException:
+            self._channel.close()
+            self._output.close()
+            raise
+        finally:
+            theirs.close()
+            posix.close(writer)
 
     def ask(self, request: object) -> Any:
         """None where Python cannot get as far as serving."""
         if not self._has_started:
             try:
-                self._has_started = self._connection.recv()
+                self._has_started = self._channel.receive()
             except EOFError:
-                self._watcher.join()
+                self._watcher.wait()
                 # Where SIGCHLD is ignored, every status is 0. Then only its silence shows that it was killed.
-                if self._process.returncode > 0 or (self._process.returncode == 0 and self._log):
+                if self._status > 0 or (self._status == 0 and self._log):
                     return None
                 raise
-        self._connection.send(request)
-        return self._connection.recv()
+        self._channel.send(request)
+        return self._channel.receive()
 
     def end(self, grace_seconds: float = 1) -> str:
         """Returns its last words."""
-        self._connection.close()
-        self._watcher.join(grace_seconds)
-        if self._watcher.is_alive():
+        self._channel.close()
+        if not self._watcher.wait(grace_seconds):
             with suppress(OSError):
-                os.killpg(self._process.pid, signal.SIGKILL)
-            self._watcher.join(1)
+                os.killpg(self._pid, signal.SIGKILL)
+            self._watcher.wait(1)
         lines = self._log.decode(errors="replace").splitlines()[-4:]
-        if (status := self._process.returncode or 0) < 0:
-            lines.append(signal.strsignal(-status) or "")
+        if self._status < 0:
+            lines.append(signal.strsignal(-self._status) or "")
         return "; ".join(filter(None, lines)) or "no reason given"
 
     @property
     def has_crashed(self) -> bool:
         """On this source, as it would again, rather than for what happened around it."""
         is_fatal_error = b"LLVM ERROR" in self._log and b"IO failure" not in self._log
-        return is_fatal_error or self._process.returncode == -signal.SIGSEGV
+        return is_fatal_error or self._status == -signal.SIGSEGV
 
     def _watch(self) -> None:
-        self._log = self._process.communicate()[0]
+        with self._output, suppress(ChildProcessError):
+            self._log = self._output.readall()
+            self._status = os.waitstatus_to_exitcode(posix.waitpid(self._pid, 0)[1])
+
+
+def _spawn(device: Device, channel: int, output: int) -> int:
+    command = [_python(), "-c", _START, *map(str, sys.path)]
+    streams = [(os.POSIX_SPAWN_DUP2, given, number) for number, given in enumerate((channel, output, output))]
+    return posix.posix_spawn(command[0], command, _environment(device), file_actions=streams, setpgroup=0)
 
 
 def _python() -> str:
@@ -164,24 +171,23 @@ def _environment(device: Device) -> dict[str, str]:
     }
 
 
-def serve(descriptor: int) -> None:
+def serve() -> None:
     """Answers (identity, source) with a binary or a BuildError, or with None if it has no such device."""
     signal.signal(signal.SIGCHLD, signal.SIG_DFL)  # A process inherits that a signal is ignored.
-    connection = Connection(descriptor)
+    channel = Channel(os.dup(0))
+    os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
     listed = {it.identity: it for it in devices()}
     contexts: dict[Device, cl.Context] = {}
-    with suppress(EOFError, ConnectionError):
-        connection.send(True)
+    with suppress(EOFError, ConnectionError, TimeoutError):
+        channel.send(True)
         for _ in range(_MOST_BUILDS):
-            if not connection.poll(_IDLE_SECONDS):
-                break
-            identity, source = connection.recv()
+            identity, source = channel.receive(_IDLE_SECONDS)
             if (device := listed.get(identity)) is None:
-                connection.send(None)
+                channel.send(None)
                 break
             if device not in contexts:
                 contexts[device] = cl.Context([device.handle])
-            connection.send(_answer(contexts[device], device, source))
+            channel.send(_answer(contexts[device], device, source))
 
 
 def _answer(context: cl.Context, device: Device, source: str) -> bytes | BuildError:

@@ -4,12 +4,12 @@ from __future__ import annotations
 
 import ctypes
 import mmap
-import weakref
 from collections import deque
 from typing import Any
 
 import numpy as np
 
+from clbackend.finalizers import OnDrop
 from clbackend.ir.values import ALIGNMENT, UINT8, Array, TensorType, round_up
 
 HUGE_PAGE = 2 * 2**20
@@ -51,7 +51,7 @@ class NewArrays:
             return aligned(np.empty(shape, dtype))
         memory, address = aligned(self._spare.pop() if self._spare else np.empty(self.type.nbytes, UINT8))
         holder: Any = (ctypes.c_char * memory.size).from_buffer(memory.data)  # Every view keeps it alive.
-        weakref.finalize(holder, self._spare.append, memory)
+        holder.recycler = OnDrop(self._spare.append, memory)
         return np.frombuffer(holder, dtype).reshape(shape), address
 
 

@@ -1,0 +1,50 @@
+"""The system's own threads and locks, whatever gevent or eventlet has put in their place.
+
+Their locks hang when real threads share them, as in their own pools. So we take real ones, and never wait in
+a way that lets another green thread run, which would then block on a lock that its own thread holds.
+"""
+
+from __future__ import annotations
+
+import _thread
+import sys
+from collections.abc import Callable
+from importlib import import_module
+from typing import Any, cast
+
+
+def native(module: str, name: str) -> Any:
+    """A function of the standard library, as it was before any patching."""
+    if (gevent := sys.modules.get("gevent.monkey")) and gevent.is_module_patched(module):
+        return gevent.get_original(module, name)
+    if eventlet := sys.modules.get("eventlet.patcher"):
+        return getattr(eventlet.original(module), name)
+    return getattr(import_module(module), name)
+
+
+def new_lock() -> _thread.LockType:
+    return cast("_thread.LockType", native("_thread", "allocate_lock")())
+
+
+def new_reentrant_lock() -> _thread.RLock:
+    return cast("_thread.RLock", native("_thread", "RLock")())
+
+
+class Watcher:
+    """A thread of the system, which the process's exit does not wait for. It must enter no driver."""
+
+    def __init__(self, watch: Callable[[], None]) -> None:
+        self._has_ended, self._running = False, new_lock()
+        self._running.acquire()
+        native("_thread", "start_new_thread")(self._run, (watch,))
+
+    def wait(self, seconds: float = -1) -> bool:
+        """Whether it has ended."""
+        return self._has_ended or self._running.acquire(timeout=seconds)
+
+    def _run(self, watch: Callable[[], None]) -> None:
+        try:
+            watch()
+        finally:
+            self._has_ended = True
+            self._running.release()
