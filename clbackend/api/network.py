@@ -23,6 +23,10 @@ class Network:
         if precision not in ("fp32", "fp16"):
             raise UnsupportedError(f'precision must be "fp32" or "fp16", not {precision!r}')
         if precision == "fp16" and not engine.target.supports_fp16:
-            raise UnsupportedError(f'precision="fp16" needs cl_khr_fp16, which {context.device.name} lacks')
+            device = context.device
+            advice = (
+                "; Mesa 25.0 hides it without RUSTICL_FEATURES=fp16" if device.platform == "rusticl" else ""
+            )
+            raise UnsupportedError(f'precision="fp16" needs cl_khr_fp16, which {device.name} lacks{advice}')
         selector = selector_of(context, use_fp16=precision == "fp16")
         return CompiledModel(self.graphs, engine, selector, keeps_every_tensor)

@@ -8,7 +8,6 @@ import platform
 import shutil
 import tempfile
 from collections.abc import Iterator
-from dataclasses import asdict
 from importlib import metadata
 from typing import Any
 
@@ -16,14 +15,24 @@ from clbackend.child import ChildError, call_in_child
 from clbackend.cli import common, probes, survey
 from clbackend.cli.output import note, print_fields, print_json
 from clbackend.runtime.cache import cache_folder
-from clbackend.runtime.diagnosis import Finding, Machine, diagnose
+from clbackend.runtime.diagnosis import Finding, diagnose
+from clbackend.runtime.machine import Machine
 from clbackend.runtime.pocl import PLATFORM_NAME as POCL
 from clbackend.tuning.files import tuning_folder
 
 Report = dict[str, Any]
 
 _PACKAGES = ("clbackend", "numpy", "pyopencl", "mako")
-_VARIABLES = ("CLBACKEND_", "OCL_ICD_", "POCL_", "PYOPENCL_", "RUSTICL_", "LD_LIBRARY_PATH")
+_VARIABLES = (
+    "CLBACKEND_",
+    "OCL_ICD_",
+    "POCL_",
+    "PYOPENCL_",
+    "RUSTICL_",
+    "LD_LIBRARY_PATH",
+    "CUDA_VISIBLE_",
+    "NVIDIA_DRIVER_",
+)
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -49,7 +58,7 @@ def run(arguments: argparse.Namespace) -> int:
         listed, report["listing_error"] = call_in_child(probes.list_devices, timeout=timeout), None
     except ChildError as error:
         listed, report["listing_error"] = [], {"error": str(error), "log": error.log}
-    report["findings"] = [asdict(it) for it in _findings(machine, report, listed)]
+    report["findings"] = [{"cause": it.cause, "fix": it.fix} for it in _findings(machine, report, listed)]
     if arguments.device and listed:
         chosen = call_in_child(probes.select, arguments.device, timeout=timeout)
         listed = [it for it in listed if it["selector"] == chosen]
@@ -68,6 +77,7 @@ def _system(machine: Machine) -> Report:
         "python": platform.python_version(),
         "packages": {name: metadata.version(name) for name in _PACKAGES},
         "environment": {name: it for name, it in sorted(os.environ.items()) if name.startswith(_VARIABLES)},
+        "gpu_nodes": machine.gpu_nodes(),
         "mali_nodes": machine.mali_nodes(),
         "mali_libraries": machine.mali_libraries(),
         "ld": shutil.which("ld"),
@@ -111,8 +121,8 @@ def _findings(machine: Machine, report: Report, listed: list[Report]) -> Iterato
                 f"the driver in {driver['icd']} {driver['error']}",
                 f"install what it lacks, or set it aside: sudo mv {driver['icd']} {driver['icd']}.off",
             )
-    if not any(it["kind"] == "gpu" for it in listed):
-        yield from diagnose(machine)
+    gpus = [it for it in listed if it["kind"] == "gpu" and not it["problem"]]
+    yield from diagnose(machine, [f"{it['platform']} {it['name']}" for it in gpus])
     if not listed and not report["listing_error"]:
         yield Finding(
             "there is no OpenCL device, not even the CPU", "sudo apt-get install pocl-opencl-icd binutils"
@@ -140,7 +150,7 @@ def _print_report(report: Report) -> None:
             ("Packages", joined(report["packages"], " ")),
             ("Settings", joined(report["environment"], "=")),
             ("ICD files", joined({it["icd"]: it["library"] for it in report["drivers"]}, " -> ")),
-            ("Mali nodes", joined(report["mali_nodes"], " with the driver ")),
+            ("GPU nodes", joined(report["gpu_nodes"], " with the driver ")),
             ("Linker", report["ld"] or "none"),
             ("Cache", report["cache_folder"]),
             ("Tuning", report["tuning_folder"]),

@@ -10,6 +10,7 @@ import clbackend as clb
 from clbackend.child import ChildError, call_in_child
 from clbackend.cli import doctor, probes, survey
 from clbackend.cli.tour.transformer import Encoder
+from clbackend.runtime.machine import Machine
 from clbackend.tolerance import mismatch
 from tests.support.commands import command, reported
 from tests.support.reference import run_reference
@@ -71,11 +72,32 @@ def test_problems_are_named_with_their_fixes(tmp_path, monkeypatch):
         assert expected in out
 
 
+def test_a_missing_gpu_is_explained_beside_one_that_works(tmp_path, monkeypatch):
+    def with_gpus(function, *arguments, **options):
+        working = {
+            "selector": "0:0",
+            "name": "Intel(R) UHD",
+            "kind": "gpu",
+            "platform": "Any",
+            "problem": None,
+        }
+        too_old = working | {"name": "AMD Radeon", "problem": "only OpenCL 1.1"}
+        return [working, too_old] if function is probes.list_devices else []
+
+    nodes = {"/dev/dri/renderD128": "i915", "/dev/dri/renderD129": "amdgpu"}
+    monkeypatch.setattr(Machine, "gpu_nodes", lambda _: nodes)
+    monkeypatch.setattr(doctor, "Machine", lambda: Machine(tmp_path, {}))
+    monkeypatch.setattr(doctor, "call_in_child", with_gpus)
+    report = reported("doctor")
+    assert report["gpu_nodes"] == nodes
+    assert "export RUSTICL_ENABLE=radeonsi" in [it["fix"] for it in report["findings"]]
+
+
 def test_a_crashing_driver_is_reported(monkeypatch):
     def crash_in_the_self_test(function, *arguments, **options):
         if function is probes.self_test:
             return call_in_child(signal.raise_signal, signal.SIGKILL)
-        return [{"selector": "0:0", "name": "Fragile", "kind": "gpu", "platform": "Any"}]
+        return [{"selector": "0:0", "name": "Fragile", "kind": "gpu", "platform": "Any", "problem": None}]
 
     monkeypatch.setattr(doctor, "call_in_child", crash_in_the_self_test)
     status, out, _ = command("doctor", "--json")

@@ -2,7 +2,8 @@ import os
 
 import pytest
 
-from clbackend.runtime.diagnosis import Machine, diagnose, why_no_gpu
+from clbackend.runtime.diagnosis import diagnose, why_no_gpu
+from clbackend.runtime.machine import Machine
 from clbackend.runtime.opencl.capabilities import mali_dot_product
 
 LIBMALI = "usr/lib/aarch64-linux-gnu/libmali.so.1"
@@ -10,6 +11,7 @@ MALI_ICD = "etc/OpenCL/vendors/mali.icd"
 VENDOR_KERNEL = {"dev/mali0": ""}
 WORKING = {**VENDOR_KERNEL, LIBMALI: "", MALI_ICD: "libmali.so.1\n"}
 RUSTICL = {"etc/OpenCL/vendors/rusticl.icd": "libRusticlOpenCL.so.1\n"}
+NVIDIA = {"dev/nvidia0": "", "usr/lib/x86_64-linux-gnu/libnvidia-opencl.so.1": ""}
 RENDER_NODE = {"dev/dri/renderD129": ""}
 
 
@@ -42,7 +44,19 @@ def machine_with(root, files, render_driver=None, **environment):
         ({**RENDER_NODE, **RUSTICL}, "panthor", {"RUSTICL_ENABLE": "panthor"}, ["newer Mesa"]),
         ({**RENDER_NODE, **RUSTICL}, "panfrost", {"RUSTICL_ENABLE": "lp,panfrost:0"}, ["newer Mesa"]),
         (RUSTICL, "panthor", {"RUSTICL_ENABLE": "panthor"}, ["--device /dev/dri/renderD129"]),
-        ({"dev/nvidia0": ""}, None, {}, ["nvidia.icd"]),
+        ({"dev/nvidia0": ""}, None, {}, ["NVIDIA_DRIVER_CAPABILITIES"]),
+        (NVIDIA, "nvidia", {}, ["nvidia.icd; or, without root, export OCL_ICD_FILENAMES="]),
+        (NVIDIA, None, {"OCL_ICD_FILENAMES": "libnvidia-opencl.so.1"}, ["nvidia-smi"]),
+        ({"sys/bus/pci/drivers/nvidia/0000:01:00.0": ""}, None, {}, ["--gpus all", "nvidia-opencl-icd"]),
+        ({**RENDER_NODE, **RUSTICL}, "nouveau", {}, ["=nouveau; or use NVIDIA's own driver"]),
+        (RENDER_NODE, "i915", {}, ["intel-opencl-icd", "RUSTICL_ENABLE=iris"]),
+        ({**RENDER_NODE, **RUSTICL}, "xe", {"RUSTICL_ENABLE": "iris"}, ["newer Mesa"]),
+        (RENDER_NODE, "amdgpu", {}, ["rocm-opencl-icd", "RUSTICL_ENABLE=radeonsi"]),
+        ({**RENDER_NODE, **RUSTICL}, "amdgpu", {"RUSTICL_ENABLE": "iris:0"}, ["=radeonsi,iris:0"]),
+        (RUSTICL, "amdgpu", {"RUSTICL_ENABLE": "radeonsi"}, ["--device /dev/dri/renderD129"]),
+        (RENDER_NODE, "msm_dpu", {}, ["mesa-opencl-icd", "RUSTICL_ENABLE=freedreno"]),
+        ({"dev/kgsl-3d0": ""}, None, {}, ["board's vendor"]),
+        (RENDER_NODE, "v3d", {}, ["mesa-opencl-icd", "RUSTICL_ENABLE=v3d"]),
     ],
 )
 def test_each_cause_gets_its_fix(tmp_path, files, driver, environment, fixes):
@@ -84,6 +98,23 @@ def test_libmali_is_found_where_users_have_it(tmp_path, library):
 def test_whether_mesa_has_the_real_dot_product(name, mesa, start):
     assert mali_dot_product(name, "rusticl", mesa).startswith(start)
     assert mali_dot_product(name, "ARM Platform", "3.0") is None
+
+
+@pytest.mark.parametrize(
+    ("driver", "name"),
+    [
+        ("i915", "Intel(R) OpenCL Graphics Intel(R) Arc(TM) A380 Graphics"),
+        ("amdgpu", "AMD Accelerated Parallel Processing gfx1100"),
+        ("msm_dpu", "rusticl FD740"),
+        ("v3d", "rusticl V3D 7.1.10.2"),
+        ("panthor", "rusticl Mali-G610 (Panfrost)"),
+    ],
+)
+def test_only_the_gpus_that_are_not_listed_are_explained(tmp_path, driver, name):
+    machine = machine_with(tmp_path, {**NVIDIA, **RENDER_NODE}, driver)
+    (finding,) = diagnose(machine, [name])
+    assert "nvidia.icd" in finding.fix
+    assert not diagnose(machine, [name, "NVIDIA CUDA NVIDIA GeForce RTX 4080"])
 
 
 def test_a_node_that_the_user_may_not_open(tmp_path, monkeypatch):

@@ -62,6 +62,12 @@ def test_a_broken_gpu_is_passed_over_unless_it_was_asked_for(cpu, monkeypatch, c
         clb.Context("gpu")
 
 
+def test_a_driver_of_opencl_1_1_is_refused_for_that(cpu):
+    handle = SimpleNamespace(available=True, compiler_available=True, version="OpenCL 1.1 Mesa 25.0.7")
+    with pytest.raises(clb.DeviceError, match=r"older than OpenCL 1\.2"):
+        clb.Context(replace(cpu, handle=handle))
+
+
 def test_with_no_device_the_error_says_what_to_install(cpu, monkeypatch):
     monkeypatch.setattr(selection, "devices", list)
     with pytest.raises(clb.DeviceError, match="pocl-opencl-icd"):

@@ -57,6 +57,8 @@ class Device:
         """Why the device cannot run kernels, where that is known without trying."""
         if not (self.handle.available and self.handle.compiler_available):
             return "its driver reports it unavailable, or has no compiler"
+        if re.match(r"OpenCL 1\.[01]\b", self.handle.version):
+            return "its driver is older than OpenCL 1.2"
         if self.is_pocl_cpu and not shutil.which("ld"):
             return "PoCL links kernels with `ld`, which is not on PATH (install binutils)"
         return None
