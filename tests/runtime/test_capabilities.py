@@ -7,9 +7,10 @@ import pytest
 import clbackend as clb
 from clbackend.kernels.gpu import watchdog
 from clbackend.runtime.opencl.capabilities import target_of
+from clbackend.runtime.opencl.devices import reported_by
 from clbackend.runtime.opencl.named_devices import NAMED_DEVICES
 from clbackend.runtime.opencl.self_test import safer_targets
-from clbackend.runtime.opencl.targets import reported_by, target_for
+from clbackend.runtime.opencl.targets import target_for
 
 SHUFFLES = "cl_khr_subgroup_shuffle"
 

@@ -5,8 +5,9 @@ from types import SimpleNamespace
 import pytest
 
 import clbackend as clb
-from clbackend.runtime.opencl import selection
+from clbackend.runtime.opencl import devices, selection
 from clbackend.runtime.opencl.devices import Device, _rank
+from clbackend.runtime.opencl.named_devices import NAMED_DEVICES
 
 
 @pytest.fixture
@@ -80,15 +81,22 @@ def test_pocl_without_a_linker_is_refused_before_it_aborts(cpu, monkeypatch, tmp
         clb.Context("cpu")
 
 
-def test_devices_are_ranked(cpu):
-    def gpu(name, shared, units):
-        handle = SimpleNamespace(host_unified_memory=shared, max_compute_units=units, max_clock_frequency=1)
-        return Device(name, "gpu", "", "", "", handle)
+def test_devices_are_ranked(cpu, monkeypatch):
+    def gpu(name, megahertz, **changes):
+        facts = replace(NAMED_DEVICES[name], **changes)
+        handle = SimpleNamespace(facts=facts, max_clock_frequency=megahertz)
+        return Device(facts.name, "gpu", facts.platform, "", "", handle)
 
+    monkeypatch.setattr(devices, "reported_by", lambda device: device.handle.facts)
     best_first = [
-        gpu("large", False, 80),
-        gpu("small", False, 8),
-        gpu("integrated", True, 96),
+        gpu("h100", 2505, compute_units=76),  # An RTX 4080, and the same through PoCL.
+        gpu("h100", 2505, compute_units=76, platform=cpu.platform),
+        gpu("h100", 1500, compute_units=76),
+        gpu("a770", 2450, compute_units=128),  # An Arc A380, which counts execution units.
+        gpu("n100", 1300, compute_units=96),
+        gpu("adreno740", 680, compute_units=9999),
+        gpu("g610", 0),
+        gpu("g610", 0, compute_units=1),
         replace(cpu, driver="10.0"),
         replace(cpu, driver="3.1+debian"),
         replace(cpu, driver="3.0-rc2"),

@@ -10,6 +10,7 @@ from dataclasses import dataclass, field
 from clbackend.runtime import host_cpu, pocl
 from clbackend.runtime.cache import key_of
 from clbackend.runtime.opencl import cl
+from clbackend.runtime.opencl.capabilities import Facts, target_of, version_in
 from clbackend.runtime.pocl import wheel, workers, workspace
 from clbackend.runtime.process import check_process, default_environment, mark_started, signals_kept
 from clbackend.threads import new_lock
@@ -44,6 +45,11 @@ class Device:
         return self.is_pocl and self.kind == "cpu"
 
     @property
+    def needs_pocl_guards(self) -> bool:
+        """Those of runtime/pocl/ around its linker and its files, which take a POSIX system."""
+        return self.is_pocl_cpu and os.name == "posix"
+
+    @property
     def identity(self) -> str:
         """A digest of all that decides how the device compiles a program. Machines may share a cache."""
         versions = self.driver, self.handle.version, self.handle.platform.version
@@ -59,7 +65,7 @@ class Device:
             return "its driver reports it unavailable, or has no compiler"
         if re.match(r"OpenCL 1\.[01]\b", self.handle.version):
             return "its driver is older than OpenCL 1.2"
-        if self.is_pocl_cpu and not shutil.which("ld"):
+        if self.needs_pocl_guards and not shutil.which("ld"):
             return "PoCL links kernels with `ld`, which is not on PATH (install binutils)"
         return None
 
@@ -85,7 +91,8 @@ def devices() -> list[Device]:
 def _start_drivers() -> list[Device]:
     threads = workers.unnamed_threads()
     # PoCL reads its settings now. Its handler of SIGFPE would hide every division by zero in the process.
-    settings = workers.count_setting() | {"POCL_SIGFPE_HANDLER": "0"}
+    # Its JIT would compile every kernel again in each process, rather than load our binaries' libraries.
+    settings = workers.count_setting() | {"POCL_SIGFPE_HANDLER": "0", "POCL_CPU_JIT": "0"}
     with signals_kept(), default_environment(settings), workspace.offered_to_pocl():
         found = _discover()
     cpus = [it.handle for it in found if it.is_pocl_cpu]
@@ -123,17 +130,39 @@ def _discover() -> list[Device]:
 def _rank(device: Device) -> tuple[object, ...]:
     if device.kind == "cpu":
         # PoCL before software renderers, and the newest PoCL first.
-        version = [-int(number) for number in re.findall(r"\d+", device.driver)[:2]]
-        return _KINDS.index("cpu"), not device.is_pocl, version
+        return _KINDS.index("cpu"), not device.is_pocl, [-number for number in version_in(device.driver)]
+    # Makers mean different things by a compute unit, and some drivers give no clock.
+    facts = reported_by(device)
+    capacity = target_of(facts).threads * max(device.handle.max_clock_frequency, 1)
+    return _KINDS.index(device.kind), facts.shared_memory, -capacity, facts.is_mesa or facts.is_pocl
+
+
+def reported_by(device: Device) -> Facts:
     handle = device.handle
-    return (
-        _KINDS.index(device.kind),
-        shares_memory(handle),
-        -handle.max_compute_units * handle.max_clock_frequency,
+    extensions = frozenset(handle.extensions.split())
+    capability: tuple[int, ...] = ()
+    # PoCL's CUDA device has the query too, but not NVIDIA's compiler.
+    if "cl_nv_device_attribute_query" in extensions and not device.is_pocl:
+        capability = (handle.compute_capability_major_nv, handle.compute_capability_minor_nv)
+    return Facts(
+        name=device.name,
+        vendor=handle.vendor,
+        platform=device.platform,
+        driver=device.driver,
+        extensions=extensions,
+        compute_units=handle.max_compute_units,
+        max_group_size=min(handle.max_work_group_size, handle.max_work_item_sizes[0]),
+        local_memory=handle.local_mem_size,
+        max_allocation=handle.max_mem_alloc_size,
+        shared_memory=_shares_memory(handle),
+        kind=device.kind,
+        vendor_id=handle.vendor_id,
+        opencl=version_in(handle.version),
+        nvidia_capability=capability,
     )
 
 
-def shares_memory(handle: cl.Device) -> bool:
+def _shares_memory(handle: cl.Device) -> bool:
     try:
         return bool(handle.host_unified_memory)
     except cl.Error:  # The query is deprecated, and a driver may drop it.

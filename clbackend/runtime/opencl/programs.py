@@ -14,7 +14,7 @@ from clbackend.runtime.cache import DiskCache, cache_folder, key_of
 from clbackend.runtime.opencl import cl
 from clbackend.runtime.opencl.building import BuildError, binary_of, build
 from clbackend.runtime.opencl.devices import Device
-from clbackend.runtime.pocl.binaries import Binary
+from clbackend.runtime.pocl.binaries import Binary, can_hide_bitcode
 from clbackend.runtime.render import kernel_name, render, templates_digest
 from clbackend.threads import new_lock
 
@@ -83,7 +83,7 @@ class Programs:
             with suppress(cl.Error, BuildError):
                 return self._load(cached, names, key, target)
         log.info("building kernels for %s", device.name)
-        if device.is_pocl_cpu:
+        if device.needs_pocl_guards:
             from clbackend.runtime.pocl.compiler import compile_binary
 
             binary = compile_binary(self._context, device, source)
@@ -98,7 +98,7 @@ class Programs:
 
     def _load(self, content: bytes, names: dict[Kernel, str], key: str, target: Target) -> Program:
         device = self._device
-        if not device.is_pocl_cpu:
+        if not (device.needs_pocl_guards and can_hide_bitcode(content, device.driver)):
             handle = cl.Program(self._context, [device.handle], [content])
             return Program(build(handle, device, target.build_options), names)
         binary = Binary(self._context, device.handle, content, len(names), key)
@@ -108,7 +108,7 @@ class Programs:
         key = key_of(repr(kernels), repr(target), templates_digest())
         if cached := self._disk.get(key):
             return cached.decode()
-        if self._device.is_pocl_cpu:
+        if self._device.needs_pocl_guards:
             from clbackend.runtime.pocl.compiler import prepare
 
             prepare(self._device)

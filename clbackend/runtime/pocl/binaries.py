@@ -11,6 +11,7 @@ import ctypes
 import os
 import re
 import shutil
+import warnings
 from collections import OrderedDict
 from collections.abc import Callable
 from contextlib import suppress
@@ -19,18 +20,33 @@ from pathlib import Path
 from clbackend.errors import DeviceError
 from clbackend.finalizers import OnDrop
 from clbackend.runtime.opencl import cl
-from clbackend.runtime.pocl.workspace import has_room, recreate, workspace
+from clbackend.runtime.opencl.capabilities import version_in
+from clbackend.runtime.pocl.workspace import has_room, is_started_by_us, recreate, workspace
 from clbackend.threads import new_lock
 
 _FOLDER_NAME = re.compile(rb"[A-P]{2}/[A-P]{37}|_UNCACHED_.{30}", re.DOTALL)
 _FOLDER_NAME_BYTES = 40
 # Given its bitcode, PoCL would compile each kernel again at its first launch, for that size of work-group.
 _BITCODE, _IGNORED = "program.bc", "ignored.bc"
+_HEADER_BYTES = 128  # The folder's name and then the bitcode's lie within these.
+_FIRST_WITH_JIT = (7, 2)  # Its notes announce it, although its first candidate has none.
 # More than can be waiting in a queue, where they would still need their files.
 _MOST_FOLDERS = 1280
 
 _lock = new_lock()
 _folders: OrderedDict[str, None] = OrderedDict()  # Most recently launched last.
+
+
+def can_hide_bitcode(content: bytes, driver: str) -> bool:
+    """Otherwise the binary must be loaded as it is, and PoCL compiles each kernel at its first launch."""
+    header = content[:_HEADER_BYTES]
+    if not (_FOLDER_NAME.search(header) and _BITCODE.encode() in header):
+        message = f"PoCL {driver} has binaries of an unknown form, so each process compiles again"
+        warnings.warn(message, RuntimeWarning, stacklevel=2)
+        return False
+    # The JIT passes over the libraries, and so needs the bitcode.
+    jit = os.environ.get("POCL_CPU_JIT", "0" if is_started_by_us() else "1")
+    return version_in(driver) < _FIRST_WITH_JIT or not jit.startswith("1")
 
 
 class Binary:

@@ -55,10 +55,15 @@ def workspace() -> Workspace:
     return _workspace
 
 
+def is_started_by_us() -> bool:
+    """Whether PoCL is known to have read the settings that we gave it."""
+    return workspace().folder == workspace().pocl_cache
+
+
 def recreate() -> None:
     """Put back a workspace that was deleted. Another user may since have taken its name in a shared place."""
     ours = workspace()
-    private = ours.folder.parent if ours.folder == ours.pocl_cache else ours.folder
+    private = ours.folder.parent if is_started_by_us() else ours.folder
     with suppress(FileExistsError):
         private.mkdir(mode=0o700, parents=True)
         _lock(private)
