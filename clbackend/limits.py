@@ -11,6 +11,7 @@ __all__ = [
     "MAX_MEMORY_BYTES",
     "MAX_NESTING",
     "MAX_OPERATORS",
+    "MAX_PICTURE_SIDE",
     "MAX_RANK",
     "MAX_SHAPE_ELEMENTS",
     "MAX_SIGNATURES",
@@ -26,6 +27,7 @@ MAX_SIGNATURES = 2**12
 MAX_TENSORS = 2**17  # In all subgraphs together.
 MAX_OPERATORS = 2**16  # Likewise.
 MAX_NESTING = 2**5  # Of loops, branches and composites.
+MAX_PICTURE_SIDE = 2**14  # That a picture is resized to.
 MAX_LABEL_BYTES = 2**23
 MAX_MEMORY_BYTES = 2**33  # State, and the activations that are live together.
 MAX_SHAPE_ELEMENTS = 2**8  # Of a tensor that a shape is computed from.

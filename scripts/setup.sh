@@ -2,7 +2,7 @@
 # Sourced by scripts/run and scripts/test. Sets ROOT and VENV, and offers:
 #
 #   apt_install PACKAGE...   install those of the distribution's packages that are missing
-#   ensure_venv [EXTRA]      make .venv, with clbackend and the extra (dev or verify) installed in it
+#   ensure_venv [EXTRA]      make .venv, with clbackend and the extra (dev, verify or onnx) installed in it
 #   ensure_opencl            install PoCL and binutils, unless an OpenCL device works already
 #
 # Each returns non-zero on failure, and writes only to stderr: stdout belongs to the command that follows.
@@ -59,6 +59,7 @@ ensure_venv() {
     # One line for each extra that has been installed from this pyproject.toml.
     grep -qsxF -e "[] $wanted" "$stamp" || echo "[] $wanted" >"$stamp"
     echo "[$extra] $wanted" >>"$stamp"
+    [[ $extra != dev && $extra != verify ]] || echo "[onnx] $wanted" >>"$stamp" # They include it.
 }
 
 ensure_opencl() {

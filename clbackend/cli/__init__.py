@@ -17,6 +17,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import NoReturn
 
+from clbackend import __version__
 from clbackend.cli.output import log_level, note, reserve_stdout
 from clbackend.errors import Error
 
@@ -88,12 +89,10 @@ def _dispatch(argv: list[str]) -> int:
 
 
 def _overview() -> argparse.ArgumentParser:
-    from importlib.metadata import version
-
     parser = _Parser(
         prog="clbackend", description="Run .tflite, .circle and .onnx models on any OpenCL device."
     )
-    parser.add_argument("--version", action="version", version=f"clbackend {version('clbackend')}")
+    parser.add_argument("--version", action="version", version=f"clbackend {__version__}")
     commands = parser.add_subparsers(title="commands", metavar="COMMAND")
     for name, summary in COMMANDS.items():
         commands.add_parser(name, help=summary)

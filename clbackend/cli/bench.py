@@ -16,7 +16,7 @@ import numpy as np
 from clbackend.api.context import Context, engine_of
 from clbackend.api.model import Model, latest_calls, load, network_of
 from clbackend.child import call_in_child
-from clbackend.cli import common, destinations
+from clbackend.cli import common, destinations, input_options
 from clbackend.cli.inputs import given_or_seeded
 from clbackend.cli.output import in_time, note, print_fields, print_json, print_table
 from clbackend.kernels.work import Launch
@@ -30,7 +30,7 @@ _PROFILE_SECONDS, _MOST_PROFILE_ROUNDS = 1.0, 50
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     common.add_model(parser)
-    common.add_inputs(parser)
+    input_options.add_arguments(parser)
     add = parser.add_argument
     add(
         "--seconds", type=common.positive(float), default=3.0, help="how long to time inferences (default: 3)"
@@ -49,7 +49,7 @@ def run(arguments: argparse.Namespace) -> int:
         destinations.check(arguments.trace, [arguments.model, *arguments.inputs])
     with common.open_context(arguments) as context:
         model = load(arguments.model, context=context, precision=arguments.precision)
-        arrays = given_or_seeded(arguments.inputs, network_of(model))
+        arrays = given_or_seeded(arguments.inputs, network_of(model), input_options.options_of(arguments))
         report: Report = {"model": arguments.model, **common.device_facts(context)}
         report |= _latency(lambda: model(*arrays), arguments.runs, arguments.seconds)
         kernels = _kernels(model, report["median_seconds"]) if arguments.profile or arguments.trace else []
@@ -96,6 +96,7 @@ def _starts(arguments: argparse.Namespace, context: Context) -> Report:
     request = (
         arguments.model,
         arguments.inputs,
+        input_options.options_of(arguments),
         context.device.selector,
         context.target,
         arguments.precision,
@@ -116,11 +117,18 @@ def _starts(arguments: argparse.Namespace, context: Context) -> Report:
     return starts
 
 
-def first_result(path: str, inputs: list[str], selector: str, target: str, precision: str) -> float:
+def first_result(
+    path: str,
+    inputs: list[str],
+    options: input_options.InputOptions,
+    selector: str,
+    target: str,
+    precision: str,
+) -> float:
     """Runs in the child, and returns when the result came."""
     with Context(selector, target) as context:
         model = load(path, context=context, precision=precision)
-        model(*given_or_seeded(inputs, network_of(model)))
+        model(*given_or_seeded(inputs, network_of(model), options))
         return time.time()
 
 

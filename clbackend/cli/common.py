@@ -19,15 +19,6 @@ def add_model(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("model", metavar="MODEL", help="a .tflite, .circle or .onnx file")
 
 
-def add_inputs(parser: argparse.ArgumentParser, more_help: str = "") -> None:
-    parser.add_argument(
-        "inputs",
-        nargs="*",
-        metavar="INPUT",
-        help=f"pictures, .wav, .npy or .npz files (default: seeded noise){more_help}",
-    )
-
-
 def add_device(parser: argparse.ArgumentParser, targets: Sequence[str] = TARGET_NAMES) -> None:
     """`--device` and `--target`, which `open_context` reads."""
     parser.add_argument(

@@ -1,38 +1,27 @@
-"""From pixels to an input's values: as the user says, else as the model says, else as is usual."""
+"""From pixels to an input's values: as the user says, else as the model says."""
 
 from __future__ import annotations
-
-from dataclasses import dataclass
 
 import numpy as np
 
 from clbackend.cli import stored
-from clbackend.cli.common import CommandError
+from clbackend.cli.input_options import PIXEL_PRESETS, PRESETS_EXPLAINED, InputOptions, OptionError
 from clbackend.cli.output import note
+from clbackend.importers.metadata import Normalization
 from clbackend.importers.model_file import FileTensor
-from clbackend.importers.tflite.metadata import Normalization
 from clbackend.ir.dtypes import integer_range, kind_of
 from clbackend.ir.quant import Quant, scales_of, zero_points_of
 from clbackend.ir.values import Array
 from clbackend.text import printable
 
-_MINUS_ONE_TO_ONE = Normalization((127.5,), (127.5,))
 _MOST_CLIPPED = 0.25  # Of a quantized input's range, at either end.
-
-
-@dataclass(frozen=True)
-class PictureOptions:
-    """The user's `--mean` and `--std`."""
-
-    mean: tuple[float, ...] | None = None
-    std: tuple[float, ...] | None = None
 
 
 def normalize(
     pixels: Array,
     channel_axis: int,
     tensor: FileTensor,
-    options: PictureOptions,
+    options: InputOptions,
     stated: Normalization | None,
 ) -> tuple[Array, Normalization, tuple[str, ...]]:
     """The values, the normalization that gave them, and which of "mean" and "std" had to be assumed."""
@@ -44,14 +33,19 @@ def normalize(
         stated = None
     assumed = tuple(name for name in ("mean", "std") if not (stated or getattr(options, name)))
     ends = _pixel_range(tensor)
-    if ends and options == PictureOptions() and (not stated or _spans(stated, ends, tensor)):
+    if ends and not (options.mean or options.std) and (not stated or _spans(stated, ends, tensor)):
         spread = (pixels.astype(np.int32) * (ends[1] - ends[0]) + 127) // 255 + ends[0]
         return spread.astype(dtype), stated or _spanning(ends, tensor), assumed
 
-    default = stated or _MINUS_ONE_TO_ONE
+    if assumed and not options.may_assume and kind_of(dtype) != "b":
+        raise OptionError(
+            f"the model does not say what range of pixels '{printable(tensor.name)}' takes; "
+            f"give both --mean and --std, or --pixels with {PRESETS_EXPLAINED}"
+        )
+    default = stated or PIXEL_PRESETS["signed"]
     chosen = Normalization(options.mean or default.mean, options.std or default.std)
     if not _suits(chosen, channels):
-        raise CommandError(f"--mean and --std take one number, or one for each of {channels} channels")
+        raise OptionError(f"--mean and --std take one number, or one for each of {channels} channel(s)")
     along_channels = (-1, *[1] * (-1 - channel_axis))
     mean, std = (np.array(it, np.float32).reshape(along_channels) for it in (chosen.mean, chosen.std))
     real = (pixels - mean) / std

@@ -14,10 +14,13 @@ import numpy as np
 
 from clbackend.cli import stored
 from clbackend.cli.common import CommandError
+from clbackend.cli.input_options import InputOptions, OptionError
+from clbackend.importers.metadata import AudioFormat
 from clbackend.importers.model_file import FileTensor
-from clbackend.importers.tflite.metadata import AudioFormat
-from clbackend.ir.dtypes import kind_of
+from clbackend.ir.dtypes import integer_range, kind_of
+from clbackend.ir.quant import zero_points_of
 from clbackend.ir.values import INT16, Array
+from clbackend.text import printable
 
 _BLOCK_FRAMES = 2**16
 _MOST_CHANNELS = 2  # Where the model does not say. A longer second axis is more likely a spectrogram's.
@@ -58,10 +61,10 @@ class Window:
 
 
 class FittedSound:
-    """The sample rate is `rate`, else the model's, else the file's own."""
+    """The sample rate is the user's, else the model's, else, if that may be assumed, the file's own."""
 
     def __init__(
-        self, sound: Sound, tensor: FileTensor, stated: AudioFormat | None, rate: int | None
+        self, sound: Sound, tensor: FileTensor, stated: AudioFormat | None, options: InputOptions
     ) -> None:
         self._sound, self.tensor = sound, tensor
         dtype = stored.dtype_of(tensor)
@@ -72,7 +75,9 @@ class FittedSound:
             own_rate, frames = int(opened.samplerate), opened.frames
         if not frames:
             raise UnreadableSoundError(f"{sound.path}: holds no samples")
-        wanted = rate or (stated and stated.sample_rate)
+        wanted = options.rate or (stated and stated.sample_rate)
+        if not options.may_assume:
+            _check_takes_waveform(tensor, has_rate=bool(wanted))
         self.rate, self.is_rate_assumed = wanted or own_rate, not wanted
         if self.rate != own_rate and not (self.rate in _RATES and own_rate in _RATES):
             raise CommandError(f"{own_rate} Hz cannot be resampled to {self.rate} Hz")
@@ -115,13 +120,30 @@ class FittedSound:
         return np.asarray(np.rint(np.nan_to_num(samples).clip(-1, 32767 / 32768) * 32768), INT16)
 
 
+def _check_takes_waveform(tensor: FileTensor, has_rate: bool) -> None:
+    """A flat spectrogram has the shape of a waveform."""
+    name, dtype = printable(tensor.name), stored.dtype_of(tensor)
+    if tensor.quant and np.all(zero_points_of(tensor.quant) == integer_range(dtype)[0]):
+        raise OptionError(
+            f"the input '{name}' holds no negative values, so it takes features and not a waveform; "
+            "give those in a .npy, since no --rate suits it"
+        )
+    if not has_rate:
+        raise OptionError(
+            f"the model does not say that '{name}' takes a waveform, or at what rate; "
+            "if it does, give --rate, and if it takes features such as a spectrogram, give those in a .npy"
+        )
+
+
 def _layout(tensor: FileTensor, channels: int | None) -> tuple[int, int | None, int]:
     """The axis of time, the frames in a window (None for any number), and the channels."""
     shape = tensor.shape
+    free = [axis for axis, length in enumerate(tensor.shape_signature) if length < 0]
     if shape and 0 not in shape:
-        free = [axis for axis, length in enumerate(tensor.shape_signature) if length < 0]
         is_free = bool(free) and max(shape) <= (channels or _MOST_CHANNELS)  # It stores a placeholder.
         axis = free[-1] if is_free else shape.index(max(shape))
+        if not is_free and set(free) - {0, axis}:
+            raise CommandError("it takes any number of frames of features, which go in a .npy")
         across = math.prod(shape) // shape[axis]
         if across == channels or (not channels and across <= _MOST_CHANNELS):
             return axis, None if is_free else shape[axis], across

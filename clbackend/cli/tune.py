@@ -8,7 +8,7 @@ from typing import Any
 
 from clbackend.api.context import Context, engine_of
 from clbackend.api.model import latest_calls, load, network_of
-from clbackend.cli import common
+from clbackend.cli import common, input_options
 from clbackend.cli.inputs import given_or_seeded
 from clbackend.cli.output import in_time, note, print_json, print_table, progress
 from clbackend.ir.dimensions import Sizes
@@ -19,7 +19,7 @@ from clbackend.tuning.tuner import Outcome, search, tasks_by_cost
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     common.add_model(parser)
-    common.add_inputs(parser)
+    input_options.add_arguments(parser)
     parser.add_argument(
         "--budget",
         type=common.positive(float),
@@ -39,7 +39,7 @@ def run(arguments: argparse.Namespace) -> int:
         stored = file.entries()
         model = load(arguments.model, context=context)
         file.merge({})  # Learn now, rather than after the search, that it cannot be written.
-        model(*given_or_seeded(arguments.inputs, network_of(model)))
+        model(*given_or_seeded(arguments.inputs, network_of(model), input_options.options_of(arguments)))
         tasks = {
             tuning_key(it): (it, plan.sizes)
             for executable, plan, _ in latest_calls(model)

@@ -10,7 +10,7 @@ from dataclasses import asdict
 import numpy as np
 
 from clbackend.api.network import Network
-from clbackend.cli import common, inputs
+from clbackend.cli import common, input_options, inputs
 from clbackend.cli.output import print_json, progress
 from clbackend.importers.reader import read_model
 from clbackend.ir.values import Array
@@ -21,7 +21,7 @@ _CALLS_WITH_STATE = 20
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     common.add_model(parser)
-    common.add_inputs(parser)
+    input_options.add_arguments(parser)
     parser.add_argument(
         "--calls", type=common.positive(int), metavar="N", help="inferences (default: 1, or 20 with state)"
     )
@@ -64,8 +64,7 @@ def run(arguments: argparse.Namespace) -> int:
 
 def _inputs(arguments: argparse.Namespace, network: Network) -> Iterator[list[Array]]:
     """Those given, again and again; or fresh noise for each call."""
-    rng, given = np.random.default_rng(0), None
-    if arguments.inputs:
-        given = [np.require(it, None, "C") for it in inputs.given_or_seeded(arguments.inputs, network)]
+    given = inputs.given_or_seeded(arguments.inputs, network, input_options.options_of(arguments))
+    given, rng = [np.require(it, None, "C") for it in given], np.random.default_rng(0)
     while True:
-        yield given or random_inputs(network, rng)
+        yield given if arguments.inputs else random_inputs(network, rng)

@@ -14,7 +14,8 @@ RECORD = 'echo "$(basename "$0") $*" >> calls'
 def shell(tmp_path):
     """Runs a line after sourcing the script. Returns its result, and the calls that were recorded."""
     (tmp_path / "scripts").mkdir()
-    shutil.copy(SETUP, tmp_path / "scripts")
+    for script in (SETUP, SETUP.with_name("run")):
+        shutil.copy(script, tmp_path / "scripts")
     (tmp_path / "pyproject.toml").write_text("first")
 
     def run(line, user_id=0):
@@ -25,6 +26,7 @@ def shell(tmp_path):
             "bin/dpkg-query": '[ "$4" = binutils ] && printf installed',
             ".venv/bin/python": f'case "$2" in pip) {RECORD};; *transpose*) [ -e has-pocl ];; esac',
             ".venv/bin/pip": "",
+            ".venv/bin/clbackend": "",
         }
         for name, body in programs.items():
             (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
@@ -51,6 +53,20 @@ def test_with_nobody_to_ask_the_command_is_printed(shell):
     result, calls = shell("ensure_opencl", user_id=1000)
     assert result.returncode == 1 and calls == []
     assert "sudo apt-get install pocl-opencl-icd\n" in result.stderr
+
+
+@pytest.mark.parametrize(
+    ("words", "has_onnx"),
+    [("run x.onnx", True), ("inspect renamed", True), ("exec app.py", True), ("run pyproject.toml .", False)],
+)
+def test_run_installs_onnx_where_it_may_be_needed(shell, tmp_path, words, has_onnx):
+    (tmp_path / "renamed").write_bytes(b"\x08\x0a\x12")
+    result, calls = shell(f"scripts/run {words}")
+    assert result.returncode == 0 and calls[0].endswith("[onnx]") == has_onnx
+
+
+def test_an_extra_that_includes_onnx_spares_installing_it(shell):
+    assert len(shell("ensure_venv dev; ensure_venv onnx")[1]) == 1
 
 
 def test_only_a_new_extra_or_pyproject_reinstalls(shell, tmp_path):

@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 
 from clbackend.importers.labels import embedded_labels
+from clbackend.importers.metadata import Normalization, read_metadata
 from clbackend.importers.reader import read_model
-from clbackend.importers.tflite.metadata import Normalization, read_metadata
 from clbackend.limits import MAX_LABEL_BYTES
 from tests.support.builder import ModelBuilder
 from tests.support.metadata import add_metadata, metadata_buffer, ultralytics_files, with_archive
@@ -66,14 +66,17 @@ def test_tables_that_share_their_parts_cannot_take_quadratic_time():
 )
 def test_ultralytics(files):
     metadata = read_metadata(file := model(files=files))
-    assert (metadata.normalizations, metadata.yolo_task) == ({0: Normalization((0,), (255,))}, "detect")
+    assert (metadata.normalizations, metadata.ultralytics.task) == (
+        {0: Normalization((0,), (255,))},
+        "detect",
+    )
     assert embedded_labels(file) == PETS
 
 
 @pytest.mark.parametrize(("text", "problems"), [('{"task": "x"}', 0), ('{"task":', 1), ("[" * 100_000, 1)])
 def test_another_or_a_damaged_metadata_json_says_nothing(text, problems):
     metadata = read_metadata(model(files={"metadata.json": text}))
-    assert (metadata.normalizations, metadata.yolo_task, len(metadata.problems)) == ({}, None, problems)
+    assert (metadata.normalizations, metadata.ultralytics, len(metadata.problems)) == ({}, None, problems)
 
 
 def test_labels_are_the_declared_file_or_the_first_that_is_named_so():

@@ -3,10 +3,12 @@
 from pathlib import Path
 
 import numpy as np
+from onnx import helper
 
 from tests.support.builder import ModelBuilder
 from tests.support.commands import printed
 from tests.support.metadata import add_metadata, with_archive
+from tests.support.onnx_models import OnnxGraph
 
 ORANGE = (255, 128, 0)
 
@@ -31,11 +33,24 @@ def identity(shape, dtype, quant=None, names=("x",), signature=None, **extras):
     return saved(model, **extras)
 
 
+def onnx_identity(shape, **properties):
+    graph = OnnxGraph()
+    return saved_onnx(graph.output(graph("Identity", graph.input(shape, name="x"))), **properties)
+
+
+def saved_onnx(graph, **properties):
+    """Properties are stored as Python prints them, as Ultralytics' exporter does."""
+    model = graph.model()
+    helper.set_model_props(model, {key: str(value) for key, value in properties.items()})
+    Path("model.onnx").write_bytes(model.SerializeToString())
+    return "model.onnx"
+
+
 def answering(answer, **extras):
     """A model that ignores a 32x32 picture, and gives back its second input, which is saved as answer.npy."""
     np.save("answer.npy", answer)
     model = ModelBuilder()
-    model.input((1, 32, 32, 3), np.float32)
+    model.input((1, 32, 32, 3), np.uint8)
     x, y = model.input(answer.shape, answer.dtype), model.tensor(answer.shape, answer.dtype)
     model.op("RESHAPE", [x, model.constant(list(answer.shape))], [y])
     model.output(y)

@@ -3,11 +3,10 @@
 from __future__ import annotations
 
 import argparse
-import math
 from contextlib import closing
 from pathlib import Path
 
-from clbackend.cli import common, destinations, pictures
+from clbackend.cli import common, destinations, input_options, pictures
 from clbackend.cli.common import CommandError
 from clbackend.cli.output import note, print_json
 from clbackend.cli.run import report, saving, series
@@ -16,18 +15,12 @@ from clbackend.cli.run.loaded import LoadedModel
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     common.add_model(parser)
-    common.add_inputs(parser, "; for a model of one input, also several pictures or sounds, or a folder")
+    input_options.add_arguments(
+        parser, "; for a model of one input, also several pictures or sounds, or a folder"
+    )
     add = parser.add_argument
     add("--labels", metavar="FILE", help="class names, as text, CSV or JSON (default: the model's own)")
     add("-o", "--output", metavar="OUT", help="a .npz or .npy, a .png to draw in, or a folder for several")
-    add("--mean", type=_numbers, metavar="M[,M,M]", help="the model sees (pixel - mean) / std")
-    add("--std", type=_divisors, metavar="S[,S,S]", help="default: as the model says, or else 127.5")
-    add(
-        "--rate",
-        type=common.positive(int),
-        metavar="HZ",
-        help="the model's sample rate (default: as it says)",
-    )
     add("--top", type=common.positive(int), default=5, metavar="N", help="classes to print (default: 5)")
     add("--threshold", type=float, metavar="SCORE", help="least score of a box (0.5) or a keypoint (0.3)")
     add("--draw", choices=("mask", "image"), help="how to read the first output (default: by its shape)")
@@ -69,19 +62,3 @@ def _run_once(loaded: LoadedModel, arguments: argparse.Namespace) -> None:
             report.print_outcome(outcome, tensors)
     if destination:
         note(f"wrote {destination}")
-
-
-def _numbers(text: str) -> tuple[float, ...]:
-    try:
-        numbers = tuple(map(float, text.split(",")))
-    except ValueError:
-        numbers = (math.nan,)
-    if not all(map(math.isfinite, numbers)):
-        raise argparse.ArgumentTypeError(f"{text!r} must be finite numbers, separated by commas")
-    return numbers
-
-
-def _divisors(text: str) -> tuple[float, ...]:
-    if 0 in (numbers := _numbers(text)):
-        raise argparse.ArgumentTypeError("must not be zero")
-    return numbers

@@ -8,7 +8,7 @@ from flatbuffers import flexbuffers
 from clbackend.cli.run.findings import Finding
 from clbackend.cli.run.names import ClassNames
 from clbackend.cli.run.outputs import Outputs
-from clbackend.importers.tflite.metadata import Metadata
+from clbackend.importers.metadata import Ultralytics
 from clbackend.ir.values import Array
 
 _DETECTION_OPERATOR = "TFLite_Detection_PostProcess"
@@ -34,7 +34,11 @@ def post_processed(outputs: Outputs, names: ClassNames, threshold: float) -> lis
 
 
 def from_yolo(
-    outputs: Outputs, task: str | None, names: ClassNames, threshold: float, region: tuple[float, ...]
+    outputs: Outputs,
+    exported: Ultralytics | None,
+    names: ClassNames,
+    threshold: float,
+    region: tuple[float, ...],
 ) -> list[Finding] | None:
     """From [1, 4 + classes, candidates]: each box's centre and size, then its scores.
 
@@ -43,15 +47,14 @@ def from_yolo(
     if len(outputs.real) != 1 or outputs.real[0].ndim != 3 or outputs.input_size is None:
         return None
     rows, (height, width) = outputs.real[0][0], outputs.input_size
-    classes = len(rows) - 4
+    classes, task = len(rows) - 4, exported.task if exported else None
     # Its other tasks, and its exports with suppression, have outputs of the same rank.
     has_its_grid = rows.shape[1] == sum(-(-height // it) * -(-width // it) for it in _YOLO_STRIDES)
     evidence = (task == "detect", has_its_grid, names.fit(classes))
     if task not in (None, "detect") or classes < 1 or not rows.size or sum(evidence) < 2:
         return None
     rows = rows[:, np.isfinite(rows).all(axis=0)].astype(np.float64)
-    centres, sizes = rows[[1, 0]].T, rows[[3, 2]].T
-    corners = _on_picture(np.stack([centres - sizes / 2, centres + sizes / 2], 1), outputs.input_size, region)
+    corners = _on_picture(_around(rows[[1, 0]].T, rows[[3, 2]].T), outputs.input_size, region)
     indices, scores, labels = rows[4:].argmax(axis=0), rows[4:].max(axis=0), names.of(classes)
     return [
         Finding(
@@ -65,20 +68,27 @@ def from_yolo(
 
 
 def from_finished_yolo(
-    outputs: Outputs, metadata: Metadata, names: ClassNames, threshold: float, region: tuple[float, ...]
+    outputs: Outputs,
+    exported: Ultralytics | None,
+    names: ClassNames,
+    threshold: float,
+    region: tuple[float, ...],
 ) -> list[Finding] | None:
     """From [1, boxes, 6], of an export that needs no suppression: each box's corners, score and class."""
-    if metadata.yolo_task != "detect" or len(outputs.real) != 1 or outputs.input_size is None:
+    if not exported or exported.task != "detect" or len(outputs.real) != 1 or outputs.input_size is None:
         return None
     output = outputs.real[0]
     if output.ndim != 3 or output.shape[2] != 6 or not output.size:
         return None
     rows = output[0][np.isfinite(output[0]).all(axis=1)].astype(np.float64)
     # Earlier exporters do not say that they suppress.
-    if not (metadata.yolo_is_finished or (rows[:, 4].any() and (rows[:, 5] % 1 == 0).all())):
+    if not (exported.is_finished or (rows[:, 4].any() and (rows[:, 5] % 1 == 0).all())):
         return None
-    corners = _on_picture(rows[:, [1, 0, 3, 2]].reshape(-1, 2, 2), outputs.input_size, region)
-    scores, indices, labels = rows[:, 4], np.rint(rows[:, 5]), names.of(None)
+    pairs = rows[:, [1, 0, 3, 2]].reshape(-1, 2, 2)
+    corners = _on_picture(
+        _around(pairs[:, 0], pairs[:, 1]) if exported.is_detr else pairs, outputs.input_size, region
+    )
+    scores, indices, labels = rows[:, 4], np.rint(rows[:, 5]), names.of(exported.classes or None)
     return [
         Finding(
             int(indices[it]),
@@ -89,6 +99,10 @@ def from_finished_yolo(
         for it in np.argsort(-scores, kind="stable")
         if scores[it] >= threshold and scores[it] > 0  # Rows of zeros fill the output up.
     ]
+
+
+def _around(centres: Array, sizes: Array) -> Array:
+    return np.stack([centres - sizes / 2, centres + sizes / 2], 1)
 
 
 def _on_picture(corners: Array, input_size: tuple[int, int], region: tuple[float, ...]) -> Array:

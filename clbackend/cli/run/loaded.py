@@ -12,21 +12,20 @@ import numpy as np
 
 from clbackend.api.model import Model
 from clbackend.api.network import Network
-from clbackend.cli import common, inputs
+from clbackend.cli import common
 from clbackend.cli.common import CommandError
 from clbackend.cli.fitting import WHOLE_INPUT, picture_axes
-from clbackend.cli.inputs import Given
-from clbackend.cli.normalization import PictureOptions
+from clbackend.cli.input_options import options_of
+from clbackend.cli.inputs import Given, InputReader
 from clbackend.cli.output import note, progress
 from clbackend.cli.run import readings
 from clbackend.cli.run.findings import Reading
 from clbackend.cli.run.names import ClassNames
 from clbackend.cli.run.outputs import Outputs
 from clbackend.cli.stored import real_values
+from clbackend.errors import ShapeError
 from clbackend.importers.reader import read_model
-from clbackend.importers.tflite.metadata import read_metadata
 from clbackend.ir.values import Array
-from clbackend.text import printable
 
 
 @dataclass(frozen=True, eq=False)
@@ -44,8 +43,9 @@ class LoadedModel:
     def __init__(self, arguments: argparse.Namespace) -> None:
         file = read_model(arguments.model)
         self._arguments, self._network = arguments, Network(file)
-        self.metadata, self._subgraph = read_metadata(file), file.subgraphs[0]
-        self.inputs = inputs.inputs_of(self._subgraph)
+        self._reader = InputReader(self._network, options_of(arguments, may_assume=False))
+        self.metadata, self.inputs = self._reader.metadata, self._reader.tensors
+        self._subgraph = file.subgraphs[0]
         self.outputs = [self._subgraph.tensors[index] for index in self._subgraph.outputs]
         for problem in self.metadata.problems:
             note(f"warning: {arguments.model}: {problem}")
@@ -64,27 +64,32 @@ class LoadedModel:
     def read(self, paths: Sequence[str]) -> Given:
         if not paths and self.inputs:
             note("no input was given, so the model runs on seeded noise")
-            return Given(inputs.given_or_seeded((), self._network))
-        options = PictureOptions(self._arguments.mean, self._arguments.std)
-        given = inputs.read_inputs(paths, self.inputs, self.metadata, options, self._arguments.rate)
-        if not given.pictures and options != PictureOptions():
-            raise CommandError("--mean and --std apply to pictures, and none was given")
-        if not given.sounds and self._arguments.rate:
-            raise CommandError("--rate applies to sounds, and none was given")
-        for name, options_assumed in _assumptions(given):
-            self._note_once(f"assumed {options_assumed} for '{printable(name)}', as the model does not say")
+        given = self._reader.read(paths)
+        for message in given.assumptions():
+            self._note_once(message)
         return given
 
     def run(self, given: Given, *, shows_progress: bool = False) -> Outcome:
         if given.sounds:
             outcome = self._run_windows(given, shows_progress)
         else:
-            stored = self.model(*given.arrays)
+            stored = self._outputs_for(given)
             real = self._real(stored)
             outcome = Outcome(given, stored, real, self._reading(real, given))
         if self.names.is_unused:
             self._note_once(f"warning: no output has a score for each label in {self._arguments.labels}")
         return outcome
+
+    def _outputs_for(self, given: Given) -> Sequence[Array]:
+        model = self.model
+        try:
+            return model(*given.arrays)
+        except ShapeError as error:
+            if (size := next((it.size for it in given.pictures if it.is_size_free), None)) is None:
+                raise
+            raise CommandError(
+                f"the model rejects a picture of {size[0]}x{size[1]}, so give a --size that it takes: {error}"
+            ) from error
 
     def _run_windows(self, given: Given, shows_progress: bool) -> Outcome:
         model, count = self.model, min(it.count for it in given.sounds.values())
@@ -115,23 +120,12 @@ class LoadedModel:
         seen = [it.array for it in given.pictures] or [it for it in given.arrays if it.ndim == 4]
         region = given.pictures[0].region if given.pictures else WHOLE_INPUT
         outputs = Outputs(self._subgraph, real, _picture_size(seen))
-        return readings.interpret(outputs, self.names, self._arguments, self.metadata, region)
+        return readings.interpret(outputs, self.names, self._arguments, self.metadata.ultralytics, region)
 
     def _note_once(self, message: str) -> None:
         if message not in self._noted:
             self._noted.add(message)
             note(message)
-
-
-def _assumptions(given: Given) -> list[tuple[str, str]]:
-    """The names of inputs, each with the options that would say what was assumed for it."""
-    found = [(it.tensor.name, f"--rate {it.rate}") for it in given.sounds.values() if it.is_rate_assumed]
-    for picture in given.pictures:
-        values = {name: getattr(picture.normalization, name) for name in picture.assumed}
-        options = [f"--{name} {','.join(f'{it:g}' for it in numbers)}" for name, numbers in values.items()]
-        if options:
-            found.append((picture.tensor.name, " ".join(options)))
-    return found
 
 
 def _stacked(windows: Sequence[Sequence[Array]]) -> list[Array]:

@@ -19,7 +19,7 @@ _LEAST_SIDE = 8
 _MOST_DISTORTION = 1.25  # Of the input's proportions; strides and unpadded windows change them a little.
 _LONGEST_SHAPE = 8  # Width over height, or the reverse, where no input says what to expect.
 _COARSEST_MASK = 8  # In the input's pixels. Coarser grids with many channels hold features or boxes.
-_SPANS = {"TANH": (-1, 1), "LOGISTIC": (0, 1)}
+_SPANS = {"TANH": (-1, 1), "LOGISTIC": (0, 1), "Tanh": (-1, 1), "Sigmoid": (0, 1)}
 
 
 def mask(outputs: Outputs, names: ClassNames, count: int, *, forced: bool) -> Reading | None:
@@ -105,12 +105,13 @@ def _span(outputs: Outputs) -> pictures.Span | None:
 
 def _classes_of_arg_max(outputs: Outputs) -> int | None:
     origin = outputs.origin_of_first()
-    if origin is None or origin.name != "ARG_MAX":
+    if origin is None or origin.name not in ("ARG_MAX", "ArgMax"):
         return None
-    scores, axis = (outputs.subgraph.tensors[it] for it in origin.inputs if it is not None)
-    if axis.data is None or not -len(scores.shape) <= (place := int(axis.data.flat[0])) < len(scores.shape):
+    scores, *given = (outputs.subgraph.tensors[it] for it in origin.inputs if it is not None)
+    axis, lengths = given[0].data if given else origin.options["axis"], scores.shape_signature
+    if axis is None or not -len(lengths) <= (place := int(np.ravel(axis)[0])) < len(lengths):
         return None
-    return scores.shape[place] if scores.shape[place] > 1 else None
+    return lengths[place] if lengths[place] > 1 else None
 
 
 def _shares(classes: Array, labels: Labels, count: int) -> Reading:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from clbackend.cli.output import note
 from clbackend.importers.labels import LabelError, LabelFile, Labels
-from clbackend.importers.tflite.metadata import Metadata
+from clbackend.importers.metadata import Metadata
 from clbackend.limits import MAX_LABEL_BYTES
 
 

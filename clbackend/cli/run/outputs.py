@@ -12,6 +12,8 @@ from clbackend.ir.values import Array
 _PASSING = (
     *("CAST", "DEQUANTIZE", "EXPAND_DIMS", "QUANTIZE", "RESHAPE", "RESIZE_NEAREST_NEIGHBOR"),
     *("SQUEEZE", "TRANSPOSE"),
+    *("Cast", "DequantizeLinear", "Identity", "QuantizeLinear", "Reshape", "Squeeze"),
+    *("Transpose", "Unsqueeze"),
 )
 
 

@@ -11,7 +11,7 @@ from clbackend.cli.run import boxes, maps, poses
 from clbackend.cli.run.findings import Finding, Reading
 from clbackend.cli.run.names import ClassNames
 from clbackend.cli.run.outputs import Outputs
-from clbackend.importers.tflite.metadata import Metadata
+from clbackend.importers.metadata import Ultralytics
 
 BOX_THRESHOLD, KEYPOINT_THRESHOLD = 0.5, 0.3
 
@@ -20,7 +20,7 @@ def interpret(
     outputs: Outputs,
     names: ClassNames,
     arguments: argparse.Namespace,
-    metadata: Metadata,
+    exported: Ultralytics | None,
     region: tuple[float, ...],
 ) -> Reading:
     """`region` is where the picture lies in the input."""
@@ -31,9 +31,9 @@ def interpret(
     least = BOX_THRESHOLD if arguments.threshold is None else arguments.threshold
     if (found := boxes.post_processed(outputs, names, least)) is not None:
         return Reading("detections", found, least)
-    if (found := boxes.from_finished_yolo(outputs, metadata, names, least, region)) is not None:
+    if (found := boxes.from_finished_yolo(outputs, exported, names, least, region)) is not None:
         return Reading("detections", found, least)
-    if (found := boxes.from_yolo(outputs, metadata.yolo_task, names, least, region)) is not None:
+    if (found := boxes.from_yolo(outputs, exported, names, least, region)) is not None:
         return Reading("detections", found, least)
     least = KEYPOINT_THRESHOLD if arguments.threshold is None else arguments.threshold
     if (found := poses.keypoints(outputs, least)) is not None:

@@ -9,7 +9,8 @@ from pathlib import Path
 
 from clbackend.cli import common, destinations, files, pictures
 from clbackend.cli.common import CommandError
-from clbackend.cli.fitting import picture_axes
+from clbackend.cli.fitting import picture_layout
+from clbackend.cli.input_options import OptionError
 from clbackend.cli.output import note, print_json, print_table, progress
 from clbackend.cli.run import report, saving
 from clbackend.cli.run.loaded import LoadedModel, Outcome
@@ -32,7 +33,7 @@ def paths_of(given: Sequence[str], loaded: LoadedModel) -> list[str] | None:
 
 
 def _listed(folder: str, loaded: LoadedModel) -> list[str]:
-    takes_pictures = picture_axes(loaded.inputs[0].shape) is not None and not loaded.metadata.audio
+    takes_pictures = picture_layout(loaded.inputs[0]) is not None and not loaded.metadata.audio
     suffixes = pictures.readable_suffixes() if takes_pictures else set()
     names = sorted(it.name for it in os.scandir(folder) if not (it.name.startswith(".") or it.is_dir()))
     found = [it for it in names if Path(it).suffix.lower() in suffixes]
@@ -55,7 +56,7 @@ def run(paths: Sequence[str], loaded: LoadedModel, arguments: argparse.Namespace
                 outcome = loaded.run(loaded.read([path]))
                 document = report.as_document(outcome, loaded.outputs) | saver.save(path, outcome)
                 cell = report.in_one_line(outcome, loaded.outputs, arguments.top)
-            except (DeviceError, LabelError):
+            except (DeviceError, LabelError, OptionError):
                 raise  # No other file would fare better.
             except (Error, OSError) as error:
                 reason = _explained(error, path)

@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
+
 from clbackend.importers.labels.documents import document_listings
 from clbackend.importers.labels.lines import line_listings
 from clbackend.importers.labels.listing import LabelError, Labels, Listing
+from clbackend.importers.metadata import read_metadata
 from clbackend.importers.model_file import ModelFile
-from clbackend.importers.tflite.metadata import read_metadata
 from clbackend.limits import MAX_LABEL_BYTES
 from clbackend.text import decoded, printable
 
@@ -28,8 +30,13 @@ class LabelFile:
         return any(it.complete(classes) for it in self._listings)
 
     def names(self, classes: int | None) -> Labels:
-        """Printable names by class. Where the count is not known, the likeliest reading is taken."""
-        readings = (it.as_written() if classes is None else it.fitted(classes) for it in self._listings)
+        """Printable names by class. Where the count is not known, no line is guessed to be a title."""
+        if classes is None:
+            readings: Iterable[Labels | None] = (
+                it.as_written() for it in self._listings if not it.guesses_title
+            )
+        else:
+            readings = (it.fitted(classes) for it in self._listings)
         if (names := next(filter(None, readings), None)) is None:
             raise LabelError(f"{self._source}: {self._listings[0].mismatch(classes or 0)}")
         return {index: printable(name, limit=400) for index, name in names.items() if name}

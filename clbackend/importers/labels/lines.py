@@ -52,8 +52,12 @@ def _listings(lines: Lines) -> Iterator[Listing]:
         by_number.append(untitled)
     for listing, is_sure in by_number:
         if is_sure or (listing.has_no_gaps() and len(listing.names) > 1):
-            yield replace(listing, may_be_partial=listing.may_be_partial and is_sure)
-    yield from (Listing.in_order(map(_name, names)) for names in _plain_lists(lines, filled))
+            yield replace(
+                listing, may_be_partial=listing.may_be_partial and is_sure, guesses_title=not is_sure
+            )
+    for names in _plain_lists(lines, filled):
+        is_guess = sum(map(bool, names)) < len(filled) and not _is_surely_title(filled[0])
+        yield replace(Listing.in_order(map(_name, names)), guesses_title=is_guess)
     # Only now, because "stop", "1 euro", "2 cents" is a plain list for three classes.
     yield from (listing for listing, is_sure in by_number if not is_sure)
 
@@ -78,7 +82,7 @@ def _plain_lists(lines: Lines, filled: Lines) -> Iterator[Lines]:
     spaced = lines[: max(place for place, line in enumerate(lines) if line) + 1]
     if _is_title(filled[0]):
         yield from (filled[1:], spaced[first + 1 :])
-        if filled[0].endswith(":") and filled[0] != ":":
+        if _is_surely_title(filled[0]):
             return  # It is no class, even if one is missing.
     yield from (spaced[first:], spaced, filled)  # An empty line may stand for a class without a name.
 
@@ -94,6 +98,10 @@ def _plain_lists(lines: Lines, filled: Lines) -> Iterator[Lines]:
 
 def _is_title(line: str) -> bool:
     return is_heading(_name(line)) or _TITLE.fullmatch(_name(line)) is not None
+
+
+def _is_surely_title(line: str) -> bool:
+    return line.endswith(":") and line != ":"
 
 
 def _stands_out(line: str, others: Lines) -> bool:

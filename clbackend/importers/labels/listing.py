@@ -24,6 +24,7 @@ class Listing:
     names: Labels  # By the file's own numbers, or else by position.
     is_numbered: bool = False
     may_be_partial: bool = False  # Numbers can leave classes out.
+    guesses_title: bool = False  # It leaves out a line that may be a name, as only a class count can tell.
 
     @staticmethod
     def in_order(names: Iterable[str]) -> Listing:

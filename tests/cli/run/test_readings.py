@@ -10,7 +10,8 @@ import clbackend as clb
 from tests.support.builder import ModelBuilder
 from tests.support.commands import printed, refusal, reported
 from tests.support.metadata import ultralytics_files
-from tests.support.passing_models import answering, identity, saved
+from tests.support.onnx_models import OnnxGraph
+from tests.support.passing_models import answering, identity, saved, saved_onnx
 
 WHITE = (255, 255, 255)
 INPUTS = ("in.png", "answer.npy")
@@ -130,4 +131,31 @@ def test_a_map_of_classes_has_as_many_as_its_arg_max_chose_from():
     model.output(classes)
     Image.new("RGB", (8, 8), "lime").save("in.png")
     Path("labels.txt").write_text("1 red\n2 green\n3 blue")
-    assert reported("run", saved(model), "in.png", "--labels", "labels.txt")["results"][0]["label"] == "green"
+    graph = OnnxGraph()
+    graph.output(graph("ArgMax", graph.input(["batch", 3, "height", "width"]), axis=1))
+    for path in (saved(model), saved_onnx(graph)):
+        found = reported("run", path, "in.png", "--pixels", "unit", "--labels", "labels.txt")
+        assert found["results"][0]["label"] == "green"
+
+
+def test_no_label_is_taken_for_a_title_where_the_classes_are_not_counted():
+    np.save("in.npy", np.int32(np.arange(64).reshape(1, 8, 8) >= 48))
+    Path("labels.txt").write_text("no\nyes")
+    found = reported("run", identity((1, 8, 8), np.int32), "in.npy", "--labels", "labels.txt")["results"]
+    assert [(it["label"], it["score"]) for it in found] == [("no", 0.75), ("yes", 0.25)]
+
+
+def test_rt_detr_s_boxes_are_centres_and_sizes_on_a_stretched_picture():
+    files = ultralytics_files(["cat", "dog"], head="RTDETRDecoder")
+    model = answering(np.float32([[(0.5, 0.25, 0.5, 0.25, 0.75, 1)]]), files=files)
+    (found,) = reported("run", model, *INPUTS)["results"]
+    assert (found["label"], found["box"]) == ("dog", [0.125, 0.25, 0.375, 0.75])
+
+
+def test_an_onnx_image_s_range_comes_from_its_last_operator():
+    graph = OnnxGraph()
+    graph.output(graph("Tanh", graph.input([1, 3, 8, 8])))
+    Image.new("RGB", (8, 8)).save("in.png")
+    printed("run", saved_onnx(graph), "in.png", "--pixels", "unit", "-o", "out.png")
+    with Image.open("out.png") as drawn:
+        assert drawn.getpixel((0, 0)) == (128, 128, 128)

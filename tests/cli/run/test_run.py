@@ -18,7 +18,9 @@ from tests.support.shared_models import MODELS, needs_shared_models
         ((1, 8, 6, 3), np.uint8, clb.Quant(1 / 128, 128), [], ORANGE),
         ((1, 3, 8, 6), np.int8, clb.Quant(0.02), [], (127, 0, -128)),
         ((1, 8, 6, 3), np.int8, clb.Quant(0.01, 5), ["--mean", "0", "--std", "255"], (105, 55, 5)),
-        ((1, 8, 6, 3), np.float32, None, [], (1, 0.5 / 127.5, -1)),
+        ((1, 8, 6, 3), np.float32, None, ["--pixels", "signed"], (1, 0.5 / 127.5, -1)),
+        ((1, 8, 6, 3), np.float32, None, ["--pixels", "unit"], (1, 128 / 255, 0)),
+        ((1, 8, 6, 3), np.float32, None, ["--pixels", "raw", "--std", "2"], (127.5, 64, 0)),
         ((2, 3, 8, 6), np.float32, None, ["--mean", "5,8,10", "--std", "2"], (125, 60, -5)),
         ((1, 8, 6, 1), np.uint8, None, [], (151,)),
     ],
@@ -85,7 +87,7 @@ def test_a_mask_and_an_image_are_drawn():
     with Image.open("out.png") as drawn:
         np.testing.assert_array_equal(np.asarray(drawn).any(axis=2), mask[0] != 0)
     Image.new("RGB", (9, 9), ORANGE).save("in.png")
-    printed("run", identity((1, 3, 10, 12), np.float32), "in.png", "-o", "out.png")
+    printed("run", identity((1, 3, 10, 12), np.float32), "in.png", "--pixels", "signed", "-o", "out.png")
     with Image.open("out.png") as drawn:
         assert drawn.getcolors() == [(120, ORANGE)]
 

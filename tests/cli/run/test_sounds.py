@@ -9,7 +9,7 @@ import soundfile
 import clbackend as clb
 from tests.support.commands import command, printed, refusal, reported
 from tests.support.metadata import metadata_buffer
-from tests.support.passing_models import as_the_model_sees, identity
+from tests.support.passing_models import as_the_model_sees, identity, onnx_identity
 
 RAMP = np.arange(-5, 5) / 8
 STEREO = np.stack([RAMP, RAMP[::-1] / 2], axis=1)
@@ -41,7 +41,7 @@ def test_the_usual_encodings_window_by_window(format):
 )
 def test_channels_and_a_free_length(shape, audio, signature, expected):
     soundfile.write("in.wav", STEREO, 8000)
-    seen = as_the_model_sees(listener(shape, audio=audio, signature=signature), "in.wav")
+    seen = as_the_model_sees(listener(shape, audio=audio, signature=signature), "in.wav", "--rate", 8000)
     assert len(seen) == 1 and seen.ravel().tolist() == expected.ravel().tolist()
 
 
@@ -62,7 +62,27 @@ def test_a_long_sound_is_resampled_without_seams_or_aliases():
         seen = as_the_model_sees(listener((1, 8000), audio=audio), "in.wav", *options)
         assert seen.shape == (4, 1, 8000)
         np.testing.assert_allclose(seen.ravel()[200:-200], tone(440, 8000)[200:-200], atol=1e-4)
-    assert "assumed --rate 44100" in command("run", "model.tflite", "in.wav").err
+
+
+@pytest.mark.parametrize(
+    "shape", [["batch", "samples"], ["samples"], [1, None, 1], ["batch", "channels", "samples"]], ids=str
+)
+def test_an_onnx_input_of_free_length_gets_the_whole_sound(shape):
+    soundfile.write("in.wav", samples := np.tile(RAMP, 30), 8000)
+    seen = as_the_model_sees(onnx_identity(shape), "in.wav", "--rate", 8000)
+    assert len(seen) == 1 and seen.ravel().tolist() == samples.tolist()
+
+
+def test_a_model_that_may_take_features_gets_no_waveform():
+    soundfile.write("in.wav", RAMP, 8000)
+    assert "give --rate" in refusal("run", listener((1, 1960), audio=None), "in.wav")
+    status, _, err = command("bench", "model.tflite", "in.wav", "--runs", 1, "--no-start")
+    assert status == 0 and "assumed --rate 8000" in err
+    assert "give --rate" in refusal("run", listener((1, 4), audio=(0, 1)), "in.wav", "in.wav")
+    never_negative = listener((1, 1960), np.int8, clb.Quant(0.1, -128), audio=None)
+    assert "takes features" in refusal("run", never_negative, "in.wav", "--rate", 8000)
+    for shape in (["batch", "frames", 80], ["batch", 80, "frames"]):
+        assert "go in a .npy" in refusal("run", onnx_identity(shape), "in.wav", "--rate", 8000)
 
 
 def test_each_window_has_its_classes_and_the_sound_has_their_mean():
