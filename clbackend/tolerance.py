@@ -25,6 +25,9 @@ class Tolerance:
     def at_least(self, relative: float) -> Tolerance:
         return replace(self, relative=max(self.relative, relative))
 
+    def with_floor(self, absolute: float) -> Tolerance:
+        return replace(self, absolute=max(self.absolute, absolute))
+
     def through(self, *dtypes: DType) -> Tolerance:
         """For a result that has been rounded to these types. Both bounds grow alike."""
         wider = self.at_least(max(_TWO_STEPS.get(it, 0) for it in dtypes))
@@ -58,6 +61,16 @@ _BY_OPERATOR = {
     **dict.fromkeys(("ELU", "GELU", "HARD_SWISH", "LOGISTIC"), _CURVE),
 }
 
+# What rounding leaves of terms that cancel, as a share of their magnitudes.
+_RESIDUE = 1e-6
+_SUMS = ("SUM", "ReduceSum")
+_MEANS = ("MEAN", "AVERAGE_POOL_2D", "ReduceMean", "AveragePool", "GlobalAveragePool")
+# ONNX Runtime computes these as a difference from 1, or through a sigmoid that is one.
+_DIFFERENCES = (
+    *("Celu", "Elu", "Gelu", "Selu"),
+    *(f"com.microsoft.{it}" for it in ("BiasGelu", "FastGelu", "Gelu", "QuickGelu")),
+)
+
 # A huge magnitude is so many times an ordinary one.
 _HUGE_RATIO = 100
 # Probabilities and the results of activations are never huge, however small their neighbours are.
@@ -67,6 +80,20 @@ _NEVER_HUGE = 10
 def of_operator(name: str) -> Tolerance:
     """For an operator, by its name in a file, that has the same inputs as the reference's."""
     return _BY_OPERATOR.get(name, GENERAL)
+
+
+def floor_of(name: str, x: Array, y: Array) -> float:
+    """The absolute error that passes in `y`, which that operator gives for `x`, however small `y` is.
+
+    The mean of centered numbers is nothing but rounding errors, and these follow from the order of its sum.
+    """
+    if name in _DIFFERENCES:
+        return _RESIDUE
+    if name not in (*_SUMS, *_MEANS) or kind_of(x.dtype) != "f" or not (x.size and y.size):
+        return 0
+    terms = widened(x)
+    typical = float(np.fmin(np.abs(terms), scale_of(terms)).mean(dtype=np.float64))
+    return _RESIDUE * typical * (x.size / y.size if name in _SUMS else 1)
 
 
 def scale_of(values: Array) -> float:

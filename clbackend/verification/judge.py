@@ -22,6 +22,10 @@ class Reference(ABC):
     def run(self, inputs: Sequence[Array]) -> Tensors:
         """Those of `writers`, and the outputs."""
 
+    def run_whole(self, inputs: Sequence[Array]) -> Tensors:
+        """The outputs that a user gets, where showing every tensor makes those of `run` less precise."""
+        return {}
+
     @abstractmethod
     def run_peer(self, inputs: Sequence[Array]) -> Tensors:
         """The outputs of the reference's fast path, as far as they show how close one can come."""

@@ -69,20 +69,23 @@ class Verifier:
         ours, computed = _run(self._unfused, inputs)
         computed = [it for it in computed if it in self._writers]
         expected = self._reference.run(inputs)
-        differences = list(self._differences(ours, expected, {}))
+        floors = dict(self._floors({**dict(zip(self._main.inputs, inputs, strict=True)), **expected}))
+        differences = list(self._differences(ours, expected, {}, floors))
         is_isolated = bool(differences) and self._reference.has_floats
         # An elementwise operator can answer for each element only if it has the reference's own inputs.
         if self._reference.has_floats:
             alone = self._run_isolated(inputs, {index: expected[index] for index in computed})
-            differences = list(self._differences(alone, expected, self._reference.tolerances))
+            differences = list(self._differences(alone, expected, self._reference.tolerances, floors))
 
         peer = self._reference.run_peer(inputs)
+        expected = {**expected, **self._reference.run_whole(inputs)}
         errors = [0.0]
         for index, actual in outputs.items():
             allowed = self._general
             if kind_of(actual.dtype) == "f" and actual.shape == expected[index].shape:
                 errors.append(tolerance.relative_error(actual, expected[index]))
                 allowed = self._output_tolerance(index, expected, peer, is_isolated)
+                allowed = allowed.with_floor(floors.get(index, 0))
             if not differences and (problem := tolerance.mismatch(actual, expected[index], allowed)):
                 differences.append(self._difference(index, f"in the optimized plan, {problem}"))
         return Report(differences, len(expected), max(errors), is_isolated)
@@ -101,11 +104,23 @@ class Verifier:
                 allowed = allowed.at_least(_TIMES_PEER * peer_error)
         return allowed
 
+    def _floors(self, known: Tensors) -> Iterator[tuple[int, float]]:
+        """For the results in which terms may cancel: the error that no runtime can avoid."""
+        for operator in self._main.operators:
+            for source, result in zip(operator.inputs[:1], operator.outputs, strict=False):
+                if source is not None and source in known and result in known:
+                    yield result, tolerance.floor_of(operator.name, known[source], known[result])
+
     def _differences(
-        self, ours: Tensors, expected: Tensors, tolerances: Mapping[int, tolerance.Tolerance]
+        self,
+        ours: Tensors,
+        expected: Tensors,
+        tolerances: Mapping[int, tolerance.Tolerance],
+        floors: Mapping[int, float],
     ) -> Iterator[Difference]:
         for index in self._writers:
             allowed = tolerances.get(index, self._general).through(expected[index].dtype)
+            allowed = allowed.with_floor(floors.get(index, 0))
             if problem := tolerance.mismatch(ours[index], expected[index], allowed):
                 yield self._difference(index, problem)
 
