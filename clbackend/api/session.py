@@ -73,7 +73,8 @@ class InferenceSession:
         if unknown := [it for it in output_names or () if it not in self._positions]:
             raise ShapeError(f"the outputs are {_listed(self._positions)}, not {_listed(unknown)}")
         results = self._model(*[_checked(input_feed[it.name], it) for it in inputs])
-        return [np.asarray(results[self._positions[it]]) for it in output_names or self._positions]
+        positions = [self._positions[it] for it in output_names] if output_names else range(len(results))
+        return [np.asarray(results[it]) for it in positions]
 
     def get_inputs(self) -> list[NodeArg]:
         return [NodeArg(it.name, it.type, list(it.shape)) for it in self._file.inputs]

@@ -3,3 +3,4 @@
 
 <%def name="sine(N, x)">fabs(${x}) < 0x1p-6f ? ${x} * (1.0f - ${x} * ${x} * (1.0f / 6.0f)) : sin(${x})</%def>
 <%def name="cosine(N, x)">fabs(${x}) < 0x1p-6f ? 1.0f - ${x} * ${x} * 0.5f : cos(${x})</%def>
+<%def name="tangent(N, x)">fabs(${x}) < 0x1p-6f ? ${x} * (1.0f + ${x} * ${x} * (1.0f / 3.0f)) : tan(${x})</%def>

@@ -146,7 +146,8 @@ class ControlFlow:
         first_turn = outer.add(
             lambda _: Value.constant(np.zeros(body.tensors[turn].shape[:1], INT64)), [], INT64
         )
-        empty = [outer.add(lambda node: Value.constant(np.zeros(0, node.out_dtype)), [], it) for it in dtypes]
+        scans = [body.tensors[it] for it in results[changing:]]
+        empty = [outer.add(partial(_empty_stack, it), [], it.dtype) for it in scans]
         ends = (
             *outer.like(state[:3]),
             *outputs[:changing],
@@ -172,6 +173,12 @@ def _scalar_or(default: int, node: OnnxNode) -> Value:
 
 def _goes_on(node: OnnxNode) -> Value:
     return node.compute("both", node.compute("is_less", node.input(0), node.input(2)), node.input(1))
+
+
+def _empty_stack(element: Declaration, node: OnnxNode) -> Value:
+    """What a loop of no turns gives. As in ONNX Runtime, a length that the file leaves open is 0."""
+    lengths = [0 if axis in element.free_axes else length for axis, length in enumerate(element.shape)]
+    return Value.constant(np.zeros((0, *lengths) if element.has_rank else 0, node.out_dtype))
 
 
 def _stacked(node: OnnxNode) -> Value:

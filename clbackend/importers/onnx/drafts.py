@@ -8,7 +8,7 @@ from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 import numpy as np
-from onnx import AttributeProto, TensorShapeProto, TypeProto
+from onnx import AttributeProto, TensorProto, TensorShapeProto, TypeProto, helper
 
 from clbackend.errors import ModelError
 from clbackend.importers.model_file import FileTensor, Subgraph
@@ -31,9 +31,29 @@ class Draft:
     inputs: list[int] = field(default_factory=list)
     outputs: list[int] = field(default_factory=list)
     twins: dict[int, int] = field(default_factory=dict)  # From each of the parent's tensors that it reads.
+    hints: dict[int, TensorProto] = field(default_factory=dict)  # Small constants, which may decide shapes.
     _stand_ins: dict[str, int] = field(default_factory=dict)
 
     def declare(self, name: str, described: TypeProto, contents: Constant | None = None) -> int:
+        self.types.append(described)
+        self.tensors.append(self._tensor(name, described, contents))
+        return len(self.tensors) - 1
+
+    def refine(self, index: int, declared: TypeProto) -> None:
+        """Takes the lengths that the file declares for a result, where inference has found none."""
+        tensor, lengths = self.tensors[index], declared.tensor_type.shape.dim
+        if not declared.tensor_type.HasField("shape") or tensor.dtype is None or index in self.inputs:
+            return
+        found = tensor.shape_signature if tensor.has_rank else (-1,) * len(lengths)
+        if len(found) == len(lengths):
+            merged = [
+                own if own >= 0 else given.dim_value if given.HasField("dim_value") else None
+                for own, given in zip(found, lengths, strict=True)
+            ]
+            described = helper.make_tensor_type_proto(self.types[index].tensor_type.elem_type, merged)
+            self.tensors[index] = self._tensor(tensor.name, described, tensor.contents)
+
+    def _tensor(self, name: str, described: TypeProto, contents: Constant | None) -> FileTensor:
         tensor, kind = described.tensor_type, described.WhichOneof("value") or "undefined"
         has_rank = tensor.HasField("shape")
         lengths = (it.dim_value if it.HasField("dim_value") else -1 for it in tensor.shape.dim)
@@ -44,13 +64,9 @@ class Draft:
         dtype = DTYPES.get(tensor.elem_type)
         named = type_name(tensor.elem_type) if kind == "tensor_type" else kind.removesuffix("_type").upper()
         named = named if dtype is None else dtype.name.upper()
-        self.types.append(described)
-        self.tensors.append(
-            FileTensor(
-                str(name), shape, signature, named, dtype, None, _NO_QUANTIZATION, contents, has_rank=has_rank
-            )
+        return FileTensor(
+            str(name), shape, signature, named, dtype, None, _NO_QUANTIZATION, contents, has_rank=has_rank
         )
-        return len(self.tensors) - 1
 
     def _stand_in(self, shape: TensorShapeProto, axis: int) -> int:
         """For a symbolic length. Those of one name get one number."""
@@ -67,6 +83,8 @@ class Draft:
             self.twins[outer] = len(self.tensors)
             self.tensors.append(self.parent.tensors[outer])
             self.types.append(self.parent.types[outer])
+            if outer in self.parent.hints:
+                self.hints[self.twins[outer]] = self.parent.hints[outer]
         return self.twins[outer]
 
     def finished(self) -> Subgraph:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any, cast
@@ -30,6 +31,7 @@ from clbackend.importers.onnx.file import OnnxOperator
 from clbackend.importers.onnx.operators import SUPPORTED
 from clbackend.importers.onnx.operators.contributed import TYPED_LIKE
 from clbackend.importers.onnx.tensors import DTYPES, Weights
+from clbackend.ir.values import MAX_RANK
 from clbackend.text import printable
 
 _CONSTANT_TYPES = {"value_float": np.float32, "value_int": np.int64, "value_string": object}
@@ -86,12 +88,22 @@ class Flattener:
         if None in (outputs := [scope.find(it.name) for it in graph.output]):
             raise ModelError("an output has no name")
         draft.outputs += [it for it in outputs if it is not None]
+        if draft.parent:
+            for index, declared in zip(draft.outputs, graph.output, strict=True):
+                draft.refine(index, declared.type)
         return number
 
     def _constant(self, draft: Draft, tensor: TensorProto, name: str = "") -> int:
         contents = self._weights.add(tensor) if tensor.data_type in DTYPES else None
         described = helper.make_tensor_type_proto(tensor.data_type, list(tensor.dims))
-        return draft.declare(name or tensor.name, described, contents)
+        index = draft.declare(name or tensor.name, described, contents)
+        if (
+            tensor.data_type == TensorProto.INT64
+            and math.prod(tensor.dims) <= 2 * MAX_RANK
+            and not tensor.external_data
+        ):
+            draft.hints[index] = tensor
+        return index
 
     def _add_nodes(self, nodes: Sequence[NodeProto], scope: Scope) -> None:
         self._nodes += len(nodes) + 1
@@ -134,7 +146,8 @@ class Flattener:
         if is_known and name in CONTROL_FLOW:
             results, captured = self._add_bodies(name, attributes, scope, types, options)
         elif schema and is_typed and not any(it.HasField("g") for it in node.attribute):
-            results = schemas.output_types(schema, node, opset, types)
+            hints = [None if it is None else draft.hints.get(it) for it in inputs]
+            results = schemas.output_types(schema, node, opset, types, hints)
         else:
             results = (
                 [_contributed_type(node.op_type, types)] * len(node.output)

@@ -11,6 +11,7 @@ from clbackend.importers.mapping import release_pages
 from clbackend.importers.model_file import FileTensor, ModelFile, Subgraph
 from clbackend.importers.onnx.control import CONTROL_FLOW, ControlFlow
 from clbackend.importers.onnx.file import OnnxFile, OnnxOperator
+from clbackend.importers.onnx.halves import Twins
 from clbackend.importers.onnx.node import Counted, expansion
 from clbackend.importers.onnx.operators import READERS
 from clbackend.importers.onnx.qdq import with_integer_products
@@ -37,6 +38,7 @@ def import_module(file: ModelFile) -> Module:
 def _function(subgraph: Subgraph, control: ControlFlow) -> Function:
     tensors, operations = [_declaration(it) for it in subgraph.tensors], list[Operation]()
     operators = with_integer_products(cast(Sequence[OnnxOperator], subgraph.operators), subgraph.tensors)
+    twins = Twins(tensors)
     for it in subgraph.inputs:
         _check_typed(subgraph.tensors[it])
     for operator in _needed(operators, subgraph.outputs):
@@ -45,7 +47,7 @@ def _function(subgraph: Subgraph, control: ControlFlow) -> Function:
         if operator.name in CONTROL_FLOW:
             operations += control.operations(operator, tensors)
             continue
-        reader, inputs = READERS[operator.name], operator.inputs
+        reader, inputs = READERS[operator.name], twins.inputs_of(operator)
         operation = partial(Operation, operator.label)
         if isinstance(reader, Counted):
             found = tuple(range(len(tensors), len(tensors) + len(reader.handed_over)))
@@ -54,8 +56,10 @@ def _function(subgraph: Subgraph, control: ControlFlow) -> Function:
                 operation(inputs, found, expansion(reader.count, operator, reader.handed_over, False))
             )
             reader, inputs = reader.fill, (*found, *inputs)
-        dtypes = [tensors[it].dtype for it in operator.outputs]
-        operations.append(operation(inputs, operator.outputs, expansion(reader, operator, dtypes)))
+        outputs = twins.outputs_of(operator)
+        dtypes = [tensors[it].dtype for it in outputs]
+        operations.append(operation(inputs, outputs, expansion(reader, operator, dtypes)))
+        operations += twins.roundings(operator)
     return Function(tensors, operations, subgraph.inputs, subgraph.outputs)
 
 

@@ -18,7 +18,6 @@ from clbackend.ir.dtypes import kind_of
 from clbackend.ir.module import Builder, Expansion
 from clbackend.ir.sizes import example_of, is_free, typical
 from clbackend.ir.values import FLOAT32, FLOAT64, INT32, INT64, Array, DType, Shape, TensorType, Value
-from clbackend.ops.elementwise.base import HALVES
 from clbackend.ops.elementwise.cast import Cast
 from clbackend.ops.elementwise.pointwise import Pointwise
 from clbackend.ops.movement.join import Concatenation
@@ -35,12 +34,8 @@ _MOST_TABLE_ENTRIES = 2**26
 _MOST_IN_ONE_STAGE = 1024
 
 
-class _Rounding(Cast):
-    """Of a float32 result to the narrower float that its operator gives."""
-
-
 class OnnxNode:
-    """Halves are computed as float32. As in ONNX Runtime, a chain of arithmetic rounds only at its end."""
+    """Halves are computed as float32, and may come as that already: see `halves.py`."""
 
     def __init__(
         self, operator: OnnxOperator, builder: Builder, inputs: Sequence[Value | None], dtypes: Sequence[Any]
@@ -117,9 +112,12 @@ class OnnxNode:
     def computable(self, x: Value) -> Value:
         if x.dtype == FLOAT64:
             raise UnsupportedError("there is no arithmetic in float64, which many devices lack")
-        if unrounded := self.origin(x, _Rounding):
-            return unrounded
         return self.cast(x, FLOAT32) if kind_of(x.dtype) == "f" else x
+
+    def alike(self, *values: Value) -> list[Value]:
+        """Tensors that have one type in the file, of which only some may have been widened."""
+        is_mixed = len({it.dtype for it in values}) > 1
+        return [self.computable(it) if is_mixed else it for it in values]
 
     def compute(self, function: str, *operands: Operand) -> Value:
         values = [self.computable(it) if isinstance(it, Value) else it for it in operands]
@@ -127,6 +125,8 @@ class OnnxNode:
         return self.apply(Pointwise(function), *(as_value(it, dtype) for it in values))
 
     def choose(self, condition: Value, then: Operand, otherwise: Operand, dtype: DType = FLOAT32) -> Value:
+        if isinstance(then, Value) and isinstance(otherwise, Value):
+            then, otherwise = self.alike(then, otherwise)
         dtype = next((it.dtype for it in (then, otherwise) if isinstance(it, Value)), dtype)
         return self.apply(Pointwise("choose"), condition, as_value(then, dtype), as_value(otherwise, dtype))
 
@@ -149,10 +149,6 @@ class OnnxNode:
 
     def cast(self, x: Value, dtype: DType) -> Value:
         return x if x.dtype == dtype else self.apply(Cast(dtype), x)
-
-    def finished(self, result: Value, dtype: DType) -> Value:
-        is_rounded = result.dtype == FLOAT32 and dtype in HALVES
-        return self.apply(_Rounding(dtype), result) if is_rounded else self.cast(result, dtype)
 
     def reshape(self, x: Value, shape: Iterable[int]) -> Value:
         return self.apply(Reshape(tuple(shape)), x)
@@ -177,7 +173,7 @@ class OnnxNode:
         return self.apply(Slice(tuple(begin), tuple(size)), x)
 
     def join(self, parts: Sequence[Value], axis: int) -> Value:
-        return parts[0] if len(parts) == 1 else self.apply(Concatenation(axis), *parts)
+        return parts[0] if len(parts) == 1 else self.apply(Concatenation(axis), *self.alike(*parts))
 
     def broadcast(self, x: Value, shape: Shape) -> Value:
         return self.apply(BroadcastTo(shape), x)
@@ -249,6 +245,6 @@ def expansion(
         )
         if None in wanted:
             raise UnsupportedError(f"its output {operator.positions[wanted.index(None)]} is not supported")
-        return [node.finished(it, dtype) for it, dtype in zip(filter(None, wanted), dtypes, strict=True)]
+        return [node.cast(it, dtype) for it, dtype in zip(filter(None, wanted), dtypes, strict=True)]
 
     return Expansion(build)

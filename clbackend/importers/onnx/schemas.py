@@ -48,7 +48,11 @@ def value_of(attribute: AttributeProto) -> Any:
 
 
 def output_types(
-    schema: defs.OpSchema, node: NodeProto, opset: int, inputs: Sequence[TypeProto | None]
+    schema: defs.OpSchema,
+    node: NodeProto,
+    opset: int,
+    inputs: Sequence[TypeProto | None],
+    constants: Sequence[TensorProto | None] = (),
 ) -> list[TypeProto]:
     """Also checks the node against its schema. Shapes are only hints: a branch never taken may break them."""
     numbered = NodeProto(
@@ -58,15 +62,18 @@ def output_types(
         attribute=node.attribute,
     )
 
-    def inferred(types: Sequence[TypeProto | None]) -> list[TypeProto]:
+    def inferred(
+        types: Sequence[TypeProto | None], contents: Sequence[TensorProto | None] = ()
+    ) -> list[TypeProto]:
         named = {name: it for name, it in zip(numbered.input, types, strict=True) if it}
+        known = {name: it for name, it in zip(numbered.input, contents, strict=False) if it}
         found = onnx.shape_inference.infer_node_outputs(
-            schema, numbered, named, opset_imports=[helper.make_opsetid("", opset)]
+            schema, numbered, named, known, opset_imports=[helper.make_opsetid("", opset)]
         )
         return [found.get(it, TypeProto()) for it in numbered.output]
 
     with suppress(*_FAILURES):
-        return inferred(inputs)
+        return inferred(inputs, constants)
     try:
         return inferred([it and without_shape(it) for it in inputs])
     except _FAILURES as error:

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from clbackend.errors import ShapeError
-from clbackend.ir.values import FLOAT32, INT32, INT64, Array, TensorType, Value, ceil_div
+from clbackend.ir.values import FLOAT32, FLOAT64, INT32, INT64, Array, TensorType, Value, ceil_div
 from clbackend.kernels.serial import Serial
 from clbackend.kernels.work import Fault, Work, launch
 from clbackend.ops.helpers.checks import require_dtype, require_same_dtype
@@ -31,10 +31,12 @@ def integer_length(start: int, limit: int, delta: int) -> int:
     return ceil_div(limit - start, delta) if delta > 0 else ceil_div(start - limit, -delta)
 
 
+@dataclass(frozen=True)
 class RangeLength(Operator):
-    """For floats, from start, limit and delta."""
+    """For floats, from start, limit and delta. With `is_precise`, the steps are counted as in float64."""
 
     name = "range"
+    is_precise: bool = False
 
     def configure(self, start: TensorType, limit: TensorType, delta: TensorType) -> TensorType:
         check_bounds(start, limit, delta)
@@ -43,12 +45,13 @@ class RangeLength(Operator):
 
     def lower(self, y: Value, start: Value, limit: Value, delta: Value) -> Iterator[Work]:
         reads = {"start": start, "limit": limit, "delta": delta}
-        yield launch(
-            "counted/range_length", 1, reads=reads, writes={"y": y, "fault": Fault(message=_NO_PROGRESS)}
-        )
+        writes = {"y": y, "fault": Fault(message=_NO_PROGRESS)}
+        yield launch("counted/range_length", 1, reads=reads, writes=writes, is_precise=self.is_precise)
 
     def fold(self, y: Value, start: Value, limit: Value, delta: Value) -> Array:
-        steps = (limit.data.ravel()[0] - start.data.ravel()[0]) / delta.data.ravel()[0]
+        dtype = FLOAT64 if self.is_precise else FLOAT32
+        first, end, step = (it.data.astype(dtype).ravel()[0] for it in (start, limit, delta))
+        steps = (end - first) / step
         if not steps >= 0 or not delta.data.all():
             raise ShapeError(_NO_PROGRESS)
         return np.array(min(float(np.ceil(steps)), 2**31 - 1), INT32)

@@ -67,7 +67,7 @@ def _negated(x: Expression) -> Expression:
 
 def _magnitude(x: Expression) -> Expression:
     if x.dtype.kind == "i":
-        return primitive("logic.if_less", x.dtype, x, 0, _negated(x), x)
+        return primitive("logic.if_less", x.dtype, x, x.dtype.type(0), _negated(x), x)
     return _called("fabs", x) if x.dtype == FLOAT32 else x
 
 
@@ -102,7 +102,7 @@ def _truncated_quotient(a: Array, b: Array) -> Any:
 
 
 _NUMBERS, _ALL = "fiu", "fiub"
-_BUILT_IN = "acos acosh asin asinh atan atanh cosh exp expm1 log log1p sinh tan"
+_BUILT_IN = "acos acosh asin asinh atan atanh cosh exp expm1 log log1p sinh"
 FUNCTIONS: dict[str, _Function] = {
     **{it: _Function("f", partial(_called, it)) for it in _BUILT_IN.split()},
     "add": _Function(_NUMBERS, partial(combined, "add"), np.add),
@@ -123,6 +123,7 @@ FUNCTIONS: dict[str, _Function] = {
     "sqrt": _Function("f", square_root, np.sqrt),
     "sin": _Function("f", _of_floats("angles.sine")),
     "cos": _Function("f", _of_floats("angles.cosine")),
+    "tan": _Function("f", _of_floats("angles.tangent")),
     "erf": _Function("f", _of_floats("floats.error_function")),
     "tanh": _Function("f", _of_floats("floats.hyperbolic_tangent")),
     "logistic": _Function("f", _of_floats("floats.logistic")),

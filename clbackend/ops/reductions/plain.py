@@ -4,10 +4,11 @@ from __future__ import annotations
 
 import math
 from dataclasses import dataclass, replace
+from typing import ClassVar
 
 import numpy as np
 
-from clbackend.ir.values import FLOAT32, INT32, INT64, Array, TensorType, Value
+from clbackend.ir.values import FLOAT32, INT32, INT64, Array, DType, TensorType, Value
 from clbackend.kernels.expression import Result
 from clbackend.kernels.work import Number, Work
 from clbackend.ops.reductions.base import Folded, Reduction
@@ -17,7 +18,7 @@ _NAMES = {"sum": "sum", "product": "reduce_prod", "max": "reduce_max", "min": "r
 
 @dataclass(frozen=True, kw_only=True)
 class PlainReduction(Reduction):
-    dtypes = (FLOAT32, INT32, INT64)
+    dtypes: ClassVar[tuple[DType, ...]] = (FLOAT32, INT32, INT64)
     operation: str
 
     @property

@@ -5,11 +5,12 @@ from __future__ import annotations
 import math
 from functools import partial, reduce
 
+import numpy as np
+
 from clbackend.errors import ModelError
 from clbackend.importers.onnx.node import OnnxNode, Reader
-from clbackend.ir.dtypes import bits_of, kind_of
-from clbackend.ir.values import BOOL, FLOAT32, FLOAT64, INT32, Value
-from clbackend.ops.elementwise.base import HALVES
+from clbackend.ir.dtypes import bits_of, integer_range, kind_of
+from clbackend.ir.values import BOOL, FLOAT32, FLOAT64, INT32, INT64, UINT32, Value
 from clbackend.ops.elementwise.small_floats import SMALL_FLOATS
 from clbackend.ops.movement.bitcast import Bitcast
 
@@ -46,16 +47,11 @@ def _power(node: OnnxNode) -> Value:
     power = node.compute("pow", node.cast(base, dtype), node.cast(exponent, dtype))
     if dtype == base.dtype:
         return power
-    # The built-in may fall an ulp short of a whole number, which truncation would make a whole step.
-    return node.choose(
-        node.compute("is_equal", node.compute("floor", exponent), exponent), _nudged(node, power), power
-    )
-
-
-def _nudged(node: OnnxNode, x: Value) -> Value:
-    return node.choose(
-        node.compute("is_less", node.compute("magnitude", x), 0.75), x, node.compute("round", x)
-    )
+    # A float lacks an integer's last digits, so a whole exponent is applied to the integer where that fits.
+    is_whole = node.compute("is_equal", node.compute("floor", exponent), exponent)
+    fits = node.compute("is_less", node.compute("magnitude", power), integer_range(base.dtype)[1])
+    exact = node.compute("pow", base, node.cast(exponent, base.dtype))
+    return node.choose(node.compute("both", is_whole, fits), exact, node.cast(power, base.dtype))
 
 
 def _sign(node: OnnxNode) -> Value:
@@ -70,16 +66,15 @@ def _is_infinite(node: OnnxNode) -> Value:
 
 
 def _clip(node: OnnxNode) -> Value:
+    """A float's bounds are finite by default."""
     x = node.input(0)
-    for function, position, name in (("maximum", 1, "min"), ("minimum", 2, "max")):
-        if (bound := node.optional(position) or node.option(name)) is not None:
+    greatest = float(np.finfo(FLOAT32).max) if x.dtype == FLOAT32 else None
+    greatest = SMALL_FLOATS[x.dtype].greatest if x.dtype in SMALL_FLOATS else greatest
+    sides = ("maximum", 1, "min", greatest and -greatest), ("minimum", 2, "max", greatest)
+    for function, position, name, default in sides:
+        if (bound := node.optional(position) or node.option(name, default)) is not None:
             x = node.compute(function, x, node.reshape(bound, ()) if isinstance(bound, Value) else bound)
     return x
-
-
-def _where(node: OnnxNode) -> Value:
-    operand = node.widened if node.out_dtype in HALVES else node.input
-    return node.choose(node.input(0), operand(1), operand(2))
 
 
 def _cast(node: OnnxNode) -> Value:
@@ -87,10 +82,10 @@ def _cast(node: OnnxNode) -> Value:
     if kind_of(dtype) == "f" and dtype.itemsize == 1 and node.option("saturate", 1):
         greatest = SMALL_FLOATS[dtype].greatest
         return node.clip(node.cast(x, FLOAT32), -greatest, greatest)
-    if kind_of(x.dtype) == "f" and kind_of(dtype) in "iu" and bits_of(dtype) < 32:
+    if kind_of(x.dtype) == "f" and kind_of(dtype) in "iu" and (bits_of(dtype) < 32 or dtype == UINT32):
         # The standard leaves a float beyond the type open, and processors wrap it.
         is_rounded = bits_of(dtype) < 8 and x.dtype != FLOAT64
-        return node.cast(node.compute("round", x) if is_rounded else x, INT32)
+        return node.cast(node.compute("round", x) if is_rounded else x, INT64 if dtype == UINT32 else INT32)
     return x
 
 
@@ -121,5 +116,5 @@ READERS: dict[str, Reader] = {
     "Reciprocal": lambda node: node.compute("div", 1, node.input(0)),
     "Sign": _sign,
     "Sum": partial(_of_all, "add"),
-    "Where": _where,
+    "Where": lambda node: node.choose(node.input(0), node.input(1), node.input(2)),
 }

@@ -71,7 +71,8 @@ def _convolved(node: OnnxNode, x: Value, weights: Value, geometry: Geometry, edg
 def convolve(node: OnnxNode, x: Value, weights: Value) -> Value:
     """Without a bias. Integers give an int32."""
     geometry = _geometry(node, x, weights)
-    return _convolved(node, x, weights, geometry, geometry.edges(node, x.shape[2:]))
+    x, edges = geometry.fitted(node, x)
+    return _convolved(node, x, weights, geometry, edges)
 
 
 def _crops(node: OnnxNode, x: Value, geometry: Geometry) -> Edges:
@@ -80,11 +81,13 @@ def _crops(node: OnnxNode, x: Value, geometry: Geometry) -> Edges:
     extras = node.option("output_padding") or (0,) * rank
     wanted = node.option("output_shape", ())[-rank:]
     if not wanted and auto_pad(node).startswith("SAME"):
-        wanted = [it * stride for it, stride in zip(size, geometry.strides, strict=True)]
+        # As in ONNX Runtime, nothing is added where the last window is shorter than the stride.
+        axes = zip(size, geometry.strides, geometry.extents, extras, strict=True)
+        wanted = [(it - 1) * stride + min(stride, extent + extra) for it, stride, extent, extra in axes]
     edges = given_edges(node, rank)
     if wanted:
-        axes = zip(size, geometry.strides, geometry.extents, extras, wanted, strict=True)
-        totals = [stride * (it - 1) + extent + extra - out for it, stride, extent, extra, out in axes]
+        full = zip(size, geometry.strides, geometry.extents, extras, wanted, strict=True)
+        totals = [stride * (it - 1) + extent + extra - out for it, stride, extent, extra, out in full]
         edges = [halves(node, it) if it >= 0 else (0, it) for it in totals]
     return [(before, after - extra) for (before, after), extra in zip(edges, extras, strict=True)]
 

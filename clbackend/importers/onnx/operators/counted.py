@@ -61,8 +61,9 @@ def _float_range_length(node: OnnxNode) -> Value:
         return node.compute(
             "maximum", node.compute("div", span, step), 0
         )  # So is this, and a length stays free.
-    is_empty = node.compute("is_less", node.compute("mul", node.compute("sub", limit, start), delta), 0)
-    return node.apply(RangeLength(), start, node.choose(is_empty, start, limit), delta)
+    direction = node.compute("sign", delta)
+    is_empty = node.compute("is_less", node.compute("mul", node.compute("sub", limit, start), direction), 0)
+    return node.apply(RangeLength(is_precise=True), start, node.choose(is_empty, start, limit), delta)
 
 
 def _range(node: OnnxNode) -> Value:

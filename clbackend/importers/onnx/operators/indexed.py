@@ -107,7 +107,7 @@ def _one_hot(node: OnnxNode) -> Value:
         node.axes([node.option("axis")], len(indices.shape) + 1),
     )
     indices = node.cast(node.cast(indices, FLOAT32) if kind_of(indices.dtype) == "f" else indices, INT64)
-    indices = from_start(node, indices, [depth]) if node.opset >= 11 else indices
+    indices = from_start(node, indices, [depth])
     shape = (*indices.shape[:axis], depth, *indices.shape[axis:])
     column = node.reshape(indices, (*shape[:axis], 1, *shape[axis + 1 :]))
     off, on = (node.reshape(node.part(values, 0, it, 1), ()) for it in range(2))

@@ -24,50 +24,51 @@ from clbackend.ops.nn.pool import AveragePool2D, MaxPool2D
 from clbackend.ops.reductions.reduce_window import ReduceWindow
 
 _MOST_INDEXED_TAPS = 256
+_LOWEST = float(np.finfo(FLOAT32).min)
 
 
 class _Windows:
-    """`edges` are those of the file, and `reached` those that the windows need, as with `ceil_mode`."""
+    """They slide over `x`. `edges` are those of the file, and `reached` those that the windows need."""
 
     def __init__(self, node: OnnxNode, x: Value) -> None:
-        self.node, self.size = node, x.shape[2:]
-        self.geometry = geometry = Geometry.of(node, node.option("kernel_shape"), len(self.size))
-        self.edges, self.outputs, self.reached = geometry.edges(node, self.size), list[int](), Edges()
+        self.geometry = geometry = Geometry.of(node, node.option("kernel_shape"), len(x.shape) - 2)
+        self.x, self.edges = geometry.fitted(node, x, is_pool=True)
+        self.node, self.size, self.outputs, self.reached = node, self.x.shape[2:], list[int](), Edges()
         for length, (before, after), stride, extent in zip(
             self.size, self.edges, geometry.strides, geometry.extents, strict=True
         ):
             room = length + before + after - extent
-            count = room // stride + 1
+            # ONNX Runtime rounds toward zero, so a window may stick out by less than a stride.
+            is_ceiled = stride > 1 and (node.option("ceil_mode") or room < 0)
+            count = (ceil_div(room, stride) if is_ceiled else room // stride) + 1
             if node.option("ceil_mode"):  # No window starts in the padding at the end.
-                count = smaller(ceil_div(room, stride) + 1, ceil_div(length + before, stride))
-            if count < 1:
+                count = smaller(count, ceil_div(length + before, stride))
+            if count < 0:
                 raise ShapeError(
                     f"a window of {extent} does not fit the padded length {length + before + after}"
                 )
             self.outputs.append(count)
-            is_ceiled = node.option("ceil_mode") and stride > 1
-            self.reached.append(
-                (before, larger((count - 1) * stride + extent - length - before, 0) if is_ceiled else after)
-            )
+            last = (count - 1) * stride + extent - length - before
+            self.reached.append((before, (last if after < 0 else larger(last, 0)) if is_ceiled else after))
 
     @property
     def suit_kernels(self) -> bool:
         fits = all(a < it and b < it for (a, b), it in zip(self.reached, self.geometry.taps, strict=True))
-        return len(self.size) <= 2 and math.prod(self.geometry.dilations) == 1 and fits
+        return len(self.size) <= 2 and math.prod(self.geometry.dilations) == 1 and fits and all(self.outputs)
 
-    def pooled(self, kind: type[AveragePool2D | MaxPool2D], x: Value) -> Value:
+    def pooled(self, kind: type[AveragePool2D | MaxPool2D]) -> Value:
         edges = ((0, 0), *self.reached)[-2:]
         operator = kind(
             as_pair(self.geometry.taps), as_pair(self.geometry.strides), edges, keeps_infinity=True
         )
-        return on_image(self.node, x, partial(self.node.apply, operator))
+        return on_image(self.node, self.x, partial(self.node.apply, operator))
 
-    def folded(self, function: str, x: Value, filler: float) -> Value:
-        geometry, initial = self.geometry, as_value(filler, x.dtype)
+    def folded(self, function: str, filler: float) -> Value:
+        geometry, initial = self.geometry, as_value(filler, self.x.dtype)
         operator = ReduceWindow(
             function, *((1, 1, *it) for it in (geometry.taps, geometry.strides, geometry.dilations))
         )
-        return self.node.apply(operator, self.padded(x, filler), initial)
+        return self.node.apply(operator, self.padded(self.x, filler), initial)
 
     def padded(self, x: Value, filler: float) -> Value:
         return padded(self.node, x, [(0, 0), (0, 0), *self.reached], as_value(filler, x.dtype))
@@ -104,19 +105,25 @@ def _counts(taps: int, stride: int, gap: int, outputs: int, start: int, stop: in
 def average_pool(node: OnnxNode, x: Value) -> Value:
     windows, counts_padding = _Windows(node, x), bool(node.option("count_include_pad"))
     if not windows.suit_kernels:
-        return node.compute("div", windows.folded("add", x, 0), windows.counts(counts_padding))
-    y = windows.pooled(AveragePool2D, x)
+        counts = node.compute("maximum", windows.counts(counts_padding), 1)  # A dilated window may miss all.
+        return node.compute("div", windows.folded("add", 0), counts)
+    y = windows.pooled(AveragePool2D)
     if not (counts_padding and any(map(any, windows.edges))):
         return y
     return node.compute("mul", y, node.compute("div", windows.counts(False), windows.counts(True)))
 
 
+def _floored(node: OnnxNode, greatest: Value) -> Value:
+    """ONNX Runtime has the lowest finite float where a window holds nothing greater."""
+    return node.compute("maximum", greatest, _LOWEST) if greatest.dtype == FLOAT32 else greatest
+
+
 def _max_pool(node: OnnxNode) -> list[Value]:
     x = node.widened(0)
     windows, lowest = _Windows(node, x), -math.inf if x.dtype == FLOAT32 else integer_range(x.dtype)[0]
-    y = windows.pooled(MaxPool2D, x) if windows.suit_kernels else windows.folded("max", x, lowest)
+    y = windows.pooled(MaxPool2D) if windows.suit_kernels else windows.folded("max", lowest)
     if not node.wants(1):
-        return [y]
+        return [_floored(node, y)]
     limits.check_limit("a window with indices", math.prod(windows.geometry.taps), "taps", _MOST_INDEXED_TAPS)
     order = (
         (0, 1, *range(len(x.shape) - 1, 1, -1))
@@ -124,24 +131,19 @@ def _max_pool(node: OnnxNode) -> list[Value]:
         else tuple(range(len(x.shape)))
     )
     numbers = node.reshape(node.positions((x.size,), 0), (x.shape[it] for it in order))
-    places, elements, found = (
-        windows.padded(node.transpose(numbers, order), -1),
-        windows.padded(x, lowest),
-        as_value(-1, INT32),
-    )
+    places = windows.padded(_Windows(node, node.transpose(numbers, order)).x, -1)
+    elements, found = windows.padded(windows.x, lowest), as_value(-1, INT32)
     for tap in reversed(list(product(*map(range, windows.geometry.taps)))):
         place = windows.tap(places, tap)
         is_it = node.compute("is_equal", windows.tap(elements, tap), y)
         found = node.choose(node.compute("both", is_it, node.compute("is_at_most", 0, place)), place, found)
-    return [y, found]
+    return [_floored(node, y), found]
 
 
 def _lp_pool(is_global: bool, node: OnnxNode) -> Value:
     x, p = node.widened(0), node.option("p")
     powers = node.compute("pow", node.compute("magnitude", x), p)
-    total = (
-        node.reduce("sum", powers, _spatial(x)) if is_global else _Windows(node, x).folded("add", powers, 0)
-    )
+    total = node.reduce("sum", powers, _spatial(x)) if is_global else _Windows(node, powers).folded("add", 0)
     return node.compute("pow", total, 1 / p)
 
 
@@ -189,7 +191,7 @@ READERS: dict[str, Reader] = {
     "Col2Im": _columns_to_image,
     "GlobalAveragePool": lambda node: mean(node, x := node.widened(0), _spatial(x)),
     "GlobalLpPool": partial(_lp_pool, True),
-    "GlobalMaxPool": lambda node: node.reduce("max", x := node.widened(0), _spatial(x)),
+    "GlobalMaxPool": lambda node: _floored(node, node.reduce("max", x := node.widened(0), _spatial(x))),
     "LpPool": partial(_lp_pool, False),
     "MaxPool": _max_pool,
     "MaxUnpool": _max_unpool,

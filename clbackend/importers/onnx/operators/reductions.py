@@ -10,11 +10,13 @@ from clbackend.importers.onnx.node import OnnxNode, Reader, as_value
 from clbackend.importers.onnx.operators.indexed import gather_along
 from clbackend.importers.onnx.operators.slicing import padded
 from clbackend.ir.dtypes import integer_range
+from clbackend.ir.sizes import larger
 from clbackend.ir.values import BOOL, FLOAT32, INT32, INT64, UINT64, Value
 from clbackend.ops.movement.slice import Reverse
 from clbackend.ops.nn.top_k import TopKV2
 from clbackend.ops.reductions.cumsum import Cumsum
 from clbackend.ops.reductions.extremes import ArgMax, ArgMin
+from clbackend.ops.reductions.saturating import SaturatingReduction
 
 _Reduce = Callable[[OnnxNode, Value, Sequence[int]], Value]
 
@@ -31,22 +33,66 @@ def _ranked(node: OnnxNode, x: Value) -> Value:
 
 
 def mean(node: OnnxNode, x: Value, axes: Sequence[int]) -> Value:
-    count = math.prod(x.shape[it] for it in axes)
-    return node.compute("div", node.reduce("sum", x, axes), node.length(count, x.dtype))
+    """That of nothing is 0, as in ONNX Runtime."""
+    count = larger(math.prod(x.shape[it] for it in axes), 1)
+    if x.dtype == FLOAT32:
+        return node.compute("div", node.reduce("sum", x, axes), node.length(count, FLOAT32))
+    return _integer_mean(node, node.cast(x, INT64), axes, node.length(count, INT64))
 
 
-def _summed(before: str, after: str, node: OnnxNode, x: Value, axes: Sequence[int]) -> Value:
-    """With a function of each element, and one of the sum."""
-    terms = node.compute("mul", x, x) if before == "square" else node.compute(before, x) if before else x
-    total = node.reduce("sum", terms, axes)
-    return node.compute(after, node.cast(total, FLOAT32)) if after else total
+def _integer_mean(node: OnnxNode, x: Value, axes: Sequence[int], count: Value) -> Value:
+    """Truncated. Each term is divided first, so that no sum overflows."""
+    whole, rests = (node.reduce("sum", node.compute(it, x, count), axes) for it in ("div", "rest"))
+    whole = node.compute("add", whole, node.compute("div", rests, count))
+    sign, rest_sign = (node.compute("sign", it) for it in (whole, node.compute("rest", rests, count)))
+    is_too_far = node.compute("is_less", node.compute("mul", sign, rest_sign), 0)
+    return node.choose(is_too_far, node.compute("sub", whole, sign), whole)
+
+
+def _total(operation: str, node: OnnxNode, x: Value, axes: Sequence[int]) -> Value:
+    """Integers saturate, as in ONNX Runtime."""
+    if x.dtype == FLOAT32 or node.out_dtype == UINT64:
+        return node.reduce(operation, x, axes)
+    return node.apply(SaturatingReduction(tuple(axes), True, operation=operation), x)
+
+
+def _sum_of_magnitudes(node: OnnxNode, x: Value, axes: Sequence[int]) -> Value:
+    if x.dtype != FLOAT32:  # The least integer has no opposite.
+        x = node.compute("maximum", x, -integer_range(x.dtype)[1])
+    return _total("sum", node, node.compute("magnitude", x), axes)
+
+
+def _sum_of_squares(node: OnnxNode, x: Value, axes: Sequence[int]) -> Value:
+    squares = node.compute("mul", x, x)
+    if x.dtype != FLOAT32:
+        root = math.isqrt(greatest := integer_range(x.dtype)[1])
+        squares = node.choose(node.compute("is_equal", node.clip(x, -root, root), x), squares, greatest)
+    return _total("sum", node, squares, axes)
+
+
+def _euclidean_norm(node: OnnxNode, x: Value, axes: Sequence[int]) -> Value:
+    root = node.compute("sqrt", _sum_of_squares(node, node.cast(x, FLOAT32), axes))
+    if x.dtype == FLOAT32:
+        return root
+    # A float has too few digits. A step of Newton's gives the integer root, or one more.
+    squares, estimate = _sum_of_squares(node, node.cast(x, INT64), axes), node.cast(root, INT64)
+    partner = node.compute("div", squares, node.compute("maximum", estimate, 1))
+    closer = node.compute("div", node.compute("add", estimate, partner), 2)
+    is_above = node.compute("is_less", squares, node.compute("mul", closer, closer))
+    exact = node.choose(is_above, node.compute("sub", closer, 1), closer)
+    found = node.choose(node.compute("is_less", root, 2**31.4), exact, estimate)
+    return node.compute("minimum", found, integer_range(x.dtype)[1])
+
+
+def _log_sum(node: OnnxNode, x: Value, axes: Sequence[int]) -> Value:
+    return node.compute("log", node.reduce("sum", node.cast(x, FLOAT32), axes))
 
 
 def _log_sum_exp(node: OnnxNode, x: Value, axes: Sequence[int]) -> Value:
     x = node.cast(x, FLOAT32)
     peak = node.reduce("max", x, axes)
     peak = node.choose(node.compute("is_less", node.compute("magnitude", peak), math.inf), peak, 0)
-    return node.compute("add", _summed("exp", "log", node, node.compute("sub", x, peak), axes), peak)
+    return node.compute("add", _log_sum(node, node.compute("exp", node.compute("sub", x, peak)), axes), peak)
 
 
 def _extreme(operation: str, node: OnnxNode, _: Value, axes: Sequence[int]) -> Value:
@@ -72,8 +118,10 @@ def _reduction(reduce: _Reduce, node: OnnxNode) -> Value:
 
 
 def _top_indices(node: OnnxNode, x: Value, axis: int, count: int, is_greatest: bool) -> Value:
-    """Among equals, the first comes first."""
+    """Among equals, the first comes first. A NaN counts as the greatest."""
     keys = _ranked(node, x)
+    if is_greatest and keys.dtype == FLOAT32:
+        keys = node.choose(node.compute("is_equal", keys, keys), keys, math.inf)
     if not is_greatest:
         keys = node.compute("neg", keys) if keys.dtype == FLOAT32 else node.compute("bitwise_xor", keys, -1)
     return node.moved(node.apply_many(TopKV2(count), node.moved(keys, axis, -1))[1], -1, axis)
@@ -125,16 +173,16 @@ def _cumulative_product(node: OnnxNode) -> Value:
 
 
 _REDUCTIONS: dict[str, _Reduce] = {
-    "ReduceL1": partial(_summed, "magnitude", ""),
-    "ReduceL2": partial(_summed, "square", "sqrt"),
-    "ReduceLogSum": partial(_summed, "", "log"),
+    "ReduceL1": _sum_of_magnitudes,
+    "ReduceL2": _euclidean_norm,
+    "ReduceLogSum": _log_sum,
     "ReduceLogSumExp": _log_sum_exp,
     "ReduceMax": partial(_extreme, "max"),
     "ReduceMean": mean,
     "ReduceMin": partial(_extreme, "min"),
-    "ReduceProd": lambda node, x, axes: node.reduce("product", x, axes),
-    "ReduceSum": partial(_summed, "", ""),
-    "ReduceSumSquare": partial(_summed, "square", ""),
+    "ReduceProd": partial(_total, "product"),
+    "ReduceSum": partial(_total, "sum"),
+    "ReduceSumSquare": _sum_of_squares,
 }
 READERS: dict[str, Reader] = {
     **{name: partial(_reduction, it) for name, it in _REDUCTIONS.items()},

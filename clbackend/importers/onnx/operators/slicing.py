@@ -18,6 +18,7 @@ from clbackend.ops.movement.slice import Slice, StridedSlice
 from clbackend.ops.movement.split import SplitV
 
 _BEYOND_ANY_LENGTH = 2**31 - 1
+_OPEN_ENDS = (2**31 - 1, 2**63 - 1)  # To ONNX Runtime, these mean "as far as it goes" backward too.
 
 
 def _clamped(position: int, length: int, low: int, high: int) -> int:
@@ -35,6 +36,7 @@ def _slice(node: OnnxNode) -> Value:
         if step > 0:
             first, stop = _clamped(start, length, 0, length), _clamped(end, length, 0, length)
         else:
+            end = -_BEYOND_ANY_LENGTH if end in _OPEN_ENDS else end
             first, stop = (_clamped(it, length, low, length - 1) + 1 for it, low in ((end, -1), (start, 0)))
         begin[axis], size[axis] = smaller(first, length), larger(smaller(stop, length) - first, 0)
     x, everything = node.apply(Slice(tuple(begin), tuple(size)), x), 2 ** len(x.shape) - 1
@@ -81,7 +83,7 @@ def _pad(node: OnnxNode) -> Value:
     for axis, before, after in zip(axes, pads[: len(axes)], pads[len(axes) :], strict=True):
         edges[axis] = before, after
     if (mode := node.choice("mode", ("constant", "edge", "reflect", "wrap"))) == "constant":
-        value = node.optional(2) or as_value(node.option("value", 0), x.dtype)
+        x, value = node.alike(x, node.optional(2) or as_value(node.option("value", 0), x.dtype))
         is_zero = not value.size or (value.is_constant and not any(value.data.tobytes()))
         return padded(node, x, edges, None if is_zero else value)
     x, edges = _cropped(node, x, edges)

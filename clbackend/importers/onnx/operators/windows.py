@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 from clbackend.errors import ShapeError
 from clbackend.importers.onnx.node import OnnxNode
-from clbackend.ir.sizes import larger
+from clbackend.ir.sizes import larger, smaller
 from clbackend.ir.values import Shape, Value, ceil_div
 
 Edges = list[tuple[int, int]]
@@ -34,13 +34,26 @@ class Geometry:
     def extents(self) -> list[int]:
         return [(taps - 1) * gap + 1 for taps, gap in zip(self.taps, self.dilations, strict=True)]
 
-    def edges(self, node: OnnxNode, size: Shape) -> Edges:
-        """The padding before and after each axis."""
+    def fitted(self, node: OnnxNode, x: Value, *, is_pool: bool = False) -> tuple[Value, Edges]:
+        """`x` from where its windows start, and its padding before and after each axis.
+
+        With SAME, both are ONNX Runtime's. A pool is padded as if it had no dilation. Where the windows leave
+        input over, about half of that is skipped at the start, and the padding at the end may be negative.
+        """
         if not auto_pad(node).startswith("SAME"):
-            return given_edges(node, len(size))
-        axes = zip(size, self.strides, self.extents, strict=True)
-        totals = (larger((ceil_div(it, stride) - 1) * stride + extent - it, 0) for it, stride, extent in axes)
-        return [halves(node, it) for it in totals]
+            return x, given_edges(node, len(x.shape) - 2)
+        edges, reaches = Edges(), self.taps if is_pool else self.extents
+        unskipped = (auto_pad(node) == "SAME_LOWER") + (not is_pool)
+        for axis, (stride, reach) in enumerate(zip(self.strides, reaches, strict=True), 2):
+            length = x.shape[axis]
+            total = (ceil_div(length, stride) - 1) * stride + reach - length
+            (before, after), skipped = halves(node, larger(total, 0)), 0
+            if stride - reach - unskipped >= 2:
+                skipped = larger(-total - unskipped, 0) // 2
+                x = node.part(x, axis, skipped, length - skipped)
+            is_short = reach < self.extents[axis - 2]  # Then it counts for the number of windows.
+            edges.append((before, after + (smaller(total, 0) + skipped if is_short else 0)))
+        return x, edges
 
 
 def auto_pad(node: OnnxNode) -> str:
