@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import logging
 from collections.abc import Callable, Hashable, Mapping, Sequence
+from functools import cached_property
 from itertools import accumulate, groupby
 
 import numpy as np
@@ -20,7 +21,7 @@ from clbackend.execution.request import Request
 from clbackend.execution.weights import WeightStore
 from clbackend.execution.workspaces import Workspace, Workspaces
 from clbackend.ir.dimensions import STATIC, Sizes
-from clbackend.ir.sizes import is_free
+from clbackend.ir.sizes import example_of, is_free
 from clbackend.ir.state import State
 from clbackend.ir.values import CACHE_LINE, UINT8, Array, Value, round_up
 from clbackend.kernels.variants import Selector
@@ -28,10 +29,12 @@ from clbackend.kernels.work import Launch, Tabulated
 from clbackend.runtime.opencl.building import BuildError
 from clbackend.runtime.opencl.engine import Engine
 from clbackend.runtime.opencl.memory import Block, Place
+from clbackend.runtime.opencl.programs import Program
 
 log = logging.getLogger("clbackend")
 
 _ARENA_SLOTS_IF_FREE = 4  # Blocks of 2 GiB, up to the limit on a model's memory.
+_PYTHON_BYTES_PER_LAUNCH = 16 * 1024
 
 
 class Executable:
@@ -63,6 +66,14 @@ class Executable:
     @property
     def recipe(self) -> Recipe:
         return self._planner.recipe
+
+    @cached_property
+    def holdings(self) -> dict[object, int]:
+        """The bytes that it keeps in use, by what holds them. Others may share its blocks and program."""
+        example_tables = sum(example_of(it.type.nbytes) for it in self._tables)
+        own = example_tables + _PYTHON_BYTES_PER_LAUNCH * (len(self._planner.launches) + 1)
+        shared: list[Block | Program] = [self._program, *filter(None, self._blocks)]
+        return {self._planner: own} | {it: it.nbytes for it in shared}
 
     def plan(self, sizes: Sizes = STATIC) -> Plan:
         return self._planner.plan(sizes, self._upload_tables(sizes))
@@ -116,6 +127,7 @@ class Executable:
     def _upload_tables(self, sizes: Sizes) -> Block | None:
         if not self._tables:
             return None
+        sizes = sizes.copy()
         parts = (sizes(it.entries).tobytes() for it in self._tables)
         joined = b"".join(it.ljust(round_up(len(it), CACHE_LINE), b"\0") for it in parts)
         return self._engine.pool.allocate_from(np.frombuffer(joined, UINT8))

@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 import logging
+import math
 from _thread import RLock
 from collections.abc import Callable, Collection, Hashable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
+from clbackend.bounded_cache import BoundedCache
 from clbackend.compiler.graphs import WasCut, check_memory
 from clbackend.compiler.known_contents import InputsNeeded
 from clbackend.compiler.schedule import Graph
@@ -21,8 +23,10 @@ from clbackend.threads import new_reentrant_lock
 
 log = logging.getLogger("clbackend")
 
-PLANS_KEPT = 256
-SPECIALIZATIONS_KEPT = 32
+PLANS_KEPT, PLAN_BYTES_KEPT = 256, 64 * 2**20
+SPECIALIZATIONS_KEPT, SPECIALIZATION_BYTES_KEPT = 32, 64 * 2**20
+# Beside those bytes, so many times what the largest specialization holds: weights may have several layouts.
+_LAYOUTS_KEPT = 3
 TYPICAL_LENGTH = 64
 
 Contents = Mapping[int, Sequence[int]]  # The elements of the inputs that decide shapes, by position.
@@ -69,12 +73,17 @@ class CompiledFunction:
         declared_free: Collection[Axis] = (),
         lock: RLock | None = None,
     ) -> None:
-        self.calls: dict[Hashable, Call] = {}  # By `key`, oldest first. Reading it needs no lock.
+        self.calls = BoundedCache[Hashable, Call](PLANS_KEPT, PLAN_BYTES_KEPT)
         self._infer, self._build = infer, build
         self._lock = lock or new_reentrant_lock()
         self._free = frozenset(declared_free)
         self._first_shapes: Sequence[Shape] = ()
         self._specializations: list[Specialization] = []  # The latest to be used last.
+        self._specialization_bytes = 0
+
+    @property
+    def nbytes(self) -> int:
+        return self._specialization_bytes + self.calls.nbytes
 
     def call_for(self, shapes: tuple[Shape, ...], contents: Contents) -> Call:
         key = (shapes, *map(tuple, contents.values())) if contents else shapes
@@ -85,9 +94,8 @@ class CompiledFunction:
             plan = specialization.executable.plan(sizes)
             if sizes is not STATIC:
                 check_memory(plan.arena.peak_live_bytes)
-            if len(self.calls) >= PLANS_KEPT:
-                del self.calls[next(iter(self.calls))]
-            call = self.calls[key] = Call(specialization.executable, plan, specialization.graph)
+            call = Call(specialization.executable, plan, specialization.graph)
+            self.calls.keep(key, call, plan.nbytes)
             return call
 
     def likely_shapes(self, stored: Sequence[Shape]) -> tuple[Shape, ...]:
@@ -134,12 +142,20 @@ class CompiledFunction:
         assert sizes is not None
         # What it supersedes goes, and with that the weights' layouts that only those use.
         kept = [it for it in self._specializations if free == self._free or not made.sizes_for(_example(it))]
-        self._specializations = [*kept[1 - SPECIALIZATIONS_KEPT :], made]
-        executables = {it.executable for it in self._specializations}
-        for key in [key for key, call in self.calls.items() if call.executable not in executables]:
-            del self.calls[key]
+        self._keep([*kept, made])
         self._free, self._first_shapes = free, self._first_shapes or shapes
         return made, sizes
+
+    def _keep(self, specializations: Sequence[Specialization]) -> None:
+        """As many of the last ones as there is room for, and only their plans."""
+        kept = list(specializations[-SPECIALIZATIONS_KEPT:])
+        room = SPECIALIZATION_BYTES_KEPT + _LAYOUTS_KEPT * max(_bytes_held([it]) for it in kept)
+        while (held := _bytes_held(kept)) > room:
+            del kept[0]
+        self._specializations, self._specialization_bytes = kept, held
+        executables = {it.executable for it in kept}
+        for key in [key for key, call in self.calls.items() if call.executable not in executables]:
+            self.calls.drop(key)
 
     def _specialize_freely(
         self, shapes: Sequence[Shape], contents: Contents, free: Collection[Axis]
@@ -156,12 +172,7 @@ class CompiledFunction:
             for position, shape in enumerate(shapes)
         ]
         free_contents = {
-            position: [
-                dimensions.free(it, max(it, TYPICAL_LENGTH), at_least=0)
-                if type(it) is int and it >= 0
-                else it
-                for it in elements
-            ]
+            position: [_free_number(dimensions, it) for it in elements]
             for position, elements in contents.items()
         }
         pattern = [*free_shapes, *free_contents.values()]
@@ -179,6 +190,20 @@ class CompiledFunction:
         except Exception:
             log.info("compiling for fixed lengths, since free ones failed", exc_info=True)
             return None
+
+
+def _free_number(dimensions: Dimensions, number: int) -> int:
+    """-1 is mostly a sign for "the rest" or "the last", and stays. Others may be positions from the end."""
+    if type(number) is not int or number == -1:
+        return number
+    if number < 0:
+        return dimensions.free(number, number, at_least=-math.inf)
+    return dimensions.free(number, max(number, TYPICAL_LENGTH), at_least=0)
+
+
+def _bytes_held(specializations: Sequence[Specialization]) -> int:
+    holdings = {holder: size for it in specializations for holder, size in it.executable.holdings.items()}
+    return sum(holdings.values())
 
 
 def _typical(shape: Shape, axis: int) -> int:

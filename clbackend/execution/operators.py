@@ -4,15 +4,17 @@ from __future__ import annotations
 
 import inspect
 import math
+from bisect import bisect_right
 from collections.abc import Hashable, Sequence
 from dataclasses import replace
 from functools import partial
-from itertools import islice
-from typing import Any
+from itertools import accumulate, islice
 
+from clbackend.bounded_cache import BoundedCache
 from clbackend.compiler.schedule import Graph, Schedule
 from clbackend.errors import UnsupportedError
 from clbackend.execution.executable import Executable
+from clbackend.execution.free_options import with_lengths, without_lengths
 from clbackend.execution.function import Call, CompiledFunction, Contents
 from clbackend.execution.workspaces import Workspaces
 from clbackend.ir.values import Shape, TensorType, Value
@@ -22,8 +24,9 @@ from clbackend.runtime.opencl.engine import Engine
 from clbackend.threads import new_reentrant_lock
 
 Types = tuple[TensorType | None, ...]
+_Functions = list[tuple[tuple[Shape, ...], CompiledFunction]]  # Each with the shapes of its first call.
 
-CALLS_KEPT = 512
+CALLS_KEPT, BYTES_KEPT = 512, 128 * 2**20
 _OPERATORS_KEPT, _FUNCTIONS_KEPT_EACH = 256, 16
 _MOST_KEPT_SCRATCH_BYTES = 8 * 2**20
 # Beside so many elements, a last axis that short is a layout, such as RGB, and deserves its own kernel.
@@ -40,25 +43,34 @@ class CompiledOperators:
     def add(self, operator: Operator, types: Types) -> Call:
         _check_present(operator, types)
         shapes = tuple(it.shape for it in types if it is not None)
-        key = operator, *(it and replace(it, shape=(0,) * len(it.shape)) for it in types)
+        signs, lengths = without_lengths(operator)
+        key = signs, *(it and replace(it, shape=(0,) * len(it.shape)) for it in types)
         with self._lock:
             functions = self._functions.get(key, [])
             alike = (it for it in functions if _are_alike(it[0], shapes, operator.first_parameter))
             entry = next(alike, None) or (
                 shapes,
-                CompiledFunction(partial(_graph, operator, types), self._build),
+                CompiledFunction(partial(_graph, signs, types), self._build),
             )
-            call = entry[1].call_for(shapes, {})
+            call = entry[1].call_for((*shapes, lengths), {})
             others = islice((it for it in functions if it is not entry), _FUNCTIONS_KEPT_EACH - 1)
-            _keep(self._functions, key, [entry, *others], _OPERATORS_KEPT)
-            _keep(self.calls, (operator, types), call, CALLS_KEPT)
+            self._keep_functions(key, [entry, *others])
+            self.calls.keep(
+                (operator, types), call, call.plan.nbytes + sum(call.executable.holdings.values())
+            )
             return call
 
     def clear(self) -> None:
-        self.calls: dict[tuple[Operator, Types], Call] = {}  # Oldest first. Reading it needs no lock.
-        self._functions: dict[Hashable, list[tuple[tuple[Shape, ...], CompiledFunction]]] = {}
+        self.calls = BoundedCache[tuple[Operator, Types], Call](CALLS_KEPT, BYTES_KEPT)
+        self._functions = BoundedCache[Hashable, _Functions](_OPERATORS_KEPT, BYTES_KEPT)
         workspaces = Workspaces(self._engine, _MOST_KEPT_SCRATCH_BYTES)
         self._build = partial(_build, self._engine, self._selector, workspaces)
+
+    def _keep_functions(self, key: Hashable, functions: _Functions) -> None:
+        """The first always stays."""
+        totals = list(accumulate(function.nbytes for _, function in functions))
+        count = max(bisect_right(totals, BYTES_KEPT), 1)
+        self._functions.keep(key, functions[:count], totals[count - 1])
 
 
 def _are_alike(before: Sequence[Shape], after: Sequence[Shape], first_parameter: int | None) -> bool:
@@ -73,17 +85,11 @@ def _are_alike(before: Sequence[Shape], after: Sequence[Shape], first_parameter:
     return len(changes) <= 1 or not last_axes
 
 
-def _keep(cache: dict[Any, Any], key: Hashable, value: Any, most: int) -> None:
-    cache.pop(key, None)
-    cache[key] = value
-    if len(cache) > most:
-        del cache[next(iter(cache))]
-
-
-def _graph(operator: Operator, types: Types, shapes: Sequence[Shape], _: Contents) -> Graph:
+def _graph(signs: Operator, types: Types, shapes: Sequence[Shape], _: Contents) -> Graph:
+    """The last of `shapes` has the lengths among the operator's options."""
     given = iter(shapes)
     values = [None if it is None else Value(replace(it, shape=next(given))) for it in types]
-    node = Node.apply(operator, values)
+    node = Node.apply(with_lengths(signs, shapes[-1]), values)
     return Graph([node], [it for it in values if it is not None], node.outputs)
 
 

@@ -22,6 +22,7 @@ from clbackend.runtime.opencl.memory import Block
 _MULTIPLY_ADDS_PER_BYTE = 2  # Those that take about as long as touching one.
 # As `Plan.work` counts: what one core does while workers are woken, and while they meet after a step.
 _WORK_OF_WAKING, _WORK_OF_MEETING = 1_400_000, 16_000
+_PYTHON_BYTES_PER_LAUNCH = 512
 
 
 class Location(NamedTuple):
@@ -48,6 +49,12 @@ class Plan:
     work: int  # An estimate, for the backlog.
     suits_caller: bool  # Whether one core would finish before the others were awake.
     exchanged_bytes: int
+
+    @property
+    def nbytes(self) -> int:
+        """An estimate of what keeping it costs. Launchers keep up to two more copies of the arguments."""
+        tables = self.tables.nbytes if self.tables else 0
+        return tables + 3 * self.arguments.nbytes + _PYTHON_BYTES_PER_LAUNCH * len(self.items)
 
 
 class Planner:

@@ -34,6 +34,10 @@ class Sizes:
     def shape(self, shape: Sequence[int]) -> tuple[int, ...]:
         return tuple(map(self, shape))
 
+    def copy(self) -> Sizes:
+        """For working out large values, which this one would keep."""
+        return Sizes(self._atoms, dict(self._atom_values))
+
     def _polynomial(self, terms: Terms) -> Any:
         total = 0
         for atoms, term in terms.items():
@@ -78,7 +82,7 @@ class Dimensions:
         self._equal_to: dict[int, int] = {}  # By atom.
         self._nearby: list[Sizes] | None = None
 
-    def free(self, example: int, typical: int, at_least: int) -> int:
+    def free(self, example: int, typical: int, at_least: float) -> int:
         """A new free dimension."""
         number = len(self._atoms)
         self._atoms.append(_Atom(None, (), at_least))

@@ -80,6 +80,10 @@ class Size(_Number):
         return other / int(self)
 
     def __eq__(self, other: object) -> bool:
+        if isinstance(other, Size) and other.dimensions is not self.dimensions:
+            return False  # They meet only as keys of a cache that outlives a compilation.
+        if isinstance(other, float | np.floating):
+            return other.is_integer() and self == int(other)
         return isinstance(other, int | np.integer | Size) and self.dimensions.is_zero(self - other)
 
     def __ge__(self, other: Any) -> bool:

@@ -27,6 +27,8 @@ class Operator(ABC):
     in_place: ClassVar[bool] = False
     # The inputs from this position on are weights or the like. Their lengths decide kernels, so none is free.
     first_parameter: ClassVar[int | None] = None
+    # The options that hold positions or lengths. They may be free, so new values need no new compilation.
+    free_options: ClassVar[tuple[str, ...]] = ()
     takes_blocks: ClassVar[bool] = False  # Whether an input's Quant may have a block size.
 
     @property
@@ -117,6 +119,8 @@ class Node:
 def check_indexable(owner: str, tensor: TensorType) -> None:
     if len(tensor.shape) > MAX_RANK:
         raise ShapeError(f"{owner}: {tensor} has rank {len(tensor.shape)}, and the limit is {MAX_RANK}")
+    if any(it < 0 for it in tensor.shape):
+        raise ShapeError(f"{owner}: {tensor} would have a negative length")
     if any(it > MAX_TENSOR_BYTES for it in (tensor.nbytes, *tensor.shape)):
         raise ShapeError(
             f"{owner}: {tensor} is beyond what 32-bit indices reach ({tensor.nbytes:,} bytes; "

@@ -78,6 +78,7 @@ class Coordinates(Operator):
     """Those of each ranked element."""
 
     name = "where"
+    free_options = ("count",)
 
     count: int
 
@@ -136,6 +137,7 @@ class Ranked(Operator):
     """The ranked elements of a vector."""
 
     name = "unique"
+    free_options = ("count",)
 
     count: int
 

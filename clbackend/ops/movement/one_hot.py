@@ -25,6 +25,7 @@ class OneHot(Operator):
     """An index outside [0, depth) is no error: it marks nothing."""
 
     name = "one_hot"
+    free_options = ("depth",)
     depth: int
     axis: int = -1
 

@@ -41,6 +41,7 @@ class Pad(Operator):
     """Pads with the one element of `value`, or else with the zero point."""
 
     name = "pad"
+    free_options = ("paddings",)
     paddings: Paddings
 
     def configure(self, x: TensorType, value: TensorType | None = None) -> TensorType:
@@ -71,6 +72,7 @@ class Pad(Operator):
 @dataclass(frozen=True)
 class MirrorPad(Operator):
     name = "mirror_pad"
+    free_options = ("paddings",)
     paddings: Paddings
     mode: str = "reflect"
 

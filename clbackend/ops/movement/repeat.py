@@ -28,6 +28,7 @@ class _Repeat(Operator):
 @dataclass(frozen=True)
 class Tile(_Repeat):
     name = "tile"
+    free_options = ("multiples",)
     multiples: Shape
 
     def configure(self, x: TensorType) -> TensorType:
@@ -45,6 +46,7 @@ class Tile(_Repeat):
 @dataclass(frozen=True)
 class BroadcastTo(_Repeat):
     name = "broadcast_to"
+    free_options = ("shape",)
     shape: Shape
 
     def configure(self, x: TensorType) -> TensorType:
@@ -61,6 +63,7 @@ class BroadcastTo(_Repeat):
 @dataclass(frozen=True)
 class Fill(_Repeat):
     name = "fill"
+    free_options = ("shape",)
     shape: Shape
 
     def configure(self, value: TensorType) -> TensorType:

@@ -34,6 +34,7 @@ class Identity(_Relabel):
 @dataclass(frozen=True)
 class Reshape(_Relabel):
     name = "reshape"
+    free_options = ("shape",)
     shape: Shape
 
     def configure(self, x: TensorType) -> TensorType:
@@ -82,6 +83,7 @@ class ShapeOf(Operator):
     """Holds the shape itself and reads no tensor, so that it folds. An input only says where it runs."""
 
     name = "shape"
+    free_options = ("lengths",)
     lengths: Shape
     dtype: DType = INT32
 

@@ -32,6 +32,7 @@ class ScatterND(Operator):
     """Updates that meet are added, in their order."""
 
     name = "scatter_nd"
+    free_options = ("shape",)
     shape: Shape
 
     def configure(self, indices: TensorType, updates: TensorType) -> TensorType:
@@ -91,6 +92,7 @@ class SparseToDense(Operator):
     """Of values that meet, the last one counts."""
 
     name = "sparse_to_dense"
+    free_options = ("shape",)
     shape: Shape
 
     def configure(self, indices: TensorType, values: TensorType, default: TensorType) -> TensorType:

@@ -17,6 +17,7 @@ from clbackend.ops.operator import Operator
 @dataclass(frozen=True)
 class Slice(Operator):
     name = "slice"
+    free_options = ("begin", "size")
     begin: Shape
     size: Shape  # -1 takes the rest of the axis.
 
@@ -44,6 +45,7 @@ class StridedSlice(Operator):
     """NumPy's basic indexing. Bit i of each mask speaks of entry i of `begin`, `end` and `strides`."""
 
     name = "strided_slice"
+    free_options = ("begin", "end")
     begin: Shape
     end: Shape
     strides: Shape

@@ -53,6 +53,7 @@ class Split(_Cut):
 @dataclass(frozen=True)
 class SplitV(_Cut):
     name = "split_v"
+    free_options = ("sizes",)
     sizes: Shape
 
     def configure(self, x: TensorType) -> tuple[TensorType, ...]:

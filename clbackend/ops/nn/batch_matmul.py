@@ -8,6 +8,7 @@ from dataclasses import dataclass, replace
 from functools import partial
 
 from clbackend.errors import ShapeError
+from clbackend.ir.sizes import is_free
 from clbackend.ir.values import FLOAT32, INT8, INT16, INT32, Shape, TensorType, Value
 from clbackend.kernels.copy import View
 from clbackend.kernels.expression import Result
@@ -70,12 +71,15 @@ class BatchMatMul(MatrixProduct):
         strides = x.strides, weights.strides
         if is_shared and x.is_dense:  # Then it is one product with more rows.
             batch, rows, strides = (), rows * math.prod(batch), ((x.shape[-1], 1), weights.strides[-2:])
+        depth = min(
+            x.shape[-1], weights.shape[-1], key=is_free
+        )  # Kernels for constant weights need it static.
         geometry = partial(
             MatMul,
             batch=batch,
             rows=rows,
             filters=columns,
-            depth=x.shape[-1],
+            depth=depth,
             x_strides=strides[0],
             weight_strides=strides[1],
         )

@@ -25,6 +25,7 @@ _LONGEST_SIDE = 2**20  # The host tabulates each output row and column.
 
 @dataclass(frozen=True)
 class Resizing(ImageOperator):
+    free_options = ("size",)
     size: tuple[int, ...]
     align_corners: bool = False
     half_pixel_centers: bool = False

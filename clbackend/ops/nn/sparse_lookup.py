@@ -29,6 +29,7 @@ class EmbeddingLookupSparse(Operator):
     """`ids` and `weights` are entries of a sparse tensor of `dense_shape`, whose last axis is combined."""
 
     name = "embedding_lookup_sparse"
+    free_options = ("dense_shape",)
     dense_shape: Shape
     combiner: str = "sum"
 

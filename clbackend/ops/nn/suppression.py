@@ -24,6 +24,7 @@ class NonMaxSuppression(Operator):
     """Gives indices, with `sigma` their scores, and a count. Beyond that count they are zeros."""
 
     name = "non_max_suppression"
+    free_options = ("most",)
 
     most: int
     # Among equal scores. Otherwise they go in the order of C++'s heap.

@@ -22,6 +22,7 @@ _MAX_ELEMENTS = MAX_TENSOR_BYTES // 8
 @dataclass(frozen=True)
 class TopKV2(Operator):
     name = "topk_v2"
+    free_options = ("k",)
     k: int
     index_type: DType = INT32
 

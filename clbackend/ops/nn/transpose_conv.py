@@ -23,6 +23,7 @@ class TransposeConv(ImageFilter):
     """Weights are OHWI. `output_shape` is (height, width) or the whole shape."""
 
     name = "transpose_conv"
+    free_options = ("output_shape",)
     output_shape: Shape | None = None
 
     def windows(self, x: TensorType, weights: TensorType) -> tuple[Window, Window]:

@@ -197,6 +197,7 @@ class Conv3DTranspose(_VolumeFilter):
     """
 
     name = "conv_3d_transpose"
+    free_options = ("output_shape",)
     weight_axes = (3, 1, 2, 0, 4)
     output_shape: Shape | None = None
 

@@ -16,6 +16,7 @@ from clbackend.ops.random.generator import STEPS_PER_BLOCK, Drawing
 class RandomFloats(Drawing):
     """Uniform in [0, 1), or standard normal. Each block of the generator gives four numbers."""
 
+    free_options = ("shape",)
     shape: Shape
     is_normal: bool = False
 

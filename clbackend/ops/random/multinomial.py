@@ -35,6 +35,7 @@ class Multinomial(Drawing):
     """
 
     name = "multinomial"
+    free_options = ("samples",)
     samples: int
     dtype: DType = INT64
 

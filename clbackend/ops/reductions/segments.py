@@ -40,6 +40,7 @@ class SegmentReduction(Operator):
     ones, a negative id leaves its row out.
     """
 
+    free_options = ("count",)
     operation: str
     count: int
     is_sorted: bool = False

@@ -29,6 +29,7 @@ class StablehloGather(Operator):
     """A window that would reach outside is moved until it fits."""
 
     name = "stablehlo_gather"
+    free_options = ("slice_sizes",)
     axes: IndexedWindows
     slice_sizes: Shape
 

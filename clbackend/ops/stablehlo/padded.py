@@ -26,6 +26,7 @@ class StablehloPad(Operator):
     """`interior` elements go between neighbours. Then each edge is padded, or if negative, cropped."""
 
     name = "stablehlo_pad"
+    free_options = ("low", "high")
     low: Shape
     high: Shape
     interior: Shape

@@ -21,6 +21,7 @@ class StablehloRngBitGenerator(Operator):
     """Gives the next state, and the bits."""
 
     name = "stablehlo_rng_bit_generator"
+    free_options = ("shape",)
     shape: Shape
     dtype: DType
     algorithm: str

@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
+import linecache
 import logging
-from collections import OrderedDict
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 
+from clbackend.bounded_cache import BoundedCache
 from clbackend.kernels.target import Target
 from clbackend.kernels.work import Kernel
 from clbackend.runtime.cache import DiskCache, cache_folder, key_of
@@ -20,7 +21,7 @@ from clbackend.threads import new_lock
 
 log = logging.getLogger("clbackend")
 
-_PROGRAMS_KEPT = 128
+_PROGRAMS_KEPT, _PROGRAM_BYTES_KEPT = 128, 64 * 2**20
 # Rendering, the compiler's process and the guard on signals each serve one thread at a time.
 _build_lock = new_lock()
 
@@ -30,6 +31,7 @@ class Program:
     handle: cl.Program | None  # None if it has no kernels.
     names: dict[Kernel, str]
     binary: Binary | None = None  # On PoCL's CPU device.
+    nbytes: int = 0  # Of its code.
     _unused: dict[Kernel, cl.Kernel] = field(init=False)
 
     def __post_init__(self) -> None:
@@ -50,6 +52,15 @@ class Program:
             return cl.Kernel(self.handle, self.names[kernel])
         except cl.Error as error:
             raise BuildError(f"the driver refused the kernel {kernel.template}: {error}") from error
+        finally:
+            _forget_invoker(self.names[kernel])
+
+
+def _forget_invoker(kernel_name: str) -> None:
+    """pyopencl writes Python for each kernel object, and would keep its text for tracebacks for ever."""
+    for name in list(linecache.cache):
+        if f"pyopencl invoker for '{kernel_name}'" in name:
+            linecache.cache.pop(name, None)
 
 
 class Programs:
@@ -58,7 +69,9 @@ class Programs:
     def __init__(self, context: cl.Context, device: Device) -> None:
         self._context, self._device = context, device
         self._disk = DiskCache(cache_folder() / "programs")
-        self._built: OrderedDict[tuple[tuple[Kernel, ...], Target], Program] = OrderedDict()
+        self._built = BoundedCache[tuple[tuple[Kernel, ...], Target], Program](
+            _PROGRAMS_KEPT, _PROGRAM_BYTES_KEPT
+        )
 
     def get(self, kernels: Sequence[Kernel], target: Target) -> Program:
         """One program that holds all of `kernels`."""
@@ -66,10 +79,8 @@ class Programs:
         if not distinct:
             return Program(None, {})
         with _build_lock:
-            program = self._built.pop((distinct, target), None) or self._build(distinct, target)
-            self._built[distinct, target] = program
-            if len(self._built) > _PROGRAMS_KEPT:
-                self._built.popitem(last=False)
+            program = self._built.get((distinct, target)) or self._build(distinct, target)
+            self._built.keep((distinct, target), program, program.nbytes)
             return program
 
     def clear(self) -> None:
@@ -91,18 +102,20 @@ class Programs:
             self._disk.put(key, binary)
             return program
         handle = build(cl.Program(self._context, source), device, target.build_options)
-        program = Program(handle, names)
+        program = Program(handle, names, nbytes=len(source))
         with suppress(cl.Error):
-            self._disk.put(key, binary_of(handle, device))
+            binary = binary_of(handle, device)
+            program.nbytes = len(binary)
+            self._disk.put(key, binary)
         return program
 
     def _load(self, content: bytes, names: dict[Kernel, str], key: str, target: Target) -> Program:
         device = self._device
         if not (device.needs_pocl_guards and can_hide_bitcode(content, device.driver)):
             handle = cl.Program(self._context, [device.handle], [content])
-            return Program(build(handle, device, target.build_options), names)
+            return Program(build(handle, device, target.build_options), names, nbytes=len(content))
         binary = Binary(self._context, device.handle, content, len(names), key)
-        return Program(build(binary.unpack(), device), names, binary)
+        return Program(build(binary.unpack(), device), names, binary, len(content))
 
     def _source(self, kernels: tuple[Kernel, ...], target: Target) -> str:
         key = key_of(repr(kernels), repr(target), templates_digest())
