@@ -1,75 +1,107 @@
-"""The blockwise family: rows of codes times 4-bit weights that have a scale for each block."""
+"""The blockwise family: rows of floats times 4-bit weights that have a scale for each block."""
 
 from __future__ import annotations
 
 from collections.abc import Generator, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
 from clbackend.ir.constants import Constant
-from clbackend.ir.sizes import typical
-from clbackend.ir.values import FLOAT32, INT32, UINT8, Array, TensorType, Value, ceil_div
+from clbackend.ir.quant import Quant
+from clbackend.ir.values import FLOAT32, INT8, INT16, INT32, UINT8, Array, DType, TensorType, Value, ceil_div
+from clbackend.kernels.convolution import Convolution, gpu
+from clbackend.kernels.expression import Expression, Result, primitive, results_of, substitute
 from clbackend.kernels.filtering import padded
 from clbackend.kernels.gpu.grid import bounded_launches
+from clbackend.kernels.hybrid import QuantizeRows
+from clbackend.kernels.products import Layer, stacked
 from clbackend.kernels.target import Target
-from clbackend.kernels.variants import Settings, Task, Variant, on_cpu, on_gpu, register
+from clbackend.kernels.variants import Settings, Variant, on_cpu, register
+from clbackend.kernels.window import Window
 from clbackend.kernels.work import Work, launch
 
 _TILE = 16  # Filters whose words are adjacent.
 _WORD = 8  # Weights in a word.
 _ROWS_PER_ITEM = 32  # On a CPU.
-_GPU_HEIGHT = 4  # Rows that share the unpacking.
 _ELEMENTS_AT_ONCE = 2**21  # That the host packs, which bounds its temporary arrays.
 
 
-@dataclass(frozen=True, eq=False)
-class BlockwiseProduct(Task):
-    """`y = clamp(codes @ weights.T * row_scales + bias, *bounds)`.
-
-    The codes are int16, within 255 of 0; or else floats, which need no scales.
-    """
+@dataclass(frozen=True, eq=False, kw_only=True)
+class BlockwiseProduct(Layer):
+    """`weights` are [filters, depth]. Each row of `x` is multiplied as it is, or as its 8-bit codes."""
 
     family = "blockwise"
-    y: Value
-    codes: Value
-    row_scales: Value | None
-    weights: Value
-    bias: Value | None
-    bounds: tuple[float, float]
+    quantizes_rows: bool
 
     @property
-    def reads(self) -> Sequence[Value]:
-        return [self.codes, self.weights, *filter(None, [self.row_scales, self.bias])]
+    def is_layer(self) -> bool:
+        return self.weights.is_constant
 
     @property
-    def writes(self) -> Sequence[Value]:
-        return [self.y]
-
-    @property
-    def rows(self) -> int:
-        return self.codes.size // self.weights.shape[1]
+    def quant(self) -> Quant:
+        assert self.weights.quant
+        return self.weights.quant
 
     @property
     def block_size(self) -> int:
-        assert self.weights.quant and self.weights.quant.block_size
-        return self.weights.quant.block_size
+        assert self.quant.block_size
+        return self.quant.block_size
 
     @property
     def signature(self) -> str:
-        return f"{self.rows}x{self.weights.type} block={self.block_size}" + " floats" * (not self.row_scales)
+        return f"{self.rows}x{self.weights.type} block={self.block_size}" + " floats" * (
+            not self.quantizes_rows
+        )
 
     @property
     def multiply_adds(self) -> int:
         return self.rows * self.weights.size
 
+    @property
+    def kind(self) -> tuple[object, ...]:
+        return *super().kind, self.block_size, self.quantizes_rows
+
+    def with_filters_of(self, layers: Sequence[Layer], run: int = 0) -> BlockwiseProduct:
+        weights = stacked([it.weights for it in layers], run)
+        scales = stacked([Value.constant(it.weights.quant.scale) for it in layers if it.weights.quant], run)
+        weights.type = replace(weights.type, quant=Quant(scales.data, block_size=self.block_size))
+        return replace(self, weights=weights, filters=weights.shape[0])
+
+    def as_convolution(self) -> list[Work]:
+        if not self.is_layer or self.block_size % _WORD:
+            return []
+        quantizing = self._quantizing(INT8)
+        signed = self.weights.derived(
+            TensorType(self.weights.shape, INT8), "bytes", lambda it: [it.astype(INT8)]
+        )
+        scales = Constant(lambda: [self.quant.scale.astype(FLOAT32)], ("blockwise scales", self.quant))
+        convolution = Convolution(
+            self.y,
+            self._scaled_epilogue(quantizing),
+            x=quantizing.codes if quantizing else self.x,
+            weights=signed,
+            filters=self.filters,
+            accumulator=FLOAT32,
+            has_nibbles=True,
+            is_paired=self.is_paired,
+            block_scales=Value(TensorType(self.quant.scale.shape, FLOAT32), scales),
+            batch=self.rows,
+            rows=Window(1, 1),
+            columns=Window(1, 1),
+            depth=self.depth,
+        )
+        return [quantizing, convolution] if quantizing else [convolution]
+
     def arguments(self) -> Generator[Work, None, dict[str, Any]]:
-        """Those that every variant takes. Weights that are not constant are packed first."""
-        (filters, depth), size = self.weights.shape, self.block_size
+        """Those of this family's own kernels. Weights that are not constant are packed first."""
+        filters, depth, size = self.filters, self.depth, self.block_size
         counts = {"filters": filters, "blocks": depth // size}
         layout = {"block_size": size, "words_per_block": ceil_div(size, _WORD), "tile": _TILE}
         described = TensorType((ceil_div(filters, _TILE), depth // size, ceil_div(size, _WORD), _TILE), INT32)
+        if quantizing := self._quantizing(INT16):
+            yield quantizing
         if self.weights.is_constant:
             words = self._words(described)
         else:
@@ -83,15 +115,44 @@ class BlockwiseProduct(Task):
                 group=None,
                 **layout,
             )
-        reads = {"codes": self.codes, "words": words, "scales": self._scales()}
-        reads |= {"row_scales": self.row_scales} if self.row_scales else {}
-        sizes = {**counts, "rows": self.rows, "depth": depth}
+        formula = replace(self, epilogue=self._scaled_epilogue(quantizing)).formula()
+        codes = quantizing.codes if quantizing else self.x
         return {
-            "reads": reads | ({"bias": self.bias} if self.bias else {}),
+            "reads": {"codes": codes, "words": words, "scales": self._scales(), **formula.reads},
             "writes": {"y": self.y},
-            "scalars": {**sizes, "low": self.bounds[0], "high": self.bounds[1]},
+            "scalars": {**counts, "rows": self.rows, "depth": depth, **formula.scalars},
+            "formula": formula.lines,
             **layout,
         }
+
+    def _quantizing(self, dtype: DType) -> QuantizeRows | None:
+        return (
+            QuantizeRows.of(self.x, (self.rows, 1), dtype, asymmetric=True) if self.quantizes_rows else None
+        )
+
+    def _scaled_epilogue(self, quantizing: QuantizeRows | None) -> Expression:
+        """For sums of codes. Those that are bytes still hold their row's zero point."""
+        if quantizing is None:
+            return self.epilogue
+        reals: dict[Expression, Expression] = {}
+        for result in results_of(self.epilogue):
+            centered: Expression = result
+            if quantizing.codes.dtype == INT8:
+                excess = primitive("basic.multiply", FLOAT32, quantizing.zeros, self._totals(result))
+                centered = primitive("basic.subtract", FLOAT32, result, excess)
+            reals[result] = primitive("basic.multiply", FLOAT32, centered, quantizing.scales)
+        return substitute(self.epilogue, reals)
+
+    def _totals(self, result: Result) -> Value:
+        """The sum of the real weights, for each filter that gives this result."""
+
+        def pieces(weights: Array) -> list[Array]:
+            blocks = weights.astype(INT8).reshape(self.filters, -1, self.block_size).sum(2, INT32)
+            totals = (blocks * self.quant.scale.astype(np.float64)).sum(1).astype(FLOAT32)
+            return [totals.reshape(-1, 2, 2)[:, result.position].ravel() if self.is_paired else totals]
+
+        how = "totals", self.quant, self.is_paired, result.position
+        return self.weights.derived(TensorType((self.channels,), FLOAT32), how, pieces)
 
     def _words(self, described: TensorType) -> Value:
         """[tiles, blocks, words of a block, filters of a tile], each as `lib/nibbles.cl.mako` has it."""
@@ -113,8 +174,7 @@ class BlockwiseProduct(Task):
 
     def _scales(self) -> Value:
         """[tiles, blocks, filters of a tile]."""
-        quant = self.weights.quant
-        assert quant
+        quant = self.quant
         filters, blocks = quant.scale.shape
 
         def pieces() -> Iterator[Array]:
@@ -122,38 +182,17 @@ class BlockwiseProduct(Task):
             yield np.ascontiguousarray(tiles.swapaxes(1, 2), FLOAT32)
 
         described = TensorType((ceil_div(filters, _TILE), blocks, _TILE), FLOAT32)
-        return Value(described, Constant(pieces, ("blockwise scales", quant)))
+        return Value(described, Constant(pieces, ("blockwise tiles of scales", quant)))
 
 
 def _cpu(task: BlockwiseProduct, target: Target) -> Iterator[Work]:
     arguments = yield from task.arguments()
     items = ceil_div(task.weights.shape[0], _TILE) * ceil_div(task.rows, _ROWS_PER_ITEM)
-    yield launch("blockwise/cpu", items, **arguments, rows_per_item=_ROWS_PER_ITEM)
+    yield launch("blockwise/cpu", items, **arguments, rows_per_item=_ROWS_PER_ITEM, tail=task.filters % _TILE)
 
 
 def _cpu_settings(task: BlockwiseProduct, target: Target) -> list[Settings]:
     return [] if task.block_size % _WORD else [{}]
-
-
-def _gpu(task: BlockwiseProduct, target: Target, height: int, slices: int) -> Iterator[Work]:
-    arguments = yield from task.arguments()
-    (filters, depth), group = task.weights.shape, _TILE * slices
-    row_groups = arguments["scalars"]["row_groups"] = ceil_div(task.rows, height)
-    items, steps = ceil_div(filters, _TILE) * row_groups * group, ceil_div(depth, slices) * height
-    yield from bounded_launches(
-        "blockwise/gpu", items, steps, target, **arguments, group=group, height=height, slices=slices
-    )
-
-
-def _gpu_settings(task: BlockwiseProduct, target: Target) -> list[Settings]:
-    """No group has fewer slices than rows, since each row's total is stored by a slice of its own."""
-    is_tall = typical(task.rows) > 1
-    tiles = [(_GPU_HEIGHT, 4), (_GPU_HEIGHT, 8), (1, 4)] if is_tall else [(1, 8), (1, 4), (1, 16)]
-    return [
-        {"height": height, "slices": slices}
-        for height, slices in tiles
-        if _TILE * slices <= target.max_group_size and not task.block_size % _WORD and task.row_scales
-    ]
 
 
 def _portable(task: BlockwiseProduct, target: Target) -> Iterator[Work]:
@@ -161,9 +200,11 @@ def _portable(task: BlockwiseProduct, target: Target) -> Iterator[Work]:
     yield from bounded_launches("blockwise/portable", task.y.size, task.weights.shape[1], target, **arguments)
 
 
+_ON_GPU, _PREFERENCES = gpu.borrowed(BlockwiseProduct.as_convolution)
 register(
     BlockwiseProduct,
     Variant("cpu", _cpu, _cpu_settings, on_cpu),
-    Variant("gpu", _gpu, _gpu_settings, on_gpu),
+    *_ON_GPU,
     Variant("portable", _portable),
+    preferences=_PREFERENCES,
 )

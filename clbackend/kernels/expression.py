@@ -51,9 +51,10 @@ class Table:
 
 @dataclass(frozen=True, eq=False)
 class Result:
-    """In an epilogue, what the kernel has just computed."""
+    """In an epilogue, what the kernel has just computed. Some compute several for each element."""
 
     dtype: DType
+    position: int = 0
 
 
 # A Value is read element by element, and broadcast to the output's shape.
@@ -104,6 +105,10 @@ def primitives_of(expression: Expression) -> list[Primitive]:
     return [node for node in walk(expression) if isinstance(node, Primitive)]
 
 
+def results_of(expression: Expression) -> list[Result]:
+    return [node for node in walk(expression) if isinstance(node, Result)]
+
+
 def fits_a_kernel(expression: Expression, size: int, numbers_to_broadcast: int) -> bool:
     """Whether its arguments are few enough. A tensor is broadcast unless it has 1 or `size` elements."""
     arguments = 0
@@ -135,6 +140,7 @@ class Line:
     function: str = ""
     operands: tuple[str, ...] = ()
     options: tuple[tuple[str, Hashable], ...] = ()
+    position: int = 0  # Of a result.
 
 
 @dataclass
@@ -167,7 +173,7 @@ def flatten(expression: Expression, access: Callable[[Value], str], prefix: str 
         elif isinstance(node, Table):
             formula.reads[name] = node.value
         elif isinstance(node, Result):
-            lines.append(Line(name, node.dtype, "result"))
+            lines.append(Line(name, node.dtype, "result", position=node.position))
         else:
             formula.reads[f"{name}_in"] = node
             lines.append(Line(name, node.dtype, access(node)))

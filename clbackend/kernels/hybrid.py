@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from clbackend.ir.sizes import is_free, larger
-from clbackend.ir.values import FLOAT32, INT8, INT16, INT32, TensorType, Value, ceil_div
+from clbackend.ir.values import FLOAT32, INT8, INT16, INT32, DType, Shape, TensorType, Value, ceil_div
 from clbackend.kernels.cpu.sizing import cpu_share
 from clbackend.kernels.elementwise import Map
 from clbackend.kernels.expression import Expression, primitive
@@ -31,6 +32,14 @@ class QuantizeRows(Task):
     scales: Value
     zeros: Value  # As floats.
     asymmetric: bool
+
+    @staticmethod
+    def of(x: Value, rows: Shape, dtype: DType, *, asymmetric: bool) -> QuantizeRows:
+        """Splits `x` into equal rows, whose scales have the shape `rows`."""
+        count = math.prod(rows)
+        codes = Value(TensorType((count, x.size // count), dtype))
+        scales, zeros = (Value(TensorType(shape, FLOAT32)) for shape in (rows, (count, 1)))
+        return QuantizeRows(x, codes, scales, zeros, asymmetric)
 
     @property
     def reads(self) -> Sequence[Value]:

@@ -2,11 +2,16 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from abc import abstractmethod
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
-from clbackend.ir.values import FLOAT32, INT16, INT32, DType, Value
+import numpy as np
+
+from clbackend.ir.constants import Constant
+from clbackend.ir.values import FLOAT32, INT16, INT32, Array, DType, TensorType, Value
 from clbackend.kernels.epilogue import Producer
+from clbackend.kernels.work import Work
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -21,13 +26,15 @@ class Products(Producer):
     weights: Value
     filters: int  # Output channels.
     accumulator: DType
-    x_zero: int
-    weights_zero: int
+    x_zero: int = 0
+    weights_zero: int = 0
     has_nibbles: bool = False  # Whether the weights, which are int8, all fit four bits.
+    # Whether every four filters are two that give a first result, and the two that give the second.
+    is_paired: bool = False
 
     @property
     def channels(self) -> int:
-        return self.filters
+        return self.filters // 2 if self.is_paired else self.filters
 
     @property
     def sources(self) -> Sequence[Value]:
@@ -46,3 +53,45 @@ class Products(Producer):
     @property
     def types(self) -> str:
         return f"{self.x.dtype}*{self.weights.dtype}>{self.accumulator}"
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Layer(Products):
+    """Rows of `x` times a matrix. Layers that read the same rows can be joined into one."""
+
+    rows: int
+    depth: int
+
+    @property
+    @abstractmethod
+    def is_layer(self) -> bool:
+        """Whether it is dense rows times one constant matrix. What follows is only for those."""
+
+    @property
+    def kind(self) -> tuple[object, ...]:
+        """What layers must have in common to be joined, apart from their rows."""
+        types = self.x.dtype, self.weights.dtype, self.accumulator, self.has_nibbles
+        return self.family, self.depth, self.x_zero, self.weights_zero, *types
+
+    @abstractmethod
+    def with_filters_of(self, layers: Sequence[Layer], run: int = 0) -> Layer:
+        """With their weights, `stacked`. Its `y` and epilogue are still to be replaced."""
+
+    @abstractmethod
+    def as_convolution(self) -> list[Work]:
+        """Work that does the same, and ends in a convolution whose window is one pixel. It may be empty."""
+
+
+def stacked(matrices: Sequence[Value], run: int = 0) -> Value:
+    """The rows of constants, one matrix after another; or by turns, a `run` of rows from each."""
+    first = matrices[0]
+    described = TensorType((sum(it.shape[0] for it in matrices), first.shape[1]), first.dtype)
+
+    def pieces() -> Iterator[Array]:
+        if run:
+            yield np.stack([it.data.reshape(-1, run * first.shape[1]) for it in matrices], axis=1)
+        else:
+            yield from (it.data for it in matrices)
+
+    keys = ((it.contents.key, it.shape) for it in matrices if it.contents)
+    return Value(described, Constant(pieces, ("stacked", run, first.dtype, *keys)))

@@ -8,10 +8,9 @@ from __future__ import annotations
 from abc import abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from itertools import chain
-from typing import Any, ClassVar
+from typing import Any, ClassVar, NamedTuple
 
-from clbackend.ir.sizes import is_free
+from clbackend.ir.sizes import is_free, typical
 from clbackend.kernels.target import Target
 from clbackend.kernels.work import Work
 
@@ -78,19 +77,15 @@ class Variant:
     suits: Callable[..., int] = _always
 
 
-FAMILIES: dict[str, tuple[Variant, ...]] = {}
-
-
-def register(task_type: type[Task], *variants: Variant) -> None:
-    """Declare a family's variants, best first. The last is the portable one, valid for every task."""
-    FAMILIES[task_type.family] = variants
-
-
 @dataclass(frozen=True)
 class Choice:
     family: str
     variant: str
     settings: tuple[tuple[str, int], ...] = ()
+
+    @staticmethod
+    def of(family: str, variant: str, settings: Settings) -> Choice:
+        return Choice(family, variant, tuple(sorted(settings.items())))
 
     @property
     def definition(self) -> Variant:
@@ -105,9 +100,30 @@ class Choice:
         return f"{self.family}.{self.variant}" + (f"({settings})" if settings else "")
 
 
+class Preference(NamedTuple):
+    variant: str
+    settings: Settings
+    pays: int = 1  # For free sizes: 1 in the calls where it beats the preferences after it, else 0.
+
+
+Preferences = Callable[[Any, Target], Iterable[Preference]]
+FAMILIES: dict[str, tuple[Variant, ...]] = {}
+_PREFERENCES: dict[str, Preferences] = {}
+
+
+def register(task_type: type[Task], *variants: Variant, preferences: Preferences | None = None) -> None:
+    """Declare a family's variants, best first. The last is the portable one, valid for every task.
+
+    Where no one order is best, `preferences(task, target)` names the candidates that go ahead of the others.
+    """
+    FAMILIES[task_type.family] = variants
+    if preferences:
+        _PREFERENCES[task_type.family] = preferences
+
+
 @dataclass
 class Selector:
-    """Picks a variant for each task: the tuned one if there is one, else the first that applies."""
+    """Picks a variant for each task: the tuned one, else the family's preference, else the first."""
 
     target: Target
     tuned: Mapping[str, Choice] = field(default_factory=dict)  # By `tuning_key`.
@@ -118,28 +134,39 @@ class Selector:
         for variant in FAMILIES[task.family]:
             if variant.applies(self.target):
                 for settings in variant.settings(task, self.target):
-                    choice = Choice(task.family, variant.name, tuple(sorted(settings.items())))
+                    choice = Choice.of(task.family, variant.name, settings)
                     if (key, choice) not in self.rejected:
                         yield choice
 
+    def tuned_choice(self, task: Task) -> Choice | None:
+        return self.tuned.get(tuning_key(task)) if self.tuned else None
+
     def choose(self, task: Task) -> Choice:
-        tuned = self.tuned.get(tuning_key(task)) if self.tuned else None
-        # A stored choice counts only while it is a candidate: the file may come from another release.
-        if tuned is not None and tuned in self.candidates(task):
-            return tuned
-        return next(self.candidates(task))
+        """For a typical call."""
+        return next(choice for choice, is_in_use in self.choices(task) if typical(is_in_use))
 
     def choices(self, task: Task) -> Iterator[tuple[Choice, int]]:
         """Those that between them serve every call. With each, 1 in the calls that it serves, else 0."""
         unserved, seen = 1, {0}
-        for choice in chain([self.choose(task)], self.candidates(task)):
-            suits = choice.definition.suits(task, **dict(choice.settings))
-            if suits not in seen:
-                yield choice, unserved * suits
-                if not is_free(suits):
+        for choice, pays in self._in_order(task):
+            serves = pays * choice.definition.suits(task, **dict(choice.settings))
+            if serves not in seen:
+                yield choice, unserved * serves
+                if not is_free(serves):
                     return
-                unserved *= 1 - suits
-                seen.add(suits)
+                unserved *= 1 - serves
+                seen.add(serves)
+
+    def _in_order(self, task: Task) -> Iterator[tuple[Choice, int]]:
+        # A stored choice counts only while it is a candidate: the file may come from another release.
+        if (tuned := self.tuned_choice(task)) and tuned in self.candidates(task):
+            yield tuned, 1
+        if preferences := _PREFERENCES.get(task.family):
+            for variant, settings, pays in preferences(task, self.target):
+                choice = Choice.of(task.family, variant, settings)
+                if not self.rejected or (tuning_key(task), choice) not in self.rejected:
+                    yield choice, pays
+        yield from ((choice, 1) for choice in self.candidates(task))
 
     def reject(self, task: Task, choice: Choice) -> None:
         self.rejected.add((tuning_key(task), choice))

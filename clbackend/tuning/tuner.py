@@ -71,7 +71,8 @@ def search(engine: Engine, target: Target, task: Task, deadline: float, sizes: S
     """Try the task's candidates. No program is begun after `deadline`, on the clock of `time.monotonic`."""
     selector = Selector(target)
     build_recipe(engine, Schedule([Job(task)], (), ()), selector)  # Rejects defaults that cannot run.
-    default, *others = dict.fromkeys(selector.candidates(task))
+    default = next(choice for choice, is_in_use in selector.choices(task) if sizes(is_in_use))
+    others = [it for it in dict.fromkeys(selector.candidates(task)) if it != default]
     outcome, trial_of = Outcome(default), partial(Trial, engine, target, task, sizes=sizes)
     for start in range(0, len(others), _CHOICES_PER_PROGRAM):
         if time.monotonic() >= deadline:

@@ -1,4 +1,5 @@
 ## A tile of filters times some rows: four at a time, which share the unpacking, and then one at a time.
+## The last tile has only `tail` filters, unless that is 0.
 <%
     N, halves = Lanes(target.vector_lanes), range(tile // target.vector_lanes)
     is_float = dtypes["codes"].kind == "f"
@@ -6,8 +7,16 @@
     W, term_type, word_terms = ("float", "float", 8) if is_float else ("int", fn.simd.aliasing_int(), 4)
     multiply_add = fn.simd.multiply_add(N) if is_float else fn.simd.dot_pairs(N)
 %>\
+<%def name="finish(height, h, count)">
+{
+    ${lib.formula.per_channel(formula, N, "filter", count)}
+% for r in range(height):
+    ${lib.formula.store(formula, N, f"(row + {r}) * filters + filter", f"total{r}_{h}", count)}
+% endfor
+}
+</%def>\
 const int tiles = (filters + ${tile - 1}) / ${tile}, first_filter = item % tiles * ${tile};
-const int end = min(rows, (item / tiles + 1) * ${rows_per_item}), count = min(filters - first_filter, ${tile});
+const int end = min(rows, (item / tiles + 1) * ${rows_per_item});
 int row = item / tiles * ${rows_per_item};
 % for height in (4, 1):
 <% cells = [(r, h) for r in range(height) for h in halves] %>\
@@ -50,13 +59,13 @@ for (; row + ${height} <= end; row += ${height}) {
             ${lib.memory.load("float", N, f"scale + {N * h}")});
     % endfor
     }
-    % for r in range(height):
+    % for h in halves:
     {
-        const union { float${N} vectors[${len(halves)}]; float lanes[${tile}]; } totals = {
-            {${", ".join(f"total{r}_{h}" for h in halves)}}};
-        for (int lane = 0; lane < count; lane++) {
-            ${lib["blockwise/finish"].store("totals.lanes[lane]", f"row + {r}", "first_filter + lane")}
-        }
+        const int filter = first_filter + ${N * h};
+        if (filter + ${N} <= filters) ${finish(height, h, None)}
+        % if tail % N:
+        else if (filter < filters) ${finish(height, h, tail % N)}
+        % endif
     }
     % endfor
 }

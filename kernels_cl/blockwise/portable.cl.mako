@@ -20,4 +20,4 @@ for (int block = 0; block < blocks; block++) {
 % endfor
     total += sum * scales[block * ${tile}];
 }
-${lib["blockwise/finish"].store("total", "row", "filter")}
+${lib.formula.finish(formula, Lanes(1), "first + item", "filter", "total")}

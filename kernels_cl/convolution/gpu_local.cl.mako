@@ -1,95 +1,156 @@
-## A work-group of `across` by `down` stages a few steps of x and of the weights in local memory, and each
-## work-item multiplies its own tile from there. Steps are counted across taps, so a depth of 3 fills a stage too.
+## A work-group stages a few steps of x and of the weights in local memory, and each work-item multiplies its own
+## tile from there, while the next stage is on its way. Steps are counted across taps, so a depth of 3 fills one too.
+## The weights are stored as `scheme` has them, and staged as `staged` does.
 <%
     place, tile, after = lib["convolution/gpu_geometry"], lib["convolution/gpu_tile"], lib.memory.after
-    across, down, stage = shape
-    loaders = across * down // stage  # Work-items that load each step.
-    staged_pixels, staged_vectors, vector_size = down * pixels, scheme.vectors * across, scheme.vector_size
-    assert staged_pixels % loaders == 0, shape
-    X, Operand, Factor = ctype(dtypes["x"]), tile.holder("x", scheme.step), tile.holder("weights", vector_size)
+    X, W = ctype(scheme.x), ctype(scheme.weights)
+    Operand, Stored = tile.holder(scheme.x, scheme.step), tile.holder(scheme.weights, scheme.load_size)
+    Staged = tile.holder(staged.weights, staged.load_size)
+    group_pixels, group_blocks = shape.rows * shape.pixels, shape.columns * shape.blocks
+    loaders = shape.members // stage  # Work-items that load each step.
+    x_shares, weight_shares = range(0, group_pixels, loaders), range(0, scheme.loads * group_blocks, loaders)
+    # The scales of a block go with its first load.
+    scale_shares = range(0, group_blocks, loaders) if staged.block_size else weight_shares if scheme.block_size else ()
 %>\
 ## An int4 for the output numbered `number`: its window's first column and row, the first input pixel of its
 ## image, and its own place in y. The place is negative if there is no such output; the rest is then still valid.
 <%def name="locate(variable, number)">
 int4 ${variable};
 {
-    const uint at = min(${number}, grid_size - 1);
+    const int at = min(${number}, grid_size - 1);
 % if geometry == "pointwise":
-    ${variable} = (int4)(0, 0, (int)at, ${number} < grid_size ? (int)at : -1);
+    ${variable} = (int4)(0, 0, at, ${number} < grid_size ? at : -1);
 % else:
-    const int at_x = at % grid_x, at_y = at / grid_x % grid_y, image = at / grid_x / grid_y;
+    ${lib.index.split("at", "grid_x", "line", "at_x")}
+    ${lib.index.split("line", "grid_y", "image", "at_y")}
     ${place.locate()}
-    const bool exists = ${number} < grid_size && out_x < out_width && out_y < out_height;
-    ${variable} = (int4)(left, top, image * height * width, exists ? out_pixel : -1);
+    % if geometry == "transposed":
+    const int own_place = out_x < out_width && out_y < out_height ? out_pixel : -1;
+    % else:
+    const int own_place = at;
+    % endif
+    ${variable} = (int4)(left, top, image * height * width, ${number} < grid_size ? own_place : -1);
 % endif
 }
 </%def>\
-// The odd row lengths put the steps of a stage in different banks.
-__local ${Operand} staged_x[${stage}][${staged_pixels + 1}];
-__local ${Factor} staged_weights[${stage}][${staged_vectors + 1}];
+## Starts loading the work-item's share of the stage from step `start` on.
+<%def name="fetch(start)">
+if (${start} < slots) {
+    const int slot = min(${start} + own_step, slots - 1);
+% if geometry == "pointwise":
+    const int step = slot;
+% else:
+    ${lib.index.split("slot", "steps", "visit", "step")}
+    ${lib.index.split("visit", "visits_x", "visit_y", "visit_x")}
+    const int2 reach = (int2)(visit_x * dilation_x, visit_y * dilation_y);
+% endif
+% for share in x_shares:
+    {
+    % if geometry == "pointwise":
+        __global const ${X} *source = ${after(X, "x", f"loaded{share}.z * channels + group * depth + step * {scheme.step}")};
+    % else:
+        const uint2 at = as_uint2(loaded${share}.xy + reach);
+        __global const ${X} *source = at.x < width && at.y < height
+            ? ${after(X, "x", f"(loaded{share}.z + at.y * width + at.x) * channels + group * depth")} : padding;
+        source = ${after(X, "source", f"step * {scheme.step}")};
+    % endif
+        next_x${share} = ${tile.fetch(scheme.x, scheme.step, "source")};
+    }
+% endfor
+% for share in weight_shares:
+<% index = tile.weight_index(scheme, f"column{share}", "first_visit * steps + slot", f"load{share}") %>\
+    next_weights${share} = ${tile.fetch(scheme.weights, scheme.load_size, after(W, "weights", index))};
+% endfor
+% for share in scale_shares:
+    next_scales${share} = ${tile.fetch_scales(scheme, f"column{share}", "slot")};
+% endfor
+}
+</%def>\
+__local ${Operand} staged_x[${stage}][${group_pixels + pad}];
+__local ${Staged} staged_weights[${stage}][${staged.loads * group_blocks + pad}];
+% if staged.block_size:
+__local float4 staged_scales[${stage}][${group_blocks}];
+% endif
 
-const uint number = first + get_group_id(0), tiles_across = blocks / ${across};
-const int first_block = number % tiles_across * ${across};
-const int group = number / tiles_across % groups;
-const int first_pixel = number / tiles_across / groups % tiles * ${staged_pixels};
-const int phase = number / tiles_across / groups / tiles;
+${lib.index.split("first + (int)get_group_id(0)", "tiles_across", "all_groups", "tile_x")}
+${lib.index.split("all_groups", "groups", "all_tiles", "group")}
+${lib.index.split("all_tiles", "tiles", "phase", "tile_y")}
+const int first_block = tile_x * ${group_blocks}, first_pixel = tile_y * ${group_pixels};
 % if geometry == "pointwise":
 const int first_visit = 0, slots = steps;
 % else:
 ${place.enter_phase(geometry)}
 const int slots = visits_y * visits_x * steps;
 % endif
-const int column = get_local_id(0) % ${across}, row = get_local_id(0) / ${across};
+const int column = get_local_id(0) % ${shape.columns}, row = get_local_id(0) / ${shape.columns};
 // Neighbouring work-items load neighbouring steps, which are adjacent in x.
 const int own_step = get_local_id(0) % ${stage}, loader = get_local_id(0) / ${stage};
-% for i in range(staged_pixels // loaders):
-${locate(f"loaded{i}", f"first_pixel + loader + {i * loaders}")}
+% for share in x_shares:
+${locate(f"loaded{share}", f"first_pixel + loader + {share}")}
+${Operand} next_x${share} = 0;
+% endfor
+% for share in weight_shares:
+const int load${share} = (loader + ${share}) / ${group_blocks} % ${scheme.loads};
+const int column${share} = group * blocks + min(first_block + (loader + ${share}) % ${group_blocks}, blocks - 1);
+${Stored} next_weights${share} = 0;
+% endfor
+% for share in scale_shares:
+float4 next_scales${share} = 0;
 % endfor
 
-${tile.declare(scheme, pixels)}
+${tile.declare(scheme, shape)}
+${fetch("0")}
 for (int start = 0; start < slots; start += ${stage}) {
-    const uint slot = min(start + own_step, slots - 1);
-% if geometry == "pointwise":
-    const uint k = slot * ${scheme.step};
-% else:
-    const uint visit = slot / steps, k = (slot - visit * steps) * ${scheme.step}, visit_y = visit / visits_x;
-    const int2 reach = (int2)((visit - visit_y * visits_x) * dilation_x, visit_y * dilation_y);
-% endif
-% for i in range(staged_pixels // loaders):
-    {
-    % if geometry == "pointwise":
-        __global const ${X} *source = ${after(X, "x", f"loaded{i}.z * channels + group * depth")};
+% for share in x_shares:
+    if (loader + ${share} < ${group_pixels}) staged_x[own_step][loader + ${share}] = next_x${share};
+% endfor
+% for share in weight_shares:
+    if (loader + ${share} < ${scheme.loads * group_blocks}) {
+    % if staged == scheme:
+        staged_weights[own_step][loader + ${share}] = next_weights${share};
     % else:
-        const uint2 at = as_uint2(loaded${i}.xy + reach);
-        __global const ${X} *source = at.x < width && at.y < height
-            ? ${after(X, "x", f"(loaded{i}.z + at.y * width + at.x) * channels + group * depth")} : padding;
+        ${tile.unpack(scheme, [f"next_weights{share}"])}
+        % for k in range(scheme.step):
+        staged_weights[own_step][${k * group_blocks} + loader + ${share}] = ${tile.weights_at(scheme, k, f"next_scales{share}")};
+        % endfor
     % endif
-        staged_x[own_step][loader + ${i * loaders}] = ${tile.fetch("x", scheme.step, "source + k")};
     }
 % endfor
-    for (int at = loader; at < ${staged_vectors}; at += ${loaders}) {
-        const uint vector = (first_visit * steps + slot) * ${scheme.vectors} + at / ${across};
-        const uint index = (vector * columns + group * blocks + first_block + at % ${across}) * ${scheme.stored_size};
-        staged_weights[own_step][at] = ${tile.fetch_weights(scheme, "weights + index")};
-    }
+% for share in scale_shares if staged.block_size else ():
+    if (loader + ${share} < ${group_blocks}) staged_scales[own_step][loader + ${share}] = next_scales${share};
+% endfor
     barrier(CLK_LOCAL_MEM_FENCE);
-    for (int s = 0; s < min(${stage}, slots - start); s++) {
-% for p in range(pixels):
-        const ${Operand} operand${p} = staged_x[s][row + ${p * down}];
+    ${fetch(f"start + {stage}")}
+    #pragma unroll 1
+    for (int step = 0; step < min(${stage}, slots - start); step += ${unrolled}) {
+% for block in range(shape.blocks) if staged.block_size else ():
+        const float4 scale${block} = staged_scales[step][column + ${block * shape.columns}];
 % endfor
-% for vector in range(scheme.vectors):
-        const ${Factor} factor${vector} = staged_weights[s][${vector * across} + column];
+        ${tile.begin_turn(staged, shape)}
+% for step in (f"step + {it}" for it in range(unrolled)):
+        {
+    % for p in range(shape.pixels):
+            const ${Operand} operand${p} = staged_x[${step}][row + ${p * shape.rows}];
+    % endfor
+    % for block in range(shape.blocks):
+<% loads = [f"staged_weights[{step}][column + {it * group_blocks + block * shape.columns}]" for it in range(staged.loads)] %>\
+            ${tile.accumulate(staged, [f"operand{p}" for p in range(shape.pixels)], loads, block)}
+    % endfor
+        }
 % endfor
-        ${tile.begin_turn(scheme, pixels)}
-        ${tile.accumulate(scheme, [f"operand{p}" for p in range(pixels)])}
-        ${tile.end_turn(scheme, pixels)}
+        ${tile.end_turn(staged, shape)}
     }
     barrier(CLK_LOCAL_MEM_FENCE);
 }
 
-const int block = first_block + column;
-% for p in range(pixels):
-${locate(f"output{p}", f"first_pixel + row + {p * down}")}
+${tile.settle(scheme, shape)}
+% for p in range(shape.pixels):
+${locate(f"output{p}", f"first_pixel + row + {p * shape.rows}")}
 % endfor
-<% outputs = [(f"output{p}.w >= 0", (f"output{p}.w * pitch + channel",)) for p in range(pixels)] %>\
-${tile.finish(scheme, grain, formula, outputs)}
+% for block in range(shape.blocks):
+{
+    const int block = first_block + column + ${block * shape.columns};
+<% outputs = [(f"sum{p}_{block}", f"output{p}.w >= 0", (f"max(output{p}.w, 0) * pitch + channel",)) for p in range(shape.pixels)] %>\
+    ${tile.finish(scheme, grain, formula, outputs)}
+}
+% endfor

@@ -1,34 +1,34 @@
 ## A tile of neighbouring pixels by filters for each work-item, straight from global memory, for a 1 by 1 window.
 ## Neighbouring work-items take neighbouring filters of the same pixels. The last tile overlaps the one before it.
-<% tile, after, X = lib["convolution/gpu_tile"], lib.memory.after, ctype(dtypes["x"]) %>\
-${tile.find_block(is_grouped)}
-% if "slice_steps" in dtypes:
-// Each slice sums a part of the depth into a y of its own.
-${lib.index.split("tile", "tiles", "slice", "pixel")}
-const int out_pixel = tile, first_step = slice * slice_steps;
-int steps_left = min(slice_steps, steps - first_step);
-% else:
-const int pixel = min(tile * ${pixels}, last_tile), out_pixel = pixel, first_step = 0;
-int steps_left = steps;
-% endif
-const int phase = 0;
-x = ${after(X, "x", f"pixel * channels + group * depth + first_step * {scheme.step}")};
-${tile.find_weights(scheme, "first_step")}
+<%
+    direct, tile = lib["convolution/gpu_direct"], lib["convolution/gpu_tile"]
+    after, X, pixels = lib.memory.after, ctype(scheme.x), range(shape.pixels)
+%>\
+${direct.find_tile(shape, is_grouped, unrolled)}
+const int out_pixel = min(tile * ${shape.pixels}, last_tile), phase = 0;
+x = ${after(X, "x", f"out_pixel * channels + group * depth + first_turn * {unrolled * scheme.step}")};
+${direct.find_weights(scheme, f"first_turn * {unrolled}")}
 
-${tile.declare(scheme, pixels)}
+${tile.declare(scheme, shape)}
+int turn = first_turn;
 do {
-    ${tile.begin_turn(scheme, pixels)}
-% for _ in range(unrolled):
+% if scheme.block_size:
+    const float4 scale0 = ${tile.fetch_scales(scheme, "column", f"turn * {unrolled}")};
+% endif
+    ${tile.begin_turn(scheme, shape)}
+% for p in pixels:
+    __global const ${X} *source${p} = ${after(X, f"source{p - 1}", "channels") if p else "x"};
+% endfor
+% for step in range(unrolled):
     {
-        __global const ${X} *source = x;
-    % for p in range(pixels):
-        ${tile.load_operand(scheme, f"input{p}", "source")}
-        source = ${after(X, "source", "channels")};
+    % for p in pixels:
+        ${direct.load_operand(scheme, f"input{p}", f"source{p}", step)}
     % endfor
-        ${tile.multiply_step(scheme, [f"input{p}" for p in range(pixels)])}
-        x = ${after(X, "x", scheme.step)};
+        ${direct.multiply_step(scheme, [f"input{p}" for p in pixels], step)}
     }
 % endfor
-    ${tile.end_turn(scheme, pixels)}
-} while (steps_left -= ${unrolled});
-${tile.finish_row(scheme, grain, formula, pixels, "pitch")}
+    ${tile.end_turn(scheme, shape)}
+    x = ${after(X, "x", unrolled * scheme.step)};
+    ${direct.skip_weights(scheme, unrolled)}
+} while (++turn < end_turn);
+${direct.finish_row(scheme, shape, grain, formula, "pitch")}

@@ -1,169 +1,202 @@
-## The sums that one work-item keeps in registers: `sum<pixel>`, each for a block of four filters.
-## `scheme` is a Scheme, from gpu_operands.py.
+## The sums that one work-item keeps in registers: `sum<pixel>_<block>`, each for a block of four filters.
+## `scheme` is a Scheme, from gpu_operands.py, and `shape` a Tile, from gpu_launches.py.
 ##
 ## Bytes travel as 32-bit words. Mesa would take a vector of bytes apart and put it together again.
+<%!
+    from itertools import product
 
-<%def name="declare(scheme, pixels)">
-% for p in range(pixels):
-${ctype(scheme.sums)}4 sum${p} = 0;
-    % if scheme.sums_x:
-int x_sum${p} = 0;
+    from clbackend.kernels.convolution.gpu_operands import PANEL
+
+    # A whole number added to these bits is added to the float that they stand for. Converting it is slower.
+    BIAS = "0x1.8p23f"
+
+    def cells(shape):
+        return [f"{pixel}_{block}" for pixel, block in product(range(shape.pixels), range(shape.blocks))]
+%>
+
+<%def name="declare(scheme, shape)">
+${ctype(scheme.sums)}4 ${", ".join(f"sum{cell} = 0" for cell in cells(shape))};
+% if scheme.sums_x:
+int ${", ".join(f"x_sum{pixel} = 0" for pixel in range(shape.pixels))};
+% endif
+</%def>
+
+## These two enclose the steps of one turn of a loop, within which products are summed in their own type.
+## With scales, the turn lies within one block of the depth, whose scales are `scale<block>`.
+<%def name="begin_turn(scheme, shape)">
+% for cell in cells(shape) if scheme.has_parts else ():
+${ctype(scheme.part)}4 part${cell} = ${f"as_int({BIAS})" if scheme.is_dot else 0};
+% endfor
+</%def>
+
+<%def name="end_turn(scheme, shape)">
+% for cell in cells(shape) if scheme.has_parts else ():
+    % if scheme.is_dot:
+sum${cell} = mad(as_float4(part${cell}) - ${BIAS}, scale${cell.partition("_")[2]}, sum${cell});
+    % else:
+sum${cell} += convert_${ctype(scheme.sums)}4(part${cell});
     % endif
 % endfor
 </%def>
 
-## These two enclose the steps of one turn of a loop, within which products are summed in their own type.
-<%def name="begin_turn(scheme, pixels)">
-% for p in range(pixels if scheme.has_parts else 0):
-${ctype(scheme.product)}4 part${p} = 0;
-% endfor
+## The type that holds `count` elements of a NumPy dtype.
+<%def name="holder(dtype, count)">
+${f"uint{Lanes(count // 4)}" if dtype.itemsize == 1 else f"{ctype(dtype)}{max(count, 4)}"}
 </%def>
 
-<%def name="end_turn(scheme, pixels)">
-% for p in range(pixels if scheme.has_parts else 0):
-sum${p} += convert_${ctype(scheme.sums)}4(part${p});
-% endfor
-</%def>
-
-## The type that holds `count` elements of the kernel's argument `name`.
-<%def name="holder(name, count)">
-${f"uint{Lanes(count // 4)}" if dtypes[name].itemsize == 1 else f"{ctype(dtypes[name])}{max(count, 4)}"}
-</%def>
-
-<%def name="fetch(name, count, pointer)">
-% if dtypes[name].itemsize == 1:
+<%def name="fetch(dtype, count, pointer)">
+% if dtype.itemsize == 1:
 ${lib.memory.load("uint", Lanes(count // 4), f"(__global const uint *)({pointer})", aligned=True)}
 % else:
-${lib.memory.load(ctype(dtypes[name]), Lanes(max(count, 4)), pointer, count, aligned=True)}
+${lib.memory.load(ctype(dtype), Lanes(max(count, 4)), pointer, count, aligned=True)}
 % endif
 </%def>
 
-<%def name="fetch_weights(scheme, pointer)">
-<% stored = lib["convolution/gpu_tile"].fetch("weights", scheme.stored_size, pointer) %>\
-${f"{fn['convolution/gpu_tile'].widen_nibbles()}({stored})" if scheme.has_nibbles else stored}
-</%def>
-
-## Undoes `in_nibbles`, in kernels/filtering.py.
-<%def name="widen_nibbles(name)">
-INLINE uint4 ${name}(const uint2 nibbles)
-{
-    return (((uint4)(nibbles, nibbles >> 4) & 0x0f0f0f0fu) + 0x78787878u) ^ 0x80808080u;
-}
-</%def>
-
 ## The four elements numbered `index` of a holder of `count`.
-<%def name="quad_of(name, count, vector, index)">
-% if dtypes[name].itemsize == 1:
-${lib.lanes.bytes_of(dtypes[name], lib.lanes.one(count // 4, vector, index))}
+<%def name="quad_of(dtype, count, vector, index)">
+% if dtype.itemsize == 1:
+${lib.lanes.bytes_of(dtype, lib.lanes.one(count // 4, vector, index))}
 % else:
 ${lanes_of(vector, 4 * index, 4)}
 % endif
 </%def>
 
-## Declares the work-item's `tile` of pixels, and its `column` of the weights: a `block` of filters in a `group`.
-<%def name="find_block(is_grouped)">
-${lib.index.split("first + item", "columns", "tile", "column")}
-% if is_grouped:
-${lib.index.split("column", "blocks", "group", "block")}
+## The index in `weights` of a column's load numbered `load`, from the first of the step numbered `step` on.
+<%def name="weight_index(scheme, column, step, load=0)">
+((((uint)(${column}) / ${PANEL} * panel_steps + ${step}) * ${scheme.loads} + ${load}) * ${PANEL} + (uint)(${column}) % ${PANEL}) * ${scheme.load_size}
+</%def>
+
+## The elements of `weights` from a column's load to the one so many `loads` later.
+<%def name="weight_distance(scheme, loads)">(${loads}) * ${PANEL * scheme.load_size}</%def>
+
+## A column's scales for the step numbered `step`.
+<%def name="fetch_scales(scheme, column, step)">
+<%
+    block = f"(uint)({step}) / {scheme.block_size // scheme.step}"
+    index = f"((uint)({column}) / {PANEL} * ((uint)depth / {scheme.block_size}) + {block}) * {PANEL} + (uint)({column}) % {PANEL}"
+%>
+${lib.memory.load("float", Lanes(4), lib.memory.after("float", "scales", f"({index}) * 4"), aligned=True)}
+</%def>
+
+## The bytes that the `low` or the high nibbles of some words stand for. With scales they are 16 times that.
+<%def name="widened(scheme, words, low)">
+% if scheme.block_size:
+((${words}${" << 4" if low else ""}) & 0xf0f0f0f0u)
 % else:
-const int group = 0, block = column;
+(((((${words}${"" if low else " >> 4"}) & 0x0f0f0f0fu) ^ 0x08080808u) + 0x78787878u) ^ 0x80808080u)
 % endif
 </%def>
 
-## Points `weights` at the column's first vector of the step numbered `step`.
-<%def name="find_weights(scheme, step)">
-<% index = f"({step} * {scheme.vectors} * columns + column) * {scheme.stored_size}" %>
-weights = ${lib.memory.after(ctype(scheme.weights), "weights", index)};
-</%def>
-
-## Declares the variable `name` with a step of x.
-<%def name="load_operand(scheme, name, pointer)">
+## Declares `factor<vector>` for each vector of a step's weights, from its `loads` as they are stored.
+<%def name="unpack(scheme, loads)">
 <% tile = lib["convolution/gpu_tile"] %>
-const ${tile.holder("x", scheme.step)} ${name} = ${tile.fetch("x", scheme.step, pointer)};
+% for index, load in enumerate(loads):
+<% low, high = (tile.widened(scheme, load, it) for it in (True, False)) %>\
+    % if not scheme.has_nibbles:
+const ${tile.holder(scheme.weights, scheme.vector_size)} factor${index} = ${load};
+    % elif scheme.vectors == 1:
+const uint4 factor0 = (uint4)(${low}, ${high});
+    % else:
+const uint4 factor${2 * index} = ${low}, factor${2 * index + 1} = ${high};
+    % endif
+% endfor
 </%def>
 
-## Adds one step to the sums, from a variable for each pixel and from `weights`, which moves on.
-<%def name="multiply_step(scheme, operands)">
-<% tile, size = lib["convolution/gpu_tile"], scheme.vector_size %>
+## The four filters' weights for element `k` of an unpacked step, as they are multiplied one by one.
+<%def name="weights_at(scheme, k, scale)">
+<%
+    T = ctype(scheme.product)
+    stored = lib["convolution/gpu_tile"].quad_of(scheme.weights, scheme.vector_size, f"factor{k // scheme.span}", k % scheme.span)
+%>
+convert_${T}4(${stored})${f" - ({T})stored_zero" if scheme.is_off_centre else ""}${f" * {scale}" if scheme.block_size else ""}
+</%def>
+
+## Adds one step to a block's sums, from a variable for each pixel and from the step's `loads` of weights.
+<%def name="accumulate(scheme, operands, loads, block=0)">
+<% tile = lib["convolution/gpu_tile"] %>
 {
-% for vector in range(scheme.vectors):
-    const ${tile.holder("weights", size)} factor${vector} = ${tile.fetch_weights(scheme, "weights")};
-    weights = ${lib.memory.after(ctype(scheme.weights), "weights", f"columns * {scheme.stored_size}")};
-% endfor
-    ${tile.accumulate(scheme, operands)}
+    ${tile.unpack(scheme, loads)}
+    ${(tile.add_dot_products if scheme.is_dot else tile.add_products)(scheme, operands, block)}
 }
 </%def>
 
-## The same, with the step's weights in the variables `factor<vector>`.
-<%def name="accumulate(scheme, operands)">
-<% tile = lib["convolution/gpu_tile"] %>
-${(tile.add_dot_products if scheme.is_dot else tile.add_products)(scheme, operands)}
-</%def>
-
-<%def name="add_dot_products(scheme, operands)">
-<% dot, to_signed = fn.dot.dot4(), " ^ 0x80808080u" * (dtypes["x"].kind == "u") %>
+<%def name="add_dot_products(scheme, operands, block)">
+<%
+    dot, to_signed = fn.dot.dot4(), " ^ 0x80808080u" * (scheme.x.kind == "u")
+    total = "part" if scheme.has_parts else "sum"
+%>
 % for word in range(scheme.vectors):
     % for p, operand in enumerate(operands):
 const char4 bytes${p}_${word} = as_char4(${lib.lanes.one(scheme.vectors, operand, word)}${to_signed});
-        % for lane in range(4):
-sum${p}.s${lane} = ${dot}(bytes${p}_${word}, as_char4(factor${word}.s${lane}), sum${p}.s${lane});
+        % for lane in (f"s{it}" for it in range(4)):
+${total}${p}_${block}.${lane} = ${dot}(bytes${p}_${word}, as_char4(factor${word}.${lane}), ${total}${p}_${block}.${lane});
         % endfor
-        % if scheme.sums_x:
+        % if scheme.sums_x and block == 0:
 x_sum${p} = ${dot}(bytes${p}_${word}, (char4)((char)1), x_sum${p});
         % endif
     % endfor
 % endfor
 </%def>
 
-<%def name="add_products(scheme, operands)">
+<%def name="add_products(scheme, operands, block)">
 <%
-    quad_of, T, pixels = lib["convolution/gpu_tile"].quad_of, ctype(scheme.product), range(len(operands))
+    tile, T = lib["convolution/gpu_tile"], ctype(scheme.product)
     total = "part" if scheme.has_parts else "sum"
 %>
 % for k in range(scheme.used):
-<% quad, lane = divmod(k, 4) %>\
-<% weights = quad_of("weights", scheme.vector_size, f"factor{k // scheme.span}", k % scheme.span) %>\
-const ${T}4 weights${k} = convert_${T}4(${weights})${f" - ({T})stored_zero" * scheme.is_off_centre};
-    % for p in pixels:
+<% four, lane = divmod(k, 4) %>\
+const ${T}4 weights${k} = ${tile.weights_at(scheme, k, f"scale{block}")};
+    % for p, operand in enumerate(operands):
         % if lane == 0:
-const ${T}4 x${p}_${quad} = convert_${T}4(${quad_of("x", scheme.step, operands[p], quad)});
+const ${T}4 x${p}_${four} = convert_${T}4(${tile.quad_of(scheme.x, scheme.step, operand, four)});
         % endif
-<% terms = f"({T}4)(x{p}_{quad}.s{lane})", f"weights{k}", f"{total}{p}" %>\
-${total}${p} = ${lib.dot.multiply_add(scheme.product, scheme.accumulator, 4, *terms)};
+<% terms = f"({T}4)(x{p}_{four}.s{lane})", f"weights{k}", f"{total}{p}_{block}" %>\
+${total}${p}_${block} = ${lib.dot.multiply_add(scheme.product, scheme.accumulator, 4, *terms)};
     % endfor
 % endfor
 </%def>
 
-## Stores the block, `grain` filters at a time, since that many are always aligned.
-## `outputs` has for each pixel a condition that it exists, and the index in y of its filter `channel`.
+## Takes the weights' zero point out of the sums.
+<%def name="settle(scheme, shape)">
+% for cell in cells(shape) if scheme.sums_x else ():
+sum${cell} -= weights_zero * x_sum${cell.partition("_")[0]};
+% endfor
+</%def>
+
+## Stores the block of filters numbered `block`, `grain` filters at a time, since that many are always aligned.
+## `outputs` has for each pixel its sums, a condition that it exists, and the index in y of its `channel`.
+## That index must be valid even where the pixel does not exist.
 <%def name="finish(scheme, grain, formula, outputs)">
-<% N, A = Lanes(grain), ctype(scheme.accumulator) %>
-% for start in range(0, 4, grain):
+<%
+    is_paired = grain == "pairs"
+    taken, A = 4 if is_paired else grain, ctype(scheme.accumulator)
+    N, S, outcome = Lanes(2 if is_paired else grain), Lanes(taken), formula[-1]
+    # A load cannot pass an earlier store, so with registers to spare all pixels' loads go first.
+    batches = [outputs] if target.registers >= 128 else [[it] for it in outputs]
+%>
+% for start in range(0, 4, taken):
 if (4 * block + ${start} < group_filters) {
-    const uint channel = group * group_filters + 4 * block + ${start};
+    const uint filter = group * group_filters + 4 * block + ${start}, channel = filter / ${taken // N};
     % if "corrections" in dtypes:
-<% correction = lib.memory.after(A, "corrections", "phase * filters + channel") %>\
-    const ${A}${N} correction = ${lib.memory.load(A, N, correction, aligned=True)};
+<% correction = lib.memory.after(A, "corrections", "phase * filters + filter") %>\
+    const ${A}${S} correction = ${lib.memory.load(A, S, correction, aligned=True)};
     % endif
     ${lib.formula.per_channel(formula, N, ("channel",), aligned=True)}
-    % for p, (exists, place) in enumerate(outputs):
-    if (${exists}) {
-        ${A}${N} total = ${lib.memory.convert(A, N, lanes_of(f"sum{p}", start, grain))};
-        % if "corrections" in dtypes:
-        total += correction;
-        % endif
-        % if scheme.sums_x:
-        total -= weights_zero * x_sum${p};
-        % endif
-        ${lib.formula.store(formula, N, place, "total", aligned=True)}
+    % for batch in batches:
+    {
+        % for p, (sums, _, place) in enumerate(batch):
+        ${register(outcome.dtype)}${N} outcome${p};
+        {
+            const ${A}${S} total = ${lib.memory.convert(A, S, lanes_of(sums, start, taken))}${" + correction" if "corrections" in dtypes else ""};
+            ${lib.formula.evaluate(formula, N, place, ["total.lo", "total.hi"] if is_paired else "total", aligned=True)}
+            outcome${p} = ${outcome.name};
+        }
+        % endfor
+        % for p, (_, exists, place) in enumerate(batch):
+        if (${exists}) ${lib.memory.write(dtypes["y"], N, lib.formula.element("y", place, ""), f"outcome{p}", aligned=True)}
+        % endfor
     }
     % endfor
 }
 % endfor
-</%def>
-
-## `finish` for pixels from `out_pixel` on, which lie `distance` elements apart in y.
-<%def name="finish_row(scheme, grain, formula, pixels, distance)">
-<% outputs = [("true", ("out_pixel * pitch + channel", *[distance] * p)) for p in range(pixels)] %>
-${lib["convolution/gpu_tile"].finish(scheme, grain, formula, outputs)}
 </%def>

@@ -2,12 +2,12 @@
 ## A tile's pixels lie in one row, whose last tile overlaps the one before it.
 <%
     place, tile = lib["convolution/gpu_geometry"], lib["convolution/gpu_tile"]
-    X = ctype(dtypes["x"])
+    direct, X, pixels = lib["convolution/gpu_direct"], ctype(scheme.x), shape.pixels
 
     def inputs(tap):
         return [f"input{walk.distance(p, tap)}" for p in range(pixels)]
 %>\
-${tile.find_block(is_grouped)}
+${direct.find_tile(shape, is_grouped, unrolled)}
 ${lib.index.split("tile", "tiles", "line", "tile_x")}
 ${lib.index.split("line", "grid_y", "layer", "tile_y")}
 % if geometry == "transposed":
@@ -25,38 +25,43 @@ const int at_y = tile_y;
 % endif
 ${place.locate()}
 const int origin = image * height * width * channels + group * depth;
-${tile.find_weights(scheme, "first_visit * steps")}
+${direct.find_weights(scheme, f"first_visit * steps + first_turn * {unrolled}")}
 
-${tile.declare(scheme, pixels)}
+${tile.declare(scheme, shape)}
 ${lib.walk.begin(walk)}
 % if is_shallow:
-    ${tile.begin_turn(scheme, pixels)}
+    ${tile.begin_turn(scheme, shape)}
     % for tap in range(walk.taps):
         % for distance in walk.first_reached_by(tap):
     ${lib.walk.source(walk, distance)}
-    ${tile.load_operand(scheme, f"input{distance}", f"source{distance}")}
+    ${direct.load_operand(scheme, f"input{distance}", f"source{distance}")}
         % endfor
-    ${tile.multiply_step(scheme, inputs(tap))}
+    ${direct.multiply_step(scheme, inputs(tap), tap)}
     % endfor
-    ${tile.end_turn(scheme, pixels)}
+    ${tile.end_turn(scheme, shape)}
+    ${direct.skip_weights(scheme, walk.taps)}
 % else:
     % for distance in walk.distances:
     ${lib.walk.source(walk, distance)}
     % endfor
-    int k = 0;
+    int k = first_turn * ${unrolled * scheme.step};
     do {
-        ${tile.begin_turn(scheme, pixels)}
-    % for _ in range(unrolled):
+        ${tile.begin_turn(scheme, shape)}
+    % for step in range(unrolled):
         {
         % for distance in walk.distances:
-            ${tile.load_operand(scheme, f"input{distance}", lib.memory.after(X, f"source{distance}", "k"))}
+            ${direct.load_operand(scheme, f"input{distance}", lib.memory.after(X, f"source{distance}", "k"), step)}
         % endfor
-            ${tile.multiply_step(scheme, inputs(0))}
-            k += ${scheme.step};
+            ${direct.multiply_step(scheme, inputs(0), step)}
         }
     % endfor
-        ${tile.end_turn(scheme, pixels)}
-    } while (k < depth);
+        ${tile.end_turn(scheme, shape)}
+        ${direct.skip_weights(scheme, unrolled)}
+        k += ${unrolled * scheme.step};
+    } while (k < end_turn * ${unrolled * scheme.step});
+    % if shape.slices > 1:
+    ${direct.skip_weights(scheme, f"steps - (end_turn - first_turn) * {unrolled}")}
+    % endif
 % endif
 ${lib.walk.end(walk)}
-${tile.finish_row(scheme, grain, formula, pixels, "spread_x * pitch")}
+${direct.finish_row(scheme, shape, grain, formula, "spread_x * pitch")}

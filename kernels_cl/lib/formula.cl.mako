@@ -29,6 +29,7 @@ const ${V} ${line.name} = ${lib.memory.read(line.dtype, N, pointer, count, align
 </%def>
 
 ## Declares everything else, for the elements from index `at` on. The last line holds the outcome.
+## `result` is a C expression, or a list of them where the kernel computes several.
 <%def name="evaluate(formula, N, at, result=None, count=None, aligned=False)">
 % for line in formula:
 <% V = f"{register(line.dtype)}{N}" %>\
@@ -40,7 +41,7 @@ const ${V} ${line.name} = ${lib.memory.read(line.dtype, N, pointer, count, align
 <% index = f"((uint)((ulong)(2 * {element}) * (uint){line.name}_in_factor >> 32) >> {line.name}_in_shift)" %>\
 const ${V} ${line.name} = (${V})(${lib.memory.first(line.dtype, f"({line.name}_in + {index})")});
     % elif line.kind == "result":
-const ${V} ${line.name} = ${result};
+const ${V} ${line.name} = ${result if isinstance(result, str) else result[line.position]};
     % elif line.kind == "primitive":
 <% file, function = line.function.split(".") %>\
 const ${V} ${line.name} = ${getattr(lib["primitives/" + file], function)(N, *line.operands, **dict(line.options))};

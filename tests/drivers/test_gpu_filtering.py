@@ -9,11 +9,13 @@ from clbackend.api.context import engine_of
 from clbackend.compiler.recipe import make_recipe
 from clbackend.compiler.schedule import Job, Schedule
 from clbackend.execution.executable import Executable
+from clbackend.ir.dimensions import Dimensions
 from clbackend.ir.values import TensorType, Value
 from clbackend.kernels.gpu import grid, watchdog
 from clbackend.kernels.target import Target
 from clbackend.kernels.variants import Selector, tuning_key
 from clbackend.kernels.window import Window
+from clbackend.runtime.opencl.targets import target_without_device
 from tests.conftest import context_for
 from tests.drivers.filters import (
     DILATED,
@@ -53,7 +55,12 @@ def edge_layers():
 
 
 def sliced_layers():
-    return [layer(UINT8, POINT, POINT, 10, 1030, batch=1), layer(FLOAT, POINT, POINT, 6, 260, groups=2)]
+    return [
+        layer(UINT8, POINT, POINT, 10, 1030, batch=1),
+        layer(FLOAT, POINT, POINT, 6, 260, groups=2, batch=9),
+        layer(INT8, SAME, STRIDED, 37, 80),
+        layer(FLOAT, UPSCALED, SPARSE, 8, 28, transposed=True),
+    ]
 
 
 def depthwise_layers():
@@ -77,32 +84,26 @@ def depthwise_layers():
     ],
 )
 def test_each_layer_with_a_setting_of_its_own(variant, layers, dot_product):
-    engine, layers = engine_of(context_for("gpu")), layers()
-    selector = Selector(replace(engine.target, compute_units=1, dot_product=dot_product))
-    for it in layers:
-        choices = [choice for choice in selector.candidates(it.task) if choice.variant == variant]
-        unused = [choice for choice in choices if choice not in selector.tuned.values()]
-        selector.tuned[tuning_key(it.task)] = (unused or choices)[0]
-    check_layers(engine, selector, layers, variant)
-
-
-def test_every_shape_of_local_tile():
     engine = engine_of(context_for("gpu"))
-    layers = [layer(FLOAT, POINT, POINT, 65, 20, batch=130)]
-    selector = Selector(engine.target)
-    choices = [choice for choice in selector.candidates(layers[0].task) if choice.variant == "local_tiles"]
-    assert len(choices) > 8
-    layers += [layer(FLOAT, POINT, POINT, 65, 20, batch=130 + index) for index in range(1, len(choices))]
-    selector.tuned = {tuning_key(it.task): choice for it, choice in zip(layers, choices, strict=True)}
-    check_layers(engine, selector, layers, "local_tiles")
+    check_layers(engine, replace(engine.target, dot_product=dot_product), layers(), variant)
+
+
+@pytest.mark.parametrize(("variant", "count"), [("local_tiles", 8), ("sliced", 6)])
+def test_every_shape_of_work_group(variant, count):
+    engine = engine_of(context_for("gpu"))
+    depth = 20 if variant == "local_tiles" else 260
+    layers = [layer(FLOAT, POINT, POINT, 70, depth, batch=130 + index) for index in range(count)]
+    recipe = check_layers(engine, replace(engine.target, vendor_registers=255), layers, variant)
+    assert len({step.choice for step in recipe.steps}) == count
 
 
 @pytest.mark.parametrize("constant", [True, False])
 def test_sums_beyond_float32_stay_exact_without_a_dot_product(constant):
-    it = layer(INT8, POINT, Window(2, 1, taps=2), 4, 2048, constant=constant, fill=127)
-    assert abs(it.expected).min() > 2**25
+    layers = [layer(INT8, POINT, Window(2, 1, taps=2), 4, 2048, constant=constant, fill=127)]
+    assert abs(layers[0].expected).min() > 2**25
     engine = engine_of(context_for("gpu"))
-    check_layers(engine, Selector(replace(engine.target, dot_product=None)), [it], "register_tiles")
+    for variant in ("register_tiles", "sliced"):
+        check_layers(engine, replace(engine.target, dot_product=None), layers, variant)
 
 
 def test_long_layers_are_cut_into_launches(monkeypatch):
@@ -110,12 +111,13 @@ def test_long_layers_are_cut_into_launches(monkeypatch):
     monkeypatch.setattr(watchdog, "STEPS_PER_CORE", 5000)
     monkeypatch.setattr(grid, "_EXACT_BY_INVERSE", 0)
     engine = engine_of(context_for("gpu"))
-    selector = Selector(replace(engine.target, compute_units=1))
+    target = replace(engine.target, compute_units=1)
     for variant, layers in (
         ("register_tiles", [layer(FLOAT, SAME, SAME, 8, 4), layer(FLOAT, SAME, SAME, 8)]),
-        ("local_tiles", [layer(FLOAT, SAME, SAME, 16, 4)]),
+        ("local_tiles", [layer(FLOAT, SAME, SAME, 16, 4, batch=5)]),
+        ("sliced", [layer(FLOAT, SAME, SAME, 8, 8)]),
     ):
-        launches = Counter(step.task for step in check_layers(engine, selector, layers, variant).steps)
+        launches = Counter(step.task for step in check_layers(engine, target, layers, variant).steps)
         assert min(launches.values()) > 2
 
 
@@ -130,7 +132,13 @@ def test_no_launch_comes_near_the_watchdog(name, depth):
     assert task.multiply_adds * max(items) / sum(items) <= 2 * watchdog.launch_steps(target)
 
 
-def check_layers(engine, selector, layers, variant):
+def check_layers(engine, target, layers, variant):
+    """Each takes a setting of the variant that no other has, while there are any."""
+    selector = Selector(target)
+    for it in layers:
+        choices = [choice for choice in selector.candidates(it.task) if choice.variant == variant]
+        unused = [choice for choice in choices if choice not in selector.tuned.values()]
+        selector.tuned[tuning_key(it.task)] = (unused or choices)[0]
     inputs = {value: array for it in layers for value, array in it.inputs.items()}
     schedule = Schedule([Job(it.task) for it in layers], list(inputs), [it.task.y for it in layers])
     executable = Executable(engine, schedule, selector)
@@ -147,10 +155,29 @@ def test_small_layers_still_fill_the_device(name):
 
     def outputs_per_item(task):
         (step, *_) = make_recipe(Schedule([Job(task)], [task.x], [task.y]), selector).steps
-        assert step.action.items >= 4 * 512
+        assert step.action.items >= selector.target.threads // 2
         return task.y.size / step.action.items
 
     one_row = layer(INT8, POINT, POINT, 1000, 1024, batch=1)
     layers = [one_row, layer(INT8, small, small, 320, 8, batch=1), layer(INT8, large, large, 64, 8, batch=1)]
     shares = [outputs_per_item(it.task) for it in layers]
-    assert shares[0] < 1 < shares[1] < shares[2]
+    assert shares[0] < 1 < shares[1] <= shares[2]
+
+
+@pytest.mark.parametrize("name", ["g610", "h100"])
+def test_a_free_length_takes_the_tile_that_suits_the_call(name):
+    dimensions, task = Dimensions(), layer(FLOAT, POINT, POINT, 512, 512, batch=1).task
+    rows = dimensions.free(64, 64, at_least=1)
+    dimensions.is_settled = True
+    x, y = (Value(TensorType((rows, 512), task.x.dtype)) for _ in range(2))
+    schedule = Schedule([Job(replace(task, x=x, y=y, batch=rows))], [x], [y])
+    recipe = make_recipe(schedule, Selector(target_without_device(name)))
+
+    def settings_at(count):
+        (step,) = recipe.steps_at(dimensions.sizes_for([count]))
+        return dict(step.choice.settings)
+
+    assert settings_at(1)["slices"] >= 8 and settings_at(1)["pixels"] == 1
+    assert "slices" not in settings_at(300 if name == "g610" else 4000)
+    assert settings_at(300)["pixels"] >= 4
+    assert len(recipe.kernels) <= 4

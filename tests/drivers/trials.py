@@ -46,9 +46,9 @@ class Forcing(Selector):
 
     forced: tuple = ()  # Family and variant.
 
-    def choose(self, task):
+    def tuned_choice(self, task):
         forced = (it for it in self.candidates(task) if (it.family, it.variant) == self.forced)
-        return next(forced, None) or super().choose(task)
+        return next(forced, None)
 
 
 @dataclass

@@ -19,6 +19,8 @@ def _portable(task: Convolution, target: Target) -> Iterator[Work]:
 
 register(
     Convolution,
-    *reading_padding(*winograd.VARIANTS, *cpu.VARIANTS, *gpu.VARIANTS),
+    *reading_padding(*winograd.VARIANTS, *cpu.VARIANTS),
+    *gpu.VARIANTS,
     Variant("portable", _portable),
+    preferences=gpu.preferences,
 )

@@ -1,14 +1,17 @@
-"""What the GPU convolutions share. A work-item keeps a tile of pixels by four filters in registers."""
+"""What the GPU convolutions share. A work-item keeps the sums of a few pixels and filters in registers."""
 
 from __future__ import annotations
 
 import math
 from collections.abc import Hashable, Iterator, Mapping
+from dataclasses import asdict, dataclass
+from typing import NamedTuple
 
 from clbackend.ir.values import ceil_div, round_up
 from clbackend.kernels.convolution import gpu_operands
+from clbackend.kernels.convolution.gpu_costs import Cost
 from clbackend.kernels.convolution.gpu_geometry import Geometry, extent, geometry_of
-from clbackend.kernels.convolution.gpu_operands import QUAD, Scheme, stored_depth
+from clbackend.kernels.convolution.gpu_operands import PANEL, QUAD, Scheme, blocks_of, stored_depth
 from clbackend.kernels.convolution.task import Convolution
 from clbackend.kernels.copy import View
 from clbackend.kernels.expression import Formula
@@ -17,35 +20,56 @@ from clbackend.kernels.gpu.epilogue import corrected_formula, has_long_products
 from clbackend.kernels.gpu.grid import bounded_launches
 from clbackend.kernels.gpu.window import can_address
 from clbackend.kernels.target import Target
+from clbackend.kernels.variants import Settings
 from clbackend.kernels.work import Number, Work
 
-_MOST_FILLER_FILTERS = 64  # In each group, for the widest local tile.
+
+@dataclass(frozen=True)
+class Tile:
+    """A work-item's share of the sums, and the shape of its work-group, if it needs one."""
+
+    pixels: int
+    blocks: int = 1
+    columns: int = 1  # Work-items side by side along the filters.
+    rows: int = 1  # And along the pixels.
+    slices: int = 1  # And along the depth.
+
+    @property
+    def members(self) -> int:
+        return self.columns * self.rows * self.slices
+
+    @property
+    def settings(self) -> Settings:
+        return {name: it for name, it in asdict(self).items() if it > 1 or name == "pixels"}
+
+
+class Offer(NamedTuple):
+    variant: str
+    tile: Tile
+    cost: Cost
 
 
 def is_supported(task: Convolution, target: Target) -> bool:
     depth = stored_depth(task, target)
     # Packed weights are counted in 32 bits too.
-    packed = (task.filters + _MOST_FILLER_FILTERS * task.groups) * task.taps * depth
+    packed = round_up(blocks_of(task) * task.groups, PANEL) * QUAD * task.taps * depth
     fits = packed * task.centered_type.itemsize < 2**32
-    return can_multiply(task) and fits and can_address(task, depth * task.groups * task.x.dtype.itemsize)
+    is_addressed = fits and can_address(task, depth * task.groups * task.x.dtype.itemsize)
+    return can_multiply(task) and is_addressed and not task.must_skip_padding
 
 
-def blocks_of(task: Convolution, filters: int = QUAD) -> int:
-    return ceil_div(task.filters // task.groups, filters)
-
-
-def sum_formula(task: Convolution, scheme: Scheme, geometry: Geometry) -> tuple[Formula, list[Work]]:
+def _sum_formula(task: Convolution, scheme: Scheme, geometry: Geometry) -> tuple[Formula, list[Work]]:
     weights = View.of(task.weights).reshape((task.filters, task.taps, task.depth))
     x_zero, _ = gpu_operands.zero_points(task, scheme)
     return corrected_formula(task, x_zero, weights, geometry.tap_phases, extent(task)[0])
 
 
-def _steps_each(task: Convolution, pixels: int) -> int:
-    """For the watchdog: a work-item of the busiest phase, with the filler that it multiplies too."""
+def steps_of(task: Convolution, target: Target, scheme: Scheme) -> tuple[int, int]:
+    """For a sum of the busiest phase: its taps, and the steps of each."""
     taps = math.prod(
         ceil_div(it.taps, it.stride if task.transposed else 1) for it in (task.rows, task.columns)
     )
-    return watchdog_steps(pixels * QUAD * taps * round_up(task.depth, QUAD), pixels * QUAD)
+    return taps, stored_depth(task, target) // scheme.step
 
 
 def tile_launches(
@@ -53,38 +77,43 @@ def tile_launches(
     task: Convolution,
     target: Target,
     scheme: Scheme,
-    pixels: int,
+    tile: Tile,
     items: int,
     sizes: Mapping[str, Number],
-    group: int | None = None,
-    formula: Formula | None = None,
     **constants: Hashable,
 ) -> Iterator[Work]:
-    """`sizes` has `blocks`, the blocks of filters in a group."""
     geometry, group_filters = geometry_of(task), task.filters // task.groups
-    tables, widening = gpu_operands.inputs(task, target)
-    tables["weights"], packing = gpu_operands.pack(task, scheme, int(sizes["blocks"]), geometry.tap_order)
-    formula, correcting = (formula, []) if formula else sum_formula(task, scheme, geometry)
+    inputs, widening = gpu_operands.inputs(task, target)
+    weights, packing = gpu_operands.pack(task, scheme, geometry.tap_order)
+    formula, correcting = _sum_formula(task, scheme, geometry)
     yield from (*widening, *packing, *correcting)
-    depth = stored_depth(task, target)
+    depth, (taps, steps) = stored_depth(task, target), steps_of(task, target, scheme)
     scalars: dict[str, Number] = {"depth": depth, "channels": depth * task.groups, "filters": task.filters}
-    scalars |= {"steps": depth // scheme.step, "group_filters": group_filters, "pitch": task.pitch}
-    scalars |= {"weights_zero": gpu_operands.zero_points(task, scheme)[1], **geometry.scalars}
-    if scheme.is_off_centre:
-        scalars["stored_zero"] = task.stored_zero
+    scalars |= {"steps": steps, "panel_steps": task.taps * steps, "pitch": task.pitch}
+    scalars |= {"group_filters": group_filters, "blocks": blocks_of(task), **geometry.scalars}
+    scalars |= {"weights_zero": gpu_operands.zero_points(task, scheme)[1]} if scheme.sums_x else {}
+    scalars |= {"stored_zero": task.stored_zero} if scheme.is_off_centre else {}
+    outputs = tile.pixels * tile.blocks * QUAD
     yield from bounded_launches(
         template,
         items,
-        _steps_each(task, pixels),
+        watchdog_steps(outputs * taps * ceil_div(round_up(depth, QUAD), tile.slices), outputs),
         target,
-        reads={**tables, **geometry.tables, **formula.reads},
+        reads={**inputs, **weights, **geometry.tables, **formula.reads},
         writes={"y": task.destination},
         scalars={**scalars, **sizes, **formula.scalars},
-        group=group,
+        group=tile.members if tile.members > 1 else None,
         formula=formula.lines,
         scheme=scheme,
-        pixels=pixels,
+        shape=tile,
         geometry=geometry.kind,
-        grain=1 if has_long_products(task.epilogue) else math.gcd(group_filters, QUAD),
+        grain=_grain(task),
         **constants,
     )
+
+
+def _grain(task: Convolution) -> int | str:
+    """How many of a block's filters the epilogue takes at once."""
+    if task.is_paired:
+        return "pairs"
+    return 1 if has_long_products(task.epilogue) else math.gcd(task.filters // task.groups, QUAD)

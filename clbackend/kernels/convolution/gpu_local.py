@@ -2,74 +2,104 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterator
+from dataclasses import replace
 
-from clbackend.ir.sizes import typical
-from clbackend.ir.values import ceil_div
+from clbackend.ir.values import FLOAT32, ceil_div
+from clbackend.kernels.convolution import gpu_costs
 from clbackend.kernels.convolution.gpu_geometry import extent
-from clbackend.kernels.convolution.gpu_launches import blocks_of, is_supported, tile_launches
-from clbackend.kernels.convolution.gpu_operands import QUAD, scheme_for
+from clbackend.kernels.convolution.gpu_launches import Offer, Tile, is_supported, steps_of, tile_launches
+from clbackend.kernels.convolution.gpu_operands import QUAD, Scheme, blocks_of, scheme_for
 from clbackend.kernels.convolution.task import Convolution
-from clbackend.kernels.gpu.grid import fills_device
+from clbackend.kernels.gpu.grid import divisors
 from clbackend.kernels.target import Target
 from clbackend.kernels.variants import Settings, Variant, with_local_memory
-from clbackend.kernels.work import Work
+from clbackend.kernels.work import Number, Work
 
-# (columns, rows) of work-items in a group, largest first.
-_GROUP_SHAPES = ((16, 16), (8, 16), (4, 32), (8, 8), (4, 16), (4, 8))
+_TILES = (
+    Tile(8, 2, columns=16, rows=16),
+    Tile(8, 2, columns=8, rows=16),
+    Tile(8, 1, columns=16, rows=8),
+    Tile(4, 2, columns=8, rows=16),
+    Tile(4, 1, columns=16, rows=16),
+    Tile(4, 1, columns=8, rows=16),
+    Tile(4, 1, columns=4, rows=32),
+    Tile(4, 1, columns=8, rows=8),
+)
 _STAGE_STEPS = 4
+_PADDING = 2  # Vectors after each step of a stage, which put the steps in different banks.
+_REGISTERS_BESIDE_TILE = 56  # For addresses, a step's weights, and the next stage on its way.
 
 
-def _local_groups(task: Convolution, pixels: int, columns: int, rows: int) -> int:
-    phases, height, width = extent(task)
-    tiles = ceil_div(task.batch * height * width, rows * pixels)
-    return phases * tiles * blocks_of(task, columns * QUAD) * task.groups
+def _staged(scheme: Scheme) -> Scheme:
+    """Nibbles that are multiplied as floats are unpacked and scaled once, as they are staged."""
+    if scheme.block_size and not scheme.is_dot:
+        return replace(scheme, weights=FLOAT32, has_nibbles=False, block_size=0)
+    return scheme
 
 
-def _emit_local(task: Convolution, target: Target, pixels: int, columns: int, rows: int) -> Iterator[Work]:
-    _, height, width = extent(task)
-    grid_size, blocks = task.batch * height * width, blocks_of(task, columns * QUAD) * columns
-    sizes = {"grid_size": grid_size, "grid_y": height, "grid_x": width, "groups": task.groups}
-    sizes |= {"tiles": ceil_div(grid_size, rows * pixels), "blocks": blocks, "columns": blocks * task.groups}
+def _groups_across(task: Convolution, tile: Tile) -> int:
+    return blocks_of(task, tile.columns * tile.blocks * QUAD)
+
+
+def _emit(task: Convolution, target: Target, **settings: int) -> Iterator[Work]:
+    tile, scheme, (phases, height, width) = Tile(**settings), scheme_for(task, target), extent(task)
+    grid_size, (taps, steps) = task.batch * height * width, steps_of(task, target, scheme)
+    counts = {"tiles_across": _groups_across(task, tile), "groups": task.groups}
+    counts["tiles"] = ceil_div(grid_size, tile.rows * tile.pixels)
+    groups = phases * math.prod(counts.values())
+    sizes: dict[str, Number] = {"grid_size": grid_size, **divisors(groups, **counts)}
+    if not task.is_pointwise:
+        sizes |= divisors(grid_size, grid_x=width, grid_y=height) | divisors(taps * steps, steps=steps)
+        sizes |= {} if task.transposed else divisors(taps, visits_x=task.columns.taps)
     return tile_launches(
         "convolution/gpu_local",
         task,
         target,
-        scheme_for(task, target),
-        pixels,
-        _local_groups(task, pixels, columns, rows) * columns * rows,
+        scheme,
+        tile,
+        groups * tile.members,
         sizes,
-        columns * rows,
-        shape=(columns, rows, _STAGE_STEPS),
+        staged=_staged(scheme),
+        stage=_STAGE_STEPS,
+        pad=_PADDING,
+        unrolled=2 if _staged(scheme).block_size and not scheme.block_size % (2 * scheme.step) else 1,
     )
 
 
-def _local_settings(task: Convolution, target: Target) -> list[Settings]:
-    if not is_supported(task, target):
-        return []
-    scheme = scheme_for(task, target)
-
-    def fits(pixels: int, columns: int, rows: int) -> bool:
-        x_bytes = (rows * pixels + 1) * scheme.x.itemsize
-        weight_bytes = (columns + 1) * QUAD * scheme.weights.itemsize
-        return (
-            pixels * _STAGE_STEPS % columns == 0  # Every work-item loads an equal share of x.
-            and columns * rows <= target.max_group_size
-            and _STAGE_STEPS * max(scheme.step, QUAD) * (x_bytes + weight_bytes) <= target.local_memory
-            and columns * QUAD <= task.filters // task.groups
-            and rows * pixels <= typical(task.pixels) // task.phases
-            # Large weights have one layout, whatever the number of pixels.
-            and not (task.has_large_weights and blocks_of(task) % columns)
-        )
-
-    def fills(pixels: int, columns: int, rows: int) -> bool:
-        return fills_device(_local_groups(task, pixels, columns, rows) * columns * rows, target)
-
-    shapes = [(pixels, *shape) for pixels in (4, 2) for shape in _GROUP_SHAPES if fits(pixels, *shape)]
-    # A layer too small to fill the device starts from small tiles, in groups of a useful size.
-    small_first = sorted(shapes, key=lambda it: (it[0], abs(it[1] * it[2] - 64)))
-    ordered = dict.fromkeys([*(shape for shape in shapes if fills(*shape)), *small_first])
-    return [{"pixels": pixels, "columns": columns, "rows": rows} for pixels, columns, rows in ordered]
+def _fits(task: Convolution, target: Target, scheme: Scheme, tile: Tile) -> bool:
+    x_bytes, blocks = max(scheme.step, QUAD) * scheme.x.itemsize, tile.columns * tile.blocks
+    weight_bytes = scheme.load_size * scheme.weights.itemsize
+    step_bytes = (tile.rows * tile.pixels + _PADDING) * x_bytes
+    step_bytes += (blocks * scheme.loads + _PADDING) * weight_bytes + bool(scheme.block_size) * blocks * 16
+    registers = tile.pixels * (tile.blocks * scheme.sum_registers + x_bytes // 4) + _REGISTERS_BESIDE_TILE
+    return (
+        tile.members <= target.max_group_size
+        and _STAGE_STEPS * step_bytes <= target.local_memory
+        and registers <= target.registers
+        and blocks < 2 * blocks_of(task)
+    )
 
 
-LOCAL_TILES = Variant("local_tiles", _emit_local, _local_settings, with_local_memory)
+def offers(task: Convolution, target: Target) -> Iterator[Offer]:
+    scheme = _staged(scheme_for(task, target))
+    if not with_local_memory(target) or (task.block_scales and scheme.x != scheme.product):
+        return
+    steps = math.prod(steps_of(task, target, scheme))
+    for tile in (it for it in _TILES if _fits(task, target, scheme, it)):
+        reads = tile.pixels + tile.blocks * scheme.loads
+        staged = tile.pixels / tile.columns + tile.blocks * scheme.loads / tile.rows
+        step = gpu_costs.arithmetic(scheme, tile.pixels, tile.blocks) + reads * gpu_costs.LOCAL_ACCESS
+        step += staged * 2 * gpu_costs.GLOBAL_ACCESS + 8
+        instructions = 2 * gpu_costs.START + steps * step + tile.pixels * tile.blocks * gpu_costs.FINISH
+        items = _groups_across(task, tile) * task.groups * tile.members
+        cost = gpu_costs.Cost(1, tile.rows * tile.pixels, items, instructions, ceil_div(steps, _STAGE_STEPS))
+        yield Offer(LOCAL_TILES.name, tile, cost)
+
+
+def _settings(task: Convolution, target: Target) -> list[Settings]:
+    return [offer.tile.settings for offer in offers(task, target)] if is_supported(task, target) else []
+
+
+LOCAL_TILES = Variant("local_tiles", _emit, _settings, with_local_memory)

@@ -22,6 +22,7 @@ from clbackend.ir.values import (
     DType,
     TensorType,
     Value,
+    ceil_div,
     round_up,
 )
 from clbackend.kernels.convolution.task import Convolution
@@ -32,8 +33,10 @@ from clbackend.kernels.target import Target
 from clbackend.kernels.work import Work, launch
 
 QUAD = 4  # Filters come in fours, and so does the depth of a dot product.
+PANEL = 8  # Blocks of filters whose vectors are adjacent.
 _ACCESS_BYTES = 16
 _LEAST_TO_SHARE_HALVES = 32
+_NIBBLE_SIGNS = np.uint8(0x88).view(INT8)  # They turn each weight plus 8 into two's complement.
 
 
 @dataclass(frozen=True)
@@ -48,8 +51,9 @@ class Scheme:
     step: int
     used: int  # Of a step, the elements that are not filler.
     sums_x: bool
-    has_nibbles: bool = False  # Whether a vector of 16 weights is stored in 8 bytes.
+    has_nibbles: bool = False  # Whether the weights are stored two to a byte.
     is_off_centre: bool = False  # Whether the kernel must take `stored_zero` from each weight.
+    block_size: int = 0  # The depth that has one scale, if any. Each nibble is then read as 16 times itself.
 
     @property
     def is_dot(self) -> bool:
@@ -57,7 +61,12 @@ class Scheme:
 
     @property
     def has_parts(self) -> bool:
-        return not self.is_dot and self.product != self.sums
+        return self.part != self.sums
+
+    @property
+    def part(self) -> DType:
+        """The type of one turn's sums."""
+        return INT32 if self.is_dot else self.product
 
     @property
     def span(self) -> int:
@@ -75,19 +84,27 @@ class Scheme:
         return self.span * QUAD
 
     @property
-    def stored_size(self) -> int:
-        """Of a vector of weights."""
-        return self.vector_size // 2 if self.has_nibbles else self.vector_size
+    def loads(self) -> int:
+        """For a step's weights. Two vectors of nibbles share one."""
+        return max(self.vectors // 2, 1) if self.has_nibbles else self.vectors
+
+    @property
+    def load_size(self) -> int:
+        """The stored elements in one of those."""
+        return self.step * QUAD // self.loads // (2 if self.has_nibbles else 1)
 
     @property
     def sum_registers(self) -> int:
         """For one pixel."""
-        return self.sums.itemsize + self.has_parts * self.product.itemsize + self.sums_x
+        return self.sums.itemsize + self.has_parts * self.part.itemsize + self.sums_x
 
 
 def scheme_for(task: Convolution, target: Target) -> Scheme:
     x, step = _stored_type(task, target), _step(task, target)
     used, has_nibbles = min(step, task.depth), task.has_nibbles and task.has_large_weights and step >= QUAD
+    if task.block_scales:
+        product = INT8 if has_bytes(task) and target.dot_product else FLOAT32
+        return Scheme(x, INT8, product, FLOAT32, FLOAT32, step, used, False, True, False, task.block_size)
     if has_bytes(task) and task.accumulator == INT32 and target.dot_product:
         return Scheme(
             x, INT8, INT8, INT32, INT32, step, used, task.weights_zero != _shift(task.weights), has_nibbles
@@ -106,6 +123,10 @@ def scheme_for(task: Convolution, target: Target) -> Scheme:
     return Scheme(x, weights, product, sums, task.accumulator, step, used, False, has_nibbles, is_off_centre)
 
 
+def _takes_halves(task: Convolution, target: Target) -> bool:
+    return target.use_fp16 and task.weights.dtype == FLOAT32
+
+
 def _whole_sums_fit_float(task: Convolution) -> bool:
     if sums_fit_float(task, task.taps * task.depth):
         return True
@@ -117,16 +138,16 @@ def _whole_sums_fit_float(task: Convolution) -> bool:
 def _step(task: Convolution, target: Target) -> int:
     if task.weights.dtype.itemsize == 2:  # Two such products may overflow.
         return 1
-    element = 2 if task.is_float and target.use_fp16 else task.x.dtype.itemsize
+    element = 2 if _takes_halves(task, target) else task.x.dtype.itemsize
     widest = _ACCESS_BYTES // element
-    depth = stored_depth(task, target)
+    depth = task.block_size or stored_depth(task, target)
     return next((it for it in (16, 8) if it <= widest and depth % it == 0), min(depth, QUAD))
 
 
 def _stored_type(task: Convolution, target: Target) -> DType:
     """Floats are made halves beforehand where many work-items would each convert them."""
     is_shared = min(task.filters // task.groups, typical(task.pixels)) >= _LEAST_TO_SHARE_HALVES
-    return FLOAT16 if task.is_float and target.use_fp16 and is_shared else task.x.dtype
+    return FLOAT16 if _takes_halves(task, target) and is_shared else task.x.dtype
 
 
 def stored_depth(task: Convolution, target: Target) -> int:
@@ -165,31 +186,55 @@ def inputs(task: Convolution, target: Target) -> tuple[dict[str, Value], list[Wo
     return tables, list(work)
 
 
-def pack(task: Convolution, scheme: Scheme, blocks: int, tap_order: Array) -> tuple[Value, list[Work]]:
-    """The weights, with `blocks` blocks of filters in each group, and the work that packs them.
+def blocks_of(task: Convolution, filters: int = QUAD) -> int:
+    """In one group. A block and its group are a *column* of the weights."""
+    return ceil_div(task.filters // task.groups, filters)
 
-    They are [tap, span of depth, group and block, vector]. So a work-item walks them at one stride, and its
-    neighbours read the neighbouring vectors. A vector is [filter, depth] for the dot instruction, and else
-    [depth, filter].
+
+def pack(task: Convolution, scheme: Scheme, tap_order: Array) -> tuple[dict[str, Value], list[Work]]:
+    """The `weights` with any `scales`, in one layout for every tile, and the work that packs them.
+
+    They are [panel, tap, load, column of the panel, vector]. So a work-item finds all of its own at fixed
+    distances, and its neighbours read the neighbouring vectors. A vector is [filter, depth] for the dot
+    instruction, and else [depth, filter].
     """
+    columns = blocks_of(task) * task.groups
 
     def arrange(flat: Array) -> Array:
-        weights: Array = flat.reshape(task.groups, -1, task.taps, task.depth)
-        weights = weights.take(tap_order, axis=2) if task.transposed else weights
-        weights = padded(padded(weights, 1, blocks * QUAD), 3, scheme.step)
-        weights = weights.reshape(task.groups * blocks, QUAD, task.taps, -1, scheme.span)
-        weights = weights.transpose((2, 3, 0, 1, 4) if scheme.is_dot else (2, 3, 0, 4, 1))
+        weights: Array = flat.reshape(-1, task.taps, task.depth)
+        weights = weights.take(tap_order, axis=1) if task.transposed else weights
+        weights = _in_panels(padded(weights, 2, scheme.step), task.groups)
+        weights = weights.reshape(*weights.shape[:3], -1, scheme.vectors // scheme.loads, scheme.span)
+        weights = weights.transpose((0, 3, 1, 4, 2, 5) if scheme.is_dot else (0, 3, 1, 4, 5, 2))
         if scheme.has_nibbles:
-            return in_nibbles(weights, scheme.stored_size)
+            return np.asarray(in_nibbles(weights, scheme.load_size) ^ _NIBBLE_SIGNS)
         return weights + task.stored_zero if scheme.is_off_centre else weights
 
     source = replace(task, weights_zero=_shift(task.weights)) if scheme.is_dot else task
-    name = "gpu", blocks, scheme.step, scheme.span, scheme.is_dot, scheme.has_nibbles, scheme.is_off_centre
-    vectors = task.taps * round_up(task.depth, scheme.step) // scheme.span * task.groups * blocks
+    name = "gpu", scheme.step, scheme.span, scheme.is_dot, scheme.has_nibbles, scheme.is_off_centre
+    loads = task.taps * ceil_div(task.depth, scheme.step) * scheme.loads * round_up(columns, PANEL)
+    period = PANEL * QUAD * task.taps * task.depth if task.groups == 1 else 0
     layout = Layout(
-        (name, task.groups, tap_order.tobytes()), arrange, vectors * scheme.stored_size, scheme.weights
+        (name, task.groups, tap_order.tobytes()), arrange, loads * scheme.load_size, scheme.weights, period
     )
-    return source.packed_weights(layout)
+    weights, work = source.packed_weights(layout)
+    return {"weights": weights} | ({"scales": _scales(task.block_scales)} if task.block_scales else {}), work
+
+
+def _scales(scales: Value) -> Value:
+    """[panel, block of the depth, column of the panel, filter], for weights that are 16 times too large."""
+    filters, blocks = scales.shape
+    described = TensorType((ceil_div(filters, PANEL * QUAD), blocks, PANEL, QUAD), FLOAT32)
+    return scales.derived(
+        described, "gpu", lambda it: [np.ascontiguousarray(_in_panels(it / 16, 1).transpose(0, 3, 1, 2))]
+    )
+
+
+def _in_panels(by_filter: Array, groups: int) -> Array:
+    """[panel, column of the panel, filter of the column, all else], filled up with zeros."""
+    by_group = padded(by_filter.reshape(groups, len(by_filter) // groups, -1), 1, QUAD)
+    by_column = padded(by_group.reshape(-1, QUAD, by_group.shape[-1]), 0, PANEL)
+    return by_column.reshape(-1, PANEL, *by_column.shape[1:])
 
 
 def _shift(value: Value) -> int:

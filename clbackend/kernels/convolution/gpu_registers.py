@@ -1,57 +1,71 @@
-"""GPU convolutions that read their operands straight from global memory."""
+"""GPU convolutions that read their operands straight from global memory.
+
+Where outputs are too few to fill the device, the *slices* of a work-group each sum a part of the depth.
+"""
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterator
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
-from clbackend.ir.sizes import reaches, smaller, typical
-from clbackend.ir.values import FLOAT16, TensorType, Value, ceil_div
-from clbackend.kernels.convolution.gpu_geometry import extent, geometry_of, row_window
-from clbackend.kernels.convolution.gpu_launches import blocks_of, is_supported, sum_formula, tile_launches
-from clbackend.kernels.convolution.gpu_operands import QUAD, Scheme, scheme_for, stored_depth
+from clbackend.ir.sizes import is_free, reaches
+from clbackend.ir.values import FLOAT16, ceil_div
+from clbackend.kernels.convolution import gpu_costs
+from clbackend.kernels.convolution.gpu_geometry import extent, row_window
+from clbackend.kernels.convolution.gpu_launches import Offer, Tile, is_supported, steps_of, tile_launches
+from clbackend.kernels.convolution.gpu_operands import QUAD, Scheme, blocks_of, scheme_for
 from clbackend.kernels.convolution.task import Convolution
-from clbackend.kernels.expression import Result
-from clbackend.kernels.gpu.grid import best_first, divisors, fills_device
-from clbackend.kernels.gpu.window import MOST_TAPS_IN_A_TURN, Walk, along_rows, tile_widths, walk_of
+from clbackend.kernels.gpu.grid import divisors
+from clbackend.kernels.gpu.window import MOST_TAPS_IN_A_TURN, Walk, along_rows, walk_of
 from clbackend.kernels.target import Target
 from clbackend.kernels.variants import Settings, Variant, on_gpu
-from clbackend.kernels.work import Work, launch
+from clbackend.kernels.work import Work
 
-# Of a Mali's 64 registers, the weights and the addresses leave so many.
-_TILE_REGISTERS = 40
-_MOST_PIXELS = 4
-_LEAST_SLICE_DEPTH = 64
-
-
-def _register_items(task: Convolution, pixels: int) -> int:
-    phases, height, width = extent(along_rows(task))
-    tiles = phases * task.batch * height * ceil_div(width, pixels)
-    return (ceil_div(task.pixels, pixels) if task.is_pointwise else tiles) * blocks_of(task) * task.groups
+_REGISTERS_BESIDE_TILE = 24  # For the weights and the addresses.
+_MOST_REGISTERS = 128  # With more, a core holds too few work-items to hide their waits.
+_WIDTHS = (8, 4, 3, 2, 1)
+# (columns, rows, slices) of the work-items in a group.
+_GROUP_SHAPES = ((8, 4, 2), (8, 4, 4), (8, 4, 8), (8, 2, 16), (8, 1, 8), (8, 1, 32), (4, 1, 16), (4, 1, 64))
 
 
-def _emit_registers(task: Convolution, target: Target, pixels: int) -> Iterator[Work]:
-    task = along_rows(task)
-    scheme, items = scheme_for(task, target), _register_items(task, pixels)
-    sizes = divisors(items, blocks=blocks_of(task), columns=blocks_of(task) * task.groups)
-    # The loop's own instructions weigh on a small tile, which has the registers to take two steps a turn.
-    is_small = pixels + scheme.sums_x < _MOST_PIXELS and not scheme.has_parts
-    # Halves are also added to the floats half as often then.
-    unrolled = (
-        2 if (is_small or scheme.x == FLOAT16) and stored_depth(task, target) % (2 * scheme.step) == 0 else 1
-    )
-    constants: dict[str, Any] = {"is_grouped": task.groups > 1, "unrolled": unrolled}
+def _emit(task: Convolution, target: Target, **settings: int) -> Iterator[Work]:
+    task, tile = along_rows(task), Tile(**settings)
+    scheme, (phases, height, width) = scheme_for(task, target), extent(task)
+    row_tiles, columns = ceil_div(width, tile.pixels), blocks_of(task) * task.groups
+    tiles = phases * task.batch * height * row_tiles
     if task.is_pointwise:
-        sizes["last_tile"] = task.pixels - pixels
+        tiles = ceil_div(task.pixels, tile.pixels)
+    items = ceil_div(tiles, tile.rows) * ceil_div(columns, tile.columns) * tile.members
+    sizes = divisors(items // tile.members, groups_across=ceil_div(columns, tile.columns))
+    sizes |= {"all_tiles": tiles, "columns": columns} if tile.slices > 1 else {}
+    sizes |= divisors(columns, blocks=blocks_of(task)) if task.groups > 1 else {}
+    constants: dict[str, Any] = {"is_grouped": task.groups > 1}
+    constants["unrolled"] = _unrolled(task, target, scheme, tile)
+    if task.is_pointwise:
+        sizes["last_tile"] = task.pixels - tile.pixels
         return tile_launches(
-            "convolution/gpu_pointwise", task, target, scheme, pixels, items, sizes, **constants
+            "convolution/gpu_pointwise", task, target, scheme, tile, items, sizes, **constants
         )
-    _, height, width = extent(task)
-    sizes |= divisors(items, tiles=ceil_div(width, pixels), grid_y=height, batch=task.batch)
-    constants["walk"] = _walk(task, scheme, pixels)
+    sizes |= divisors(tiles, tiles=row_tiles, grid_y=height, batch=task.batch)
+    constants["walk"] = _walk(task, scheme, tile.pixels)
     constants["is_shallow"] = task.depth <= scheme.step
-    return tile_launches("convolution/gpu_windows", task, target, scheme, pixels, items, sizes, **constants)
+    return tile_launches("convolution/gpu_windows", task, target, scheme, tile, items, sizes, **constants)
+
+
+def _unrolled(task: Convolution, target: Target, scheme: Scheme, tile: Tile) -> int:
+    """The steps in a turn of the loop. Their loads overlap, and they share its bookkeeping and its scale."""
+    steps = steps_of(task, target, scheme)[1]
+    has_room = 2 * tile.pixels * _pixel_registers(task, scheme) <= _tile_registers(target)
+    most = 4 if tile.pixels == 1 and target.registers >= _MOST_REGISTERS else 2
+    if not (has_room or task.is_pointwise or scheme.x == FLOAT16):
+        most = 1
+    unrolled = math.gcd(most, scheme.block_size // scheme.step or steps)
+    while unrolled > 1 and unrolled * tile.slices > steps:
+        unrolled //= 2
+    return unrolled
 
 
 def _walk(task: Convolution, scheme: Scheme, pixels: int) -> Walk:
@@ -60,6 +74,10 @@ def _walk(task: Convolution, scheme: Scheme, pixels: int) -> Walk:
     if task.transposed:  # Each phase has its own number of taps.
         return replace(walk_of(row_window(task), pixels, 1), has_whole_rows=False)
     return walk_of(task.columns, pixels, MOST_TAPS_IN_A_TURN if is_narrow else 1)
+
+
+def _tile_registers(target: Target) -> int:
+    return min(target.registers, _MOST_REGISTERS) - _REGISTERS_BESIDE_TILE
 
 
 def _pixel_registers(task: Convolution, scheme: Scheme) -> int:
@@ -76,75 +94,50 @@ def _row_length(task: Convolution) -> int:
     return task.pixels if task.is_pointwise else row_window(along_rows(task)).outputs
 
 
-def _suits_registers(task: Convolution, pixels: int) -> int:
+def _suits(task: Convolution, pixels: int, **_: int) -> int:
     return reaches(_row_length(task), pixels)
 
 
-def _register_settings(task: Convolution, target: Target) -> list[Settings]:
-    if not is_supported(task, target):
-        return []
+def _tiles(task: Convolution, target: Target, scheme: Scheme) -> Iterator[Tile]:
+    room, length = _tile_registers(target) // _pixel_registers(task, scheme), _row_length(task)
+    widths = [it for it in _WIDTHS if it <= max(room, 1) and (is_free(length) or it <= length)]
+    yield from map(Tile, widths)
+    steps = steps_of(task, target, scheme)[1]
+    for pixels in dict.fromkeys((*(it for it in widths if it in (widths[0], QUAD)), 1)):
+        for columns, rows, slices in _GROUP_SHAPES:
+            tile = Tile(pixels, 1, columns, rows, slices)
+            fits = tile.members * pixels * QUAD * scheme.sums.itemsize <= target.local_memory
+            if fits and slices <= steps and tile.members <= target.max_group_size:
+                yield tile
+
+
+def offers(task: Convolution, target: Target) -> Iterator[Offer]:
     task = along_rows(task)
-    room = max(_TILE_REGISTERS // _pixel_registers(task, scheme_for(task, target)), 1)
-    fitting = tile_widths(_row_length(task), range(min(_MOST_PIXELS, room), 0, -1))
-    # Loading a step's weights takes about as many instructions as one pixel's share of the step.
-    ordered = best_first(fitting, lambda it: _register_items(task, it), lambda it: it + 1, target)
-    return [{"pixels": pixels} for pixels in ordered]
+    scheme, length = scheme_for(task, target), _row_length(task)
+    (taps, steps), columns = steps_of(task, target, scheme), blocks_of(task) * task.groups
+    for tile in _tiles(task, target, scheme):
+        unrolled, finished = _unrolled(task, target, scheme, tile), ceil_div(tile.pixels, tile.slices)
+        turns = taps * ceil_div(steps // unrolled, tile.slices)
+        # Weights that only one work-item of a group reads come from a cache that is further away.
+        loads = tile.pixels + scheme.loads * (2 if tile.rows == 1 else 1)
+        step = gpu_costs.arithmetic(scheme, tile.pixels) + loads * gpu_costs.GLOBAL_ACCESS
+        instructions = gpu_costs.START + turns * unrolled * step + taps * tile.pixels * 4
+        if tile.slices > 1:
+            instructions += tile.pixels * 4 * gpu_costs.LOCAL_ACCESS
+        instructions += tile.pixels / tile.slices * gpu_costs.FINISH
+        # The last tile of a row overlaps the one before it.
+        pixels = tile.pixels if is_free(length) else length / ceil_div(length, tile.pixels)
+        items = ceil_div(columns, tile.columns) * tile.members
+        waits = turns + (tile.slices > 1) * finished * (1 + tile.slices / 32)
+        cost = gpu_costs.Cost(tile.pixels, pixels * tile.rows, items, instructions, waits)
+        yield Offer("sliced" if tile.slices > 1 else "register_tiles", tile, cost)
 
 
-def _emit_sliced(task: Convolution, target: Target, slices: int) -> Iterator[Work]:
-    scheme, blocks = scheme_for(task, target), blocks_of(task)
-    steps = stored_depth(task, target) // scheme.step
-    slice_steps = ceil_div(steps, slices)
-    slices = ceil_div(steps, slice_steps)
-    partial = Value(
-        TensorType((slices, smaller(task.pixels, typical(task.pixels)), task.filters), task.accumulator)
-    )
-    summing = replace(task, y=partial, epilogue=Result(task.accumulator), y_channels=0, first_channel=0)
-    items = _register_items(task, 1) * slices
-    sizes = divisors(items, blocks=blocks, columns=blocks * task.groups, tiles=task.pixels)
-    yield from tile_launches(
-        "convolution/gpu_pointwise",
-        summing,
-        target,
-        scheme,
-        1,
-        items,
-        sizes | {"slice_steps": slice_steps},
-        formula=summing.formula(),
-        is_grouped=task.groups > 1,
-        unrolled=1,
-    )
-    formula, correcting = sum_formula(task, scheme, geometry_of(task))
-    yield from correcting
-    outputs = task.pixels * task.filters
-    yield launch(
-        "convolution/gpu_sum_slices",
-        outputs,
-        reads={"partial": partial, **formula.reads},
-        writes={"y": task.destination},
-        scalars={
-            "slices": slices,
-            "pitch": task.pitch,
-            **divisors(outputs, filters=task.filters),
-            **formula.scalars,
-        },
-        formula=formula.lines,
-    )
+def _settings(name: str, task: Convolution, target: Target) -> list[Settings]:
+    found = offers(task, target) if is_supported(task, target) else ()
+    return [offer.tile.settings for offer in found if offer.variant == name]
 
 
-def _suits_sliced(task: Convolution, slices: int) -> int:
-    """More pixels than it was chosen for fill the device by themselves."""
-    return reaches(typical(task.pixels) - task.pixels, 0)
-
-
-def _sliced_settings(task: Convolution, target: Target) -> list[Settings]:
-    """For products with too few outputs to fill the device, such as those with one row."""
-    if not (is_supported(task, target) and task.is_pointwise):
-        return []
-    items = _register_items(task, 1)
-    useful = [it for it in (64, 32, 16, 8, 4) if task.depth >= it * _LEAST_SLICE_DEPTH]
-    return [{"slices": slices} for slices in useful if not fills_device(items * slices // 2, target)]
-
-
-SLICED = Variant("sliced", _emit_sliced, _sliced_settings, on_gpu, _suits_sliced)
-REGISTER_TILES = Variant("register_tiles", _emit_registers, _register_settings, on_gpu, _suits_registers)
+REGISTER_TILES, SLICED = (
+    Variant(name, _emit, partial(_settings, name), on_gpu, _suits) for name in ("register_tiles", "sliced")
+)

@@ -6,6 +6,7 @@ from collections.abc import Hashable
 from dataclasses import dataclass
 from functools import cached_property
 
+from clbackend.ir.values import Value
 from clbackend.kernels.filtering import Filtering, largest_magnitude_sum
 from clbackend.kernels.work import Pointer
 
@@ -25,15 +26,22 @@ class Convolution(Filtering):
     # Where `y` has further channels, which others write: how many it has in all, and the first that is ours.
     y_channels: int = 0
     first_channel: int = 0
+    # [filters, blocks]: the products of each block of the depth are scaled, and the sum is a float.
+    # Only the GPU variants take this or `is_paired`, from the families that borrow them.
+    block_scales: Value | None = None
 
     @property
     def pitch(self) -> int:
         """The elements from one pixel of `y` to the next."""
-        return self.y_channels or self.filters
+        return self.y_channels or self.channels
 
     @property
     def destination(self) -> Pointer:
         return Pointer(self.y, self.y.dtype, self.first_channel)
+
+    @property
+    def block_size(self) -> int:
+        return self.depth // self.block_scales.shape[1] if self.block_scales else 0
 
     @property
     def is_pointwise(self) -> bool:

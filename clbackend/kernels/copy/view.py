@@ -9,6 +9,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from clbackend.ir.values import Array, Shape, Value, ceil_div, dense_strides
+from clbackend.kernels.work import Pointer
 
 
 @dataclass(frozen=True)
@@ -32,6 +33,10 @@ class View:
     def is_dense(self) -> bool:
         axes = zip(self.shape, self.strides, dense_strides(self.shape), strict=True)
         return all(length == 1 or stride == dense for length, stride, dense in axes)
+
+    @property
+    def start(self) -> Pointer:
+        return Pointer(self.value, self.value.dtype, self.offset)
 
     def reshape(self, shape: Shape) -> View:
         assert self.is_dense and math.prod(shape) == self.size

@@ -15,7 +15,7 @@ def can_multiply(task: Filtering) -> bool:
     """Whether there is anything to sum, a product fits 32 bits, and padding can be stored as x is."""
     if not (task.x.size and task.weights.size):
         return False
-    if task.is_float:
+    if task.x.dtype.kind == "f":
         return task.x.dtype == FLOAT32
     limits = np.iinfo(task.x.dtype)
     return (

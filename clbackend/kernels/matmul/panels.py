@@ -18,7 +18,7 @@ from clbackend.kernels.gpu.watchdog import STEPS_PER_ACCESS
 from clbackend.kernels.matmul.task import MatMul
 from clbackend.kernels.target import Target
 from clbackend.kernels.variants import Settings, Variant, on_cpu, on_gpu
-from clbackend.kernels.work import Work, launch
+from clbackend.kernels.work import Pointer, Work, launch
 
 _QUAD = 4
 _MOST_BLOCK_ROWS = 96
@@ -33,11 +33,8 @@ def _applies(task: MatMul) -> bool:
 
 def _pack(task: MatMul, target: Target, name: str, width: int, pack: int) -> Generator[Work, None, Value]:
     """The operand `name` less its zero point, as [matrix, panel, step, width, pack]."""
-    source, zero, count, strides = (
-        (task.x, task.x_zero, task.rows, task.x_strides)
-        if name == "x"
-        else (task.weights, task.weights_zero, task.filters, task.weight_strides)
-    )
+    source, zero = (task.x_view, task.x_zero) if name == "x" else (task.weight_view, task.weights_zero)
+    count, strides = source.shape[-2], source.strides
     panels, steps = ceil_div(count, width), ceil_div(task.depth, pack)
     packed = Value(
         TensorType((task.matrices, panels, steps, width, pack), FLOAT32 if task.is_float else INT16)
@@ -61,7 +58,7 @@ def _pack(task: MatMul, target: Target, name: str, width: int, pack: int) -> Gen
         task.matrices * panels * sizes["spans"],
         2 * STEPS_PER_ACCESS * width * pack,
         target,
-        reads={"x": source},
+        reads={"x": source.start},
         writes={"y": packed},
         scalars={**sizes, **task.batch_scalars(x=strides)},
         group=1 if is_cpu else None,
@@ -79,7 +76,8 @@ def _emit_cpu(task: MatMul, target: Target, rows: int, vectors: int, lanes: int 
         Tile(rows, vectors, 1 if task.is_float else 2, lanes, fewer_rows=fewer_rows),
         task.formula(),
     )
-    x, strides, steps = task.x, task.x_strides, ceil_div(task.depth, tile.pack)
+    x: Value | Pointer = task.x_view.start
+    strides, steps = task.x_strides, ceil_div(task.depth, tile.pack)
     weights = yield from _pack(task, target, "weights", tile.width, tile.pack)
     if not task.is_float or strides[-1] != 1:  # Rows of floats are read where they lie.
         x = yield from _pack(task, target, "x", 1, tile.pack)

@@ -3,15 +3,21 @@
 from __future__ import annotations
 
 import math
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 
-from clbackend.ir.values import Shape
+import numpy as np
+
+from clbackend.ir.values import Shape, TensorType, Value
+from clbackend.kernels.convolution import Convolution
 from clbackend.kernels.copy import View
-from clbackend.kernels.products import Products
+from clbackend.kernels.products import Layer, stacked
+from clbackend.kernels.window import Window
+from clbackend.kernels.work import Work
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
-class MatMul(Products):
+class MatMul(Layer):
     """y[*batch, row, filter] sums x[*batch, row, k] * weights[*batch, filter, k] over `depth`.
 
     `y` is dense. The operands have a stride, in elements, for each of those indices; 0 broadcasts.
@@ -20,10 +26,10 @@ class MatMul(Products):
     family = "matmul"
 
     batch: Shape = ()
-    rows: int
-    depth: int
     x_strides: Shape
     weight_strides: Shape
+    x_offset: int = 0
+    weight_offset: int = 0
 
     @property
     def matrices(self) -> int:
@@ -31,16 +37,18 @@ class MatMul(Products):
 
     @property
     def x_view(self) -> View:
-        return View(self.x, (*self.batch, self.rows, self.depth), self.x_strides)
+        return View(self.x, (*self.batch, self.rows, self.depth), self.x_strides, self.x_offset)
 
     @property
     def weight_view(self) -> View:
-        return View(self.weights, (*self.batch, self.filters, self.depth), self.weight_strides)
+        return View(
+            self.weights, (*self.batch, self.filters, self.depth), self.weight_strides, self.weight_offset
+        )
 
     @property
     def is_layer(self) -> bool:
-        """Whether it is dense rows times one constant matrix."""
-        return self.weights.is_constant and not self.batch and self.x_strides == (self.depth, 1)
+        is_dense = not self.batch and self.x_strides == (self.depth, 1) and self.x_offset == 0
+        return self.weights.is_constant and is_dense
 
     @property
     def multiply_adds(self) -> int:
@@ -50,6 +58,52 @@ class MatMul(Products):
     def signature(self) -> str:
         order = "".join("k" if it[-1] == 1 else "n" for it in (self.x_strides, self.weight_strides))
         return f"{self.types} {self.matrices}x{self.rows}x{self.filters}x{self.depth} {order}"
+
+    def of_views(self, x: View, weights: View) -> MatMul:
+        """The same product, of operands that lie elsewhere. They may have the batch in more axes."""
+        return replace(
+            self,
+            batch=x.shape[:-2],
+            x=x.value,
+            x_strides=x.strides,
+            x_offset=x.offset,
+            weights=weights.value,
+            weight_strides=weights.strides,
+            weight_offset=weights.offset,
+        )
+
+    def with_filters_of(self, layers: Sequence[Layer], run: int = 0) -> MatMul:
+        weights = stacked([it.dense_weights() for it in layers if isinstance(it, MatMul)], run)
+        return replace(self, filters=weights.shape[0]).of_views(self.x_view, View.of(weights))
+
+    def dense_weights(self) -> Value:
+        """[filters, depth], of a layer."""
+        view = self.weight_view
+        described = TensorType(view.shape, self.weights.dtype)
+        if view.is_dense and view.offset == 0:
+            return Value(described, self.weights.contents)
+        how = view.strides, view.offset
+        return self.weights.derived(described, how, lambda it: [view.within(np.ascontiguousarray(it))])
+
+    def as_convolution(self) -> list[Work]:
+        """A constant matrix is packed once, for the convolution's kernels."""
+        convolution = Convolution(
+            self.y,
+            self.epilogue,
+            x=self.x,
+            weights=self.dense_weights(),
+            filters=self.filters,
+            accumulator=self.accumulator,
+            x_zero=self.x_zero,
+            weights_zero=self.weights_zero,
+            has_nibbles=self.has_nibbles,
+            is_paired=self.is_paired,
+            batch=self.rows,
+            rows=Window(1, 1),
+            columns=Window(1, 1),
+            depth=self.depth,
+        )
+        return [convolution]
 
     def batch_scalars(self, **strides: Shape) -> dict[str, int]:
         """For `locate` in matmul/batch.cl.mako."""

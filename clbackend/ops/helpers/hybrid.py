@@ -3,33 +3,10 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Generator
-from typing import NamedTuple
 
-from clbackend.ir.values import FLOAT32, INT8, INT16, INT32, Shape, TensorType, Value
+from clbackend.ir.values import INT32, TensorType, Value
 from clbackend.kernels.expression import Expression, primitive
-from clbackend.kernels.hybrid import QuantizeRows, as_integers
-from clbackend.kernels.work import Work
-
-
-class QuantizedRows(NamedTuple):
-    codes: Value
-    scales: Value
-    zeros: Value  # As floats.
-
-
-def quantize_rows(
-    x: Value, rows: Shape, asymmetric: bool, *, as_bytes: bool = False
-) -> Generator[Work, None, QuantizedRows]:
-    """Split `x` into equal rows, and give each its own scale, in the shape `rows`.
-
-    The codes are int16 less their zero point, or else bytes that still hold it.
-    """
-    count = math.prod(rows)
-    codes = Value(TensorType((count, x.size // count), INT8 if as_bytes else INT16))
-    scales, zeros = (Value(TensorType(shape, FLOAT32)) for shape in (rows, (count, 1)))
-    yield QuantizeRows(x, codes, scales, zeros, asymmetric)
-    return QuantizedRows(codes, scales, zeros)
+from clbackend.kernels.hybrid import as_integers
 
 
 def less_zero_points(

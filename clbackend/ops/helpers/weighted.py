@@ -28,10 +28,11 @@ from clbackend.ir.values import (
 )
 from clbackend.kernels.elementwise import Map
 from clbackend.kernels.expression import Expression, Result, Scalar, per_channel, primitive, substitute
+from clbackend.kernels.hybrid import QuantizeRows
 from clbackend.kernels.products import Products
 from clbackend.kernels.work import Work
 from clbackend.ops.helpers import accumulation, checks
-from clbackend.ops.helpers.hybrid import less_zero_points, quantize_rows
+from clbackend.ops.helpers.hybrid import less_zero_points
 from clbackend.ops.helpers.operands import as_int8
 from clbackend.ops.helpers.requantize import (
     activate,
@@ -160,7 +161,9 @@ class Weighted(Operator):
         rows, asymmetric = self.hybrid_rows(y, x, weights)
         # Bytes reach the dot products. Their zero point comes out afterwards, which padding would prevent.
         is_matrix = weights.is_constant and len(weights.shape) == 2
-        codes, row_scales, zeros = yield from quantize_rows(x, rows, asymmetric, as_bytes=is_matrix)
+        quantizing = QuantizeRows.of(x, rows, INT8 if is_matrix else INT16, asymmetric=asymmetric)
+        yield quantizing
+        codes, row_scales, zeros = quantizing.writes
         result, filter_scales = Result(INT32), per_channel(scales_of(weights.quant).astype(FLOAT32))
         centered: Expression = result
         if is_matrix and asymmetric:

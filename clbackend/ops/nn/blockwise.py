@@ -8,10 +8,11 @@ from dataclasses import dataclass
 from clbackend.errors import UnsupportedError
 from clbackend.ir.values import FLOAT32, INT4, TensorType, Value
 from clbackend.kernels.blockwise import BlockwiseProduct
+from clbackend.kernels.expression import Result
 from clbackend.kernels.work import Work
+from clbackend.ops.helpers.accumulation import add_bias
 from clbackend.ops.helpers.checks import require_dtype
-from clbackend.ops.helpers.hybrid import quantize_rows
-from clbackend.ops.helpers.requantize import ACTIVATIONS
+from clbackend.ops.helpers.requantize import activate
 from clbackend.ops.nn.fully_connected import FullyConnected
 from clbackend.ops.operator import Operator
 
@@ -39,8 +40,16 @@ class BlockwiseFullyConnected(Operator):
         return plain.configure(x, TensorType(weights.shape, FLOAT32), bias)
 
     def lower(self, y: Value, x: Value, weights: Value, bias: Value | None = None) -> Iterator[Work]:
-        codes, row_scales = x, None
-        if self.quantizes_input:
-            rows = (x.size // weights.shape[1],)
-            codes, row_scales, _ = yield from quantize_rows(x, rows, asymmetric=True)
-        yield BlockwiseProduct(y, codes, row_scales, weights, bias, ACTIVATIONS[self.activation])
+        filters, depth = weights.shape
+        epilogue = activate(add_bias(Result(FLOAT32), bias), y.type, self.activation)
+        yield BlockwiseProduct(
+            y,
+            epilogue,
+            x=x,
+            weights=weights,
+            filters=filters,
+            accumulator=FLOAT32,
+            rows=x.size // depth,
+            depth=depth,
+            quantizes_rows=self.quantizes_input,
+        )

@@ -1,0 +1,73 @@
+## What the kernels that read their operands straight from global memory share. See gpu_tile.cl.mako.
+
+## Declares the work-item's `tile` of pixels, and its `column` of the weights: a `block` of filters in a `group`.
+## Its slice of a tap's depth is the turns from `first_turn` up to `end_turn`, each of `unrolled` steps.
+<%def name="find_tile(shape, is_grouped, unrolled)">
+const uint tap_turns = (uint)steps / ${unrolled};
+% if shape.slices > 1:
+const int member = get_local_id(0) % ${shape.columns * shape.rows}, slice = get_local_id(0) / ${shape.columns * shape.rows};
+${lib.index.split("first + (int)get_group_id(0)", "groups_across", "group_y", "group_x")}
+const int wanted_tile = group_y * ${shape.rows} + member / ${shape.columns};
+const int wanted_column = group_x * ${shape.columns} + member % ${shape.columns};
+const int tile = min(wanted_tile, all_tiles - 1), column = min(wanted_column, columns - 1);
+const int first_turn = slice * tap_turns / ${shape.slices}, end_turn = (slice + 1) * tap_turns / ${shape.slices};
+% else:
+${lib.index.split("first + item", "groups_across", "tile", "column")}
+const int first_turn = 0, end_turn = tap_turns;
+% endif
+% if is_grouped:
+${lib.index.split("column", "blocks", "group", "block")}
+% else:
+const int group = 0, block = column;
+% endif
+</%def>
+
+## Points `weights` at the column's step numbered `step`.
+<%def name="find_weights(scheme, step)">
+weights = ${lib.memory.after(ctype(scheme.weights), "weights", lib["convolution/gpu_tile"].weight_index(scheme, "column", step))};
+</%def>
+
+<%def name="skip_weights(scheme, steps)">
+<% distance = lib["convolution/gpu_tile"].weight_distance(scheme, f"({steps}) * {scheme.loads}") %>
+weights = ${lib.memory.after(ctype(scheme.weights), "weights", distance)};
+</%def>
+
+## Declares the variable `name` with the step of x that is so many `steps` after `pointer`.
+<%def name="load_operand(scheme, name, pointer, steps=0)">
+<% tile = lib["convolution/gpu_tile"] %>
+const ${tile.holder(scheme.x, scheme.step)} ${name} = ${tile.fetch(scheme.x, scheme.step, f"{pointer} + {steps * scheme.step}")};
+</%def>
+
+## Adds one step to the sums, from a variable for each pixel and the step that is so many `steps` into `weights`.
+<%def name="multiply_step(scheme, operands, steps)">
+<% tile, loads = lib["convolution/gpu_tile"], [f"stored{it}" for it in range(scheme.loads)] %>
+{
+% for index, name in enumerate(loads, steps * scheme.loads):
+<% pointer = f"weights + {tile.weight_distance(scheme, index)}" %>\
+    const ${tile.holder(scheme.weights, scheme.load_size)} ${name} = ${tile.fetch(scheme.weights, scheme.load_size, pointer)};
+% endfor
+    ${tile.accumulate(scheme, operands, loads)}
+}
+</%def>
+
+## Adds up the slices, and stores the pixels from `out_pixel` on, which lie `distance` elements apart in y.
+<%def name="finish_row(scheme, shape, grain, formula, distance)">
+<% tile, S, start = lib["convolution/gpu_tile"], f"{ctype(scheme.sums)}4", "out_pixel * pitch + channel" %>
+${tile.settle(scheme, shape)}
+% if shape.slices == 1:
+${tile.finish(scheme, grain, formula, [(f"sum{p}_0", "true", (start, *[distance] * p)) for p in range(shape.pixels)])}
+% else:
+__local ${S} slice_sums[${shape.slices}][${shape.pixels}][${shape.columns * shape.rows}];
+    % for p in range(shape.pixels):
+slice_sums[slice][${p}][member] = sum${p}_0;
+    % endfor
+barrier(CLK_LOCAL_MEM_FENCE);
+if (tile == wanted_tile && column == wanted_column)
+    for (int own = slice; own < ${shape.pixels}; own += ${shape.slices}) {
+        ${S} whole = slice_sums[0][own][member];
+        #pragma unroll 8
+        for (int other = 1; other < ${shape.slices}; other++) whole += slice_sums[other][own][member];
+        ${tile.finish(scheme, grain, formula, [("whole", "true", (f"{start} + own * {distance}",))])}
+    }
+% endif
+</%def>
