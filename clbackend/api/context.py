@@ -13,7 +13,7 @@ from clbackend.runtime.opencl.devices import Device
 from clbackend.runtime.opencl.engine import Engine
 from clbackend.runtime.opencl.selection import open_engine
 from clbackend.runtime.process import check_process
-from clbackend.threads import new_lock
+from clbackend.threads import new_reentrant_lock
 from clbackend.tuning.files import load_choices
 
 
@@ -69,7 +69,7 @@ class Context:
 
 _open_contexts: WeakSet[Context] = WeakSet()
 _default: Context | None = None
-_default_lock = new_lock()
+_default_lock = new_reentrant_lock()  # For signal handlers.
 
 
 def default_context() -> Context:

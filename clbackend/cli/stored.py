@@ -30,7 +30,7 @@ def real_values(stored: Array, quant: Quant | None) -> Array:
 
 def from_array(array: Array, tensor: FileTensor) -> Array:
     dtype = dtype_of(tensor)
-    if array.ndim == len(tensor.shape) - 1 and tensor.shape[0] == 1:
+    if tensor.has_rank and array.ndim == len(tensor.shape) - 1 and tensor.shape[0] == 1:
         array = array[None]
     if array.dtype.newbyteorder("=") == dtype:
         return array.astype(dtype, copy=False)

@@ -12,12 +12,14 @@ import traceback
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from functools import cache
+from pathlib import Path
 from types import FrameType
 
 from clbackend.errors import DeviceError
 from clbackend.threads import Watcher, native
 
 _SIGACTION_BYTES = 256  # More than any system's `struct sigaction`, which starts with the handler.
+_PF_FORKNOEXEC = 0x40
 _RAISED_BY_A_FAULT = ("SIGABRT", "SIGBUS", "SIGFPE", "SIGILL", "SIGSEGV", "SIGSYS", "SIGTRAP")
 
 _started_in: int | None = None
@@ -77,10 +79,20 @@ def _libc() -> ctypes.CDLL:
     return ctypes.CDLL(None)
 
 
-def mark_started() -> None:
+def mark_started(process: int | None = None) -> None:
+    """Note in which process the drivers have their threads: by default, in this one."""
     global _started_in
     check_process()
-    _started_in = os.getpid()
+    _started_in = os.getpid() if process is None else process
+
+
+def has_forked_without_exec() -> bool:
+    """Whether this process began as a copy of another. False where the system does not say."""
+    try:
+        flags = Path("/proc/self/stat").read_bytes().rpartition(b")")[2].split()[6]
+    except OSError:
+        return False
+    return bool(int(flags) & _PF_FORKNOEXEC)
 
 
 def is_forked() -> bool:
@@ -93,7 +105,7 @@ def check_process() -> None:
         # A driver's threads do not survive a fork, so the call would hang.
         raise DeviceError(
             "OpenCL cannot be used in a process forked after it started; "
-            "use multiprocessing.get_context('spawn'), or fork before the first use of clbackend"
+            "use multiprocessing.get_context('spawn'), or fork before the first use of clbackend or pyopencl"
         )
     if _exiting_thread is not None and _exiting_thread != threading.get_native_id():
         raise SystemExit  # Which ends a daemon thread quietly.

@@ -2,6 +2,7 @@
 
 import atexit
 import ctypes
+import faulthandler
 import gc
 import logging
 import os
@@ -21,7 +22,7 @@ from clbackend.api.context import engine_of
 from clbackend.child import Child, ChildDiedError
 from clbackend.ir.values import TensorType
 from clbackend.runtime.opencl import cl
-from clbackend.runtime.pocl import compiler
+from clbackend.runtime.pocl import compiler, workers
 from clbackend.runtime.pocl.host_memory import NewArrays
 from clbackend.runtime.pocl.workspace import workspace
 from tests.runtime.scenarios import X, check, eagerly
@@ -185,6 +186,64 @@ def pyopencl_came_first(path):
         platform.get_devices()
     check(clb.load(path))
     assert any(workspace().folder.rglob("*.so"))
+
+
+def pyopencl_came_before_a_fork(path):
+    def in_a_child(function):
+        if not (child := os.fork()):
+            signal.alarm(100)
+            function()
+            sys.exit()
+        assert os.waitpid(child, 0)[1] == 0
+
+    def refused():
+        workers._SECONDS_TO_ANSWER = 0.2
+        for _ in range(2):
+            with np.testing.assert_raises_regex(clb.DeviceError, "forked after"):
+                clb.load(path)
+
+    in_a_child(lambda: pyopencl_came_first(path))
+    for platform in cl.get_platforms():
+        platform.get_devices()
+    in_a_child(refused)
+
+
+def calls_in_a_signal_handler(path):
+    model, random, handled = clb.load(path), np.random.default_rng(0), []
+
+    def use():
+        check(eagerly)
+        check(model)
+        clb.default_context().finish()
+
+    def handle(*_):
+        use()
+        handled.append(True)
+        if len(handled) < 1000:
+            signal.setitimer(signal.ITIMER_REAL, random.uniform(1e-4, 1e-3))
+
+    faulthandler.dump_traceback_later(100, exit=True)
+    signal.signal(signal.SIGALRM, handle)
+    handle()
+    while len(handled) < 1000:
+        use()
+
+
+def build_in_a_signal_handler(path):
+    armed, errors = Path(path).with_name("armed"), []
+
+    def handle(*_):
+        try:
+            clb.neg(X)
+        except clb.DeviceError as error:
+            errors.append(str(error))
+
+    signal.signal(signal.SIGUSR1, handle)
+    linker(path, f"rm {armed} 2>/dev/null && kill -USR1 {os.getpid()}")
+    forget_programs()
+    armed.touch()
+    check(clb.load(path))
+    assert len(errors) == 1 and "interrupted another build" in errors[0]
 
 
 def exit_with_busy_daemons(path):

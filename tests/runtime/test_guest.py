@@ -24,6 +24,7 @@ def run(tmp_path):
         "signals_while_building",
         "compiler_killed_as_it_starts",
         "interrupt_while_linking",
+        "build_in_a_signal_handler",
         "failing_linker",
         "sigpipe_at_its_default",
         "no_room_for_kernels",
@@ -54,6 +55,14 @@ def test_a_crash_of_the_compiler_is_a_failed_build(run, tmp_path):
 def test_pocl_may_have_been_started_by_the_user(run, tmp_path):
     run("pyopencl_came_first", XDG_CACHE_HOME=tmp_path / "home")
     assert not list((tmp_path / "home").rglob("*.so"))
+
+
+def test_a_fork_after_the_user_started_pocl_is_an_error_and_no_hang(run):
+    run("pyopencl_came_before_a_fork")
+
+
+def test_a_signal_handler_may_interrupt_a_call_with_another(run):
+    run("calls_in_a_signal_handler")
 
 
 def test_the_process_may_exit_while_daemon_threads_are_in_calls(run, tmp_path):

@@ -14,7 +14,7 @@ from typing import NamedTuple, NoReturn, TypeAlias
 
 from clbackend.errors import DeviceError
 from clbackend.runtime.opencl import cl
-from clbackend.threads import new_lock
+from clbackend.threads import new_reentrant_lock
 
 Span = tuple[int, int]
 Event: TypeAlias = cl.Event
@@ -35,7 +35,7 @@ class CommandLog:
         self.now: Callable[[], int] = count().__next__
         self.losses: list[_Loss] = []
         self._device_name = device_name
-        self._lock = new_lock()
+        self._lock = new_reentrant_lock()  # A signal handler may wait for the device, as `close` does.
         self._pending: deque[tuple[int, cl.Event]] = deque()
 
     def add(self, event: cl.Event) -> None:
@@ -83,10 +83,13 @@ class CommandLog:
 
     def _forget_ended(self) -> None:
         pending = self._pending
-        while pending and (status := pending[0][1].command_execution_status) <= _COMPLETE:
-            if status != _COMPLETE:
-                self._note_loss(pending[0][0], f"aborted a command (status {status})")
-            pending.popleft()
+        try:
+            while pending and (status := (oldest := pending[0])[1].command_execution_status) <= _COMPLETE:
+                if status != _COMPLETE:
+                    self._note_loss(oldest[0], f"aborted a command (status {status})")
+                pending.remove(oldest)
+        except (IndexError, ValueError):  # A signal handler has been here meanwhile, and has done the rest.
+            return
 
     def _note_loss(self, start: int, cause: str) -> None:
         if self.losses and start <= self.losses[-1].end:

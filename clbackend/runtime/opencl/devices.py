@@ -96,6 +96,10 @@ def _start_drivers() -> list[Device]:
     with signals_kept(), default_environment(settings), workspace.offered_to_pocl():
         found = _discover()
     cpus = [it.handle for it in found if it.is_pocl_cpu]
+    with signals_kept():
+        if workers.were_left_in_parent(threads, cpus):
+            mark_started(os.getppid())
+            check_process()
     workers.pin_workers(threads, cpus)
     for handle in cpus:
         wheel.correct_cpu_name(handle)

@@ -4,11 +4,14 @@ from __future__ import annotations
 
 import linecache
 import logging
+import sys
+import traceback
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 
 from clbackend.bounded_cache import BoundedCache
+from clbackend.errors import DeviceError
 from clbackend.kernels.target import Target
 from clbackend.kernels.work import Kernel
 from clbackend.runtime.cache import DiskCache, cache_folder, key_of
@@ -17,13 +20,13 @@ from clbackend.runtime.opencl.building import BuildError, binary_of, build
 from clbackend.runtime.opencl.devices import Device
 from clbackend.runtime.pocl.binaries import Binary, can_hide_bitcode
 from clbackend.runtime.render import kernel_name, render, templates_digest
-from clbackend.threads import new_lock
+from clbackend.threads import new_reentrant_lock
 
 log = logging.getLogger("clbackend")
 
 _PROGRAMS_KEPT, _PROGRAM_BYTES_KEPT = 128, 64 * 2**20
 # Rendering, the compiler's process and the guard on signals each serve one thread at a time.
-_build_lock = new_lock()
+_build_lock = new_reentrant_lock()
 
 
 @dataclass(eq=False)
@@ -87,6 +90,9 @@ class Programs:
         self._built.clear()
 
     def _build(self, kernels: tuple[Kernel, ...], target: Target) -> Program:
+        callers = (frame.f_code for frame, _ in traceback.walk_stack(sys._getframe(1)))
+        if Programs._build.__code__ in callers:
+            raise DeviceError("a signal handler cannot build kernels, since it has interrupted another build")
         source, device = self._source(kernels, target), self._device
         names = {kernel: kernel_name(kernel, index) for index, kernel in enumerate(kernels)}
         key = key_of(source, target.build_options, device.identity)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import time
 from collections.abc import Iterable
+from functools import partial
 
 from clbackend.runtime.opencl import cl
 from clbackend.runtime.opencl.engine import Engine
@@ -32,7 +33,7 @@ def _by_host_clock(engine: Engine, run: Run) -> tuple[int, int]:
 
 def _by_device_clock(engine: Engine, queue: cl.CommandQueue, runs: Iterable[Run]) -> list[tuple[int, int]]:
     try:
-        events_by_run = [enqueue_on(queue, engine, run) for run in runs]
+        events_by_run = list(map(partial(enqueue_on, queue, engine), runs))
     finally:
         queue.finish()
     engine.finish()

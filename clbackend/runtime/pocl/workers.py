@@ -3,16 +3,22 @@
 from __future__ import annotations
 
 import os
+import time
 from collections.abc import Sequence
 from contextlib import suppress
 from itertools import cycle
 from pathlib import Path
 
+import numpy as np
+
 from clbackend.runtime.host_cpu import usable_cores
 from clbackend.runtime.opencl import cl
+from clbackend.runtime.process import has_forked_without_exec
+from clbackend.threads import native
 
 # The first is known to every release and overrides the others, which are its names from PoCL 4 and 7 on.
 _COUNT_VARIABLES = ("POCL_MAX_PTHREAD_COUNT", "POCL_CPU_MAX_CU_COUNT", "POCL_MAX_COMPUTE_UNITS")
+_SECONDS_TO_ANSWER = 5
 
 
 def count_setting() -> dict[str, str]:
@@ -40,6 +46,26 @@ def pin_workers(threads_before: set[int], devices: Sequence[cl.Device]) -> None:
         for thread, core in zip(threads, cycle(cores)):
             with suppress(OSError):
                 os.sched_setaffinity(thread, {core})
+
+
+def were_left_in_parent(threads_before: set[int], devices: Sequence[cl.Device]) -> bool:
+    """Whether the user's own code started PoCL, and then forked. Any wait for it would never end."""
+    has_just_started = bool(unnamed_threads() - threads_before)
+    return not has_just_started and has_forked_without_exec() and not all(map(_answers, devices))
+
+
+def _answers(device: cl.Device) -> bool:
+    context = cl.Context([device])
+    queue, deadline = cl.CommandQueue(context), time.monotonic() + _SECONDS_TO_ANSWER
+    event = cl.enqueue_fill_buffer(
+        queue, cl.Buffer(context, cl.mem_flags.READ_WRITE, 1), np.zeros(1, np.uint8), 0, 1
+    )
+    queue.flush()
+    while event.command_execution_status > cl.command_execution_status.COMPLETE:
+        if time.monotonic() > deadline:
+            return False
+        native("time", "sleep")(0.001)
+    return True
 
 
 def unnamed_threads() -> set[int]:
