@@ -61,6 +61,8 @@ def _replace(path: Path, content: bytes, durable: bool) -> None:
 
 def _copy_access(earlier: os.stat_result, descriptor: int) -> None:
     """As far as is allowed: only root gives a file away, and some file systems have no permissions."""
+    if not hasattr(os, "fchown"):  # On Windows, a file takes its folder's permissions.
+        return
     for owner, group in ((-1, earlier.st_gid), (earlier.st_uid, -1)):
         with suppress(OSError):
             os.fchown(descriptor, owner, group)

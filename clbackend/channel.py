@@ -25,6 +25,10 @@ class Channel:
         ours, theirs = _socket.socketpair()
         return cls(ours.detach()), cls(theirs.detach())
 
+    def inheritance(self) -> dict[str, Any]:
+        """The options of `Popen` by which a child gets this end, under the same `fileno`."""
+        return {"pass_fds": [self.fileno()]}
+
     def send(self, message: object) -> None:
         content = pickle.dumps(message)
         self._socket.settimeout(None)

@@ -11,8 +11,12 @@ from collections.abc import Callable, Mapping
 from contextlib import closing, suppress
 from typing import IO, Any
 
-from clbackend.channel import Channel
 from clbackend.errors import Error
+
+if sys.platform == "win32":
+    from clbackend.windows_channel import Channel
+else:
+    from clbackend.channel import Channel
 
 # The child imports from where we do, rather than from its working folder.
 _START = f"import sys; sys.path[:] = sys.argv[2:]; from {__name__} import serve; serve(int(sys.argv[1]))"
@@ -44,7 +48,7 @@ class Child:
                 stdin=subprocess.DEVNULL,
                 stdout=self._log,
                 stderr=self._log,
-                pass_fds=[theirs.fileno()],
+                **theirs.inheritance(),
             )
         self.close = weakref.finalize(  # noqa: TID251
             self, _dispose_of, self._process, self._channel, self._log

@@ -127,7 +127,7 @@ def _findings(machine: Machine, report: Report, listed: list[Report]) -> Iterato
         yield Finding(
             "there is no OpenCL device, not even the CPU", "sudo apt-get install pocl-opencl-icd binutils"
         )
-    if not report["ld"] and any(it["platform"] == POCL for it in listed):
+    if os.name == "posix" and not report["ld"] and any(it["platform"] == POCL for it in listed):
         yield Finding("PoCL links kernels with `ld`, which is not on PATH", "sudo apt-get install binutils")
     try:
         cache_folder().mkdir(parents=True, exist_ok=True)

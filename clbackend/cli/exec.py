@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import argparse
 import os
+import signal
+import subprocess
 import sys
-from typing import NoReturn
 
 from clbackend.cli import common
 from clbackend.substitution import startup_variables
@@ -31,10 +32,15 @@ def parse(parser: argparse.ArgumentParser, words: list[str]) -> argparse.Namespa
     return arguments
 
 
-def run(arguments: argparse.Namespace) -> NoReturn:
+def run(arguments: argparse.Namespace) -> int:
     """Python itself takes this process over, so the program cannot tell how it was started."""
     chosen = {name: value for option, name in _VARIABLES.items() if (value := getattr(arguments, option))}
-    os.execve(sys.executable, [sys.executable, *arguments.program], os.environ | startup_variables() | chosen)
+    command, environment = [sys.executable, *arguments.program], os.environ | startup_variables() | chosen
+    if sys.platform != "win32":
+        os.execve(sys.executable, command, environment)
+    # Windows' `execve` starts another process and ends this one at once, which loses the exit status.
+    signal.signal(signal.SIGINT, lambda *_: None)  # Ctrl-C reaches the program too, and is its to handle.
+    return subprocess.call(command, env=environment)
 
 
 def _is_our_option(word: str) -> bool:

@@ -29,6 +29,8 @@ class Machine:
         return self.root / path.lstrip("/")
 
     def find(self, pattern: str, under: str = "/") -> list[str]:
+        if os.name != "posix":  # Windows keeps its drivers in the registry.
+            return []
         try:
             return sorted(f"/{it.relative_to(self.root)}" for it in self.file(under).glob(pattern))
         except OSError:
