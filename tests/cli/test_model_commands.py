@@ -97,7 +97,8 @@ def test_tuned_choices_are_stored_used_and_not_searched_twice(model, monkeypatch
     assert task["winner"] in printed("tune", model, "--target", "mali", "--again")
 
 
-def test_tune_and_the_profile_need_no_profiling_queue(model, monkeypatch):
+@pytest.mark.parametrize("is_refused", [True, False], ids=["refused", "without a clock"])
+def test_tune_and_the_profile_need_no_profiling_queue(model, monkeypatch, is_refused):
     class Untimed(cl.CommandQueue):
         def __init__(self, context, device=None, properties=0):
             """Refuses profiling as Rusticl does, here by way of a property that does not exist."""
@@ -107,7 +108,10 @@ def test_tune_and_the_profile_need_no_profiling_queue(model, monkeypatch):
         return reported("bench", model, "--runs", 1, "--profile", "--no-start")
 
     assert profiled()["kernel_clock"] == "device"
-    monkeypatch.setattr(cl, "CommandQueue", Untimed)
+    if is_refused:
+        monkeypatch.setattr(cl, "CommandQueue", Untimed)
+    else:
+        monkeypatch.setattr(cl.Device, "profiling_timer_resolution", 0)
     report = profiled()
     assert report["kernel_clock"] == "host" and [it["seconds"] > 0 for it in report["kernels"]] == [True]
     (task,) = reported("tune", model, "--target", "mali")["tasks"]

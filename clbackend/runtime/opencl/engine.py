@@ -160,6 +160,8 @@ class Engine:
     @cached_property
     def profiling_queue(self) -> cl.CommandQueue | None:
         """Rusticl has none where the kernel gives it no timestamps, as on a Mali under Debian 13."""
+        if not self.device.handle.profiling_timer_resolution:  # Mesa 22 makes one, whose times are all 0.
+            return None
         try:
             return cl.CommandQueue(
                 self.context, self.device.handle, cl.command_queue_properties.PROFILING_ENABLE
