@@ -26,6 +26,8 @@ def exercise(arguments, seed, context):
         problems = list(onnx_graphs.differences(graph, context))
     except clb.UnsupportedError as error:
         return "refused", str(error)
+    except clb.Error as error:
+        problems = [str(error)]
     return "wrong" if problems else "right", "\n".join(problems[:3])
 
 

@@ -141,6 +141,12 @@ def test_a_pools_window_may_stick_out_of_a_short_input():
         model(np.zeros((1, 2, 0), np.float32))
 
 
+def test_einsum_broadcasts_a_summed_axis():
+    graph = OnnxGraph()
+    graph.output(graph("Einsum", graph.input([2, "a", 3]), graph.input(["b", 3]), equation="kij,ij->k"))
+    graph.check([(2, 4, 3), (1, 3)], [(2, 4, 3), (4, 3)], [(2, 1, 3), (5, 3)])
+
+
 def test_extreme_numbers():
     graph = OnnxGraph()
     x, whole = graph.input([1, 1, 16]), graph.input([4], np.int32)

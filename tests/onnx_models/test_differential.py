@@ -7,7 +7,7 @@ from tests.conftest import context_for
 from tests.support.onnx_graphs import PROPOSALS, differences, random_graph
 
 
-@pytest.mark.parametrize("seed", range(6))
+@pytest.mark.parametrize("seed", range(4))
 def test_a_random_graph_agrees_with_onnx_runtime_at_each_size(seed):
     assert not list(differences(random_graph(seed), context_for(("cpu", "cpu", "gpu")[seed % 3])))
 

@@ -56,6 +56,14 @@ def test_shapes_as_exporters_compute_them_stay_free(cpu):
     assert any(step.kernel.startswith("attention") for step in model.plan())
 
 
+def test_a_bias_that_is_expanded_to_the_batch_leaves_it_free(cpu):
+    graph = OnnxGraph()
+    x = graph.input(["batch", 5])
+    graph.output(graph("Add", x, graph("Expand", graph.weights(1, 5), graph("Shape", x))))
+    model = graph.check([(1, 5)], [(3, 5)], context=cpu)
+    assert len(model._compiled._functions[0]._specializations) == 1
+
+
 def test_a_length_stays_free_past_a_size_that_the_data_decides(cpu):
     graph = OnnxGraph()
     x = graph("Relu", graph.input([1, 4, "length"]))

@@ -3,7 +3,6 @@
 from contextlib import closing
 
 import numpy as np
-import pytest
 
 from clbackend.api.network import Network
 from clbackend.importers.onnx.operators import READERS
@@ -37,15 +36,16 @@ def test_small_sigmoids(monkeypatch):
     assert faulted(graph, NOISE - 30) == ["0 Sigmoid"]
 
 
-@pytest.mark.parametrize("mean", ["GlobalAveragePool", "ReduceSum"])
-def test_the_mean_of_centered_numbers(mean, monkeypatch):
+def test_the_mean_of_centered_numbers(monkeypatch):
     """Keras's layer normalization takes one."""
     graph = OnnxGraph()
     x = graph.input(NOISE.shape)
-    graph.output(graph(mean, graph("Sub", x, graph("ReduceMean", x, [2]))))
+    centered = graph("Sub", x, graph("ReduceMean", x, [2]))
+    graph.output(graph("GlobalAveragePool", centered), graph("ReduceSum", centered, [2]))
     assert not faulted(graph, NOISE)
-    spoil(monkeypatch, mean, offset=1e-5 if mean == "GlobalAveragePool" else 1e-3)
-    assert faulted(graph, NOISE) == [f"2 {mean}"]
+    spoil(monkeypatch, "GlobalAveragePool", offset=1e-5)
+    spoil(monkeypatch, "ReduceSum", offset=1e-3)
+    assert faulted(graph, NOISE) == ["2 GlobalAveragePool", "3 ReduceSum"]
 
 
 def test_the_mean_of_centered_numbers_in_tflite():

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from clbackend.errors import ShapeError
+from clbackend.ir.sizes import is_free
 from clbackend.ir.values import Array, Shape, TensorType, Value
 from clbackend.kernels.copy import View
 from clbackend.kernels.work import Work
@@ -52,7 +53,9 @@ class BroadcastTo(_Repeat):
     def configure(self, x: TensorType) -> TensorType:
         require_lengths(self.name, "shape", self.shape)
         aligned = zip(reversed(x.shape), reversed(self.shape), strict=False)
-        if len(x.shape) > len(self.shape) or any(length not in (wanted, 1) for length, wanted in aligned):
+        # A static 1 fits anything, so the length that it is to have need not be asked whether it is 1 too.
+        asked = ((length, wanted) for length, wanted in aligned if is_free(length) or length != 1)
+        if len(x.shape) > len(self.shape) or any(length not in (wanted, 1) for length, wanted in asked):
             raise ShapeError(f"{self.name}: shape {x.shape} does not broadcast to {self.shape}")
         return rearranged(self.name, x, self.shape, same_axes=len(x.shape) == len(self.shape))
 

@@ -147,7 +147,18 @@ def loop(graph, x):
     return graph("Loop", turns, "", np.zeros(depth, x.dtype), body=body, outputs=2)
 
 
+def scan(graph, x):
+    graph.rounds()
+    require(x.rank > 1 and all(it.size for it in x.arrays))
+    axis, body = graph.between(0, x.rank - 1), graph.subgraph()
+    state, element = body.input(None, x.dtype), body.input(None, x.dtype)
+    body.output(body("Max", state, element), body("Sub", state, element))
+    settings = {f"scan_{side}_directions": [graph.between(0, 1)] for side in ("input", "output")}
+    settings |= {"scan_input_axes": [axis], "scan_output_axes": [graph.between(0, 1)], "num_scan_inputs": 1}
+    return graph("Scan", graph("Gather", x, 0, axis=axis), x, body=body, outputs=2, **settings)
+
+
 PROPOSALS = (
     *(curve, signs, step, binary, division, power, choice, cast, reduction, ranking, running_sum, counting),
-    *(quantization, branch, loop),
+    *(quantization, branch, loop, scan),
 )

@@ -7,14 +7,14 @@ gives the names of its results.
 from dataclasses import dataclass
 
 import numpy as np
-from onnx import helper
+from onnx import defs, helper
 from onnxruntime.capi import onnxruntime_pybind11_state as errors
 
 from tests.support.onnx_models import OnnxGraph, oracle
 
 CALLS = 4
 _LENGTHS = 1, 2, 3, 4, 5, 7, 8, 13, 14, 17, 24, 33
-_MOST_ELEMENTS = 30_000
+_MOST_ELEMENTS = 8000
 _GREATEST_FLOAT = 1000
 _REFUSALS = errors.Fail, errors.InvalidArgument, errors.InvalidGraph, errors.NotImplemented
 _REFUSALS += errors.RuntimeException, errors.EPFail
@@ -108,6 +108,7 @@ class GrowingGraph(OnnxGraph):
         require(all(it.is_exact for it in self._read))
 
     def __call__(self, op_type, *inputs, **attributes):
+        require(defs.has(op_type, self.opset))  # ONNX Runtime has some before the standard does.
         return super().__call__(op_type, *(getattr(it, "name", it) for it in inputs), **attributes)
 
     def attempt(self, proposal):

@@ -38,8 +38,28 @@ def convolution(graph, x):
     return graph("Conv", x, _weights(graph, *shape), bias, group=groups, **attributes)
 
 
+def quantized_layer(graph, x):
+    graph.decides()
+    graph.rounds()
+    require(x.rank > 1)
+    grids = [(np.float32(it), graph.noise((), np.uint8)) for it in (0.03, 0.007, 0.05)]
+    codes, name, attributes = graph("QuantizeLinear", x, *grids[0]), "MatMul", {}
+    if graph.chance():
+        weights = graph.noise((x.length(-1), graph.between(1, 20)), np.uint8)
+    else:
+        name, (taps, attributes) = "Conv", _window(graph, x)
+        weights = graph.noise((graph.between(1, 9), x.length(1), *taps), np.uint8)
+    if graph.chance():
+        return graph(f"QLinear{name}", codes, *grids[0], weights, *grids[1], *grids[2], **attributes)
+    operands = (
+        graph("DequantizeLinear", it, *grid) for it, grid in zip((codes, weights), grids, strict=False)
+    )
+    return graph(name, *operands, **attributes)
+
+
 def transposed_convolution(graph, x):
     graph.rounds()
+    require(all(all(it.shape[1:]) for it in x.arrays))  # We refuse an image without pixels.
     (taps, attributes), groups, each = _window(graph, x), _groups(graph, x), graph.between(1, 3)
     if graph.chance():
         attributes["output_padding"] = [graph.between(0, it - 1) for it in attributes["strides"]]
@@ -140,6 +160,7 @@ def softmax(graph, x):
 def norm(graph, x):
     """With an epsilon so large that equal elements do not magnify their rounding errors."""
     graph.rounds()
+    require(all(it.size for it in x.arrays))  # ONNX Runtime may crash on nothing.
     match graph.between(0, 4):
         case 0:
             name = graph.pick(["LayerNormalization", "RMSNormalization"])
@@ -162,9 +183,15 @@ def recurrence(graph, x):
     count, attributes = 1 + (direction == "bidirectional"), {"direction": direction, "hidden_size": units}
     if name == "GRU":
         attributes["linear_before_reset"] = graph.between(0, 1)
+    if graph.chance(0.2):
+        attributes["clip"] = 0.7
     weights = (_weights(graph, count, gates * units, it) for it in (x.length(2), units))
     steps = graph("Transpose", x, perm=[1, 0, 2])
-    return graph(name, steps, *weights, graph.noise((count, 2 * gates * units)), outputs=2, **attributes)
+    bias, lengths = graph.noise((count, 2 * gates * units)), ""
+    if graph.chance(0.3):
+        batch, length = (graph("Gather", graph("Shape", x), it) for it in (0, 1))
+        lengths = graph("Cast", graph("Sub", length, graph("Mod", graph("Range", 0, batch, 1), length)), to=6)
+    return graph(name, steps, *weights, bias, lengths, outputs=2, **attributes)
 
 
 def grid_sample(graph, x):
@@ -179,5 +206,5 @@ def grid_sample(graph, x):
 
 PROPOSALS = (
     *(convolution, transposed_convolution, pool, resize, product, attention, softmax, norm, recurrence),
-    grid_sample,
+    *(grid_sample, quantized_layer),
 )

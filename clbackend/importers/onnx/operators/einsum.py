@@ -9,7 +9,8 @@ from typing import NamedTuple
 from clbackend.errors import ShapeError
 from clbackend.importers.onnx.node import OnnxNode, Reader
 from clbackend.importers.onnx.operators.products import matmul
-from clbackend.ir.values import MAX_RANK, Value
+from clbackend.ir.values import MAX_RANK, TensorType, Value
+from clbackend.ops.helpers.checks import broadcast_shape
 
 _UNNAMED = "76543210"[-MAX_RANK:]  # For the axes that an ellipsis stands for, aligned at their end.
 
@@ -55,10 +56,15 @@ def _product(node: OnnxNode, a: _Term, b: _Term, needed: str) -> _Term:
         [it for it in a.axes if it in b.axes and (it in needed) == kept] for kept in (True, False)
     )
     rows, columns = [it for it in a.axes if it not in b.axes], [it for it in b.axes if it not in a.axes]
+    depths = broadcast_shape(
+        "Einsum", *(TensorType(tuple(it.lengths(summed)), it.value.dtype) for it in (a, b))
+    )
 
     def matrices(term: _Term, own: list[str]) -> Value:
-        shape = *term.lengths(batch), math.prod(term.lengths(own)), math.prod(term.lengths(summed))
-        return node.reshape(term.ordered(node, batch + own + summed), shape)
+        x = term.ordered(node, batch + own + summed)
+        if term.lengths(summed) != list(depths):
+            x = node.broadcast(x, (*term.lengths(batch + own), *depths))
+        return node.reshape(x, (*term.lengths(batch), math.prod(term.lengths(own)), math.prod(depths)))
 
     y = matmul(node, matrices(a, rows), matrices(b, columns), adj_y=True)
     return _Term(
