@@ -8,23 +8,20 @@ import time
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
-from ai_edge_litert.interpreter import Interpreter, OpResolverType
-
 import clbackend as clb
 
 THREADS = len(os.sched_getaffinity(0))
-RESOLVERS = {
-    "xnnpack": OpResolverType.AUTO,
-    "builtin": OpResolverType.BUILTIN_WITHOUT_DEFAULT_DELEGATES,
-    "reference": OpResolverType.BUILTIN_REF,
-}
+RESOLVERS = {"xnnpack": "AUTO", "builtin": "BUILTIN_WITHOUT_DEFAULT_DELEGATES", "reference": "BUILTIN_REF"}
 # LiteRT's threads spin for a while after a call, and would slow whoever is timed next.
 _PAUSE_SECONDS = 0.05
 
 
 def litert(content: bytes, resolver: str, threads: int = THREADS) -> Any:
+    from ai_edge_litert.interpreter import Interpreter, OpResolverType  # Not every benchmark needs it.
+
+    kernels = OpResolverType[RESOLVERS[resolver]]
     interpreter = Interpreter(
-        model_content=content, num_threads=threads, experimental_op_resolver_type=RESOLVERS[resolver]
+        model_content=content, num_threads=threads, experimental_op_resolver_type=kernels
     )
     interpreter.allocate_tensors()
     return interpreter

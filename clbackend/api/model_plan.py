@@ -60,6 +60,4 @@ def plan_without_device(*graphs: Graph, target: Target | None = None) -> ModelPl
 
 
 def _describe(step: Step) -> PlanStep:
-    if not isinstance(step.action, Launch):
-        return PlanStep(step.labels, "numpy", "host")
-    return PlanStep(step.labels, str(step.choice or step.action.kernel.template), "device")
+    return PlanStep(step.labels, step.name, "device" if isinstance(step.action, Launch) else "host")

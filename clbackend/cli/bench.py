@@ -19,7 +19,6 @@ from clbackend.child import call_in_child
 from clbackend.cli import common, destinations, input_options
 from clbackend.cli.inputs import given_or_seeded
 from clbackend.cli.output import in_time, note, print_fields, print_json, print_table
-from clbackend.kernels.work import Launch
 from clbackend.tuning.profile import Timing, profile
 
 Report = dict[str, Any]
@@ -143,10 +142,9 @@ def _kernels(model: Model, latency: float) -> list[Report]:
 
 def _describe(timing: Timing) -> Report:
     step, nanoseconds = timing.step, max(timing.seconds * 1e9, 1)
-    assert isinstance(step.action, Launch)
     return {
         "operators": list(step.labels),
-        "kernel": str(step.choice or step.action.kernel.template),
+        "kernel": step.name,
         "output": " ".join(map(str, timing.outputs)),
         "start_seconds": timing.start,
         "seconds": timing.seconds,

@@ -32,6 +32,11 @@ class Step:
     choice: Choice | None = None
 
     @property
+    def name(self) -> str:
+        """The family, variant and settings; or the template, for a kernel that has no variants."""
+        return str(self.choice or self.action.kernel.template) if isinstance(self.action, Launch) else "numpy"
+
+    @property
     def bytes_moved(self) -> int:
         """Of the tensors that it reads and writes, each counted once."""
         # These two may touch only part of their tensors.
