@@ -7,15 +7,16 @@ import pytest
 
 import clbackend as clb
 from clbackend.tolerance import relative_error
+from tests.drivers.children import run_module
 from tests.drivers.filters import FLOAT, POINT, SAME, STRIDED, UPSCALED, layer
-from tests.drivers.test_other_drivers import INTEL, on_x86, run_module
+from tests.drivers.test_other_drivers import INTEL, on_x86
 from tests.support.tasks import run_tasks
 
 
 @pytest.mark.drivers
 @on_x86
 def test_half_kernels_come_close_to_float32():
-    run_module("test_real_halves", **INTEL)
+    run_module("drivers.test_real_halves", **INTEL)
 
 
 def check(context, variant):

@@ -14,7 +14,7 @@ from clbackend.fixedpoint import round_half_away
 from clbackend.importers.onnx.node import OnnxNode, Reader, as_value
 from clbackend.importers.onnx.operators.resize_axis import COORDINATES, ROUNDINGS, ResizeAxis
 from clbackend.importers.onnx.operators.windows import as_pair, on_image
-from clbackend.ir.dtypes import integer_range
+from clbackend.ir.dtypes import integer_range, kind_of
 from clbackend.ir.sizes import computed, fixed, is_free
 from clbackend.ir.values import BOOL, FLOAT32, INT32, Array, DType, Value
 from clbackend.ops.movement.gather import Gather
@@ -75,10 +75,16 @@ def _changes(node: OnnxNode, x: Value, mode: str, coordinates: str) -> _Changes:
         cubic=node.option("cubic_coeff_a", 0),
     )
     each = zip(axes, *_targets(node, x, axes), region[: len(axes)], region[len(axes) :], strict=True)
+
+    def may_change(axis: int, outputs: int) -> bool:
+        """Which axes change decides how integers are blended, and whether an image has its own kernel."""
+        is_exact = mode == "nearest" or kind_of(x.dtype) == "f"
+        return (is_exact and axis >= 2 and is_free(outputs - x.shape[axis])) or outputs != x.shape[axis]
+
     return {
         axis: _Change(outputs, rule(scale, (start, end)))
         for axis, outputs, scale, start, end in each
-        if is_free(outputs - x.shape[axis]) or outputs != x.shape[axis] or scale not in (None, 1)
+        if scale not in (None, 1) or may_change(axis, outputs)
     }
 
 
