@@ -38,6 +38,8 @@ class Target:
     vendor_registers: int | None = None  # Where they differ from the preset's.
     # Whether `fma` is an instruction. It is exact everywhere, but an emulation costs hundreds.
     has_fma: bool = True
+    # Whether to step through memory by adding integers to addresses, rather than counts to pointers.
+    steps_addresses: bool = False
     # So many consecutive local ids can pass values to each other, by `fn.sub_group.exchange`.
     sub_group: int = 1
     shuffle: str | None = None  # Whose instruction does that: "nvidia", "intel", "amd" or "khr".

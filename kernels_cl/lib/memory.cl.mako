@@ -69,11 +69,15 @@ vstore${N}(${value}, 0, ${pointer});
 % endif
 </%def>
 
-## `pointer + count` in the fewest instructions of a GPU. The count is scaled in 32 bits instead of 64, and the
-## sum is an integer's, since Mesa would trace a pointer back to its buffer and add up every step again.
+## `pointer + count` in the fewest instructions of a GPU. An address is stepped by a count that is scaled in
+## 32 bits instead of 64.
 <%def name="after(T, pointer, count, qualifier='const', signed=False)">
+% if target.steps_addresses:
 <% offset = f"{'(int)' * signed}((uint)({count}) * (uint)sizeof({T}))" %>
 ((__global ${qualifier} ${T} *)((uintptr_t)(${pointer}) + ${offset}))
+% else:
+((__global ${qualifier} ${T} *)(${pointer}) + (${"int" if signed else "uint"})(${count}))
+% endif
 </%def>
 
 ## C's conversion, lane by lane.

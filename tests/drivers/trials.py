@@ -24,7 +24,7 @@ from tests.support.reference import assert_matches
 # Changes to the device's own Target. Each profile runs only the plans that bring a kernel of their own.
 PROFILES = {
     "generic": {"name": "generic", "dot_product": None},
-    "mali": {"name": "mali", "dot_product": None},
+    "mali": {"name": "mali", "dot_product": None, "steps_addresses": True},
     "gpu": {"name": "gpu", "dot_product": "khr"},  # Where the driver lacks it, its plain body runs.
     "small gpu": {
         "name": "gpu",

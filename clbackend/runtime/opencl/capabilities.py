@@ -143,6 +143,9 @@ def _with_gpu_capabilities(target: Target, facts: Facts) -> Target:
     return replace(
         target,
         vendor_registers=_registers(facts),
+        # Mesa would trace a pointer back to its buffer, and add up every step again. Intel's compiler needs
+        # that trace, to use addresses of 32 bits.
+        steps_addresses=facts.is_mesa,
         dot_product=dot_product,
         sub_group=sub_group,
         shuffle=shuffle,
