@@ -6,12 +6,19 @@
     T, S, A = ctype(product), ctype(sums), ctype(accumulator)
     after, pixels = lib.memory.after, range(walk.pixels)
     total = "sum" if T == S else "part"  # Products of a narrower type are summed in it for one turn only.
+    # Float padding adds nothing. Without a choice between pointers, Intel's compiler keeps addresses of 32 bits.
+    skips_padding = X == "float" and not target.steps_addresses
 
     def load(element, pointer):
         return lib.memory.convert(T, N, lib.memory.load(element, N, pointer, aligned=True))
 
-    def uses(distance):
-        return [(p, tap) for p in pixels for tap in range(walk.taps) if walk.distance(p, tap) == distance]
+    def multiply(distance, pointer):
+        """Statements that load one input, and add its products to the sums that use it."""
+        lines = [f"const {T}{N} input{distance} = {load(X, pointer)};"]
+        for p, tap in ((p, tap) for p in pixels for tap in range(walk.taps) if walk.distance(p, tap) == distance):
+            operands = f"input{distance}", f"weight{tap}", f"{total}{p}"
+            lines.append(f"{total}{p} = {lib.dot.multiply_add(product, accumulator, N, *operands)};")
+        return "\n    ".join(lines)
 %>\
 ${lib.index.split("first + item", "blocks", "tile", "block")}
 ${lib.index.split("tile", "tiles", "line", "tile_x")}
@@ -22,23 +29,38 @@ const int origin = image * height * width * channels + channel;
 const int at = (line * out_width + out_x) * channels + channel;
 
 ${S}${N} ${", ".join(f"sum{p} = 0" for p in pixels)};
+% if skips_padding:
+uint weight_index = channel;
+% else:
 weights = ${after(W, "weights", "channel")};
+% endif
 ${lib.walk.begin(walk)}
 % for tap in range(walk.taps):
+    % if skips_padding:
+    const ${T}${N} weight${tap} = ${load(W, "weights + weight_index")};
+    weight_index += channels;
+    % else:
     const ${T}${N} weight${tap} = ${load(W, "weights")};
     weights = ${after(W, "weights", "channels")};
+    % endif
 % endfor
 % if total == "part":
     ${T}${N} ${", ".join(f"part{p} = 0" for p in pixels)};
 % endif
-% for distance in walk.distances:
-    ${lib.walk.source(walk, distance)}
-    const ${T}${N} input${distance} = ${load(X, f"source{distance}")};
-    % for p, tap in uses(distance):
-<% operands = f"input{distance}", f"weight{tap}", f"{total}{p}" %>\
-    ${total}${p} = ${lib.dot.multiply_add(product, accumulator, N, *operands)};
+% if skips_padding:
+    if (has_row) {
+    % for distance in walk.distances:
+        if (${lib.walk.is_inside(walk, distance)}) {
+            ${multiply(distance, f"x + (start + {distance} * channels)")}
+        }
     % endfor
-% endfor
+    }
+% else:
+    % for distance in walk.distances:
+    ${lib.walk.source(walk, distance)}
+    ${multiply(distance, f"source{distance}")}
+    % endfor
+% endif
 % if total == "part":
     % for p in pixels:
     sum${p} += ${lib.memory.convert(S, N, f"part{p}")};

@@ -14,15 +14,19 @@ for (int turns = visits_y${"" if walk.has_whole_rows else f" * (visits_x / {walk
     __global const ${X} *place = has_row ? ${after(X, "x", "start", signed=True)} : outside;
 </%def>
 
+## Whether an input of the turn lies within its row.
+<%def name="is_inside(walk, distance)">
+${"true" if walk.is_inside(distance) else f"(uint)(in_x + {distance}) < (uint)width"}
+</%def>
+
 ## Declares `source<distance>`, a pointer to one input of the turn or to `padding`. Take the distances in order,
 ## and each just before its load: Mesa keeps a pointer in registers from where it is declared.
 <%def name="source(walk, distance)">
 <%
     X, previous = ctype(dtypes["x"]), max([0, *(it for it in walk.distances if it < distance)])
-    is_inside = "true" if walk.is_inside(distance) else f"(uint)(in_x + {distance}) < (uint)width"
 %>
 place = ${lib.memory.after(X, "place", f"{distance - previous} * stride")};
-__global const ${X} *source${distance} = ${is_inside} ? place : outside;
+__global const ${X} *source${distance} = ${lib.walk.is_inside(walk, distance)} ? place : outside;
 </%def>
 
 <%def name="end(walk)">
