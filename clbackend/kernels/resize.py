@@ -118,8 +118,10 @@ class Resize(Sweep):
 
     @property
     def most_gpu_lanes(self) -> int:
-        """Four corners of 16 lanes would fill a Mali's registers."""
-        return 16 if self.method == "nearest" else 8
+        """Four corners of 16 lanes would fill a Mali's registers, and so would 4 lanes of 64-bit sums."""
+        if self.method == "nearest":
+            return 16
+        return 2 if self.x.dtype.itemsize == 2 else 8
 
     @property
     def signature(self) -> str:

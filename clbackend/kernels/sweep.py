@@ -110,7 +110,9 @@ def _cpu_settings(task: Sweep, target: Target) -> list[Settings]:
 
 
 def _gpu_settings(task: Sweep, target: Target) -> list[Settings]:
-    widths = (min(it, task.most_gpu_lanes) for it in gpu_lanes(task.x, task.y.size, task.depth, target))
+    # A vector that does not divide the depth is loaded lane by lane, each into a register of its own.
+    most = min(task.most_gpu_lanes, max(common_divisor(task.depth, 16), 4))
+    widths = (min(it, most) for it in gpu_lanes(task.x, task.y.size, task.depth, target))
     return [{"lanes": lanes} for lanes in dict.fromkeys(widths)]
 
 

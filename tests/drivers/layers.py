@@ -42,9 +42,22 @@ def movement(name, shape, dtype, *constants):
     )
 
 
-def resize(cases):
-    x = cases.random((1, 33, 33, 21), np.int8, BYTES)
-    cases.add("RESIZE_BILINEAR", [x, cases.constant([257, 257])], np.int8, BYTES)
+def resize(dtype, quant):
+    def add_case(cases):
+        x = cases.random((1, 33, 33, 21), dtype, quant)
+        cases.add("RESIZE_BILINEAR", [x, cases.constant([257, 257])], dtype, quant)
+
+    return add_case
+
+
+def ragged_pool(cases):
+    x = cases.random((1, 256, 256, 21), np.int8, BYTES)
+    cases.add("MAX_POOL_2D", [x], np.int8, BYTES, filter_width=3, filter_height=3, **window((2, 2)))
+
+
+def depthwise_with_gelu(cases):
+    operands = cases.random((1, 128, 128, 64), "f4"), np.ones((1, 3, 3, 64), "f4"), np.ones(64, "f4")
+    cases.add("GELU", [put(cases, "DEPTHWISE_CONV_2D", *operands, **PLAIN, depth_multiplier=1)], np.float32)
 
 
 def layer_with_gelu(cases):
@@ -90,6 +103,17 @@ MOVEMENTS = {
     "batch to space": (movement("BATCH_TO_SPACE_ND", (4, 32, 32, 48), np.int8, [2, 2], [[0, 0]] * 2), 128),
     "multiply": (multiply, 128),
 }
+
+
+# These come nearest to spilling.
+CROWDED = {
+    "int8 resize": resize(np.int8, BYTES),
+    "int16 resize": resize(np.int16, Quant(0.01, 0)),
+    "ragged pool": ragged_pool,
+    "gelu": layer_with_gelu,
+    "depthwise gelu": depthwise_with_gelu,
+}
+EVERY_CASE = {name: add_case for name, (add_case, _) in (LAYERS | MOVEMENTS).items()} | CROWDED
 
 
 def compiled(compiler, add_case, **changes):

@@ -1,8 +1,8 @@
-"""Kernels as Mesa compiles them for Malis and a Radeon: none spills, and the Mali's loops stay short."""
+"""Kernels as Mesa compiles them for Malis: their loops stay short, and their accesses wide."""
 
 import pytest
 
-from tests.drivers.layers import LAYERS, MOVEMENTS, compiled, layer_with_gelu, resize
+from tests.drivers.layers import LAYERS, MOVEMENTS, compiled
 from tests.support.mesa import listing
 from tests.support.mesa.costs import cost_of
 
@@ -14,30 +14,6 @@ def loop_instructions(steps):
     return sum(cost_of(step.action, it).loop for step, it in steps) / steps[-1][0].task.multiply_adds
 
 
-@pytest.mark.parametrize(("gpu", "mesa"), [("g610", 26), ("g610", 25), ("g52", 26), ("rx6800", 26)])
-def test_nothing_spills(compiler_for, gpu, mesa):
-    spilling = [
-        name
-        for name, (add_case, _) in (
-            LAYERS | MOVEMENTS | {"resize": (resize, None), "gelu": (layer_with_gelu, None)}
-        ).items()
-        for _, printed in compiled(compiler_for(gpu, mesa), add_case)
-        if compiler_for(gpu, mesa).resources(printed).spills
-    ]
-    assert spilling == []
-
-
-@pytest.mark.parametrize("gpu", ["g610", "rx6800"])
-def test_a_spill_would_be_noticed(compiler_for, gpu):
-    names = [f"kept{index}" for index in range(80)]
-    source = f"""__kernel void hoard(__global volatile float4 *x) {{
-        x += get_global_id(0) * {len(names)};
-        {"".join(f"const float4 {name} = x[{index}];" for index, name in enumerate(names))}
-        {"".join(f"x[{index}] = {name};" for index, name in enumerate(reversed(names)))}
-    }}"""
-    assert compiler_for(gpu).resources(compiler_for(gpu).listing(source)).spills
-
-
 @pytest.mark.parametrize("name", LAYERS)
 def test_loops_stay_short(compiler_for, name):
     add_case, most = LAYERS[name]
@@ -45,9 +21,9 @@ def test_loops_stay_short(compiler_for, name):
     assert floor < loop_instructions(compiled(compiler_for("g610"), add_case)) <= most
 
 
-@pytest.mark.parametrize(("gpu", "mesa"), [("g610", 25), ("g52", 26)])
-def test_bytes_stay_cheap_without_the_dot_instruction(compiler_for, gpu, mesa):
-    steps = compiled(compiler_for(gpu, mesa), LAYERS["int8 pointwise"][0])
+@pytest.mark.parametrize("gpu", [("g610", 25), ("g52",)], ids=str)
+def test_bytes_stay_cheap_without_the_dot_instruction(compiler_for, gpu):
+    steps = compiled(compiler_for(*gpu), LAYERS["int8 pointwise"][0])
     assert 1 < loop_instructions(steps) <= 2
 
 
@@ -69,3 +45,13 @@ def test_accesses_are_wide(compiler_for, name):
     ((_, printed),) = compiled(compiler_for("g610"), add_case)
     operations = [it for block in listing.instructions(printed).values() for it in block]
     assert set(listing.accesses(operations)) == {("LOAD", load_bits), ("STORE", 128)}
+
+
+def test_cache_lines_tell_neighbouring_loads_from_scattered_ones(compiler_for):
+    def lines(name):
+        ((step, printed),) = compiled(compiler_for("g610"), MOVEMENTS[name][0])
+        return (cost := cost_of(step.action, printed)).lines / cost.loads
+
+    # A warp's 16 vectors fill 4 lines. To make planes, each work-item takes three vectors in a row.
+    assert lines("batch to space") < 6
+    assert lines("to planes") == pytest.approx(12, abs=0.5)

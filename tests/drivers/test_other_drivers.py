@@ -29,6 +29,11 @@ def test_intels_runtime_agrees_with_the_reference(profile):
     run_module("drivers.trials", profile, **INTEL)
 
 
+@on_x86
+def test_intels_runtime_runs_the_capabilities_of_gpus():
+    run_module("capable", **INTEL)
+
+
 @pytest.mark.parametrize(
     "driver", [pytest.param(RUSTICL, id="rusticl"), pytest.param(INTEL, id="intel", marks=on_x86)]
 )

@@ -5,12 +5,15 @@ from dataclasses import replace
 import pytest
 
 import clbackend as clb
+from clbackend.ir.values import INT32, TensorType, Value
 from clbackend.kernels.gpu import watchdog
+from clbackend.kernels.work import launch
 from clbackend.runtime.opencl.capabilities import target_of
 from clbackend.runtime.opencl.devices import reported_by
 from clbackend.runtime.opencl.named_devices import NAMED_DEVICES
 from clbackend.runtime.opencl.self_test import safer_targets
 from clbackend.runtime.opencl.targets import target_for
+from clbackend.runtime.render import render
 
 SHUFFLES = "cl_khr_subgroup_shuffle"
 
@@ -94,3 +97,15 @@ def test_a_preset_on_a_device_keeps_only_the_capabilities_that_its_kernels_use()
     assert (generic.is_cpu, generic.is_gpu, generic.sub_group, generic.dot_product) == (False, False, 1, None)
     device = clb.Context("pocl").device
     assert target_for(device, "cpu").relays and not target_of(reported_by(device), "gpu").relays
+
+
+def test_only_kernels_that_exchange_require_a_sub_groups_size():
+    words = Value(TensorType((64,), INT32))
+    exchanging, other = (
+        launch("lib/self_test_exchange", 64, reads={"words": words}, writes={}, group=group).kernel
+        for group in (64, 128)
+    )
+    # The last finds its functions already written.
+    source = render([exchanging, replace(other, template="lib/nothing"), other], target_like("n100"))
+    heads = source.split("__kernel")[:-1]
+    assert ["intel_reqd_sub_group_size(8)" in it for it in heads] == [True, False, True]

@@ -34,8 +34,9 @@ from clbackend.kernels.window import window_scalars
 from clbackend.kernels.work import Work
 
 _PIXELS = (8, 6, 4, 2, 1)
-# Of a Mali's 64 registers, what the sums, a turn's weights and the inputs in use may take.
-_MOST_REGISTERS = 46
+_SPARE_REGISTERS = 18  # Beside the sums, a turn's weights and the inputs in use.
+# What an epilogue keeps beside the sums: several operands for each channel, or the terms of a series.
+_EPILOGUE_REGISTERS = {"fixedpoint.multiply": 4, "floats.gelu": 10, "floats.error_function": 10}
 _MOST_INPUTS = 13  # In one turn. Mesa 25 loads them all before it uses any.
 
 
@@ -98,8 +99,9 @@ def _settings(task: Depthwise, target: Target) -> list[Settings]:
         return []
     task, (product, sums) = along_rows(task), _types(task, target)
 
-    # The general rescaling keeps several operands for each channel beside the sums.
-    epilogue = 4 * any(it.function == "fixedpoint.multiply" for it in primitives_of(task.epilogue))
+    epilogue = max(
+        (_EPILOGUE_REGISTERS.get(it.function, 0) for it in primitives_of(task.epilogue)), default=0
+    )
     most = 2 if has_long_products(task.epilogue) else _PIXELS[0]
 
     def fits(pixels: int) -> bool:
@@ -107,7 +109,7 @@ def _settings(task: Depthwise, target: Target) -> list[Settings]:
         walk = _walk(task, pixels)
         inputs = max(2 * task.x.dtype.itemsize, walk.taps // 2)
         registers = pixels * each_sum + walk.taps * 4 + inputs + epilogue
-        has_room = registers <= _MOST_REGISTERS and len(walk.distances) <= _MOST_INPUTS
+        has_room = registers + _SPARE_REGISTERS <= target.registers and len(walk.distances) <= _MOST_INPUTS
         return pixels == 1 or (pixels <= most and has_room)
 
     # A work-item's start, its weights and the edges of its window cost about as much as two pixels.
