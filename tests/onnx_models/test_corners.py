@@ -141,6 +141,16 @@ def test_a_pools_window_may_stick_out_of_a_short_input():
         model(np.zeros((1, 2, 0), np.float32))
 
 
+def test_grid_sample_breaks_a_tie_before_it_reflects():
+    graph, quarters = OnnxGraph(), np.arange(-16, 16, dtype=np.float32) / 4
+    x, grid = graph.input([1, 1, "height", "width"]), np.stack([quarters, quarters[::-1]], -1)[None, None]
+    for aligned in (0, 1):
+        graph.output(
+            graph("GridSample", x, grid, mode="nearest", padding_mode="reflection", align_corners=aligned)
+        )
+    graph.check([(1, 1, 4, 6)], [(1, 1, 5, 3)], [(1, 1, 1, 2)])
+
+
 def test_einsum_broadcasts_a_summed_axis():
     graph = OnnxGraph()
     graph.output(graph("Einsum", graph.input([2, "a", 3]), graph.input(["b", 3]), equation="kij,ij->k"))

@@ -53,7 +53,7 @@ def _neighbours(node: OnnxNode, point: Value, size: int, pitch: int) -> Iterator
     last, span = node.length(size - 1, FLOAT32), node.length(size - 1 if is_aligned else size, FLOAT32)
     low = 0 if is_aligned else -0.5
     at = node.scaled(node.scaled(node.scaled(point, 1, 1), span, 2 * low), 0.5)
-    if padding == "reflection" and mode != "cubic":
+    if padding == "reflection" and mode == "linear":  # The nearest is found first, which decides a tie.
         at = _reflected(node, at, low, span)
     start = node.compute("round" if mode == "nearest" else "floor", at)
     for step in {"nearest": (0,), "linear": (0, 1), "cubic": (-1, 0, 1, 2)}[mode]:
