@@ -127,6 +127,8 @@ def test_same_padding(auto_pad):
     for extra in (0, 2):
         add("ConvTranspose", graph.weights(1, 1, 2), strides=[3], output_padding=[extra])
     add("Conv", graph.weights(1, 1, 2), strides=[8])
+    for name in ("MaxPool", "AveragePool"):
+        add(name, kernel_shape=[2], strides=[3], dilations=[2], ceil_mode=1)
     add("MaxPool", kernel_shape=[3], strides=[2], dilations=[2])
     add("AveragePool", kernel_shape=[2], strides=[7])
     graph.check(*([(1, 1, it)] for it in range(5, 18)))

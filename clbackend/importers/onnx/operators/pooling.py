@@ -30,9 +30,14 @@ _LOWEST = float(np.finfo(FLOAT32).min)
 class _Windows:
     """They slide over `x`. `edges` are those of the file, and `reached` those that the windows need."""
 
-    def __init__(self, node: OnnxNode, x: Value) -> None:
+    def __init__(self, node: OnnxNode, x: Value, *, is_average: bool = False) -> None:
         self.geometry = geometry = Geometry.of(node, node.option("kernel_shape"), len(x.shape) - 2)
         self.x, self.edges = geometry.fitted(node, x, is_pool=True)
+        if is_average:  # Other pools read on past a negative edge.
+            self.x = padded(
+                node, self.x, [(0, 0), (0, 0), *((0, smaller(after, 0)) for _, after in self.edges)]
+            )
+            self.edges = [(before, larger(after, 0)) for before, after in self.edges]
         self.node, self.size, self.outputs, self.reached = node, self.x.shape[2:], list[int](), Edges()
         for length, (before, after), stride, extent in zip(
             self.size, self.edges, geometry.strides, geometry.extents, strict=True
@@ -103,7 +108,7 @@ def _counts(taps: int, stride: int, gap: int, outputs: int, start: int, stop: in
 
 
 def average_pool(node: OnnxNode, x: Value) -> Value:
-    windows, counts_padding = _Windows(node, x), bool(node.option("count_include_pad"))
+    windows, counts_padding = _Windows(node, x, is_average=True), bool(node.option("count_include_pad"))
     if not windows.suit_kernels:
         counts = node.compute("maximum", windows.counts(counts_padding), 1)  # A dilated window may miss all.
         return node.compute("div", windows.folded("add", 0), counts)
