@@ -62,12 +62,14 @@ __local ${S} slice_sums[${shape.slices}][${shape.pixels}][${shape.columns * shap
 slice_sums[slice][${p}][member] = sum${p}_0;
     % endfor
 barrier(CLK_LOCAL_MEM_FENCE);
-if (tile == wanted_tile && column == wanted_column)
-    for (int own = slice; own < ${shape.pixels}; own += ${shape.slices}) {
-        ${S} whole = slice_sums[0][own][member];
-        #pragma unroll 8
-        for (int other = 1; other < ${shape.slices}; other++) whole += slice_sums[other][own][member];
-        ${tile.finish(scheme, grain, formula, [("whole", "true", (f"{start} + own * {distance}",))])}
-    }
+    % for turn in range(0, shape.pixels, shape.slices):
+if (tile == wanted_tile && column == wanted_column && slice + ${turn} < ${shape.pixels}) {
+    const int own = slice + ${turn};
+    ${S} whole = slice_sums[0][own][member];
+    #pragma unroll 8
+    for (int other = 1; other < ${shape.slices}; other++) whole += slice_sums[other][own][member];
+    ${tile.finish(scheme, grain, formula, [("whole", "true", (f"{start} + own * {distance}",))])}
+}
+    % endfor
 % endif
 </%def>

@@ -18,6 +18,7 @@ from clbackend.runtime.cache import DiskCache, cache_folder, key_of
 from clbackend.runtime.opencl import cl
 from clbackend.runtime.opencl.building import BuildError, binary_of, build
 from clbackend.runtime.opencl.devices import Device
+from clbackend.runtime.opencl.ptx import without_negated_extremes
 from clbackend.runtime.pocl.binaries import Binary, can_hide_bitcode
 from clbackend.runtime.render import kernel_name, render, templates_digest
 from clbackend.threads import new_reentrant_lock
@@ -108,12 +109,15 @@ class Programs:
             self._disk.put(key, binary)
             return program
         handle = build(cl.Program(self._context, source), device, target.build_options)
-        program = Program(handle, names, nbytes=len(source))
-        with suppress(cl.Error):
+        try:
             binary = binary_of(handle, device)
-            program.nbytes = len(binary)
-            self._disk.put(key, binary)
-        return program
+        except cl.Error:
+            return Program(handle, names, nbytes=len(source))
+        mended = without_negated_extremes(binary)
+        self._disk.put(key, mended)
+        if mended != binary:
+            return self._load(mended, names, key, target)
+        return Program(handle, names, nbytes=len(binary))
 
     def _load(self, content: bytes, names: dict[Kernel, str], key: str, target: Target) -> Program:
         device = self._device
