@@ -13,8 +13,10 @@ from clbackend.ir.dimensions import STATIC, Sizes
 from clbackend.ir.sizes import is_free
 from clbackend.ir.state import State
 from clbackend.ir.values import Value, ceil_div
+from clbackend.kernels.attention import Attention
 from clbackend.kernels.copy import Copy, View, fill
 from clbackend.kernels.indexed.gather import GatherRows
+from clbackend.kernels.strided_map import StridedMap
 from clbackend.kernels.target import Target
 from clbackend.kernels.variants import Choice, Selector, Task
 from clbackend.kernels.work import Fault, HostStep, Kernel, Launch, Tabulated, Work
@@ -39,9 +41,13 @@ class Step:
     @property
     def bytes_moved(self) -> int:
         """Of the tensors that it reads and writes, each counted once."""
-        # These two may touch only part of their tensors.
+        # These may touch only part of their tensors.
         if isinstance(self.task, Copy):
             return 2 * self.task.target.size * self.task.target.value.dtype.itemsize
+        if isinstance(self.task, StridedMap | Attention):
+            viewed = {side.value for side in self.task.sides}
+            others = (value for value in self.task.reads if value not in viewed)
+            return sum(side.distinct_bytes for side in self.task.sides) + sum(it.type.nbytes for it in others)
         if isinstance(self.task, GatherRows):
             return 2 * self.task.y.type.nbytes + self.task.indices.type.nbytes
         return sum(value.type.nbytes for value in {*self.action.reads, *self.action.writes})

@@ -139,6 +139,7 @@ class Dimensions:
             return False
         self._require(bool if size.example else _is_zero, size)
         if not (size.example or self.is_settled):
+            self._keep_ties(size)
             self._learn(self.simplified(size))
         return not size.example
 
@@ -172,6 +173,18 @@ class Dimensions:
             )
             self._nearby = [sizes for values in changed if (sizes := self.sizes_for([*values.values()]))]
         return self._nearby
+
+    def _keep_ties(self, zero: Size) -> None:
+        """Where an equality rests on the lesser of two free sizes that are equal, they are taken to stay so.
+
+        That ties a decoder's caches to one length, as each layer cuts the mask to its own.
+        """
+        for number in {number for atoms in zero.terms for number in atoms} - self._equal_to.keys():
+            function, operands, _ = self._atoms[number]
+            if function in (min, max) and all(map(is_free, operands)):
+                first, second = operands
+                if self.example(first) == self.example(second) and self.is_zero(first - second):
+                    self._equal_to[number] = first
 
     def _learn(self, zero: int) -> None:
         """Solve for the oldest atom that stands alone: H == 2 * (H // 2) makes H even from then on."""

@@ -3,19 +3,20 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Generator, Iterator, Sequence
+from collections.abc import Generator, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
 
 from clbackend.ir.sizes import common_divisor, divides, is_free, typical
-from clbackend.ir.values import Shape, TensorType, Value, ceil_div, round_up
+from clbackend.ir.values import TensorType, Value, ceil_div, round_up
 from clbackend.kernels.copy import Copy, View
+from clbackend.kernels.copy.view import merged_axes
 from clbackend.kernels.cpu.byte_products import with_byte_products
 from clbackend.kernels.cpu.sizing import cpu_share
 from clbackend.kernels.expression import (
     Expression,
-    Formula,
+    Line,
     flatten,
     operands_of,
     primitives_of,
@@ -25,7 +26,7 @@ from clbackend.kernels.gpu.epilogue import for_gpu
 from clbackend.kernels.gpu.grid import bounded_launches, divisors
 from clbackend.kernels.target import Target
 from clbackend.kernels.variants import Settings, Task, Variant, on_cpu, on_gpu, register
-from clbackend.kernels.work import Number, Work, launch
+from clbackend.kernels.work import Number, Pointer, Work, launch
 
 _SHORTEST_FAST_ROW = 512
 _MOST_WIDE_STEPS = 8
@@ -53,23 +54,6 @@ class Map(Task):
         return f"{' '.join(str(value.type) for value in self.reads)} -> {self.y.type} steps={steps}"
 
 
-def _merged_axes(shape: Shape, operands: Sequence[Value]) -> tuple[list[int], dict[Value, list[int]]]:
-    """The fewest axes that describe the broadcast, and each operand's stride along them."""
-    views = [View.of(operand).broadcast_to(shape) for operand in operands]
-    lengths: list[int] = []
-    strides: list[list[int]] = []
-    for axis, length in enumerate(shape):
-        if length == 1:
-            continue
-        here = [view.strides[axis] for view in views]
-        if strides and strides[-1] == [stride * length for stride in here]:
-            lengths[-1], strides[-1] = lengths[-1] * length, here
-        else:
-            lengths.append(length)
-            strides.append(here)
-    return lengths or [1], {operand: [it[i] for it in strides] for i, operand in enumerate(operands)}
-
-
 def _repeated(operand: Value, times: int) -> tuple[Value, list[Work]]:
     if operand.is_constant:
         return Value.constant(np.tile(operand.data.ravel(), times)), []
@@ -79,18 +63,60 @@ def _repeated(operand: Value, times: int) -> tuple[Value, list[Work]]:
 
 
 @dataclass(frozen=True, eq=False)
-class _Rows:
+class Rows:
     """A task's fewest axes, and its formula along them."""
 
-    lengths: list[int]
-    formula: Formula
-    scalars: dict[str, Number]  # The formula's, and the strides of the operands that are broadcast.
+    y: Pointer
+    size: int
+    lengths: Sequence[int]
+    formula: tuple[Line, ...]
+    reads: Mapping[str, Value | Pointer]
+    scalars: Mapping[str, Number]  # The formula's, and the strides of the tensors that are not dense.
+
+    def in_spans(self, target: Target, lanes: int) -> Iterator[Work]:
+        span = round_up(cpu_share(self.size, target, least=4096), 64) if lanes > 1 else 1
+        lengths = {f"length{axis}": length for axis, length in enumerate(self.lengths) if axis}
+        yield launch(
+            "elementwise/map",
+            ceil_div(self.size, span),
+            reads=self.reads,
+            writes={"y": self.y},
+            scalars={"span": span, "size": self.size, **lengths, **self.scalars},
+            group=1 if lanes > 1 else None,
+            formula=self.formula,
+            lanes=lanes,
+            rank=len(self.lengths),
+            ragged=not (divides(lanes, self.lengths[-1]) and divides(lanes, self.size)),
+        )
+
+    def in_vectors(self, target: Target, lanes: int) -> Iterator[Work]:
+        *outer, row = self.lengths
+        lanes = common_divisor(lanes, row) if outer else lanes
+        items, is_ragged = ceil_div(self.size, lanes), not divides(lanes, self.size)
+        lengths = {f"length{axis}": length for axis, length in enumerate(outer) if axis}
+        grid = divisors(items, row_vectors=row // lanes, **lengths) if outer else {}
+        return bounded_launches(
+            "elementwise/vectors",
+            items,
+            lanes * len(self.formula),
+            target,
+            reads=self.reads,
+            writes={"y": self.y},
+            scalars={**grid, **self.scalars, **({"size": self.size} if is_ragged else {})},
+            formula=self.formula,
+            lanes=lanes,
+            rank=len(self.lengths),
+            ragged=is_ragged,
+        )
 
 
-def _rows(task: Map, target: Target, lanes: int) -> Generator[Work, None, _Rows]:
+def _rows(task: Map, target: Target, lanes: int) -> Generator[Work, None, Rows]:
     expression, size = task.expression, task.y.size
     broadcast = [operand for operand in task.reads if operand.size not in (1, size)]
-    lengths, strides = _merged_axes(task.y.shape, broadcast)
+    lengths, *each = merged_axes(
+        task.y.shape, [View.of(it).broadcast_to(task.y.shape).strides for it in broadcast]
+    )
+    strides = dict(zip(broadcast, each, strict=True))
     row = _SHORTEST_FAST_ROW * lanes if is_free(lengths[-1]) else lengths[-1]  # A free one is left as it is.
     is_per_channel = len(lengths) == 2 and all(it == [0, 1] for it in strides.values())
     times = round_up(_SHORTEST_FAST_ROW, math.lcm(row, lanes)) // row
@@ -116,52 +142,22 @@ def _rows(task: Map, target: Target, lanes: int) -> Generator[Work, None, _Rows]
         return "flat" if operand.size == size else "single"
 
     formula = flatten(expression, access)
-    scalars: dict[str, Number] = {"size": size, **formula.scalars}
+    scalars = dict(formula.scalars)
     for name, operand in formula.reads.items():
         scalars |= {f"{name}_stride{axis}": it for axis, it in enumerate(strides.get(operand, ())[:-1])}
-    return _Rows(lengths, formula, scalars)
+    return Rows(Pointer(task.y, task.y.dtype), size, lengths, formula.lines, formula.reads, scalars)
 
 
 def _emit_spans(task: Map, target: Target, lanes: int = 1) -> Iterator[Work]:
     if lanes > 1:
         task = replace(task, expression=with_byte_products(task.expression))
-    rows, size = (yield from _rows(task, target, lanes)), task.y.size
-    span = round_up(cpu_share(size, target, least=4096), 64) if lanes > 1 else 1
-    lengths = {f"length{axis}": length for axis, length in enumerate(rows.lengths) if axis}
-    yield launch(
-        "elementwise/map",
-        ceil_div(size, span),
-        reads=rows.formula.reads,
-        writes={"y": task.y},
-        scalars={"span": span, **lengths, **rows.scalars},
-        group=1 if lanes > 1 else None,
-        formula=rows.formula.lines,
-        lanes=lanes,
-        rank=len(rows.lengths),
-        ragged=not (divides(lanes, rows.lengths[-1]) and divides(lanes, size)),
-    )
+    rows = yield from _rows(task, target, lanes)
+    yield from rows.in_spans(target, lanes)
 
 
 def _emit_vectors(task: Map, target: Target, lanes: int) -> Iterator[Work]:
     rows = yield from _rows(replace(task, expression=for_gpu(task.expression)), target, lanes)
-    *outer, row = rows.lengths
-    lanes = common_divisor(lanes, row) if outer else lanes
-    items = ceil_div(task.y.size, lanes)
-    lengths = {f"length{axis}": length for axis, length in enumerate(outer) if axis}
-    grid = divisors(items, row_vectors=row // lanes, **lengths) if outer else {}
-    yield from bounded_launches(
-        "elementwise/vectors",
-        items,
-        lanes * len(rows.formula.lines),
-        target,
-        reads=rows.formula.reads,
-        writes={"y": task.y},
-        scalars={**grid, **rows.scalars},
-        formula=rows.formula.lines,
-        lanes=lanes,
-        rank=len(rows.lengths),
-        ragged=not divides(lanes, task.y.size),
-    )
+    yield from rows.in_vectors(target, lanes)
 
 
 def _cpu_settings(task: Map, target: Target) -> list[Settings]:

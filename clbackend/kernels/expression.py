@@ -10,7 +10,8 @@ from __future__ import annotations
 from collections.abc import Callable, Hashable, Iterator
 from dataclasses import dataclass, field, replace
 
-from clbackend.ir.values import Array, DType, Value
+from clbackend.ir.sizes import is_free
+from clbackend.ir.values import FLOAT32, Array, DType, Value
 from clbackend.kernels.work import Number, as_scalar, dtype_of
 
 # OpenCL guarantees a kernel 128 arguments, in 1,024 bytes. The others are for the kernel's own.
@@ -57,8 +58,16 @@ class Result:
     position: int = 0
 
 
+@dataclass(frozen=True, eq=False)
+class Variable:
+    """A number that the kernel has worked out earlier, and keeps under this name."""
+
+    name: str
+    dtype: DType
+
+
 # A Value is read element by element, and broadcast to the output's shape.
-Expression = Primitive | Scalar | Table | Result | Value
+Expression = Primitive | Scalar | Table | Result | Variable | Value
 
 
 def primitive(function: str, dtype: DType, *operands: Expression | Number, **options: Hashable) -> Primitive:
@@ -109,6 +118,27 @@ def results_of(expression: Expression) -> list[Result]:
     return [node for node in walk(expression) if isinstance(node, Result)]
 
 
+def number_of(node: Expression) -> float | None:
+    """Where it is one that the host knows."""
+    if isinstance(node, Scalar) and not is_free(node.number):
+        return float(node.number)
+    return (
+        float(node.data.item()) if isinstance(node, Value) and node.is_constant and node.size == 1 else None
+    )
+
+
+def as_multiple(expression: Expression) -> tuple[Expression, float]:
+    """An expression of floats, as another one and the number that it is multiplied by, which may be 1."""
+    if isinstance(expression, Primitive) and expression.dtype == FLOAT32:
+        if expression.function == "floats.negate":
+            return expression.operands[0], -1.0
+        if expression.function == "basic.multiply":
+            for inner, factor in (expression.operands, expression.operands[::-1]):
+                if (number := number_of(factor)) is not None:
+                    return inner, number
+    return expression, 1.0
+
+
 def fits_a_kernel(expression: Expression, size: int, numbers_to_broadcast: int) -> bool:
     """Whether its arguments are few enough. A tensor is broadcast unless it has 1 or `size` elements."""
     arguments = 0
@@ -132,7 +162,7 @@ def substitute(expression: Expression, replacements: dict[Expression, Expression
 
 @dataclass(frozen=True)
 class Line:
-    """One variable of a formula. `kind` is "primitive", "scalar", "result", or how a tensor is accessed."""
+    """One variable of a formula. `kind` is its node's class in lower case, or how a tensor is accessed."""
 
     name: str
     dtype: DType
@@ -170,6 +200,8 @@ def flatten(expression: Expression, access: Callable[[Value], str], prefix: str 
         elif isinstance(node, Scalar):
             formula.scalars[f"{name}_in"] = node.number
             lines.append(Line(name, node.dtype, "scalar"))
+        elif isinstance(node, Variable):
+            lines.append(Line(name, node.dtype, "variable", operands=(node.name,)))
         elif isinstance(node, Table):
             formula.reads[name] = node.value
         elif isinstance(node, Result):

@@ -82,7 +82,7 @@ const int first_visit = 0, slots = steps;
 ${place.enter_phase(geometry)}
 const int slots = visits_y * visits_x * steps;
 % endif
-const int column = get_local_id(0) % ${shape.columns}, row = get_local_id(0) / ${shape.columns};
+${lib.index.in_pairs(shape.columns, "column", "row")}
 // Neighbouring work-items load neighbouring steps, which are adjacent in x.
 const int own_step = get_local_id(0) % ${stage}, loader = get_local_id(0) / ${stage};
 % for share in x_shares:

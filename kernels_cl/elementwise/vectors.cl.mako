@@ -1,6 +1,6 @@
 ## One vector for each work-item. A row (the last merged axis) is whole vectors, so every access is aligned.
 <% N = Lanes(lanes) %>\
-const int vector = first + item, at = vector * ${lanes};
+const int vector = first + item;
 % if rank == 1:
 const int column = 0;
 % else:
@@ -10,11 +10,12 @@ const int column = within_row * ${lanes};
 ${lib.index.split(f"rest{axis}", f"length{axis}", f"rest{axis - 1}", f"index{axis}")}
     % endfor
 const int index0 = rest0;
-    % for name in (f"{line.name}_in" for line in formula if line.kind in ("row", "column")):
+    % for name in (it for it in dtypes if f"{it}_stride0" in dtypes):
 <% offset = " + ".join(f"index{axis} * {name}_stride{axis}" for axis in range(rank - 1)) %>\
-${name} = ${lib.formula.element(name, (offset,))};
+${name} = ${lib.memory.after(ctype(dtypes[name]), name, offset, "" if name == "y" else "const", signed="y_stride0" in dtypes)};
     % endfor
 % endif
+const int at = ${"column" if "y_stride0" in dtypes else f"vector * {lanes}"};
 % if ragged:
 if (size - at < ${lanes}) {
     for (int lane = 0; lane < size - at; lane++)

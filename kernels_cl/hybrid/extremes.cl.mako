@@ -1,5 +1,7 @@
-## Shortens rows without changing their extremes: each work-item keeps the two of `span` elements.
-const int start = item % parts * span;
-const float2 found = ${fn.hybrid.extremes()}(x + item / parts * length + start, min(span, length - start));
-y[2 * item] = found.x;
-y[2 * item + 1] = found.y;
+## Shortens rows without changing their extremes: each team keeps the two of its part.
+${lib["hybrid/search"].find_part(members)}
+${lib["hybrid/search"].search("x", "start", "end", members, Lanes(lanes), extremes)}
+if (member == 0) {
+    y[2 * unit] = low;
+    y[2 * unit + 1] = high;
+}

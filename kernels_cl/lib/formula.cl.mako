@@ -19,6 +19,8 @@ ${name} + ${index}
 <% V = f"{register(line.dtype)}{N}" %>\
     % if line.kind == "scalar":
 const ${V} ${line.name} = (${V})(${line.name}_in);
+    % elif line.kind == "variable":
+const ${V} ${line.name} = (${V})(${line.operands[0]});
     % elif line.kind in ("single", "column"):
 const ${V} ${line.name} = (${V})(${lib.memory.first(line.dtype, f"{line.name}_in")});
     % elif line.kind == "row":

@@ -36,7 +36,14 @@ INLINE float2 ${name}(__global const float *x, const int count)
 <%def name="grid(name, asymmetric)">
 INLINE float4 ${name}(__global const float *x, const int count)
 {
-    const float2 extremes = ${fn.hybrid.extremes()}(x, count);
+    return ${fn.hybrid.grid_between(asymmetric)}(${fn.hybrid.extremes()}(x, count));
+}
+</%def>
+
+## The same, from the row's extremes.
+<%def name="grid_between(name, asymmetric)">
+INLINE float4 ${name}(const float2 extremes)
+{
     const float below = -extremes.x, above = extremes.y, reach = below > above ? below : above;
     if (reach == 0.0f) return (float4)(1.0f, 1.0f, 0.0f, 0.0f);
     // No grid is finer than the least normal float, since its inverse would overflow.
@@ -67,4 +74,44 @@ INLINE int${N} ${name}(const float${N} x, const float${N} inverse, const float${
 {
     return ${fn.rounding.round_within(N)}(x * inverse, -128.0f - zero, 127.0f - zero);
 }
+</%def>
+
+## ONNX's grid of unsigned codes, which divides by its scale and so has no inverse.
+<%def name="unsigned_grid_between(name)">
+INLINE float4 ${name}(const float2 extremes)
+{
+    const float range = extremes.y - extremes.x;
+    const float scale = extremes.x == extremes.y ? 1.0f : ${lib.hybrid.divided(Lanes(1), "range", "255.0f")};
+    const float steps = -${lib.hybrid.divided(Lanes(1), "extremes.x", "scale")};
+    return (float4)(scale, 0.0f, ${fn.rounding.to_even(Lanes(1))}(steps > 255.0f ? 255.0f : steps < 0.0f ? 0.0f : steps), 0.0f);
+}
+</%def>
+
+<%def name="divided(N, a, b)">(${lib["primitives/floats"].settle_quotient(N, f"{a} / {b}", a, b)})</%def>
+
+## Ties go to the even code, and a NaN to 0.
+<%def name="unsigned_code(name, N)">
+INLINE int${N} ${name}(const float${N} x, const float${N} scale, const float${N} zero)
+{
+    const float${N} whole = ${fn.rounding.to_even(N)}(${lib.hybrid.divided(N, "x", "scale")}) + zero;
+    const float${N} above = whole > 0.0f ? whole : (float${N})(0.0f);
+    return ${lib.memory.convert("int", N, f"above < 255.0f ? above : (float{N})(255.0f)")};
+}
+</%def>
+
+## A statement that stores the codes of N elements from `at` on, by the variable `grid`.
+<%def name="store_codes(N, at, aligned=False)">
+<%
+    dtype, elements = dtypes["codes"], lib.memory.load("float", N, f"x + {at}", aligned=aligned)
+    if dtype.kind == "u":
+        codes = f"{fn.hybrid.unsigned_code(N)}({elements}, grid.x, grid.z)"
+    else:
+        codes = f"{fn.hybrid.code(N)}({elements}, grid.y, grid.z){' + (int)grid.z' if dtype.itemsize == 1 else ''}"
+%>
+${lib.memory.write(dtype, N, f"codes + {at}", codes, aligned=aligned)}
+</%def>
+
+## The name of the function that finds the grid of the kernel's `codes`, from a row's extremes.
+<%def name="grid_for_codes(asymmetric)">
+${fn.hybrid.unsigned_grid_between() if dtypes["codes"].kind == "u" else fn.hybrid.grid_between(asymmetric)}
 </%def>

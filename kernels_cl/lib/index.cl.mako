@@ -12,3 +12,9 @@ const int ${quotient} = (uint)(${number}) / (uint)${divisor};
 % endif
 const int ${rest} = (${number}) - ${quotient} * ${divisor};
 </%def>
+
+## Declares a work-item's `column` and `row` in a group that is `width` wide. Neighbours go by pairs of rows,
+## since NVIDIA's local memory serves a vector twice as fast where two neighbours read the same.
+<%def name="in_pairs(width, column, row)">
+const int ${column} = get_local_id(0) / 2 % ${width}, ${row} = get_local_id(0) / ${2 * width} * 2 + get_local_id(0) % 2;
+</%def>

@@ -94,19 +94,36 @@ INLINE ${A} ${name}(const ${A}${N} of${lanes})
 </%def>
 
 ## Statements that give every `member` of a work-group the combination of all their `total`s.
+## They combine within sub-groups, then in at most two rounds through local memory.
 ## OpenCL allows them only at the kernel's outermost scope.
 <%def name="across_group(reducer, N, total, group)">
-__local ${ctype(reducer.accumulator)}${N} ${total}_shared[${group}];
-${total}_shared[member] = ${total};
+<%
+    A = f"{ctype(reducer.accumulator)}{N}"
+    width = min(target.sub_group, group) if A in ("float", "int", "uint") and group % target.sub_group == 0 else 1
+    count = group // width
+%>
+% for step in range(width.bit_length() - 1):
+${lib.reducer.include(reducer, N, total, f"{fn.sub_group.exchange(A)}({total}, {1 << step})")}
+% endfor
+% if count > 1:
+__local ${A} ${total}_shared[${count}];
+if (member % ${width} == 0) ${total}_shared[member / ${width}] = ${total};
 barrier(CLK_LOCAL_MEM_FENCE);
-for (int distance = ${group // 2}; distance > 0; distance >>= 1) {
-    if (member < distance) {
-        ${lib.reducer.include(reducer, N, total, f"{total}_shared[member + distance]")}
-        ${total}_shared[member] = ${total};
-    }
-    barrier(CLK_LOCAL_MEM_FENCE);
+    % if count > 8:
+<% fewer = 1 << (count.bit_length() - 1) // 2 %>\
+if (member < ${fewer}) {
+    ${total} = ${total}_shared[member];
+    for (int other = member + ${fewer}; other < ${count}; other += ${fewer})
+        ${lib.reducer.include(reducer, N, total, f"{total}_shared[other]")}
+    ${total}_shared[member] = ${total};
 }
+barrier(CLK_LOCAL_MEM_FENCE);
+<% count = fewer %>\
+    % endif
 ${total} = ${total}_shared[0];
+for (int other = 1; other < ${count}; other++)
+    ${lib.reducer.include(reducer, N, total, f"{total}_shared[other]")}
+% endif
 </%def>
 
 ## sum / count to the nearest integer, ties away from zero, for quotients of 16 bits. `R` is the sum's type.

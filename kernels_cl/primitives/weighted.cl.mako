@@ -43,5 +43,3 @@ ${fn["primitives/weighted"].double_product(N)}(${lib.memory.convert("long", N, x
 <%def name="scale_wide(N, x, multiplier, right)">
 ${fn["primitives/weighted"].wide_product(N)}(${lib.memory.convert("long", N, x)}, ${multiplier}, ${right})
 </%def>
-
-<%def name="hybrid_code(N, x, inverse, zero)">${fn.hybrid.code(N)}(${x}, ${inverse}, ${zero})</%def>

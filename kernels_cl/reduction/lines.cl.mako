@@ -57,3 +57,20 @@ ${A} ${total} = ${fn.reducer.across_lanes(N, reducer)}(${total}_lanes);
 ${lib.reducer.across_group(reducer, Lanes(1), total, members)}
 % endif
 </%def>
+
+## Within `along_row`: stores the epilogue of `results`, a variable whose lanes have the type `R`.
+<%def name="store(results, R, fresh)">
+<% N, one = Lanes(lanes), Lanes(1) %>
+% if fresh and members > 1 and tail == "free":
+${R} each[${lanes}];
+vstore${N}(${results}, 0, each);
+for (int lane = ${lanes} - tail; lane < ${lanes}; lane++)
+    ${lib.formula.finish(formula, one, "unit * length + at + lane", "at + lane", "each[lane]")}
+% elif fresh and members > 1:
+// Only the new lanes are stored: another work-item may own the rest.
+<% moved = ", ".join(lanes_of(results, (lane - fresh) % lanes, 1) for lane in range(lanes)) %>\
+${lib.formula.finish(formula, N, f"unit * length + length - {fresh}", f"length - {fresh}", f"({R}{N})({moved})", fresh)}
+% else:
+${lib.formula.finish(formula, N, "unit * length + at", "at", results, aligned=not tail)}
+% endif
+</%def>

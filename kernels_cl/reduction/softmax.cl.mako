@@ -61,17 +61,6 @@
         const int${N} rounded = (((${product}) >> (right < 32 ? right - 1 : 31)) + 1) >> 1;
         const int${N} share = (rounded > ${most} ? (int${N})(${most}) : rounded) + ${least};
         % endif
-        % if fresh and members > 1 and tail == "free":
-        ${R} shares[${lanes}];
-        vstore${N}(share, 0, shares);
-        for (int lane = ${lanes} - tail; lane < ${lanes}; lane++)
-            ${lib.formula.finish(formula, one, "unit * length + at + lane", "at + lane", "shares[lane]")}
-        % elif fresh and members > 1:
-        // Only the new lanes are stored: another work-item may own the rest.
-<% moved = ", ".join(lanes_of("share", (lane - fresh) % lanes, 1) for lane in range(lanes)) %>\
-        ${lib.formula.finish(formula, N, f"unit * length + length - {fresh}", f"length - {fresh}", f"({R}{N})({moved})", fresh)}
-        % else:
-        ${lib.formula.finish(formula, N, "unit * length + at", "at", "share", aligned=not tail)}
-        % endif
+        ${lines.store("share", R, fresh)}
     </%lines:along_row>
 </%lines:units>

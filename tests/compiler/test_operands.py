@@ -18,13 +18,14 @@ def test_a_product_reads_through_transposes(context, dtype):
     def heads(order, batch=2):
         return net.then("TRANSPOSE", net.image(batch, 9, 3, 20), order)
 
-    shared = net.image(7, 11)
+    shared, square = net.image(7, 11), net.then("TRANSPOSE", net.image(2, 6, 6), [0, 2, 1])
     work = net.work_for(
         product(heads([0, 2, 1, 3]), heads([0, 2, 3, 1], batch=1)),
         product(heads([2, 0, 3, 1]), heads([2, 0, 1, 3]), adj_x=True, adj_y=True),
         product(net.then("RESHAPE", heads([0, 2, 1, 3], batch=1), [3, 9, 20]), net.image(20, 5)),
         product(shared, net.then("TRANSPOSE", shared, [1, 0])),
-        product(net.then("SLICE", net.image(2, 6, 9), [0, 0, 0], [2, 5, 7]), net.image(2, 7, 3)),
+        product(net.then("SLICE", net.image(2, 6, 9), [0, 1, 1], [2, 5, 7]), net.image(2, 7, 3)),
+        product(square, square),
         context=context,
     )
     # The third is one tall matrix, whose rows are not evenly spaced in the source.
@@ -33,17 +34,15 @@ def test_a_product_reads_through_transposes(context, dtype):
 
 def test_copies_that_strides_cannot_replace_stay():
     net = Net("float32")
-    square, wanted = (net.then("TRANSPOSE", net.image(2, 6, 6), [0, 2, 1]) for _ in range(2))
+    wanted = net.then("TRANSPOSE", net.image(2, 6, 6), [0, 2, 1])
     operands = [
         wanted,
         net.then("TRANSPOSE", net.image(6, 6, 2), [2, 0, 1]),  # Neither rows nor columns are contiguous.
         net.then("REVERSE_V2", net.image(2, 6, 6), [1]),
-        net.then("SLICE", net.image(2, 6, 9), [0, 0, 1], [2, 6, 6]),
         net.then("RESHAPE", net.then("TRANSPOSE", net.image(2, 4, 9), [0, 2, 1]), [2, 6, 6]),
     ]
     products = [net.then("BATCH_MATMUL", it, net.image(2, 6, 5)) for it in operands]
-    work = net.work_for(wanted, *products, net.then("BATCH_MATMUL", square, square))
-    assert sum(isinstance(it, Copy) for it in work) == 6
+    assert sum(isinstance(it, Copy) for it in net.work_for(wanted, *products)) == 4
 
 
 @pytest.mark.parametrize("length", [32, 77])

@@ -3,11 +3,14 @@
 from __future__ import annotations
 
 from clbackend.compiler.passes.attention import fuse_attention
-from clbackend.compiler.passes.fusion import fuse_elementwise
-from clbackend.compiler.passes.operands import multiply_in_place
+from clbackend.compiler.passes.fusion import fuse_elementwise, inline_small_maps
+from clbackend.compiler.passes.halves import swap_halves
+from clbackend.compiler.passes.layers import join_layers
+from clbackend.compiler.passes.norms import fuse_norms
 from clbackend.compiler.passes.patterns import rewrite_patterns
 from clbackend.compiler.passes.repeats import share_repeats
 from clbackend.compiler.passes.rollback import roll_back_on_faults
+from clbackend.compiler.passes.strides import skip_copies
 from clbackend.compiler.passes.transposes import cancel_transposes
 from clbackend.compiler.passes.updates import update_in_place
 from clbackend.compiler.passes.usage import drop_unused
@@ -23,12 +26,16 @@ def optimize(graph: Graph, owns_inputs: bool = False) -> Schedule:
         drop_unused,
         update_in_place,
         read_in_place,
-        multiply_in_place,
+        swap_halves,
         fuse_elementwise,
         fuse_attention,
         share_repeats,
+        fuse_norms,
+        inline_small_maps,
         write_in_place,
         convolve_in_place,
+        skip_copies,
+        join_layers,
     ):
         rewrite(schedule)
     roll_back_on_faults(schedule)

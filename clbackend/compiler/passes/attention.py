@@ -3,48 +3,57 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Sequence
 
-from clbackend.compiler.passes.usage import Usage, outlives_the_run
-from clbackend.compiler.schedule import Job, Schedule
-from clbackend.ir.values import FLOAT32, Value, dense_strides
+from clbackend.compiler.passes.usage import Rewriting
+from clbackend.compiler.schedule import Schedule
+from clbackend.ir.values import FLOAT32, Shape
 from clbackend.kernels.attention import Attention
 from clbackend.kernels.copy import View
 from clbackend.kernels.elementwise import Map
-from clbackend.kernels.expression import Expression, Result, fits_a_kernel, operands_of, substitute
+from clbackend.kernels.expression import (
+    Expression,
+    Primitive,
+    Result,
+    fits_a_kernel,
+    number_of,
+    operands_of,
+    substitute,
+)
 from clbackend.kernels.matmul import MatMul
 from clbackend.kernels.reduction import SoftmaxRows
 from clbackend.kernels.work import Work
 
 
 def fuse_attention(schedule: Schedule) -> None:
-    usage, jobs = Usage(schedule), dict(enumerate(schedule.jobs))
+    rewriting = Rewriting(schedule)
     for first, job in enumerate(schedule.jobs):
-        if _multiplies_floats(job.work):
-            chain = _chain_from(schedule, usage, first)
-            parts = [schedule.jobs[it].work for it in chain]
-            is_unchanged = all(jobs.get(it) is schedule.jobs[it] for it in chain)
-            fused = _attention(schedule, parts) if is_unchanged else None
-            if fused and all(usage.can_wait(schedule.jobs[it].work, it, chain[-1]) for it in chain):
-                labels = dict.fromkeys(label for it in chain for label in jobs.pop(it).labels)
-                jobs[chain[-1]] = Job(fused, tuple(labels))
-    schedule.jobs = [jobs[it] for it in sorted(jobs)]
+        if rewriting.jobs.get(first) is job and _multiplies_floats(job.work):
+            chain = _chain_from(rewriting, first)
+            parts = [rewriting.jobs[it].work for it in chain]
+            can_wait = all(
+                rewriting.can_wait(part, at, chain[-1]) for part, at in zip(parts, chain, strict=True)
+            )
+            if can_wait and (fused := _attention(schedule, parts)):
+                labels = [label for it in chain[:-1] for label in rewriting.remove(it)]
+                rewriting.put(chain[-1], fused, before=labels)
+    rewriting.finish()
 
 
 def _multiplies_floats(work: Work) -> bool:
     return isinstance(work, MatMul) and not work.is_layer and work.x.dtype == work.weights.dtype == FLOAT32
 
 
-def _chain_from(schedule: Schedule, usage: Usage, first: int) -> list[int]:
+def _chain_from(rewriting: Rewriting, first: int) -> list[int]:
     """The positions of jobs that each alone read all of what the one before has alone written."""
     chain = [first]
-    while len(chain) == 1 or isinstance(schedule.jobs[chain[-1]].work, Map | SoftmaxRows):
-        (y,) = schedule.jobs[chain[-1]].work.writes
-        home = schedule.home(y)[0]
-        reader = min(usage.readers[home], default=len(schedule.jobs))
-        is_private = usage.writers[home] == chain[-1:] and usage.readers[home] == {reader}
-        if not is_private or outlives_the_run(home) or reader == len(schedule.jobs):
+    while len(chain) == 1 or isinstance(rewriting.jobs[chain[-1]].work, Map | SoftmaxRows):
+        (y,) = rewriting.jobs[chain[-1]].work.writes
+        home = rewriting.home(y)
+        if rewriting.only_writer(y) is None or len(rewriting.readers[home]) != 1:
             break
-        if any(it.size != y.size for it in schedule.jobs[reader].work.reads if schedule.home(it)[0] is home):
+        (reader,) = rewriting.readers[home]
+        if any(it.size != y.size for it in rewriting.jobs[reader].work.reads if rewriting.home(it) is home):
             break
         chain.append(reader)
     return chain
@@ -57,44 +66,62 @@ def _attention(schedule: Schedule, parts: list[Work]) -> Attention | None:
         case _:
             return None
     beta, shape = float(softmax.scalars.get("beta", 0)), (*scoring.batch, scoring.rows, scoring.filters)
+    zeroes_undefined = _zeroes_nan(softmax.epilogue)
     if not (
         _multiplies_floats(mixing)
-        and all(isinstance(it.epilogue, Result) for it in (softmax, mixing))
+        and isinstance(mixing.epilogue, Result)
+        and (zeroes_undefined or isinstance(softmax.epilogue, Result))
+        and not softmax.logarithmic
         and 0 < beta < math.inf
         and schedule.home(mixing.weights)[0] is not schedule.home(softmax.y)[0]
         and (*mixing.batch, mixing.rows, mixing.depth) == shape
         and softmax.length == scoring.filters
         and mixing.x_view.is_dense
+        and (scored := _scores(schedule, scoring, maps))
     ):
         return None
-    scores, views = scoring.epilogue, dict[Value, View]()
-    if not _add_views(views, operands_of(scores), scoring.y, scoring.filters):
-        return None
-    before = scoring.y
-    for it in maps:
-        if not isinstance(it, Map) or it.y.size != before.size:
+    result = View.of(mixing.y).reshape((*shape[:-1], mixing.filters))
+    return Attention(
+        queries=scoring.x_view,
+        keys=scoring.weight_view,
+        values=mixing.weight_view.swapped,
+        result=result,
+        scores=scored[0],
+        scores_shape=scored[1],
+        beta=beta,
+        zeroes_undefined=zeroes_undefined,
+    )
+
+
+def _zeroes_nan(epilogue: Expression) -> bool:
+    """Whether it is `where(isnan(x), 0, x)`, which PyTorch writes after a softmax."""
+    match epilogue:
+        case Primitive("logic.choose", _, (Primitive("logic.compare") as test, zero, Result() as share)):
+            return (
+                test.operands == (share, share)
+                and test.options == (("symbol", "!="),)
+                and number_of(zero) == 0
+            )
+    return False
+
+
+def _scores(schedule: Schedule, scoring: MatMul, maps: Sequence[Work]) -> tuple[Expression, Shape] | None:
+    """What the softmax is given, and the one shape in which all the broadcasts on the way to it happen."""
+    scores, before, shapes = scoring.epilogue, scoring.y, []
+    if any(it.size not in (1, before.size) for it in operands_of(scores)):
+        shapes.append(before.shape)
+    for step in maps:
+        if not isinstance(step, Map) or step.y.size != before.size:
             return None
-        links = [value for value in it.reads if schedule.home(value)[0] is schedule.home(before)[0]]
-        others = [value for value in it.reads if value not in links]
+        links = [value for value in step.reads if schedule.home(value)[0] is schedule.home(before)[0]]
         if any(link.dtype != before.dtype for link in links):
             return None
-        if not _add_views(views, others, it.y, scoring.filters):
-            return None
+        if any(value.size not in (1, before.size) for value in step.reads):
+            shapes.append(step.y.shape)
         replacements: dict[Expression, Expression] = dict.fromkeys(links, scores)
-        scores, before = substitute(it.expression, replacements), it.y
-    # Even a tensor as large as the scores is read by a length and a stride for each axis.
-    if not fits_a_kernel(scores, 1, 2 * len(before.shape)):
-        return None
-    return Attention(parts, scoring, mixing, scores, views, beta) if before.dtype == FLOAT32 else None
-
-
-def _add_views(views: dict[Value, View], operands: list[Value], y: Value, keys: int) -> bool:
-    """False if the operands of an expression that fills `y` do not broadcast along rows of `keys`."""
-    if y.shape[-1:] != (keys,):
-        return False
-    for it in operands:
-        is_whole = it.size == y.size
-        view = View(it, y.shape, dense_strides(y.shape)) if is_whole else View.of(it).broadcast_to(y.shape)
-        if views.setdefault(it, view) != view:
-            return False
-    return True
+        scores, before = substitute(step.expression, replacements), step.y
+    shape = shapes[0] if shapes else (before.size // scoring.filters, scoring.filters)
+    is_by_key = shape[-1:] == (scoring.filters,) and all(it == shape for it in shapes)
+    # Even a tensor as large as the scores is read by a length, its inverse and a stride for each axis.
+    fits = fits_a_kernel(scores, 1, 3 * len(shape))
+    return (scores, shape) if is_by_key and fits and before.dtype == FLOAT32 else None

@@ -7,13 +7,22 @@ from __future__ import annotations
 
 from dataclasses import replace
 
-from clbackend.compiler.passes.usage import Usage
+from clbackend.compiler.passes.usage import Rewriting, Usage
 from clbackend.compiler.schedule import Job, Schedule
 from clbackend.ir.sizes import typical
 from clbackend.ir.values import FLOAT32, Value
 from clbackend.kernels.elementwise import Map
 from clbackend.kernels.epilogue import Producer
-from clbackend.kernels.expression import Expression, Result, fits_a_kernel, primitives_of, substitute, walk
+from clbackend.kernels.expression import (
+    Expression,
+    Result,
+    fits_a_kernel,
+    operands_of,
+    primitives_of,
+    substitute,
+    walk,
+)
+from clbackend.kernels.products import Products
 from clbackend.kernels.reduction import Reduce
 from clbackend.kernels.work import Work
 
@@ -24,6 +33,7 @@ _FEWEST_CHANNELS = 4
 # Beside the reduction of such a row an epilogue costs nothing, and one work-item is enough for a prologue.
 _ROW_LENGTHS = range(32, 16384 + 1)
 _MOST_PROLOGUE_STEPS = 4
+_MOST_REPEATED_STEPS = 2  # That every work-item takes again, to spare a launch.
 
 
 def fuse_elementwise(schedule: Schedule) -> None:
@@ -104,3 +114,38 @@ def _with_prologue(schedule: Schedule, feeder: Work, rows: Reduce) -> Reduce | N
     ):
         return None
     return replace(rows, x=whole[0], prologue=substitute(feeder.expression, {whole[0]: Result(FLOAT32)}))
+
+
+def inline_small_maps(schedule: Schedule) -> None:
+    """A few steps on one number, or on one for each filter, join every epilogue that reads them."""
+    rewriting = Rewriting(schedule)
+    for position, job in reversed(rewriting.jobs.copy().items()):
+        small = job.work
+        if not isinstance(small, Map) or len(primitives_of(small.expression)) > _MOST_REPEATED_STEPS:
+            continue
+        readers = (
+            rewriting.readers[rewriting.home(small.y)] if rewriting.only_writer(small.y) is not None else ()
+        )
+        inlined = {at: _inlined(rewriting, small, rewriting.jobs[at].work) for at in readers}
+        if inlined and all(inlined.values()) and rewriting.can_wait(small, position, max(inlined)):
+            labels = rewriting.remove(position)
+            for at, work in inlined.items():
+                assert work
+                rewriting.put(at, work, before=labels)
+    rewriting.finish()
+
+
+def _inlined(rewriting: Rewriting, small: Map, reader: Work) -> Work | None:
+    if not isinstance(reader, Products):
+        return None
+    home = rewriting.home(small.y)
+    links = [it for it in operands_of(reader.epilogue) if rewriting.home(it) is home]
+    kinds = {reader.access(it) for it in (*links, *small.reads)}
+    if not kinds <= {"single", "row"} or any(rewriting.home(it) is home for it in reader.sources):
+        return None
+    if any((it.size, it.dtype) != (small.y.size, small.y.dtype) for it in links):
+        return None
+    if not all(it.size in (1, small.y.size) for it in small.reads):
+        return None
+    epilogue = substitute(reader.epilogue, dict.fromkeys(links, small.expression))
+    return replace(reader, epilogue=epilogue) if fits_a_kernel(epilogue, reader.y.size, 2) else None

@@ -9,12 +9,14 @@ from clbackend.compiler.schedule import Job, Schedule
 from clbackend.ir.sizes import common_divisor, divides, is_free, larger, least, typical
 from clbackend.ir.values import Value
 from clbackend.kernels.copy import Copy, View
+from clbackend.kernels.copy.view import Strided
 from clbackend.kernels.elementwise import Map
 from clbackend.kernels.expression import Expression, operands_of, substitute
 from clbackend.kernels.filtering import Filtering
 from clbackend.kernels.matmul import MatMul
-from clbackend.kernels.reduction import Reduce
+from clbackend.kernels.reduction import Norm, Reduce
 from clbackend.kernels.reduction.lines import Lines
+from clbackend.kernels.strided_map import StridedMap
 from clbackend.kernels.sweep import Sweep
 from clbackend.kernels.work import Tabulated, Work
 
@@ -70,6 +72,8 @@ class _Slicer:
     def _work(self, work: Work) -> Work:
         if isinstance(work, Copy):
             return self._copy(work)
+        if isinstance(work, StridedMap):
+            return self._strided_map(work)
         if isinstance(work, Map):
             self._share(work.y.shape[0] if work.y.shape else 1)
             return Map(self._part(work.y), self._expression(work.expression, work.y, broadcasts=True))
@@ -82,6 +86,15 @@ class _Slicer:
                 it: self._part(it) for it in operands_of(work.prologue) if it.size != 1 or not it.is_constant
             }
             work = replace(work, outer=self._share(work.outer), prologue=substitute(work.prologue, parts))
+        elif isinstance(work, Norm):
+            statistics = (
+                it._replace(
+                    term=self._expression(it.term, work.y, broadcasts=False),
+                    outcome=self._expression(it.outcome, work.y, broadcasts=False),
+                )
+                for it in work.statistics
+            )
+            work = replace(work, outer=self._share(work.outer), statistics=tuple(statistics))
         elif isinstance(work, Lines):
             work = replace(work, outer=self._share(work.outer))
         else:
@@ -100,12 +113,24 @@ class _Slicer:
         return substitute(expression, parts)
 
     def _copy(self, copy: Copy) -> Copy:
-        for axis, length in enumerate(copy.target.shape):
-            if length * copy.target.strides[axis] == copy.target.value.size and length != 1:
-                sliced = Copy(self._view(copy.source, axis), self._view(copy.target, axis))
-                moving = [value for value in (*sliced.reads, *sliced.writes) if not value.is_constant]
-                if all(divides(sliced.pattern.word.itemsize, value.type.nbytes) for value in moving):
-                    return sliced
+        sliced = Copy(*self._sides(copy))
+        moving = [value for value in (*sliced.reads, *sliced.writes) if not value.is_constant]
+        if not all(divides(sliced.pattern.word.itemsize, value.type.nbytes) for value in moving):
+            raise _Entangled
+        return sliced
+
+    def _strided_map(self, work: StridedMap) -> Work:
+        singles = (it for it in operands_of(work.expression) if it not in work.views)
+        if not (all(it.is_constant for it in singles) and (sliced := work.with_sides(self._sides(work)))):
+            raise _Entangled
+        return sliced
+
+    def _sides(self, work: Strided) -> list[View]:
+        """Cut along the axis that runs through all of the tensor that it writes."""
+        target = work.sides[-1]
+        for axis, length in enumerate(target.shape):
+            if length * target.strides[axis] == target.value.size and length != 1:
+                return [self._view(side, axis) for side in work.sides]
         raise _Entangled
 
     def _view(self, view: View, axis: int) -> View:

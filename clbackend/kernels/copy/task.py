@@ -12,12 +12,11 @@ import numpy as np
 
 from clbackend.ir.dtypes import kind_of
 from clbackend.ir.sizes import common_divisor, typical
-from clbackend.ir.values import DType, Value
-from clbackend.kernels.copy.view import View
+from clbackend.ir.values import MAX_RANK, DType, Value
+from clbackend.kernels.copy.view import Strided, View
 from clbackend.kernels.gpu.grid import bounded_launches
 from clbackend.kernels.gpu.watchdog import STEPS_PER_ACCESS
 from clbackend.kernels.target import Target
-from clbackend.kernels.variants import Task
 from clbackend.kernels.work import Launch, Number, Pointer, launch
 
 
@@ -42,7 +41,7 @@ class Pattern:
 
 
 @dataclass(frozen=True, eq=False)
-class Copy(Task):
+class Copy(Strided):
     """Copy one view to another of the same shape. Only the size of an element matters, not its type."""
 
     family = "copy"
@@ -51,6 +50,14 @@ class Copy(Task):
 
     def __post_init__(self) -> None:
         assert self.source.shape == self.target.shape, (self.source, self.target)
+
+    @property
+    def sides(self) -> Sequence[View]:
+        return self.source, self.target
+
+    def with_sides(self, sides: Sequence[View]) -> Copy | None:
+        copy = Copy(*sides)
+        return copy if len(copy.pattern.axes) <= MAX_RANK else None
 
     @property
     def reads(self) -> Sequence[Value]:

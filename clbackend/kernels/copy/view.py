@@ -3,12 +3,16 @@
 from __future__ import annotations
 
 import math
+from abc import abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from typing import ClassVar
 
 import numpy as np
 
+from clbackend.ir.sizes import least
 from clbackend.ir.values import Array, Shape, Value, ceil_div, dense_strides
+from clbackend.kernels.variants import Task
 from clbackend.kernels.work import Pointer
 
 
@@ -30,6 +34,11 @@ class View:
         return math.prod(self.shape)
 
     @property
+    def distinct_bytes(self) -> int:
+        lengths = (length for length, stride in zip(self.shape, self.strides, strict=True) if stride != 0)
+        return math.prod(lengths) * self.value.dtype.itemsize
+
+    @property
     def is_dense(self) -> bool:
         axes = zip(self.shape, self.strides, dense_strides(self.shape), strict=True)
         return all(length == 1 or stride == dense for length, stride, dense in axes)
@@ -37,6 +46,26 @@ class View:
     @property
     def start(self) -> Pointer:
         return Pointer(self.value, self.value.dtype, self.offset)
+
+    @property
+    def swapped(self) -> View:
+        """With its last two axes exchanged."""
+        return self.transpose((*range(len(self.shape) - 2), -1, -2))
+
+    @property
+    def has_adjacent_elements(self) -> bool:
+        """Whether its matrices are computed, lie in order, and have contiguous rows or columns."""
+        is_forward = all(least(it) >= 0 for it in self.strides)
+        return is_forward and 1 in self.strides[-2:] and not self.value.is_constant
+
+    @property
+    def merged(self) -> View:
+        """The same elements in the same order, in the fewest axes, and at least one."""
+        shape, strides = merged_axes(self.shape, [self.strides])
+        return replace(self, shape=tuple(shape), strides=tuple(strides))
+
+    def first_axes(self, count: int) -> View:
+        return replace(self, shape=self.shape[:count], strides=self.strides[:count])
 
     def reshape(self, shape: Shape) -> View:
         assert self.is_dense and math.prod(shape) == self.size
@@ -75,6 +104,35 @@ class View:
             (*self.strides[:axis], *strides, *self.strides[axis + 1 :]),
             self.offset + advance,
         )
+
+
+class Strided(Task):
+    """A task that reaches tensors through views, its `sides`, and so can do without a copy beside it.
+
+    They share all axes but the last `own_axes`. A side that it writes comes last.
+    """
+
+    own_axes: ClassVar[int] = 0
+
+    @property
+    @abstractmethod
+    def sides(self) -> Sequence[View]: ...
+
+    @abstractmethod
+    def with_sides(self, sides: Sequence[View]) -> Strided | None:
+        """None if its kernels cannot take those, or would be slow."""
+
+
+def merged_axes(shape: Shape, strides: Sequence[Shape]) -> list[list[int]]:
+    """The fewest axes that suit several views of one shape, and at least one: lengths, then their strides."""
+    axes: list[list[int]] = []
+    for length, *here in zip(shape, *strides, strict=True):
+        if length == 1:
+            continue
+        if axes and axes[-1][1:] == [stride * length for stride in here]:
+            length *= axes.pop()[0]
+        axes.append([length, *here])
+    return [list(it) for it in zip(*axes or [[1, *(0 for _ in strides)]], strict=True)]
 
 
 def slice_bounds(length: int, start: int | None, stop: int | None, step: int) -> tuple[int, int]:

@@ -8,28 +8,54 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from clbackend.ir.values import Shape, TensorType, Value
+from clbackend.ir.values import FLOAT32, Shape, TensorType, Value
 from clbackend.kernels.convolution import Convolution
-from clbackend.kernels.copy import View
+from clbackend.kernels.copy.view import Strided, View
+from clbackend.kernels.expression import Expression
 from clbackend.kernels.products import Layer, stacked
 from clbackend.kernels.window import Window
 from clbackend.kernels.work import Work
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
-class MatMul(Layer):
+class MatMul(Layer, Strided):
     """y[*batch, row, filter] sums x[*batch, row, k] * weights[*batch, filter, k] over `depth`.
 
     `y` is dense. The operands have a stride, in elements, for each of those indices; 0 broadcasts.
     """
 
     family = "matmul"
+    own_axes = 2
 
     batch: Shape = ()
     x_strides: Shape
     weight_strides: Shape
     x_offset: int = 0
     weight_offset: int = 0
+
+    @staticmethod
+    def of_floats(y: Value, epilogue: Expression, x: View, weights: View) -> MatMul:
+        return MatMul(
+            y,
+            epilogue,
+            x=x.value,
+            weights=weights.value,
+            filters=weights.shape[-2],
+            accumulator=FLOAT32,
+            rows=x.shape[-2],
+            depth=x.shape[-1],
+            x_strides=(),
+            weight_strides=(),
+        ).of_views(x, weights)
+
+    @property
+    def sides(self) -> Sequence[View]:
+        """A layer has none, since its kernels need dense rows."""
+        return () if self.is_layer else (self.x_view, self.weight_view)
+
+    def with_sides(self, sides: Sequence[View]) -> MatMul | None:
+        changed = (new for new, old in zip(sides, self.sides, strict=True) if new.value is not old.value)
+        return self.of_views(*sides) if all(it.has_adjacent_elements for it in changed) else None
 
     @property
     def matrices(self) -> int:

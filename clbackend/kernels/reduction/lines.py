@@ -19,7 +19,7 @@ from clbackend.kernels.work import Launch, Number, Work, launch
 _LEAST_CPU_ELEMENTS = 16384
 # Very many short rows are worth a kernel of their own, in which the loop along a row unrolls.
 _MANY_ROWS, _SHORT_ROW = 1024, 64
-_LEAST_STEPS_PER_MEMBER = 2
+_LEAST_STEPS_PER_MEMBER, _FEWEST_MEMBERS = 2, 16
 _WIDEST_ACCUMULATOR = 8
 
 
@@ -137,9 +137,10 @@ def _group_settings(task: Lines, target: Target) -> list[Settings]:
     # A group reads a row coalesced. Mali gains nothing from that, and uses groups only to fill its cores.
     if not (starved or (target.has_fast_local_memory and task.inner == 1)):
         return []
-    most = min(
-        _most_members(task, target, lanes), typical(_vectors_along(task, lanes)) // _LEAST_STEPS_PER_MEMBER
-    )
+    if task.inner == 1 and typical(_vectors_along(task, lanes)) < _LEAST_STEPS_PER_MEMBER * _FEWEST_MEMBERS:
+        lanes = 1
+    steps = typical(_vectors_along(task, lanes))
+    most = min(_most_members(task, target, lanes), steps if lanes == 1 else steps // _LEAST_STEPS_PER_MEMBER)
     return [{"lanes": lanes, "members": members} for members in (256, 128, 64, 32, 16) if members <= most]
 
 

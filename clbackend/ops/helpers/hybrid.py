@@ -6,7 +6,6 @@ import math
 
 from clbackend.ir.values import INT32, TensorType, Value
 from clbackend.kernels.expression import Expression, primitive
-from clbackend.kernels.hybrid import as_integers
 
 
 def less_zero_points(
@@ -17,5 +16,5 @@ def less_zero_points(
     totals = weights.derived(
         TensorType((filters,), INT32), ("sums", summed_axes), lambda it: [it.sum(summed_axes, INT32)]
     )
-    excess = primitive("basic.multiply", INT32, as_integers(zeros), totals)
+    excess = primitive("basic.multiply", INT32, primitive("basic.convert", INT32, zeros, to="int"), totals)
     return primitive("basic.subtract", INT32, sums, excess)

@@ -15,6 +15,7 @@ from clbackend.importers.onnx.operators.products import gemm_product, gemm_sum, 
 from clbackend.ir.dtypes import integer_range, kind_of
 from clbackend.ir.quant import Quant
 from clbackend.ir.values import FLOAT32, INT8, INT16, INT32, UINT8, DType, TensorType, Value
+from clbackend.ops.elementwise.dynamic_quantize import DynamicQuantize
 from clbackend.ops.elementwise.small_floats import SMALL_FLOATS
 from clbackend.ops.helpers.requantize import zero_of
 from clbackend.ops.movement.gather import Gather
@@ -60,21 +61,7 @@ def _dequantize(node: OnnxNode) -> Value:
 
 
 def _quantize_dynamically(node: OnnxNode) -> list[Value]:
-    x = node.widened(0)
-    low, high = (
-        node.reshape(node.compute(f"{it}imum", _extreme_of_all(node, it, x), 0), ()) for it in ("min", "max")
-    )
-    scale = node.choose(
-        node.compute("is_equal", low, high), 1, node.compute("div", node.compute("sub", high, low), 255)
-    )
-    zero = node.compute("round", node.clip(node.compute("neg", node.compute("div", low, scale)), 0, 255))
-    return [rounded(node, node.compute("div", x, scale), zero, UINT8), scale, zero]
-
-
-def _extreme_of_all(node: OnnxNode, operation: str, x: Value) -> Value:
-    """Row by row first, which all the cores share."""
-    rows = node.reduce(operation, x, [-1]) if len(x.shape) > 1 else x
-    return node.reduce(operation, rows, range(len(x.shape)))
+    return list(node.apply_many(DynamicQuantize(), node.widened(0)))
 
 
 def _less_zero(node: OnnxNode, x: Value, zero: Value, axis: int) -> Value:

@@ -1,0 +1,155 @@
+"""The attention family's task, and the arguments that all its kernels take."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+from clbackend.ir.sizes import divides, is_free
+from clbackend.ir.values import Shape, Value
+from clbackend.kernels.copy.view import Strided, View
+from clbackend.kernels.expression import Expression, flatten, operands_of
+from clbackend.kernels.gpu.grid import divisors
+from clbackend.kernels.work import Number
+
+_MOST_DEPTH = 1024
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Attention(Strided):
+    """The result is `softmax(beta * scores(scale * queries @ keys.T)) @ values`. All are floats.
+
+    `scores` reads the product as its `Result`. Its tensors broadcast to `scores_shape`, whose last axis is
+    the keys, and whose others count the batch's rows.
+    """
+
+    family = "attention"
+    own_axes = 2
+    queries: View  # [*batch, rows, depth]
+    keys: View  # [*batch, length, depth]
+    values: View  # [*batch, length, width]
+    result: View  # [*batch, rows, width], with adjacent columns.
+    scores: Expression
+    scores_shape: Shape
+    beta: float
+    scale: float = 1.0
+    zeroes_undefined: bool = False  # Whether a row whose softmax is NaN, as a hidden one's is, gives zeros.
+
+    @property
+    def sides(self) -> Sequence[View]:
+        return self.queries, self.keys, self.values, self.result
+
+    def with_sides(self, sides: Sequence[View]) -> Attention | None:
+        queries, keys, values, result = sides
+        changed = (new for new, old in zip(sides, self.sides, strict=True) if new.value is not old.value)
+        if result.strides[-1] != 1 or not all(it.has_adjacent_elements for it in changed):
+            return None
+        return replace(self, queries=queries, keys=keys, values=values, result=result)
+
+    @property
+    def reads(self) -> Sequence[Value]:
+        return [self.queries.value, self.keys.value, self.values.value, *operands_of(self.scores)]
+
+    @property
+    def writes(self) -> Sequence[Value]:
+        return [self.result.value] if self.result.size else []
+
+    @property
+    def depth(self) -> int:
+        return self.keys.shape[-1]
+
+    @property
+    def length(self) -> int:
+        return self.keys.shape[-2]
+
+    @property
+    def width(self) -> int:
+        return self.values.shape[-1]
+
+    @property
+    def all_rows(self) -> int:
+        return math.prod(self.queries.shape[:-1])
+
+    @property
+    def own_batch(self) -> Shape:
+        """The batch, less any last axes along which keys and values repeat, as those of grouped heads do."""
+        rank = len(self.keys.shape) - 2
+        while rank and (
+            self.keys.shape[rank - 1] == 1
+            or self.keys.strides[rank - 1] == self.values.strides[rank - 1] == 0
+        ):
+            rank -= 1
+        return self.keys.shape[:rank]
+
+    @property
+    def heads(self) -> int:
+        """That share their keys and values."""
+        return math.prod(self.keys.shape[len(self.own_batch) : -2])
+
+    @property
+    def rows(self) -> int:
+        """Of all those heads together. The kernels take them as one matrix."""
+        return self.heads * self.queries.shape[-2]
+
+    @property
+    def matrices(self) -> int:
+        return math.prod(self.own_batch)
+
+    @property
+    def has_small_heads(self) -> bool:
+        return not any(is_free(it) or it > _MOST_DEPTH for it in (self.depth, self.width))
+
+    @property
+    def multiply_adds(self) -> int:
+        return self.all_rows * self.length * (self.depth + self.width)
+
+    @property
+    def signature(self) -> str:
+        *batch, rows, depth = self.queries.shape
+        order = "".join("k" if it.strides[-1] == 1 else "n" for it in (self.queries, self.keys))
+        sizes = f"{math.prod(batch)}x{rows}x{self.length}x{depth}"
+        return f"float32*float32>float32 {sizes} {order} width={self.width}"
+
+    def arguments(self, by_inverse: bool) -> dict[str, Any]:
+        """For `launch`, as attention/rows.cl.mako needs them. A GPU divides `by_inverse`."""
+        formula = flatten(self.scores, self._access)
+        scalars: dict[str, Number] = {"rows": self.rows, "length": self.length, **formula.scalars}
+        scalars |= {"beta": self.beta, "query_scale": self.scale}
+
+        def locate(name: str, view: View, axes: int, count: int) -> None:
+            """What takes a number below `count` apart, along so many first axes of the view."""
+            merged = view.first_axes(axes).merged
+            lengths = {f"{name}_length{axis}": it for axis, it in enumerate(merged.shape) if axis}
+            scalars.update(divisors(count, **lengths) if by_inverse else lengths)
+            scalars.update({f"{name}_stride{axis}": it for axis, it in enumerate(merged.strides)})
+            scalars[f"{name}_step"] = view.strides[-1]
+
+        for name, view in (("queries", self.queries), ("y", self.result)):
+            locate(name, view, -1, self.all_rows)
+        for name, view in (("keys", self.keys), ("values", self.values)):
+            locate(name, view, len(self.own_batch), self.matrices)
+            scalars[f"{name}_row"] = view.strides[-2]
+        for name in (f"{line.name}_in" for line in formula.lines if line.kind.startswith("by_")):
+            locate(name, self._spread(formula.reads[name]), -1, self.all_rows)
+        operands = {"queries": self.queries.start, "keys": self.keys.start, "values": self.values.start}
+        return {
+            "reads": operands | formula.reads,
+            "writes": {"y": self.result.start},
+            "scalars": scalars,
+            "formula": formula.lines,
+            "zeroes_undefined": self.zeroes_undefined,
+        }
+
+    def _spread(self, operand: Value) -> View:
+        if operand.size == math.prod(self.scores_shape):
+            return View.of(operand).reshape(self.scores_shape)
+        return View.of(operand).broadcast_to(self.scores_shape)
+
+    def _access(self, operand: Value) -> str:
+        if operand.size == 1:
+            return "single"
+        view = self._spread(operand)
+        rows = view.first_axes(-1).merged
+        return "by_key" if rows.strides[-1] == 0 and divides(self.rows, rows.shape[-1]) else "by_query"

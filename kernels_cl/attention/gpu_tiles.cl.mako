@@ -1,0 +1,135 @@
+## A work-group takes a tile of queries through the keys, a chunk at a time. Each team has `height` of its rows.
+## Each member of a team scores four keys for those rows, and later mixes a share of their columns.
+## The softmax is online: whenever a row's peak rises, what has been summed so far is scaled down.
+<%
+    shared, four = lib["attention/rows"], Lanes(4)
+    height, team, teams = shape
+    members, tile_rows, chunk = team * teams, height * teams, 4 * team
+    depth_vectors, width_vectors = -(-depth // 4), -(-width // 4)
+    own_rows, own_vectors = range(height), range(0, width_vectors, team)
+    # An odd pitch puts neighbouring rows in different banks.
+    depth_pitch, share_pitch = depth_vectors | 1, team + 1
+    decay, peak_of = fn.curves.decay, fn["attention/rows"].peak_of(team // 4)
+%>\
+## Shares out `count` lines of `length` elements. The body gets each `line`, and says where it starts in the
+## argument `name`. Each vector is then put in `place`, times `factor`, and filled up with zeros.
+<%def name="stage(name, count, length, place, factor='')">
+<% vectors = -(-length // 4) %>
+#pragma unroll ${min(-(-count * vectors // members), 8 if target.registers > 64 else 2)}
+for (uint turn = 0; turn < ${-(-count * vectors // members)}; turn++) {
+    const uint at = min(turn * ${members} + (uint)get_local_id(0), ${count * vectors - 1}u);
+% if name in transposed:
+    const int line = at % ${count}, vector = at / ${count};
+% else:
+    const int line = at / ${vectors}, vector = at % ${vectors};
+% endif
+    ${caller.body()}
+% if name in aligned:
+    const float4 loaded = ${lib.memory.load("float", four, f"{name} + (start + 4 * vector)", aligned=True)};
+% else:
+<% elements = (f"4 * vector + {it} < {length} ? {name}[start + (4 * vector + {it}) * {name}_step] : 0.0f" for it in range(4)) %>\
+    const float4 loaded = (float4)(${", ".join(elements)});
+% endif
+    if (turn * ${members} + get_local_id(0) < ${count * vectors}) ${place} = loaded${factor};
+}
+</%def>\
+__local float4 asked[${tile_rows * depth_pitch}], staged[${chunk * max(depth_pitch, width_vectors)}];
+__local float4 shares[${tile_rows * share_pitch}], exchanged[${tile_rows * team // 4}];
+
+${lib.index.split("first + (int)get_group_id(0)", "row_tiles", "matrix", "row_tile")}
+${lib.index.in_pairs(team, "member", "own_row")}
+// Spare rows repeat the matrix's last.
+const int first_row = matrix * rows + row_tile * ${tile_rows}, last_row = (matrix + 1) * rows - 1;
+${shared.find_matrix()}
+<%call expr="stage('queries', tile_rows, depth, f'asked[line * {depth_pitch} + vector]', ' * query_scale')">
+    ${shared.locate("start", "queries", "min(first_row + line, last_row)")}
+</%call>
+% for r in own_rows:
+${shared.locate_masks(formula, r, f"min(first_row + own_row + {r * teams}, last_row)")}
+float peak${r} = -FLT_MAX, total${r} = 0.0f;
+float4 ${", ".join(f"mixed{r}_{v} = 0.0f" for v in own_vectors)};
+% endfor
+
+// Shares count in this unit, so that the sums stay within the values' own range.
+const float unit = 1.0f / length;
+for (int first_key = 0; first_key < length; first_key += ${chunk}) {
+    // A member's four keys lie a team apart, so that neighbours read neighbouring rows.
+    <%call expr="stage('keys', chunk, depth, f'staged[(line % 4 * {team} + line / 4) * {depth_pitch} + vector]')">
+        const int start = min(first_key + line, length - 1) * keys_row;
+    </%call>
+    barrier(CLK_LOCAL_MEM_FENCE);
+    float4 ${", ".join(f"scores{r} = 0.0f" for r in own_rows)};
+    #pragma unroll ${4 if target.registers > 64 else 2}
+    for (int vector = 0; vector < ${depth_vectors}; vector++) {
+% for r in own_rows:
+        const float4 query${r} = asked[(own_row + ${r * teams}) * ${depth_pitch} + vector];
+% endfor
+% for key in range(4):
+        const float4 key${key} = staged[(member + ${key * team}) * ${depth_pitch} + vector];
+    % for lane in range(4):
+        % for r in own_rows:
+        scores${r}.s${key} = mad(query${r}.s${lane}, key${key}.s${lane}, scores${r}.s${key});
+        % endfor
+    % endfor
+% endfor
+    }
+    const int4 wanted = first_key + 4 * member + (int4)(0, 1, 2, 3), key = min(wanted, length - 1);
+% for r in own_rows:
+    {
+        ${shared.evaluate(formula, r, [f"key.s{it}" for it in range(4)], f"scores{r}")}
+        scores${r} = ${lib.lanes.each("float", four, "{0} < length ? {1} : -INFINITY", "wanted", formula[-1].name)};
+        ((__local float *)exchanged)[(own_row + ${r * teams}) * ${team} + member] =
+            fmax(fmax(scores${r}.x, scores${r}.y), fmax(scores${r}.z, scores${r}.w));
+    }
+% endfor
+    barrier(CLK_LOCAL_MEM_FENCE);
+    <%call expr="stage('values', chunk, width, f'staged[line * {width_vectors} + vector]')">
+        const int start = min(first_key + line, length - 1) * values_row;
+    </%call>
+% for r in own_rows:
+    {
+        const float peak = ${peak_of}(exchanged + (own_row + ${r * teams}) * ${team // 4}, peak${r});
+        const float kept = ${decay(Lanes(1))}((peak${r} - peak) * beta);
+        const float4 own = ${decay(four)}((scores${r} - peak) * beta) * unit;
+        shares[(own_row + ${r * teams}) * ${share_pitch} + member] = own;
+        peak${r} = peak;
+        total${r} = mad(total${r}, kept, ${shared.sum_of("own")});
+    % for v in own_vectors:
+        mixed${r}_${v} *= kept;
+    % endfor
+    }
+% endfor
+    barrier(CLK_LOCAL_MEM_FENCE);
+    #pragma unroll 2
+    for (int other = 0; other < ${team}; other++) {
+% for r in own_rows:
+        const float4 share${r} = shares[(own_row + ${r * teams}) * ${share_pitch} + other];
+% endfor
+% for key in range(4):
+    % for v in own_vectors:
+<% vector = f"member + {v}" if v + team <= width_vectors else f"min(member + {v}, {width_vectors - 1})" %>\
+        const float4 value${key}_${v} = staged[(4 * other + ${key}) * ${width_vectors} + ${vector}];
+        % for r in own_rows:
+        mixed${r}_${v} = mad((float4)(share${r}.s${key}), value${key}_${v}, mixed${r}_${v});
+        % endfor
+    % endfor
+% endfor
+    }
+    barrier(CLK_LOCAL_MEM_FENCE);
+}
+
+% for r in own_rows:
+((__local float *)exchanged)[(own_row + ${r * teams}) * ${team} + member] = total${r};
+% endfor
+barrier(CLK_LOCAL_MEM_FENCE);
+% for r in own_rows:
+if (first_row + own_row + ${r * teams} <= last_row) {
+    const float4 totals = ${" + ".join(f"exchanged[(own_row + {r * teams}) * {team // 4} + {it}]" for it in range(team // 4))};
+    const float total = ${shared.sum_of("totals")};
+    ${shared.locate("start", "y", f"first_row + own_row + {r * teams}")}
+    % for v in own_vectors:
+    if (member + ${v} < ${width_vectors})
+        ${shared.store("start", f"member + {v}", shared.normalized(four, f"mixed{r}_{v}", "total", zeroes_undefined), width, has_aligned_result)}
+    % endfor
+}
+% endfor

@@ -1,0 +1,78 @@
+## What the attention kernels share. `Attention.arguments` gives what these read.
+
+## Declares the int `variable`: where row or matrix `number` starts in the kernel's argument `name`.
+<%def name="locate(variable, name, number)">
+<% axes = [it for it in range(1, 16) if f"{name}_length{it}" in dtypes] %>
+int ${variable} = 0;
+{
+    const int rest${len(axes)} = ${number};
+% for axis in reversed(axes):
+    ${lib.index.split(f"rest{axis}", f"{name}_length{axis}", f"rest{axis - 1}", f"index{axis}")}
+    ${variable} += index${axis} * ${name}_stride${axis};
+% endfor
+    ${variable} += rest0 * ${name}_stride0;
+}
+</%def>
+
+## Moves `keys` and `values` on to those of `matrix`.
+<%def name="find_matrix()">
+% for name in ("keys", "values"):
+${lib["attention/rows"].locate(f"{name}_start", name, "matrix")}
+${name} += ${name}_start;
+% endfor
+</%def>
+
+## Declares <name>_start<suffix> for each mask, or other tensor that the scores read, in row `number`.
+<%def name="locate_masks(formula, suffix, number)">
+% for line in (it for it in formula if it.kind.startswith("by_")):
+${lib["attention/rows"].locate(f"{line.name}_start{suffix}", f"{line.name}_in", number)}
+% endfor
+</%def>
+
+## Declares the formula's lines, for `products` of that row with the keys whose numbers are listed.
+<%def name="evaluate(formula, suffix, keys, products)">
+<% N = Lanes(len(keys)) %>
+${lib.formula.per_channel(formula, N, None)}
+% for line in (it for it in formula if it.kind.startswith("by_")):
+<%
+    places = (f"{line.name}_start{suffix} + {key} * {line.name}_in_step" for key in keys)
+    elements = (lib.memory.first(line.dtype, lib.formula.element(f"{line.name}_in", (it,))) for it in places)
+%>\
+const ${register(line.dtype)}${N} ${line.name} = (${register(line.dtype)}${N})(${", ".join(elements)});
+% endfor
+${lib.formula.evaluate(formula, N, None, products)}
+</%def>
+
+## A row's results, from their sums and the total of its shares.
+<%def name="normalized(N, mixed, total, zeroes_undefined)">
+<% result = f"{mixed} * (1.0f / {total})" %>
+${f"({total} > 0.0f ? {result} : (float{N})(0.0f))" if zeroes_undefined else result}
+</%def>
+
+## Stores the four results numbered `vector` in the row that begins at `start`, as far as they exist.
+<%def name="store(start, vector, results, width, is_aligned)">
+% if is_aligned:
+${lib.memory.store("float", Lanes(4), f"y + {start} + 4 * ({vector})", results, aligned=True)}
+% else:
+{
+    const float4 results = ${results};
+    % for lane in range(4):
+    if (4 * (${vector}) + ${lane} < ${width}) y[${start} + 4 * (${vector}) + ${lane}] = results.s${lane};
+    % endfor
+}
+% endif
+</%def>
+
+## The greatest of `count` vectors from `pointer` on, and of `start`. A NaN is passed over.
+<%def name="peak_of(name, count)">
+INLINE float ${name}(__local const float4 *pointer, const float start)
+{
+    float4 peaks = pointer[0];
+% for it in range(1, count):
+    peaks = fmax(peaks, pointer[${it}]);
+% endfor
+    return fmax(fmax(fmax(peaks.x, peaks.y), fmax(peaks.z, peaks.w)), start);
+}
+</%def>
+
+<%def name="sum_of(vector)">((${vector}.x + ${vector}.y) + (${vector}.z + ${vector}.w))</%def>
