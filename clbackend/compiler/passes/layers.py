@@ -39,7 +39,7 @@ def join_layers(schedule: Schedule) -> None:
             home, offset = schedule.home(layer.x)
             sizes = ((is_free(it), key_of(it)) for it in (offset, layer.rows))
             if not rewriting.is_written_after(home, position):
-                siblings[home, *sizes, layer.kind].append(position)
+                siblings[(home, *sizes, layer.kind)].append(position)
     for positions in (it for it in siblings.values() if len(it) > 1):
         left = [it for it in positions if not _gate(rewriting, it, positions)]
         _join(schedule, rewriting, [it for it in left if isinstance(rewriting.jobs[it].work, Layer)])
