@@ -52,6 +52,11 @@ def test_a_resize_that_keeps_the_shape_copies():
     for attributes in ({"mode": "linear"}, {"mode": "cubic", "antialias": 1}):
         graph.output(graph("Resize", x, "", np.float32([1, 1, 1.1, 1.2]), **attributes))
     graph.output(graph("Resize", x, np.float32([0, 0, 0.2, 0.2, 1, 1, 2, 0.7]), "", [1, 1, 4, 3], **cropped))
+    graph.output(
+        graph(
+            "Resize", graph("Transpose", x, perm=[0, 2, 3, 1]), "", np.float32([1, 1.1, 1.2, 1]), mode="cubic"
+        )
+    )
     graph.check([(1, 1, 4, 3)], [(1, 1, 20, 3)], [(1, 1, 4, 9)], [(1, 1, 9, 4)])
 
 
@@ -151,6 +156,16 @@ def test_grid_sample_breaks_a_tie_before_it_reflects():
             graph("GridSample", x, grid, mode="nearest", padding_mode="reflection", align_corners=aligned)
         )
     graph.check([(1, 1, 4, 6)], [(1, 1, 5, 3)], [(1, 1, 1, 2)])
+
+
+def test_quantization_divides_in_the_precision_that_it_names():
+    graph, halves = OnnxGraph(opset=23), np.arange(0x2000, 0x4400, dtype=np.uint16).view(np.float16)
+    x = graph.input(halves.shape, np.float16)
+    for scale, code in product(
+        (np.float16(0.03), np.float32(0.03)), (0, TensorProto.FLOAT, TensorProto.FLOAT16)
+    ):
+        graph.output(graph("QuantizeLinear", x, scale, np.uint8(0), precision=code))
+    graph.check([halves])
 
 
 def test_einsum_broadcasts_a_summed_axis():

@@ -12,10 +12,12 @@ from clbackend.errors import ShapeError, UnsupportedError
 from clbackend.importers.onnx.node import OnnxNode, Reader, as_value
 from clbackend.importers.onnx.operators.convolution import convolve, convolve_transposed, with_bias
 from clbackend.importers.onnx.operators.products import gemm_product, gemm_sum, matmul
+from clbackend.importers.onnx.tensors import DTYPES
 from clbackend.ir.dtypes import integer_range, kind_of
 from clbackend.ir.quant import Quant
 from clbackend.ir.values import FLOAT32, INT8, INT16, INT32, UINT8, DType, TensorType, Value
 from clbackend.ops.elementwise.dynamic_quantize import DynamicQuantize
+from clbackend.ops.elementwise.base import HALVES
 from clbackend.ops.elementwise.small_floats import SMALL_FLOATS
 from clbackend.ops.helpers.requantize import zero_of
 from clbackend.ops.movement.gather import Gather
@@ -47,8 +49,15 @@ def rounded(node: OnnxNode, steps: Value, zero: Value | None, dtype: DType) -> V
 
 
 def _quantize(node: OnnxNode) -> Value:
-    x, zero = node.cast(node.widened(0), FLOAT32), node.optional(2)
-    steps = node.compute("div", x, _spread(node, node.cast(node.input(1), FLOAT32), x))
+    """Where it has a `precision`, the division is in that type, or else in the scale's."""
+    precision = node.option("precision")
+    dtype = FLOAT32 if precision is None else DTYPES.get(precision, node.input(1).dtype)
+
+    def narrowed(x: Value) -> Value:
+        return node.cast(node.cast(x, dtype) if dtype in HALVES else x, FLOAT32)
+
+    x, zero = narrowed(node.widened(0)), node.optional(2)
+    steps = narrowed(node.compute("div", x, _spread(node, narrowed(node.input(1)), x)))
     return rounded(node, steps, zero and _spread(node, zero, x), node.out_dtype)
 
 

@@ -92,6 +92,11 @@ def _or_unchanged(changes: _Changes, x: Value, axis: int, mode: str) -> _Change:
     return changes.get(axis, _Change(x.shape[axis], ResizeAxis(mode)))
 
 
+def _is_channels_last(x: Value, changes: _Changes) -> bool:
+    """ONNX Runtime has other kernels for such an image."""
+    return len(x.shape) == 4 and 1 in changes and 3 not in changes
+
+
 def _for_each_output(
     node: OnnxNode, x: Value, axis: int, outputs: int, dtype: DType, function: Callable[[int, int], Array]
 ) -> Value:
@@ -129,7 +134,7 @@ def _filtered(node: OnnxNode, x: Value, axis: int, outputs: int, rule: ResizeAxi
 def _blended_integers(node: OnnxNode, x: Value, changes: _Changes) -> Value:
     """The result is truncated, so every bit counts: corners are weighed and added in ONNX Runtime's order."""
     rank = len(x.shape)
-    is_channels_last = rank == 4 and 1 in changes and 3 not in changes
+    is_channels_last = _is_channels_last(x, changes)
     usual = range(1, 3) if is_channels_last else range(2 if rank > 3 else 0, rank)
     axes = sorted({*changes, *usual} if rank <= 5 else changes, reverse=True)
     bits = _CHANNELS_LAST_BITS if is_channels_last and len(axes) == 2 and x.dtype.itemsize == 1 else 0
@@ -166,6 +171,8 @@ def _interpolated(node: OnnxNode, x: Value, changes: _Changes, mode: str) -> Val
         return _on_kernel(node, x, changes, mode)
     if mode != "nearest" and not is_antialiased:
         x = node.cast(x, FLOAT32)
+    if mode == "cubic" and _is_channels_last(x, changes):
+        changes = {axis: it for axis, it in changes.items() if it.outputs != x.shape[axis]}
     for axis, (outputs, rule) in sorted(changes.items(), reverse=True):
         if mode == "nearest":
             x = _picked(node, x, axis, outputs, partial(rule.side, False))
