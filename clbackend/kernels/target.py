@@ -36,6 +36,8 @@ class Target:
     max_allocation: int = 2**31
     shared_memory: bool = False
     vendor_registers: int | None = None  # Where they differ from the preset's.
+    # Whether the compiler must be told to use them, and then not be told the size of a work-group.
+    asks_for_registers: bool = False
     # Whether `fma` is an instruction. It is exact everywhere, but an emulation costs hundreds.
     has_fma: bool = True
     # Whether to step through memory by adding integers to addresses, rather than counts to pointers.
@@ -45,6 +47,7 @@ class Target:
     shuffle: str | None = None  # Whose instruction does that: "nvidia", "intel", "amd" or "khr".
     # The 4-way 8-bit dot product: "arm", "khr", "nvidia", "amd" or "plain" on GPUs, "vnni" or "neon" on CPUs.
     dot_product: str | None = None
+    multiplies_matrices: bool = False  # Whether 32 work-items can multiply two of bytes in one instruction.
     cpu_flags: tuple[str, ...] = ()  # Which of those the host has, as Linux names them.
     vector_lanes: int = 8  # Of 32 bits, in one of a CPU's sums. 16 means AVX-512, which has 32 registers too.
     # Whether a plan may run as one launch, whose work-items wait for each other: a relay.
@@ -58,7 +61,8 @@ class Target:
 
     @property
     def build_options(self) -> str:
-        return f"-cl-std=CL{self.opencl_c} -w"
+        registers = f" -cl-nv-maxrregcount={self.registers}" if self.asks_for_registers else ""
+        return f"-cl-std=CL{self.opencl_c} -w{registers}"
 
     @property
     def is_cpu(self) -> bool:
@@ -77,6 +81,11 @@ class Target:
     def registers(self) -> int:
         """How many, of 32 bits, a work-item may use without spilling."""
         return self.vendor_registers or PRESETS[self.name].registers
+
+    @property
+    def has_spare_registers(self) -> bool:
+        """Whether a work-item can start many loads before it needs them."""
+        return self.registers > Preset().registers
 
     @property
     def threads(self) -> int:

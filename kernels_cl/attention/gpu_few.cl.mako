@@ -6,7 +6,7 @@
     height, team, teams = shape
     members, depth_vectors, width_vectors = team * teams, depth // 4, width // 4
     own_rows, own_vectors = range(height), range(0, width_vectors, team)
-    decay, peak_of = fn.curves.decay(Lanes(1)), fn["attention/rows"].peak_of
+    decay, peak_of = shared.decay, fn["attention/rows"].peak_of
 %>\
 __local float4 asked[${height}][${depth_vectors}], products[${height}][${members}];
 __local float4 scores[${height}][${members // 4}], shares[${height}][${members // 4}];
@@ -38,7 +38,7 @@ for (int first_key = part * span; first_key <= last_key; first_key += ${members}
     __global const float *const key${key} = keys + (min(first_key + own / 4 + ${key * members // 4}, last_key) * keys_row + own % 4 * 4);
 % endfor
     float4 ${", ".join(f"sums{r} = 0.0f" for r in own_rows)};
-    #pragma unroll ${4 if target.registers > 64 else 1}
+    #pragma unroll ${4 if target.has_spare_registers else 1}
     for (int vector = 0; vector < ${depth_vectors}; vector += 4)
         if (${f"vector + own % 4 < {depth_vectors}" if depth_vectors % 4 else "true"}) {
 % for r in own_rows:
@@ -72,8 +72,8 @@ for (int first_key = part * span; first_key <= last_key; first_key += ${members}
 % for r in own_rows:
     {
         const float peak = ${peak_of(team // 4)}(scores[${r}] + own_team * ${team // 4}, peak${r});
-        const float kept = ${decay}((peak${r} - peak) * beta);
-        ((__local float *)shares[${r}])[own] = ${decay}((score${r} - peak) * beta) * unit;
+        const float kept = ${decay(f"peak{r} - peak")};
+        ((__local float *)shares[${r}])[own] = ${decay(f"score{r} - peak")} * unit;
         peak${r} = peak;
         total${r} *= kept;
     % for v in own_vectors:
@@ -82,7 +82,7 @@ for (int first_key = part * span; first_key <= last_key; first_key += ${members}
     }
 % endfor
     barrier(CLK_LOCAL_MEM_FENCE);
-    #pragma unroll ${team // 4 if target.registers > 64 else 1}
+    #pragma unroll ${team // 4 if target.has_spare_registers else 1}
     for (int at = 0; at < ${team // 4}; at++) {
 % for r in own_rows:
         const float4 share${r} = shares[${r}][own_team * ${team // 4} + at];
@@ -107,7 +107,7 @@ if (member == 0) ((__local float *)peaks[${r}])[own_team] = peak${r};
 barrier(CLK_LOCAL_MEM_FENCE);
 % for r in own_rows:
 {
-    const float kept = ${decay}((peak${r} - ${peak_of(teams // 4)}(peaks[${r}], peak${r})) * beta);
+    const float kept = ${decay(f"peak{r} - {peak_of(teams // 4)}(peaks[{r}], peak{r})")};
     if (member == 0) totals[${r}][own_team] = total${r} * kept;
     % for v in own_vectors:
     if (member + ${v} < ${width_vectors}) mixtures[${r}][own_team][member + ${v}] = mixed${r}_${v} * kept;

@@ -9,7 +9,7 @@ float4 mixed = 0.0f;
 #pragma unroll 4
 for (int part = 0; part < parts; part++) {
     const float4 facts = own[part * ${vectors + 1} + ${vectors}];
-    const float kept = ${fn.curves.decay(Lanes(1))}((facts.x - peak) * beta);
+    const float kept = ${shared.decay("facts.x - peak")};
     mixed = mad((float4)(kept), own[part * ${vectors + 1} + vector], mixed);
     total = mad(kept, facts.y, total);
 }

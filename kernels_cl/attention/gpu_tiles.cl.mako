@@ -9,15 +9,15 @@
     own_rows, own_vectors = range(height), range(0, width_vectors, team)
     # An odd pitch puts neighbouring rows in different banks.
     depth_pitch, share_pitch = depth_vectors | 1, team + 1
-    decay, peak_of = fn.curves.decay, fn["attention/rows"].peak_of(team // 4)
+    decay, peak_of = shared.decay, fn["attention/rows"].peak_of(team // 4)
 %>\
 ## Shares out `count` lines of `length` elements. The body gets each `line`, and says where it starts in the
 ## argument `name`. Each vector is then put in `place`, times `factor`, and filled up with zeros.
 <%def name="stage(name, count, length, place, factor='')">
 <% vectors = -(-length // 4) %>
-#pragma unroll ${min(-(-count * vectors // members), 8 if target.registers > 64 else 2)}
+#pragma unroll ${min(-(-count * vectors // members), 8 if target.has_spare_registers else 2)}
 for (uint turn = 0; turn < ${-(-count * vectors // members)}; turn++) {
-    const uint at = min(turn * ${members} + (uint)get_local_id(0), ${count * vectors - 1}u);
+    const uint at = min(turn * ${members} + own, ${count * vectors - 1}u);
 % if name in transposed:
     const int line = at % ${count}, vector = at / ${count};
 % else:
@@ -30,13 +30,15 @@ for (uint turn = 0; turn < ${-(-count * vectors // members)}; turn++) {
 <% elements = (f"4 * vector + {it} < {length} ? {name}[start + (4 * vector + {it}) * {name}_step] : 0.0f" for it in range(4)) %>\
     const float4 loaded = (float4)(${", ".join(elements)});
 % endif
-    if (turn * ${members} + get_local_id(0) < ${count * vectors}) ${place} = loaded${factor};
+    if (turn * ${members} + own < ${count * vectors}) ${place} = loaded${factor};
 }
 </%def>\
 __local float4 asked[${tile_rows * depth_pitch}], staged[${chunk * max(depth_pitch, width_vectors)}];
 __local float4 shares[${tile_rows * share_pitch}], exchanged[${tile_rows * team // 4}];
 
 ${lib.index.split("first + (int)get_group_id(0)", "row_tiles", "matrix", "row_tile")}
+// The remainder changes nothing, but tells the compiler the bound.
+const uint own = get_local_id(0) % ${members};
 ${lib.index.in_pairs(team, "member", "own_row")}
 // Spare rows repeat the matrix's last.
 const int first_row = matrix * rows + row_tile * ${tile_rows}, last_row = (matrix + 1) * rows - 1;
@@ -59,7 +61,7 @@ for (int first_key = 0; first_key < length; first_key += ${chunk}) {
     </%call>
     barrier(CLK_LOCAL_MEM_FENCE);
     float4 ${", ".join(f"scores{r} = 0.0f" for r in own_rows)};
-    #pragma unroll ${4 if target.registers > 64 else 2}
+    #pragma unroll ${4 if target.has_spare_registers else 2}
     for (int vector = 0; vector < ${depth_vectors}; vector++) {
 % for r in own_rows:
         const float4 query${r} = asked[(own_row + ${r * teams}) * ${depth_pitch} + vector];
@@ -89,11 +91,11 @@ for (int first_key = 0; first_key < length; first_key += ${chunk}) {
 % for r in own_rows:
     {
         const float peak = ${peak_of}(exchanged + (own_row + ${r * teams}) * ${team // 4}, peak${r});
-        const float kept = ${decay(Lanes(1))}((peak${r} - peak) * beta);
-        const float4 own = ${decay(four)}((scores${r} - peak) * beta) * unit;
-        shares[(own_row + ${r * teams}) * ${share_pitch} + member] = own;
+        const float kept = ${decay(f"peak{r} - peak")};
+        const float4 found = ${decay(f"scores{r} - peak")} * unit;
+        shares[(own_row + ${r * teams}) * ${share_pitch} + member] = found;
         peak${r} = peak;
-        total${r} = mad(total${r}, kept, ${shared.sum_of("own")});
+        total${r} = mad(total${r}, kept, ${shared.sum_of("found")});
     % for v in own_vectors:
         mixed${r}_${v} *= kept;
     % endfor

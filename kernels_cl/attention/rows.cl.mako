@@ -75,4 +75,7 @@ INLINE float ${name}(__local const float4 *pointer, const float start)
 }
 </%def>
 
+## A GPU's share for a score so far below the peak. Its `exp` takes several more instructions.
+<%def name="decay(distance)">exp2((${distance}) * (beta * M_LOG2E_F))</%def>
+
 <%def name="sum_of(vector)">((${vector}.x + ${vector}.y) + (${vector}.z + ${vector}.w))</%def>

@@ -11,6 +11,9 @@
     x_shares, weight_shares = range(0, group_pixels, loaders), range(0, scheme.loads * group_blocks, loaders)
     # The scales of a block go with its first load.
     scale_shares = range(0, group_blocks, loaders) if staged.block_size else weight_shares if scheme.block_size else ()
+
+    def exists(share, count):
+        return "true" if share + loaders <= count else f"loader + {share} < {count}"
 %>\
 ## An int4 for the output numbered `number`: its window's first column and row, the first input pixel of its
 ## image, and its own place in y. The place is negative if there is no such output; the rest is then still valid.
@@ -36,7 +39,7 @@ int4 ${variable};
 ## Starts loading the work-item's share of the stage from step `start` on.
 <%def name="fetch(start)">
 if (${start} < slots) {
-    const int slot = min(${start} + own_step, slots - 1);
+    const int slot = min(${start} + (int)own_step, slots - 1);
 % if geometry == "pointwise":
     const int step = slot;
 % else:
@@ -66,6 +69,25 @@ if (${start} < slots) {
 % endfor
 }
 </%def>\
+## Adds a turn of `unrolled` steps, from `step` on, to the sums.
+<%def name="multiply()">
+% for block in range(shape.blocks) if staged.block_size else ():
+const float4 scale${block} = staged_scales[step][column + ${block * shape.columns}];
+% endfor
+${tile.begin_turn(staged, shape)}
+% for step in (f"step + {it}" for it in range(unrolled)):
+{
+    % for p in range(shape.pixels):
+    const ${Operand} operand${p} = staged_x[${step}][row + ${p * shape.rows}];
+    % endfor
+    % for block in range(shape.blocks):
+<% loads = [f"staged_weights[{step}][column + {it * group_blocks + block * shape.columns}]" for it in range(staged.loads)] %>\
+    ${tile.accumulate(staged, [f"operand{p}" for p in range(shape.pixels)], loads, block)}
+    % endfor
+}
+% endfor
+${tile.end_turn(staged, shape)}
+</%def>\
 __local ${Operand} staged_x[${stage}][${group_pixels + pad}];
 __local ${Staged} staged_weights[${stage}][${staged.loads * group_blocks + pad}];
 % if staged.block_size:
@@ -82,16 +104,20 @@ const int first_visit = 0, slots = steps;
 ${place.enter_phase(geometry)}
 const int slots = visits_y * visits_x * steps;
 % endif
+% if by_matrices:
+${lib["convolution/gpu_matrices"].find_place(shape)}
+% else:
 ${lib.index.in_pairs(shape.columns, "column", "row")}
+% endif
 // Neighbouring work-items load neighbouring steps, which are adjacent in x.
-const int own_step = get_local_id(0) % ${stage}, loader = get_local_id(0) / ${stage};
+const uint own_step = get_local_id(0) % ${stage}, loader = get_local_id(0) / ${stage} % ${loaders};
 % for share in x_shares:
-${locate(f"loaded{share}", f"first_pixel + loader + {share}")}
+${locate(f"loaded{share}", f"first_pixel + (int)loader + {share}")}
 ${Operand} next_x${share} = 0;
 % endfor
 % for share in weight_shares:
 const int load${share} = (loader + ${share}) / ${group_blocks} % ${scheme.loads};
-const int column${share} = group * blocks + min(first_block + (loader + ${share}) % ${group_blocks}, blocks - 1);
+const int column${share} = group * blocks + min(first_block + (int)((loader + ${share}) % ${group_blocks}), blocks - 1);
 ${Stored} next_weights${share} = 0;
 % endfor
 % for share in scale_shares:
@@ -102,10 +128,14 @@ ${tile.declare(scheme, shape)}
 ${fetch("0")}
 for (int start = 0; start < slots; start += ${stage}) {
 % for share in x_shares:
-    if (loader + ${share} < ${group_pixels}) staged_x[own_step][loader + ${share}] = next_x${share};
+    % if by_matrices:
+    // The instruction takes signed bytes, and a last stage's spare steps too.
+    next_x${share} = start + (int)own_step < slots ? next_x${share} ^ ${"0x80808080u" if scheme.x.kind == "u" else "0u"} : (uint4)(0u);
+    % endif
+    if (${exists(share, group_pixels)}) staged_x[own_step][loader + ${share}] = next_x${share};
 % endfor
 % for share in weight_shares:
-    if (loader + ${share} < ${scheme.loads * group_blocks}) {
+    if (${exists(share, scheme.loads * group_blocks)}) {
     % if staged == scheme:
         staged_weights[own_step][loader + ${share}] = next_weights${share};
     % else:
@@ -117,28 +147,17 @@ for (int start = 0; start < slots; start += ${stage}) {
     }
 % endfor
 % for share in scale_shares if staged.block_size else ():
-    if (loader + ${share} < ${group_blocks}) staged_scales[own_step][loader + ${share}] = next_scales${share};
+    if (${exists(share, group_blocks)}) staged_scales[own_step][loader + ${share}] = next_scales${share};
 % endfor
     barrier(CLK_LOCAL_MEM_FENCE);
     ${fetch(f"start + {stage}")}
     #pragma unroll 1
     for (int step = 0; step < min(${stage}, slots - start); step += ${unrolled}) {
-% for block in range(shape.blocks) if staged.block_size else ():
-        const float4 scale${block} = staged_scales[step][column + ${block * shape.columns}];
-% endfor
-        ${tile.begin_turn(staged, shape)}
-% for step in (f"step + {it}" for it in range(unrolled)):
-        {
-    % for p in range(shape.pixels):
-            const ${Operand} operand${p} = staged_x[${step}][row + ${p * shape.rows}];
-    % endfor
-    % for block in range(shape.blocks):
-<% loads = [f"staged_weights[{step}][column + {it * group_blocks + block * shape.columns}]" for it in range(staged.loads)] %>\
-            ${tile.accumulate(staged, [f"operand{p}" for p in range(shape.pixels)], loads, block)}
-    % endfor
-        }
-% endfor
-        ${tile.end_turn(staged, shape)}
+% if by_matrices:
+        ${lib["convolution/gpu_matrices"].multiply(scheme, shape)}
+% else:
+        ${multiply()}
+% endif
     }
     barrier(CLK_LOCAL_MEM_FENCE);
 }

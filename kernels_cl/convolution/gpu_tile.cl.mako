@@ -172,7 +172,7 @@ sum${cell} -= weights_zero * x_sum${cell.partition("_")[0]};
     taken, A = 4 if is_paired else grain, ctype(scheme.accumulator)
     N, S, outcome = Lanes(2 if is_paired else grain), Lanes(taken), formula[-1]
     # A load cannot pass an earlier store, so with registers to spare all pixels' loads go first.
-    batches = [outputs] if target.registers >= 128 else [[it] for it in outputs]
+    batches = [outputs] if target.has_spare_registers else [[it] for it in outputs]
 %>
 % for start in range(0, 4, taken):
 if (4 * block + ${start} < group_filters) {

@@ -67,3 +67,18 @@ ${sum} + ${a} * ${b}
 ${"mad" if accumulator.kind == "f" else fn.dot.whole_multiply_add(N)}(${a}, ${b}, ${sum})
 % endif
 </%def>
+
+## Adds the product of 16 rows and 8 columns of 32 signed bytes, which 32 work-items hold between them.
+## Work-item 4g + t has bytes 4t to 4t + 3 of each half of the depth: of rows g and g + 8, and of column g.
+## It has the sums of those rows with columns 2t and 2t + 1.
+<%def name="matrices(name)">
+INLINE int4 ${name}(const uint4 rows, const uint2 column, const int4 sums)
+{
+    int a = sums.s0, b = sums.s1, c = sums.s2, d = sums.s3;
+    __asm__ volatile(
+        "mma.sync.aligned.m16n8k32.row.col.s32.s8.s8.s32 {%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9}, {%0, %1, %2, %3};"
+        : "+r"(a), "+r"(b), "+r"(c), "+r"(d)
+        : "r"(rows.s0), "r"(rows.s1), "r"(rows.s2), "r"(rows.s3), "r"(column.s0), "r"(column.s1));
+    return (int4)(a, b, c, d);
+}
+</%def>

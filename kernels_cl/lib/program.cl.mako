@@ -78,7 +78,7 @@ __attribute__((vec_type_hint(int8)))
 % for attribute in attributes:
 __attribute__((${attribute}))
 % endfor
-% if description.group:
+% if description.group and not target.asks_for_registers:
 __attribute__((reqd_work_group_size(${description.group}, 1, 1)))
 % endif
 __kernel void ${name}(

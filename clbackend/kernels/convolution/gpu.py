@@ -15,7 +15,7 @@ from clbackend.kernels.target import Target
 from clbackend.kernels.variants import Preference, Preferences, Settings, Variant
 from clbackend.kernels.work import Work
 
-VARIANTS = (gpu_registers.REGISTER_TILES, gpu_registers.SLICED, gpu_local.LOCAL_TILES)
+VARIANTS = (*gpu_registers.VARIANTS, *gpu_local.VARIANTS)
 
 # Gives work that does the same as a task and ends in a convolution; or none, where there is no such work.
 AsConvolution = Callable[[Any], Sequence[Work]]

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Hashable, Iterator, Mapping
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping
 from dataclasses import asdict, dataclass
 from typing import NamedTuple
 
@@ -56,6 +56,16 @@ def is_supported(task: Convolution, target: Target) -> bool:
     fits = packed * task.centered_type.itemsize < 2**32
     is_addressed = fits and can_address(task, depth * task.groups * task.x.dtype.itemsize)
     return can_multiply(task) and is_addressed and not task.must_skip_padding
+
+
+def settings_among(
+    offers: Callable[[Convolution, Target], Iterable[Offer]], variant: str
+) -> Callable[[Convolution, Target], list[Settings]]:
+    def settings(task: Convolution, target: Target) -> list[Settings]:
+        found = offers(task, target) if is_supported(task, target) else ()
+        return [offer.tile.settings for offer in found if offer.variant == variant]
+
+    return settings
 
 
 def _sum_formula(task: Convolution, scheme: Scheme, geometry: Geometry) -> tuple[Formula, list[Work]]:

@@ -8,20 +8,19 @@ from __future__ import annotations
 import math
 from collections.abc import Iterator
 from dataclasses import replace
-from functools import partial
 from typing import Any
 
 from clbackend.ir.sizes import is_free, reaches
 from clbackend.ir.values import FLOAT16, ceil_div
 from clbackend.kernels.convolution import gpu_costs
 from clbackend.kernels.convolution.gpu_geometry import extent, row_window
-from clbackend.kernels.convolution.gpu_launches import Offer, Tile, is_supported, steps_of, tile_launches
+from clbackend.kernels.convolution.gpu_launches import Offer, Tile, settings_among, steps_of, tile_launches
 from clbackend.kernels.convolution.gpu_operands import QUAD, Scheme, blocks_of, scheme_for
 from clbackend.kernels.convolution.task import Convolution
 from clbackend.kernels.gpu.grid import divisors
 from clbackend.kernels.gpu.window import MOST_TAPS_IN_A_TURN, Walk, along_rows, walk_of
 from clbackend.kernels.target import Target
-from clbackend.kernels.variants import Settings, Variant, on_gpu
+from clbackend.kernels.variants import Variant, on_gpu
 from clbackend.kernels.work import Work
 
 _REGISTERS_BESIDE_TILE = 24  # For the weights and the addresses.
@@ -59,7 +58,7 @@ def _unrolled(task: Convolution, target: Target, scheme: Scheme, tile: Tile) -> 
     """The steps in a turn of the loop. Their loads overlap, and they share its bookkeeping and its scale."""
     steps = steps_of(task, target, scheme)[1]
     has_room = 2 * tile.pixels * _pixel_registers(task, scheme) <= _tile_registers(target)
-    most = 4 if tile.pixels == 1 and target.registers >= _MOST_REGISTERS else 2
+    most = 4 if tile.pixels == 1 and target.has_spare_registers else 2
     if not (has_room or task.is_pointwise or scheme.x == FLOAT16):
         most = 1
     unrolled = math.gcd(most, scheme.block_size // scheme.step or steps)
@@ -119,7 +118,7 @@ def offers(task: Convolution, target: Target) -> Iterator[Offer]:
         unrolled, finished = _unrolled(task, target, scheme, tile), ceil_div(tile.pixels, tile.slices)
         turns = taps * ceil_div(steps // unrolled, tile.slices)
         # Weights that only one work-item of a group reads come from a cache that is further away.
-        loads = tile.pixels + scheme.loads * (2 if tile.rows == 1 else 1)
+        loads = tile.pixels + scheme.loads * (2 if tile.rows == 1 and target.has_fast_local_memory else 1)
         step = gpu_costs.arithmetic(scheme, tile.pixels) + loads * gpu_costs.GLOBAL_ACCESS
         instructions = gpu_costs.START + turns * unrolled * step + taps * tile.pixels * 4
         if tile.slices > 1:
@@ -133,11 +132,7 @@ def offers(task: Convolution, target: Target) -> Iterator[Offer]:
         yield Offer("sliced" if tile.slices > 1 else "register_tiles", tile, cost)
 
 
-def _settings(name: str, task: Convolution, target: Target) -> list[Settings]:
-    found = offers(task, target) if is_supported(task, target) else ()
-    return [offer.tile.settings for offer in found if offer.variant == name]
-
-
-REGISTER_TILES, SLICED = (
-    Variant(name, _emit, partial(_settings, name), on_gpu, _suits) for name in ("register_tiles", "sliced")
+VARIANTS = tuple(
+    Variant(name, _emit, settings_among(offers, name), on_gpu, _suits)
+    for name in ("register_tiles", "sliced")
 )

@@ -143,10 +143,13 @@ def _with_gpu_capabilities(target: Target, facts: Facts) -> Target:
     return replace(
         target,
         vendor_registers=_registers(facts),
+        # NVIDIA's assembler otherwise saves registers by waiting for each load before it starts the next.
+        asks_for_registers=bool(facts.nvidia_capability),
         # Mesa would trace a pointer back to its buffer, and add up every step again. Intel's compiler needs
         # that trace, to use addresses of 32 bits.
         steps_addresses=facts.is_mesa,
         dot_product=dot_product,
+        multiplies_matrices=facts.nvidia_capability >= (8, 0),
         sub_group=sub_group,
         shuffle=shuffle,
         opencl_c="3.0" if needs_new_language and facts.opencl >= (3, 0) else "1.2",
@@ -155,7 +158,9 @@ def _with_gpu_capabilities(target: Target, facts: Facts) -> Target:
 
 def _registers(facts: Facts) -> int | None:
     if facts.nvidia_capability:
-        return 255 if facts.nvidia_capability >= (3, 5) else 63
+        return 168 if facts.nvidia_capability >= (3, 5) else 63  # With more, a unit holds too few groups.
+    if facts.is_intels_gpu_driver:
+        return 120  # Of 128, some hold the kernel's arguments.
     return 256 if facts.is_a(_RADEON) else None
 
 

@@ -30,7 +30,7 @@ _verdicts: dict[str, str] = {}
 
 def safer_targets(target: Target) -> list[Target]:
     """`target`, then what to try if it fails: without each optional feature, then the portable kernels."""
-    without_dot = replace(target, dot_product=None, cpu_flags=())
+    without_dot = replace(target, dot_product=None, cpu_flags=(), multiplies_matrices=False)
     without_sub_groups = replace(target, sub_group=1, shuffle=None)
     plain = replace(
         without_dot, supports_fp16=False, vector_lanes=8, sub_group=1, shuffle=None, opencl_c="1.2"
@@ -38,6 +38,7 @@ def safer_targets(target: Target) -> list[Target]:
     portable = replace(plain, name="generic", relays=False)
     without_one = (
         replace(target, vector_lanes=8),
+        replace(target, multiplies_matrices=False),
         without_dot,
         without_sub_groups,
         replace(target, supports_fp16=False),
@@ -82,6 +83,9 @@ def _run(engine: Engine) -> str:
     if target.sub_group > 1:
         exchanges = described("lib/self_test_exchange", _LENGTH, group=_LENGTH)
         tests.append(("sub-groups", exchanges, _exchanged(target.sub_group, x, a, b)))
+    if target.multiplies_matrices:
+        products = described("lib/self_test_matrices", _LENGTH, group=_LENGTH)
+        tests.append(("matrices", products, _multiplied(a, b)))
     for check, test, expected in tests:
         bound = BoundKernel(engine, engine.programs.get([test.kernel], target), test.kernel)
         for position, scalar in enumerate(test.scalars, 2 * len(blocks)):
@@ -102,6 +106,17 @@ def _exchanged(width: int, x: Array, a: Array, b: Array) -> Array:
     for mask in range(width):
         found = found * 3 + words[np.arange(_LENGTH) ^ mask]
     return found
+
+
+def _multiplied(a: Array, b: Array) -> Array:
+    """What lib/self_test_matrices.cl.mako computes: a weighted sum of each work-item's four results."""
+    # By sub-group, row or column, and depth. A work-item has four bytes of each half of the depth.
+    upper, lower, columns = (
+        np.concatenate([it.view(np.int8).reshape(-1, 8, 16) for it in halves], axis=2).astype(INT32)
+        for halves in ((a, b), (a ^ b, a + b), (b, a))
+    )
+    first, second = ((rows @ columns.swapaxes(1, 2)).reshape(_LENGTH, 2) for rows in (upper, lower))
+    return np.asarray(first @ [1, 3] + second @ [5, 7], INT32)
 
 
 def _expectations(target: Target, x: Array, y: Array, a: Array, b: Array) -> Iterator[tuple[str, int, Array]]:

@@ -59,7 +59,15 @@ class Nvidia(OfflineCompiler):
         options = f"{self.target.build_options} -nv-m64 -cl-nv-cstd=CL1.2 -cl-nv-arch {self._architecture}"
         ptx, binary = path.with_suffix(".ptx"), path.with_suffix(".cubin")
         self._run(sys.executable, "-I", Path(__file__).with_name("to_ptx.py"), library, options, path, ptx)
-        usage = self._run("ptxas", "-v", f"-arch={self._architecture}", ptx, "-o", binary)
+        usage = self._run(
+            "ptxas",
+            "-v",
+            f"-arch={self._architecture}",
+            f"-maxrregcount={self.target.registers}",
+            ptx,
+            "-o",
+            binary,
+        )
         return usage + self._run("nvdisasm", "-c", binary)
 
     def resources(self, listing):
