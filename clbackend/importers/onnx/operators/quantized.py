@@ -16,8 +16,8 @@ from clbackend.importers.onnx.tensors import DTYPES
 from clbackend.ir.dtypes import integer_range, kind_of
 from clbackend.ir.quant import Quant
 from clbackend.ir.values import FLOAT32, INT8, INT16, INT32, UINT8, DType, TensorType, Value
-from clbackend.ops.elementwise.dynamic_quantize import DynamicQuantize
 from clbackend.ops.elementwise.base import HALVES
+from clbackend.ops.elementwise.dynamic_quantize import DynamicQuantize
 from clbackend.ops.elementwise.small_floats import SMALL_FLOATS
 from clbackend.ops.helpers.requantize import zero_of
 from clbackend.ops.movement.gather import Gather
