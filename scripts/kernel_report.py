@@ -18,12 +18,13 @@ from pathlib import Path
 from bench_ops import OPERATORS
 from benchmarking import print_header, print_row
 
+from clbackend.api.model_plan import model_recipe
 from clbackend.api.network import Network
-from clbackend.compiler.passes import optimize
-from clbackend.compiler.recipe import Recipe, Step, make_recipe
+from clbackend.compiler.recipe import Recipe, Step
 from clbackend.compiler.schedule import Graph
 from clbackend.errors import Error, ShapeError
 from clbackend.importers.reader import read_model
+from clbackend.ir.dimensions import STATIC
 from clbackend.ir.values import Shape
 from clbackend.kernels.variants import Selector
 from clbackend.kernels.work import Kernel, Launch
@@ -114,7 +115,7 @@ def report_kernels(
             (folder / f"{name}.cl").write_text(source)
         used = compiler.resources(printed)
         built, spilling = built + 1, spilling + bool(used.spills)
-        cells = [name, steps[0].choice or "", len(steps), min(step.action.items for step in steps)]
+        cells = [name, steps[0].name, len(steps), min(step.action.items for step in steps)]
         cells += [used.registers, used.threads or "", used.spills]
         if is_mali:
             total += (cost := cost_of_steps(steps, printed))
@@ -128,7 +129,7 @@ def report_kernels(
         print_row(*cells)
     print(f"\n{title}: {spilling} of {built} kernels spill" + f" ({left_out} more left out)" * bool(left_out))
     if is_mali and not options.only:
-        tasks = {step.task for recipe in recipes for step in recipe.steps if step.task}
+        tasks = {task for recipe in recipes for task in recipe.tasks}
         floor = sum(fewest_instructions(task, target) for task in tasks)
         over = f", {total.instructions / floor:.2f} times the floor," if floor else ""
         print(
@@ -142,8 +143,8 @@ def report(
     target = replace(compiler.target, use_fp16=options.precision == "fp16")
     target = replace(target, dot_product=None) if options.without_dot else target
     graphs = [graph for model in models for graph in graphs_of(model, options.shape)]
-    recipes = [make_recipe(optimize(graph), Selector(target)) for graph in graphs]
-    if not (launches := sum(len(recipe.launches) for recipe in recipes)):
+    recipes = [model_recipe(graph, Selector(target)) for graph in graphs]
+    if not (launches := sum(len(recipe.commands_at(STATIC)) for recipe in recipes)):
         print(f"\n{title}: no kernels, or the file does not fix the shapes that decide them")
         return
     report_kernels(title, recipes, compiler, options)

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from clbackend.compiler.joining import with_joined_launches
 from clbackend.compiler.passes import optimize
 from clbackend.compiler.recipe import Recipe, Step, make_recipe
 from clbackend.compiler.schedule import Graph
@@ -33,7 +34,7 @@ class ModelPlan(Sequence[PlanStep]):
     @staticmethod
     def of(*parts: tuple[Recipe, Sizes]) -> ModelPlan:
         """Several segments take turns with one arena."""
-        steps = (step for recipe, sizes in parts for step in recipe.steps_at(sizes))
+        steps = (step for recipe, sizes in parts for step in recipe.commands_at(sizes))
         arenas = [recipe.arena(sizes) for recipe, sizes in parts]
         planned, least = (
             max(it, default=0) for it in ([it.nbytes for it in arenas], [it.peak_live_bytes for it in arenas])
@@ -56,7 +57,12 @@ class ModelPlan(Sequence[PlanStep]):
 
 
 def plan_without_device(*graphs: Graph, target: Target | None = None) -> ModelPlan:
-    return ModelPlan.of(*((make_recipe(optimize(it), Selector(target or Target())), STATIC) for it in graphs))
+    return ModelPlan.of(*((model_recipe(it, Selector(target or Target())), STATIC) for it in graphs))
+
+
+def model_recipe(graph: Graph, selector: Selector) -> Recipe:
+    """With the launches that a device would get."""
+    return with_joined_launches(make_recipe(optimize(graph), selector))
 
 
 def _describe(step: Step) -> PlanStep:

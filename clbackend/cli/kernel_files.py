@@ -17,7 +17,7 @@ def write_kernels(folder: Path, recipes: Iterable[Recipe], target: Target) -> li
     uses: dict[Kernel, list[str]] = {}
     for step in (step for recipe in recipes for step in recipe.steps):
         if isinstance(step.action, Launch):
-            facts = [f"{step.action.items} work-items", str(step.choice or ""), ", ".join(step.labels)]
+            facts = [f"{step.action.items} work-items", step.name, ", ".join(step.labels)]
             uses.setdefault(step.action.kernel, []).append("; ".join(filter(None, facts)))
     folder.mkdir(parents=True, exist_ok=True)
     paths = []

@@ -5,10 +5,12 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
-from itertools import accumulate, cycle, islice
+from itertools import cycle, islice
 from typing import Any
 
-from clbackend.ir.values import CACHE_LINE, Value, round_up
+import numpy as np
+
+from clbackend.ir.values import CACHE_LINE, Array, Value, round_up
 
 Span = tuple[int, int]  # First and last step, inclusive.
 
@@ -44,12 +46,12 @@ def lifetimes_of(uses: Iterable[Iterable[Value]]) -> dict[Value, Span]:
     return spans
 
 
-def peak_bytes(spans: Sequence[Span], sizes: Sequence[int]) -> int:
-    changes = [0] * (max((last for _, last in spans), default=0) + 2)
-    for (first, last), size in zip(spans, sizes, strict=True):
-        changes[first] += size
-        changes[last + 1] -= size
-    return max(accumulate(changes))
+def peak_bytes(spans: Sequence[Span] | Array, sizes: Sequence[int] | Array) -> int:
+    """Of the tensors that are live together. The sums are floats, and exact for any real memory."""
+    firsts, lasts = np.asarray(spans, int).reshape(-1, 2).T
+    times, weights = lasts.max(initial=0) + 2, np.asarray(sizes, float)
+    changes = np.bincount(firsts, weights, times) - np.bincount(lasts + 1, weights, times)
+    return int(changes.cumsum().max())
 
 
 class ArenaPlanner:
@@ -57,15 +59,19 @@ class ArenaPlanner:
 
     def __init__(self, spans: Sequence[Span]) -> None:
         self._spans, self._overlaps = spans, _overlaps(spans)
+        self._span_array = np.array(spans, int)
+
+    def peak_bytes(self, sizes: Sequence[int] | Array) -> int:
+        return peak_bytes(self._span_array, sizes)
 
     def separate(self, sizes: Sequence[int]) -> Arena:
         """Each tensor in a block of its own exact size."""
-        return Arena(tuple(sizes), [(it, 0) for it in range(len(sizes))], peak_bytes(self._spans, sizes))
+        return Arena(tuple(sizes), [(it, 0) for it in range(len(sizes))], self.peak_bytes(sizes))
 
     def place(self, sizes: Sequence[int], max_block: int, placements: int) -> Arena:
         """Tries several orders, until one is good enough or so many tensors have been placed."""
         spans, max_block = self._spans, min(max_block, _MAX_BLOCK_BYTES)
-        peak = peak_bytes(spans, sizes)
+        peak = self.peak_bytes(sizes)
         if self._overlaps is None:
             return _arena(_by_equal_size(spans, sizes, max_block), sizes, peak)
         # No one greedy order is best for every graph.

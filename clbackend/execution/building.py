@@ -5,6 +5,7 @@ from __future__ import annotations
 import warnings
 from collections.abc import Collection
 
+from clbackend.compiler.joining import with_joined_launches
 from clbackend.compiler.recipe import Recipe, Step, make_recipe
 from clbackend.compiler.schedule import Schedule
 from clbackend.errors import DeviceError
@@ -19,11 +20,16 @@ from clbackend.runtime.opencl.programs import Program
 
 
 def build_recipe(
-    engine: Engine, schedule: Schedule, selector: Selector, borrowed: Collection[Value] = ()
+    engine: Engine,
+    schedule: Schedule,
+    selector: Selector,
+    borrowed: Collection[Value] = (),
+    joins: bool = False,
 ) -> tuple[Recipe, Program]:
     """Choose the kernels, and build them all as one program. Chooses again without any that fails."""
     while True:
         recipe = make_recipe(schedule, selector, borrowed)
+        recipe = with_joined_launches(recipe) if joins else recipe
         steps = [(step.action.kernel, step) for step in recipe.steps if isinstance(step.action, Launch)]
         try:
             program = engine.programs.get(recipe.kernels, selector.target)
@@ -31,6 +37,13 @@ def build_recipe(
             broken = _unbuildable(engine, list(recipe.kernels), selector.target)
             if not broken:
                 raise
+            if cause := next((broken[it] for it, step in steps if it in broken and step.members), None):
+                # If a member is at fault, the next round finds it.
+                warnings.warn(
+                    f"a joined kernel falls back to its members: {cause}", RuntimeWarning, stacklevel=2
+                )
+                joins = False
+                continue
             for kernel, step in steps:
                 if kernel in broken:
                     _give_up_variant(step, selector, broken[kernel], error)

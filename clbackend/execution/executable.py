@@ -15,13 +15,13 @@ from clbackend.execution.building import build_recipe
 from clbackend.execution.launchers.base import Launcher
 from clbackend.execution.launchers.launch_list import LaunchList
 from clbackend.execution.launchers.relay import MOST_SLOTS, Relay, can_relay, relay_kernel
-from clbackend.execution.loans import with_loans
+from clbackend.execution.loans import all_loans, with_loans
 from clbackend.execution.plan import Plan, Planner
 from clbackend.execution.request import Request
 from clbackend.execution.weights import WeightStore
 from clbackend.execution.workspaces import Workspace, Workspaces
 from clbackend.ir.dimensions import STATIC, Sizes
-from clbackend.ir.sizes import example_of, is_free
+from clbackend.ir.sizes import example_of
 from clbackend.ir.state import State
 from clbackend.ir.values import CACHE_LINE, UINT8, Array, Value, round_up
 from clbackend.kernels.variants import Selector
@@ -41,7 +41,8 @@ class Executable:
     """Threads may share it, unless it has state.
 
     `loans` are the inputs, outputs and faults to use where the caller has them. Each must own its memory.
-    By default a relay borrows the large ones, and launches none.
+    By default a relay borrows the large ones, and a list of launches all that it can.
+    With `joins`, a GPU takes small independent launches as one, which costs kernels of their own.
     """
 
     def __init__(
@@ -52,6 +53,7 @@ class Executable:
         weights: WeightStore | None = None,
         workspaces: Workspaces | None = None,
         loans: Sequence[Value] = (),
+        joins: bool = False,
     ) -> None:
         self._engine, self._workspaces = engine, workspaces or Workspaces(engine)
         self._requests: dict[Workspace, Request] = {}
@@ -59,7 +61,8 @@ class Executable:
         self._launcher: type[Launcher] = Relay
         weights = weights or WeightStore(engine)
         if not (selector.target.relays and self._build_relay(schedule, selector, weights, loans)):
-            recipe, self._program = build_recipe(engine, schedule, selector, set(loans))
+            loans = loans or all_loans(schedule)
+            recipe, self._program = build_recipe(engine, schedule, selector, set(loans), joins)
             self._launcher = LaunchList
             self._place(recipe, weights, loans)
 
@@ -154,8 +157,9 @@ class Executable:
         ):
             return False
         self._place(recipe, weights, loans)
-        is_static = not any(map(is_free, (schedule.parts, *(it.size for it in recipe.tenants))))
-        arena_slots = len(recipe.arena(STATIC).block_sizes) if is_static else _ARENA_SLOTS_IF_FREE
+        arena_slots = (
+            len(recipe.arena(STATIC).block_sizes) if recipe.has_static_arena else _ARENA_SLOTS_IF_FREE
+        )
         if selector.target.exact_buffers:
             arena_slots = len(recipe.tenants)
         if (slots := self._planner.first_arena_slot + arena_slots) > MOST_SLOTS:

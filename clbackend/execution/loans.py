@@ -19,16 +19,22 @@ _LEAST_BYTES = 64 * 1024  # Copying fewer costs less than finding an array's add
 
 
 def with_loans(schedule: Schedule) -> tuple[Schedule, list[Value]]:
-    """The schedule, sliced if that pays, and the values to lend. Only a loan advances from part to part."""
+    """A relay's schedule, sliced if that pays, and what to lend. Only a loan goes from part to part."""
     if sliced := slice_batch(schedule):
-        homes = loans_of(sliced)
+        homes = _own_ends(sliced, 0, for_relay=True)
         if len(homes) == len(sliced.inputs) + len(sliced.outputs):
             return sliced, homes
-    return schedule, loans_of(schedule)
+    return schedule, _own_ends(schedule, _LEAST_BYTES, for_relay=True)
 
 
-def loans_of(schedule: Schedule, least_bytes: int = _LEAST_BYTES) -> list[Value]:
-    """The homes of those that fill them, where nothing else on the host needs the same bytes."""
+def all_loans(schedule: Schedule, *, for_relay: bool = False) -> list[Value]:
+    """However small they are. A step on the host reads the faults, which therefore stay in the arena."""
+    has_host_step = any(isinstance(job.work, HostStep) for job in schedule.jobs)
+    return [*_own_ends(schedule, 0, for_relay=for_relay), *(() if has_host_step else schedule.faults)]
+
+
+def _own_ends(schedule: Schedule, least_bytes: int, *, for_relay: bool) -> list[Value]:
+    """The inputs and outputs that own a whole buffer, where nothing else on the host needs the same bytes."""
     in_inputs = set(schedule.overwritten.values())
     ends = [*schedule.inputs, *(it for at, it in enumerate(schedule.outputs) if at not in in_inputs)]
     host_steps = [job.work for job in schedule.jobs if isinstance(job.work, HostStep)]
@@ -36,7 +42,7 @@ def loans_of(schedule: Schedule, least_bytes: int = _LEAST_BYTES) -> list[Value]
     users = Counter(schedule.home(value)[0] for value in on_host)
     used = {schedule.home(value)[0] for job in schedule.jobs for value in (*job.work.reads, *job.work.writes)}
     loans, states = [], sum(isinstance(it, State) for it in used)
-    most = max(_MOST_LOANS_AND_STATES - states, _MOST_LOANS_AND_STATES // 2)
+    most = max(_MOST_LOANS_AND_STATES - states, _MOST_LOANS_AND_STATES // 2) if for_relay else None
     for value in sorted(ends, key=lambda it: -typical(it.type.nbytes))[:most]:
         home, _ = schedule.home(value)
         is_its_own = (
@@ -45,7 +51,7 @@ def loans_of(schedule: Schedule, least_bytes: int = _LEAST_BYTES) -> list[Value]
             and not (home.is_constant or isinstance(home, Tabulated))
             and not outlives_the_run(home)
         )
-        pays = typical(value.type.nbytes) >= least_bytes or not schedule.is_whole
+        pays = typical(value.type.nbytes) >= least_bytes
         if is_its_own and pays and home.type.nbytes == value.type.nbytes:
             loans.append(home)
     return loans

@@ -18,7 +18,7 @@ from clbackend.compiler.schedule import Graph
 from clbackend.errors import DeviceError, Error, ShapeError, UnsupportedError
 from clbackend.execution.executable import Executable
 from clbackend.execution.function import Call, CompiledFunction, Contents
-from clbackend.execution.loans import loans_of
+from clbackend.execution.loans import all_loans
 from clbackend.execution.steering import Held, Steering
 from clbackend.execution.weights import WeightStore
 from clbackend.execution.workspaces import Workspaces
@@ -262,7 +262,7 @@ def _build(
 ) -> Executable:
     try:
         schedule = optimize(graph, owns_inputs=is_segment)
-        loans = [*loans_of(schedule, 0), *schedule.faults] if is_segment else []
-        return Executable(engine, schedule, selector, weights, workspaces, loans)
+        loans = all_loans(schedule, for_relay=selector.target.relays) if is_segment else []
+        return Executable(engine, schedule, selector, weights, workspaces, loans, joins=True)
     finally:
         graphs.release_constants()

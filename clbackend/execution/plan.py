@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple
@@ -11,18 +11,19 @@ import numpy as np
 
 from clbackend.compiler.arena import Arena
 from clbackend.compiler.recipe import Recipe
-from clbackend.ir.dimensions import Sizes
+from clbackend.ir.dimensions import SizeList, Sizes
 from clbackend.ir.sizes import is_free, key_of
 from clbackend.ir.values import INT32, UINT32, Array, DType, TensorType, Value
 from clbackend.kernels.convolution import Convolution
 from clbackend.kernels.variants import Task
-from clbackend.kernels.work import Fault, HostStep, Launch
+from clbackend.kernels.work import Cut, Fault, HostStep, Launch, Piece
 from clbackend.runtime.opencl.memory import Block
 
 _MULTIPLY_ADDS_PER_BYTE = 2  # Those that take about as long as touching one.
 # As `Plan.work` counts: what one core does while workers are woken, and while they meet after a step.
 _WORK_OF_WAKING, _WORK_OF_MEETING = 1_400_000, 16_000
 _PYTHON_BYTES_PER_LAUNCH = 512
+_UNCUT = Cut(0, 0, "")
 
 
 class Location(NamedTuple):
@@ -36,7 +37,8 @@ class Location(NamedTuple):
 @dataclass(frozen=True, eq=False)
 class Plan:
     sizes: Sizes
-    items: Sequence[int]  # For each launch. One with none is passed over.
+    items: Array  # For each launch. One with none is passed over.
+    pieces: Mapping[int, Sequence[Piece]]  # Of each launch that is too long for one command, by its position.
     # For each launch in turn, as 32-bit words: a slot and a byte offset for each pointer, then the scalars.
     arguments: Array
     arena: Arena
@@ -73,6 +75,10 @@ class Planner:
         self._in_arena: list[tuple[int, int]] = []  # The word of a pointer's slot, and its tenant.
         for it in self.launches:
             self._add(it)
+        cuts = [it.cut or _UNCUT for it in self.launches]
+        self._items = SizeList(it.items for it in self.launches)
+        self._excess = SizeList(it.count - it.most for it in cuts)
+        self._placed: tuple[object, Array] = None, np.empty(0)  # The latest places, and the words with them.
 
     @cached_property
     def exchanged(self) -> list[Value]:
@@ -84,19 +90,19 @@ class Planner:
     def plan(self, sizes: Sizes, tables: Block | None) -> Plan:
         recipe, arena = self.recipe, self.recipe.arena(sizes)
         words = np.frombuffer(self._words, UINT32).copy()
-        free_words, free_sources, pointers, tenants = self._indices
+        free_words, free_sources, _, _ = self._indices
         numbers = b"".join([_packed(sizes(size), dtype) for (_, dtype), (size, _) in self._free.items()])
         words[free_words] = np.frombuffer(numbers, UINT32)[free_sources]
-        blocks, offsets = np.array(arena.places, UINT32).reshape(-1, 2)[tenants].T
-        words[pointers] += blocks
-        words[pointers + 1] += offsets
+        words += self._arena_words(arena)
         words.flags.writeable = False
-        locations = {it: self._locate(it, sizes, arena) for it in self.exchanged}
-        items, work = [max(sizes(it.items), 0) for it in self.launches], sizes(self._work)
+        locations = self._locate(sizes, arena)
+        items, work = self._items(sizes).clip(0), sizes(self._work)
+        too_long = np.flatnonzero((self._excess(sizes) > 0) & (items > 0)).tolist()
         spared = work - work // max(recipe.target.compute_units, 2)
         return Plan(
             sizes,
             items,
+            {at: self.launches[at].pieces(sizes) for at in too_long},
             words,
             arena,
             tables,
@@ -106,9 +112,19 @@ class Planner:
             [replace(it, bounds=sizes.shape(it.bounds)) for it in recipe.faults],
             tuple(locations[it].type for it in recipe.schedule.outputs),
             work,
-            spared <= _WORK_OF_WAKING + _WORK_OF_MEETING * (len(items) - items.count(0)),
+            spared <= _WORK_OF_WAKING + _WORK_OF_MEETING * int(np.count_nonzero(items)),
             sum(it.type.nbytes for it in locations.values()),
         )
+
+    def _arena_words(self, arena: Arena) -> Array:
+        """What its places add to each word. Near lengths share them."""
+        places, words = self._placed
+        if places is not arena.places:
+            _, _, pointers, tenants = self._indices
+            words = np.zeros(len(self._words) // 4, UINT32)
+            words[pointers], words[pointers + 1] = np.array(arena.places, UINT32).reshape(-1, 2)[tenants].T
+            self._placed = arena.places, words
+        return words
 
     @cached_property
     def _indices(self) -> tuple[Array, ...]:
@@ -125,9 +141,7 @@ class Planner:
     def _work(self) -> int:
         steps = self.recipe.steps
         touched = sum(value.type.nbytes for it in steps for value in (*it.action.reads, *it.action.writes))
-        multiply_adds = sum(
-            it.multiply_adds // self._at_once(it) for it in {it.task for it in steps if it.task}
-        )
+        multiply_adds = sum(it.multiply_adds // self._at_once(it) for it in self.recipe.tasks)
         return self.recipe.schedule.parts * (touched + multiply_adds // _MULTIPLY_ADDS_PER_BYTE)
 
     def _at_once(self, task: Task) -> int:
@@ -155,17 +169,28 @@ class Planner:
             self._free.setdefault((key_of(size), dtype), (size, []))[1].append(len(self._words) // 4)
         self._words += _packed(0 if is_free(size) else size, dtype)
 
-    def _locate(self, value: Value, sizes: Sizes, arena: Arena) -> Location:
-        home, offset = self.recipe.schedule.home(value)
-        if home in self._tenants:
-            block, start = arena.places[self._tenants[home]]
-            slot = self.first_arena_slot + block
-        else:
-            slot, start = self._fixed[home]
-        described = value.type
-        if any(map(is_free, described.shape)):
-            described = replace(described, shape=sizes.shape(described.shape))
-        return Location(slot, sizes(start + offset), described)
+    def _locate(self, sizes: Sizes, arena: Arena) -> dict[Value, Location]:
+        locations: dict[Value, Location] = {}
+        for described, homes in self._exchanged_by_type:
+            is_static = not any(map(is_free, described.shape))
+            sized = described if is_static else replace(described, shape=sizes.shape(described.shape))
+            for value, home, offset in homes:
+                if home in self._tenants:
+                    block, start = arena.places[self._tenants[home]]
+                    slot = self.first_arena_slot + block
+                else:
+                    slot, start = self._fixed[home]
+                locations[value] = Location(slot, sizes(start) + sizes(offset), sized)
+        return locations
+
+    @cached_property
+    def _exchanged_by_type(self) -> list[tuple[TensorType, list[tuple[Value, Value, int]]]]:
+        """Each with its home and its offset there. A decoder's many caches have two types between them."""
+        groups: dict[Hashable, tuple[TensorType, list[tuple[Value, Value, int]]]] = {}
+        for value in self.exchanged:
+            key = replace(value.type, shape=()), *((is_free(it), key_of(it)) for it in value.shape)
+            groups.setdefault(key, (value.type, []))[1].append((value, *self.recipe.schedule.home(value)))
+        return list(groups.values())
 
 
 def _packed(number: int, dtype: DType) -> bytes:

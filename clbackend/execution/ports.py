@@ -109,3 +109,39 @@ class LentPort(Port):
         self._stand_in = self._engine.pool.allocate(self._type.nbytes)
         self._aim(self._stand_in, 0)
         return self._stand_in
+
+
+class StagedPort(LentPort):
+    """A loan that has a place of its own for arrays, and perhaps a share of a parcel: see `Staging`."""
+
+    _place: Place
+    _parcelled: Array | None = None
+    _is_aimed = False  # At that place.
+
+    def stage(self, place: Place, parcel: Array | None) -> None:
+        """`parcel` mirrors the place's block on the host."""
+        self._place = place
+        if parcel is not None:
+            self._parcelled = np.ndarray(self._type.shape, self._type.dtype, parcel, place[1])
+
+    def expect(self, target: Place) -> None:
+        self._is_aimed = False
+        super().expect(target)
+
+    def put_array(self, array: Array) -> Event | None:
+        self.expect_array()
+        if self._parcelled is None:
+            return self._engine.write(*self._place, array)
+        self._parcelled[...] = array
+        return None
+
+    def expect_array(self) -> None:
+        if not self._is_aimed:
+            self._aim(*self._place)
+            self._is_aimed = True
+
+    def deliver_array(self) -> Event | None:
+        return self._start_reading(self._place) if self._parcelled is None else None
+
+    def take(self) -> Array:
+        return super().take() if self._parcelled is None else self._parcelled.copy()

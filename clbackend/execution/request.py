@@ -11,6 +11,7 @@ import numpy as np
 from clbackend.execution.launchers.base import Launcher
 from clbackend.execution.plan import Plan, Planner
 from clbackend.execution.ports import Port
+from clbackend.execution.staging import Staging
 from clbackend.execution.workspaces import Workspace
 from clbackend.ir.values import Array, Value
 from clbackend.kernels.work import HostStep
@@ -45,33 +46,43 @@ class Request:
     def unbind(self) -> None:
         self._plan: Plan | None = None
         self._has_moved = True
+        self._staging: Staging | None = None
+        self._takes_arrays = False
         self._inputs: list[Port] = []
         self._outputs: list[Port] = []  # And then the faults'.
         self._on_host: dict[Value, Port] = {}
 
-    def bind(self, plan: Plan) -> None:
+    def bind(self, plan: Plan, takes_arrays: bool = True) -> None:
         workspace, recipe = self._workspace, self._planner.recipe
         self._plan = None
-        workspace.reserve(plan.arena.block_sizes)
+        inputs, outputs = recipe.schedule.inputs, (*recipe.schedule.outputs, *recipe.faults)
+        staging = None
+        if takes_arrays and self._launcher.needs_staging:
+            staging = Staging(self._engine, *(self._lent_bytes(plan, it) for it in (inputs, outputs)))
+        workspace.reserve([*plan.arena.block_sizes, *(staging.block_sizes if staging else ())])
         blocks = [*self._fixed, *filter(None, [plan.tables]), *workspace.blocks]
-        self._launcher.bind(plan, blocks, self._has_moved or plan.tables is not None)
+        has_moved, self._has_moved = self._has_moved, True
+        self._launcher.bind(plan, blocks, has_moved)
 
         def port(value: Value) -> Port:
             location = plan.locations[value]
             return self._launcher.port(location, blocks[location.slot], workspace)
 
-        self._inputs = [port(it) for it in recipe.schedule.inputs]
-        self._outputs = [port(it) for it in (*recipe.schedule.outputs, *recipe.faults)]
+        self._inputs = [port(it) for it in inputs]
+        self._outputs = [port(it) for it in outputs]
+        if staging:
+            staging.attach(self._inputs, self._outputs, workspace, len(plan.arena.block_sizes))
         host_steps = (it for it in self._legs if isinstance(it, HostStep))
         self._on_host = {value: port(value) for it in host_steps for value in (*it.reads, *it.writes)}
+        self._staging, self._takes_arrays = staging, takes_arrays or not self._launcher.needs_staging
         self._plan, self._has_moved = plan, False
 
     def submit(self, plan: Plan, inputs: Sequence[Any], outputs: Sequence[Place] | None = None) -> None:
         """Enqueue a call on dense arrays; or on places, with `outputs` for its results and its faults."""
         engine = self._engine
         start = self._start = engine.begin(self._states if outputs is None else (*inputs, *self._states))
-        if plan is not self._plan:
-            self.bind(plan)
+        if plan is not self._plan or (outputs is None and not self._takes_arrays):
+            self.bind(plan, outputs is None)
         self.event = None
         try:
             if outputs is None:
@@ -84,6 +95,8 @@ class Request:
 
     def results(self) -> list[Array]:
         """Wait for a call on arrays, and for no later one."""
+        if self._staging:
+            self.event = self._staging.fetch() or self.event
         arrays = self._collect(self._outputs)
         for port in self._inputs:
             port.forget()
@@ -106,6 +119,11 @@ class Request:
         return time_runs(
             self._engine, ((kernel for at in run for kernel in kernels(range(at, at + 1))) for run in runs)
         )
+
+    def _lent_bytes(self, plan: Plan, values: Sequence[Value]) -> dict[int, int]:
+        """Of each of those that is a loan, by its position."""
+        locations, fixed = enumerate(plan.locations[it] for it in values), self._fixed
+        return {at: it.type.nbytes for at, it in locations if it.slot < len(fixed) and not fixed[it.slot]}
 
     def _run_legs(self, outputs: Sequence[Place] | None) -> None:
         for leg in self._legs:
@@ -132,6 +150,8 @@ class Request:
             self.event = port.put_array(array) or self.event
         for port in self._outputs:
             port.expect_array()
+        if self._staging:
+            self.event = self._staging.send() or self.event
 
     def _put_places(self, inputs: Sequence[Place], outputs: Sequence[Place]) -> None:
         if self._lends_arrays:  # A kernel may not yet have read the addresses that change below.

@@ -6,8 +6,10 @@ import threading
 from collections.abc import Sequence
 from typing import Protocol
 
+import numpy as np
+
 from clbackend.finalizers import WeakSet
-from clbackend.ir.values import Array
+from clbackend.ir.values import UINT8, Array, size_class
 from clbackend.runtime.opencl.engine import Engine
 from clbackend.runtime.opencl.memory import Block
 from clbackend.threads import new_lock
@@ -32,6 +34,7 @@ class Workspace:
         self.is_busy = False
         self._engine = engine
         self._views: dict[Block, Array] = {}
+        self._parcels: dict[str, Array] = {}
 
     def reserve(self, sizes: Sequence[int]) -> None:
         held = [it.nbytes for it in self.blocks]
@@ -45,7 +48,13 @@ class Workspace:
     def release(self) -> None:
         for it in list(self.users):
             it.unbind()
-        self.blocks, self._views = [], {}
+        self.blocks, self._views, self._parcels = [], {}, {}
+
+    def parcel(self, direction: str, nbytes: int) -> Array:
+        """Bytes of the host's own, in which arrays travel together."""
+        if direction not in self._parcels or self._parcels[direction].size < nbytes:
+            self._parcels[direction] = np.zeros(size_class(nbytes), UINT8)
+        return self._parcels[direction][:nbytes]
 
     def host_view(self, block: Block) -> Array:
         if block not in self._views:

@@ -3,8 +3,11 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Hashable, Iterable, Sequence
 from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
 
 from clbackend.ir.sizes import Size, Terms, common_divisor, is_free, key_of, least, terms_of
 
@@ -57,6 +60,24 @@ class Sizes:
 
 
 STATIC = Sizes()  # Of a compilation in which nothing is free.
+
+
+class SizeList:
+    """Many integer sizes, of which a call works out only the distinct free ones, as layers repeat them."""
+
+    def __init__(self, sizes: Iterable[int]) -> None:
+        listed = list(sizes)
+        free = {key_of(it): it for it in listed if is_free(it)}
+        numbers = {key: number for number, key in enumerate(free)}
+        self.is_free = np.array([is_free(it) for it in listed], bool)
+        self._static = np.array([0 if is_free(it) else it for it in listed], np.int64)
+        self._free = list(free.values())
+        self._sources = np.array([numbers[key_of(it)] for it in listed if is_free(it)], int)
+
+    def __call__(self, sizes: Sizes) -> NDArray[np.int64]:
+        values = self._static.copy()
+        values[self.is_free] = np.array(sizes.shape(self._free), np.int64)[self._sources]
+        return values
 
 
 class Dimensions:

@@ -135,3 +135,9 @@ def ceil_div(numerator: int, denominator: int) -> int:
 
 def round_up(number: int, multiple: int) -> int:
     return ceil_div(number, multiple) * multiple
+
+
+def size_class(nbytes: int) -> int:
+    """Room that serves `nbytes` for a while as they grow. It wastes under 128 KiB, or under an eighth."""
+    power = 1 << (nbytes - 1).bit_length()
+    return round_up(nbytes, max(min(power, 128 * 1024), power // 16))

@@ -39,11 +39,11 @@ class Serial(Task):
 
 
 def _emit(task: Serial, target: Target) -> Iterator[Work]:
-    for first, end in watchdog.pieces(task.steps, 1, watchdog.group_steps(target)):
-        scalars = {**task.scalars, "steps": task.steps, "first_step": first, "end_step": end}
-        yield launch(
-            task.template, 1, reads=task.inputs, writes=task.outputs, scalars=scalars, **task.constants
-        )
+    scalars = {**task.scalars, "steps": task.steps, "first_step": 0, "end_step": task.steps}
+    whole = launch(
+        task.template, 1, reads=task.inputs, writes=task.outputs, scalars=scalars, **task.constants
+    )
+    yield watchdog.resumed(whole, target, "first_step", "end_step", task.steps, watchdog.group_steps(target))
 
 
 register(Serial, Variant("portable", _emit))

@@ -63,29 +63,23 @@ class Sweep(Producer):
         rows, vectors = self.batch * height, ceil_div(self.depth, lanes)
         span = cpu_share(rows, target, least=_LEAST_CPU_ELEMENTS // (width * self.depth))
         sizes = {"out_height": height, "out_width": width, "depth": self.depth}
-        if whole_rows:
-            shares = [(ceil_div(rows, span), {"rows": rows, "span": span})]
-        else:
-            pieces = watchdog.pieces(
-                rows * width * vectors, lanes * self.steps_per_result, watchdog.launch_steps(target)
-            )
-            shares = [(it.size, {"vectors": vectors, "first_item": it.start}) for it in pieces]
-        for items, share in shares:
-            yield launch(
-                template,
-                items,
-                reads={"x": self.x, **tables, **formula.reads},
-                writes={"y": self.y},
-                scalars={**scalars, **sizes, **share, **formula.scalars},
-                group=1 if whole_rows else None,
-                formula=formula.lines,
-                lanes=lanes,
-                whole_rows=whole_rows,
-                tail=0
-                if divides(lanes, self.depth) or (whole_rows and self.depth >= lanes)
-                else self.depth % lanes,
-                **constants,
-            )
+        items = ceil_div(rows, span) if whole_rows else rows * width * vectors
+        share = {"rows": rows, "span": span} if whole_rows else {"vectors": vectors, "first_item": 0}
+        has_no_tail = divides(lanes, self.depth) or (whole_rows and self.depth >= lanes)
+        whole = launch(
+            template,
+            items,
+            reads={"x": self.x, **tables, **formula.reads},
+            writes={"y": self.y},
+            scalars={**scalars, **sizes, **share, **formula.scalars},
+            group=1 if whole_rows else None,
+            formula=formula.lines,
+            lanes=lanes,
+            whole_rows=whole_rows,
+            tail=0 if has_no_tail else self.depth % lanes,
+            **constants,
+        )
+        yield watchdog.shared_out(whole, target, "first_item", items, lanes * self.steps_per_result)
 
 
 def covering_lanes(count: int, most: int) -> int:

@@ -34,6 +34,7 @@ class Target:
     max_group_size: int = 256
     local_memory: int = 16 * 1024
     max_allocation: int = 2**31
+    argument_bytes: int = 1024  # Of all of one kernel's arguments.
     shared_memory: bool = False
     vendor_registers: int | None = None  # Where they differ from the preset's.
     # Whether the compiler must be told to use them, and then not be told the size of a work-group.

@@ -5,13 +5,14 @@ from __future__ import annotations
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, cast
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 
 from clbackend.errors import ShapeError
-from clbackend.ir.sizes import Size, computed, is_free
-from clbackend.ir.values import INT32, Array, DType, Shape, TensorType, Value
+from clbackend.ir.dimensions import Sizes
+from clbackend.ir.sizes import Interval, Size, computed, is_free
+from clbackend.ir.values import INT32, Array, DType, Shape, TensorType, Value, ceil_div
 
 Number = int | float | np.generic
 
@@ -83,12 +84,52 @@ class Kernel:
     local_bytes: int = 0  # The size of `local_memory`, which the body sees even within a relay.
 
 
+@dataclass(frozen=True)
+class Cut:
+    """How a plan divides a launch of `count` units of work into pieces of `most`, for a GPU's watchdog.
+
+    The scalar named `start` gets a piece's first unit. The units are equal shares of the work-items, unless
+    another scalar gets the piece's `stop`: then they are the turns of a loop that every work-item runs.
+    """
+
+    count: int
+    most: int
+    start: str
+    stop: str | None = None
+
+
+class Piece(NamedTuple):
+    items: int
+    scalars: Mapping[str, int]  # Those that differ from the whole launch's.
+
+
+def even_runs(count: int, most: int) -> list[Interval]:
+    runs = int(ceil_div(count, most))
+    return [Interval(count * run // runs, count * (run + 1) // runs) for run in range(runs)]
+
+
 @dataclass(frozen=True, eq=False)
 class Launch(Work):
     kernel: Kernel
     items: int
     pointers: tuple[Pointer, ...]  # Inputs, then outputs.
     scalars: tuple[Number, ...]  # Each a NumPy scalar, or free.
+    cut: Cut | None = None
+
+    def pieces(self, sizes: Sizes) -> list[Piece]:
+        """The commands that it takes in one call."""
+        items, cut = sizes(self.items), self.cut
+        if items <= 0 or cut is None or (count := sizes(cut.count)) <= sizes(cut.most):
+            return [Piece(items, {})] if items > 0 else []
+        pieces = []
+        for run in even_runs(count, sizes(cut.most)):
+            if cut.stop:
+                pieces.append(Piece(items, {cut.start: run.start, cut.stop: run.stop}))
+            else:
+                share = items // count * run.size
+                guard = {} if self.kernel.group else {"items": share}
+                pieces.append(Piece(share, {cut.start: run.start, **guard}))
+        return pieces
 
     @property
     def reads(self) -> Sequence[Value]:

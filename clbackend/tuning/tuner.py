@@ -52,9 +52,11 @@ def tasks_by_cost(executable: Executable, plan: Plan, target: Target) -> list[Ta
     by_labels: dict[tuple[str, ...], float] = defaultdict(float)
     costs: dict[Task, float] = defaultdict(float)
     for timing in profile(executable, plan, rounds=5):
-        by_labels[timing.step.labels] += timing.seconds
-        if timing.step.task is not None:
-            costs[timing.step.task] += timing.seconds
+        share = timing.seconds / len(timing.step.parts)
+        for step in timing.step.parts:
+            by_labels[step.labels] += share
+            if step.task is not None:
+                costs[step.task] += share
     for job in executable.recipe.schedule.jobs:
         # A task whose variant hands all its work to other tasks has no launch of its own.
         if isinstance(job.work, Task) and any(value.size for value in job.work.writes):

@@ -9,7 +9,7 @@ from clbackend.api.context import engine_of
 from clbackend.compiler.recipe import make_recipe
 from clbackend.compiler.schedule import Job, Schedule
 from clbackend.execution.executable import Executable
-from clbackend.ir.dimensions import Dimensions
+from clbackend.ir.dimensions import STATIC, Dimensions
 from clbackend.ir.values import TensorType, Value
 from clbackend.kernels.gpu import grid, watchdog
 from clbackend.kernels.target import Target
@@ -117,7 +117,8 @@ def test_long_layers_are_cut_into_launches(monkeypatch):
         ("local_tiles", [layer(FLOAT, SAME, SAME, 16, 4, batch=5)]),
         ("sliced", [layer(FLOAT, SAME, SAME, 8, 8)]),
     ):
-        launches = Counter(step.task for step in check_layers(engine, target, layers, variant).steps)
+        commands = check_layers(engine, target, layers, variant).commands_at(STATIC)
+        launches = Counter(step.task for step in commands)
         assert min(launches.values()) > 2
 
 
@@ -128,7 +129,8 @@ def test_no_launch_comes_near_the_watchdog(name, depth):
     small = layer(INT8, SAME, SAME, 64, depth, batch=1).task
     x, y = (Value(TensorType((1024, 1024, 64), it.dtype)) for it in (small.x, small.y))
     task = replace(small, x=x, y=y, rows=side, columns=side)
-    items = [it.items for it in make_recipe(Schedule([Job(task)], [x], [y]), Selector(target)).launches]
+    launches = make_recipe(Schedule([Job(task)], [x], [y]), Selector(target)).launches
+    items = [piece.items for it in launches for piece in it.pieces(STATIC)]
     assert task.multiply_adds * max(items) / sum(items) <= 2 * watchdog.launch_steps(target)
 
 

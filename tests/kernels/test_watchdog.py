@@ -6,6 +6,7 @@ import pytest
 import clbackend as clb
 from clbackend.compiler.recipe import make_recipe
 from clbackend.compiler.schedule import Job, Schedule
+from clbackend.ir.dimensions import STATIC
 from clbackend.ir.values import FLOAT32, TensorType, Value
 from clbackend.kernels.gpu import watchdog
 from clbackend.kernels.target import Target
@@ -31,11 +32,12 @@ def planned(operator, target, *shapes):
     *_, task = operator.lower(outputs, *inputs)
     return [
         (
-            it.items,
+            items,
             it.kernel.group,
-            dict([*it.kernel.constants, *zip(dict(it.kernel.scalars), it.scalars, strict=True)]),
+            dict([*it.kernel.constants, *zip(dict(it.kernel.scalars), it.scalars, strict=True)]) | scalars,
         )
         for it in make_recipe(Schedule([Job(task)], (), ()), Selector(Target(target))).launches
+        for items, scalars in it.pieces(STATIC)
     ]
 
 
@@ -68,7 +70,7 @@ def test_no_pool_or_reduction_exceeds_the_budget(target):
     assert max(items for items, _, _ in launches) * 31**2 <= watchdog.STEPS_PER_CORE
     ((_, group, _),) = planned(ReduceMax((1, 2)), target, (1, 2160, 3840, 3))
     assert 2160 * 3840 / group <= watchdog.STEPS_PER_ITEM
-    rows = [named["units"] for _, _, named in planned(Softmax(), target, (20, 1500, 1500))]
+    rows = [items // (group or 1) for items, group, _ in planned(Softmax(), target, (20, 1500, 1500))]
     assert sum(rows) == 20 * 1500 and 3 * 1500 * max(rows) <= watchdog.STEPS_PER_CORE
 
 

@@ -99,3 +99,13 @@ def picture_network(shape):
     coarse = graph("MaxPool", x, kernel_shape=[2, 2], strides=[2, 2])
     x = graph("Concat", x, graph("Resize", coarse, "", np.float32([1, 1, 2, 2]), mode="linear"), axis=1)
     return graph.output(graph("Sigmoid", graph("Conv", graph("Relu", x), graph.weights(5, 32, 1, 1))))
+
+
+def growing_caches(count):
+    """As a decoder's step: each cache, of a free length, gains a multiple of the first input."""
+    graph = OnnxGraph()
+    new = graph.input((2, 1, 8))
+    for factor in range(2, 2 + count):
+        part = graph("Mul", new, np.float32(factor))
+        graph.output(graph("Concat", graph.input((2, "past", 8)), part, axis=1))
+    return graph

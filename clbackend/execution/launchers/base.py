@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 from clbackend.execution.plan import Location, Plan, Planner
 from clbackend.execution.ports import Port
@@ -18,21 +18,22 @@ class Launcher(ABC):
     """The kernel objects of one request. `blocks` are by slot, with None for each loan."""
 
     touches_device_memory = False  # Whether the host does, and so must not while commands use it.
+    needs_staging = False  # Whether the loans of a call on arrays must be given places in the workspace.
 
     def __init__(self, engine: Engine, program: Program, planner: Planner) -> None:
         self._engine, self._planner = engine, planner
 
     @abstractmethod
     def bind(self, plan: Plan, blocks: Sequence[Block | None], moved: bool) -> None:
-        """Unless `moved`, the blocks are those of the last time."""
+        """Unless `moved`, the blocks are those of the last time, except for the plan's tables."""
 
     @abstractmethod
     def port(self, location: Location, block: Block | None, workspace: Workspace) -> Port:
         """For a value of the bound plan, in `block` or lent."""
 
     @abstractmethod
-    def kernels(self, launches: range) -> Sequence[BoundKernel]:
-        """What to enqueue, at once, for these consecutive launches."""
+    def kernels(self, launches: range) -> Iterable[BoundKernel]:
+        """What to enqueue for these consecutive launches. Enqueue each before asking for the next."""
 
     def run_in_caller(self, launches: range) -> bool:
         """Run them now, in this thread, if that is possible and faster. No command may use their memory."""

@@ -88,6 +88,7 @@ class Relay(Launcher):
         if plan not in self._scripts:
             self._scripts[plan] = self._engine.pool.allocate_from(self._write_script(plan, self._workers))
         self._kernel.point(_SCRIPT, self._scripts[plan], 0)
+        moved = moved or plan.tables is not None
         self._caller.bind(plan, blocks, moved)
         if moved:
             for slot in range(self._slots):

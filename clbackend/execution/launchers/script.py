@@ -25,7 +25,7 @@ class ScriptWriter:
                 strides[slot, 0] = described.nbytes // plan.parts
             for slot, size in enumerate(plan.arena.block_sizes, self._planner.first_arena_slot):
                 strides[slot] = 0, size // plan.lanes
-        items, tickets = np.array(plan.items), 1 if workers == 1 else workers * _TICKETS_PER_WORKER
+        items, tickets = plan.items, 1 if workers == 1 else workers * _TICKETS_PER_WORKER
         starts = np.add(self._planner.starts, _HEADER_WORDS * len(items))
         headers = np.stack([self._members, items, np.maximum(-(-items // tickets), 1), starts], 1)
         layout = workers, plan.parts, plan.lanes, ceil_div(workers, plan.lanes)

@@ -57,9 +57,6 @@ def bounded_launches(
     **constants: Hashable,
 ) -> Iterator[Launch]:
     """`launch`, cut up for the watchdog. The kernel adds `first` to its work-item's or its group's number."""
-    size = group or 1
-    for piece in watchdog.pieces(items // size, steps_each * size, watchdog.launch_steps(target)):
-        numbers = {**scalars, "first": piece.start}
-        yield launch(
-            template, piece.size * size, reads=reads, writes=writes, scalars=numbers, group=group, **constants
-        )
+    size, numbers = group or 1, {**scalars, "first": 0}
+    whole = launch(template, items, reads=reads, writes=writes, scalars=numbers, group=group, **constants)
+    yield watchdog.shared_out(whole, target, "first", items // size, steps_each * size)

@@ -7,10 +7,11 @@ is taken to cost eight instructions. The budgets are estimates of 100 ms on a Ma
 from __future__ import annotations
 
 import sys
+from dataclasses import replace
 
 from clbackend.ir.sizes import Interval, larger
-from clbackend.ir.values import ceil_div
 from clbackend.kernels.target import THREADS_PER_CORE, Target
+from clbackend.kernels.work import Cut, Launch, even_runs
 
 # A core has 16 lanes, and is assumed to keep a quarter of them busy.
 STEPS_PER_CORE = 2**25
@@ -30,13 +31,29 @@ def group_steps(target: Target, workers: int = 1) -> int:
     return _unless_cpu(target, min(STEPS_PER_ITEM * workers, STEPS_PER_CORE))
 
 
+def most_units(steps_each: int, budget: int) -> int:
+    """How many units of work fit `budget`; one at least."""
+    return larger(budget // larger(steps_each, 1), 1)
+
+
+def shared_out(whole: Launch, target: Target, start: str, units: int, steps_each: int) -> Launch:
+    """Each plan cuts the `units` of its work-items into launches. The scalar `start` is 0 in `whole`."""
+    if target.is_cpu:
+        return whole
+    return replace(whole, cut=Cut(units, most_units(steps_each, launch_steps(target)), start))
+
+
+def resumed(whole: Launch, target: Target, start: str, stop: str, turns: int, budget: int) -> Launch:
+    """Each plan cuts the `turns` of its loop, which runs between those two scalars, into launches."""
+    return whole if target.is_cpu else replace(whole, cut=Cut(turns, most_units(1, budget), start, stop))
+
+
 def pieces(count: int, steps_each: int, budget: int) -> list[Interval]:
-    """Cut `count` units of work into the fewest runs within `budget`, of one unit at least.
+    """The fewest runs within `budget`, for launches that differ in more than their scalars.
 
     Free sizes that need another number of runs get another recipe, which has the same kernels.
     """
-    runs = int(ceil_div(count, larger(budget // larger(steps_each, 1), 1)))
-    return [Interval(count * run // runs, count * (run + 1) // runs) for run in range(runs)]
+    return even_runs(count, most_units(steps_each, budget))
 
 
 def _unless_cpu(target: Target, steps: int) -> int:

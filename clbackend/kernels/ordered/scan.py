@@ -49,16 +49,16 @@ def _by_line(task: Scan, target: Target) -> Iterator[Work]:
         "origin": (task.length - 1) * task.inner if task.reverse else 0,
         "stride": -task.inner if task.reverse else task.inner,
     }
-    for piece in watchdog.pieces(task.length, 1, budget):
-        yield launch(
-            "ordered/scan",
-            task.outer * strips,
-            reads={"x": task.x},
-            writes={"y": task.y},
-            scalars={**sizes, "start": piece.start, "stop": piece.stop},
-            lanes=lanes,
-            exclusive=task.exclusive,
-        )
+    whole = launch(
+        "ordered/scan",
+        task.outer * strips,
+        reads={"x": task.x},
+        writes={"y": task.y},
+        scalars={**sizes, "start": 0, "stop": task.length},
+        lanes=lanes,
+        exclusive=task.exclusive,
+    )
+    yield watchdog.resumed(whole, target, "start", "stop", task.length, budget)
 
 
 register(Scan, Variant("portable", _by_line))

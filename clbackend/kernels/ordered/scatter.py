@@ -52,16 +52,16 @@ def _by_owner(task: ScatterRows, target: Target) -> Iterator[Work]:
     items = ceil_div(task.rows, band) * strips
     budget = smaller(watchdog.group_steps(target), watchdog.launch_steps(target) // items)
     sizes = {"width": task.width, "columns": columns, "strips": strips, "band": band}
-    for piece in watchdog.pieces(task.places.size, 1, budget):
-        yield launch(
-            "ordered/scatter",
-            items,
-            reads={"x": task.x, "places": task.places},
-            writes={"y": task.y},
-            scalars={**sizes, "start": piece.start, "stop": piece.stop},
-            group=1 if target.is_cpu else None,
-            operation=task.operation,
-        )
+    whole = launch(
+        "ordered/scatter",
+        items,
+        reads={"x": task.x, "places": task.places},
+        writes={"y": task.y},
+        scalars={**sizes, "start": 0, "stop": task.places.size},
+        group=1 if target.is_cpu else None,
+        operation=task.operation,
+    )
+    yield watchdog.resumed(whole, target, "start", "stop", task.places.size, budget)
 
 
 register(ScatterRows, Variant("portable", _by_owner))

@@ -6,7 +6,7 @@ from abc import abstractmethod
 from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
-from clbackend.ir.sizes import Interval, is_free, reaches, typical
+from clbackend.ir.sizes import is_free, reaches, typical
 from clbackend.ir.values import Value, ceil_div
 from clbackend.kernels.cpu.sizing import cpu_share
 from clbackend.kernels.epilogue import Producer
@@ -65,7 +65,7 @@ class LinePlan:
     lanes: int
     members: int
     span: int | None
-    pieces: Sequence[Interval]  # The units of each launch.
+    target: Target
 
     def launches(
         self, template: str, tables: Mapping[str, Value], scalars: Mapping[str, Number], **constants: Hashable
@@ -77,27 +77,23 @@ class LinePlan:
         span = 1 if self.span is None else self.span
         sizes = {"span": span, "inner": task.inner}
         sizes |= {} if is_hot else {"length": task.length}
-        for units in self.pieces:
-            yield launch(
-                template,
-                ceil_div(units.size, span) * self.members,
-                reads={"x": task.x, **tables, **formula.reads},
-                writes={"y": task.y},
-                scalars={
-                    "first_unit": units.start,
-                    "units": units.size,
-                    **sizes,
-                    **scalars,
-                    **formula.scalars,
-                },
-                group=self.members if self.span is not None or self.members > 1 else None,
-                formula=formula.lines,
-                lanes=self.lanes,
-                members=self.members,
-                known_length=task.length if is_hot else None,
-                tail="free" if is_free(tail) else tail,
-                **constants,
-            )
+        units = task.units(self.lanes)
+        whole = launch(
+            template,
+            ceil_div(units, span) * self.members,
+            reads={"x": task.x, **tables, **formula.reads},
+            writes={"y": task.y},
+            scalars={"first_unit": 0, "units": units, **sizes, **scalars, **formula.scalars},
+            group=self.members if self.span is not None or self.members > 1 else None,
+            formula=formula.lines,
+            lanes=self.lanes,
+            members=self.members,
+            known_length=task.length if is_hot else None,
+            tail="free" if is_free(tail) else tail,
+            **constants,
+        )
+        steps_each = task.passes * _vectors_along(task, self.lanes) * self.lanes
+        yield watchdog.shared_out(whole, self.target, "first_unit", units, steps_each)
 
 
 def _emit(task: Lines, target: Target, lanes: int = 1, members: int = 1) -> Iterable[Work]:
@@ -105,14 +101,13 @@ def _emit(task: Lines, target: Target, lanes: int = 1, members: int = 1) -> Iter
     steps, most = task.passes * _vectors_along(task, lanes), _most_members(task, target, lanes)
     while steps > members * watchdog.group_steps(target) and 2 * members <= most:
         members *= 2
-    pieces = watchdog.pieces(task.units(lanes), steps * lanes, watchdog.launch_steps(target))
-    return task.describe(LinePlan(task, lanes, members, None, pieces))
+    return task.describe(LinePlan(task, lanes, members, None, target))
 
 
 def _emit_spans(task: Lines, target: Target, lanes: int) -> Iterable[Work]:
     units = task.units(lanes)
     span = cpu_share(units, target, least=_LEAST_CPU_ELEMENTS * units // task.x.size)
-    return task.describe(LinePlan(task, lanes, 1, span, [Interval(0, units)]))
+    return task.describe(LinePlan(task, lanes, 1, span, target))
 
 
 def _suits(task: Lines, lanes: int = 1, members: int = 1) -> int:

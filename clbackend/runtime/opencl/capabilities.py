@@ -44,6 +44,7 @@ class Facts:
     shared_memory: bool
     kind: str = "gpu"
     vendor_id: int = 0
+    argument_bytes: int = 1024
     opencl: tuple[int, ...] = (3, 0)
     nvidia_capability: tuple[int, ...] = ()
 
@@ -80,6 +81,7 @@ def target_of(facts: Facts, preset: str | None = None) -> Target:
         max_group_size=facts.max_group_size,
         local_memory=facts.local_memory,
         max_allocation=facts.max_allocation,
+        argument_bytes=facts.argument_bytes,
         shared_memory=facts.shared_memory,
         has_fma=_has_fma(facts),
         supports_fp16=facts.has("cl_khr_fp16"),

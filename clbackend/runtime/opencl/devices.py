@@ -158,6 +158,7 @@ def reported_by(device: Device) -> Facts:
         max_group_size=min(handle.max_work_group_size, handle.max_work_item_sizes[0]),
         local_memory=handle.local_mem_size,
         max_allocation=handle.max_mem_alloc_size,
+        argument_bytes=handle.max_parameter_size,
         shared_memory=_shares_memory(handle),
         kind=device.kind,
         vendor_id=handle.vendor_id,

@@ -23,6 +23,7 @@ from clbackend.runtime.opencl.silent_watchdog import SilentWatchdog, silent_limi
 from clbackend.runtime.process import at_very_end, check_process, is_forked
 
 _SMALLEST_MAPPED_UPLOAD = 256 * 1024
+_LARGEST_QUEUED_UPLOAD = 64 * 1024
 
 
 class Engine:
@@ -68,6 +69,12 @@ class Engine:
         if self.target.shared_memory and array.nbytes >= _SMALLEST_MAPPED_UPLOAD and self.commands.is_idle():
             with suppress(cl.Error):  # Mapping only saves time.
                 return self._upload_mapped(array, dtype)
+        if self.target.is_gpu and array.nbytes <= _LARGEST_QUEUED_UPLOAD:
+            # A command takes a GPU's driver a tenth of the time that a new buffer does.
+            start, block = self.commands.now(), self.pool.allocate(array.nbytes)
+            self.write(block, 0, np.array(array, dtype, order="C"))
+            self.end(start, [(block, 0)])
+            return block
         return self.pool.allocate_from(np.require(array, dtype, "C"))
 
     def upload_pieces(self, nbytes: int, pieces: Iterable[tuple[int, Array]]) -> Block:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import struct
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable
 from functools import partial
 from itertools import chain, islice
 from typing import Any
@@ -51,16 +51,14 @@ class BoundKernel:
             self._offsets[pointer] = offset
 
 
-def enqueue(engine: Engine, kernels: Sequence[BoundKernel]) -> Event | None:
+def enqueue(engine: Engine, kernels: Iterable[BoundKernel]) -> Event | None:
     """The kernels are of one program. Returns the last one's event."""
-    if not kernels:
-        return None
     try:
-        event = enqueue_on(engine.queue, engine, kernels)[-1]
-        engine.queue.flush()
+        if events := enqueue_on(engine.queue, engine, kernels):
+            engine.queue.flush()
     except cl.Error as error:
         raise engine.failure(error) from error
-    return event
+    return events[-1] if events else None
 
 
 def enqueue_on(queue: cl.CommandQueue, engine: Engine, kernels: Iterable[BoundKernel]) -> list[Event]:

@@ -8,7 +8,7 @@ from typing import Any
 
 from clbackend.errors import DeviceError
 from clbackend.finalizers import OnDrop
-from clbackend.ir.values import UINT8, Array, round_up
+from clbackend.ir.values import UINT8, Array, size_class
 from clbackend.kernels.target import Target
 from clbackend.runtime.opencl import cl
 from clbackend.runtime.opencl.commands import CommandLog, Span
@@ -140,7 +140,7 @@ class Pool:
             ) from error
 
     def _rounded(self, nbytes: int) -> int:
-        """Eight sizes to each doubling, so that near sizes share buffers and little is wasted."""
+        """Near sizes share buffers, so a tensor that grows at every call seldom needs a new one."""
         limit = self._target.max_allocation
         if nbytes > limit:
             raise DeviceError(
@@ -148,7 +148,7 @@ class Pool:
             )
         if self._target.exact_buffers:
             return max(nbytes, 1)
-        return min(round_up(max(nbytes, 1), max(256, 1 << max(nbytes.bit_length() - 4, 0))), limit)
+        return min(size_class(max(nbytes, 256)), limit)
 
 
 def _address_of(buffer: Any, queue: cl.CommandQueue, keep: Callable[[cl.Event], object]) -> int:

@@ -72,6 +72,7 @@ NAMED_DEVICES = {
         local_memory=48 * _KIB,
         max_allocation=20 * _GIB,
         shared_memory=False,
+        argument_bytes=32764,
         nvidia_capability=(9, 0),
     ),
     # An RX 7900 XTX, of RDNA 3. AMD's driver counts its 96 compute units in pairs.

@@ -1,0 +1,24 @@
+## Independent launches as one. Each of the `members` is a kernel, and the names of ours that are its arguments.
+## A member takes the next range of work-items, rounded up to `grain` so that no warp has two bodies to run.
+
+<%def name="member(name, description)">
+INLINE ${lib.program.body_head(name, description)}
+{
+${body_of(description)}
+}
+</%def>
+
+int rest = first + item;
+% for description, arguments in members:
+<%
+    own_names = [it for it, _ in description.inputs + description.outputs + description.scalars]
+    count = arguments[own_names.index("items")]
+%>\
+if ((uint)rest < (uint)${count}) {
+    ${fn.joined.member(description)}(rest, 0, ${", ".join(arguments)});
+    return;
+}
+    % if not loop.last:
+rest -= (${count} + ${grain - 1}) & ${-grain};
+    % endif
+% endfor
