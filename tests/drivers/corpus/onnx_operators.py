@@ -25,6 +25,7 @@ def _pointwise(_):
         graph("BitShift", wide, np.uint64(7), direction="RIGHT"),
         graph("Mod", wide, np.uint64(1000)),
     )
+    graph.output(graph("Tan", graph("Tanh", x)), graph("ReduceProd", whole))
     graph.output(curve, graph("Pow", graph("Mod", whole, np.int32(9)), np.int32(3)), bits)
     return _case(graph, [random_array(graph.rng, (19,), it) for it in (np.float32, np.int32, np.uint64)])
 
