@@ -106,7 +106,7 @@ def _emit_teams(task: QuantizeRows, target: Target, members: int = 1, parted: in
 def _team_settings(task: QuantizeRows, target: Target) -> list[Settings]:
     """Every member works out the grid, so a device that is soon full gets few."""
     rows, length = map(typical, task.codes.shape)
-    most = length // (8 if rows * length < 16 * target.threads else 32)
+    most = min(length // (8 if rows * length < 16 * target.threads else 32), target.threads // 32)
     sizes = [it for it in (256, 128, 64, 32, 16) if it <= min(max(most, 16), target.max_group_size)]
     return [{"members": members, **parting} for members in sizes for parting in ({}, {"parted": 1})]
 

@@ -2,7 +2,7 @@
 ## A chunk has a key for each work-item. Each team keeps an online softmax of its own keys, and the teams are
 ## merged at the end. If the span is not all the keys, the outcome goes to `found`, for gpu_merge.cl.mako.
 <%
-    shared, four = lib["attention/rows"], Lanes(4)
+    shared, four, after = lib["attention/rows"], Lanes(4), lib.memory.after
     height, team, teams = shape
     members, depth_vectors, width_vectors = team * teams, depth // 4, width // 4
     own_rows, own_vectors = range(height), range(0, width_vectors, team)
@@ -15,12 +15,13 @@ __local float totals[${height}][${teams}];
 
 ${lib.index.split("first + (int)get_group_id(0)", "parts", "all_row_tiles", "part")}
 ${lib.index.split("all_row_tiles", "row_tiles", "matrix", "row_tile")}
-const int own = get_local_id(0), member = own % ${team}, own_team = own / ${team};
+const int own = get_local_id(0), member = (uint)own % ${team}, own_team = (uint)own / ${team};
+const int quarter = (uint)own % 4, quartet = (uint)own / 4;
 const int first_row = matrix * rows + row_tile * ${height}, last_key = min((part + 1) * span, length) - 1;
 ${shared.find_matrix()}
-for (int at = own; at < ${height * depth_vectors}; at += ${members}) {
-    ${shared.locate("start", "queries", f"first_row + at / {depth_vectors}")}
-<% pointer = f"queries + (start + 4 * (at % {depth_vectors}))" %>\
+for (uint at = own; at < ${height * depth_vectors}; at += ${members}) {
+    ${shared.locate("start", "queries", f"first_row + (int)(at / {depth_vectors})")}
+<% pointer = after("float", "queries", f"start + 4 * (at % {depth_vectors})") %>\
     asked[at / ${depth_vectors}][at % ${depth_vectors}] = ${lib.memory.load("float", four, pointer, aligned=True)} * query_scale;
 }
 % for r in own_rows:
@@ -35,17 +36,19 @@ const float unit = 1.0f / length;
 for (int first_key = part * span; first_key <= last_key; first_key += ${members}) {
     // Four neighbours share each of four keys, so that they read whole cache lines.
 % for key in range(4):
-    __global const float *const key${key} = keys + (min(first_key + own / 4 + ${key * members // 4}, last_key) * keys_row + own % 4 * 4);
+<% start = f"min(first_key + quartet + {key * members // 4}, last_key) * keys_row + 4 * quarter" %>\
+    __global const float *key${key} = ${after("float", "keys", start)};
 % endfor
     float4 ${", ".join(f"sums{r} = 0.0f" for r in own_rows)};
     #pragma unroll ${4 if target.has_spare_registers else 1}
     for (int vector = 0; vector < ${depth_vectors}; vector += 4)
-        if (${f"vector + own % 4 < {depth_vectors}" if depth_vectors % 4 else "true"}) {
+        if (${f"vector + quarter < {depth_vectors}" if depth_vectors % 4 else "true"}) {
 % for r in own_rows:
-            const float4 query${r} = asked[${r}][vector + own % 4];
+            const float4 query${r} = asked[${r}][vector + quarter];
 % endfor
 % for key in range(4):
-            const float4 loaded${key} = ${lib.memory.load("float", four, f"key{key} + 4 * vector", aligned=True)};
+            const float4 loaded${key} = ${lib.memory.load("float", four, f"key{key}", aligned=True)};
+            key${key} = ${after("float", f"key{key}", 16)};
     % for r in own_rows:
         % for lane in range(4):
             sums${r}.s${key} = mad(query${r}.s${lane}, loaded${key}.s${lane}, sums${r}.s${key});
@@ -91,7 +94,7 @@ for (int first_key = part * span; first_key <= last_key; first_key += ${members}
 % for key in range(4):
         const int start${key} = min(first_key + own_team * ${team} + 4 * at + ${key}, last_key) * values_row;
     % for v in own_vectors:
-<% pointer = f"values + (start{key} + 4 * min(member + {v}, {width_vectors - 1}))" %>\
+<% pointer = after("float", "values", f"start{key} + 4 * min(member + {v}, {width_vectors - 1})") %>\
         const float4 value${key}_${v} = ${lib.memory.load("float", four, pointer, aligned=True)};
         % for r in own_rows:
         mixed${r}_${v} = mad((float4)(share${r}.s${key}), value${key}_${v}, mixed${r}_${v});
@@ -115,7 +118,7 @@ barrier(CLK_LOCAL_MEM_FENCE);
 }
 % endfor
 barrier(CLK_LOCAL_MEM_FENCE);
-for (int at = own; at < ${height * width_vectors}; at += ${members}) {
+for (uint at = own; at < ${height * width_vectors}; at += ${members}) {
     const int row = at / ${width_vectors}, vector = at % ${width_vectors};
     float4 mixed = 0.0f;
     float total = 0.0f;

@@ -15,30 +15,30 @@
 ## argument `name`. Each vector is then put in `place`, times `factor`, and filled up with zeros.
 <%def name="stage(name, count, length, place, factor='')">
 <% vectors = -(-length // 4) %>
-#pragma unroll ${min(-(-count * vectors // members), 8 if target.has_spare_registers else 2)}
+#pragma unroll ${min(-(-count * vectors // members), 8 if target.has_spare_registers else 1)}
 for (uint turn = 0; turn < ${-(-count * vectors // members)}; turn++) {
-    const uint at = min(turn * ${members} + own, ${count * vectors - 1}u);
+    const uint at = turn * ${members} + get_local_id(0);
+    if (${f"at < {count * vectors}" if count * vectors % members else "true"}) {
 % if name in transposed:
-    const int line = at % ${count}, vector = at / ${count};
+        const int line = at % ${count}, vector = at / ${count};
 % else:
-    const int line = at / ${vectors}, vector = at % ${vectors};
+        const int line = at / ${vectors}, vector = at % ${vectors};
 % endif
-    ${caller.body()}
+        ${caller.body()}
 % if name in aligned:
-    const float4 loaded = ${lib.memory.load("float", four, f"{name} + (start + 4 * vector)", aligned=True)};
+        const float4 loaded = ${lib.memory.load("float", four, lib.memory.after("float", name, "start + 4 * vector"), aligned=True)};
 % else:
 <% elements = (f"4 * vector + {it} < {length} ? {name}[start + (4 * vector + {it}) * {name}_step] : 0.0f" for it in range(4)) %>\
-    const float4 loaded = (float4)(${", ".join(elements)});
+        const float4 loaded = (float4)(${", ".join(elements)});
 % endif
-    if (turn * ${members} + own < ${count * vectors}) ${place} = loaded${factor};
+        ${place} = loaded${factor};
+    }
 }
 </%def>\
 __local float4 asked[${tile_rows * depth_pitch}], staged[${chunk * max(depth_pitch, width_vectors)}];
 __local float4 shares[${tile_rows * share_pitch}], exchanged[${tile_rows * team // 4}];
 
 ${lib.index.split("first + (int)get_group_id(0)", "row_tiles", "matrix", "row_tile")}
-// The remainder changes nothing, but tells the compiler the bound.
-const uint own = get_local_id(0) % ${members};
 ${lib.index.in_pairs(team, "member", "own_row")}
 // Spare rows repeat the matrix's last.
 const int first_row = matrix * rows + row_tile * ${tile_rows}, last_row = (matrix + 1) * rows - 1;
@@ -56,7 +56,7 @@ float4 ${", ".join(f"mixed{r}_{v} = 0.0f" for v in own_vectors)};
 const float unit = 1.0f / length;
 for (int first_key = 0; first_key < length; first_key += ${chunk}) {
     // A member's four keys lie a team apart, so that neighbours read neighbouring rows.
-    <%call expr="stage('keys', chunk, depth, f'staged[(line % 4 * {team} + line / 4) * {depth_pitch} + vector]')">
+    <%call expr="stage('keys', chunk, depth, f'staged[((uint)line % 4 * {team} + (uint)line / 4) * {depth_pitch} + vector]')">
         const int start = min(first_key + line, length - 1) * keys_row;
     </%call>
     barrier(CLK_LOCAL_MEM_FENCE);

@@ -18,7 +18,7 @@ int ${variable} = 0;
 <%def name="find_matrix()">
 % for name in ("keys", "values"):
 ${lib["attention/rows"].locate(f"{name}_start", name, "matrix")}
-${name} += ${name}_start;
+${name} = ${lib.memory.after("float", name, f"{name}_start")};
 % endfor
 </%def>
 
@@ -52,7 +52,7 @@ ${f"({total} > 0.0f ? {result} : (float{N})(0.0f))" if zeroes_undefined else res
 ## Stores the four results numbered `vector` in the row that begins at `start`, as far as they exist.
 <%def name="store(start, vector, results, width, is_aligned)">
 % if is_aligned:
-${lib.memory.store("float", Lanes(4), f"y + {start} + 4 * ({vector})", results, aligned=True)}
+${lib.memory.store("float", Lanes(4), lib.memory.after("float", "y", f"{start} + 4 * ({vector})", ""), results, aligned=True)}
 % else:
 {
     const float4 results = ${results};
@@ -75,7 +75,8 @@ INLINE float ${name}(__local const float4 *pointer, const float start)
 }
 </%def>
 
-## A GPU's share for a score so far below the peak. Its `exp` takes several more instructions.
-<%def name="decay(distance)">exp2((${distance}) * (beta * M_LOG2E_F))</%def>
+## A GPU's share for a score so far below the peak.
+## `exp2` takes Mesa 27 instructions; the self-test holds this one to its error.
+<%def name="decay(distance)">native_exp2((${distance}) * (beta * M_LOG2E_F))</%def>
 
 <%def name="sum_of(vector)">((${vector}.x + ${vector}.y) + (${vector}.z + ${vector}.w))</%def>

@@ -7,8 +7,8 @@ const uint tap_turns = (uint)steps / ${unrolled};
 % if shape.slices > 1:
 const int member = get_local_id(0) % ${shape.columns * shape.rows}, slice = get_local_id(0) / ${shape.columns * shape.rows};
 ${lib.index.split("first + (int)get_group_id(0)", "groups_across", "group_y", "group_x")}
-const int wanted_tile = group_y * ${shape.rows} + member / ${shape.columns};
-const int wanted_column = group_x * ${shape.columns} + member % ${shape.columns};
+const int wanted_tile = group_y * ${shape.rows} + (uint)member / ${shape.columns};
+const int wanted_column = group_x * ${shape.columns} + (uint)member % ${shape.columns};
 const int tile = min(wanted_tile, all_tiles - 1), column = min(wanted_column, columns - 1);
 const int first_turn = slice * tap_turns / ${shape.slices}, end_turn = (slice + 1) * tap_turns / ${shape.slices};
 % else:
@@ -27,24 +27,26 @@ const int group = 0, block = column;
 weights = ${lib.memory.after(ctype(scheme.weights), "weights", lib["convolution/gpu_tile"].weight_index(scheme, "column", step))};
 </%def>
 
-<%def name="skip_weights(scheme, steps)">
-<% distance = lib["convolution/gpu_tile"].weight_distance(scheme, f"({steps}) * {scheme.loads}") %>
-weights = ${lib.memory.after(ctype(scheme.weights), "weights", distance)};
+## Moves `weights` on by so many of the column's loads. A device that steps addresses gets the distance as an
+## argument, since Mesa would add up constant steps, and take three instructions for each.
+<%def name="skip_weights(scheme, loads)">
+<% distance = "load_distance" if "load_distance" in dtypes else lib["convolution/gpu_tile"].load_distance(scheme) %>
+weights = ${lib.memory.after(ctype(scheme.weights), "weights", f"({loads}) * {distance}")};
 </%def>
 
-## Declares the variable `name` with the step of x that is so many `steps` after `pointer`.
-<%def name="load_operand(scheme, name, pointer, steps=0)">
+## Declares the variable `name` with a step of x.
+<%def name="load_operand(scheme, name, pointer)">
 <% tile = lib["convolution/gpu_tile"] %>
-const ${tile.holder(scheme.x, scheme.step)} ${name} = ${tile.fetch(scheme.x, scheme.step, f"{pointer} + {steps * scheme.step}")};
+const ${tile.holder(scheme.x, scheme.step)} ${name} = ${tile.fetch(scheme.x, scheme.step, pointer)};
 </%def>
 
-## Adds one step to the sums, from a variable for each pixel and the step that is so many `steps` into `weights`.
-<%def name="multiply_step(scheme, operands, steps)">
+## Adds one step to the sums, from a variable for each pixel and from `weights`, which moves on.
+<%def name="multiply_step(scheme, operands)">
 <% tile, loads = lib["convolution/gpu_tile"], [f"stored{it}" for it in range(scheme.loads)] %>
 {
-% for index, name in enumerate(loads, steps * scheme.loads):
-<% pointer = f"weights + {tile.weight_distance(scheme, index)}" %>\
-    const ${tile.holder(scheme.weights, scheme.load_size)} ${name} = ${tile.fetch(scheme.weights, scheme.load_size, pointer)};
+% for name in loads:
+    const ${tile.holder(scheme.weights, scheme.load_size)} ${name} = ${tile.fetch(scheme.weights, scheme.load_size, "weights")};
+    ${lib["convolution/gpu_direct"].skip_weights(scheme, 1)}
 % endfor
     ${tile.accumulate(scheme, operands, loads)}
 }

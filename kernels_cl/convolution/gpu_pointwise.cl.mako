@@ -16,19 +16,17 @@ do {
     const float4 scale0 = ${tile.fetch_scales(scheme, "column", f"turn * {unrolled}")};
 % endif
     ${tile.begin_turn(scheme, shape)}
-% for p in pixels:
-    __global const ${X} *source${p} = ${after(X, f"source{p - 1}", "channels") if p else "x"};
-% endfor
-% for step in range(unrolled):
+% for _ in range(unrolled):
     {
+        __global const ${X} *source = x;
     % for p in pixels:
-        ${direct.load_operand(scheme, f"input{p}", f"source{p}", step)}
+        ${direct.load_operand(scheme, f"input{p}", "source")}
+        source = ${after(X, "source", "channels")};
     % endfor
-        ${direct.multiply_step(scheme, [f"input{p}" for p in pixels], step)}
+        ${direct.multiply_step(scheme, [f"input{p}" for p in pixels])}
+        x = ${after(X, "x", scheme.step)};
     }
 % endfor
     ${tile.end_turn(scheme, shape)}
-    x = ${after(X, "x", unrolled * scheme.step)};
-    ${direct.skip_weights(scheme, unrolled)}
 } while (++turn < end_turn);
 ${direct.finish_row(scheme, shape, grain, formula, "pitch")}

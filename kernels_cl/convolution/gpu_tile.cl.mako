@@ -31,8 +31,8 @@ ${ctype(scheme.part)}4 part${cell} = ${f"as_int({BIAS})" if scheme.is_dot else 0
 
 <%def name="end_turn(scheme, shape)">
 % for cell in cells(shape) if scheme.has_parts else ():
-    % if scheme.is_dot:
-sum${cell} = mad(as_float4(part${cell}) - ${BIAS}, scale${cell.partition("_")[2]}, sum${cell});
+    % if scheme.scales_sums:
+sum${cell} = mad(${f"as_float4(part{cell}) - {BIAS}" if scheme.is_dot else f"part{cell}"}, scale${cell.partition("_")[2]}, sum${cell});
     % else:
 sum${cell} += convert_${ctype(scheme.sums)}4(part${cell});
     % endif
@@ -66,8 +66,8 @@ ${lanes_of(vector, 4 * index, 4)}
 ((((uint)(${column}) / ${PANEL} * panel_steps + ${step}) * ${scheme.loads} + ${load}) * ${PANEL} + (uint)(${column}) % ${PANEL}) * ${scheme.load_size}
 </%def>
 
-## The elements of `weights` from a column's load to the one so many `loads` later.
-<%def name="weight_distance(scheme, loads)">(${loads}) * ${PANEL * scheme.load_size}</%def>
+## The elements of `weights` from one of a column's loads to the next.
+<%def name="load_distance(scheme)">${PANEL * scheme.load_size}</%def>
 
 ## A column's scales for the step numbered `step`.
 <%def name="fetch_scales(scheme, column, step)">
@@ -108,7 +108,7 @@ const uint4 factor${2 * index} = ${low}, factor${2 * index + 1} = ${high};
     T = ctype(scheme.product)
     stored = lib["convolution/gpu_tile"].quad_of(scheme.weights, scheme.vector_size, f"factor{k // scheme.span}", k % scheme.span)
 %>
-convert_${T}4(${stored})${f" - ({T})stored_zero" if scheme.is_off_centre else ""}${f" * {scale}" if scheme.block_size else ""}
+convert_${T}4(${stored})${f" - ({T})stored_zero" if scheme.is_off_centre else ""}${f" * {scale}" if scheme.block_size and not scheme.scales_sums else ""}
 </%def>
 
 ## Adds one step to a block's sums, from a variable for each pixel and from the step's `loads` of weights.

@@ -36,10 +36,9 @@ ${lib.walk.begin(walk)}
     ${lib.walk.source(walk, distance)}
     ${direct.load_operand(scheme, f"input{distance}", f"source{distance}")}
         % endfor
-    ${direct.multiply_step(scheme, inputs(tap), tap)}
+    ${direct.multiply_step(scheme, inputs(tap))}
     % endfor
     ${tile.end_turn(scheme, shape)}
-    ${direct.skip_weights(scheme, walk.taps)}
 % else:
     % for distance in walk.distances:
     ${lib.walk.source(walk, distance)}
@@ -47,20 +46,19 @@ ${lib.walk.begin(walk)}
     int k = first_turn * ${unrolled * scheme.step};
     do {
         ${tile.begin_turn(scheme, shape)}
-    % for step in range(unrolled):
+    % for _ in range(unrolled):
         {
         % for distance in walk.distances:
-            ${direct.load_operand(scheme, f"input{distance}", lib.memory.after(X, f"source{distance}", "k"), step)}
+            ${direct.load_operand(scheme, f"input{distance}", lib.memory.after(X, f"source{distance}", "k"))}
         % endfor
-            ${direct.multiply_step(scheme, inputs(0), step)}
+            ${direct.multiply_step(scheme, inputs(0))}
+            k += ${scheme.step};
         }
     % endfor
         ${tile.end_turn(scheme, shape)}
-        ${direct.skip_weights(scheme, unrolled)}
-        k += ${unrolled * scheme.step};
     } while (k < end_turn * ${unrolled * scheme.step});
     % if shape.slices > 1:
-    ${direct.skip_weights(scheme, f"steps - (end_turn - first_turn) * {unrolled}")}
+    ${direct.skip_weights(scheme, f"(steps - (end_turn - first_turn) * {unrolled}) * {scheme.loads}")}
     % endif
 % endif
 ${lib.walk.end(walk)}

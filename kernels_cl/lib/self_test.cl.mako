@@ -2,6 +2,8 @@
 <%def name="result(check, N)">
 % if check in ("exp", "tanh", "floor", "round"):
 ${check}(x)
+% elif check == "native exp2":
+native_exp2(x)
 % elif check == "log":
 log(y)
 % elif check == "pow":

@@ -20,7 +20,10 @@ def has_kernel_body(template):
 
 def test_the_corpus_reaches_every_variant():
     reached = {(choice.family, choice.variant) for it in all_trials() for choice in it.choices}
-    reached |= {("matmul", "constant_weights"), ("attention", "apart")}  # They hand their work to others.
+    # These hand their work to others.
+    reached |= {("matmul", "constant_weights"), ("attention", "apart"), ("gated", "apart")}
+    # Only NVIDIA's GPUs have the instruction. test_matrices.py runs these with an imitation.
+    reached |= {(family, "matrix_tiles") for family in ("convolution", "gated", "blockwise")}
     assert registered_variants() - reached == set(), "add a case to tests/drivers/corpus/"
 
 

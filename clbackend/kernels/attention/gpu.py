@@ -22,10 +22,11 @@ from clbackend.kernels.work import Work, launch
 _LANES = 4
 _VECTOR_BYTES = _LANES * FLOAT32.itemsize
 _MOST_REGISTERS = 168  # With more, a core holds too few groups.
-_REGISTERS_BESIDE_SUMS = 20
+_REGISTERS_BESIDE_SUMS = 26
 _MOST_SHARING_HEADS = 4
 _FEW_ROWS = 12  # Below this, most of a tile's rows would be idle.
-_CHUNKS_WORTH_A_MERGE = 4
+_MOST_UNPARTED_KEYS = 1024  # More are worth a second launch.
+_MANY_THREADS = 8192
 
 
 def _vectors(length: int) -> int:
@@ -149,14 +150,17 @@ def preferences(task: Attention, target: Target) -> list[Preference]:
     if not target.is_gpu:
         return []
     found, tiles = [], _tile_settings(task, target)
-    if few := _few_settings(task, target):
-        shared, members = few[0], few[0]["members"]
+    if few := [it for it in _few_settings(task, target) if "parted" not in it]:
+        # A chunk's last keys and the merging of teams cost less in a small group, if the device is small too.
+        wanted = 256 if target.threads >= _MANY_THREADS else 64
+        shared = min(few, key=lambda it: (-it["rows"], abs(it["members"] - wanted)))
+        members = shared["members"]
         groups = task.matrices * ceil_div(task.rows, shared["rows"])
         has_few_rows = reaches(_FEW_ROWS - 1 - task.rows, 0)
         is_idle = reaches(target.threads // 2 - groups * members, 0)
-        is_long = reaches(task.length, _CHUNKS_WORTH_A_MERGE * members + 1)
+        is_long = reaches(task.length, _MOST_UNPARTED_KEYS + 1)
         found.append(Preference("few_queries", {**shared, "parted": 1}, has_few_rows * is_idle * is_long))
-        is_nearly_empty = reaches(target.threads - task.all_rows * members, 0)
+        is_nearly_empty = reaches(target.threads // 2 - task.all_rows * members, 0)
         found.append(Preference("few_queries", {"rows": 1, "members": members}, is_nearly_empty))
         found.append(Preference("few_queries", shared, has_few_rows))
     if tiles:

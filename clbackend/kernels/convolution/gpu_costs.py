@@ -26,11 +26,11 @@ class Cost(NamedTuple):
     waits: float  # For memory, one after another.
 
     def time(self, pixels: int, threads: int) -> float:
-        """Half of the device's `threads` keep its arithmetic busy, and all of them hide its waits."""
+        """Half of the device's `threads` keep it busy. It holds up to four times those, which wait at once."""
         if pixels < self.least_pixels:
             return math.inf
         rounds = 2 * math.ceil(pixels / self.pixels - 1e-6) * self.items / threads
-        return max(rounds + 0.5, 1) * self.instructions + self.waits * WAIT / max(rounds, 1)
+        return max(rounds, 1) * self.instructions + max(rounds / 8, 1) * self.waits * WAIT
 
 
 def arithmetic(scheme: Scheme, pixels: int, blocks: int = 1) -> float:

@@ -54,6 +54,7 @@ class Scheme:
     has_nibbles: bool = False  # Whether the weights are stored two to a byte.
     is_off_centre: bool = False  # Whether the kernel must take `stored_zero` from each weight.
     block_size: int = 0  # The depth that has one scale, if any. Each nibble is then read as 16 times itself.
+    scales_sums: bool = False  # Whether those multiply each turn's sums, and not the weights.
 
     @property
     def is_dot(self) -> bool:
@@ -61,7 +62,7 @@ class Scheme:
 
     @property
     def has_parts(self) -> bool:
-        return self.part != self.sums
+        return self.part != self.sums or self.scales_sums
 
     @property
     def part(self) -> DType:
@@ -103,8 +104,9 @@ def scheme_for(task: Convolution, target: Target) -> Scheme:
     x, step = _stored_type(task, target), _step(task, target)
     used, has_nibbles = min(step, task.depth), task.has_nibbles and task.has_large_weights and step >= QUAD
     if task.block_scales:
-        product = INT8 if has_bytes(task) and target.dot_product else FLOAT32
-        return Scheme(x, INT8, product, FLOAT32, FLOAT32, step, used, False, True, False, task.block_size)
+        is_dot = has_bytes(task) and bool(target.dot_product)
+        plain = Scheme(x, INT8, INT8 if is_dot else FLOAT32, FLOAT32, FLOAT32, step, used, False)
+        return replace(plain, has_nibbles=True, block_size=task.block_size, scales_sums=is_dot)
     if has_bytes(task) and task.accumulator == INT32 and target.dot_product:
         return Scheme(
             x, INT8, INT8, INT32, INT32, step, used, task.weights_zero != _shift(task.weights), has_nibbles

@@ -15,7 +15,7 @@ from clbackend.ir.values import FLOAT16, ceil_div
 from clbackend.kernels.convolution import gpu_costs
 from clbackend.kernels.convolution.gpu_geometry import extent, row_window
 from clbackend.kernels.convolution.gpu_launches import Offer, Tile, settings_among, steps_of, tile_launches
-from clbackend.kernels.convolution.gpu_operands import QUAD, Scheme, blocks_of, scheme_for
+from clbackend.kernels.convolution.gpu_operands import PANEL, QUAD, Scheme, blocks_of, scheme_for
 from clbackend.kernels.convolution.task import Convolution
 from clbackend.kernels.gpu.grid import divisors
 from clbackend.kernels.gpu.window import MOST_TAPS_IN_A_TURN, Walk, along_rows, walk_of
@@ -27,12 +27,21 @@ _REGISTERS_BESIDE_TILE = 24  # For the weights and the addresses.
 _MOST_REGISTERS = 128  # With more, a core holds too few work-items to hide their waits.
 _WIDTHS = (8, 4, 3, 2, 1)
 # (columns, rows, slices) of the work-items in a group.
-_GROUP_SHAPES = ((8, 4, 2), (8, 4, 4), (8, 4, 8), (8, 2, 16), (8, 1, 8), (8, 1, 32), (4, 1, 16), (4, 1, 64))
+_GROUP_SHAPES = (
+    *((8, 4, slices) for slices in (2, 4, 8)),
+    *((16, 1, slices) for slices in (2, 4, 8)),
+    (8, 2, 16),
+    (8, 1, 16),
+    (8, 1, 32),
+    (4, 1, 64),
+)
 
 
 def _emit(task: Convolution, target: Target, **settings: int) -> Iterator[Work]:
     task, tile = along_rows(task), Tile(**settings)
     scheme, (phases, height, width) = scheme_for(task, target), extent(task)
+    # One pixel has fewer sums to scale than weights.
+    scheme = replace(scheme, scales_sums=True) if scheme.block_size and tile.pixels == 1 else scheme
     row_tiles, columns = ceil_div(width, tile.pixels), blocks_of(task) * task.groups
     tiles = phases * task.batch * height * row_tiles
     if task.is_pointwise:
@@ -41,6 +50,7 @@ def _emit(task: Convolution, target: Target, **settings: int) -> Iterator[Work]:
     sizes = divisors(items // tile.members, groups_across=ceil_div(columns, tile.columns))
     sizes |= {"all_tiles": tiles, "columns": columns} if tile.slices > 1 else {}
     sizes |= divisors(columns, blocks=blocks_of(task)) if task.groups > 1 else {}
+    sizes |= {"load_distance": PANEL * scheme.load_size} if target.steps_addresses else {}
     constants: dict[str, Any] = {"is_grouped": task.groups > 1}
     constants["unrolled"] = _unrolled(task, target, scheme, tile)
     if task.is_pointwise:
@@ -58,7 +68,7 @@ def _unrolled(task: Convolution, target: Target, scheme: Scheme, tile: Tile) -> 
     """The steps in a turn of the loop. Their loads overlap, and they share its bookkeeping and its scale."""
     steps = steps_of(task, target, scheme)[1]
     has_room = 2 * tile.pixels * _pixel_registers(task, scheme) <= _tile_registers(target)
-    most = 4 if tile.pixels == 1 and target.has_spare_registers else 2
+    most = 4 if tile.pixels == 1 else 2
     if not (has_room or task.is_pointwise or scheme.x == FLOAT16):
         most = 1
     unrolled = math.gcd(most, scheme.block_size // scheme.step or steps)
@@ -122,7 +132,7 @@ def offers(task: Convolution, target: Target) -> Iterator[Offer]:
         step = gpu_costs.arithmetic(scheme, tile.pixels) + loads * gpu_costs.GLOBAL_ACCESS
         instructions = gpu_costs.START + turns * unrolled * step + taps * tile.pixels * 4
         if tile.slices > 1:
-            instructions += tile.pixels * 4 * gpu_costs.LOCAL_ACCESS
+            instructions += 2 * gpu_costs.START + tile.pixels * 4 * gpu_costs.LOCAL_ACCESS
         instructions += tile.pixels / tile.slices * gpu_costs.FINISH
         # The last tile of a row overlaps the one before it.
         pixels = tile.pixels if is_free(length) else length / ceil_div(length, tile.pixels)

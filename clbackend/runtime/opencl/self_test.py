@@ -23,7 +23,7 @@ from clbackend.runtime.render import templates_digest
 
 _LENGTH = 64
 # Drivers may be some ulp off in these, and may round a half either way. All else must be right in every bit.
-_RELATIVE_ERRORS = {"exp": 1e-5, "log": 1e-5, "tanh": 1e-5, "pow": 1e-4, "half": 2**-8}
+_RELATIVE_ERRORS = {"exp": 1e-5, "native exp2": 1e-5, "log": 1e-5, "tanh": 1e-5, "pow": 1e-4, "half": 2**-8}
 
 _verdicts: dict[str, str] = {}
 
@@ -159,5 +159,7 @@ def _expectations(target: Target, x: Array, y: Array, a: Array, b: Array) -> Ite
             yield "dot product", width, dot(left, b.view(np.int8))
     if target.is_cpu and target.vector_lanes == 16:
         yield "AVX-512", 16, a
+    if target.is_gpu:
+        yield "native exp2", 4, np.exp2(wide).astype(FLOAT32)
     if target.use_fp16:
         yield "half", 4, x * y

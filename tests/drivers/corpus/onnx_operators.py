@@ -38,3 +38,21 @@ def _nibbles(_):
 
 
 CORPUS["plain functions"], CORPUS["floats times nibbles"] = _pointwise, _nibbles
+
+
+def _dynamic_quantization(_):
+    """The second is so long that several work-groups share it."""
+    graph, shapes = OnnxGraph(), [(3, 37), (32772,)]
+    for shape in shapes:
+        graph.output(*graph("DynamicQuantizeLinear", graph.input(shape), outputs=3))
+    return _case(graph, [random_array(graph.rng, it, np.float32) for it in shapes])
+
+
+def _slices(_):
+    graph = OnnxGraph()
+    x = graph.input([3, 40])
+    graph.output(graph("Mul", *(graph("Slice", x, [start], [start + 16], [1]) for start in (4, 24))))
+    return _case(graph, [random_array(graph.rng, (3, 40), np.float32)])
+
+
+CORPUS |= {"dynamic quantization": _dynamic_quantization, "product of slices": _slices}

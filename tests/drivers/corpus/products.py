@@ -96,7 +96,23 @@ def _attention(cases):
     cases.add("BATCH_MATMUL", [put(cases, "SOFTMAX", scores, beta=1.0), values], np.float32)
 
 
-CORPUS["attention"] = _attention
+def _grouped_attention(cases):
+    """The first has so many keys that several work-groups share them."""
+    for length in (1027, 9):
+        queries, keys, values = (cases.random(it, "f4") for it in ((2, 1, 4), (1, length, 4), (1, length, 4)))
+        shares = put(cases, "SOFTMAX", put(cases, "BATCH_MATMUL", queries, keys, adj_y=True), beta=1.0)
+        cases.add("BATCH_MATMUL", [shares, values], np.float32)
+
+
+def _gated(cases):
+    x = cases.random((9, 20), "f4")
+    gate, gated = (
+        put(cases, "FULLY_CONNECTED", x, random_array(cases.rng, (48, 20), "f4")) for _ in range(2)
+    )
+    cases.add("MUL", [put(cases, "RELU", gate), gated], np.float32)
+
+
+CORPUS |= {"attention": _attention, "grouped attention": _grouped_attention, "gated": _gated}
 
 
 def _volume(cases):

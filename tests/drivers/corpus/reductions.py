@@ -42,3 +42,4 @@ def _deviation(cases):
 
 
 CORPUS["deviation"] = _deviation
+operator("norm", "L2_NORMALIZATION", ((3, 133), np.float32))
