@@ -15,11 +15,13 @@ ${team.begin()}
 ${team.resume("state", "outputs")}
 for (int time = first_time; time < end_time; time++) {
     const int row = ${team.row()};
-    <%team:product name="sums" count="outputs" vector="state" length="outputs">
+    <%team:product name="sums" count="outputs" weights="recurrent" vector="state" length="outputs">
         const float update = ${real.sigmoid(f"{of_input(0)} + {of_state(0)}")};
         const float reset = ${real.sigmoid(f"{of_input(1)} + {of_state(1)}")};
         const float candidate = ${real.activated(f"{of_input(2)} + reset * {of_state(2)}", activation)};
-        y[row * outputs + i] = update * state[i] + (1.0f - update) * candidate;
+        y[row * outputs + i] = ${"state[i] = " if sharing else ""}update * state[i] + (1.0f - update) * candidate;
     </%team:product>
+% if not sharing:
     <%team:block name="output" count="outputs">state[i] = y[row * outputs + i];</%team:block>
+% endif
 }

@@ -3,20 +3,27 @@
 ## Gates have 12 fractional bits before their activation and 15 after. A factor is a multiplier and a shift.
 
 ## total + x * factor, within [low, high]. The first and the bounds have 16 bits.
-<%def name="accumulate(name)">
+## If it `scales_down`, the shift is to the right, and x is within the bounds of that function.
+<%def name="accumulate(name, scales_down)">
+<% scale = fn.fixedpoint.scale_down(Lanes(1), True) if scales_down else fn.fixedpoint.multiply_by_quantized_multiplier(Lanes(1)) %>\
 INLINE int ${name}(const int total, const int x, const int multiplier, const int shift, const int low, const int high)
 {
-    const int scaled = ${fn.fixedpoint.multiply_by_quantized_multiplier(Lanes(1))}(x, multiplier, shift);
+    const int scaled = ${scale}(x, multiplier, shift);
     return total + ${lib["primitives/basic"].clamp(Lanes(1), "scaled", "(low - total)", "(high - total)").join("()")};
 }
 </%def>
 
 <%def name="add_scaled(total, x, factor, low='SHRT_MIN', high='SHRT_MAX')">
-${fn["recurrent/integer"].accumulate()}(${total}, ${x}, ${factor}, ${factor}_shift, ${low}, ${high})
+<% scales_down = f"{factor}_right" in dtypes %>\
+${fn["recurrent/integer"].accumulate(scales_down)}(${total}, ${x}, ${factor}, ${factor}_${"right" if scales_down else "shift"}, ${low}, ${high})
 </%def>
 
 <%def name="dot(weights, row, x, count)">
+% if f"{weights}_rows" in dtypes:
+${lib["recurrent/shared"].total(weights, row, f"{x}_zero")}
+% else:
 ${fn["recurrent/team"].dot(dtypes[weights], dtypes[x])}(${weights} + (${row}) * ${count}, ${x}, ${x}_zero, ${count})
+% endif
 </%def>
 
 <%def name="gate_sum(gate, inflow, row)">

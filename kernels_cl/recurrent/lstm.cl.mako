@@ -4,11 +4,16 @@
     arithmetic = lib["recurrent/real" if dtypes["cell"].kind == "f" else "recurrent/integer"]
     form = lib["recurrent/narrow"] if is_narrow else arithmetic
     T = register(dtypes["cell"])
-    has_norm, has_projection = "norm" in dtypes, "projection" in dtypes
+    has_norm, has_projection = "norm" in dtypes, "hidden" in dtypes
+    # With the state's product summed beforehand, a cell needs nothing of the others, unless for a norm.
+    is_joined = "recurrent" in dict(sharing) and not has_norm
     peeping = [gate for gate in gates if gate != "update"] if "peephole" in dtypes else []
 
     def at(gate, among=gates):
         return f"{among.index(gate)} * cells + i"
+
+    def kept(gate):
+        return f"{gate}_sum" if is_joined else f"sums[{at(gate)}]"
 
     def gate_sum(gate):
         inflow = f"inflow[row * {len(gates)} * cells + {at(gate)}]"
@@ -22,7 +27,7 @@
         return arithmetic.add_peephole(total, f"peephole[{at(gate, peeping)}]", f"{gate}_peephole_factor")
 
     def opening(gate):
-        x = f"sums[{at(gate)}]"
+        x = kept(gate)
         if has_norm:
             x = form.normalized(gate, f"moments + {3 * gates.index(gate)}", x, f"norm[{at(gate)}]", f"norm_bias[{at(gate)}]")
         return arithmetic.activated(x, activation) if gate == "update" else arithmetic.sigmoid(x)
@@ -30,6 +35,19 @@
     def measured(index):
         return form.measure(f"moments + 3 * {index}", f"sums + {index} * cells", index)
 %>\
+<%def name="find_cell()">
+        const ${T} forget = ${opening("forget")}, update = ${opening("update")};
+        const ${T} input = ${opening("input") if "input" in gates else arithmetic.complement("forget")};
+        cell[i] = ${arithmetic.next_cell("forget", "input", "update")};
+% if peeping:
+        // The output gate looks at the new cell.
+        ${kept("output")} = ${with_peephole("output", kept("output"))};
+% endif
+</%def>
+<%def name="find_output()">
+<% result = "hidden[i]" if has_projection else "y[row * outputs + i] = state[i]" %>\
+        ${result} = ${form.hidden(opening("output"), activation)};
+</%def>
 ${team.begin()}
 ${team.resume("state", "outputs")}
 ${team.resume("cell", "cells")}
@@ -45,33 +63,28 @@ codes += sequence * max(cells, outputs);
 % endif
 for (int time = first_time; time < end_time; time++) {
     const int row = ${team.row()};
-    <%team:product name="sums" count="cells" vector="state" length="outputs">
+    <%team:product name="sums" count="cells" weights="recurrent" vector="state" length="outputs">
 % for gate in gates:
-        sums[${at(gate)}] = ${gate_sum(gate) if gate == "output" else with_peephole(gate, gate_sum(gate))};
+        ${T if is_joined else ""} ${kept(gate)} = ${gate_sum(gate) if gate == "output" else with_peephole(gate, gate_sum(gate))};
 % endfor
+% if is_joined:
+        ${find_cell()}
+        ${find_output()}
+% endif
     </%team:product>
 % if has_norm:
     ## A worker for each gate. Were all to run these loops alike, PoCL would take minutes to compile them.
     <%team:block name="moments" count="${len(gates) - 1}">${measured("i")}</%team:block>
 % endif
-    <%team:block name="cell" count="cells">
-        const ${T} forget = ${opening("forget")}, update = ${opening("update")};
-        const ${T} input = ${opening("input") if "input" in gates else arithmetic.complement("forget")};
-        cell[i] = ${arithmetic.next_cell("forget", "input", "update")};
-% if peeping:
-        // The output gate looks at the new cell.
-        sums[${at("output")}] = ${with_peephole("output", f"sums[{at('output')}]")};
-% endif
-    </%team:block>
-% if has_norm:
+% if not is_joined:
+    <%team:block name="cell" count="cells">${find_cell()}</%team:block>
+    % if has_norm:
     <%team:block name="output_moments" count="1">${measured(len(gates) - 1)}</%team:block>
+    % endif
+    <%team:block name="output" count="cells">${find_output()}</%team:block>
 % endif
-    <%team:block name="output" count="cells">
-<% result = "hidden[i]" if has_projection else "y[row * outputs + i] = state[i]" %>\
-        ${result} = ${form.hidden(opening("output"), activation)};
-    </%team:block>
 % if has_projection:
-    <%team:product name="projection" count="outputs" vector="hidden" length="cells">
+    <%team:product name="projection" count="outputs" weights="projection" vector="hidden" length="cells">
         y[row * outputs + i] = state[i] = ${form.projected("projection_bias[i]" if "projection_bias" in dtypes else "0")};
     </%team:product>
 % endif

@@ -2,8 +2,14 @@
 
 ## `total` plus row `row` of `weights` times `x`. Integer weights have the scale `factor`.
 <%def name="add_product(total, weights, row, x, count, factor)">
-<% dot = fn["recurrent/team"].dot(dtypes[weights], dtypes.get("codes", dtypes[x])) %>\
-% if "codes" in dtypes:
+<%
+    is_shared = f"{weights}_rows" in dtypes
+    dot = None if is_shared else fn["recurrent/team"].dot(dtypes[weights], dtypes.get("codes", dtypes[x]))
+%>\
+% if is_shared:
+<% scale = f" * ({factor} * {x}_grid.x)" if "grids" in dtypes else "" %>\
+${total} + ${lib["recurrent/shared"].total(weights, row, f"(int){x}_grid.z")}${scale}
+% elif "codes" in dtypes:
 ${total} + ${dot}(${weights} + (${row}) * ${count}, codes, 0, ${count}) * (${factor} * ${x}_grid.x)
 % else:
 ${total} + ${dot}(${weights} + (${row}) * ${count}, ${x}, 0.0f, ${count})
@@ -45,7 +51,7 @@ INLINE float ${name}(const float x, const float low, const float high)
 
 <%def name="activated(x, activation)">
 % if activation == "tanh":
-tanh(${x})
+${fn.curves.hyperbolic_tangent(Lanes(1)) if target.is_gpu else "tanh"}(${x})
 % elif activation == "sign_bit":
 ${lib["primitives/floats"].sign_bit(Lanes(1), x)}
 % else:

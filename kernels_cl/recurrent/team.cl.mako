@@ -1,19 +1,23 @@
-## How work-items share a sequence. A time step is a series of named blocks, the phases of `kernels/recurrence.py`.
+## How work-items share a sequence. A time step is a series of named blocks, the phases of `kernels/recurrence/`.
 ## If `phase` is None, the `workers` work-items of a group run them all, and meet in global memory before each.
 ## Otherwise the kernel runs only that one, with `width` work-items for each sequence.
+## The products that `sharing` names are summed before the block that needs them: see `shared.cl.mako`.
 
 <%def name="begin()">
 % if phase:
 const int worker = (first_item + item) % width, sequence = (first_item + item) / width;
 % else:
 const int worker = item % ${workers}, sequence = item / ${workers};
+    % if sharing:
+${lib["recurrent/shared"].declare(dict(sharing))}
+    % endif
 % endif
 </%def>
 
 ## This step's row of the input and the output. With a `period`, the sequence starts over after so many steps.
 <%def name="row()">first_row + ${"time % period" if "period" in dtypes else "time"} * time_stride + sequence * sequence_stride</%def>
 
-<%def name="meet()">${"barrier(CLK_GLOBAL_MEM_FENCE);" if workers > 1 else ""}</%def>
+<%def name="meet()">${f"barrier(CLK_GLOBAL_MEM_FENCE{' | CLK_LOCAL_MEM_FENCE' if sharing else ''});" if workers > 1 else ""}</%def>
 
 ## Runs its body for this work-item's share of `count` indices `i`.
 <%def name="block(name, count, meets=True)">
@@ -31,24 +35,61 @@ for (int i = worker; i < ${count}; i += ${"(int)get_local_size(0)" if workers > 
 % endif
 </%def>
 
-## A block that multiplies by the `length` elements of `vector`. For hybrid weights, another quantizes them first.
-<%def name="product(name, count, vector, length)">
+## A block that multiplies `weights` by the `length` elements of `vector`. For hybrid ones, another quantizes it first.
+<%def name="product(name, count, weights, vector, length)">
 <% multiply = caller.body %>
-% if "codes" in dtypes and phase in (None, name, f"{vector}_codes"):
+% if weights in dict(sharing):
+${shared_product(name, count, weights, vector, length, multiply)}
+% else:
+    % if "codes" in dtypes and weights in dtypes and phase in (None, name, f"{vector}_codes"):
 ${meet()}
 const float4 ${vector}_grid = ${fn.hybrid.grid(asymmetric)}(${vector}, ${length});
 <%call expr="block(vector + '_codes', length, meets=False)">
     codes[i] = ${fn.hybrid.code(Lanes(1))}(${vector}[i], ${vector}_grid.y, ${vector}_grid.z);
 </%call>
-% endif
+    % endif
 <%call expr="block(name, count)">${multiply()}</%call>
+% endif
 </%def>
 
-## Points `state` at this sequence's row, and fills that from `state_before`, which may be the same memory.
+## The same, after the group or another kernel has summed the rows. Each work-item stages what it wrote itself.
+<%def name="shared_product(name, count, weights, vector, length, multiply)">
+<%
+    shared, team, is_hybrid = lib["recurrent/shared"], dict(sharing)[weights], "grids" in dtypes
+    grid = f"const float4 {vector}_grid = ((__global const float4 *)grids)[sequence];" if is_hybrid else ""
+    element = f"{vector}[i]"
+    if is_hybrid:
+        element = f"{fn.hybrid.code(Lanes(1))}({element}, {vector}_grid.y, {vector}_grid.z) + (int){vector}_grid.z"
+%>
+% if is_hybrid:
+<%call expr="block(vector + '_grid', 1)">
+    ((__global float4 *)grids)[sequence] = ${fn.hybrid.grid(asymmetric)}(${vector}, ${length});
+</%call>
+% endif
+% if team:
+<%call expr="block(None, f'({length} + 3) / 4 * 4', meets=is_hybrid)">
+    ${grid}
+    ${shared.operand(team)}[i] = i < ${length} ? ${element} : 0;
+</%call>
+${meet()}
+${shared.multiply(weights, team, workers)}
+% elif is_hybrid:
+<%call expr="block(vector + '_codes', length)">
+    ${grid}
+    ${vector}_codes[sequence * ${length} + i] = ${element};
+</%call>
+% endif
+<%call expr="block(name, count)">
+    ${grid}
+    ${multiply()}
+</%call>
+</%def>
+
+## Points `state` at this sequence's row, which starts as `state_before`. That may be the same memory.
 <%def name="resume(state, count)">
 ${state} += sequence * ${count};
 <%call expr="block(state + '_before', count, meets=False)">
-    ${state}[i] = ${state}_before[sequence * ${count} + i];
+    if (first_time == 0) ${state}[i] = ${state}_before[sequence * ${count} + i];
 </%call>
 </%def>
 

@@ -1,5 +1,7 @@
 """Long work is cut into launches of bounded length, and the cuts change no result."""
 
+from itertools import product
+
 import numpy as np
 import pytest
 
@@ -43,11 +45,13 @@ def planned(operator, target, *shapes):
 
 def planned_rnn(target, length, sequences, units):
     shapes = (length, sequences, 1), (units, 1), (units, units), (units,), (sequences, units)
-    return planned(RNN(is_sequence=True), target, *shapes)
+    return [it for it in planned(RNN(is_sequence=True), target, *shapes) if "phase" in it[2]]
 
 
-@pytest.mark.parametrize("target", GPUS)
-@pytest.mark.parametrize(("length", "sequences", "units"), [(16000, 1, 256), (50, 700, 200), (2, 3, 9000)])
+@pytest.mark.parametrize(
+    ("target", "length", "sequences", "units"),
+    [*product(GPUS, [16000], [1], [256]), *product(GPUS, [50], [700], [200]), ("generic", 2, 3, 9000)],
+)
 def test_no_recurrent_launch_exceeds_the_budget(target, length, sequences, units):
     launches = [
         it for it in planned_rnn(target, length, sequences, units) if it[2]["phase"] in (None, "sums")
@@ -57,6 +61,11 @@ def test_no_recurrent_launch_exceeds_the_budget(target, length, sequences, units
         rows = int(named["end_time"] - named["first_time"]) * (sequences * units if group else items)
         assert rows * units <= watchdog.STEPS_PER_CORE
         assert rows * units / items <= watchdog.STEPS_PER_ITEM
+
+
+def test_a_gpu_cuts_the_product_of_a_huge_time_step():
+    launches = planned(RNN(is_sequence=True), "mali", (1, 3, 1), (9000, 1), (9000, 9000), (9000,), (3, 9000))
+    assert sum("scheme" in named for _, _, named in launches) >= 3 * 9000**2 / (2 * watchdog.STEPS_PER_CORE)
 
 
 def test_short_work_and_the_cpu_keep_one_launch():

@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 from clbackend.errors import ShapeError
 from clbackend.ir.values import FLOAT32, TensorType, Value
 from clbackend.kernels.copy import Copy, View
-from clbackend.kernels.recurrence import Phase
+from clbackend.kernels.recurrence import Phase, Product
 from clbackend.kernels.work import Work
 from clbackend.ops.helpers import checks
 from clbackend.ops.recurrent.base import Inflow, Recurrent
@@ -74,8 +74,8 @@ class GRU(Recurrent):
         if recurrent_bias is not None:
             task.inputs["recurrent_bias"] = recurrent_bias
         yield from self.add_real_inflow(task, [Inflow(x, weights)], bias, units)
-        task.add_product_phases("sums", units, "state", units, _GATE_COUNT)
-        task.phases.append(Phase("output", units))
+        task.add_product_phases("sums", units, Product("recurrent", "state"))
+        task.phases.append(Phase("output", units, can_join=True))
         yield task
         if not self.returns_sequence:
             yield Copy(View.of(last).reshape(y.shape), View.of(y))

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from clbackend.errors import QuantizationError, ShapeError, UnsupportedError
 from clbackend.ir.quant import Quant, fitted
 from clbackend.ir.values import FLOAT32, INT8, INT16, INT32, UINT8, TensorType, Value
-from clbackend.kernels.recurrence import Phase, Recurrence
+from clbackend.kernels.recurrence import Phase, Product, Recurrence
 from clbackend.kernels.work import Work
 from clbackend.ops.helpers import checks
 from clbackend.ops.helpers.operands import as_int8
@@ -208,15 +208,18 @@ class LSTM(Recurrent):
 
 def _add_phases(task: Recurrence, operands: Operands[Value]) -> None:
     cells, outputs = operands.widths
-    task.add_product_phases("sums", cells, "state", outputs, len(operands.recurrent_of_rank(2)))
+    if operands.recurrent_of_rank(2):
+        task.add_product_phases("sums", cells, Product("recurrent", "state"))
+    else:
+        task.phases.append(Phase("sums", cells))
     if operands.norm:
         task.phases.append(Phase("moments", len(operands.norm) - 1, 2 * cells))
-    task.phases.append(Phase("cell", cells))
+    task.phases.append(Phase("cell", cells, can_join=not operands.norm))
     if operands.norm:
         task.phases.append(Phase("output_moments", 1, 2 * cells))
-    task.phases.append(Phase("output", cells))
+    task.phases.append(Phase("output", cells, can_join=not operands.norm))
     if operands.projection:
-        task.add_product_phases("projection", outputs, "hidden", cells)
+        task.add_product_phases("projection", outputs, Product("projection", "hidden"))
 
 
 def _peeping(gates: tuple[str, ...], operands: Operands[TensorType]) -> tuple[str, ...]:

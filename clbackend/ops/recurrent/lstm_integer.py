@@ -13,7 +13,7 @@ from clbackend.kernels.expression import Result
 from clbackend.kernels.recurrence import Recurrence
 from clbackend.kernels.work import Work
 from clbackend.ops.elementwise.add import exact_log2
-from clbackend.ops.helpers.accumulation import add_bias
+from clbackend.ops.helpers.accumulation import add_bias, bias_bound, products_bound
 from clbackend.ops.helpers.requantize import requantize, zero_of
 from clbackend.ops.helpers.weighted import sum_products
 from clbackend.ops.nn.fully_connected import matrix_product
@@ -58,7 +58,8 @@ class IntegerCell:
             for gate, it in self.operands.weights.items()
         ]
         result = Result(INT32)
-        epilogue = requantize(add_bias(result, bias), np.repeat(reals, filters // len(reals)), inflow.type)
+        by_filter, bound = np.repeat(reals, filters // len(reals)), products_bound(x, weights, (1,))
+        epilogue = requantize(add_bias(result, bias), by_filter, inflow.type, bound=bound + bias_bound(bias))
         return sum_products(
             matrix_product(inflow.shape[0], filters, depth), inflow, x, weights, result, epilogue
         )
@@ -67,7 +68,8 @@ class IntegerCell:
         self.task.inputs.update(logistic_table=logistic_table(), tanh_table=tanh_table(3))
         self.task.scalars["state_zero"] = zero_of(self.operands.state.type)
         for gate, weights in self.operands.recurrent.items():
-            self._factor(f"{gate}_recurrent", self._to_gate(gate, weights, scale_of(self.operands.state)))
+            real = self._to_gate(gate, weights, scale_of(self.operands.state))
+            self._factor(f"{gate}_recurrent", real, bound=weights.shape[1] * 255 * 128)
         for gate, weights in self.operands.peephole.items():
             self._factor(f"{gate}_peephole", self._to_gate(gate, weights, 2.0**self.exponent))
         for gate, weights in self.operands.norm.items():
@@ -85,7 +87,7 @@ class IntegerCell:
         state, projection = self.operands.state, self.operands.projection
         hidden = hidden or state.quant
         assert hidden is not None
-        self._factor("hidden", ratio(2.0**-15, 2.0**-15, hidden.scale))
+        self._factor("hidden", ratio(2.0**-15, 2.0**-15, hidden.scale), bound=2**30)
         self.task.scalars["hidden_zero"] = hidden.zero_point
         if projection:
             # The reference negates this intermediate's zero point, which moves where it saturates.
@@ -103,9 +105,14 @@ class IntegerCell:
     def _to_gate(self, gate: str, weights: Value, scale: float) -> float:
         return ratio(scale_of(weights), scale, self._gate_scale(gate))
 
-    def _factor(self, name: str, real: float) -> None:
+    def _factor(self, name: str, real: float, bound: int = 2**31) -> None:
+        """A `bound` on what it multiplies may buy shorter arithmetic."""
         scalars = self.task.scalars
-        scalars[f"{name}_factor"], scalars[f"{name}_factor_shift"] = quantize_multiplier(real)
+        scalars[f"{name}_factor"], shift = quantize_multiplier(real)
+        if bound <= 2**30 and -31 < shift < 0:
+            scalars[f"{name}_factor_right"] = -shift
+        else:
+            scalars[f"{name}_factor_shift"] = shift
 
     def _bounds(self, name: str, clip: float, clipped: Value) -> None:
         """A clip bounds the stored value, whatever its zero point. One below a single step has no effect."""

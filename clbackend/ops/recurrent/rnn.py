@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 from clbackend.errors import UnsupportedError
 from clbackend.ir.values import FLOAT32, UINT8, TensorType, Value
-from clbackend.kernels.recurrence import Phase
+from clbackend.kernels.recurrence import Phase, Product
 from clbackend.kernels.work import Work
 from clbackend.ops.helpers import checks
 from clbackend.ops.helpers.operands import as_int8
@@ -69,6 +69,6 @@ class RNN(Recurrent):
             steps = self.extent(x.type)[0]
             task.scalars.update(steps=steps * steps, period=steps)
         yield from self.add_real_inflow(task, [Inflow(x, weights), *further], bias, bias.size)
-        task.add_product_phases("sums", bias.size, "state", bias.size)
-        task.phases.append(Phase("output", bias.size))
+        task.add_product_phases("sums", bias.size, Product("recurrent", "state"))
+        task.phases.append(Phase("output", bias.size, can_join=True))
         yield task

@@ -12,6 +12,16 @@ CORPUS["lstm"] = lambda cases: cases.lstm("UNIDIRECTIONAL_SEQUENCE_LSTM", "float
 CORPUS["integer lstm"] = lambda cases: cases.lstm(
     "UNIDIRECTIONAL_SEQUENCE_LSTM", "integer", (2, 2, 5), 6, "peephole", "norm", outputs=6
 )
+# Deep enough for a work-group to slice its sums.
+CORPUS["deep rnn"] = lambda cases: cases.rnn(
+    "UNIDIRECTIONAL_SEQUENCE_RNN", np.float32, (1, 2, 3), 1, 70, fused_activation_function="TANH"
+)
+CORPUS["plain integer lstm"] = lambda cases: cases.lstm(
+    "UNIDIRECTIONAL_SEQUENCE_LSTM", "integer", (1, 3, 5), 7, "cifg", "peephole"
+)
+CORPUS["hybrid lstm"] = lambda cases: cases.lstm(
+    "UNIDIRECTIONAL_SEQUENCE_LSTM", "hybrid", (2, 2, 5), 9, outputs=6, asymmetric_quantize_inputs=True
+)
 CORPUS["8x8->8 lstm"] = lambda cases: cases.lstm(
     "LSTM", "8x8->8", (2, 5), 6, "cifg", "norm", "projection_bias", outputs=5, cell_exponent=-15
 )
