@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from clbackend.errors import UnsupportedError
-from clbackend.ir.values import MAX_RANK, MAX_TENSOR_BYTES
+from clbackend.ir.values import MAX_RANK, MAX_TENSOR_BYTES, MAX_UNSTORED_BYTES
 
 __all__ = [
     "MAX_FILE_BYTES",
@@ -18,6 +18,7 @@ __all__ = [
     "MAX_SUBGRAPHS",
     "MAX_TENSORS",
     "MAX_TENSOR_BYTES",
+    "MAX_UNSTORED_BYTES",
     "check_limit",
 ]
 

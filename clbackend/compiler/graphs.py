@@ -10,17 +10,17 @@ from typing import NamedTuple
 import numpy as np
 
 from clbackend import limits
-from clbackend.compiler.arena import lifetimes_of, peak_bytes
 from clbackend.compiler.folding import FoldedConstants
 from clbackend.compiler.inference import CutNeeded, Inference, UnsupportedModelError
 from clbackend.compiler.known_contents import InputsNeeded
 from clbackend.compiler.schedule import Graph
 from clbackend.compiler.segments import cut, is_control, whole
 from clbackend.compiler.shape_arithmetic import Elements
+from clbackend.compiler.stored_limits import check_graph
 from clbackend.errors import Error, ShapeError
 from clbackend.ir.module import Branches, Function, Loop, Module, Operation
-from clbackend.ir.sizes import example_of, is_free
-from clbackend.ir.state import State, Variables
+from clbackend.ir.sizes import is_free
+from clbackend.ir.state import Variables
 from clbackend.ir.values import Shape, TensorType
 
 
@@ -77,7 +77,7 @@ class Graphs:
         except CutNeeded as needed:
             self._cut(index, needed)
             raise WasCut from None
-        check_memory(_peak_bytes(graph) + sum(state.type.nbytes for state in variables.values()))
+        check_graph(graph, variables.values())
         self.variables = variables
         return graph
 
@@ -199,16 +199,3 @@ def _callees(control: Operation, shapes: tuple[Shape, ...]) -> list[tuple[int, t
         return [(control.action.condition, shapes), (control.action.body, shapes)]
     assert isinstance(control.action, Branches)
     return [(it, shapes[1:]) for it in control.action.functions]
-
-
-def check_memory(nbytes: int) -> None:
-    limits.check_limit("the model", nbytes, "bytes of activations and state", limits.MAX_MEMORY_BYTES)
-
-
-def _peak_bytes(graph: Graph) -> int:
-    """The largest set of activations that are live together, before any pass has run."""
-    uses = [graph.inputs, *((*node.inputs, *node.outputs) for node in graph.nodes), graph.outputs]
-    spans = lifetimes_of(
-        [it for it in use if it and not (it.is_constant or isinstance(it, State))] for use in uses
-    )
-    return peak_bytes(list(spans.values()), [example_of(it.type.nbytes) for it in spans])

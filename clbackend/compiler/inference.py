@@ -71,7 +71,7 @@ class _Builder:
         self.variables, self._inference, self._label = inference.variables, inference, label
 
     def apply(self, operator: Operator, *inputs: Value | None) -> Any:
-        node = Node.apply(operator, inputs, self._label)
+        node = Node.apply(operator, inputs, self._label, may_fuse=True)
         has_free_options = not isinstance(operator, ShapeOf) and _holds_free_size(
             tuple(vars(operator).values())
         )
@@ -213,7 +213,7 @@ class Inference:
         operands = _Operands(inputs, self)
         if (application := operation.action(operands)) is None:
             return
-        node = Node.apply(*application, label)
+        node = Node.apply(*application, label, may_fuse=True)
         if len(node.outputs) != len(operation.outputs):
             raise ModelError(f"it has {len(operation.outputs)} outputs, and should have {len(node.outputs)}")
         for index, value in zip(operation.outputs, node.outputs, strict=True):

@@ -22,6 +22,7 @@ from clbackend.kernels.strided_map import StridedMap
 from clbackend.kernels.target import Target
 from clbackend.kernels.variants import Choice, Selector, Task
 from clbackend.kernels.work import Fault, HostStep, Kernel, Launch, Tabulated, Work
+from clbackend.ops.operator import check_stored
 
 # How hard the arena's planner tries: once for all calls, or for each new capacity of the free sizes.
 _PLACEMENTS_IF_STATIC, _PLACEMENTS_IF_FREE = 8000, 400
@@ -208,6 +209,7 @@ def make_recipe(schedule: Schedule, selector: Selector, borrowed: Collection[Val
 
 def _steps(work: Work, labels: tuple[str, ...], selector: Selector) -> Iterator[Step]:
     if isinstance(work, Task):
+        check_stored(labels, work.writes)
         if any(value.size for value in work.writes):
             yield from _steps_of_task(work, labels, selector)
     elif isinstance(work, HostStep) or (isinstance(work, Launch) and (is_free(work.items) or work.items)):

@@ -10,9 +10,10 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from clbackend.bounded_cache import BoundedCache
-from clbackend.compiler.graphs import WasCut, check_memory
+from clbackend.compiler.graphs import WasCut
 from clbackend.compiler.known_contents import InputsNeeded
 from clbackend.compiler.schedule import Graph
+from clbackend.compiler.stored_limits import check_memory
 from clbackend.errors import DeviceError
 from clbackend.execution.executable import Executable
 from clbackend.execution.plan import Plan
@@ -92,8 +93,8 @@ class CompiledFunction:
         with self._lock:
             specialization, sizes = self._find([*shapes, *contents.values()]) or self._add(shapes, contents)
             plan = specialization.executable.plan(sizes)
-            if sizes is not STATIC:
-                check_memory(plan.arena.peak_live_bytes)
+            steps = specialization.executable.recipe.steps
+            check_memory(plan.arena.peak_live_bytes, ((it.labels, it.action.writes) for it in steps))
             call = Call(specialization.executable, plan, specialization.graph)
             self.calls.keep(key, call, plan.nbytes)
             return call

@@ -46,6 +46,7 @@ CACHE_LINE = 64
 ALIGNMENT = 16  # Bytes. Every tensor that a kernel sees starts on such a boundary.
 # Kernels index with 32-bit integers, and may step a tile past the end before they test.
 MAX_TENSOR_BYTES = 2**31 - 2**20
+MAX_UNSTORED_BYTES = 2**48  # Of the scores of attention, which no kernel indexes once they are fused.
 
 
 @dataclass(frozen=True)

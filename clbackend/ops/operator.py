@@ -10,8 +10,8 @@ from typing import Any, ClassVar
 import numpy as np
 
 from clbackend.errors import ShapeError, UnsupportedError
-from clbackend.ir.sizes import fixed
-from clbackend.ir.values import MAX_RANK, MAX_TENSOR_BYTES, Array, TensorType, Value
+from clbackend.ir.sizes import example_of, fixed
+from clbackend.ir.values import MAX_RANK, MAX_TENSOR_BYTES, MAX_UNSTORED_BYTES, Array, TensorType, Value
 from clbackend.kernels.copy import Copy
 from clbackend.kernels.work import Work
 
@@ -30,6 +30,8 @@ class Operator(ABC):
     # The options that hold positions or lengths. They may be free, so new values need no new compilation.
     free_options: ClassVar[tuple[str, ...]] = ()
     takes_blocks: ClassVar[bool] = False  # Whether an input's Quant may have a block size.
+    # Whether a pass may fuse it into attention. Its tensors may then be scores, which are too large to store.
+    takes_scores: ClassVar[bool] = False
 
     @property
     @abstractmethod
@@ -83,9 +85,17 @@ class Node:
     label: str = ""  # Where it comes from, for people: "12 CONV_2D".
 
     @staticmethod
-    def apply(operator: Operator, inputs: Sequence[Value | None], label: str = "") -> Node:
-        """Configure `operator`, and make a value for each output."""
+    def apply(
+        operator: Operator, inputs: Sequence[Value | None], label: str = "", *, may_fuse: bool = False
+    ) -> Node:
+        """Configure `operator`, and make a value for each output.
+
+        With `may_fuse`, the size of what may be scores is left to `check_stored`, after the passes.
+        """
+        may_fuse = may_fuse and operator.takes_scores
         for position, value in enumerate(inputs):
+            if value and not may_fuse and is_oversized(value.type):
+                check_indexable(operator.name, value.type)
             if value and value.quant and value.quant.block_size and not operator.takes_blocks:
                 raise UnsupportedError(
                     f"{operator.name}: input {position} has blockwise quantization, which it does not take"
@@ -96,7 +106,9 @@ class Node:
         result = tuple(map(Value, types)) if isinstance(types, tuple) else Value(types)
         node = Node(operator, tuple(inputs), result, label or operator.name)
         for output in node.outputs:
-            check_indexable(operator.name, output.type)
+            # For free lengths this leaves a condition, so no call outgrows what has been checked.
+            is_left = may_fuse and output.type.nbytes > MAX_TENSOR_BYTES
+            check_indexable(operator.name, output.type, MAX_UNSTORED_BYTES if is_left else MAX_TENSOR_BYTES)
         return node
 
     @property
@@ -116,12 +128,23 @@ class Node:
         return folded if folded is None or isinstance(folded, tuple) else (folded,)
 
 
-def check_indexable(owner: str, tensor: TensorType) -> None:
+def is_oversized(tensor: TensorType) -> bool:
+    """It leaves no condition on free lengths: `Node.apply` has left one."""
+    return example_of(tensor.nbytes) > MAX_TENSOR_BYTES
+
+
+def check_stored(labels: Sequence[str], values: Iterable[Value]) -> None:
+    for value in values:
+        if is_oversized(value.type):
+            check_indexable(f"operator {', '.join(labels)}", value.type)
+
+
+def check_indexable(owner: str, tensor: TensorType, most_bytes: int = MAX_TENSOR_BYTES) -> None:
     if len(tensor.shape) > MAX_RANK:
         raise ShapeError(f"{owner}: {tensor} has rank {len(tensor.shape)}, and the limit is {MAX_RANK}")
     if any(it < 0 for it in tensor.shape):
         raise ShapeError(f"{owner}: {tensor} would have a negative length")
-    if any(it > MAX_TENSOR_BYTES for it in (tensor.nbytes, *tensor.shape)):
+    if tensor.nbytes > most_bytes or any(it > MAX_TENSOR_BYTES for it in tensor.shape):
         raise ShapeError(
             f"{owner}: {tensor} is beyond what 32-bit indices reach ({tensor.nbytes:,} bytes; "
             f"the limit is {MAX_TENSOR_BYTES:,})"

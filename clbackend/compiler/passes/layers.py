@@ -12,7 +12,7 @@ from clbackend.compiler.passes.strides import redirected
 from clbackend.compiler.passes.usage import Rewriting
 from clbackend.compiler.schedule import Schedule
 from clbackend.ir.sizes import is_free, key_of
-from clbackend.ir.values import FLOAT32, Array, TensorType, Value
+from clbackend.ir.values import FLOAT32, MAX_TENSOR_BYTES, Array, TensorType, Value
 from clbackend.kernels.copy import View
 from clbackend.kernels.expression import (
     Expression,
@@ -77,6 +77,8 @@ def _join(schedule: Schedule, rewriting: Rewriting, positions: Sequence[int]) ->
     if epilogue is None or any(rewriting.is_written_after(rewriting.home(it), positions[0]) for it in reads):
         return
     y = Value(TensorType((layers[0].rows, sum(it.filters for it in layers)), layers[0].y.dtype))
+    if y.type.nbytes > MAX_TENSOR_BYTES:
+        return
     start, changed = 0, dict[int, Work]()
     for layer in layers:
         columns = View.of(y).slice(1, start, start := start + layer.filters)

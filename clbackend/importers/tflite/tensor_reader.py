@@ -80,7 +80,7 @@ class TensorReader:
         type_number, is_variable = tensor.Type(), tensor.IsVariable()
         type_name = self._schema.names("TensorType").get(type_number, f"TYPE_{type_number}")
         dtype = DTYPES.get(type_name)
-        shape, shape_signature = self._shapes(owner, tensor, dtype)
+        shape, shape_signature = self._shapes(owner, tensor, dtype, is_written and not is_variable)
         stored = self._stored_quantization(quantization)
         sparsity = self._densifier.read(owner, tensor.Sparsity(), shape)
         if sparsity is None:
@@ -110,7 +110,9 @@ class TensorReader:
             sparsity,
         )
 
-    def _shapes(self, owner: str, tensor: Table, dtype: DType | None) -> tuple[Shape, Shape]:
+    def _shapes(
+        self, owner: str, tensor: Table, dtype: DType | None, is_computed: bool
+    ) -> tuple[Shape, Shape]:
         vectors = [self._source.view(tensor, field, np.int32) for field in ("Shape", "ShapeSignature")]
         limits.check_limit(owner, max(map(len, vectors)), "axes", limits.MAX_RANK)
         shape, signature = (tuple(vector.tolist()) for vector in vectors)
@@ -120,7 +122,10 @@ class TensorReader:
             raise damaged(f"{owner} has shape {list(shape)}, but shape signature {list(signature)}")
         # An empty axis must not excuse the others, whose strides are computed all the same.
         extent = math.prod(length or 1 for length in shape) * (1 if dtype is None else dtype.itemsize)
-        limits.check_limit(owner, extent, "bytes", limits.MAX_TENSOR_BYTES)
+        may_be_scores = is_computed and 0 not in shape
+        limits.check_limit(
+            owner, extent, "bytes", limits.MAX_UNSTORED_BYTES if may_be_scores else limits.MAX_TENSOR_BYTES
+        )
         return shape, signature or shape
 
     def _blocks(self, owner: str, quantization: Table) -> Blocks:

@@ -58,6 +58,7 @@ class Elementwise(Operator):
     """An operator over inputs that broadcast as in NumPy."""
 
     in_place = True
+    takes_scores = True
     # Whether it takes HALVES. The methods below then see float32, and their result is rounded once.
     widens_halves: ClassVar[bool] = False
     # Whether an infinite result becomes the greatest float, as in the reference's four basic operators.

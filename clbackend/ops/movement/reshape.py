@@ -20,6 +20,8 @@ from clbackend.ops.operator import Operator
 
 
 class _Relabel(Operator):
+    takes_scores = True
+
     def lower(self, y: Value, x: Value) -> Iterator[Work]:
         yield copy_into(y, View.of(x))
 
@@ -84,6 +86,7 @@ class ShapeOf(Operator):
 
     name = "shape"
     free_options = ("lengths",)
+    takes_scores = True
     lengths: Shape
     dtype: DType = INT32
 

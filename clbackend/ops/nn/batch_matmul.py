@@ -18,7 +18,7 @@ from clbackend.ops.helpers import checks
 from clbackend.ops.helpers.operands import made_dense
 from clbackend.ops.helpers.weighted import is_hybrid, sum_products
 from clbackend.ops.nn.fully_connected import MatrixProduct
-from clbackend.ops.operator import check_indexable
+from clbackend.ops.operator import check_indexable, is_oversized
 
 
 @dataclass(frozen=True)
@@ -27,6 +27,7 @@ class BatchMatMul(MatrixProduct):
 
     name = "batch_matmul"
     first_parameter = None
+    takes_scores = True
     weight_types = {FLOAT32: (FLOAT32, INT8), INT8: (INT8,), INT16: (INT8, INT16)}  # noqa: RUF012
     allows_weights_zero = (INT8,)
     widening = INT8, INT32
@@ -44,7 +45,8 @@ class BatchMatMul(MatrixProduct):
         if depth != b_depth:
             raise ShapeError(f"{self.name}: {a} gives rows of {depth}, but {b} columns of {b_depth}")
         batch = checks.broadcast_shape(self.name, *(replace(it, shape=it.shape[:-2]) for it in (a, b)))
-        check_indexable(self.name, TensorType((*batch, rows, depth), a.dtype))
+        if not is_oversized(a):  # Scores are checked where they are stored, if they are.
+            check_indexable(self.name, TensorType((*batch, rows, depth), a.dtype))
         if self.is_bare:
             return self.result_type((*batch, rows, columns), a, b, None)
         y = TensorType((*batch, rows, columns), self.result_dtype(a))

@@ -37,6 +37,7 @@ class Softmax(Operator):
     """
 
     name = "softmax"
+    takes_scores = True
     beta: float = 1.0
     dtype: DType | None = None
     declared: Quant | None = None

@@ -1,0 +1,60 @@
+"""The limits on one tensor and on a model's memory. They count only what is stored, not fused scores."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Iterable, Sequence
+
+from clbackend import limits
+from clbackend.compiler.arena import lifetimes_of, peak_bytes
+from clbackend.compiler.passes import optimize
+from clbackend.compiler.schedule import Graph
+from clbackend.errors import UnsupportedError
+from clbackend.ir.sizes import example_of, is_free
+from clbackend.ir.state import State
+from clbackend.ir.values import Value
+from clbackend.ops.operator import check_stored, is_oversized
+
+# An operator's labels, and the tensors that it writes.
+Writer = tuple[Sequence[str], Sequence[Value]]
+
+
+def check_graph(graph: Graph, states: Collection[State]) -> None:
+    """Only a graph that is too large as it stands is optimized here, to see what remains of it."""
+    state_bytes = sum(state.type.nbytes for state in states)
+    check_memory(state_bytes, ())
+    uses = [graph.inputs, *((*node.inputs, *node.outputs) for node in graph.nodes), graph.outputs]
+    results = [value for node in graph.nodes for value in node.outputs]
+    fits = state_bytes + _peak_bytes(uses) <= limits.MAX_MEMORY_BYTES
+    if fits and not any(is_oversized(value.type) for value in results):
+        return
+    if any(is_free(value.size) for value in results):
+        return  # Passes must wait until free lengths are settled. The recipe and its plans are checked too.
+    schedule = optimize(graph)
+    writers = [(job.labels, job.work.writes) for job in schedule.jobs]
+    for writer in writers:
+        check_stored(*writer)
+    uses = [
+        schedule.inputs,
+        *((*job.work.reads, *job.work.writes) for job in schedule.jobs),
+        schedule.outputs,
+    ]
+    homes = [[schedule.home(value)[0] for value in use if value] for use in uses]
+    check_memory(state_bytes + _peak_bytes(homes), writers)
+
+
+def check_memory(nbytes: int, writers: Iterable[Writer]) -> None:
+    try:
+        limits.check_limit("the model", nbytes, "bytes of activations and state", limits.MAX_MEMORY_BYTES)
+    except UnsupportedError as error:
+        sizes = ((example_of(value.type.nbytes), labels) for labels, values in writers for value in values)
+        _, labels = max(sizes, default=(0, ()))
+        culprit = f"; its largest tensor comes from operator {', '.join(labels)}" if labels else ""
+        raise UnsupportedError(f"{error}{culprit}") from None
+
+
+def _peak_bytes(uses: Iterable[Iterable[Value | None]]) -> int:
+    """Of the activations that are live together."""
+    spans = lifetimes_of(
+        [it for it in use if it and not (it.is_constant or isinstance(it, State))] for use in uses
+    )
+    return peak_bytes(list(spans.values()), [example_of(it.type.nbytes) for it in spans])
