@@ -62,7 +62,7 @@ def plan_without_device(*graphs: Graph, target: Target | None = None) -> ModelPl
 
 def model_recipe(graph: Graph, selector: Selector) -> Recipe:
     """With the launches that a device would get."""
-    return with_joined_launches(make_recipe(optimize(graph), selector))
+    return with_joined_launches(make_recipe(optimize(graph, selector.target), selector))
 
 
 def _describe(step: Step) -> PlanStep:

@@ -261,7 +261,7 @@ def _build(
     graph: Graph,
 ) -> Executable:
     try:
-        schedule = optimize(graph, owns_inputs=is_segment)
+        schedule = optimize(graph, selector.target, owns_inputs=is_segment)
         loans = all_loans(schedule, for_relay=selector.target.relays) if is_segment else []
         return Executable(engine, schedule, selector, weights, workspaces, loans, joins=True)
     finally:

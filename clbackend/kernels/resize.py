@@ -9,7 +9,7 @@ from functools import cached_property
 import numpy as np
 
 from clbackend.ir.sizes import example_of, is_free, reaches, smaller
-from clbackend.ir.values import FLOAT32, INT32, Array, TensorType, Value, ceil_div
+from clbackend.ir.values import INT16, INT32, Array, TensorType, Value, ceil_div
 from clbackend.kernels.cpu.sizing import cpu_share
 from clbackend.kernels.expression import Result
 from clbackend.kernels.sweep import Sweep, sweep_variants
@@ -110,7 +110,7 @@ class Resize(Sweep):
             return "fixed"
         steps = np.concatenate([down, across]) * 2**_LOSSLESS_FRACTION_BITS
         is_lossless = self.rows.is_static and self.columns.is_static and not (steps % 1).any()
-        return "separable" if self.x.dtype == FLOAT32 or is_lossless else "corners"
+        return "separable" if self.x.dtype.kind == "f" or is_lossless else "corners"
 
     @property
     def steps_per_result(self) -> int:
@@ -121,7 +121,7 @@ class Resize(Sweep):
         """Four corners of 16 lanes would fill a Mali's registers, and so would 4 lanes of 64-bit sums."""
         if self.method == "nearest":
             return 16
-        return 2 if self.x.dtype.itemsize == 2 else 8
+        return 2 if self.x.dtype == INT16 else 8
 
     @property
     def signature(self) -> str:

@@ -3,6 +3,7 @@
 ## merged at the end. If the span is not all the keys, the outcome goes to `found`, for gpu_merge.cl.mako.
 <%
     shared, four, after = lib["attention/rows"], Lanes(4), lib.memory.after
+    Q, K, V = (ctype(dtypes[name]) for name in ("queries", "keys", "values"))
     height, team, teams = shape
     members, depth_vectors, width_vectors = team * teams, depth // 4, width // 4
     own_rows, own_vectors = range(height), range(0, width_vectors, team)
@@ -21,8 +22,8 @@ const int first_row = matrix * rows + row_tile * ${height}, last_key = min((part
 ${shared.find_matrix()}
 for (uint at = own; at < ${height * depth_vectors}; at += ${members}) {
     ${shared.locate("start", "queries", f"first_row + (int)(at / {depth_vectors})")}
-<% pointer = after("float", "queries", f"start + 4 * (at % {depth_vectors})") %>\
-    asked[at / ${depth_vectors}][at % ${depth_vectors}] = ${lib.memory.load("float", four, pointer, aligned=True)} * query_scale;
+<% pointer = after(Q, "queries", f"start + 4 * (at % {depth_vectors})") %>\
+    asked[at / ${depth_vectors}][at % ${depth_vectors}] = ${lib.memory.load_wide("queries", four, pointer, aligned=True)} * query_scale;
 }
 % for r in own_rows:
 ${shared.locate_masks(formula, r, f"first_row + {r}")}
@@ -37,7 +38,7 @@ for (int first_key = part * span; first_key <= last_key; first_key += ${members}
     // Four neighbours share each of four keys, so that they read whole cache lines.
 % for key in range(4):
 <% start = f"min(first_key + quartet + {key * members // 4}, last_key) * keys_row + 4 * quarter" %>\
-    __global const float *key${key} = ${after("float", "keys", start)};
+    __global const ${K} *key${key} = ${after(K, "keys", start)};
 % endfor
     float4 ${", ".join(f"sums{r} = 0.0f" for r in own_rows)};
     #pragma unroll ${4 if target.has_spare_registers else 1}
@@ -47,8 +48,8 @@ for (int first_key = part * span; first_key <= last_key; first_key += ${members}
             const float4 query${r} = asked[${r}][vector + quarter];
 % endfor
 % for key in range(4):
-            const float4 loaded${key} = ${lib.memory.load("float", four, f"key{key}", aligned=True)};
-            key${key} = ${after("float", f"key{key}", 16)};
+            const float4 loaded${key} = ${lib.memory.load_wide("keys", four, f"key{key}", aligned=True)};
+            key${key} = ${after(K, f"key{key}", 16)};
     % for r in own_rows:
         % for lane in range(4):
             sums${r}.s${key} = mad(query${r}.s${lane}, loaded${key}.s${lane}, sums${r}.s${key});
@@ -94,8 +95,8 @@ for (int first_key = part * span; first_key <= last_key; first_key += ${members}
 % for key in range(4):
         const int start${key} = min(first_key + own_team * ${team} + 4 * at + ${key}, last_key) * values_row;
     % for v in own_vectors:
-<% pointer = after("float", "values", f"start{key} + 4 * min(member + {v}, {width_vectors - 1})") %>\
-        const float4 value${key}_${v} = ${lib.memory.load("float", four, pointer, aligned=True)};
+<% pointer = after(V, "values", f"start{key} + 4 * min(member + {v}, {width_vectors - 1})") %>\
+        const float4 value${key}_${v} = ${lib.memory.load_wide("values", four, pointer, aligned=True)};
         % for r in own_rows:
         mixed${r}_${v} = mad((float4)(share${r}.s${key}), value${key}_${v}, mixed${r}_${v});
         % endfor

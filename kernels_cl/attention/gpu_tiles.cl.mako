@@ -26,9 +26,9 @@ for (uint turn = 0; turn < ${-(-count * vectors // members)}; turn++) {
 % endif
         ${caller.body()}
 % if name in aligned:
-        const float4 loaded = ${lib.memory.load("float", four, lib.memory.after("float", name, "start + 4 * vector"), aligned=True)};
+        const float4 loaded = ${lib.memory.load_wide(name, four, lib.memory.after(ctype(dtypes[name]), name, "start + 4 * vector"), aligned=True)};
 % else:
-<% elements = (f"4 * vector + {it} < {length} ? {name}[start + (4 * vector + {it}) * {name}_step] : 0.0f" for it in range(4)) %>\
+<% elements = (f"4 * vector + {it} < {length} ? (float){name}[start + (4 * vector + {it}) * {name}_step] : 0.0f" for it in range(4)) %>\
         const float4 loaded = (float4)(${", ".join(elements)});
 % endif
         ${place} = loaded${factor};

@@ -18,7 +18,7 @@ int ${variable} = 0;
 <%def name="find_matrix()">
 % for name in ("keys", "values"):
 ${lib["attention/rows"].locate(f"{name}_start", name, "matrix")}
-${name} = ${lib.memory.after("float", name, f"{name}_start")};
+${name} = ${lib.memory.after(ctype(dtypes[name]), name, f"{name}_start")};
 % endfor
 </%def>
 
@@ -51,8 +51,9 @@ ${f"({total} > 0.0f ? {result} : (float{N})(0.0f))" if zeroes_undefined else res
 
 ## Stores the four results numbered `vector` in the row that begins at `start`, as far as they exist.
 <%def name="store(start, vector, results, width, is_aligned)">
+<% Y, four = ctype(dtypes["y"]), Lanes(4) %>
 % if is_aligned:
-${lib.memory.store("float", Lanes(4), lib.memory.after("float", "y", f"{start} + 4 * ({vector})", ""), results, aligned=True)}
+${lib.memory.store(Y, four, lib.memory.after(Y, "y", f"{start} + 4 * ({vector})", ""), lib.memory.convert(Y, four, results), aligned=True)}
 % else:
 {
     const float4 results = ${results};

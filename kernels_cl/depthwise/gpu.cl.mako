@@ -7,7 +7,7 @@
     after, pixels = lib.memory.after, range(walk.pixels)
     total = "sum" if T == S else "part"  # Products of a narrower type are summed in it for one turn only.
     # Float padding adds nothing. Without a choice between pointers, Intel's compiler keeps addresses of 32 bits.
-    skips_padding = X == "float" and not target.steps_addresses
+    skips_padding = dtypes["x"].kind == "f" and not target.steps_addresses
 
     def load(element, pointer):
         return lib.memory.convert(T, N, lib.memory.load(element, N, pointer, aligned=True))

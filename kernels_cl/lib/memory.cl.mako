@@ -91,6 +91,12 @@ convert_${T}${N}(${value})
 % endif
 </%def>
 
+## Loads from the kernel's argument `name`, as it is stored, except that halves become floats.
+<%def name="load_wide(name, N, pointer, count=None, aligned=False)">
+<% stored = lib.memory.load(ctype(dtypes[name]), N, pointer, count, aligned=aligned) %>\
+${lib.memory.convert("float", N, stored) if ctype(dtypes[name]) == "half" else stored}
+</%def>
+
 ## The value of 2- or 4-bit integers, whose bytes `stored` has in `int` lanes; anything else is left as it is.
 <%def name="extended(dtype, stored)">
 <% count = 1 << bits_of(dtype) %>\

@@ -8,7 +8,7 @@ const int image = (uint)(${pixel}) / out_width / out_height;
 ## One product of a convolution, in the accumulator's type.
 <%def name="product(accumulator, x, weight)">
 % if accumulator.kind == "f":
-${x} * ${weight}
+(float)${x} * ${weight}
 % else:
 (${ctype(accumulator)})((${x} - x_zero) * (${weight} - weights_zero))
 % endif

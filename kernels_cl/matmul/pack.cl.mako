@@ -12,7 +12,7 @@ ${lib["matmul/batch"].locate(rank, "x")}
 x += panel * ${width} * lane_stride;
 y += (matrix * panels + panel) * steps * ${width * pack};
 int step = first_step;
-% if width > 1 and pack == 1 and T == "float" and has_adjacent_lanes:
+% if width > 1 and pack == 1 and T == ctype(dtypes["x"]) == "float" and has_adjacent_lanes:
 for (; lanes == ${width} && step < end_step; step++) {
     % for lane in range(0, width, N):
 <% elements = lib.memory.load(T, N, f"x + step * step_stride + {lane}") %>\

@@ -16,7 +16,7 @@ const int at_${axis}${tap} = (first_${axis} + ${tap} < end_${axis} ? first_${axi
 % endfor
 </%def>
 <%def name="include(N, offset, count, aligned)">
-<% elements = lib.memory.load(ctype(reducer.element), N, f"source + {offset}", count, aligned=aligned) %>
+<% elements = lib.memory.load(ctype(dtypes["x"]), N, f"source + {offset}", count, aligned=aligned) %>
 ${lib.reducer.include(reducer, N, "total", lib.reducer.term(reducer, N, elements))}
 </%def>
 <%def name="outcome(N)">
@@ -31,7 +31,7 @@ const int${N} result = ${fn.reducer.rounded_mean(N, R)}(reduced, (int${N})(cover
 % endif
 </%def>
 <%def name="sixteen_columns(stride)">
-<% T, N = ctype(reducer.element), Lanes(16) %>\
+<% T, N = ctype(dtypes["x"]), Lanes(16) %>\
 if (origin_x >= 0 && origin_x + taps_x + ${16 * stride - 1} <= width && out_x + 16 <= out_width) {
     ${ctype(reducer.accumulator)}16 total = ${lib.reducer.identity(reducer, N)};
     for (int in_y = first_y; in_y < end_y; in_y++)
@@ -59,7 +59,7 @@ if (origin_x >= 0 && origin_x + taps_x + ${16 * stride - 1} <= width && out_x + 
         ${sixteen_columns(plane_stride)}
         % endif
         <%sweep:channels args="count">
-            __global const ${ctype(reducer.element)} *source = x + image * height * width * depth + channel;
+            __global const ${ctype(dtypes["x"])} *source = x + image * height * width * depth + channel;
             ${ctype(reducer.accumulator)}${N} total = ${lib.reducer.identity(reducer, N)};
             % if unrolled:
                 % for tap in range(unrolled[0] * unrolled[1]):

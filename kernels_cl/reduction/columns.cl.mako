@@ -1,6 +1,6 @@
 ## Reduces an axis that is not the last, for a vector of neighbouring columns at a time.
 <%namespace name="lines" file="/reduction/lines.cl.mako"/>
-<% N, T = Lanes(lanes), ctype(reducer.element) %>
+<% N, T = Lanes(lanes), ctype(dtypes["x"]) %>
 ## Gives the body the `count` of lanes that exist, or None for all.
 <%def name="whole_or_partial()">
 % if tail:

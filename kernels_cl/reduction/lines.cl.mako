@@ -21,9 +21,9 @@ for (int unit = first_unit + item * span; unit < end_unit; unit++) {
 ## overlaps the one before: there the body is told that only the last `fresh` lanes are new. A `tail` of
 ## "free" is known only at run time, as the variable of that name.
 <%def name="along_row()">
-<% N, T = Lanes(lanes), ctype(dtypes["x"]) %>
+<% N, T = Lanes(lanes), ctype(dtypes["x"]).replace("half", "float") %>
 for (int at = member * ${lanes}; at <= length - ${lanes}; at += ${members * lanes}) {
-    const ${T}${N} elements = ${lib.memory.load(T, N, "x + unit * length + at", aligned=not tail)};
+    const ${T}${N} elements = ${lib.memory.load_wide("x", N, "x + unit * length + at", aligned=not tail)};
     ${caller.body(fresh=None)}
 }
 % if tail:
@@ -31,7 +31,7 @@ for (int at = member * ${lanes}; at <= length - ${lanes}; at += ${members * lane
 if (member == ${members - 1} && length % ${lanes}) {
     const int tail = length % ${lanes};
     const int at = length - ${lanes};
-    const ${T}${N} elements = ${lib.memory.load(T, N, "x + unit * length + at")};
+    const ${T}${N} elements = ${lib.memory.load_wide("x", N, "x + unit * length + at")};
     ${caller.body(fresh=fresh)}
 }
 % endif

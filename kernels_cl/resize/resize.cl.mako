@@ -4,10 +4,13 @@
 <%
     N, one, element, blend = Lanes(lanes), Lanes(1), dtypes["x"], lib["resize/blend"]
     aligned = not (whole_rows or tail)
-    R, W = register(element), blend.weighed(method, element)
+    # Halves are floats here, unless the task only moves their bits.
+    is_float = any(line.kind == "result" and register(line.dtype) == "float" for line in formula) and element.kind == "f"
+    R, W = ("float", "float") if is_float else (register(element), blend.weighed(method, element))
 
     def loaded(count):
-        read = lambda v, h: lib.memory.read(element, N, f"{v} + {h} + channel", count, aligned)
+        load, stored = (lib.memory.load_wide, "x") if is_float else (lib.memory.read, element)
+        read = lambda v, h: load(stored, N, f"{v} + {h} + channel", count, aligned)
         return lambda v, h: f"const {W}{N} {v}_{h} = {lib.memory.convert(W, N, read(v, h))}"
 %>
 <%sweep:rows>

@@ -14,7 +14,7 @@ def graph_of(content):
 
 
 def recipe_of(content, selector):
-    return make_recipe(optimize(graph_of(content)), selector)
+    return make_recipe(optimize(graph_of(content), selector.target), selector)
 
 
 class MixedWeights(WeightStore):

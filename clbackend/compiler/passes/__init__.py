@@ -4,21 +4,24 @@ from __future__ import annotations
 
 from clbackend.compiler.passes.attention import fuse_attention
 from clbackend.compiler.passes.fusion import fuse_elementwise, inline_small_maps
-from clbackend.compiler.passes.halves import swap_halves
+from clbackend.compiler.passes.halves import store_halves
 from clbackend.compiler.passes.layers import join_layers
 from clbackend.compiler.passes.norms import fuse_norms
 from clbackend.compiler.passes.patterns import rewrite_patterns
 from clbackend.compiler.passes.repeats import share_repeats
 from clbackend.compiler.passes.rollback import roll_back_on_faults
+from clbackend.compiler.passes.rotations import swap_halves
 from clbackend.compiler.passes.strides import skip_copies
 from clbackend.compiler.passes.transposes import cancel_transposes
 from clbackend.compiler.passes.updates import update_in_place
 from clbackend.compiler.passes.usage import drop_unused
 from clbackend.compiler.passes.views import convolve_in_place, read_in_place, write_in_place
 from clbackend.compiler.schedule import Graph, Schedule
+from clbackend.kernels.target import Target
 
 
-def optimize(graph: Graph, owns_inputs: bool = False) -> Schedule:
+def optimize(graph: Graph, target: Target | None = None, owns_inputs: bool = False) -> Schedule:
+    """The `target` decides only whether tensors are stored as halves."""
     schedule = Schedule.of(rewrite_patterns(graph))
     schedule.owns_inputs = owns_inputs
     for rewrite in (
@@ -38,5 +41,7 @@ def optimize(graph: Graph, owns_inputs: bool = False) -> Schedule:
         join_layers,
     ):
         rewrite(schedule)
+    if target and target.use_fp16 and target.is_gpu:
+        store_halves(schedule)
     roll_back_on_faults(schedule)
     return schedule

@@ -13,6 +13,7 @@ from clbackend.kernels.attention.task import Attention
 from clbackend.kernels.copy import Copy, View
 from clbackend.kernels.elementwise import Map
 from clbackend.kernels.expression import Result, primitive, results_of, substitute
+from clbackend.kernels.halves import stored_in
 from clbackend.kernels.matmul import MatMul
 from clbackend.kernels.reduction import SoftmaxRows
 from clbackend.kernels.target import Target
@@ -41,8 +42,8 @@ def _apart(task: Attention, target: Target) -> Iterator[Work]:
         scalars={"beta": task.beta},
     )
     by_row = View.of(shares).reshape((*task.queries.shape[:-1], task.length))
-    mixed = Value(TensorType(task.result.shape, FLOAT32))
-    yield MatMul.of_floats(mixed, result, by_row, task.values.swapped)
+    mixed = Value(TensorType(task.result.shape, task.result.value.dtype))
+    yield MatMul.of_floats(mixed, stored_in(mixed, result), by_row, task.values.swapped)
     yield Copy(View.of(mixed), task.result)
 
 

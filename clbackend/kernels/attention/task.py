@@ -19,7 +19,8 @@ _MOST_DEPTH = 1024
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Attention(Strided):
-    """The result is `softmax(beta * scores(scale * queries @ keys.T)) @ values`. All are floats.
+    """The result is `softmax(beta * scores(scale * queries @ keys.T)) @ values`. All are floats,
+    which the sides may store as halves.
 
     `scores` reads the product as its `Result`. Its tensors broadcast to `scores_shape`, whose last axis is
     the keys, and whose others count the batch's rows.
@@ -110,7 +111,8 @@ class Attention(Strided):
         *batch, rows, depth = self.queries.shape
         order = "".join("k" if it.strides[-1] == 1 else "n" for it in (self.queries, self.keys))
         sizes = f"{math.prod(batch)}x{rows}x{self.length}x{depth}"
-        return f"float32*float32>float32 {sizes} {order} width={self.width}"
+        types = f"{self.queries.value.dtype}*{self.keys.value.dtype}>{self.result.value.dtype}"
+        return f"{types} {sizes} {order} width={self.width}"
 
     def arguments(self, by_inverse: bool) -> dict[str, Any]:
         """For `launch`, as attention/rows.cl.mako needs them. A GPU divides `by_inverse`."""

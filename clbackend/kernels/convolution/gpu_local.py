@@ -117,7 +117,7 @@ def _cost(task: Convolution, target: Target, scheme: Scheme, tile: Tile, by_matr
 
 def offers(task: Convolution, target: Target) -> Iterator[Offer]:
     scheme = _staged(scheme_for(task, target))
-    if not with_local_memory(target) or (task.block_scales and not scheme.is_dot and scheme.x != FLOAT32):
+    if not with_local_memory(target) or (task.block_scales and not scheme.is_dot and scheme.x.kind != "f"):
         return
     for tile in (it for it in _TILES if _fits(task, target, scheme, it, _STAGE_STEPS)):
         yield Offer("local_tiles", tile, _cost(task, target, scheme, tile, False))

@@ -113,7 +113,9 @@ def scheme_for(task: Convolution, target: Target) -> Scheme:
         )
     product, sums = product_type(task, target, step), task.accumulator
     if task.is_float:
-        return Scheme(x, product, product, sums, sums, step, used, False)
+        # A result that stays float32 among halves may be too large for one, and so may its partial sums.
+        is_wide = (task.x.dtype, task.y.dtype) == (FLOAT16, FLOAT32)
+        return Scheme(x, product, FLOAT32 if is_wide else product, sums, sums, step, used, False)
     if product == FLOAT32 and _whole_sums_fit_float(task):
         sums = FLOAT32
     is_centred = task.weights.dtype == INT8 and not task.weights_zero
@@ -149,12 +151,13 @@ def _step(task: Convolution, target: Target) -> int:
 def _stored_type(task: Convolution, target: Target) -> DType:
     """Floats are made halves beforehand where many work-items would each convert them."""
     is_shared = min(task.filters // task.groups, typical(task.pixels)) >= _LEAST_TO_SHARE_HALVES
-    return FLOAT16 if _takes_halves(task, target) and is_shared else task.x.dtype
+    is_deep = task.depth >= QUAD
+    return FLOAT16 if _takes_halves(task, target) and is_shared and is_deep else task.x.dtype
 
 
 def stored_depth(task: Convolution, target: Target) -> int:
     """The depth of x as the kernel reads it: whole quads, unless it is taken element by element anyway."""
-    is_shallow = task.depth < QUAD and task.x.dtype.itemsize > 1 and _stored_type(task, target) != FLOAT16
+    is_shallow = task.depth < QUAD and task.x.dtype.itemsize > 1
     return task.depth if is_shallow or task.weights.dtype.itemsize == 2 else round_up(task.depth, QUAD)
 
 

@@ -6,6 +6,7 @@ import numpy as np
 
 from clbackend.ir.values import FLOAT16, FLOAT32, INT32, DType
 from clbackend.kernels.filtering import Filtering
+from clbackend.kernels.halves import FLOATS
 from clbackend.kernels.target import Target
 
 _WHOLE_FLOATS = 2**24
@@ -16,7 +17,7 @@ def can_multiply(task: Filtering) -> bool:
     if not (task.x.size and task.weights.size):
         return False
     if task.x.dtype.kind == "f":
-        return task.x.dtype == FLOAT32
+        return task.x.dtype in FLOATS
     limits = np.iinfo(task.x.dtype)
     return (
         max(task.x.dtype.itemsize, task.weights.dtype.itemsize) <= 2

@@ -15,6 +15,7 @@ from clbackend.kernels.cpu.sizing import cpu_share
 from clbackend.kernels.gpu.arithmetic import watchdog_steps
 from clbackend.kernels.gpu.grid import bounded_launches, divisors
 from clbackend.kernels.gpu.watchdog import STEPS_PER_ACCESS
+from clbackend.kernels.halves import FLOATS
 from clbackend.kernels.matmul.task import MatMul
 from clbackend.kernels.target import Target
 from clbackend.kernels.variants import Settings, Variant, on_cpu, on_gpu
@@ -27,7 +28,7 @@ _LEAST_CPU_MULTIPLY_ADDS = 2**16
 
 
 def _applies(task: MatMul) -> bool:
-    has_floats = task.x.dtype == task.weights.dtype == FLOAT32
+    has_floats = task.x.dtype in FLOATS and task.weights.dtype in FLOATS
     return not task.is_layer and (has_floats or task.fits_16_bit_pairs)
 
 
