@@ -13,33 +13,36 @@ from clbackend.ir.sizes import example_of, is_free
 from clbackend.ir.state import State
 from clbackend.ir.values import Value
 from clbackend.ops.operator import check_stored, is_oversized
+from clbackend.ops.reductions.softmax import Softmax
 
 # An operator's labels, and the tensors that it writes.
 Writer = tuple[Sequence[str], Sequence[Value]]
 
 
 def check_graph(graph: Graph, states: Collection[State]) -> None:
-    """Only a graph that is too large as it stands is optimized here, to see what remains of it."""
+    """A graph that is too large as it stands, and may have attention, is optimized to see what remains."""
     state_bytes = sum(state.type.nbytes for state in states)
-    check_memory(state_bytes, ())
     uses = [graph.inputs, *((*node.inputs, *node.outputs) for node in graph.nodes), graph.outputs]
-    results = [value for node in graph.nodes for value in node.outputs]
-    fits = state_bytes + _peak_bytes(uses) <= limits.MAX_MEMORY_BYTES
-    if fits and not any(is_oversized(value.type) for value in results):
+    nbytes, results = state_bytes + _peak_bytes(uses), [it for node in graph.nodes for it in node.outputs]
+    if nbytes <= limits.MAX_MEMORY_BYTES and not any(is_oversized(value.type) for value in results):
         return
-    if any(is_free(value.size) for value in results):
-        return  # Passes must wait until free lengths are settled. The recipe and its plans are checked too.
-    schedule = optimize(graph)
-    writers = [(job.labels, job.work.writes) for job in schedule.jobs]
-    for writer in writers:
-        check_stored(*writer)
-    uses = [
-        schedule.inputs,
-        *((*job.work.reads, *job.work.writes) for job in schedule.jobs),
-        schedule.outputs,
-    ]
-    homes = [[schedule.home(value)[0] for value in use if value] for use in uses]
-    check_memory(state_bytes + _peak_bytes(homes), writers)
+    if not any(isinstance(node.operator, Softmax) for node in graph.nodes):
+        for node in graph.nodes:
+            check_stored([node.label], node.outputs)
+        check_memory(nbytes, (([node.label], node.outputs) for node in graph.nodes))
+    elif any(is_free(value.size) for value in results):
+        check_memory(
+            state_bytes, ()
+        )  # Passes must wait until free lengths are settled. Plans check the rest.
+    else:
+        schedule = optimize(graph)
+        touched = ((*job.work.reads, *job.work.writes) for job in schedule.jobs)
+        homes = (
+            [schedule.home(it)[0] for it in use] for use in (schedule.inputs, *touched, schedule.outputs)
+        )
+        check_memory(
+            state_bytes + _peak_bytes(homes), ((job.labels, job.work.writes) for job in schedule.jobs)
+        )
 
 
 def check_memory(nbytes: int, writers: Iterable[Writer]) -> None:

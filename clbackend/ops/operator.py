@@ -107,8 +107,8 @@ class Node:
         node = Node(operator, tuple(inputs), result, label or operator.name)
         for output in node.outputs:
             # For free lengths this leaves a condition, so no call outgrows what has been checked.
-            is_left = may_fuse and output.type.nbytes > MAX_TENSOR_BYTES
-            check_indexable(operator.name, output.type, MAX_UNSTORED_BYTES if is_left else MAX_TENSOR_BYTES)
+            must_fuse = may_fuse and output.type.nbytes > MAX_TENSOR_BYTES
+            check_indexable(operator.name, output.type, is_stored=not must_fuse)
         return node
 
     @property
@@ -139,11 +139,12 @@ def check_stored(labels: Sequence[str], values: Iterable[Value]) -> None:
             check_indexable(f"operator {', '.join(labels)}", value.type)
 
 
-def check_indexable(owner: str, tensor: TensorType, most_bytes: int = MAX_TENSOR_BYTES) -> None:
+def check_indexable(owner: str, tensor: TensorType, *, is_stored: bool = True) -> None:
     if len(tensor.shape) > MAX_RANK:
         raise ShapeError(f"{owner}: {tensor} has rank {len(tensor.shape)}, and the limit is {MAX_RANK}")
     if any(it < 0 for it in tensor.shape):
         raise ShapeError(f"{owner}: {tensor} would have a negative length")
+    most_bytes = MAX_TENSOR_BYTES if is_stored else MAX_UNSTORED_BYTES
     if tensor.nbytes > most_bytes or any(it > MAX_TENSOR_BYTES for it in tensor.shape):
         raise ShapeError(
             f"{owner}: {tensor} is beyond what 32-bit indices reach ({tensor.nbytes:,} bytes; "

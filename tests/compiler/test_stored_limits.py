@@ -69,6 +69,13 @@ def test_the_fallback_that_stores_scores_is_refused():
             make_recipe(schedule, selector)
 
 
+def test_a_product_without_a_softmax_is_refused():
+    graph = OnnxGraph()
+    graph.output(graph("MatMul", graph.input([2**15, 1]), graph.input([1, 2**15])))
+    with pytest.raises(clb.ShapeError, match=r"operator .*MatMul.* beyond what 32-bit indices reach"):
+        graph_of(graph.build())
+
+
 def test_an_eager_product_is_refused():
     queries = np.zeros((HEADS, TOKENS, 1), np.float32)
     with pytest.raises(clb.ShapeError, match=r"batch_matmul: .* beyond what 32-bit indices reach"):

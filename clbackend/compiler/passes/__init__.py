@@ -18,6 +18,7 @@ from clbackend.compiler.passes.usage import drop_unused
 from clbackend.compiler.passes.views import convolve_in_place, read_in_place, write_in_place
 from clbackend.compiler.schedule import Graph, Schedule
 from clbackend.kernels.target import Target
+from clbackend.ops.operator import check_stored
 
 
 def optimize(graph: Graph, target: Target | None = None, owns_inputs: bool = False) -> Schedule:
@@ -41,6 +42,8 @@ def optimize(graph: Graph, target: Target | None = None, owns_inputs: bool = Fal
         join_layers,
     ):
         rewrite(schedule)
+    for job in schedule.jobs:
+        check_stored(job.labels, job.work.writes)
     if target and target.use_fp16 and target.is_gpu:
         store_halves(schedule)
     roll_back_on_faults(schedule)

@@ -111,7 +111,7 @@ class TensorReader:
         )
 
     def _shapes(
-        self, owner: str, tensor: Table, dtype: DType | None, is_computed: bool
+        self, owner: str, tensor: Table, dtype: DType | None, is_written: bool
     ) -> tuple[Shape, Shape]:
         vectors = [self._source.view(tensor, field, np.int32) for field in ("Shape", "ShapeSignature")]
         limits.check_limit(owner, max(map(len, vectors)), "axes", limits.MAX_RANK)
@@ -122,7 +122,7 @@ class TensorReader:
             raise damaged(f"{owner} has shape {list(shape)}, but shape signature {list(signature)}")
         # An empty axis must not excuse the others, whose strides are computed all the same.
         extent = math.prod(length or 1 for length in shape) * (1 if dtype is None else dtype.itemsize)
-        may_be_scores = is_computed and 0 not in shape
+        may_be_scores = is_written and dtype is not None and dtype.kind in "fb" and 0 not in shape
         limits.check_limit(
             owner, extent, "bytes", limits.MAX_UNSTORED_BYTES if may_be_scores else limits.MAX_TENSOR_BYTES
         )
