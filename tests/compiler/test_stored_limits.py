@@ -90,8 +90,8 @@ def small_tensors(monkeypatch):
 
 @pytest.fixture
 def small_memory(monkeypatch):
-    """It holds the scores of 64 tokens twice, and nothing else."""
-    monkeypatch.setattr(limits, "MAX_MEMORY_BYTES", 8 * HEADS * 64**2)
+    """It holds the scores of 64 tokens, but not twice."""
+    monkeypatch.setattr(limits, "MAX_MEMORY_BYTES", 7 * HEADS * 64**2)
 
 
 def test_free_lengths_run_on_either_side_of_the_limits(small_tensors, small_memory, caplog):
