@@ -41,6 +41,7 @@ class Target:
     asks_for_registers: bool = False
     # Whether `fma` is an instruction. It is exact everywhere, but an emulation costs hundreds.
     has_fma: bool = True
+    has_native_exp2: bool = True  # Whether a GPU's is close enough for a softmax.
     # Whether to step through memory by adding integers to addresses, rather than counts to pointers.
     steps_addresses: bool = False
     # So many consecutive local ids can pass values to each other, by `fn.sub_group.exchange`.

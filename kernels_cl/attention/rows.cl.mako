@@ -77,7 +77,7 @@ INLINE float ${name}(__local const float4 *pointer, const float start)
 </%def>
 
 ## A GPU's share for a score so far below the peak.
-## `exp2` takes Mesa 27 instructions; the self-test holds this one to its error.
-<%def name="decay(distance)">native_exp2((${distance}) * (beta * M_LOG2E_F))</%def>
+## `exp2` takes Mesa 27 instructions; the self-test holds the native one to its error.
+<%def name="decay(distance)">${"native_" * target.has_native_exp2}exp2((${distance}) * (beta * M_LOG2E_F))</%def>
 
 <%def name="sum_of(vector)">((${vector}.x + ${vector}.y) + (${vector}.z + ${vector}.w))</%def>

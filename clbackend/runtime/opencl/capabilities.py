@@ -84,6 +84,7 @@ def target_of(facts: Facts, preset: str | None = None) -> Target:
         argument_bytes=facts.argument_bytes,
         shared_memory=facts.shared_memory,
         has_fma=_has_fma(facts),
+        has_native_exp2=not (facts.kind == "cpu" and facts.platform.startswith("Intel")),
         supports_fp16=facts.has("cl_khr_fp16"),
         exact_buffers=facts.platform == "Oclgrind",
     )

@@ -35,10 +35,12 @@ def safer_targets(target: Target) -> list[Target]:
     plain = replace(
         without_dot, supports_fp16=False, vector_lanes=8, sub_group=1, shuffle=None, opencl_c="1.2"
     )
+    plain = replace(plain, has_native_exp2=False)
     portable = replace(plain, name="generic", relays=False)
     without_one = (
         replace(target, vector_lanes=8),
         replace(target, multiplies_matrices=False),
+        replace(target, has_native_exp2=False),
         without_dot,
         without_sub_groups,
         replace(target, supports_fp16=False),
@@ -159,7 +161,7 @@ def _expectations(target: Target, x: Array, y: Array, a: Array, b: Array) -> Ite
             yield "dot product", width, dot(left, b.view(np.int8))
     if target.is_cpu and target.vector_lanes == 16:
         yield "AVX-512", 16, a
-    if target.is_gpu:
+    if target.is_gpu and target.has_native_exp2:
         yield "native exp2", 4, np.exp2(wide).astype(FLOAT32)
     if target.use_fp16:
         yield "half", 4, x * y
