@@ -7,6 +7,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from clbackend.ir.dimensions import Dimensions
+from clbackend.ir.size_programs import SizeList
 from clbackend.ir.sizes import divides, fixed, is_free, larger, least, reaches, smaller
 
 LENGTHS = st.tuples(st.integers(1, 12), st.integers(1, 12))
@@ -49,6 +50,7 @@ def test_arithmetic_agrees_with_ints_wherever_the_conditions_hold(formula, examp
     for call in (example, *others):
         if sizes := dimensions.sizes_for(call):
             assert sizes(size) == value_of(formula, *call) >= least(size)
+            assert SizeList([7, size, size])(sizes.atom_values).tolist() == [7, sizes(size), sizes(size)]
 
 
 def test_what_cancels_is_a_plain_int_and_leaves_no_condition():
@@ -64,3 +66,15 @@ def test_a_use_that_needs_the_number_fixes_that_length_alone(use):
     dimensions, height, _ = free_lengths(5, 7)
     use(height)
     assert dimensions.sizes_for([5, 8]) is not None and dimensions.sizes_for([6, 7]) is None
+
+
+def test_tied_lengths_keep_their_conditions_when_repeated_ones_are_dropped():
+    dimensions = Dimensions()
+    lengths = [dimensions.free(8, 8, at_least=1) for _ in range(20)]
+    assert all(it <= 100 and it * it <= 2500 and it // 4 < 11 for it in lengths)
+    assert all(it == lengths[0] for it in lengths)
+    before = len(dimensions._conditions)
+    dimensions.drop_repeated_conditions()
+    assert len(dimensions._conditions) == before - 2 * 19
+    calls = [[43] * 20, [44] * 20, [101] * 20, [8] * 19 + [9], [9] + [8] * 19]
+    assert [dimensions.sizes_for(it) is not None for it in calls] == [True, False, False, False, False]

@@ -11,7 +11,8 @@ import numpy as np
 
 from clbackend.compiler.arena import Arena, ArenaPlanner, Span, lifetimes_of
 from clbackend.compiler.schedule import Job, Schedule
-from clbackend.ir.dimensions import SizeList, Sizes
+from clbackend.ir.dimensions import Sizes
+from clbackend.ir.size_programs import SizeList
 from clbackend.ir.sizes import is_free
 from clbackend.ir.state import State
 from clbackend.ir.values import Array, Value, ceil_div, size_class
@@ -143,8 +144,8 @@ class Recipe:
         """None for a tenant that only launches without work use."""
         items, users, tenants = self._uses
         is_needed = np.zeros(len(self.tenants), bool)
-        is_needed[tenants[items(sizes)[users] > 0]] = True
-        return np.where(is_needed, self._tenant_bytes(sizes).clip(0), 0)
+        is_needed[tenants[items(sizes.atom_values)[users] > 0]] = True
+        return np.where(is_needed, self._tenant_bytes(sizes.atom_values).clip(0), 0)
 
     @cached_property
     def _tenant_bytes(self) -> SizeList:

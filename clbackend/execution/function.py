@@ -184,6 +184,7 @@ class CompiledFunction:
                 graph = self._infer(
                     simpler[: len(shapes)], dict(zip(contents, simpler[len(shapes) :], strict=True))
                 )
+            dimensions.drop_repeated_conditions()
             dimensions.is_settled = True
             return Specialization(graph, self._build(graph), pattern, dimensions)
         except (DeviceError, InputsNeeded, WasCut):

@@ -11,7 +11,8 @@ import numpy as np
 
 from clbackend.compiler.arena import Arena
 from clbackend.compiler.recipe import Recipe
-from clbackend.ir.dimensions import SizeList, Sizes
+from clbackend.ir.dimensions import Sizes
+from clbackend.ir.size_programs import SizeList, SizeProgram
 from clbackend.ir.sizes import is_free, key_of
 from clbackend.ir.values import INT32, UINT32, Array, DType, TensorType, Value
 from clbackend.kernels.convolution import Convolution
@@ -75,6 +76,7 @@ class Planner:
         self._in_arena: list[tuple[int, int]] = []  # The word of a pointer's slot, and its tenant.
         for it in self.launches:
             self._add(it)
+        self._free_numbers = SizeProgram([size for size, _ in self._free.values()])
         cuts = [it.cut or _UNCUT for it in self.launches]
         self._items = SizeList(it.items for it in self.launches)
         self._excess = SizeList(it.count - it.most for it in cuts)
@@ -88,16 +90,16 @@ class Planner:
         return [*recipe.schedule.inputs, *recipe.schedule.outputs, *recipe.faults, *on_host]
 
     def plan(self, sizes: Sizes, tables: Block | None) -> Plan:
-        recipe, arena = self.recipe, self.recipe.arena(sizes)
+        recipe, arena, given = self.recipe, self.recipe.arena(sizes), sizes.atom_values
         words = np.frombuffer(self._words, UINT32).copy()
         free_words, free_sources, _, _ = self._indices
-        numbers = b"".join([_packed(sizes(size), dtype) for (_, dtype), (size, _) in self._free.items()])
+        numbers = b"".join(map(_packed, self._free_numbers(given), [dtype for _, dtype in self._free]))
         words[free_words] = np.frombuffer(numbers, UINT32)[free_sources]
         words += self._arena_words(arena)
         words.flags.writeable = False
         locations = self._locate(sizes, arena)
-        items, work = self._items(sizes).clip(0), sizes(self._work)
-        too_long = np.flatnonzero((self._excess(sizes) > 0) & (items > 0)).tolist()
+        items, work = self._items(given).clip(0), sizes(self._work)
+        too_long = np.flatnonzero((self._excess(given) > 0) & (items > 0)).tolist()
         spared = work - work // max(recipe.target.compute_units, 2)
         return Plan(
             sizes,

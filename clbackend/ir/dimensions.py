@@ -3,15 +3,14 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Hashable, Iterable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from typing import Any, NamedTuple
 
-import numpy as np
-from numpy.typing import NDArray
-
+from clbackend.ir.size_programs import SizeProgram
 from clbackend.ir.sizes import Size, Terms, common_divisor, is_free, key_of, least, terms_of
 
 _CHANGES: Sequence[Callable[[int], int]] = (lambda it: 2 * it, lambda it: it + 1, lambda it: it // 2)
+_Checks = tuple[Sequence[Callable[[int], bool]], SizeProgram]
 
 
 class _Atom(NamedTuple):
@@ -24,7 +23,7 @@ class Sizes:
     """The value of every size in one call."""
 
     def __init__(self, atoms: Sequence[_Atom] = (), given: dict[int, Any] | None = None) -> None:
-        self._atoms, self._atom_values = atoms, {} if given is None else given
+        self._atoms, self.atom_values = atoms, {} if given is None else given
         self._values: dict[int, Any] = {}
 
     def __call__(self, size: int) -> Any:
@@ -39,7 +38,7 @@ class Sizes:
 
     def copy(self) -> Sizes:
         """For working out large values, which this one would keep."""
-        return Sizes(self._atoms, dict(self._atom_values))
+        return Sizes(self._atoms, dict(self.atom_values))
 
     def _polynomial(self, terms: Terms) -> Any:
         total = 0
@@ -52,32 +51,14 @@ class Sizes:
         return total
 
     def _atom(self, number: int) -> Any:
-        if number not in self._atom_values:
+        if number not in self.atom_values:
             function, operands, _ = self._atoms[number]
             assert function is not None
-            self._atom_values[number] = function(*map(self, operands))
-        return self._atom_values[number]
+            self.atom_values[number] = function(*map(self, operands))
+        return self.atom_values[number]
 
 
 STATIC = Sizes()  # Of a compilation in which nothing is free.
-
-
-class SizeList:
-    """Many integer sizes, of which a call works out only the distinct free ones, as layers repeat them."""
-
-    def __init__(self, sizes: Iterable[int]) -> None:
-        listed = list(sizes)
-        free = {key_of(it): it for it in listed if is_free(it)}
-        numbers = {key: number for number, key in enumerate(free)}
-        self.is_free = np.array([is_free(it) for it in listed], bool)
-        self._static = np.array([0 if is_free(it) else it for it in listed], np.int64)
-        self._free = list(free.values())
-        self._sources = np.array([numbers[key_of(it)] for it in listed if is_free(it)], int)
-
-    def __call__(self, sizes: Sizes) -> NDArray[np.int64]:
-        values = self._static.copy()
-        values[self.is_free] = np.array(sizes.shape(self._free), np.int64)[self._sources]
-        return values
 
 
 class Dimensions:
@@ -91,22 +72,23 @@ class Dimensions:
     def __init__(self) -> None:
         self.is_settled = False
         self.results: dict[Hashable, int] = {}  # Of arithmetic, which a model's layers repeat.
-        self._atoms: list[_Atom] = []
+        self.atoms: list[_Atom] = []
         self._atom_sizes: dict[Hashable, int] = {}
         self._sizes: dict[Hashable, Size] = {}
         self._examples: dict[int, Any] = {}
         self._typical_values: dict[int, Any] = {}
-        self.example = Sizes(self._atoms, self._examples)
-        self._typical = Sizes(self._atoms, self._typical_values)
+        self.example = Sizes(self.atoms, self._examples)
+        self._typical = Sizes(self.atoms, self._typical_values)
         self._free: list[int] = []
         self._conditions: dict[tuple[int, Callable[[int], bool]], Size] = {}
+        self._checks: _Checks = [], SizeProgram([])  # The conditions as they were at the last call.
         self._equal_to: dict[int, int] = {}  # By atom.
         self._nearby: list[Sizes] | None = None
 
     def free(self, example: int, typical: int, at_least: float) -> int:
         """A new free dimension."""
-        number = len(self._atoms)
-        self._atoms.append(_Atom(None, (), at_least))
+        number = len(self.atoms)
+        self.atoms.append(_Atom(None, (), at_least))
         self._free.append(number)
         self._examples[number], self._typical_values[number] = example, typical
         return self.size({(number,): 1})
@@ -114,10 +96,14 @@ class Dimensions:
     def sizes_for(self, values: Sequence[int]) -> Sizes | None:
         """For a call with these values of the free dimensions, in order. None if it breaks a condition."""
         given = dict(zip(self._free, values, strict=True))
-        if any(value < self._atoms[number].least for number, value in given.items()):
+        if any(value < self.atoms[number].least for number, value in given.items()):
             return None
-        sizes = Sizes(self._atoms, given)
-        return sizes if all(holds(sizes(it)) for (_, holds), it in list(self._conditions.items())) else None
+        tests, program = self._checks
+        if len(tests) != len(self._conditions):
+            conditions = dict(self._conditions)
+            tests, program = self._checks = [it for _, it in conditions], SizeProgram([*conditions.values()])
+        holds = all(test(number) for test, number in zip(tests, program(given), strict=True))
+        return Sizes(self.atoms, given) if holds else None
 
     def size(self, terms: Terms) -> int:
         terms = {atoms: it for atoms, it in terms.items() if it}
@@ -135,8 +121,8 @@ class Dimensions:
     def atom(self, function: Callable[..., Any], operands: Sequence[int], at_least: float) -> int:
         key = function, *((is_free(it), key_of(it)) for it in operands)
         if key not in self._atom_sizes:
-            self._atoms.append(_Atom(function, operands, at_least))
-            self._atom_sizes[key] = self.size({(len(self._atoms) - 1,): 1})
+            self.atoms.append(_Atom(function, operands, at_least))
+            self._atom_sizes[key] = self.size({(len(self.atoms) - 1,): 1})
         return self._atom_sizes[key]
 
     def typical(self, size: Size) -> int:
@@ -180,6 +166,25 @@ class Dimensions:
             total += term
         return total
 
+    def drop_repeated_conditions(self) -> None:
+        """Each of a decoder's caches has lengths and bounds of its own, until inference ties them together.
+
+        Conditions on free dimensions alone come first, since they guard the functions in the others.
+        """
+        free, plain, others = set(self._free), {}, {}
+
+        def is_plain(size: int) -> bool:
+            return all(free.issuperset(atoms) for atoms in terms_of(size))
+
+        for (number, holds), size in self._conditions.items():
+            if not is_plain(size):
+                others[number, holds] = size
+            elif holds is _is_zero or not is_plain(simpler := self.simplified(size)):
+                plain[number, holds] = size
+            elif isinstance(simpler, Size):
+                plain[simpler.number, holds] = simpler
+        self._conditions, self._checks = plain | others, ([], SizeProgram([]))
+
     def _witnesses(self) -> list[Sizes]:
         """Calls near the example that meet every condition so far."""
         if self._nearby is None:
@@ -201,7 +206,7 @@ class Dimensions:
         That ties a decoder's caches to one length, as each layer cuts the mask to its own.
         """
         for number in {number for atoms in zero.terms for number in atoms} - self._equal_to.keys():
-            function, operands, _ = self._atoms[number]
+            function, operands, _ = self.atoms[number]
             if function in (min, max) and all(map(is_free, operands)):
                 first, second = operands
                 if self.example(first) == self.example(second) and self.is_zero(first - second):
@@ -224,7 +229,7 @@ class Dimensions:
             self._nearby = self._nearby and [sizes for sizes in self._nearby if holds(sizes(size))]
 
     def _least_term(self, atoms: tuple[int, ...], coefficient: int) -> float:
-        bounds = [self._atoms[it].least for it in atoms]
+        bounds = [self.atoms[it].least for it in atoms]
         if atoms and (coefficient < 0 or (len(atoms) > 1 and min(bounds) < 0)):
             return -math.inf
         return coefficient * math.prod(bounds)

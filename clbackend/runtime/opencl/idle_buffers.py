@@ -10,8 +10,9 @@ from clbackend.ir.values import ceil_div
 
 _PLACES = 256
 
-# A buffer after its size; or None, in each further place that a large buffer takes.
-Entry = tuple[int, Any] | None
+# A buffer after its size and its `id`, which is far quicker to compare. Or None, in each further place that a
+# large buffer takes.
+Entry = tuple[int, int, Any] | None
 
 
 class IdleBuffers:
@@ -27,12 +28,12 @@ class IdleBuffers:
 
     @property
     def nbytes(self) -> int:
-        return sum(size for size, _ in filter(None, self._places.copy()))
+        return sum(size for size, _, _ in filter(None, self._places.copy()))
 
     def entries_for(self, buffer: Any, size: int) -> list[Entry]:
         """What `extend` takes to return a buffer."""
         places = ceil_div(size, self._bytes_a_place)
-        return [(size, buffer), *[None] * (places - 1)] if places <= _PLACES else []
+        return [(size, id(buffer), buffer), *[None] * (places - 1)] if places <= _PLACES else []
 
     def take(self, size: int) -> Any:
         """The latest buffer of just that size, or None."""
@@ -41,7 +42,7 @@ class IdleBuffers:
                 with suppress(ValueError):  # Another thread was first.
                     self._places.remove(entry)
                     self._vacate(ceil_div(size, self._bytes_a_place) - 1)
-                    return entry[1]
+                    return entry[2]
         return None
 
     def close(self) -> None:

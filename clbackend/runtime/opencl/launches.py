@@ -36,7 +36,9 @@ class BoundKernel:
         self.fits = self.group[0] <= limit
         self.grid = self.group
         # Each pointer is two arguments, a buffer and a byte offset. The scalars follow.
-        self.set_argument: Callable[[int, Any], None] = self.handle.set_arg
+        self._set_buffer = self.handle.set_arg
+        # `set_arg` tries other types before a scalar, which takes 10 us where this takes 0.1.
+        self.set_argument: Callable[[int, Any], None] = getattr(self.handle, "_set_arg_buf", self._set_buffer)
         self._offsets: list[int | None] = [None] * len(kernel.inputs + kernel.outputs)
 
     def resize(self, items: int) -> None:
@@ -44,7 +46,7 @@ class BoundKernel:
 
     def point(self, pointer: int, block: Block, offset: int) -> None:
         """Aim one pointer at `offset` bytes into `block`."""
-        self.set_argument(2 * pointer, block.buffer)
+        self._set_buffer(2 * pointer, block.buffer)
         if offset != self._offsets[pointer]:
             self._offsets[pointer] = None  # Ctrl-C may come between the next two lines.
             self.set_argument(2 * pointer + 1, _pack_offset(offset))
