@@ -7,11 +7,11 @@ import numpy as np
 import pytest
 from hypothesis import HealthCheck, settings
 
-import clbackend as clb
 from clbackend.kernels.target import TARGET_NAMES
 from clbackend.runtime.opencl import cl
 from clbackend.runtime.opencl.memory import Pool, as_bytes
 from clbackend.runtime.pocl.host_memory import NewArrays
+from tests.support.devices import new_context
 
 # Parallel test processes share the cores, and a developer's tuning file must not decide what is tested.
 os.environ.setdefault("CLBACKEND_PIN_THREADS", "0")
@@ -39,7 +39,7 @@ def pytest_collection_modifyitems(config, items):
 
 @cache
 def context_for(target):
-    return clb.Context(target=target)
+    return new_context(target)
 
 
 @pytest.fixture(params=TARGET_NAMES)

@@ -11,6 +11,7 @@ from collections.abc import Iterator
 from importlib import metadata
 from typing import Any
 
+from clbackend import __version__
 from clbackend.child import ChildError, call_in_child
 from clbackend.cli import common, probes, survey
 from clbackend.cli.output import note, print_fields, print_json
@@ -22,7 +23,7 @@ from clbackend.tuning.files import tuning_folder
 
 Report = dict[str, Any]
 
-_PACKAGES = ("clbackend", "numpy", "pyopencl", "mako")
+_PACKAGES = ("numpy", "pyopencl", "mako")
 _VARIABLES = (
     "CLBACKEND_",
     "OCL_ICD_",
@@ -75,7 +76,7 @@ def _system(machine: Machine) -> Report:
     return {
         "system": platform.platform(),
         "python": platform.python_version(),
-        "packages": {name: metadata.version(name) for name in _PACKAGES},
+        "packages": {"clbackend": __version__} | {name: metadata.version(name) for name in _PACKAGES},
         "environment": {name: it for name, it in sorted(os.environ.items()) if name.startswith(_VARIABLES)},
         "gpu_nodes": machine.gpu_nodes(),
         "mali_nodes": machine.mali_nodes(),

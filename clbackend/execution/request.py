@@ -106,7 +106,7 @@ class Request:
     def abandon(self) -> None:
         """After an exception, even Ctrl-C: the caller may change or free its arrays once we return."""
         if self._lends_arrays:
-            self._engine.queue.finish()
+            self._engine.drain()
 
     def time_launches(
         self, plan: Plan, inputs: Sequence[Array], runs: Iterable[Sequence[int]]

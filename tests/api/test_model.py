@@ -14,6 +14,7 @@ from clbackend.execution.function import PLANS_KEPT
 from clbackend.runtime.opencl.memory import Pool
 from tests.conftest import context_for
 from tests.support.builder import ModelBuilder
+from tests.support.devices import new_context
 from tests.support.reference import random_array, run_reference
 from tests.support.small_models import QUANT, apply, quantized_sum, reshaper
 
@@ -119,7 +120,7 @@ def test_refuses_wrong_inputs(model):
 
 def test_refuses_a_precision_that_the_device_lacks():
     target = replace(engine_of(context_for("cpu")).target, supports_fp16=False)
-    with clb.Context(target=target) as context:
+    with new_context(target) as context:
         for precision, words in (("fp16", "cl_khr_fp16"), ("int4", "int4")):
             with pytest.raises(clb.UnsupportedError, match=words):
                 clb.load(CONTENT, context=context, precision=precision)
@@ -201,7 +202,7 @@ def test_cannot_be_used_once_closed(model):
 def test_releases_its_memory_without_the_garbage_collector():
     gc.disable()
     try:
-        with clb.Context(target="cpu") as context:
+        with new_context("cpu") as context:
             clb.load(CONTENT, context=context)(*case()[:2])
             assert engine_of(context).pool.idle_bytes > 0
     finally:

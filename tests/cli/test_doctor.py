@@ -16,13 +16,15 @@ from tests.support.commands import command, reported
 from tests.support.reference import run_reference
 
 
-def test_a_working_device_passes():
+def test_a_working_device_passes_even_in_a_checkout_that_is_not_installed(monkeypatch):
+    version = doctor.metadata.version
+    monkeypatch.setattr(doctor.metadata, "version", lambda name: version(name.replace("clbackend", "absent")))
     selector = clb.Context().device.selector
     report = reported("doctor", "--device", selector)
     (device,) = report["devices"]
     assert report["healthy"] and device["self_test"]["passed"]
     assert device["selector"] == selector and device["extensions"]
-    assert report["packages"]["pyopencl"]
+    assert report["packages"]["pyopencl"] and report["packages"]["clbackend"] == clb.__version__
 
 
 def test_the_bench_times_and_checks_each_device_and_survives_one_that_dies(monkeypatch):

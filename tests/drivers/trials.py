@@ -18,6 +18,7 @@ from clbackend.runtime.opencl import cl
 from clbackend.runtime.opencl.targets import target_for
 from clbackend.runtime.render import render
 from tests.drivers.corpus import CORPUS, case_of
+from tests.support.devices import device_for
 from tests.support.planning import run_schedule
 from tests.support.reference import assert_matches
 
@@ -146,6 +147,7 @@ def check(context, selected):
 
 
 def check_profile(device, profile):
+    device = device_for(PROFILES[profile]["name"], device)
     with clb.Context(device, profile_target(device, profile)) as context:
         check(context, trials_of(device, profile))
 

@@ -14,6 +14,7 @@ from clbackend.ir.values import Value
 from clbackend.runtime.opencl import cl, launches
 from tests.compiler.test_passes import Net
 from tests.conftest import context_for
+from tests.support.devices import new_context
 from tests.support.reference import run_reference
 
 
@@ -28,7 +29,7 @@ def net():
 
 
 def context_with(**changes):
-    return clb.Context(target=replace(engine_of(context_for("cpu")).target, **changes))
+    return new_context(replace(engine_of(context_for("cpu")).target, **changes))
 
 
 @pytest.mark.parametrize("workers", [1, 2, 7])

@@ -13,6 +13,7 @@ from clbackend.execution import function, operators
 from clbackend.execution.executable import Executable
 from clbackend.runtime.opencl.memory import Block
 from tests.conftest import context_for
+from tests.support.devices import new_context
 from tests.support.onnx_models import OnnxGraph
 
 MIB = 2**20
@@ -106,7 +107,7 @@ MOVES = {
 @pytest.mark.parametrize(("name", "target"), [("slice", "cpu"), ("strided_slice", "gpu"), ("pad", "mali")])
 def test_positions_are_arguments(name, target, monkeypatch):
     ours, numpys = MOVES[name]
-    with clb.Context(target=target) as context:
+    with new_context(target) as context:
         x = clb.tensor(PICTURE, context=context)
         ours(x, 1, 2), ours(x, 3, 4)
         monkeypatch.setattr(Executable, "__init__", lambda *_: pytest.fail("it compiled"))

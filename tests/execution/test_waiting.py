@@ -12,6 +12,7 @@ from clbackend.api.context import engine_of
 from clbackend.runtime.opencl import backlog, cl, launches
 from tests.support.builder import ModelBuilder
 from tests.support.control_flow import put
+from tests.support.devices import new_context
 from tests.support.small_models import accumulator
 
 PATIENCE = 60
@@ -37,7 +38,7 @@ def gate(queue):
 
 @pytest.fixture
 def context():
-    with clb.Context(target="cpu") as context:
+    with new_context("cpu") as context:
         yield context
 
 

@@ -23,6 +23,7 @@ from clbackend.importers.reader import read_model
 from tests.drivers.trials import PROFILES, profile_target
 from tests.lengths.cases import CASES
 from tests.lengths.shared_programs import NotBuiltYet, SharedPrograms
+from tests.support.devices import device_for
 
 # Around the widths of vectors, tiles and work-groups.
 LENGTHS = (1, 2, 3, 4, 5, 7, 8, 9, 15, 16, 17, 31, 32, 33, 63, 64, 65, 100, 127, 129, 257, 300, 1025, 4100)
@@ -131,10 +132,11 @@ class Comparison:
 
     def _context(self, profile):
         if profile not in self._contexts:
-            target = replace(profile_target(self._device, profile), relays=False)
+            device = device_for(PROFILES[profile]["name"], self._device)
+            target = replace(profile_target(device, profile), relays=False)
             if profile == "generic":  # Laying out so many arenas would take a quarter of the time.
                 target = replace(target, exact_buffers=True)
-            self._contexts[profile] = self._stack.enter_context(clb.Context(self._device, target))
+            self._contexts[profile] = self._stack.enter_context(clb.Context(device, target))
             self._programs.append(SharedPrograms(self._contexts[profile]))
         return self._contexts[profile]
 

@@ -16,6 +16,7 @@ from tests.conftest import context_for
 from tests.support.builder import ModelBuilder
 from tests.support.builds import new_programs
 from tests.support.control_flow import counted_up, function, is_below, loop, put, recurrent_cell
+from tests.support.devices import new_context
 from tests.support.reference import assert_matches, invoke, reference_interpreter
 
 VECTOR, COUNTER = ((3,), np.float32), ((), np.int32)
@@ -83,7 +84,7 @@ def test_the_data_decides_how_often_a_loop_turns(name, target):
 
 
 def test_load_compiles_every_segment_and_branch():
-    with clb.Context(target="cpu") as context:
+    with new_context("cpu") as context:
         model = clb.load(doubling(body=branching).build(), context=context)
         with new_programs(context) as built:
             assert model(X, 3)[3].tolist() == [-1, -4, -9]
@@ -119,7 +120,7 @@ def test_small_segments_on_arrays_need_no_queue_and_larger_ones_go_on_from_them(
     builder = doubling(
         body=lambda model, graph, x: put(graph, "CONCATENATION", x, put(graph, "NEG", x), axis=0)
     )
-    with clb.Context(target="cpu") as context:
+    with new_context("cpu") as context:
         model, commands = clb.load(builder.build(), context=context), []
         assert model(X, 0)[3] is not X
         model(X, 4)

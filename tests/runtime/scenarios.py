@@ -14,11 +14,12 @@ from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from itertools import cycle
 from pathlib import Path
-from unittest import mock
+from unittest import TestCase, mock
 
 import numpy as np
 
 import clbackend as clb
+from clbackend.runtime.opencl import backlog, cl
 
 X = np.arange(32 * 48, dtype=np.float32).reshape(32, 48) % 101
 
@@ -55,6 +56,34 @@ def memory_is_steady(path):
                 action()
             sizes.append(resident_bytes())
         assert sizes[1] < 1.02 * sizes[0], f"{name} grew memory: {sizes}"
+
+
+def dead_context(path):
+    """As NVIDIA's driver after a kernel's fault: it refuses every question and wait from then on."""
+
+    def refuse(code):
+        def call(*_):
+            raise cl.LogicError(cl._cl._ErrorRecord(msg="", code=code, routine="driver"))
+
+        return call
+
+    context = clb.Context(target="generic")
+    model, x = clb.load(path, context=context), clb.tensor(X, context=context)
+    (pending,), _ = model(x), clb.mul(x, x)
+    context.queue.finish()
+    backlog.MOST_BYTES = 0
+    cl.Event.command_execution_status = property(refuse(-9999))
+    cl.Event.wait = cl.CommandQueue.finish = refuse(cl.status_code.INVALID_COMMAND_QUEUE)
+    for action in (
+        lambda: model(X),
+        pending.numpy,
+        context.finish,
+        lambda: [model(x)[0] for _ in range(3)][-1].numpy(),
+        lambda: clb.tensor(np.zeros(2**20), context=context).numpy(),
+    ):
+        with TestCase().assertRaises(clb.DeviceError):
+            action()
+    clb.mul(x, x)  # For the exit to find.
 
 
 def threads(path):

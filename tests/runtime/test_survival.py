@@ -15,7 +15,9 @@ def run(tmp_path):
     return partial(run_scenario, "scenarios", tmp_path)
 
 
-@pytest.mark.parametrize("scenario", ["memory_is_steady", "threads", "spawn", "fork", "interrupts"])
+@pytest.mark.parametrize(
+    "scenario", ["memory_is_steady", "threads", "spawn", "fork", "interrupts", "dead_context"]
+)
 def test_survives(run, scenario):
     run(scenario)
 

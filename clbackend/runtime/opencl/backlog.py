@@ -10,7 +10,7 @@ from collections import deque
 from contextlib import suppress
 
 from clbackend.runtime.opencl import cl
-from clbackend.runtime.opencl.commands import Event
+from clbackend.runtime.opencl.commands import Event, status_of
 
 MOST_SECONDS = 0.05
 MOST_BYTES = 64 * 2**20
@@ -45,7 +45,7 @@ class Backlog:
                 or len(calls) > _MOST_CALLS
             ):
                 event, work_before, _, work = calls.popleft()
-                if event.command_execution_status > cl.command_execution_status.COMPLETE:
+                if status_of(event) > cl.command_execution_status.COMPLETE:
                     self._wait(event, work_before, work)
         except IndexError:  # Another thread has emptied it.
             return

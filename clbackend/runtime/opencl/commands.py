@@ -24,6 +24,14 @@ _MOST_PENDING = 1024
 _COMPLETE = cl.command_execution_status.COMPLETE
 
 
+def status_of(event: Event) -> int:
+    """Positive until its command ends, and negative if that was aborted."""
+    try:
+        return event.command_execution_status
+    except cl.Error as error:  # After a kernel's fault, NVIDIA's driver refuses even this question.
+        return -abs(error.code)
+
+
 class _Loss(NamedTuple):
     start: int
     end: int
@@ -60,7 +68,7 @@ class CommandLog:
 
     def is_idle(self) -> bool:
         try:
-            return self._pending[-1][1].command_execution_status <= _COMPLETE
+            return status_of(self._pending[-1][1]) <= _COMPLETE
         except IndexError:
             return True
 
@@ -84,7 +92,7 @@ class CommandLog:
     def _forget_ended(self) -> None:
         pending = self._pending
         try:
-            while pending and (status := (oldest := pending[0])[1].command_execution_status) <= _COMPLETE:
+            while pending and (status := status_of((oldest := pending[0])[1])) <= _COMPLETE:
                 if status != _COMPLETE:
                     self._note_loss(oldest[0], f"aborted a command (status {status})")
                 pending.remove(oldest)

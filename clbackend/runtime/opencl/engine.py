@@ -152,6 +152,11 @@ class Engine:
         if commands.losses and since is not None:
             commands.check((since, commands.now()))
 
+    def drain(self) -> None:
+        """Wait for the queue, and report nothing. One that the driver has given up runs no more."""
+        with suppress(cl.Error):
+            self.queue.finish()
+
     def close(self) -> None:
         try:
             if not self.is_closed and not is_forked():

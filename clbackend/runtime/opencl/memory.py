@@ -130,7 +130,10 @@ class Pool:
         gc.collect()
         freed = self.idle_bytes
         self.clear()
-        self._queue.finish()
+        try:
+            self._queue.finish()
+        except cl.Error as error:
+            raise DeviceError(f"could not allocate {size:,} bytes: {error}") from error
         try:
             return create()
         except cl.Error as error:
