@@ -27,10 +27,11 @@ from tests.support.devices import device_for
 
 # Around the widths of vectors, tiles and work-groups.
 LENGTHS = (1, 2, 3, 4, 5, 7, 8, 9, 15, 16, 17, 31, 32, 33, 63, 64, 65, 100, 127, 129, 257, 300, 1025, 4100)
+_ALIKE = (13, 25)
 
 
 def sizes_of(label, seed, longest):
-    """All ones, small lengths, and others. The last two are neighbours, and not tiny."""
+    """All ones, small lengths, any lengths, and two neighbours."""
     rng, count = np.random.default_rng([seed, zlib.crc32(label.encode())]), CASES[label].length_count
     choices = [it for it in LENGTHS if it <= longest]
     while np.prod(any_lengths := rng.choice(choices, count)) > 32 * longest:
@@ -95,7 +96,7 @@ class Comparison:
         model = yield from self._model(label, profile)
         if compiles_ahead:
             yield from _when_built(partial(model.compile, 0, model.graphs.functions[0].stored_shapes))
-        executables, shares = set(), False
+        compilations = []
         start = "loaded" if compiles_ahead else f"first called at {sizes[0]}"
         for lengths in sizes:
             place = f"{label} on {profile}, {start}, at {lengths}"
@@ -107,10 +108,20 @@ class Comparison:
             if problem := _difference(actual, self._expected[label, lengths]):
                 self.problems.append(f"{place}: {problem}")
             if not isinstance(actual, clb.Error):
-                used = {it.executable for it in model.latest[0]}
-                shares, executables = shares or used <= executables, executables | used
-        if not (shares or CASES[label].fixes_lengths):
-            self.problems.append(f"{label} on {profile}: no compilation served two of {sizes}")
+                compilations.append(_latest_compilation(model))
+        if len(set(compilations)) == len(compilations) and not CASES[label].fixes_lengths:
+            yield from self._check_sharing(label, profile, model)
+
+    def _check_sharing(self, label, profile, model):
+        """Drawn sizes may all differ in what a compilation rightly depends on, such as a remainder."""
+        compilations = set()
+        for length in _ALIKE:
+            yield from _when_built(
+                partial(model.run, 0, _arrays(label, (length,) * CASES[label].length_count))
+            )
+            compilations.add(_latest_compilation(model))
+        if len(compilations) > 1:
+            self.problems.append(f"{label} on {profile}: no compilation served two sizes, not even {_ALIKE}")
 
     def _call(self, model, arrays, place):
         fallbacks, specialize = [], CompiledFunction._specialize_freely
@@ -139,6 +150,10 @@ class Comparison:
             self._contexts[profile] = self._stack.enter_context(clb.Context(device, target))
             self._programs.append(SharedPrograms(self._contexts[profile]))
         return self._contexts[profile]
+
+
+def _latest_compilation(model):
+    return frozenset(it.executable for it in model.latest[0])
 
 
 def _difference(actual, expected):
