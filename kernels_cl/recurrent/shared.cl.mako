@@ -22,29 +22,25 @@ __local ${ctype(teams[0].scheme.accumulator)}4 slice_sums[${max(it.most_sums for
 <%def name="column_sums(name, scheme, unrolled)">
 <%
     tile, direct, A = lib["convolution/gpu_tile"], lib["convolution/gpu_direct"], ctype(scheme.accumulator)
-    X = tile.holder(scheme.x, scheme.step)
+    X, W = tile.holder(scheme.x, scheme.step), ctype(scheme.weights)
 %>\
 INLINE ${A}4 ${name}(
-    __global const ${ctype(scheme.weights)} *weights, __local const uint4 *staged, const int panel_steps,
-    const int distance, const int column, const int first_turn, const int end_turn)
+    __global const ${W} *packed, __local const uint4 *staged, const int panel_steps, const int load_distance,
+    const int column, const int first_turn, const int end_turn)
 {
-    __local const ${X} *x = (__local const ${X} *)staged + first_turn * ${unrolled};
-    ${direct.find_weights(scheme, f"first_turn * {unrolled}")}
     ${tile.declare(scheme, Tile(1))}
     int turn = first_turn;
     do {
+        // No pointer outlives a turn: Mesa 26 peels this loop, and then loses such a pointer's upper half on a Mali.
+        __local const ${X} *x = (__local const ${X} *)staged + turn * ${unrolled};
+        __global const ${W} *weights = packed;
+        ${direct.find_weights(scheme, f"turn * {unrolled}")}
         ${tile.begin_turn(scheme, Tile(1))}
 % for step in range(unrolled):
         const ${X} input${step} = x[${step}];
-<% loads = [f"stored{step}_{load}" for load in range(scheme.loads)] %>\
-    % for load in loads:
-        const ${tile.holder(scheme.weights, scheme.load_size)} ${load} = ${tile.fetch(scheme.weights, scheme.load_size, "weights")};
-        weights = ${lib.memory.after(ctype(scheme.weights), "weights", "distance")};
-    % endfor
-        ${tile.accumulate(scheme, [f"input{step}"], loads)}
+        ${direct.multiply_step(scheme, [f"input{step}"])}
 % endfor
         ${tile.end_turn(scheme, Tile(1))}
-        x += ${unrolled};
     } while (++turn < end_turn);
     return convert_${A}4(sum0_0);
 }
@@ -52,14 +48,12 @@ INLINE ${A}4 ${name}(
 
 ## Neighbouring work-items take neighbouring columns, and so read adjacent weights.
 <%def name="multiply(weights, team, workers)">
-## Mesa takes one instruction to add an argument to an address, and three to add a constant.
-<% distance = f"{weights}_distance" if target.steps_addresses else lib["convolution/gpu_tile"].weight_distance(team.scheme, 1) %>\
 {
     const uint slice = (uint)worker / ${workers // team.slices}, turns = (uint)${weights}_steps / ${team.unrolled};
     const int columns = ${weights}_rows / 4;
     for (int column = (uint)worker % ${workers // team.slices}; column < columns; column += (uint)get_local_size(0) / ${team.slices})
         slice_sums[slice * columns + column] = ${fn["recurrent/shared"].column_sums(team.scheme, team.unrolled)}(
-            ${weights}, staged, ${weights}_steps, ${distance}, column, slice * turns / ${team.slices}, (slice + 1) * turns / ${team.slices});
+            ${weights}, staged, ${weights}_steps, ${"load_distance" if "load_distance" in dtypes else 0}, column, slice * turns / ${team.slices}, (slice + 1) * turns / ${team.slices});
 }
 </%def>
 

@@ -146,7 +146,8 @@ def _emit_groups(task: Recurrence, target: Target, workers: int) -> Iterator[Wor
         task.inputs[name] = packed["weights"]
         task.scalars[f"{name}_rows"] = round_up(convolution.filters, QUAD)
         task.scalars[f"{name}_steps"] = ceil_div(convolution.depth, team.scheme.step)
-        task.scalars[f"{name}_distance"] = PANEL * team.scheme.load_size
+        if target.steps_addresses:  # It is the same for both products, whose weights have one type.
+            task.scalars["load_distance"] = PANEL * team.scheme.load_size
     task = replace(task, constants={**task.constants, "sharing": tuple(teams.items())})
     yield task.in_groups(target, most_times, workers)
 

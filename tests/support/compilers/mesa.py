@@ -59,6 +59,13 @@ class MesaCompiler(Compiler):
 class Mali(MesaCompiler):
     last_words = "spills:fills"
 
+    def _compile(self, source):
+        """Mesa may peel a loop after it has split the 64-bit variables. It then keeps half of a new one."""
+        text = super()._compile(source)
+        if lost := re.search(r"(?m)^ *64 .*= phi .*", text):
+            raise RuntimeError(f"{self.name} would lose the upper half of {lost[0].strip()}")
+        return text
+
     def resources(self, listing):
         """There are 2 threads, or 1 beyond 32 registers."""
         threads, spills, fills = map(int, re.findall(r"(\d+) threads,.* (\d+):(\d+) spills", listing)[-1])
