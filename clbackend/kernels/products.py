@@ -31,6 +31,7 @@ class Products(Producer):
     has_nibbles: bool = False  # Whether the weights, which are int8, all fit four bits.
     # Whether every four filters are two that give a first result, and the two that give the second.
     is_paired: bool = False
+    may_exceed_halves: bool = False  # Whether even a few products may add up to more than a half holds.
 
     @property
     def channels(self) -> int:

@@ -36,7 +36,8 @@ def store_halves(schedule: Schedule) -> None:
     """For the GPU variants and the portable ones: the CPU's do not take halves."""
     tasks = [job.work for job in schedule.jobs]
     places = {it: schedule.home(it) for work in tasks for it in (*work.reads, *work.writes)}
-    homes = layer_data(schedule) & {places[it][0] for work in tasks for it in work.writes}
+    data, streams = layer_data(schedule)
+    homes = data & {places[it][0] for work in tasks for it in work.writes}
     homes -= {schedule.home(it)[0] for it in (*schedule.inputs, *schedule.outputs)}
     homes -= {schedule.home(it)[0] for work in tasks for it in _needed_whole(work)}
     homes -= {home for value, (home, offset) in places.items() if not _can_shrink(value, home, offset)}
@@ -49,7 +50,10 @@ def store_halves(schedule: Schedule) -> None:
         home, offset = places[value]
         schedule.views[twins[value]] = twins[home], offset // 2
     narrowing = _Narrowing(twins)
-    schedule.jobs = [Job(narrowing.task(job.work), job.labels) for job in schedule.jobs]
+    for position, work in enumerate(tasks):
+        if isinstance(work, Products) and places[work.y][0] in streams:
+            work = replace(work, may_exceed_halves=True)
+        schedule.jobs[position] = Job(narrowing.task(work), schedule.jobs[position].labels)
 
 
 def _twin(value: Value) -> Value:

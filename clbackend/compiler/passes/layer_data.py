@@ -9,6 +9,7 @@ from __future__ import annotations
 import math
 from collections.abc import Iterator, Sequence
 from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 
@@ -33,14 +34,19 @@ _GREATEST_HALF = float(np.finfo(FLOAT16).max)
 _USUAL_MAGNITUDE = 256.0
 
 
-def layer_data(schedule: Schedule) -> set[Value]:
-    """The homes of that data."""
+class Homes(NamedTuple):
+    data: set[Value]
+    streams: set[Value]  # Residual ones, which are not among the data.
+
+
+def layer_data(schedule: Schedule) -> Homes:
     tasks = [part for job in schedule.jobs for part in _parts(job.work)]
     multiplied = {schedule.home(value)[0] for work in tasks for value in _multiplied(work)}
     magnitudes = _magnitudes(schedule, tasks, multiplied)
     fitting = {home for home, magnitude in magnitudes.items() if magnitude < _GREATEST_HALF}
     delicate = {schedule.home(value)[0] for work in tasks for value in _delicate(work)}
-    return fitting - delicate - _residual_streams(schedule, tasks, multiplied)
+    streams = _residual_streams(schedule, tasks, multiplied)
+    return Homes(fitting - delicate - streams, streams)
 
 
 def _parts(work: Work) -> Sequence[Work]:

@@ -124,6 +124,7 @@ class MatMul(Layer, Strided):
             weights_zero=self.weights_zero,
             has_nibbles=self.has_nibbles,
             is_paired=self.is_paired,
+            may_exceed_halves=self.may_exceed_halves,
             batch=self.rows,
             rows=Window(1, 1),
             columns=Window(1, 1),
