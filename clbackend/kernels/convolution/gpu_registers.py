@@ -69,6 +69,7 @@ def _unrolled(task: Convolution, target: Target, scheme: Scheme, tile: Tile) -> 
     steps = steps_of(task, target, scheme)[1]
     has_room = 2 * tile.pixels * _pixel_registers(task, scheme) <= _tile_registers(target)
     most = 4 if tile.pixels == 1 else 2
+    most //= 2 if scheme.block_size and scheme.x == FLOAT16 else 1  # Such a step is two of floats.
     if not (has_room or task.is_pointwise or scheme.x == FLOAT16):
         most = 1
     unrolled = math.gcd(most, scheme.block_size // scheme.step or steps)
