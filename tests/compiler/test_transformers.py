@@ -3,6 +3,7 @@
 import pytest
 
 from clbackend.api.model import latest_calls
+from clbackend.compiler.joining import with_joined_launches
 from clbackend.kernels.variants import Selector
 from clbackend.runtime.opencl.targets import target_without_device
 from tests.conftest import context_for
@@ -13,8 +14,8 @@ from tests.support.transformers import Encoder
 
 def launches_of_a_layer(model_of, device):
     selector = Selector(target_without_device(device))
-    one, two = (len(recipe_of(model_of(layers).build(), selector).launches) for layers in (1, 2))
-    return two - one
+    one, two = (with_joined_launches(recipe_of(model_of(layers).build(), selector)) for layers in (1, 2))
+    return len(two.launches) - len(one.launches)
 
 
 @pytest.mark.parametrize("device", ["g610", "h100"])

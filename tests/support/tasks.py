@@ -12,14 +12,18 @@ from tests.support.planning import run_schedule
 
 def run_tasks(context, tasks, inputs, variant=None, **target_changes):
     """Each task's outputs. `inputs` maps values to arrays; `variant` is preferred wherever it applies."""
-    engine = engine_of(context)
-    selector = Selector(replace(engine.target, **target_changes))
+    selector = Selector(replace(engine_of(context).target, **target_changes))
     for task in tasks:
         for choice in selector.candidates(task):
             if choice.variant == variant:
                 selector.tuned.setdefault(tuning_key(task), choice)
     assert variant is None or selector.tuned, f"no task reaches {variant}"
+    return run_selected(context, tasks, inputs, selector)
+
+
+def run_selected(context, tasks, inputs, selector):
     schedule = Schedule(
         [Job(task) for task in tasks], list(inputs), [it for task in tasks for it in task.writes]
     )
-    return run_schedule(engine, schedule, selector, [np.ascontiguousarray(it) for it in inputs.values()])
+    arrays = [np.ascontiguousarray(it) for it in inputs.values()]
+    return run_schedule(engine_of(context), schedule, selector, arrays)

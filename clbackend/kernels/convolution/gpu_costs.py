@@ -26,7 +26,7 @@ class Cost(NamedTuple):
     waits: float  # For memory, one after another.
 
     def time(self, pixels: int, threads: int) -> float:
-        """Half of the device's `threads` keep it busy. It holds up to four times those, which wait at once."""
+        """Half of the `threads` keep a device busy. It holds up to four times those, which wait at once."""
         if pixels < self.least_pixels:
             return math.inf
         rounds = 2 * math.ceil(pixels / self.pixels - 1e-6) * self.items / threads

@@ -113,7 +113,9 @@ def scheme_for(task: Convolution, target: Target) -> Scheme:
         )
     product, sums = product_type(task, target, step), task.accumulator
     if task.is_float:
-        return Scheme(x, product, FLOAT32 if task.may_exceed_halves else product, sums, sums, step, used, False)
+        return Scheme(
+            x, product, FLOAT32 if task.may_exceed_halves else product, sums, sums, step, used, False
+        )
     if product == FLOAT32 and _whole_sums_fit_float(task):
         sums = FLOAT32
     is_centred = task.weights.dtype == INT8 and not task.weights_zero
