@@ -50,8 +50,8 @@ def test_a_map_reads_slices_and_writes_into_a_concatenation(context, dtype):
     net = Net(dtype)
     x = net.image(2, 5, 3, 50)
     low, high = (net.then("SLICE", x, [0, 0, 0, start], [2, 5, 3, 16]) for start in (1, 32))
-    product = net.then("TRANSPOSE", net.then("MUL", low, high), [0, 2, 1, 3])
-    work = net.work_for(net.then("CONCATENATION", net.image(2, 3, 4, 16), product, axis=2), context=context)
+    joined = net.then("CONCATENATION", net.image(2, 5, 4, 16), net.then("MUL", low, high), axis=2)
+    work = net.work_for(joined, context=context)
     assert [type(it) for it in work] == [Copy, StridedMap]
 
 
