@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from contextlib import suppress
+from dataclasses import dataclass
 from typing import Any, NoReturn
 
 import numpy as np
@@ -21,10 +22,19 @@ from clbackend.ops.operator import check_indexable
 from clbackend.runtime.opencl import interop
 from clbackend.runtime.opencl.memory import Block, Place
 
-# What a kernel upstream of a tensor may have reported, and the block that it reports into.
-Checks = tuple[tuple[Fault, Block], ...]
-
 _CHECKS_DEFERRED = 64
+
+
+@dataclass(eq=False)
+class Check:
+    """What a kernel upstream of a tensor may have reported, and the block that it reports into."""
+
+    fault: Fault
+    block: Block
+    has_passed: bool = False  # For every tensor that shares it, such as the caches beside a step's logits.
+
+
+Checks = tuple[Check, ...]
 
 
 class Tensor:
@@ -190,17 +200,17 @@ def start(
     places = [it._place for it in results]
     for fault in plan.faults:
         places.append((context._engine.pool.allocate(fault.type.nbytes), 0))
-        checks += ((fault, places[-1][0]),)
+        checks += (Check(fault, places[-1][0]),)
     executable.start(plan, sources, places)
     for it in results:
         it._checks = checks
 
 
 def inherited_checks(context: Context, inputs: Sequence[Tensor]) -> Checks:
-    checks: Checks = ()
-    for it in inputs:
-        if it._checks:
-            checks = tuple(dict.fromkeys(checks + it._checks))
+    shared = dict.fromkeys([it._checks for it in inputs if it._checks])
+    if not shared:
+        return ()
+    checks = tuple(dict.fromkeys(it for group in shared for it in group if not it.has_passed))
     if len(checks) > _CHECKS_DEFERRED:  # A long chain that is never read must not hold on to them all.
         settle(context, checks)
         return ()
@@ -213,10 +223,11 @@ def settle(context: Context, checks: Checks) -> None:
 
 
 def _read(context: Context, checks: Checks, transfers: list[tuple[Block, int, Array]]) -> None:
-    reports = [(block, 0, np.empty(fault.shape, fault.dtype)) for fault, block in checks]
-    engine_of(context).read([*transfers, *reports])
-    for (fault, _), (_, _, words) in zip(checks, reports, strict=True):
-        fault.raise_if_reported(words)
+    reports = {it: np.empty(it.fault.shape, it.fault.dtype) for it in checks if not it.has_passed}
+    engine_of(context).read([*transfers, *((it.block, 0, words) for it, words in reports.items())])
+    for check, words in reports.items():
+        check.fault.raise_if_reported(words)
+        check.has_passed = True
 
 
 def _type_of(array: Any, quant: Quant | None, layout: str | None) -> TensorType:

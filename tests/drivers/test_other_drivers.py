@@ -48,6 +48,11 @@ def test_oclgrind_finds_nothing(profile, tmp_path):
     assert oclgrind_findings(tmp_path, "drivers.trials", profile) == ""
 
 
+def test_joined_launches_have_no_race_and_run_on_rusticl(tmp_path):
+    assert oclgrind_findings(tmp_path, "drivers.joined") == ""
+    run_module("drivers.joined", **RUSTICL)
+
+
 @pytest.mark.parametrize(("defect", "finding"), [("overrun", "Invalid write"), ("race", "data race")])
 def test_oclgrind_finds_a_faulty_kernel(defect, finding, tmp_path):
     assert finding in oclgrind_findings(tmp_path, "drivers.faulty", defect)

@@ -70,6 +70,22 @@ def test_caches_that_stay_on_the_device_are_not_copied_and_need_no_new_buffers(c
     assert_all_equal(caches, expected)
 
 
+def test_a_report_of_bad_data_is_read_once_unless_it_has_something_to_say(context, counts):
+    graph = OnnxGraph()
+    found = graph("Gather", graph.weights(5, 8), graph.input((1,), np.int64))
+    graph.output(found, graph("Add", graph.input((1, 8)), found))
+    model, total = clb.load(graph.build(), context=context), clb.tensor(noise(1, 8), context=context)
+    for index in range(5):
+        counts.clear()
+        row, total = model(np.int64([index]), total)
+        row.numpy()
+        assert counts["enqueue_copy"] == 3  # The index, the row and this call's report.
+    row, total = model(np.int64([5]), total)
+    for spoiled in (row, total, *model(np.int64([0]), total)):
+        with pytest.raises(clb.ShapeError):
+            spoiled.numpy()
+
+
 @pytest.mark.parametrize(("length", "commands"), [(0, 2), (9, 2), (5000, 1 + 2 * CACHES)])
 def test_small_arrays_travel_together(decoder, counts, length, commands):
     new, caches = noise(2, 1, 8), [noise(2, length, 8) + it for it in range(CACHES)]
