@@ -87,7 +87,7 @@ def _tile_settings(task: Attention, target: Target) -> list[Settings]:
     ]
 
 
-def _team_for_few(task: Attention) -> int:
+def _team_for(task: Attention) -> int:
     return 16 if _vectors(task.width) > 8 else 8
 
 
@@ -111,7 +111,7 @@ def _emit_few(task: Attention, target: Target, rows: int, members: int, parted: 
         target,
         **arguments | constants,
         group=members,
-        shape=(rows, _team_for_few(task), members // _team_for_few(task)),
+        shape=(rows, _team_for(task), members // _team_for(task)),
     )
     if parted:
         names = (it for it in arguments["scalars"] if it.startswith("y_") or it in ("beta", "parts"))
@@ -121,7 +121,7 @@ def _emit_few(task: Attention, target: Target, rows: int, members: int, parted: 
 
 
 def _few_fits(task: Attention, target: Target, rows: int, members: int) -> bool:
-    width, team = _vectors(task.width), _team_for_few(task)
+    width, team = _vectors(task.width), _team_for(task)
     staged = rows * (_vectors(task.depth) + members * 3 // 2 + members // team * (width + 1))
     registers = rows * (_LANES * (2 + ceil_div(width, team)) + 2) + _REGISTERS_BESIDE_SUMS
     return (
@@ -164,6 +164,8 @@ def preferences(task: Attention, target: Target) -> list[Preference]:
         found.append(Preference("few_queries", {"rows": 1, "members": members}, is_nearly_empty))
         found.append(Preference("few_queries", shared, has_few_rows))
     if tiles:
+        if target.threads >= _MANY_THREADS:  # It gains more from work-items than from their sharing of loads.
+            tiles = [it for it in tiles if it["team"] == _team_for(task)] or tiles
         tall = next((it for it in tiles if it["rows"] <= _LANES), tiles[0])
         short = next((it for it in tiles if it["rows"] == 1), tall)
         is_busy = reaches(task.all_rows * tall["team"] // tall["rows"], target.threads // 4)

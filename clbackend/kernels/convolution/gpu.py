@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from typing import Any, cast
 
-from clbackend.ir.sizes import is_free, least, reaches
+from clbackend.ir.sizes import computed, is_free, least, reaches
 from clbackend.kernels.convolution import gpu_local, gpu_registers
 from clbackend.kernels.convolution.gpu_costs import ladder
 from clbackend.kernels.convolution.gpu_launches import is_supported
@@ -30,8 +30,9 @@ def preferences(task: Convolution, target: Target) -> list[Preference]:
         name, tile, _ = min(offers, key=lambda offer: offer.cost.time(task.pixels, target.threads))
         return [Preference(name, tile.settings)]
     fewest = int(max(least(task.pixels), 1))
-    *larger, (smallest, _) = ladder(tuple(offer.cost for offer in offers), fewest, target.threads)
-    rungs = [*((offers[at], reaches(task.pixels, start)) for at, start in larger), (offers[smallest], 1)]
+    fastest = ladder(tuple(offer.cost for offer in offers), fewest, target.threads)
+    chosen = computed(fastest, task.pixels, at_least=0)
+    rungs = [(offers[at], reaches(chosen, rung)) for rung, at in enumerate(fastest.positions)][::-1]
     # A free row may be too short for all of those.
     narrow = (offer for offer in offers if offer.tile.pixels == 1)
     rungs.append((min(narrow, key=lambda offer: offer.cost.time(fewest, target.threads)), 1))

@@ -37,7 +37,9 @@ _MATRIX_TILES = (
     Tile(2, 2, columns=4, rows=16),
 )
 _STAGE_STEPS = 4
-_MATRIX_STEPS, _MATRIX_SPEED = 4, 8  # That one instruction takes, and how much faster than dot products.
+_MATRIX_STEPS = 4  # That one instruction takes.
+_MATRIX_SPEED = 1.5  # Over dot products, for a small tile. The reads of its operands are what remains.
+_START, _STAGED_LOAD = 640, 32  # As instructions.
 _PADDING = 2  # Vectors after each step of a stage, which put the steps in different banks.
 _REGISTERS_BESIDE_TILE = 48  # For addresses, and a step's weights.
 
@@ -104,15 +106,13 @@ def _fits(task: Convolution, target: Target, scheme: Scheme, tile: Tile, stage: 
 def _cost(task: Convolution, target: Target, scheme: Scheme, tile: Tile, by_matrices: bool) -> gpu_costs.Cost:
     steps = math.prod(steps_of(task, target, scheme))
     reads = (tile.pixels + tile.blocks * scheme.loads) * gpu_costs.LOCAL_ACCESS
-    step = gpu_costs.arithmetic(scheme, tile.pixels, tile.blocks) + reads + 8
+    step = gpu_costs.arithmetic(scheme, tile.pixels, tile.blocks) + reads
     step /= _MATRIX_SPEED if by_matrices else 1
-    step += (
-        (tile.pixels / tile.columns + tile.blocks * scheme.loads / tile.rows) * 2 * gpu_costs.GLOBAL_ACCESS
-    )
-    instructions = 2 * gpu_costs.START + steps * step + tile.pixels * tile.blocks * gpu_costs.FINISH
+    step += (tile.pixels / tile.columns + tile.blocks * scheme.loads / tile.rows) * _STAGED_LOAD
+    instructions = _START + steps * step + tile.pixels * tile.blocks * gpu_costs.FINISH
     items = _groups_across(task, tile) * task.groups * tile.members
     waits = ceil_div(steps, _stage(tile, by_matrices))
-    return gpu_costs.Cost(1, tile.rows * tile.pixels, items, instructions, waits)
+    return gpu_costs.Cost(1, tile.rows * tile.pixels, items, tile.members, instructions, waits)
 
 
 def offers(task: Convolution, target: Target) -> Iterator[Offer]:

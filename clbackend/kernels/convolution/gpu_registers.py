@@ -35,6 +35,8 @@ _GROUP_SHAPES = (
     (8, 1, 32),
     (4, 1, 64),
 )
+_DRIVERS_GROUP = Tile(1, columns=32, rows=2)  # Roughly, where a kernel leaves it free.
+_MOST_GROUP_PIXELS = 1024  # With more, a core has the registers for only one group.
 
 
 def _emit(task: Convolution, target: Target, **settings: int) -> Iterator[Work]:
@@ -117,7 +119,8 @@ def _tiles(task: Convolution, target: Target, scheme: Scheme) -> Iterator[Tile]:
         for columns, rows, slices in _GROUP_SHAPES:
             tile = Tile(pixels, 1, columns, rows, slices)
             fits = tile.members * pixels * QUAD * scheme.sums.itemsize <= target.local_memory
-            if fits and slices <= steps and tile.members <= target.max_group_size:
+            most = min(target.max_group_size, _MOST_GROUP_PIXELS // pixels)
+            if fits and slices <= steps and tile.members <= most:
                 yield tile
 
 
@@ -128,8 +131,10 @@ def offers(task: Convolution, target: Target) -> Iterator[Offer]:
     for tile in _tiles(task, target, scheme):
         unrolled, finished = _unrolled(task, target, scheme, tile), ceil_div(tile.pixels, tile.slices)
         turns = taps * ceil_div(steps // unrolled, tile.slices)
-        # Weights that only one work-item of a group reads come from a cache that is further away.
-        loads = tile.pixels + scheme.loads * (2 if tile.rows == 1 and target.has_fast_local_memory else 1)
+        group = tile if tile.members > 1 else _DRIVERS_GROUP
+        loads: float = tile.pixels + scheme.loads
+        if target.has_fast_local_memory:  # What a group reads for the first time comes from further away.
+            loads += 5 * tile.pixels / group.columns + 1.5 * scheme.loads / group.rows
         step = gpu_costs.arithmetic(scheme, tile.pixels) + loads * gpu_costs.GLOBAL_ACCESS
         instructions = gpu_costs.START + turns * unrolled * step + taps * tile.pixels * 4
         if tile.slices > 1:
@@ -139,7 +144,7 @@ def offers(task: Convolution, target: Target) -> Iterator[Offer]:
         pixels = tile.pixels if is_free(length) else length / ceil_div(length, tile.pixels)
         items = ceil_div(columns, tile.columns) * tile.members
         waits = turns + (tile.slices > 1) * finished * (1 + tile.slices / 32)
-        cost = gpu_costs.Cost(tile.pixels, pixels * tile.rows, items, instructions, waits)
+        cost = gpu_costs.Cost(tile.pixels, pixels * tile.rows, items, group.members, instructions, waits)
         yield Offer("sliced" if tile.slices > 1 else "register_tiles", tile, cost)
 
 
