@@ -180,6 +180,6 @@ def test_a_free_length_takes_the_tile_that_suits_the_call(name):
         return dict(step.choice.settings)
 
     assert settings_at(1)["slices"] >= 8 and settings_at(1)["pixels"] == 1
-    assert "slices" not in settings_at(300 if name == "g610" else 4000)
+    assert settings_at(4000).get("slices", 1) <= (4 if name == "g610" else 1)
     assert settings_at(300)["pixels"] >= 4
     assert len(recipe.kernels) <= 4

@@ -149,7 +149,7 @@ def test_long_chains_and_lists_keep_within_the_arguments_of_any_device(context):
         cases.check(context)
 
 
-def test_a_kernel_over_its_own_group_limit_falls_to_a_smaller_tile(small_gpu, monkeypatch):
+def test_a_kernel_over_its_own_group_limit_falls_to_another_tile(small_gpu, monkeypatch):
     """A driver lowers the limit for a kernel that takes many registers, and says so only after the build."""
     assert trial("first layer", Selector(engine_of(small_gpu).target)).kernels[-1].group == 64
     bind = launches.BoundKernel.__init__
@@ -160,7 +160,7 @@ def test_a_kernel_over_its_own_group_limit_falls_to_a_smaller_tile(small_gpu, mo
             bind(bound, engine, program, launch)
 
     monkeypatch.setattr(launches.BoundKernel, "__init__", bind_with_low_limit)
-    assert re.search(r"local_tiles\(columns=4, pixels=\d, rows=8\)", load_and_check("first layer", small_gpu))
+    assert "convolution.register_tiles" in load_and_check("first layer", small_gpu)
 
 
 @pytest.mark.drivers

@@ -30,6 +30,7 @@ PROFILES = {
     "small gpu": {
         "name": "gpu",
         "dot_product": None,
+        "compute_units": 2,
         "max_group_size": 64,
         "local_memory": 16 * 1024,
         "max_allocation": 128 * 2**20,

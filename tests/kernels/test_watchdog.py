@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 import clbackend as clb
+from clbackend.api.context import engine_of
 from clbackend.compiler.recipe import make_recipe
 from clbackend.compiler.schedule import Job, Schedule
 from clbackend.ir.dimensions import STATIC
@@ -160,4 +161,5 @@ def test_convolutions_products_and_transposes(target, monkeypatch):
     left, right = (cases.random(it, np.float32) for it in ((3, 41, 37), (3, 37, 45)))
     cases.add("BATCH_MATMUL", [left, right], np.float32)
     cases.add("TRANSPOSE", [left, cases.constant([0, 2, 1])], np.float32)
-    assert assert_cuts_change_nothing(cases, target, monkeypatch, STEPS_PER_CORE=5000) > 4
+    budget = 10_000 // engine_of(context_for(target)).target.compute_units
+    assert assert_cuts_change_nothing(cases, target, monkeypatch, STEPS_PER_CORE=budget) > 4

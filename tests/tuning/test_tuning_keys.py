@@ -3,13 +3,12 @@
 import numpy as np
 
 from clbackend import Quant
-from clbackend.compiler.passes import optimize
-from clbackend.compiler.recipe import make_recipe
 from clbackend.ir.values import INT4
 from clbackend.kernels.target import Target
 from clbackend.kernels.variants import FAMILIES, Selector, tuning_key
 from tests.support.control_flow import put
-from tests.support.planning import graph_of
+from tests.support.onnx_decoders import OnnxDecoder
+from tests.support.planning import recipe_of
 from tests.support.recurrent import RecurrentCases
 from tests.support.weighted import window
 
@@ -21,11 +20,13 @@ KEYS = {
     "copy uint32 30:1:2 2:30:1",
     "depthwise uint8*uint8>int32 2x9>9k3s1d2x8>8k3s1d1x5",
     "elementwise float32[2, 30] float32[30] -> float32[2, 30] steps=2",
+    "gated matmul float32*float32>float32 1x2x256x128 kn",
     "gather 3 rows of 120 bytes by 1 int32",
     "convolution float32*float32>float32 2x1>1k1s1d1x1>1k1s1d1x7 depth=5 groups=1",
     "hybrid int8[2, 30] asymmetric=0",
     "looping hashing/scores 6x608",
     "matmul float32*float32>float32 1x2x2x30 kk",
+    "norm float32 2x128 statistics=1",
     "overwrite uint32 6",
     "pool max int8>int8 1x5>3k3s2d1x7>4k2s2d1x3",
     "recurrence rnn 2x1 float32[7, 7]",
@@ -35,6 +36,7 @@ KEYS = {
     "scatter sum float32 2>3x30",
     "serial indexed/suppress 840",
     "softmax float32>float32 2x30",
+    "strided_map float32 float32 float32 float32 float32 float32 [2, 2, 2, 16] steps=4",
     "top_k float32[2, 30] k=3",
     "window_fold sum float32 29x4",
 }
@@ -81,8 +83,7 @@ def one_task_of_each_family():
 
 
 def test_the_keys_of_tuning_files_keep_their_wording():
-    graph = graph_of(one_task_of_each_family())
-    # Attention is a step of its own only on the CPU.
-    plans = [make_recipe(optimize(graph), Selector(Target(it))) for it in ("generic", "cpu")]
+    plans = [recipe_of(one_task_of_each_family(), Selector(Target(it))) for it in ("generic", "cpu")]
+    plans.append(recipe_of(OnnxDecoder(tokens=2, past=3).build(), Selector(Target("gpu"))))
     assert {tuning_key(step.task) for plan in plans for step in plan.steps if step.task} >= KEYS
     assert {key.split()[0] for key in KEYS} == set(FAMILIES)

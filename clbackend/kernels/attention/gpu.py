@@ -95,13 +95,16 @@ def _emit_few(task: Attention, target: Target, rows: int, members: int, parted: 
     """With `parted`, several groups share the keys, and another launch merges what they have found."""
     arguments, row_tiles = task.arguments(by_inverse=True), ceil_div(task.rows, rows)
     groups, span, parts = task.matrices * row_tiles, task.length, 1
-    constants = _shared_constants(task) | {"zeroes_undefined": task.zeroes_undefined}
+    constants: dict[str, Any] = _shared_constants(task) | {"zeroes_undefined": task.zeroes_undefined}
     if parted:
         wanted = larger(target.threads // (groups * members), 1)
         span = round_up(ceil_div(task.length, wanted), members)
         parts = ceil_div(task.length, span)
         found = (task.all_rows * parts, task.width + _LANES)
-        merging = {"writes": arguments["writes"], "reads": {"found": Value(TensorType(found, FLOAT32))}}
+        merging: dict[str, Any] = {
+            "writes": arguments["writes"],
+            "reads": {"found": Value(TensorType(found, FLOAT32))},
+        }
         arguments["writes"] = merging["reads"]
     arguments["scalars"] |= {"span": span, **divisors(groups * parts, row_tiles=row_tiles, parts=parts)}
     yield from bounded_launches(

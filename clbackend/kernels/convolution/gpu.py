@@ -16,6 +16,7 @@ from clbackend.kernels.variants import Preference, Preferences, Settings, Varian
 from clbackend.kernels.work import Work
 
 VARIANTS = (*gpu_registers.VARIANTS, *gpu_local.VARIANTS)
+_MOST_TRIED = 4  # The next takes over if the driver cannot run one.
 
 # Gives work that does the same as a task and ends in a convolution; or none, where there is no such work.
 AsConvolution = Callable[[Any], Sequence[Work]]
@@ -27,11 +28,11 @@ def preferences(task: Convolution, target: Target) -> list[Preference]:
         return []
     offers = [*gpu_registers.offers(task, target), *gpu_local.offers(task, target)]
     if not is_free(task.pixels):
-        name, tile, _ = min(offers, key=lambda offer: offer.cost.time(task.pixels, target.threads))
-        return [Preference(name, tile.settings)]
+        offers.sort(key=lambda offer: offer.cost.time(task.pixels, target.threads))
+        return [Preference(offer.variant, offer.tile.settings) for offer in offers[:_MOST_TRIED]]
     fewest = int(max(least(task.pixels), 1))
     fastest = ladder(tuple(offer.cost for offer in offers), fewest, target.threads)
-    chosen = computed(fastest, task.pixels, at_least=0)
+    chosen = computed(fastest.rung_for, task.pixels, at_least=0)
     rungs = [(offers[at], reaches(chosen, rung)) for rung, at in enumerate(fastest.positions)][::-1]
     # A free row may be too short for all of those.
     narrow = (offer for offer in offers if offer.tile.pixels == 1)

@@ -46,8 +46,8 @@ class Ladder(NamedTuple):
     costs: tuple[Cost, ...]
     threads: int
 
-    def __call__(self, pixels: int) -> int:
-        """The rung that should be fastest."""
+    def rung_for(self, pixels: int) -> int:
+        """The one that should be fastest."""
         times = [cost.time(pixels, self.threads) for cost in self.costs]
         return times.index(min(times))
 
