@@ -7,12 +7,12 @@ from __future__ import annotations
 
 from abc import abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, ClassVar, NamedTuple
 
 from clbackend.ir.sizes import is_free, typical
 from clbackend.kernels.target import Target
-from clbackend.kernels.work import Work
+from clbackend.kernels.work import Launch, Work
 
 Settings = Mapping[str, int]
 
@@ -173,6 +173,12 @@ class Selector:
 
     def emit(self, task: Task, choice: Choice) -> Sequence[Work]:
         return list(choice.definition.emit(task, self.target, **dict(choice.settings)))
+
+    def carry_out(self, task: Task) -> Iterator[Work]:
+        """As part of another task's variant. A launch is empty in the calls that it does not serve."""
+        for choice, is_in_use in self.choices(task):
+            for work in self.emit(task, choice):
+                yield replace(work, items=work.items * is_in_use) if isinstance(work, Launch) else work
 
 
 def tuning_key(task: Task) -> str:

@@ -4,6 +4,9 @@
 ##
 ## With dilation, a patch's inputs and outputs are that far apart. Integer weights are scaled by 4, so that they
 ## stay whole and every sum is exact. Floats are checked by winograd_guard.
+<%!
+    from clbackend.kernels.convolution.winograd_form import BACKWARD, FORWARD, PROBED_COLUMNS
+%>\
 <%namespace name="working" file="/lib/scratch.cl.mako"/>
 <%
     R, V, width = range(tile.rows), range(tile.vectors), tile.width
@@ -13,8 +16,6 @@
     S, N, L = "float" if is_float else "short", Lanes(input_lanes * tile.pack), Lanes(tile.lanes)
     # Partial sums of integers may wrap.
     U = "float" if is_float else "uint"
-    forward = [(0, "-", 2), (1, "+", 2), (2, "-", 1), (1, "-", 3)]
-    backward = ["{0} + {1} + {2}", "{1} - {2} - {3}"]
     clamp = lib["primitives/basic"].clamp
 %>
 ## Points `from` at the 16 pixels of the patch whose first output is at (out_y, out_x).
@@ -53,11 +54,11 @@ for (ptrdiff_t next = 0; next < depth; next += ${N}) {
     ${squares} = ${fn.simd.multiply_add(N)}(${squares}, d${i}${j}, d${i}${j});
         % endif
     % endfor
-    % for j, (a, sign, b) in enumerate(forward):
+    % for j, (a, sign, b) in enumerate(FORWARD):
     const ${S}${N} r${i}${j} = d${i}${a} ${sign} d${i}${b};
     % endfor
 % endfor
-% for i, (a, sign, b) in enumerate(forward):
+% for i, (a, sign, b) in enumerate(FORWARD):
     % for j in range(4):
     ## The zero point cancels everywhere but in the one position that is a plain sum.
 <% zero = " - (short)(4 * x_zero)" if not is_float and i == j == 1 else "" %>\
@@ -67,8 +68,8 @@ for (ptrdiff_t next = 0; next < depth; next += ${N}) {
 % endfor
 }
 % if is_float:
-## One pixel of each row and column, and no three in a line. In the padding, the nearest real one.
-    % for i, j in enumerate([1, 3, 0, 2]):
+## In the padding, we probe the nearest real pixel.
+    % for i, j in enumerate(PROBED_COLUMNS):
 __global const float *probe${i} = from[${4 * i + j}];
 if (probe${i} == zeros) {
     const int in_y = top + ${i} * dilation_y, in_x = left + ${j} * dilation_x;
@@ -93,12 +94,12 @@ norms[patch] = ${guard.patch_norm()}(folded, probe0, probe1, probe2, probe3, dep
     const ${T} m${i}${j} = as_${T}(${lib.memory.load(W, lanes, product, space=space)});
     % endfor
     % for i in range(2):
-    const ${T} t${i}${j} = ${backward[i].format(*(f"m{it}{j}" for it in range(4)))};
+    const ${T} t${i}${j} = ${BACKWARD[i].format(*(f"m{it}{j}" for it in range(4)))};
     % endfor
 % endfor
 <% results = [f"sums[{pixel}][{start // lanes}]" for pixel in range(4)] %>\
 % for pixel, result in enumerate(results):
-    ${result} = ${backward[pixel % 2].format(*(f"t{pixel // 2}{it}" for it in range(4)))};
+    ${result} = ${BACKWARD[pixel % 2].format(*(f"t{pixel // 2}{it}" for it in range(4)))};
 % endfor
 % if is_float:
     const ${T} limits = norms[patch] * ${lib.memory.load("float", lanes, f"gains + filter + first + {start}")};

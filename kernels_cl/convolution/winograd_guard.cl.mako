@@ -5,9 +5,18 @@
 ## so a result far below that product is doubtful, and is summed again directly. So is every result of a patch
 ## whose norm is not finite.
 
-## The norm of a patch, from the `squares` of its inputs. Where one of four probed pixels is under a sixteenth of the
-## average, small results are no accident but the ordinary ones beside an outlier. The norm then counts sixteen
-## times, which holds each result to about 1e-4 of its own value.
+## The norm of a patch, from the sums of squares of all its inputs and of four probed pixels. Where one of those is
+## under a sixteenth of the average, small results are no accident but the ordinary ones beside an outlier. The norm
+## then counts sixteen times, which holds each result to about 1e-4 of its own value.
+<%def name="norm_from(name)">
+INLINE float ${name}(const float total, const float4 pixels)
+{
+    const long2 quiet = as_long2(pixels > 0.0f && pixels < total * (1.0f / (16 * 16 * 16)));
+    return sqrt(total) * (quiet.x | quiet.y ? 16.0f : 1.0f);
+}
+</%def>
+
+## The same on a CPU, from the `squares` of its inputs.
 <%def name="patch_norm(name)">
 INLINE float ${name}(
     const float8 squares, ${", ".join(f"__global const float *probe_{it}" for it in "abcd")}, const int depth)
@@ -22,10 +31,7 @@ INLINE float ${name}(
     }
     const float8 ab = (float8)(a.lo, b.lo) + (float8)(a.hi, b.hi), cd = (float8)(c.lo, d.lo) + (float8)(c.hi, d.hi);
     const float8 halves = (float8)(ab.even, cd.even) + (float8)(ab.odd, cd.odd);
-    const float4 pixels = halves.even + halves.odd;
-    const float total = ${fn.simd.add_lanes("float")}(squares);
-    const long2 quiet = as_long2(pixels > 0.0f && pixels < total * (1.0f / (16 * 16 * 16)));
-    return sqrt(total) * (quiet.x | quiet.y ? 16.0f : 1.0f);
+    return ${fn["convolution/winograd_guard"].norm_from()}(${fn.simd.add_lanes("float")}(squares), halves.even + halves.odd);
 }
 </%def>
 

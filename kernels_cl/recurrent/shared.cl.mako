@@ -25,16 +25,18 @@ __local ${ctype(teams[0].scheme.accumulator)}4 slice_sums[${max(it.most_sums for
     X, W = tile.holder(scheme.x, scheme.step), ctype(scheme.weights)
 %>\
 INLINE ${A}4 ${name}(
-    __global const ${W} *packed, __local const uint4 *staged, const int panel_steps, const int load_distance,
+    __global const ${W} *weights, __local const uint4 *staged, const int panel_steps, const int load_distance,
     const int column, const int first_turn, const int end_turn)
 {
+    ${direct.find_weights(scheme, 0)}
+    __global const ${W} *const own = weights;
     ${tile.declare(scheme, Tile(1))}
     int turn = first_turn;
     do {
         // No pointer outlives a turn: Mesa 26 peels this loop, and then loses such a pointer's upper half on a Mali.
         __local const ${X} *x = (__local const ${X} *)staged + turn * ${unrolled};
-        __global const ${W} *weights = packed;
-        ${direct.find_weights(scheme, f"turn * {unrolled}")}
+        weights = own;
+        ${direct.skip_weights(scheme, f"turn * {unrolled * scheme.loads}")}
         ${tile.begin_turn(scheme, Tile(1))}
 % for step in range(unrolled):
         const ${X} input${step} = x[${step}];

@@ -80,8 +80,10 @@ def with_extreme_inputs(x, weights):
     }
 
 
-@pytest.mark.parametrize(("depth", "filters"), [(37, 45), (256, 32)])
-def test_winograd_is_as_good_as_the_direct_sum(depth, filters):
+@pytest.mark.parametrize(
+    ("target", "depth", "filters"), [("cpu", 37, 45), ("cpu", 256, 32), ("mali", 36, 44), ("mali", 264, 8)]
+)
+def test_winograd_is_as_good_as_the_direct_sum(target, depth, filters):
     x, weights = ordinary((11, 14, depth), (filters, 3, 3, depth))
     no_top_row, one_hole = changed(weights, np.s_[:, 0], 0), changed(weights, np.s_[-1, 2, 1, 3], 0)
     left_column = changed(weights, np.s_[:, :, 1:], 0)
@@ -97,9 +99,11 @@ def test_winograd_is_as_good_as_the_direct_sum(depth, filters):
         layers[f"rows of {size}"] = (changed(x, np.s_[::4], -size), no_top_row)
         layers[f"rows of {size}, one sign"] = (changed(np.abs(x), np.s_[::4], size), np.abs(no_top_row))
         layers[f"a region of {size}"] = (changed(np.abs(x), np.s_[:, 4:], size), np.abs(left_column))
-    assert all(Selector(Target("cpu")).choose(task_for(*it)).variant == "winograd" for it in layers.values())
+    variant = "winograd" if target == "cpu" else "gpu_winograd"
+    for layer in layers.values():
+        assert variant in {it.variant for it in Selector(Target(target)).candidates(task_for(*layer))}
     layers["the largest weight"] = (x / 100, changed(weights, np.s_[0, 1, :2, 0], LARGEST))
-    check(context_for("cpu"), layers, "winograd")
+    check(context_for(target), layers, variant)
 
 
 def test_an_infinite_weight_skips_the_padding(context):

@@ -8,8 +8,8 @@ from itertools import product
 
 import numpy as np
 
-from clbackend.ir.sizes import computed_each, is_free, smaller, typical
-from clbackend.ir.values import FLOAT32, INT16, INT32, Array, TensorType, Value, ceil_div, round_up
+from clbackend.ir.sizes import computed_each, is_free, typical
+from clbackend.ir.values import FLOAT32, INT16, Array, Value, ceil_div, round_up
 from clbackend.kernels.convolution.cpu_layout import (
     BYTE_DOT_PRODUCTS,
     Tile,
@@ -19,14 +19,21 @@ from clbackend.kernels.convolution.cpu_layout import (
     packed_words,
 )
 from clbackend.kernels.convolution.task import Convolution
+from clbackend.kernels.convolution.winograd_form import (
+    POSITIONS,
+    first_outputs,
+    gains_of,
+    has_form,
+    patches_of,
+    transformed_weights,
+)
 from clbackend.kernels.cpu.scratch import MOST_SCRATCH_BYTES, launch_with_scratch, local_bytes
 from clbackend.kernels.filtering import Layout, padded
 from clbackend.kernels.target import Target
 from clbackend.kernels.variants import Settings, Variant, on_cpu
-from clbackend.kernels.window import Window, window_scalars
-from clbackend.kernels.work import Work, tabulated
+from clbackend.kernels.window import window_scalars
+from clbackend.kernels.work import Work
 
-_POSITIONS = 16
 _BLOCK_BYTES = 128 * 1024  # Of transformed input, which is read again for every tile of filters.
 _MOST_PATCHES = 32
 _LEAST_PATCHES = 12  # That share one reading of the weights.
@@ -36,43 +43,14 @@ _MOST_INTEGER_DEPTH = 2**31 // (4 * 9 * 255 * 255)
 _TRANSFORM_COST = 64
 _WEIGHTS_COST = 2  # Likewise, as fetching one vector of weights.
 _MOST_RELATIVE_COST = 0.85
-_PLANE_GAPS_BYTES = _POSITIONS * 64
-# With smaller weights, no sum of a patch overflows while the squares of its inputs do not.
-_MOST_FLOAT_WEIGHT = 2.0**40
-# A float result is doubtful below this share of its terms' norm. A few ordinary ones in 1000 are.
-_LEAST_TRUSTED_SHARE = 2.0**-10
-
-
-def _patches_along(window: Window) -> int:
-    """A patch has two outputs along each axis, `dilation` apart."""
-    periods, rest = divmod(window.outputs, 2 * window.dilation)
-    return periods * window.dilation + smaller(rest, window.dilation)
-
-
-def _patches(task: Convolution) -> int:
-    return task.batch * _patches_along(task.rows) * _patches_along(task.columns)
-
-
-def _first_outputs(window: Window) -> Value:
-    """Of each patch along one axis."""
-
-    def table(count: int) -> Array:
-        patches = np.arange(count, dtype=INT32)
-        return np.asarray(patches + patches // window.dilation * window.dilation)
-
-    count = _patches_along(window)
-    return tabulated(TensorType((count,), INT32), table, count)
+_PLANE_GAPS_BYTES = POSITIONS * 64
 
 
 def _applies(task: Convolution, target: Target) -> bool:
-    windows = {(it.taps, it.stride) for it in (task.rows, task.columns)}
-    if windows != {(3, 1)} or task.groups > 1 or task.transposed or not task.weights.is_constant:
-        return False
-    if not task.x.size or max(task.rows.dilation, task.columns.dilation) > 2**16:
+    if not has_form(task):
         return False
     if task.is_float:
-        is_plain = task.x.dtype == task.weights.dtype == FLOAT32 and task.depth >= 8
-        return is_plain and task.largest_weight <= _MOST_FLOAT_WEIGHT
+        return True
     # Transformed bytes take 16 bits, so where the CPU multiplies bytes the plain sum is as fast.
     has_bytes = task.fits_16_bit_pairs and task.x.dtype.itemsize == 1
     return (
@@ -82,7 +60,7 @@ def _applies(task: Convolution, target: Target) -> bool:
 
 def _patch_bytes(tile: Tile, steps: int) -> int:
     """Of its transformed inputs, and of their products with one tile of filters."""
-    return _POSITIONS * 4 * (steps + tile.width)
+    return POSITIONS * 4 * (steps + tile.width)
 
 
 def _fitting_patches(tile: Tile, steps: int, scratch_bytes: int) -> int:
@@ -90,14 +68,14 @@ def _fitting_patches(tile: Tile, steps: int, scratch_bytes: int) -> int:
 
 
 def _settings(task: Convolution, target: Target) -> list[Settings]:
-    if not _applies(task, target) or (patches := typical(_patches(task))) < _LEAST_PATCHES:
+    if not _applies(task, target) or (patches := typical(patches_of(task))) < _LEAST_PATCHES:
         return []
     pack, lanes = 1 if task.is_float else 2, lanes_for(task.filters, target)
     steps = ceil_div(task.depth, pack)
 
     def cost(tile: Tile) -> float:
         vectors = ceil_div(task.filters, tile.width) * tile.vectors
-        products = _POSITIONS * (steps + 1) * vectors * tile.cycles / (tile.rows * tile.vectors)
+        products = POSITIONS * (steps + 1) * vectors * tile.cycles / (tile.rows * tile.vectors)
         return round_up(patches, tile.rows) * (
             products + _TRANSFORM_COST * (ceil_div(steps, lanes) + vectors)
         )
@@ -113,35 +91,15 @@ def _settings(task: Convolution, target: Target) -> list[Settings]:
 
 def _arrange(task: Convolution, tile: Tile, flat: Array) -> Array:
     """Transformed weights as [tile, position, step, filter, pack]."""
-
-    def transformed(first: Array, middle: Array, last: Array) -> list[Array]:
-        ends = first + last
-        if task.is_float:
-            return [first, (ends + middle) / 2, (ends - middle) / 2, last]
-        return [first * 2, ends + middle, ends - middle, last * 2]
-
     words = packed_words(flat.reshape(task.filters, task.taps, task.depth).swapaxes(0, 1), tile)
     by_tap = np.ascontiguousarray(words)[..., None].view(flat.dtype)
-    with np.errstate(all="ignore"):
-        rows = transformed(*by_tap.reshape(3, 3, *by_tap.shape[1:]))
-        return np.stack([it for row in rows for it in transformed(*row)], axis=1)
-
-
-def _guard_tables(task: Convolution, tile: Tile) -> dict[str, Value]:
-    """For winograd_guard.cl.mako. A filter's gain takes the norm of a patch to the least trusted result."""
-    by_tap = task.weights.data.reshape(task.filters, task.taps, task.depth)
-    # Rounding follows the strongest channel, or the sum of all where they share a sign.
-    strongest = np.einsum("ftc,ftc->fc", by_tap, by_tap).max(axis=1)
-    together = np.square(by_tap.sum(axis=2)).sum(axis=1) / task.depth
-    norms = np.sqrt(np.maximum(strongest, together))
-    gains = padded(norms * FLOAT32.type(_LEAST_TRUSTED_SHARE), 0, tile.width)
-    return {"gains": Value.constant(gains), "plain_weights": task.weights}
+    return np.stack(transformed_weights(by_tap), axis=1)
 
 
 def _most_block_rows(target: Target, tile: Tile, steps: int) -> int:
     if (fitting := _fitting_patches(tile, steps, local_bytes(target))) < _LEAST_PATCHES:
         fitting = _fitting_patches(tile, steps, MOST_SCRATCH_BYTES)
-    wanted = max(_BLOCK_BYTES // (_POSITIONS * 4 * steps), 2 * _LEAST_PATCHES)
+    wanted = max(_BLOCK_BYTES // (POSITIONS * 4 * steps), 2 * _LEAST_PATCHES)
     return min(wanted, fitting, _MOST_PATCHES) // tile.rows
 
 
@@ -156,7 +114,7 @@ def _blocks(target: Target, tile: Tile, steps: int, tiles: int, patches: int) ->
         rows, own_tiles = split
         items, products = (
             ceil_div(row_tiles, rows) * ceil_div(tiles, own_tiles),
-            _POSITIONS * steps * tile.vectors,
+            POSITIONS * steps * tile.vectors,
         )
         each = rows * tile.rows * (_TRANSFORM_COST * steps / tile.lanes + own_tiles * products)
         return (ceil_div(items, cores) + 0.25) * (each + _WEIGHTS_COST * own_tiles * products)
@@ -175,23 +133,26 @@ def _blocks(target: Target, tile: Tile, steps: int, tiles: int, patches: int) ->
 def _emit(task: Convolution, target: Target, rows: int, vectors: int, lanes: int = 8) -> Iterator[Work]:
     tile, formula = Tile(rows, vectors, 1 if task.is_float else 2, lanes), task.formula()
     steps, tiles = ceil_div(task.depth, tile.pack), ceil_div(task.filters, tile.width)
-    size, dtype = tiles * _POSITIONS * steps * tile.width * tile.pack, FLOAT32 if task.is_float else INT16
+    size, dtype = tiles * POSITIONS * steps * tile.width * tile.pack, FLOAT32 if task.is_float else INT16
     weights, _ = task.packed_weights(
         Layout(("winograd", tile.width), partial(_arrange, task, tile), size, dtype)
     )
-    blocks = computed_each(partial(_blocks, target, tile, steps, tiles), _patches(task))
+    blocks = computed_each(partial(_blocks, target, tile, steps, tiles), patches_of(task))
     most_patches = blocks["block_patches"]
     if is_free(most_patches):
         most_patches = _most_block_rows(target, tile, steps) * tile.rows
     tables = {
-        "first_rows": _first_outputs(task.rows),
-        "first_columns": _first_outputs(task.columns),
+        "first_rows": first_outputs(task.rows),
+        "first_columns": first_outputs(task.columns),
         "zeros": Value.constant(np.full(task.depth, task.x_zero, task.x.dtype)),
     }
     sizes = {"batch": task.batch, "filters": task.filters, "depth": task.depth, "steps": steps}
     sizes |= {"grid_height": tables["first_rows"].size, "grid_width": tables["first_columns"].size}
     if task.is_float:
-        tables |= _guard_tables(task, tile)
+        tables |= {
+            "gains": Value.constant(padded(gains_of(task), 0, tile.width)),
+            "plain_weights": task.weights,
+        }
     yield launch_with_scratch(
         "convolution/winograd",
         blocks["patch_blocks"] * ceil_div(blocks["tiles"], blocks["block_tiles"]),

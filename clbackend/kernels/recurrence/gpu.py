@@ -100,7 +100,7 @@ def _team(convolution: Convolution, target: Target, workers: int) -> Team:
     target = _in_float32(target)
     scheme = scheme_for(convolution, target)
     steps, columns = steps_of(convolution, target, scheme)[1], blocks_of(convolution)
-    unrolled = math.gcd(steps, 4 if target.registers >= 128 else 2)
+    unrolled = math.gcd(steps, 4)
     slices, most_slices = 1, min(workers // columns, steps // unrolled, _MOST_SLICES)
     while 2 * slices <= most_slices:
         slices *= 2
@@ -169,15 +169,14 @@ def _step_of(task: Recurrence, convolutions: dict[Product, Convolution]) -> Iter
 
 def _product_launches(convolution: Convolution, target: Target) -> Generator[Work, None, list[Launch]]:
     """Yields the work that prepares the weights, and returns the launches of a time step."""
-    selector, changing, launches = Selector(_in_float32(target)), {convolution.x}, []
-    for choice, is_in_use in selector.choices(convolution):
-        for work in selector.emit(convolution, choice):
-            if changing.isdisjoint(work.reads):
-                yield work
-            else:
-                assert isinstance(work, Launch)
-                changing.update(work.writes)
-                launches.append(replace(work, items=work.items * is_in_use))
+    changing, launches = {convolution.x}, []
+    for work in Selector(_in_float32(target)).carry_out(convolution):
+        if changing.isdisjoint(work.reads):
+            yield work
+        else:
+            assert isinstance(work, Launch)
+            changing.update(work.writes)
+            launches.append(work)
     return launches
 
 

@@ -34,6 +34,7 @@ layer(
     "3x3 bytes", "CONV_2D", "int8", (1, 6, 8, 63), (32, 3, 3, 63), **window(padding="SAME", dilation=(1, 1))
 )
 layer("grouped", "CONV_2D", "float32", (1, 5, 7, 12), (34, 2, 2, 6), **window(dilation=(2, 1)))
+layer("patches", "CONV_2D", "float32", (2, 5, 7, 8), (12, 3, 3, 8), **window(dilation=(2, 1)))
 layer("wide sums", "CONV_2D", "int16", (1, 4, 5, 8), (5, 2, 1, 8), **window(dilation=(1, 1)))
 layer(
     "transposed, on device weights",
