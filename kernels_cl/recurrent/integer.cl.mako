@@ -69,8 +69,8 @@ INLINE int ${name}(const int x, __global const int *moments, const long weight, 
 ${lib["recurrent/integer"].add_scaled(0, standardized, f"{gate}_norm_factor")}
 </%def>
 
-<%def name="sigmoid(x)">logistic_table[${x} + 32768]</%def>
-<%def name="activated(x, activation)">tanh_table[${x} + 32768]</%def>
+<%def name="sigmoid(x)">${lib["recurrent/team"].element("logistic_table", f"{x} + 32768")}</%def>
+<%def name="activated(x, activation)">${lib["recurrent/team"].element("tanh_table", f"{x} + 32768")}</%def>
 <%def name="complement(x)">SHRT_MAX - ${x}</%def>
 
 <%def name="next_cell(forget, input, update)">
@@ -79,7 +79,8 @@ clamp(${shifted}(${forget} * cell[i], 15) + ${shifted}(${input} * ${update}, upd
 </%def>
 
 <%def name="hidden(output, activation)">
-${lib["recurrent/integer"].add_scaled("hidden_zero", f"{output} * cell_tanh_table[cell[i] + 32768]", "hidden_factor", -128, 127)}
+<% squashed = lib["recurrent/team"].element("cell_tanh_table", "cell[i] + 32768") %>\
+${lib["recurrent/integer"].add_scaled("hidden_zero", f"{output} * {squashed}", "hidden_factor", -128, 127)}
 </%def>
 
 <%def name="projected(bias)">

@@ -16,7 +16,7 @@
         return f"{gate}_sum" if is_joined else f"sums[{at(gate)}]"
 
     def gate_sum(gate):
-        inflow = f"inflow[row * {len(gates)} * cells + {at(gate)}]"
+        inflow = lib["recurrent/team"].element("inflow", f"row * {len(gates)} * cells + {at(gate)}")
         if gate in diagonal_gates:
             return f"{inflow} + diagonal[{at(gate, diagonal_gates)}] * state[i]"
         return form.gate_sum(gate, inflow, at(gate, [it for it in gates if it not in diagonal_gates]))

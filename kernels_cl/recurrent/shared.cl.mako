@@ -76,6 +76,8 @@ INLINE ${T} ${name}(__local const ${T} *sums, const int rows, const int slices)
     else:
         T = "float" if dtypes[weights].kind == "f" else "int"
         stored = f"{fn['recurrent/shared'].add_slices(T)}((__local const {T} *)slice_sums + {row}, {weights}_rows, {weights}_slices)"
+    if f"{weights}_corrections" in dtypes:
+        stored += f" + {zero} * {lib['recurrent/team'].element(f'{weights}_corrections', row)}"
 %>\
-(${stored}${f" + {zero} * {weights}_corrections[{row}]" if f"{weights}_corrections" in dtypes else ""})
+(${stored})
 </%def>

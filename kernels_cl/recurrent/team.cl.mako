@@ -17,6 +17,11 @@ ${lib["recurrent/shared"].declare(dict(sharing))}
 ## This step's row of the input and the output. With a `period`, the sequence starts over after so many steps.
 <%def name="row()">first_row + ${"time % period" if "period" in dtypes else "time"} * time_stride + sequence * sequence_stride</%def>
 
+## An element to read. A Mali takes several instructions to extend the sign of an ordinary index.
+<%def name="element(tensor, index)">
+${f"(*{lib.memory.after(ctype(dtypes[tensor]), tensor, index)})" if target.steps_addresses else f"{tensor}[{index}]"}
+</%def>
+
 <%def name="meet()">${f"barrier(CLK_GLOBAL_MEM_FENCE{' | CLK_LOCAL_MEM_FENCE' if sharing else ''});" if workers > 1 else ""}</%def>
 
 ## Runs its body for this work-item's share of `count` indices `i`.

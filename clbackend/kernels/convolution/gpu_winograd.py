@@ -12,7 +12,7 @@ from dataclasses import replace
 import numpy as np
 
 from clbackend.ir.sizes import typical
-from clbackend.ir.values import FLOAT32, Array, TensorType, Value, ceil_div
+from clbackend.ir.values import FLOAT32, MAX_TENSOR_BYTES, Array, TensorType, Value, ceil_div
 from clbackend.kernels.convolution import winograd_form
 from clbackend.kernels.convolution.gpu_launches import is_supported
 from clbackend.kernels.convolution.gpu_operands import QUAD, scheme_for
@@ -29,7 +29,6 @@ from clbackend.kernels.work import Work
 
 _GROUP = 64
 _OUTPUTS = 4 * QUAD  # Of one work-item.
-_MOST_BYTES = 2**31 - 1  # Kernels count a tensor's bytes in 32 bits.
 # In instructions. A Mali-G610 and an H100 agree on the first two, for a byte and for each of their threads.
 _BYTE_COST, _LAUNCH_COST = 9, 3500
 _MULTIPLY_ADD_COST, _STAGED_MULTIPLY_ADD_COST = 1.55, 1.15
@@ -68,7 +67,7 @@ def _settings(task: Convolution, target: Target) -> list[Settings]:
     # A work-item may have to sum all its outputs directly.
     if _OUTPUTS * task.taps * task.depth > watchdog.STEPS_PER_ITEM:
         return []
-    products, room = _products(task), min(target.max_allocation, _MOST_BYTES)
+    products, room = _products(task), min(target.max_allocation, MAX_TENSOR_BYTES)
     fits = all(it.type.nbytes <= room for it in (products.x, products.weights, products.y))
     return [{}] if fits and is_supported(products, target) else []
 
