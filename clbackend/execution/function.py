@@ -161,7 +161,7 @@ class CompiledFunction:
     def _specialize_freely(
         self, shapes: Sequence[Shape], contents: Contents, free: Collection[Axis]
     ) -> Specialization | None:
-        """None if anything stands in the way. The static compilation then succeeds, or says what is wrong."""
+        """None if anything stands in the way that static lengths may not meet."""
         dimensions = Dimensions()
         free_shapes = [
             tuple(
@@ -189,9 +189,11 @@ class CompiledFunction:
             return Specialization(graph, self._build(graph), pattern, dimensions)
         except (DeviceError, InputsNeeded, WasCut):
             raise
-        except Exception:
-            log.info("compiling for fixed lengths, since free ones failed", exc_info=True)
-            return None
+        except Exception as error:
+            failure = error
+        self._infer(shapes, contents)  # If the lengths themselves are wrong, this says so.
+        log.info("compiling for fixed lengths, since free ones failed", exc_info=failure)
+        return None
 
 
 def _free_number(dimensions: Dimensions, number: int) -> int:

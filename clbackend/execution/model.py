@@ -208,7 +208,7 @@ class CompiledModel:
         except DeviceError:
             raise
         except Error as error:
-            log.info("nothing is compiled ahead for inputs of shape %s: %s", shapes, error)
+            log.debug("nothing is compiled ahead for inputs of shape %s: %s", shapes, error)
         return True
 
     def _constant(self, tensor: Declaration) -> Held:
