@@ -28,9 +28,9 @@ def target_like(named, *extensions, **changes):
     [
         ("g610", "mali", 64, 2048, 1, "khr", True),
         ("adreno740", "mali", 64, 6144, 1, None, False),
-        ("n100", "gpu", 128, 1536, 8, "plain", True),
-        ("a770", "gpu", 128, 32768, 8, "plain", True),
-        ("h100", "gpu", 255, 67584, 32, "nvidia", True),
+        ("n100", "gpu", 120, 1536, 8, "plain", True),
+        ("a770", "gpu", 120, 32768, 8, "plain", True),
+        ("h100", "gpu", 168, 67584, 32, "nvidia", True),
         ("rx7900", "gpu", 256, 24576, 32, "amd", True),
     ],
 )

@@ -88,8 +88,8 @@ def _walk(task: Convolution, scheme: Scheme, pixels: int) -> Walk:
     return walk_of(task.columns, pixels, MOST_TAPS_IN_A_TURN if is_narrow else 1)
 
 
-def _tile_registers(target: Target) -> int:
-    return min(target.registers, _MOST_REGISTERS) - _REGISTERS_BESIDE_TILE
+def _tile_registers(target: Target, less: int = 0) -> int:
+    return min(target.registers - less, _MOST_REGISTERS) - _REGISTERS_BESIDE_TILE
 
 
 def _pixel_registers(task: Convolution, scheme: Scheme) -> int:
@@ -110,11 +110,16 @@ def _suits(task: Convolution, pixels: int, **_: int) -> int:
     return reaches(_row_length(task), pixels)
 
 
+def _widths(task: Convolution, scheme: Scheme, registers: int) -> list[int]:
+    room, length = registers // _pixel_registers(task, scheme), _row_length(task)
+    return [it for it in _WIDTHS if it <= max(room, 1) and (is_free(length) or it <= length)]
+
+
 def _tiles(task: Convolution, target: Target, scheme: Scheme) -> Iterator[Tile]:
-    room, length = _tile_registers(target) // _pixel_registers(task, scheme), _row_length(task)
-    widths = [it for it in _WIDTHS if it <= max(room, 1) and (is_free(length) or it <= length)]
-    yield from map(Tile, widths)
+    yield from map(Tile, _widths(task, scheme, _tile_registers(target)))
     steps = steps_of(task, target, scheme)[1]
+    # A slice also keeps its place in the group, and with blocks its place among the scales.
+    widths = _widths(task, scheme, _tile_registers(target, less=12 if scheme.block_size else 4))
     for pixels in dict.fromkeys((*(it for it in widths if it in (widths[0], QUAD)), 1)):
         for columns, rows, slices in _GROUP_SHAPES:
             tile = Tile(pixels, 1, columns, rows, slices)
