@@ -75,7 +75,7 @@ for (int first_key = 0; first_key < length; first_key += ${chunk}) {
     % endfor
 % endfor
     }
-    const int4 wanted = first_key + 4 * member + (int4)(0, 1, 2, 3), key = min(wanted, length - 1);
+    const int4 wanted = first_key + 4 * member + (int4)(0, 1, 2, 3), key = min(wanted, (int4)(length - 1));
 % for r in own_rows:
     {
         ${shared.evaluate(formula, r, [f"key.s{it}" for it in range(4)], f"scores{r}")}
