@@ -13,9 +13,11 @@ int rest = first + item;
 <%
     own_names = [it for it, _ in description.inputs + description.outputs + description.scalars]
     count = arguments[own_names.index("items")]
+    # Worked out in the member's own branch, since Mesa would not move them there.
+    pointers = [lib.program.pointer(it, ctype(dtypes[it])) for it in arguments[: -len(description.scalars)]]
 %>\
 if ((uint)rest < (uint)${count}) {
-    ${fn.joined.member(description)}(rest, 0, ${", ".join(arguments)});
+    ${fn.joined.member(description)}(rest, 0, ${", ".join([*pointers, *arguments[len(pointers) :]])});
     return;
 }
     % if not loop.last:

@@ -54,6 +54,8 @@ ${name}(item, local_memory, ${", ".join(names)});
 </%def>
 
 ## Tensors arrive as a buffer and a byte offset, which spares sub-buffers and their alignment rules.
+<%def name="pointer(name, element)">(__global ${element} *)((__global uchar *)${name}_buffer + ${name}_offset)</%def>
+
 <%def name="kernel(name, description, body, attributes)">
 <%
     pointers = pointers_of(description, ctype)
@@ -88,8 +90,8 @@ const int item = get_global_id(0);
 % if not description.group:
 if (item >= items) return;
 % endif
-% for it, element in pointers:
-__global ${element} *${it} = (__global ${element} *)((__global uchar *)${it}_buffer + ${it}_offset);
+% for it, element in pointers if description.template != "lib/joined" else ():
+__global ${element} *${it} = ${lib.program.pointer(it, element)};
 % endfor
 % if is_apart:
 ${lib.program.local_memory(description)}
