@@ -22,7 +22,7 @@ from clbackend.kernels.work import Work, launch
 _LANES = 4
 _VECTOR_BYTES = _LANES * FLOAT32.itemsize
 _MOST_REGISTERS = 168  # With more, a core holds too few groups.
-_REGISTERS_BESIDE_SUMS = 30
+_REGISTERS_BESIDE_SUMS = 26
 _MOST_SHARING_HEADS = 4
 _FEW_ROWS = 12  # Below this, most of a tile's rows would be idle.
 _MOST_UNPARTED_KEYS = 1024  # More are worth a second launch.

@@ -11,7 +11,7 @@ from dataclasses import replace
 from typing import Any
 
 from clbackend.ir.sizes import is_free, reaches
-from clbackend.ir.values import FLOAT16, ceil_div
+from clbackend.ir.values import FLOAT16, INT16, ceil_div
 from clbackend.kernels.convolution import gpu_costs
 from clbackend.kernels.convolution.gpu_geometry import extent, row_window
 from clbackend.kernels.convolution.gpu_launches import Offer, Tile, settings_among, steps_of, tile_launches
@@ -72,7 +72,7 @@ def _unrolled(task: Convolution, target: Target, scheme: Scheme, tile: Tile) -> 
     has_room = 2 * tile.pixels * _pixel_registers(task, scheme) <= _tile_registers(target)
     most = 4 if tile.pixels == 1 else 2
     most //= 2 if scheme.block_size and scheme.x == FLOAT16 else 1  # Such a step is two of floats.
-    if not (has_room or task.is_pointwise or scheme.x == FLOAT16):
+    if not (has_room or (task.is_pointwise and not scheme.sums_x) or scheme.x == FLOAT16):
         most = 1
     unrolled = math.gcd(most, scheme.block_size // scheme.step or steps)
     while unrolled > 1 and unrolled * tile.slices > steps:
@@ -112,6 +112,8 @@ def _suits(task: Convolution, pixels: int, **_: int) -> int:
 
 def _widths(task: Convolution, scheme: Scheme, registers: int) -> list[int]:
     room, length = registers // _pixel_registers(task, scheme), _row_length(task)
+    if task.x.dtype == INT16:  # Its operands are widened too.
+        room = min(room, QUAD)
     return [it for it in _WIDTHS if it <= max(room, 1) and (is_free(length) or it <= length)]
 
 

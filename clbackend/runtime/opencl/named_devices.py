@@ -24,6 +24,7 @@ NAMED_DEVICES = {
         local_memory=32 * _KIB,
         max_allocation=2 * _GIB - 1,
         shared_memory=True,
+        argument_bytes=4 * _KIB,
     ),
     "adreno740": Facts(
         name="FD740",
@@ -36,6 +37,7 @@ NAMED_DEVICES = {
         local_memory=32 * _KIB,
         max_allocation=2 * _GIB - 1,
         shared_memory=True,
+        argument_bytes=4 * _KIB,
     ),
     "n100": Facts(
         name="Intel(R) Graphics [0x46d1]",
