@@ -151,8 +151,9 @@ for (int start = 0; start < slots; start += ${stage}) {
 % endfor
     barrier(CLK_LOCAL_MEM_FENCE);
     ${fetch(f"start + {stage}")}
+    ## The bound is an argument, since Intel's compiler would unroll a known one in spite of this.
     #pragma unroll 1
-    for (int step = 0; step < min(${stage}, slots - start); step += ${unrolled}) {
+    for (int step = 0; step < min(stage_steps, slots - start); step += ${unrolled}) {
 % if by_matrices:
         ${lib["convolution/gpu_matrices"].multiply(scheme, shape)}
 % else:

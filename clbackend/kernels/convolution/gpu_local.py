@@ -67,6 +67,7 @@ def _emit(by_matrices: bool, task: Convolution, target: Target, **settings: int)
     counts["tiles"] = ceil_div(grid_size, tile.rows * tile.pixels)
     groups = phases * math.prod(counts.values())
     sizes: dict[str, Number] = {"grid_size": grid_size, **divisors(groups, **counts)}
+    sizes["stage_steps"] = _stage(tile, by_matrices)
     if not task.is_pointwise:
         sizes |= divisors(grid_size, grid_x=width, grid_y=height) | divisors(taps * steps, steps=steps)
         sizes |= {} if task.transposed else divisors(taps, visits_x=task.columns.taps)
