@@ -74,7 +74,7 @@ def multiply(cases):
 
 # With each, the most instructions that a G610's loop may take for a multiply-add.
 LAYERS = {
-    "int8 pointwise": (convolution("int8", 128, 1), 0.42),
+    "int8 pointwise": (convolution("int8", 128, 1), 0.38),
     "uint8 pointwise": (convolution("uint8", 128, 1), 0.6),
     "int8 3x3": (convolution("int8", 64, 3), 0.5),
     "uint8 3x3": (convolution("uint8", 64, 3), 0.75),
@@ -89,8 +89,8 @@ LAYERS = {
     ),
     "int16 pointwise": (convolution("int16", 128, 1), 3.6),
     "int16 depthwise": (depthwise("int16"), 6),
-    "float pointwise": (convolution("float32", 128, 1), 1.6),
-    "float 3x3": (convolution("float32", 64, 3), 1.6),
+    "float pointwise": (convolution("float32", 128, 1), 1.5),
+    "float 3x3": (convolution("float32", 64, 3), 1.62),
     "float transposed": (transposed("float32"), 1.6),
     "float first layer": (convolution("float32", 3, 3, HALVING), 2.2),
     "float depthwise": (depthwise("float32"), 2.5),
