@@ -13,7 +13,7 @@ from clbackend.compiler.arena import Arena, ArenaPlanner, Span, lifetimes_of
 from clbackend.compiler.schedule import Job, Schedule
 from clbackend.ir.dimensions import Sizes
 from clbackend.ir.size_programs import SizeList
-from clbackend.ir.sizes import is_free
+from clbackend.ir.sizes import example_of, is_free
 from clbackend.ir.state import State
 from clbackend.ir.values import Array, Value, ceil_div, size_class
 from clbackend.kernels.attention import Attention
@@ -134,7 +134,9 @@ class Recipe:
         if self.target.exact_buffers:
             return self._planner.separate(nbytes.tolist()).repeated(lanes)
         most, capacities = self.target.max_allocation // lanes, nbytes.copy()
-        for size in set(nbytes[self._tenant_bytes.is_free].tolist()) - {0}:
+        # Most models only ever get the lengths that they were compiled for, which need no room to grow.
+        is_example = ((nbytes == self._example_bytes) | (nbytes == 0)).all()
+        for size in () if is_example else set(nbytes[self._tenant_bytes.is_free].tolist()) - {0}:
             capacity = max(min(size_class(max(size, _LEAST_CAPACITY)), most), size)
             capacities[self._tenant_bytes.is_free & (nbytes == size)] = capacity
         layout = self._layout(capacities.tobytes(), most)
@@ -150,6 +152,10 @@ class Recipe:
     @cached_property
     def _tenant_bytes(self) -> SizeList:
         return SizeList(it.type.nbytes for it in self.tenants)
+
+    @cached_property
+    def _example_bytes(self) -> Array:
+        return np.array([example_of(it.type.nbytes) for it in self.tenants], np.int64)
 
     @cached_property
     def _uses(self) -> tuple[SizeList, Array, Array]:

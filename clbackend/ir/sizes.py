@@ -155,7 +155,7 @@ def key_of(size: int) -> int:
 
 
 def example_of(size: int) -> int:
-    """For reports only: it leaves no condition."""
+    """For what decides no result: it leaves no condition."""
     return int(size.example) if isinstance(size, Size) else size
 
 

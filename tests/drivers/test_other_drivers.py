@@ -31,7 +31,7 @@ def test_intels_runtime_agrees_with_the_reference(profile):
 
 @on_x86
 def test_intels_runtime_runs_the_capabilities_of_gpus():
-    run_module("capable", **INTEL)
+    run_module("drivers.capable", **INTEL)
 
 
 @pytest.mark.parametrize(

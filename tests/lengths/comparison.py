@@ -139,7 +139,9 @@ class Comparison:
         return results
 
     def _model(self, label, profile):
-        return _when_built(lambda: _network(label).on(self._context(profile)))
+        model = yield from _when_built(lambda: _network(label).on(self._context(profile)))
+        assert not isinstance(model, clb.Error), f"{label}: {model}"
+        return model
 
     def _context(self, profile):
         if profile not in self._contexts:

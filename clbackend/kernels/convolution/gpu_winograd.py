@@ -29,10 +29,9 @@ from clbackend.kernels.work import Work
 
 _GROUP = 64
 _OUTPUTS = 4 * QUAD  # Of one work-item.
-# In instructions. A Mali-G610 and an H100 agree on the first two, for a byte and for each of their threads.
-_BYTE_COST, _LAUNCH_COST = 9, 3500
-_MULTIPLY_ADD_COST, _STAGED_MULTIPLY_ADD_COST = 1.55, 1.15
-_MENDED_SHARE = 0.05  # Of the direct sum's cost, for the 0.7% of results that are doubtful in a ResNet.
+# In instructions, fitted to an H200's times. A launch costs that for each of the device's threads.
+_BYTE_COST, _MULTIPLY_ADD_COST, _LAUNCH_COST = 9, 1.55, 1600
+_MENDING_COST = 7  # Likewise, for each term of a sum: all wait for the group with the most doubtful results.
 _MOST_RELATIVE_COST = 0.8
 
 
@@ -74,17 +73,17 @@ def _settings(task: Convolution, target: Target) -> list[Settings]:
 
 def _relative_cost(task: Convolution, target: Target) -> float:
     """In a typical call. A launch takes as long as its instructions or its bytes, whichever is longer."""
-    each = _STAGED_MULTIPLY_ADD_COST if target.has_fast_local_memory else _MULTIPLY_ADD_COST
     channels, matrix = task.depth + task.filters, task.depth * task.filters
 
     def cost(rows: int, taps: int, elements: int) -> float:
-        return max(rows * taps * matrix * each, 4 * (elements + taps * matrix) * _BYTE_COST)
+        return max(rows * taps * matrix * _MULTIPLY_ADD_COST, 4 * (elements + taps * matrix) * _BYTE_COST)
 
     pixels, patches = typical(task.pixels), typical(patches_of(task))
     direct = cost(pixels, task.taps, pixels * channels)
     products = cost(patches, POSITIONS, patches * POSITIONS * channels)
     transforms = 4 * (pixels + patches * POSITIONS) * channels * _BYTE_COST
-    return (products + transforms + 2 * _LAUNCH_COST * target.threads) / direct + _MENDED_SHARE
+    waiting = (2 * _LAUNCH_COST + task.taps * task.depth * _MENDING_COST) * target.threads
+    return (products + transforms + waiting) / direct
 
 
 def preferences(task: Convolution, target: Target) -> list[Preference]:

@@ -29,8 +29,8 @@ from clbackend.kernels.work import Launch, Work
 _GROUP_SIZES = (512, 256, 128, 64, 32)
 _USUAL_LIMIT = 256  # Of a group. NVIDIA's driver reports it for any kernel, so only tuning tries more.
 _MOST_SLICES = 8
-# One core reads so many bytes of weights in the time of a launch: 7 us on an H100, and 32 us on a Mali.
-_LAUNCH_BYTES = 2**19
+# One core of an H200 reads so many bytes of weights in the time of a launch.
+_LAUNCH_BYTES = 2**21
 _SEQUENCES_IN_A_TILE = 4  # A convolution reads its weights once for so many, or more.
 _LEAST_CAPACITY = 128  # Of a recipe for a free number of time steps.
 
