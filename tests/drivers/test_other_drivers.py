@@ -18,7 +18,7 @@ INTEL = {"CLBACKEND_DEVICE": "intel(r) opencl", "OCL_ICD_VENDORS": f"{sys.prefix
 
 
 # Rusticl never gets the CPU's kernels, and is slow to compile them. Oclgrind runs their portable bodies.
-@pytest.mark.parametrize("profile", [name for name, changes in PROFILES.items() if changes["name"] != "cpu"])
+@pytest.mark.parametrize("profile", ["mali", "gpu", "generic"])
 def test_rusticl_agrees_with_the_reference(profile):
     run_module("drivers.trials", profile, **RUSTICL)
 

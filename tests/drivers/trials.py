@@ -97,19 +97,23 @@ def profile_target(device, profile):
 
 
 @cache
-def _trials_by_profile(device):
-    seen, found = set(), {}
-    for profile in PROFILES:
-        target, found[profile] = profile_target(device, profile), []
-        for it in trials(target):
-            news = {(it.case, source_of(kernel, target)) for kernel in it.kernels} - seen
-            seen |= news
-            found[profile] += [it] if news else []
-    return found
+def _trials_and_sources(device, profile):
+    """Those that add to the portable kernels and to earlier profiles of their kind, and all these sources."""
+    names, is_cpu = list(PROFILES), profile.startswith("cpu")
+    earlier = [
+        it for it in names[: names.index(profile)] if it == "generic" or it.startswith("cpu") == is_cpu
+    ]
+    seen = set(_trials_and_sources(device, earlier[-1])[1] if earlier else ())
+    target, found = profile_target(device, profile), []
+    for it in trials(target):
+        news = {(it.case, source_of(kernel, target)) for kernel in it.kernels} - seen
+        seen |= news
+        found += [it] if news else []
+    return found, seen
 
 
 def trials_of(device, profile):
-    return _trials_by_profile(device)[profile]
+    return _trials_and_sources(device, profile)[0]
 
 
 def run(context, selected):
