@@ -47,7 +47,7 @@ def recurrent_variants(model):
     [
         ("h100", 1, 128, "groups"),
         ("h100", 64, 128, "groups"),
-        ("h100", 1, 512, "steps"),
+        ("h100", 1, 1024, "steps"),
         ("g610", 1, 128, "groups"),
         ("g610", 64, 128, "steps"),
     ],

@@ -29,8 +29,8 @@ from clbackend.kernels.work import Launch, Work
 _GROUP_SIZES = (512, 256, 128, 64, 32)
 _USUAL_LIMIT = 256  # Of a group. NVIDIA's driver reports it for any kernel, so only tuning tries more.
 _MOST_SLICES = 8
-# One core of an H200 reads so many bytes of weights in the time of a launch.
-_LAUNCH_BYTES = 2**21
+# One core reads so many bytes of weights in the time of a launch: measured on an H200, estimated for a Mali.
+_LAUNCH_BYTES, _MOBILE_LAUNCH_BYTES = 2**21, 2**19
 _SEQUENCES_IN_A_TILE = 4  # A convolution reads its weights once for so many, or more.
 _LEAST_CAPACITY = 128  # Of a recipe for a free number of time steps.
 
@@ -219,7 +219,8 @@ def preferences(task: Recurrence, target: Target) -> Sequence[Preference]:
     cores = min(target.compute_units, ceil_div(target.threads, THREADS_PER_CORE))
     sequences, launches = typical(task.sequences), len(list(_step_of(task, convolutions)))
     in_groups = weights * ceil_div(sequences, cores)
-    in_steps = weights * ceil_div(sequences, _SEQUENCES_IN_A_TILE) / cores + launches * _LAUNCH_BYTES
+    launch_bytes = _LAUNCH_BYTES if target.has_fast_local_memory else _MOBILE_LAUNCH_BYTES
+    in_steps = weights * ceil_div(sequences, _SEQUENCES_IN_A_TILE) / cores + launches * launch_bytes
     return [Preference("steps", {})] if in_steps < in_groups else []
 
 
