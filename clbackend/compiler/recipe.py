@@ -133,14 +133,19 @@ class Recipe:
         nbytes, lanes = self._needed_bytes(sizes), self.lanes(sizes)
         if self.target.exact_buffers:
             return self._planner.separate(nbytes.tolist()).repeated(lanes)
-        most, capacities = self.target.max_allocation // lanes, nbytes.copy()
-        # Most models only ever get the lengths that they were compiled for, which need no room to grow.
-        is_example = ((nbytes == self._example_bytes) | (nbytes == 0)).all()
-        for size in () if is_example else set(nbytes[self._tenant_bytes.is_free].tolist()) - {0}:
-            capacity = max(min(size_class(max(size, _LEAST_CAPACITY)), most), size)
-            capacities[self._tenant_bytes.is_free & (nbytes == size)] = capacity
-        layout = self._layout(capacities.tobytes(), most)
+        most = self.target.max_allocation // lanes
+        layout = self._layout(self._capacities(nbytes, most).tobytes(), most)
         return replace(layout, peak_live_bytes=self._planner.peak_bytes(nbytes)).repeated(lanes)
+
+    def _capacities(self, nbytes: Array, most: int) -> Array:
+        # Most models only ever get the lengths that they were compiled for, which need no room to grow.
+        if ((nbytes == self._example_bytes) | (nbytes == 0)).all():
+            return nbytes
+        capacities, may_grow = nbytes.copy(), self._tenant_bytes.is_free
+        for size in set(nbytes[may_grow].tolist()) - {0}:
+            capacity = max(min(size_class(max(size, _LEAST_CAPACITY)), most), size)
+            capacities[may_grow & (nbytes == size)] = capacity
+        return capacities
 
     def _needed_bytes(self, sizes: Sizes) -> Array:
         """None for a tenant that only launches without work use."""

@@ -43,6 +43,11 @@ def _shared_constants(task: Attention) -> dict[str, Any]:
     return {"depth": task.depth, "width": task.width, "has_aligned_result": _is_aligned(task.result)}
 
 
+def _registers(task: Attention, rows: int, team: int) -> int:
+    """A row has its scores, its results, a vector of its query, its peak and its total."""
+    return rows * (_LANES * (2 + ceil_div(_vectors(task.width), team)) + 2) + _REGISTERS_BESIDE_SUMS
+
+
 def _emit_tiles(task: Attention, target: Target, rows: int, team: int, teams: int) -> Iterator[Work]:
     arguments, row_tiles = task.arguments(by_inverse=True), ceil_div(task.rows, rows * teams)
     groups = task.matrices * row_tiles
@@ -65,11 +70,9 @@ def _emit_tiles(task: Attention, target: Target, rows: int, team: int, teams: in
 def _tile_fits(task: Attention, target: Target, rows: int, team: int, teams: int) -> bool:
     depth, width, height, chunk = _vectors(task.depth), _vectors(task.width), rows * teams, team * _LANES
     staged = height * (depth + 1) + chunk * max(depth + 1, width) + height * (team + 1 + team // _LANES)
-    # A row has its scores, its results, a vector of its query, its peak and its total.
-    registers = rows * (_LANES * (2 + ceil_div(width, team)) + 2) + _REGISTERS_BESIDE_SUMS
     return (
         staged * _VECTOR_BYTES <= target.local_memory
-        and registers <= min(target.registers, _MOST_REGISTERS)
+        and _registers(task, rows, team) <= min(target.registers, _MOST_REGISTERS)
         and team * teams <= target.max_group_size
     )
 
@@ -126,10 +129,9 @@ def _emit_few(task: Attention, target: Target, rows: int, members: int, parted: 
 def _few_fits(task: Attention, target: Target, rows: int, members: int) -> bool:
     width, team = _vectors(task.width), _team_for(task)
     staged = rows * (_vectors(task.depth) + members * 3 // 2 + members // team * (width + 1))
-    registers = rows * (_LANES * (2 + ceil_div(width, team)) + 2) + _REGISTERS_BESIDE_SUMS
     return (
         staged * _VECTOR_BYTES <= target.local_memory
-        and registers <= target.registers
+        and _registers(task, rows, team) <= target.registers
         and members <= target.max_group_size
     )
 
