@@ -3,9 +3,8 @@
 from __future__ import annotations
 
 import logging
-import math
 from _thread import RLock
-from collections.abc import Callable, Collection, Hashable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Hashable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -13,13 +12,14 @@ from clbackend.bounded_cache import BoundedCache
 from clbackend.compiler.graphs import WasCut
 from clbackend.compiler.known_contents import InputsNeeded
 from clbackend.compiler.schedule import Graph
+from clbackend.compiler.specialization import Axis, Contents, with_free_lengths
 from clbackend.compiler.stored_limits import check_memory
 from clbackend.errors import DeviceError
 from clbackend.execution.executable import Executable
 from clbackend.execution.plan import Plan
 from clbackend.ir.dimensions import STATIC, Dimensions, Sizes
-from clbackend.ir.sizes import is_free, key_of
-from clbackend.ir.values import Shape
+from clbackend.ir.sizes import is_free
+from clbackend.ir.values import Shape, is_batch, typical_length
 from clbackend.threads import new_reentrant_lock
 
 log = logging.getLogger("clbackend")
@@ -28,10 +28,6 @@ PLANS_KEPT, PLAN_BYTES_KEPT = 256, 64 * 2**20
 SPECIALIZATIONS_KEPT, SPECIALIZATION_BYTES_KEPT = 32, 64 * 2**20
 # Beside those bytes, so many times what the largest specialization holds: weights may have several layouts.
 _LAYOUTS_KEPT = 3
-TYPICAL_LENGTH = 64
-
-Contents = Mapping[int, Sequence[int]]  # The elements of the inputs that decide shapes, by position.
-Axis = tuple[int, int]  # An input's position, and one of its axes.
 
 
 @dataclass(frozen=True, eq=False)
@@ -105,7 +101,7 @@ class CompiledFunction:
             return tuple(stored)
         return tuple(
             tuple(
-                _typical(shape, axis) if (position, axis) in self._free and it <= 1 else it
+                typical_length(shape, axis) if (position, axis) in self._free and it <= 1 else it
                 for axis, it in enumerate(shape)
             )
             for position, shape in enumerate(stored)
@@ -115,7 +111,7 @@ class CompiledFunction:
         """With every free length but the batch doubled."""
         return tuple(
             tuple(
-                2 * it if (position, axis) in self._free and not _is_batch(shape, axis) else it
+                2 * it if (position, axis) in self._free and not is_batch(shape, axis) else it
                 for axis, it in enumerate(shape)
             )
             for position, shape in enumerate(shapes)
@@ -162,30 +158,8 @@ class CompiledFunction:
         self, shapes: Sequence[Shape], contents: Contents, free: Collection[Axis]
     ) -> Specialization | None:
         """None if anything stands in the way that static lengths may not meet."""
-        dimensions = Dimensions()
-        free_shapes = [
-            tuple(
-                dimensions.free(it, _typical(shape, axis), at_least=1)
-                if it and (position, axis) in free
-                else it
-                for axis, it in enumerate(shape)
-            )
-            for position, shape in enumerate(shapes)
-        ]
-        free_contents = {
-            position: [_free_number(dimensions, it) for it in elements]
-            for position, elements in contents.items()
-        }
-        pattern = [*free_shapes, *free_contents.values()]
         try:
-            graph = self._infer(free_shapes, free_contents)
-            simpler = [tuple(map(dimensions.simplified, it)) for it in pattern]
-            if _identities(simpler) != _identities(pattern):  # The operators have tied some lengths together.
-                graph = self._infer(
-                    simpler[: len(shapes)], dict(zip(contents, simpler[len(shapes) :], strict=True))
-                )
-            dimensions.drop_repeated_conditions()
-            dimensions.is_settled = True
+            graph, pattern, dimensions = with_free_lengths(self._infer, shapes, contents, free)
             return Specialization(graph, self._build(graph), pattern, dimensions)
         except (DeviceError, InputsNeeded, WasCut):
             raise
@@ -196,27 +170,9 @@ class CompiledFunction:
         return None
 
 
-def _free_number(dimensions: Dimensions, number: int) -> int:
-    """-1 is mostly a sign for "the rest" or "the last", and stays. Others may be positions from the end."""
-    if type(number) is not int or number == -1:
-        return number
-    if number < 0:
-        return dimensions.free(number, number, at_least=-math.inf)
-    return dimensions.free(number, max(number, TYPICAL_LENGTH), at_least=0)
-
-
 def _bytes_held(specializations: Sequence[Specialization]) -> int:
     holdings = {holder: size for it in specializations for holder, size in it.executable.holdings.items()}
     return sum(holdings.values())
-
-
-def _typical(shape: Shape, axis: int) -> int:
-    """A batch is likely to stay as it is. Any other length may grow."""
-    return max(shape[axis], 1 if _is_batch(shape, axis) else TYPICAL_LENGTH)
-
-
-def _is_batch(shape: Shape, axis: int) -> bool:
-    return axis == 0 and len(shape) > 1
 
 
 def _changed(before: Sequence[Shape], after: Sequence[Shape]) -> Iterator[Axis]:
@@ -227,7 +183,3 @@ def _changed(before: Sequence[Shape], after: Sequence[Shape]) -> Iterator[Axis]:
 
 def _example(specialization: Specialization) -> list[Shape]:
     return [specialization.dimensions.example.shape(it) for it in specialization.pattern]
-
-
-def _identities(pattern: Sequence[Sequence[int]]) -> list[tuple[bool, int]]:
-    return [(is_free(it), key_of(it)) for numbers in pattern for it in numbers]

@@ -15,9 +15,10 @@ from clbackend.compiler.graphs import Example, Graphs, WasCut
 from clbackend.compiler.known_contents import InputsNeeded
 from clbackend.compiler.passes import optimize
 from clbackend.compiler.schedule import Graph
+from clbackend.compiler.specialization import Contents
 from clbackend.errors import DeviceError, Error, ShapeError, UnsupportedError
 from clbackend.execution.executable import Executable
-from clbackend.execution.function import Call, CompiledFunction, Contents
+from clbackend.execution.function import Call, CompiledFunction
 from clbackend.execution.loans import all_loans
 from clbackend.execution.steering import Held, Steering
 from clbackend.execution.weights import WeightStore

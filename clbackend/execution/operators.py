@@ -12,10 +12,11 @@ from itertools import accumulate, islice
 
 from clbackend.bounded_cache import BoundedCache
 from clbackend.compiler.schedule import Graph, Schedule
+from clbackend.compiler.specialization import Contents
 from clbackend.errors import UnsupportedError
 from clbackend.execution.executable import Executable
 from clbackend.execution.free_options import with_lengths, without_lengths
-from clbackend.execution.function import Call, CompiledFunction, Contents
+from clbackend.execution.function import Call, CompiledFunction
 from clbackend.execution.workspaces import Workspaces
 from clbackend.ir.values import Shape, TensorType, Value
 from clbackend.kernels.variants import Selector

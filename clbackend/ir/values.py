@@ -42,6 +42,7 @@ UINT4: DType = np.dtype(ml_dtypes.uint4)
 INT2: DType = np.dtype(ml_dtypes.int2)
 
 MAX_RANK = 8
+TYPICAL_LENGTH = 64
 CACHE_LINE = 64
 ALIGNMENT = 16  # Bytes. Every tensor that a kernel sees starts on such a boundary.
 # Kernels index with 32-bit integers, and may step a tile past the end before they test.
@@ -128,6 +129,15 @@ class Value:
 def dense_strides(shape: Shape) -> Shape:
     """Row-major strides, in elements."""
     return tuple(math.prod(shape[axis + 1 :]) for axis in range(len(shape)))
+
+
+def is_batch(shape: Shape, axis: int) -> bool:
+    return axis == 0 and len(shape) > 1
+
+
+def typical_length(shape: Shape, axis: int) -> int:
+    """Of a free axis. A batch is likely to stay as it is, and any other length may grow."""
+    return max(shape[axis], 1 if is_batch(shape, axis) else TYPICAL_LENGTH)
 
 
 def ceil_div(numerator: int, denominator: int) -> int:

@@ -1,0 +1,68 @@
+"""Which of a call's numbers a compilation leaves free, and the graph that it has for them."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Collection, Mapping, Sequence
+from typing import NamedTuple
+
+from clbackend.compiler.schedule import Graph
+from clbackend.ir.dimensions import Dimensions
+from clbackend.ir.sizes import is_free, key_of
+from clbackend.ir.values import TYPICAL_LENGTH, Shape, typical_length
+
+Contents = Mapping[int, Sequence[int]]  # The elements of the inputs that decide shapes, by position.
+Axis = tuple[int, int]  # An input's position, and one of its axes.
+Infer = Callable[[Sequence[Shape], Contents], Graph]
+
+
+class Specialization(NamedTuple):
+    """A graph for the calls whose numbers match `pattern`, and meet its dimensions' conditions."""
+
+    graph: Graph
+    pattern: Sequence[Sequence[int]]  # Each input's shape, and then each of the contents.
+    dimensions: Dimensions
+
+
+def with_fixed_lengths(infer: Infer, shapes: Sequence[Shape], contents: Contents) -> Specialization:
+    return Specialization(infer(shapes, contents), [*shapes, *contents.values()], Dimensions())
+
+
+def with_free_lengths(
+    infer: Infer, shapes: Sequence[Shape], contents: Contents, free: Collection[Axis]
+) -> Specialization:
+    """The call is the example of its dimensions."""
+    dimensions = Dimensions()
+    free_shapes = [
+        tuple(
+            dimensions.free(it, typical_length(shape, axis), at_least=1)
+            if it and (position, axis) in free
+            else it
+            for axis, it in enumerate(shape)
+        )
+        for position, shape in enumerate(shapes)
+    ]
+    free_contents = {
+        position: [_free_number(dimensions, it) for it in elements] for position, elements in contents.items()
+    }
+    pattern = [*free_shapes, *free_contents.values()]
+    graph = infer(free_shapes, free_contents)
+    simpler = [tuple(map(dimensions.simplified, it)) for it in pattern]
+    if _identities(simpler) != _identities(pattern):  # The operators have tied some lengths together.
+        graph = infer(simpler[: len(shapes)], dict(zip(contents, simpler[len(shapes) :], strict=True)))
+    dimensions.drop_repeated_conditions()
+    dimensions.is_settled = True
+    return Specialization(graph, pattern, dimensions)
+
+
+def _free_number(dimensions: Dimensions, number: int) -> int:
+    """-1 is mostly a sign for "the rest" or "the last", and stays. Others may be positions from the end."""
+    if type(number) is not int or number == -1:
+        return number
+    if number < 0:
+        return dimensions.free(number, number, at_least=-math.inf)
+    return dimensions.free(number, max(number, TYPICAL_LENGTH), at_least=0)
+
+
+def _identities(pattern: Sequence[Sequence[int]]) -> list[tuple[bool, int]]:
+    return [(is_free(it), key_of(it)) for numbers in pattern for it in numbers]
