@@ -12,17 +12,22 @@ FilePath = str | os.PathLike[str]
 _MOST_LINKS = 40  # As many as Linux follows.
 
 
-def write_atomically(path: FilePath, content: bytes, *, durable: bool = False) -> None:
+def write_atomically(
+    path: FilePath, content: bytes, *, durable: bool = False, mode: int | None = None
+) -> None:
     """Readers see the old content or the new if this process is killed, or with `durable` the power fails.
 
     An earlier file's permissions stay, and so does a symbolic link. A stream is simply written to.
+    With a `mode`, whatever had the name gives way to a new file with that mode, less the umask.
     """
     try:
-        if is_stream(path):
+        if mode is not None:
+            _replace(Path(path), content, durable, mode)
+        elif is_stream(path):
             with open(path, "ab") as stream:
                 stream.write(content)
         else:
-            _replace(Path(os.path.realpath(path)), content, durable)
+            _replace(Path(os.path.realpath(path)), content, durable, None)
     except OSError as error:  # It names the temporary file, or none.
         raise OSError(error.errno, error.strerror, os.fspath(path)) from error
 
@@ -44,12 +49,16 @@ def descriptor_named(path: FilePath) -> int | None:
     return None
 
 
-def _replace(path: Path, content: bytes, durable: bool) -> None:
+def _replace(path: Path, content: bytes, durable: bool, mode: int | None) -> None:
+    def create(name: str, flags: int) -> int:
+        return os.open(name, flags, 0o666 if mode is None else mode)  # Unlike tempfile, this heeds the umask.
+
     partial = path.with_name(f".{os.urandom(8).hex()}.partial")
     try:
-        with open(partial, "xb") as file:  # Unlike tempfile, this leaves the permissions to the umask.
-            with suppress(FileNotFoundError):
-                _copy_access(path.stat(), file.fileno())
+        with open(partial, "xb", opener=create) as file:
+            if mode is None:
+                with suppress(FileNotFoundError):
+                    _copy_access(path.stat(), file.fileno())
             file.write(content)
             if durable:
                 file.flush()

@@ -59,7 +59,7 @@ def test_pocl_needs_no_linker_on_the_path_and_no_edited_binary(monkeypatch, tmp_
     monkeypatch.setattr(devices, "os", SimpleNamespace(name="nt", environ=os.environ))
     with monkeypatch.context() as patch:
         patch.setenv("PATH", str(tmp_path))
-        assert device.problem is None
+        assert not device.lacks_linker
     with clb.Context(device) as context:
         np.testing.assert_array_equal(clb.neg(clb.tensor(np.int32([1, 2]), context=context)), [-1, -2])
         assert [it.binary for it in context._engine.programs._built.values()] == [None]

@@ -6,14 +6,13 @@ import argparse
 import os
 import platform
 import shutil
-import tempfile
 from collections.abc import Iterator
 from importlib import metadata
 from typing import Any
 
 from clbackend import __version__
 from clbackend.child import ChildError, call_in_child
-from clbackend.cli import common, probes, survey
+from clbackend.cli import cache_report, common, probes, survey
 from clbackend.cli.output import note, print_fields, print_json
 from clbackend.runtime.cache import cache_folder
 from clbackend.runtime.diagnosis import Finding, diagnose
@@ -56,7 +55,8 @@ def run(arguments: argparse.Namespace) -> int:
     report = _system(machine)
     report["drivers"] = [_try_driver(*it, timeout) for it in machine.icd_files().items()]
     try:
-        listed, report["listing_error"] = call_in_child(probes.list_devices, timeout=timeout), None
+        listed = call_in_child(probes.list_devices, arguments.target, timeout=timeout)
+        report["listing_error"] = None
     except ChildError as error:
         listed, report["listing_error"] = [], {"error": str(error), "log": error.log}
     report["findings"] = [{"cause": it.cause, "fix": it.fix} for it in _findings(machine, report, listed)]
@@ -83,6 +83,7 @@ def _system(machine: Machine) -> Report:
         "mali_libraries": machine.mali_libraries(),
         "ld": shutil.which("ld"),
         "cache_folder": str(cache_folder()),
+        "cache": cache_report.survey(),
         "tuning_folder": str(tuning_folder()),
     }
 
@@ -128,17 +129,14 @@ def _findings(machine: Machine, report: Report, listed: list[Report]) -> Iterato
         yield Finding(
             "there is no OpenCL device, not even the CPU", "sudo apt-get install pocl-opencl-icd binutils"
         )
-    if os.name == "posix" and not report["ld"] and any(it["platform"] == POCL for it in listed):
-        yield Finding("PoCL links kernels with `ld`, which is not on PATH", "sudo apt-get install binutils")
-    try:
-        cache_folder().mkdir(parents=True, exist_ok=True)
-        with tempfile.TemporaryFile(dir=cache_folder(), buffering=0) as file:
-            file.write(b"room")
-    except OSError as error:
+    pocls = [it for it in listed if it["platform"] == POCL]
+    if os.name == "posix" and not report["ld"] and pocls:
+        runs = "only what is in the cache" if any(it["is_in_cache"] for it in pocls) else "nothing"
         yield Finding(
-            f"every start will compile again, as {cache_folder()} cannot be written ({error.strerror})",
-            "export CLBACKEND_CACHE_DIR=<a folder that you can write to>",
+            f"PoCL links kernels with `ld`, which is not on PATH, so it can run {runs}",
+            "sudo apt-get install binutils",
         )
+    yield from cache_report.findings(report["cache"], any(it.get("is_in_cache") for it in listed))
 
 
 def _print_report(report: Report) -> None:
@@ -153,7 +151,7 @@ def _print_report(report: Report) -> None:
             ("ICD files", joined({it["icd"]: it["library"] for it in report["drivers"]}, " -> ")),
             ("GPU nodes", joined(report["gpu_nodes"], " with the driver ")),
             ("Linker", report["ld"] or "none"),
-            ("Cache", report["cache_folder"]),
+            ("Cache", f"{report['cache_folder']}: {cache_report.summary(report['cache'])}"),
             ("Tuning", report["tuning_folder"]),
         ]
     )
@@ -166,6 +164,7 @@ def _print_report(report: Report) -> None:
         print("    self-test passed: exact" if test["passed"] else f"    self-test FAILED: {test['error']}")
         for line in test.get("log", [])[-5:]:
             print(f"    | {line}")
+        print(f"    the cache {'was' if device['is_in_cache'] else 'had not been'} filled for this device")
         if device["mali_dot_product"]:
             print(f"    8-bit dot product: {device['mali_dot_product']}")
     if any("bench" in it for it in report["devices"]):

@@ -13,16 +13,17 @@ from clbackend.runtime.opencl import cl
 from clbackend.runtime.opencl.capabilities import mali_dot_product
 from clbackend.runtime.opencl.devices import devices
 from clbackend.runtime.opencl.selection import matching
-from clbackend.runtime.opencl.self_test import failed_check
+from clbackend.runtime.opencl.self_test import failed_check, has_stored_verdict
 from clbackend.runtime.opencl.targets import target_for
 
 
-def list_devices() -> list[dict[str, Any]]:
+def list_devices(target: str | None = None) -> list[dict[str, Any]]:
     return [
         {
             **facts_of(it),
             "extensions": it.handle.extensions.split(),
             "mali_dot_product": mali_dot_product(it.name, it.platform, it.driver),
+            "is_in_cache": has_stored_verdict(it, target_for(it, target)),
         }
         for it in devices()
     ]
@@ -48,6 +49,8 @@ def self_test(selector: str, target: str | None) -> list[str]:
         raise CommandError(device.problem)
     if failed := failed_check(device, cl.Context([device.handle]), target_for(device, target), again=True):
         return [failed]
+    if device.lacks_linker:  # The demo's kernels are seldom in the cache.
+        return []
     with Context(selector, target) as context:
         steps = tour.Tour(context, 1, lambda *_: None)
         steps.take(tour.generated_picture(37, 50))

@@ -6,7 +6,7 @@ import mmap
 import tempfile
 from collections.abc import Iterable
 
-from clbackend.runtime.cache import cache_folder
+from clbackend.runtime.cache import make_cache_folder
 
 Content = bytes | mmap.mmap
 
@@ -20,8 +20,7 @@ def mapped_copy(chunks: Iterable[bytes | memoryview]) -> mmap.mmap | None:
     The cache folder is on a disk, where the temporary folder is often in memory.
     """
     try:
-        cache_folder().mkdir(mode=0o700, parents=True, exist_ok=True)
-        with tempfile.TemporaryFile(dir=cache_folder()) as file:
+        with tempfile.TemporaryFile(dir=make_cache_folder()) as file:
             file.writelines(chunks)
             file.flush()
             return mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)

@@ -1,19 +1,27 @@
-"""The disposable disk cache. Whatever goes wrong with it costs only time."""
+"""The disposable disk cache. Whatever goes wrong with it costs only time.
+
+It holds machine code. Others may read it as far as the umask allows, but what they can write is never used.
+"""
 
 from __future__ import annotations
 
+import errno
 import hashlib
 import logging
 import os
+import stat
 import time
 from contextlib import suppress
 from pathlib import Path
+from typing import BinaryIO
 
 from clbackend.atomic_files import write_atomically
+from clbackend.runtime.process import warn_once
 
 MAX_BYTES = 256 * 2**20
 _ABANDONED_AFTER_SECONDS = 3600
 _DIGEST_BYTES = hashlib.sha256().digest_size
+_FOLDER_MODE, _ENTRY_MODE = 0o755, 0o644
 
 log = logging.getLogger("clbackend")
 
@@ -28,6 +36,65 @@ def key_of(*parts: str) -> str:
     return hashlib.sha256("\0".join(parts).encode()).hexdigest()
 
 
+class UntrustedError(PermissionError):
+    """Another user could have written this part of the cache."""
+
+
+def make_cache_folder() -> Path:
+    cache_folder().mkdir(_FOLDER_MODE, parents=True, exist_ok=True)
+    return cache_folder()
+
+
+def make_folder(folder: Path) -> None:
+    """See that a subfolder of the cache exists, is trusted and follows the umask, or raise an OSError."""
+    folder.parent.mkdir(_FOLDER_MODE, parents=True, exist_ok=True)
+    folder.mkdir(_FOLDER_MODE, exist_ok=True)
+    check_trust(folder)
+    if stat.S_IMODE(folder.stat().st_mode) == 0o700:  # Perhaps made under another umask, or regardless of it.
+        probe = folder / f".{os.urandom(8).hex()}"  # Python can only read the umask by changing it.
+        probe.mkdir(_FOLDER_MODE)
+        mode = stat.S_IMODE(probe.stat().st_mode)
+        probe.rmdir()
+        with suppress(OSError):
+            folder.chmod(mode)
+
+
+def open_entry(path: Path) -> BinaryIO:
+    """A file of a subfolder, for reading. Raises an OSError if it is missing, or either is not trusted."""
+    try:
+        check_trust(path.parent)
+        file = path.open("rb")
+    except PermissionError as error:
+        warn_once(f"not using the cache in {path.parent}: {error.strerror}; see `clbackend doctor`")
+        raise
+    try:
+        check_trust(file.fileno())  # Its folder may have been exchanged since, or once have been open to all.
+    except BaseException:
+        file.close()
+        raise
+    return file
+
+
+def check_trust(place: Path | int) -> None:
+    """Raises if another user can change this file or folder. On a read-only mount, none can."""
+    if os.name != "posix":  # Windows has no such modes, and keeps each user's folder private.
+        return
+    status = os.stat(place)
+    if status.st_mode & (stat.S_IWGRP | stat.S_IWOTH):
+        reason = "other users can write to it"
+    elif status.st_uid not in (os.geteuid(), *owners_trusted_by_all()):
+        reason = "it belongs to another user"
+    else:
+        return
+    if not os.statvfs(place).f_flag & os.ST_RDONLY:
+        raise UntrustedError(errno.EPERM, reason)
+
+
+def owners_trusted_by_all() -> tuple[int, int]:
+    """Root, and the user who could as well change our code."""
+    return 0, os.stat(__file__).st_uid
+
+
 class DiskCache:
     """Checksummed entries, written atomically, of which the least recently used go beyond `max_bytes`."""
 
@@ -38,7 +105,8 @@ class DiskCache:
     def get(self, key: str) -> bytes | None:
         path = self._folder / f"{key}.entry"
         try:
-            stored = path.read_bytes()
+            with open_entry(path) as file:
+                stored = file.read()
         except OSError:
             return None
         payload = stored[_DIGEST_BYTES:]
@@ -53,8 +121,10 @@ class DiskCache:
         if _DIGEST_BYTES + len(payload) > self._max_bytes:
             return
         try:
-            self._folder.mkdir(mode=0o700, parents=True, exist_ok=True)
-            write_atomically(self._folder / f"{key}.entry", _checksum(key, payload) + payload)
+            make_folder(self._folder)
+            write_atomically(
+                self._folder / f"{key}.entry", _checksum(key, payload) + payload, mode=_ENTRY_MODE
+            )
             self._trim()
         except OSError as error:
             log.debug("could not write to the cache in %s: %s", self._folder, error)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import atexit
 import ctypes
+import logging
 import os
 import signal
 import sys
@@ -25,6 +26,11 @@ _RAISED_BY_A_FAULT = ("SIGABRT", "SIGBUS", "SIGFPE", "SIGILL", "SIGSEGV", "SIGSY
 _started_in: int | None = None
 _exiting_thread: int | None = None
 _last_duties: list[Callable[[], object]] = []
+
+
+@cache
+def warn_once(message: str) -> None:
+    logging.getLogger("clbackend").warning("clbackend: %s", message)
 
 
 @contextmanager

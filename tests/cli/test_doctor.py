@@ -8,8 +8,9 @@ import pytest
 
 import clbackend as clb
 from clbackend.child import ChildError, call_in_child
-from clbackend.cli import doctor, probes, survey
+from clbackend.cli import cache_report, doctor, probes, survey
 from clbackend.cli.tour.transformer import Encoder
+from clbackend.runtime.cache import DiskCache
 from clbackend.runtime.machine import Machine
 from clbackend.tolerance import mismatch
 from tests.support.commands import command, reported
@@ -72,6 +73,22 @@ def test_problems_are_named_with_their_fixes(tmp_path, monkeypatch):
     assert status == 1
     for expected in ("broken.icd does not load", "binutils", "export CLBACKEND_CACHE_DIR"):
         assert expected in out
+
+
+def test_the_doctor_says_whom_the_cache_serves(tmp_path, monkeypatch):
+    def causes(is_filled=True):
+        return " ".join(it.cause for it in cache_report.findings(cache_report.survey(), is_filled))
+
+    monkeypatch.setenv("CLBACKEND_CACHE_DIR", str(tmp_path))
+    programs = tmp_path / "programs"
+    DiskCache(programs).put("key", b"payload")
+    assert not causes(is_filled=False)
+    assert "1 entries, writable; other users cannot read it" in cache_report.summary(cache_report.survey())
+    with monkeypatch.context() as patch:
+        patch.setattr(cache_report, "_write_error", lambda _: "Read-only file system")
+        assert not causes() and "every start will compile again" in causes(is_filled=False)
+    programs.chmod(0o777)
+    assert "programs is not trusted, as other users can write" in causes()
 
 
 def test_a_missing_gpu_is_explained_beside_one_that_works(tmp_path, monkeypatch):

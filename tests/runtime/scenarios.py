@@ -37,6 +37,15 @@ def infer(path):
     check(clb.load(path))
 
 
+def as_a_service(path):
+    """With no `ld`, and a full cache that cannot be written."""
+    with mock.patch("os.replace", side_effect=OSError(errno.EROFS, "Read-only file system")):
+        infer(path)
+        with TestCase().assertRaisesRegex(clb.DeviceError, "cache.*binutils"):
+            clb.neg(X)
+        infer(path)
+
+
 def resident_bytes():
     clb.default_context().finish()
     gc.collect()

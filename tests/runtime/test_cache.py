@@ -1,8 +1,10 @@
 import errno
 import os
+import stat
 
 import pytest
 
+from clbackend.runtime import cache
 from clbackend.runtime.cache import DiskCache, cache_folder
 
 
@@ -76,3 +78,52 @@ def test_a_full_disk_keeps_the_old_entry_and_leaves_no_litter(tmp_path, monkeypa
         disk.put("key", b"new")
     assert disk.get("key") == b"old"
     assert len(list(tmp_path.iterdir())) == 1
+
+
+def mode_of(path):
+    return stat.S_IMODE(path.stat().st_mode)
+
+
+@pytest.mark.parametrize(
+    ("umask", "folders", "entries"), [(0, 0o755, 0o644), (0o27, 0o750, 0o640), (0o77, 0o700, 0o600)]
+)
+def test_others_may_read_as_the_umask_says_and_never_write(tmp_path, umask, folders, entries):
+    new, old = tmp_path / "cache" / "programs", tmp_path / "old"
+    old.mkdir(0o700)
+    before = os.umask(umask)
+    try:
+        for folder in (new, old):
+            DiskCache(folder).put("key", b"payload")
+    finally:
+        os.umask(before)
+    assert [mode_of(it) for it in (new.parent, new, old)] == [folders] * 3
+    assert [mode_of(it) for it in (*new.iterdir(), *old.iterdir())] == [entries] * 2
+
+
+@pytest.mark.parametrize("mode", [0o775, 0o757, 0o1777])
+def test_a_folder_that_others_can_write_is_not_used(tmp_path, caplog, mode):
+    disk = DiskCache(tmp_path)
+    disk.put("key", b"payload")
+    tmp_path.chmod(mode)
+    disk.put("other", b"payload")
+    assert disk.get("key") is None and len(list(tmp_path.iterdir())) == 1
+    assert "other users can write" in caplog.text
+
+
+def test_an_entry_that_others_can_write_is_a_miss_and_is_replaced(tmp_path):
+    disk = DiskCache(tmp_path)
+    disk.put("key", b"payload")
+    (tmp_path / "key.entry").chmod(0o664)
+    assert disk.get("key") is None
+    disk.put("key", b"payload")
+    assert disk.get("key") == b"payload"
+
+
+def test_another_users_folder_is_used_only_if_all_trust_that_user(tmp_path, monkeypatch):
+    disk, owner = DiskCache(tmp_path), os.geteuid()
+    disk.put("key", b"payload")
+    monkeypatch.setattr(os, "geteuid", lambda: owner + 1)
+    monkeypatch.setattr(cache, "owners_trusted_by_all", lambda: [owner])
+    assert disk.get("key") == b"payload"
+    monkeypatch.setattr(cache, "owners_trusted_by_all", list)
+    assert disk.get("key") is None

@@ -5,7 +5,7 @@ from types import SimpleNamespace
 import pytest
 
 import clbackend as clb
-from clbackend.runtime.opencl import devices, selection
+from clbackend.runtime.opencl import devices, selection, self_test
 from clbackend.runtime.opencl.devices import Device, _rank
 from clbackend.runtime.opencl.named_devices import NAMED_DEVICES
 
@@ -16,7 +16,7 @@ def cpu(monkeypatch):
     device = next(it for it in clb.devices() if it.is_pocl)
     monkeypatch.delenv("CLBACKEND_DEVICE", raising=False)
     monkeypatch.setattr(selection, "devices", lambda: [device])
-    selection._warn_once.cache_clear()
+    selection.warn_once.cache_clear()
     return device
 
 
@@ -77,8 +77,10 @@ def test_with_no_device_the_error_says_what_to_install(cpu, monkeypatch):
 
 def test_pocl_without_a_linker_is_refused_before_it_aborts(cpu, monkeypatch, tmp_path):
     monkeypatch.setenv("PATH", str(tmp_path))
+    monkeypatch.setenv("CLBACKEND_CACHE_DIR", str(tmp_path))
+    monkeypatch.setattr(self_test, "_verdicts", {})
     with pytest.raises(clb.DeviceError, match="binutils"):
-        clb.Context("cpu")
+        clb.Context("pocl")
 
 
 def test_devices_are_ranked(cpu, monkeypatch):

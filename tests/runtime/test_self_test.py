@@ -18,7 +18,7 @@ def miscompile(monkeypatch, tmp_path):
     """Call it with a change to make in every source."""
     monkeypatch.setenv("CLBACKEND_CACHE_DIR", str(tmp_path))
     monkeypatch.setattr(self_test, "_verdicts", {})
-    selection._warn_once.cache_clear()
+    selection.warn_once.cache_clear()
     render = programs.render
 
     def miscompile(old, new):

@@ -60,7 +60,7 @@ def test_a_shared_cache_through_a_kill_a_race_and_damage(run, tmp_path):
     for entry in cache.rglob("*.entry"):
         entry.write_bytes(entry.read_bytes()[:-100])
     assert builds()
-    assert not builds()
+    run("as_a_service", PATH=temporary)
 
 
 def test_a_full_disk_costs_only_time(run, tmp_path):

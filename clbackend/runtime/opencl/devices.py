@@ -7,8 +7,9 @@ import re
 import shutil
 from dataclasses import dataclass, field
 
+from clbackend.errors import DeviceError
 from clbackend.runtime import host_cpu, pocl
-from clbackend.runtime.cache import key_of
+from clbackend.runtime.cache import cache_folder, key_of
 from clbackend.runtime.opencl import cl
 from clbackend.runtime.opencl.capabilities import Facts, target_of, version_in
 from clbackend.runtime.pocl import wheel, workers, workspace
@@ -65,9 +66,20 @@ class Device:
             return "its driver reports it unavailable, or has no compiler"
         if re.match(r"OpenCL 1\.[01]\b", self.handle.version):
             return "its driver is older than OpenCL 1.2"
-        if self.needs_pocl_guards and not shutil.which("ld"):
-            return "PoCL links kernels with `ld`, which is not on PATH (install binutils)"
         return None
+
+    @property
+    def lacks_linker(self) -> bool:
+        """Then it runs only the programs that are in the cache."""
+        return self.needs_pocl_guards and not shutil.which("ld")
+
+    def check_linker(self) -> None:
+        """Precedes whatever makes PoCL link, since it would abort."""
+        if self.lacks_linker:
+            raise DeviceError(
+                f"PoCL links kernels with `ld`, which is not on PATH, and the cache in {cache_folder()} "
+                "does not supply them (install binutils)"
+            )
 
     def __str__(self) -> str:
         return f"{self.name} ({self.platform} {self.driver})"

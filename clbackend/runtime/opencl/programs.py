@@ -122,6 +122,7 @@ class Programs:
     def _load(self, content: bytes, names: dict[Kernel, str], key: str, target: Target) -> Program:
         device = self._device
         if not (device.needs_pocl_guards and can_hide_bitcode(content, device.driver)):
+            device.check_linker()
             handle = cl.Program(self._context, [device.handle], [content])
             return Program(build(handle, device, target.build_options), names, nbytes=len(content))
         binary = Binary(self._context, device.handle, content, len(names), key)

@@ -2,10 +2,8 @@
 
 from __future__ import annotations
 
-import logging
 import os
 import re
-from functools import cache
 from typing import Any, NamedTuple
 
 from clbackend.errors import DeviceError
@@ -16,9 +14,7 @@ from clbackend.runtime.opencl.devices import Device, describe, devices
 from clbackend.runtime.opencl.engine import Engine
 from clbackend.runtime.opencl.self_test import failed_check, safer_targets
 from clbackend.runtime.opencl.targets import target_for, target_name
-from clbackend.runtime.process import signals_kept
-
-log = logging.getLogger("clbackend")
+from clbackend.runtime.process import signals_kept, warn_once
 
 _INSTALL_ADVICE = "for the CPU, install PoCL (on Debian: sudo apt-get install pocl-opencl-icd binutils)"
 
@@ -59,9 +55,9 @@ def open_engine(wanted: Any = None, target: str | Target | None = None) -> Engin
         )
     engine, failure, _ = next((it for it in usable if it.has_its_kernels), usable[0])
     if wanted is None and engine.device.kind == "cpu":
-        _warn_once(f"using the CPU, {engine.device}, because {'; '.join(failures) or why_no_gpu()}")
+        warn_once(f"using the CPU, {engine.device}, because {'; '.join(failures) or why_no_gpu()}")
     if failure:
-        _warn_once(f"using slower kernels on {engine.device}, because {failure}")
+        warn_once(f"using slower kernels on {engine.device}, because {failure}")
     return engine
 
 
@@ -105,8 +101,3 @@ def matching(wanted: Any) -> list[Device]:
         advice = {"gpu": f" ({why_no_gpu()})", "cpu": f" ({_INSTALL_ADVICE})"}.get(text, "")
         raise DeviceError(f"no OpenCL device matches {wanted!r}{advice}; available: {available}")
     return found
-
-
-@cache
-def _warn_once(message: str) -> None:
-    log.warning("clbackend: %s", message)

@@ -50,8 +50,7 @@ def safer_targets(target: Target) -> list[Target]:
 
 def failed_check(device: Device, context: cl.Context, target: Target, *, again: bool = False) -> str:
     """The first that fails, or "". The cache remembers all but a failed build, which may pass next time."""
-    relevant = replace(target, compute_units=1, max_allocation=0)  # These may differ from run to run.
-    key = key_of(device.identity, repr(relevant), templates_digest(), Path(__file__).read_text("utf-8"))
+    key = _key(device, target)
     if again or key not in _verdicts:
         disk = DiskCache(cache_folder() / "programs")
         if not again and (stored := disk.get(key)) is not None:
@@ -64,6 +63,16 @@ def failed_check(device: Device, context: cl.Context, target: Target, *, again: 
                 return f"building ({error})"
             disk.put(key, _verdicts[key].encode())
     return _verdicts[key]
+
+
+def has_stored_verdict(device: Device, target: Target) -> bool:
+    """Whether the cache was filled for this device, driver and release, and this user can use it."""
+    return DiskCache(cache_folder() / "programs").get(_key(device, target)) is not None
+
+
+def _key(device: Device, target: Target) -> str:
+    relevant = replace(target, compute_units=1, max_allocation=0)  # These may differ from run to run.
+    return key_of(device.identity, repr(relevant), templates_digest(), Path(__file__).read_text("utf-8"))
 
 
 def _run(engine: Engine) -> str:

@@ -49,7 +49,7 @@ _without_process: set[Device] = set()
 
 def prepare(device: Device) -> None:
     """Let the compiler start while the caller writes the source. One thread at a time may use this module."""
-    if device not in _idle and device not in _without_process:
+    if device not in _idle and device not in _without_process and not device.lacks_linker:
         try:
             _idle[device] = _Process(device)
         except (OSError, RuntimeError) as error:  # The latter where Python is exiting and starts no thread.
@@ -58,6 +58,7 @@ def prepare(device: Device) -> None:
 
 
 def compile_binary(context: cl.Context, device: Device, source: str) -> bytes:
+    device.check_linker()
     for _ in range(_ATTEMPTS):  # A new process looks for a disk with room again.
         check_process()
         prepare(device)
