@@ -3,8 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, replace
-from typing import Any
+from dataclasses import dataclass
 
 from clbackend import limits
 from clbackend.compiler.folding import FoldedConstants
@@ -12,12 +11,13 @@ from clbackend.compiler.known_contents import InputsNeeded, KnownContents
 from clbackend.compiler.schedule import Graph
 from clbackend.compiler.shape_arithmetic import Elements, as_array
 from clbackend.errors import Error, ModelError, ShapeError, UnsupportedError
-from clbackend.ir.module import Branches, Expansion, Function, Loop, Operation
+from clbackend.ir.module import Branches, Function, Loop, Operation
 from clbackend.ir.sizes import is_free
 from clbackend.ir.state import State, Variables
 from clbackend.ir.values import Array, Shape, TensorType, Value
-from clbackend.ops.movement.reshape import Identity, ShapeOf
-from clbackend.ops.operator import Node, Operator, check_indexable
+from clbackend.ops.builder import Builder
+from clbackend.ops.movement.reshape import Identity
+from clbackend.ops.operator import Node, check_indexable
 
 # The most operations that a loop is unrolled to, since each costs time at load. Others run turn by turn.
 MOST_UNROLLED = 2**13
@@ -46,47 +46,6 @@ class CutNeeded(Exception):
 
 class _Unknowable(Exception):
     """An operation cannot be checked, because of a problem that is already on the list."""
-
-
-class _Operands:
-    def __init__(self, values: Sequence[Value | None], inference: Inference) -> None:
-        self.values, self.variables, self._inference = values, inference.variables, inference
-        self.gave_free_sizes = False
-
-    def contents(self, position: int) -> Array:
-        value = self.values[position]
-        assert value is not None
-        return value.data if value.is_constant else as_array(self._inference.elements(value), value)
-
-    def sizes(self, position: int) -> tuple[int, ...]:
-        value = self.values[position]
-        assert value is not None
-        elements = value.data.ravel().tolist() if value.is_constant else self._inference.elements(value)
-        self.gave_free_sizes |= any(map(is_free, elements))
-        return tuple(it if is_free(it) else int(it) for it in elements)
-
-
-class _Builder:
-    def __init__(self, inference: Inference, label: str) -> None:
-        self.variables, self._inference, self._label = inference.variables, inference, label
-
-    def apply(self, operator: Operator, *inputs: Value | None) -> Any:
-        node = Node.apply(operator, inputs, self._label, may_fuse=True)
-        has_free_options = not isinstance(operator, ShapeOf) and _holds_free_size(
-            tuple(vars(operator).values())
-        )
-        self._inference.add_node(node, has_free_options)
-        return node.result
-
-    def source(self, value: Value) -> Node | None:
-        return self._inference.sources.get(value)
-
-    def elements(self, value: Value) -> Elements:
-        return value.data.ravel().tolist() if value.is_constant else self._inference.elements(value)
-
-
-def _holds_free_size(option: object) -> bool:
-    return any(map(_holds_free_size, option)) if isinstance(option, tuple) else is_free(option)
 
 
 @dataclass(frozen=True)
@@ -151,9 +110,9 @@ class Inference:
             raise CutNeeded
         return elements
 
-    def add_node(self, node: Node, has_free_options: bool) -> None:
+    def add_node(self, node: Node) -> None:
         self.sources |= dict.fromkeys(node.outputs, node)
-        is_static = not (has_free_options or any(is_free(it.size) for it in node.outputs))
+        is_static = not (node.operator.has_free_options or any(is_free(it.size) for it in node.outputs))
         if is_static and self._folded.fold(node):
             return
         self._known.add_node(node, not is_static)
@@ -204,26 +163,9 @@ class Inference:
             results = self._written_out(
                 operation.action, [self._settled(it, label) for it in inputs if it], label
             )
-            frame.values.update(zip(operation.outputs, results, strict=True))
-            return
-        if isinstance(operation.action, Expansion):
-            built = operation.action.build(_Builder(self, label), inputs)
-            frame.values.update(zip(operation.outputs, built, strict=True))
-            return
-        operands = _Operands(inputs, self)
-        if (application := operation.action(operands)) is None:
-            return
-        node = Node.apply(*application, label, may_fuse=True)
-        if len(node.outputs) != len(operation.outputs):
-            raise ModelError(f"it has {len(operation.outputs)} outputs, and should have {len(node.outputs)}")
-        for index, value in zip(operation.outputs, node.outputs, strict=True):
-            tensor = frame.function.tensors[index]
-            declared = tensor.type_with(value.shape)
-            if declared.dtype != value.dtype:
-                raise UnsupportedError(f"it gives {value.dtype}, but the file asks for {declared.dtype}")
-            value.type, value.name = replace(value.type, quant=declared.quant), tensor.name
-            frame.values[index] = value
-        self.add_node(node, operands.gave_free_sizes)
+        else:
+            results = list(operation.action(Builder(self, label, inputs)))
+        frame.values.update(zip(operation.outputs, results, strict=True))
 
     def _settled(self, value: Value, label: str) -> Value:
         """A callee gets what a variable tensor holds now, and cannot change it."""

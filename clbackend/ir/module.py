@@ -4,16 +4,15 @@ from __future__ import annotations
 
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any, Protocol
+from typing import TYPE_CHECKING
 
 from clbackend.errors import UnsupportedError
 from clbackend.ir.constants import Constant
 from clbackend.ir.quant import Quant, fitted
-from clbackend.ir.state import Variables
 from clbackend.ir.values import Array, DType, Shape, TensorType, Value
 
 if TYPE_CHECKING:
-    from clbackend.ops.operator import Node, Operator
+    from clbackend.ops.builder import Builder
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,43 +36,8 @@ class Declaration:
         return TensorType(shape, self.dtype, self.quant and fitted(self.quant, shape, self.dtype, "tensor"))
 
 
-class Operands(Protocol):
-    """What shape inference knows of an operation's inputs, by position."""
-
-    values: Sequence[Value | None]
-    variables: Variables
-
-    def contents(self, position: int) -> Array:
-        """Of an input that decides the operator's options. Raises where only the device would know them."""
-
-    def sizes(self, position: int) -> tuple[int, ...]:
-        """Likewise, flattened, for lengths and positions. These may be free."""
-
-
-# An operator, and the inputs that it takes on the device.
-Application = tuple["Operator", Sequence[Value | None]]
-
-
-class Builder(Protocol):
-    """What shape inference offers to an operation that takes several operators."""
-
-    variables: Variables
-
-    def apply(self, operator: Operator, *inputs: Value | None) -> Any:
-        """Adds it to the graph. Gives its Value, or a tuple of them where `configure` gives a tuple."""
-
-    def source(self, value: Value) -> Node | None:
-        """The node that computes it, if one does."""
-
-    def elements(self, value: Value) -> Sequence[Any]:
-        """Of a tensor that decides options, flattened. Integers may be free. Raises as `contents` does."""
-
-
-@dataclass(frozen=True)
-class Expansion:
-    """`build` applies any number of operators to the operation's inputs, and gives its outputs."""
-
-    build: Callable[[Builder, Sequence[Value | None]], Sequence[Value]]
+# Applies any number of operators to the builder's inputs, once their shapes are known, and gives the outputs.
+Expansion = Callable[["Builder"], Sequence[Value]]
 
 
 @dataclass(frozen=True)
@@ -96,9 +60,7 @@ class Branches:
         return self.functions[selector if 0 <= selector < len(self.functions) else -1]
 
 
-# Control flow, or a function that gives the operator, or None where nothing is left to do at run time.
-# An operation that cannot run has no action.
-Action = Loop | Branches | Expansion | Callable[[Operands], Application | None] | None
+Action = Loop | Branches | Expansion | None  # An operation that cannot run has none.
 
 
 @dataclass(frozen=True, eq=False)

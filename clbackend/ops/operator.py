@@ -10,7 +10,7 @@ from typing import Any, ClassVar
 import numpy as np
 
 from clbackend.errors import ShapeError, UnsupportedError
-from clbackend.ir.sizes import example_of, fixed
+from clbackend.ir.sizes import example_of, fixed, is_free
 from clbackend.ir.values import MAX_RANK, MAX_TENSOR_BYTES, MAX_UNSTORED_BYTES, Array, TensorType, Value
 from clbackend.kernels.copy import Copy
 from clbackend.kernels.work import Work
@@ -37,6 +37,11 @@ class Operator(ABC):
     @abstractmethod
     def name(self) -> str:
         """The schema's name, in lower case."""
+
+    @property
+    def has_free_options(self) -> bool:
+        """Then the host cannot fold it without fixing them."""
+        return any(map(_holds_free_size, vars(self).values()))
 
     @abstractmethod
     def configure(self, *inputs: Any, **_: Any) -> TensorType | tuple[TensorType, ...]:
@@ -126,6 +131,12 @@ class Node:
             return tuple(np.empty(output.shape, output.dtype) for output in self.outputs) or None
         folded = self.operator.fold(self.result, *self.inputs)
         return folded if folded is None or isinstance(folded, tuple) else (folded,)
+
+
+def _holds_free_size(option: object) -> bool:
+    if isinstance(option, tuple):
+        return any(map(_holds_free_size, option))
+    return option.has_free_options if isinstance(option, Operator) else is_free(option)
 
 
 def is_oversized(tensor: TensorType) -> bool:

@@ -10,9 +10,10 @@ import numpy as np
 
 from clbackend.errors import ModelError, ShapeError
 from clbackend.importers.onnx.file import OnnxOperator
-from clbackend.importers.onnx.node import OnnxNode, Reader, as_value, expansion
+from clbackend.importers.onnx.node import OnnxNode, Reader, expansion
 from clbackend.ir.module import Branches, Declaration, Function, Loop, Operation
 from clbackend.ir.values import BOOL, INT64, DType, Value
+from clbackend.ops.builder import as_value
 from clbackend.ops.movement.gather import Gather
 from clbackend.ops.movement.slice import Reverse
 

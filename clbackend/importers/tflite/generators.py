@@ -6,9 +6,10 @@ from collections.abc import Iterator
 from functools import partial
 
 from clbackend.importers.model_file import FileOperator, Subgraph
-from clbackend.ir.module import Action, Application, Operands
+from clbackend.importers.tflite.node import Application, Bind
 from clbackend.ir.state import State, Variables
 from clbackend.ir.values import Value
+from clbackend.ops.builder import Builder
 from clbackend.ops.movement.variables import AssignVariable
 from clbackend.ops.random.generator import GeneratorState
 
@@ -20,15 +21,15 @@ def generator_of(operator: FileOperator, variables: Variables) -> State:
     return variables.setdefault(("generator", id(operator)), GeneratorState(seeds=_seeds(operator)))
 
 
-def restarts(callee: Subgraph) -> Iterator[Action]:
+def restarts(callee: Subgraph) -> Iterator[Bind]:
     """The reference prepares a subgraph anew for each operator that calls it, which seeds its generators."""
     for operator in callee.operators:
         if operator.name in _DRAWING and any(_seeds(operator)):
             yield partial(_restart, operator)
 
 
-def _restart(operator: FileOperator, operands: Operands) -> Application:
-    generator = generator_of(operator, operands.variables)
+def _restart(operator: FileOperator, builder: Builder) -> Application:
+    generator = generator_of(operator, builder.variables)
     return AssignVariable(), [generator, Value.constant(generator.initial_contents())]
 
 

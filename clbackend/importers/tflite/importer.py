@@ -15,23 +15,13 @@ from clbackend.importers.model_file import FileOperator, FileTensor, ModelFile, 
 from clbackend.importers.tflite import structure
 from clbackend.importers.tflite.counted import COUNTED, split_in_two
 from clbackend.importers.tflite.generators import restarts
-from clbackend.importers.tflite.node import FileNode, Reader
+from clbackend.importers.tflite.node import Application, Bind, FileNode, Reader, expansion
 from clbackend.importers.tflite.operators import READERS
 from clbackend.importers.tflite.resources import STATE_OPERATORS, Handle, Resources
 from clbackend.importers.tflite.support import can_hold, is_supported, unsupported_names
-from clbackend.ir.module import (
-    Action,
-    Application,
-    Branches,
-    Declaration,
-    Entry,
-    Function,
-    Loop,
-    Module,
-    Operands,
-    Operation,
-)
+from clbackend.ir.module import Action, Branches, Declaration, Entry, Function, Loop, Module, Operation
 from clbackend.ir.values import INT8
+from clbackend.ops.builder import Builder
 from clbackend.ops.movement.reshape import Identity
 
 Handles = tuple[Handle | None, ...]  # For each input or output: the variable that it names, if any.
@@ -73,6 +63,10 @@ class _Scope:
     def add(self, label: str, inputs: Sequence[int | None], outputs: Sequence[int], action: Action) -> None:
         ins = tuple(None if it is None else self.indices[it] for it in inputs)
         self.draft.operations.append(Operation(label, ins, tuple(self.indices[it] for it in outputs), action))
+
+    def apply(self, label: str, inputs: Sequence[int | None], outputs: Sequence[int], bind: Bind) -> None:
+        declared = [self.draft.tensors[self.indices[it]] for it in outputs]
+        self.add(label, inputs, outputs, expansion(bind, declared))
 
     def numeric(self, tensors: Sequence[int | None]) -> list[int]:
         return [it for it in tensors if it is not None and self.subgraph.tensors[it].type_name != "RESOURCE"]
@@ -130,12 +124,12 @@ class _Importer:
             elif is_control:
                 self._add_control(scope, operator, label)
             elif operator.name in STATE_OPERATORS:
-                scope.add(label, *scope.resources.translate(operator))
+                scope.apply(label, *scope.resources.translate(operator))
             elif operator.name in COUNTED:
                 self._add_counted(scope, operator, label)
             else:
                 bind = partial(_bind, READERS[operator.name], self._file, subgraph, operator)
-                scope.add(label, operator.inputs, operator.outputs, bind)
+                scope.apply(label, operator.inputs, operator.outputs, bind)
 
     def _add_counted(self, scope: _Scope, operator: FileOperator, label: str) -> None:
         tensors = (
@@ -165,7 +159,8 @@ class _Importer:
         outer.take_handles(operator.outputs, scope.handles(subgraph.outputs))
         for inner, it in zip(scope.numeric(subgraph.outputs), outer.numeric(operator.outputs), strict=True):
             if indices[inner] != outer.indices[it]:
-                draft.operations.append(Operation(label, (indices[inner],), (outer.indices[it],), _identity))
+                copy = expansion(_identity, [draft.tensors[outer.indices[it]]])
+                draft.operations.append(Operation(label, (indices[inner],), (outer.indices[it],), copy))
 
     def _add_control(self, scope: _Scope, operator: FileOperator, label: str) -> None:
         is_loop = operator.name.endswith("WHILE")
@@ -183,7 +178,7 @@ class _Importer:
     def _restart_generators(self, scope: _Scope, caller: FileOperator, label: str) -> None:
         for index in structure.called_by_operator(caller):
             for restart in restarts(self._file.subgraphs[index]):
-                scope.add(label, (), (), restart)
+                scope.apply(label, (), (), restart)
 
     def _callee(self, index: int, handles: Handles) -> tuple[int, Handles]:
         if (index, handles) not in self._callees:
@@ -205,15 +200,15 @@ def _declaration(tensor: FileTensor, place: tuple[int, int]) -> Declaration:
 
 
 def _bind(
-    read: Reader, file: ModelFile, subgraph: Subgraph, operator: FileOperator, operands: Operands
+    read: Reader, file: ModelFile, subgraph: Subgraph, operator: FileOperator, builder: Builder
 ) -> Application:
     if not operator.outputs:
         raise ModelError("it has no output")
-    node = FileNode(file, subgraph, operator, operands)
+    node = FileNode(file, subgraph, operator, builder)
     application = read(node)
     node.check_no_surplus()
     return application
 
 
-def _identity(operands: Operands) -> Application:
-    return Identity(), operands.values
+def _identity(builder: Builder) -> Application:
+    return Identity(), builder.inputs

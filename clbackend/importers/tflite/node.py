@@ -2,26 +2,30 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from clbackend.errors import ModelError, UnsupportedError
 from clbackend.importers.model_file import FileOperator, ModelFile, Subgraph
-from clbackend.ir.module import Application, Operands
+from clbackend.ir.module import Declaration, Expansion
 from clbackend.ir.quant import Quant
+from clbackend.ir.sizes import fixed
 from clbackend.ir.values import DType, Value
+from clbackend.ops.builder import Builder
+from clbackend.ops.operator import Operator
 
 _ACTIVATIONS = {0: None, 1: "relu", 2: "relu_n1_to_1", 3: "relu6", 4: "tanh", 5: "sign_bit"}
 _PADDINGS = {0: "same", 1: "valid"}
 
 
-class FileNode:
-    def __init__(
-        self, file: ModelFile, subgraph: Subgraph, operator: FileOperator, operands: Operands
-    ) -> None:
-        self.file, self.operator, self._operands = file, operator, operands
-        self.inputs = operands.values  # With inferred types. Constants include the folded ones.
-        self.variables = operands.variables
+Application = tuple[Operator, Sequence[Value | None]]  # With the inputs that it takes on the device.
+Bind = Callable[[Builder], Application | None]  # None where nothing is left to do at run time.
+
+
+class FileNode(Builder):
+    def __init__(self, file: ModelFile, subgraph: Subgraph, operator: FileOperator, builder: Builder) -> None:
+        super().__init__(builder.graph, builder.label, builder.inputs)
+        self.file, self.operator = file, operator
         # Trust their type and quantization, but never their shape.
         self.outputs = [subgraph.tensors[it] for it in operator.outputs]
         self.intermediates = [subgraph.tensors[it] for it in operator.intermediates]
@@ -29,15 +33,9 @@ class FileNode:
         self.sparse_inputs = [at for at, it in stored.items() if it.is_sparse]
         self._asked_for: set[int] = set()
 
-    def input(self, position: int) -> Value:
-        value = self.optional(position)
-        if value is None:
-            raise ModelError(f"input {position} is missing")
-        return value
-
     def optional(self, position: int) -> Value | None:
         self._asked_for.add(position)
-        return self.inputs[position] if position < len(self.inputs) else None
+        return super().optional(position)
 
     def check_no_surplus(self) -> None:
         """Once the node is read: an input that its reader never asked for would be ignored in silence."""
@@ -47,18 +45,16 @@ class FileNode:
 
     def integers(self, position: int) -> tuple[int, ...]:
         """An input that holds axes or the like, flattened."""
-        self._require_kind(position, "iu")
-        return tuple(map(int, self._operands.contents(position).ravel().tolist()))
+        return fixed(self.sizes(position))
 
     def sizes(self, position: int) -> tuple[int, ...]:
-        """An input that holds lengths or positions, flattened. They may be free."""
         self._require_kind(position, "iu")
-        return self._operands.sizes(position)
+        return super().sizes(position)
 
     def pairs(self, position: int) -> tuple[tuple[int, int], ...]:
         """An input that holds (before, after) for each axis. They may be free."""
         self._require_kind(position, "biu")  # The reference takes paddings of bool.
-        numbers = self._operands.sizes(position)
+        numbers = super().sizes(position)
         if len(numbers) % 2:
             raise ModelError(f"input {position} must hold pairs, not {len(numbers)} numbers")
         return tuple(zip(numbers[::2], numbers[1::2], strict=True))
@@ -97,3 +93,15 @@ class FileNode:
 
 
 Reader = Callable[[FileNode], Application]
+
+
+def expansion(bind: Bind, outputs: Sequence[Declaration]) -> Expansion:
+    """Each of the file's operators is one of ours, whose outputs are quantized as the file declares."""
+
+    def build(builder: Builder) -> Sequence[Value]:
+        if (application := bind(builder)) is None:
+            return ()
+        operator, inputs = application
+        return builder.apply_many(operator, *inputs, declared=outputs)
+
+    return build

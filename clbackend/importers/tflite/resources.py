@@ -2,19 +2,19 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from functools import partial
 
 from clbackend.errors import ModelError, UnsupportedError
 from clbackend.importers.model_file import FileOperator, FileTensor, Subgraph
-from clbackend.ir.module import Application, Operands
+from clbackend.importers.tflite.node import Application, Bind
 from clbackend.ir.values import TensorType
+from clbackend.ops.builder import Builder
 from clbackend.ops.movement.variables import AssignVariable, ReadVariable
 
 STATE_OPERATORS = ("ASSIGN_VARIABLE", "CALL_ONCE", "READ_VARIABLE", "VAR_HANDLE")
 
 Handle = tuple[str, str]  # VAR_HANDLE's container and shared name.
-_Translation = tuple[tuple[int | None, ...], tuple[int, ...], Callable[[Operands], Application | None]]
+_Translation = tuple[tuple[int | None, ...], tuple[int, ...], Bind]
 
 
 class Resources:
@@ -40,25 +40,24 @@ class Resources:
         return (), operator.outputs, partial(_refuse, operator)
 
 
-def _nothing(_: Operands) -> None:
+def _nothing(_: Builder) -> None:
     return None
 
 
-def _read(handle: Handle, result: FileTensor, operands: Operands) -> Application:
+def _read(handle: Handle, result: FileTensor, builder: Builder) -> Application:
     if result.dtype is None:
         raise UnsupportedError(f"a tensor of type {result.type_name} cannot be used here")
     described = TensorType(result.shape, result.dtype, result.quant)
-    return ReadVariable(), [operands.variables.declare(handle, described)]
+    return ReadVariable(), [builder.variables.declare(handle, described)]
 
 
-def _assign(handle: Handle, runs_once: bool, operands: Operands) -> Application | None:
-    (x,) = operands.values
-    assert x is not None
-    if runs_once and x.is_constant and handle not in operands.variables:
-        operands.variables.declare(handle, x.type, x.data)
+def _assign(handle: Handle, runs_once: bool, builder: Builder) -> Application | None:
+    x = builder.input(0)
+    if runs_once and x.is_constant and handle not in builder.variables:
+        builder.variables.declare(handle, x.type, x.data)
         return None
-    return AssignVariable(), [operands.variables.declare(handle, x.type), x]
+    return AssignVariable(), [builder.variables.declare(handle, x.type), x]
 
 
-def _refuse(operator: FileOperator, _: Operands) -> None:
+def _refuse(operator: FileOperator, _: Builder) -> None:
     raise ModelError(f"inputs {list(operator.inputs)} and outputs {list(operator.outputs)} do not suit it")

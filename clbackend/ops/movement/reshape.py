@@ -87,6 +87,7 @@ class ShapeOf(Operator):
     name = "shape"
     free_options = ("lengths",)
     takes_scores = True
+    has_free_options = False  # Its own folding leaves them free.
     lengths: Shape
     dtype: DType = INT32
 

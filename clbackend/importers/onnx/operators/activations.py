@@ -7,8 +7,9 @@ from functools import partial
 from typing import NamedTuple
 
 from clbackend.errors import UnsupportedError
-from clbackend.importers.onnx.node import OnnxNode, Operand, Reader, as_value
+from clbackend.importers.onnx.node import OnnxNode, Reader
 from clbackend.ir.values import BOOL, Value
+from clbackend.ops.builder import Operand, as_value
 
 
 class Activation(NamedTuple):

@@ -6,7 +6,7 @@ import math
 from functools import partial
 
 from clbackend.errors import ShapeError, UnsupportedError
-from clbackend.importers.onnx.node import OnnxNode, Reader, as_value
+from clbackend.importers.onnx.node import OnnxNode, Reader
 from clbackend.importers.onnx.operators.slicing import padded
 from clbackend.importers.onnx.operators.windows import (
     Edges,
@@ -18,6 +18,7 @@ from clbackend.importers.onnx.operators.windows import (
     on_image,
 )
 from clbackend.ir.values import Value
+from clbackend.ops.builder import as_value
 from clbackend.ops.helpers.requantize import zero_of
 from clbackend.ops.movement.slice import Reverse
 from clbackend.ops.nn.convolution import Conv2D, DepthwiseConv2D

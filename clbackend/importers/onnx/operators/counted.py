@@ -6,9 +6,10 @@ from collections.abc import Sequence
 
 from clbackend import limits
 from clbackend.errors import ShapeError, UnsupportedError
-from clbackend.importers.onnx.node import Counted, OnnxNode, Reader, as_value
+from clbackend.importers.onnx.node import Counted, OnnxNode, Reader
 from clbackend.ir.sizes import larger, smaller
 from clbackend.ir.values import BOOL, FLOAT32, INT32, INT64, Value, ceil_div
+from clbackend.ops.builder import as_value
 from clbackend.ops.counted.range import Range, RangeLength
 from clbackend.ops.counted.ranks import Coordinates, RankDistinct, Ranked, RankNonzero
 from clbackend.ops.elementwise.cast import Cast

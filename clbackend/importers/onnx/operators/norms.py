@@ -7,10 +7,11 @@ from collections.abc import Sequence
 from functools import partial
 
 from clbackend.errors import ShapeError, UnsupportedError
-from clbackend.importers.onnx.node import OnnxNode, Reader, as_value
+from clbackend.importers.onnx.node import OnnxNode, Reader
 from clbackend.importers.onnx.operators.reductions import arg_extreme, mean
 from clbackend.importers.onnx.operators.slicing import padded
 from clbackend.ir.values import FLOAT32, Value
+from clbackend.ops.builder import as_value
 from clbackend.ops.reductions.log_softmax import LogSoftmax
 from clbackend.ops.reductions.reduce_window import ReduceWindow
 from clbackend.ops.reductions.softmax import Softmax

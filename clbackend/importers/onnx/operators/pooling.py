@@ -11,13 +11,14 @@ import numpy as np
 
 from clbackend import limits
 from clbackend.errors import ShapeError
-from clbackend.importers.onnx.node import OnnxNode, Reader, as_value
+from clbackend.importers.onnx.node import OnnxNode, Reader
 from clbackend.importers.onnx.operators.reductions import mean
 from clbackend.importers.onnx.operators.slicing import padded
 from clbackend.importers.onnx.operators.windows import Edges, Geometry, as_pair, given_edges, on_image
 from clbackend.ir.dtypes import integer_range
 from clbackend.ir.sizes import larger, smaller
 from clbackend.ir.values import FLOAT32, INT32, INT64, Array, Value, ceil_div, dense_strides
+from clbackend.ops.builder import as_value
 from clbackend.ops.movement.scatter import ScatterInto
 from clbackend.ops.movement.slice import StridedSlice
 from clbackend.ops.nn.pool import AveragePool2D, MaxPool2D

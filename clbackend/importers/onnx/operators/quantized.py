@@ -9,13 +9,14 @@ from functools import partial
 import numpy as np
 
 from clbackend.errors import ShapeError, UnsupportedError
-from clbackend.importers.onnx.node import OnnxNode, Reader, as_value
+from clbackend.importers.onnx.node import OnnxNode, Reader
 from clbackend.importers.onnx.operators.convolution import convolve, convolve_transposed, with_bias
 from clbackend.importers.onnx.operators.products import gemm_product, gemm_sum, matmul
 from clbackend.importers.onnx.tensors import DTYPES
 from clbackend.ir.dtypes import integer_range, kind_of
 from clbackend.ir.quant import Quant
 from clbackend.ir.values import FLOAT32, INT8, INT16, INT32, UINT8, DType, TensorType, Value
+from clbackend.ops.builder import as_value
 from clbackend.ops.elementwise.base import HALVES
 from clbackend.ops.elementwise.dynamic_quantize import DynamicQuantize
 from clbackend.ops.elementwise.small_floats import SMALL_FLOATS

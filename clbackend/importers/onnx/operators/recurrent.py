@@ -11,10 +11,11 @@ import numpy as np
 
 from clbackend import limits
 from clbackend.errors import ShapeError, UnsupportedError
-from clbackend.importers.onnx.node import OnnxNode, Reader, as_value
+from clbackend.importers.onnx.node import OnnxNode, Reader
 from clbackend.importers.onnx.operators.activations import ACTIVATIONS
 from clbackend.importers.onnx.operators.products import matmul
 from clbackend.ir.values import FLOAT32, Value
+from clbackend.ops.builder import as_value
 from clbackend.ops.movement.join import Pack
 from clbackend.ops.movement.reverse_sequence import ReverseSequence
 from clbackend.ops.recurrent.gru import GRU

@@ -6,12 +6,13 @@ import math
 from collections.abc import Callable, Sequence
 from functools import partial
 
-from clbackend.importers.onnx.node import OnnxNode, Reader, as_value
+from clbackend.importers.onnx.node import OnnxNode, Reader
 from clbackend.importers.onnx.operators.indexed import gather_along
 from clbackend.importers.onnx.operators.slicing import padded
 from clbackend.ir.dtypes import integer_range
 from clbackend.ir.sizes import larger
 from clbackend.ir.values import BOOL, FLOAT32, INT32, INT64, UINT64, Value
+from clbackend.ops.builder import as_value
 from clbackend.ops.movement.slice import Reverse
 from clbackend.ops.nn.top_k import TopKV2
 from clbackend.ops.reductions.cumsum import Cumsum

@@ -11,12 +11,13 @@ import numpy as np
 
 from clbackend.errors import ShapeError
 from clbackend.fixedpoint import round_half_away
-from clbackend.importers.onnx.node import OnnxNode, Reader, as_value
+from clbackend.importers.onnx.node import OnnxNode, Reader
 from clbackend.importers.onnx.operators.resize_axis import COORDINATES, ROUNDINGS, ResizeAxis
 from clbackend.importers.onnx.operators.windows import as_pair, on_image
 from clbackend.ir.dtypes import integer_range, kind_of
 from clbackend.ir.sizes import computed, fixed, is_free
 from clbackend.ir.values import BOOL, FLOAT32, INT32, Array, DType, Value
+from clbackend.ops.builder import as_value
 from clbackend.ops.movement.gather import Gather
 from clbackend.ops.nn.resize import Resample
 from clbackend.ops.reductions.cumsum import Cumsum

@@ -7,9 +7,10 @@ import math
 import numpy as np
 
 from clbackend.errors import ShapeError
-from clbackend.importers.onnx.node import OnnxNode, Reader, as_value
+from clbackend.importers.onnx.node import OnnxNode, Reader
 from clbackend.ir.sizes import is_free
 from clbackend.ir.values import FLOAT32, INT32, INT64, TensorType, Value
+from clbackend.ops.builder import as_value
 from clbackend.ops.helpers.checks import broadcast_shape
 from clbackend.ops.movement.repeat import Tile
 from clbackend.ops.movement.reshape import Squeeze

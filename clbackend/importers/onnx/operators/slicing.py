@@ -8,9 +8,10 @@ from functools import partial
 import numpy as np
 
 from clbackend.errors import ShapeError
-from clbackend.importers.onnx.node import OnnxNode, Reader, as_value
+from clbackend.importers.onnx.node import OnnxNode, Reader
 from clbackend.ir.sizes import larger, smaller
 from clbackend.ir.values import INT32, Array, Value, ceil_div
+from clbackend.ops.builder import as_value
 from clbackend.ops.movement.gather import Gather
 from clbackend.ops.movement.pad import MirrorPad, Pad
 from clbackend.ops.movement.reverse_sequence import ReverseSequence

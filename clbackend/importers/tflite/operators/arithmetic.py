@@ -5,8 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 
 from clbackend.errors import QuantizationError
-from clbackend.importers.tflite.node import FileNode, Reader
-from clbackend.ir.module import Application
+from clbackend.importers.tflite.node import Application, FileNode, Reader
 from clbackend.ir.quant import Quant
 from clbackend.ops.elementwise.add import Add, SquaredDifference, Sub
 from clbackend.ops.elementwise.base import Arithmetic

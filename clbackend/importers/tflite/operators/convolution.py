@@ -8,8 +8,7 @@ from typing import Any
 import numpy as np
 
 from clbackend.errors import ModelError
-from clbackend.importers.tflite.node import FileNode, Reader
-from clbackend.ir.module import Application
+from clbackend.importers.tflite.node import Application, FileNode, Reader
 from clbackend.ir.values import INT16, INT32, Value
 from clbackend.ops.movement.densify import Densify
 from clbackend.ops.nn.batch_matmul import BatchMatMul

@@ -9,8 +9,7 @@ import numpy as np
 from flatbuffers import flexbuffers
 
 from clbackend.errors import ModelError
-from clbackend.importers.tflite.node import FileNode
-from clbackend.ir.module import Application
+from clbackend.importers.tflite.node import Application, FileNode
 from clbackend.ops.nn.detection import DetectionPostProcess
 
 # The FlexBuffer reader checks nothing, and fails in whichever way the damage leads it.

@@ -5,10 +5,9 @@ from __future__ import annotations
 from functools import partial
 
 from clbackend.errors import ModelError
-from clbackend.importers.tflite.node import FileNode, Reader
+from clbackend.importers.tflite.node import Application, FileNode, Reader
 from clbackend.importers.tflite.operators.detection import read_detection
 from clbackend.importers.tflite.operators.movement import single_integer, taking_any_scales
-from clbackend.ir.module import Application
 from clbackend.ir.values import Value
 from clbackend.ops.movement.gather import Gather, GatherND
 from clbackend.ops.movement.one_hot import OneHot

@@ -3,8 +3,7 @@
 from __future__ import annotations
 
 from clbackend.errors import ModelError
-from clbackend.importers.tflite.node import FileNode, Reader
-from clbackend.ir.module import Application
+from clbackend.importers.tflite.node import Application, FileNode, Reader
 from clbackend.ir.values import INT32, INT64, Value
 from clbackend.ops.helpers.checks import QUANTIZED
 from clbackend.ops.movement.join import Concatenation, Pack

@@ -3,9 +3,8 @@
 from __future__ import annotations
 
 from clbackend.errors import ModelError, UnsupportedError
-from clbackend.importers.tflite.node import FileNode, Reader
+from clbackend.importers.tflite.node import Application, FileNode, Reader
 from clbackend.importers.tflite.operators.movement import single_integer
-from clbackend.ir.module import Application
 from clbackend.ops.elementwise.add_n import AddN
 from clbackend.ops.elementwise.angles import Atan2, Cos, Sin
 from clbackend.ops.elementwise.base import Unscaled

@@ -5,8 +5,7 @@ from __future__ import annotations
 import numpy as np
 
 from clbackend.errors import ModelError
-from clbackend.importers.tflite.node import FileNode, Reader
-from clbackend.ir.module import Application
+from clbackend.importers.tflite.node import Application, FileNode, Reader
 from clbackend.ir.values import INT32, Value
 from clbackend.ops.movement.broadcast_args import BroadcastArgs
 from clbackend.ops.movement.reshape import Reshape

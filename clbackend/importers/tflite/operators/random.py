@@ -4,8 +4,7 @@ from __future__ import annotations
 
 from clbackend.errors import ModelError
 from clbackend.importers.tflite.generators import generator_of
-from clbackend.importers.tflite.node import FileNode, Reader
-from clbackend.ir.module import Application
+from clbackend.importers.tflite.node import Application, FileNode, Reader
 from clbackend.ops.random.floats import RandomFloats
 from clbackend.ops.random.multinomial import Multinomial
 

@@ -5,8 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 from clbackend.errors import ModelError
-from clbackend.importers.tflite.node import FileNode, Reader
-from clbackend.ir.module import Application
+from clbackend.importers.tflite.node import Application, FileNode, Reader
 from clbackend.ir.state import State
 from clbackend.ir.values import INT8
 from clbackend.ops.recurrent.gates import GATES, OPERAND_COUNT, STATE_POSITIONS

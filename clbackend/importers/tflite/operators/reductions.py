@@ -5,8 +5,7 @@ from __future__ import annotations
 from functools import partial
 
 from clbackend.errors import ModelError
-from clbackend.importers.tflite.node import FileNode, Reader
-from clbackend.ir.module import Application
+from clbackend.importers.tflite.node import Application, FileNode, Reader
 from clbackend.ops.helpers.checks import QUANTIZED
 from clbackend.ops.reductions.base import Reduction
 from clbackend.ops.reductions.extremes import (

@@ -3,9 +3,8 @@
 from __future__ import annotations
 
 from clbackend.errors import UnsupportedError
-from clbackend.importers.tflite.node import FileNode, Reader
+from clbackend.importers.tflite.node import Application, FileNode, Reader
 from clbackend.importers.tflite.operators.recurrent import layer_options
-from clbackend.ir.module import Application
 from clbackend.ir.values import FLOAT32, INT8
 from clbackend.ops.nn.rope import RoPE
 from clbackend.ops.recurrent.bidirectional import Bidirectional

@@ -3,10 +3,9 @@
 from __future__ import annotations
 
 from clbackend.errors import ModelError
-from clbackend.importers.tflite.node import FileNode, Reader
+from clbackend.importers.tflite.node import Application, FileNode, Reader
 from clbackend.importers.tflite.operators.detection import custom_option
 from clbackend.importers.tflite.operators.movement import single_integer
-from clbackend.ir.module import Application
 from clbackend.ops.elementwise.numeric_verify import NumericVerify
 from clbackend.ops.nn.lsh import LshProjection
 from clbackend.ops.signal.audio import AudioSpectrogram, Mfcc

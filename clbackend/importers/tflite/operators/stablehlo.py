@@ -5,9 +5,8 @@ from __future__ import annotations
 from collections.abc import Mapping
 
 from clbackend.errors import ModelError, UnsupportedError
-from clbackend.importers.tflite.node import FileNode, Reader
+from clbackend.importers.tflite.node import Application, FileNode, Reader
 from clbackend.importers.tflite.operators.movement import taking_any_scales
-from clbackend.ir.module import Application
 from clbackend.ir.values import Shape
 from clbackend.ops.operator import Operator
 from clbackend.ops.reductions.reduce_window import ReduceWindow

@@ -5,8 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 from clbackend.errors import ModelError
-from clbackend.importers.tflite.node import FileNode, Reader
-from clbackend.ir.module import Application
+from clbackend.importers.tflite.node import Application, FileNode, Reader
 from clbackend.ops.nn.volumes import Conv3D, Conv3DTranspose
 
 

@@ -4,8 +4,7 @@ from __future__ import annotations
 
 from functools import partial
 
-from clbackend.importers.tflite.node import FileNode, Reader
-from clbackend.ir.module import Application
+from clbackend.importers.tflite.node import Application, FileNode, Reader
 from clbackend.ops.nn.pool import AveragePool2D, L2Pool2D, MaxPool2D, Pool2D
 from clbackend.ops.nn.resize import ResizeBilinear, ResizeNearestNeighbor, Resizing
 

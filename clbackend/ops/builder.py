@@ -1,0 +1,199 @@
+"""Applying operators to values: how importers and eager functions make a graph."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import replace
+from functools import partial
+from typing import Any, Protocol
+
+import numpy as np
+
+from clbackend import limits
+from clbackend.arguments import axis_index
+from clbackend.errors import ModelError, UnsupportedError
+from clbackend.ir.dtypes import kind_of
+from clbackend.ir.module import Declaration
+from clbackend.ir.sizes import example_of, is_free, typical
+from clbackend.ir.state import Variables
+from clbackend.ir.values import FLOAT32, FLOAT64, INT32, INT64, Array, DType, Shape, TensorType, Value
+from clbackend.ops.elementwise.cast import Cast
+from clbackend.ops.elementwise.pointwise import Pointwise
+from clbackend.ops.movement.join import Concatenation
+from clbackend.ops.movement.repeat import BroadcastTo
+from clbackend.ops.movement.reshape import Reshape, ShapeOf
+from clbackend.ops.movement.slice import Slice
+from clbackend.ops.movement.table import SizeTable
+from clbackend.ops.movement.transpose import Transpose
+from clbackend.ops.operator import Node, Operator
+from clbackend.ops.reductions.plain import PlainReduction
+
+Operand = Value | float  # A number takes the type of the tensors beside it.
+_MOST_TABLE_ENTRIES = 2**26
+_MOST_IN_ONE_STAGE = 1024
+
+
+class OpenGraph(Protocol):
+    """A graph that is still being made."""
+
+    variables: Variables
+
+    @property
+    def sources(self) -> Mapping[Value, Node]:
+        """The node that computes each value."""
+
+    def add_node(self, node: Node) -> None: ...
+
+    def elements(self, value: Value) -> Sequence[Any]:
+        """Of a tensor that is no constant. Raises where only the device would know them."""
+
+
+class Builder:
+    """Adds the nodes of one operation to a graph. Its arithmetic widens every float to float32."""
+
+    def __init__(self, graph: OpenGraph, label: str, inputs: Sequence[Value | None]) -> None:
+        self.graph, self.label, self.inputs, self.variables = graph, label, inputs, graph.variables
+
+    def input(self, position: int) -> Value:
+        if (value := self.optional(position)) is None:
+            raise ModelError(f"input {position} is missing")
+        return value
+
+    def optional(self, position: int) -> Value | None:
+        return self.inputs[position] if position < len(self.inputs) else None
+
+    def elements(self, value: Value) -> Sequence[Any]:
+        """Of a tensor that decides options, flattened. Integers may be free."""
+        return value.data.ravel().tolist() if value.is_constant else self.graph.elements(value)
+
+    def sizes(self, position: int) -> tuple[int, ...]:
+        """An input that holds lengths or positions, flattened. They may be free."""
+        return tuple(it if is_free(it) else int(it) for it in self.elements(self.input(position)))
+
+    def apply(self, operator: Operator, *inputs: Value | None) -> Value:
+        (result,) = self.apply_many(operator, *inputs)
+        return result
+
+    def apply_many(
+        self, operator: Operator, *inputs: Value | None, declared: Sequence[Declaration] | None = None
+    ) -> tuple[Value, ...]:
+        """The outputs take their names and quantization from `declared`, and must have its types."""
+        node = Node.apply(operator, inputs, self.label, may_fuse=True)
+        if declared is not None:
+            _declare(node.outputs, declared)
+        self.graph.add_node(node)
+        return node.outputs
+
+    def origin(self, x: Value, kind: type[Operator]) -> Value | None:
+        """The input of the operator that computes `x`, if it is of that kind."""
+        source = self.graph.sources.get(x)
+        return source.inputs[0] if source and isinstance(source.operator, kind) else None
+
+    def computable(self, x: Value) -> Value:
+        if x.dtype == FLOAT64:
+            raise UnsupportedError("there is no arithmetic in float64, which many devices lack")
+        return self.cast(x, FLOAT32) if kind_of(x.dtype) == "f" else x
+
+    def alike(self, *values: Value) -> list[Value]:
+        """Tensors that have one type in the file, of which only some may have been widened."""
+        is_mixed = len({it.dtype for it in values}) > 1
+        return [self.computable(it) if is_mixed else it for it in values]
+
+    def compute(self, function: str, *operands: Operand) -> Value:
+        values = [self.computable(it) if isinstance(it, Value) else it for it in operands]
+        dtype = next(it.dtype for it in values if isinstance(it, Value))
+        return self.apply(Pointwise(function), *(as_value(it, dtype) for it in values))
+
+    def choose(self, condition: Value, then: Operand, otherwise: Operand, dtype: DType = FLOAT32) -> Value:
+        if isinstance(then, Value) and isinstance(otherwise, Value):
+            then, otherwise = self.alike(then, otherwise)
+        dtype = next((it.dtype for it in (then, otherwise) if isinstance(it, Value)), dtype)
+        return self.apply(Pointwise("choose"), condition, as_value(then, dtype), as_value(otherwise, dtype))
+
+    def clip(self, x: Value, low: Operand, high: Operand) -> Value:
+        return self.compute("minimum", self.compute("maximum", x, low), high)
+
+    def scaled(self, x: Value, factor: Operand | None, offset: Operand | None = None) -> Value:
+        for function, operand, neutral in (("mul", factor, 1), ("add", offset, 0)):
+            if operand is not None and operand != neutral:
+                x = self.compute(function, x, operand)
+        return x
+
+    def reduce(self, operation: str, x: Value, axes: Iterable[int]) -> Value:
+        """The axes are kept. Many elements go in two stages, which round less and suit more cores."""
+        axes = [axis_index(operation, int(axis), len(x.shape)) for axis in axes]
+        is_long = len(axes) > 1 and typical(math.prod(x.shape[it] for it in axes)) > _MOST_IN_ONE_STAGE
+        for stage in (axes[:1], axes[1:]) if is_long else (axes,):
+            x = self.apply(PlainReduction(tuple(stage), True, operation=operation), x)
+        return x
+
+    def cast(self, x: Value, dtype: DType) -> Value:
+        return x if x.dtype == dtype else self.apply(Cast(dtype), x)
+
+    def reshape(self, x: Value, shape: Iterable[int]) -> Value:
+        return self.apply(Reshape(tuple(shape)), x)
+
+    def along(self, vector: Value, axis: int, rank: int) -> Value:
+        """So that it broadcasts along that axis."""
+        return self.reshape(vector, (vector.size, *(1,) * (rank - axis - 1)))
+
+    def transpose(self, x: Value, order: Iterable[int]) -> Value:
+        order = tuple(order)
+        return x if order == tuple(range(len(x.shape))) else self.apply(Transpose(order), x)
+
+    def moved(self, x: Value, source: int, target: int) -> Value:
+        """With one axis in another place."""
+        order = list(range(len(x.shape)))
+        order.insert(target % len(order), order.pop(source))
+        return self.transpose(x, order)
+
+    def part(self, x: Value, axis: int, start: int, count: int) -> Value:
+        begin, size = [0] * len(x.shape), list(x.shape)
+        begin[axis], size[axis] = start, count
+        return self.apply(Slice(tuple(begin), tuple(size)), x)
+
+    def join(self, parts: Sequence[Value], axis: int) -> Value:
+        return parts[0] if len(parts) == 1 else self.apply(Concatenation(axis), *self.alike(*parts))
+
+    def broadcast(self, x: Value, shape: Shape) -> Value:
+        return self.apply(BroadcastTo(shape), x)
+
+    def lengths(self, shape: Iterable[int]) -> Value:
+        return self.apply(ShapeOf(tuple(shape), INT64))
+
+    def length(self, size: int, dtype: DType) -> Value:
+        """As a scalar on the device."""
+        return self.cast(self.reshape(self.lengths([size]), ()), dtype)
+
+    def table(self, shape: Shape, dtype: DType, function: Callable[..., Any], *sizes: int) -> Value:
+        """`function(*sizes)`, which follows from lengths alone, and which the host works out."""
+        described = TensorType(shape, dtype)
+        limits.check_limit("its table", example_of(described.size), "entries", _MOST_TABLE_ENTRIES)
+        typed = partial(_typed, function, dtype)
+        if any(map(is_free, sizes)):
+            return self.apply(SizeTable(described, typed, sizes))
+        return Value.constant(typed(*sizes).reshape(shape))
+
+    def positions(self, shape: Shape, axis: int, dtype: DType = INT32) -> Value:
+        """Each element's index along an axis, so that it broadcasts to `shape`."""
+        return self.table((shape[axis], *(1,) * (len(shape) - axis - 1)), dtype, np.arange, shape[axis])
+
+
+def _typed(function: Callable[..., Any], dtype: DType, *sizes: int) -> Array:
+    return np.require(function(*sizes), dtype, "C")
+
+
+def as_value(operand: Operand, dtype: DType) -> Value:
+    with np.errstate(over="ignore"):
+        return operand if isinstance(operand, Value) else Value.constant(np.array(operand).astype(dtype))
+
+
+def _declare(outputs: Sequence[Value], declared: Sequence[Declaration]) -> None:
+    if len(outputs) != len(declared):
+        raise ModelError(f"it has {len(declared)} outputs, and should have {len(outputs)}")
+    for value, tensor in zip(outputs, declared, strict=True):
+        wanted = tensor.type_with(value.shape)
+        if wanted.dtype != value.dtype:
+            raise UnsupportedError(f"it gives {value.dtype}, but the file asks for {wanted.dtype}")
+        value.type, value.name = replace(value.type, quant=wanted.quant), tensor.name
