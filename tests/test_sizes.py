@@ -1,14 +1,16 @@
 """A free size must behave as an int does, in every call that meets the conditions that its uses left."""
 
 import operator
+from itertools import product
 
+import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from clbackend.ir.dimensions import Dimensions
 from clbackend.ir.size_programs import SizeList
-from clbackend.ir.sizes import divides, fixed, is_free, larger, least, reaches, smaller
+from clbackend.ir.sizes import divides, fixed, is_free, key_of, known_equal, larger, least, reaches, smaller
 
 LENGTHS = st.tuples(st.integers(1, 12), st.integers(1, 12))
 FUNCTIONS = {
@@ -53,6 +55,41 @@ def test_arithmetic_agrees_with_ints_wherever_the_conditions_hold(formula, examp
             assert SizeList([7, size, size])(sizes.atom_values).tolist() == [7, sizes(size), sizes(size)]
 
 
+QUESTIONS = (
+    *(operator.eq, operator.ne, operator.lt, operator.le, operator.gt, operator.ge),
+    lambda a, b: b <= a <= b,
+    lambda a, b: bool(a - b),
+    lambda a, b: a in {b},
+    lambda a, b: a in [b],
+    lambda a, b: (a, 1) in {(b, 1): None},
+    lambda a, b: len({a, b}),
+    lambda a, _: a == 5.0,
+    lambda a, _: (np.arange(8) == a).tolist(),
+    lambda a, _: (a != np.arange(8)).tolist(),
+)
+
+
+@settings(max_examples=300)
+@given(FORMULAS, FORMULAS, LENGTHS, st.lists(st.sampled_from(QUESTIONS), max_size=3))
+def test_every_answer_holds_in_every_call_that_meets_the_conditions(first, second, example, questions):
+    dimensions, *lengths = free_lengths(*example)
+    a, b = value_of(first, *lengths), value_of(second, *lengths)
+    answers = [ask(a, b) for ask in questions]
+    is_known_equal = known_equal(a, b) or key_of(a) == key_of(b)
+    for call in filter(dimensions.sizes_for, product(range(1, 13), repeat=2)):
+        numbers = value_of(first, *call), value_of(second, *call)
+        assert answers == [ask(*numbers) for ask in questions]
+        assert numbers[0] == numbers[1] or not is_known_equal
+
+
+def test_known_equal_leaves_no_condition_and_uses_those_that_there_are():
+    dimensions, height, width = free_lengths(1, 1)
+    assert not known_equal(height, 1) and not known_equal([(2, height)], [(2, width)])
+    assert dimensions.sizes_for([2, 3]) is not None
+    assert height * height == width * width and known_equal(width * width, height * height)
+    assert height == width and known_equal([(2, 3 * height)], [(2, 3 * width)])
+
+
 def test_what_cancels_is_a_plain_int_and_leaves_no_condition():
     dimensions, height, width = free_lengths(5, 7)
     assert [height * width * 12 // (width * height), (2 * height + 3) % 2, height - height] == [12, 1, 0]
@@ -61,7 +98,9 @@ def test_what_cancels_is_a_plain_int_and_leaves_no_condition():
     assert dimensions.sizes_for([1, 1000]) is not None
 
 
-@pytest.mark.parametrize("use", [int, range, lambda it: fixed([it]), lambda it: it == 5, lambda it: it / 2])
+@pytest.mark.parametrize(
+    "use", [int, hash, range, lambda it: fixed([it]), lambda it: it == 5, lambda it: it / 2]
+)
 def test_a_use_that_needs_the_number_fixes_that_length_alone(use):
     dimensions, height, _ = free_lengths(5, 7)
     use(height)

@@ -133,7 +133,7 @@ class _Arguments:
 
 
 def _pointer_key(pointer: Pointer) -> Hashable:
-    return pointer.value, pointer.dtype, is_free(pointer.offset), key_of(pointer.offset)
+    return pointer.value, pointer.dtype, key_of(pointer.offset)
 
 
 def _number_key(number: Any, is_shared: bool) -> Hashable:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
-from clbackend.ir.sizes import is_free
+from clbackend.ir.sizes import is_free, known_equal
 from clbackend.ir.state import State
 from clbackend.ir.values import Value
 from clbackend.kernels.work import Fault, Work
@@ -72,7 +72,7 @@ class Schedule:
         return {at: outputs.get(it) for at, it in homes.items() if it in written}
 
     def _fills_home(self, value: Value) -> bool:
-        return value.type.nbytes == self.home(value)[0].type.nbytes
+        return known_equal(value.type.nbytes, self.home(value)[0].type.nbytes)
 
     def home(self, value: Value) -> tuple[Value, int]:
         """The value that owns the memory of `value`, and the byte offset within it."""

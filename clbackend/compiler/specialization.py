@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Hashable, Mapping, Sequence
 from typing import NamedTuple
 
 from clbackend.compiler.schedule import Graph
 from clbackend.ir.dimensions import Dimensions
-from clbackend.ir.sizes import is_free, key_of
+from clbackend.ir.sizes import key_of
 from clbackend.ir.values import TYPICAL_LENGTH, Shape, typical_length
 
 Contents = Mapping[int, Sequence[int]]  # The elements of the inputs that decide shapes, by position.
@@ -48,10 +48,9 @@ def with_free_lengths(
     pattern = [*free_shapes, *free_contents.values()]
     graph = infer(free_shapes, free_contents)
     simpler = [tuple(map(dimensions.simplified, it)) for it in pattern]
-    if _identities(simpler) != _identities(pattern):  # The operators have tied some lengths together.
+    if _keys(simpler) != _keys(pattern):  # The operators have tied some lengths together.
         graph = infer(simpler[: len(shapes)], dict(zip(contents, simpler[len(shapes) :], strict=True)))
     dimensions.drop_repeated_conditions()
-    dimensions.is_settled = True
     return Specialization(graph, pattern, dimensions)
 
 
@@ -64,5 +63,5 @@ def _free_number(dimensions: Dimensions, number: int) -> int:
     return dimensions.free(number, max(number, TYPICAL_LENGTH), at_least=0)
 
 
-def _identities(pattern: Sequence[Sequence[int]]) -> list[tuple[bool, int]]:
-    return [(is_free(it), key_of(it)) for numbers in pattern for it in numbers]
+def _keys(pattern: Sequence[Sequence[int]]) -> list[Hashable]:
+    return [key_of(it) for numbers in pattern for it in numbers]

@@ -8,7 +8,7 @@ from clbackend.compiler.passes.slicing import slice_batch
 from clbackend.compiler.passes.usage import outlives_the_run
 from clbackend.compiler.schedule import Schedule
 from clbackend.execution.launchers.relay import MOST_SLOTS
-from clbackend.ir.sizes import typical
+from clbackend.ir.sizes import known_equal, typical
 from clbackend.ir.state import State
 from clbackend.ir.values import Value
 from clbackend.kernels.work import HostStep, Tabulated
@@ -52,6 +52,6 @@ def _own_ends(schedule: Schedule, least_bytes: int, *, for_relay: bool) -> list[
             and not outlives_the_run(home)
         )
         pays = typical(value.type.nbytes) >= least_bytes
-        if is_its_own and pays and home.type.nbytes == value.type.nbytes:
+        if is_its_own and pays and known_equal(home.type.nbytes, value.type.nbytes):
             loans.append(home)
     return loans

@@ -190,7 +190,7 @@ class Planner:
         """Each with its home and its offset there. A decoder's many caches have two types between them."""
         groups: dict[Hashable, tuple[TensorType, list[tuple[Value, Value, int]]]] = {}
         for value in self.exchanged:
-            key = replace(value.type, shape=()), *((is_free(it), key_of(it)) for it in value.shape)
+            key = replace(value.type, shape=()), *map(key_of, value.shape)
             groups.setdefault(key, (value.type, []))[1].append((value, *self.recipe.schedule.home(value)))
         return list(groups.values())
 

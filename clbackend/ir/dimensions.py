@@ -9,7 +9,6 @@ from typing import Any, NamedTuple
 from clbackend.ir.size_programs import SizeProgram
 from clbackend.ir.sizes import Size, Terms, common_divisor, is_free, key_of, least, terms_of
 
-_CHANGES: Sequence[Callable[[int], int]] = (lambda it: 2 * it, lambda it: it + 1, lambda it: it // 2)
 _Checks = tuple[Sequence[Callable[[int], bool]], SizeProgram]
 
 
@@ -62,15 +61,9 @@ STATIC = Sizes()  # Of a compilation in which nothing is free.
 
 
 class Dimensions:
-    """Makes sizes, answers questions about them from an example call, and notes what each answer assumed.
-
-    While shapes are inferred, every answer is the example's. Once they are settled, sizes count as unequal,
-    with no condition, if some valid call tells them apart. So a batch of 1 gets no kernel of its own. Later
-    code may use such a coincidence to save work, but must be right without it.
-    """
+    """Makes sizes, answers questions about them from an example call, and notes what each answer assumed."""
 
     def __init__(self) -> None:
-        self.is_settled = False
         self.results: dict[Hashable, int] = {}  # Of arithmetic, which a model's layers repeat.
         self.atoms: list[_Atom] = []
         self._atom_sizes: dict[Hashable, int] = {}
@@ -83,7 +76,7 @@ class Dimensions:
         self._conditions: dict[tuple[int, Callable[[int], bool]], Size] = {}
         self._checks: _Checks = [], SizeProgram([])  # The conditions as they were at the last call.
         self._equal_to: dict[int, int] = {}  # By atom.
-        self._nearby: list[Sizes] | None = None
+        self._zeros: set[Hashable] = set()  # Not every equality can be solved for an atom.
 
     def free(self, example: int, typical: int, at_least: float) -> int:
         """A new free dimension."""
@@ -119,7 +112,7 @@ class Dimensions:
         return self._sizes[key]
 
     def atom(self, function: Callable[..., Any], operands: Sequence[int], at_least: float) -> int:
-        key = function, *((is_free(it), key_of(it)) for it in operands)
+        key = function, *map(key_of, operands)
         if key not in self._atom_sizes:
             self.atoms.append(_Atom(function, operands, at_least))
             self._atom_sizes[key] = self.size({(len(self.atoms) - 1,): 1})
@@ -138,27 +131,33 @@ class Dimensions:
         return answer
 
     def is_zero(self, size: int) -> bool:
-        if not isinstance(size, Size):
-            return size == 0
-        if size.least > 0 or least(-size) > 0:
-            return False
-        if self.is_settled and (size.example or any(sizes(size) for sizes in self._witnesses())):
+        if self.is_known_zero(size):
+            return True
+        if not isinstance(size, Size) or size.least > 0 or least(-size) > 0:
             return False
         self._require(bool if size.example else _is_zero, size)
-        if not (size.example or self.is_settled):
+        if not size.example:
             self._keep_ties(size)
             self._learn(self.simplified(size))
+            self._zeros |= {key_of(size), key_of(-size)}
         return not size.example
+
+    def is_known_zero(self, size: int) -> bool:
+        """In every call that meets the conditions so far."""
+        if not isinstance(size, Size):
+            return size == 0
+        if size.example:
+            return False
+        simpler = self.simplified(size)
+        return not is_free(simpler) or any(key_of(it) in self._zeros for it in (size, simpler))
 
     def pinned(self, size: Size) -> int:
         """Its value in the example, which every call must then share."""
-        self._require(_is_zero, size - size.example)
-        if not self.is_settled:
-            self._learn(self.simplified(size - size.example))
+        self.is_zero(size - size.example)
         return int(size.example)
 
     def simplified(self, size: int) -> int:
-        """With the equalities that shape inference has found put in."""
+        """With the equalities among the conditions put in."""
         total = 0
         for atoms, term in terms_of(size).items():
             for it in atoms:
@@ -185,21 +184,6 @@ class Dimensions:
                 plain[simpler.number, holds] = simpler
         self._conditions, self._checks = plain | others, ([], SizeProgram([]))
 
-    def _witnesses(self) -> list[Sizes]:
-        """Calls near the example that meet every condition so far."""
-        if self._nearby is None:
-            movable = [it for it in self._free if is_free(self.simplified(self.size({(it,): 1})))]
-            alike = (
-                [it for it in movable if self._examples[it] == self._examples[other]] for other in movable
-            )
-            groups = dict.fromkeys(map(tuple, (movable, *alike, *([it] for it in movable))))
-            given = {it: self._examples[it] for it in self._free}
-            changed = (
-                given | {it: change(given[it]) for it in group} for group in groups for change in _CHANGES
-            )
-            self._nearby = [sizes for values in changed if (sizes := self.sizes_for([*values.values()]))]
-        return self._nearby
-
     def _keep_ties(self, zero: Size) -> None:
         """Where an equality rests on the lesser of two free sizes that are equal, they are taken to stay so.
 
@@ -224,9 +208,7 @@ class Dimensions:
 
     def _require(self, holds: Callable[[int], bool], size: int) -> None:
         assert isinstance(size, Size)
-        if (size.number, holds) not in self._conditions:
-            self._conditions[size.number, holds] = size
-            self._nearby = self._nearby and [sizes for sizes in self._nearby if holds(sizes(size))]
+        self._conditions.setdefault((size.number, holds), size)
 
     def _least_term(self, atoms: tuple[int, ...], coefficient: int) -> float:
         bounds = [self.atoms[it].least for it in atoms]

@@ -2,7 +2,7 @@
 
 A `Size` stands in for an int. It is a polynomial in *atoms*: free dimensions, and functions of other sizes,
 such as a quotient. Code written for ints works on it unchanged, because whatever needs a definite answer (a
-comparison, `range`, NumPy) gets that of one example call, and leaves a condition with the size's
+comparison, a hash, NumPy) gets that of one example call, and leaves a condition with the size's
 `Dimensions`. A call that breaks a condition is compiled anew. The functions below ask for no such answer.
 """
 
@@ -10,7 +10,8 @@ from __future__ import annotations
 
 import math
 import operator
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Hashable, Iterable, Mapping
+from numbers import Number
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar, cast
 
 import numpy as np
@@ -18,15 +19,15 @@ import numpy as np
 if TYPE_CHECKING:
     from clbackend.ir.dimensions import Dimensions
 
-    _Number = int
+    _Base = int
 else:
-    _Number = object  # C code would read a real int's digits, and leave no condition.
+    _Base = object  # C code would read a real int's digits, and leave no condition.
 
 Terms = Mapping[tuple[int, ...], int]  # From a sorted product of atoms, by number, to its coefficient.
 Result = TypeVar("Result")
 
 
-class Size(_Number):
+class Size(_Base):
     """Made by `Dimensions`, which keeps one object for each polynomial. A constant one is a plain int."""
 
     __slots__ = ("dimensions", "example", "least", "number", "terms")
@@ -79,12 +80,17 @@ class Size(_Number):
     def __rtruediv__(self, other: Any) -> Any:
         return other / int(self)
 
-    def __eq__(self, other: object) -> bool:
+    def __eq__(self, other: object) -> Any:
         if isinstance(other, Size) and other.dimensions is not self.dimensions:
-            return False  # They meet only as keys of a cache that outlives a compilation.
+            return int(self) == int(other)  # As keys of a cache that outlives a compilation.
+        if isinstance(other, int | np.integer | Size):
+            return self.dimensions.is_zero(self - other)
         if isinstance(other, float | np.floating):
             return other.is_integer() and self == int(other)
-        return isinstance(other, int | np.integer | Size) and self.dimensions.is_zero(self - other)
+        return int(self) == other if isinstance(other, Number | np.generic | np.ndarray) else NotImplemented
+
+    def __ne__(self, other: object) -> Any:
+        return int(self) != other if isinstance(other, np.ndarray) else not self == other
 
     def __ge__(self, other: Any) -> bool:
         return self.dimensions.is_at_least_zero(self - other)
@@ -99,10 +105,11 @@ class Size(_Number):
         return not self >= other
 
     def __bool__(self) -> bool:
-        return self > 0 or self < 0 if self.dimensions.is_settled else self != 0
+        return not self.dimensions.is_zero(self)
 
     def __hash__(self) -> int:
-        return self.number
+        """A set compares only what hashes alike, so this has to fix the size. `key_of` leaves it free."""
+        return hash(int(self))
 
     def __index__(self) -> int:
         return self.dimensions.pinned(self)
@@ -127,7 +134,9 @@ class Size(_Number):
             other = int(other)
         elif not isinstance(other, Size):
             return plain(int(self), other)
-        key = symbolic, self.number, is_free(other), key_of(other)
+        else:
+            assert other.dimensions is self.dimensions, "a size has outlived its compilation"
+        key = symbolic, self.number, key_of(other)
         results = self.dimensions.results
         if key not in results:
             results[key] = symbolic(self, other)
@@ -149,9 +158,29 @@ def is_free(size: object) -> bool:
     return isinstance(size, Size)
 
 
-def key_of(size: int) -> int:
-    """Together with `is_free`, tells sizes apart without comparing them."""
-    return size.number if isinstance(size, Size) else size
+def key_of(size: int) -> Hashable:
+    """For a set or a dict. Sizes with equal keys are equal in every call."""
+    return (size.number,) if isinstance(size, Size) else size
+
+
+def known_equal(a: object, b: object) -> bool:
+    """Whether they are equal in every call. Either may be a size, or tuples and lists that hold sizes.
+
+    False proves nothing. So code may use this to save work, and must be right without it.
+    """
+    if a is b:
+        return True
+    if isinstance(a, tuple | list) and isinstance(b, tuple | list):
+        return len(a) == len(b) and all(map(known_equal, a, b))
+    if isinstance(b, Size):
+        a, b = b, a
+    if isinstance(a, Size):
+        return isinstance(b, int | np.integer | Size) and a.dimensions.is_known_zero(a - b)
+    return bool(a == b)
+
+
+def known_among(size: int, candidates: Iterable[int]) -> bool:
+    return any(known_equal(size, it) for it in candidates)
 
 
 def example_of(size: int) -> int:

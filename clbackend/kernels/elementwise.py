@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from clbackend.ir.sizes import common_divisor, divides, is_free, typical
+from clbackend.ir.sizes import common_divisor, divides, is_free, known_among, known_equal, typical
 from clbackend.ir.values import TensorType, Value, ceil_div, round_up
 from clbackend.kernels.copy import Copy, View
 from clbackend.kernels.copy.view import merged_axes
@@ -112,13 +112,13 @@ class Rows:
 
 def _rows(task: Map, target: Target, lanes: int) -> Generator[Work, None, Rows]:
     expression, size = task.expression, task.y.size
-    broadcast = [operand for operand in task.reads if operand.size not in (1, size)]
+    broadcast = [operand for operand in task.reads if not known_among(operand.size, (1, size))]
     lengths, *each = merged_axes(
         task.y.shape, [View.of(it).broadcast_to(task.y.shape).strides for it in broadcast]
     )
     strides = dict(zip(broadcast, each, strict=True))
     row = _SHORTEST_FAST_ROW * lanes if is_free(lengths[-1]) else lengths[-1]  # A free one is left as it is.
-    is_per_channel = len(lengths) == 2 and all(it == [0, 1] for it in strides.values())
+    is_per_channel = len(lengths) == 2 and all(known_equal(it, [0, 1]) for it in strides.values())
     times = round_up(_SHORTEST_FAST_ROW, math.lcm(row, lanes)) // row
     needs_long_rows = lanes > 1 and (target.is_cpu or row % lanes)
     if needs_long_rows and is_per_channel and 1 < times <= typical(lengths[0]) // 4:
@@ -139,7 +139,7 @@ def _rows(task: Map, target: Target, lanes: int) -> Generator[Work, None, Rows]:
     def access(operand: Value) -> str:
         if operand in strides:
             return "column" if strides[operand][-1] == 0 else "row"
-        return "flat" if operand.size == size else "single"
+        return "flat" if known_equal(operand.size, size) else "single"
 
     formula = flatten(expression, access)
     scalars = dict(formula.scalars)
@@ -165,7 +165,9 @@ def _cpu_settings(task: Map, target: Target) -> list[Settings]:
 
 
 def _gpu_settings(task: Map, target: Target) -> list[Settings]:
-    widest = max(value.dtype.itemsize for value in (task.y, *task.reads) if value.size == task.y.size)
+    widest = max(
+        value.dtype.itemsize for value in (task.y, *task.reads) if known_equal(value.size, task.y.size)
+    )
     # 128-bit accesses, unless that leaves too few work-items to fill the device, or too few registers.
     is_wide = (
         typical(task.y.size) >= 8 * target.threads and len(primitives_of(task.expression)) <= _MOST_WIDE_STEPS

@@ -6,7 +6,7 @@ from abc import abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from clbackend.ir.sizes import computed
+from clbackend.ir.sizes import computed, known_among, known_equal
 from clbackend.ir.values import Value, ceil_div
 from clbackend.kernels.expression import Expression, Formula, flatten, operands_of
 from clbackend.kernels.variants import Task
@@ -44,18 +44,16 @@ class Producer(Task):
 
     def can_read(self, operand: Value, y: Value) -> bool:
         """Whether an epilogue that stores to `y` can read `operand`."""
-        channels = (self.channels,)
-        return (
-            operand.size in (1, y.size) or (operand.size,) == operand.shape[-1:] == y.shape[-1:] == channels
-        )
+        rows = (operand.size,), operand.shape[-1:], y.shape[-1:]
+        return known_among(operand.size, (1, y.size)) or all(known_equal(it, [self.channels]) for it in rows)
 
     def access(self, operand: Value) -> str:
         """How the epilogue reads one of its tensors."""
-        if operand.size == 1:
+        if known_equal(operand.size, 1):
             return "single"
-        if operand.size != self.y.size and operand.shape[-1] == 1:
+        if not known_equal(operand.size, self.y.size) and known_equal(operand.shape[-1], 1):
             return "run"
-        return "row" if operand.size == self.channels else "flat"
+        return "row" if known_equal(operand.size, self.channels) else "flat"
 
     def formula(self, prefix: str = "e") -> Formula:
         formula = flatten(self.epilogue, self.access, prefix)

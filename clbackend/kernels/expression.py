@@ -10,7 +10,7 @@ from __future__ import annotations
 from collections.abc import Callable, Hashable, Iterator
 from dataclasses import dataclass, field, replace
 
-from clbackend.ir.sizes import is_free
+from clbackend.ir.sizes import is_free, known_among
 from clbackend.ir.values import FLOAT32, Array, DType, Value
 from clbackend.kernels.work import Number, as_scalar, dtype_of
 
@@ -147,7 +147,7 @@ def fits_a_kernel(expression: Expression, size: int, numbers_to_broadcast: int) 
             arguments += 1
         elif isinstance(node, Table | Value):
             arguments += 2  # A buffer and an offset.
-        if isinstance(node, Value) and node.size not in (1, size):
+        if isinstance(node, Value) and not known_among(node.size, (1, size)):
             arguments += numbers_to_broadcast
     return arguments <= _MOST_ARGUMENTS
 

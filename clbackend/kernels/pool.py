@@ -6,7 +6,7 @@ import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from clbackend.ir.sizes import smaller
+from clbackend.ir.sizes import known_equal, smaller
 from clbackend.kernels.reducer import Reducer
 from clbackend.kernels.sweep import Sweep, sweep_variants
 from clbackend.kernels.target import Target
@@ -48,7 +48,7 @@ def _describe(task: Pool, target: Target, lanes: int, whole_rows: bool) -> Itera
     # A maximum may take an edge pixel again in place of padding, so its windows all have one size.
     is_uniform = task.reducer.is_idempotent or not (rows.reaches_padding or columns.reaches_padding)
     unrolls = lanes > 1 and is_uniform and rows.taps * columns.taps <= _MOST_UNROLLED_TAPS
-    is_plane = whole_rows and task.depth == 1 and columns.stride <= 2
+    is_plane = whole_rows and known_equal(task.depth, 1) and columns.stride <= 2
     return task.launches(
         "pool/pool",
         target,

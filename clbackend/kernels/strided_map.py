@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 
-from clbackend.ir.sizes import common_divisor, divides, typical
+from clbackend.ir.sizes import common_divisor, divides, known_among, known_equal, typical
 from clbackend.ir.values import Value
 from clbackend.kernels.copy.view import Strided, View, merged_axes
 from clbackend.kernels.elementwise import Map, Rows
@@ -31,9 +31,9 @@ class StridedMap(Strided):
     def of(dense: Map) -> StridedMap:
         shape, size = dense.y.shape, dense.y.size
         views = {
-            it: View.of(it).reshape(shape) if it.size == size else View.of(it).broadcast_to(shape)
+            it: View.of(it).reshape(shape) if known_equal(it.size, size) else View.of(it).broadcast_to(shape)
             for it in dense.reads
-            if it.size != 1
+            if not known_equal(it.size, 1)
         }
         return StridedMap(View.of(dense.y), dense.expression, views)
 
@@ -44,7 +44,7 @@ class StridedMap(Strided):
     def with_sides(self, sides: Sequence[View]) -> StridedMap | None:
         lengths, *strides, own = merged_axes(sides[0].shape, [it.strides for it in sides])
         is_fast = divides(_CPU_LANES, lengths[-1]) or typical(lengths[-1]) >= _LONG_ROW
-        is_contiguous = own[-1] == 1 and all(it[-1] == 0 or it[-1] == 1 for it in strides)
+        is_contiguous = known_equal(own[-1], 1) and all(known_among(it[-1], (0, 1)) for it in strides)
         if not (is_fast and is_contiguous and fits_a_kernel(self.expression, 1, len(lengths))):
             return None
         return replace(self, target=sides[-1], views=dict(zip(self.views, sides, strict=False)))
@@ -83,7 +83,7 @@ class StridedMap(Strided):
             if operand in by_operand:
                 reads[name], (*outer, step) = self.views[operand].start, by_operand[operand]
                 scalars |= {f"{name}_stride{axis}": it for axis, it in enumerate(outer)}
-                starts += [self.views[operand].offset, *outer] if step == 1 else []
+                starts += [self.views[operand].offset, *outer] if known_equal(step, 1) else []
         rows = Rows(self.target.start, self.target.size, lengths, formula.lines, reads, scalars)
         return rows, common_divisor(*starts)
 

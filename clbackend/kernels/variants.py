@@ -10,7 +10,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, ClassVar, NamedTuple
 
-from clbackend.ir.sizes import is_free, typical
+from clbackend.ir.sizes import is_free, key_of, typical
 from clbackend.kernels.target import Target
 from clbackend.kernels.work import Launch, Work
 
@@ -147,15 +147,15 @@ class Selector:
 
     def choices(self, task: Task) -> Iterator[tuple[Choice, int]]:
         """Those that between them serve every call. With each, 1 in the calls that it serves, else 0."""
-        unserved, seen = 1, {0}
+        unserved, seen = 1, {key_of(0)}
         for choice, pays in self._in_order(task):
             serves = pays * choice.definition.suits(task, **dict(choice.settings))
-            if serves not in seen:
+            if key_of(serves) not in seen:
                 yield choice, unserved * serves
                 if not is_free(serves):
                     return
                 unserved *= 1 - serves
-                seen.add(serves)
+                seen.add(key_of(serves))
 
     def _in_order(self, task: Task) -> Iterator[tuple[Choice, int]]:
         # A stored choice counts only while it is a candidate: the file may come from another release.

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
-from clbackend.ir.sizes import least
+from clbackend.ir.sizes import known_equal, least
 
 
 @dataclass(frozen=True)
@@ -20,13 +20,13 @@ class Window:
 
     @property
     def is_identity(self) -> bool:
-        return (self.outputs, self.taps, self.stride, self.before) == (self.length, 1, 1, 0)
+        return known_equal((self.outputs, self.taps, self.stride, self.before), (self.length, 1, 1, 0))
 
     @property
     def reaches_padding(self) -> bool:
         """Whether it may, for free lengths."""
         last = (self.outputs - 1) * self.stride + (self.taps - 1) * self.dilation - self.before
-        return self.before != 0 or least(self.length - last) < 1
+        return not known_equal(self.before, 0) or least(self.length - last) < 1
 
     def __str__(self) -> str:
         return f"{self.length}>{self.outputs}k{self.taps}s{self.stride}d{self.dilation}"

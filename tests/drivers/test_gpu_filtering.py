@@ -170,7 +170,6 @@ def test_small_layers_still_fill_the_device(name):
 def test_a_free_length_takes_the_tile_that_suits_the_call(name):
     dimensions, task = Dimensions(), layer(FLOAT, POINT, POINT, 512, 512, batch=1).task
     rows = dimensions.free(64, 64, at_least=1)
-    dimensions.is_settled = True
     x, y = (Value(TensorType((rows, 512), task.x.dtype)) for _ in range(2))
     schedule = Schedule([Job(replace(task, x=x, y=y, batch=rows))], [x], [y])
     recipe = make_recipe(schedule, Selector(target_without_device(name)))

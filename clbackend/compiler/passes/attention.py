@@ -7,6 +7,7 @@ from collections.abc import Sequence
 
 from clbackend.compiler.passes.usage import Rewriting
 from clbackend.compiler.schedule import Schedule
+from clbackend.ir.sizes import known_among, known_equal
 from clbackend.ir.values import FLOAT32, Shape
 from clbackend.kernels.attention import Attention
 from clbackend.kernels.copy import View
@@ -53,7 +54,8 @@ def _chain_from(rewriting: Rewriting, first: int) -> list[int]:
         if rewriting.only_writer(y) is None or len(rewriting.readers[home]) != 1:
             break
         (reader,) = rewriting.readers[home]
-        if any(it.size != y.size for it in rewriting.jobs[reader].work.reads if rewriting.home(it) is home):
+        links = (it for it in rewriting.jobs[reader].work.reads if rewriting.home(it) is home)
+        if not all(known_equal(it.size, y.size) for it in links):
             break
         chain.append(reader)
     return chain
@@ -74,8 +76,8 @@ def _attention(schedule: Schedule, parts: list[Work]) -> Attention | None:
         and not softmax.logarithmic
         and 0 < beta < math.inf
         and schedule.home(mixing.weights)[0] is not schedule.home(softmax.y)[0]
-        and (*mixing.batch, mixing.rows, mixing.depth) == shape
-        and softmax.length == scoring.filters
+        and known_equal((*mixing.batch, mixing.rows, mixing.depth), shape)
+        and known_equal(softmax.length, scoring.filters)
         and mixing.x_view.is_dense
         and (scored := _scores(schedule, scoring, maps))
     ):
@@ -108,20 +110,20 @@ def _zeroes_nan(epilogue: Expression) -> bool:
 def _scores(schedule: Schedule, scoring: MatMul, maps: Sequence[Work]) -> tuple[Expression, Shape] | None:
     """What the softmax is given, and the one shape in which all the broadcasts on the way to it happen."""
     scores, before, shapes = scoring.epilogue, scoring.y, []
-    if any(it.size not in (1, before.size) for it in operands_of(scores)):
+    if any(not known_among(it.size, (1, before.size)) for it in operands_of(scores)):
         shapes.append(before.shape)
     for step in maps:
-        if not isinstance(step, Map) or step.y.size != before.size:
+        if not isinstance(step, Map) or not known_equal(step.y.size, before.size):
             return None
         links = [value for value in step.reads if schedule.home(value)[0] is schedule.home(before)[0]]
         if any(link.dtype != before.dtype for link in links):
             return None
-        if any(value.size not in (1, before.size) for value in step.reads):
+        if any(not known_among(value.size, (1, before.size)) for value in step.reads):
             shapes.append(step.y.shape)
         replacements: dict[Expression, Expression] = dict.fromkeys(links, scores)
         scores, before = substitute(step.expression, replacements), step.y
     shape = shapes[0] if shapes else (before.size // scoring.filters, scoring.filters)
-    is_by_key = shape[-1:] == (scoring.filters,) and all(it == shape for it in shapes)
+    is_by_key = known_equal(shape[-1:], (scoring.filters,)) and all(known_equal(it, shape) for it in shapes)
     # Even a tensor as large as the scores is read by a length, its inverse and a stride for each axis.
     fits = fits_a_kernel(scores, 1, 3 * len(shape))
     return (scores, shape) if is_by_key and fits and before.dtype == FLOAT32 else None

@@ -9,7 +9,7 @@ from dataclasses import replace
 
 from clbackend.compiler.passes.usage import Rewriting, Usage
 from clbackend.compiler.schedule import Job, Schedule
-from clbackend.ir.sizes import typical
+from clbackend.ir.sizes import known_among, known_equal, typical
 from clbackend.ir.values import FLOAT32, Value
 from clbackend.kernels.elementwise import Map
 from clbackend.kernels.epilogue import Producer
@@ -73,7 +73,9 @@ def _fused(schedule: Schedule, feeder: Work, consumer: Map | Reduce) -> Work | N
         return None
     y, home = consumer.y, schedule.home(feeder.y)[0]
     links = [value for value in consumer.reads if schedule.home(value)[0] is home]
-    if any((value.size, value.dtype) != (y.size, feeder.y.dtype) for value in (feeder.y, *links)):
+    if any(
+        not known_equal((value.size, value.dtype), (y.size, feeder.y.dtype)) for value in (feeder.y, *links)
+    ):
         return None
     inner = feeder.expression if isinstance(feeder, Map) else feeder.epilogue
     replacements: dict[Expression, Expression] = dict.fromkeys(links, inner)
@@ -84,8 +86,8 @@ def _fused(schedule: Schedule, feeder: Work, consumer: Map | Reduce) -> Work | N
     if not fits_a_kernel(expression, y.size, len(y.shape) - 1 if isinstance(feeder, Map) else 2):
         return None
     if isinstance(feeder, Map):
-        keeps_broadcasts = feeder.y.shape == y.shape or all(it.size in (1, y.size) for it in feeder.reads)
-        return Map(y, expression) if keeps_broadcasts else None
+        broadcasts = any(not known_among(it.size, (1, y.size)) for it in feeder.reads)
+        return Map(y, expression) if not broadcasts or known_equal(feeder.y.shape, y.shape) else None
     others: list[Value] = [value for value in consumer.reads if value not in links]
     is_worthwhile = typical(feeder.channels) >= _FEWEST_CHANNELS or _reduces_long_rows(feeder)
     if not is_worthwhile or not all(feeder.can_read(value, y) for value in others):
@@ -94,7 +96,7 @@ def _fused(schedule: Schedule, feeder: Work, consumer: Map | Reduce) -> Work | N
 
 
 def _reduces_long_rows(work: Work) -> bool:
-    return isinstance(work, Reduce) and work.inner == 1 and typical(work.length) in _ROW_LENGTHS
+    return isinstance(work, Reduce) and work.is_of_rows and typical(work.length) in _ROW_LENGTHS
 
 
 def _with_prologue(schedule: Schedule, feeder: Work, rows: Reduce) -> Reduce | None:
@@ -103,13 +105,16 @@ def _with_prologue(schedule: Schedule, feeder: Work, rows: Reduce) -> Reduce | N
         return None
     y, home = feeder.y, schedule.home(feeder.y)[0]
     links = [it for it in rows.reads if schedule.home(it)[0] is home]
-    whole = [it for it in feeder.reads if it.size == y.size]
+    whole = [it for it in feeder.reads if known_equal(it.size, y.size)]
     if not (
         whole
         and links == [rows.x]
-        and (y.size, y.shape[-1:]) == (rows.x.size, (rows.length,))
+        and known_equal((y.size, y.shape[-1:]), (rows.x.size, (rows.length,)))
         and all(it.dtype == FLOAT32 for it in (y, rows.x, *feeder.reads))
-        and all(it.size in (1, y.size) or it.shape == (*y.shape[:-1], 1) for it in feeder.reads)
+        and all(
+            known_among(it.size, (1, y.size)) or known_equal(it.shape, (*y.shape[:-1], 1))
+            for it in feeder.reads
+        )
         and len(primitives_of(feeder.expression)) <= _MOST_PROLOGUE_STEPS
     ):
         return None
@@ -143,9 +148,9 @@ def _inlined(rewriting: Rewriting, small: Map, reader: Work) -> Work | None:
     kinds = {reader.access(it) for it in (*links, *small.reads)}
     if not kinds <= {"single", "row"} or any(rewriting.home(it) is home for it in reader.sources):
         return None
-    if any((it.size, it.dtype) != (small.y.size, small.y.dtype) for it in links):
+    if any(not known_equal((it.size, it.dtype), (small.y.size, small.y.dtype)) for it in links):
         return None
-    if not all(it.size in (1, small.y.size) for it in small.reads):
+    if not all(known_among(it.size, (1, small.y.size)) for it in small.reads):
         return None
     epilogue = substitute(reader.epilogue, dict.fromkeys(links, small.expression))
     return replace(reader, epilogue=epilogue) if fits_a_kernel(epilogue, reader.y.size, 2) else None

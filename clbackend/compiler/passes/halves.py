@@ -12,7 +12,7 @@ from typing import TypeGuard, TypeVar
 from clbackend.compiler.passes.layer_data import layer_data
 from clbackend.compiler.passes.usage import outlives_the_run
 from clbackend.compiler.schedule import Job, Schedule
-from clbackend.ir.sizes import divides
+from clbackend.ir.sizes import divides, known_among, known_equal
 from clbackend.ir.values import ALIGNMENT, FLOAT16, FLOAT32, Value
 from clbackend.kernels.attention import Attention
 from clbackend.kernels.blockwise import BlockwiseProduct
@@ -87,7 +87,7 @@ def _keeps_its_type(work: Work) -> TypeGuard[Copy]:
     if not isinstance(work, Copy):
         return False
     lengths, source, target = merged_axes(work.target.shape, [it.strides for it in work.sides])
-    is_by_rows = target[-1] == 1 and (source[-1] == 0 or source[-1] == 1)
+    is_by_rows = known_equal(target[-1], 1) and known_among(source[-1], (0, 1))
     has_floats = work.source.value.dtype == work.target.value.dtype == FLOAT32
     return not (is_by_rows and has_floats and fits_a_kernel(work.source.value, 1, len(lengths)))
 

@@ -128,6 +128,6 @@ def _residual_streams(schedule: Schedule, tasks: Sequence[Work], multiplied: set
         terms = {schedule.home(it)[0] for it in tensors if it}
         if written & streams or (written & normalized and not terms & multiplied):
             streams |= (written | terms) - multiplied
-        if isinstance(work, Norm) or (isinstance(work, Reduce) and work.inner == 1):
+        if isinstance(work, Norm) or (isinstance(work, Reduce) and work.is_of_rows):
             normalized |= {schedule.home(value)[0] for value in work.reads} - multiplied
     return streams

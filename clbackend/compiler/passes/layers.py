@@ -11,7 +11,7 @@ import numpy as np
 from clbackend.compiler.passes.strides import redirected
 from clbackend.compiler.passes.usage import Rewriting
 from clbackend.compiler.schedule import Schedule
-from clbackend.ir.sizes import is_free, key_of
+from clbackend.ir.sizes import is_free, key_of, known_equal
 from clbackend.ir.values import FLOAT32, MAX_TENSOR_BYTES, Array, TensorType, Value
 from clbackend.kernels.copy import View
 from clbackend.kernels.expression import (
@@ -37,9 +37,8 @@ def join_layers(schedule: Schedule) -> None:
     for position, job in rewriting.jobs.items():
         if isinstance(layer := job.work, Layer) and layer.is_layer and layer.filters % _ALIGNED_FILTERS == 0:
             home, offset = schedule.home(layer.x)
-            sizes = ((is_free(it), key_of(it)) for it in (offset, layer.rows))
             if not rewriting.is_written_after(home, position):
-                siblings[(home, *sizes, layer.kind)].append(position)
+                siblings[home, key_of(offset), key_of(layer.rows), layer.kind].append(position)
     for positions in (it for it in siblings.values() if len(it) > 1):
         left = [it for it in positions if not _gate(rewriting, it, positions)]
         _join(schedule, rewriting, [it for it in left if isinstance(rewriting.jobs[it].work, Layer)])
@@ -55,10 +54,10 @@ def _gate(rewriting: Rewriting, position: int, siblings: Sequence[int]) -> bool:
     if len(readers := rewriting.readers[home]) != 1 or (reader := min(readers)) not in siblings:
         return False
     gated = rewriting.jobs[reader].work
-    if not isinstance(gated, Layer) or gated.filters != gate.filters:
+    if not isinstance(gated, Layer) or not known_equal(gated.filters, gate.filters):
         return False
     links = [it for it in operands_of(gated.epilogue) if rewriting.home(it) is home]
-    if any((it.size, it.dtype) != (gate.y.size, gate.y.dtype) for it in links):
+    if any(not known_equal((it.size, it.dtype), (gate.y.size, gate.y.dtype)) for it in links):
         return False
     both = Gated(gate, gated, links)
     if not (fits_a_kernel(both.epilogue, gated.y.size, 2) and rewriting.can_wait(gate, position, reader)):
@@ -143,11 +142,13 @@ class _Epilogues:
         """Whether they are one number, or one for each row, which only the device may know."""
         if not (isinstance(node, Value) and isinstance(first, Value)):
             return node is first
-        is_by_row = node.size == 1 or (node.shape[-1] == 1 and node.size == self._layers[0].rows)
+        is_by_row = known_equal(node.size, 1) or (
+            known_equal(node.shape[-1], 1) and known_equal(node.size, self._layers[0].rows)
+        )
         return (
             is_by_row
-            and node.shape == first.shape
-            and self._schedule.home(node) == self._schedule.home(first)
+            and known_equal(node.shape, first.shape)
+            and known_equal(self._schedule.home(node), self._schedule.home(first))
         )
 
     @staticmethod

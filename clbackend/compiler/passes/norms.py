@@ -10,7 +10,7 @@ from heapq import heappop, heappush
 
 from clbackend.compiler.passes.usage import Rewriting
 from clbackend.compiler.schedule import Schedule
-from clbackend.ir.sizes import typical
+from clbackend.ir.sizes import known_among, known_equal, typical
 from clbackend.ir.values import FLOAT32, Value
 from clbackend.kernels.elementwise import Map
 from clbackend.kernels.expression import (
@@ -55,8 +55,12 @@ def _has_rows(work: Map) -> bool:
 
 def _fits_rows(operand: Value, y: Value) -> bool:
     """Whether it has one element, one for each row or for each column of `y`, or one for each of its own."""
-    is_by_column = operand.shape[-1:] == y.shape[-1:] == (operand.size,)
-    return operand.size in (1, y.size) or is_by_column or operand.shape == (*y.shape[:-1], 1)
+    is_by_column = all(known_equal(it.shape[-1:], [operand.size]) for it in (operand, y))
+    return (
+        known_among(operand.size, (1, y.size))
+        or is_by_column
+        or known_equal(operand.shape, (*y.shape[:-1], 1))
+    )
 
 
 def _members(rewriting: Rewriting, position: int, last: Map) -> list[int]:
@@ -83,13 +87,13 @@ def _can_join(work: Work, y: Value) -> bool:
     rows = y.size // y.shape[-1]
     if isinstance(work, Reduce):
         is_float = work.x.dtype == work.y.dtype == work.reducer.result == FLOAT32
-        return is_float and (work.outer, work.length, work.inner) == (rows, y.shape[-1], 1)
+        return is_float and known_equal((work.outer, work.length, work.inner), (rows, y.shape[-1], 1))
     if not isinstance(work, Map):
         return False
-    if work.y.size == rows:
-        return all(it.size in (1, rows) for it in work.reads)
+    if known_equal(work.y.size, rows):
+        return all(known_among(it.size, (1, rows)) for it in work.reads)
     is_cheap = len(primitives_of(work.expression)) <= _MOST_REPEATED_STEPS
-    return work.y.shape == y.shape and is_cheap and _has_rows(work)
+    return known_equal(work.y.shape, y.shape) and is_cheap and _has_rows(work)
 
 
 def _norm(rewriting: Rewriting, members: Sequence[Work], last: Map) -> Norm | None:
@@ -118,7 +122,7 @@ def _norm(rewriting: Rewriting, members: Sequence[Work], last: Map) -> Norm | No
     epilogue = inlined(last.expression)
     terms = epilogue, *(it.term for it in statistics)
     operands = [operand for term in terms for operand in operands_of(term)]
-    x = next((it for it in operands if it.size == y.size and it.dtype == FLOAT32), None)
+    x = next((it for it in operands if known_equal(it.size, y.size) and it.dtype == FLOAT32), None)
     # A tensor is an argument of every pass that reads it.
     everything = Primitive("", FLOAT32, (*terms, *(it.outcome for it in statistics)), ())
     if x is None or not all(_fits_rows(it, y) for it in operands) or not fits_a_kernel(everything, 1, 6):
@@ -132,7 +136,7 @@ def _reads_as_written(reader: Work, operand: Value, written: Value | None) -> bo
     """A square tensor, for one, could take the rows' statistics for its columns."""
     if written is None:
         return True
-    if (operand.size, operand.dtype) != (written.size, written.dtype):
+    if not known_equal((operand.size, operand.dtype), (written.size, written.dtype)):
         return False
-    is_broadcast = isinstance(reader, Map) and operand.size not in (1, reader.y.size)
-    return not is_broadcast or operand.shape[-1:] == (1,)
+    is_broadcast = isinstance(reader, Map) and not known_among(operand.size, (1, reader.y.size))
+    return not is_broadcast or known_equal(operand.shape[-1:], (1,))

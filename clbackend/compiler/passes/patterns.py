@@ -8,7 +8,7 @@ from itertools import permutations
 
 from clbackend.compiler.passes.sinking import sink_transposes
 from clbackend.compiler.schedule import Graph
-from clbackend.ir.sizes import larger
+from clbackend.ir.sizes import known_equal, larger
 from clbackend.ir.values import Value
 from clbackend.kernels.elementwise import Map
 from clbackend.ops.elementwise.base import Elementwise
@@ -74,7 +74,7 @@ def _absorb_padding(node: Node, sources: Sources) -> list[Node] | None:
     batch, *spatial, channels = (
         pad.operator.paddings[it] for it in layout_permutation("pad", x.type.layout, "NHWC")
     )
-    if batch + channels != (0,) * 4 or x.quant != padded.quant or not x.size:
+    if not known_equal(batch + channels, (0,) * 4) or x.quant != padded.quant or not x.size:
         return None
     edges = []
     for (before, after), window in zip(spatial, convolution.windows(padded.type, weights.type), strict=True):
@@ -107,12 +107,12 @@ def _dilate(node: Node, sources: Sources) -> list[Node] | None:
     shapes = [list(it.shape) for it in (x, first.outputs[0], _operand(node), node.outputs[0])]
     block = list(scatter.block)
     if len(block) == 1:  # A signal is convolved as an image of one row or one column.
-        unit = 0 if batched.shape[1] == 1 else 1
+        unit = 0 if known_equal(batched.shape[1], 1) else 1
         block.insert(unit, 1)
         edges.insert(unit, (0, 0))
         for shape in shapes:
             shape.insert(1 + unit, 1)
-    if shapes[1:3] != [list(batched.shape), list(convolved.shape)] or any(
+    if not known_equal(shapes[1:3], [list(batched.shape), list(convolved.shape)]) or any(
         it < 0 for pair in edges for it in pair
     ):
         return None

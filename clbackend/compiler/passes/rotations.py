@@ -13,7 +13,7 @@ import numpy as np
 
 from clbackend.compiler.passes.usage import Rewriting, outlives_the_run
 from clbackend.compiler.schedule import Schedule
-from clbackend.ir.sizes import is_free
+from clbackend.ir.sizes import is_free, known_equal
 from clbackend.ir.values import FLOAT32, Value
 from clbackend.kernels.copy import Copy, View
 from clbackend.kernels.copy.composition import composed, in_order_of
@@ -40,11 +40,12 @@ def _swap(schedule: Schedule, rewriting: Rewriting, whole: Value, copies: list[C
     view, (first, last) = View.of(whole), rewriting.writers[whole]
     axes = (axis for axis, length in enumerate(whole.shape) if not is_free(length) and length % 2 == 0)
     targets = [copy.target for copy in copies]
-    axis = next((axis for axis in axes if targets == _halves(view, axis)), None)
+    axis = next((axis for axis in axes if all(map(View.is_same_as, targets, _halves(view, axis)))), None)
     if axis is None or whole in schedule.inputs or min(rewriting.readers[whole], default=0) < last:
         return
     low, high = (_traced(rewriting, at, copy.source) for at, copy in zip((first, last), copies, strict=True))
-    if low.factor == high.factor == 1 or low.source != replace(high.source, offset=low.source.offset):
+    are_alike = low.source.is_same_as(replace(high.source, offset=low.source.offset))
+    if low.factor == high.factor == 1 or not are_alike:
         return
     source = low.source.split(axis, (1, low.source.shape[axis]))
     shape, strides = list(source.shape), list(source.strides)
@@ -78,7 +79,7 @@ def _traced(rewriting: Rewriting, position: int, source: View) -> _Part:
             earlier = in_order_of(work.target, work.source)
         elif isinstance(work, Map) and part.factor == 1:
             x, factor = as_multiple(work.expression)
-            earlier = View.of(x) if isinstance(x, Value) and x.size == work.y.size else None
+            earlier = View.of(x) if isinstance(x, Value) and known_equal(x.size, work.y.size) else None
         found = earlier and earlier.value.dtype == FLOAT32 and composed(part.source, earlier)
         if not found or len(found[0].shape) != len(source.shape):
             break

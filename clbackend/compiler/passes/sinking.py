@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import TypeVar
 
-from clbackend.ir.sizes import typical
+from clbackend.ir.sizes import known_equal, typical
 from clbackend.ir.values import Value
 from clbackend.ops.elementwise.cast import Cast
 from clbackend.ops.elementwise.pointwise import Pointwise
@@ -41,7 +41,7 @@ def sink_transposes(node: Node, sources: Mapping[Value, Node]) -> list[Node] | N
     def before(value: Value) -> Value:
         if orders.get(value) == order:
             return _source(sources[value])
-        if value.size == 1 and not isinstance(node.operator, Concatenation):
+        if known_equal(value.size, 1) and not isinstance(node.operator, Concatenation):
             return value
         aligned = (1,) * (rank - len(value.shape)) + value.shape
         if value.is_constant:

@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from clbackend.compiler.passes.usage import outlives_the_run
 from clbackend.compiler.schedule import Job, Schedule
-from clbackend.ir.sizes import common_divisor, divides, is_free, larger, least, typical
+from clbackend.ir.sizes import common_divisor, divides, is_free, known_equal, larger, least, typical
 from clbackend.ir.values import Value
 from clbackend.kernels.copy import Copy, View
 from clbackend.kernels.copy.view import Strided
@@ -32,7 +32,9 @@ class _Entangled(Exception):
 def slice_batch(schedule: Schedule) -> Schedule | None:
     """The schedule of one part, with the inputs and outputs of the whole; None where that would not pay."""
     lengths = [value.shape[0] if value.shape else 1 for value in schedule.inputs]
-    is_batch_free = bool(lengths) and is_free(lengths[0]) and all(it == lengths[0] for it in lengths)
+    is_batch_free = (
+        bool(lengths) and is_free(lengths[0]) and all(known_equal(it, lengths[0]) for it in lengths)
+    )
     batch = typical(lengths[0]) if is_batch_free else common_divisor(*lengths)
     if not schedule.jobs or not (is_batch_free or batch > 1):
         return None
@@ -83,7 +85,9 @@ class _Slicer:
             work = replace(work, rows=self._share(work.rows))
         elif isinstance(work, Reduce) and work.prologue:
             parts: dict[Expression, Expression] = {
-                it: self._part(it) for it in operands_of(work.prologue) if it.size != 1 or not it.is_constant
+                it: self._part(it)
+                for it in operands_of(work.prologue)
+                if not known_equal(it.size, 1) or not it.is_constant
             }
             work = replace(work, outer=self._share(work.outer), prologue=substitute(work.prologue, parts))
         elif isinstance(work, Norm):
@@ -105,8 +109,10 @@ class _Slicer:
     def _expression(self, expression: Expression, y: Value, broadcasts: bool) -> Expression:
         parts: dict[Expression, Expression] = {}
         for operand in operands_of(expression):
-            has_batch = broadcasts and len(operand.shape) == len(y.shape) and operand.shape[0] != 1
-            if operand.size == y.size or has_batch:
+            has_batch = (
+                broadcasts and len(operand.shape) == len(y.shape) and not known_equal(operand.shape[0], 1)
+            )
+            if known_equal(operand.size, y.size) or has_batch:
                 parts[operand] = self._part(operand)
             elif not operand.is_constant:
                 raise _Entangled
@@ -129,19 +135,19 @@ class _Slicer:
         """Cut along the axis that runs through all of the tensor that it writes."""
         target = work.sides[-1]
         for axis, length in enumerate(target.shape):
-            if length * target.strides[axis] == target.value.size and length != 1:
+            if known_equal(length * target.strides[axis], target.value.size) and not known_equal(length, 1):
                 return [self._view(side, axis) for side in work.sides]
         raise _Entangled
 
     def _view(self, view: View, axis: int) -> View:
         first = view.slice(axis, 0, self._share(view.shape[axis]))
-        if view.value.is_constant and view.strides[axis] == 0:
+        if view.value.is_constant and known_equal(view.strides[axis], 0):
             return first
         part = self._part(view.value)
         last = view.offset + sum(
             (n - 1) * larger(it, 0) for n, it in zip(first.shape, first.strides, strict=True)
         )
-        if first.shape[axis] * first.strides[axis] != part.size or least(part.size - last) < 1:
+        if not known_equal(first.shape[axis] * first.strides[axis], part.size) or least(part.size - last) < 1:
             raise _Entangled
         return replace(first, value=part)
 
@@ -159,7 +165,7 @@ class _Slicer:
             home.is_constant
             or isinstance(home, Tabulated)
             or outlives_the_run(home)
-            or home.type.nbytes != value.type.nbytes
+            or not known_equal(home.type.nbytes, value.type.nbytes)
         ):
             raise _Entangled
         return home

@@ -11,6 +11,7 @@ from dataclasses import replace
 
 from clbackend.compiler.passes.usage import Rewriting, outlives_the_run
 from clbackend.compiler.schedule import Schedule
+from clbackend.ir.sizes import known_among, known_equal
 from clbackend.ir.values import Value
 from clbackend.kernels.attention import Attention
 from clbackend.kernels.copy import Copy, View
@@ -88,7 +89,7 @@ def _read_through(schedule: Schedule, rewriting: Rewriting, position: int, copy:
     readers = _redirected_readers(schedule, rewriting, copy.target.value, source)
     if not readers or not rewriting.can_wait(copy, position, max(readers)):
         return False
-    if source.merged.strides[-1] not in (0, 1) and _copied(readers.values()) > 1:
+    if not known_among(source.merged.strides[-1], (0, 1)) and _copied(readers.values()) > 1:
         return False  # Gathering scattered elements once is enough.
     labels = rewriting.remove(position)
     for at, work in readers.items():
@@ -118,7 +119,11 @@ def _write_through(schedule: Schedule, rewriting: Rewriting, position: int, copy
 def _scale_in_attention(schedule: Schedule, rewriting: Rewriting, position: int, scaling: Map) -> None:
     """PyTorch multiplies both the queries and the keys by the root of the scores' scale."""
     x, factor = as_multiple(scaling.expression)
-    if not (isinstance(x, Value) and x.size == scaling.y.size and _LEAST_SCALE <= factor < _GREATEST_SCALE):
+    if not (
+        isinstance(x, Value)
+        and known_equal(x.size, scaling.y.size)
+        and _LEAST_SCALE <= factor < _GREATEST_SCALE
+    ):
         return
     readers = _redirected_readers(schedule, rewriting, scaling.y, View.of(x)) or {}
     if len(readers) != 1 or not rewriting.can_wait(scaling, position, max(readers)):

@@ -6,6 +6,7 @@ from dataclasses import replace
 
 from clbackend.compiler.passes.usage import Usage, outlives_the_run
 from clbackend.compiler.schedule import Job, Schedule
+from clbackend.ir.sizes import known_equal
 from clbackend.ir.values import Value
 from clbackend.kernels.copy import Copy, View
 from clbackend.kernels.elementwise import Map
@@ -42,9 +43,9 @@ def _order_of(copy: Copy) -> tuple[int, ...] | None:
     axes = list(zip(whole.shape, whole.strides, strict=True))
     order: list[int] = []
     for axis in zip(copy.source.shape, copy.source.strides, strict=True):
-        order += [index for index, it in enumerate(axes) if it == axis and index not in order][:1]
-    is_whole = len(order) == len(axes) == len(copy.source.shape) and copy.source.offset == 0
-    return tuple(order) if is_whole and copy.target == View.of(copy.target.value) else None
+        order += [index for index, it in enumerate(axes) if known_equal(it, axis) and index not in order][:1]
+    is_whole = len(order) == len(axes) == len(copy.source.shape) and known_equal(copy.source.offset, 0)
+    return tuple(order) if is_whole and copy.target.is_same_as(View.of(copy.target.value)) else None
 
 
 def _transposing(transposed: _Transposed, y: Value) -> Copy:
@@ -55,8 +56,8 @@ def _before_transposing(
     work: Map, known: dict[Value, _Transposed], usage: Usage, position: int
 ) -> tuple[Map, tuple[int, ...]] | None:
     """The same job on the tensors that were transposed, if all were alike and it alone reads one of them."""
-    wide = [it for it in work.reads if it.size != 1]
-    moved = [it for it in wide if it in known and it.shape == work.y.shape]
+    wide = [it for it in work.reads if not known_equal(it.size, 1)]
+    moved = [it for it in wide if it in known and known_equal(it.shape, work.y.shape)]
     orders = {known[it][1] for it in moved}
     if len(orders) != 1 or all(usage.readers[it] != {position} for it in moved):
         return None
@@ -67,7 +68,7 @@ def _before_transposing(
         if (
             not it.is_constant
             or len(it.shape) > len(order)
-            or (it.size == work.y.size and it.shape != work.y.shape)
+            or (known_equal(it.size, work.y.size) and not known_equal(it.shape, work.y.shape))
         ):
             return None
         aligned = it.data.reshape((1,) * (len(order) - len(it.shape)) + it.shape)

@@ -11,6 +11,7 @@ from collections.abc import Sequence
 
 from clbackend.compiler.passes.usage import Usage, outlives_the_run
 from clbackend.compiler.schedule import Schedule
+from clbackend.ir.sizes import known_equal
 from clbackend.ir.state import State
 from clbackend.ir.values import Value
 from clbackend.kernels.copy import Copy
@@ -124,7 +125,7 @@ def _within(positions: list[int], first: int, last: int) -> list[int]:
 
 def _whole_copy(work: Work) -> tuple[Value, Value] | None:
     if isinstance(work, Copy) and all(
-        it.is_dense and it.size == it.value.size for it in (work.source, work.target)
+        it.is_dense and known_equal(it.size, it.value.size) for it in (work.source, work.target)
     ):
         return work.source.value, work.target.value
     return None

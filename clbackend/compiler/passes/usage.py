@@ -7,6 +7,7 @@ from collections import defaultdict
 from collections.abc import Iterable
 
 from clbackend.compiler.schedule import Job, Schedule
+from clbackend.ir.sizes import known_equal
 from clbackend.ir.state import State
 from clbackend.ir.values import Value
 from clbackend.kernels.work import Fault, Work
@@ -59,7 +60,7 @@ class Rewriting(Usage):
         home = self.home(value)
         is_inner = not outlives_the_run(home) and home not in self._inputs
         is_inner = is_inner and len(self._schedule.jobs) not in self.readers[home]
-        is_whole = home.type.nbytes == value.type.nbytes
+        is_whole = known_equal(home.type.nbytes, value.type.nbytes)
         return self.writers[home][0] if is_inner and is_whole and len(self.writers[home]) == 1 else None
 
     def remove(self, position: int) -> tuple[str, ...]:

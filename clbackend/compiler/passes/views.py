@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from clbackend.compiler.passes.usage import Usage, outlives_the_run
 from clbackend.compiler.schedule import Job, Schedule
-from clbackend.ir.sizes import divides
+from clbackend.ir.sizes import divides, known_equal
 from clbackend.ir.values import ALIGNMENT, Value
 from clbackend.kernels.convolution import Convolution
 from clbackend.kernels.copy import Copy, View
@@ -18,7 +18,7 @@ def read_in_place(schedule: Schedule) -> None:
     """A reshape, split or slice becomes a view of its input."""
     usage, kept = Usage(schedule), []
     for position, job in enumerate(schedule.jobs):
-        if (copy := _contiguous(job.work)) and copy.target.size == copy.target.value.size:
+        if (copy := _contiguous(job.work)) and known_equal(copy.target.size, copy.target.value.size):
             source, target = copy.source.value, copy.target.value
             is_settled = not usage.is_written_after(schedule.home(source)[0], position)
             if (
@@ -41,7 +41,7 @@ def write_in_place(schedule: Schedule) -> None:
         if (copy := _contiguous(job.work)) and (whole := copy.target.value) in wholes:
             part, _ = schedule.home(copy.source.value)
             is_computed = bool(usage.writers[part]) and not usage.is_written_after(part, position)
-            if is_computed and part.type.nbytes == copy.source.size * whole.dtype.itemsize:
+            if is_computed and known_equal(part.type.nbytes, copy.source.size * whole.dtype.itemsize):
                 schedule.views[part] = whole, _byte_offset(copy.target)
                 continue
         kept.append(job)
@@ -68,7 +68,11 @@ def _redirected(work: Work, copy: Copy, part: Value) -> Convolution | None:
     # An epilogue finds its own pixel of another tensor where it finds it in `y`.
     reads_by_pixel = any(work.access(it) in ("flat", "run") for it in operands_of(work.epilogue))
     whole, size = copy.target.value, work.y.dtype.itemsize
-    if reads_by_pixel or whole.dtype != work.y.dtype or copy.source.size * size != part.type.nbytes:
+    if (
+        reads_by_pixel
+        or whole.dtype != work.y.dtype
+        or not known_equal(copy.source.size * size, part.type.nbytes)
+    ):
         return None
     if not divides(work.pixels, whole.size):
         return None
@@ -76,7 +80,7 @@ def _redirected(work: Work, copy: Copy, part: Value) -> Convolution | None:
     rows = View(whole, (work.pixels, work.filters), (pitch, 1), first)
     wanted = Copy(View(work.y, rows.shape, (work.filters, 1)), rows)
     is_aligned = divides(ALIGNMENT, pitch * size) and divides(ALIGNMENT, first * size)
-    if copy.pattern != wanted.pattern or not is_aligned:
+    if not known_equal(copy.pattern, wanted.pattern) or not is_aligned:
         return None
     return replace(work, y=whole, y_channels=pitch, first_channel=first)
 
@@ -87,7 +91,7 @@ def _assembled(schedule: Schedule, usage: Usage) -> set[Value]:
     def is_written_once(whole: Value) -> bool:
         parts = [schedule.jobs[writer].work for writer in usage.writers[whole]]
         sizes = [part.target.size for part in parts if isinstance(part, Copy)]
-        return len(sizes) == len(parts) and sum(sizes) == whole.size
+        return len(sizes) == len(parts) and known_equal(sum(sizes), whole.size)
 
     computed = [it for it in usage.writers if not outlives_the_run(it)]
     return set(filter(is_written_once, computed)) - set(schedule.inputs)

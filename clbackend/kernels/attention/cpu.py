@@ -6,7 +6,7 @@ import math
 from collections.abc import Generator, Iterator
 from dataclasses import replace
 
-from clbackend.ir.sizes import is_free, reaches
+from clbackend.ir.sizes import is_free, known_equal, reaches
 from clbackend.ir.values import FLOAT32, TensorType, Value, ceil_div, round_up
 from clbackend.kernels.attention.task import Attention
 from clbackend.kernels.copy import Copy, View
@@ -27,11 +27,14 @@ def _heights(lanes: int, target: Target) -> tuple[int, int]:
 
 def _compacted(matrices: View, rows: int) -> Generator[Work, None, View]:
     """Keys or values that lie among other heads' fill few sets of a cache. Many queries repay a copy."""
-    by_row = matrices if matrices.strides[-1] == 1 else matrices.swapped
-    if by_row.strides[-2:] == (by_row.shape[-1], 1) or (not is_free(rows) and rows <= _MOST_ROWS_IN_PLACE):
+    by_row = matrices if known_equal(matrices.strides[-1], 1) else matrices.swapped
+    if known_equal(by_row.strides[-2:], (by_row.shape[-1], 1)) or (
+        not is_free(rows) and rows <= _MOST_ROWS_IN_PLACE
+    ):
         return matrices
     shape = tuple(
-        1 if stride == 0 else length for length, stride in zip(by_row.shape, by_row.strides, strict=True)
+        1 if known_equal(stride, 0) else length
+        for length, stride in zip(by_row.shape, by_row.strides, strict=True)
     )
     target = View.of(Value(TensorType(shape, FLOAT32)))
     yield Copy(replace(by_row, shape=shape), target)
@@ -72,7 +75,7 @@ def _settings(task: Attention, target: Target) -> list[Settings]:
 
 def preferences(task: Attention, target: Target) -> list[Preference]:
     """Where there may be more keys than queries, a call is likely to be a decoder's step, with few."""
-    if not (task.has_small_heads and is_free(task.rows)) or task.length == task.queries.shape[-2]:
+    if not (task.has_small_heads and is_free(task.rows)) or known_equal(task.length, task.queries.shape[-2]):
         return []
     return [Preference(ONLINE.name, {"lanes": _FEWEST_LANES}, reaches(_FEWEST_LANES - task.rows, 0))]
 

@@ -9,7 +9,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 from typing import Any
 
-from clbackend.ir.sizes import common_divisor, divides, is_free, larger, reaches
+from clbackend.ir.sizes import common_divisor, divides, is_free, known_equal, larger, reaches
 from clbackend.ir.values import FLOAT32, TensorType, Value, ceil_div, round_up
 from clbackend.kernels.attention.task import Attention
 from clbackend.kernels.copy import View
@@ -35,8 +35,10 @@ def _vectors(length: int) -> int:
 
 def _is_aligned(view: View) -> bool:
     """Whether its rows are whole vectors."""
-    starts = (stride for length, stride in zip(view.shape[:-1], view.strides, strict=False) if length != 1)
-    return view.strides[-1] == 1 and divides(_LANES, common_divisor(view.shape[-1], view.offset, *starts))
+    outer = zip(view.shape[:-1], view.strides, strict=False)
+    starts = (stride for length, stride in outer if not known_equal(length, 1))
+    grain = common_divisor(view.shape[-1], view.offset, *starts)
+    return known_equal(view.strides[-1], 1) and divides(_LANES, grain)
 
 
 def _shared_constants(task: Attention) -> dict[str, Any]:
@@ -63,7 +65,7 @@ def _emit_tiles(task: Attention, target: Target, rows: int, team: int, teams: in
         group=team * teams,
         shape=(rows, team, teams),
         aligned=tuple(name for name, view in sides.items() if _is_aligned(view)),
-        transposed=tuple(name for name, view in sides.items() if view.strides[-1] != 1),
+        transposed=tuple(name for name, view in sides.items() if not known_equal(view.strides[-1], 1)),
     )
 
 

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
-from clbackend.ir.sizes import divides, is_free
+from clbackend.ir.sizes import divides, is_free, known_equal
 from clbackend.ir.values import Shape, Value
 from clbackend.kernels.copy.view import Strided, View
 from clbackend.kernels.expression import Expression, flatten, operands_of
@@ -45,7 +45,7 @@ class Attention(Strided):
     def with_sides(self, sides: Sequence[View]) -> Attention | None:
         queries, keys, values, result = sides
         changed = (new for new, old in zip(sides, self.sides, strict=True) if new.value is not old.value)
-        if result.strides[-1] != 1 or not all(it.has_adjacent_elements for it in changed):
+        if not known_equal(result.strides[-1], 1) or not all(it.has_adjacent_elements for it in changed):
             return None
         return replace(self, queries=queries, keys=keys, values=values, result=result)
 
@@ -78,8 +78,8 @@ class Attention(Strided):
         """The batch, less any last axes along which keys and values repeat, as those of grouped heads do."""
         rank = len(self.keys.shape) - 2
         while rank and (
-            self.keys.shape[rank - 1] == 1
-            or self.keys.strides[rank - 1] == self.values.strides[rank - 1] == 0
+            known_equal(self.keys.shape[rank - 1], 1)
+            or all(known_equal(it.strides[rank - 1], 0) for it in (self.keys, self.values))
         ):
             rank -= 1
         return self.keys.shape[:rank]
@@ -145,12 +145,12 @@ class Attention(Strided):
         }
 
     def _spread(self, operand: Value) -> View:
-        if operand.size == math.prod(self.scores_shape):
+        if known_equal(operand.size, math.prod(self.scores_shape)):
             return View.of(operand).reshape(self.scores_shape)
         return View.of(operand).broadcast_to(self.scores_shape)
 
     def _access(self, operand: Value) -> str:
-        if operand.size == 1:
+        if known_equal(operand.size, 1):
             return "single"
         view = self._spread(operand)
         rows = view.first_axes(-1).merged

@@ -2,22 +2,22 @@
 
 from __future__ import annotations
 
-from clbackend.ir.sizes import divides, is_free, least
+from clbackend.ir.sizes import divides, is_free, known_equal, least
 from clbackend.ir.values import dense_strides
 from clbackend.kernels.copy.view import View
 
 
 def in_order_of(whole: View, other: View) -> View | None:
     """`other`, with its axes in the order in which `whole` then runs through all of its tensor."""
-    left = [axis for axis, length in enumerate(whole.shape) if length != 1]
+    left = [axis for axis, length in enumerate(whole.shape) if not known_equal(length, 1)]
     order, stride = [axis for axis in range(len(whole.shape)) if axis not in left], 1
     while left:
-        if (axis := next((it for it in left if whole.strides[it] == stride), None)) is None:
+        if (axis := next((it for it in left if known_equal(whole.strides[it], stride)), None)) is None:
             return None
         left.remove(axis)
         order.insert(0, axis)
         stride *= whole.shape[axis]
-    return other.transpose(order) if whole.offset == 0 and stride == whole.value.size else None
+    return other.transpose(order) if known_equal((whole.offset, stride), (0, whole.value.size)) else None
 
 
 def composed(outer: View, inner: View) -> tuple[View, list[list[int]]] | None:
@@ -34,17 +34,17 @@ def composed(outer: View, inner: View) -> tuple[View, list[list[int]]] | None:
     shape: list[int] = []
     strides: list[int] = []
     for length, stride in zip(outer.shape, outer.strides, strict=True):
-        lengths, steps = ([length], [0]) if length == 1 or stride == 0 else ([], [])
+        lengths, steps = ([length], [0]) if known_equal(length, 1) or known_equal(stride, 0) else ([], [])
         sign = -1 if least(-stride) > 0 else 1
         distance, left = sign * stride, 1 if lengths else length
-        while left != 1:
+        while not known_equal(left, 1):
             axis = next(axis for axis, unit in enumerate(units) if divides(unit, distance))
             step = distance // units[axis]
             taken = left
             spare = inner.shape[axis] - 1 - (left - 1) * step
             if least(spare) < 0 and not divides(left * step, inner.shape[axis]):
                 taken = inner.shape[axis] // step
-                if not divides(step, inner.shape[axis]) or taken == 1 or not divides(taken, left):
+                if not divides(step, inner.shape[axis]) or known_equal(taken, 1) or not divides(taken, left):
                     return None
             (highest if sign > 0 else lowest)[axis] += sign * (taken - 1) * step
             lengths.insert(0, taken)

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
 
-from clbackend.ir.sizes import common_divisor, is_free, reaches, typical
+from clbackend.ir.sizes import common_divisor, is_free, key_of, known_among, known_equal, reaches, typical
 from clbackend.ir.values import ceil_div
 from clbackend.kernels.copy import shuffles, tiles
 from clbackend.kernels.copy.task import Axis, Copy
@@ -46,7 +46,9 @@ class _Blocks:
 
 def _alignments(task: Copy, grid: Sequence[tuple[Axis, int]]) -> tuple[int, int]:
     """In words, what divides the start of every block in x and in y. Zero if there is only zero."""
-    grains = [(axis, common_divisor(step, axis.length)) for axis, step in grid if axis.length != step]
+    grains = [
+        (axis, common_divisor(step, axis.length)) for axis, step in grid if not known_equal(axis.length, step)
+    ]
     return (
         common_divisor(task.pattern.x_offset, *(axis.x_stride * grain for axis, grain in grains)),
         common_divisor(task.pattern.y_offset, *(axis.y_stride * grain for axis, grain in grains)),
@@ -57,9 +59,10 @@ def _side(
     name: str, starts: Sequence[int], lanes: int, alignment: int, word: int
 ) -> tuple[Side, dict[str, int]]:
     moves = [after - before for before, after in pairwise([0, *starts])]
-    distinct = list(dict.fromkeys(moves))
-    side = Side(lanes, common_divisor(lanes, alignment, *starts) * word, tuple(map(distinct.index, moves)))
-    return side, {f"{name}_move{index}": move for index, move in enumerate(distinct)}
+    distinct = {key_of(move): move for move in moves}
+    numbers = tuple(list(distinct).index(key_of(move)) for move in moves)
+    side = Side(lanes, common_divisor(lanes, alignment, *starts) * word, numbers)
+    return side, {f"{name}_move{index}": move for index, move in enumerate(distinct.values())}
 
 
 def _launches(task: Copy, target: Target, blocks: _Blocks) -> Iterator[Work]:
@@ -100,7 +103,11 @@ def _runs(task: Copy) -> _Blocks | None:
     """A vector of a plain run of memory, or of a fill."""
     *outer, run = task.pattern.axes
     lanes = _VECTOR_BYTES // task.pattern.word.itemsize
-    if run.y_stride != 1 or run.x_stride not in (0, 1) or not (is_free(run.length) or run.length >= lanes):
+    if (
+        not known_equal(run.y_stride, 1)
+        or not known_among(run.x_stride, (0, 1))
+        or not (is_free(run.length) or run.length >= lanes)
+    ):
         return None
     sources = tuple(lane * run.x_stride for lane in range(lanes))
     return _Blocks([*_whole(outer), (run, lanes)], [0], lanes if run.x_stride else 1, [0], (sources,))
@@ -156,7 +163,7 @@ def _words(task: Copy) -> _Blocks:
         last.length if outer and not is_free(last.length) and last.length <= _MOST_ACCESSES_IN_A_VECTOR else 1
     )
     loads, stores = ([index * stride for index in range(count)] for stride in last[1:])
-    grid = _whole(outer if count == last.length and outer else task.pattern.axes)
+    grid = _whole(outer if known_equal(count, last.length) and outer else task.pattern.axes)
     return _Blocks(grid, loads, 1, stores, tuple((index,) for index in range(count)))
 
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Iterator
 
-from clbackend.ir.sizes import is_free, larger, reaches, typical
+from clbackend.ir.sizes import is_free, known_among, known_equal, larger, reaches, typical
 from clbackend.ir.values import CACHE_LINE, ceil_div, round_up
 from clbackend.kernels.copy.task import Axis, Copy
 from clbackend.kernels.cpu.sizing import cpu_share
@@ -21,13 +21,11 @@ _MOST_STREAMS = 16
 def _split(task: Copy) -> tuple[list[Axis], Axis, Axis]:
     """The outer axes, the axis that a work-item loops over, and the run."""
     *outer, run = task.pattern.axes
-    if run.y_stride != 1 or run.x_stride not in (0, 1):
+    if not known_equal(run.y_stride, 1) or not known_among(run.x_stride, (0, 1)):
         outer, run = [*outer, run], _UNIT
     # Loop over a long axis even if it is not the next one in: a short loop does not pay for locating it.
     looped = max(reversed(outer[-2:]), key=lambda axis: min(typical(axis.length), 8), default=_UNIT)
-    if outer:
-        outer.remove(looped)
-    return outer, looped, run
+    return [axis for axis in outer if axis is not looped], looped, run
 
 
 def run_bytes(task: Copy) -> int:
@@ -40,7 +38,11 @@ def _emit(task: Copy, target: Target, vector_bytes: int) -> Iterator[Work]:
     share = cpu_share(pattern.size, target, _LEAST_CPU_BYTES // pattern.word.itemsize)
     # Reading in order and writing a few streams is faster than the reverse, once runs span cache lines.
     is_fanned = typical(run_bytes(task)) >= 2 * CACHE_LINE and bool(outer)
-    is_fanned = is_fanned and outer[-1].x_stride == run.length and typical(outer[-1].length) <= _MOST_STREAMS
+    is_fanned = (
+        is_fanned
+        and known_equal(outer[-1].x_stride, run.length)
+        and typical(outer[-1].length) <= _MOST_STREAMS
+    )
     fan = outer.pop() if is_fanned else _UNIT
     piece = round_up(share, step)
     pieces, rows = larger(run.length // piece, 1), larger(share // (run.length * fan.length), 1)
@@ -56,7 +58,7 @@ def _emit(task: Copy, target: Target, vector_bytes: int) -> Iterator[Work]:
         step=step,
         is_fanned=is_fanned,
         short_run=run.length if not is_free(run.length) and run.length < step else None,
-        is_fill=run.x_stride == 0,
+        is_fill=known_equal(run.x_stride, 0),
     )
 
 

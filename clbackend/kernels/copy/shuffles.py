@@ -63,7 +63,7 @@ def find_block(axes: Sequence[Axis], lanes: int) -> Block | None:
                     (2, positions[store_order[::lanes]]),
                 )
             )
-            outer = [axis for axis in others if axis not in inner]
+            outer = [axis for axis in others if not _is_within(axis, along)]
             return Block(outer, along, loads, stores, tuple(map(tuple, sources.tolist())))
     return None
 

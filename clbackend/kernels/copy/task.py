@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from clbackend.ir.dtypes import kind_of
-from clbackend.ir.sizes import common_divisor, typical
+from clbackend.ir.sizes import common_divisor, known_equal, typical
 from clbackend.ir.values import MAX_RANK, DType, Value
 from clbackend.kernels.copy.view import Strided, View
 from clbackend.kernels.gpu.grid import bounded_launches
@@ -26,8 +26,7 @@ class Axis(NamedTuple):
     y_stride: int
 
 
-@dataclass(frozen=True)
-class Pattern:
+class Pattern(NamedTuple):
     """A copy in its fewest axes and widest words, ordered so that writes advance through memory."""
 
     word: DType
@@ -78,12 +77,12 @@ class Copy(Strided):
         lengths_and_strides = zip(self.target.shape, self.source.strides, self.target.strides, strict=True)
         in_bytes = [Axis(length, x * size, y * size) for length, x, y in lengths_and_strides]
         *outer, run = _merged([*in_bytes, Axis(size, 1, 1)]) or [Axis(1, 1, 1)]
-        if run[1:] != (1, 1):
+        if not known_equal(run[1:], (1, 1)):
             outer, run = [*outer, run], Axis(1, 1, 1)
         x_offset, y_offset = self.source.offset * size, self.target.offset * size
         word = common_divisor(8, run.length, x_offset, y_offset, *(it for axis in outer for it in axis[1:]))
         axes = [Axis(length, x // word, y // word) for length, x, y in outer]
-        if run.length != word or not axes:
+        if not known_equal(run.length, word) or not axes:
             axes.append(Axis(run.length // word, 1, 1))
         return Pattern(np.dtype(f"u{word}"), tuple(axes), x_offset // word, y_offset // word)
 
@@ -155,9 +154,10 @@ def fill(target: View, number: Number) -> Copy:
 def _merged(axes: Sequence[Axis]) -> list[Axis]:
     merged: list[Axis] = []
     for axis in sorted(
-        (axis for axis in axes if axis.length != 1), key=lambda axis: -abs(typical(axis.y_stride))
+        (axis for axis in axes if not known_equal(axis.length, 1)),
+        key=lambda axis: -abs(typical(axis.y_stride)),
     ):
-        if merged and merged[-1][1:] == (axis.x_stride * axis.length, axis.y_stride * axis.length):
+        if merged and known_equal(merged[-1][1:], (axis.x_stride * axis.length, axis.y_stride * axis.length)):
             merged[-1] = axis._replace(length=merged[-1].length * axis.length)
         else:
             merged.append(axis)

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Iterator
 
-from clbackend.ir.sizes import is_free, larger, reaches, typical
+from clbackend.ir.sizes import is_free, known_equal, larger, reaches, typical
 from clbackend.ir.values import CACHE_LINE, ceil_div
 from clbackend.kernels.copy.task import Axis, Copy
 from clbackend.kernels.target import Target
@@ -17,7 +17,7 @@ _LOCAL_TILE = 32
 
 def is_transpose(task: Copy, least: int) -> bool:
     *outer, written = task.pattern.axes
-    if written.y_stride != 1 or all(axis.x_stride != 1 for axis in outer):
+    if not known_equal(written.y_stride, 1) or all(not known_equal(axis.x_stride, 1) for axis in outer):
         return False
     return all(is_free(it.length) or it.length >= least for it in (split(task)[1], written))
 
@@ -31,9 +31,8 @@ def has_sides(task: Copy, columns: int, rows: int) -> int:
 def split(task: Copy) -> tuple[list[Axis], Axis, Axis]:
     """The outer axes, the one that reads run along, and the one that writes run along."""
     *outer, written = task.pattern.axes
-    read = next(axis for axis in reversed(outer) if axis.x_stride == 1)
-    outer.remove(read)
-    return outer, read, written
+    read = next(axis for axis in reversed(outer) if known_equal(axis.x_stride, 1))
+    return [axis for axis in outer if axis is not read], read, written
 
 
 def _plane(read: Axis, written: Axis) -> dict[str, int]:

@@ -10,7 +10,7 @@ from typing import ClassVar
 
 import numpy as np
 
-from clbackend.ir.sizes import least
+from clbackend.ir.sizes import known_equal, least
 from clbackend.ir.values import Array, Shape, Value, ceil_div, dense_strides
 from clbackend.kernels.variants import Task
 from clbackend.kernels.work import Pointer
@@ -35,13 +35,14 @@ class View:
 
     @property
     def distinct_bytes(self) -> int:
-        lengths = (length for length, stride in zip(self.shape, self.strides, strict=True) if stride != 0)
+        axes = zip(self.shape, self.strides, strict=True)
+        lengths = (length for length, stride in axes if not known_equal(stride, 0))
         return math.prod(lengths) * self.value.dtype.itemsize
 
     @property
     def is_dense(self) -> bool:
         axes = zip(self.shape, self.strides, dense_strides(self.shape), strict=True)
-        return all(length == 1 or stride == dense for length, stride, dense in axes)
+        return all(known_equal(length, 1) or known_equal(stride, dense) for length, stride, dense in axes)
 
     @property
     def start(self) -> Pointer:
@@ -63,6 +64,11 @@ class View:
         """The same elements in the same order, in the fewest axes, and at least one."""
         shape, strides = merged_axes(self.shape, [self.strides])
         return replace(self, shape=tuple(shape), strides=tuple(strides))
+
+    def is_same_as(self, other: View) -> bool:
+        """In every call."""
+        places = [(it.shape, it.strides, it.offset) for it in (self, other)]
+        return self.value is other.value and known_equal(*places)
 
     def first_axes(self, count: int) -> View:
         return replace(self, shape=self.shape[:count], strides=self.strides[:count])
@@ -87,7 +93,8 @@ class View:
         return self._with_axes(axis, lengths, tuple(self.strides[axis] * it for it in dense_strides(lengths)))
 
     def broadcast_to(self, shape: Shape) -> View:
-        kept = tuple(stride * (length != 1) for length, stride in zip(self.shape, self.strides, strict=True))
+        axes = zip(self.shape, self.strides, strict=True)
+        kept = tuple(0 if known_equal(length, 1) else stride for length, stride in axes)
         return replace(self, shape=shape, strides=(0,) * (len(shape) - len(kept)) + kept)
 
     def within(self, contents: Array) -> Array:
@@ -127,9 +134,9 @@ def merged_axes(shape: Shape, strides: Sequence[Shape]) -> list[list[int]]:
     """The fewest axes that suit several views of one shape, and at least one: lengths, then their strides."""
     axes: list[list[int]] = []
     for length, *here in zip(shape, *strides, strict=True):
-        if length == 1:
+        if known_equal(length, 1):
             continue
-        if axes and axes[-1][1:] == [stride * length for stride in here]:
+        if axes and known_equal(axes[-1][1:], [stride * length for stride in here]):
             length *= axes.pop()[0]
         axes.append([length, *here])
     return [list(it) for it in zip(*axes or [[1, *(0 for _ in strides)]], strict=True)]

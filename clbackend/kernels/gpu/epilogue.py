@@ -6,6 +6,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from clbackend.ir.sizes import known_equal
 from clbackend.ir.values import FLOAT32, INT32, INT64, Array, TensorType, Value
 from clbackend.kernels.copy import View
 from clbackend.kernels.expression import (
@@ -103,6 +104,6 @@ def _without_bias(epilogue: Expression, task: Filtering) -> tuple[Expression, Ar
     ]
     if len(users) == 1 and users[0].function == "basic.add" and users[0].dtype == task.accumulator:
         result, bias = users[0].operands
-        if isinstance(bias, Value) and bias.is_constant and bias.size == task.filters:
+        if isinstance(bias, Value) and bias.is_constant and known_equal(bias.size, task.filters):
             return substitute(epilogue, {users[0]: result}), bias.data.ravel()
     return epilogue, 0

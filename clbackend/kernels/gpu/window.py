@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import TypeVar
 
-from clbackend.ir.sizes import is_free, larger, least, typical
+from clbackend.ir.sizes import is_free, known_equal, larger, least, typical
 from clbackend.kernels.filtering import Filtering
 from clbackend.kernels.window import Window
 
@@ -68,7 +68,7 @@ def overhang(window: Window) -> int:
 
 def along_rows(task: AnyFiltering) -> AnyFiltering:
     """Tiles run along a row, so an image of one column is better taken for one row."""
-    if task.columns.length == 1 and task.columns.is_identity:
+    if known_equal(task.columns.length, 1) and task.columns.is_identity:
         return replace(task, rows=Window(1, 1), columns=task.rows)
     return task
 

@@ -8,7 +8,7 @@ from __future__ import annotations
 import math
 from collections.abc import Generator, Iterator
 
-from clbackend.ir.sizes import divides, is_free, larger, smaller
+from clbackend.ir.sizes import divides, is_free, known_equal, larger, smaller
 from clbackend.ir.values import FLOAT32, INT16, TensorType, Value, ceil_div, dense_strides, round_up
 from clbackend.kernels.convolution.cpu_layout import Tile
 from clbackend.kernels.cpu.sizing import cpu_share
@@ -66,7 +66,7 @@ def _pack(task: MatMul, target: Target, name: str, width: int, pack: int) -> Gen
         width=width,
         pack=pack,
         rank=len(task.batch),
-        has_adjacent_lanes=strides[-2] == 1,
+        has_adjacent_lanes=known_equal(strides[-2], 1),
     )
     return packed
 
@@ -80,7 +80,7 @@ def _emit_cpu(task: MatMul, target: Target, rows: int, vectors: int, lanes: int 
     x: Value | Pointer = task.x_view.start
     strides, steps = task.x_strides, ceil_div(task.depth, tile.pack)
     weights = yield from _pack(task, target, "weights", tile.width, tile.pack)
-    if not task.is_float or strides[-1] != 1:  # Rows of floats are read where they lie.
+    if not task.is_float or not known_equal(strides[-1], 1):  # Rows of floats are read where they lie.
         x = yield from _pack(task, target, "x", 1, tile.pack)
         strides = dense_strides((*task.batch, task.rows, steps))
     # A work-item takes a block of rows. Where those are few, the panels are shared out too.

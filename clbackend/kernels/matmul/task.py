@@ -8,6 +8,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from clbackend.ir.sizes import known_equal
 from clbackend.ir.values import FLOAT32, Shape, TensorType, Value
 from clbackend.kernels.convolution import Convolution
 from clbackend.kernels.copy.view import Strided, View
@@ -73,7 +74,9 @@ class MatMul(Layer, Strided):
 
     @property
     def is_layer(self) -> bool:
-        is_dense = not self.batch and self.x_strides == (self.depth, 1) and self.x_offset == 0
+        is_dense = (
+            not self.batch and known_equal(self.x_strides, (self.depth, 1)) and known_equal(self.x_offset, 0)
+        )
         return self.weights.is_constant and is_dense
 
     @property
@@ -106,7 +109,7 @@ class MatMul(Layer, Strided):
         """[filters, depth], of a layer."""
         view = self.weight_view
         described = TensorType(view.shape, self.weights.dtype)
-        if view.is_dense and view.offset == 0:
+        if view.is_dense and known_equal(view.offset, 0):
             return Value(described, self.weights.contents)
         how = view.strides, view.offset
         return self.weights.derived(described, how, lambda it: [view.within(np.ascontiguousarray(it))])

@@ -5,8 +5,9 @@ from __future__ import annotations
 from abc import abstractmethod
 from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
-from clbackend.ir.sizes import is_free, reaches, typical
+from clbackend.ir.sizes import is_free, known_equal, reaches, typical
 from clbackend.ir.values import Value, ceil_div
 from clbackend.kernels.cpu.sizing import cpu_share
 from clbackend.kernels.epilogue import Producer
@@ -51,8 +52,13 @@ class Lines(Producer):
         """The number of rows, or of vectors of columns."""
         return self.outer * ceil_div(self.inner, lanes)
 
+    @cached_property
+    def is_of_rows(self) -> bool:
+        """Whether the elements of a line are adjacent."""
+        return known_equal(self.inner, 1)
+
     def fitting_lanes(self, most: int) -> int:
-        if self.inner != 1:
+        if not self.is_of_rows:
             return covering_lanes(self.inner, most)
         return most if is_free(self.length) else min(most, 1 << self.length.bit_length() - 1)
 
@@ -71,9 +77,9 @@ class LinePlan:
         self, template: str, tables: Mapping[str, Value], scalars: Mapping[str, Number], **constants: Hashable
     ) -> Iterator[Launch]:
         task, formula = self.task, self.task.formula()
-        is_short = task.inner == 1 and not is_free(task.length) and task.length <= _SHORT_ROW
+        is_short = task.is_of_rows and not is_free(task.length) and task.length <= _SHORT_ROW
         is_hot = self.span is not None and is_short and typical(task.outer) >= _MANY_ROWS
-        tail = (task.length if task.inner == 1 else task.inner) % self.lanes
+        tail = (task.length if task.is_of_rows else task.inner) % self.lanes
         span = 1 if self.span is None else self.span
         sizes = {"span": span, "inner": task.inner}
         sizes |= {} if is_hot else {"length": task.length}
@@ -112,16 +118,16 @@ def _emit_spans(task: Lines, target: Target, lanes: int) -> Iterable[Work]:
 
 def _suits(task: Lines, lanes: int = 1, members: int = 1) -> int:
     """A row has at least one vector."""
-    return reaches(task.length, lanes) if task.inner == 1 else 1
+    return reaches(task.length, lanes) if task.is_of_rows else 1
 
 
 def _cpu_settings(task: Lines, target: Target) -> list[Settings]:
-    widths = (16, 4, 1) if task.inner == 1 and is_free(task.length) else (16, 8)
+    widths = (16, 4, 1) if task.is_of_rows and is_free(task.length) else (16, 8)
     return [{"lanes": lanes} for lanes in dict.fromkeys(map(task.fitting_lanes, widths))]
 
 
 def _gpu_settings(task: Lines, target: Target) -> list[Settings]:
-    if task.inner == 1:
+    if task.is_of_rows:
         return [{"lanes": task.fitting_lanes(16 // task.x.dtype.itemsize)}]
     return [{"lanes": lanes} for lanes in gpu_lanes(task.x, task.outer * task.inner, task.inner, target)]
 
@@ -130,9 +136,9 @@ def _group_settings(task: Lines, target: Target) -> list[Settings]:
     lanes = _gpu_settings(task, target)[0]["lanes"]
     starved = typical(task.units(lanes)) < target.threads // 2
     # A group reads a row coalesced. Mali gains nothing from that, and uses groups only to fill its cores.
-    if not (starved or (target.has_fast_local_memory and task.inner == 1)):
+    if not (starved or (target.has_fast_local_memory and task.is_of_rows)):
         return []
-    if task.inner == 1 and typical(_vectors_along(task, lanes)) < _LEAST_STEPS_PER_MEMBER * _FEWEST_MEMBERS:
+    if task.is_of_rows and typical(_vectors_along(task, lanes)) < _LEAST_STEPS_PER_MEMBER * _FEWEST_MEMBERS:
         lanes = 1
     steps = typical(_vectors_along(task, lanes))
     most = min(_most_members(task, target, lanes), steps if lanes == 1 else steps // _LEAST_STEPS_PER_MEMBER)
@@ -140,11 +146,11 @@ def _group_settings(task: Lines, target: Target) -> list[Settings]:
 
 
 def _vectors_along(task: Lines, lanes: int) -> int:
-    return task.length // lanes if task.inner == 1 else task.length
+    return task.length // lanes if task.is_of_rows else task.length
 
 
 def _most_members(task: Lines, target: Target, lanes: int) -> int:
-    shared = 2 if task.inner == 1 else lanes
+    shared = 2 if task.is_of_rows else lanes
     return min(
         target.max_group_size,
         target.local_memory // (shared * _WIDEST_ACCUMULATOR),

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
+from clbackend.ir.sizes import known_equal
 from clbackend.ir.values import Value
 from clbackend.kernels.expression import Expression, Formula, flatten, operands_of, primitives_of
 from clbackend.kernels.reducer import Reducer
@@ -42,7 +43,7 @@ class Reduce(Lines):
         return f"{self.reducer} {self.outer}x{self.length}x{self.inner}"
 
     def describe(self, plan: LinePlan) -> Iterator[Launch]:
-        if self.inner != 1:
+        if not self.is_of_rows:
             return plan.launches("reduction/columns", {}, {}, reducer=self.reducer)
         first = flatten(self.prologue, self._prologue_access, "p") if self.prologue else Formula()
         return plan.launches(
@@ -50,7 +51,9 @@ class Reduce(Lines):
         )
 
     def _prologue_access(self, operand: Value) -> str:
-        return "single" if operand.size == 1 else "flat" if operand.size == self.x.size else "by_row"
+        if known_equal(operand.size, 1):
+            return "single"
+        return "flat" if known_equal(operand.size, self.x.size) else "by_row"
 
 
 register(Reduce, *VARIANTS)

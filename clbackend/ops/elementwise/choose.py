@@ -9,6 +9,7 @@ import numpy as np
 
 from clbackend.errors import ShapeError
 from clbackend.ir.quant import Quant
+from clbackend.ir.sizes import known_among
 from clbackend.ir.values import BOOL, UINT32, Array, DType, TensorType, Value
 from clbackend.kernels.copy import Copy, View
 from clbackend.kernels.expression import Expression, primitive
@@ -90,7 +91,7 @@ class Select(SelectV2):
 
     def lower(self, y: Value, *inputs: Value) -> Iterator[Work]:
         condition, a, b = inputs
-        if condition.size not in (1, y.size):
+        if not known_among(condition.size, (1, y.size)):
             column = Value(_upright(condition.type, y.type))
             yield Copy(View.of(condition).reshape(column.shape), View.of(column))
             condition = column

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from clbackend.ir.sizes import larger
+from clbackend.ir.sizes import known_equal, larger
 from clbackend.ir.values import Shape, Value, ceil_div, dense_strides
 from clbackend.kernels.copy import Copy, View
 from clbackend.kernels.work import Work
@@ -40,7 +40,7 @@ def spread_into(y: Value, x: Value, spreads: Sequence[Spread], filler: Value | N
             source = source.slice(axis, skipped, larger(x.shape[axis] - dropped, 0))
         strides.append(stride * it.step if source.shape[axis] > 1 else stride)
         offset += stride * (it.before + skipped * it.step)
-    if source.size != y.size:
+    if not known_equal(source.size, y.size):
         filler = filler or Value.constant(np.zeros((), y.dtype))
         yield copy_into(y, View.of(filler).reshape(()).broadcast_to(y.shape))
     if source.size:
@@ -51,7 +51,7 @@ def spread(
     owner: str, x: Value, spreads: Sequence[Spread], filler: Value | None = None
 ) -> Generator[Work, None, Value]:
     """`spread_into` new memory, unless that would change nothing."""
-    if all(it == Spread() for it in spreads):
+    if all(known_equal(it, Spread()) for it in spreads):
         return x
     y = Value(replace(x.type, shape=spread_shape(x.shape, spreads)))
     check_indexable(owner, y.type)

@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 from functools import partial
 
 from clbackend.errors import ShapeError
-from clbackend.ir.sizes import is_free
+from clbackend.ir.sizes import is_free, known_equal
 from clbackend.ir.values import FLOAT32, INT8, INT16, INT32, Shape, TensorType, Value
 from clbackend.kernels.copy import View
 from clbackend.kernels.expression import Result
@@ -66,7 +66,7 @@ class BatchMatMul(MatrixProduct):
     def lower(self, y: Value, a: Value, b: Value) -> Iterator[Work]:
         batch, (rows, columns) = y.shape[:-2], y.shape[-2:]
         x, weights = _matrices(a, batch, self.adj_x), _matrices(b, batch, not self.adj_y)
-        is_shared = math.prod(b.shape[:-2]) == 1
+        is_shared = known_equal(math.prod(b.shape[:-2]), 1)
         if is_hybrid(a, b) or (is_shared and b.is_constant):  # Both of those read whole rows.
             a = yield from made_dense(x)
             x = View.of(a).reshape(x.shape)

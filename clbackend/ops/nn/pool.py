@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from typing import ClassVar
 
 from clbackend.errors import ShapeError
-from clbackend.ir.sizes import computed, is_free
+from clbackend.ir.sizes import computed, is_free, known_equal
 from clbackend.ir.values import FLOAT32, TensorType, Value
 from clbackend.kernels.expression import Expression, Result, primitive
 from clbackend.kernels.pool import Pool
@@ -57,7 +57,7 @@ class Pool2D(ImageOperator):
         reducer = Reducer.of(self.operation, x.dtype, most, wide=may_overflow)
         pooled: Expression = Result(x.dtype)
         clamped = activate if self.keeps_infinity else activate_finitely
-        if not all(it.outputs == 1 and it.taps - it.before >= it.length for it in (rows, columns)):
+        if not all(known_equal(it.outputs, 1) and it.taps - it.before >= it.length for it in (rows, columns)):
             epilogue = clamped(self.finish(pooled), y.type, self.activation)
             yield Pool(y, epilogue, x, batch, depth, rows, columns, reducer, self.average)
             return

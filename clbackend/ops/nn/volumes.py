@@ -15,7 +15,7 @@ from typing import ClassVar
 import numpy as np
 
 from clbackend.errors import ShapeError, UnsupportedError
-from clbackend.ir.sizes import Interval, fixed, larger, smaller
+from clbackend.ir.sizes import Interval, fixed, known_equal, larger, smaller
 from clbackend.ir.values import FLOAT32, Shape, TensorType, Value, ceil_div
 from clbackend.kernels.convolution import Convolution
 from clbackend.kernels.copy import Copy, View, fill
@@ -143,7 +143,7 @@ class _VolumeFilter(Operator):
 
     def _gathered(self, x: Value, depth: _DepthTaps) -> Generator[Work, None, Value]:
         batch, planes, height, width, channels = x.shape
-        if (len(depth.taps), depth.stride, depth.first, depth.outputs) == (1, 1, 0, planes):
+        if known_equal((len(depth.taps), depth.stride, depth.first, depth.outputs), (1, 1, 0, planes)):
             return x
         images = Value(TensorType((batch, depth.outputs, height, width, len(depth.taps), channels), FLOAT32))
         check_indexable(self.name, images.type)

@@ -10,6 +10,7 @@ from typing import ClassVar
 
 from clbackend import arguments
 from clbackend.ir.quant import Quant
+from clbackend.ir.sizes import known_equal
 from clbackend.ir.values import BOOL, FLOAT32, INT32, INT64, Array, DType, TensorType, Value
 from clbackend.kernels.copy import Copy, View, fill
 from clbackend.kernels.expression import Expression
@@ -79,10 +80,10 @@ class Reduction(Operator):
         if not x.size:
             yield fill(View.of(y), self.of_nothing(y.type))
             return
-        axes = [axis for axis in self._axes(len(x.shape)) if x.shape[axis] != 1]
+        axes = [axis for axis in self._axes(len(x.shape)) if not known_equal(x.shape[axis], 1)]
         first, end = (axes[0], axes[-1] + 1) if axes else (0, 0)
         between = [axis for axis in range(first, end) if axis not in axes]
-        if any(x.shape[axis] != 1 for axis in between):
+        if any(not known_equal(x.shape[axis], 1) for axis in between):
             # Move the kept axes that separate the reduced ones in front of them.
             moved = View.of(x).transpose([*range(first), *between, *axes, *range(end, len(x.shape))])
             x, first = Value(TensorType(moved.shape, x.dtype, x.quant)), first + len(between)

@@ -7,6 +7,7 @@ from collections.abc import Generator, Sequence
 from dataclasses import dataclass
 
 from clbackend.errors import ShapeError
+from clbackend.ir.sizes import known_equal
 from clbackend.ir.values import INT32, INT64, Shape, TensorType, Value, dense_strides
 from clbackend.kernels.work import Work, launch
 from clbackend.ops.helpers.checks import require_dtype
@@ -71,7 +72,7 @@ class IndexedWindows:
         while (
             along.get(len(stack) - 1) == (last := len(operand) - 1)
             and last not in self.indexed_axes
-            and stack[-1] == operand[-1]
+            and known_equal(stack[-1], operand[-1])
         ):
             stack, operand = stack[:-1], operand[:-1]
         places = Value(TensorType((math.prod(stack),), INT32))
