@@ -25,6 +25,10 @@ _OTHER_FILES = (
     (rb"\x1f\x8b", "a gzip archive; unpack the model from it"),
     (rb"\x89HDF", f"an HDF5 (Keras) file; {_CONVERT}"),
     (rb"\x80[\x02-\x05]", f"a Python pickle, such as a PyTorch checkpoint; {_CONVERT}"),
+    (
+        rb".{4}ORTM",
+        "an .ort file, which only ONNX Runtime reads; load the .onnx file that it came from",
+    ),
     (rb"GGUF", "a GGUF model"),
     (rb"\x93NUMPY", "a NumPy array"),
     (rb"\x89PNG", "a PNG picture"),

@@ -34,6 +34,7 @@ from clbackend.importers.onnx.tensors import DTYPES, Weights
 from clbackend.ir.values import MAX_RANK
 from clbackend.text import printable
 
+_GENERATORS = ("BeamSearch", "GreedySearch", "Sampling", "WhisperBeamSearch")
 _CONSTANT_TYPES = {"value_float": np.float32, "value_int": np.int64, "value_string": object}
 
 
@@ -132,7 +133,11 @@ class Flattener:
             scope.bind(node.output, [self._constant(draft, _tensor_of(node), "".join(map(str, node.output)))])
             return
         is_typed = all(it is None or it.tensor_type.elem_type for it in types)
-        is_known = name in SUPPORTED and bool(schema or node.domain) and (name, opset) != ("Scan", 8)
+        is_known = (
+            name in SUPPORTED
+            and bool(schema or node.domain or name in schemas.WITHOUT_SCHEMA)
+            and (name, opset) != ("Scan", 8)
+        )
         if (
             schema
             and not is_known
@@ -149,15 +154,12 @@ class Flattener:
             hints = [None if it is None else draft.hints.get(it) for it in inputs]
             results = schemas.output_types(schema, node, opset, types, hints)
         else:
-            results = (
-                [_contributed_type(node.op_type, types)] * len(node.output)
-                if is_known and node.domain
-                else []
-            )
+            count = len(node.output) if is_known and not schema else 0
+            results = [_contributed_type(node.op_type, types, at) for at in range(count)]
         if is_known:
             options |= self._options({at: it for at, it in attributes.items() if at not in options})
         elif is_typed or not schema or not (schema.has_function or schema.has_context_dependent_function):  # type: ignore[attr-defined]
-            self._unsupported[f"operator {printable(name)}"] = None
+            self._unsupported[_refusal(name)] = None
         positions = tuple(at for at, it in enumerate(node.output) if it or name in CONTROL_FLOW)
         if is_known and is_typed and len(node.output) > len(results):
             raise ModelError(f"it has {len(node.output)} outputs, and gives {len(results)}")
@@ -244,7 +246,20 @@ class Flattener:
         return [schemas.without_shape(bodies[0].types[it]) for it in results], captured
 
 
-def _contributed_type(name: str, inputs: Sequence[TypeProto | None]) -> TypeProto:
+def _refusal(name: str) -> str:
+    if name.startswith("com.microsoft.nchwc."):  # The file does not say how wide its blocks of channels are.
+        return (
+            "the NCHWc operators, which ONNX Runtime lays out for one processor "
+            "(load the original model, or save it at ORT_ENABLE_EXTENDED)"
+        )
+    if name.removeprefix("com.microsoft.") in _GENERATORS:
+        return f"operator {name} (export the model without it, and generate in a loop of calls)"
+    return f"operator {printable(name)}"
+
+
+def _contributed_type(name: str, inputs: Sequence[TypeProto | None], output: int) -> TypeProto:
+    if name.endswith("EmbedLayerNormalization") and output == 1:
+        return helper.make_tensor_type_proto(TensorProto.INT32, None)
     given = next(iter(inputs[TYPED_LIKE.get(name, 0) :]), None)
     usual = TensorProto.UINT8 if name == "QuantizeLinear" else TensorProto.FLOAT
     return schemas.without_shape(given) if given else helper.make_tensor_type_proto(usual, None)

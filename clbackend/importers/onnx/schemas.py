@@ -15,12 +15,24 @@ from clbackend.importers.onnx.tensors import small_array
 OLDEST_OPSET = 7
 _FAILURES = (onnx.checker.ValidationError, onnx.shape_inference.InferenceError, RuntimeError, ValueError)
 _NOT_EXPANDED = ("SequenceMap",)  # It would be refused under the names of its parts.
+# ONNX Runtime has these in earlier opsets too. The first schema of GroupNormalization refuses every node.
+_FIRST_OPSETS = {"GroupNormalization": 21, "LayerNormalization": 17, "ThresholdedRelu": 10}
+# It also has these, in the standard's domain, which has no schema for them.
+WITHOUT_SCHEMA = (
+    "Affine",
+    "Crop",
+    "DynamicSlice",
+    "ImageScaler",
+    "ParametricSoftplus",
+    "Scale",
+    "ScaledTanh",
+)
 
 
 def schema_of(node: NodeProto, opsets: Mapping[str, int]) -> defs.OpSchema | None:
     if not node.domain and isinstance(node.op_type, str):
         with suppress(defs.SchemaError):
-            return defs.get_schema(node.op_type, opsets.get("", 0))
+            return defs.get_schema(node.op_type, max(opsets.get("", 0), _FIRST_OPSETS.get(node.op_type, 0)))
     return None
 
 

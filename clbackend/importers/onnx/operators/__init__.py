@@ -10,7 +10,10 @@ from clbackend.importers.onnx.operators import (
     contributed,
     convolution,
     counted,
+    dynamic,
     einsum,
+    encoders,
+    experimental,
     fused,
     indexed,
     norms,
@@ -30,6 +33,7 @@ from clbackend.importers.onnx.operators import (
 _MODULES = (
     *(activations, arithmetic, convolution, counted, einsum, indexed, norms, pooling, products, quantized),
     *(contributed, fused, random, recurrent, reductions, resize, sampling, shapes, signal, slicing),
+    *(dynamic, encoders, experimental),
 )
 READERS: dict[str, Reader | Counted] = {
     name: it for module in _MODULES for name, it in module.READERS.items()

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+import math
+from collections.abc import Callable, Iterable
 from functools import partial
 from typing import NamedTuple
 
@@ -41,6 +42,9 @@ ACTIVATIONS = {
     "Elu": Activation(_elu, (1,)),
     "HardSigmoid": Activation(_hard_sigmoid, (0.2, 0.5)),
     "LeakyRelu": Activation(_leaky, (0.01,)),
+    "ParametricSoftplus": Activation(
+        lambda node, x, a, b: node.scaled(_softplus(node, node.scaled(x, b)), a), (1, 1)
+    ),
     "Relu": Activation(lambda node, x: node.compute("maximum", x, 0)),
     "ScaledTanh": Activation(
         lambda node, x, a, b: node.scaled(node.compute("tanh", node.scaled(x, b)), a), (1, 1)
@@ -65,6 +69,29 @@ def _gated(gate: Callable[[OnnxNode, Value], Value], node: OnnxNode) -> Value:
     return node.compute("mul", x := node.widened(0), gate(node, x))
 
 
+def _hard_swish_gate(node: OnnxNode, x: Value) -> Value:
+    return _hard_sigmoid(node, x, 1 / 6, 0.5)
+
+
+def _selu(node: OnnxNode, x: Value, alpha: float, gamma: float) -> Value:
+    return node.scaled(_elu(node, x, alpha), gamma)
+
+
+_AFTER_LAYERS = ACTIVATIONS | {
+    "Clip": Activation(lambda node, x, low, high: node.clip(x, low, high), (-math.inf, math.inf)),
+    "HardSwish": Activation(lambda node, x: node.compute("mul", x, _hard_swish_gate(node, x))),
+    "Selu": Activation(_selu, (1.6732632, 1.050701)),
+}
+
+
+def with_activation(node: OnnxNode, x: Value, parameters: Iterable[float]) -> Value:
+    """With the one that a fused layer names, if it does."""
+    if not node.option("activation"):
+        return x
+    activation, given = _AFTER_LAYERS[node.choice("activation", _AFTER_LAYERS)], iter(parameters)
+    return activation.build(node, x, *(next(given, it) for it in activation.defaults))
+
+
 def _dropout(node: OnnxNode) -> list[Value]:
     x, is_training, ratio = node.input(0), node.numbers(2), node.optional(1)
     if is_training and is_training[0] and (ratio is None or node.number(1)):
@@ -73,17 +100,14 @@ def _dropout(node: OnnxNode) -> list[Value]:
 
 
 READERS: dict[str, Reader] = {
-    **{
-        name: partial(_activated, ACTIVATIONS[name])
-        for name in ("Elu", "HardSigmoid", "LeakyRelu", "Relu", "Softplus", "Softsign", "ThresholdedRelu")
-    },
+    **{name: partial(_activated, ACTIVATIONS[name]) for name in ACTIVATIONS.keys() - {"Sigmoid", "Tanh"}},
     "Celu": lambda node: _elu(node, node.widened(0), node.option("alpha"), node.option("alpha")),
     "Dropout": _dropout,
     "Gelu": lambda node: node.compute(
         "tanh_gelu" if node.choice("approximate", ("none", "tanh")) == "tanh" else "gelu", node.input(0)
     ),
-    "HardSwish": partial(_gated, lambda node, x: _hard_sigmoid(node, x, 1 / 6, 0.5)),
+    "HardSwish": partial(_gated, _hard_swish_gate),
     "Mish": partial(_gated, lambda node, x: node.compute("tanh", _softplus(node, x))),
     "PRelu": lambda node: _leaky(node, node.widened(0), node.input(1)),
-    "Selu": lambda node: node.scaled(_elu(node, node.widened(0), node.option("alpha")), node.option("gamma")),
+    "Selu": lambda node: _selu(node, node.widened(0), node.option("alpha"), node.option("gamma")),
 }

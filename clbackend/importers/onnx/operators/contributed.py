@@ -14,9 +14,15 @@ from clbackend.importers.onnx.operators.norms import along_rows
 from clbackend.importers.onnx.operators.pooling import average_pool
 from clbackend.importers.onnx.operators.products import gemm_product, matmul
 from clbackend.importers.onnx.operators.quantized import READERS as QUANTIZED
-from clbackend.importers.onnx.operators.quantized import integer_sums, rounded, scales_of_product
+from clbackend.importers.onnx.operators.quantized import (
+    integer_sums,
+    linear_convolution,
+    rounded,
+    scales_of_product,
+)
 from clbackend.importers.onnx.operators.reductions import mean
 from clbackend.importers.onnx.operators.slicing import padded
+from clbackend.importers.onnx.operators.windows import with_channels_last
 from clbackend.ir.quant import Quant
 from clbackend.ir.values import FLOAT32, INT4, UINT8, Array, TensorType, Value, ceil_div
 from clbackend.ops.nn.blockwise import BlockwiseFullyConnected
@@ -81,22 +87,32 @@ def _matmul_n_bits(node: OnnxNode) -> Value:
 
 def _real(node: OnnxNode, position: int) -> Value:
     """Of the integers at `position`, which their scale and zero point follow."""
-    x, zero = node.cast(node.input(position), FLOAT32), node.optional(position + 2)
+    return real(node, node.input(position), node.input(position + 1), node.optional(position + 2))
+
+
+def real(node: OnnxNode, integers: Value, scale: Value, zero: Value | None) -> Value:
+    x = node.cast(integers, FLOAT32)
     steps = node.compute("sub", x, node.cast(node.reshape(zero, ()), FLOAT32)) if zero else x
-    return node.compute("mul", steps, node.reshape(node.input(position + 1), ()))
+    return node.compute("mul", steps, node.reshape(scale, ()))
 
 
-def _stored(node: OnnxNode, real: Value, position: int) -> Value:
+def _stored(node: OnnxNode, x: Value, position: int) -> Value:
     """By the scale at `position`, and the zero point after it."""
     zero = node.optional(position + 1)
-    steps = node.compute("div", real, node.reshape(node.input(position), ()))
+    steps = node.compute("div", x, node.reshape(node.input(position), ()))
     return rounded(node, steps, zero and node.reshape(zero, ()), node.out_dtype)
 
 
 def _of_one(function: Callable[[OnnxNode, Value], Value], node: OnnxNode) -> Value:
-    if node.option("channels_last"):
-        raise UnsupportedError("channels_last is not supported")
-    return _stored(node, function(node, _real(node, 0)), 3)
+    return _in_either_layout(lambda node: _stored(node, function(node, _real(node, 0)), 3), node)
+
+
+def _in_either_layout(read: Callable[[OnnxNode], Value], node: OnnxNode) -> Value:
+    return with_channels_last(read, node) if node.option("channels_last") else read(node)
+
+
+def _where(node: OnnxNode) -> Value:
+    return _stored(node, node.choose(node.input(0), _real(node, 1), _real(node, 4)), 7)
 
 
 def _of_two(function: str, node: OnnxNode) -> Value:
@@ -130,6 +146,7 @@ _READERS: dict[str, Reader] = {
     "QLinearAdd": partial(_of_two, "add"),
     "QLinearAveragePool": partial(_of_one, average_pool),
     "QLinearConcat": _concat,
+    "QLinearConv": partial(_in_either_layout, linear_convolution),
     "QLinearGlobalAveragePool": partial(_of_one, lambda node, x: mean(node, x, range(2, len(x.shape)))),
     "QLinearLeakyRelu": partial(
         _of_one, lambda node, x: ACTIVATIONS["LeakyRelu"].build(node, x, node.option("alpha", 0.01))
@@ -137,8 +154,11 @@ _READERS: dict[str, Reader] = {
     "QLinearMul": partial(_of_two, "mul"),
     "QLinearSigmoid": partial(_of_one, ACTIVATIONS["Sigmoid"].build),
     "QLinearSoftmax": partial(_of_one, lambda node, x: along_rows("Softmax", node, x)),
+    "QLinearWhere": _where,
     "QuantizeLinear": QUANTIZED["QuantizeLinear"],
 }
 READERS = {f"com.microsoft.{name}": it for name, it in _READERS.items()}
 # No schema types their results. Each is like its first input, or like the one at this position.
 TYPED_LIKE = {"DequantizeLinear": 1, "QGemm": 8, "QLinearConcat": 1, "QuantizeLinear": 2}
+TYPED_LIKE |= {"EmbedLayerNormalization": 2, "MatMulIntegerToFloat": 2, "QAttention": 2}
+TYPED_LIKE |= {"QEmbedLayerNormalization": 8, "QLinearConv": 7, "QLinearWhere": 1}

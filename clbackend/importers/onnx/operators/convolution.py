@@ -56,7 +56,7 @@ def _on_volume(node: OnnxNode, weights: Value, geometry: Geometry, edges: Edges,
 
 
 def _convolved(node: OnnxNode, x: Value, weights: Value, geometry: Geometry, edges: Edges) -> Value:
-    groups = node.option("group")
+    groups = node.option("group", 1)
     if x.shape[1] != weights.shape[1] * groups or weights.shape[0] % groups:
         raise ShapeError(f"the input {x.type} and the weights {weights.type} do not make {groups} group(s)")
     if len(x.shape) == 5:
@@ -94,7 +94,7 @@ def _crops(node: OnnxNode, x: Value, geometry: Geometry) -> Edges:
 
 
 def convolve_transposed(node: OnnxNode, x: Value, weights: Value) -> Value:
-    geometry, groups = _geometry(node, x, weights), node.option("group")
+    geometry, groups = _geometry(node, x, weights), node.option("group", 1)
     crops, rank = _crops(node, x, geometry), len(geometry.taps)
     fits = all(
         after > -stride and before + max(after, 0) < taps
@@ -129,8 +129,12 @@ def with_bias(node: OnnxNode, y: Value, bias: Value | None) -> Value:
     return node.scaled(y, None, bias and node.along(bias, 1, len(y.shape)))
 
 
+def convolution(node: OnnxNode) -> Value:
+    return with_bias(node, convolve(node, node.widened(0), node.widened(1)), node.optional(2))
+
+
 READERS: dict[str, Reader] = {
-    "Conv": lambda node: with_bias(node, convolve(node, node.widened(0), node.widened(1)), node.optional(2)),
+    "Conv": convolution,
     "ConvTranspose": lambda node: with_bias(
         node, convolve_transposed(node, node.widened(0), node.widened(1)), node.optional(2)
     ),

@@ -17,17 +17,19 @@ from clbackend.ops.reductions.reduce_window import ReduceWindow
 from clbackend.ops.reductions.softmax import Softmax
 
 
-def _inverse_root(node: OnnxNode, variance: Value) -> Value:
+def _inverse_root(node: OnnxNode, variance: Value, usual_epsilon: float = 1e-12) -> Value:
     return node.compute(
-        "div", 1, node.compute("sqrt", node.scaled(variance, 1, node.option("epsilon", 1e-12)))
+        "div", 1, node.compute("sqrt", node.scaled(variance, 1, node.option("epsilon", usual_epsilon)))
     )
 
 
-def standardized(node: OnnxNode, x: Value, axes: Sequence[int]) -> tuple[Value, Value, Value]:
+def standardized(
+    node: OnnxNode, x: Value, axes: Sequence[int], usual_epsilon: float = 1e-12
+) -> tuple[Value, Value, Value]:
     """With its mean, and the inverse of its deviation."""
     center = mean(node, x, axes)
     offsets = node.compute("sub", x, center)
-    inverse = _inverse_root(node, mean(node, node.compute("mul", offsets, offsets), axes))
+    inverse = _inverse_root(node, mean(node, node.compute("mul", offsets, offsets), axes), usual_epsilon)
     # Subtracting again, within the last step, costs less than storing the offsets.
     return node.compute("mul", node.compute("sub", x, center), inverse), center, inverse
 
@@ -52,6 +54,24 @@ def _instance_norm(node: OnnxNode) -> Value:
     return node.scaled(
         standardized(node, x, range(2, len(x.shape)))[0], _by_channel(node, 1), _by_channel(node, 2)
     )
+
+
+def standardized_groups(node: OnnxNode, x: Value, groups: int) -> Value:
+    """Each group is a run of channels, which are the second axis."""
+    if x.shape[1] % groups:
+        raise ShapeError(f"the channels of {x.type} do not make {groups} groups")
+    rows = node.reshape(x, (x.shape[0], groups, math.prod(x.shape[1:]) // groups))
+    return node.reshape(standardized(node, rows, [2], 1e-5)[0], x.shape)
+
+
+def _group_norm(node: OnnxNode) -> Value:
+    x, groups = node.widened(0), node.option("num_groups")
+    factors = [node.input(1), node.input(2)]
+    if node.opset < 21:  # Then there is one for each group.
+        spread = (node.broadcast(node.along(it, 0, 2), (groups, x.shape[1] // groups)) for it in factors)
+        factors = list(spread)
+    scale, bias = (node.along(it, 1, len(x.shape)) for it in factors)
+    return node.scaled(standardized_groups(node, x, groups), scale, bias)
 
 
 def _layer_norm(node: OnnxNode) -> list[Value]:
@@ -114,6 +134,7 @@ def along_rows(name: str, node: OnnxNode, x: Value | None = None) -> Value:
 READERS: dict[str, Reader] = {
     **{it: partial(along_rows, it) for it in ("Hardmax", "LogSoftmax", "Softmax")},
     "BatchNormalization": _batch_norm,
+    "GroupNormalization": _group_norm,
     "InstanceNormalization": _instance_norm,
     "LRN": _local_response_norm,
     "LayerNormalization": _layer_norm,

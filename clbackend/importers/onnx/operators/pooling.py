@@ -124,7 +124,7 @@ def _floored(node: OnnxNode, greatest: Value) -> Value:
     return node.compute("maximum", greatest, _LOWEST) if greatest.dtype == FLOAT32 else greatest
 
 
-def _max_pool(node: OnnxNode) -> list[Value]:
+def max_pool(node: OnnxNode) -> list[Value]:
     x = node.widened(0)
     windows, lowest = _Windows(node, x), -math.inf if x.dtype == FLOAT32 else integer_range(x.dtype)[0]
     y = windows.pooled(MaxPool2D) if windows.suit_kernels else windows.folded("max", lowest)
@@ -199,6 +199,6 @@ READERS: dict[str, Reader] = {
     "GlobalLpPool": partial(_lp_pool, True),
     "GlobalMaxPool": lambda node: _floored(node, node.reduce("max", x := node.widened(0), _spatial(x))),
     "LpPool": partial(_lp_pool, False),
-    "MaxPool": _max_pool,
+    "MaxPool": max_pool,
     "MaxUnpool": _max_unpool,
 }

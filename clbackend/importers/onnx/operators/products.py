@@ -4,17 +4,30 @@ from __future__ import annotations
 
 from clbackend.errors import ShapeError, UnsupportedError
 from clbackend.importers.onnx.node import OnnxNode, Reader
-from clbackend.ir.values import FLOAT32, INT32, Value
+from clbackend.ir.values import FLOAT32, INT64, UINT32, UINT64, Value
 from clbackend.ops.nn.batch_matmul import BatchMatMul
 
 
+def _wide_product(node: OnnxNode, rows: Value, columns: Value) -> Value:
+    """The kernels' sums have 32 bits, so every term is stored. Both operands have their depth last."""
+    if rows.shape[-1] != columns.shape[-1]:
+        raise ShapeError(f"rows of {rows.shape[-1]} do not suit columns of {columns.shape[-1]}")
+    left = node.reshape(node.cast(rows, INT64), (*rows.shape[:-1], 1, rows.shape[-1]))
+    right = node.reshape(node.cast(columns, INT64), (*columns.shape[:-2], 1, *columns.shape[-2:]))
+    sums = node.reduce("sum", node.compute("mul", left, right), [-1])
+    return node.cast(node.reshape(sums, sums.shape[:-1]), rows.dtype)
+
+
 def matmul(node: OnnxNode, a: Value, b: Value, *, adj_x: bool = False, adj_y: bool = False) -> Value:
-    """As in NumPy. Integers give an int32."""
-    if a.dtype != FLOAT32 and a.dtype.itemsize > 2 and a.dtype != INT32:
-        raise UnsupportedError(f"a product of {a.dtype} matrices is not supported")
+    """As in NumPy. Narrow integers give an int32."""
     left = node.reshape(a, (1, *a.shape)) if len(a.shape) == 1 else a
     right = node.reshape(b, (*b.shape, 1)) if len(b.shape) == 1 else b
-    y = node.apply(BatchMatMul(adj_x=adj_x, adj_y=adj_y, is_bare=True), left, right)
+    if a.dtype in (UINT32, INT64, UINT64):
+        y = _wide_product(
+            node, node.moved(left, -2, -1) if adj_x else left, right if adj_y else node.moved(right, -2, -1)
+        )
+    else:
+        y = node.apply(BatchMatMul(adj_x=adj_x, adj_y=adj_y, is_bare=True), left, right)
     if left is a and right is b:
         return y
     return node.reshape(y, y.shape[:-2] + y.shape[-2:-1] * (left is a) + y.shape[-1:] * (right is b))
@@ -28,15 +41,17 @@ def gemm_product(node: OnnxNode, a: Value, b: Value) -> Value:
 
 
 def gemm_sum(node: OnnxNode, product: Value, addend: Value | None) -> Value:
-    alpha, beta = node.option("alpha"), node.option("beta")
+    alpha, beta = node.option("alpha", 1), node.option("beta", 1)
     if product.dtype != FLOAT32 and (alpha % 1 or beta % 1):
         raise UnsupportedError("with integers, alpha and beta must be whole numbers")
     return node.scaled(product, alpha, node.scaled(addend, beta) if addend and beta else None)
 
 
+def gemm(node: OnnxNode) -> Value:
+    return gemm_sum(node, gemm_product(node, node.widened(0), node.widened(1)), node.optional(2))
+
+
 READERS: dict[str, Reader] = {
-    "Gemm": lambda node: gemm_sum(
-        node, gemm_product(node, node.widened(0), node.widened(1)), node.optional(2)
-    ),
+    "Gemm": gemm,
     "MatMul": lambda node: matmul(node, node.widened(0), node.widened(1)),
 }

@@ -96,11 +96,25 @@ def _centered(node: OnnxNode, x: Value, zero: Value | None, axis: int) -> Value:
 
 
 def integer_sums(node: OnnxNode, product: _Product, axis: int, positions: tuple[int, ...]) -> Value:
-    """`positions` are of the input, its zero point, the weights and theirs. Filters run along `axis`."""
+    """`positions` are of the input, its zero point, the weights and theirs."""
     x, weights = node.input(positions[0]), node.input(positions[2])
+    zero, weights_zero = node.optional(positions[1]), node.optional(positions[3])
+    return sums_of_integers(node, product, axis, x, zero, weights, weights_zero)
+
+
+def sums_of_integers(
+    node: OnnxNode,
+    product: _Product,
+    axis: int,
+    x: Value,
+    zero: Value | None,
+    weights: Value,
+    weights_zero: Value | None,
+) -> Value:
+    """Filters run along `axis`."""
     if not {x.dtype, weights.dtype} <= {INT8, UINT8}:
         raise UnsupportedError(f"a product of {x.dtype} and {weights.dtype} is not supported")
-    zero, weights = node.optional(positions[1]), _centered(node, weights, node.optional(positions[3]), axis)
+    weights = _centered(node, weights, weights_zero, axis)
     if weights.dtype == INT16:  # The kernels take such weights only with an input as wide.
         x = node.cast(x, INT16)
         return product(node, _less_zero(node, x, zero, -2) if zero else x, weights)
@@ -118,9 +132,13 @@ def integer_sums(node: OnnxNode, product: _Product, axis: int, positions: tuple[
 
 
 def scales_of_product(node: OnnxNode, sums: Value, axis: int) -> Value:
+    return times_scales(node, sums, axis, node.input(1), node.input(4))
+
+
+def times_scales(node: OnnxNode, sums: Value, axis: int, of_input: Value, of_weights: Value) -> Value:
     """Those of both operands, multiplied. Filters run along `axis` of the sums."""
     rank, scales = len(sums.shape), []
-    for scale, own_axis in ((node.widened(1), rank - 2), (node.widened(4), axis % max(rank, 1))):
+    for scale, own_axis in ((of_input, rank - 2), (of_weights, axis % max(rank, 1))):
         is_vector = len(scale.shape) == 1 and scale.size != 1
         scales.append(
             node.along(scale, own_axis, rank)
@@ -140,6 +158,10 @@ def _linear(product: _Product, weights_axis: int, axis: int, node: OnnxNode) -> 
     factors = node.compute("div", scales_of_product(node, sums, axis), node.reshape(node.widened(6), ()))
     steps = node.compute("mul", node.cast(sums, FLOAT32), factors)
     return rounded(node, steps, node.reshape(node.input(7), ()), node.out_dtype)
+
+
+def linear_convolution(node: OnnxNode) -> Value:
+    return _linear(convolve, 0, 1, node)
 
 
 def _dequantized(product: _Product, weights_axis: int, axis: int, node: OnnxNode) -> Value:
@@ -167,7 +189,7 @@ READERS: dict[str, Reader] = {
     "DequantizeLinear": _dequantize,
     "DynamicQuantizeLinear": _quantize_dynamically,
     "MatMulInteger": lambda node: integer_sums(node, matmul, -1, (0, 2, 1, 3)),
-    "QLinearConv": partial(_linear, convolve, 0, 1),
+    "QLinearConv": linear_convolution,
     "QLinearMatMul": partial(_linear, matmul, -1, -1),
     "QuantizeLinear": _quantize,
     "dequantized Conv": partial(_dequantized_convolution, convolve, 0),

@@ -100,6 +100,7 @@ def _pad(node: OnnxNode) -> Value:
 
 
 READERS: dict[str, Reader] = {
+    "DynamicSlice": _slice,
     "Pad": _pad,
     "ReverseSequence": lambda node: node.apply(
         ReverseSequence(node.option("time_axis"), node.option("batch_axis")), node.input(0), node.input(1)

@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 from clbackend.errors import ShapeError
-from clbackend.importers.onnx.node import OnnxNode
+from clbackend.importers.onnx.node import OnnxNode, Reader
 from clbackend.ir.sizes import larger, smaller
 from clbackend.ir.values import Shape, Value, ceil_div
 
@@ -75,6 +75,17 @@ def halves(node: OnnxNode, total: int) -> tuple[int, int]:
 def as_pair(per_axis: Sequence[int]) -> tuple[int, int]:
     """A signal is an image of one row."""
     return per_axis[0] if len(per_axis) == 2 else 1, per_axis[-1]
+
+
+def with_channels_last(read: Reader, node: OnnxNode, positions: Sequence[int] = (0,)) -> Value:
+    """The first result of `read`, where that and the inputs at `positions` have their channels last."""
+    node.inputs = [
+        node.moved(it, -1, 1) if it and at in positions else it for at, it in enumerate(node.inputs)
+    ]
+    results = read(node)
+    y = results if isinstance(results, Value) else results[0]
+    assert y is not None
+    return node.moved(y, 1, -1)
 
 
 def on_image(node: OnnxNode, x: Value, build: Callable[[Value], Value]) -> Value:
