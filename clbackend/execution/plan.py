@@ -71,7 +71,7 @@ class Planner:
         self._tenants = {value: index for index, value in enumerate(recipe.tenants)}
         self._words = bytearray()
         self._free: dict[
-            tuple[int, DType], tuple[int, list[int]]
+            tuple[Hashable, DType], tuple[int, list[int]]
         ] = {}  # A size, and the words that it fills.
         self._in_arena: list[tuple[int, int]] = []  # The word of a pointer's slot, and its tenant.
         for it in self.launches:
