@@ -50,15 +50,16 @@ def graphs_of(model: Path | bytes, wanted: Sequence[tuple[str, Shape]]) -> list[
     graphs, main = network.graphs, network.file.subgraphs[0]
     if not wanted:
         return [graph for index in graphs.module.callable_functions for graph in graphs.likely_graphs(index)]
-    names, shapes = [main.tensors[it].name for it in main.inputs], list(graphs.functions[0].stored_shapes)
+    names, shapes = (
+        [main.tensors[it].name for it in main.inputs],
+        list(graphs.module.functions[0].stored_shapes),
+    )
     for pattern, shape in wanted:
         if not (positions := [at for at, name in enumerate(names) if fnmatchcase(name, pattern)]):
             raise ShapeError(f"--shape: {pattern!r} matches none of the inputs {', '.join(names)}")
         for position in positions:
             shapes[position] = shape
-    # A rehearsal finds the segments, but passes over wrong shapes.
-    examples = graphs.rehearse(0, shapes) or [(0, tuple(shapes))]
-    return [graphs.infer(*it, graphs.ones_for(*it)) for it in examples]
+    return graphs.likely_graphs(0, shapes)
 
 
 def steps_by_kernel(recipes: Sequence[Recipe]) -> dict[Kernel, list[Step]]:

@@ -17,7 +17,7 @@ from clbackend.finalizers import WeakSet
 from clbackend.importers.model_file import FileTensor, Subgraph
 from clbackend.importers.tflite.sparsity import Sparsity
 from clbackend.ir.dtypes import is_narrow
-from clbackend.ir.state import State
+from clbackend.ir.state import Variable
 from clbackend.ir.values import Array, Shape
 from clbackend.text import printable
 
@@ -150,8 +150,8 @@ class SubgraphTensors:
     def reset_variables(self) -> None:
         if not self._is_allocated:
             return  # Allocating resets them.
-        variables = self._compiled.graphs.variables
-        self._compiled.reset_states(state for key, state in variables.items() if key[0] == self._index)
+        variables = self._compiled.outline.variables
+        self._compiled.reset_states(key for key in variables if key[0] == self._index)
 
     def get(self, index: int) -> Array:
         return np.array(self._contents(index))
@@ -204,8 +204,8 @@ class SubgraphTensors:
                 return call.plan.sizes.shape(call.graph.values[index].shape)
         return self._arrays[index].shape if index in self._arrays else self.subgraph.tensors[index].shape
 
-    def _state(self, index: int) -> State:
-        state = self._compiled.graphs.variables.get((self._index, index))
+    def _state(self, index: int) -> Variable:
+        state = self._compiled.outline.variables.get((self._index, index))
         if state is None:
             raise ShapeError(f"tensor {index} has no contents: no operator uses this variable")
         return state

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import Any, NoReturn
 
 import numpy as np
@@ -12,12 +13,12 @@ from clbackend.api.model_inputs import TensorInfo, checked, in_order
 from clbackend.api.model_plan import ModelPlan
 from clbackend.api.network import Network
 from clbackend.api.tensor import Tensor, allocate, inherited_checks, settle, start
-from clbackend.compiler.graphs import Graphs, WasCut
 from clbackend.errors import ModelError, ShapeError
 from clbackend.execution.function import Call
 from clbackend.execution.model import CompiledModel
 from clbackend.execution.steering import Held
 from clbackend.importers.reader import PathOrBytes, read_model
+from clbackend.ir.outline import TensorOutline
 from clbackend.ir.values import Array, TensorType
 from clbackend.text import printable
 
@@ -36,12 +37,13 @@ class Signature:
         outputs: NamedTensors,
     ) -> None:
         self._compiled, self._context, self._index = compiled, context, index
-        self.inputs, self.outputs = (_describe(compiled.graphs, index, side) for side in (inputs, outputs))
+        self._tensors = compiled.outline.interfaces[index].tensors
+        self.inputs, self.outputs = (_describe(self._tensors, side) for side in (inputs, outputs))
         self._namings = [[name for name, _ in inputs]]
         # A signature may list its tensors in another order than its function does.
-        function = compiled.graphs.module.functions[index]
+        function = compiled.outline.functions[index]
         input_indices, output_indices = (tuple(it for _, it in side) for side in (inputs, outputs))
-        self._has_rank = [function.tensors[it].has_rank for it in input_indices]
+        self._has_rank = [self._tensors[it].has_rank for it in input_indices]
         self._input_order = _positions(function.inputs, input_indices)
         self._output_order = _positions(output_indices, function.outputs)
 
@@ -60,13 +62,9 @@ class Signature:
 
     def plan(self, *inputs: Any) -> ModelPlan:
         """The kernels, and where each operator runs: for these inputs, or else for the latest."""
-        if inputs:
-            shapes = tuple(it.shape for it in self._checked(inputs))
-            try:
-                self._call_for(self._checked(inputs))
-            except WasCut:
-                self._compiled.latest.pop(self._index, None)
-                self._compiled.compile(self._index, shapes)
+        if inputs and not self._whole_call(given := self._checked(inputs)):
+            self._compiled.latest.pop(self._index, None)
+            self._compiled.compile(self._index, tuple(it.shape for it in given))
         return ModelPlan.of(*((it.executable.recipe, it.plan.sizes) for it in latest_calls(self)))
 
     def __reduce__(self) -> NoReturn:
@@ -78,8 +76,8 @@ class Signature:
         )
         return f"{type(self).__name__}({inputs} -> {outputs})"
 
-    def _call_for(self, inputs: Sequence[Array | Tensor]) -> Call:
-        return self._compiled.call_for(self._index, tuple([it.shape for it in inputs]), inputs.__getitem__)
+    def _whole_call(self, inputs: Sequence[Array | Tensor]) -> Call | None:
+        return self._compiled.whole_call(self._index, tuple([it.shape for it in inputs]), inputs.__getitem__)
 
     def _start(self, inputs: Sequence[Array | Tensor]) -> list[Tensor]:
         """Start an inference, and return its outputs without waiting for them."""
@@ -89,9 +87,7 @@ class Signature:
         if checks and self._compiled.has_state:  # State must not advance on what a refused call has left.
             settle(context, checks)
         sources = [it._place if isinstance(it, Tensor) else (engine.upload(it), 0) for it in inputs]
-        try:
-            executable, plan, _ = self._call_for(inputs)
-        except WasCut:
+        if (call := self._whole_call(inputs)) is None:
             settle(context, checks)
             return self._steer(
                 [
@@ -99,17 +95,17 @@ class Signature:
                     for it, place in zip(inputs, sources, strict=True)
                 ]
             )
-        results = [allocate(context, it) for it in plan.output_types]
+        results = [allocate(context, it) for it in call.plan.output_types]
         with self._compiled.turn():
-            start(executable, plan, sources, results, checks, context)
+            start(call.executable, call.plan, sources, results, checks, context)
         return results
 
     def _steer(self, inputs: Sequence[Held]) -> list[Tensor]:
         """Each output is a copy: control flow may hand back an input, a constant or one tensor twice."""
-        function, engine = self._compiled.graphs.functions[self._index], engine_of(self._context)
+        function, engine = self._compiled.outline.functions[self._index], engine_of(self._context)
         _, tensors = self._compiled.steer(self._index, inputs)
         results = [
-            allocate(self._context, function.tensors[it].type_with(tensors[it].type.shape))
+            allocate(self._context, replace(self._tensors[it].type, shape=tensors[it].type.shape))
             for it in function.outputs
         ]
         start = engine.begin()
@@ -132,21 +128,21 @@ class Model(Signature):
     """A model on a device, which `clb.load` gives. Calling it runs its main graph. Threads may share it."""
 
     def __init__(self, network: Network, context: Context, precision: str = "fp32") -> None:
-        self._network, module = network, network.graphs.module
-        main = module.functions[0]
-        inputs, outputs = (
-            [(main.tensors[it].name, it) for it in side] for side in (main.inputs, main.outputs)
-        )
-        super().__init__(network.on(context, precision), context, 0, inputs, outputs)
+        self._network, compiled = network, network.on(context, precision)
+        outline = compiled.outline
+        main, tensors = outline.functions[0], outline.interfaces[0].tensors
+        inputs, outputs = ([(tensors[it].name, it) for it in side] for side in (main.inputs, main.outputs))
+        super().__init__(compiled, context, 0, inputs, outputs)
         self._signatures = {
             name: Signature(self._compiled, context, it.function, [*it.inputs.items()], [*it.outputs.items()])
-            for name, it in module.entries.items()
+            for name, it in outline.entries.items()
         }
-        for index in module.callable_functions:
-            self._compiled.compile(index, module.functions[index].stored_shapes)
-            if index in network.graphs.stored:
-                self._compiled.prepare(index, module.functions[index].stored_shapes)
-        for entry in module.entries.values():
+        for index in outline.callable_functions:
+            interface = outline.interfaces[index]
+            compiled.compile(index, interface.stored_shapes)
+            if interface.is_inferred:
+                compiled.prepare(index, interface.stored_shapes)
+        for entry in outline.entries.values():
             if entry.function == 0:
                 names = {index: name for name, index in entry.inputs.items()}
                 self._namings.append([names[index] for index in main.inputs])
@@ -202,8 +198,8 @@ def latest_calls(model: Signature) -> Sequence[Call]:
     return calls
 
 
-def _describe(graphs: Graphs, index: int, named: NamedTensors) -> tuple[TensorInfo, ...]:
-    types = ((name, graphs.stored_type(index, tensor)) for name, tensor in named)
+def _describe(tensors: Mapping[int, TensorOutline], named: NamedTensors) -> tuple[TensorInfo, ...]:
+    types = ((name, tensors[tensor].type) for name, tensor in named)
     return tuple(TensorInfo(name, it.shape, it.dtype, it.quant) for name, it in types)
 
 

@@ -29,4 +29,4 @@ class Network:
             )
             raise UnsupportedError(f'precision="fp16" needs cl_khr_fp16, which {device.name} lacks{advice}')
         selector = selector_of(context, use_fp16=precision == "fp16")
-        return CompiledModel(self.graphs, engine, selector, keeps_every_tensor)
+        return CompiledModel(self.graphs.outline, lambda: self.graphs, engine, selector, keeps_every_tensor)

@@ -31,7 +31,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(arguments: argparse.Namespace) -> int:
     network = Network(read_model(arguments.model))
-    calls = arguments.calls or (_CALLS_WITH_STATE if network.graphs.variables else 1)
+    calls = arguments.calls or (_CALLS_WITH_STATE if network.graphs.outline.variables else 1)
     reports: list[Report] = []
     with (
         common.open_context(arguments) as context,

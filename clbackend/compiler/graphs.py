@@ -1,60 +1,103 @@
-"""A checked module, and its graph for any input shapes."""
+"""A checked module: its outline, and each segment's graph for any input shapes."""
 
 from __future__ import annotations
 
-import math
-from collections import defaultdict
-from collections.abc import Mapping, Sequence
-from typing import NamedTuple
-
-import numpy as np
+from collections.abc import Sequence
 
 from clbackend import limits
 from clbackend.compiler.folding import FoldedConstants
-from clbackend.compiler.inference import CutNeeded, Inference, UnsupportedModelError
-from clbackend.compiler.known_contents import InputsNeeded
+from clbackend.compiler.inference import Inference, Need, UnsupportedModelError
+from clbackend.compiler.rehearsal import Rehearsal
 from clbackend.compiler.schedule import Graph
-from clbackend.compiler.segments import cut, is_control, whole
-from clbackend.compiler.shape_arithmetic import Elements
+from clbackend.compiler.segments import Segments, declared_free_axes
+from clbackend.compiler.specialization import Contents
 from clbackend.compiler.stored_limits import check_graph
 from clbackend.errors import Error, ShapeError
-from clbackend.ir.module import Branches, Function, Loop, Module, Operation
-from clbackend.ir.sizes import is_free
+from clbackend.ir.module import Function, Module
+from clbackend.ir.outline import Example, Interface, Outline, Span, TensorOutline
+from clbackend.ir.sizes import example_of, is_free
 from clbackend.ir.state import Variables
-from clbackend.ir.values import Shape, TensorType
-
-
-class WasCut(Exception):
-    """The function has just been given `stages`, and runs by those from now on."""
-
-
-class Example(NamedTuple):
-    """A likely call of a segment."""
-
-    function: int
-    shapes: tuple[Shape, ...]
+from clbackend.ir.values import Shape, typical_length
 
 
 class Graphs:
-    """Making one raises `UnsupportedModelError`, with all the reasons, if the module cannot run."""
+    """Making one raises `UnsupportedModelError`, with all the reasons, if the module cannot run.
 
-    def __init__(self, module: Module) -> None:
+    Given an `outline` that another has found for the same module, it goes on from there, and checks nothing.
+    """
+
+    def __init__(self, module: Module, outline: Outline | None = None) -> None:
         self.module = module
-        self.functions = dict(module.functions)  # And their segments, whose numbers are negative.
-        self.variables = Variables()
-        # By function: the graph for the input shapes that the file stores. It is absent where those are
-        # mere placeholders, or where shapes follow from the contents of tensors.
+        # By function: the graph that checking it gave, for the input shapes that the file stores. It is
+        # absent where those are mere placeholders, or where shapes follow from the contents of tensors.
         self.stored: dict[int, Graph] = {}
-        # By function: the positions of the inputs that shapes were found to follow from.
-        self.shape_inputs: defaultdict[int, frozenset[int]] = defaultdict(frozenset)
-        # For a function that the host steers through: its segments, and the control flow between them.
-        self.stages: dict[int, Sequence[int | Operation]] = {}
         self._folded = FoldedConstants(module.stored_bytes)
+        self._segments = Segments(module.functions, self._with_folded_constants)
+        self._interfaces: dict[int, Interface] = {}
+        self._variables = Variables()
+        if outline is None:
+            self._check_module()
+        else:
+            self._segments.outlines.update(outline.functions)
+            self._segments.segments.update(outline.segments)
+            self._interfaces.update(outline.interfaces)
+            self._variables = Variables.of(outline.variables.values())
 
-        problems = list(module.refusals)
-        for index in (*module.initializers, *module.callable_functions):
+    @property
+    def outline(self) -> Outline:
+        """As it is now. Later findings do not change it."""
+        return Outline(
+            dict(self.module.entries),
+            tuple(self.module.initializers),
+            dict(self._interfaces),
+            dict(self._segments.outlines),
+            dict(self._segments.segments),
+            {key: state.variable for key, state in self._variables.items()},
+        )
+
+    def infer(self, span: Span, shapes: Sequence[Shape], contents: Contents) -> Graph | Outline:
+        """A segment's graph, or else a newer outline, by which the caller must go instead."""
+        segment, variable_count = self._segments.segments.get(span), len(self._variables)
+        if segment is None or tuple(contents) != segment.shape_inputs:
+            return self.outline
+        result = self._infer(span, shapes, contents)
+        if isinstance(result, Graph) and len(self._variables) == variable_count:
+            return result
+        for index, interface in self._interfaces.items():
+            if any(example.span == span for example in interface.likely):
+                self._interfaces[index] = interface._replace(likely=self._likely(index, []))
+        if span not in self._segments.segments:
+            examples = [tuple(map(example_of, shape)) for shape in shapes]
+            self._rehearsal().run(span, segment.inputs, examples, segment.free_axes)
+        return self.outline
+
+    def examples(self, index: int, shapes: Sequence[Shape]) -> list[Example]:
+        """A call of each segment that inputs of those shapes may reach. This may change the outline."""
+        problems: list[str] = []
+        examples = self._examples(index, shapes, problems)
+        if problems:
+            raise UnsupportedModelError(problems)
+        return examples
+
+    def likely_graphs(self, index: int, shapes: Sequence[Shape] | None = None) -> list[Graph]:
+        """The function's graph, or one for each segment. By default, for the shapes that the file stores."""
+        if shapes is None and (index in self.stored or self._segments.outlines[index].whole):
+            return [self.stored[index]] if index in self.stored else []
+        examples = self.examples(index, shapes or self.module.functions[index].stored_shapes)
+        results = [self._infer(*example) for example in {it.span: it for it in examples}.values()]
+        graphs = [it for it in results if isinstance(it, Graph)]
+        return graphs if len(graphs) == len(results) else self.likely_graphs(index, shapes)
+
+    def release_constants(self) -> None:
+        """Give back the host memory that reading and folding constants have taken."""
+        self._folded.release()
+        self.module.release_pages()
+
+    def _check_module(self) -> None:
+        problems = list(self.module.refusals)
+        for index in dict.fromkeys((*self.module.initializers, *self.module.callable_functions)):
             try:
-                self._check(index)
+                self._check(index, problems)
             except UnsupportedModelError as error:
                 problems += error.problems
             except Error:
@@ -63,139 +106,84 @@ class Graphs:
         if problems:
             raise UnsupportedModelError(problems)
 
-    def infer(self, index: int, shapes: Sequence[Shape], contents: Mapping[int, Elements]) -> Graph:
-        """Raises `InputsNeeded` unless `contents` has all that shapes follow from, or else `WasCut`."""
-        is_static = not any(is_free(it) for shape in shapes for it in shape)
-        if is_static and index in self.stored and tuple(shapes) == self.functions[index].stored_shapes:
-            return self.stored[index]
-        variables = Variables(self.variables)  # A pass that fails must not decide the type of a variable.
+    def _check(self, index: int, problems: list[str]) -> None:
+        function = self.module.functions[index]
         try:
-            graph = Inference(self.functions, variables, self._folded).graph(index, shapes, contents)
-        except InputsNeeded as needed:
-            self.shape_inputs[index] |= needed.positions
-            raise
-        except CutNeeded as needed:
-            self._cut(index, needed)
-            raise WasCut from None
-        check_graph(graph, variables.values())
-        self.variables = variables
-        return graph
-
-    def stages_of(self, callee: int) -> Sequence[int | Operation]:
-        """For a function that control flow calls turn by turn."""
-        if callee not in self.stages:
-            segment = whole(self.functions[callee])
-            self.stages[callee] = [self._add(segment)] if segment.operations or segment.outputs else []
-        return self.stages[callee]
-
-    def rehearse(self, index: int, shapes: Sequence[Shape]) -> list[Example]:
-        """Go through every stage and branch once, with 1 for each size that the data decides."""
-        examples: dict[int, Example] = {}
-        problems: list[str] = []
-        self._rehearse(
-            index, dict(zip(self.functions[index].inputs, shapes, strict=True)), examples, problems
-        )
-        if problems:
-            raise UnsupportedModelError(problems)
-        return [it for it in examples.values() if it.function not in self.stages]
-
-    def likely_graphs(self, index: int) -> list[Graph]:
-        """For the input shapes that the file stores: the function's graph, or those of its segments."""
-        if index in self.stored:
-            return [self.stored[index]]
-        examples = self.rehearse(index, self.functions[index].stored_shapes) if index in self.stages else []
-        return [self.infer(*it, self.ones_for(*it)) for it in examples]
-
-    def ones_for(self, index: int, shapes: Sequence[Shape]) -> dict[int, Elements]:
-        function = self.functions[index]
-        return {
-            it: np.ones(math.prod(shapes[it]), function.tensors[function.inputs[it]].dtype).tolist()
-            for it in sorted(self.shape_inputs[index])
-        }
-
-    def stored_type(self, index: int, tensor: int) -> TensorType:
-        """Inferred where the stored input shapes allow, and otherwise as declared."""
-        declared = self.functions[index].tensors[tensor]
-        return (
-            self.stored[index].values[tensor].type
-            if index in self.stored
-            else declared.type_with(declared.shape)
-        )
-
-    def release_constants(self) -> None:
-        """Give back the host memory that reading and folding constants have taken."""
-        self._folded.release()
-        self.module.release_pages()
-
-    def _check(self, index: int) -> None:
-        function = self.functions[index]
-        try:
-            self.stored[index] = self.infer(index, function.stored_shapes, {})
-        except (InputsNeeded, WasCut):
-            self.rehearse(index, function.stored_shapes)
+            graph = self._infer(self._segments.add_whole(index), function.stored_shapes, {})
+            if isinstance(graph, Graph):
+                self.stored[index] = graph
         except ShapeError:
-            if not any(function.tensors[it].free_axes for it in function.inputs):
+            if not declared_free_axes(function):
                 raise
+        likely = self._likely(index, problems)
+        if not problems:
+            tensors = {it: self._described(index, it) for it in (*function.inputs, *function.outputs)}
+            self._interfaces[index] = Interface(tensors, function.stored_shapes, index in self.stored, likely)
 
-    def _cut(self, index: int, needed: CutNeeded) -> None:
-        function = self.functions[index]
-        operation = function.operations[needed.position]
-        if not (needed.position or is_control(operation)):
+    def _described(self, index: int, number: int) -> TensorOutline:
+        declared = self.module.functions[index].tensors[number]
+        graph = self.stored.get(index)
+        described = graph.values[number].type if graph else declared.type_with(declared.shape)
+        return TensorOutline(declared.name, described, declared.free_axes, declared.has_rank)
+
+    def _likely(self, index: int, problems: list[str]) -> tuple[Example, ...]:
+        """The calls for typical lengths, where the stored ones are placeholders, and then for those."""
+        function = self.module.functions[index]
+        stored, typical = function.stored_shapes, _typical_shapes(function)
+        examples = self._examples(index, stored, problems)  # First, since they decide the variables' types.
+        if typical != stored:
+            examples = [*self._examples(index, typical, problems), *examples]
+        return tuple(examples)
+
+    def _examples(self, index: int, shapes: Sequence[Shape], problems: list[str]) -> list[Example]:
+        if (whole := self._segments.outlines[index].whole) and not self._segments.segments[
+            whole
+        ].shape_inputs:
+            return [Example(whole, tuple(shapes), {})]
+        function, rehearsal = self.module.functions[index], self._rehearsal()
+        whole = Span(index, 0, len(function.operations), "whole")
+        rehearsal.run(whole, function.inputs, shapes, declared_free_axes(function))
+        problems += rehearsal.problems
+        return rehearsal.examples
+
+    def _rehearsal(self) -> Rehearsal:
+        return Rehearsal(self.module.functions, self._segments, self._infer)
+
+    def _infer(self, span: Span, shapes: Sequence[Shape], contents: Contents) -> Graph | Outline:
+        function = self._segments.function_of(span)
+        is_static = not any(is_free(length) for shape in shapes for length in shape)
+        stored = self.stored.get(span.function) if span.role == "whole" else None
+        if stored and is_static and tuple(shapes) == function.stored_shapes:
+            return stored
+        variables = Variables(self._variables)  # A pass that fails must not decide the type of a variable.
+        result = Inference(self.module.functions, variables, self._folded).graph(function, shapes, contents)
+        if isinstance(result, Need):
+            self._meet(result, span, function)
+            return self.outline
+        check_graph(result, variables.values())
+        self._variables = variables
+        return result
+
+    def _meet(self, need: Need, span: Span, segment: Function) -> None:
+        operation = segment.operations[need.position]
+        if need.inputs:
+            self._segments.add_shape_inputs(span, need.inputs)
+        elif need.position or operation.is_control:
+            self._segments.cut(span, span.start + need.position)
+        else:
             problem = (
                 f"a variable, or a tensor of over {limits.MAX_SHAPE_ELEMENTS} elements, decides its shape"
             )
             raise UnsupportedModelError([f"operator {operation.label}: {problem}"])
-        stages = cut(function, needed.position, needed.constants)
-        self.stages[index] = [it if isinstance(it, Operation) else self._add(it) for it in stages]
-        self.shape_inputs.pop(index, None)
 
-    def _add(self, segment: Function) -> int:
-        self.functions[number := -len(self.functions)] = segment
-        return number
-
-    def _rehearse(
-        self, index: int, shapes: dict[int, Shape], examples: dict[int, Example], problems: list[str]
-    ) -> None:
-        """Adds what it infers to `shapes`, which are by tensor. Declared ones stand in for the rest."""
-        tensors = self.functions[index].tensors
-        pending: list[int | Operation] = [index]
-        while pending:
-            stage = pending.pop()
-            inputs = stage.inputs if isinstance(stage, Operation) else self.functions[stage].inputs
-            given = tuple(shapes.get(it, tensors[it].shape) for it in inputs if it is not None)
-            if isinstance(stage, Operation):
-                for callee, passed in _callees(stage, given):
-                    function, inner = self.functions[callee], {}
-                    if callee not in examples:
-                        examples[callee], inner = (
-                            Example(callee, passed),
-                            dict(zip(function.inputs, passed, strict=True)),
-                        )
-                        self.stages_of(callee)
-                        self._rehearse(callee, inner, examples, problems)
-                    if len(function.outputs) == len(stage.outputs):
-                        shapes |= {
-                            it: inner[at]
-                            for it, at in zip(stage.outputs, function.outputs, strict=True)
-                            if at in inner
-                        }
-            elif stage in self.stages:
-                pending += reversed(self.stages[stage])
-            else:
-                try:
-                    graph = self.infer(stage, given, self.ones_for(stage, given))
-                    shapes |= {at: it.shape for at, it in graph.values.items()}
-                    examples[stage] = Example(stage, given)
-                except (InputsNeeded, WasCut):
-                    pending.append(stage)
-                except UnsupportedModelError as error:
-                    problems += error.problems
-                except Error:
-                    continue  # Only real sizes can tell.
+    def _with_folded_constants(self, function: Function) -> Function:
+        return Inference(self.module.functions, Variables(), self._folded).with_folded_constants(function)
 
 
-def _callees(control: Operation, shapes: tuple[Shape, ...]) -> list[tuple[int, tuple[Shape, ...]]]:
-    if isinstance(control.action, Loop):
-        return [(control.action.condition, shapes), (control.action.body, shapes)]
-    assert isinstance(control.action, Branches)
-    return [(it, shapes[1:]) for it in control.action.functions]
+def _typical_shapes(function: Function) -> tuple[Shape, ...]:
+    """A free length of 1 is mostly a placeholder, unless the file has other numbers for some."""
+    shapes, free = [list(it) for it in function.stored_shapes], declared_free_axes(function)
+    if all(shapes[position][axis] <= 1 for position, axis in free):
+        for position, axis in free:
+            shapes[position][axis] = typical_length(function.stored_shapes[position], axis)
+    return tuple(map(tuple, shapes))

@@ -3,18 +3,21 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 from clbackend import limits
 from clbackend.compiler.folding import FoldedConstants
-from clbackend.compiler.known_contents import InputsNeeded, KnownContents
+from clbackend.compiler.known_contents import KnownContents
 from clbackend.compiler.schedule import Graph
 from clbackend.compiler.shape_arithmetic import Elements, as_array
-from clbackend.errors import Error, ModelError, ShapeError, UnsupportedError
+from clbackend.errors import Error, ModelError, UnsupportedError
 from clbackend.ir.module import Branches, Function, Loop, Operation
+from clbackend.ir.outline import decision_of
 from clbackend.ir.sizes import is_free
 from clbackend.ir.state import State, Variables
-from clbackend.ir.values import Array, Shape, TensorType, Value
+from clbackend.ir.values import Shape, TensorType, Value
 from clbackend.ops.builder import Builder
 from clbackend.ops.movement.reshape import Identity
 from clbackend.ops.operator import Node, check_indexable
@@ -37,15 +40,18 @@ class UnsupportedModelError(UnsupportedError):
         return f"the model needs what is not supported: {listed}"
 
 
-class CutNeeded(Exception):
-    """The operation at `position` needs a condition or a size that only the device will know."""
+class Need(NamedTuple):
+    """The operation at `position` needs a condition or a size that follows from the contents of tensors."""
 
-    def __init__(self, position: int = 0, constants: Mapping[int, Value] | None = None) -> None:
-        self.position, self.constants = position, constants or {}
+    position: int
+    inputs: frozenset[int]  # The positions of the inputs that give it. With none, only the device can.
 
 
-class _Unknowable(Exception):
-    """An operation cannot be checked, because of a problem that is already on the list."""
+class _Unknown(Exception):
+    """Ends an operation that asks for what is not known. With the `inputs` of a `Need`."""
+
+    def __init__(self, inputs: frozenset[int] = frozenset()) -> None:
+        self.inputs = inputs
 
 
 @dataclass(frozen=True)
@@ -76,9 +82,10 @@ class Inference:
         self._assumed: set[Value] = set()
         self._unrolled = self._most_unrolled = 0
 
-    def graph(self, index: int, shapes: Sequence[Shape], contents: Mapping[int, Elements]) -> Graph:
+    def graph(
+        self, function: Function, shapes: Sequence[Shape], contents: Mapping[int, Elements]
+    ) -> Graph | Need:
         """`contents` has the elements of the inputs that decide shapes, by position."""
-        function = self._functions[index]
         frame = _Frame(function, {})
         for position, (number, shape) in enumerate(zip(function.inputs, shapes, strict=True)):
             if (tensor := function.tensors[number]).dtype is not None:
@@ -89,10 +96,8 @@ class Inference:
             self._most_unrolled = min(self._unrolled + MOST_UNROLLED, limits.MAX_OPERATORS)
             try:
                 self._try_to_add(frame, operation)
-            except CutNeeded:
-                raise CutNeeded(
-                    position, {at: it for at, it in frame.values.items() if it.is_constant}
-                ) from None
+            except _Unknown as unknown:
+                return Need(position, unknown.inputs)
         holds_numbers = all(
             function.tensors[it].dtype is not None for it in (*function.inputs, *function.outputs)
         )
@@ -101,13 +106,29 @@ class Inference:
         inputs, outputs = (
             [self._value(frame, it) for it in side] for side in (function.inputs, function.outputs)
         )
-        return Graph(self._nodes, inputs, outputs, frame.values, function.outputs, self._known.evaluated())
+        evaluated, known = self._known.evaluated(), self._known.found
+        return Graph(self._nodes, inputs, outputs, frame.values, function.outputs, evaluated, known)
+
+    def with_folded_constants(self, function: Function) -> Function:
+        """The same function, but each tensor that follows from constants alone is declared as a constant."""
+        tensors = list(function.tensors)
+        frame = _Frame(replace(function, tensors=tensors), {})
+        for operation in function.operations:
+            if operation.is_control or not all(it is None or tensors[it].contents for it in operation.inputs):
+                continue
+            with suppress(Error, _Unknown):  # The graph of its segment will say what is wrong.
+                self._add(frame, operation)
+                results = {number: frame.values[number] for number in operation.outputs}
+                if all(value.is_constant for value in results.values()):
+                    for number, value in results.items():
+                        tensors[number] = replace(tensors[number], shape=value.shape, contents=value.contents)
+        return frame.function
 
     def elements(self, value: Value) -> Elements:
         if value in self._assumed:
-            raise _Unknowable
+            raise _Unknown
         if (elements := self._known.elements(value)) is None:
-            raise CutNeeded
+            raise _Unknown(self._known.inputs_needed(value))
         return elements
 
     def add_node(self, node: Node) -> None:
@@ -138,14 +159,13 @@ class Inference:
             self._add(frame, operation)
             if not is_in_doubt:
                 return
-        except _Unknowable:
-            pass
         except UnsupportedError as error:
             self.problems.append(f"operator {frame.prefix}{operation.label}: {error}")
-        except (Error, InputsNeeded, CutNeeded) as error:
+        except _Unknown:
+            if operation.action is not None and not (self.problems or self._assumed):
+                raise
+        except Error as error:
             if not (self.problems or self._assumed):
-                if not isinstance(error, Error):
-                    raise
                 raise type(error)(f"operator {operation.label}: {error}") from error
         for index in operation.outputs:
             if (tensor := frame.function.tensors[index]).dtype is not None:
@@ -154,7 +174,7 @@ class Inference:
 
     def _add(self, frame: _Frame, operation: Operation) -> None:
         if operation.action is None:
-            raise _Unknowable
+            raise _Unknown
         inputs, label = (
             [None if it is None else self._value(frame, it) for it in operation.inputs],
             frame.prefix + operation.label,
@@ -184,25 +204,19 @@ class Inference:
 
     def _decision(self, value: Value, follows_sizes: bool = False) -> int:
         if self.problems or self._assumed:
-            raise _Unknowable
+            raise _Unknown
         if value.is_constant:
             return decision_of(value.data)
         if not follows_sizes:
-            raise CutNeeded
+            raise _Unknown
         return decision_of(as_array(self.elements(value), value))
 
     def _call(self, index: int, inputs: Sequence[Value], label: str) -> list[Value]:
         function = self._functions[index]
         self._unrolled += len(function.operations) + 1
         if self._unrolled > self._most_unrolled:
-            raise CutNeeded
+            raise _Unknown
         frame = _Frame(function, dict(zip(function.inputs, inputs, strict=True)), f"{label} > ")
         for operation in function.operations:
             self._try_to_add(frame, operation)
         return [self._settled(self._value(frame, it), label) for it in function.outputs]
-
-
-def decision_of(contents: Array) -> int:
-    if contents.size != 1:
-        raise ShapeError(f"a condition must be one element, not shape {contents.shape}")
-    return int(contents.item())

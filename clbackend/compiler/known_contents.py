@@ -16,18 +16,11 @@ from clbackend.ir.values import Value
 from clbackend.ops.operator import Node
 
 
-class InputsNeeded(Exception):
-    """A shape follows from the contents of the function's inputs at `positions`: infer again, with those."""
-
-    def __init__(self, positions: frozenset[int]) -> None:
-        self.positions = positions
-
-
 class KnownContents:
     """Knowing a tensor does not make it a constant. Its node stays, and the device runs it for any reader."""
 
     def __init__(self) -> None:
-        self._elements: dict[Value, Elements] = {}
+        self.found: dict[Value, Elements] = {}
         self._origins: dict[Value, frozenset[int]] = {}  # The positions of the inputs that each follows from.
         self._given: set[int] = set()
         self._inputs: dict[Value, int] = {}
@@ -35,7 +28,7 @@ class KnownContents:
 
     def add_input(self, position: int, value: Value, elements: Elements | None) -> None:
         if elements is not None:
-            self._elements[value] = elements
+            self.found[value] = elements
             self._given.add(position)
         if example_of(value.size) <= limits.MAX_SHAPE_ELEMENTS:
             self._inputs[value] = position
@@ -50,52 +43,55 @@ class KnownContents:
         origins = frozenset[int]().union(*(self._origins[it] for it in unknown))
         for value in node.outputs:
             self._origins[value], self._nodes[value] = origins, (len(self._nodes), node)
-        is_ready = all(it in self._elements for it in unknown) and all(
-            map(_is_small, filter(None, node.inputs))
-        )
+        is_ready = all(it in self.found for it in unknown) and all(map(_is_small, filter(None, node.inputs)))
         if origins or has_free_options or not is_ready:
             return
         for value, elements in zip(
             node.outputs, free_results(node, self._inputs_of(node)) or (), strict=False
         ):
-            self._elements[value] = elements
+            self.found[value] = elements
             if not any(map(is_free, elements)):
                 value.contents = Constant.of(as_array(elements, value))
 
     def elements(self, value: Value) -> Elements | None:
-        """None where only the device would know them."""
-        if value not in self._origins:
-            if value in self._inputs:
-                raise InputsNeeded(frozenset([self._inputs[value]]))
+        """None where only the device would know them, or where some of `inputs_needed` were not given."""
+        if (missing := self._nodes_to_evaluate(value)) is None or not self._origins[value] <= self._given:
             return None
-        missing, pending = {}, [value]
-        while pending:
-            if not (
-                (it := pending.pop()).is_constant
-                or it in self._elements
-                or it in self._inputs
-                or self._nodes[it][0] in missing
-            ):
-                place, node = self._nodes[it]
-                missing[place] = node
-                pending += filter(None, node.inputs)
-        if self._origins[value] and not all(map(keeps_sizes_free, missing.values())):
-            return None  # The device computes it, and the host reads only that.
-        if not self._origins[value] <= self._given:
-            raise InputsNeeded(self._origins[value])
-        for _, node in sorted(missing.items()):
+        for node in missing:
             inputs = self._inputs_of(node)
             if (results := free_results(node, inputs) or fixed_results(node, inputs)) is None:
                 return None
-            self._elements.update(zip(node.outputs, results, strict=True))
-        return self._elements[value]
+            self.found.update(zip(node.outputs, results, strict=True))
+        return self.found[value]
+
+    def inputs_needed(self, value: Value) -> frozenset[int]:
+        """The positions of the function's inputs whose contents would let the host know its elements."""
+        if value not in self._origins and value in self._inputs:
+            return frozenset([self._inputs[value]])
+        return frozenset() if self._nodes_to_evaluate(value) is None else self._origins[value] - self._given
 
     def evaluated(self) -> set[Node]:
-        return {node for value, (_, node) in self._nodes.items() if value in self._elements}
+        return {node for value, (_, node) in self._nodes.items() if value in self.found}
+
+    def _nodes_to_evaluate(self, value: Value) -> list[Node] | None:
+        """In their order. None where the host cannot, or where it had better read the device's result."""
+        if value not in self._origins:
+            return None
+        missing, pending = {}, [value]
+        while pending:
+            wanted = pending.pop()
+            if not (wanted.is_constant or wanted in self.found or wanted in self._inputs):
+                place, node = self._nodes[wanted]
+                if place not in missing:
+                    missing[place] = node
+                    pending += filter(None, node.inputs)
+        if self._origins[value] and not all(map(keeps_sizes_free, missing.values())):
+            return None
+        return [missing[place] for place in sorted(missing)]
 
     def _inputs_of(self, node: Node) -> list[Elements]:
         present = filter(None, node.inputs)
-        return [it.data.ravel().tolist() if it.is_constant else self._elements[it] for it in present]
+        return [it.data.ravel().tolist() if it.is_constant else self.found[it] for it in present]
 
 
 def _is_small(value: Value) -> bool:

@@ -20,6 +20,7 @@ class Graph:
     values: Mapping[int, Value] = field(default_factory=dict)  # By their index in the function.
     output_indices: Sequence[int] = ()
     evaluated: Collection[Node] = ()  # Those that the host has worked out too, and so has checked.
+    known: Mapping[Value, Sequence[int]] = field(default_factory=dict)  # The elements that it found.
 
     def with_every_tensor(self) -> Graph:
         """The same, with every computed tensor as a further output, which no pass will optimize away."""

@@ -1,53 +1,155 @@
-"""Cutting a function where the host must read a condition or a size from the device.
-
-A *segment* is a run of a function's operations, as a function of its own with the same tensor numbers.
-"""
+"""Cutting functions where the host must read a condition or a size from the device."""
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping, Sequence
+import math
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 
+from clbackend import limits
 from clbackend.ir.module import Branches, Function, Loop, Operation
-from clbackend.ir.values import Value
+from clbackend.ir.outline import Axis, Control, FunctionOutline, Segment, Span, Stage
+from clbackend.ir.values import Array, Value
 
 
-def is_control(operation: Operation) -> bool:
-    return isinstance(operation.action, Loop | Branches)
+class Segments:
+    """A module's functions as stages. What a segment takes and gives follows from its name alone.
 
-
-def whole(function: Function) -> Function:
-    """The function without the inputs and outputs that it merely passes on."""
-    return _segment(function, function.operations, function.outputs)
-
-
-def cut(function: Function, position: int, constants: Mapping[int, Value]) -> list[Function | Operation]:
-    """Segments before and after the operation at `position`, and between them that, if it is control flow.
-
-    `constants` are the tensors that were folded so far. Those that no input affects stay constants.
+    `fold` gives a function in which every tensor that follows from constants is declared as a constant.
     """
-    before, rest = function.operations[:position], function.operations[position:]
-    tensors = list(function.tensors)
-    for operation in before:
-        inputs = [tensors[it] for it in operation.inputs if it is not None]
-        if inputs and all(it.contents for it in inputs) and not is_control(operation):
-            for index in filter(constants.__contains__, operation.outputs):
-                tensors[index] = replace(
-                    tensors[index], shape=constants[index].shape, contents=constants[index].contents
-                )
-    later = replace(function, tensors=tensors)
-    control, after = (rest[:1], rest[1:]) if is_control(rest[0]) else ((), rest)
-    last = _segment(later, after, function.outputs)
-    handed_over = [it for operation in control for it in operation.inputs if it is not None]
-    needed = [*handed_over, *last.inputs, *(it for it in function.outputs if tensors[it].variable is None)]
-    stages: list[Function | Operation] = [_segment(function, before, needed), *control, last]
-    return [it for it in stages if isinstance(it, Operation) or it.operations or it.outputs]
+
+    def __init__(self, functions: Mapping[int, Function], fold: Callable[[Function], Function]) -> None:
+        self.outlines: dict[int, FunctionOutline] = {}
+        self.segments: dict[Span, Segment] = {}
+        self._functions, self._fold = functions, fold
+        self._folded: dict[int, Function] = {}
+
+    def add_whole(self, index: int) -> Span:
+        """A function that callers run, before any cut."""
+        function = self._functions[index]
+        span = Span(index, 0, len(function.operations), "whole")
+        self.outlines[index] = FunctionOutline(function.inputs, function.outputs, (span,), {})
+        self.segments[span] = Segment(function.inputs, function.outputs)
+        self.free(span, declared_free_axes(function))
+        return span
+
+    def function_of(self, span: Span) -> Function:
+        """The segment as a function of its own, with the same tensor numbers."""
+        if span.role == "whole":
+            return self._functions[span.function]
+        function, segment = self._folded_function(span.function), self.segments[span]
+        operations = function.operations[span.start : span.stop]
+        return Function(function.tensors, operations, segment.inputs, segment.outputs)
+
+    def free(self, span: Span, axes: Collection[Axis]) -> None:
+        segment = self.segments[span]
+        self.segments[span] = segment._replace(free_axes=tuple(sorted({*segment.free_axes, *axes})))
+
+    def add_shape_inputs(self, span: Span, positions: Collection[int]) -> None:
+        segment = self.segments[span]
+        self.segments[span] = segment._replace(
+            shape_inputs=tuple(sorted({*segment.shape_inputs, *positions}))
+        )
+
+    def cut(self, span: Span, position: int) -> None:
+        """Before the function's operation at `position`, or around it if it is control flow."""
+        index = span.function
+        operation = self._functions[index].operations[position]
+        del self.segments[span]
+        pieces: list[Stage] = [*self._parts(index, span.start, position)]
+        if isinstance(operation.action, Loop | Branches):
+            pieces += self._constants(index, position, _present(operation.inputs))
+            inputs = tuple(_present(operation.inputs))
+            pieces.append(Control(position, operation.label, operation.action, inputs, operation.outputs))
+            for callee in operation.action.functions:
+                self._add_callee(callee)
+            position += 1
+        pieces += self._parts(index, position, span.stop)
+        if span.role == "whole":
+            pieces += self._constants(index, span.stop, self._functions[index].outputs)
+        outline = self.outlines[index]
+        at = outline.stages.index(span)
+        self.outlines[index] = outline._replace(
+            stages=(*outline.stages[:at], *pieces, *outline.stages[at + 1 :])
+        )
+
+    def _add_callee(self, index: int) -> None:
+        if index not in self.outlines:
+            function = self._functions[index]
+            end = len(function.operations)
+            self.outlines[index] = FunctionOutline(function.inputs, function.outputs, (), {})
+            stages = *self._parts(index, 0, end), *self._constants(index, end, function.outputs)
+            self.outlines[index] = self.outlines[index]._replace(stages=stages)
+
+    def _parts(self, index: int, start: int, stop: int) -> list[Span]:
+        """The segment of those operations, or none if it would have nothing to do.
+
+        It gives what it computes for later stages, and a copy of each variable tensor that the host hands on.
+        """
+        function = self._folded_function(index)
+        tensors, later = function.tensors, function.operations[stop:]
+        operations = [it for it in function.operations[start:stop] if not _is_folded(function, it)]
+        written = {number for operation in operations for number in operation.outputs}
+        inputs = [
+            number
+            for number in _inputs_of(operations)
+            if not (number in written or tensors[number].contents or tensors[number].variable)
+        ]
+        outputs = [number for number in (*_inputs_of(later), *function.outputs) if number in written]
+        if not later or later[0].is_control:
+            handed_on = _inputs_of(later[:1]) if later else function.outputs
+            outputs += [number for number in handed_on if tensors[number].variable]
+        if not (operations or outputs):
+            return []
+        span = Span(index, start, stop, "part")
+        self.segments[span] = Segment(_distinct(inputs), _distinct(outputs))
+        return [span]
+
+    def _constants(self, index: int, position: int, handed_on: Iterable[int]) -> list[Span]:
+        """The small ones among those tensors join the outline. Large ones get a segment."""
+        tensors, outline = self._folded_function(index).tensors, self.outlines[index]
+        small: dict[int, Array] = {}
+        large = []
+        for number in handed_on:
+            tensor = tensors[number]
+            if tensor.contents and math.prod(tensor.shape) <= limits.MAX_SHAPE_ELEMENTS:
+                small[number] = Value(tensor.type_with(tensor.shape), tensor.contents).data.copy()
+            elif tensor.contents:
+                large.append(number)
+        self.outlines[index] = outline._replace(constants={**outline.constants, **small})
+        if not large:
+            return []
+        span = Span(index, position, position, "constants")
+        self.segments[span] = Segment((), _distinct(large))
+        return [span]
+
+    def _folded_function(self, index: int) -> Function:
+        if index not in self._folded:
+            function = self._functions[index]
+            tensors = list(function.tensors)
+            for number in function.inputs:  # What the caller gives replaces what the file stores.
+                tensors[number] = replace(tensors[number], contents=None)
+            self._folded[index] = self._fold(replace(function, tensors=tensors))
+        return self._folded[index]
 
 
-def _segment(function: Function, operations: Sequence[Operation], needed: Iterable[int]) -> Function:
-    """Of what is `needed` after it, it gives what it computes, and a copy of any variable tensor."""
-    tensors, written = function.tensors, {index for it in operations for index in it.outputs}
-    read = (index for it in operations for index in it.inputs if index is not None and index not in written)
-    inputs = (it for it in read if not tensors[it].contents and tensors[it].variable is None)
-    outputs = (it for it in needed if it in written or tensors[it].variable is not None)
-    return Function(tensors, operations, tuple(dict.fromkeys(inputs)), tuple(dict.fromkeys(outputs)))
+def declared_free_axes(function: Function) -> list[Axis]:
+    inputs = [function.tensors[number] for number in function.inputs]
+    return [(position, axis) for position, tensor in enumerate(inputs) for axis in tensor.free_axes]
+
+
+def _is_folded(function: Function, operation: Operation) -> bool:
+    return bool(operation.outputs) and all(function.tensors[it].contents for it in operation.outputs)
+
+
+def _inputs_of(operations: Sequence[Operation]) -> Iterator[int]:
+    for operation in operations:
+        yield from _present(operation.inputs)
+
+
+def _present(numbers: Iterable[int | None]) -> list[int]:
+    return [it for it in numbers if it is not None]
+
+
+def _distinct(numbers: Iterable[int]) -> tuple[int, ...]:
+    return tuple(dict.fromkeys(numbers))

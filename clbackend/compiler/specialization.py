@@ -8,12 +8,12 @@ from typing import NamedTuple
 
 from clbackend.compiler.schedule import Graph
 from clbackend.ir.dimensions import Dimensions
+from clbackend.ir.outline import Axis, Outline
 from clbackend.ir.sizes import key_of
 from clbackend.ir.values import TYPICAL_LENGTH, Shape, typical_length
 
 Contents = Mapping[int, Sequence[int]]  # The elements of the inputs that decide shapes, by position.
-Axis = tuple[int, int]  # An input's position, and one of its axes.
-Infer = Callable[[Sequence[Shape], Contents], Graph]
+Infer = Callable[[Sequence[Shape], Contents], Graph | Outline]  # An outline is passed on to the caller.
 
 
 class Specialization(NamedTuple):
@@ -24,13 +24,18 @@ class Specialization(NamedTuple):
     dimensions: Dimensions
 
 
-def with_fixed_lengths(infer: Infer, shapes: Sequence[Shape], contents: Contents) -> Specialization:
-    return Specialization(infer(shapes, contents), [*shapes, *contents.values()], Dimensions())
+def with_fixed_lengths(infer: Infer, shapes: Sequence[Shape], contents: Contents) -> Specialization | Outline:
+    graph = infer(shapes, contents)
+    return (
+        graph
+        if isinstance(graph, Outline)
+        else Specialization(graph, [*shapes, *contents.values()], Dimensions())
+    )
 
 
 def with_free_lengths(
     infer: Infer, shapes: Sequence[Shape], contents: Contents, free: Collection[Axis]
-) -> Specialization:
+) -> Specialization | Outline:
     """The call is the example of its dimensions."""
     dimensions = Dimensions()
     free_shapes = [
@@ -48,8 +53,11 @@ def with_free_lengths(
     pattern = [*free_shapes, *free_contents.values()]
     graph = infer(free_shapes, free_contents)
     simpler = [tuple(map(dimensions.simplified, it)) for it in pattern]
-    if _keys(simpler) != _keys(pattern):  # The operators have tied some lengths together.
+    # The operators may have tied some lengths together.
+    if isinstance(graph, Graph) and _keys(simpler) != _keys(pattern):
         graph = infer(simpler[: len(shapes)], dict(zip(contents, simpler[len(shapes) :], strict=True)))
+    if isinstance(graph, Outline):
+        return graph
     dimensions.drop_repeated_conditions()
     return Specialization(graph, pattern, dimensions)
 

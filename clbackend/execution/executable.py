@@ -175,7 +175,7 @@ class Executable:
         """Give a slot to each loan, and to each block of weights or state."""
         used = [value for it in recipe.steps for value in (*it.action.reads, *it.action.writes)]
         homes = dict.fromkeys(recipe.schedule.home(it)[0] for it in (*used, *recipe.schedule.outputs))
-        states = {it: (weights.state(it), 0) for it in homes if isinstance(it, State)}
+        states = {it: (weights.state(it.variable), 0) for it in homes if isinstance(it, State)}
         places: Mapping[Value, Place] = {**weights.constants(homes), **states}  # type: ignore[dict-item]
         blocks = dict.fromkeys(block for block, _ in places.values())
         slots = {block: slot for slot, block in enumerate(blocks, len(loans))}

@@ -9,17 +9,16 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from clbackend.bounded_cache import BoundedCache
-from clbackend.compiler.graphs import WasCut
-from clbackend.compiler.known_contents import InputsNeeded
 from clbackend.compiler.schedule import Graph
-from clbackend.compiler.specialization import Axis, Contents, with_free_lengths
+from clbackend.compiler.specialization import Contents, Infer, with_free_lengths
 from clbackend.compiler.stored_limits import check_memory
 from clbackend.errors import DeviceError
 from clbackend.execution.executable import Executable
 from clbackend.execution.plan import Plan
 from clbackend.ir.dimensions import STATIC, Dimensions, Sizes
+from clbackend.ir.outline import Axis, Outline
 from clbackend.ir.sizes import is_free
-from clbackend.ir.values import Shape, is_batch, typical_length
+from clbackend.ir.values import Shape
 from clbackend.threads import new_reentrant_lock
 
 log = logging.getLogger("clbackend")
@@ -65,7 +64,7 @@ class CompiledFunction:
 
     def __init__(
         self,
-        infer: Callable[[Sequence[Shape], Contents], Graph],
+        infer: Infer,
         build: Callable[[Graph], Executable],
         declared_free: Collection[Axis] = (),
         lock: RLock | None = None,
@@ -82,45 +81,22 @@ class CompiledFunction:
     def nbytes(self) -> int:
         return self._specialization_bytes + self.calls.nbytes
 
-    def call_for(self, shapes: tuple[Shape, ...], contents: Contents) -> Call:
+    def call_for(self, shapes: tuple[Shape, ...], contents: Contents) -> Call | Outline:
+        """An outline that `infer` gives is passed on."""
         key = (shapes, *map(tuple, contents.values())) if contents else shapes
         if call := self.calls.get(key):
             return call
         with self._lock:
-            specialization, sizes = self._find([*shapes, *contents.values()]) or self._add(shapes, contents)
+            found = self._find([*shapes, *contents.values()]) or self._add(shapes, contents)
+            if isinstance(found, Outline):
+                return found
+            specialization, sizes = found
             plan = specialization.executable.plan(sizes)
             steps = specialization.executable.recipe.steps
             check_memory(plan.arena.peak_live_bytes, ((it.labels, it.action.writes) for it in steps))
             call = Call(specialization.executable, plan, specialization.graph)
             self.calls.keep(key, call, plan.nbytes)
             return call
-
-    def likely_shapes(self, stored: Sequence[Shape]) -> tuple[Shape, ...]:
-        """A free length of 1 is mostly a placeholder, unless the file has other numbers for some."""
-        if any(stored[position][axis] > 1 for position, axis in self._free):
-            return tuple(stored)
-        return tuple(
-            tuple(
-                typical_length(shape, axis) if (position, axis) in self._free and it <= 1 else it
-                for axis, it in enumerate(shape)
-            )
-            for position, shape in enumerate(stored)
-        )
-
-    def grown_shapes(self, shapes: Sequence[Shape]) -> tuple[Shape, ...]:
-        """With every free length but the batch doubled."""
-        return tuple(
-            tuple(
-                2 * it if (position, axis) in self._free and not is_batch(shape, axis) else it
-                for axis, it in enumerate(shape)
-            )
-            for position, shape in enumerate(shapes)
-        )
-
-    def expect(self, shapes: Sequence[Shape], others: Sequence[Shape]) -> None:
-        """Free the axes in which two likely calls differ, before either is compiled."""
-        with self._lock:
-            self._free = self._free.union(_changed(shapes, others))
 
     def _find(self, numbers: Sequence[Sequence[int]]) -> tuple[Specialization, Sizes] | None:
         for it in reversed(self._specializations):
@@ -129,12 +105,15 @@ class CompiledFunction:
                 return it, sizes
         return None
 
-    def _add(self, shapes: tuple[Shape, ...], contents: Contents) -> tuple[Specialization, Sizes]:
+    def _add(self, shapes: tuple[Shape, ...], contents: Contents) -> tuple[Specialization, Sizes] | Outline:
         free = self._free.union(_changed(self._first_shapes or shapes, shapes))
         made = self._specialize_freely(shapes, contents, free) if free or contents else None
         if made is None:
-            graph = self._infer(shapes, contents)
+            if isinstance(graph := self._infer(shapes, contents), Outline):
+                return graph
             made = Specialization(graph, self._build(graph), [*shapes, *contents.values()], Dimensions())
+        if isinstance(made, Outline):
+            return made
         sizes = made.sizes_for([*shapes, *contents.values()])
         assert sizes is not None
         # What it supersedes goes, and with that the weights' layouts that only those use.
@@ -156,12 +135,14 @@ class CompiledFunction:
 
     def _specialize_freely(
         self, shapes: Sequence[Shape], contents: Contents, free: Collection[Axis]
-    ) -> Specialization | None:
+    ) -> Specialization | Outline | None:
         """None if anything stands in the way that static lengths may not meet."""
         try:
-            graph, pattern, dimensions = with_free_lengths(self._infer, shapes, contents, free)
+            if isinstance(made := with_free_lengths(self._infer, shapes, contents, free), Outline):
+                return made
+            graph, pattern, dimensions = made
             return Specialization(graph, self._build(graph), pattern, dimensions)
-        except (DeviceError, InputsNeeded, WasCut):
+        except DeviceError:
             raise
         except Exception as error:
             failure = error

@@ -5,34 +5,36 @@ from __future__ import annotations
 import logging
 from _thread import RLock
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from contextlib import AbstractContextManager, nullcontext, suppress
+from contextlib import AbstractContextManager, nullcontext
 from functools import partial
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from clbackend.compiler.graphs import Example, Graphs, WasCut
-from clbackend.compiler.known_contents import InputsNeeded
 from clbackend.compiler.passes import optimize
 from clbackend.compiler.schedule import Graph
 from clbackend.compiler.specialization import Contents
-from clbackend.errors import DeviceError, Error, ShapeError, UnsupportedError
+from clbackend.errors import DeviceError, Error, ShapeError
 from clbackend.execution.executable import Executable
 from clbackend.execution.function import Call, CompiledFunction
 from clbackend.execution.loans import all_loans
 from clbackend.execution.steering import Held, Steering
 from clbackend.execution.weights import WeightStore
 from clbackend.execution.workspaces import Workspaces
-from clbackend.ir.module import Declaration
-from clbackend.ir.state import State
-from clbackend.ir.values import Array, Shape, TensorType, Value
+from clbackend.ir.outline import Example, Outline, Segment, Span
+from clbackend.ir.state import Variable, VariableKey
+from clbackend.ir.values import Array, Shape
 from clbackend.kernels.variants import Selector
-from clbackend.limits import MAX_SHAPE_ELEMENTS
 from clbackend.runtime.opencl.engine import Engine
 from clbackend.runtime.opencl.memory import Block
 from clbackend.threads import new_reentrant_lock
 
+if TYPE_CHECKING:
+    from clbackend.compiler.graphs import Graphs
+
 log = logging.getLogger("clbackend")
+
+ContentsOf = Callable[[int], Any]  # Gives an input, by position, as anything that NumPy can read.
 
 
 class Results(NamedTuple):
@@ -42,87 +44,99 @@ class Results(NamedTuple):
 
 
 class CompiledModel:
-    """Takes dense inputs of the right types. Threads may share it, and take turns if it has state."""
+    """Takes dense inputs of the right types. Threads may share it, and take turns if it has state.
+
+    It goes by the `outline`, and asks for the `graphs` only when there is something to compile.
+    """
 
     def __init__(
-        self, graphs: Graphs, engine: Engine, selector: Selector, keeps_every_tensor: bool = False
+        self,
+        outline: Outline,
+        graphs: Callable[[], Graphs],
+        engine: Engine,
+        selector: Selector,
+        keeps_every_tensor: bool = False,
     ) -> None:
         engine.check_usable()
-        self.graphs, self._engine, self._selector = graphs, engine, selector
+        self.outline, self.graphs, self.engine, self._selector = outline, graphs, engine, selector
         self.latest: dict[int, Sequence[Call]] = {}  # By function: all that its latest call ran.
+        self.constants: dict[Span, list[Held]] = {}  # What each segment of constants has given.
         self._keeps_every_tensor = keeps_every_tensor
         self._lock = new_reentrant_lock()
-        self._weights, self._workspaces = WeightStore(engine, graphs.module.release_pages), Workspaces(engine)
-        self._functions: dict[int, CompiledFunction] = {}
-        self._constants: dict[Declaration, Held] = {}
+        self._weights = WeightStore(engine, lambda: graphs().module.release_pages())
+        self._workspaces = Workspaces(engine)
+        self._functions: dict[Span, CompiledFunction] = {}
         self._is_closed = False
         self.reset()
 
     @property
     def has_state(self) -> bool:
-        return bool(self.graphs.variables)
+        return bool(self.outline.variables)
 
     def turn(self) -> AbstractContextManager[Any]:
         """Hold this while a call is submitted."""
-        return self._lock if self.graphs.variables else nullcontext()
+        return self._lock if self.outline.variables else nullcontext()
 
     def compile(self, index: int, shapes: tuple[Shape, ...]) -> None:
         """All that can be done for a function before it is called. The `shapes` may be placeholders."""
         if index not in self.latest:
             with self._locked():
-                if (likely := self._function(index).likely_shapes(shapes)) != shapes:
-                    self._compile_for(index, likely)
-                self._compile_for(index, shapes)
+                while (calls := self._compile_examples(self._examples(index, shapes))) is None:
+                    continue  # A segment has been cut, and the outline has other examples now.
+                if calls or not self.outline.functions[index].whole:
+                    self.latest[index] = calls
 
     def prepare(self, index: int, shapes: Sequence[Shape]) -> Call | None:
         """None where shapes follow from the contents of tensors, so that planning has to wait for a call."""
-        with suppress(InputsNeeded, WasCut):
-            call = self.call_for(index, tuple(shapes), None)
+        if call := self.whole_call(index, tuple(shapes), None):
             call.executable.prepare(call.plan)
-            return call
-        return None
-
-    def call_for(
-        self, index: int, shapes: tuple[Shape, ...], contents_of: Callable[[int], Any] | None
-    ) -> Call:
-        """Raises `WasCut` for a function that has stages, and `InputsNeeded` if it lacks `contents_of`."""
-        function = self._function(index)
-        if index in self.graphs.stages:
-            raise WasCut
-        call = function.calls.get(shapes)
-        while call is None:
-            positions = sorted(self.graphs.shape_inputs[index])
-            if positions and contents_of is None:
-                raise InputsNeeded(frozenset(positions))
-            contents = (
-                {it: np.asarray(contents_of(it)).ravel().tolist() for it in positions} if contents_of else {}
-            )
-            try:
-                call = function.call_for(shapes, contents)
-            except InputsNeeded:
-                continue  # More such inputs are known now.
-            except ShapeError as error:
-                if index < 0:
-                    raise
-                given = ", ".join(str(list(shape)) for shape in shapes)
-                raise ShapeError(f"the model cannot take inputs of shape {given}: {error}") from error
-        self.latest[index] = (call,)
         return call
 
-    def run(self, index: int, arrays: Sequence[Array]) -> Results:
+    def whole_call(
+        self, index: int, shapes: tuple[Shape, ...], contents_of: ContentsOf | None
+    ) -> Call | None:
+        """None for a function that the host must steer, or that needs `contents_of` and lacks it."""
+        if (span := self.outline.functions[index].whole) is None:
+            return None
         try:
-            call = self.call_for(index, tuple([it.shape for it in arrays]), arrays.__getitem__)
-        except WasCut:
-            inputs = [Held(TensorType(it.shape, it.dtype), None, it) for it in arrays]
-            steering, tensors = self.steer(index, inputs)
-            indices = [*self.graphs.functions[index].outputs, *(tensors if self._keeps_every_tensor else ())]
-            return Results(steering.read([tensors[it] for it in indices]), indices, steering.outermost)
-        with self.turn():
-            return Results(call.executable.run(call.plan, arrays), call.graph.output_indices, (call,))
+            call = self.call_for(span, shapes, contents_of)
+        except ShapeError as error:
+            given = ", ".join(str(list(shape)) for shape in shapes)
+            raise ShapeError(f"the model cannot take inputs of shape {given}: {error}") from error
+        if call:
+            self.latest[index] = (call,)
+        return call
+
+    def call_for(self, span: Span, shapes: tuple[Shape, ...], contents_of: ContentsOf | None) -> Call | None:
+        """None if the segment has been cut, or needs `contents_of` and lacks it."""
+        self.check_open()
+        while segment := self.outline.segments.get(span):
+            function = self._functions.get(span) or self._add_function(span, segment)
+            if call := function.calls.get(shapes):
+                return call
+            if contents_of:
+                contents = {at: np.asarray(contents_of(at)).ravel().tolist() for at in segment.shape_inputs}
+            elif segment.shape_inputs:
+                return None
+            else:
+                contents = {}
+            if isinstance(found := function.call_for(shapes, contents), Call):
+                return found
+            self._renew_outline()
+        return None
+
+    def run(self, index: int, arrays: Sequence[Array]) -> Results:
+        if call := self.whole_call(index, tuple([it.shape for it in arrays]), arrays.__getitem__):
+            with self.turn():
+                return Results(call.executable.run(call.plan, arrays), call.graph.output_indices, (call,))
+        steering, tensors = self.steer(index, [Held.of(array) for array in arrays])
+        indices = [*self.outline.functions[index].outputs, *(tensors if self._keeps_every_tensor else ())]
+        return Results(steering.read([tensors[it] for it in indices]), indices, steering.outermost)
 
     def steer(self, index: int, inputs: Sequence[Held]) -> tuple[Steering, dict[int, Held]]:
         """Run a function that has stages. If it is refused on the way, the state is put back."""
-        steering = Steering(self.graphs, self._engine, self.call_for, self._constant)
+        self.check_open()
+        steering = Steering(self)
         with self.turn():
             saved = self._copies_of_states()
             try:
@@ -138,30 +152,30 @@ class CompiledModel:
             self._reset_states(self._weights.states)
             self._run_initializers()
 
-    def reset_states(self, states: Iterable[State]) -> None:
+    def reset_states(self, keys: Iterable[VariableKey]) -> None:
         with self._locked():
-            self._reset_states(states)
+            self._reset_states(keys)
 
-    def write_state(self, state: State, contents: Array) -> None:
+    def write_state(self, variable: Variable, contents: Array) -> None:
         with self._locked():
-            start, place = self._engine.begin(), (self._weights.state(state), 0)
-            self._engine.copy(*place, self._engine.upload(contents), 0, state.type.nbytes)
-            self._engine.end(start, [place])
+            start, place = self.engine.begin(), (self._weights.state(variable), 0)
+            self.engine.copy(*place, self.engine.upload(contents), 0, variable.type.nbytes)
+            self.engine.end(start, [place])
 
-    def read_state(self, state: State) -> Array:
+    def read_state(self, variable: Variable) -> Array:
         with self._locked():
-            contents = np.empty(state.shape, state.dtype)
-            self._engine.read([(self._weights.state(state), 0, contents)])
+            contents = np.empty(variable.type.shape, variable.type.dtype)
+            self.engine.read([(self._weights.state(variable), 0, contents)])
             return contents
 
     def close(self) -> None:
         """Calls that are under way keep what they need until they end."""
         self._is_closed = True
-        self._functions, self._constants, self.latest = {}, {}, {}
-        self._weights, self._workspaces = WeightStore(self._engine), Workspaces(self._engine)
+        self._functions, self.constants, self.latest = {}, {}, {}
+        self._weights, self._workspaces = WeightStore(self.engine), Workspaces(self.engine)
 
     def check_open(self) -> None:
-        self._engine.check_usable()
+        self.engine.check_usable()
         if self._is_closed:
             raise DeviceError("the Model has been closed")
 
@@ -169,101 +183,97 @@ class CompiledModel:
         self.check_open()
         return self._lock
 
-    def _function(self, index: int) -> CompiledFunction:
-        self.check_open()
-        if (compiled := self._functions.get(index)) is None:
-            function = self.graphs.functions[index]
-            free = [
-                (at, axis) for at, it in enumerate(function.inputs) for axis in function.tensors[it].free_axes
-            ]
-            infer = partial(_infer, self.graphs, index, self._keeps_every_tensor)
-            build = partial(
-                _build, self.graphs, self._engine, self._selector, self._weights, self._workspaces, index < 0
-            )
-            compiled = self._functions.setdefault(index, CompiledFunction(infer, build, free, self._lock))
-        return compiled
+    def _add_function(self, span: Span, segment: Segment) -> CompiledFunction:
+        infer = partial(_infer, self.graphs, span, self._keeps_every_tensor)
+        is_steered = span.role != "whole"
+        build = partial(
+            _build, self.graphs, self.engine, self._selector, self._weights, self._workspaces, is_steered
+        )
+        return self._functions.setdefault(span, CompiledFunction(infer, build, segment.free_axes, self._lock))
 
-    def _compile_for(self, index: int, shapes: tuple[Shape, ...]) -> None:
-        """Whatever is wrong with made-up sizes is left for a call to find."""
-        while index in self.graphs.stages or not self._try_to_compile(index, shapes):
-            examples = self.graphs.rehearse(index, shapes)
-            self._free_segments(index, shapes, examples)
-            if all(self._try_to_compile(*it) for it in examples):
-                self.latest[index] = [call for it in examples for call in self.latest.get(it.function, ())]
-                return
+    def _renew_outline(self) -> None:
+        """Under the lock, or one thread might put an older outline over another's."""
+        with self._lock:
+            self.outline = self.graphs().outline
 
-    def _free_segments(self, index: int, shapes: tuple[Shape, ...], examples: Sequence[Example]) -> None:
-        """A segment's lengths that follow from free ones are free too. Other lengths show which those are."""
-        if (grown := self._function(index).grown_shapes(shapes)) != shapes:
-            with suppress(UnsupportedError):
-                others = dict(self.graphs.rehearse(index, grown))
-                for function, given in examples:
-                    self._function(function).expect(given, others.get(function, given))
+    def _examples(self, index: int, shapes: tuple[Shape, ...]) -> Sequence[Example]:
+        interface = self.outline.interfaces[index]
+        if shapes == interface.stored_shapes:
+            return interface.likely
+        examples = self.graphs().examples(index, shapes)
+        self._renew_outline()
+        return examples
 
-    def _try_to_compile(self, index: int, shapes: tuple[Shape, ...]) -> bool:
-        """False if the function turned out to need cutting."""
-        try:
-            self.call_for(index, shapes, lambda it: self.graphs.ones_for(index, shapes)[it])
-        except WasCut:
-            return False
-        except DeviceError:
-            raise
-        except Error as error:
-            log.debug("nothing is compiled ahead for inputs of shape %s: %s", shapes, error)
-        return True
+    def _compile_examples(self, examples: Iterable[Example]) -> list[Call] | None:
+        """Each segment's last call, or None if one was cut. What is wrong with made-up sizes is left."""
+        calls: dict[Span, Call] = {}
+        for span, shapes, contents in examples:
+            segment = self.outline.segments.get(span)
+            if segment is None or segment.shape_inputs != tuple(contents):
+                continue
+            try:
+                found = (self._functions.get(span) or self._add_function(span, segment)).call_for(
+                    shapes, contents
+                )
+            except DeviceError:
+                raise
+            except Error as error:
+                log.debug("nothing is compiled ahead for inputs of shape %s: %s", shapes, error)
+                continue
+            if not isinstance(found, Call):
+                self._renew_outline()
+                return None
+            calls[span] = found
+        return [*calls.values()]
 
-    def _constant(self, tensor: Declaration) -> Held:
-        if tensor not in self._constants:
-            value = Value(tensor.type_with(tensor.shape), tensor.contents)
-            with self._lock:
-                place = self._weights.constants([value])[value]
-            self._constants[tensor] = Held(
-                value.type, place, value.data if value.size <= MAX_SHAPE_ELEMENTS else None
-            )
-        return self._constants[tensor]
-
-    def _reset_states(self, states: Iterable[State]) -> None:
-        for state in states:
-            if state in self._weights.states:
-                self.write_state(state, state.initial_contents())
+    def _reset_states(self, keys: Iterable[VariableKey]) -> None:
+        for key in keys:
+            if key in self._weights.states:
+                variable = self.outline.variables[key]
+                self.write_state(variable, variable.initial_contents())
 
     def _run_initializers(self) -> None:
-        for index in self.graphs.module.initializers:
+        for index in self.outline.initializers:
             self.run(index, ())
 
-    def _copies_of_states(self) -> dict[State, Block]:
-        return {state: self._copy_of(block) for state, block in self._weights.states.items()}
+    def _copies_of_states(self) -> dict[VariableKey, Block]:
+        return {key: self._copy_of(block) for key, block in self._weights.states.items()}
 
-    def _restore_states(self, saved: Mapping[State, Block]) -> None:
-        for state, block in self._weights.states.items():
-            before = saved.get(state) or self._engine.upload(state.initial_contents())
-            self._engine.copy(block, 0, before, 0, state.type.nbytes)
+    def _restore_states(self, saved: Mapping[VariableKey, Block]) -> None:
+        for key, block in self._weights.states.items():
+            variable = self.outline.variables[key]
+            before = saved.get(key) or self.engine.upload(variable.initial_contents())
+            self.engine.copy(block, 0, before, 0, variable.type.nbytes)
 
     def _copy_of(self, block: Block) -> Block:
-        copy = self._engine.pool.allocate(block.nbytes)
-        self._engine.copy(copy, 0, block, 0, block.nbytes)
+        copy = self.engine.pool.allocate(block.nbytes)
+        self.engine.copy(copy, 0, block, 0, block.nbytes)
         return copy
 
 
 def _infer(
-    graphs: Graphs, index: int, keeps_every_tensor: bool, shapes: Sequence[Shape], contents: Contents
-) -> Graph:
-    graph = graphs.infer(index, shapes, contents)
-    return graph.with_every_tensor() if keeps_every_tensor else graph
+    graphs: Callable[[], Graphs],
+    span: Span,
+    keeps_every_tensor: bool,
+    shapes: Sequence[Shape],
+    contents: Contents,
+) -> Graph | Outline:
+    graph = graphs().infer(span, shapes, contents)
+    return graph.with_every_tensor() if keeps_every_tensor and isinstance(graph, Graph) else graph
 
 
 def _build(
-    graphs: Graphs,
+    graphs: Callable[[], Graphs],
     engine: Engine,
     selector: Selector,
     weights: WeightStore,
     workspaces: Workspaces,
-    is_segment: bool,
+    is_steered: bool,
     graph: Graph,
 ) -> Executable:
     try:
-        schedule = optimize(graph, selector.target, owns_inputs=is_segment)
-        loans = all_loans(schedule, for_relay=selector.target.relays) if is_segment else []
+        schedule = optimize(graph, selector.target, owns_inputs=is_steered)
+        loans = all_loans(schedule, for_relay=selector.target.relays) if is_steered else []
         return Executable(engine, schedule, selector, weights, workspaces, loans, joins=True)
     finally:
-        graphs.release_constants()
+        graphs().release_constants()

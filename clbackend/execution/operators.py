@@ -54,6 +54,7 @@ class CompiledOperators:
                 CompiledFunction(partial(_graph, signs, types), self._build),
             )
             call = entry[1].call_for((*shapes, lengths), {})
+            assert isinstance(call, Call)
             others = islice((it for it in functions if it is not entry), _FUNCTIONS_KEPT_EACH - 1)
             self._keep_functions(key, [entry, *others])
             self.calls.keep(

@@ -4,19 +4,21 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 
-from clbackend.compiler.graphs import Graphs, WasCut
-from clbackend.compiler.inference import decision_of
 from clbackend.errors import ShapeError
 from clbackend.execution.function import Call
-from clbackend.ir.module import Branches, Declaration, Loop, Operation
-from clbackend.ir.values import Array, Shape, TensorType
+from clbackend.ir.module import Branches
+from clbackend.ir.outline import Control, Span, decision_of
+from clbackend.ir.values import Array, TensorType
 from clbackend.kernels.work import Fault
 from clbackend.runtime.opencl.engine import Engine
 from clbackend.runtime.opencl.memory import Place
+
+if TYPE_CHECKING:
+    from clbackend.execution.model import CompiledModel
 
 
 @dataclass(eq=False)
@@ -27,6 +29,10 @@ class Held:
     place: Place | None
     contents: Array | None = None
     is_scratch: bool = False  # Whether a segment gave it, so that a later one may overwrite it.
+
+    @staticmethod
+    def of(array: Array) -> Held:
+        return Held(TensorType(array.shape, array.dtype), None, array)
 
     def on_device(self, engine: Engine) -> Place:
         if self.place is None:
@@ -41,16 +47,10 @@ _IsNeeded = Callable[[Held], bool]  # Whether anything will read it later.
 class Steering:
     """One call of a function that has stages."""
 
-    def __init__(
-        self,
-        graphs: Graphs,
-        engine: Engine,
-        call_for: Callable[[int, tuple[Shape, ...], Callable[[int], Array]], Call],
-        constant: Callable[[Declaration], Held],
-    ) -> None:
-        self.calls: dict[int, Call] = {}  # The latest of each segment.
+    def __init__(self, model: CompiledModel) -> None:
+        self.calls: dict[Span, Call] = {}  # The latest of each segment.
         self.outermost: list[Call] = []  # Those that number their tensors as the function does.
-        self._graphs, self._engine, self._call_for, self._constant = graphs, engine, call_for, constant
+        self._model, self._engine = model, model.engine
         self._unchecked: list[tuple[Fault, Place]] = []
 
     def run(self, index: int, inputs: Sequence[Held]) -> dict[int, Held]:
@@ -79,53 +79,66 @@ class Steering:
     def _run(
         self, index: int, inputs: Sequence[Held], calls: list[Call], is_kept: _IsNeeded
     ) -> dict[int, Held]:
-        function = self._graphs.functions[index]
+        outline = self._model.outline
+        function = outline.functions[index]
         tensors = dict(zip(function.inputs, inputs, strict=True))
 
-        def held(numbers: Sequence[Any]) -> list[Held]:
-            return [tensors.get(it) or self._constant(function.tensors[it]) for it in numbers]
+        def held(numbers: Sequence[int]) -> list[Held]:
+            return [tensors.get(it) or Held.of(outline.functions[index].constants[it]) for it in numbers]
 
         def is_needed(tensor: Held) -> bool:
-            later = [it if isinstance(it, Operation) else self._graphs.functions[it] for it in pending]
+            later = [it if isinstance(it, Control) else segments[it] for it in pending]
             numbers = [*function.outputs, *(number for it in later for number in it.inputs)]
-            return is_kept(tensor) or any(tensors.get(it) is tensor for it in numbers if it is not None)
+            return is_kept(tensor) or any(tensors.get(it) is tensor for it in numbers)
 
-        pending = [*reversed(self._graphs.stages_of(index))]
+        pending, segments = [*reversed(function.stages)], outline.segments
         while pending:
             stage = pending.pop()
-            if isinstance(stage, Operation):
+            if isinstance(stage, Control):
                 results = self._control(stage, held(stage.inputs), is_needed)
                 tensors.update(zip(stage.outputs, results, strict=True))
-            elif stage in self._graphs.stages:
-                pending += reversed(self._graphs.stages[stage])
+            elif stage.role == "constants":
+                tensors.update(zip(segments[stage].outputs, self._constants(stage), strict=True))
+            elif (computed := self._segment(stage, held(segments[stage].inputs), is_needed)) is not None:
+                tensors |= computed
+                calls.append(self.calls[stage])
             else:
-                try:
-                    tensors |= self._segment(stage, held(self._graphs.functions[stage].inputs), is_needed)
-                    calls.append(self.calls[stage])
-                except WasCut:
-                    pending.append(stage)
+                outline = self._model.outline
+                segments = {**segments, **outline.segments}
+                pending += reversed(outline.functions[index].pieces_of(stage))
         return tensors | dict(zip(function.outputs, held(function.outputs), strict=True))
+
+    def _constants(self, span: Span) -> list[Held]:
+        """They are placed once, and never overwritten."""
+        if span not in self._model.constants:
+            call = self._model.call_for(span, (), None)
+            assert call is not None
+            results = self._start(call, (), lambda _: True)
+            self._model.constants[span] = [Held(it.type, it.place) for it in results]
+        return self._model.constants[span]
 
     def _call(self, index: int, inputs: Sequence[Held], is_needed: _IsNeeded) -> list[Held]:
         tensors = self._run(index, inputs, [], is_needed)
-        return [tensors[it] for it in self._graphs.functions[index].outputs]
+        return [tensors[it] for it in self._model.outline.functions[index].outputs]
 
-    def _control(self, operation: Operation, inputs: list[Held], is_needed: _IsNeeded) -> list[Held]:
+    def _control(self, operation: Control, inputs: list[Held], is_needed: _IsNeeded) -> list[Held]:
         control = operation.action
         try:
             if isinstance(control, Branches):
                 branch = control.chosen(decision_of(self._contents(inputs[0])))
                 return self._call(branch, inputs[1:], is_needed)
-            assert isinstance(control, Loop)
             while decision_of(self._contents(self._call(control.condition, inputs, lambda _: True)[0])):
                 inputs = self._call(control.body, inputs, is_needed)
             return inputs
         except ShapeError as error:
             raise ShapeError(f"operator {operation.label}: {error}") from error
 
-    def _segment(self, index: int, inputs: Sequence[Held], is_needed: _IsNeeded) -> dict[int, Held]:
+    def _segment(self, span: Span, inputs: Sequence[Held], is_needed: _IsNeeded) -> dict[int, Held] | None:
+        """None if it has been cut."""
         shapes = tuple([it.type.shape for it in inputs])
-        call = self.calls[index] = self._call_for(index, shapes, lambda it: self._contents(inputs[it]))
+        if (call := self._model.call_for(span, shapes, lambda it: self._contents(inputs[it]))) is None:
+            return None
+        self.calls[span] = call
         arrays = [it.contents for it in inputs if it.contents is not None]
         if len(arrays) == len(inputs) and not self._unchecked and call.executable.suits_caller(call.plan):
             computed = call.executable.run(call.plan, arrays)

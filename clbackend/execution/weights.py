@@ -7,7 +7,7 @@ from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping
 
 import numpy as np
 
-from clbackend.ir.state import State
+from clbackend.ir.state import Variable, VariableKey
 from clbackend.ir.values import CACHE_LINE, UINT8, Array, Value, round_up
 from clbackend.runtime.opencl.engine import Engine
 from clbackend.runtime.opencl.memory import Block, Place, as_bytes
@@ -23,13 +23,13 @@ class WeightStore:
 
     def __init__(self, engine: Engine, release_pages: Callable[[], None] = lambda: None) -> None:
         self._engine, self._release_pages = engine, release_pages
-        self.states: dict[State, Block] = {}
+        self.states: dict[VariableKey, Block] = {}
         self._places: dict[Hashable, tuple[weakref.ref[Block], int]] = {}
 
-    def state(self, state: State) -> Block:
-        if state not in self.states:
-            self.states[state] = self._engine.pool.allocate_from(state.initial_contents())
-        return self.states[state]
+    def state(self, variable: Variable) -> Block:
+        if variable.key not in self.states:
+            self.states[variable.key] = self._engine.pool.allocate_from(variable.initial_contents())
+        return self.states[variable.key]
 
     def constants(self, values: Iterable[Value]) -> dict[Value, Place]:
         """The missing ones are uploaded together, into as few buffers as will hold them."""

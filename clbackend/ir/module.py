@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Hashable, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
 from clbackend.errors import UnsupportedError
 from clbackend.ir.constants import Constant
 from clbackend.ir.quant import Quant, fitted
+from clbackend.ir.state import VariableKey
 from clbackend.ir.values import Array, DType, Shape, TensorType, Value
 
 if TYPE_CHECKING:
@@ -26,7 +27,7 @@ class Declaration:
     free_axes: tuple[int, ...] = ()
     contents: Constant | None = None
     # For a tensor that keeps its contents between calls: its key among the variables, and how it starts.
-    variable: tuple[Hashable, ...] | None = None
+    variable: VariableKey | None = None
     initial: Array | None = field(default=None, repr=False)
     has_rank: bool = True  # Otherwise an input may have any shape.
 
@@ -46,6 +47,10 @@ class Loop:
 
     condition: int  # Functions, by number.
     body: int
+
+    @property
+    def functions(self) -> tuple[int, ...]:
+        return self.condition, self.body
 
 
 @dataclass(frozen=True)
@@ -69,6 +74,10 @@ class Operation:
     inputs: tuple[int | None, ...]  # Tensors, by index. None where an optional one is left out.
     outputs: tuple[int, ...]
     action: Action
+
+    @property
+    def is_control(self) -> bool:
+        return isinstance(self.action, Loop | Branches)
 
 
 @dataclass(frozen=True, eq=False)

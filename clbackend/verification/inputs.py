@@ -35,6 +35,8 @@ def random_inputs(network: Network, rng: np.random.Generator, shapes: Sequence[S
     main, function = network.file.subgraphs[0], network.graphs.module.functions[0]
     may_be_indices = any(operator.name in _LOOK_UPS for operator in main.operators)
 
+    shape_inputs = network.graphs.outline.shape_inputs(0)
+
     def noise(tensor: TensorType) -> Array:
         if may_be_indices and tensor.dtype.kind == "i" and tensor.dtype.itemsize > 2:
             return seeded_array(tensor.shape, tensor.dtype, rng)
@@ -42,7 +44,7 @@ def random_inputs(network: Network, rng: np.random.Generator, shapes: Sequence[S
 
     return [
         _stored_shape(main, index)
-        if position in network.graphs.shape_inputs[0]
+        if position in shape_inputs
         else noise(function.tensors[index].type_with(shape))
         for position, (index, shape) in enumerate(
             zip(main.inputs, shapes or function.stored_shapes, strict=True)

@@ -138,7 +138,7 @@ class Verifier:
 def _run(compiled: CompiledModel, inputs: Sequence[Array]) -> tuple[Tensors, list[int]]:
     """Every tensor, and the indices of those that the device computed."""
     arrays, indices, calls = compiled.run(0, inputs)
-    function = compiled.graphs.functions[0]
+    function = compiled.outline.functions[0]
     folded = {index: it.data for call in calls for index, it in call.graph.values.items() if it.is_constant}
     computed = [it for it in dict.fromkeys(indices) if it not in folded and it not in function.inputs]
     return folded | dict(zip(indices, arrays, strict=True)), computed

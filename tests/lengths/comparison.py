@@ -95,7 +95,7 @@ class Comparison:
         """The first of `sizes` is the example, unless it is refused or the model compiles as at a load."""
         model = yield from self._model(label, profile)
         if compiles_ahead:
-            yield from _when_built(partial(model.compile, 0, model.graphs.functions[0].stored_shapes))
+            yield from _when_built(partial(model.compile, 0, model.outline.interfaces[0].stored_shapes))
         compilations = []
         start = "loaded" if compiles_ahead else f"first called at {sizes[0]}"
         for lengths in sizes:

@@ -39,11 +39,11 @@ def natural(like, call):
 def check(path, target):
     network, rng = Network(read_model(path)), np.random.default_rng(0)
     verifier = Verifier(network, context_for(target))
-    for call in range(STREAM_CALLS if network.graphs.variables else 2):
+    for call in range(STREAM_CALLS if network.graphs.outline.variables else 2):
         inputs = random_inputs(network, rng, SHAPES.get(path.stem, ()))
         if call % 2:
             inputs = [
-                it if n in network.graphs.shape_inputs[0] else natural(it, call)
+                it if n in network.graphs.outline.shape_inputs(0) else natural(it, call)
                 for n, it in enumerate(inputs)
             ]
         report = verifier.compare(inputs)

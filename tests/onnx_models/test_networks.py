@@ -56,12 +56,16 @@ def test_shapes_as_exporters_compute_them_stay_free(cpu):
     assert any(step.kernel.startswith("attention") for step in model.plan())
 
 
+def compilations_of(model):
+    return [it for function in model._compiled._functions.values() for it in function._specializations]
+
+
 def test_a_bias_that_is_expanded_to_the_batch_leaves_it_free(cpu):
     graph = OnnxGraph()
     x = graph.input(["batch", 5])
     graph.output(graph("Add", x, graph("Expand", graph.weights(1, 5), graph("Shape", x))))
     model = graph.check([(1, 5)], [(3, 5)], context=cpu)
-    assert len(model._compiled._functions[0]._specializations) == 1
+    assert len(compilations_of(model)) == 1
 
 
 def test_a_length_stays_free_past_a_size_that_the_data_decides(cpu):
@@ -103,7 +107,7 @@ def test_a_range_of_floats_leaves_its_length_free(cpu):
     model = graph.output(graph("Range", np.float32(2), length, np.float32(3))).check([(1, 9)], context=cpu)
     with new_programs(cpu) as built:
         graph.check([(1, 5)], [(1, 6)], [(1, 300)], model=model)
-    assert not built and len(model._compiled._functions[0]._specializations) == 1
+    assert not built and len(compilations_of(model)) == 1
 
 
 def test_infinities_stay(cpu):

@@ -1,6 +1,5 @@
 """Seeded damage to model files. Whatever is done to one, it must give a result or a clb.Error."""
 
-import contextlib
 import struct
 from functools import cache
 
@@ -9,9 +8,9 @@ import numpy as np
 import clbackend as clb
 from clbackend.api.context import selector_of
 from clbackend.api.network import Network
-from clbackend.compiler.known_contents import InputsNeeded
 from clbackend.compiler.passes import optimize
 from clbackend.compiler.recipe import make_recipe
+from clbackend.compiler.schedule import Graph
 from clbackend.importers.reader import read_model
 from clbackend.importers.tflite.operators import READERS
 from clbackend.ir.dimensions import STATIC
@@ -77,7 +76,7 @@ def _inputs(network):
     main, rng = network.file.subgraphs[0], np.random.default_rng(0)
     return [
         np.resize([2, 3], it.shape).astype(it.dtype)
-        if position in network.graphs.shape_inputs[0]
+        if position in network.graphs.outline.shape_inputs(0)
         else random_array(rng, it.shape, it.dtype)
         for position, it in enumerate(main.tensors[index] for index in main.inputs)
     ]
@@ -87,15 +86,17 @@ def _kernels(network, context):
     """Plan every graph. Gives the main one's kernels, unless it is too large to run."""
     graphs = dict(network.graphs.stored)
     shapes = network.graphs.module.functions[0].stored_shapes
-    if network.graphs.shape_inputs[0] and all(np.prod(shape, dtype=float) < 1000 for shape in shapes):
+    if network.graphs.outline.shape_inputs(0) and all(np.prod(shape, dtype=float) < 1000 for shape in shapes):
         known = {
             position: _inputs(network)[position].ravel().tolist()
-            for position in network.graphs.shape_inputs[0]
+            for position in network.graphs.outline.shape_inputs(0)
         }
-        with contextlib.suppress(InputsNeeded):
-            graphs[0] = network.graphs.infer(0, shapes, known)
+        if isinstance(
+            graph := network.graphs.infer(network.graphs.outline.functions[0].whole, shapes, known), Graph
+        ):
+            graphs[0] = graph
     plans = {index: make_recipe(optimize(graph), selector_of(context)) for index, graph in graphs.items()}
-    state_bytes = sum(state.type.nbytes for state in network.graphs.variables.values())
+    state_bytes = sum(state.type.nbytes for state in network.graphs.outline.variables.values())
     if 0 not in plans or plans[0].arena(STATIC).nbytes + state_bytes > _LARGEST_RUN_BYTES:
         return None
     return {step.action.kernel for step in plans[0].steps if isinstance(step.action, Launch)}

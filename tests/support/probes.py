@@ -10,13 +10,13 @@ import numpy as np
 
 import clbackend as clb
 from clbackend.api import eager
+from clbackend.ir.state import GENERATOR_TYPE
 from clbackend.ir.values import BFLOAT16, FLOAT8_E4M3FN, FLOAT8_E5M2, INT2, INT4, UINT4, TensorType, Value
 from clbackend.ops.counted.ranks import RankDistinct, RankNonzero
 from clbackend.ops.nn.detection import DetectionPostProcess
 from clbackend.ops.nn.suppression import NonMaxSuppression
 from clbackend.ops.operator import Node
 from clbackend.ops.random.floats import RandomFloats
-from clbackend.ops.random.generator import GENERATOR_TYPE
 from clbackend.ops.random.multinomial import Multinomial
 
 PLAIN = {

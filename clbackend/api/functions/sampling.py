@@ -14,10 +14,10 @@ from numpy.typing import DTypeLike
 from clbackend import arguments
 from clbackend.api.eager import TensorLike, call
 from clbackend.api.tensor import Tensor
+from clbackend.ir.state import seeded
 from clbackend.ir.values import Array
 from clbackend.ops.operator import Operator
 from clbackend.ops.random.floats import RandomFloats
-from clbackend.ops.random.generator import seeded
 from clbackend.ops.random.multinomial import Multinomial
 
 __all__ = ["multinomial", "random_standard_normal", "random_uniform"]

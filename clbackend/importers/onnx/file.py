@@ -22,6 +22,7 @@ class OnnxOperator(FileOperator):
     opset: int
     positions: tuple[int, ...]  # Of its outputs, among the schema's. Others were left out.
     captured: int = 0  # How many such inputs there are.
+    subgraph: int = 0  # The number of its own, once it is imported.
 
 
 @dataclass(frozen=True)

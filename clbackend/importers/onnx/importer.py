@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import partial
 from typing import cast
 
@@ -26,7 +27,7 @@ def import_module(file: ModelFile) -> Module:
         functions = {}
         control = ControlFlow(functions, len(file.subgraphs))
         for number in reversed(range(len(file.subgraphs))):  # A body follows the graph that has it.
-            functions[number] = _function(file.subgraphs[number], control)
+            functions[number] = _function(number, file.subgraphs[number], control)
 
     def release() -> None:
         release_pages(file.content)
@@ -35,13 +36,14 @@ def import_module(file: ModelFile) -> Module:
     return Module(functions, {}, (), file.refusals, len(file.weights), release)
 
 
-def _function(subgraph: Subgraph, control: ControlFlow) -> Function:
+def _function(number: int, subgraph: Subgraph, control: ControlFlow) -> Function:
     tensors, operations = [_declaration(it) for it in subgraph.tensors], list[Operation]()
     operators = with_integer_products(cast(Sequence[OnnxOperator], subgraph.operators), subgraph.tensors)
     twins = Twins(tensors)
     for it in subgraph.inputs:
         _check_typed(subgraph.tensors[it])
-    for operator in _needed(operators, subgraph.outputs):
+    for needed in _needed(operators, subgraph.outputs):
+        operator = replace(needed, subgraph=number)
         for it in operator.outputs:
             _check_typed(subgraph.tensors[it])
         if operator.name in CONTROL_FLOW:

@@ -11,26 +11,24 @@ from clbackend.ir.state import State, Variables
 from clbackend.ir.values import Value
 from clbackend.ops.builder import Builder
 from clbackend.ops.movement.variables import AssignVariable
-from clbackend.ops.random.generator import GeneratorState
 
 _DRAWING = ("MULTINOMIAL", "RANDOM_STANDARD_NORMAL", "RANDOM_UNIFORM")
 
 
-def generator_of(operator: FileOperator, variables: Variables) -> State:
-    # Operators that are alike still draw apart, so the key is the operator's identity.
-    return variables.setdefault(("generator", id(operator)), GeneratorState(seeds=_seeds(operator)))
+def generator_of(subgraph: int, operator: FileOperator, variables: Variables) -> State:
+    return variables.generator(subgraph, operator.outputs[0], _seeds(operator))
 
 
-def restarts(callee: Subgraph) -> Iterator[Bind]:
+def restarts(index: int, callee: Subgraph) -> Iterator[Bind]:
     """The reference prepares a subgraph anew for each operator that calls it, which seeds its generators."""
     for operator in callee.operators:
-        if operator.name in _DRAWING and any(_seeds(operator)):
-            yield partial(_restart, operator)
+        if operator.name in _DRAWING and operator.outputs and any(_seeds(operator)):
+            yield partial(_restart, index, operator)
 
 
-def _restart(operator: FileOperator, builder: Builder) -> Application:
-    generator = generator_of(operator, builder.variables)
-    return AssignVariable(), [generator, Value.constant(generator.initial_contents())]
+def _restart(subgraph: int, operator: FileOperator, builder: Builder) -> Application:
+    generator = generator_of(subgraph, operator, builder.variables)
+    return AssignVariable(), [generator, Value.constant(generator.variable.initial_contents())]
 
 
 def _seeds(operator: FileOperator) -> tuple[int, int]:

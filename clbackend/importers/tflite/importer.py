@@ -177,7 +177,7 @@ class _Importer:
 
     def _restart_generators(self, scope: _Scope, caller: FileOperator, label: str) -> None:
         for index in structure.called_by_operator(caller):
-            for restart in restarts(self._file.subgraphs[index]):
+            for restart in restarts(index, self._file.subgraphs[index]):
                 scope.apply(label, (), (), restart)
 
     def _callee(self, index: int, handles: Handles) -> tuple[int, Handles]:

@@ -25,7 +25,7 @@ Bind = Callable[[Builder], Application | None]  # None where nothing is left to 
 class FileNode(Builder):
     def __init__(self, file: ModelFile, subgraph: Subgraph, operator: FileOperator, builder: Builder) -> None:
         super().__init__(builder.graph, builder.label, builder.inputs)
-        self.file, self.operator = file, operator
+        self.file, self.subgraph, self.operator = file, subgraph, operator
         # Trust their type and quantization, but never their shape.
         self.outputs = [subgraph.tensors[it] for it in operator.outputs]
         self.intermediates = [subgraph.tensors[it] for it in operator.intermediates]

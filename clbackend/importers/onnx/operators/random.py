@@ -10,15 +10,13 @@ from clbackend.importers.onnx.node import OnnxNode, Reader
 from clbackend.ir.state import State
 from clbackend.ir.values import INT64, Value
 from clbackend.ops.random.floats import RandomFloats
-from clbackend.ops.random.generator import GeneratorState
 from clbackend.ops.random.multinomial import Multinomial
 
 
 def _generator(node: OnnxNode) -> State:
     seed = node.option("seed")
     seeds = (0, 0) if seed is None else (int(np.float32(seed).view(np.uint32)), 1)
-    # Operators that are alike still draw apart, so the key is the operator's identity.
-    return node.variables.setdefault(("generator", node.operator), GeneratorState(seeds=seeds))
+    return node.variables.generator(node.operator.subgraph, node.operator.outputs[0], seeds)
 
 
 def _floats(is_normal: bool, node: OnnxNode) -> Value:
