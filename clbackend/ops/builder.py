@@ -19,7 +19,7 @@ from clbackend.ir.sizes import example_of, is_free, typical
 from clbackend.ir.state import Variables
 from clbackend.ir.values import FLOAT32, FLOAT64, INT32, INT64, Array, DType, Shape, TensorType, Value
 from clbackend.ops.elementwise.cast import Cast
-from clbackend.ops.elementwise.pointwise import Pointwise
+from clbackend.ops.elementwise.pointwise import plain
 from clbackend.ops.movement.join import Concatenation
 from clbackend.ops.movement.repeat import BroadcastTo
 from clbackend.ops.movement.reshape import Reshape, ShapeOf
@@ -103,13 +103,13 @@ class Builder:
     def compute(self, function: str, *operands: Operand) -> Value:
         values = [self.computable(it) if isinstance(it, Value) else it for it in operands]
         dtype = next(it.dtype for it in values if isinstance(it, Value))
-        return self.apply(Pointwise(function), *(as_value(it, dtype) for it in values))
+        return self.apply(plain(function), *(as_value(it, dtype) for it in values))
 
     def choose(self, condition: Value, then: Operand, otherwise: Operand, dtype: DType = FLOAT32) -> Value:
         if isinstance(then, Value) and isinstance(otherwise, Value):
             then, otherwise = self.alike(then, otherwise)
         dtype = next((it.dtype for it in (then, otherwise) if isinstance(it, Value)), dtype)
-        return self.apply(Pointwise("choose"), condition, as_value(then, dtype), as_value(otherwise, dtype))
+        return self.apply(plain("choose"), condition, as_value(then, dtype), as_value(otherwise, dtype))
 
     def clip(self, x: Value, low: Operand, high: Operand) -> Value:
         return self.compute("minimum", self.compute("maximum", x, low), high)

@@ -53,16 +53,3 @@ INLINE ${T}${N} ${name}(const ${T}${N} base, const ${T}${N} exponent)
     return (exponent < 0) & (base * base != 1) ? (${T}${N})(0) : as_${T}${N}(result);
 }
 </%def>
-
-## Wraps on overflow. A negative exponent counts as 0.
-<%def name="power(name, N)">
-INLINE int${N} ${name}(const int${N} base, int${N} exponent)
-{
-    uint${N} result = 1u, square = as_uint${N}(base);
-    for (exponent &= ~(exponent >> 31); ${"exponent" if N == 1 else "any(-exponent)"}; exponent >>= 1) {
-        result = (exponent & 1) != 0 ? result * square : result;
-        square *= square;
-    }
-    return as_int${N}(result);
-}
-</%def>

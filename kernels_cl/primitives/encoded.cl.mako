@@ -39,3 +39,15 @@ ${lib.memory.convert("int", N, holds)} & 1
 <% low, high = (lib.memory.convert("ulong", N, f"as_uint{N}({part})") for part in (real, imaginary)) %>\
 as_long${N}(${high} << 32 | ${low})
 </%def>
+
+## "add", "multiply", "maximum" or "minimum". An extreme is `a` where either is NaN.
+<%def name="on_doubles(N, a, b, operation)">
+<%
+    if operation in ("add", "multiply"):
+        pattern = getattr(fn.doubles, operation)() + "({0}, {1})"
+    else:
+        order = "{0}, {1}" if operation == "maximum" else "{1}, {0}"
+        pattern = f"({fn.doubles.is_less()}({order}) ? {{1}} : {{0}})"
+%>\
+${lib.lanes.each("long", N, pattern, a, b)}
+</%def>

@@ -33,8 +33,6 @@ ${fn.fixedpoint.high_multiply(N)}(as_int${N}(as_uint${N}(${x}) << as_uint${N}(${
 ${lib["primitives/integer"].wrapping(N, f"({register(element)}{N})(0)", x, "subtract", element)}
 </%def>
 
-<%def name="power(N, base, exponent)">${fn.integers.power(N)}(${base}, ${exponent})</%def>
-
 <%def name="whole_power(N, base, exponent, element)">
 ${lib["primitives/integer"].narrow(N, f"{fn.integers.whole_power(N, register(element))}({base}, {exponent})", element)}
 </%def>

@@ -12,15 +12,14 @@ from clbackend.api.eager import TensorLike, call
 from clbackend.api.tensor import Tensor
 from clbackend.ir.quant import Quant
 from clbackend.ops.elementwise.add import Add, SquaredDifference, Sub
+from clbackend.ops.elementwise.builtin import builtin
 from clbackend.ops.elementwise.cast import Cast
-from clbackend.ops.elementwise.choose import Extremum, Select, SelectV2
 from clbackend.ops.elementwise.curves import Exp, Log
-from clbackend.ops.elementwise.divide import Div, FloorDiv, FloorMod
-from clbackend.ops.elementwise.logic import Comparison, Logical
+from clbackend.ops.elementwise.div import Div
 from clbackend.ops.elementwise.mul import Mul, MultiplyByQuantizedMultiplier, NarrowingMul
-from clbackend.ops.elementwise.powers import Pow, Rsqrt, Sqrt
 from clbackend.ops.elementwise.quantize import Dequantize, Quantize
-from clbackend.ops.elementwise.unary import Abs, Floor, Neg, Square
+from clbackend.ops.elementwise.rectifiers import Abs
+from clbackend.ops.elementwise.roots import Rsqrt, Sqrt
 
 __all__ = [
     "abs",
@@ -139,17 +138,17 @@ def div(
 
 def floor_div(a: TensorLike, b: TensorLike, *, out: Tensor | None = None) -> Tensor:
     """`floor(a / b)`. An integer zero in `b` raises no later than when the result is read."""
-    return call(FloorDiv(), (a, b), out)
+    return call(builtin("floor_div"), (a, b), out)
 
 
 def floor_mod(a: TensorLike, b: TensorLike, *, out: Tensor | None = None) -> Tensor:
     """The remainder of `floor_div`, which has the sign of `b`."""
-    return call(FloorMod(), (a, b), out)
+    return call(builtin("floor_mod"), (a, b), out)
 
 
 def pow(base: TensorLike, exponent: TensorLike, *, out: Tensor | None = None) -> Tensor:
     """`base ** exponent`. int32 wraps, and a negative exponent raises no later than when it is read."""
-    return call(Pow(), (base, exponent), out)
+    return call(builtin("pow"), (base, exponent), out)
 
 
 def squared_difference(
@@ -161,17 +160,17 @@ def squared_difference(
 
 def maximum(a: TensorLike, b: TensorLike, *, out: Tensor | None = None) -> Tensor:
     """The greater of `a` and `b`, which must be quantized alike; `b` where either is NaN."""
-    return call(Extremum(greatest=True), (a, b), out)
+    return call(builtin("maximum"), (a, b), out)
 
 
 def minimum(a: TensorLike, b: TensorLike, *, out: Tensor | None = None) -> Tensor:
     """The lesser of `a` and `b`, which must be quantized alike; `b` where either is NaN."""
-    return call(Extremum(greatest=False), (a, b), out)
+    return call(builtin("minimum"), (a, b), out)
 
 
 def neg(x: TensorLike, *, out: Tensor | None = None) -> Tensor:
     """`-x`. Integers wrap."""
-    return call(Neg(), (x,), out)
+    return call(builtin("neg"), (x,), out)
 
 
 def abs(x: TensorLike, *, out_quant: Quant | None = None, out: Tensor | None = None) -> Tensor:
@@ -181,12 +180,12 @@ def abs(x: TensorLike, *, out_quant: Quant | None = None, out: Tensor | None = N
 
 def floor(x: TensorLike, *, out: Tensor | None = None) -> Tensor:
     """The greatest whole number that is at most `x`."""
-    return call(Floor(), (x,), out)
+    return call(builtin("floor"), (x,), out)
 
 
 def square(x: TensorLike, *, out: Tensor | None = None) -> Tensor:
     """`x * x`."""
-    return call(Square(), (x,), out)
+    return call(builtin("square"), (x,), out)
 
 
 def sqrt(x: TensorLike, *, out_quant: Quant | None = None, out: Tensor | None = None) -> Tensor:
@@ -211,57 +210,57 @@ def log(x: TensorLike, *, out_quant: Quant | None = None, out: Tensor | None = N
 
 def equal(a: TensorLike, b: TensorLike, *, out: Tensor | None = None) -> Tensor:
     """`a == b`. Quantized 8-bit values are compared as reals rounded to 1/256."""
-    return call(Comparison("equal"), (a, b), out)
+    return call(builtin("equal"), (a, b), out)
 
 
 def not_equal(a: TensorLike, b: TensorLike, *, out: Tensor | None = None) -> Tensor:
     """`a != b`. Quantized 8-bit values are compared as reals rounded to 1/256."""
-    return call(Comparison("not_equal"), (a, b), out)
+    return call(builtin("not_equal"), (a, b), out)
 
 
 def less(a: TensorLike, b: TensorLike, *, out: Tensor | None = None) -> Tensor:
     """`a < b`. Quantized 8-bit values are compared as reals rounded to 1/256."""
-    return call(Comparison("less"), (a, b), out)
+    return call(builtin("less"), (a, b), out)
 
 
 def less_equal(a: TensorLike, b: TensorLike, *, out: Tensor | None = None) -> Tensor:
     """`a <= b`. Quantized 8-bit values are compared as reals rounded to 1/256."""
-    return call(Comparison("less_equal"), (a, b), out)
+    return call(builtin("less_equal"), (a, b), out)
 
 
 def greater(a: TensorLike, b: TensorLike, *, out: Tensor | None = None) -> Tensor:
     """`a > b`. Quantized 8-bit values are compared as reals rounded to 1/256."""
-    return call(Comparison("greater"), (a, b), out)
+    return call(builtin("greater"), (a, b), out)
 
 
 def greater_equal(a: TensorLike, b: TensorLike, *, out: Tensor | None = None) -> Tensor:
     """`a >= b`. Quantized 8-bit values are compared as reals rounded to 1/256."""
-    return call(Comparison("greater_equal"), (a, b), out)
+    return call(builtin("greater_equal"), (a, b), out)
 
 
 def logical_and(a: TensorLike, b: TensorLike, *, out: Tensor | None = None) -> Tensor:
     """`a and b`, for bool tensors."""
-    return call(Logical("logical_and"), (a, b), out)
+    return call(builtin("logical_and"), (a, b), out)
 
 
 def logical_or(a: TensorLike, b: TensorLike, *, out: Tensor | None = None) -> Tensor:
     """`a or b`, for bool tensors."""
-    return call(Logical("logical_or"), (a, b), out)
+    return call(builtin("logical_or"), (a, b), out)
 
 
 def logical_not(x: TensorLike, *, out: Tensor | None = None) -> Tensor:
     """`not x`, for a bool tensor."""
-    return call(Logical("logical_not"), (x,), out)
+    return call(builtin("logical_not"), (x,), out)
 
 
 def select(condition: TensorLike, a: TensorLike, b: TensorLike, *, out: Tensor | None = None) -> Tensor:
     """`a` where `condition` holds, else `b`. A vector of conditions picks along the first axis."""
-    return call(Select(), (condition, a, b), out)
+    return call(builtin("select"), (condition, a, b), out)
 
 
 def select_v2(condition: TensorLike, a: TensorLike, b: TensorLike, *, out: Tensor | None = None) -> Tensor:
     """`a` where `condition` holds, else `b`, with all three broadcast."""
-    return call(SelectV2(), (condition, a, b), out)
+    return call(builtin("select_v2"), (condition, a, b), out)
 
 
 def cast(x: TensorLike, dtype: DTypeLike, *, out: Tensor | None = None) -> Tensor:

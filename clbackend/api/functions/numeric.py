@@ -10,10 +10,8 @@ from clbackend import arguments
 from clbackend.api.eager import TensorLike, call
 from clbackend.api.tensor import Tensor, element_like
 from clbackend.errors import ShapeError
-from clbackend.ops.elementwise.add_n import AddN
-from clbackend.ops.elementwise.angles import Atan2, Cos, Sin
-from clbackend.ops.elementwise.bitwise import BitwiseXor, RightShift
-from clbackend.ops.elementwise.steps import Bucketize, Ceil, FakeQuant, Round, Sign
+from clbackend.ops.elementwise.builtin import builtin
+from clbackend.ops.elementwise.steps import Bucketize, FakeQuant
 from clbackend.ops.movement.bitcast import Bitcast
 from clbackend.ops.reductions.cumsum import Cumsum
 from clbackend.ops.reductions.log_softmax import LogSoftmax
@@ -40,32 +38,32 @@ __all__ = [
 
 def sin(x: TensorLike, *, out: Tensor | None = None) -> Tensor:
     """The sine of an angle in radians."""
-    return call(Sin(), (x,), out)
+    return call(builtin("sin"), (x,), out)
 
 
 def cos(x: TensorLike, *, out: Tensor | None = None) -> Tensor:
     """The cosine of an angle in radians."""
-    return call(Cos(), (x,), out)
+    return call(builtin("cos"), (x,), out)
 
 
 def atan2(y: TensorLike, x: TensorLike, *, out: Tensor | None = None) -> Tensor:
     """The angle of the point (x, y), from -pi to pi."""
-    return call(Atan2(), (y, x), out)
+    return call(builtin("atan2"), (y, x), out)
 
 
 def ceil(x: TensorLike, *, out: Tensor | None = None) -> Tensor:
     """The least whole number that is not below `x`."""
-    return call(Ceil(), (x,), out)
+    return call(builtin("ceil"), (x,), out)
 
 
 def round(x: TensorLike, *, out: Tensor | None = None) -> Tensor:
     """The nearest whole number. A tie goes to the even one."""
-    return call(Round(), (x,), out)
+    return call(builtin("round"), (x,), out)
 
 
 def sign(x: TensorLike, *, out: Tensor | None = None) -> Tensor:
     """-1, 0 or 1."""
-    return call(Sign(), (x,), out)
+    return call(builtin("sign"), (x,), out)
 
 
 def fake_quant(
@@ -88,12 +86,12 @@ def bucketize(x: TensorLike, boundaries: Sequence[float], *, out: Tensor | None 
 
 def bitwise_xor(a: TensorLike, b: TensorLike, *, out: Tensor | None = None) -> Tensor:
     """`a ^ b`."""
-    return call(BitwiseXor(), (a, b), out)
+    return call(builtin("bitwise_xor"), (a, b), out)
 
 
 def right_shift(a: TensorLike, b: TensorLike, *, out: Tensor | None = None) -> Tensor:
     """`a >> b`, with `b` clamped between 0 and one less than the type's bits."""
-    return call(RightShift(), (a, b), out)
+    return call(builtin("right_shift"), (a, b), out)
 
 
 def bitcast(x: TensorLike, dtype: DTypeLike, *, out: Tensor | None = None) -> Tensor:
@@ -103,7 +101,7 @@ def bitcast(x: TensorLike, dtype: DTypeLike, *, out: Tensor | None = None) -> Te
 
 def add_n(tensors: Sequence[TensorLike], *, out: Tensor | None = None) -> Tensor:
     """The sum of tensors that have one shape."""
-    return call(AddN(), tuple(tensors), out)
+    return call(builtin("add_n"), tuple(tensors), out)
 
 
 def cumsum(

@@ -12,7 +12,7 @@ from clbackend.api.eager import TensorLike, call, call_many
 from clbackend.api.functions.numeric import window_reduction
 from clbackend.api.tensor import Tensor, element_like
 from clbackend.ir.values import Shape
-from clbackend.ops.stablehlo.elementwise import StablehloAnd, StablehloShiftLeft
+from clbackend.ops.elementwise.builtin import builtin
 from clbackend.ops.stablehlo.indexed import StablehloGather, StablehloScatter
 from clbackend.ops.stablehlo.padded import StablehloPad, StablehloReduceWindow
 from clbackend.ops.stablehlo.random_bits import StablehloRngBitGenerator
@@ -31,12 +31,12 @@ __all__ = [
 
 def stablehlo_and(a: TensorLike, b: TensorLike, *, out: Tensor | None = None) -> Tensor:
     """Bitwise for integers, and logical for bool."""
-    return call(StablehloAnd(), (a, b), out)
+    return call(builtin("stablehlo_and"), (a, b), out)
 
 
 def stablehlo_shift_left(a: TensorLike, b: TensorLike, *, out: Tensor | None = None) -> Tensor:
     """`a << b`. A count that is negative, or not below the type's bits, gives 0."""
-    return call(StablehloShiftLeft(), (a, b), out)
+    return call(builtin("stablehlo_shift_left"), (a, b), out)
 
 
 def stablehlo_pad(

@@ -10,7 +10,7 @@ import numpy as np
 
 from clbackend.ir.values import FLOAT32, INT8, INT16, INT32, INT64, Array, TensorType, Value
 from clbackend.kernels.expression import Expression, primitive
-from clbackend.ops.elementwise.base import Arithmetic, combined, scale_of
+from clbackend.ops.elementwise.base import Arithmetic, scale_of
 from clbackend.ops.elementwise.scaling import (
     Term,
     every_value,
@@ -66,12 +66,6 @@ class Add(Arithmetic):
     # The schema's `pot_scale_int16`: whether int16 scales that are powers of two make this a mere shift.
     shifts_powers_of_two: bool = False
 
-    def plain(self, a: Value, b: Value) -> Expression:
-        return combined(self.operation, a, b)
-
-    def on_host(self, a: Array, b: Array) -> Array:
-        return np.asarray(a + self.sign * b)
-
     def quantized(self, y: TensorType, a: Value, b: Value) -> Expression:
         common = _CommonScale(a, b, 15 if y.dtype == INT16 else 20)
         total = self._shifted(y, a, b) if y.dtype == INT16 else self._linear(y, common)
@@ -118,13 +112,6 @@ class SquaredDifference(Arithmetic):
     name = "squared_difference"
     plain_types = (FLOAT32, INT32)
     quantized_types = (INT8,)
-
-    def plain(self, a: Value, b: Value) -> Expression:
-        difference = combined("subtract", a, b)
-        return combined("multiply", difference, difference)
-
-    def on_host(self, a: Array, b: Array) -> Array:
-        return np.asarray(np.square(a - b))
 
     def quantized(self, y: TensorType, a: Value, b: Value) -> Expression:
         common = _CommonScale(a, b, 7)

@@ -9,7 +9,6 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from clbackend.errors import QuantizationError
 from clbackend.ir.quant import Quant
 from clbackend.ir.values import (
     BFLOAT16,
@@ -39,6 +38,7 @@ from clbackend.kernels.expression import Expression, primitive, substitute
 from clbackend.kernels.work import Work
 from clbackend.ops.elementwise.conversion import as_type
 from clbackend.ops.elementwise.domain import Forbidden
+from clbackend.ops.elementwise.functions import FUNCTIONS
 from clbackend.ops.elementwise.small_floats import SMALL_FLOATS
 from clbackend.ops.helpers import checks
 from clbackend.ops.helpers.requantize import ACTIVATIONS, check_activation, finite_bounds, integer_bounds
@@ -46,8 +46,9 @@ from clbackend.ops.operator import Operator
 
 NUMBERS = (FLOAT32, INT8, UINT8, INT16, INT32, INT64)
 EVERY_TYPE = (*NUMBERS, BOOL)
+COMPUTABLE = (*EVERY_TYPE, UINT16, UINT32, UINT64)  # Those that plain OpenCL C has arithmetic for.
 # Those that a register holds, with or without arithmetic.
-CONVERTIBLE = (*EVERY_TYPE, UINT16, UINT32, UINT64, INT4, UINT4, INT2, *SMALL_FLOATS, FLOAT64, COMPLEX64)
+CONVERTIBLE = (*COMPUTABLE, INT4, UINT4, INT2, *SMALL_FLOATS, FLOAT64, COMPLEX64)
 HALVES = (FLOAT16, BFLOAT16)
 
 # Broadcasting can make two small constants into a huge one, which the device had better compute.
@@ -81,7 +82,7 @@ class Elementwise(Operator):
         return None
 
     def configure(self, *inputs: TensorType) -> TensorType:
-        if self._is_widened(*inputs):
+        if self.is_widened(*inputs):
             checks.require_same_dtype(self.name, *inputs)
             y = self.configure(*(replace(it, dtype=FLOAT32) for it in inputs))
             return replace(y, dtype=inputs[0].dtype) if y.dtype == FLOAT32 else y
@@ -92,12 +93,12 @@ class Elementwise(Operator):
     def lower(self, y: Value, *inputs: Value) -> Iterator[Work]:
         if forbidden := self.forbidden(*inputs):
             yield from forbidden.check()
-        expression = self._half_expression if self._is_widened(*inputs) else self.expression
+        expression = self._half_expression if self.is_widened(*inputs) else self.expression
         yield Map(y, expression(y.type, *inputs))
 
     def fold(self, y: Value, *inputs: Value) -> Array | None:
         is_huge = y.size > max(it.size for it in inputs) + _MOST_ELEMENTS_GAINED_BY_FOLDING
-        if is_huge or self._is_widened(*inputs):
+        if is_huge or self.is_widened(*inputs):
             return None
         if forbidden := self.forbidden(*inputs):
             forbidden.check()
@@ -105,7 +106,7 @@ class Elementwise(Operator):
             result = self.evaluate(y.type, *inputs)
             return None if result is None else np.asarray(result).astype(y.dtype, order="C")
 
-    def _is_widened(self, *inputs: TensorType | Value) -> bool:
+    def is_widened(self, *inputs: TensorType | Value) -> bool:
         return self.widens_halves and any(it.dtype in HALVES for it in inputs)
 
     def _half_expression(self, y: TensorType, *inputs: Value) -> Expression:
@@ -131,17 +132,18 @@ class Arithmetic(Elementwise):
     out_quant: Quant | None = None
     activation: str | None = None
 
-    @abstractmethod
-    def plain(self, *values: Any, **_: Any) -> Expression:
-        """The result before its activation, given the input Values."""
+    @property
+    def function(self) -> str:
+        """Its row of `FUNCTIONS`."""
+        return self.name
+
+    def plain(self, *values: Expression) -> Expression:
+        """The result before its activation."""
+        return FUNCTIONS[self.function].build(*values)
 
     def quantized(self, *values: Any, **_: Any) -> Expression:
         """The stored result, activation included. Takes what `expression` takes."""
         raise NotImplementedError
-
-    def on_host(self, *arrays: Any, **_: Any) -> Array | None:
-        """`plain` in NumPy, where that gives the very same numbers."""
-        return None
 
     def default_quant(self, x: TensorType) -> Quant | None:
         """The result's quantization where the caller gives none."""
@@ -180,10 +182,12 @@ class Arithmetic(Elementwise):
         return result if bounds is None else primitive("basic.clamp", y.dtype, result, *bounds)
 
     def evaluate(self, y: TensorType, *inputs: Value) -> Array | None:
-        if self.is_quantized(*(it.type for it in inputs)):
+        on_host = FUNCTIONS[self.function].on_host
+        # NumPy may fuse the multiplications and additions of a complex product.
+        if on_host is None or y.dtype == COMPLEX64 or self.is_quantized(*(it.type for it in inputs)):
             return None
-        result, bounds = self.on_host(*(it.data for it in inputs)), self._plain_bounds(y)
-        return result if result is None or bounds is None else np.asarray(np.clip(result, *bounds))
+        result, bounds = on_host(*(it.data for it in inputs)), self._plain_bounds(y)
+        return np.asarray(result if bounds is None else np.clip(result, *bounds))
 
     def _plain_bounds(self, y: TensorType) -> Array | None:
         if y.dtype == FLOAT32 and self.stays_finite:
@@ -196,43 +200,13 @@ class Arithmetic(Elementwise):
         return bounds.astype(INT64 if y.dtype == UINT32 else y.dtype)  # As scalars, uint32 would wrap.
 
 
-@dataclass(frozen=True)
-class Unscaled(Arithmetic):
-    """Arithmetic that has no quantized form."""
-
-    quantized_types = ()
-
-    # The reference computes on stored integers whatever they stand for, and so must a model. A caller who
-    # does that has most likely made a mistake.
-    ignores_quant: bool = False
-
-    def element_type(self, *inputs: TensorType) -> tuple[DType, Quant | None]:
-        if not self.ignores_quant and any(it.quant for it in inputs):
-            raise QuantizationError(f"{self.name}: it has no quantized form; dequantize the input first")
-        return super().element_type(*inputs)
-
-
 def check_quantized(owner: str, role: str, tensor: TensorType, *, symmetric: bool = True) -> None:
     quant = checks.per_tensor(owner, role, tensor.quant)
     if symmetric and tensor.dtype == INT16:
         checks.require_symmetric(owner, role, quant)
 
 
-def require_same_quant(owner: str, a: TensorType, b: TensorType) -> None:
-    if a.quant != b.quant:
-        raise QuantizationError(
-            f"{owner}: {a.dtype} inputs must be quantized alike, not {a.quant} and {b.quant}"
-        )
-
-
 def scale_of(tensor: TensorType | Value) -> float:
     """The scale of a tensor that `check_quantized` has passed."""
     assert tensor.quant is not None
     return float(tensor.quant.scale)
-
-
-def combined(operation: str, a: Expression, b: Expression) -> Expression:
-    """Add, subtract or multiply in the operands' own type. Integers wrap."""
-    if a.dtype == FLOAT32:
-        return primitive(f"basic.{operation}", FLOAT32, a, b)
-    return primitive("integer.wrapping", a.dtype, a, b, operation=operation, element=a.dtype)

@@ -11,7 +11,7 @@ import numpy as np
 
 from clbackend.errors import QuantizationError
 from clbackend.ir.quant import Quant
-from clbackend.ir.values import FLOAT32, INT8, INT16, INT32, Array, TensorType, Value
+from clbackend.ir.values import INT8, INT16, INT32, Array, TensorType, Value
 from clbackend.kernels.expression import Expression, primitive, table
 from clbackend.ops.elementwise.add import exact_log2
 from clbackend.ops.elementwise.base import Arithmetic, scale_of
@@ -27,9 +27,6 @@ class Curve(Arithmetic):
     @abstractmethod
     def curve(self, reals: Array, y: TensorType) -> Array:
         """The function in float32, operation for operation as the reference computes its table."""
-
-    def plain(self, x: Value) -> Expression:
-        return primitive("floats.builtin", FLOAT32, x, called=self.name)
 
     def quantized(self, y: TensorType, x: Value) -> Expression:
         return tabulated(lambda reals: self.curve(reals, y), x, y)
@@ -74,15 +71,13 @@ class Logistic(_Sigmoid):
     def default_quant(self, x: TensorType) -> Quant:
         return Quant(2**-15) if x.dtype == INT16 else Quant(2**-8, np.iinfo(x.dtype).min)
 
-    def plain(self, x: Value) -> Expression:
-        return primitive("floats.logistic", FLOAT32, x)
-
     def curve(self, reals: Array, y: TensorType) -> Array:
         return np.asarray(1 / (1 + libm("expf", -reals)))
 
 
 class Tanh(_Sigmoid):
     name = "tanh"
+    function = "library_tanh"
     exact_exponents = (-12, -11)
 
     def default_quant(self, x: TensorType) -> Quant:
@@ -99,8 +94,9 @@ class Gelu(Curve):
     symmetric_inputs = False  # The reference's int16 table heeds only the input's zero point.
     approximate: bool = False
 
-    def plain(self, x: Value) -> Expression:
-        return primitive("floats.gelu", FLOAT32, x, approximate=self.approximate)
+    @property
+    def function(self) -> str:
+        return "tanh_gelu" if self.approximate else "gelu"
 
     def curve(self, reals: Array, y: TensorType) -> Array:
         if not self.approximate:
@@ -112,9 +108,6 @@ class Gelu(Curve):
 class Elu(Curve):
     name = "elu"
     quantized_types = (INT8,)
-
-    def plain(self, x: Value) -> Expression:
-        return primitive("signs.elu", FLOAT32, x)
 
     def curve(self, reals: Array, y: TensorType) -> Array:
         return np.where(reals < 0, libm("expm1f", reals), reals)

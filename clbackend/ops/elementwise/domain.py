@@ -5,6 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass
 
 from clbackend.errors import ShapeError
+from clbackend.fixedpoint import INT32_MIN
 from clbackend.ir.values import Value, ceil_div
 from clbackend.kernels.work import Fault, Work, launch
 
@@ -36,3 +37,12 @@ class Forbidden:
             span=_SPAN,
         )
         return [scan]
+
+
+def zero_divisors(owner: str, divisor: Value, zero: int = 0) -> Forbidden:
+    return Forbidden(divisor, zero, zero, f"{owner}: division by zero")
+
+
+def negative_exponents(owner: str, exponent: Value) -> Forbidden:
+    message = f"{owner}: an integer's exponent must not be negative, and one is {{}}"
+    return Forbidden(exponent, INT32_MIN, -1, message)

@@ -6,8 +6,8 @@ import numpy as np
 
 from clbackend.errors import QuantizationError
 from clbackend.fixedpoint import quantize_multiplier, rounding_divide_by_pot
-from clbackend.ir.values import FLOAT32, INT8, UINT8, Array, TensorType, Value
-from clbackend.kernels.expression import Expression, primitive
+from clbackend.ir.values import INT8, UINT8, Array, TensorType, Value
+from clbackend.kernels.expression import Expression
 from clbackend.ops.elementwise.base import Arithmetic, scale_of
 from clbackend.ops.elementwise.scaling import every_value
 from clbackend.ops.elementwise.tables import look_up
@@ -29,9 +29,6 @@ class HardSwish(Arithmetic):
                 f"1/128 of the input's {scale_of(inputs[0]):g}"
             )
         return y
-
-    def plain(self, x: Value) -> Expression:
-        return primitive("floats.hard_swish", FLOAT32, x)
 
     def quantized(self, y: TensorType, x: Value) -> Expression:
         """A table of the reference's 16-bit fixed-point arithmetic."""

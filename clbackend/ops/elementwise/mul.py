@@ -18,14 +18,13 @@ from clbackend.ir.values import (
     INT64,
     UINT8,
     UINT32,
-    Array,
     DType,
     TensorType,
     Value,
 )
 from clbackend.kernels.expression import Expression, per_channel, primitive
 from clbackend.ops.elementwise.add import exact_log2
-from clbackend.ops.elementwise.base import Arithmetic, Elementwise, check_quantized, combined, scale_of
+from clbackend.ops.elementwise.base import Arithmetic, Elementwise, check_quantized, scale_of
 from clbackend.ops.elementwise.conversion import complex_parts
 from clbackend.ops.elementwise.scaling import reach
 from clbackend.ops.helpers.checks import output_quant, require_dtype, require_same_dtype
@@ -43,18 +42,15 @@ class Mul(Arithmetic):
             raise UnsupportedError(f"{self.name}: complex64 has no order, so it takes no activation")
         return super().element_type(*inputs)
 
-    def plain(self, a: Value, b: Value) -> Expression:
+    def plain(self, *values: Expression) -> Expression:
+        a, b = values
         if a.dtype == COMPLEX64:
             parts = *complex_parts(a), *complex_parts(b)
             real, imaginary = (
                 primitive("complex.product", FLOAT32, *parts, part=it) for it in ("real", "imag")
             )
             return primitive("encoded.to_complex", COMPLEX64, real, imaginary)
-        return combined("multiply", a, b)
-
-    def on_host(self, a: Array, b: Array) -> Array | None:
-        # NumPy may fuse the multiplications and additions of a complex product.
-        return None if a.dtype == COMPLEX64 else np.asarray(a * b)
+        return super().plain(a, b)
 
     def quantized(self, y: TensorType, a: Value, b: Value) -> Expression:
         # 16-bit operands have no zero points.
@@ -72,7 +68,7 @@ class NarrowingMul(Elementwise):
     dtype: DType
     out_quant: Quant | None
     activation: str | None
-    # As for `Unscaled`: a model gets the reference's result even where the scales say otherwise.
+    # A model gets the reference's result even where the scales say otherwise.
     ignores_quant: bool = False
 
     def element_type(self, a: TensorType, b: TensorType) -> tuple[DType, Quant | None]:

@@ -10,8 +10,9 @@ from clbackend.ir.values import FLOAT16, FLOAT32, INT32, TensorType, Value
 from clbackend.kernels.elementwise import Map
 from clbackend.kernels.expression import primitive
 from clbackend.kernels.work import Work
-from clbackend.ops.elementwise.base import combined, scale_of
+from clbackend.ops.elementwise.base import scale_of
 from clbackend.ops.elementwise.domain import Forbidden
+from clbackend.ops.elementwise.functions import combined
 from clbackend.ops.elementwise.quantize import Dequantize
 from clbackend.ops.helpers.checks import QUANTIZED, require_dtype
 from clbackend.ops.operator import Operator

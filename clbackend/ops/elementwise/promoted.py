@@ -23,8 +23,17 @@ from clbackend.ir.values import (
 from clbackend.kernels.expression import Expression, Scalar, primitive
 from clbackend.ops.elementwise.base import CONVERTIBLE, Elementwise
 from clbackend.ops.elementwise.conversion import as_type, complex_parts
-from clbackend.ops.elementwise.logic import RELATIONS
 from clbackend.ops.helpers.checks import require_dtype
+
+# By the name that the schema and NumPy share.
+RELATIONS = {
+    "equal": "==",
+    "not_equal": "!=",
+    "less": "<",
+    "less_equal": "<=",
+    "greater": ">",
+    "greater_equal": ">=",
+}
 
 
 @dataclass(frozen=True)

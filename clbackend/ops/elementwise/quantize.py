@@ -12,8 +12,9 @@ from clbackend.ir.dtypes import integer_range, widened
 from clbackend.ir.quant import Quant, fitted, scales_of, zero_points_of
 from clbackend.ir.values import FLOAT32, INT2, INT4, INT32, UINT4, Array, DType, TensorType, Value
 from clbackend.kernels.expression import Expression, per_channel, primitive
-from clbackend.ops.elementwise.base import HALVES, Elementwise, combined, scale_of
+from clbackend.ops.elementwise.base import HALVES, Elementwise, scale_of
 from clbackend.ops.elementwise.conversion import as_type
+from clbackend.ops.elementwise.functions import combined
 from clbackend.ops.elementwise.rounded import quotient
 from clbackend.ops.elementwise.scaling import converted
 from clbackend.ops.elementwise.small_floats import SMALL_FLOATS

@@ -1,4 +1,4 @@
-"""The piecewise linear activations: RELU and its clamped, leaky and parametric kin."""
+"""The piecewise linear activations: ABS, and RELU with its clamped, leaky and parametric kin."""
 
 from __future__ import annotations
 
@@ -9,9 +9,9 @@ import numpy as np
 
 from clbackend.errors import ShapeError
 from clbackend.ir.quant import Quant
-from clbackend.ir.values import FLOAT32, INT8, INT16, INT32, Array, DType, TensorType, Value
+from clbackend.ir.values import FLOAT32, INT8, INT16, INT32, DType, TensorType, Value
 from clbackend.kernels.expression import Expression, Scalar, primitive
-from clbackend.ops.elementwise.base import Arithmetic, combined, scale_of
+from clbackend.ops.elementwise.base import Arithmetic, scale_of
 from clbackend.ops.elementwise.scaling import converted, reach, rescaled, scaled
 from clbackend.ops.helpers.checks import broadcast_shape, per_tensor, require_dtype
 from clbackend.ops.helpers.requantize import centered, centered_bounds, saturate, zero_of
@@ -22,21 +22,27 @@ class _Rectifier(Arithmetic):
         return x.quant
 
 
+class Abs(_Rectifier):
+    name = "abs"
+    function = "magnitude"
+    plain_types = (FLOAT32, INT16, INT32)
+    quantized_types = (INT8, INT16)
+
+    def quantized(self, y: TensorType, x: Value) -> Expression:
+        magnitude = self.plain(centered(x, x.type))
+        return saturate(scaled(magnitude, scale_of(x) / scale_of(y), reach(x), clamps_negatives=True), y)
+
+
 @dataclass(frozen=True)
 class Relu(_Rectifier):
     """A fused activation on its own."""
 
+    function = "identity"
     activation: str | None = "relu"
 
     @property
     def name(self) -> str:
         return str(self.activation)
-
-    def plain(self, x: Value) -> Expression:
-        return x
-
-    def on_host(self, x: Array) -> Array:
-        return x
 
     def quantized(self, y: TensorType, x: Value) -> Expression:
         return converted(x, y, self.activation)
@@ -45,6 +51,7 @@ class Relu(_Rectifier):
 @dataclass(frozen=True)
 class LeakyRelu(_Rectifier):
     name = "leaky_relu"
+    function = "leaky"
     alpha: float = 0.2
 
     def element_type(self, *inputs: Any) -> tuple[DType, Quant | None]:
@@ -52,8 +59,8 @@ class LeakyRelu(_Rectifier):
             raise ShapeError(f"{self.name}: alpha {self.alpha} must be finite in float32")
         return super().element_type(*inputs)
 
-    def plain(self, x: Value) -> Expression:
-        return _float_rectifier(x, Scalar(np.float32(self.alpha)))
+    def plain(self, *values: Expression) -> Expression:
+        return super().plain(*values, Scalar(np.float32(self.alpha)))
 
     def quantized(self, y: TensorType, x: Value) -> Expression:
         alpha = float(np.float32(self.alpha))
@@ -66,6 +73,7 @@ class LeakyRelu(_Rectifier):
 
 class Prelu(_Rectifier):
     name = "prelu"
+    function = "leaky"
     symmetric_inputs = symmetric_result = False
 
     def element_type(self, *inputs: Any) -> tuple[DType, Quant | None]:
@@ -78,17 +86,10 @@ class Prelu(_Rectifier):
             raise ShapeError(f"{self.name}: alpha of shape {alpha.shape} must broadcast to {x.shape}")
         return result
 
-    def plain(self, x: Value, alpha: Value) -> Expression:
-        return _float_rectifier(x, alpha)
-
     def quantized(self, y: TensorType, x: Value, alpha: Value) -> Expression:
         product = primitive("basic.multiply", INT32, centered(x, x.type), centered(alpha, alpha.type))
         real = scale_of(x) * scale_of(alpha) / scale_of(y)
         return _quantized_rectifier(y, x, scaled(product, real, reach(x) * reach(alpha)))
-
-
-def _float_rectifier(x: Value, alpha: Expression) -> Expression:
-    return primitive("logic.if_less", FLOAT32, x, 0.0, combined("multiply", x, alpha), x)
 
 
 def _quantized_rectifier(y: TensorType, x: Value, negative: Expression) -> Expression:

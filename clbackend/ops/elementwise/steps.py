@@ -1,4 +1,4 @@
-"""Step functions: CEIL, ROUND, SIGN, FAKE_QUANT and BUCKETIZE."""
+"""Step functions: FAKE_QUANT and BUCKETIZE."""
 
 from __future__ import annotations
 
@@ -15,46 +15,12 @@ from clbackend.ir.values import FLOAT32, FLOAT64, INT32, INT64, Array, DType, Te
 from clbackend.kernels.copy import View, fill
 from clbackend.kernels.expression import Expression, primitive
 from clbackend.kernels.work import Work, launch
-from clbackend.ops.elementwise.base import Elementwise, Unscaled
+from clbackend.ops.elementwise.base import Elementwise
 from clbackend.ops.elementwise.conversion import as_type
 from clbackend.ops.helpers.checks import require_dtype
 from clbackend.ops.operator import Operator
 
 _MOST_BITS = 16
-
-
-class Ceil(Unscaled):
-    name = "ceil"
-    widens_halves = True
-
-    def plain(self, x: Value) -> Expression:
-        return primitive("floats.builtin", FLOAT32, x, called="ceil")
-
-    def on_host(self, x: Array) -> Array:
-        return np.asarray(np.ceil(x))
-
-
-class Round(Unscaled):
-    name = "round"
-    widens_halves = True
-
-    def plain(self, x: Value) -> Expression:
-        return primitive("floats.builtin", FLOAT32, x, called="rint")
-
-    def on_host(self, x: Array) -> Array:
-        return np.asarray(np.rint(x))
-
-
-class Sign(Unscaled):
-    name = "sign"
-    widens_halves = True
-    plain_types = (FLOAT32, FLOAT64, INT32)
-
-    def plain(self, x: Value) -> Expression:
-        return primitive("signs.sign", x.dtype, x, element=x.dtype)
-
-    def on_host(self, x: Array) -> Array:
-        return np.asarray(np.sign(x))
 
 
 @dataclass(frozen=True)

@@ -13,7 +13,7 @@ from clbackend.kernels.elementwise import Map
 from clbackend.kernels.indexed import GatherRows
 from clbackend.kernels.ordered.scatter import ScatterRows
 from clbackend.kernels.work import Work
-from clbackend.ops.elementwise.base import combined
+from clbackend.ops.elementwise.functions import combined
 from clbackend.ops.elementwise.rounded import quotient, square_root
 from clbackend.ops.helpers.checks import require_dtype, require_rank
 from clbackend.ops.helpers.moving import copy_into, require_lengths

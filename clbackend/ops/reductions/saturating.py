@@ -13,7 +13,7 @@ from clbackend.kernels.elementwise import Map
 from clbackend.kernels.expression import Scalar, primitive
 from clbackend.kernels.work import Work
 from clbackend.ops.elementwise.conversion import as_type
-from clbackend.ops.elementwise.pointwise import FUNCTIONS
+from clbackend.ops.elementwise.functions import FUNCTIONS
 from clbackend.ops.reductions.plain import PlainReduction
 
 

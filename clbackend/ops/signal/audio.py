@@ -16,8 +16,8 @@ from clbackend.kernels.copy import View
 from clbackend.kernels.elementwise import Map
 from clbackend.kernels.expression import primitive
 from clbackend.kernels.work import Work
-from clbackend.ops.elementwise.base import combined
 from clbackend.ops.elementwise.conversion import complex_parts
+from clbackend.ops.elementwise.functions import combined
 from clbackend.ops.helpers.checks import require_dtype, require_rank
 from clbackend.ops.helpers.moving import copy_into
 from clbackend.ops.nn.fully_connected import FullyConnected

@@ -12,12 +12,11 @@ from clbackend.kernels.elementwise import Map
 from clbackend.kernels.indexed import GatherRows
 from clbackend.kernels.ordered.scatter import ScatterRows
 from clbackend.kernels.work import Work
-from clbackend.ops.elementwise.base import HALVES
+from clbackend.ops.elementwise.base import COMPUTABLE, HALVES
 from clbackend.ops.elementwise.conversion import as_type
 from clbackend.ops.helpers.checks import require_dtype, require_same_dtype
 from clbackend.ops.helpers.moving import copy_into, rearranged, require_one_per_axis, require_same_quant
 from clbackend.ops.operator import Operator
-from clbackend.ops.stablehlo.elementwise import COMPUTABLE
 from clbackend.ops.stablehlo.windows import IndexedWindows
 
 # With the name that each has in kernels.
@@ -55,7 +54,7 @@ class StablehloScatter(Operator):
     name = "stablehlo_scatter"
     axes: IndexedWindows
     function: str
-    ignores_quant: bool = False  # As for `Unscaled`: a model may mix scales, since the reference lets it.
+    ignores_quant: bool = False  # A model may mix scales, since the reference lets it.
 
     def configure(self, x: TensorType, indices: TensorType, updates: TensorType) -> TensorType:
         if self.function not in _FUNCTIONS:

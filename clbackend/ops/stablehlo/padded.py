@@ -30,7 +30,7 @@ class StablehloPad(Operator):
     low: Shape
     high: Shape
     interior: Shape
-    ignores_quant: bool = False  # As for `Unscaled`: a model may mix scales, since the reference lets it.
+    ignores_quant: bool = False  # A model may mix scales, since the reference lets it.
 
     def configure(self, x: TensorType, value: TensorType) -> TensorType:
         for role, entries in (("low", self.low), ("high", self.high), ("interior", self.interior)):

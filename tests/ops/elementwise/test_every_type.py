@@ -16,7 +16,8 @@ from clbackend.kernels.variants import Selector
 from clbackend.ops.elementwise.base import CONVERTIBLE, Elementwise
 from clbackend.ops.elementwise.cast import Cast
 from clbackend.ops.elementwise.conversion import as_type
-from clbackend.ops.elementwise.pointwise import FUNCTIONS, Pointwise
+from clbackend.ops.elementwise.functions import FUNCTIONS
+from clbackend.ops.elementwise.pointwise import plain
 from clbackend.ops.operator import Node
 from clbackend.runtime.render import render
 from tests.conftest import context_for
@@ -26,14 +27,11 @@ from tests.support.reference import assert_matches, random_array
 from tests.support.signatures import OPERATORS
 from tests.support.tasks import run_tasks
 
-OF_TWO = {"add", "sub", "mul", "div", "rest", "floor_mod", "pow", "maximum", "minimum", "both", "either"}
-OF_TWO |= {name for name in FUNCTIONS if name.startswith(("is_", "bitwise_", "shift_"))}
-
 
 def applied(name, condition, a, b):
-    inputs = (condition, a, b) if name == "choose" else (a, b) if name in OF_TWO else (a,)
+    inputs = {1: (a,), 2: (a, b), 3: (condition, a, b)}[FUNCTIONS[name].operands]
     with suppress(clb.UnsupportedError):
-        return Node.apply(Pointwise(name), inputs)
+        return Node.apply(plain(name), inputs)
     return None
 
 
@@ -47,7 +45,7 @@ def test_plain_functions_equal_their_folding(dtype):
     arrays[b][arrays[b] == 0] = 1
     expression, expected = a, {}
     for number, name in enumerate(FUNCTIONS):
-        if node := applied(name, condition, a, b):
+        if name != "checked_pow" and (node := applied(name, condition, a, b)):  # It refuses these exponents.
             own = as_type(node.operator.expression(node.result.type, *node.inputs), a.dtype)
             is_chosen = FUNCTIONS["is_equal"].build(row, Scalar(np.int32(number)))
             expression = FUNCTIONS["choose"].build(is_chosen, own, expression)

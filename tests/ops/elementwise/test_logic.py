@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import clbackend as clb
-from clbackend.ops.elementwise.logic import RELATIONS
+from clbackend.ops.elementwise.promoted import RELATIONS
 from tests.conftest import context_for
 from tests.support.cases import Cases
 from tests.support.quantized import EDGE_FLOATS, QUANTIZED, every_pair, random_quant

@@ -6,7 +6,7 @@ import pytest
 import clbackend as clb
 from clbackend.ir.dtypes import bits_of, integer_range, widened
 from clbackend.ir.values import BFLOAT16, FLOAT8_E4M3FN, FLOAT8_E5M2, INT2, INT4, UINT4
-from clbackend.ops.elementwise.logic import RELATIONS
+from clbackend.ops.elementwise.promoted import RELATIONS
 from clbackend.tolerance import Tolerance
 from tests.conftest import context_for
 from tests.support.cases import Cases

@@ -1,4 +1,4 @@
-"""Readers of the STABLEHLO operators, other than control flow."""
+"""Readers of the STABLEHLO operators, other than control flow and elementwise ones."""
 
 from __future__ import annotations
 
@@ -8,9 +8,7 @@ from clbackend.errors import ModelError, UnsupportedError
 from clbackend.importers.tflite.node import Application, FileNode, Reader
 from clbackend.importers.tflite.operators.movement import taking_any_scales
 from clbackend.ir.values import Shape
-from clbackend.ops.operator import Operator
 from clbackend.ops.reductions.reduce_window import ReduceWindow
-from clbackend.ops.stablehlo.elementwise import StablehloAnd, StablehloArithmetic, StablehloShiftLeft
 from clbackend.ops.stablehlo.indexed import StablehloGather, StablehloScatter
 from clbackend.ops.stablehlo.padded import StablehloPad, StablehloReduceWindow
 from clbackend.ops.stablehlo.random_bits import StablehloRngBitGenerator
@@ -49,10 +47,6 @@ def _function(node: FileNode, field: str, known: Mapping[tuple[str, ...], str]) 
 
 def _numbers(node: FileNode, *fields: str) -> list[Shape]:
     return [tuple(node.option(it, ())) for it in fields]
-
-
-def _binary(operator: Operator) -> Reader:
-    return lambda node: (operator, [node.input(0), node.input(1)])
 
 
 def _pad(node: FileNode) -> Application:
@@ -97,15 +91,9 @@ def _random_bits(node: FileNode) -> Application:
 
 
 READERS: dict[str, Reader] = {
-    "STABLEHLO_ADD": _binary(StablehloArithmetic("add")),
-    "STABLEHLO_AND": _binary(StablehloAnd(ignores_quant=True)),
     "STABLEHLO_GATHER": taking_any_scales(_gather),
-    "STABLEHLO_MAXIMUM": _binary(StablehloArithmetic("maximum")),
-    "STABLEHLO_MINIMUM": _binary(StablehloArithmetic("minimum")),
-    "STABLEHLO_MULTIPLY": _binary(StablehloArithmetic("multiply")),
     "STABLEHLO_PAD": taking_any_scales(_pad),
     "STABLEHLO_REDUCE_WINDOW": _reduce_window,
     "STABLEHLO_RNG_BIT_GENERATOR": _random_bits,
     "STABLEHLO_SCATTER": taking_any_scales(_scatter),
-    "STABLEHLO_SHIFT_LEFT": _binary(StablehloShiftLeft(ignores_quant=True)),
 }

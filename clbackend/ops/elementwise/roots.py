@@ -1,4 +1,4 @@
-"""SQRT, RSQRT and POW."""
+"""SQRT and RSQRT."""
 
 from __future__ import annotations
 
@@ -16,7 +16,7 @@ from clbackend.fixedpoint import (
 )
 from clbackend.ir.values import FLOAT32, INT8, INT16, INT32, Array, TensorType, Value
 from clbackend.kernels.expression import Expression, primitive
-from clbackend.ops.elementwise.base import Arithmetic, Unscaled, scale_of
+from clbackend.ops.elementwise.base import Arithmetic, scale_of
 from clbackend.ops.elementwise.domain import Forbidden
 from clbackend.ops.elementwise.quantize import dequantized
 from clbackend.ops.elementwise.rounded import quotient, square_root
@@ -38,12 +38,6 @@ class _Root(Arithmetic):
 class Sqrt(_Root):
     name = "sqrt"
 
-    def plain(self, x: Value) -> Expression:
-        return square_root(x)
-
-    def on_host(self, x: Array) -> Array:
-        return np.asarray(np.sqrt(x))
-
     def quantized(self, y: TensorType, x: Value) -> Expression:
         # The reference truncates here, where everything else rounds.
         steps = quotient(square_root(dequantized(x)), scale_of(y))
@@ -52,12 +46,6 @@ class Sqrt(_Root):
 
 class Rsqrt(_Root):
     name = "rsqrt"
-
-    def plain(self, x: Value) -> Expression:
-        return quotient(1.0, square_root(x))
-
-    def on_host(self, x: Array) -> Array:
-        return np.asarray(np.reciprocal(np.sqrt(x)))
 
     def quantized(self, y: TensorType, x: Value) -> Expression:
         if x.dtype == INT16:
@@ -87,20 +75,3 @@ def _inverse_roots(values: Array) -> Array:
     root = times(root, round(2**30.5)) << np.maximum(pairs - 11, 0)
     multipliers, right = np.where(values > 1, root, INT32_MAX), np.maximum(11 - pairs, 0)
     return np.asarray(multiply_by_quantized_multiplier(1, multipliers, _FRACTION_BITS - right))
-
-
-class Pow(Unscaled):
-    name = "pow"
-    plain_types = (FLOAT32, INT32)
-
-    def forbidden(self, base: Value, exponent: Value) -> Forbidden | None:
-        message = f"{self.name}: an integer's exponent must not be negative, and one is {{}}"
-        return None if base.dtype == FLOAT32 else Forbidden(exponent, INT32_MIN, -1, message)
-
-    def plain(self, base: Value, exponent: Value) -> Expression:
-        if base.dtype == FLOAT32:
-            return primitive("floats.builtin", FLOAT32, base, exponent, called="pow")
-        return primitive("integer.power", INT32, base, exponent)
-
-    def on_host(self, base: Array, exponent: Array) -> Array:
-        return np.asarray(np.power(base, exponent))
