@@ -11,7 +11,7 @@ from pathlib import Path
 import pytest
 
 import clbackend as clb
-from clbackend import onnxruntime
+from clbackend import compiled_model, onnxruntime
 from tests.support.signatures import OPERATORS, signature_of
 
 PINNED = Path(__file__).with_name("public_api.txt")
@@ -23,6 +23,12 @@ WITHOUT_OUT = {"unique", "where"}  # No caller can know the shapes of their resu
 HANDED_OUT = (
     *(clb.Model, clb.Tensor),
     *(onnxruntime.ModelMetadata, onnxruntime.NodeArg, onnxruntime.RunOptions, onnxruntime.SessionOptions),
+    *(
+        compiled_model.CompiledModel,
+        compiled_model.Environment,
+        compiled_model.Options,
+        compiled_model.TensorBuffer,
+    ),
 )
 
 
@@ -48,7 +54,13 @@ def describe(name, it):
 def surface():
     names = sorted({*clb.__all__, *BUILTIN_NAMES})
     ours = [line for name in names for line in describe(name, getattr(clb, name))]
-    return [*ours, *describe("onnxruntime", onnxruntime)]
+    errors = onnxruntime.capi.onnxruntime_pybind11_state
+    return [
+        *ours,
+        *describe("compiled_model", compiled_model),
+        *describe("onnxruntime", onnxruntime),
+        *describe("onnxruntime.capi.onnxruntime_pybind11_state", errors),
+    ]
 
 
 def test_names_and_signatures_are_the_pinned_ones():

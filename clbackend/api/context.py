@@ -5,6 +5,7 @@ from __future__ import annotations
 from dataclasses import replace
 from typing import Any
 
+from clbackend import idle_notice
 from clbackend.errors import DeviceError
 from clbackend.execution.operators import CompiledOperators
 from clbackend.finalizers import WeakSet
@@ -33,6 +34,7 @@ class Context:
         self._tuned = load_choices(self._engine.device, self._engine.target)
         self._operators = CompiledOperators(self._engine, selector_of(self))
         _open_contexts.add(self)
+        idle_notice.cancel()
 
     @property
     def device(self) -> Device:

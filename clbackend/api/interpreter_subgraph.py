@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from clbackend.api.interpreter_types import accepted, from_protocol, protocol_dtype, to_protocol
+from clbackend.api.translation import Translation
 from clbackend.errors import Error, ShapeError
 from clbackend.execution.function import Call
 from clbackend.execution.model import CompiledModel
@@ -26,6 +27,9 @@ Details = dict[str, Any]
 
 class InterpreterError(Error, RuntimeError):
     """What LiteRT reports as a RuntimeError."""
+
+
+as_runtime_error = Translation({Error: InterpreterError})
 
 
 class _Loan:
@@ -53,7 +57,7 @@ class SubgraphTensors:
         return self._on_device()
 
     def details(self, index: int) -> Details:
-        tensor, shape = self._tensor(index), self._shape(index)
+        tensor, shape = self._tensor(index), self.shape(index)
         scales, zero_points, axis = tensor.stored_quantization
         zero_points = zero_points if scales.size else zero_points[:0]
         is_per_tensor = scales.size == zero_points.size == 1
@@ -108,14 +112,14 @@ class SubgraphTensors:
             raise InterpreterError(
                 f"a strict resize changes only lengths of -1, so {list(signature)} cannot be {list(shape)}"
             )
-        if shape != self._shape(index):
+        if shape != self.shape(index):
             self._input_shapes[index], self._is_allocated = shape, False
             self._arrays.pop(index, None)
 
     def compile(self) -> None:
         """Build the kernels for the current input shapes, if the model can take them."""
         compiled = self._compiled  # A device that fails to open raises its own error.
-        with _as_runtime_error:
+        with as_runtime_error:
             compiled.compile(self._index, tuple(self._input_shapes.values()))
 
     def allocate(self) -> None:
@@ -123,14 +127,14 @@ class SubgraphTensors:
             return
         self.compile()
         # Where shapes follow from the contents of inputs, planning has to wait for `invoke`.
-        with _as_runtime_error:
+        with as_runtime_error:
             call = self._compiled.prepare(self._index, list(self._input_shapes.values()))
         self._calls = () if call is None else (call,)
         for index in (*self.subgraph.inputs, *self.subgraph.outputs):
             tensor, held = self._tensor(index), self._arrays.get(index)
             is_constant = tensor.contents is not None and index not in self.subgraph.inputs
-            if not is_constant and (held is None or held.shape != self._shape(index)):
-                self._arrays[index] = to_protocol(np.zeros(self._shape(index), tensor.dtype))
+            if not is_constant and (held is None or held.shape != self.shape(index)):
+                self._arrays[index] = to_protocol(np.zeros(self.shape(index), tensor.dtype))
         self._is_allocated = True
         self.reset_variables()
 
@@ -141,7 +145,7 @@ class SubgraphTensors:
         if self._has_narrow_tensors:
             dtypes = (self.subgraph.tensors[it].dtype for it in self.subgraph.inputs)
             inputs = list(map(from_protocol, inputs, dtypes))
-        with _as_runtime_error:
+        with as_runtime_error:
             results, indices, self._calls = self._compiled.run(self._index, inputs)
         if self._has_narrow_tensors:
             results = [to_protocol(it) for it in results]
@@ -154,10 +158,10 @@ class SubgraphTensors:
         self._compiled.reset_states(key for key in variables if key[0] == self._index)
 
     def get(self, index: int) -> Array:
-        return np.array(self._contents(index))
+        return np.array(self.contents(index))
 
     def view(self, index: int) -> Array:
-        contents = self._contents(index)
+        contents = self.contents(index)
         loan = _Loan(contents)
         self.loans.add(loan)
         return np.asarray(loan).view(contents.dtype)  # The array interface has no name for bfloat16.
@@ -167,8 +171,8 @@ class SubgraphTensors:
         owner = f"cannot set tensor {index} ({printable(tensor.name)})"
         if tensor.dtype is None or (given := accepted(owner, array, tensor.dtype)) is None:
             raise ShapeError(f"{owner}: it is {tensor.type_name.lower()}, and the value is {array.dtype}")
-        if given.shape != self._shape(index):
-            raise ShapeError(f"{owner}: its shape is {list(self._shape(index))}, not {list(given.shape)}")
+        if given.shape != self.shape(index):
+            raise ShapeError(f"{owner}: its shape is {list(self.shape(index))}, not {list(given.shape)}")
         if index in self._arrays:
             self._arrays[index][...] = given
         elif not self._is_allocated:
@@ -178,7 +182,7 @@ class SubgraphTensors:
         elif tensor.contents is not None:
             raise ShapeError(f"{owner}: it is a constant, and is built into the kernels' weights")
 
-    def _contents(self, index: int) -> Array:
+    def contents(self, index: int) -> Array:
         tensor = self._tensor(index)
         if index in self._arrays:
             return self._arrays[index]
@@ -196,7 +200,7 @@ class SubgraphTensors:
             )
         return _read_only(value.data)
 
-    def _shape(self, index: int) -> Shape:
+    def shape(self, index: int) -> Shape:
         if index in self._input_shapes:
             return self._input_shapes[index]
         for call in self._calls:
@@ -236,15 +240,3 @@ def _read_only(contents: Array) -> Array:
     view = to_protocol(contents).view()
     view.flags.writeable = False
     return view
-
-
-class _AsRuntimeError:
-    def __enter__(self) -> None:
-        pass
-
-    def __exit__(self, _: object, error: BaseException | None, __: object) -> None:
-        if isinstance(error, Error):
-            raise InterpreterError(str(error)) from error
-
-
-_as_runtime_error = _AsRuntimeError()

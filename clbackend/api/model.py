@@ -186,6 +186,11 @@ def load(path_or_bytes: PathOrBytes, *, context: Context | None = None, precisio
     return Model(network, resolve(context), precision)
 
 
+def let_scalars_have_any_shape(model: Model) -> None:
+    """ONNX Runtime does not tell an input without axes from one whose rank is open."""
+    model._has_rank = [has and bool(it.shape) for has, it in zip(model._has_rank, model.inputs, strict=True)]
+
+
 def network_of(model: Model) -> Network:
     return model._network
 

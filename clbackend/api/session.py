@@ -2,21 +2,35 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+import logging
+import os
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from clbackend.api.context import Context, resolve
-from clbackend.api.model import Model
+from clbackend.api.model import Model, let_scalars_have_any_shape
 from clbackend.api.network import Network
+from clbackend.api.session_binding import IOBinding
+from clbackend.api.session_errors import BadCallError, FailedError, MissingModelError, as_onnx_runtimes
+from clbackend.api.session_files import write_promised_files
 from clbackend.api.session_options import PROVIDER, RunOptions, SessionOptions
-from clbackend.errors import DeviceError, ModelError, ShapeError
+from clbackend.api.session_ports import Ports
+from clbackend.api.session_values import OrtValue
+from clbackend.api.tensor import Tensor, inherited_checks, settle, tensor
+from clbackend.errors import ModelError
 from clbackend.importers.onnx.file import OnnxFile, Port
 from clbackend.importers.reader import PathOrBytes, read_model
 from clbackend.ir.values import Array
 from clbackend.text import printable
+
+if TYPE_CHECKING:
+    from concurrent.futures import Executor
+
+log = logging.getLogger("clbackend")
 
 
 @dataclass(frozen=True)
@@ -50,13 +64,28 @@ class InferenceSession:
         provider_options: Sequence[Mapping[str, Any]] | None = None,
         *,
         context: Context | None = None,
-        **_: Any,
+        **more: Any,
     ) -> None:
-        if not isinstance(file := read_model(path_or_bytes), OnnxFile):
-            raise ModelError(f"this is a .{file.format} model; use clb.load, or clb.Interpreter")
-        self._file, self._options, network = file, sess_options or SessionOptions(), Network(file)
-        self._model = Model(network, resolve(context))
-        self._positions = {it.name: position for position, it in enumerate(file.outputs)}
+        # Programs read these, private as they are, and the other names of ONNX Runtime's below.
+        self._model_path = (
+            os.fsdecode(path_or_bytes) if isinstance(path_or_bytes, str | os.PathLike) else None
+        )
+        self._model_bytes = path_or_bytes if isinstance(path_or_bytes, bytes) else None
+        self._sess_options = self._sess_options_initial = sess_options or SessionOptions()
+        if self._model_path is not None and not os.path.exists(self._model_path):
+            path = printable(self._model_path, limit=400)
+            raise MissingModelError(f"{path}: cannot be read: No such file or directory")
+        with as_onnx_runtimes:
+            if not isinstance(file := read_model(path_or_bytes), OnnxFile):
+                raise ModelError(f"this is a .{file.format} model; use clb.load, or clb.Interpreter")
+            self._file, network = file, Network(file)
+            self._model = Model(network, resolve(context))
+        write_promised_files(path_or_bytes, self._sess_options, **more)
+        let_scalars_have_any_shape(self._model)
+        self._ports = Ports(file.inputs, file.outputs, self._model)
+        self._inputs_meta, self._outputs_meta = self._described(file.inputs), self._described(file.outputs)
+        self._providers, self._provider_options = self.get_providers(), self.get_provider_options()
+        self._model_meta, self._enable_fallback = self.get_modelmeta(), True
 
     def run(
         self,
@@ -65,22 +94,61 @@ class InferenceSession:
         run_options: RunOptions | None = None,
     ) -> list[Array]:
         """Gives new arrays for those outputs, or with None for all."""
-        if run_options is not None and run_options.terminate:
-            raise DeviceError("the run was refused, since its RunOptions has `terminate` set")
-        inputs = self._file.inputs
-        if len(input_feed) != len(inputs) or not all(it.name in input_feed for it in inputs):
-            raise ShapeError(f"the inputs are {_listed(it.name for it in inputs)}, not {_listed(input_feed)}")
-        if unknown := [it for it in output_names or () if it not in self._positions]:
-            raise ShapeError(f"the outputs are {_listed(self._positions)}, not {_listed(unknown)}")
-        results = self._model(*[_checked(input_feed[it.name], it) for it in inputs])
-        positions = [self._positions[it] for it in output_names] if output_names else range(len(results))
-        return [np.asarray(results[it]) for it in positions]
+        _check_not_terminated(run_options)
+        positions = self._ports.positions(output_names)
+        with as_onnx_runtimes:
+            results = self._model(*self._ports.arguments(input_feed))
+            return [np.asarray(results[it]) for it in positions]
+
+    def run_async(
+        self,
+        output_names: Sequence[str] | None,
+        input_feed: Mapping[str, Any],
+        callback: Callable[[list[Array], Any, str], object],
+        user_data: Any,
+        run_options: RunOptions | None = None,
+    ) -> None:
+        """Another thread calls `callback` with the outputs, `user_data`, and an error's message or ""."""
+        self._ports.check_feed(feed := dict(input_feed))
+
+        def run_and_report() -> None:
+            try:
+                outputs, message = self.run(output_names, feed, run_options), ""
+            except Exception as error:
+                outputs, message = [], str(error) or repr(error)
+            try:
+                callback(outputs, user_data, message)
+            except Exception:
+                log.exception("the callback of run_async has raised")
+
+        self._workers.submit(run_and_report)
+
+    def run_with_ort_values(
+        self,
+        output_names: Sequence[str] | None,
+        input_dict_ort_values: Mapping[str, OrtValue],
+        run_options: RunOptions | None = None,
+    ) -> list[OrtValue]:
+        """The outputs stay on the device."""
+        _check_not_terminated(run_options)
+        with as_onnx_runtimes:
+            return [OrtValue(it) for it in self._start(output_names, input_dict_ort_values)]
+
+    def io_binding(self) -> IOBinding:
+        return IOBinding(self)
+
+    def run_with_iobinding(self, iobinding: IOBinding, run_options: RunOptions | None = None) -> None:
+        _check_not_terminated(run_options)
+        if iobinding._session is not self:
+            raise BadCallError("the IOBinding belongs to another session")
+        with as_onnx_runtimes:
+            iobinding._run()
 
     def get_inputs(self) -> list[NodeArg]:
-        return [NodeArg(it.name, it.type, list(it.shape)) for it in self._file.inputs]
+        return self._described(self._file.inputs)
 
     def get_outputs(self) -> list[NodeArg]:
-        return [NodeArg(it.name, it.type, list(it.shape)) for it in self._file.outputs]
+        return self._described(self._file.outputs)
 
     def get_overridable_initializers(self) -> list[NodeArg]:
         return []
@@ -90,7 +158,7 @@ class InferenceSession:
         return ModelMetadata(**{**about, "custom_metadata_map": dict(about["custom_metadata_map"])})
 
     def get_session_options(self) -> SessionOptions:
-        return self._options
+        return self._sess_options
 
     def get_providers(self) -> list[str]:
         return [PROVIDER]
@@ -107,16 +175,33 @@ class InferenceSession:
     def enable_fallback(self) -> None:
         """Changes nothing."""
 
+    def end_profiling(self) -> str:
+        """No file's name, since none is written."""
+        return ""
 
-def _checked(given: Any, port: Port) -> Any:
-    """`clb.load` lets any length change, but ONNX Runtime only a symbolic one."""
-    shape = np.shape(given)
-    if any(type(fixed) is int and fixed != it for fixed, it in zip(port.shape, shape, strict=False)):
-        raise ShapeError(
-            f"input '{printable(port.name)}' must have shape {list(port.shape)}, not {list(shape)}"
-        )
-    return given
+    @cached_property
+    def _workers(self) -> Executor:
+        from concurrent.futures import ThreadPoolExecutor
+
+        return ThreadPoolExecutor(thread_name_prefix="clbackend")
+
+    def _described(self, ports: Sequence[Port]) -> list[NodeArg]:
+        lengths: Mapping[Any, int] = self._sess_options._lengths
+        return [NodeArg(port.name, port.type, [lengths.get(it, it) for it in port.shape]) for port in ports]
+
+    def _start(self, output_names: Sequence[str] | None, feed: Mapping[str, Any]) -> list[Tensor]:
+        """Waits only for a model that can meet bad data, since programs expect that error from the run."""
+        positions, context = self._ports.positions(output_names), self._model.context
+        arguments = self._ports.arguments(feed)
+        if arguments and Tensor not in map(type, arguments):
+            arguments[0] = tensor(arguments[0], context=context)
+        results = self._model(*arguments)
+        wanted = [results[it] if arguments else tensor(results[it], context=context) for it in positions]
+        if checks := inherited_checks(context, wanted):
+            settle(context, checks)
+        return wanted
 
 
-def _listed(names: Any) -> str:
-    return ", ".join(f"'{printable(str(it))}'" for it in names) or "none"
+def _check_not_terminated(run_options: RunOptions | None) -> None:
+    if run_options is not None and run_options.terminate:
+        raise FailedError("the run was refused, since its RunOptions has `terminate` set")

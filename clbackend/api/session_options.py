@@ -1,9 +1,12 @@
-"""ONNX Runtime's options. Programs may set and read them, and they change nothing here."""
+"""ONNX Runtime's options. Programs may set and read them, and few change anything here."""
 
 from __future__ import annotations
 
 from dataclasses import dataclass, field
 from enum import IntEnum
+from typing import Any, NoReturn
+
+from clbackend.api.session_errors import BadCallError, RefusedError
 
 # The one that every program expects to find, whatever device it then runs on.
 PROVIDER = "CPUExecutionProvider"
@@ -35,6 +38,11 @@ class _Options:
     log_verbosity_level: int = 0
     _entries: dict[str, str] = field(default_factory=dict, repr=False)
 
+    def _entry(self, key: str) -> str:
+        if key not in self._entries:
+            raise BadCallError(f"{type(self).__name__} has no entry {key!r}")
+        return self._entries[key]
+
 
 @dataclass
 class SessionOptions(_Options):
@@ -51,18 +59,35 @@ class SessionOptions(_Options):
     optimized_model_filepath: str = ""
     use_deterministic_compute: bool = False
     use_per_session_threads: bool = True
+    _lengths: dict[str, int] = field(default_factory=dict, repr=False)
 
     def add_session_config_entry(self, key: str, value: str) -> None:
         self._entries[key] = value
 
     def get_session_config_entry(self, key: str) -> str:
-        return self._entries[key]
+        return self._entry(key)
 
     def add_free_dimension_override_by_name(self, name: str, length: int) -> None:
-        """Changes nothing."""
+        """The session's inputs and outputs then show this length."""
+        self._lengths[name] = length
 
     def add_free_dimension_override_by_denotation(self, denotation: str, length: int) -> None:
         """Changes nothing."""
+
+    def register_custom_ops_library(self, path: str) -> None:
+        """Loads nothing, so a model that needs its operators is refused."""
+
+    def add_provider(self, provider_name: str, provider_options: Any) -> None:
+        """Changes nothing."""
+
+    def has_providers(self) -> bool:
+        return False
+
+    def add_initializer(self, name: str, ort_value: Any) -> NoReturn:
+        self.add_external_initializers([name], [ort_value])
+
+    def add_external_initializers(self, names: Any, ort_values: Any) -> NoReturn:
+        raise RefusedError("an initializer cannot be overridden; store its contents in the model")
 
 
 @dataclass
@@ -74,4 +99,4 @@ class RunOptions(_Options):
         self._entries[key] = value
 
     def get_run_config_entry(self, key: str) -> str:
-        return self._entries[key]
+        return self._entry(key)

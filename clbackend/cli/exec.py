@@ -8,6 +8,7 @@ import signal
 import subprocess
 import sys
 
+from clbackend import idle_notice
 from clbackend.cli import common
 from clbackend.substitution import startup_variables
 
@@ -35,12 +36,15 @@ def parse(parser: argparse.ArgumentParser, words: list[str]) -> argparse.Namespa
 def run(arguments: argparse.Namespace) -> int:
     """Python itself takes this process over, so the program cannot tell how it was started."""
     chosen = {name: value for option, name in _VARIABLES.items() if (value := getattr(arguments, option))}
+    idle_notice.prepare()
     command, environment = [sys.executable, *arguments.program], os.environ | startup_variables() | chosen
     if sys.platform != "win32":
         os.execve(sys.executable, command, environment)
     # Windows' `execve` starts another process and ends this one at once, which loses the exit status.
     signal.signal(signal.SIGINT, lambda *_: None)  # Ctrl-C reaches the program too, and is its to handle.
-    return subprocess.call(command, env=environment)
+    status = subprocess.call(command, env=environment)
+    idle_notice.give()
+    return status
 
 
 def _is_our_option(word: str) -> bool:

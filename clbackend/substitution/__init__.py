@@ -15,7 +15,8 @@ _STARTUP = str(Path(__file__).with_name("startup"))
 def substitute(*packages: str) -> None:
     """Make later imports of these runtimes give ours, here and in Python processes that this one starts.
 
-    The default is all of them: "ai_edge_litert", "onnxruntime" and "tflite_runtime". None need be installed.
+    The default is all of them: "ai_edge_litert", "onnxruntime", "tensorflow" and "tflite_runtime".
+    Of TensorFlow, only `tf.lite`'s interpreter is replaced. The others need not be installed.
     """
     for package in packages:
         if not isinstance(package, str) or package not in REPLACEMENTS:

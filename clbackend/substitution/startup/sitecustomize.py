@@ -3,25 +3,32 @@
 Any Python that the program starts may get here, including one that is too old for clbackend.
 """
 
+import atexit
 import os
 import sys
 
 _FOLDER = os.path.dirname(os.path.abspath(__file__))
+_ROOT = os.path.dirname(os.path.dirname(os.path.dirname(_FOLDER)))
 _OLDEST_PYTHON = (3, 10)
 
 sys.path[:] = [it for it in sys.path if os.path.abspath(it) != _FOLDER]
 
-if sys.version_info >= _OLDEST_PYTHON:
+
+def _load(name):  # type: ignore[no-untyped-def]
+    """By its path, because importing the package around it would import NumPy."""
     from importlib.util import module_from_spec, spec_from_file_location
 
-    # By its path, because importing the package around it would import NumPy.
-    _spec = spec_from_file_location(
-        "clbackend.substitution.finder", os.path.join(os.path.dirname(_FOLDER), "finder.py")
-    )
-    assert _spec and _spec.loader
-    _finder = sys.modules[_spec.name] = module_from_spec(_spec)
-    _spec.loader.exec_module(_finder)
+    spec = spec_from_file_location(name, os.path.join(_ROOT, *name.split(".")) + ".py")
+    assert spec and spec.loader
+    module = sys.modules[name] = module_from_spec(spec)
+    spec.loader.exec_module(module)
+    return module
+
+
+if sys.version_info >= _OLDEST_PYTHON:
+    _finder = _load("clbackend.substitution.finder")  # type: ignore[no-untyped-call]
     _finder.install(os.environ.get(_finder.VARIABLE, "").split(","))
+    atexit.register(_load("clbackend.idle_notice").give)  # type: ignore[no-untyped-call]
 
 # Now the sitecustomize that this one hides. Python expects the ImportError if there is none.
 del sys.modules["sitecustomize"]
