@@ -100,8 +100,21 @@ ${lib.formula.per_channel(formula, N, None)}
 // Shares count in this unit, so that `mixed` stays within the values' own range.
 const float unit = 1.0f / length;
 float${N} peaks[] = {${"-FLT_MAX, " * V}}, totals[] = {${"0.0f, " * V}}, kept[${V}];
-for (int first_key = 0; first_key < length; first_key += ${chunk}, k += ${chunk} * keys_row, v += ${chunk} * values_row) {
-    const int own_keys = length - first_key < ${chunk} ? length - first_key : ${chunk};
+% if "ends" in dtypes or "sinks" in dtypes:
+int${N} own_ends[${V}];
+#pragma clang loop vectorize(disable) unroll(disable)
+for (int lane = 0; lane < ${lanes}; lane++) {
+    ${lib["attention/rows"].start_row("", "matrix * rows + first_row + (lane < own_rows ? lane : 0)", "true")}
+    ((int *)own_ends)[lane] = end;
+    ((float *)peaks)[lane] = peak;
+    ((float *)totals)[lane] = total;
+}
+% endif
+${lib["attention/rows"].find_seen("matrix * rows + first_row", "matrix * rows + first_row + own_rows - 1")}
+k += first_seen * keys_row;
+v += first_seen * values_row;
+for (int first_key = first_seen; first_key < end_seen; first_key += ${chunk}, k += ${chunk} * keys_row, v += ${chunk} * values_row) {
+    const int own_keys = end_seen - first_key < ${chunk} ? end_seen - first_key : ${chunk};
     ${multiply(heights[0], "k", "own_keys", "keys_row", "depth", "keys_step", "asked", "shares", "0.0f")}
     #pragma nounroll
     for (int part = 0; part < ${V}; part++) {
@@ -112,8 +125,12 @@ for (int first_key = 0; first_key < length; first_key += ${chunk}, k += ${chunk}
             ${read_operand(line)}
 % endfor
             ${lib.formula.evaluate(formula, N, None, "shares[key - first_key][part]")}
-            shares[key - first_key][part] = ${formula[-1].name};
-            peak = ${formula[-1].name} > peak ? ${formula[-1].name} : peak;
+            float${N} score = ${formula[-1].name};
+% if "ends" in dtypes:
+            score = ${lib["attention/rows"].sees("key", "own_ends[part]")} ? score : (float${N})(-INFINITY);
+% endif
+            shares[key - first_key][part] = score;
+            peak = score > peak ? score : peak;
         }
         kept[part] = ${decay}((peaks[part] - peak) * beta);
         float${N} total = totals[part] * kept[part];

@@ -18,7 +18,9 @@ ${lib.index.split("first + (int)get_group_id(0)", "parts", "all_row_tiles", "par
 ${lib.index.split("all_row_tiles", "row_tiles", "matrix", "row_tile")}
 const int own = get_local_id(0), member = (uint)own % ${team}, own_team = (uint)own / ${team};
 const int quarter = (uint)own % 4, quartet = (uint)own / 4;
-const int first_row = matrix * rows + row_tile * ${height}, last_key = min((part + 1) * span, length) - 1;
+const int first_row = matrix * rows + row_tile * ${height};
+${shared.find_seen("first_row", f"first_row + {height - 1}")}
+const int last_key = min((part + 1) * span, end_seen) - 1;
 ${shared.find_matrix()}
 for (uint at = own; at < ${height * depth_vectors}; at += ${members}) {
     ${shared.locate("start", "queries", f"first_row + (int)(at / {depth_vectors})")}
@@ -27,14 +29,14 @@ for (uint at = own; at < ${height * depth_vectors}; at += ${members}) {
 }
 % for r in own_rows:
 ${shared.locate_masks(formula, r, f"first_row + {r}")}
-float peak${r} = -FLT_MAX, total${r} = 0.0f;
+${shared.start_row(r, f"first_row + {r}", "part == 0 && own_team == 0")}
 float4 ${", ".join(f"mixed{r}_{v} = 0.0f" for v in own_vectors)};
 % endfor
 barrier(CLK_LOCAL_MEM_FENCE);
 
 // Shares count in this unit, so that the sums stay within the values' own range.
 const float unit = 1.0f / length;
-for (int first_key = part * span; first_key <= last_key; first_key += ${members}) {
+for (int first_key = ${"max(part * span, first_seen)" if "window" in dtypes else "part * span"}; first_key <= last_key; first_key += ${members}) {
     // Four neighbours share each of four keys, so that they read whole cache lines.
 % for key in range(4):
 <% start = f"min(first_key + quartet + {key * members // 4}, last_key) * keys_row + 4 * quarter" %>\
@@ -69,7 +71,7 @@ for (int first_key = part * span; first_key <= last_key; first_key += ${members}
     {
         const float4 quarters = products[${r}][own];
         ${shared.evaluate(formula, r, ["key"], shared.sum_of("quarters"))}
-        ((__local float *)scores[${r}])[own] = score${r} = first_key + own <= last_key ? ${formula[-1].name} : -INFINITY;
+        ((__local float *)scores[${r}])[own] = score${r} = first_key + own <= last_key${f" && {shared.sees('key', f'end{r}')}" if "ends" in dtypes else ""} ? ${formula[-1].name} : -INFINITY;
     }
 % endfor
     barrier(CLK_LOCAL_MEM_FENCE);

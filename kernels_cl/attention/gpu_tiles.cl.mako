@@ -43,21 +43,22 @@ ${lib.index.in_pairs(team, "member", "own_row")}
 // Spare rows repeat the matrix's last.
 const int first_row = matrix * rows + row_tile * ${tile_rows}, last_row = (matrix + 1) * rows - 1;
 ${shared.find_matrix()}
+${shared.find_seen("first_row", f"min(first_row + {tile_rows - 1}, last_row)")}
 <%call expr="stage('queries', tile_rows, depth, f'asked[line * {depth_pitch} + vector]', ' * query_scale')">
     ${shared.locate("start", "queries", "min(first_row + line, last_row)")}
 </%call>
 % for r in own_rows:
 ${shared.locate_masks(formula, r, f"min(first_row + own_row + {r * teams}, last_row)")}
-float peak${r} = -FLT_MAX, total${r} = 0.0f;
+${shared.start_row(r, f"min(first_row + own_row + {r * teams}, last_row)", "member == 0")}
 float4 ${", ".join(f"mixed{r}_{v} = 0.0f" for v in own_vectors)};
 % endfor
 
 // Shares count in this unit, so that the sums stay within the values' own range.
 const float unit = 1.0f / length;
-for (int first_key = 0; first_key < length; first_key += ${chunk}) {
+for (int first_key = first_seen; first_key < end_seen; first_key += ${chunk}) {
     // A member's four keys lie a team apart, so that neighbours read neighbouring rows.
     <%call expr="stage('keys', chunk, depth, f'staged[((uint)line % 4 * {team} + (uint)line / 4) * {depth_pitch} + vector]')">
-        const int start = min(first_key + line, length - 1) * keys_row;
+        const int start = min(first_key + line, end_seen - 1) * keys_row;
     </%call>
     barrier(CLK_LOCAL_MEM_FENCE);
     float4 ${", ".join(f"scores{r} = 0.0f" for r in own_rows)};
@@ -79,14 +80,14 @@ for (int first_key = 0; first_key < length; first_key += ${chunk}) {
 % for r in own_rows:
     {
         ${shared.evaluate(formula, r, [f"key.s{it}" for it in range(4)], f"scores{r}")}
-        scores${r} = ${lib.lanes.each("float", four, "{0} < length ? {1} : -INFINITY", "wanted", formula[-1].name)};
+        scores${r} = ${lib.lanes.each("float", four, shared.sees("{0}", f"end{r}") + " ? {1} : -INFINITY", "wanted", formula[-1].name)};
         ((__local float *)exchanged)[(own_row + ${r * teams}) * ${team} + member] =
             fmax(fmax(scores${r}.x, scores${r}.y), fmax(scores${r}.z, scores${r}.w));
     }
 % endfor
     barrier(CLK_LOCAL_MEM_FENCE);
     <%call expr="stage('values', chunk, width, f'staged[line * {width_vectors} + vector]')">
-        const int start = min(first_key + line, length - 1) * values_row;
+        const int start = min(first_key + line, end_seen - 1) * values_row;
     </%call>
 % for r in own_rows:
     {

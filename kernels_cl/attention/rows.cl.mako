@@ -14,6 +14,43 @@ int ${variable} = 0;
 }
 </%def>
 
+## Sets `variable` to the element of `ends` or `sinks` for row `number`.
+<%def name="read_for_row(variable, name, number)">
+{
+    ${lib["attention/rows"].locate("own_place", name, number)}
+    ${variable} = ${name}[own_place];
+}
+</%def>
+
+## Declares `first_seen` and `end_seen`: the keys that any of these rows of one matrix sees.
+<%def name="find_seen(first_row, last_row)">
+int first_seen = 0, end_seen = length;
+% if "ends" in dtypes:
+${lib["attention/rows"].read_for_row("end_seen", "ends", last_row)}
+% endif
+% if "window" in dtypes:
+${lib["attention/rows"].read_for_row("first_seen", "ends", first_row)}
+first_seen = first_seen > window ? first_seen - window : 0;
+% endif
+</%def>
+
+## Whether a row whose keys have that `end` sees `key`.
+<%def name="sees(key, end)">(${key} < ${end}${f" && {key} >= {end} - window" if "window" in dtypes else ""})</%def>
+
+## Declares end<suffix>, peak<suffix> and total<suffix> for row `number`. Where `counts_sink`, it starts the total.
+<%def name="start_row(suffix, number, counts_sink)">
+int end${suffix} = length;
+float peak${suffix} = -FLT_MAX, total${suffix} = 0.0f;
+% if "ends" in dtypes:
+${lib["attention/rows"].read_for_row(f"end{suffix}", "ends", number)}
+% endif
+% if "sinks" in dtypes:
+${lib["attention/rows"].read_for_row(f"peak{suffix}", "sinks", number)}
+total${suffix} = ${counts_sink} && peak${suffix} > -FLT_MAX ? 1.0f / length : 0.0f;
+peak${suffix} = peak${suffix} > -FLT_MAX ? peak${suffix} : -FLT_MAX;
+% endif
+</%def>
+
 ## Moves `keys` and `values` on to those of `matrix`.
 <%def name="find_matrix()">
 % for name in ("keys", "values"):

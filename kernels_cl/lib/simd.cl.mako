@@ -173,6 +173,21 @@ INLINE ${T} ${name}(const ${T}8 x)
 }
 </%def>
 
+## Lane i is the sum of the lanes of x<i>.
+<%def name="add_lanes_of_eight(name)">
+INLINE float8 ${name}_pairs(const float8 a, const float8 b)
+{
+    return (float8)(a.s02, b.s02, a.s46, b.s46) + (float8)(a.s13, b.s13, a.s57, b.s57);
+}
+
+INLINE float8 ${name}(${", ".join(f"const float8 x{it}" for it in range(8))})
+{
+    const float8 low = ${name}_pairs(${name}_pairs(x0, x1), ${name}_pairs(x2, x3));
+    const float8 high = ${name}_pairs(${name}_pairs(x4, x5), ${name}_pairs(x6, x7));
+    return (float8)(low.lo, high.lo) + (float8)(low.hi, high.hi);
+}
+</%def>
+
 ## A hint, which reads nothing: the address need not be valid.
 <%def name="prefetch(name)">
 INLINE void ${name}(__global const void *address)

@@ -5,31 +5,35 @@ from __future__ import annotations
 from collections.abc import Hashable, Iterable
 from typing import Any
 
-from clbackend.compiler.passes.usage import Usage, outlives_the_run
+from clbackend.compiler.passes.usage import Usage
 from clbackend.compiler.schedule import Job, Schedule
 from clbackend.ir.sizes import is_free, key_of
+from clbackend.ir.state import State
 from clbackend.kernels.elementwise import Map
 from clbackend.kernels.expression import flatten
 from clbackend.kernels.hybrid import QuantizeRows
-from clbackend.kernels.work import Launch, Work
+from clbackend.kernels.indexed import GatherRows
+from clbackend.kernels.work import Fault, Launch, Work
 
 
 def share_repeats(schedule: Schedule) -> None:
-    """The results of a repeat become views of the first's."""
+    """The results of a repeat become views of the first's, which also reports any bad data for both."""
     usage, kept, firsts = Usage(schedule), list[Job](), dict[Hashable, int]()
     for position, job in enumerate(schedule.jobs):
         work = job.work
         is_settled = not any(usage.is_written_after(schedule.home(it)[0], position) for it in work.reads)
         is_only_writer = all(
-            usage.writers[it] == [position] and not outlives_the_run(it) and it not in schedule.inputs
+            usage.writers[it] == [position] and not isinstance(it, State) and it not in schedule.inputs
             for it in work.writes
         )
-        key = _key(schedule, work) if is_settled and is_only_writer else None
+        is_consulted = any(isinstance(it, Fault) and usage.readers[it] for it in work.writes)
+        key = _key(schedule, work) if is_settled and is_only_writer and not is_consulted else None
         if key is None or (at := firsts.setdefault(key, len(kept))) == len(kept):
             kept.append(job)
             continue
         first = kept[at]
-        schedule.views |= {it: (home, 0) for it, home in zip(work.writes, first.work.writes, strict=True)}
+        results = zip(work.writes, first.work.writes, strict=True)
+        schedule.views |= {it: (home, 0) for it, home in results if not isinstance(it, Fault)}
         kept[at] = Job(first.work, tuple(dict.fromkeys(first.labels + job.labels)))
     schedule.jobs = kept
 
@@ -44,6 +48,8 @@ def _key(schedule: Schedule, work: Work) -> Hashable:
         how = formula.lines, tables, _exact(formula.scalars.values())
     elif isinstance(work, QuantizeRows):
         how = work.family, work.asymmetric
+    elif isinstance(work, GatherRows):
+        how = work.family, _exact([*work.lengths, work.count, work.batches, work.tables])
     else:
         return None
     places = tuple((home, *_exact([offset])) for home, offset in map(schedule.home, work.reads))

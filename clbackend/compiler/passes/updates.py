@@ -8,6 +8,7 @@ from __future__ import annotations
 from bisect import bisect_left, bisect_right
 from collections import defaultdict
 from collections.abc import Sequence
+from dataclasses import replace
 
 from clbackend.compiler.passes.usage import Usage, outlives_the_run
 from clbackend.compiler.schedule import Schedule
@@ -15,6 +16,7 @@ from clbackend.ir.sizes import known_equal
 from clbackend.ir.state import State
 from clbackend.ir.values import Value
 from clbackend.kernels.copy import Copy
+from clbackend.kernels.indexed.append import Append
 from clbackend.kernels.work import Work
 
 
@@ -27,6 +29,9 @@ def update_in_place(schedule: Schedule) -> None:
     for rule in (homes.read_intermediate, homes.update_variable, homes.read_variable):
         for position in homes.copies:
             rule(position)
+    for position, job in enumerate(schedule.jobs):
+        if isinstance(job.work, Append) and homes.extend_intermediate(position, job.work):
+            schedule.jobs[position] = replace(job, work=replace(job.work, old=None))
     schedule.jobs = [job for position, job in enumerate(schedule.jobs) if position not in homes.dropped]
 
 
@@ -44,17 +49,27 @@ class _Homes:
             self._writers[value] = [-1]  # As if computed before the first job.
 
     def update_intermediate(self, position: int) -> None:
-        """A caller's input or a constant is not ours to change."""
         original, copy = self._sides(position)
-        writers = self._writers[original]
         if (
             (updates := self._updates(copy, position))
-            and writers
-            and writers[-1] < position
-            and not outlives_the_run(original)
+            and self._is_ours_before(original, position)
             and self._last_read(original) < updates[0]
         ):
             self._join(copy, original, [position])
+
+    def extend_intermediate(self, position: int, append: Append) -> bool:
+        """Whether a cache with room takes the new rows itself. Asking for its room leaves a condition."""
+        if append.old is None:
+            return False
+        original, copy, added = (
+            self._schedule.home(it)[0] for it in (append.old, append.y, append.new.value)
+        )
+        is_spare = self._is_ours_before(original, position) and self._last_read(original) == position
+        if not is_spare or added is original or append.old.shape[2] < append.y.shape[2]:
+            return False
+        append.y.type = append.old.type  # Which are equal in every call from now on.
+        self._join(copy, original, [])
+        return True
 
     def update_variable(self, position: int) -> None:
         """The variable then changes at the first update, and not at the assignment that follows the last."""
@@ -89,6 +104,11 @@ class _Homes:
             and not self._is_read_too_late(copy, self._next_write(original, position))
         ):
             self._join(copy, original, [position])
+
+    def _is_ours_before(self, home: Value, position: int) -> bool:
+        """Whether it is complete by then. A caller's input or a constant is not ours to change."""
+        writers = self._writers[home]
+        return bool(writers) and writers[-1] < position and not outlives_the_run(home)
 
     def _sides(self, position: int) -> tuple[Value, Value]:
         source, target = self.copies[position]

@@ -26,6 +26,7 @@ WITHOUT_SCHEMA = (
     "ParametricSoftplus",
     "Scale",
     "ScaledTanh",
+    "SimplifiedLayerNormalization",
 )
 
 

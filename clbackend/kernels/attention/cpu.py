@@ -1,4 +1,4 @@
-"""Attention on a CPU, where each lane of a vector has a query of its own."""
+"""Attention on a CPU. Each lane of a vector has a query of its own, unless there are only a few of those."""
 
 from __future__ import annotations
 
@@ -6,18 +6,21 @@ import math
 from collections.abc import Generator, Iterator
 from dataclasses import replace
 
-from clbackend.ir.sizes import is_free, known_equal, reaches
+from clbackend.ir.sizes import is_free, known_equal, larger, reaches, smaller
 from clbackend.ir.values import FLOAT32, TensorType, Value, ceil_div, round_up
 from clbackend.kernels.attention.task import Attention
 from clbackend.kernels.copy import Copy, View
 from clbackend.kernels.cpu.scratch import launch_with_scratch
 from clbackend.kernels.target import Target
 from clbackend.kernels.variants import Preference, Settings, Variant, on_cpu
-from clbackend.kernels.work import Work
+from clbackend.kernels.work import Work, launch
 
 _CHUNK = 96  # Keys whose scores and values stay in the first cache. Every tile's height divides it.
 _MOST_ROWS_IN_PLACE = 256
 _FEWEST_LANES = 8
+_FEW_CHUNK = 32
+_LEAST_SPAN = 128  # Keys that are worth a work-item of their own, and a launch that merges.
+_ITEMS_PER_CORE = 4
 
 
 def _heights(lanes: int, target: Target) -> tuple[int, int]:
@@ -73,11 +76,51 @@ def _settings(task: Attention, target: Target) -> list[Settings]:
     return [{"lanes": it} for it in (*widths, _FEWEST_LANES)]
 
 
+def _emit_few(task: Attention, target: Target) -> Iterator[Work]:
+    """Where the matrices are too few for the cores, their keys are shared out in parts."""
+    arguments, row_blocks = task.arguments(by_inverse=False), ceil_div(task.rows, _FEWEST_LANES)
+    blocks, cores = task.matrices * row_blocks, target.compute_units
+    wanted = ceil_div(_ITEMS_PER_CORE * cores, blocks) if cores > 1 else 1
+    parts = larger(smaller(wanted, task.length // _LEAST_SPAN), 1)
+    found = Value(TensorType((task.all_rows * parts, task.width + 2), FLOAT32))
+    merging = {name: it for name, it in arguments["scalars"].items() if name.startswith("y_")}
+    arguments["scalars"] |= {"row_blocks": row_blocks, "parts": parts}
+    result, arguments["writes"] = arguments["writes"], {**arguments["writes"], "found": found}
+    yield launch_with_scratch(
+        "attention/cpu_few",
+        blocks * parts,
+        _FEWEST_LANES * (_FEW_CHUNK + task.depth + task.width) * FLOAT32.itemsize,
+        target,
+        **arguments,
+        depth=task.depth,
+        width=task.width,
+        height=_FEWEST_LANES,
+        chunk=_FEW_CHUNK,
+    )
+    yield launch(
+        "attention/cpu_merge",
+        task.all_rows * reaches(parts, 2),
+        reads={"found": found},
+        writes=result,
+        scalars={**merging, "beta": task.beta, "parts": parts, "width": task.width},
+        zeroes_undefined=task.zeroes_undefined,
+    )
+
+
+def _few_settings(task: Attention, target: Target) -> list[Settings]:
+    has_vectors = task.has_small_heads and task.depth % _FEWEST_LANES == task.width % _FEWEST_LANES == 0
+    return [{}] if has_vectors and all(known_equal(side.strides[-1], 1) for side in task.sides) else []
+
+
 def preferences(task: Attention, target: Target) -> list[Preference]:
     """Where there may be more keys than queries, a call is likely to be a decoder's step, with few."""
-    if not (task.has_small_heads and is_free(task.rows)) or known_equal(task.length, task.queries.shape[-2]):
+    if not task.has_small_heads or (is_free(task.rows) and known_equal(task.length, task.queries.shape[-2])):
         return []
-    return [Preference(ONLINE.name, {"lanes": _FEWEST_LANES}, reaches(_FEWEST_LANES - task.rows, 0))]
+    has_few_rows = reaches(_FEWEST_LANES - task.rows, 0)
+    if _few_settings(task, target):
+        return [Preference(FEW_QUERIES.name, {}, has_few_rows)]
+    return [Preference(ONLINE.name, {"lanes": _FEWEST_LANES}, has_few_rows)]
 
 
 ONLINE = Variant("online", _emit, _settings, on_cpu)
+FEW_QUERIES = Variant("by_depth", _emit_few, _few_settings, on_cpu)

@@ -9,7 +9,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 from typing import Any
 
-from clbackend.ir.sizes import common_divisor, divides, is_free, known_equal, larger, reaches
+from clbackend.ir.sizes import common_divisor, divides, known_equal, larger, reaches
 from clbackend.ir.values import FLOAT32, TensorType, Value, ceil_div, round_up
 from clbackend.kernels.attention.task import Attention
 from clbackend.kernels.copy import View
@@ -46,8 +46,9 @@ def _shared_constants(task: Attention) -> dict[str, Any]:
 
 
 def _registers(task: Attention, rows: int, team: int) -> int:
-    """A row has its scores, its results, a vector of its query, its peak and its total."""
-    return rows * (_LANES * (2 + ceil_div(_vectors(task.width), team)) + 2) + _REGISTERS_BESIDE_SUMS
+    """A row has its scores, its results, a vector of its query, its peak, its total and any end."""
+    each = _LANES * (2 + ceil_div(_vectors(task.width), team)) + 2 + bool(task.ends)
+    return rows * each + _REGISTERS_BESIDE_SUMS
 
 
 def _emit_tiles(task: Attention, target: Target, rows: int, team: int, teams: int) -> Iterator[Work]:
@@ -142,7 +143,7 @@ def _few_settings(task: Attention, target: Target) -> list[Settings]:
     """Those for which most heads share what is loaded come first."""
     if not (task.has_small_heads and all(map(_is_aligned, (task.queries, task.keys, task.values)))):
         return []
-    heads = common_divisor(task.heads if is_free(task.rows) else task.rows)
+    heads = common_divisor(task.rows)
     heights = (rows for rows in range(_MOST_SHARING_HEADS, 0, -1) if heads % rows == 0)
     return [
         {"rows": rows, "members": members, **parting}

@@ -37,6 +37,11 @@ class Attention(Strided):
     beta: float
     scale: float = 1.0
     zeroes_undefined: bool = False  # Whether a row whose softmax is NaN, as a hidden one's is, gives zeros.
+    # [*batch, rows, 1]. A row sees only the keys before its end, or only the last `window` of those.
+    # Ends are at least 1, and never fall from one row of a matrix to the next.
+    ends: View | None = None
+    window: int = 0
+    sinks: View | None = None  # Likewise: one more score for each row, which has no value.
 
     @property
     def sides(self) -> Sequence[View]:
@@ -51,7 +56,12 @@ class Attention(Strided):
 
     @property
     def reads(self) -> Sequence[Value]:
-        return [self.queries.value, self.keys.value, self.values.value, *operands_of(self.scores)]
+        views = self.queries, self.keys, self.values, *self._by_row.values()
+        return [*(view.value for view in views), *operands_of(self.scores)]
+
+    @property
+    def _by_row(self) -> dict[str, View]:
+        return {name: view for name, view in (("ends", self.ends), ("sinks", self.sinks)) if view}
 
     @property
     def writes(self) -> Sequence[Value]:
@@ -119,6 +129,7 @@ class Attention(Strided):
         formula = flatten(self.scores, self._access)
         scalars: dict[str, Number] = {"rows": self.rows, "length": self.length, **formula.scalars}
         scalars |= {"beta": self.beta, "query_scale": self.scale}
+        scalars |= {"window": self.window} if self.window else {}
 
         def locate(name: str, view: View, axes: int, count: int) -> None:
             """What takes a number below `count` apart, along so many first axes of the view."""
@@ -128,7 +139,7 @@ class Attention(Strided):
             scalars.update({f"{name}_stride{axis}": it for axis, it in enumerate(merged.strides)})
             scalars[f"{name}_step"] = view.strides[-1]
 
-        for name, view in (("queries", self.queries), ("y", self.result)):
+        for name, view in (("queries", self.queries), ("y", self.result), *self._by_row.items()):
             locate(name, view, -1, self.all_rows)
         for name, view in (("keys", self.keys), ("values", self.values)):
             locate(name, view, len(self.own_batch), self.matrices)
@@ -136,6 +147,7 @@ class Attention(Strided):
         for name in (f"{line.name}_in" for line in formula.lines if line.kind.startswith("by_")):
             locate(name, self._spread(formula.reads[name]), -1, self.all_rows)
         operands = {"queries": self.queries.start, "keys": self.keys.start, "values": self.values.start}
+        operands |= {name: view.start for name, view in self._by_row.items()}
         return {
             "reads": operands | formula.reads,
             "writes": {"y": self.result.start},

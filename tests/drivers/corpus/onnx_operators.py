@@ -3,6 +3,7 @@
 import numpy as np
 
 from tests.drivers.corpus.registry import CORPUS, Case
+from tests.support.onnx_attention import GroupedAttention
 from tests.support.onnx_models import OnnxGraph, oracle
 from tests.support.reference import random_array
 
@@ -55,4 +56,12 @@ def _slices(_):
     return _case(graph, [random_array(graph.rng, (3, 40), np.float32)])
 
 
+def _cached_attention(_):
+    """With so many keys that a CPU's work-items share them."""
+    graph = GroupedAttention(batch=1, tokens=2, past=255, total=257)
+    graph.layer(2, 1, 8, sinks=np.float32([0.5, 2]), local_window_size=70)
+    return _case(graph, graph.call(2, 255, [257]))
+
+
+CORPUS["cached attention"] = _cached_attention
 CORPUS |= {"dynamic quantization": _dynamic_quantization, "product of slices": _slices}

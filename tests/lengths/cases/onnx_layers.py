@@ -47,6 +47,32 @@ onnx(
     block_size=16,
 )
 
+onnx(
+    "com.microsoft.GatherBlockQuantized",
+    lambda n, m: [weights(7, 16, dtype=U1), below(7, n, m), weights(7, 2)],
+    block_size=16,
+)
+onnx(
+    "com.microsoft.RotaryEmbedding",
+    lambda b, n: [x(b, n, 16), below(9, b, n, dtype=I8), weights(9, 4), weights(9, 4)],
+)
+onnx("SimplifiedLayerNormalization", lambda n: [x(n, 40), weights(40)])
+onnx("com.microsoft.SkipSimplifiedLayerNormalization", lambda n: [x(n, 40), x(n, 40), weights(40)])
+onnx(
+    "com.microsoft.GroupQueryAttention",
+    lambda n, past: [
+        x(1, n, 32),
+        None,
+        None,
+        *[x(1, 1, past, 8)] * 2,
+        given([n + past - 1]),
+        given(n + past),
+    ],
+    results=3,
+    num_heads=2,
+    kv_num_heads=1,
+)
+
 onnx("AveragePool", lambda n, w: [x(n, 3, w + 140)], kernel_shape=[200], strides=[200], ceil_mode=1)
 onnx(
     "AveragePool",

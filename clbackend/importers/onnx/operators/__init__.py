@@ -7,9 +7,11 @@ from clbackend.importers.onnx.node import Counted, Reader
 from clbackend.importers.onnx.operators import (
     activations,
     arithmetic,
+    blockwise,
     contributed,
     convolution,
     counted,
+    decoders,
     dynamic,
     einsum,
     encoders,
@@ -33,7 +35,7 @@ from clbackend.importers.onnx.operators import (
 _MODULES = (
     *(activations, arithmetic, convolution, counted, einsum, indexed, norms, pooling, products, quantized),
     *(contributed, fused, random, recurrent, reductions, resize, sampling, shapes, signal, slicing),
-    *(dynamic, encoders, experimental),
+    *(blockwise, decoders, dynamic, encoders, experimental),
 )
 READERS: dict[str, Reader | Counted] = {
     name: it for module in _MODULES for name, it in module.READERS.items()

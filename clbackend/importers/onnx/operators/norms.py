@@ -17,9 +17,11 @@ from clbackend.ops.reductions.reduce_window import ReduceWindow
 from clbackend.ops.reductions.softmax import Softmax
 
 
-def _inverse_root(node: OnnxNode, variance: Value, usual_epsilon: float = 1e-12) -> Value:
+def _inverse_root(
+    node: OnnxNode, variance: Value, usual_epsilon: float = 1e-12, own: str = "epsilon"
+) -> Value:
     return node.compute(
-        "div", 1, node.compute("sqrt", node.scaled(variance, 1, node.option("epsilon", usual_epsilon)))
+        "div", 1, node.compute("sqrt", node.scaled(variance, 1, node.option(own, usual_epsilon)))
     )
 
 
@@ -80,10 +82,18 @@ def _layer_norm(node: OnnxNode) -> list[Value]:
     return [node.scaled(unit, node.input(1), node.optional(2)), *statistics]
 
 
+def root_mean_scaled(
+    node: OnnxNode, x: Value, axes: Sequence[int], usual_epsilon: float = 1e-12, own: str = "epsilon"
+) -> tuple[Value, Value]:
+    """With the inverse of its root mean square. The attribute `own` has the epsilon."""
+    inverse = _inverse_root(node, mean(node, node.compute("mul", x, x), axes), usual_epsilon, own)
+    return node.scaled(x, inverse), inverse
+
+
 def _rms_norm(node: OnnxNode) -> Value:
     x = node.widened(0)
-    inverse = _inverse_root(node, mean(node, node.compute("mul", x, x), range(node.axis(x), len(x.shape))))
-    return node.scaled(node.scaled(x, inverse), node.input(1))
+    unit, _ = root_mean_scaled(node, x, range(node.axis(x), len(x.shape)))
+    return node.scaled(unit, node.input(1))
 
 
 def _lp_norm(node: OnnxNode) -> Value:

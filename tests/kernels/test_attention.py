@@ -1,4 +1,4 @@
-"""The GPU's attention kernels against NumPy, at the edges of their tiles and chunks."""
+"""The attention kernels against NumPy, at the edges of their tiles and chunks."""
 
 from dataclasses import replace
 
@@ -49,13 +49,18 @@ CASES = [
     ("tiles", {"rows": 1, "team": 16, "teams": 4}, (5, 65, 7, 9, 1, True)),
     ("few_queries", {"rows": 3, "members": 64}, (2, 150, 24, 72, 3)),
     ("few_queries", {"rows": 1, "members": 128, "parted": 1}, (3, 300, 16, 8)),
+    ("by_depth", {}, (3, 300, 16, 72, 3)),
     ("apart", {}, (3, 9, 4, 5, 2)),
 ]
 
 
+def _target_of(variant):
+    return "cpu" if variant == "by_depth" else "gpu"
+
+
 @pytest.mark.parametrize(("variant", "settings", "sizes"), CASES)
 def test_each_variant(variant, settings, sizes):
-    engine, (task, inputs, expected) = engine_of(context_for("gpu")), attention(*sizes)
+    engine, (task, inputs, expected) = engine_of(context_for(_target_of(variant))), attention(*sizes)
     choice = Choice.of("attention", variant, settings)
     selector = Selector(replace(engine.target, compute_units=8), {tuning_key(task): choice})
     assert selector.choose(task) == choice

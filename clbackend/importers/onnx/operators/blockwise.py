@@ -1,0 +1,125 @@
+"""Readers of ONNX Runtime's operators on weights that have a scale for each block."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from functools import partial
+
+import numpy as np
+
+from clbackend.errors import ShapeError, UnsupportedError
+from clbackend.importers.onnx.node import OnnxNode, Reader
+from clbackend.importers.onnx.operators.indexed import from_start
+from clbackend.importers.onnx.operators.products import matmul
+from clbackend.importers.onnx.operators.slicing import padded
+from clbackend.ir.quant import Quant
+from clbackend.ir.values import FLOAT32, INT4, INT32, INT64, UINT8, Array, TensorType, Value, ceil_div
+from clbackend.ops.movement.gather import Gather
+from clbackend.ops.nn.blockwise import BlockwiseFullyConnected
+
+_ROWS_AT_ONCE = 1024  # That the host unpacks, which bounds its temporary arrays.
+
+
+def _fields(stored: Array, bits: int) -> Array:
+    """The numbers in each row's bytes, lowest bits first."""
+    return np.asarray(stored[..., None] >> np.arange(0, 8, bits, dtype=UINT8) & 2**bits - 1).reshape(
+        len(stored), -1
+    )
+
+
+def _zero_points(node: OnnxNode, bits: int, filters: int, blocks: int) -> Array:
+    if (given := node.optional(3)) is None:
+        return np.full((filters, blocks), 2 ** (bits - 1), FLOAT32)
+    rows = given.data.reshape(filters, -1)
+    return (_fields(rows, bits)[:, :blocks] if given.dtype == UINT8 else rows).astype(FLOAT32)
+
+
+def _nibbles(filters: int, stored: Array) -> Iterator[Array]:
+    """Each less 8, as an int4."""
+    rows = stored.reshape(filters, -1)
+    for start in range(0, filters, _ROWS_AT_ONCE):
+        yield (_fields(rows[start : start + _ROWS_AT_ONCE], 4) ^ 8).view(INT4)
+
+
+def _matmul_n_bits(node: OnnxNode) -> Value:
+    x, stored, bits = node.widened(0), node.input(1), node.choice("bits", (2, 4, 8), 4)
+    depth, filters, size = (node.option(it) for it in ("K", "N", "block_size"))
+    if not all(it.is_constant for it in node.inputs[1:4] if it) or node.optional(4):
+        raise UnsupportedError("its weights, scales and zero points must be constants, with no g_idx")
+    blocks = ceil_div(depth, size)
+    if x.shape[-1:] != (depth,) or stored.dtype != UINT8 or stored.size * 8 != filters * blocks * size * bits:
+        raise ShapeError(
+            f"{x.type} and {stored.type} do not suit K = {depth}, N = {filters} and blocks of {size}"
+        )
+    scales, zeros = node.input(2).data.reshape(filters, blocks), _zero_points(node, bits, filters, blocks)
+    x, shape = (
+        padded(node, x, [*[(0, 0)] * (len(x.shape) - 1), (0, blocks * size - depth)]),
+        (filters, blocks * size),
+    )
+    if bits != 4:
+        steps = (
+            _fields(stored.data.reshape(filters, -1), bits).reshape(filters, blocks, size) - zeros[..., None]
+        )
+        weights = Value.constant((steps * scales[..., None].astype(FLOAT32)).reshape(shape))
+        return node.scaled(matmul(node, x, weights, adj_y=True), None, node.optional(5))
+    described = TensorType(shape, INT4, Quant(scales, block_size=size))
+    weights = stored.derived(described, ("nibbles", filters), partial(_nibbles, filters))
+    y = node.apply(BlockwiseFullyConnected(True, quantizes_input=False), x, weights, node.widened_optional(5))
+    if (zeros == 8).all():
+        return y
+    sums = node.reshape(
+        node.reduce("sum", node.reshape(x, (*x.shape[:-1], blocks, size)), [-1]), (*x.shape[:-1], blocks)
+    )
+    return node.compute(
+        "add", y, matmul(node, sums, Value.constant((8 - zeros) * scales.astype(FLOAT32)), adj_y=True)
+    )
+
+
+def _unpacked(node: OnnxNode, stored: Value, bits: int) -> Value:
+    """`_fields`, on the device."""
+    if bits == 8:
+        return stored
+    shifts = Value.constant(np.arange(0, 8, bits, dtype=UINT8))
+    shifted = node.compute("shift_right", node.reshape(stored, (*stored.shape, 1)), shifts)
+    fields = node.compute("bitwise_and", shifted, 2**bits - 1)
+    return node.reshape(fields, (*stored.shape[:-1], stored.shape[-1] * shifts.size))
+
+
+def _gather_block_quantized(node: OnnxNode) -> Value:
+    """Only the rows that are asked for are unpacked. An index that is out of range gives zeros."""
+    stored, scales, zeros = node.input(0), node.input(2), node.optional(3)
+    bits = node.choice("bits", (2, 4, 8), 4) if stored.dtype == UINT8 else 8
+    shape = (*stored.shape[:-1], stored.shape[-1] * 8 // bits)
+    taken, blocked = node.axes((node.option("gather_axis", 0), node.option("quantize_axis", 1)), len(shape))
+    size = node.option("block_size", 128) or shape[blocked]
+    blocks = (*shape[:blocked], ceil_div(shape[blocked], size), *shape[blocked + 1 :])
+    if size < 1 or any(length not in (1, whole) for length, whole in zip(scales.shape, blocks, strict=True)):
+        raise ShapeError(f"the scales {scales.type} do not suit {stored.type} in blocks of {size}")
+    if bits < 8 and taken == len(shape) - 1:
+        raise ShapeError("gather_axis must not be the axis that is packed")
+    wanted = node.cast(from_start(node, node.input(1), [shape[taken]]), INT64)
+    indices = node.clip(wanted, 0, shape[taken] - 1)
+
+    def for_each_element(by_block: Value) -> Value:
+        by_block = node.broadcast(by_block, blocks)
+        if taken == blocked:
+            return node.apply(Gather(taken), by_block, node.compute("div", indices, size))
+        axis = blocked + (len(indices.shape) - 1 if blocked > taken else 0)
+        own_blocks = Value.constant(np.arange(shape[blocked], dtype=INT32) // size)
+        return node.apply(Gather(axis), node.apply(Gather(taken), by_block, indices), own_blocks)
+
+    steps = node.cast(_unpacked(node, node.apply(Gather(taken), stored, indices), bits), FLOAT32)
+    if zeros:
+        by_block = node.part(_unpacked(node, zeros, bits), len(shape) - 1, 0, blocks[-1])
+        steps = node.compute("sub", steps, node.cast(for_each_element(by_block), FLOAT32))
+    elif stored.dtype == UINT8:
+        steps = node.compute("sub", steps, 2 ** (bits - 1))
+    is_within = node.compute("is_equal", wanted, indices)
+    is_within = node.reshape(is_within, (*indices.shape, *(1 for _ in shape[taken + 1 :])))
+    return node.choose(is_within, node.compute("mul", steps, for_each_element(scales)), 0)
+
+
+READERS: dict[str, Reader] = {
+    "com.microsoft.GatherBlockQuantized": _gather_block_quantized,
+    "com.microsoft.MatMulNBits": _matmul_n_bits,
+}
