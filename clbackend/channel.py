@@ -1,10 +1,13 @@
-"""Passing objects between this process and one that it has started."""
+"""Starting a process on a POSIX system, and passing objects between it and this one."""
 
 from __future__ import annotations
 
 import _socket  # gevent and eventlet replace `socket` with one that is tied to a thread and never blocks.
 import os
 import pickle
+import posix  # They replace functions of `os` and `subprocess` too, but not these.
+import signal
+from collections.abc import Mapping
 from typing import Any
 
 _LENGTH_BYTES = 8
@@ -25,9 +28,12 @@ class Channel:
         ours, theirs = _socket.socketpair()
         return cls(ours.detach()), cls(theirs.detach())
 
-    def inheritance(self) -> dict[str, Any]:
-        """The options of `Popen` by which a child gets this end, under the same `fileno`."""
-        return {"pass_fds": [self.fileno()]}
+    @classmethod
+    def inherited(cls, descriptor: int) -> Channel:
+        """The end that a `Process` was given."""
+        channel = cls(os.dup(descriptor))
+        os.dup2(os.open(os.devnull, os.O_RDONLY), descriptor)
+        return channel
 
     def send(self, message: object) -> None:
         content = pickle.dumps(message)
@@ -48,3 +54,41 @@ class Channel:
                 raise EOFError
             rest = rest[received:]
         return content
+
+
+class Process:
+    """Runs `command`, with the descriptor of `channel` and then `arguments`. What it prints goes to `output`.
+
+    It has its own group, so that a terminal's signals do not reach it.
+    """
+
+    def __init__(
+        self,
+        command: list[str],
+        arguments: list[str],
+        environment: Mapping[str, str] | None,
+        channel: Channel,
+    ) -> None:
+        reader, writer = posix.pipe()
+        self.output = open(reader, "rb", buffering=0)  # noqa: SIM115
+        streams = enumerate((channel.fileno(), writer, writer))
+        try:
+            self._pid = posix.posix_spawn(
+                command[0],
+                [*command, "0", *arguments],
+                os.environ if environment is None else environment,
+                file_actions=[(os.POSIX_SPAWN_DUP2, given, number) for number, given in streams],
+                setpgroup=0,
+                setsigdef=[signal.SIGCHLD],  # A process inherits that a signal is ignored.
+            )
+        except BaseException:
+            self.output.close()
+            raise
+        finally:
+            posix.close(writer)
+
+    def wait(self) -> int:
+        return os.waitstatus_to_exitcode(posix.waitpid(self._pid, 0)[1])
+
+    def kill(self) -> None:
+        os.killpg(self._pid, signal.SIGKILL)

@@ -7,6 +7,7 @@ import subprocess
 import sys
 from multiprocessing import connection
 from types import SimpleNamespace
+from unittest import mock
 
 import numpy as np
 import pytest
@@ -42,12 +43,16 @@ def test_a_child_inherits_its_channel_as_a_handle(monkeypatch):
     monkeypatch.setattr(subprocess, "STARTUPINFO", dict, raising=False)
     with monkeypatch.context() as patch:
         patch.setattr(sys, "platform", "win32")
-        ours, theirs = runpy.run_module("clbackend.windows_channel")["Channel"].pair()
-    assert theirs.inheritance() == {"startupinfo": {"lpAttributeList": {"handle_list": [theirs.fileno()]}}}
+        module = runpy.run_module("clbackend.windows_channel")
+    ours, theirs = module["Channel"].pair()
+    with mock.patch.object(subprocess, "Popen") as popen:
+        module["Process"](["python"], ["path"], None, theirs)
+    assert popen.call_args.args == (["python", str(theirs.fileno()), "path"],)
+    assert popen.call_args.kwargs["startupinfo"] == {"lpAttributeList": {"handle_list": [theirs.fileno()]}}
     assert os.get_inheritable(theirs.fileno()) and not os.get_inheritable(ours.fileno())
 
     monkeypatch.setattr(connection, "PipeConnection", connection.Connection, raising=False)
-    in_child = type(ours)(os.dup(theirs.fileno()))
+    in_child = type(ours).inherited(os.dup(theirs.fileno()))
     with pytest.raises(TimeoutError):
         ours.receive(0)
     in_child.send("answer")

@@ -33,7 +33,7 @@ def main(scenario, path):
     for wait in [spawn(lambda: check(clbackend.load(path))) for _ in range(2)]:
         wait()
     (process,) = compiler._idle.values()
-    process.end()  # So that a real thread starts one too.
+    process.child.close()  # So that a real thread starts one too.
     for wait in [spawn(partial(in_a_real_thread, partial(check, eagerly))) for _ in range(4)]:
         wait()
     assert not compiler._without_process

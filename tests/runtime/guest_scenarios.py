@@ -87,7 +87,7 @@ def compiler_killed_as_it_starts(path):
     """As by a signal to our group before it has left that. Where children are ignored, it has no status."""
     signal.signal(signal.SIGCHLD, signal.SIG_IGN)
     first_time = f"import os\nif not os.path.exists({path!r} + '.seen'): os.mkdir({path!r} + '.seen')"
-    compiler._START = f"{first_time}; os.kill(os.getpid(), 9)\n{compiler._START}"
+    compiler._PRELUDE += f"{first_time}; os.kill(os.getpid(), 9)"
     check(clb.load(path))
     assert Path(f"{path}.seen").exists() and not compiler._without_process
 
@@ -125,15 +125,15 @@ def crashing_compiler(path):
 
 def sigpipe_at_its_default(path):
     signal.signal(signal.SIGPIPE, signal.SIG_DFL)
-    compiler._START = compiler._START.replace("serve()", "serve.__globals__['_IDLE_SECONDS'] = 1; serve()")
+    compiler._IDLE_SECONDS = 1
     check(clb.load(path))
     (idle,) = compiler._idle.values()
-    assert idle._watcher.wait(8)
+    assert idle.child._ending.wait(8)
     check(eagerly)
 
     child = Child()
     child._process.kill()
-    child._process.wait()
+    child._ending.wait()
     with np.testing.assert_raises(ChildDiedError):
         child.call(print)
 
