@@ -18,7 +18,8 @@ ${total} + ${dot}(${weights} + (${row}) * ${count}, ${x}, 0.0f, ${count})
 
 ## A gate's `inflow` plus the state's share, from row `row` of the recurrent weights.
 <%def name="gate_sum(gate, inflow, row)">
-${lib["recurrent/real"].add_product(inflow, "recurrent", row, "state", "outputs", f"{gate}_recurrent_factor")}
+<% factor = f"recurrent_factors[{row}]" if "recurrent_factors" in dtypes else f"{gate}_recurrent_factor" %>\
+${lib["recurrent/real"].add_product(inflow, "recurrent", row, "state", "outputs", factor)}
 </%def>
 
 <%def name="add_peephole(total, weight, factor)">${total} + ${weight} * ${factor} * cell[i]</%def>

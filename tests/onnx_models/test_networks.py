@@ -119,7 +119,6 @@ def test_infinities_stay(cpu):
 
 def recurrent_layer(name, has_lengths, **attributes):
     graph, gates = OnnxGraph(), {"RNN": 1, "GRU": 3, "LSTM": 4}[name]
-    attributes |= {"linear_before_reset": 1} if name == "GRU" else {}
     operands = [graph.input(["steps", 4, 6]), *(graph.weights(2, gates * 5, it) for it in (6, 5))]
     operands += [graph.weights(2, gates * 10), *([graph.input([4], np.int32)] if has_lengths else [])]
     outputs = 3 if name == "LSTM" else 2
@@ -129,9 +128,11 @@ def recurrent_layer(name, has_lengths, **attributes):
 
 
 @pytest.mark.parametrize("has_lengths", [False, True])
-@pytest.mark.parametrize("name", ["RNN", "GRU", "LSTM"])
-def test_recurrent_layers_run_on_their_kernels_at_any_length(name, has_lengths, cpu):
-    graph = recurrent_layer(name, has_lengths)
+@pytest.mark.parametrize(
+    ("name", "attributes"), [("RNN", {}), ("GRU", {}), ("GRU", {"linear_before_reset": 1}), ("LSTM", {})]
+)
+def test_recurrent_layers_run_on_their_kernels_at_any_length(name, attributes, has_lengths, cpu):
+    graph = recurrent_layer(name, has_lengths, **attributes)
     calls = [[(it, 4, 6), np.int32([it, 1, it // 2, 2])][: 1 + has_lengths] for it in (4, 9, 70)]
     model = graph.check(calls[0], context=cpu)
     assert sum(step.kernel.startswith("recurrence") for step in model.plan()) == 2

@@ -110,6 +110,31 @@ def test_quantized_transformers(cpu):
     graph.check(*([(2, it, 16), graph.rng.integers(0, 9, (2, it), np.int32)] for it in (4, 11)), context=cpu)
 
 
+def test_a_quantized_lstm_runs_on_its_kernel_unless_it_has_zero_points(cpu):
+    graph, own = with_own()
+    x, lengths = graph.input(["steps", 1, 6]), graph.input([1], np.int32)
+    states = [graph.weights(2, 1, 5) for _ in range(2)]
+
+    def layer(dtype, zero, channels, *optional):
+        weights = [integers(graph, 2, it, 20, dtype=dtype) for it in (6, 5)]
+        grids = [
+            it for _ in weights for it in (scales(graph, 2, *channels), np.full((2, *channels), zero, dtype))
+        ]
+        operands = x, *weights, graph.weights(2, 40), *optional, *grids
+        graph.output(
+            *own("DynamicQuantizeLSTM", *operands, outputs=3, hidden_size=5, direction="bidirectional")
+        )
+
+    layer(np.int8, 0, [], "", "", "", "")
+    layer(np.int8, 0, [20], lengths, *states, graph.weights(2, 15))
+    model = graph.check([(9, 1, 6), np.int32([9])], context=cpu)
+    with new_programs(cpu) as built:
+        graph.check([(14, 1, 6), np.int32([14])], [(4, 1, 6), np.int32([2])], model=model)
+    assert not built and sum(step.kernel.startswith("recurrence") for step in model.plan()) == 4
+    layer(np.uint8, 31, [], "", *states, "")
+    graph.check([(3, 1, 6), np.int32([3])], context=cpu)
+
+
 def test_layers_with_their_activations(cpu):
     graph, own = with_own()
     x, rows, batches = graph.input([1, 4, 5, 6]), graph.input([3, 7]), graph.input([3, 2, 4, 3])

@@ -73,15 +73,14 @@ def test_all_that_is_unsupported_is_named_at_once():
     with pytest.raises(clb.UnsupportedError) as caught:
         clb.load(graph.build())
     assert caught.value.problems == [
-        *(f"operator {it}" for it in ("Det", "SequenceConstruct", "ai.onnx.ml.Scaler")),
-        *(f"values of type {it}" for it in ("SEQUENCE", "STRING")),
+        *(f"operator {it}" for it in ("Det", "ai.onnx.ml.Scaler")),
+        *(f"values of type {it}" for it in ("STRING", "SEQUENCE")),
     ]
 
 
-@pytest.mark.parametrize("opset", [6, 1000])
-def test_an_unknown_opset_is_refused(opset):
-    with pytest.raises(clb.UnsupportedError, match=f"opset {opset}"):
-        read_model(addition(opset).build())
+def test_an_unknown_opset_is_refused():
+    with pytest.raises(clb.UnsupportedError, match="opset 1000"):
+        read_model(addition(1000).build())
 
 
 def test_nodes_may_be_out_of_order_but_not_in_a_circle():

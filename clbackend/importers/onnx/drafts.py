@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections import ChainMap
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from onnx import AttributeProto, TensorProto, TensorShapeProto, TypeProto, helper
@@ -98,6 +98,21 @@ class Located(NamedTuple):
     number: int
 
 
+class Step(NamedTuple):
+    """One operator on the way to a sequence: see `operators/sequences.py`."""
+
+    name: str
+    options: Mapping[str, Any]
+    tensors: tuple[Located, ...]
+
+
+class Listed(NamedTuple):
+    """A sequence, by the steps that make it."""
+
+    element_type: int
+    steps: tuple[Step, ...]
+
+
 @dataclass(frozen=True)
 class Scope:
     """Of a graph, or of one call of a function, whose nodes join its caller's draft."""
@@ -108,6 +123,7 @@ class Scope:
     attributes: Mapping[str, AttributeProto] = field(default_factory=dict)  # Those that the call gives.
     prefix: str = ""  # Of labels.
     depth: int = 0
+    sequences: ChainMap[str, Listed] = field(default_factory=ChainMap)
 
     @property
     def is_call(self) -> bool:
@@ -115,6 +131,8 @@ class Scope:
         return bool(self.prefix)
 
     def find(self, name: str) -> int | None:
+        if name in self.sequences:  # As a value, which is refused.
+            return self.draft.declare(name, helper.make_sequence_type_proto(TypeProto()))
         if name and name not in self.names:
             raise ModelError(f"'{printable(str(name))}' is read before anything writes it")
         return self.draft.own(*found) if name and (found := self.names[name]) else None
@@ -124,4 +142,11 @@ class Scope:
             self.names[name] = None if index is None else Located(self.draft, index)
 
     def within(self, draft: Draft) -> Scope:
-        return replace(self, draft=draft, names=self.names.new_child(), prefix="", depth=self.depth + 1)
+        return replace(
+            self,
+            draft=draft,
+            names=self.names.new_child(),
+            sequences=self.sequences.new_child(),
+            prefix="",
+            depth=self.depth + 1,
+        )

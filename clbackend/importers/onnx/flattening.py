@@ -24,7 +24,7 @@ from onnx import (
 from clbackend import limits
 from clbackend.errors import ModelError, UnsupportedError
 from clbackend.importers.model_file import Subgraph
-from clbackend.importers.onnx import schemas
+from clbackend.importers.onnx import schemas, sequences
 from clbackend.importers.onnx.control import CONTROL_FLOW
 from clbackend.importers.onnx.drafts import Draft, Scope
 from clbackend.importers.onnx.file import OnnxOperator
@@ -56,10 +56,10 @@ class Flattener:
         opsets, newest = schemas.opsets_of(self._model), defs.onnx_opset_version()
         if not opsets:
             raise ModelError("the ONNX model is damaged or cut short: it names no opset")
-        if not schemas.OLDEST_OPSET <= (opset := opsets.setdefault("", newest)) <= newest:
+        if (opset := opsets.setdefault("", newest)) > newest:
             raise UnsupportedError(
-                f"the model has opset {opset}, and those from {schemas.OLDEST_OPSET} to {newest} are read"
-                + "; a later release of the package onnx may know it" * (opset > newest)
+                f"the model has opset {opset}, and those up to {newest} are read; "
+                "a later release of the package onnx may know it"
             )
         if self._model.training_info:
             self._unsupported["training"] = None
@@ -121,6 +121,8 @@ class Flattener:
                 raise ModelError(f"operator {label}: {error}") from error.__cause__
 
     def _add_node(self, node: NodeProto, scope: Scope, label: str) -> None:
+        if sequences.add_node(node, scope, label):
+            return
         draft, inputs = scope.draft, [scope.find(it) for it in node.input]
         types = [None if it is None else draft.types[it] for it in inputs]
         name, opset = f"{node.domain}.{node.op_type}".removeprefix("."), scope.opsets.get("", 0)

@@ -11,6 +11,7 @@ from clbackend.errors import ModelError
 from clbackend.importers.mapping import Content
 from clbackend.importers.onnx.file import OnnxFile, Port
 from clbackend.importers.onnx.flattening import Flattener
+from clbackend.importers.onnx.old_opsets import upgraded
 from clbackend.importers.onnx.tensors import Weights, type_name
 
 
@@ -22,7 +23,7 @@ def parse(content: Content, path: Path | None) -> OnnxFile:
         raise ModelError(f"the ONNX model is damaged or cut short: {error}") from error
     if not model.graph.output:
         raise ModelError("the ONNX model is damaged or cut short: its graph has no output")
-    weights = Weights(path)
+    model, weights = upgraded(model), Weights(path)
     flattener = Flattener(model, weights)
     subgraphs = flattener.subgraphs()
     weights.finish()

@@ -12,7 +12,6 @@ from onnx import AttributeProto, FunctionProto, NodeProto, TensorProto, TypeProt
 from clbackend.errors import ModelError
 from clbackend.importers.onnx.tensors import small_array
 
-OLDEST_OPSET = 7
 _FAILURES = (onnx.checker.ValidationError, onnx.shape_inference.InferenceError, RuntimeError, ValueError)
 _NOT_EXPANDED = ("SequenceMap",)  # It would be refused under the names of its parts.
 # ONNX Runtime has these in earlier opsets too. The first schema of GroupNormalization refuses every node.

@@ -1,4 +1,4 @@
-"""circle's GRU."""
+"""circle's GRU, and ONNX's two."""
 
 from __future__ import annotations
 
@@ -20,6 +20,8 @@ _GATE_COUNT = 3
 class GRU(Recurrent):
     """Weights and biases stack the update gate, the reset gate and the candidate. The reset gate scales the
     state's product with its weights, bias included. The given state is left as it is.
+
+    With `candidate` weights, `recurrent` has only the gates', and the reset gate scales the state itself.
     """
 
     name = "gru"
@@ -34,6 +36,7 @@ class GRU(Recurrent):
         bias: TensorType | None,
         recurrent_bias: TensorType | None,
         state: TensorType,
+        candidate: TensorType | None = None,
     ) -> tuple[TensorType, ...]:
         checks.require_dtype(self.name, "the input", x, [FLOAT32])
         checks.require_rank(self.name, "the recurrent weights", recurrent, 2)
@@ -41,7 +44,11 @@ class GRU(Recurrent):
         sums = _GATE_COUNT * units
         self.check_input(x, sums)
         self.check_weights("the input weights", weights, (sums, x.shape[-1]), FLOAT32)
-        self.check_weights("the recurrent weights", recurrent, (sums, units), FLOAT32)
+        self.check_weights(
+            "the recurrent weights", recurrent, (2 * units if candidate else sums, units), FLOAT32
+        )
+        if candidate:
+            self.check_weights("the candidate's weights", candidate, (units, units), FLOAT32)
         for role, tensor in (("the bias", bias), ("the recurrent bias", recurrent_bias)):
             if tensor is not None:
                 self.check_weights(role, tensor, (sums,), FLOAT32)
@@ -62,6 +69,7 @@ class GRU(Recurrent):
         bias: Value | None,
         recurrent_bias: Value | None,
         state: Value,
+        candidate: Value | None = None,
     ) -> Iterator[Work]:
         y, last = results if self.returns_state else (*results, Value(state.type))
         if not x.size:
@@ -75,7 +83,12 @@ class GRU(Recurrent):
             task.inputs["recurrent_bias"] = recurrent_bias
         yield from self.add_real_inflow(task, [Inflow(x, weights)], bias, units)
         task.add_product_phases("sums", units, Product("recurrent", "state"))
-        task.phases.append(Phase("output", units, can_join=True))
+        if candidate:
+            task.inputs["candidate"] = candidate
+            task.outputs["hidden"] = Value(TensorType((task.sequences, units), FLOAT32))
+            task.add_product_phases("candidates", units, Product("candidate", "hidden"))
+        else:
+            task.phases.append(Phase("output", units, can_join=True))
         yield task
         if not self.returns_sequence:
             yield Copy(View.of(last).reshape(y.shape), View.of(y))

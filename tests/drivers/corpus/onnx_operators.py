@@ -64,4 +64,29 @@ def _cached_attention(_):
 
 
 CORPUS["cached attention"] = _cached_attention
+
+
+def _regions(_):
+    graph = OnnxGraph()
+    x, boxes = graph.input([2, 3, 6, 7]), np.float32([[0.3, 1, 5, 4.4], [-9, -3, 30, 8]])
+    for mode in ("avg", "max"):
+        graph.output(graph("RoiAlign", x, boxes, [1, 0], mode=mode, output_height=2, output_width=3))
+    return _case(graph, [random_array(graph.rng, (2, 3, 6, 7), np.float32)])
+
+
+def _recurrences(_):
+    graph = OnnxGraph()
+    x, grid = graph.input([3, 1, 5]), (np.float32([0.01]), np.int8([0]))
+    weights = [graph.rng.integers(-60, 60, (1, it, 28), np.int8) for it in (5, 7)]
+    operands = x, *weights, *[""] * 5, *grid, *grid
+    graph.output(
+        graph(
+            "GRU", x, graph.weights(1, 21, 5), graph.weights(1, 21, 7), graph.weights(1, 42), hidden_size=7
+        ),
+        graph("DynamicQuantizeLSTM", *operands, hidden_size=7, direction="forward", domain="com.microsoft"),
+    )
+    return _case(graph, [random_array(graph.rng, (3, 1, 5), np.float32)])
+
+
+CORPUS |= {"regions": _regions, "default gru and quantized lstm": _recurrences}
 CORPUS |= {"dynamic quantization": _dynamic_quantization, "product of slices": _slices}

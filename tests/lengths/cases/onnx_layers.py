@@ -164,7 +164,10 @@ def _recurrent(name, gates, results, has_lengths=False, **attributes):
 
 _recurrent("RNN", 1, 2)
 _recurrent("GRU", 3, 2, linear_before_reset=1)
+_recurrent("GRU", 3, 2)
 _recurrent("LSTM", 4, 3, has_lengths=True)
+onnx("RoiAlign", lambda n, h, w: [x(2, 3, h, w), within(0, 9, n, 4), below(2, n, dtype=I8)], output_height=2)
+onnx("DeformConv", lambda n, w: [x(n, 4, 2, w), weights(6, 2, 2, 1), x(n, 4, 1, w)], group=2)
 onnx("DFT", lambda n, m: [x(n, m, 1), I8(8), I8(1)], onesided=1)
 onnx("STFT", lambda n, m: [x(n, 2 * m + 6, 1), I8(3), weights(8)])
 onnx("NonMaxSuppression", lambda n, k: [x(1, n, 4), x(1, 2, n), longs([k]), F4([0.3]), F4([-0.5])])

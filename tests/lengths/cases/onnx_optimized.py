@@ -45,6 +45,16 @@ own(
     lambda n, m: [below(9, n, m), below(3, n, m), *_TABLES, None, *[GRID[0]] * 5, *[GRID[1]] * 5],
     2,
 )
+own(
+    "DynamicQuantizeLSTM",
+    lambda n: [
+        x(n, 1, 5),
+        *(weights(1, it, 24, dtype=I1) for it in (5, 6)),
+        *[None] * 5,
+        *[F4([2**-8]), I1([0])] * 2,
+    ],
+    hidden_size=6,
+)
 own("DynamicQuantizeMatMul", lambda n: [x(n, 20), weights(20, 9, dtype=I1), *SIGNED_GRID])
 own("MatMulIntegerToFloat", lambda n: [unsigned(n, 20), weights(20, 9, dtype=I1), GRID[0], SIGNED_GRID[0]])
 own(

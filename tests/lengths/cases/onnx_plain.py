@@ -126,3 +126,26 @@ add_case("RandomNormal", _random_numbers, format="onnx")
 add_case("If", _branch, format="onnx")
 add_case("Loop", _loop, format="onnx")
 add_case("Scan", _scan, format="onnx")
+
+
+def _sequences(graph, n, m):
+    given = placed(graph, x(n, m))
+    columns = graph("SplitToSequence", given, axis=1, keepdims=0)
+    listed = graph("SequenceInsert", graph("SequenceConstruct", given, given), graph("Neg", given), 1)
+    alone = graph("SequenceInsert", graph("SequenceEmpty"), given)
+    graph.output(
+        graph("SequenceAt", columns, -1), graph("SequenceLength", columns), graph("SequenceAt", alone, 0)
+    )
+    graph.output(graph("ConcatFromSequence", graph("SequenceErase", listed, 0), axis=1))
+
+
+def _doubles(graph, n):
+    given = placed(graph, x(n))
+    root = graph("Sqrt", graph("Cast", graph("Shape", given), to=TensorProto.DOUBLE))
+    graph.output(
+        graph("Div", given, graph("Cast", graph("Mul", root, np.float64(0.3)), to=TensorProto.FLOAT))
+    )
+
+
+add_case("sequences", _sequences, format="onnx")
+add_case("float64", _doubles, format="onnx")

@@ -27,6 +27,7 @@ from clbackend.importers.onnx.operators import (
     reductions,
     resize,
     sampling,
+    sequences,
     shapes,
     signal,
     slicing,
@@ -35,10 +36,10 @@ from clbackend.importers.onnx.operators import (
 _MODULES = (
     *(activations, arithmetic, convolution, counted, einsum, indexed, norms, pooling, products, quantized),
     *(contributed, fused, random, recurrent, reductions, resize, sampling, shapes, signal, slicing),
-    *(blockwise, decoders, dynamic, encoders, experimental),
+    *(blockwise, decoders, dynamic, encoders, experimental, sequences),
 )
 READERS: dict[str, Reader | Counted] = {
     name: it for module in _MODULES for name, it in module.READERS.items()
 }
 # A name with a space is one that qdq.py makes, and no file's.
-SUPPORTED = frozenset(it for it in (*READERS, *CONTROL_FLOW) if " " not in it)
+SUPPORTED = frozenset(it for it in (*READERS, *CONTROL_FLOW, *sequences.STEPS) if " " not in it)

@@ -92,6 +92,13 @@ def with_activation(node: OnnxNode, x: Value, parameters: Iterable[float]) -> Va
     return activation.build(node, x, *(next(given, it) for it in activation.defaults))
 
 
+def _prelu(node: OnnxNode) -> Value:
+    x, slopes = node.widened(0), node.input(1)
+    if node.option("__by_channel") and len(slopes.shape) == 1 and len(x.shape) > 1:  # See `old_opsets.py`.
+        slopes = node.along(slopes, 1, len(x.shape))
+    return _leaky(node, x, slopes)
+
+
 def _dropout(node: OnnxNode) -> list[Value]:
     x, is_training, ratio = node.input(0), node.numbers(2), node.optional(1)
     if is_training and is_training[0] and (ratio is None or node.number(1)):
@@ -108,6 +115,6 @@ READERS: dict[str, Reader] = {
     ),
     "HardSwish": partial(_gated, _hard_swish_gate),
     "Mish": partial(_gated, lambda node, x: node.compute("tanh", _softplus(node, x))),
-    "PRelu": lambda node: _leaky(node, node.widened(0), node.input(1)),
+    "PRelu": _prelu,
     "Selu": lambda node: _selu(node, node.widened(0), node.option("alpha"), node.option("gamma")),
 }

@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Sequence
 from functools import partial, reduce
 
 import numpy as np
 
 from clbackend.errors import ModelError
 from clbackend.importers.onnx.node import OnnxNode, Reader
+from clbackend.importers.onnx.operators.doubles import with_doubles
 from clbackend.ir.dtypes import bits_of, integer_range, kind_of
 from clbackend.ir.values import BOOL, FLOAT32, FLOAT64, INT32, INT64, UINT32, Value
 from clbackend.ops.elementwise.small_floats import SMALL_FLOATS
@@ -35,6 +37,15 @@ _FUNCTIONS = {it: it.lower() for it in _NAMED_ALIKE.split()} | {
 
 def _directly(function: str, node: OnnxNode) -> Value:
     return node.compute(function, *map(node.input, range(len(node.inputs))))
+
+
+def _aligned(read: Reader, node: OnnxNode) -> Value | Sequence[Value | None]:
+    """Before opset 7, an attribute says at which axis the second operand starts: see `old_opsets.py`."""
+    if node.option("__axis") is not None and node.option("__broadcast"):
+        a, b = node.input(0), node.input(1)
+        (axis,) = node.axes([node.option("__axis")], len(a.shape))
+        node.inputs = a, node.reshape(b, (*b.shape, *(1,) * (len(a.shape) - axis - len(b.shape))))
+    return read(node)
 
 
 def _of_all(function: str, node: OnnxNode) -> Value:
@@ -96,7 +107,7 @@ def _bit_cast(node: OnnxNode) -> Value:
     return node.compute("is_unequal", y, False) if y.dtype == BOOL else y
 
 
-READERS: dict[str, Reader] = {
+_READERS: dict[str, Reader] = {
     **{name: partial(_directly, function) for name, function in _FUNCTIONS.items()},
     "BitCast": _bit_cast,
     "BitShift": lambda node: _directly(f"shift_{node.choice('direction', ('LEFT', 'RIGHT')).lower()}", node),
@@ -118,3 +129,4 @@ READERS: dict[str, Reader] = {
     "Sum": partial(_of_all, "add"),
     "Where": lambda node: node.choose(node.input(0), node.input(1), node.input(2)),
 }
+READERS = {name: partial(_aligned, read) for name, read in with_doubles(_READERS).items()}

@@ -7,8 +7,9 @@ from collections.abc import Sequence
 from clbackend import limits
 from clbackend.errors import ShapeError, UnsupportedError
 from clbackend.importers.onnx.node import Counted, OnnxNode, Reader
+from clbackend.importers.onnx.operators.doubles import double_range
 from clbackend.ir.sizes import larger, smaller
-from clbackend.ir.values import BOOL, FLOAT32, INT32, INT64, Value, ceil_div
+from clbackend.ir.values import BOOL, FLOAT32, FLOAT64, INT32, INT64, Value, ceil_div
 from clbackend.ops.builder import as_value
 from clbackend.ops.counted.range import Range, RangeLength
 from clbackend.ops.counted.ranks import Coordinates, RankDistinct, Ranked, RankNonzero
@@ -47,7 +48,7 @@ def _is_whole(x: Value) -> bool:
 
 
 def _float_range_length(node: OnnxNode) -> Value:
-    if node.input(0).dtype.kind == "i":
+    if node.input(0).dtype.kind == "i" or node.input(0).dtype == FLOAT64:
         return as_value(0, INT32)  # That is shape arithmetic, which needs no count from the device.
     start, limit, delta = (node.reshape(node.widened(it), ()) for it in range(3))
     whole = node.origin(node.input(1), Cast)
@@ -68,6 +69,8 @@ def _float_range_length(node: OnnxNode) -> Value:
 
 
 def _range(node: OnnxNode) -> Value:
+    if node.input(1).dtype == FLOAT64:
+        return double_range(node, node.inputs[1:])
     start, delta = (node.reshape(node.widened(it), ()) for it in (1, 3))
     if start.dtype == FLOAT32:
         return node.apply(Range(node.number(0)), start, delta)

@@ -13,20 +13,27 @@ from clbackend import limits
 from clbackend.errors import ShapeError, UnsupportedError
 from clbackend.importers.onnx.node import OnnxNode, Reader
 from clbackend.importers.onnx.operators.activations import ACTIVATIONS
+from clbackend.importers.onnx.operators.dynamic import Quantized, dynamic_product
 from clbackend.importers.onnx.operators.products import matmul
-from clbackend.ir.values import FLOAT32, Value
+from clbackend.ir.values import FLOAT32, INT8, Value
 from clbackend.ops.builder import as_value
 from clbackend.ops.movement.join import Pack
 from clbackend.ops.movement.reverse_sequence import ReverseSequence
 from clbackend.ops.recurrent.gru import GRU
 from clbackend.ops.recurrent.lstm import LSTM
+from clbackend.ops.recurrent.lstm_of_sums import LSTMOfSums
 from clbackend.ops.recurrent.rnn import RNN
 
 _USUAL_ACTIVATIONS = {"RNN": ("Tanh",), "GRU": ("Sigmoid", "Tanh"), "LSTM": ("Sigmoid", "Tanh", "Tanh")}
 _GATE_COUNTS = {"RNN": 1, "GRU": 3, "LSTM": 4}
 _MOST_WRITTEN_STEPS = 2048
 _SATURATING = 1e30
+_QUANTIZED = "com.microsoft.DynamicQuantize"
 _Activation = Callable[[Value], Value]
+
+
+def _kind(node: OnnxNode) -> str:
+    return node.operator.name.removeprefix(_QUANTIZED)
 
 
 @dataclass(frozen=True)
@@ -35,13 +42,14 @@ class _Direction:
 
     node: OnnxNode
     is_backward: bool
-    weights: Value
+    weights: Value | None  # None where the input has been multiplied by them.
     recurrent: Value
     bias: Value
     recurrent_bias: Value
     peepholes: Value | None
     states: Sequence[Value]
     activations: Sequence[_Activation]
+    quantized: Quantized | None = None  # The recurrent weights as they are stored, if they are integers.
 
     def gates(self, stacked: Value, axis: int = 0) -> list[Value]:
         units = self.recurrent.shape[1]
@@ -56,14 +64,24 @@ class _Direction:
             "direction": "backward" if self.is_backward else None,
         }
         if name == "GRU":
-            return node.apply_many(
-                GRU(**options), x, self.weights, self.recurrent, self.bias, self.recurrent_bias, *self.states
-            )
+            recurrent, candidate = self.recurrent, None
+            if not node.option("linear_before_reset"):
+                *gates, candidate = self.gates(recurrent)
+                recurrent = node.join(gates, 0)
+            operands = self.weights, recurrent, self.bias, self.recurrent_bias, *self.states, candidate
+            return node.apply_many(GRU(**options), x, *operands)
         bias = node.compute("add", self.bias, self.recurrent_bias)
         if name == "RNN":
             return node.apply_many(RNN(**options), x, self.weights, self.recurrent, bias, *self.states)
+        if self.weights is None:
+            assert self.quantized
+            factors = node.broadcast(self.quantized.scale, bias.shape)
+            inflow = node.compute("add", x, bias)
+            return node.apply_many(
+                LSTMOfSums(**options), inflow, self.recurrent, factors, self.peepholes, *self.states
+            )
         # ONNX has its gates as input, output, forget and update.
-        weights, recurrent, biases = (
+        weights, memories, biases = (
             [self.gates(it)[at] for at in (0, 2, 3, 1)] for it in (self.weights, self.recurrent, bias)
         )
         peepholes = [self.gates(self.peepholes)[at] if self.peepholes else None for at in (0, 2, 1)]
@@ -71,7 +89,7 @@ class _Direction:
             LSTM(**options),
             x,
             *weights,
-            *recurrent,
+            *memories,
             *peepholes,
             *biases,
             None,
@@ -90,10 +108,11 @@ class _Direction:
             # A further input shuts the input gate and opens the forget gate, so that padding leaves the cell.
             is_padding = node.broadcast(node.choose(is_running, 0, 1), (*x.shape[:2], 1))
             holding = np.repeat(FLOAT32.type([-_SATURATING, 0, _SATURATING, 0]), self.recurrent.shape[1])
-            x, weights = (
-                node.join([x, is_padding], 2),
-                node.join([weights, Value.constant(holding[:, None])], 1),
-            )
+            if weights is None:
+                x = node.scaled(is_padding, Value.constant(holding), x)
+            else:
+                x = node.join([x, is_padding], 2)
+                weights = node.join([weights, Value.constant(holding[:, None])], 1)
         y, _, *cells = replace(self, is_backward=False, weights=weights).on_kernel(x)
         y = node.choose(is_running, y, 0)
         flipped, has_steps = (
@@ -106,13 +125,14 @@ class _Direction:
     def step_by_step(self, x: Value, lengths: Value | None) -> Sequence[Value]:
         node, states, steps = self.node, self.states, int(x.shape[0])
         limits.check_limit("a sequence in this form", steps, "steps", _MOST_WRITTEN_STEPS)
-        inflow, outputs = node.scaled(matmul(node, x, self.weights, adj_y=True), None, self.bias), {}
+        product = matmul(node, x, self.weights, adj_y=True) if self.weights else x
+        inflow, outputs = node.scaled(product, None, self.bias), {}
         cells: dict[str, Callable[..., list[Value]]] = {
             "RNN": self._rnn,
             "GRU": self._gru,
             "LSTM": self._lstm,
         }
-        cell = cells[node.operator.name]
+        cell = cells[_kind(node)]
         for time in reversed(range(steps)) if self.is_backward else range(steps):
             new = cell(node.reshape(node.part(inflow, 0, time, 1), inflow.shape[1:]), *states)
             outputs[time] = new[0]
@@ -128,9 +148,11 @@ class _Direction:
         return [node.apply(Pack(), *(outputs[it] for it in range(steps))), *states]
 
     def _memory(self, hidden: Value) -> Value:
-        return self.node.scaled(
-            matmul(self.node, hidden, self.recurrent, adj_y=True), None, self.recurrent_bias
-        )
+        if self.quantized:
+            product = dynamic_product(self.node, hidden, self.quantized)
+        else:
+            product = matmul(self.node, hidden, self.recurrent, adj_y=True)
+        return self.node.scaled(product, None, self.recurrent_bias)
 
     def _clipped(self, x: Value) -> Value:
         bound = self.node.option("clip")
@@ -183,23 +205,36 @@ def _activations(node: OnnxNode, names: Sequence[str]) -> list[_Activation]:
     return built
 
 
+def _quantized_weights(node: OnnxNode, position: int, of_scale: int, direction: int) -> Quantized:
+    stacks = node.input(position), node.input(of_scale), node.input(of_scale + 1)
+    return Quantized(*(node.reshape(node.part(it, 0, direction, 1), it.shape[1:]) for it in stacks))
+
+
 def _recurrent(node: OnnxNode) -> list[Value]:
-    name, is_batch_first = node.operator.name, node.option("layout")
+    name, is_batch_first = _kind(node), node.option("layout")
+    is_quantized = node.operator.name.startswith(_QUANTIZED)  # Then the weights' last two axes are swapped.
     backward = {"forward": [False], "reverse": [True], "bidirectional": [False, True]}
-    directions, usual = backward[node.choice("direction", backward)], _USUAL_ACTIVATIONS[name]
+    directions, usual = backward[node.choice("direction", backward, "forward")], _USUAL_ACTIVATIONS[name]
     x, units = (
         node.moved(node.widened(0), 1, 0) if is_batch_first else node.widened(0),
-        int(node.input(2).shape[2]),
+        int(node.input(2).shape[1 if is_quantized else 2]),
     )
     sums = _GATE_COUNTS[name] * units
-    if len(x.shape) != 3 or node.input(1).shape != (len(directions), sums, x.shape[2]):
+    matrix = (x.shape[-1], sums) if is_quantized else (sums, x.shape[-1])
+    if len(x.shape) != 3 or node.input(1).shape != (len(directions), *matrix):
         raise ShapeError(f"the weights {node.input(1).type} do not suit the input {x.type} and {units} units")
     names = (node.option("activations") or usual * 2)[: len(usual) * len(directions)]
     activations, lengths = _activations(node, names), node.optional(4)
     if lengths is not None and lengths.is_constant and (lengths.data == int(x.shape[0])).all():
         lengths = None
     has_kernel = names == usual * len(directions) and node.option("clip") is None
-    has_kernel = has_kernel and not node.option("input_forget") and node.option("linear_before_reset", 1)
+    has_kernel = has_kernel and not node.option("input_forget")
+    if is_quantized:  # The kernels take signed weights with no zero point, which the quantizer writes.
+        zeros = node.input(11)
+        has_kernel = has_kernel and zeros.dtype == INT8 and zeros.is_constant and not zeros.data.any()
+        if lengths:  # What follows the longest sequence has no say in the grid.
+            is_read = node.compute("is_less", node.positions(x.shape, 0), node.reduce("max", lengths, [0]))
+            x = node.choose(is_read, x, 0)
 
     def operand(position: int, at: int, shape: tuple[int, ...], axis: int = 0) -> Value:
         given = node.widened_optional(position)
@@ -212,11 +247,22 @@ def _recurrent(node: OnnxNode) -> list[Value]:
     results = []
     for at, is_backward in enumerate(directions):
         biases = operand(3, at, (2 * sums,))
+        if is_quantized:
+            quantized = _quantized_weights(node, 2, 10, at)
+            given, weights = dynamic_product(node, x, _quantized_weights(node, 1, 8, at)), None
+            recurrent = node.moved(quantized.integers, 0, 1)
+        else:
+            given, weights, recurrent, quantized = (
+                x,
+                operand(1, at, matrix),
+                operand(2, at, (sums, units)),
+                None,
+            )
         direction = _Direction(
             node,
             is_backward,
-            operand(1, at, (sums, x.shape[2])),
-            operand(2, at, (sums, units)),
+            weights,
+            recurrent,
             node.part(biases, 0, 0, sums),
             node.part(biases, 0, sums, sums),
             node.optional(7) and operand(7, at, (3 * units,)),
@@ -225,13 +271,16 @@ def _recurrent(node: OnnxNode) -> list[Value]:
                 for it in (5, 6)[: 1 + (name == "LSTM")]
             ],
             activations[at * len(usual) :][: len(usual)],
+            quantized,
         )
         if not has_kernel:
-            results.append(direction.step_by_step(x, lengths))
+            results.append(direction.step_by_step(given, lengths))
         else:
-            results.append(direction.on_kernel_up_to(x, lengths) if lengths else direction.on_kernel(x))
+            results.append(
+                direction.on_kernel_up_to(given, lengths) if lengths else direction.on_kernel(given)
+            )
     y, *states = (node.apply(Pack(-3), *it) for it in zip(*results, strict=True))
     return [node.moved(y, 2, 0), *(node.moved(it, 1, 0) for it in states)] if is_batch_first else [y, *states]
 
 
-READERS: dict[str, Reader] = dict.fromkeys(_GATE_COUNTS, _recurrent)
+READERS: dict[str, Reader] = dict.fromkeys((*_GATE_COUNTS, f"{_QUANTIZED}LSTM"), _recurrent)
