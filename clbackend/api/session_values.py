@@ -19,7 +19,7 @@ from clbackend.finalizers import WeakKeys
 from clbackend.ir.values import Array, DType, Shape
 
 # By ONNX's number for each: its name there, and NumPy's type.
-_TYPES = {
+_TYPES: dict[int, tuple[str, type[np.generic]]] = {
     1: ("float", np.float32),
     2: ("uint8", np.uint8),
     3: ("int8", np.int8),
@@ -207,14 +207,11 @@ def described(contents: Array | Tensor) -> str:
 
 def _dtype_of(element_type: Any) -> DType:
     """From ONNX's number, or from whatever NumPy takes for a type."""
-    dtype: DType | None
-    if isinstance(element_type, int):
-        dtype = np.dtype(_TYPES[element_type][1]) if element_type in _TYPES else None
-    else:
-        dtype = np.dtype(element_type)
-    if dtype is None or dtype not in _CODES:
+    if not isinstance(element_type, int):
+        element_type = _CODES.get(np.dtype(element_type), np.dtype(element_type))
+    if not isinstance(element_type, int) or element_type not in _TYPES:
         raise RefusedError(f"an OrtValue cannot hold elements of type {element_type}")
-    return dtype
+    return np.dtype(_TYPES[element_type][1])
 
 
 def _shape_of(lengths: Sequence[int]) -> Shape:
