@@ -158,6 +158,12 @@ class Dimensions:
 
     def simplified(self, size: int) -> int:
         """With the equalities among the conditions put in."""
+        key = "simplified", key_of(size), len(self._equal_to)
+        if key not in self.results:
+            self.results[key] = self._substituted(size)
+        return self.results[key]
+
+    def _substituted(self, size: int) -> int:
         total = 0
         for atoms, term in terms_of(size).items():
             for it in atoms:

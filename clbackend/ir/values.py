@@ -128,7 +128,10 @@ class Value:
 
 def dense_strides(shape: Shape) -> Shape:
     """Row-major strides, in elements."""
-    return tuple(math.prod(shape[axis + 1 :]) for axis in range(len(shape)))
+    strides = [1] * len(shape)
+    for axis in range(len(shape) - 1, 0, -1):
+        strides[axis - 1] = strides[axis] * shape[axis]
+    return tuple(strides)
 
 
 def is_batch(shape: Shape, axis: int) -> bool:

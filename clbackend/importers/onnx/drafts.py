@@ -18,6 +18,7 @@ from clbackend.ir.constants import Constant
 from clbackend.text import printable
 
 _TYPICAL_LENGTH = 64  # Stands in for a symbolic one, other than a batch.
+_NAMES = {code: dtype.name.upper() for code, dtype in DTYPES.items()}
 _NO_QUANTIZATION = np.zeros(0, np.float32), np.zeros(0, np.int64), 0
 
 
@@ -62,8 +63,12 @@ class Draft:
             it if it >= 0 else self._stand_in(tensor.shape, axis) for axis, it in enumerate(signature)
         )
         dtype = DTYPES.get(tensor.elem_type)
-        named = type_name(tensor.elem_type) if kind == "tensor_type" else kind.removesuffix("_type").upper()
-        named = named if dtype is None else dtype.name.upper()
+        if dtype is not None:
+            named = _NAMES[tensor.elem_type]
+        elif kind == "tensor_type":
+            named = type_name(tensor.elem_type)
+        else:
+            named = kind.removesuffix("_type").upper()
         return FileTensor(
             str(name), shape, signature, named, dtype, None, _NO_QUANTIZATION, contents, has_rank=has_rank
         )

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
+from functools import lru_cache
 from typing import Any
 
 import onnx
@@ -13,6 +14,7 @@ from clbackend.errors import ModelError
 from clbackend.importers.onnx.tensors import small_array
 
 _FAILURES = (onnx.checker.ValidationError, onnx.shape_inference.InferenceError, RuntimeError, ValueError)
+_SCHEMAS_KEPT = 256  # Looking one up copies it, and a model has thousands of nodes of a few kinds.
 _NOT_EXPANDED = ("SequenceMap",)  # It would be refused under the names of its parts.
 # ONNX Runtime has these in earlier opsets too. The first schema of GroupNormalization refuses every node.
 _FIRST_OPSETS = {"GroupNormalization": 21, "LayerNormalization": 17, "ThresholdedRelu": 10}
@@ -31,9 +33,16 @@ WITHOUT_SCHEMA = (
 
 def schema_of(node: NodeProto, opsets: Mapping[str, int]) -> defs.OpSchema | None:
     if not node.domain and isinstance(node.op_type, str):
-        with suppress(defs.SchemaError):
-            return defs.get_schema(node.op_type, max(opsets.get("", 0), _FIRST_OPSETS.get(node.op_type, 0)))
+        return _schema(node.op_type, max(opsets.get("", 0), _FIRST_OPSETS.get(node.op_type, 0)))
     return None
+
+
+@lru_cache(_SCHEMAS_KEPT)
+def _schema(name: str, opset: int) -> defs.OpSchema | None:
+    try:
+        return defs.get_schema(name, opset)
+    except defs.SchemaError:
+        return None
 
 
 def opsets_of(owner: onnx.ModelProto | FunctionProto) -> dict[str, int]:
@@ -42,6 +51,7 @@ def opsets_of(owner: onnx.ModelProto | FunctionProto) -> dict[str, int]:
     }
 
 
+@lru_cache(_SCHEMAS_KEPT)
 def defaults_of(schema: defs.OpSchema | None) -> dict[str, AttributeProto]:
     attributes = schema.attributes.items() if schema else ()
     return {name: it.default_value for name, it in attributes if it.default_value.type}

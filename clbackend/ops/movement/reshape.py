@@ -25,6 +25,9 @@ class _Relabel(Operator):
     def lower(self, y: Value, x: Value) -> Iterator[Work]:
         yield copy_into(y, View.of(x))
 
+    def fold(self, y: Value, x: Value) -> Array:
+        return np.require(x.data, None, "C").reshape(y.shape)
+
 
 class Identity(_Relabel):
     name = "identity"

@@ -22,9 +22,8 @@ _ROWS_AT_ONCE = 1024  # That the host unpacks, which bounds its temporary arrays
 
 def _fields(stored: Array, bits: int) -> Array:
     """The numbers in each row's bytes, lowest bits first."""
-    return np.asarray(stored[..., None] >> np.arange(0, 8, bits, dtype=UINT8) & 2**bits - 1).reshape(
-        len(stored), -1
-    )
+    fields = [stored >> shift & 2**bits - 1 for shift in range(0, 8, bits)]
+    return np.stack(fields, axis=-1).reshape(len(stored), -1)
 
 
 def _zero_points(node: OnnxNode, bits: int, filters: int, blocks: int) -> Array:
