@@ -11,8 +11,10 @@ from functools import partial
 from itertools import accumulate, islice
 
 from clbackend.bounded_cache import BoundedCache
+from clbackend.compiler.passes import optimize
 from clbackend.compiler.schedule import Graph, Schedule
 from clbackend.compiler.specialization import Contents
+from clbackend.compiler.tracing import traced
 from clbackend.errors import UnsupportedError
 from clbackend.execution.executable import Executable
 from clbackend.execution.free_options import with_lengths, without_lengths
@@ -20,6 +22,7 @@ from clbackend.execution.function import Call, CompiledFunction
 from clbackend.execution.workspaces import Workspaces
 from clbackend.ir.values import Shape, TensorType, Value
 from clbackend.kernels.variants import Selector
+from clbackend.ops.builder import Composite
 from clbackend.ops.operator import Node, Operator
 from clbackend.runtime.opencl.engine import Engine
 from clbackend.threads import new_reentrant_lock
@@ -91,12 +94,15 @@ def _graph(signs: Operator, types: Types, shapes: Sequence[Shape], _: Contents) 
     """The last of `shapes` has the lengths among the operator's options."""
     given = iter(shapes)
     values = [None if it is None else Value(replace(it, shape=next(given))) for it in types]
-    node = Node.apply(with_lengths(signs, shapes[-1]), values)
+    operator = with_lengths(signs, shapes[-1])
+    if isinstance(operator, Composite):
+        return traced(lambda builder: builder.apply_many(operator, *values), operator.name, values)
+    node = Node.apply(operator, values)
     return Graph([node], [it for it in values if it is not None], node.outputs)
 
 
 def _build(engine: Engine, selector: Selector, workspaces: Workspaces, graph: Graph) -> Executable:
-    schedule = Schedule.of(graph)
+    schedule = Schedule.of(graph) if len(graph.nodes) == 1 else optimize(graph)
     return Executable(
         engine, schedule, selector, None, workspaces, [*graph.inputs, *graph.outputs, *schedule.faults]
     )

@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 import math
+from abc import abstractmethod
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
-from typing import Any, Protocol
+from typing import Any, NoReturn, Protocol
 
 import numpy as np
 
@@ -15,7 +16,7 @@ from clbackend.arguments import axis_index
 from clbackend.errors import ModelError, UnsupportedError
 from clbackend.ir.dtypes import kind_of
 from clbackend.ir.module import Declaration
-from clbackend.ir.sizes import example_of, is_free, typical
+from clbackend.ir.sizes import example_of, is_free, known_equal, larger, typical
 from clbackend.ir.state import Variables
 from clbackend.ir.values import FLOAT32, FLOAT64, INT32, INT64, Array, DType, Shape, TensorType, Value
 from clbackend.ops.elementwise.cast import Cast
@@ -47,6 +48,17 @@ class OpenGraph(Protocol):
 
     def elements(self, value: Value) -> Sequence[Any]:
         """Of a tensor that is no constant. Raises where only the device would know them."""
+
+
+class Composite(Operator):
+    """An operator that is made of others, which a builder applies in its place. It has one result."""
+
+    @abstractmethod
+    def expand(self, builder: Builder, *inputs: Any, **_: Any) -> Value:
+        """Given the input Values, which `configure` has accepted."""
+
+    def lower(self, *values: Any) -> NoReturn:
+        raise AssertionError(f"{self.name} must be applied through a builder")
 
 
 class Builder:
@@ -82,6 +94,8 @@ class Builder:
         node = Node.apply(operator, inputs, self.label, may_fuse=True)
         if declared is not None:
             _declare(node.outputs, declared)
+        if isinstance(operator, Composite):
+            return (operator.expand(self, *inputs),)
         self.graph.add_node(node)
         return node.outputs
 
@@ -120,13 +134,18 @@ class Builder:
                 x = self.compute(function, x, operand)
         return x
 
-    def reduce(self, operation: str, x: Value, axes: Iterable[int]) -> Value:
-        """The axes are kept. Many elements go in two stages, which round less and suit more cores."""
+    def reduce(self, operation: str, x: Value, axes: Iterable[int], in_stages: bool = True) -> Value:
+        """The axes are kept. `in_stages`, many elements take two, which round less and suit more cores."""
         axes = [axis_index(operation, int(axis), len(x.shape)) for axis in axes]
         is_long = len(axes) > 1 and typical(math.prod(x.shape[it] for it in axes)) > _MOST_IN_ONE_STAGE
-        for stage in (axes[:1], axes[1:]) if is_long else (axes,):
+        for stage in (axes[:1], axes[1:]) if in_stages and is_long else (axes,):
             x = self.apply(PlainReduction(tuple(stage), True, operation=operation), x)
         return x
+
+    def mean(self, x: Value, axes: Sequence[int], in_stages: bool = True) -> Value:
+        """Of floats. That of nothing is 0."""
+        count = larger(math.prod(x.shape[axis] for axis in axes), 1)
+        return self.compute("div", self.reduce("sum", x, axes, in_stages), self.length(count, FLOAT32))
 
     def cast(self, x: Value, dtype: DType) -> Value:
         return x if x.dtype == dtype else self.apply(Cast(dtype), x)
@@ -136,7 +155,8 @@ class Builder:
 
     def along(self, vector: Value, axis: int, rank: int) -> Value:
         """So that it broadcasts along that axis."""
-        return self.reshape(vector, (vector.size, *(1,) * (rank - axis - 1)))
+        shape = (vector.size, *(1,) * (rank - axis - 1))
+        return vector if known_equal(vector.shape, shape) else self.reshape(vector, shape)
 
     def transpose(self, x: Value, order: Iterable[int]) -> Value:
         order = tuple(order)

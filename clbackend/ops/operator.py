@@ -15,6 +15,8 @@ from clbackend.ir.values import MAX_RANK, MAX_TENSOR_BYTES, MAX_UNSTORED_BYTES, 
 from clbackend.kernels.copy import Copy
 from clbackend.kernels.work import Work
 
+Order = tuple[int, ...]  # Axis i of a transposed tensor is axis `order[i]` of its source.
+
 
 @dataclass(frozen=True)
 class Operator(ABC):
@@ -53,6 +55,10 @@ class Operator(ABC):
 
         It is not called when every output is empty. A new Value serves as scratch memory.
         """
+
+    def before_transpose(self, order: Order) -> Operator | None:
+        """If it commutes with a transpose of all its tensors: what does the same to their sources."""
+        return None
 
     def fold(self, *values: Any, **_: Any) -> Array | tuple[Array, ...] | None:
         """Compute the outputs on the host, for constant inputs. Takes what `lower` takes.

@@ -135,6 +135,28 @@ def test_opposite_transposes_cancel(net):
     assert net.work_for(net.then("TRANSPOSE", there, [0, 2, 3, 1])) == []
 
 
+def test_a_transpose_sinks_until_it_meets_its_inverse(net):
+    first, second = (net.then("TRANSPOSE", net.image(2, 3, 4, 5), [0, 3, 1, 2]) for _ in range(2))
+    joined = net.then(
+        "CONCATENATION", first, net.then("PAD", second, [[0, 0], [1, 0], [0, 0], [0, 0]]), axis=1
+    )
+    part = net.then("SLICE", net.then("ADD", joined, joined), [0, 2, 0, 1], [2, 7, 3, 2])
+    work = net.work_for(net.then("TRANSPOSE", net.then("RELU", part), [0, 2, 3, 1]))
+    views = [side for it in work if isinstance(it, Copy) for side in (it.source, it.target)]
+    assert views and all(view.strides[-1] in (0, 1) for view in views)
+
+
+def test_a_transpose_that_is_needed_anyway_is_not_made_twice(net):
+    there = net.then("TRANSPOSE", net.image(2, 3, 4, 5), [0, 3, 1, 2])
+    assert len(net.work_for(there, net.then("RELU", there))) == 2
+
+
+def test_a_pad_joins_its_convolution_though_it_follows_a_transpose(net):
+    image = net.then("TRANSPOSE", net.image(1, 8, 5, 6), [0, 2, 3, 1])
+    padded = net.then("PAD", image, [[0, 0], [1, 1], [1, 1], [0, 0]])
+    assert len(net.work_for(net.convolve(padded, (8, 3, 3, 8), padding="VALID"))) == 2
+
+
 def test_convolutions_store_into_a_concatenation_of_channels(net):
     x = net.image(2, 6, 8, 64)
     parts = [

@@ -12,7 +12,6 @@ from clbackend.compiler.passes.repeats import share_repeats
 from clbackend.compiler.passes.rollback import roll_back_on_faults
 from clbackend.compiler.passes.rotations import swap_halves
 from clbackend.compiler.passes.strides import skip_copies
-from clbackend.compiler.passes.transposes import cancel_transposes
 from clbackend.compiler.passes.updates import update_in_place
 from clbackend.compiler.passes.usage import drop_unused
 from clbackend.compiler.passes.views import convolve_in_place, read_in_place, write_in_place
@@ -26,7 +25,6 @@ def optimize(graph: Graph, target: Target | None = None, owns_inputs: bool = Fal
     schedule = Schedule.of(rewrite_patterns(graph))
     schedule.owns_inputs = owns_inputs
     for rewrite in (
-        cancel_transposes,
         drop_unused,
         update_in_place,
         read_in_place,

@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from itertools import permutations
 
-from clbackend.compiler.passes.sinking import sink_transposes
+from clbackend.compiler.passes.sinking import Sinking, merge_transposes
 from clbackend.compiler.schedule import Graph
 from clbackend.ir.sizes import known_equal, larger
 from clbackend.ir.values import Value
@@ -24,6 +24,7 @@ from clbackend.ops.operator import Node
 from clbackend.shapes import layout_permutation
 
 Sources = Mapping[Value, Node]
+_Rule = Callable[[Node, Sources], list[Node] | None]  # Gives the nodes that replace one, if it applies.
 
 _REPLACED = (
     Pad,
@@ -39,14 +40,21 @@ _REPLACED = (
 
 
 def rewrite_patterns(graph: Graph) -> Graph:
+    """Chains come first, since a sinking transpose would come between their links."""
+    nodes = _rewritten(graph.nodes, (_absorb_padding, _dilate, _gate))
+    nodes = _rewritten(nodes, (merge_transposes, Sinking(nodes, graph.outputs)))
+    return replace(graph, nodes=_without_leftovers(nodes, graph))
+
+
+def _rewritten(given: Sequence[Node], rules: Sequence[_Rule]) -> list[Node]:
     sources: dict[Value, Node] = {}
     nodes: list[Node] = []
-    for node in graph.nodes:
-        rewritten = (rule(node, sources) for rule in _RULES)
-        for it in next(filter(None, rewritten), [node]):
-            nodes.append(it)
-            sources.update(dict.fromkeys(it.outputs, it))
-    return replace(graph, nodes=_without_leftovers(nodes, graph))
+    for node in given:
+        replacements = (rule(node, sources) for rule in rules)
+        for replacement in next(filter(None, replacements), [node]):
+            nodes.append(replacement)
+            sources.update(dict.fromkeys(replacement.outputs, replacement))
+    return nodes
 
 
 def _without_leftovers(nodes: Sequence[Node], graph: Graph) -> list[Node]:
@@ -128,17 +136,6 @@ def _dilate(node: Node, sources: Sources) -> list[Node] | None:
     ]
 
 
-def _merge_transposes(node: Node, sources: Sources) -> list[Node] | None:
-    """Two in a row are one, and cost nothing if they cancel."""
-    if not isinstance(node.operator, Transpose):
-        return None
-    earlier, rank = sources.get(_operand(node)), len(_operand(node).shape)
-    if earlier is None or not isinstance(earlier.operator, Transpose):
-        return None
-    perm = tuple(earlier.operator.axes(rank)[axis] for axis in node.operator.axes(rank))
-    return [Node(Transpose(perm), earlier.inputs, node.result, f"{earlier.label}, {node.label}")]
-
-
 def _gate(node: Node, sources: Sources) -> list[Node] | None:
     """MUL of an 8-bit tensor by its own LOGISTIC, or by any other function that is a table."""
     if not isinstance(product := node.operator, Mul) or not (y_quant := node.outputs[0].quant):
@@ -168,6 +165,3 @@ def _source_of(value: Value, sources: Sources) -> Node | None:
     while node is not None and isinstance(node.operator, Reshape | ExpandDims | Squeeze):
         node = sources.get(_operand(node))
     return node
-
-
-_RULES = _absorb_padding, _dilate, _merge_transposes, sink_transposes, _gate

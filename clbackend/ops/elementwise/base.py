@@ -42,7 +42,7 @@ from clbackend.ops.elementwise.functions import FUNCTIONS
 from clbackend.ops.elementwise.small_floats import SMALL_FLOATS
 from clbackend.ops.helpers import checks
 from clbackend.ops.helpers.requantize import ACTIVATIONS, check_activation, finite_bounds, integer_bounds
-from clbackend.ops.operator import Operator
+from clbackend.ops.operator import Operator, Order
 
 NUMBERS = (FLOAT32, INT8, UINT8, INT16, INT32, INT64)
 EVERY_TYPE = (*NUMBERS, BOOL)
@@ -89,6 +89,9 @@ class Elementwise(Operator):
         dtype, quant = self.element_type(*inputs)
         shape = checks.broadcast_shape(self.name, *inputs)
         return TensorType(shape, dtype, quant, checks.common_layout(self.name, *inputs))
+
+    def before_transpose(self, order: Order) -> Operator | None:
+        return self
 
     def lower(self, y: Value, *inputs: Value) -> Iterator[Work]:
         if forbidden := self.forbidden(*inputs):

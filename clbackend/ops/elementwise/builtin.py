@@ -22,6 +22,7 @@ from clbackend.ops.elementwise.pointwise import Pointwise, Quants
 from clbackend.ops.elementwise.scaling import reach, scaled
 from clbackend.ops.helpers.checks import QUANTIZED, per_tensor, require_same_dtype
 from clbackend.ops.helpers.requantize import centered
+from clbackend.ops.operator import Operator, Order
 
 _FRACTION_BITS = 8  # The reference compares quantized values as reals rounded to so many.
 _MOST_TERMS = 16  # Each is a kernel argument, and OpenCL guarantees only 1024 bytes of those.
@@ -68,6 +69,9 @@ class _Select(Pointwise):
                 f"{condition.shape} must be the same, their first axis or a scalar; select_v2 broadcasts"
             )
         return super().configure(_upright(condition, a), a, b)
+
+    def before_transpose(self, order: Order) -> Operator | None:
+        return None  # Its first axis is special.
 
     def lower(self, y: Value, *inputs: Value) -> Iterator[Work]:
         condition, a, b = inputs

@@ -29,6 +29,7 @@ from clbackend.ops.elementwise.conversion import complex_parts
 from clbackend.ops.elementwise.scaling import reach
 from clbackend.ops.helpers.checks import output_quant, require_dtype, require_same_dtype
 from clbackend.ops.helpers.requantize import centered, check_activation, requantize, saturate
+from clbackend.ops.operator import Operator, Order
 
 
 class Mul(Arithmetic):
@@ -122,6 +123,9 @@ class MultiplyByQuantizedMultiplier(Elementwise):
                 if not least <= number <= INT32_MAX:
                     raise QuantizationError(f"{self.name}: {role} {number} is outside [{least}, {INT32_MAX}]")
         return INT32, None
+
+    def before_transpose(self, order: Order) -> Operator | None:
+        return None  # Its last axis is special.
 
     def expression(self, y: TensorType, x: Value) -> Expression:
         operands = (per_channel(np.array(it, INT32)) for it in (self.multipliers, self.shifts))

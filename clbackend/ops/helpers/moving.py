@@ -3,11 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from typing import TypeVar
 
 from clbackend.errors import QuantizationError, ShapeError
 from clbackend.ir.values import Shape, TensorType, Value
 from clbackend.kernels.copy import Copy, View
 from clbackend.ops.helpers.checks import per_tensor
+
+Entry = TypeVar("Entry")
 
 _LARGEST_FOLDED_GROWTH = 2**22
 
@@ -51,3 +54,8 @@ def require_same_quant(owner: str, *tensors: TensorType) -> None:
     quants = list(dict.fromkeys(tensor.quant for tensor in tensors if tensor.quant is not None))
     if len(quants) > 1:
         raise QuantizationError(f"{owner}: tensors must be quantized alike, not {quants[0]} and {quants[1]}")
+
+
+def untransposed(per_axis: Sequence[Entry], order: Sequence[int]) -> tuple[Entry, ...]:
+    """The entries for a transposed tensor's axes, in the order of its source's."""
+    return tuple(per_axis[order.index(axis)] for axis in range(len(order)))

@@ -20,7 +20,7 @@ from clbackend.ops.elementwise.tables import look_up
 from clbackend.ops.helpers.checks import QUANTIZED, output_quant, require_dtype, require_same_dtype
 from clbackend.ops.helpers.moving import rearranged, require_same_quant
 from clbackend.ops.helpers.requantize import activate, check_activation
-from clbackend.ops.operator import Operator
+from clbackend.ops.operator import Operator, Order
 
 
 def _check_parts(owner: str, parts: tuple[TensorType, ...]) -> None:
@@ -62,6 +62,9 @@ class Concatenation(Operator):
         if self.out_quant is None or first.dtype != UINT8:
             require_same_quant(self.name, result, *parts)
         return result
+
+    def before_transpose(self, order: Order) -> Operator | None:
+        return replace(self, axis=order[self.axis])
 
     def lower(self, y: Value, *parts: Value) -> Iterator[Work]:
         axis, start = self.axis % len(y.shape), 0

@@ -17,8 +17,9 @@ from clbackend.ops.helpers.moving import (
     require_one_per_axis,
     require_same_quant,
     require_single,
+    untransposed,
 )
-from clbackend.ops.operator import Operator
+from clbackend.ops.operator import Operator, Order
 
 Paddings = tuple[tuple[int, int], ...]
 
@@ -54,6 +55,9 @@ class Pad(Operator):
     def fold(self, y: Value, x: Value, value: Value | None = None) -> Array | tuple[Array, ...] | None:
         return super().fold(y, x, value) if is_worth_folding(y, x) else None
 
+    def before_transpose(self, order: Order) -> Operator | None:
+        return replace(self, paddings=untransposed(self.paddings, order))
+
     def lower(self, y: Value, x: Value, value: Value | None = None) -> Iterator[Work]:
         quant = next((it for it in (y.quant, x.quant) if it and it.axis is None), None)
         # The reference does not take 32- and 64-bit integers to be quantized.
@@ -87,6 +91,9 @@ class MirrorPad(Operator):
                     f"that {self.mode!r} can mirror"
                 )
         return result
+
+    def before_transpose(self, order: Order) -> Operator | None:
+        return replace(self, paddings=untransposed(self.paddings, order))
 
     def lower(self, y: Value, x: Value) -> Iterator[Work]:
         axes = [axis for axis, pair in enumerate(self.paddings) if any(pair)]

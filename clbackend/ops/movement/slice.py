@@ -10,8 +10,8 @@ from clbackend.errors import ShapeError
 from clbackend.ir.values import MAX_RANK, Shape, TensorType, Value
 from clbackend.kernels.copy import View, slice_bounds
 from clbackend.kernels.work import Work
-from clbackend.ops.helpers.moving import copy_into, rearranged, require_one_per_axis
-from clbackend.ops.operator import Operator
+from clbackend.ops.helpers.moving import copy_into, rearranged, require_one_per_axis, untransposed
+from clbackend.ops.operator import Operator, Order
 
 
 @dataclass(frozen=True)
@@ -32,6 +32,9 @@ class Slice(Operator):
                     f"{self.name}: begin {self.begin} and size {self.size} leave shape {x.shape}"
                 )
         return rearranged(self.name, x, shape, same_axes=True)
+
+    def before_transpose(self, order: Order) -> Operator | None:
+        return Slice(untransposed(self.begin, order), untransposed(self.size, order))
 
     def lower(self, y: Value, x: Value) -> Iterator[Work]:
         view = View.of(x)
@@ -120,6 +123,9 @@ class Reverse(Operator):
         if len({axis_index(self.name, axis, len(x.shape)) for axis in self.axes}) != len(self.axes):
             raise ShapeError(f"{self.name}: axes {self.axes} name an axis twice")
         return rearranged(self.name, x, x.shape, same_axes=True)
+
+    def before_transpose(self, order: Order) -> Operator | None:
+        return Reverse(tuple(order[axis] for axis in self.axes))
 
     def lower(self, y: Value, x: Value) -> Iterator[Work]:
         view = View.of(x)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from clbackend.arguments import axis_index
 from clbackend.errors import ShapeError
@@ -11,7 +11,7 @@ from clbackend.ir.values import Shape, TensorType, Value
 from clbackend.kernels.copy import View
 from clbackend.kernels.work import Work
 from clbackend.ops.helpers.moving import copy_into, rearranged
-from clbackend.ops.operator import Operator
+from clbackend.ops.operator import Operator, Order
 
 
 @dataclass(frozen=True)
@@ -41,6 +41,9 @@ class Split(_Cut):
     name = "split"
     count: int
 
+    def before_transpose(self, order: Order) -> Operator | None:
+        return replace(self, axis=order[self.axis])
+
     def configure(self, x: TensorType) -> tuple[TensorType, ...]:
         length = self._length(x)
         if self.count < 1 or length % self.count:
@@ -55,6 +58,9 @@ class SplitV(_Cut):
     name = "split_v"
     free_options = ("sizes",)
     sizes: Shape
+
+    def before_transpose(self, order: Order) -> Operator | None:
+        return replace(self, axis=order[self.axis])
 
     def configure(self, x: TensorType) -> tuple[TensorType, ...]:
         length = self._length(x)

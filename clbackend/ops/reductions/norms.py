@@ -1,25 +1,25 @@
-"""L2_NORMALIZATION, LOCAL_RESPONSE_NORMALIZATION, and circle's INSTANCE_NORM and RMS_NORM."""
+"""The norms, for every format."""
 
 from __future__ import annotations
 
-from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field, replace
 
 from clbackend.errors import QuantizationError, ShapeError, UnsupportedError
 from clbackend.ir.quant import Quant
-from clbackend.ir.sizes import computed
 from clbackend.ir.values import FLOAT32, INT8, INT16, INT32, UINT8, DType, TensorType, Value
-from clbackend.kernels.copy import Copy, View
 from clbackend.kernels.elementwise import Map
-from clbackend.kernels.expression import Expression, Result, primitive
+from clbackend.kernels.expression import Result, primitive
 from clbackend.kernels.pool import Pool
 from clbackend.kernels.reducer import Reducer
 from clbackend.kernels.window import Window
-from clbackend.kernels.work import Number, Work
+from clbackend.kernels.work import Work
+from clbackend.ops.builder import Builder, Composite
+from clbackend.ops.elementwise.rectifiers import Relu
 from clbackend.ops.elementwise.rounded import quotient, square_root
 from clbackend.ops.helpers.checks import per_tensor, require_dtype
 from clbackend.ops.helpers.images import ImageOperator
-from clbackend.ops.helpers.requantize import activate, centered, check_activation, saturate
+from clbackend.ops.helpers.requantize import centered, check_activation, saturate
 from clbackend.ops.helpers.windows import Pair
 from clbackend.ops.operator import Operator
 from clbackend.ops.reductions.base import Folded
@@ -29,13 +29,9 @@ _UNIT_BITS = 7  # A quantized unit vector has scale 2^-7.
 _LONGEST_QUANTIZED_VECTOR = (2**31 - 1) // 255**2
 
 
-def _float(operation: str, a: Expression | Number, b: Expression | Number) -> Expression:
-    return primitive(f"basic.{operation}", FLOAT32, a, b)
-
-
-def _statistic(x: Value, first: int, end: int, dtype: DType = FLOAT32) -> Value:
-    """Scratch for a reduction of axes `first` to `end - 1`, shaped to broadcast against `x`."""
-    return Value(TensorType(x.shape[:first] + (1,) * (end - first) + x.shape[end:], dtype))
+def _statistic(x: Value, dtype: DType = FLOAT32) -> Value:
+    """Scratch for a reduction of the last axis, shaped to broadcast against `x`."""
+    return Value(TensorType((*x.shape[:-1], 1), dtype))
 
 
 def _require_axis(owner: str, x: TensorType) -> None:
@@ -54,34 +50,36 @@ def _check_affine(owner: str, x: TensorType, axis: int, gamma: TensorType, beta:
                 )
 
 
-def _scaled_to_unit_power(
-    y: Value,
-    x: Value,
-    axes: Pair,
-    epsilon: float,
-    channel_axis: int,
-    gamma: Value,
-    beta: Value | None,
-    activation: str | None = None,
-) -> Iterator[Work]:
-    """y = x / sqrt(mean(x^2) + epsilon) * gamma + beta, with the mean over a range of axes."""
-    source, gain = Folded.of(x, *axes), _statistic(x, *axes)
-    power = _float("add", quotient(Result(FLOAT32), computed(float, source.length)), epsilon)
-    yield source.reduce(gain, "squares", quotient(1.0, square_root(power)))
-    result = _float("multiply", x, gain)
-    for operation, operand in (("multiply", gamma), ("add", beta)):
-        if operand is None:
-            continue
-        shape = (operand.size,) + (1,) * (len(x.shape) - 1 - channel_axis)
-        shaped = operand if operand.shape == shape else Value(TensorType(shape, FLOAT32))
-        if shaped is not operand:
-            yield Copy(View.of(operand).reshape(shape), View.of(shaped))
-        result = _float(operation, result, shaped)
-    yield Map(y, activate(result, y.type, activation))
+def inverse_root(builder: Builder, variance: Value, epsilon: float) -> Value:
+    return builder.compute("div", 1, builder.compute("sqrt", builder.scaled(variance, 1, epsilon)))
+
+
+def with_unit_power(builder: Builder, x: Value, axes: Sequence[int], epsilon: float) -> tuple[Value, Value]:
+    """With the inverse of its root mean square."""
+    inverse = inverse_root(builder, builder.mean(builder.compute("mul", x, x), axes), epsilon)
+    return builder.compute("mul", x, inverse), inverse
+
+
+def with_unit_variance(
+    builder: Builder, x: Value, axes: Sequence[int], epsilon: float, in_stages: bool
+) -> tuple[Value, Value, Value]:
+    """Centered. With its mean, and the inverse of its deviation."""
+    center = builder.mean(x, axes, in_stages)
+    # Two passes, since the mean of squares less the squared mean cancels badly in float32.
+    offsets = builder.compute("sub", x, center)
+    variance = builder.mean(builder.compute("mul", offsets, offsets), axes, in_stages)
+    inverse = inverse_root(builder, variance, epsilon)
+    # Subtracting again, within the last step, costs less than storing the offsets.
+    return builder.compute("mul", builder.compute("sub", x, center), inverse), center, inverse
+
+
+def _affine(builder: Builder, x: Value, axis: int, gamma: Value, beta: Value | None) -> Value:
+    rank = len(x.shape)
+    return builder.scaled(x, builder.along(gamma, axis, rank), beta and builder.along(beta, axis, rank))
 
 
 @dataclass(frozen=True)
-class RmsNorm(Operator):
+class RmsNorm(Composite):
     name = "rms_norm"
     epsilon: float
 
@@ -90,13 +88,13 @@ class RmsNorm(Operator):
         _check_affine(self.name, x, -1, gamma, beta)
         return x
 
-    def lower(self, y: Value, x: Value, gamma: Value, beta: Value | None) -> Iterator[Work]:
+    def expand(self, builder: Builder, x: Value, gamma: Value, beta: Value | None) -> Value:
         last = len(x.shape) - 1
-        return _scaled_to_unit_power(y, x, (last, last + 1), self.epsilon, last, gamma, beta)
+        return _affine(builder, with_unit_power(builder, x, [last], self.epsilon)[0], last, gamma, beta)
 
 
 @dataclass(frozen=True)
-class InstanceNorm(Operator):
+class InstanceNorm(Composite):
     """Normalizes each channel of each image. Rank 3 is [batch, channels, length]."""
 
     name = "instance_norm"
@@ -110,16 +108,12 @@ class InstanceNorm(Operator):
         _check_affine(self.name, x, self._channel_axis(x), gamma, beta)
         return x
 
-    def lower(self, y: Value, x: Value, gamma: Value, beta: Value | None) -> Iterator[Work]:
-        channel_axis = self._channel_axis(x.type)
-        axes = (2, len(x.shape)) if channel_axis == 1 else (1, 3)
-        source, mean, deviations = Folded.of(x, *axes), _statistic(x, *axes), Value(x.type)
-        # Two passes, since the mean of squares less the squared mean cancels badly in float32.
-        yield source.reduce(mean, "sum", quotient(Result(FLOAT32), computed(float, source.length)))
-        yield Map(deviations, _float("subtract", x, mean))
-        yield from _scaled_to_unit_power(
-            y, deviations, axes, self.epsilon, channel_axis, gamma, beta, self.activation
-        )
+    def expand(self, builder: Builder, x: Value, gamma: Value, beta: Value | None) -> Value:
+        channels = self._channel_axis(x.type)
+        axes = [axis for axis in range(1, len(x.shape)) if axis != channels]
+        unit = with_unit_variance(builder, x, axes, self.epsilon, in_stages=False)[0]
+        y = _affine(builder, unit, channels, gamma, beta)
+        return y if self.activation is None else builder.apply(Relu(activation=self.activation), y)
 
     @staticmethod
     def _channel_axis(x: TensorType) -> int:
@@ -156,7 +150,7 @@ class L2Normalization(Operator):
     def lower(self, y: Value, x: Value) -> Iterator[Work]:
         axes = (len(x.shape) - 1, len(x.shape))
         if x.dtype == FLOAT32:
-            norm = _statistic(x, *axes)
+            norm = _statistic(x)
             floored = primitive(
                 "basic.clamp", FLOAT32, square_root(Result(FLOAT32)), _LEAST_NORM, float("inf")
             )
@@ -164,7 +158,7 @@ class L2Normalization(Operator):
             yield Map(y, quotient(x, norm))
             return
         offsets = Value(TensorType(x.shape, INT16))
-        squares, multiplier, shift = (_statistic(x, *axes, INT32) for _ in range(3))
+        squares, multiplier, shift = (_statistic(x, INT32) for _ in range(3))
         # The reference gains the result's 7 bits on the element for uint8, but on the shift for int8.
         early = _UNIT_BITS if x.dtype == UINT8 else 0
         yield Map(offsets, primitive("basic.convert", INT16, centered(x, x.type), to="int"))
@@ -189,6 +183,7 @@ class LocalResponseNormalization(ImageOperator):
     bias: float
     alpha: float
     beta: float
+    further: int = field(default=0, kw_only=True)  # Channels that an even window has after those.
 
     def out_size(self, x: TensorType) -> Pair:
         if self.radius < 0:
@@ -198,10 +193,13 @@ class LocalResponseNormalization(ImageOperator):
     def lower_nhwc(self, y: Value, x: Value) -> Iterator[Work]:
         depth = x.shape[3]
         pixels, radius = x.size // depth, min(self.radius, depth)
-        base = _float("add", _float("multiply", Result(FLOAT32), self.alpha), self.bias)
-        epilogue = _float("multiply", x, primitive("floats.builtin", FLOAT32, base, -self.beta, called="pow"))
+        base = primitive(
+            "basic.add", FLOAT32, primitive("basic.multiply", FLOAT32, Result(FLOAT32), self.alpha), self.bias
+        )
+        factor = primitive("floats.builtin", FLOAT32, base, -self.beta, called="pow")
+        epilogue = primitive("basic.multiply", FLOAT32, x, factor)
         # A pool over a one-channel image that has a row for each pixel.
-        window = Window(depth, depth, taps=2 * radius + 1, before=radius)
+        window = Window(depth, depth, taps=2 * radius + 1 + self.further, before=radius)
         yield Pool(
             y, epilogue, x, 1, 1, Window(pixels, pixels), window, Reducer.of("squares", FLOAT32, window.taps)
         )

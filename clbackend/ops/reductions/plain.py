@@ -11,6 +11,7 @@ import numpy as np
 from clbackend.ir.values import FLOAT32, INT32, INT64, Array, DType, TensorType, Value
 from clbackend.kernels.expression import Result
 from clbackend.kernels.work import Number, Work
+from clbackend.ops.operator import Operator, Order
 from clbackend.ops.reductions.base import Folded, Reduction
 
 _NAMES = {"sum": "sum", "product": "reduce_prod", "max": "reduce_max", "min": "reduce_min"}
@@ -33,6 +34,10 @@ class PlainReduction(Reduction):
             (-math.inf, math.inf) if y.dtype == FLOAT32 else (np.iinfo(y.dtype).min, np.iinfo(y.dtype).max)
         )
         return {"sum": 0, "product": 1, "max": low, "min": high}[self.operation]
+
+    def before_transpose(self, order: Order) -> Operator | None:
+        axes = self.axes and tuple(order[axis] for axis in self.axes)
+        return replace(self, axes=axes) if self.keep_dims else None
 
     def reduce(self, y: Value, source: Folded) -> Work:
         task = source.reduce(y, self.operation, Result(y.dtype))

@@ -8,32 +8,23 @@ from functools import partial
 
 from clbackend.errors import ShapeError, UnsupportedError
 from clbackend.importers.onnx.node import OnnxNode, Reader
-from clbackend.importers.onnx.operators.reductions import arg_extreme, mean
-from clbackend.importers.onnx.operators.slicing import padded
-from clbackend.ir.values import FLOAT32, Value
-from clbackend.ops.builder import as_value
+from clbackend.importers.onnx.operators.reductions import arg_extreme
+from clbackend.ir.values import Value
 from clbackend.ops.reductions.log_softmax import LogSoftmax
-from clbackend.ops.reductions.reduce_window import ReduceWindow
+from clbackend.ops.reductions.norms import (
+    LocalResponseNormalization,
+    inverse_root,
+    with_unit_power,
+    with_unit_variance,
+)
 from clbackend.ops.reductions.softmax import Softmax
-
-
-def _inverse_root(
-    node: OnnxNode, variance: Value, usual_epsilon: float = 1e-12, own: str = "epsilon"
-) -> Value:
-    return node.compute(
-        "div", 1, node.compute("sqrt", node.scaled(variance, 1, node.option(own, usual_epsilon)))
-    )
 
 
 def standardized(
     node: OnnxNode, x: Value, axes: Sequence[int], usual_epsilon: float = 1e-12
 ) -> tuple[Value, Value, Value]:
     """With its mean, and the inverse of its deviation."""
-    center = mean(node, x, axes)
-    offsets = node.compute("sub", x, center)
-    inverse = _inverse_root(node, mean(node, node.compute("mul", offsets, offsets), axes), usual_epsilon)
-    # Subtracting again, within the last step, costs less than storing the offsets.
-    return node.compute("mul", node.compute("sub", x, center), inverse), center, inverse
+    return with_unit_variance(node, x, axes, node.option("epsilon", usual_epsilon), in_stages=True)
 
 
 def _by_channel(node: OnnxNode, position: int) -> Value:
@@ -45,7 +36,7 @@ def _batch_norm(node: OnnxNode) -> Value:
     if node.option("training_mode") or len(node.operator.outputs) > 1:
         raise UnsupportedError("training is not supported")
     scale, bias, center, variance = (_by_channel(node, it) for it in range(1, 5))
-    factor = node.compute("mul", scale, _inverse_root(node, variance))
+    factor = node.compute("mul", scale, inverse_root(node, variance, node.option("epsilon")))
     return node.scaled(
         node.widened(0), factor, node.compute("sub", bias, node.compute("mul", center, factor))
     )
@@ -86,8 +77,7 @@ def root_mean_scaled(
     node: OnnxNode, x: Value, axes: Sequence[int], usual_epsilon: float = 1e-12, own: str = "epsilon"
 ) -> tuple[Value, Value]:
     """With the inverse of its root mean square. The attribute `own` has the epsilon."""
-    inverse = _inverse_root(node, mean(node, node.compute("mul", x, x), axes), usual_epsilon, own)
-    return node.scaled(x, inverse), inverse
+    return with_unit_power(node, x, axes, node.option(own, usual_epsilon))
 
 
 def _rms_norm(node: OnnxNode) -> Value:
@@ -109,13 +99,11 @@ def _local_response_norm(node: OnnxNode) -> Value:
     x, size = node.moved(node.widened(0), 1, -1), node.option("size")
     if not 1 <= size <= 2**16:
         raise ShapeError(f"size {size} must be from 1 to 65,536")
-    others = len(x.shape) - 1
-    squares = padded(node, node.compute("mul", x, x), [*[(0, 0)] * others, ((size - 1) // 2, size // 2)])
-    window = ReduceWindow("add", (*(1,) * others, size), (1,) * len(x.shape), (1,) * len(x.shape))
-    base = node.scaled(
-        node.apply(window, squares, as_value(0, FLOAT32)), node.option("alpha") / size, node.option("bias")
-    )
-    return node.moved(node.compute("mul", x, node.compute("pow", base, -node.option("beta"))), -1, 1)
+    radius, further = divmod(size - 1, 2)
+    factors = node.option("bias"), node.option("alpha") / size, node.option("beta")
+    images = x if len(x.shape) == 4 else node.reshape(x, (math.prod(x.shape[:-1]), 1, 1, x.shape[-1]))
+    y = node.apply(LocalResponseNormalization(radius, *factors, further=further), images)
+    return node.moved(y if images is x else node.reshape(y, x.shape), -1, 1)
 
 
 def _hardmax(node: OnnxNode, rows: Value) -> Value:

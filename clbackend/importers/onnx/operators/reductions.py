@@ -35,9 +35,9 @@ def _ranked(node: OnnxNode, x: Value) -> Value:
 
 def mean(node: OnnxNode, x: Value, axes: Sequence[int]) -> Value:
     """That of nothing is 0, as in ONNX Runtime."""
-    count = larger(math.prod(x.shape[it] for it in axes), 1)
     if x.dtype == FLOAT32:
-        return node.compute("div", node.reduce("sum", x, axes), node.length(count, FLOAT32))
+        return node.mean(x, axes)
+    count = larger(math.prod(x.shape[it] for it in axes), 1)
     return _integer_mean(node, node.cast(x, INT64), axes, node.length(count, INT64))
 
 
