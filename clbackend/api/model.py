@@ -15,8 +15,8 @@ from clbackend.api.network import Network
 from clbackend.api.tensor import Tensor, allocate, inherited_checks, settle, start
 from clbackend.errors import ModelError, ShapeError
 from clbackend.execution.function import Call
+from clbackend.execution.held import Held
 from clbackend.execution.model import CompiledModel
-from clbackend.execution.steering import Held
 from clbackend.importers.reader import PathOrBytes, read_model
 from clbackend.ir.outline import TensorOutline
 from clbackend.ir.values import Array, TensorType

@@ -134,6 +134,7 @@ class Inference:
     def add_node(self, node: Node) -> None:
         self.sources |= dict.fromkeys(node.outputs, node)
         is_static = not (node.operator.has_free_options or any(is_free(it.size) for it in node.outputs))
+        self._known.note_provisional(node)
         if is_static and self._folded.fold(node):
             return
         self._known.add_node(node, not is_static)
@@ -198,9 +199,21 @@ class Inference:
         if isinstance(control, Branches):
             chosen = control.chosen(self._decision(values[0], control.follows_sizes))
             return self._call(chosen, values[1:], label)
-        while self._decision(self._call(control.condition, values, label)[0]):
-            values = self._call(control.body, values, label)
-        return values
+        empty, turns = values[control.stacked], []
+        while self._goes_on(values[0]):
+            values = self._call(control.body, values[control.carried], label)
+            turns.append(values[control.stacked])
+        builder = Builder(self, label, ())
+        stacks = [
+            builder.join([builder.reshape(row, (1, *row.shape)) for row in rows], 0)
+            for rows in zip(*turns, strict=True)
+        ]
+        return [*values[control.carried], *(stacks if turns else empty)]
+
+    def _goes_on(self, condition: Value) -> int:
+        if condition in self._known.provisional:  # Unrolling would tie the graph to one length.
+            raise _Unknown
+        return self._decision(condition)
 
     def _decision(self, value: Value, follows_sizes: bool = False) -> int:
         if self.problems or self._assumed:

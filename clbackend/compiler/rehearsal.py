@@ -19,11 +19,12 @@ from clbackend.errors import Error
 from clbackend.ir.module import Branches, Function, Loop
 from clbackend.ir.outline import Axis, Control, Example, Outline, Span, Stage
 from clbackend.ir.sizes import example_of, is_free
-from clbackend.ir.values import Shape, Value
+from clbackend.ir.values import TYPICAL_LENGTH, Shape, Value
 
 # A length that grows from 0 is compiled for 0, perhaps for 1, and for the rest.
 _TURNS = 3
 _MOST_CALLS = 2 * _TURNS  # Of one function, or nested loops would take exponential time.
+_MOST_LIKELY_TURNS = 2**16  # A higher limit stands for none.
 
 
 class _Sketch(NamedTuple):
@@ -91,11 +92,16 @@ class Rehearsal:
     def _control(self, action: Loop | Branches, given: _Sketches) -> _Sketches:
         if isinstance(action, Branches):
             return reduce(_merged, (self._call(branch, given[1:]) for branch in action.functions))
-        carried = given
+        carried, rows = given[action.carried], given[action.stacked]
+        turns = _likely_turns(action, carried)
         for _ in range(_TURNS):
-            self._call(action.condition, carried)
-            carried = _merged(carried, self._call(action.body, carried))
-        return carried
+            results = self._call(action.body, carried)
+            carried, rows = _merged(carried, results[action.carried]), results[action.stacked]
+        stacks = (
+            _Sketch((turns, *row.shape), frozenset({0, *(axis + 1 for axis in row.free_axes)}))
+            for row in rows
+        )
+        return *carried, *stacks
 
     def _call(self, index: int, given: _Sketches) -> _Sketches:
         calls, outline = self._calls[index], self._segments.outlines[index]
@@ -152,6 +158,12 @@ def _sketch_of(value: Value, graph: Graph) -> _Sketch:
         free_axes,
         None if elements is None else tuple(map(example_of, elements)),
     )
+
+
+def _likely_turns(loop: Loop, carried: _Sketches) -> int:
+    """A stack often meets a tensor of the length that gave the limit, and then must be as long."""
+    limit = None if loop.limit is None else carried[loop.limit].elements
+    return limit[0] if limit and 0 < limit[0] <= _MOST_LIKELY_TURNS else TYPICAL_LENGTH
 
 
 def _merged(earlier: _Sketches, later: _Sketches) -> _Sketches:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections import Counter
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 
@@ -60,7 +61,10 @@ class Segments:
         if isinstance(operation.action, Loop | Branches):
             pieces += self._constants(index, position, _present(operation.inputs))
             inputs = tuple(_present(operation.inputs))
-            pieces.append(Control(position, operation.label, operation.action, inputs, operation.outputs))
+            lent = _lent(inputs, _read_from(self._functions[index], position + 1))
+            pieces.append(
+                Control(position, operation.label, operation.action, inputs, operation.outputs, lent)
+            )
             for callee in operation.action.functions:
                 self._add_callee(callee)
             position += 1
@@ -90,19 +94,20 @@ class Segments:
         tensors, later = function.tensors, function.operations[stop:]
         operations = [it for it in function.operations[start:stop] if not _is_folded(function, it)]
         written = {number for operation in operations for number in operation.outputs}
-        inputs = [
+        inputs = _distinct(
             number
             for number in _inputs_of(operations)
             if not (number in written or tensors[number].contents or tensors[number].variable)
-        ]
-        outputs = [number for number in (*_inputs_of(later), *function.outputs) if number in written]
+        )
+        needed = _read_from(function, stop)
+        outputs = [number for number in needed if number in written]
         if not later or later[0].is_control:
             handed_on = _inputs_of(later[:1]) if later else function.outputs
             outputs += [number for number in handed_on if tensors[number].variable]
         if not (operations or outputs):
             return []
         span = Span(index, start, stop, "part")
-        self.segments[span] = Segment(_distinct(inputs), _distinct(outputs))
+        self.segments[span] = Segment(inputs, _distinct(outputs), _lent(inputs, needed))
         return [span]
 
     def _constants(self, index: int, position: int, handed_on: Iterable[int]) -> list[Span]:
@@ -140,6 +145,16 @@ def declared_free_axes(function: Function) -> list[Axis]:
 
 def _is_folded(function: Function, operation: Operation) -> bool:
     return bool(operation.outputs) and all(function.tensors[it].contents for it in operation.outputs)
+
+
+def _read_from(function: Function, position: int) -> list[int]:
+    """The tensors that the operations from there on read, or that the function gives."""
+    return [*_inputs_of(function.operations[position:]), *function.outputs]
+
+
+def _lent(inputs: Sequence[int], needed_later: Iterable[int]) -> tuple[int, ...]:
+    uses = Counter([*inputs, *needed_later])
+    return tuple(position for position, number in enumerate(inputs) if uses[number] > 1)
 
 
 def _inputs_of(operations: Sequence[Operation]) -> Iterator[int]:

@@ -17,8 +17,9 @@ from clbackend.compiler.specialization import Contents
 from clbackend.errors import DeviceError, Error, ShapeError
 from clbackend.execution.executable import Executable
 from clbackend.execution.function import Call, CompiledFunction
+from clbackend.execution.held import Held
 from clbackend.execution.loans import all_loans
-from clbackend.execution.steering import Held, Steering
+from clbackend.execution.steering import Steering
 from clbackend.execution.weights import WeightStore
 from clbackend.execution.workspaces import Workspaces
 from clbackend.ir.outline import Example, Outline, Segment, Span

@@ -2,46 +2,48 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from collections import Counter
+from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 import numpy as np
 
 from clbackend.errors import ShapeError
 from clbackend.execution.function import Call
-from clbackend.ir.module import Branches
-from clbackend.ir.outline import Control, Span, decision_of
-from clbackend.ir.values import Array, TensorType
+from clbackend.execution.held import Held, Stack, copy_on_device
+from clbackend.ir.module import Branches, Loop
+from clbackend.ir.outline import Control, Outline, Span, Stage, decision_of
+from clbackend.ir.values import Array, Shape
 from clbackend.kernels.work import Fault
-from clbackend.runtime.opencl.engine import Engine
 from clbackend.runtime.opencl.memory import Place
 
 if TYPE_CHECKING:
     from clbackend.execution.model import CompiledModel
 
 
-@dataclass(eq=False)
-class Held:
-    """A tensor between two segments. It has a place on the device, contents that the host knows, or both."""
+class _Step:
+    """A segment, with the call that it last made. A loop's next turn mostly makes the same."""
 
-    type: TensorType
-    place: Place | None
-    contents: Array | None = None
-    is_scratch: bool = False  # Whether a segment gave it, so that a later one may overwrite it.
-
-    @staticmethod
-    def of(array: Array) -> Held:
-        return Held(TensorType(array.shape, array.dtype), None, array)
-
-    def on_device(self, engine: Engine) -> Place:
-        if self.place is None:
-            assert self.contents is not None
-            self.place = engine.upload(self.contents), 0
-        return self.place
+    def __init__(self, outline: Outline, span: Span) -> None:
+        self.span, self.segment = span, outline.segments[span]
+        self.call: Call | None = None
+        self.shapes: list[Shape] | None = None
 
 
-_IsNeeded = Callable[[Held], bool]  # Whether anything will read it later.
+class _Frame:
+    """A function as the host runs it, once or for all of a loop's turns."""
+
+    def __init__(self, outline: Outline, index: int) -> None:
+        self.index, self.function = index, outline.functions[index]
+        self.tensors: dict[int, Held] = {}
+        self.steps = self.steps_for(outline, self.function.stages)
+        self.repeated = [number for number, count in Counter(self.function.outputs).items() if count > 1]
+
+    def steps_for(self, outline: Outline, stages: Sequence[Stage]) -> list[_Step | Control]:
+        """Also takes the constants that they need."""
+        for number, array in outline.functions[self.index].constants.items():
+            self.tensors[number] = Held.of(array)
+        return [stage if isinstance(stage, Control) else _Step(outline, stage) for stage in stages]
 
 
 class Steering:
@@ -55,9 +57,11 @@ class Steering:
 
     def run(self, index: int, inputs: Sequence[Held]) -> dict[int, Held]:
         """The function's tensors by number, its outputs among them."""
-        tensors = self._run(index, inputs, self.outermost, lambda _: False)
+        frame = _Frame(self._model.outline, index)
+        self._call(frame, inputs)
         self.read([])
-        return tensors
+        self.outermost = [call for span, call in self.calls.items() if span.function == index]
+        return frame.tensors
 
     def read(self, tensors: Sequence[Held]) -> list[Array]:
         """New arrays, with one wait. Raises what any segment so far has reported."""
@@ -76,87 +80,92 @@ class Steering:
             fault.raise_if_reported(words)
         return arrays
 
-    def _run(
-        self, index: int, inputs: Sequence[Held], calls: list[Call], is_kept: _IsNeeded
-    ) -> dict[int, Held]:
-        outline = self._model.outline
-        function = outline.functions[index]
-        tensors = dict(zip(function.inputs, inputs, strict=True))
-
-        def held(numbers: Sequence[int]) -> list[Held]:
-            return [tensors.get(it) or Held.of(outline.functions[index].constants[it]) for it in numbers]
-
-        def is_needed(tensor: Held) -> bool:
-            later = [it if isinstance(it, Control) else segments[it] for it in pending]
-            numbers = [*function.outputs, *(number for it in later for number in it.inputs)]
-            return is_kept(tensor) or any(tensors.get(it) is tensor for it in numbers)
-
-        pending, segments = [*reversed(function.stages)], outline.segments
-        while pending:
-            stage = pending.pop()
-            if isinstance(stage, Control):
-                results = self._control(stage, held(stage.inputs), is_needed)
-                tensors.update(zip(stage.outputs, results, strict=True))
-            elif stage.role == "constants":
-                tensors.update(zip(segments[stage].outputs, self._constants(stage), strict=True))
-            elif (computed := self._segment(stage, held(segments[stage].inputs), is_needed)) is not None:
-                tensors |= computed
-                calls.append(self.calls[stage])
-            else:
+    def _call(self, frame: _Frame, inputs: Sequence[Held]) -> list[Held]:
+        tensors, steps = frame.tensors, frame.steps
+        tensors.update(zip(frame.function.inputs, inputs, strict=True))
+        position = 0
+        while position < len(steps):
+            step = steps[position]
+            if isinstance(step, Control):
+                self._control(step, tensors)
+            elif not self._segment(step, tensors):
                 outline = self._model.outline
-                segments = {**segments, **outline.segments}
-                pending += reversed(outline.functions[index].pieces_of(stage))
-        return tensors | dict(zip(function.outputs, held(function.outputs), strict=True))
+                pieces = outline.functions[frame.index].pieces_of(step.span)
+                steps[position : position + 1] = frame.steps_for(outline, pieces)
+                continue
+            position += 1
+        for number in frame.repeated:
+            tensors[number].is_scratch = False
+        return [tensors[number] for number in frame.function.outputs]
 
-    def _constants(self, span: Span) -> list[Held]:
-        """They are placed once, and never overwritten."""
-        if span not in self._model.constants:
-            call = self._model.call_for(span, (), None)
-            assert call is not None
-            results = self._start(call, (), lambda _: True)
-            self._model.constants[span] = [Held(it.type, it.place) for it in results]
-        return self._model.constants[span]
-
-    def _call(self, index: int, inputs: Sequence[Held], is_needed: _IsNeeded) -> list[Held]:
-        tensors = self._run(index, inputs, [], is_needed)
-        return [tensors[it] for it in self._model.outline.functions[index].outputs]
-
-    def _control(self, operation: Control, inputs: list[Held], is_needed: _IsNeeded) -> list[Held]:
-        control = operation.action
+    def _control(self, control: Control, tensors: dict[int, Held]) -> None:
+        inputs = [tensors[number] for number in control.inputs]
+        lent = [inputs[position] for position in control.lent if inputs[position].is_scratch]
+        for tensor in lent:
+            tensor.is_scratch = False
         try:
-            if isinstance(control, Branches):
-                branch = control.chosen(decision_of(self._contents(inputs[0])))
-                return self._call(branch, inputs[1:], is_needed)
-            while decision_of(self._contents(self._call(control.condition, inputs, lambda _: True)[0])):
-                inputs = self._call(control.body, inputs, is_needed)
-            return inputs
+            if isinstance(control.action, Branches):
+                branch = control.action.chosen(self._decision(inputs[0]))
+                results = self._call(_Frame(self._model.outline, branch), inputs[1:])
+            else:
+                results = self._loop(control.action, inputs)
         except ShapeError as error:
-            raise ShapeError(f"operator {operation.label}: {error}") from error
+            raise ShapeError(f"operator {control.label}: {error}") from error
+        for tensor in lent:
+            tensor.is_scratch = tensor not in results  # Or it has two names now.
+        tensors.update(zip(control.outputs, results, strict=True))
 
-    def _segment(self, span: Span, inputs: Sequence[Held], is_needed: _IsNeeded) -> dict[int, Held] | None:
-        """None if it has been cut."""
-        shapes = tuple([it.type.shape for it in inputs])
-        if (call := self._model.call_for(span, shapes, lambda it: self._contents(inputs[it]))) is None:
-            return None
-        self.calls[span] = call
+    def _loop(self, loop: Loop, inputs: list[Held]) -> list[Held]:
+        body, tensors = _Frame(self._model.outline, loop.body), inputs
+        carried, stacked = loop.carried, loop.stacked
+        stacks = [Stack(self._engine, empty) for empty in inputs[stacked]]
+        while self._decision(tensors[0]):
+            tensors = self._call(body, tensors[carried])
+            for stack, tensor in zip(stacks, tensors[stacked], strict=True):
+                stack.push(tensor)
+        return [*tensors[carried], *(stack.finished() for stack in stacks)]
+
+    def _segment(self, step: _Step, tensors: dict[int, Held]) -> bool:
+        """False if it has been cut."""
+        inputs = [tensors[number] for number in step.segment.inputs]
+        shapes = [tensor.type.shape for tensor in inputs]
+        if shapes != step.shapes or step.segment.shape_inputs:
+            step.call = self._model.call_for(step.span, tuple(shapes), lambda at: self._contents(inputs[at]))
+            if step.call is None:
+                return False
+            step.shapes, step.segment = shapes, self._model.outline.segments.get(step.span, step.segment)
+            self.calls[step.span] = step.call
+        call = step.call
+        assert call is not None
         arrays = [it.contents for it in inputs if it.contents is not None]
-        if len(arrays) == len(inputs) and not self._unchecked and call.executable.suits_caller(call.plan):
+        if step.span.role == "constants":
+            results = self._constants(step.span, call)
+        elif len(arrays) == len(inputs) and not self._unchecked and call.executable.suits_caller(call.plan):
             computed = call.executable.run(call.plan, arrays)
             results = [
                 Held(it, None, array, True)
                 for it, array in zip(call.plan.output_types, computed, strict=True)
             ]
         else:
-            results = self._start(call, inputs, is_needed)
-        return dict(zip(call.graph.output_indices, results, strict=True))
+            results = self._start(call, inputs, step.segment.lent)
+        tensors.update(zip(call.graph.output_indices, results, strict=True))
+        return True
 
-    def _start(self, call: Call, inputs: Sequence[Held], is_needed: _IsNeeded) -> list[Held]:
-        allocate = self._engine.pool.allocate
-        sources, reused = [it.on_device(self._engine) for it in inputs], {}
+    def _constants(self, span: Span, call: Call) -> list[Held]:
+        """They are placed once, and never overwritten."""
+        if span not in self._model.constants:
+            self._model.constants[span] = [Held(it.type, it.place) for it in self._start(call, (), ())]
+        return self._model.constants[span]
+
+    def _start(self, call: Call, inputs: Sequence[Held], lent: Sequence[int]) -> list[Held]:
+        engine, allocate = self._engine, self._engine.pool.allocate
+        sources, reused = [it.on_device(engine) for it in inputs], {}
         for position, output in call.executable.overwritten.items():
             tensor = inputs[position]
-            if not tensor.is_scratch or inputs.count(tensor) > 1 or is_needed(tensor):
-                sources[position] = self._copy_of(sources[position], tensor.type.nbytes)
+            if not tensor.is_scratch or position in lent:
+                copy = allocate(tensor.type.nbytes), 0
+                copy_on_device(engine, copy, sources[position], tensor.type.nbytes)
+                sources[position] = copy
             reused[output] = sources[position]
         described = call.plan.output_types
         places = [reused.get(at) or (allocate(it.nbytes), 0) for at, it in enumerate(described)]
@@ -165,12 +174,8 @@ class Steering:
         self._unchecked += reports
         return [Held(*it, is_scratch=True) for it in zip(described, places, strict=True)]
 
-    def _copy_of(self, source: Place, nbytes: int) -> Place:
-        engine = self._engine
-        start, place = engine.begin([source]), (engine.pool.allocate(nbytes), 0)
-        engine.copy(*place, *source, nbytes)
-        engine.end(start, [place])
-        return place
+    def _decision(self, tensor: Held) -> int:
+        return decision_of(self._contents(tensor))
 
     def _contents(self, tensor: Held) -> Array:
         if tensor.contents is None:

@@ -43,14 +43,29 @@ Expansion = Callable[["Builder"], Sequence[Value]]
 
 @dataclass(frozen=True)
 class Loop:
-    """Replaces its inputs by the results of `body`, for as long as `condition` of them holds."""
+    """Runs `body` on the tensors that it carries, for as long as a condition holds.
 
-    condition: int  # Functions, by number.
-    body: int
+    It takes the first condition, the carried tensors, and what each *stack* is if there are no turns.
+    `body` takes the carried tensors. It gives the next condition, their new values, and a row for each stack.
+    The loop gives the carried tensors and the stacks.
+    """
+
+    body: int  # A function, by number.
+    carried_count: int
+    limit: int | None = None  # Among the carried tensors, the position of one that bounds the turns.
 
     @property
     def functions(self) -> tuple[int, ...]:
-        return self.condition, self.body
+        return (self.body,)
+
+    @property
+    def carried(self) -> slice:
+        """Of its inputs, and of its body's outputs."""
+        return slice(1, 1 + self.carried_count)
+
+    @property
+    def stacked(self) -> slice:
+        return slice(1 + self.carried_count, None)
 
 
 @dataclass(frozen=True)

@@ -32,6 +32,7 @@ class Segment(NamedTuple):
 
     inputs: tuple[int, ...]
     outputs: tuple[int, ...]
+    lent: tuple[int, ...] = ()  # The positions of the inputs that are needed later, and so must not change.
     free_axes: tuple[Axis, ...] = ()
     shape_inputs: tuple[int, ...] = ()  # The positions of those whose contents decide shapes, ascending.
 
@@ -44,6 +45,7 @@ class Control(NamedTuple):
     action: Loop | Branches
     inputs: tuple[int, ...]
     outputs: tuple[int, ...]
+    lent: tuple[int, ...]  # As for a segment. An input that is given twice counts too.
 
 
 Stage = Span | Control

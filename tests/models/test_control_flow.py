@@ -15,11 +15,20 @@ from clbackend.verification import Verifier
 from tests.conftest import context_for
 from tests.support.builder import ModelBuilder
 from tests.support.builds import new_programs
-from tests.support.control_flow import counted_up, function, is_below, loop, put, recurrent_cell
+from tests.support.control_flow import (
+    COUNTER,
+    VECTOR,
+    counted_up,
+    doubling,
+    function,
+    is_below,
+    loop,
+    put,
+    recurrent_cell,
+)
 from tests.support.devices import new_context
 from tests.support.reference import assert_matches, invoke, reference_interpreter
 
-VECTOR, COUNTER = ((3,), np.float32), ((), np.int32)
 X = np.float32([1, -2, 3])
 
 
@@ -31,24 +40,6 @@ def check(builder, calls, target="cpu", twin=None):
         given = [clb.tensor(it, context=context) for it in inputs] if call % 2 else inputs
         for pair in zip(model(*given), invoke(reference, inputs), strict=True):
             assert_matches(*pair, f"call {call}")
-    return model
-
-
-def doubling(name="WHILE", body=None):
-    """x doubles as many times as the second input says."""
-    model, like = ModelBuilder(), [COUNTER, COUNTER, VECTOR]
-    x, turns = model.input(*VECTOR), model.input(*COUNTER)
-    body = body or (lambda model, graph, x: put(graph, "ADD", x, x))
-    results = loop(
-        model,
-        model,
-        [model.constant(0), turns, x],
-        like,
-        lambda graph, turn, turns, _: is_below(graph, turn, turns),
-        lambda graph, turn, turns, x: (counted_up(graph, turn), turns, body(model, graph, x)),
-        name,
-    )
-    model.output(put(model, "NEG", results[2]), *results)
     return model
 
 

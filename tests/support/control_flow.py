@@ -4,6 +4,8 @@ import numpy as np
 
 from tests.support.builder import ModelBuilder
 
+VECTOR, COUNTER = ((3,), np.float32), ((), np.int32)
+
 
 def put(graph, name, *inputs, dtype=np.float32, **options):
     """An operator with one output, of an open shape. An input is an index or a constant's contents."""
@@ -32,6 +34,24 @@ def is_below(graph, x, bound):
 
 def counted_up(graph, counter):
     return put(graph, "ADD", counter, np.int32(1), dtype=np.int32)
+
+
+def doubling(name="WHILE", body=None):
+    """x doubles as many times as the second input says."""
+    model, like = ModelBuilder(), [COUNTER, COUNTER, VECTOR]
+    x, turns = model.input(*VECTOR), model.input(*COUNTER)
+    body = body or (lambda model, graph, x: put(graph, "ADD", x, x))
+    results = loop(
+        model,
+        model,
+        [model.constant(0), turns, x],
+        like,
+        lambda graph, turn, turns, _: is_below(graph, turn, turns),
+        lambda graph, turn, turns, x: (counted_up(graph, turn), turns, body(model, graph, x)),
+        name,
+    )
+    model.output(put(model, "NEG", results[2]), *results)
+    return model
 
 
 def recurrent_cell(units, steps, features=32, gated=False):

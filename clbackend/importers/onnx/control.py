@@ -47,9 +47,9 @@ class _Writer:
 
 
 class ControlFlow:
-    """A loop carries its count of turns, its condition, its limit, its body's other inputs, and its stacks.
+    """A loop carries its count of turns, its condition, its limit and its body's other inputs.
 
-    A *stack* holds what one of the body's scan outputs has been in each turn so far.
+    Each of the body's scan outputs is a stack.
     """
 
     def __init__(self, functions: dict[int, Function], first_number: int) -> None:
@@ -59,16 +59,16 @@ class ControlFlow:
         writer = _Writer(operator, tensors)
         bodies = tuple(operator.options[it] for it in CONTROL_FLOW[operator.name])
         own = len(operator.inputs) - operator.captured
-        if (
-            None in operator.inputs[2 * (operator.name == "Loop") :]
-            or own < 1
-            or (operator.name == "If" and own > 1)
-        ):
+        required = operator.inputs[2:] if operator.name == "Loop" else operator.inputs
+        if None in required or own < 1 or (operator.name == "If" and own > 1):
             raise ModelError(f"operator {operator.label}: an input is missing, or one too many")
         if operator.name == "If":
             self._check_outputs(operator, len(self._functions[bodies[0]].outputs))
             return [Operation(operator.label, operator.inputs, operator.outputs, Branches(bodies, True))]
-        (self._loop if operator.name == "Loop" else self._scan)(writer, self._functions[bodies[0]], own)
+        if operator.name == "Loop":
+            self._loop(writer, self._functions[bodies[0]], own)
+        else:
+            self._scan(writer, self._functions[bodies[0]], own)
         return writer.operations
 
     def _loop(self, outer: _Writer, body: Function, own: int) -> None:
@@ -123,39 +123,36 @@ class ControlFlow:
     ) -> None:
         """`body` is as Loop's. It gives new values for the first `changing` of what it is `given`."""
         inner = _Writer(outer.operator, list(body.tensors), list(body.operations))
-        turn, _, *carried = body.inputs
+        turn, was_going_on, *carried = body.inputs
         goes_on, *results = body.outputs
-        dtypes = [body.tensors[it].dtype for it in results[changing:]]
-        own_limit, stacks = inner.declare(INT64), [inner.declare(it) for it in dtypes]
-        inputs = *body.inputs[:2], own_limit, *carried, *stacks
-        following = (
+        rows, own_limit = results[changing:], inner.declare(INT64)
+        counters = (
             inner.add(lambda node: node.compute("add", node.input(0), 1), [turn], INT64),
             inner.add(partial(_scalar_or, True), [goes_on], BOOL),
             own_limit,
-            *results[:changing],
-            *carried[changing:],
-            *map(partial(inner.add, _stacked), zip(stacks, results[changing:], strict=True), dtypes),
         )
-        state = [inner.tensors[it] for it in inputs]
-        test = _Writer(outer.operator, [])
-        tested = tuple(test.like(state))
-        verdict = test.add(_goes_on, tested[:3], BOOL)
+        following = *counters, *results[:changing], *carried[changing:]
+        inputs = turn, was_going_on, own_limit, *carried
+        gives = inner.add(_goes_on, counters, BOOL), *following, *rows
         action = Loop(
-            self._add(Function(test.tensors, test.operations, tested, (verdict,))),
-            self._add(Function(inner.tensors, inner.operations, inputs, following)),
+            self._add(Function(inner.tensors, inner.operations, inputs, gives)), len(inputs), limit=2
         )
+
         first_turn = outer.add(
             lambda _: Value.constant(np.zeros(body.tensors[turn].shape[:1], INT64)), [], INT64
         )
-        scans = [body.tensors[it] for it in results[changing:]]
-        empty = [outer.add(partial(_empty_stack, it), [], it.dtype) for it in scans]
+        first = first_turn, condition, limit
+        empty = [
+            outer.add(partial(_empty_stack, body.tensors[it]), [], body.tensors[it].dtype) for it in rows
+        ]
+        starts = outer.add(_goes_on, first, BOOL), *first, *given, *empty
         ends = (
-            *outer.like(state[:3]),
+            *outer.like([inner.tensors[it] for it in counters]),
             *outputs[:changing],
-            *outer.like(state[3 + changing : 3 + len(carried)]),
+            *outer.like([inner.tensors[it] for it in carried[changing:]]),
+            *outputs[changing:],
         )
-        starts = first_turn, condition, limit, *given, *empty
-        outer.operations.append(Operation(outer.operator.label, starts, (*ends, *outputs[changing:]), action))
+        outer.operations.append(Operation(outer.operator.label, starts, ends, action))
 
     def _add(self, function: Function) -> int:
         self._functions[number := self._next_number] = function
@@ -180,11 +177,6 @@ def _empty_stack(element: Declaration, node: OnnxNode) -> Value:
     """What a loop of no turns gives. As in ONNX Runtime, a length that the file leaves open is 0."""
     lengths = [0 if axis in element.free_axes else length for axis, length in enumerate(element.shape)]
     return Value.constant(np.zeros((0, *lengths) if element.has_rank else 0, node.out_dtype))
-
-
-def _stacked(node: OnnxNode) -> Value:
-    stack, top = node.input(0), node.reshape(node.input(1), (1, *node.input(1).shape))
-    return node.join([stack, top], 0) if stack.shape[0] else top
 
 
 def _setting(node: OnnxNode, name: str, position: int) -> int:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 
 import numpy as np
@@ -85,6 +85,7 @@ class _Importer:
         self.functions: dict[int, Function] = {}
         self._file, self._follows_calls = file, follows_calls
         self._callees: dict[tuple[int, Handles], tuple[int, Handles]] = {}
+        self._turns: dict[tuple[int, int], int] = {}  # By the functions of a condition and a body.
         self._operators = self._tensors = 0
 
     def function(
@@ -105,12 +106,7 @@ class _Importer:
 
     def _add_operators(self, scope: _Scope) -> None:
         subgraph = scope.subgraph
-        self._operators += len(subgraph.operators) + 1
-        self._tensors += len(subgraph.tensors)
-        limits.check_limit(
-            "the model, with its calls", self._operators, "operators", 2 * limits.MAX_OPERATORS
-        )
-        limits.check_limit("the model, with its calls", self._tensors, "tensors", 4 * limits.MAX_TENSORS)
+        self._count(len(subgraph.operators) + 1, len(subgraph.tensors))
         for position, operator in enumerate(subgraph.operators):
             label = scope.prefix + structure.label_of(position, operator)
             used = (subgraph.tensors[it] for it in (*operator.inputs, *operator.outputs) if it is not None)
@@ -172,8 +168,42 @@ class _Importer:
             raise UnsupportedError(f"operator {label}: which variable it gives depends on the data")
         scope.take_handles(operator.outputs, results[-1])
         self._restart_generators(scope, operator, label)
-        action = Loop(*numbers) if is_loop else Branches(numbers)
-        scope.add(label, scope.numeric(operator.inputs), scope.numeric(operator.outputs), action)
+        inputs, outputs = scope.numeric(operator.inputs), scope.numeric(operator.outputs)
+        if not is_loop:
+            scope.add(label, inputs, outputs, Branches(numbers))
+            return
+        carried = [scope.indices[it] for it in inputs]
+        (first,) = self._inline(scope.draft, self.functions[numbers[0]], carried, f"{label} > ")
+        loop = Loop(self._with_condition(*numbers), len(carried))
+        ends = tuple(scope.indices[it] for it in outputs)
+        scope.draft.operations.append(Operation(label, (first, *carried), ends, loop))
+
+    def _with_condition(self, condition: int, body: int) -> int:
+        """A function that runs a loop's body and then its condition, so that a turn takes one segment."""
+        if (condition, body) not in self._turns:
+            draft, function = _Draft(), self.functions[body]
+            inputs = [draft.declare(replace(function.tensors[it], contents=None)) for it in function.inputs]
+            results = self._inline(draft, function, inputs)
+            outputs = *self._inline(draft, self.functions[condition], results), *results
+            self._turns[condition, body] = self._add(
+                Function(draft.tensors, draft.operations, tuple(inputs), outputs)
+            )
+        return self._turns[condition, body]
+
+    def _inline(
+        self, draft: _Draft, function: Function, inputs: Sequence[int], prefix: str = ""
+    ) -> list[int]:
+        """Adds a function's operations to the draft, and gives its outputs."""
+        self._count(len(function.operations), len(function.tensors))
+        given = dict(zip(function.inputs, inputs, strict=True))
+        numbers = [
+            given[at] if at in given else draft.declare(tensor) for at, tensor in enumerate(function.tensors)
+        ]
+        for operation in function.operations:
+            reads = tuple(None if it is None else numbers[it] for it in operation.inputs)
+            writes = tuple(numbers[it] for it in operation.outputs)
+            draft.operations.append(Operation(prefix + operation.label, reads, writes, operation.action))
+        return [numbers[it] for it in function.outputs]
 
     def _restart_generators(self, scope: _Scope, caller: FileOperator, label: str) -> None:
         for index in structure.called_by_operator(caller):
@@ -183,9 +213,20 @@ class _Importer:
     def _callee(self, index: int, handles: Handles) -> tuple[int, Handles]:
         if (index, handles) not in self._callees:
             function, results = self.function(index, handles)
-            number = len(self._file.subgraphs) + len(self._callees)
-            self.functions[number], self._callees[index, handles] = function, (number, results)
+            self._callees[index, handles] = self._add(function), results
         return self._callees[index, handles]
+
+    def _add(self, function: Function) -> int:
+        number = len(self._file.subgraphs) + len(self._callees) + len(self._turns)
+        self.functions[number] = function
+        return number
+
+    def _count(self, operators: int, tensors: int) -> None:
+        self._operators += operators
+        self._tensors += tensors
+        owner = "the model, with its calls"
+        limits.check_limit(owner, self._operators, "operators", 2 * limits.MAX_OPERATORS)
+        limits.check_limit(owner, self._tensors, "tensors", 4 * limits.MAX_TENSORS)
 
 
 def _declaration(tensor: FileTensor, place: tuple[int, int]) -> Declaration:
