@@ -22,6 +22,7 @@ from clbackend.ir.values import (
     Value,
     ceil_div,
 )
+from clbackend.kernels.cpu.narrow_floats import narrowest_form
 from clbackend.kernels.gpu.grid import bounded_launches
 from clbackend.kernels.products import Products
 from clbackend.kernels.target import Target
@@ -82,6 +83,11 @@ class Filtering(Products):
         """The magnitude, for constant float weights; NaN if one of them is."""
         data = self.weights.data
         return float(np.maximum(data.max(initial=0), -data.min(initial=0)))
+
+    @cached_property
+    def narrowest_form(self) -> str:
+        """Of constant float weights."""
+        return narrowest_form(self.weights.data)
 
     @property
     def reaches_padding(self) -> bool:

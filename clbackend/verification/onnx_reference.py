@@ -46,7 +46,9 @@ class OnnxReference(Reference):
         self.tolerances = {}
         self.has_floats = any(it.dtype and kind_of(it.dtype) == "f" for it in main.tensors)
         self.requantizes = any(
-            it.name.endswith(_QUANTIZING) for graph in file.subgraphs for it in graph.operators
+            it.name.endswith(_QUANTIZING) or it.options.get("accuracy_level") == 4
+            for graph in file.subgraphs
+            for it in graph.operators
         )
         outputs = {at: it.name for at, it in zip(main.outputs, file.outputs, strict=True)}
         everything = {it: main.tensors[it].name for it in self.writers} | outputs

@@ -1,72 +1,37 @@
-## A tile of filters times some rows: four at a time, which share the unpacking, and then one at a time.
-## The last tile has only `tail` filters, unless that is 0.
+## A work-item takes a tile of filters and a block of rows. Its sums wait in `totals` for the epilogue.
+## Rows go four at a time, which share the unpacking, and then one at a time. Many rows of floats share a panel.
+<%namespace name="working" file="/lib/scratch.cl.mako"/>
 <%
-    N, halves = Lanes(target.vector_lanes), range(tile // target.vector_lanes)
-    is_float = dtypes["codes"].kind == "f"
-    # A term is a float, or a pair of codes.
-    W, term_type, word_terms = ("float", "float", 8) if is_float else ("int", fn.simd.aliasing_int(), 4)
-    multiply_add = fn.simd.multiply_add(N) if is_float else fn.simd.dot_pairs(N)
+    N, summing = Lanes(target.vector_lanes), fn["blockwise/cpu_sums"]
+    operands = "".join(f"{name} + {start}, " for name, start in (("row_scales", "first_row"), ("corrections", "first_row * blocks")) if name in dtypes)
 %>\
-<%def name="finish(height, h, count)">
+<%def name="finish(count)">
 {
     ${lib.formula.per_channel(formula, N, "filter", count)}
-% for r in range(height):
-    ${lib.formula.store(formula, N, f"(row + {r}) * filters + filter", f"total{r}_{h}", count)}
-% endfor
+    #pragma nounroll
+    for (int row = 0; row < own_rows; row++)
+        ${lib.formula.store(formula, N, "(first_row + row) * filters + filter", "totals[row][vector]", count)}
 }
 </%def>\
-const int tiles = (filters + ${tile - 1}) / ${tile}, first_filter = item % tiles * ${tile};
-const int end = min(rows, (item / tiles + 1) * ${rows_per_item});
-int row = item / tiles * ${rows_per_item};
-% for height in (4, 1):
-<% cells = [(r, h) for r in range(height) for h in halves] %>\
-for (; row + ${height} <= end; row += ${height}) {
-    __global const int *word = words + first_filter * (depth / 8);
-    __global const float *scale = scales + first_filter * blocks;
-    __global const ${term_type} *terms = (__global const ${term_type} *)(codes + row * depth);
-    float${N} ${", ".join(f"total{r}_{h} = 0.0f" for r, h in cells)};
-    for (int block = 0; block < blocks; block++, scale += ${tile}) {
-        ${W}${N} ${", ".join(f"sum{r}_{h} = 0" for r, h in cells)};
-    % if height > 1:
-        #pragma unroll 1
-    % endif
-        for (int k = 0; k < ${words_per_block}; k++, word += ${tile}, terms += ${word_terms}) {
-            ${fn.simd.prefetch()}(word + 512);
-    % for h in halves:
-            const uint${N} packed${h} = as_uint${N}(${lib.memory.load("int", N, f"word + {N * h}")});
-    % endfor
-    % for term in range(word_terms):
-            {
-        % for h in halves:
-            % if is_float:
-<% nibble = lib.nibbles.weight(f"packed{h}", term, N) %>\
-                const float${N} weights${h} = ${lib.memory.convert("float", N, nibble)};
-            % else:
-                const int${N} weights${h} = __builtin_astype(
-                    __builtin_astype(packed${h}, short${2 * N}) << (short)${12 - 4 * term} >> (short)12, int${N});
-            % endif
-        % endfor
-        % for r, h in cells:
-                sum${r}_${h} = ${multiply_add}(
-                    sum${r}_${h}, (${W}${N})(terms[${r} * (depth >> ${int(not is_float)}) + ${term}]), weights${h});
-        % endfor
-            }
-    % endfor
-        }
-    % for r, h in cells:
-        total${r}_${h} = ${fn.simd.multiply_add(N)}(total${r}_${h},
-            ${lib.memory.convert("float", N, f"sum{r}_{h}")},
-            ${lib.memory.load("float", N, f"scale + {N * h}")});
-    % endfor
-    }
-    % for h in halves:
-    {
-        const int filter = first_filter + ${N * h};
-        if (filter + ${N} <= filters) ${finish(height, h, None)}
-        % if tail % N:
-        else if (filter < filters) ${finish(height, h, tail % N)}
-        % endif
-    }
-    % endfor
+<%working:blocks>
+const int own_tile = block % tiles, first_row = block / tiles * block_rows;
+const int own_rows = rows - first_row < block_rows ? rows - first_row : block_rows;
+${space} ${fn.memory.unaligned("float", N)} (*const totals)[2] = (${space} void *)scratch;
+__global const int *const own_words = words + own_tile * blocks * ${packing.block_words * packing.tile};
+__global const float *const own_scales = scales + own_tile * blocks * ${packing.scale_words};
+<% shared = "totals, own_words, own_scales, codes + first_row * depth" %>\
+% if panel[0]:
+if (own_rows >= ${panel[2]})
+    ${summing.by_panels(packing, space, *panel[:2])}(${shared}, own_rows, depth, totals + ${most_rows});
+else
+% endif
+    ${summing.in_registers(packing, space, dtypes["codes"])}(${shared}, ${operands}own_rows, rows, blocks);
+#pragma nounroll
+for (int vector = 0; vector < 2; vector++) {
+    const int filter = own_tile * ${packing.tile} + vector * ${N};
+    if (filter + ${N} <= filters) ${finish(None)}
+% if tail:
+    else if (filter < filters) ${finish(tail)}
+% endif
 }
-% endfor
+</%working:blocks>

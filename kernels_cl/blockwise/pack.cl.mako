@@ -1,4 +1,5 @@
 ## One word of weights that are not constant. Padding is zero.
+<% tile, words_per_block, block_size = packing.tile, packing.block_words, packing.block_size %>\
 const int line = item / ${tile}, word = line % ${words_per_block}, tile_block = line / ${words_per_block};
 const int filter = tile_block / blocks * ${tile} + item % ${tile}, block = tile_block % blocks;
 uint bits = 0;

@@ -13,7 +13,11 @@
     def widened(T, pointer):
         return lib.memory.convert("short", doubled, lib.memory.load(T, doubled, pointer))
 %>\
-% if tile.weight_bits == 4:
+% if tile.weight_bits == 16:
+    % for v in range(0, tile.vectors, 2):
+${lib.simd.load_two(tile.float_form, N, f"w{v}", f"w{v + 1}", f"w + {N * v // 2}")}
+    % endfor
+% elif tile.weight_bits == 4:
     % for v in range(0, tile.vectors, 2):
         % if tile.pack == 4:
 const uint${N} nibbles${v} = as_uint${N}(${lib.memory.load("int", N, f"w + {N * v // 2}")});

@@ -86,7 +86,8 @@ ${tile.begin_turn(staged, shape)}
     % endfor
 }
 % endfor
-${tile.end_turn(staged, shape)}
+<% distances = [f"min(row + {p * shape.rows}, grid_size - 1 - first_pixel)" for p in range(shape.pixels)] %>\
+${tile.end_turn(staged, shape, "start + step", ("first_pixel", distances))}
 </%def>\
 __local ${Operand} staged_x[${stage}][${group_pixels + pad}];
 __local ${Staged} staged_weights[${stage}][${staged.loads * group_blocks + pad}];

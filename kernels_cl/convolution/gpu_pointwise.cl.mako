@@ -27,6 +27,6 @@ do {
         x = ${after(X, "x", scheme.step)};
     }
 % endfor
-    ${tile.end_turn(scheme, shape)}
+    ${tile.end_turn(scheme, shape, f"turn * {unrolled}", ("out_pixel", pixels))}
 } while (++turn < end_turn);
 ${direct.finish_row(scheme, shape, grain, formula, "pitch")}

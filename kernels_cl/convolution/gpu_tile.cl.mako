@@ -29,10 +29,22 @@ ${ctype(scheme.part)}4 part${cell} = ${f"as_int({BIAS})" if scheme.is_dot else 0
 % endfor
 </%def>
 
-<%def name="end_turn(scheme, shape)">
+## Where x has scales too, the turn's `step` and its `pixels` find them: the first's number, and each one's distance.
+<%def name="end_turn(scheme, shape, step=None, pixels=None)">
+% if "row_scales" in dtypes:
+<% start = lib.memory.after("float", "row_scales", f"(uint)({step}) / {scheme.block_size // scheme.step} * scaled_rows + {pixels[0]}") %>\
+__global const float *const own_scales = ${start};
+    % for p, distance in enumerate(pixels[1]):
+const float row_scale${p} = own_scales[${distance}];
+    % endfor
+% endif
 % for cell in cells(shape) if scheme.has_parts else ():
     % if scheme.scales_sums:
-sum${cell} = mad(${f"as_float4(part{cell}) - {BIAS}" if scheme.is_dot else f"part{cell}"}, scale${cell.partition("_")[2]}, sum${cell});
+<%
+    pixel, block = cell.split("_")
+    part = f"(as_float4(part{cell}) - {BIAS})" if scheme.is_dot else f"part{cell}"
+%>\
+sum${cell} = mad(${part}${f" * row_scale{pixel}" if "row_scales" in dtypes else ""}, scale${block}, sum${cell});
     % else:
 sum${cell} += convert_${ctype(scheme.sums)}4(part${cell});
     % endif

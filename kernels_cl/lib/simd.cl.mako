@@ -57,6 +57,73 @@ ${lib.simd.return_with_vnni("vpdpwssd")}
 }
 </%def>
 
+## Adds to each 16-bit half of `sum` the dot product of its two bytes in `a` and `b`, which must not overflow it.
+## Those of `a` are from 0 to 127, and those of `b` are signed.
+<%def name="dot_small_pairs(name, N)">
+INLINE int${N} ${name}(int${N} sum, const int${N} a, const int${N} b)
+{
+% if N == 16:
+#ifdef __AVX512BW__
+    int16 products;
+    __asm__("vpmaddubsw %3, %2, %1\nvpaddw %1, %0, %0" : "+v"(sum), "=v"(products) : "v"(a), "v"(b));
+    return sum;
+#endif
+<% half = fn.simd.dot_small_pairs(Lanes(8)) %>\
+    return (int16)(${half}(sum.lo, a.lo, b.lo), ${half}(sum.hi, a.hi, b.hi));
+% else:
+#ifdef __AVX2__
+    // Or the compiler would put off the additions, and spill the products.
+    int8 products;
+    __asm__("vpmaddubsw %3, %2, %1\nvpaddw %1, %0, %0" : "+x"(sum), "=x"(products) : "x"(a), "x"(b));
+    return sum;
+#endif
+    const short16 p = as_short16(a), q = as_short16(b);
+    return as_int8(as_short16(sum) + (p & (short)255) * (q << 8 >> 8) + (p >> 8) * (q >> 8));
+% endif
+}
+</%def>
+
+## The floats that N halves stand for.
+<%def name="from_halves(name, N)">
+INLINE float${N} ${name}(__global const float *halves)
+{
+% if N == 16:
+#ifdef __AVX512BW__
+    float16 floats;
+    __asm__("vcvtph2ps %1, %0" : "=v"(floats) : "v"(${lib.memory.load("float", Lanes(8), "halves")}));
+    return floats;
+#endif
+    return (float16)(${fn.simd.from_halves(Lanes(8))}(halves), ${fn.simd.from_halves(Lanes(8))}(halves + 4));
+% else:
+#ifdef __AVX2__
+    float8 floats;
+    __asm__("vcvtph2ps %1, %0" : "=x"(floats) : "x"(${lib.memory.load("float", Lanes(4), "halves")}));
+    return floats;
+#elif defined(__aarch64__)
+    const float4 stored = ${lib.memory.load("float", Lanes(4), "halves")};
+    float4 lo, hi;
+    __asm__("fcvtl %0.4s, %1.4h" : "=w"(lo) : "w"(stored));
+    __asm__("fcvtl2 %0.4s, %1.8h" : "=w"(hi) : "w"(stored));
+    return (float8)(lo, hi);
+#else
+    return vload_half8(0, (__global const half *)halves);
+#endif
+% endif
+}
+</%def>
+
+## Declares two vectors of floats, from the words at a pointer to floats. See kernels/cpu/narrow_floats.py.
+<%def name="load_two(form, N, first, second, pointer)">
+% if form == "bfloat16":
+const uint${N} ${first}_words = as_uint${N}(${lib.memory.load("float", N, pointer)});
+const float${N} ${first} = as_float${N}(${first}_words << 16), ${second} = as_float${N}(${first}_words & 0xffff0000u);
+% elif form == "half":
+const float${N} ${first} = ${fn.simd.from_halves(N)}(${pointer}), ${second} = ${fn.simd.from_halves(N)}(${pointer} + ${N // 2});
+% else:
+const float${N} ${first} = ${lib.memory.load("float", N, pointer)}, ${second} = ${lib.memory.load("float", N, f"{pointer} + {N}")};
+% endif
+</%def>
+
 ## An instruction on three vector registers, as a number: the assembler refuses one that its CPU lacks.
 <%def name="arm_instruction(opcode)">
 ".irp n,${",".join(map(str, range(32)))}\n.set .Lnumber_v\\n, \\n\n.endr\n"

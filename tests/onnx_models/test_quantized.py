@@ -2,6 +2,7 @@
 
 from contextlib import closing
 
+import ml_dtypes
 import numpy as np
 import pytest
 
@@ -116,18 +117,24 @@ def test_dynamic_quantization_with_a_zero_point_for_each_column(context):
     assert product_types(model) == {"int32"}
 
 
-@pytest.mark.parametrize(("bits", "has_zeros"), [(4, False), (4, True), (8, True)])
-def test_matmul_n_bits(bits, has_zeros, context):
-    graph, (filters, depth, blocks) = OnnxGraph(), (21, 80, 3)
-    operands = [
-        random_array(graph.rng, (filters, blocks, 4 * bits), np.uint8),
-        graph.weights(filters * blocks),
+def test_matmul_n_bits(context):
+    """Scales that fit 16 bits are stored so on a CPU. The depth is no whole number of blocks."""
+    graph, filters, depth = OnnxGraph(), 37, 208
+    x = graph.input(["rows", depth])
+    forms = [
+        (4, 32, 0, np.float16, True),
+        (2, 64, 4, ml_dtypes.bfloat16, True),
+        (8, 16, 4, np.float32, False),
     ]
-    operands += [random_array(graph.rng, (filters * -(-blocks * bits // 8),), np.uint8)] * has_zeros
-    sizes = {"K": depth, "N": filters, "bits": bits, "block_size": 32}
-    graph.output(graph("MatMulNBits", graph.input([1, 5, depth]), *operands, domain="com.microsoft", **sizes))
-    plan = graph.check([(1, 5, depth)], context=context).plan()
-    assert any(step.kernel.startswith("blockwise") for step in plan) == (bits == 4)
+    for bits, size, level, scale_type, has_zeros in forms:
+        blocks = -(-depth // size)
+        scales = graph.rng.uniform(-0.1, 0.1, filters * blocks).astype(scale_type).astype(np.float32)
+        operands = [random_array(graph.rng, (filters, blocks, size * bits // 8), np.uint8), scales]
+        operands += [random_array(graph.rng, (filters * -(-blocks * bits // 8),), np.uint8)] * has_zeros
+        sizes = {"K": depth, "N": filters, "bits": bits, "block_size": size, "accuracy_level": level}
+        graph.output(graph("MatMulNBits", x, *operands, domain="com.microsoft", **sizes))
+    plan = graph.check([(5, depth)], [(77, depth)], context=context).plan()
+    assert sum(step.kernel.startswith("blockwise") for step in plan) == len(forms)
 
 
 def test_verify_has_a_reference_whose_sums_do_not_saturate():

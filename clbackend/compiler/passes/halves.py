@@ -73,7 +73,7 @@ def _needed_whole(work: Work) -> Iterable[Value]:
             return ()
         case Gated():
             return *_needed_whole(work.gate), *_needed_whole(work.gated)
-        case BlockwiseProduct(quantizes_rows=True):
+        case BlockwiseProduct(quantizes_rows=True) | BlockwiseProduct(quantizes_blocks=True):
             return work.sources
         case Products():
             return (work.weights,)

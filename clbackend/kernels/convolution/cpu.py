@@ -38,6 +38,7 @@ from clbackend.kernels.work import Work
 _FEW_PIXELS = 24
 _ROW_COST = 0.5  # Of loading a row's input, in multiply-adds.
 _LEAST_PREFETCHED_WEIGHTS = 2**16
+_LEAST_STREAMED_WEIGHTS = 2**23  # Their 32 MiB exceed the last cache of most CPUs.
 _MOST_PHASES = 1024
 _MOST_UNROLLED = 4
 _UNROLLED_PASSES = 4
@@ -55,9 +56,18 @@ class Gathering:
     most_pixels: int = MOST_BLOCK_PIXELS
 
 
+def _float_form(task: Convolution) -> str:
+    """Widening costs a little, so it is for weights that come from memory whatever the number of pixels.
+
+    That number must not decide: a model's compilations share one copy.
+    """
+    is_streamed = task.weights.is_constant and task.weights.size >= _LEAST_STREAMED_WEIGHTS
+    return task.narrowest_form if task.is_float and task.is_pointwise and is_streamed else "float"
+
+
 def _tiles_of_one_width(task: Convolution, pack: int, lanes: int) -> list[Tile]:
     """The layout of large weights follows the width, so pixels may decide only the height."""
-    widths = (2,) if lanes == 8 else (4, 2) if task.has_nibbles else (4, 3, 2)
+    widths = (2,) if lanes == 8 else (4, 2) if task.has_nibbles or _float_form(task) != "float" else (4, 3, 2)
     filters = task.filters // task.groups
     vectors = min(widths, key=lambda it: ceil_div(filters, it * lanes) * (it + _ROW_COST))
     most_rows = max(it.rows for it in full_tiles(pack, lanes) if it.vectors == vectors)
@@ -146,6 +156,8 @@ def _adapted(tile: Tile, task: Convolution) -> Tile:
     bits = 0
     if task.has_large_weights and tile.pack > 1 and not tile.along_depth:
         bits = 4 if task.has_nibbles and tile.vectors % 2 == 0 else 8 * (tile.pack == 2)
+    if tile.pack == 1 and tile.vectors % 2 == 0 and not tile.along_depth and _float_form(task) != "float":
+        bits, tile = 16, replace(tile, float_form=_float_form(task))
     may_be_few = is_free(task.pixels) and least(task.pixels) < _FEW_PIXELS
     fewer_rows = tuple(it for it in (1, 2, 4) if it < tile.rows and may_be_few)
     # A core that is shared with another thread has too few slots for a float loop's own counting.

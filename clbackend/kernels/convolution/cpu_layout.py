@@ -8,6 +8,7 @@ import numpy as np
 
 from clbackend.ir.values import INT8, Array, DType, ceil_div, round_up
 from clbackend.kernels.convolution.task import Convolution
+from clbackend.kernels.cpu.narrow_floats import words_of
 from clbackend.kernels.filtering import Layout, in_nibbles, padded
 from clbackend.kernels.target import Target
 from clbackend.kernels.window import Window
@@ -24,6 +25,7 @@ class Tile:
     # A vector's lanes are filters; or, for very few filters, eight steps of one filter's sum.
     along_depth: bool = False
     weight_bits: int = 0  # If not 0, weights are stored in so few, and widened in the kernel.
+    float_form: str = "float"  # How floats are stored, two vectors at a time.
     fewer_rows: tuple[int, ...] = ()  # Heights that have a loop of their own, for when few pixels are left.
     unrolled: int = 1  # Passes of the inner loop that are written out together.
 
@@ -90,19 +92,23 @@ def slot_steps(task: Convolution, tile: Tile) -> int:
 
 
 def layout_of(task: Convolution, tile: Tile, dtype: DType) -> Layout:
-    """Centred, as `dtype`; or with the tile's `weight_bits`, as nibbles or as int8 around `stored_zero`."""
+    """Centred, as `dtype`; or with `weight_bits`, as narrow floats, nibbles, or int8 around `stored_zero`."""
     tiles = task.phases * task.groups * ceil_div(task.filters // task.groups, tile.width)
     size, bits = tiles * slot_steps(task, tile) * tile.width * tile.pack, tile.weight_bits
 
     def arranged(flat: Array) -> Array:
         weights = _arrange(task, tile, flat)
+        if bits == 16:
+            return words_of(weights, tile.float_form, tile.lanes)
         if bits == 4:
             return in_nibbles(weights, tile.lanes * tile.pack)
         return weights + task.stored_zero if bits else weights
 
-    name = "cpu", tile.width, tile.pack, tile.along_depth, bits, task.tap_order
+    name = "cpu", tile.width, tile.pack, tile.along_depth, bits, tile.float_form, task.tap_order
     period = tile.width * task.taps * task.depth if task.groups == task.phases == 1 else 0
-    return Layout(name, arranged, size // 2 if bits == 4 else size, INT8 if bits else dtype, period)
+    return Layout(
+        name, arranged, size // 2 if bits in (4, 16) else size, INT8 if bits in (4, 8) else dtype, period
+    )
 
 
 def _arrange(task: Convolution, tile: Tile, flat: Array) -> Array:

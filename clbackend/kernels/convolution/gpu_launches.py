@@ -103,6 +103,7 @@ def tile_launches(
     scalars |= {"group_filters": group_filters, "blocks": blocks_of(task), **geometry.scalars}
     scalars |= {"weights_zero": gpu_operands.zero_points(task, scheme)[1]} if scheme.sums_x else {}
     scalars |= {"stored_zero": task.stored_zero} if scheme.is_off_centre else {}
+    scalars |= {"scaled_rows": task.pixels} if task.row_scales else {}
     outputs = tile.pixels * tile.blocks * QUAD
     yield from bounded_launches(
         template,

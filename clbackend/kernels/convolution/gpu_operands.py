@@ -53,7 +53,7 @@ class Scheme:
     sums_x: bool
     has_nibbles: bool = False  # Whether the weights are stored two to a byte.
     is_off_centre: bool = False  # Whether the kernel must take `stored_zero` from each weight.
-    block_size: int = 0  # The depth that has one scale, if any. Each nibble is then read as 16 times itself.
+    block_size: int = 0  # The depth that has one scale, if any. A nibble is then read as 16 times itself.
     scales_sums: bool = False  # Whether those multiply each turn's sums, and not the weights.
 
     @property
@@ -106,7 +106,10 @@ def scheme_for(task: Convolution, target: Target) -> Scheme:
     if task.block_scales:
         is_dot = has_bytes(task) and bool(target.dot_product)
         plain = Scheme(x, INT8, INT8 if is_dot else FLOAT32, FLOAT32, FLOAT32, step, used, False)
-        return replace(plain, has_nibbles=True, block_size=task.block_size, scales_sums=is_dot)
+        scales_sums = is_dot or bool(task.row_scales)
+        return replace(
+            plain, has_nibbles=task.has_nibbles, block_size=task.block_size, scales_sums=scales_sums
+        )
     if has_bytes(task) and task.accumulator == INT32 and target.dot_product:
         return Scheme(
             x, INT8, INT8, INT32, INT32, step, used, task.weights_zero != _shift(task.weights), has_nibbles
@@ -169,9 +172,11 @@ def zero_points(task: Convolution, scheme: Scheme) -> tuple[int, int]:
 
 
 def inputs(task: Convolution, target: Target) -> tuple[dict[str, Value], list[Work]]:
-    """`x` and, for windows, `padding`. An odd depth is filled up first, so that every load is aligned."""
+    """`x` with any scales and `padding`. An odd depth is filled up first, so that every load is aligned."""
     dtype, depth, filler = _stored_type(task, target), stored_depth(task, target), _shift(task.x)
     tables, work = {"x": task.x}, []
+    if task.row_scales:
+        tables["row_scales"] = task.row_scales
     if not task.is_pointwise:
         pixel = np.where(np.arange(depth) < task.depth, task.x_zero, filler)
         tables["padding"] = Value.constant(pixel.astype(dtype))
@@ -223,15 +228,20 @@ def pack(task: Convolution, scheme: Scheme, tap_order: Array) -> tuple[dict[str,
         (name, task.groups, tap_order.tobytes()), arrange, loads * scheme.load_size, scheme.weights, period
     )
     weights, work = source.packed_weights(layout)
-    return {"weights": weights} | ({"scales": _scales(task.block_scales)} if task.block_scales else {}), work
+    scales = (
+        {"scales": _scales(task.block_scales, 16 if task.has_nibbles else 1)} if task.block_scales else {}
+    )
+    return {"weights": weights, **scales}, work
 
 
-def _scales(scales: Value) -> Value:
-    """[panel, block of the depth, column of the panel, filter], for weights that are 16 times too large."""
+def _scales(scales: Value, excess: int) -> Value:
+    """[panel, block of the depth, column of the panel, filter], for weights `excess` times too large."""
     filters, blocks = scales.shape
     described = TensorType((ceil_div(filters, PANEL * QUAD), blocks, PANEL, QUAD), FLOAT32)
     return scales.derived(
-        described, "gpu", lambda it: [np.ascontiguousarray(_in_panels(it / 16, 1).transpose(0, 3, 1, 2))]
+        described,
+        ("gpu", excess),
+        lambda it: [np.ascontiguousarray(_in_panels(it / excess, 1).transpose(0, 3, 1, 2))],
     )
 
 

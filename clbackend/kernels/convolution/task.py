@@ -29,6 +29,7 @@ class Convolution(Filtering):
     # [filters, blocks]: the products of each block of the depth are scaled, and the sum is a float.
     # Only the GPU variants take this or `is_paired`, from the families that borrow them.
     block_scales: Value | None = None
+    row_scales: Value | None = None  # [blocks, pixels]: those of `x`, which scale the same products.
 
     @property
     def pitch(self) -> int:

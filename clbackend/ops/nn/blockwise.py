@@ -1,13 +1,14 @@
-"""FULLY_CONNECTED with int4 weights that have a scale for each block."""
+"""FULLY_CONNECTED with 4- or 8-bit weights that have a scale for each block."""
 
 from __future__ import annotations
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from clbackend.errors import UnsupportedError
-from clbackend.ir.values import FLOAT32, INT4, TensorType, Value
+from clbackend.ir.values import FLOAT32, INT4, INT8, TensorType, Value
 from clbackend.kernels.blockwise import BlockwiseProduct
+from clbackend.kernels.blockwise.codes import QuantizeBlocks
 from clbackend.kernels.expression import Result
 from clbackend.kernels.work import Work
 from clbackend.ops.helpers.accumulation import add_bias
@@ -21,7 +22,10 @@ _LARGEST_BLOCK = 2**20  # Whose sum still fits an int32.
 
 @dataclass(frozen=True)
 class BlockwiseFullyConnected(Operator):
-    """With `quantizes_input`, each row of the input is quantized with a zero point, as in LiteRT."""
+    """With `quantizes_input`, each row of the input is quantized with a zero point, as in LiteRT.
+
+    With `quantizes_blocks` instead, each of its blocks is quantized without one, as in ONNX Runtime.
+    """
 
     name = "fully_connected"
     takes_blocks = True
@@ -29,10 +33,16 @@ class BlockwiseFullyConnected(Operator):
     keep_num_dims: bool = False
     activation: str | None = None
     quantizes_input: bool = True
+    quantizes_blocks: bool = False
 
     def configure(self, x: TensorType, weights: TensorType, bias: TensorType | None = None) -> TensorType:
         require_dtype(self.name, "with blockwise weights, the input", x, [FLOAT32])
-        require_dtype(self.name, "the type of blockwise weights", weights, [INT4])
+        require_dtype(
+            self.name,
+            "the type of blockwise weights",
+            weights,
+            [INT4] if self.quantizes_input else [INT4, INT8],
+        )
         assert weights.quant and weights.quant.block_size
         if weights.quant.block_size > _LARGEST_BLOCK:
             raise UnsupportedError(f"{self.name}: a block may hold at most {_LARGEST_BLOCK:,} weights")
@@ -52,4 +62,19 @@ class BlockwiseFullyConnected(Operator):
             rows=x.size // depth,
             depth=depth,
             quantizes_rows=self.quantizes_input,
+            quantizes_blocks=self.quantizes_blocks,
         )
+
+
+@dataclass(frozen=True)
+class QuantizedBlockSums(Operator):
+    """The sum of each block of the last axis, as a product that `quantizes_blocks` sees it."""
+
+    name = "block_sums"
+    block_size: int
+
+    def configure(self, x: TensorType) -> TensorType:
+        return TensorType((*x.shape[:-1], x.shape[-1] // self.block_size), FLOAT32)
+
+    def lower(self, y: Value, x: Value) -> Iterator[Work]:
+        yield replace(QuantizeBlocks.of(x, x.shape[-1], self.block_size), sums=y)

@@ -38,6 +38,16 @@ def _nibbles(_):
     return _case(graph, [random_array(graph.rng, (5, 32), np.float32)])
 
 
+def _block_codes(_):
+    graph, sizes = OnnxGraph(), {"K": 64, "N": 19, "block_size": 32, "accuracy_level": 4}
+    x, scales = graph.input([5, 64]), graph.rng.uniform(-1, 1, 38).astype(np.float16).astype(np.float32)
+    for bits in (4, 8):
+        weights = random_array(graph.rng, (19, 2, 4 * bits), np.uint8)
+        graph.output(graph("MatMulNBits", x, weights, scales, domain="com.microsoft", bits=bits, **sizes))
+    return _case(graph, [random_array(graph.rng, (5, 64), np.float32)])
+
+
+CORPUS["codes of blocks"] = _block_codes
 CORPUS["plain functions"], CORPUS["floats times nibbles"] = _pointwise, _nibbles
 
 

@@ -13,11 +13,12 @@ from clbackend.importers.onnx.operators.indexed import from_start
 from clbackend.importers.onnx.operators.products import matmul
 from clbackend.importers.onnx.operators.slicing import padded
 from clbackend.ir.quant import Quant
-from clbackend.ir.values import FLOAT32, INT4, INT32, INT64, UINT8, Array, TensorType, Value, ceil_div
+from clbackend.ir.values import FLOAT32, INT4, INT8, INT32, INT64, UINT8, Array, TensorType, Value, ceil_div
 from clbackend.ops.movement.gather import Gather
-from clbackend.ops.nn.blockwise import BlockwiseFullyConnected
+from clbackend.ops.nn.blockwise import BlockwiseFullyConnected, QuantizedBlockSums
 
 _ROWS_AT_ONCE = 1024  # That the host unpacks, which bounds its temporary arrays.
+_QUANTIZED_BLOCKS = (16, 32, 64, 128, 256)
 
 
 def _fields(stored: Array, bits: int) -> Array:
@@ -33,11 +34,12 @@ def _zero_points(node: OnnxNode, bits: int, filters: int, blocks: int) -> Array:
     return (_fields(rows, bits)[:, :blocks] if given.dtype == UINT8 else rows).astype(FLOAT32)
 
 
-def _nibbles(filters: int, stored: Array) -> Iterator[Array]:
-    """Each less 8, as an int4."""
+def _centered(filters: int, bits: int, stored: Array) -> Iterator[Array]:
+    """Each less the usual zero point, as an int8, or as an int4 where that holds it."""
     rows = stored.reshape(filters, -1)
     for start in range(0, filters, _ROWS_AT_ONCE):
-        yield (_fields(rows[start : start + _ROWS_AT_ONCE], 4) ^ 8).view(INT4)
+        signed = _fields(rows[start : start + _ROWS_AT_ONCE], bits) - np.uint8(2 ** (bits - 1))
+        yield signed.view(INT8) if bits == 8 else (signed & 15).view(INT4)
 
 
 def _matmul_n_bits(node: OnnxNode) -> Value:
@@ -55,22 +57,21 @@ def _matmul_n_bits(node: OnnxNode) -> Value:
         padded(node, x, [*[(0, 0)] * (len(x.shape) - 1), (0, blocks * size - depth)]),
         (filters, blocks * size),
     )
-    if bits != 4:
-        steps = (
-            _fields(stored.data.reshape(filters, -1), bits).reshape(filters, blocks, size) - zeros[..., None]
-        )
-        weights = Value.constant((steps * scales[..., None].astype(FLOAT32)).reshape(shape))
-        return node.scaled(matmul(node, x, weights, adj_y=True), None, node.optional(5))
-    described = TensorType(shape, INT4, Quant(scales, block_size=size))
-    weights = stored.derived(described, ("nibbles", filters), partial(_nibbles, filters))
-    y = node.apply(BlockwiseFullyConnected(True, quantizes_input=False), x, weights, node.widened_optional(5))
-    if (zeros == 8).all():
+    described = TensorType(shape, INT8 if bits == 8 else INT4, Quant(scales, block_size=size))
+    weights = stored.derived(described, ("centered", filters, bits), partial(_centered, filters, bits))
+    # ONNX Runtime's integer kernels take no others, and the file is judged by what those give.
+    quantizes = node.option("accuracy_level") == 4 and size in _QUANTIZED_BLOCKS
+    product = BlockwiseFullyConnected(True, quantizes_input=False, quantizes_blocks=quantizes)
+    y = node.apply(product, x, weights, node.widened_optional(5))
+    if not (offsets := 2 ** (bits - 1) - zeros).any():
         return y
-    sums = node.reshape(
-        node.reduce("sum", node.reshape(x, (*x.shape[:-1], blocks, size)), [-1]), (*x.shape[:-1], blocks)
-    )
+    if quantizes:
+        sums = node.apply(QuantizedBlockSums(size), x)
+    else:
+        by_block = node.reshape(x, (*x.shape[:-1], blocks, size))
+        sums = node.reshape(node.reduce("sum", by_block, [-1]), by_block.shape[:-1])
     return node.compute(
-        "add", y, matmul(node, sums, Value.constant((8 - zeros) * scales.astype(FLOAT32)), adj_y=True)
+        "add", y, matmul(node, sums, Value.constant(offsets * scales.astype(FLOAT32)), adj_y=True)
     )
 
 
