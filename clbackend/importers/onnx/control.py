@@ -11,6 +11,7 @@ import numpy as np
 from clbackend.errors import ModelError, ShapeError
 from clbackend.importers.onnx.file import OnnxOperator
 from clbackend.importers.onnx.node import OnnxNode, Reader, expansion
+from clbackend.ir.constants import Constant
 from clbackend.ir.module import Branches, Declaration, Function, Loop, Operation
 from clbackend.ir.values import BOOL, INT64, DType, Value
 from clbackend.ops.builder import as_value
@@ -47,7 +48,7 @@ class _Writer:
 
 
 class ControlFlow:
-    """A loop carries its count of turns, its condition, its limit and its body's other inputs.
+    """A loop carries its count of turns, its limit and its body's other inputs.
 
     Each of the body's scan outputs is a stack.
     """
@@ -74,9 +75,8 @@ class ControlFlow:
     def _loop(self, outer: _Writer, body: Function, own: int) -> None:
         operator = outer.operator
         self._check_outputs(operator, len(body.outputs) - 1, own - 2)
-        limit = outer.add(partial(_scalar_or, np.iinfo(INT64).max), operator.inputs[:1], INT64)
-        condition = outer.add(partial(_scalar_or, True), operator.inputs[1:2], BOOL)
-        self._repeat(outer, body, limit, condition, operator.inputs[2:], own - 2, operator.outputs)
+        limit = outer.add(_limit, operator.inputs[:1], INT64)
+        self._repeat(outer, body, limit, operator.inputs[1], operator.inputs[2:], own - 2, operator.outputs)
 
     def _scan(self, outer: _Writer, body: Function, own: int) -> None:
         operator = outer.operator
@@ -103,7 +103,7 @@ class ControlFlow:
             outer,
             body,
             outer.add(_common_length, sequences, INT64),
-            outer.add(partial(_scalar_or, True), [], BOOL),
+            None,
             [*operator.inputs[:states], *sequences, *operator.inputs[own:]],
             states,
             [*operator.outputs[:states], *stacks],
@@ -116,7 +116,7 @@ class ControlFlow:
         outer: _Writer,
         body: Function,
         limit: int,
-        condition: int,
+        condition: int | None,
         given: Sequence[int | None],
         changing: int,
         outputs: Sequence[int],
@@ -126,26 +126,22 @@ class ControlFlow:
         turn, was_going_on, *carried = body.inputs
         goes_on, *results = body.outputs
         rows, own_limit = results[changing:], inner.declare(INT64)
-        counters = (
-            inner.add(lambda node: node.compute("add", node.input(0), 1), [turn], INT64),
-            inner.add(partial(_scalar_or, True), [goes_on], BOOL),
-            own_limit,
+        inner.tensors[was_going_on] = replace(
+            body.tensors[was_going_on], shape=(), dtype=BOOL, contents=Constant.of(np.array(True))
         )
-        following = *counters, *results[:changing], *carried[changing:]
-        inputs = turn, was_going_on, own_limit, *carried
-        gives = inner.add(_goes_on, counters, BOOL), *following, *rows
-        action = Loop(
-            self._add(Function(inner.tensors, inner.operations, inputs, gives)), len(inputs), limit=2
-        )
+        counters = inner.add(lambda node: node.compute("add", node.input(0), 1), [turn], INT64), own_limit
+        verdict = inner.add(_goes_on, [*counters, goes_on], BOOL)
+        takes = turn, own_limit, *carried
+        gives = verdict, *counters, *results[:changing], *carried[changing:], *rows
+        action = Loop(self._add(Function(inner.tensors, inner.operations, takes, gives)), len(takes), limit=1)
 
         first_turn = outer.add(
             lambda _: Value.constant(np.zeros(body.tensors[turn].shape[:1], INT64)), [], INT64
         )
-        first = first_turn, condition, limit
         empty = [
             outer.add(partial(_empty_stack, body.tensors[it]), [], body.tensors[it].dtype) for it in rows
         ]
-        starts = outer.add(_goes_on, first, BOOL), *first, *given, *empty
+        starts = outer.add(_goes_on, [first_turn, limit, condition], BOOL), first_turn, limit, *given, *empty
         ends = (
             *outer.like([inner.tensors[it] for it in counters]),
             *outputs[:changing],
@@ -165,12 +161,14 @@ class ControlFlow:
             raise ModelError(f"operator {operator.label}: its outputs are not those of its graph")
 
 
-def _scalar_or(default: int, node: OnnxNode) -> Value:
-    return node.reshape(node.optional(0) or as_value(default, node.out_dtype), ())
+def _limit(node: OnnxNode) -> Value:
+    return node.reshape(node.optional(0) or as_value(np.iinfo(INT64).max, INT64), ())
 
 
 def _goes_on(node: OnnxNode) -> Value:
-    return node.compute("both", node.compute("is_less", node.input(0), node.input(2)), node.input(1))
+    """Of the count of turns, the limit, and the condition, which may be left out."""
+    is_below = node.compute("is_less", node.input(0), node.input(1))
+    return node.compute("both", is_below, node.reshape(node.input(2), ())) if node.optional(2) else is_below
 
 
 def _empty_stack(element: Declaration, node: OnnxNode) -> Value:
