@@ -8,14 +8,14 @@ from typing import Any
 from onnx import TensorProto, helper
 
 
-def make_weights_unsigned(graph: Any, node: Any, positions: Iterable[int]) -> None:
+def make_weights_unsigned(graph: Any, node: Any, positions: Collection[int]) -> None:
     """Without VNNI, ONNX Runtime's sums of uint8 times int8 saturate. Those of two uint8 are exact.
 
-    `positions` are of the weights and of their zero point.
+    `positions` are of the weights and of their zero points.
     """
     prefix = f"{node.output[0]} unsigned"
     graph.initializer.append(helper.make_tensor(half := f"{prefix} 128", TensorProto.INT32, (), [128]))
-    node.input.extend([""] * (4 - len(node.input)))
+    node.input.extend([""] * (max(positions) + 1 - len(node.input)))
     for position in positions:
         wide, moved, unsigned = (f"{prefix} {position} {step}" for step in range(3))
         if given := node.input[position]:

@@ -13,14 +13,21 @@ from clbackend.child import Child, ChildError
 from clbackend.errors import UnsupportedError
 from clbackend.importers.onnx.file import OnnxFile
 from clbackend.ir.dtypes import kind_of
-from clbackend.ir.values import FLOAT16, INT8, UINT8, Array
+from clbackend.ir.values import FLOAT16, INT8, Array
 from clbackend.substitution.finder import import_original
 from clbackend.verification.judge import Reference, Tensors
 
 _DRAWING = ("Bernoulli", "Multinomial", "Random")
-# The positions of the weights and of their zero point.
-_BYTE_PRODUCTS = {"MatMulInteger": (1, 3), "QGemm": (3, 5), "QLinearConv": (3, 5), "QLinearMatMul": (3, 5)}
-_QUANTIZING = ("QuantizeLinear", "Round")
+# The positions of the weights and of their zero points.
+_BYTE_PRODUCTS = {
+    **dict.fromkeys(("QGemm", "QLinearConv", "QLinearMatMul"), (3, 5)),
+    "DynamicQuantizeLSTM": (1, 9, 2, 11),
+    "DynamicQuantizeMatMul": (1, 3),
+    "MatMulInteger": (1, 3),
+    "MatMulIntegerToFloat": (1, 5),
+    "QAttention": (1, 7),
+}
+_QUANTIZING = ("DynamicQuantizeLSTM", "DynamicQuantizeMatMul", "QuantizeLinear", "Round")
 
 
 @dataclass(frozen=True, eq=False)
@@ -59,7 +66,8 @@ class OnnxReference(Reference):
             main.tensors[it.outputs[0]].name
             for it in main.operators
             if (positions := _BYTE_PRODUCTS.get(it.name.rpartition(".")[2]))
-            and [main.tensors[it.inputs[at] or 0].dtype for at in (0, positions[0])] == [UINT8, INT8]
+            and main.tensors[it.inputs[0] or 0].dtype != INT8  # Floats are quantized to uint8.
+            and main.tensors[it.inputs[positions[0]] or 0].dtype == INT8
         ]
         self._children: dict[_Run, Child] = {}
 

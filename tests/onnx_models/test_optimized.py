@@ -83,6 +83,42 @@ def test_attention_with_every_kind_of_mask_and_cache(cpu):
     graph.check(call(3, 2), call(4, 0), call(5, 7), context=cpu)
 
 
+def test_the_standards_attention_is_fused_at_any_length(cpu):
+    graph = OnnxGraph(23)
+    x, past = graph.input([1, "new", 64]), graph.input([1, 2, "past", 16])
+    mask, keys = graph.input([1, 1, "new", "all"], bool), graph("Slice", x, [0], [32], [2])
+    heads = {"q_num_heads": 4, "kv_num_heads": 2, "is_causal": 1}
+    graph.output(*graph("Attention", x, keys, keys, mask, past, past, outputs=3, **heads))
+    calls = [
+        [(1, n, 64), (1, 2, p, 16), graph.rng.random((1, 1, n, n + p)) < 0.7] for n, p in ((5, 3), (20, 7))
+    ]
+    calls[0][2][0, 0, 1] = False
+    model = graph.check(calls[0], context=cpu)
+    with new_programs(cpu) as built:
+        graph.check(calls[1], model=model)
+    assert not built
+    assert any(step.kernel.startswith("attention") for step in model.plan())
+
+
+@pytest.mark.parametrize(
+    ("is_bidirectional", "buckets"),
+    [
+        (1, {-200: 15, -16: 10, -15: 9, -7: 7, 0: 0, 1: 17, 32: 28, 91: 31}),
+        (0, {-200: 31, -19: 17, -18: 16, 5: 0}),
+    ],
+)
+def test_t5s_bias_has_a_bucket_for_each_distance(is_bidirectional, buckets, cpu):
+    graph, own = with_own()
+    length, table = graph("Size", graph.input(["length"])), np.arange(64, dtype=np.float32).reshape(32, 2)
+    graph.output(
+        own(
+            "RelativePositionBias", table, length, length, max_distance=128, is_bidirectional=is_bidirectional
+        )
+    )
+    (bias,) = clb.load(graph.build(), context=cpu)(np.zeros(300, np.float32))
+    assert {ahead: bias[0, 1, 200, 200 + ahead] - 32 for ahead in buckets} == buckets
+
+
 def test_quantized_transformers(cpu):
     graph, own = with_own()
     x, ids = graph.input([2, "length", 16]), graph.input([2, "length"], np.int32)

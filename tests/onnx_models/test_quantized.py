@@ -140,5 +140,11 @@ def test_matmul_n_bits(context):
 def test_verify_has_a_reference_whose_sums_do_not_saturate():
     graph = OnnxGraph()
     graph.output(graph("MatMulInteger", graph.input([2, 64], np.uint8), np.full((64, 16), 127, np.int8)))
+    x, own = graph.input([1, 1, 64]), {"domain": "com.microsoft"}
+    weights, scales = np.full((64, 16), 127, np.int8), np.full(16, 1e-4, np.float32)
+    graph.output(graph("DynamicQuantizeMatMul", x, weights, scales, **own))
+    layer = weights[None], weights[None, :4], *[""] * 5, *(scales[:1], np.int8([0])) * 2
+    graph.output(graph("DynamicQuantizeLSTM", x, *layer, hidden_size=4, direction="forward", **own))
+    inputs = np.full((2, 64), 255, np.uint8), np.ones((1, 1, 64), np.float32)
     with closing(Verifier(Network(read_model(graph.build())), context_for("cpu"))) as verifier:
-        assert not verifier.compare([np.full((2, 64), 255, np.uint8)]).differences
+        assert not verifier.compare(inputs).differences

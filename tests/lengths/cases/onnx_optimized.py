@@ -55,6 +55,7 @@ own(
     ],
     hidden_size=6,
 )
+own("RelativePositionBias", lambda n: [weights(8, 2), longs(n), longs(n)], max_distance=9)
 own("DynamicQuantizeMatMul", lambda n: [x(n, 20), weights(20, 9, dtype=I1), *SIGNED_GRID])
 own("MatMulIntegerToFloat", lambda n: [unsigned(n, 20), weights(20, 9, dtype=I1), GRID[0], SIGNED_GRID[0]])
 own(

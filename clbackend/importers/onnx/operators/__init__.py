@@ -7,6 +7,7 @@ from clbackend.importers.onnx.node import Counted, Reader
 from clbackend.importers.onnx.operators import (
     activations,
     arithmetic,
+    attention,
     blockwise,
     contributed,
     convolution,
@@ -36,7 +37,7 @@ from clbackend.importers.onnx.operators import (
 _MODULES = (
     *(activations, arithmetic, convolution, counted, einsum, indexed, norms, pooling, products, quantized),
     *(contributed, fused, random, recurrent, reductions, resize, sampling, shapes, signal, slicing),
-    *(blockwise, decoders, dynamic, encoders, experimental, sequences),
+    *(attention, blockwise, decoders, dynamic, encoders, experimental, sequences),
 )
 READERS: dict[str, Reader | Counted] = {
     name: it for module in _MODULES for name, it in module.READERS.items()

@@ -7,8 +7,10 @@ from collections.abc import Callable
 
 import numpy as np
 
+from clbackend import limits
 from clbackend.errors import ShapeError, UnsupportedError
 from clbackend.importers.onnx.node import OnnxNode, Reader
+from clbackend.importers.onnx.operators.attention import by_head, heads_joined, scores_of
 from clbackend.importers.onnx.operators.contributed import real
 from clbackend.importers.onnx.operators.dynamic import Quantized, scaled_product
 from clbackend.importers.onnx.operators.norms import standardized
@@ -19,6 +21,7 @@ from clbackend.ops.movement.gather import Gather
 from clbackend.ops.movement.join import Pack
 from clbackend.ops.reductions.softmax import Softmax
 
+_MOST_DISTANCES = 2**20
 _LOWEST = float(np.finfo(FLOAT32).min)
 
 
@@ -47,9 +50,7 @@ def _quantized_embedded(node: OnnxNode) -> list[Value]:
 
 
 def _heads(node: OnnxNode, x: Value) -> Value:
-    """[batch, heads, length, depth], from [batch, length, heads * depth]."""
-    (batch, length, width), heads = x.shape, node.option("num_heads")
-    return node.moved(node.reshape(x, (batch, length, heads, width // heads)), 2, 1)
+    return by_head(node, x, node.option("num_heads"))
 
 
 def _is_seen(node: OnnxNode, mask: Value, batch: int, keys: int) -> Value:
@@ -80,7 +81,7 @@ def _attended(
 ) -> list[Value]:
     """From the heads of queries, keys and values. Gives the result, all keys and values, and the scores."""
     queries, keys, values = operands
-    (batch, heads, length, depth), new = queries.shape, keys.shape[2]
+    (batch, _, length, _), new = queries.shape, keys.shape[2]
     if past:
         keys, values = node.join([past[0], keys], 2), node.join([past[1], values], 2)
     total, penalty = keys.shape[2], None
@@ -88,11 +89,8 @@ def _attended(
         penalty = node.choose(_is_seen(node, mask, batch, total), 0, node.option("mask_filter_value", -1e4))
     if node.option("unidirectional"):
         penalty = node.choose(_is_later(node, length, total - new, total), _LOWEST, penalty or 0)
-    scores = matmul(node, queries, keys, adj_y=True)
-    scores = node.scaled(scores, node.option("scale") or 1 / math.sqrt(depth), bias)
-    scores = node.scaled(scores, None, penalty)
-    mixed = node.moved(matmul(node, node.apply(Softmax(), scores), values), 1, 2)
-    return [node.reshape(mixed, (batch, length, heads * values.shape[3])), keys, values, scores]
+    scores = node.scaled(node.scaled(scores_of(node, queries, keys), None, bias), None, penalty)
+    return [heads_joined(node, matmul(node, node.apply(Softmax(), scores), values)), keys, values, scores]
 
 
 def _self_attention(
@@ -143,11 +141,34 @@ def _multi_head_attention(node: OnnxNode) -> list[Value]:
     return _attended(node, operands, past, node.optional(4), node.optional(5))
 
 
+def _relative_position_bias(node: OnnxNode) -> Value:
+    """T5's. Near distances have a bucket each, and far ones share buckets that widen in proportion."""
+    table, queries, keys = node.widened(0), node.number(1), node.number(2)
+    (buckets, heads), farthest = table.shape, node.option("max_distance")
+    limits.check_limit("it", farthest, "distances", _MOST_DISTANCES)
+    ahead = np.arange(-farthest, farthest + 1)
+    if node.option("is_bidirectional"):
+        count = buckets // 2
+        distances, firsts = np.abs(ahead), np.where(ahead > 0, count, 0)
+    else:
+        count, distances, firsts = buckets, np.maximum(-ahead, 0), np.zeros_like(ahead)
+    near = count // 2
+    widths = np.log(np.maximum(distances, near).astype(FLOAT32) / near) / math.log(farthest / near)
+    far = np.minimum(near + (widths * (count - near)).astype(int), count - 1)
+    by_distance = Value.constant((firsts + np.where(distances < near, distances, far)).astype(INT32))
+    # The optimizer stores the table transposed, under the shape that it had.
+    biases = node.apply(Gather(1), node.reshape(table, (heads, buckets)), by_distance)
+    gaps = node.compute("sub", *(node.positions((queries, keys), axis) for axis in (1, 0)))
+    places = node.scaled(node.clip(gaps, -farthest, farthest), None, farthest)
+    return node.reshape(node.apply(Gather(1), biases, places), (1, heads, queries, keys))
+
+
 _READERS: dict[str, Reader] = {
     "Attention": _attention,
     "EmbedLayerNormalization": lambda node: _embedded(node, lambda _, x: x, node.optional(8)),
     "MultiHeadAttention": _multi_head_attention,
     "QAttention": _quantized_attention,
     "QEmbedLayerNormalization": _quantized_embedded,
+    "RelativePositionBias": _relative_position_bias,
 }
 READERS = {f"com.microsoft.{name}": it for name, it in _READERS.items()}
