@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import stat
+from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
 
@@ -13,21 +14,22 @@ _MOST_LINKS = 40  # As many as Linux follows.
 
 
 def write_atomically(
-    path: FilePath, content: bytes, *, durable: bool = False, mode: int | None = None
+    path: FilePath, content: bytes | Iterable[bytes], *, durable: bool = False, mode: int | None = None
 ) -> None:
     """Readers see the old content or the new if this process is killed, or with `durable` the power fails.
 
     An earlier file's permissions stay, and so does a symbolic link. A stream is simply written to.
     With a `mode`, whatever had the name gives way to a new file with that mode, less the umask.
     """
+    chunks = [content] if isinstance(content, bytes) else content
     try:
         if mode is not None:
-            _replace(Path(path), content, durable, mode)
+            _replace(Path(path), chunks, durable, mode)
         elif is_stream(path):
             with open(path, "ab") as stream:
-                stream.write(content)
+                stream.writelines(chunks)
         else:
-            _replace(Path(os.path.realpath(path)), content, durable, None)
+            _replace(Path(os.path.realpath(path)), chunks, durable, None)
     except OSError as error:  # It names the temporary file, or none.
         raise OSError(error.errno, error.strerror, os.fspath(path)) from error
 
@@ -49,7 +51,7 @@ def descriptor_named(path: FilePath) -> int | None:
     return None
 
 
-def _replace(path: Path, content: bytes, durable: bool, mode: int | None) -> None:
+def _replace(path: Path, chunks: Iterable[bytes], durable: bool, mode: int | None) -> None:
     def create(name: str, flags: int) -> int:
         return os.open(name, flags, 0o666 if mode is None else mode)  # Unlike tempfile, this heeds the umask.
 
@@ -59,7 +61,7 @@ def _replace(path: Path, content: bytes, durable: bool, mode: int | None) -> Non
             if mode is None:
                 with suppress(FileNotFoundError):
                     _copy_access(path.stat(), file.fileno())
-            file.write(content)
+            file.writelines(chunks)
             if durable:
                 file.flush()
                 os.fsync(file.fileno())

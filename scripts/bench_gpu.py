@@ -24,7 +24,7 @@ import numpy as np
 from benchmarking import describe, print_header, print_row, seconds, time_in_blocks
 
 import clbackend as clb
-from clbackend.api.model import latest_calls, network_of
+from clbackend.api.model import inspected_calls, network_of
 from clbackend.cli.inputs import given_or_seeded
 from clbackend.ir.values import Array
 from clbackend.tolerance import relative_error
@@ -195,8 +195,8 @@ def step_times(decode: Callable[..., tuple[Array, Any]], prompt: Feed, feeds: li
 def print_costliest(model: clb.Model, count: int) -> None:
     """By the device's clock, with equal kernels that give equal outputs added up."""
     groups = defaultdict(list)
-    for executable, plan, _ in latest_calls(model):
-        for it in profile(executable, plan, 3):
+    for call in inspected_calls(model):
+        for it in profile(call, 3):
             groups[it.step.name, " ".join(map(str, it.outputs))].append(it.seconds * 1e6)
     print(f"{sum(map(sum, groups.values())):12.1f} us in kernels")
     for (kernel, outputs), times in sorted(groups.items(), key=lambda it: -sum(it[1]))[:count]:

@@ -18,13 +18,12 @@ from pathlib import Path
 from bench_ops import OPERATORS
 from benchmarking import print_header, print_row
 
-from clbackend.api.model_plan import model_recipe
 from clbackend.api.network import Network
-from clbackend.compiler.recipe import Recipe, Step
+from clbackend.api.offline import model_selection, plan_of
 from clbackend.compiler.schedule import Graph
+from clbackend.compiler.selection import Selection, Step
 from clbackend.errors import Error, ShapeError
 from clbackend.importers.reader import read_model
-from clbackend.ir.dimensions import STATIC
 from clbackend.ir.values import Shape
 from clbackend.kernels.variants import Selector
 from clbackend.kernels.work import Kernel, Launch
@@ -62,9 +61,9 @@ def graphs_of(model: Path | bytes, wanted: Sequence[tuple[str, Shape]]) -> list[
     return graphs.likely_graphs(0, shapes)
 
 
-def steps_by_kernel(recipes: Sequence[Recipe]) -> dict[Kernel, list[Step]]:
+def steps_by_kernel(selections: Sequence[Selection]) -> dict[Kernel, list[Step]]:
     found = defaultdict(list)
-    for step in chain(*(recipe.steps for recipe in recipes)):
+    for step in chain(*(selection.steps for selection in selections)):
         if isinstance(step.action, Launch):
             found[step.action.kernel].append(step)
     return found
@@ -97,12 +96,12 @@ def cost_cells(steps: list[Step], cost: Cost, printed: str) -> Iterator[str]:
 
 
 def report_kernels(
-    title: str, recipes: Sequence[Recipe], compiler: Compiler, options: argparse.Namespace
+    title: str, selections: Sequence[Selection], compiler: Compiler, options: argparse.Namespace
 ) -> None:
-    target, is_mali = recipes[0].target, isinstance(compiler, Mali)
+    target, is_mali = selections[0].target, isinstance(compiler, Mali)
     total, spilling, built, left_out = Cost(), 0, 0, 0
     print_header(title, *RESOURCES, *(COSTS if is_mali else LOOP if compiler.syntax else ()))
-    for index, (kernel, steps) in enumerate(steps_by_kernel(recipes).items()):
+    for index, (kernel, steps) in enumerate(steps_by_kernel(selections).items()):
         if options.only not in (name := kernel_name(kernel, index)):
             continue
         printed = compiler.listing(source := render([kernel], target))
@@ -130,7 +129,7 @@ def report_kernels(
         print_row(*cells)
     print(f"\n{title}: {spilling} of {built} kernels spill" + f" ({left_out} more left out)" * bool(left_out))
     if is_mali and not options.only:
-        tasks = {task for recipe in recipes for task in recipe.tasks}
+        tasks = {task for selection in selections for task in selection.tasks}
         floor = sum(fewest_instructions(task, target) for task in tasks)
         over = f", {total.instructions / floor:.2f} times the floor," if floor else ""
         print(
@@ -144,13 +143,13 @@ def report(
     target = replace(compiler.target, use_fp16=options.precision == "fp16")
     target = replace(target, dot_product=None) if options.without_dot else target
     graphs = [graph for model in models for graph in graphs_of(model, options.shape)]
-    recipes = [model_recipe(graph, Selector(target)) for graph in graphs]
-    if not (launches := sum(len(recipe.commands_at(STATIC)) for recipe in recipes)):
+    selections = [model_selection(graph, Selector(target)) for graph in graphs]
+    if not (launches := sum(len(plan_of(selection)) for selection in selections)):
         print(f"\n{title}: no kernels, or the file does not fix the shapes that decide them")
         return
-    report_kernels(title, recipes, compiler, options)
-    moved = sum(step.bytes_moved for recipe in recipes for step in recipe.steps)
-    least = sum(fewest_bytes(recipe.schedule) for recipe in recipes)
+    report_kernels(title, selections, compiler, options)
+    moved = sum(step.bytes_moved for selection in selections for step in selection.steps)
+    least = sum(fewest_bytes(selection.schedule) for selection in selections)
     print(f"{launches} launches move {moved / 1e6:,.1f} MB, {moved / least:.2f} times the minimum")
 
 

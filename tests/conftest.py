@@ -7,11 +7,16 @@ import numpy as np
 import pytest
 from hypothesis import HealthCheck, settings
 
+from clbackend.api import network
+from clbackend.execution.library import Library
+from clbackend.importers import source
 from clbackend.kernels.target import TARGET_NAMES
+from clbackend.runtime import store
 from clbackend.runtime.opencl import cl
 from clbackend.runtime.opencl.memory import Pool, as_bytes
 from clbackend.runtime.pocl.host_memory import NewArrays
 from tests.support.devices import new_context
+from tests.support.earlier_loads import forget_earlier_loads
 
 # Parallel test processes share the cores, and a developer's tuning file must not decide what is tested.
 os.environ.setdefault("CLBACKEND_PIN_THREADS", "0")
@@ -58,10 +63,27 @@ def poisoned_memory(monkeypatch):
         pool._commands.add(cl.enqueue_fill_buffer(pool._queue, block.buffer, np.uint8(0x7B), 0, block.nbytes))
         return block
 
-    def poisoned_result(results):
-        array, address = new_result(results)
+    def poisoned_result(results, described):
+        array, address = new_result(results, described)
         as_bytes(array)[:] = 0x7B
         return array, address
 
     monkeypatch.setattr(NewArrays, "new", poisoned_result)
     monkeypatch.setattr(Pool, "allocate", poisoned)
+
+
+@pytest.fixture
+def earlier_loads(monkeypatch, tmp_path):
+    """Lets a test be served what it has compiled itself, from a store of its own."""
+    monkeypatch.setattr(store, "store_folder", lambda: tmp_path / "store")
+    forget_earlier_loads()
+
+
+@pytest.fixture(autouse=True)
+def fresh_compilations(request, monkeypatch):
+    """Tests change thresholds and limits between two loads, so by default each load compiles."""
+    if "earlier_loads" not in request.fixturenames:
+        monkeypatch.setattr(source, "store_limit", lambda: 0)
+        monkeypatch.setattr(network, "_described_earlier", lambda _: None)
+        monkeypatch.setattr(Library, "let_linger", lambda *_: None)
+        forget_earlier_loads()

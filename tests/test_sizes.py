@@ -9,7 +9,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from clbackend.ir.dimensions import Dimensions
-from clbackend.ir.size_programs import SizeList
+from clbackend.ir.size_programs import SizeWriter
 from clbackend.ir.sizes import divides, fixed, is_free, key_of, known_equal, larger, least, reaches, smaller
 
 LENGTHS = st.tuples(st.integers(1, 12), st.integers(1, 12))
@@ -52,7 +52,9 @@ def test_arithmetic_agrees_with_ints_wherever_the_conditions_hold(formula, examp
     for call in (example, *others):
         if sizes := dimensions.sizes_for(call):
             assert sizes(size) == value_of(formula, *call) >= least(size)
-            assert SizeList([7, size, size])(sizes.atom_values).tolist() == [7, sizes(size), sizes(size)]
+            writer = SizeWriter()
+            listed = writer.size_list([7, size, size])
+            assert listed(writer.program(sizes.atom_values)).tolist() == [7, sizes(size), sizes(size)]
 
 
 QUESTIONS = (

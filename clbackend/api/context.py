@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 from dataclasses import replace
-from typing import Any
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
 
 from clbackend import idle_notice
 from clbackend.errors import DeviceError
-from clbackend.execution.operators import CompiledOperators
 from clbackend.finalizers import WeakSet
 from clbackend.kernels.variants import Selector
 from clbackend.runtime.opencl.devices import Device
@@ -16,6 +16,9 @@ from clbackend.runtime.opencl.selection import open_engine
 from clbackend.runtime.process import check_process
 from clbackend.threads import new_reentrant_lock
 from clbackend.tuning.files import load_choices
+
+if TYPE_CHECKING:
+    from clbackend.execution.operators import CompiledOperators
 
 
 class Context:
@@ -32,7 +35,6 @@ class Context:
         self._engine = open_engine(device, target)
         self._engine.shares_queue = device is self._engine.queue
         self._tuned = load_choices(self._engine.device, self._engine.target)
-        self._operators = CompiledOperators(self._engine, selector_of(self))
         _open_contexts.add(self)
         idle_notice.cancel()
 
@@ -56,8 +58,15 @@ class Context:
 
     def close(self) -> None:
         """Finish, and release pooled memory and programs. Tensors and models here can no longer be used."""
-        self._operators.clear()
+        vars(self).pop("_operators", None)
         self._engine.close()
+
+    @cached_property
+    def _operators(self) -> CompiledOperators:
+        """Only eager calls need the compiler, which takes a while to import."""
+        from clbackend.execution.operators import CompiledOperators
+
+        return CompiledOperators(self._engine, selector_of(self))
 
     def __enter__(self) -> Context:
         return self

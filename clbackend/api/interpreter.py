@@ -12,7 +12,7 @@ from clbackend.api.context import Context, resolve
 from clbackend.api.interpreter_subgraph import Details, InterpreterError, SubgraphTensors
 from clbackend.api.network import Network
 from clbackend.errors import ModelError, ShapeError, UnsupportedError
-from clbackend.importers.reader import read_model
+from clbackend.importers.source import ModelSource
 from clbackend.ir.values import Array
 
 
@@ -61,11 +61,12 @@ class Interpreter:
         if not source or (model_path and model_content):
             raise ModelError("give either model_path or model_content")
         try:
-            if (file := read_model(source)).format == "onnx":
+            if (opened := ModelSource(source, is_parsed=True)).format == "onnx":
                 raise ModelError("this is an ONNX model; use clb.load, or clbackend.onnxruntime")
-            network = Network(file)
+            network = Network(opened)
         except UnsupportedError as error:
             raise RefusedModelError(str(error)) from error
+        network.keep()
         if context is not None:
             resolve(context)  # Refuses what is not a Context.
         compiled = cache(

@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 import operator
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import cached_property
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -14,13 +14,16 @@ from clbackend.api.translation import Translation
 from clbackend.errors import Error, ShapeError
 from clbackend.execution.function import Call
 from clbackend.execution.model import CompiledModel
-from clbackend.finalizers import WeakSet
-from clbackend.importers.model_file import FileTensor, Subgraph
-from clbackend.importers.tflite.sparsity import Sparsity
+from clbackend.execution.plan import Plan
+from clbackend.finalizers import WeakKeys, WeakSet
 from clbackend.ir.dtypes import is_narrow
 from clbackend.ir.state import Variable
-from clbackend.ir.values import Array, Shape
+from clbackend.ir.values import Array, Shape, Value
 from clbackend.text import printable
+
+if TYPE_CHECKING:
+    from clbackend.importers.model_file import FileTensor, Subgraph
+    from clbackend.importers.tflite.sparsity import Sparsity
 
 Details = dict[str, Any]
 
@@ -49,6 +52,7 @@ class SubgraphTensors:
             it.dtype is not None and is_narrow(it.dtype) for it in self.subgraph.tensors
         )
         self._calls: Sequence[Call] = ()
+        self._values: WeakKeys[Plan, Mapping[int, Value]] = WeakKeys()
         self._is_allocated = False
 
     @cached_property
@@ -192,7 +196,7 @@ class SubgraphTensors:
             raise ShapeError(f"tensor {index} has no contents: call allocate_tensors() first")
         if tensor.is_variable:
             return _read_only(self._compiled.read_state(self._state(index)))
-        value = next((it.graph.values[index] for it in self._calls if index in it.graph.values), None)
+        value = next((it[index] for it in map(self._values_of, self._calls) if index in it), None)
         if value is None or not value.is_constant:
             raise ShapeError(
                 f"tensor {index} has no contents: inner tensors are kept only after invoke(), "
@@ -204,9 +208,19 @@ class SubgraphTensors:
         if index in self._input_shapes:
             return self._input_shapes[index]
         for call in self._calls:
-            if index in call.graph.values:
-                return call.plan.sizes.shape(call.graph.values[index].shape)
+            if index in call.output_indices:
+                return call.plan.output_types[call.output_indices.index(index)].shape
+        if self.subgraph.tensors[index].contents is None:
+            for values in map(self._values_of, self._calls):
+                if index in values:
+                    return values[index].shape
         return self._arrays[index].shape if index in self._arrays else self.subgraph.tensors[index].shape
+
+    def _values_of(self, call: Call) -> Mapping[int, Value]:
+        """The inner tensors, which few programs ask about."""
+        if call.plan not in self._values:
+            self._values[call.plan] = self._compiled.graph_of(call).values
+        return self._values[call.plan]
 
     def _state(self, index: int) -> Variable:
         state = self._compiled.outline.variables.get((self._index, index))

@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
-from typing import Any, NoReturn
+from typing import TYPE_CHECKING, Any, NoReturn
 
 import numpy as np
 
@@ -17,10 +17,13 @@ from clbackend.errors import ModelError, ShapeError
 from clbackend.execution.function import Call
 from clbackend.execution.held import Held
 from clbackend.execution.model import CompiledModel
-from clbackend.importers.reader import PathOrBytes, read_model
+from clbackend.importers.source import PathOrBytes
 from clbackend.ir.outline import TensorOutline
 from clbackend.ir.values import Array, TensorType
 from clbackend.text import printable
+
+if TYPE_CHECKING:
+    from clbackend.execution.building import Inspection
 
 NamedTensors = Sequence[tuple[str, int]]  # With the file's index of each.
 
@@ -65,7 +68,8 @@ class Signature:
         if inputs and not self._whole_call(given := self._checked(inputs)):
             self._compiled.latest.pop(self._index, None)
             self._compiled.compile(self._index, tuple(it.shape for it in given))
-        return ModelPlan.of(*((it.executable.recipe, it.plan.sizes) for it in latest_calls(self)))
+        calls = ((call.executable.recipe, call.plan.lengths) for call in latest_calls(self))
+        return ModelPlan.of(self._compiled.engine.target, *calls)
 
     def __reduce__(self) -> NoReturn:
         raise TypeError("a model lives on the device, and cannot be pickled; load it in each process")
@@ -76,10 +80,12 @@ class Signature:
         )
         return f"{type(self).__name__}({inputs} -> {outputs})"
 
-    def _whole_call(self, inputs: Sequence[Array | Tensor]) -> Call | None:
-        return self._compiled.whole_call(self._index, tuple([it.shape for it in inputs]), inputs.__getitem__)
+    def _whole_call(self, inputs: Sequence[Array | Tensor], donates: bool = False) -> Call | None:
+        return self._compiled.whole_call(
+            self._index, tuple([it.shape for it in inputs]), inputs.__getitem__, donates
+        )
 
-    def _start(self, inputs: Sequence[Array | Tensor]) -> list[Tensor]:
+    def _start(self, inputs: Sequence[Array | Tensor], donated: Collection[int] = ()) -> list[Tensor]:
         """Start an inference, and return its outputs without waiting for them."""
         context, engine = self._context, engine_of(self._context)
         self._compiled.check_open()
@@ -87,7 +93,7 @@ class Signature:
         if checks and self._compiled.has_state:  # State must not advance on what a refused call has left.
             settle(context, checks)
         sources = [it._place if isinstance(it, Tensor) else (engine.upload(it), 0) for it in inputs]
-        if (call := self._whole_call(inputs)) is None:
+        if (call := self._whole_call(inputs, bool(donated))) is None:
             settle(context, checks)
             return self._steer(
                 [
@@ -95,7 +101,17 @@ class Signature:
                     for it, place in zip(inputs, sources, strict=True)
                 ]
             )
-        results = [allocate(context, it) for it in call.plan.output_types]
+        reused = {}
+        for position, output in call.executable.overwritten.items():
+            if position not in donated or sum(block is sources[position][0] for block, _ in sources) > 1:
+                sources[position] = engine.duplicate(
+                    sources[position], call.plan.locations[position].type.nbytes
+                )
+            reused[output] = sources[position]
+        results = [
+            Tensor(context, it, reused[at]) if at in reused else allocate(context, it)
+            for at, it in enumerate(call.plan.output_types)
+        ]
         with self._compiled.turn():
             start(call.executable, call.plan, sources, results, checks, context)
         return results
@@ -142,6 +158,7 @@ class Model(Signature):
             compiled.compile(index, interface.stored_shapes)
             if interface.is_inferred:
                 compiled.prepare(index, interface.stored_shapes)
+        network.keep()
         for entry in outline.entries.values():
             if entry.function == 0:
                 names = {index: name for name, index in entry.inputs.items()}
@@ -182,13 +199,21 @@ def load(path_or_bytes: PathOrBytes, *, context: Context | None = None, precisio
 
     `precision="fp16"` allows float16 arithmetic in float models, on devices that have it.
     """
-    network = Network(read_model(path_or_bytes))  # First, so that refusing a file needs no device.
+    network = Network.open(path_or_bytes)  # First, so that refusing a file needs no device.
     return Model(network, resolve(context), precision)
 
 
 def let_scalars_have_any_shape(model: Model) -> None:
     """ONNX Runtime does not tell an input without axes from one whose rank is open."""
     model._has_rank = [has and bool(it.shape) for has, it in zip(model._has_rank, model.inputs, strict=True)]
+
+
+def start_donating(model: Model, inputs: Sequence[Any], donated: Collection[int]) -> list[Tensor]:
+    """A call that gives Tensors, and may overwrite the input Tensors at the positions `donated`.
+
+    So a cache is updated in place: its result has the donated memory. This takes a compilation of its own.
+    """
+    return model._start(model._checked(inputs), donated)
 
 
 def network_of(model: Model) -> Network:
@@ -201,6 +226,11 @@ def latest_calls(model: Signature) -> Sequence[Call]:
     if (calls := model._compiled.latest.get(model._index)) is None:
         raise ShapeError("the model's shapes follow from its inputs, so it has no plan until it gets some")
     return calls
+
+
+def inspected_calls(model: Signature) -> list[Inspection]:
+    """`latest_calls`, with their tasks. It compiles them again."""
+    return [model._compiled.inspected(call) for call in latest_calls(model)]
 
 
 def _describe(tensors: Mapping[int, TensorOutline], named: NamedTensors) -> tuple[TensorInfo, ...]:

@@ -2,18 +2,16 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from itertools import count
 from typing import Any
 
-from clbackend.compiler.joining import with_joined_launches
-from clbackend.compiler.passes import optimize
-from clbackend.compiler.recipe import Recipe, Step, make_recipe
-from clbackend.compiler.schedule import Graph
-from clbackend.ir.dimensions import STATIC, Sizes
+from clbackend.compiler.recipe import Recipe
+from clbackend.execution.layouts import Layouts
+from clbackend.execution.plan import pieces_of
+from clbackend.ir.size_programs import Lengths, Registers
 from clbackend.kernels.target import Target
-from clbackend.kernels.variants import Selector
-from clbackend.kernels.work import Launch
 
 
 @dataclass(frozen=True)
@@ -32,14 +30,15 @@ class ModelPlan(Sequence[PlanStep]):
     peak_live_bytes: int  # The largest set of activations live together, which no plan can go below.
 
     @staticmethod
-    def of(*parts: tuple[Recipe, Sizes]) -> ModelPlan:
+    def of(target: Target, *calls: tuple[Recipe, Lengths]) -> ModelPlan:
         """Several segments take turns with one arena."""
-        steps = (step for recipe, sizes in parts for step in recipe.commands_at(sizes))
-        arenas = [recipe.arena(sizes) for recipe, sizes in parts]
-        planned, least = (
-            max(it, default=0) for it in ([it.nbytes for it in arenas], [it.peak_live_bytes for it in arenas])
-        )
-        return ModelPlan(tuple(map(_describe, steps)), planned, least)
+        steps, planned, least = list[PlanStep](), 0, 0
+        for recipe, lengths in calls:
+            registers = recipe.sizes(lengths)
+            arena, peak = Layouts(recipe.tenants, target).arena(registers, registers[recipe.parts])
+            planned, least = max(planned, arena.nbytes), max(least, peak)
+            steps += _commands(recipe, registers)
+        return ModelPlan(tuple(steps), planned, least)
 
     def __len__(self) -> int:
         return len(self.steps)
@@ -56,14 +55,15 @@ class ModelPlan(Sequence[PlanStep]):
         return "\n".join([*lines, f"{len(self)} steps; {memory}"])
 
 
-def plan_without_device(*graphs: Graph, target: Target | None = None) -> ModelPlan:
-    return ModelPlan.of(*((model_recipe(it, Selector(target or Target())), STATIC) for it in graphs))
-
-
-def model_recipe(graph: Graph, selector: Selector) -> Recipe:
-    """With the launches that a device would get."""
-    return with_joined_launches(make_recipe(optimize(graph, selector.target), selector))
-
-
-def _describe(step: Step) -> PlanStep:
-    return PlanStep(step.labels, step.name, "device" if isinstance(step.action, Launch) else "host")
+def _commands(recipe: Recipe, registers: Registers) -> Iterator[PlanStep]:
+    """The steps and members that have work. One that is cut comes once for each piece."""
+    pieces, positions = pieces_of(recipe, registers, recipe.launches.items(registers)), count()
+    for parts in recipe.steps:
+        if parts[0].items is None:
+            yield PlanStep(parts[0].labels, parts[0].name, "host")
+            continue
+        position = next(positions)
+        if working := [it for it in parts if it.items is not None and registers[it.items] > 0]:
+            labels = tuple(dict.fromkeys(label for part in working for label in part.labels))
+            step = PlanStep(labels, " + ".join(part.name for part in working), "device")
+            yield from [step] * (len(pieces[position]) if position in pieces else 1)

@@ -1,20 +1,84 @@
-"""A model file, imported and checked."""
+"""A model, checked. It is parsed and imported only for what no earlier load has left."""
 
 from __future__ import annotations
 
+from functools import cached_property
+from typing import TYPE_CHECKING, NamedTuple, cast
+
 from clbackend.api.context import Context, engine_of, selector_of
-from clbackend.compiler.graphs import Graphs
+from clbackend.bounded_cache import BoundedCache
 from clbackend.errors import UnsupportedError
 from clbackend.execution.model import CompiledModel
-from clbackend.importers.model_file import ModelFile
-from clbackend.importers.reader import import_module
+from clbackend.importers.onnx.interface import OnnxInterface
+from clbackend.importers.source import ModelSource, PathOrBytes
+from clbackend.ir.outline import Outline
+from clbackend.storable import decode, encode, storable
+from clbackend.threads import new_reentrant_lock
+
+if TYPE_CHECKING:
+    from clbackend.compiler.graphs import Graphs
+    from clbackend.importers.model_file import ModelFile
+
+_descriptions = BoundedCache[str, bytes](64, 16 * 2**20)  # Of this process's latest models, encoded.
+_descriptions_lock = new_reentrant_lock()
+
+
+@storable
+class Description(NamedTuple):
+    outline: Outline
+    interface: OnnxInterface | None
 
 
 class Network:
     """Needs no device. Making one raises `UnsupportedModelError`, with all the reasons, if it cannot run."""
 
-    def __init__(self, file: ModelFile) -> None:
-        self.file, self.graphs = file, Graphs(import_module(file))
+    def __init__(self, given: ModelSource | ModelFile) -> None:
+        """A parsed file may have been edited, so it is not looked for among earlier loads."""
+        self._source = given if isinstance(given, ModelSource) else None
+        if not isinstance(given, ModelSource):
+            self.file = given
+        self._earlier = self._source and _described_earlier(self._source)
+        self.interface = self._earlier.interface if self._earlier else getattr(self.file, "interface", None)
+        self._graphs: Graphs | None = None
+        if not self._earlier:
+            self._graphs = self.graphs
+
+    @staticmethod
+    def open(path_or_bytes: PathOrBytes) -> Network:
+        return Network(ModelSource(path_or_bytes))
+
+    @cached_property
+    def file(self) -> ModelFile:
+        from clbackend.importers.reader import parse
+
+        assert self._source is not None
+        return parse(self._source)
+
+    @property
+    def graphs(self) -> Graphs:
+        if self._graphs is None:
+            from clbackend.compiler.graphs import Graphs
+            from clbackend.importers.reader import import_module
+
+            self._graphs = Graphs(import_module(self.file), self._earlier.outline if self._earlier else None)
+        return self._graphs
+
+    @property
+    def outline(self) -> Outline:
+        return self._earlier.outline if self._earlier and not self._graphs else self.graphs.outline
+
+    def keep(self) -> None:
+        """Leave what it has found for later loads. Calls should not yet have added to the outline."""
+        if (source := self._source) is None:
+            return
+        encoded = self._graphs and encode(Description(self.outline, self.interface))
+        if encoded:
+            with _descriptions_lock:
+                _descriptions.keep(source.key, encoded, len(encoded))
+        if (store := source.store) and store.has_room(source.nbytes):
+            source.keep(store)
+            if encoded or not store.has(source.key):
+                store.put_record(source.key, encoded or encode(self._earlier))
 
     def on(
         self, context: Context, precision: str = "fp32", keeps_every_tensor: bool = False
@@ -29,4 +93,12 @@ class Network:
             )
             raise UnsupportedError(f'precision="fp16" needs cl_khr_fp16, which {device.name} lacks{advice}')
         selector = selector_of(context, use_fp16=precision == "fp16")
-        return CompiledModel(self.graphs.outline, lambda: self.graphs, engine, selector, keeps_every_tensor)
+        return CompiledModel(
+            self.outline, lambda: self.graphs, engine, selector, keeps_every_tensor, self._source
+        )
+
+
+def _described_earlier(source: ModelSource) -> Description | None:
+    if encoded := _descriptions.get(source.key):
+        return cast(Description, decode(encoded))
+    return store.record(source.key) if (store := source.store) else None

@@ -22,8 +22,8 @@ from clbackend.api.session_ports import Ports
 from clbackend.api.session_values import OrtValue
 from clbackend.api.tensor import Tensor, inherited_checks, settle, tensor
 from clbackend.errors import ModelError
-from clbackend.importers.onnx.file import OnnxFile, Port
-from clbackend.importers.reader import PathOrBytes, read_model
+from clbackend.importers.onnx.interface import Port
+from clbackend.importers.source import ModelSource, PathOrBytes
 from clbackend.ir.values import Array
 from clbackend.text import printable
 
@@ -76,9 +76,11 @@ class InferenceSession:
             path = printable(self._model_path, limit=400)
             raise MissingModelError(f"{path}: cannot be read: No such file or directory")
         with as_onnx_runtimes:
-            if not isinstance(file := read_model(path_or_bytes), OnnxFile):
-                raise ModelError(f"this is a .{file.format} model; use clb.load, or clb.Interpreter")
-            self._file, network = file, Network(file)
+            if (source := ModelSource(path_or_bytes)).format != "onnx":
+                raise ModelError(f"this is a .{source.format} model; use clb.load, or clb.Interpreter")
+            network = Network(source)
+            assert network.interface is not None
+            file = self._file = network.interface
             self._model = Model(network, resolve(context))
         write_promised_files(path_or_bytes, self._sess_options, **more)
         let_scalars_have_any_shape(self._model)

@@ -15,7 +15,7 @@ from clbackend.ir.values import DType, Shape
 from clbackend.text import printable
 
 if TYPE_CHECKING:
-    from clbackend.importers.onnx.file import Port
+    from clbackend.importers.onnx.interface import Port
 
 
 class _Input(NamedTuple):

@@ -18,7 +18,7 @@ from clbackend.ir.dtypes import kind_of, widened
 from clbackend.ir.quant import Quant, fitted
 from clbackend.ir.values import Array, DType, Shape, TensorType
 from clbackend.kernels.work import Fault
-from clbackend.ops.operator import check_indexable
+from clbackend.limits import check_indexable
 from clbackend.runtime.opencl import interop
 from clbackend.runtime.opencl.memory import Block, Place
 

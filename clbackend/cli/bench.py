@@ -14,7 +14,7 @@ from typing import Any
 import numpy as np
 
 from clbackend.api.context import Context, engine_of
-from clbackend.api.model import Model, latest_calls, load, network_of
+from clbackend.api.model import Model, inspected_calls, load, network_of
 from clbackend.child import call_in_child
 from clbackend.cli import common, destinations, input_options
 from clbackend.cli.inputs import given_or_seeded
@@ -134,9 +134,9 @@ def first_result(
 def _kernels(model: Model, latency: float) -> list[Report]:
     rounds = int(np.clip(_PROFILE_SECONDS / latency, 3, _MOST_PROFILE_ROUNDS))
     timings: list[Timing] = []
-    for executable, plan, _ in latest_calls(model):
+    for call in inspected_calls(model):
         elapsed = timings[-1].start + timings[-1].seconds if timings else 0
-        timings += [replace(it, start=elapsed + it.start) for it in profile(executable, plan, rounds)]
+        timings += [replace(it, start=elapsed + it.start) for it in profile(call, rounds)]
     return [_describe(it) for it in timings]
 
 

@@ -10,8 +10,8 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from clbackend.api.model_plan import model_recipe, plan_without_device
 from clbackend.api.network import Network
+from clbackend.api.offline import model_selection, plan_without_device
 from clbackend.cli import common
 from clbackend.cli.kernel_files import write_kernels
 from clbackend.cli.output import in_bytes, print_fields, print_json, print_table
@@ -75,8 +75,8 @@ def run(arguments: argparse.Namespace) -> int:
         functions = (*graphs.module.initializers, *graphs.module.callable_functions)
         if not (parts := [it for index in functions for it in graphs.likely_graphs(index)]):
             raise common.CommandError("--kernels: the file does not fix the shapes, which decide the kernels")
-        recipes = [model_recipe(it, selector) for it in parts]
-        report["kernels"] = write_kernels(arguments.kernels, recipes, selector.target)
+        selections = [model_selection(it, selector) for it in parts]
+        report["kernels"] = write_kernels(arguments.kernels, selections, selector.target)
     (print_json if arguments.json else _print_report)(report)
     return 0
 

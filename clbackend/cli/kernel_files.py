@@ -6,16 +6,16 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from clbackend.atomic_files import write_atomically
-from clbackend.compiler.recipe import Recipe
+from clbackend.compiler.selection import Selection
 from clbackend.kernels.target import Target
 from clbackend.kernels.work import Kernel, Launch
 from clbackend.runtime.render import kernel_name, render
 
 
-def write_kernels(folder: Path, recipes: Iterable[Recipe], target: Target) -> list[str]:
+def write_kernels(folder: Path, selections: Iterable[Selection], target: Target) -> list[str]:
     """Write one program for each distinct kernel, headed by the launches that use it. Returns the paths."""
     uses: dict[Kernel, list[str]] = {}
-    for step in (step for recipe in recipes for step in recipe.steps):
+    for step in (step for selection in selections for step in selection.steps):
         if isinstance(step.action, Launch):
             facts = [f"{step.action.items} work-items", step.name, ", ".join(step.labels)]
             uses.setdefault(step.action.kernel, []).append("; ".join(filter(None, facts)))

@@ -7,7 +7,7 @@ import time
 from typing import Any
 
 from clbackend.api.context import Context, engine_of
-from clbackend.api.model import latest_calls, load, network_of
+from clbackend.api.model import inspected_calls, load, network_of
 from clbackend.cli import common, input_options
 from clbackend.cli.inputs import given_or_seeded
 from clbackend.cli.output import in_time, note, print_json, print_table, progress
@@ -41,9 +41,9 @@ def run(arguments: argparse.Namespace) -> int:
         file.merge({})  # Learn now, rather than after the search, that it cannot be written.
         model(*given_or_seeded(arguments.inputs, network_of(model), input_options.options_of(arguments)))
         tasks = {
-            tuning_key(it): (it, plan.sizes)
-            for executable, plan, _ in latest_calls(model)
-            for it in tasks_by_cost(executable, plan, target)
+            tuning_key(it): (it, call.sizes)
+            for call in inspected_calls(model)
+            for it in tasks_by_cost(call, target)
         }
         wanted = [it for key, it in tasks.items() if arguments.again or key not in stored]
         outcomes = _search_all(context, wanted, file, time.monotonic() + arguments.budget)

@@ -11,30 +11,34 @@ from typing import Any
 import numpy as np
 
 from clbackend.ir.values import CACHE_LINE, Array, Value, round_up
+from clbackend.kernels.target import Target
+from clbackend.storable import storable
 
 Span = tuple[int, int]  # First and last step, inclusive.
+_Places = Sequence[Sequence[int]]  # Each tensor's block and byte offset.
 
 _MAX_BLOCK_BYTES = 2**31
 _GOOD_ENOUGH = 1.05
+# How hard the planner tries: once for all calls, or for each new capacity of the free sizes.
+_PLACEMENTS_IF_FINAL, _PLACEMENTS_IF_FREE = 8000, 400
 _MOST_OVERLAPS_EACH, _MOST_OVERLAPS_BESIDES = 32, 500_000
 
 
-@dataclass(frozen=True)
+@storable
+@dataclass(frozen=True, eq=False)
 class Arena:
-    block_sizes: tuple[int, ...]
-    places: Sequence[tuple[int, int]]  # Each tensor's block and byte offset.
-    peak_live_bytes: int  # The largest set of tensors live together: no plan can do better.
+    block_sizes: tuple[int, ...]  # Each block has that many `lanes`, equally spaced.
+    places: Array  # Each tensor's block and byte offset.
+    lanes: int = 1
 
     @property
     def nbytes(self) -> int:
         return sum(self.block_sizes)
 
-    def repeated(self, times: int) -> Arena:
-        """With that many copies of its contents in each block, equally spaced."""
-        if times == 1:
-            return self
-        sizes = tuple(round_up(size, CACHE_LINE) * times for size in self.block_sizes)
-        return Arena(sizes, self.places, self.peak_live_bytes * times)
+
+def lanes_for(parts: int, target: Target) -> int:
+    """How many of a schedule's parts run at once. Each has its share of every block."""
+    return min(parts, target.compute_units)
 
 
 def lifetimes_of(uses: Iterable[Iterable[Value]]) -> dict[Value, Span]:
@@ -54,47 +58,48 @@ def peak_bytes(spans: Sequence[Span] | Array, sizes: Sequence[int] | Array) -> i
     return int(changes.cumsum().max())
 
 
-class ArenaPlanner:
-    """For tensors whose lifetimes are known, in the order of their first use, and whose sizes come later."""
-
-    def __init__(self, spans: Sequence[Span]) -> None:
-        self._spans, self._overlaps = spans, _overlaps(spans)
-        self._span_array = np.array(spans, int)
-
-    def peak_bytes(self, sizes: Sequence[int] | Array) -> int:
-        return peak_bytes(self._span_array, sizes)
-
-    def separate(self, sizes: Sequence[int]) -> Arena:
-        """Each tensor in a block of its own exact size."""
-        return Arena(tuple(sizes), [(it, 0) for it in range(len(sizes))], self.peak_bytes(sizes))
-
-    def place(self, sizes: Sequence[int], max_block: int, placements: int) -> Arena:
-        """Tries several orders, until one is good enough or so many tensors have been placed."""
-        spans, max_block = self._spans, min(max_block, _MAX_BLOCK_BYTES)
-        peak = self.peak_bytes(sizes)
-        if self._overlaps is None:
-            return _arena(_by_equal_size(spans, sizes, max_block), sizes, peak)
-        # No one greedy order is best for every graph.
-        orders: Sequence[Callable[[int], Any]] = (
-            lambda it: -sizes[it],
-            lambda it: -sizes[it] * (spans[it][1] - spans[it][0] + 1),
-            lambda it: (spans[it][0] - spans[it][1], -sizes[it]),
-            lambda it: spans[it],
+def lay_out(spans: Array, nbytes: Array, lanes: int, target: Target, is_final: bool = False) -> Arena:
+    """`spans` are in the order of their starts. With `is_final` no other sizes follow, so it tries harder."""
+    places = np.zeros((len(nbytes), 2), np.int64)
+    if target.exact_buffers:
+        places[:, 0] = np.arange(len(nbytes))
+    elif (needed := np.flatnonzero(nbytes)).size:
+        places[needed] = _best_places(
+            spans[needed].tolist(),
+            nbytes[needed].tolist(),
+            min(target.max_allocation // lanes, _MAX_BLOCK_BYTES),
+            _PLACEMENTS_IF_FINAL if is_final else _PLACEMENTS_IF_FREE,
         )
-        arenas, queues = [], (sorted(range(len(sizes)), key=order) for order in orders)
-        for queue in islice(cycle(queues), max(placements // (len(sizes) + 1), 1)):
-            places = _first_fit(queue, self._overlaps, sizes, max_block)
-            arenas.append(_arena(places, sizes, peak))
-            if arenas[-1].nbytes <= peak * _GOOD_ENOUGH + CACHE_LINE:
-                break
-            # The tensor that stuck out gets first choice next time.
-            highest = max(queue, key=lambda it: (places[it][0], places[it][1] + sizes[it]))
-            queue.insert(0, queue.pop(queue.index(highest)))
-        else:
-            room = int(peak * _GOOD_ENOUGH)
-            if room <= max_block and (ends := _from_both_ends(self._overlaps, sizes, room)):
-                arenas.append(_arena(ends, sizes, peak))
-        return min(arenas, key=lambda arena: arena.nbytes)
+    sizes = _block_sizes(places.tolist(), nbytes.tolist())
+    if lanes > 1:
+        sizes = [round_up(size, CACHE_LINE) * lanes for size in sizes]
+    return Arena(tuple(sizes), places, lanes)
+
+
+def _best_places(spans: Sequence[Span], sizes: Sequence[int], max_block: int, placements: int) -> _Places:
+    """Tries several orders, until one is good enough or so many tensors have been placed."""
+    if (overlaps := _overlaps(spans)) is None:
+        return _by_equal_size(spans, sizes, max_block)
+    room = int(peak_bytes(spans, sizes) * _GOOD_ENOUGH)
+    # No one greedy order is best for every graph.
+    orders: Sequence[Callable[[int], Any]] = (
+        lambda it: -sizes[it],
+        lambda it: -sizes[it] * (spans[it][1] - spans[it][0] + 1),
+        lambda it: (spans[it][0] - spans[it][1], -sizes[it]),
+        lambda it: spans[it],
+    )
+    tried, queues = [], (sorted(range(len(sizes)), key=order) for order in orders)
+    for queue in islice(cycle(queues), max(placements // (len(sizes) + 1), 1)):
+        tried.append(places := _first_fit(queue, overlaps, sizes, max_block))
+        if sum(_block_sizes(places, sizes)) <= room + CACHE_LINE:
+            break
+        # The tensor that stuck out gets first choice next time.
+        highest = max(queue, key=lambda it: (places[it][0], places[it][1] + sizes[it]))
+        queue.insert(0, queue.pop(queue.index(highest)))
+    else:
+        if room <= max_block and (ends := _from_both_ends(overlaps, sizes, room)):
+            tried.append(ends)
+    return min(tried, key=lambda places: sum(_block_sizes(places, sizes)))
 
 
 def _overlaps(spans: Sequence[Span]) -> list[list[int]] | None:
@@ -169,8 +174,8 @@ def _by_equal_size(spans: Sequence[Span], sizes: Sequence[int], max_block: int) 
     return places
 
 
-def _arena(places: Sequence[tuple[int, int]], sizes: Sequence[int], peak: int) -> Arena:
+def _block_sizes(places: _Places, sizes: Sequence[int]) -> list[int]:
     ends: dict[int, int] = {}
     for (block, offset), size in zip(places, sizes, strict=True):
         ends[block] = max(ends.get(block, 0), offset + size)
-    return Arena(tuple(ends[it] for it in range(len(ends))), places, peak)
+    return [ends[block] for block in range(len(ends))]

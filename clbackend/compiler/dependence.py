@@ -6,8 +6,8 @@ from collections import Counter
 from typing import NamedTuple
 
 from clbackend.compiler.passes.usage import outlives_the_run
-from clbackend.compiler.recipe import Step
 from clbackend.compiler.schedule import Schedule
+from clbackend.compiler.selection import Step
 from clbackend.ir.sizes import is_free, least
 from clbackend.ir.values import Value
 from clbackend.kernels.copy.view import Strided

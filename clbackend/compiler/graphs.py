@@ -6,11 +6,11 @@ from collections.abc import Sequence
 
 from clbackend import limits
 from clbackend.compiler.folding import FoldedConstants
+from clbackend.compiler.guard import Contents
 from clbackend.compiler.inference import Inference, Need, UnsupportedModelError
 from clbackend.compiler.rehearsal import Rehearsal
 from clbackend.compiler.schedule import Graph
 from clbackend.compiler.segments import Segments, declared_free_axes
-from clbackend.compiler.specialization import Contents
 from clbackend.compiler.stored_limits import check_graph
 from clbackend.errors import Error, ShapeError
 from clbackend.ir.module import Function, Module

@@ -18,9 +18,10 @@ from clbackend.ir.outline import decision_of
 from clbackend.ir.sizes import is_free
 from clbackend.ir.state import State, Variables
 from clbackend.ir.values import Shape, TensorType, Value
+from clbackend.limits import check_indexable
 from clbackend.ops.builder import Builder
 from clbackend.ops.movement.reshape import Identity
-from clbackend.ops.operator import Node, check_indexable
+from clbackend.ops.operator import Node
 
 # The most operations that a loop is unrolled to, since each costs time at load. Others run turn by turn.
 MOST_UNROLLED = 2**13

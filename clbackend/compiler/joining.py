@@ -9,7 +9,7 @@ from functools import reduce
 from typing import Any, cast
 
 from clbackend.compiler.dependence import Dependence
-from clbackend.compiler.recipe import Recipe, Step
+from clbackend.compiler.selection import Selection, Step
 from clbackend.ir.sizes import is_free, key_of, larger, smaller, typical
 from clbackend.ir.values import MAX_TENSOR_BYTES, round_up
 from clbackend.kernels.target import Target
@@ -20,18 +20,18 @@ _MOST_WAITING = 32  # Each keeps its inputs alive meanwhile.
 _GRAIN = 64
 # A member takes at most this share of the watchdog's budget. A longer launch hides its own command.
 _SMALL_SHARE = 64
-# Every distinct joined kernel compiles its members again. A recipe gets this many more than it has kernels.
+# Every distinct joined kernel compiles its members again. A model gets this many more than it has kernels.
 _SPARE_BODIES = 32
 
 
-def with_joined_launches(recipe: Recipe) -> Recipe:
-    if not recipe.target.is_gpu:
-        return recipe
-    levels = _levels(recipe.steps, Dependence(recipe.schedule))
-    steps = [step for level in levels for step in _joined_steps(level, recipe.target)]
-    affordable = _affordable(steps, len(recipe.kernels) + _SPARE_BODIES)
+def with_joined_launches(selection: Selection) -> Selection:
+    if not selection.target.is_gpu:
+        return selection
+    levels = _levels(selection.steps, Dependence(selection.schedule))
+    steps = [step for level in levels for step in _joined_steps(level, selection.target)]
+    affordable = _affordable(steps, len(selection.kernels) + _SPARE_BODIES)
     kept = ([it] if it.members and _launch_of(it).kernel in affordable else it.parts for it in steps)
-    return replace(recipe, steps=[step for steps in kept for step in steps])
+    return replace(selection, steps=[step for steps in kept for step in steps])
 
 
 def _can_join(step: Step) -> bool:

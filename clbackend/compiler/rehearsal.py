@@ -11,10 +11,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from clbackend.compiler.guard import Contents
 from clbackend.compiler.inference import UnsupportedModelError
 from clbackend.compiler.schedule import Graph
 from clbackend.compiler.segments import Segments
-from clbackend.compiler.specialization import Contents, with_fixed_lengths, with_free_lengths
+from clbackend.compiler.specialization import with_fixed_lengths, with_free_lengths
 from clbackend.errors import Error
 from clbackend.ir.module import Branches, Function, Loop
 from clbackend.ir.outline import Axis, Control, Example, Outline, Span, Stage

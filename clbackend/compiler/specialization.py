@@ -2,17 +2,22 @@
 
 from __future__ import annotations
 
+import logging
 import math
-from collections.abc import Callable, Collection, Hashable, Mapping, Sequence
-from typing import NamedTuple
+from collections.abc import Callable, Collection, Hashable, Sequence
+from typing import NamedTuple, TypeVar
 
+from clbackend.compiler.guard import Contents, Order
 from clbackend.compiler.schedule import Graph
+from clbackend.errors import DeviceError
 from clbackend.ir.dimensions import Dimensions
 from clbackend.ir.outline import Axis, Outline
 from clbackend.ir.sizes import key_of
 from clbackend.ir.values import TYPICAL_LENGTH, Shape, typical_length
 
-Contents = Mapping[int, Sequence[int]]  # The elements of the inputs that decide shapes, by position.
+log = logging.getLogger("clbackend")
+
+Result = TypeVar("Result")
 Infer = Callable[[Sequence[Shape], Contents], Graph | Outline]  # An outline is passed on to the caller.
 
 
@@ -24,13 +29,27 @@ class Specialization(NamedTuple):
     dimensions: Dimensions
 
 
+def specialize(order: Order, infer: Infer, build: Callable[[Specialization], Result]) -> Result | Outline:
+    """With free lengths, unless anything stands in their way that static ones do not meet."""
+    failure = None
+    if order.free or order.contents:
+        try:
+            freed = with_free_lengths(infer, order.shapes, order.contents, order.free)
+            return freed if isinstance(freed, Outline) else build(freed)
+        except DeviceError:
+            raise
+        except Exception as error:
+            failure = error
+    static = with_fixed_lengths(infer, order.shapes, order.contents)  # It raises if the lengths are wrong.
+    if failure:
+        log.info("compiling for fixed lengths, since free ones failed", exc_info=failure)
+    return static if isinstance(static, Outline) else build(static)
+
+
 def with_fixed_lengths(infer: Infer, shapes: Sequence[Shape], contents: Contents) -> Specialization | Outline:
-    graph = infer(shapes, contents)
-    return (
-        graph
-        if isinstance(graph, Outline)
-        else Specialization(graph, [*shapes, *contents.values()], Dimensions())
-    )
+    if isinstance(graph := infer(shapes, contents), Outline):
+        return graph
+    return Specialization(graph, [*shapes, *contents.values()], Dimensions())
 
 
 def with_free_lengths(

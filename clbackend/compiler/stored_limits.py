@@ -8,7 +8,6 @@ from clbackend import limits
 from clbackend.compiler.arena import lifetimes_of, peak_bytes
 from clbackend.compiler.passes import optimize
 from clbackend.compiler.schedule import Graph
-from clbackend.errors import UnsupportedError
 from clbackend.ir.sizes import example_of, is_free
 from clbackend.ir.state import State
 from clbackend.ir.values import Value
@@ -29,9 +28,9 @@ def check_graph(graph: Graph, states: Collection[State]) -> None:
     if not any(isinstance(node.operator, Softmax) for node in graph.nodes):
         for node in graph.nodes:
             check_stored([node.label], node.outputs)
-        check_memory(nbytes, (([node.label], node.outputs) for node in graph.nodes))
+        _check_memory(nbytes, (([node.label], node.outputs) for node in graph.nodes))
     elif any(is_free(value.size) for value in results):
-        check_memory(
+        _check_memory(
             state_bytes, ()
         )  # Passes must wait until free lengths are settled. Plans check the rest.
     else:
@@ -40,19 +39,18 @@ def check_graph(graph: Graph, states: Collection[State]) -> None:
         homes = (
             [schedule.home(it)[0] for it in use] for use in (schedule.inputs, *touched, schedule.outputs)
         )
-        check_memory(
+        _check_memory(
             state_bytes + _peak_bytes(homes), ((job.labels, job.work.writes) for job in schedule.jobs)
         )
 
 
-def check_memory(nbytes: int, writers: Iterable[Writer]) -> None:
-    try:
-        limits.check_limit("the model", nbytes, "bytes of activations and state", limits.MAX_MEMORY_BYTES)
-    except UnsupportedError as error:
-        sizes = ((example_of(value.type.nbytes), labels) for labels, values in writers for value in values)
-        _, labels = max(sizes, default=(0, ()))
-        culprit = f"; its largest tensor comes from operator {', '.join(labels)}" if labels else ""
-        raise UnsupportedError(f"{error}{culprit}") from None
+def largest_writer(writers: Iterable[Writer]) -> tuple[str, ...]:
+    sizes = ((example_of(value.type.nbytes), tuple(labels)) for labels, values in writers for value in values)
+    return max(sizes, default=(0, ()))[1]
+
+
+def _check_memory(nbytes: int, writers: Iterable[Writer]) -> None:
+    limits.check_memory(nbytes, largest_writer(writers))
 
 
 def _peak_bytes(uses: Iterable[Iterable[Value | None]]) -> int:

@@ -1,40 +1,163 @@
-"""Building a recipe's kernels, and falling back where the driver cannot run the chosen ones."""
+"""From a schedule to a Compilation: choosing kernels that the driver can run, and uploading the weights."""
 
 from __future__ import annotations
 
 import warnings
-from collections.abc import Collection
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
 
+import numpy as np
+
+from clbackend.compiler.guard import UNGUARDED, Guard, Order
 from clbackend.compiler.joining import with_joined_launches
-from clbackend.compiler.recipe import Recipe, Step, make_recipe
-from clbackend.compiler.schedule import Schedule
+from clbackend.compiler.loans import all_loans, with_loans
+from clbackend.compiler.recipe import Recipe
+from clbackend.compiler.recipe_writer import RecipeWriter
+from clbackend.compiler.schedule import Graph, Schedule
+from clbackend.compiler.selection import Selection, Step, select_kernels
+from clbackend.compiler.specialization import Infer, Specialization, specialize
 from clbackend.errors import DeviceError
-from clbackend.ir.values import Value
+from clbackend.execution.executable import Compilation, Executable
+from clbackend.execution.plan import Plan
+from clbackend.execution.weights import WeightStore
+from clbackend.ir.dimensions import Dimensions, Sizes
+from clbackend.ir.outline import Outline
+from clbackend.ir.values import CACHE_LINE, Value
 from clbackend.kernels.target import Target
 from clbackend.kernels.variants import Selector
-from clbackend.kernels.work import Kernel, Launch
+from clbackend.kernels.work import Kernel, Launch, Number, launch
 from clbackend.runtime.opencl.building import BuildError
 from clbackend.runtime.opencl.engine import Engine
 from clbackend.runtime.opencl.launches import BoundKernel
 from clbackend.runtime.opencl.programs import Program
 
 
-def build_recipe(
+class Built(NamedTuple):
+    selection: Selection
+    program: Program
+    recipe: Recipe
+    weights: Sequence[Value]
+
+    @staticmethod
+    def of(selection: Selection, program: Program, loans: Sequence[Value], is_relayed: bool) -> Built:
+        writer = RecipeWriter(selection, loans)
+        return Built(selection, program, writer.recipe(is_relayed), writer.weights)
+
+    def compilation(
+        self, weights: WeightStore, guard: Guard = UNGUARDED, outputs: Sequence[int] = ()
+    ) -> Compilation:
+        return Compilation(guard, self.recipe, self.program, weights.constants(self.weights), tuple(outputs))
+
+
+class Inspection(NamedTuple):
+    """One call, for tools that look at tasks."""
+
+    executable: Executable
+    plan: Plan
+    selection: Selection
+    sizes: Sizes
+
+
+class Compiled(NamedTuple):
+    """A compilation, and what tools want to know of its making."""
+
+    compilation: Compilation
+    selection: Selection
+    dimensions: Dimensions
+
+    def inspection(self, executable: Executable, call: Order) -> Inspection:
+        lengths = self.compilation.guard.lengths_for(call.numbers)
+        assert lengths is not None
+        sizes = Sizes(self.dimensions.atoms, dict(lengths))
+        return Inspection(executable, executable.plan(lengths), self.selection, sizes)
+
+
+def compile_order(
+    order: Order, infer: Infer, build_graph: Callable[[Graph], Built], weights: WeightStore
+) -> Compiled | Outline:
+    def finish(made_for: Specialization) -> Compiled:
+        built = build_graph(made_for.graph)
+        guard = Guard.of(order, made_for.pattern, made_for.dimensions)  # Only now are all conditions known.
+        compilation = built.compilation(weights, guard, made_for.graph.output_indices)
+        return Compiled(compilation, built.selection, made_for.dimensions)
+
+    return specialize(order, infer, finish)
+
+
+def build(
+    engine: Engine, schedule: Schedule, selector: Selector, loans: Sequence[Value] = (), joins: bool = False
+) -> Built:
+    """`loans` are the inputs, outputs and faults to use where the caller has them. Each must own its memory.
+
+    By default a relay borrows the large ones, and a list of launches all that it can.
+    With `joins`, a GPU takes small independent launches as one, which costs kernels of their own.
+    """
+    if selector.target.relays and (built := _build_relay(engine, schedule, selector, loans)):
+        return built
+    return Built.of(*build_kernels(engine, schedule, selector, joins), loans or all_loans(schedule), False)
+
+
+def executable_of(
+    engine: Engine, schedule: Schedule, selector: Selector, weights: WeightStore | None = None
+) -> tuple[Executable, Selection]:
+    """For a schedule that is no function's."""
+    built = build(engine, schedule, selector)
+    return Executable(engine, built.compilation(weights or WeightStore(engine))), built.selection
+
+
+def relay_kernel(members: tuple[Kernel, ...]) -> Kernel:
+    addresses = dict.fromkeys(("script_address", "addresses_address", "counters_address"), np.int64(0))
+    scalars: dict[str, Number] = {**addresses, "first_step": 0, "end_step": 0}
+    return launch(
+        "lib/relay",
+        1,
+        reads={},
+        writes={},
+        scalars=scalars,
+        group=1,
+        members=members,
+        counter_words=CACHE_LINE // 4,
+    ).kernel
+
+
+def _build_relay(
+    engine: Engine, schedule: Schedule, selector: Selector, loans: Sequence[Value]
+) -> Built | None:
+    is_eager = bool(loans) and not schedule.owns_inputs
+    if not loans:
+        schedule, loans = with_loans(schedule)
+    selection = select_kernels(schedule, selector)
+    if len(selection.launches) < (2 if is_eager else 1):  # An eager call's lone launch has nothing to gain.
+        return None
+    cause: object = next(
+        (f"{it.template} has work-groups" for it in selection.kernels if (it.group or 1) > 1), None
+    )
+    if cause is None:
+        try:
+            program = engine.programs.get([relay_kernel(selection.kernels)], selector.target)
+            return Built.of(selection, program, loans, is_relayed=True)
+        except BuildError as error:
+            cause, selector.has_fallen_back = error, True
+    warnings.warn(f"kernels are launched one by one, not as a relay: {cause}", RuntimeWarning, stacklevel=2)
+    return None
+
+
+def build_kernels(
     engine: Engine,
     schedule: Schedule,
     selector: Selector,
-    borrowed: Collection[Value] = (),
     joins: bool = False,
-) -> tuple[Recipe, Program]:
+) -> tuple[Selection, Program]:
     """Choose the kernels, and build them all as one program. Chooses again without any that fails."""
     while True:
-        recipe = make_recipe(schedule, selector, borrowed)
-        recipe = with_joined_launches(recipe) if joins else recipe
-        steps = [(step.action.kernel, step) for step in recipe.steps if isinstance(step.action, Launch)]
+        selection = select_kernels(schedule, selector)
+        selection = with_joined_launches(selection) if joins else selection
+        steps = [(step.action.kernel, step) for step in selection.steps if isinstance(step.action, Launch)]
         try:
-            program = engine.programs.get(recipe.kernels, selector.target)
+            program = engine.programs.get(selection.kernels, selector.target)
         except BuildError as error:
-            broken = _unbuildable(engine, list(recipe.kernels), selector.target)
+            selector.has_fallen_back = True
+            broken = _unbuildable(engine, list(selection.kernels), selector.target)
             if not broken:
                 raise
             if cause := next((broken[it] for it, step in steps if it in broken and step.members), None):
@@ -48,9 +171,10 @@ def build_recipe(
                 if kernel in broken:
                     _give_up_variant(step, selector, broken[kernel], error)
             continue
-        oversized = {it for it in recipe.kernels if it.group and not BoundKernel(engine, program, it).fits}
+        grouped = ((number, kernel) for number, kernel in enumerate(selection.kernels) if kernel.group)
+        oversized = {kernel for number, kernel in grouped if not BoundKernel(engine, program, number).fits}
         if not oversized:
-            return recipe, program
+            return selection, program
         for step in (step for kernel, step in steps if kernel in oversized):
             if step.task is None or step.choice is None or step.choice.is_portable:
                 raise DeviceError(

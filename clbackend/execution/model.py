@@ -6,23 +6,17 @@ import logging
 from _thread import RLock
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext
-from functools import partial
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from clbackend.compiler.passes import optimize
-from clbackend.compiler.schedule import Graph
-from clbackend.compiler.specialization import Contents
 from clbackend.errors import DeviceError, Error, ShapeError
-from clbackend.execution.executable import Executable
 from clbackend.execution.function import Call, CompiledFunction
 from clbackend.execution.held import Held
-from clbackend.execution.loans import all_loans
+from clbackend.execution.maker import Maker
 from clbackend.execution.steering import Steering
-from clbackend.execution.weights import WeightStore
-from clbackend.execution.workspaces import Workspaces
-from clbackend.ir.outline import Example, Outline, Segment, Span
+from clbackend.execution.weights import States
+from clbackend.ir.outline import Example, Outline, Segment, Span, Unit
 from clbackend.ir.state import Variable, VariableKey
 from clbackend.ir.values import Array, Shape
 from clbackend.kernels.variants import Selector
@@ -32,6 +26,9 @@ from clbackend.threads import new_reentrant_lock
 
 if TYPE_CHECKING:
     from clbackend.compiler.graphs import Graphs
+    from clbackend.compiler.schedule import Graph
+    from clbackend.execution.building import Inspection
+    from clbackend.importers.source import ModelSource
 
 log = logging.getLogger("clbackend")
 
@@ -41,13 +38,14 @@ ContentsOf = Callable[[int], Any]  # Gives an input, by position, as anything th
 class Results(NamedTuple):
     arrays: list[Array]
     indices: Sequence[int]  # Of those tensors, in the function. Its outputs come first.
-    calls: Sequence[Call]  # Their graphs have the function's other tensors.
+    calls: Sequence[Call]  # The graphs of these have the function's other tensors.
 
 
 class CompiledModel:
     """Takes dense inputs of the right types. Threads may share it, and take turns if it has state.
 
     It goes by the `outline`, and asks for the `graphs` only when there is something to compile.
+    With a `source`, it first looks for what earlier loads of the same contents have compiled.
     """
 
     def __init__(
@@ -57,16 +55,17 @@ class CompiledModel:
         engine: Engine,
         selector: Selector,
         keeps_every_tensor: bool = False,
+        source: ModelSource | None = None,
     ) -> None:
         engine.check_usable()
-        self.outline, self.graphs, self.engine, self._selector = outline, graphs, engine, selector
+        self.outline, self.graphs, self.engine = outline, graphs, engine
         self.latest: dict[int, Sequence[Call]] = {}  # By function: all that its latest call ran.
         self.constants: dict[Span, list[Held]] = {}  # What each segment of constants has given.
         self._keeps_every_tensor = keeps_every_tensor
         self._lock = new_reentrant_lock()
-        self._weights = WeightStore(engine, lambda: graphs().module.release_pages())
-        self._workspaces = Workspaces(engine)
-        self._functions: dict[Span, CompiledFunction] = {}
+        self._states = States(engine)
+        self._maker = Maker(graphs, engine, selector, self._states, source, outline.variables)
+        self._functions: dict[tuple[Span, bool], CompiledFunction] = {}  # With whether the call donates.
         self._is_closed = False
         self.reset()
 
@@ -86,6 +85,9 @@ class CompiledModel:
                     continue  # A segment has been cut, and the outline has other examples now.
                 if calls or not self.outline.functions[index].whole:
                     self.latest[index] = calls
+                self._maker.let_linger(
+                    it for function in self._functions.values() for it in function.executables
+                )
 
     def prepare(self, index: int, shapes: Sequence[Shape]) -> Call | None:
         """None where shapes follow from the contents of tensors, so that planning has to wait for a call."""
@@ -94,13 +96,13 @@ class CompiledModel:
         return call
 
     def whole_call(
-        self, index: int, shapes: tuple[Shape, ...], contents_of: ContentsOf | None
+        self, index: int, shapes: tuple[Shape, ...], contents_of: ContentsOf | None, donates: bool = False
     ) -> Call | None:
         """None for a function that the host must steer, or that needs `contents_of` and lacks it."""
         if (span := self.outline.functions[index].whole) is None:
             return None
         try:
-            call = self.call_for(span, shapes, contents_of)
+            call = self.call_for(span, shapes, contents_of, donates)
         except ShapeError as error:
             given = ", ".join(str(list(shape)) for shape in shapes)
             raise ShapeError(f"the model cannot take inputs of shape {given}: {error}") from error
@@ -108,11 +110,16 @@ class CompiledModel:
             self.latest[index] = (call,)
         return call
 
-    def call_for(self, span: Span, shapes: tuple[Shape, ...], contents_of: ContentsOf | None) -> Call | None:
-        """None if the segment has been cut, or needs `contents_of` and lacks it."""
+    def call_for(
+        self, span: Span, shapes: tuple[Shape, ...], contents_of: ContentsOf | None, donates: bool = False
+    ) -> Call | None:
+        """None if the segment has been cut, or needs `contents_of` and lacks it.
+
+        With `donates`, even a whole function may overwrite its inputs.
+        """
         self.check_open()
         while segment := self.outline.segments.get(span):
-            function = self._functions.get(span) or self._add_function(span, segment)
+            function = self._functions.get((span, donates)) or self._function(span, segment, donates)
             if call := function.calls.get(shapes):
                 return call
             if contents_of:
@@ -129,7 +136,7 @@ class CompiledModel:
     def run(self, index: int, arrays: Sequence[Array]) -> Results:
         if call := self.whole_call(index, tuple([it.shape for it in arrays]), arrays.__getitem__):
             with self.turn():
-                return Results(call.executable.run(call.plan, arrays), call.graph.output_indices, (call,))
+                return Results(call.executable.run(call.plan, arrays), call.output_indices, (call,))
         steering, tensors = self.steer(index, [Held.of(array) for array in arrays])
         indices = [*self.outline.functions[index].outputs, *(tensors if self._keeps_every_tensor else ())]
         return Results(steering.read([tensors[it] for it in indices]), indices, steering.outermost)
@@ -150,7 +157,7 @@ class CompiledModel:
 
     def reset(self) -> None:
         with self._locked():
-            self._reset_states(self._weights.states)
+            self._reset_states(self._states)
             self._run_initializers()
 
     def reset_states(self, keys: Iterable[VariableKey]) -> None:
@@ -159,21 +166,36 @@ class CompiledModel:
 
     def write_state(self, variable: Variable, contents: Array) -> None:
         with self._locked():
-            start, place = self.engine.begin(), (self._weights.state(variable), 0)
+            start, place = self.engine.begin(), (self._states.block(variable), 0)
             self.engine.copy(*place, self.engine.upload(contents), 0, variable.type.nbytes)
             self.engine.end(start, [place])
 
     def read_state(self, variable: Variable) -> Array:
         with self._locked():
             contents = np.empty(variable.type.shape, variable.type.dtype)
-            self.engine.read([(self._weights.state(variable), 0, contents)])
+            self.engine.read([(self._states.block(variable), 0, contents)])
             return contents
 
     def close(self) -> None:
         """Calls that are under way keep what they need until they end."""
         self._is_closed = True
         self._functions, self.constants, self.latest = {}, {}, {}
-        self._weights, self._workspaces = WeightStore(self.engine), Workspaces(self.engine)
+        self._states = States(self.engine)
+        self._maker = self._maker.closed()
+
+    def graph_of(self, call: Call) -> Graph:
+        """Inferred anew, for that call's own lengths. It has the tensors that the call does not give."""
+        unit, shapes, contents, _ = call.order
+        assert isinstance(unit, Unit)
+        with self._locked():
+            graph = self.graphs().infer(unit.span, shapes, contents)
+        assert not isinstance(graph, Outline)
+        return graph
+
+    def inspected(self, call: Call) -> Inspection:
+        """The same call compiled anew, with the compiler's own view of it."""
+        with self._locked():
+            return self._maker.inspected(call)
 
     def check_open(self) -> None:
         self.engine.check_usable()
@@ -184,13 +206,10 @@ class CompiledModel:
         self.check_open()
         return self._lock
 
-    def _add_function(self, span: Span, segment: Segment) -> CompiledFunction:
-        infer = partial(_infer, self.graphs, span, self._keeps_every_tensor)
-        is_steered = span.role != "whole"
-        build = partial(
-            _build, self.graphs, self.engine, self._selector, self._weights, self._workspaces, is_steered
-        )
-        return self._functions.setdefault(span, CompiledFunction(infer, build, segment.free_axes, self._lock))
+    def _function(self, span: Span, segment: Segment, donates: bool = False) -> CompiledFunction:
+        unit = Unit(span, donates or span.role != "whole", self._keeps_every_tensor)
+        function = CompiledFunction(unit, self._maker.executable, segment.free_axes, self._lock)
+        return self._functions.setdefault((span, donates), function)
 
     def _renew_outline(self) -> None:
         """Under the lock, or one thread might put an older outline over another's."""
@@ -213,9 +232,7 @@ class CompiledModel:
             if segment is None or segment.shape_inputs != tuple(contents):
                 continue
             try:
-                found = (self._functions.get(span) or self._add_function(span, segment)).call_for(
-                    shapes, contents
-                )
+                found = self._function(span, segment).call_for(shapes, contents)
             except DeviceError:
                 raise
             except Error as error:
@@ -229,7 +246,7 @@ class CompiledModel:
 
     def _reset_states(self, keys: Iterable[VariableKey]) -> None:
         for key in keys:
-            if key in self._weights.states:
+            if key in self._states:
                 variable = self.outline.variables[key]
                 self.write_state(variable, variable.initial_contents())
 
@@ -238,10 +255,10 @@ class CompiledModel:
             self.run(index, ())
 
     def _copies_of_states(self) -> dict[VariableKey, Block]:
-        return {key: self._copy_of(block) for key, block in self._weights.states.items()}
+        return {key: self._copy_of(block) for key, block in self._states.items()}
 
     def _restore_states(self, saved: Mapping[VariableKey, Block]) -> None:
-        for key, block in self._weights.states.items():
+        for key, block in self._states.items():
             variable = self.outline.variables[key]
             before = saved.get(key) or self.engine.upload(variable.initial_contents())
             self.engine.copy(block, 0, before, 0, variable.type.nbytes)
@@ -250,31 +267,3 @@ class CompiledModel:
         copy = self.engine.pool.allocate(block.nbytes)
         self.engine.copy(copy, 0, block, 0, block.nbytes)
         return copy
-
-
-def _infer(
-    graphs: Callable[[], Graphs],
-    span: Span,
-    keeps_every_tensor: bool,
-    shapes: Sequence[Shape],
-    contents: Contents,
-) -> Graph | Outline:
-    graph = graphs().infer(span, shapes, contents)
-    return graph.with_every_tensor() if keeps_every_tensor and isinstance(graph, Graph) else graph
-
-
-def _build(
-    graphs: Callable[[], Graphs],
-    engine: Engine,
-    selector: Selector,
-    weights: WeightStore,
-    workspaces: Workspaces,
-    is_steered: bool,
-    graph: Graph,
-) -> Executable:
-    try:
-        schedule = optimize(graph, selector.target, owns_inputs=is_steered)
-        loans = all_loans(schedule, for_relay=selector.target.relays) if is_steered else []
-        return Executable(engine, schedule, selector, weights, workspaces, loans, joins=True)
-    finally:
-        graphs().release_constants()

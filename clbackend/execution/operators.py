@@ -11,14 +11,17 @@ from functools import partial
 from itertools import accumulate, islice
 
 from clbackend.bounded_cache import BoundedCache
+from clbackend.compiler.guard import Contents, Order
 from clbackend.compiler.passes import optimize
 from clbackend.compiler.schedule import Graph, Schedule
-from clbackend.compiler.specialization import Contents
+from clbackend.compiler.specialization import Infer
 from clbackend.compiler.tracing import traced
 from clbackend.errors import UnsupportedError
+from clbackend.execution.building import Built, Compiled, build, compile_order
 from clbackend.execution.executable import Executable
 from clbackend.execution.free_options import with_lengths, without_lengths
 from clbackend.execution.function import Call, CompiledFunction
+from clbackend.execution.weights import WeightStore
 from clbackend.execution.workspaces import Workspaces
 from clbackend.ir.values import Shape, TensorType, Value
 from clbackend.kernels.variants import Selector
@@ -41,8 +44,10 @@ class CompiledOperators:
     """A call joins the function of an earlier one whose shapes are like its own, which frees what differs."""
 
     def __init__(self, engine: Engine, selector: Selector) -> None:
-        self._engine, self._selector, self._lock = engine, selector, new_reentrant_lock()
-        self.clear()
+        self.calls = BoundedCache[tuple[Operator, Types], Call](CALLS_KEPT, BYTES_KEPT)
+        self._functions = BoundedCache[Hashable, _Functions](_OPERATORS_KEPT, BYTES_KEPT)
+        self._make = partial(_make, engine, selector, Workspaces(engine, _MOST_KEPT_SCRATCH_BYTES))
+        self._lock = new_reentrant_lock()
 
     def add(self, operator: Operator, types: Types) -> Call:
         _check_present(operator, types)
@@ -54,22 +59,16 @@ class CompiledOperators:
             alike = (it for it in functions if _are_alike(it[0], shapes, operator.first_parameter))
             entry = next(alike, None) or (
                 shapes,
-                CompiledFunction(partial(_graph, signs, types), self._build),
+                CompiledFunction(None, partial(self._make, partial(_graph, signs, types))),
             )
             call = entry[1].call_for((*shapes, lengths), {})
             assert isinstance(call, Call)
             others = islice((it for it in functions if it is not entry), _FUNCTIONS_KEPT_EACH - 1)
             self._keep_functions(key, [entry, *others])
             self.calls.keep(
-                (operator, types), call, call.plan.nbytes + sum(call.executable.holdings.values())
+                (operator, types), call, call.plan.nbytes + sum(call.executable.compilation.holdings.values())
             )
             return call
-
-    def clear(self) -> None:
-        self.calls = BoundedCache[tuple[Operator, Types], Call](CALLS_KEPT, BYTES_KEPT)
-        self._functions = BoundedCache[Hashable, _Functions](_OPERATORS_KEPT, BYTES_KEPT)
-        workspaces = Workspaces(self._engine, _MOST_KEPT_SCRATCH_BYTES)
-        self._build = partial(_build, self._engine, self._selector, workspaces)
 
     def _keep_functions(self, key: Hashable, functions: _Functions) -> None:
         """The first always stays."""
@@ -101,11 +100,16 @@ def _graph(signs: Operator, types: Types, shapes: Sequence[Shape], _: Contents) 
     return Graph([node], [it for it in values if it is not None], node.outputs)
 
 
-def _build(engine: Engine, selector: Selector, workspaces: Workspaces, graph: Graph) -> Executable:
-    schedule = Schedule.of(graph) if len(graph.nodes) == 1 else optimize(graph)
-    return Executable(
-        engine, schedule, selector, None, workspaces, [*graph.inputs, *graph.outputs, *schedule.faults]
-    )
+def _make(
+    engine: Engine, selector: Selector, workspaces: Workspaces, infer: Infer, order: Order
+) -> Executable:
+    def build_graph(graph: Graph) -> Built:
+        schedule = Schedule.of(graph) if len(graph.nodes) == 1 else optimize(graph)
+        return build(engine, schedule, selector, [*graph.inputs, *graph.outputs, *schedule.faults])
+
+    compiled = compile_order(order, infer, build_graph, WeightStore(engine))
+    assert isinstance(compiled, Compiled)
+    return Executable(engine, compiled.compilation, workspaces=workspaces)
 
 
 def _check_present(operator: Operator, types: Types) -> None:

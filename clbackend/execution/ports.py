@@ -75,10 +75,10 @@ class CopiedPort(Port):
 class LentPort(Port):
     """A *loan*: the kernels use the value where the caller has it."""
 
-    def __init__(self, engine: Engine, described: TensorType, aim: Callable[[Block, int], None]) -> None:
-        super().__init__(engine, described)
-        self._aim = aim
-        self._stand_in: Block | None = None
+    _stand_in: Block | None = None
+
+    @abstractmethod
+    def _aim(self, block: Block, offset: int) -> None: ...
 
     def put(self, source: Place) -> Event | None:
         self.expect(source)
@@ -87,28 +87,14 @@ class LentPort(Port):
     def expect(self, target: Place) -> None:
         # Kernels count on aligned tensors, and a slice of a pyopencl array may start anywhere.
         if target[1] % ALIGNMENT:
-            self._aim_at_stand_in()
+            self._stand_in = self._engine.pool.allocate(self._type.nbytes)
+            self._aim(self._stand_in, 0)
         else:
             self._stand_in = None
             self._aim(*target)
 
     def deliver(self, target: Place) -> Event | None:
         return self._engine.copy(*target, self._stand_in, 0, self._type.nbytes) if self._stand_in else None
-
-    def put_array(self, array: Array) -> Event | None:
-        return self._engine.write(self._aim_at_stand_in(), 0, array)
-
-    def expect_array(self) -> None:
-        self._aim_at_stand_in()
-
-    def deliver_array(self) -> Event | None:
-        assert self._stand_in is not None
-        return self._start_reading((self._stand_in, 0))
-
-    def _aim_at_stand_in(self) -> Block:
-        self._stand_in = self._engine.pool.allocate(self._type.nbytes)
-        self._aim(self._stand_in, 0)
-        return self._stand_in
 
 
 class StagedPort(LentPort):
@@ -117,6 +103,13 @@ class StagedPort(LentPort):
     _place: Place
     _parcelled: Array | None = None
     _is_aimed = False  # At that place.
+
+    def __init__(self, engine: Engine, described: TensorType, aim: Callable[[Block, int], None]) -> None:
+        super().__init__(engine, described)
+        self._aim_pointers = aim
+
+    def _aim(self, block: Block, offset: int) -> None:
+        self._aim_pointers(block, offset)
 
     def stage(self, place: Place, parcel: Array | None) -> None:
         """`parcel` mirrors the place's block on the host."""

@@ -3,18 +3,17 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
-from itertools import groupby
 from typing import Any
 
 import numpy as np
 
+from clbackend.compiler.recipe import HostCall, Recipe
 from clbackend.execution.launchers.base import Launcher
-from clbackend.execution.plan import Plan, Planner
+from clbackend.execution.plan import Location, Plan
 from clbackend.execution.ports import Port
 from clbackend.execution.staging import Staging
 from clbackend.execution.workspaces import Workspace
-from clbackend.ir.values import Array, Value
-from clbackend.kernels.work import HostStep
+from clbackend.ir.values import Array
 from clbackend.runtime.opencl.commands import Event
 from clbackend.runtime.opencl.engine import Engine
 from clbackend.runtime.opencl.launches import enqueue
@@ -28,17 +27,18 @@ class Request:
     def __init__(
         self,
         engine: Engine,
-        planner: Planner,
+        recipe: Recipe,
         launcher: Launcher,
         workspace: Workspace,
         fixed: Sequence[Block | None],
         states: Sequence[Place],
     ) -> None:
-        self._engine, self._planner, self._launcher, self._workspace = engine, planner, launcher, workspace
+        self._engine, self._recipe, self._launcher, self._workspace = engine, recipe, launcher, workspace
         self._fixed, self._states = fixed, states
-        self._legs = _legs(planner)
+        self._legs = _legs(recipe)
         self._start = 0
-        self._lends_arrays = False  # Stays set if a call on arrays is cut short.
+        # Whether commands may use memory that only the caller keeps alive. Stays set if a call is cut short.
+        self._is_exposed = False
         self.event: Event | None = None  # That of its last command.
         self.unbind()
         workspace.users.add(self)
@@ -50,30 +50,28 @@ class Request:
         self._takes_arrays = False
         self._inputs: list[Port] = []
         self._outputs: list[Port] = []  # And then the faults'.
-        self._on_host: dict[Value, Port] = {}
+        self._ports: list[Port] = []  # Of all the recipe's ends.
+        self._launcher.unbind()
 
     def bind(self, plan: Plan, takes_arrays: bool = True) -> None:
-        workspace, recipe = self._workspace, self._planner.recipe
+        workspace, recipe = self._workspace, self._recipe
         self._plan = None
-        inputs, outputs = recipe.schedule.inputs, (*recipe.schedule.outputs, *recipe.faults)
+        sides = (
+            slice(recipe.inputs),
+            slice(recipe.inputs, recipe.inputs + recipe.outputs + len(recipe.faults)),
+        )
         staging = None
         if takes_arrays and self._launcher.needs_staging:
-            staging = Staging(self._engine, *(self._lent_bytes(plan, it) for it in (inputs, outputs)))
+            staging = Staging(self._engine, *(self._lent_bytes(plan.locations[side]) for side in sides))
         workspace.reserve([*plan.arena.block_sizes, *(staging.block_sizes if staging else ())])
         blocks = [*self._fixed, *filter(None, [plan.tables]), *workspace.blocks]
         has_moved, self._has_moved = self._has_moved, True
         self._launcher.bind(plan, blocks, has_moved)
-
-        def port(value: Value) -> Port:
-            location = plan.locations[value]
-            return self._launcher.port(location, blocks[location.slot], workspace)
-
-        self._inputs = [port(it) for it in inputs]
-        self._outputs = [port(it) for it in outputs]
+        port = self._launcher.port
+        self._ports = [port(location, blocks[location.slot], workspace) for location in plan.locations]
+        self._inputs, self._outputs = (self._ports[side] for side in sides)
         if staging:
             staging.attach(self._inputs, self._outputs, workspace, len(plan.arena.block_sizes))
-        host_steps = (it for it in self._legs if isinstance(it, HostStep))
-        self._on_host = {value: port(value) for it in host_steps for value in (*it.reads, *it.writes)}
         self._staging, self._takes_arrays = staging, takes_arrays or not self._launcher.needs_staging
         self._plan, self._has_moved = plan, False
 
@@ -90,6 +88,10 @@ class Request:
             else:
                 self._put_places(inputs, outputs)
             self._run_legs(outputs)
+            if outputs is not None and self._is_exposed:
+                if self.event is not None:
+                    engine.commands.add(self.event, self._launcher.hidden_memory())
+                self._is_exposed = False
         finally:
             engine.end(start, self._states if outputs is None else (*outputs, *self._states))
 
@@ -100,12 +102,12 @@ class Request:
         arrays = self._collect(self._outputs)
         for port in self._inputs:
             port.forget()
-        self._lends_arrays = self._workspace.is_busy = False
+        self._is_exposed = self._workspace.is_busy = False
         return self._without_faults(arrays)
 
     def abandon(self) -> None:
         """After an exception, even Ctrl-C: the caller may change or free its arrays once we return."""
-        if self._lends_arrays:
+        if self._is_exposed:
             self._engine.drain()
 
     def time_launches(
@@ -120,10 +122,9 @@ class Request:
             self._engine, ((kernel for at in run for kernel in kernels(range(at, at + 1))) for run in runs)
         )
 
-    def _lent_bytes(self, plan: Plan, values: Sequence[Value]) -> dict[int, int]:
+    def _lent_bytes(self, locations: Sequence[Location]) -> dict[int, int]:
         """Of each of those that is a loan, by its position."""
-        locations, fixed = enumerate(plan.locations[it] for it in values), self._fixed
-        return {at: it.type.nbytes for at, it in locations if it.slot < len(fixed) and not fixed[it.slot]}
+        return {at: it.type.nbytes for at, it in enumerate(locations) if it.slot < self._recipe.loans}
 
     def _run_legs(self, outputs: Sequence[Place] | None) -> None:
         for leg in self._legs:
@@ -145,7 +146,7 @@ class Request:
     def _put_arrays(self, arrays: Sequence[Array]) -> None:
         if self._workspace.is_busy and self._launcher.touches_device_memory:
             self._engine.wait(self._engine.marker(), self._start)
-        self._lends_arrays = self._workspace.is_busy = True
+        self._is_exposed = self._workspace.is_busy = True
         for port, array in zip(self._inputs, arrays, strict=True):
             self.event = port.put_array(array) or self.event
         for port in self._outputs:
@@ -154,21 +155,22 @@ class Request:
             self.event = self._staging.send() or self.event
 
     def _put_places(self, inputs: Sequence[Place], outputs: Sequence[Place]) -> None:
-        if self._lends_arrays:  # A kernel may not yet have read the addresses that change below.
+        if self._is_exposed:  # A kernel may not yet have read the addresses that change below.
             self._engine.finish(self._start)
-            self._lends_arrays = False
-        self._workspace.is_busy = True
+        self._is_exposed, self._workspace.is_busy = self._launcher.touches_device_memory, True
         for port, place in zip(self._inputs, inputs, strict=True):
             self.event = port.put(place) or self.event
         for port, place in zip(self._outputs, outputs, strict=True):
             port.expect(place)
 
-    def _run_on_host(self, step: HostStep) -> None:
-        faults = self._outputs[len(self._planner.recipe.schedule.outputs) :]
-        arrays = self._without_faults(self._collect([*(self._on_host[it] for it in step.inputs), *faults]))
-        for value, result in zip(step.outputs, step.function(*arrays), strict=True):
-            dense = np.require(result, value.dtype, "C").reshape(value.shape)
-            self.event = self._on_host[value].put_array(dense) or self.event
+    def _run_on_host(self, call: HostCall) -> None:
+        assert self._plan is not None
+        faults = self._outputs[self._recipe.outputs :]
+        arrays = self._without_faults(self._collect([*(self._ports[end] for end in call.inputs), *faults]))
+        for end, result in zip(call.outputs, call.function(*arrays), strict=True):
+            described = self._plan.locations[end].type
+            dense = np.require(result, described.dtype, "C").reshape(described.shape)
+            self.event = self._ports[end].put_array(dense) or self.event
 
     def _collect(self, ports: Sequence[Port]) -> list[Array]:
         event = self.event
@@ -187,15 +189,12 @@ class Request:
         return arrays
 
 
-def _legs(planner: Planner) -> list[range | HostStep]:
-    """Runs of consecutive launches, and the host's steps between them."""
-    legs: list[Any] = []
+def _legs(recipe: Recipe) -> list[range | HostCall]:
+    """Runs of consecutive launches, and the host's calls between them."""
+    legs: list[range | HostCall] = []
     first = 0
-    for on_host, actions in groupby(
-        (it.action for it in planner.recipe.steps), lambda it: isinstance(it, HostStep)
-    ):
-        if on_host:
-            legs += actions
-        else:
-            legs.append(range(first, first := first + len(list(actions))))
-    return legs
+    for call in recipe.host_calls:
+        legs += [range(first, call.follows), call]
+        first = call.follows
+    legs.append(range(first, len(recipe.launches.kernels)))
+    return [leg for leg in legs if leg]

@@ -10,7 +10,7 @@ import numpy as np
 
 from clbackend.errors import ShapeError
 from clbackend.execution.function import Call
-from clbackend.execution.held import Held, Stack, copy_on_device
+from clbackend.execution.held import Held, Stack
 from clbackend.ir.module import Branches, Loop
 from clbackend.ir.outline import Control, Outline, Span, Stage, decision_of
 from clbackend.ir.values import Array, Shape
@@ -148,7 +148,7 @@ class Steering:
             ]
         else:
             results = self._start(call, inputs, step.segment.lent)
-        tensors.update(zip(call.graph.output_indices, results, strict=True))
+        tensors.update(zip(call.output_indices, results, strict=True))
         return True
 
     def _constants(self, span: Span, call: Call) -> list[Held]:
@@ -163,9 +163,7 @@ class Steering:
         for position, output in call.executable.overwritten.items():
             tensor = inputs[position]
             if not tensor.is_scratch or position in lent:
-                copy = allocate(tensor.type.nbytes), 0
-                copy_on_device(engine, copy, sources[position], tensor.type.nbytes)
-                sources[position] = copy
+                sources[position] = engine.duplicate(sources[position], tensor.type.nbytes)
             reused[output] = sources[position]
         described = call.plan.output_types
         places = [reused.get(at) or (allocate(it.nbytes), 0) for at, it in enumerate(described)]

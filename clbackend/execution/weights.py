@@ -4,15 +4,36 @@ from __future__ import annotations
 
 import weakref
 from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping
+from dataclasses import dataclass
 
 import numpy as np
 
+from clbackend.finalizers import WeakKeys
 from clbackend.ir.state import Variable, VariableKey
 from clbackend.ir.values import CACHE_LINE, UINT8, Array, Value, round_up
+from clbackend.runtime.cache import digest_of
 from clbackend.runtime.opencl.engine import Engine
 from clbackend.runtime.opencl.memory import Block, Place, as_bytes
 
 _STAGED_BYTES = 2**20  # Smaller constants travel together.
+
+
+@dataclass
+class _Adopted:
+    nbytes: int
+    digest: str = ""
+
+
+class States(dict[VariableKey, Block]):
+    """Each variable gets its memory when it is first used."""
+
+    def __init__(self, engine: Engine) -> None:
+        self._engine = engine
+
+    def block(self, variable: Variable) -> Block:
+        if variable.key not in self:
+            self[variable.key] = self._engine.pool.allocate_from(variable.initial_contents())
+        return self[variable.key]
 
 
 class WeightStore:
@@ -23,24 +44,47 @@ class WeightStore:
 
     def __init__(self, engine: Engine, release_pages: Callable[[], None] = lambda: None) -> None:
         self._engine, self._release_pages = engine, release_pages
-        self.states: dict[VariableKey, Block] = {}
         self._places: dict[Hashable, tuple[weakref.ref[Block], int]] = {}
+        # Those of earlier loads have no keys. They are here by block and offset.
+        self._adopted: WeakKeys[Block, dict[int, _Adopted]] = WeakKeys()
 
-    def state(self, variable: Variable) -> Block:
-        if variable.key not in self.states:
-            self.states[variable.key] = self._engine.pool.allocate_from(variable.initial_contents())
-        return self.states[variable.key]
+    def adopt(self, places: Iterable[Place], sizes: Iterable[int]) -> None:
+        """Note weights that are on the device already, so that no later compilation brings them again."""
+        for (block, offset), nbytes in zip(places, sizes, strict=True):
+            if block not in self._adopted:
+                self._adopted[block] = {}
+            self._adopted[block].setdefault(offset, _Adopted(nbytes))
 
-    def constants(self, values: Iterable[Value]) -> dict[Value, Place]:
+    def constants(self, values: Iterable[Value]) -> list[Place]:
         """The missing ones are uploaded together, into as few buffers as will hold them."""
         known = {key: (block, at) for key, (ref, at) in self._places.items() if (block := ref())}
         keys = {value: value.contents.key for value in values if value.contents}
         missing = {key: value for value, key in keys.items() if key not in known}
+        known |= self._twins(missing)
+        missing = {key: value for key, value in missing.items() if key not in known}
         for offsets, nbytes in self._bundles(missing.values()):
             block = self._engine.upload_pieces(nbytes, self._transfers(offsets))
             known |= {keys[value]: (block, offset) for value, offset in offsets.items()}
         self._places = {key: (weakref.ref(block), at) for key, (block, at) in known.items()}
-        return {value: known[key] for value, key in keys.items()}
+        return [known[key] for key in keys.values()]
+
+    def _twins(self, missing: Mapping[Hashable, Value]) -> dict[Hashable, Place]:
+        """The adopted weights that have the same bytes."""
+        wanted, places = {value.type.nbytes for value in missing.values()}, {}
+        for block in self._adopted:
+            for offset, weight in self._adopted[block].items():
+                if weight.nbytes in wanted:
+                    pieces = self._engine.download_pieces(block, offset, weight.nbytes)
+                    weight.digest = weight.digest or digest_of(pieces)
+                    places[weight.nbytes, weight.digest] = block, offset
+        sizes, twins = {nbytes for nbytes, _ in places}, {}
+        for key, value in missing.items():
+            if value.type.nbytes in sizes:
+                digest = digest_of(piece for _, piece in _pieces({value: 0}))
+                self._release_pages()
+                if place := places.get((value.type.nbytes, digest)):
+                    twins[key] = place
+        return twins
 
     def _bundles(self, values: Iterable[Value]) -> Iterator[tuple[dict[Value, int], int]]:
         target, end = self._engine.target, 0

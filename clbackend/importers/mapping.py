@@ -4,13 +4,20 @@ from __future__ import annotations
 
 import mmap
 import tempfile
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
+from typing import Any
 
 from clbackend.runtime.cache import make_cache_folder
 
 Content = bytes | mmap.mmap
 
 LEAST_MAPPED_BYTES = 8 * 2**20
+CHUNK_BYTES = 2**20
+
+
+def private_copy(read: Callable[[], Iterable[Any]], nbytes: int) -> Content:
+    """Of the chunks that `read` gives, which add up to about `nbytes`. Each need last only until the next."""
+    return (nbytes >= LEAST_MAPPED_BYTES and mapped_copy(read())) or b"".join(map(bytes, read()))
 
 
 def mapped_copy(chunks: Iterable[bytes | memoryview]) -> mmap.mmap | None:

@@ -6,10 +6,8 @@ import math
 from collections.abc import Callable, Hashable, Sequence
 from typing import Any, NamedTuple
 
-from clbackend.ir.size_programs import SizeProgram
 from clbackend.ir.sizes import Size, Terms, common_divisor, is_free, key_of, least, terms_of
-
-_Checks = tuple[Sequence[Callable[[int], bool]], SizeProgram]
+from clbackend.storable import storable
 
 
 class _Atom(NamedTuple):
@@ -34,10 +32,6 @@ class Sizes:
 
     def shape(self, shape: Sequence[int]) -> tuple[int, ...]:
         return tuple(map(self, shape))
-
-    def copy(self) -> Sizes:
-        """For working out large values, which this one would keep."""
-        return Sizes(self._atoms, dict(self.atom_values))
 
     def _polynomial(self, terms: Terms) -> Any:
         total = 0
@@ -72,9 +66,8 @@ class Dimensions:
         self._typical_values: dict[int, Any] = {}
         self.example = Sizes(self.atoms, self._examples)
         self._typical = Sizes(self.atoms, self._typical_values)
-        self._free: list[int] = []
+        self.free_atoms: list[int] = []
         self._conditions: dict[tuple[int, Callable[[int], bool]], Size] = {}
-        self._checks: _Checks = [], SizeProgram([])  # The conditions as they were at the last call.
         self._equal_to: dict[int, int] = {}  # By atom.
         self._zeros: set[Hashable] = set()  # Not every equality can be solved for an atom.
 
@@ -82,21 +75,22 @@ class Dimensions:
         """A new free dimension."""
         number = len(self.atoms)
         self.atoms.append(_Atom(None, (), at_least))
-        self._free.append(number)
+        self.free_atoms.append(number)
         self._examples[number], self._typical_values[number] = example, typical
         return self.size({(number,): 1})
 
     def sizes_for(self, values: Sequence[int]) -> Sizes | None:
         """For a call with these values of the free dimensions, in order. None if it breaks a condition."""
-        given = dict(zip(self._free, values, strict=True))
+        given = dict(zip(self.free_atoms, values, strict=True))
         if any(value < self.atoms[number].least for number, value in given.items()):
             return None
-        tests, program = self._checks
-        if len(tests) != len(self._conditions):
-            conditions = dict(self._conditions)
-            tests, program = self._checks = [it for _, it in conditions], SizeProgram([*conditions.values()])
-        holds = all(test(number) for test, number in zip(tests, program(given), strict=True))
-        return Sizes(self.atoms, given) if holds else None
+        sizes = Sizes(self.atoms, given)
+        return sizes if all(holds(sizes(size)) for holds, size in self.conditions) else None
+
+    @property
+    def conditions(self) -> list[tuple[Callable[[int], bool], Size]]:
+        """In the order to test them in."""
+        return [(holds, size) for (_, holds), size in self._conditions.items()]
 
     def size(self, terms: Terms) -> int:
         terms = {atoms: it for atoms, it in terms.items() if it}
@@ -176,7 +170,7 @@ class Dimensions:
 
         Conditions on free dimensions alone come first, since they guard the functions in the others.
         """
-        free, plain, others = set(self._free), {}, {}
+        free, plain, others = set(self.free_atoms), {}, {}
 
         def is_plain(size: int) -> bool:
             return all(free.issuperset(atoms) for atoms in terms_of(size))
@@ -188,7 +182,7 @@ class Dimensions:
                 plain[number, holds] = size
             elif isinstance(simpler, Size):
                 plain[simpler.number, holds] = simpler
-        self._conditions, self._checks = plain | others, ([], SizeProgram([]))
+        self._conditions = plain | others
 
     def _keep_ties(self, zero: Size) -> None:
         """Where an equality rests on the lesser of two free sizes that are equal, they are taken to stay so.
@@ -223,9 +217,11 @@ class Dimensions:
         return coefficient * math.prod(bounds)
 
 
+@storable
 def _is_zero(number: int) -> bool:
     return number == 0
 
 
+@storable
 def _is_at_least_zero(number: int) -> bool:
     return number >= 0

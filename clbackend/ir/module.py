@@ -11,6 +11,7 @@ from clbackend.ir.constants import Constant
 from clbackend.ir.quant import Quant, fitted
 from clbackend.ir.state import VariableKey
 from clbackend.ir.values import Array, DType, Shape, TensorType, Value
+from clbackend.storable import storable
 
 if TYPE_CHECKING:
     from clbackend.ops.builder import Builder
@@ -41,6 +42,7 @@ class Declaration:
 Expansion = Callable[["Builder"], Sequence[Value]]
 
 
+@storable
 @dataclass(frozen=True)
 class Loop:
     """Runs `body` on the tensors that it carries, for as long as a condition holds.
@@ -68,6 +70,7 @@ class Loop:
         return slice(1 + self.carried_count, None)
 
 
+@storable
 @dataclass(frozen=True)
 class Branches:
     """The first input chooses the function that gets the others. Any number out of range means the last."""
@@ -107,6 +110,7 @@ class Function:
         return tuple(self.tensors[it].shape for it in self.inputs)
 
 
+@storable
 @dataclass(frozen=True, eq=False)
 class Entry:
     """A way into a module, with a name for each of a function's inputs and outputs."""

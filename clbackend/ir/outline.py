@@ -9,10 +9,12 @@ from clbackend.errors import ShapeError
 from clbackend.ir.module import Branches, Entry, Loop
 from clbackend.ir.state import Variable, VariableKey
 from clbackend.ir.values import Array, Shape, TensorType
+from clbackend.storable import storable
 
 Axis = tuple[int, int]  # An input's position, and one of its axes.
 
 
+@storable
 class Span(NamedTuple):
     """The name of a segment: a function, and its operations from `start` up to `stop`.
 
@@ -27,6 +29,16 @@ class Span(NamedTuple):
     role: Literal["whole", "part", "constants"]
 
 
+@storable
+class Unit(NamedTuple):
+    """A segment, and how it is to be compiled."""
+
+    span: Span
+    owns_inputs: bool  # Whether it may overwrite them.
+    keeps_every_tensor: bool
+
+
+@storable
 class Segment(NamedTuple):
     """What is compiled as one. Tensors have the numbers that they have in its function."""
 
@@ -37,6 +49,7 @@ class Segment(NamedTuple):
     shape_inputs: tuple[int, ...] = ()  # The positions of those whose contents decide shapes, ascending.
 
 
+@storable
 class Control(NamedTuple):
     """A loop or a branch that the host steers."""
 
@@ -51,6 +64,7 @@ class Control(NamedTuple):
 Stage = Span | Control
 
 
+@storable
 class FunctionOutline(NamedTuple):
     inputs: tuple[int, ...]
     outputs: tuple[int, ...]
@@ -68,6 +82,7 @@ class FunctionOutline(NamedTuple):
         return tuple(it for it in self.stages if _lies_within(it, span))
 
 
+@storable
 class Example(NamedTuple):
     """A likely call of a segment."""
 
@@ -76,6 +91,7 @@ class Example(NamedTuple):
     contents: Mapping[int, tuple[Any, ...]]  # The elements of its shape inputs, by position.
 
 
+@storable
 class TensorOutline(NamedTuple):
     name: str
     type: TensorType  # For the input shapes that the file stores.
@@ -83,6 +99,7 @@ class TensorOutline(NamedTuple):
     has_rank: bool
 
 
+@storable
 class Interface(NamedTuple):
     """What a caller sees of a function."""
 
@@ -92,6 +109,7 @@ class Interface(NamedTuple):
     likely: tuple[Example, ...]  # What to compile at load.
 
 
+@storable
 class Outline(NamedTuple):
     """A call may show that more cuts, shape inputs or variables are needed. That makes a new outline."""
 

@@ -13,8 +13,10 @@ from numpy.typing import ArrayLike, NDArray
 
 from clbackend.errors import QuantizationError
 from clbackend.ir.dtypes import integer_range, kind_of
+from clbackend.storable import storable
 
 
+@storable
 @dataclass(frozen=True, init=False, repr=False)
 class Quant:
     """A scale and zero point for a whole tensor, or one of each for every index along `axis`.

@@ -1,83 +1,138 @@
-"""Many free sizes, worked out at once. A decoder has hundreds, and meets a new length at each step."""
+"""Many free sizes as plain data: one straight-line program, which works them all out for a call.
+
+The program fills a list of *registers*. Other records name a size by its register.
+"""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from functools import cached_property
-from typing import Any, cast
+import operator
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property, reduce
+from typing import Any, NewType
 
 import numpy as np
 from numpy.typing import NDArray
 
-from clbackend.ir.sizes import Size, is_free, key_of
+from clbackend.ir.sizes import Size, key_of
+from clbackend.storable import storable
 
-AtomValues = Mapping[int, Any]  # By number. It has those of the free dimensions at least.
+Register = NewType("Register", int)
+Registers = Sequence[Any]
+Lengths = Mapping[int, int]  # The free dimensions of one call, by the number of each one's atom.
+_Instruction = tuple[Register, Callable[..., Any], tuple[Register, ...]]  # Its result, and its operands.
 
 
+@storable
+@dataclass(frozen=True, eq=False)
 class SizeProgram:
-    """Straight-line Python that yields the sizes in turn. It holds only numbers and names of our own."""
+    initial: list[Any]  # The registers, with the constants in place.
+    inputs: dict[int, Register]  # By atom.
+    instructions: list[_Instruction]
 
-    def __init__(self, sizes: Sequence[int]) -> None:
-        self._sizes = sizes
-
-    def __call__(self, atom_values: AtomValues) -> Iterator[Any]:
-        return self._function(atom_values) if self._sizes else iter(())
+    def __call__(self, lengths: Lengths) -> Registers:
+        registers = self.initial.copy()
+        for atom, register in self.inputs.items():
+            registers[register] = lengths[atom]
+        for result, function, operands_in in self._prepared:
+            registers[result] = function(*operands_in(registers))
+        return registers
 
     @cached_property
-    def _function(self) -> Callable[[AtomValues], Iterator[Any]]:
-        writer = _Writer()
-        for size in self._sizes:
-            writer.lines.append(f"yield {writer.size(size)}")
-        namespace: dict[str, Any] = {"objects": writer.objects}
-        exec("\n ".join(["def sizes(given):", *writer.lines]), namespace)
-        return cast(Callable[[AtomValues], Iterator[Any]], namespace.pop("sizes"))
+    def _prepared(self) -> list[tuple[Register, Callable[..., Any], Callable[[Registers], Sequence[Any]]]]:
+        return [(result, function, picker(operands)) for result, function, operands in self.instructions]
 
 
-class _Writer:
-    def __init__(self) -> None:
-        self.lines: list[str] = []
-        self.objects: list[object] = []
-        self._written: set[str] = set()
-
-    def size(self, size: int) -> str:
-        if not isinstance(size, Size):
-            return self._object(size)
-        if (name := f"size{size.number}") not in self._written:
-            self._written.add(name)
-            for position, (atoms, coefficient) in enumerate(size.terms.items()):
-                factors = [self._atom(size, it) for it in atoms]
-                if coefficient != 1 or not atoms:  # A lone atom need not be an int.
-                    factors.append(f"{coefficient:d}")
-                self.lines.append(f"{name} {'+=' if position else '='} {' * '.join(factors)}")
-        return name
-
-    def _atom(self, owner: Size, number: int) -> str:
-        if (name := f"atom{number}") not in self._written:
-            self._written.add(name)
-            function, operands, _ = owner.dimensions.atoms[number]
-            arguments = ", ".join(map(self.size, operands))
-            value = f"{self._object(function)}({arguments})" if function else f"given[{number}]"
-            self.lines.append(f"{name} = {value}")
-        return name
-
-    def _object(self, value: object) -> str:
-        self.objects.append(value)
-        return f"objects[{len(self.objects) - 1}]"
-
-
+@storable
+@dataclass(frozen=True, eq=False)
 class SizeList:
-    """Integer sizes, of which a call works out only the distinct free ones, as layers repeat them."""
+    """Integers, some of which are free. Layers repeat those, so they have few registers between them."""
 
-    def __init__(self, sizes: Iterable[int]) -> None:
+    static: NDArray[Any]  # With 0 for each free one.
+    free_positions: NDArray[np.int64]
+    sources: NDArray[np.int64]  # For each of those, its position in `distinct`.
+    distinct: list[Register]
+
+    def __call__(self, registers: Registers) -> NDArray[Any]:
+        numbers = self.static.copy()
+        if self.distinct:
+            numbers[self.free_positions] = np.array(self._pick(registers), numbers.dtype)[self.sources]
+        return numbers
+
+    @cached_property
+    def _pick(self) -> Callable[[Registers], Sequence[Any]]:
+        return picker(self.distinct)
+
+
+def picker(positions: Sequence[int]) -> Callable[[Sequence[Any]], Sequence[Any]]:
+    """`itemgetter`, but it gives a sequence for one position or none too."""
+    if len(positions) > 1:
+        return operator.itemgetter(*positions)
+    return operator.itemgetter(slice(positions[0], positions[0] + 1) if positions else slice(0))
+
+
+class SizeWriter:
+    """Writes a program. Whatever is asked for twice is computed once."""
+
+    def __init__(self) -> None:
+        self.program = SizeProgram([], {}, [])
+        self._known: dict[Hashable, Register] = {}
+
+    def register(self, size: Any) -> Register:
+        """Of a size, or of a constant of any type."""
+        key: Any = type(size), key_of(size)
+        if key not in self._known:
+            self._known[key] = self._polynomial(size) if isinstance(size, Size) else self._new(size)
+        return self._known[key]
+
+    def apply(self, function: Callable[..., Any], *operands: Register) -> Register:
+        if (key := (function, *operands, None)) not in self._known:
+            self._known[key] = self._new()
+            self.program.instructions.append((self._known[key], function, operands))
+        return self._known[key]
+
+    def size_list(self, sizes: Iterable[int]) -> SizeList:
         listed = list(sizes)
-        free = {key_of(it): it for it in listed if is_free(it)}
-        numbers = {key: number for number, key in enumerate(free)}
-        self.is_free = np.array([is_free(it) for it in listed], bool)
-        self._static = np.array([0 if is_free(it) else it for it in listed], np.int64)
-        self._program = SizeProgram(list(free.values()))
-        self._sources = np.array([numbers[key_of(it)] for it in listed if is_free(it)], int)
+        free = {at: self.register(size) for at, size in enumerate(listed) if isinstance(size, Size)}
+        return list_of(
+            np.array([0 if at in free else size for at, size in enumerate(listed)], np.int64), free
+        )
 
-    def __call__(self, atom_values: AtomValues) -> NDArray[np.int64]:
-        values = self._static.copy()
-        values[self.is_free] = np.fromiter(self._program(atom_values), np.int64)[self._sources]
-        return values
+    def _polynomial(self, size: Size) -> Register:
+        terms = []
+        for atoms, coefficient in size.terms.items():
+            factors = [self._atom(size, atom) for atom in atoms]
+            if coefficient != 1 or not atoms:  # A lone atom need not be an int.
+                factors.append(self.register(coefficient))
+            terms.append(reduce(lambda a, b: self.apply(operator.mul, a, b), factors))
+        return reduce(lambda a, b: self.apply(operator.add, a, b), terms)
+
+    def _atom(self, owner: Size, number: int) -> Register:
+        if (key := ("atom", number)) not in self._known:
+            atom = owner.dimensions.atoms[number]
+            if atom.function:
+                self._known[key] = self.apply(atom.function, *map(self.register, atom.operands))
+            else:
+                self._known[key] = self.program.inputs[number] = self._new()
+        return self._known[key]
+
+    def _new(self, constant: object = None) -> Register:
+        self.program.initial.append(constant)
+        return Register(len(self.program.initial) - 1)
+
+
+def list_of(static: NDArray[Any], free: Mapping[int, Register]) -> SizeList:
+    """`free` has the register of each free element, by its position."""
+    distinct, sources = np.unique(np.array([*free.values()], np.int64), return_inverse=True)
+    return SizeList(static, np.array([*free], np.int64), sources, distinct.tolist())
+
+
+@storable
+def low_word(number: int) -> int:
+    """It wraps, since a launch that a call passes over may be given anything."""
+    return int(number) & 0xFFFFFFFF
+
+
+@storable
+def float_word(number: float) -> int:
+    return int(np.float32(number).view(np.uint32))

@@ -16,6 +16,8 @@ from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar, cast
 
 import numpy as np
 
+from clbackend.storable import storable
+
 if TYPE_CHECKING:
     from clbackend.ir.dimensions import Dimensions
 
@@ -231,26 +233,35 @@ def reaches(size: int, bound: int) -> int:
     return 1 if least(size - bound) >= 0 else computed(_is_at_least_zero, size - bound, at_least=0)
 
 
-def computed(function: Callable[..., Result], *sizes: int, at_least: float = -math.inf) -> Result:
-    """`function(*sizes)`, put off until each call if one is free. Only an int result allows arithmetic."""
+def computed(function: Callable[..., Result], *sizes: Any, at_least: float = -math.inf) -> Result:
+    """`function(*sizes)`, put off until each call if one is free. Only an int result allows arithmetic.
+
+    The function must be `storable`. Arguments that are no sizes must be so too, and hashable.
+    """
     for size in sizes:
         if isinstance(size, Size):
             return cast(Result, size.dimensions.atom(function, sizes, at_least))
     return function(*sizes)
 
 
-def computed_each(function: Callable[..., dict[str, int]], *sizes: int) -> dict[str, int]:
+def computed_each(function: Callable[..., dict[str, int]], *sizes: Any) -> dict[str, int]:
     """`computed`, for a function that always gives the same names, each with a count of at least 1."""
     whole: Any = computed(function, *sizes)
     if not is_free(whole):
         return dict(whole)
-    return {name: computed(operator.itemgetter(name), whole, at_least=1) for name in whole.example}
+    return {name: computed_item(whole, name, at_least=1) for name in whole.example}
+
+
+def computed_item(whole: Any, key: object, at_least: float = -math.inf) -> int:
+    """Of what `computed` gave."""
+    return cast(int, computed(operator.getitem, whole, key, at_least=at_least))
 
 
 def terms_of(size: int) -> Terms:
     return size.terms if isinstance(size, Size) else {(): size}
 
 
+@storable
 def _is_at_least_zero(number: int) -> int:
     return int(number >= 0)
 
@@ -292,6 +303,7 @@ def _quotient(a: int, b: int) -> int:
     return whole + computed(_floor, rest, b, at_least=bound)
 
 
+@storable
 def _floor(a: int, b: int) -> int:
     return a // b if b else 0  # Sizes are also worked out for calls that break their conditions.
 

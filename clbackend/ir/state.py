@@ -10,6 +10,7 @@ import numpy as np
 
 from clbackend.ir.sizes import fixed
 from clbackend.ir.values import UINT32, Array, TensorType, Value
+from clbackend.storable import storable
 
 VariableKey = tuple[int | str, ...]  # The importer's name for a variable, the same in every process.
 
@@ -24,6 +25,7 @@ def seeded(seed: int, seed2: int) -> Array:
     return np.array([0, seed2 % 2**64, seed % 2**64], "<u8").view(UINT32)
 
 
+@storable
 @dataclass(frozen=True, eq=False)
 class Variable:
     key: VariableKey

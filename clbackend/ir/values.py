@@ -14,6 +14,7 @@ from numpy.typing import NDArray
 
 from clbackend.ir.constants import Constant
 from clbackend.ir.quant import Quant
+from clbackend.storable import storable
 
 Array = NDArray[Any]
 DType = np.dtype[Any]
@@ -50,6 +51,7 @@ MAX_TENSOR_BYTES = 2**31 - 2**20
 MAX_UNSTORED_BYTES = 2**48  # Of the scores of attention, which no kernel indexes once they are fused.
 
 
+@storable
 @dataclass(frozen=True)
 class TensorType:
     """All that is known of a tensor before it has contents. Elements are dense, in row-major order."""

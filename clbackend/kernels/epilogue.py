@@ -10,6 +10,7 @@ from clbackend.ir.sizes import computed, known_among, known_equal
 from clbackend.ir.values import Value, ceil_div
 from clbackend.kernels.expression import Expression, Formula, flatten, operands_of
 from clbackend.kernels.variants import Task
+from clbackend.storable import storable
 
 
 @dataclass(frozen=True, eq=False)
@@ -68,9 +69,11 @@ def division_by(divisor: int) -> tuple[int, int]:
     return computed(_factor, divisor), computed(_shift, divisor)
 
 
+@storable
 def _shift(divisor: int) -> int:
     return (divisor - 1).bit_length()
 
 
+@storable
 def _factor(divisor: int) -> int:
     return ceil_div(2 ** (31 + _shift(divisor)), divisor) - 2**32 if divisor else 0

@@ -16,6 +16,7 @@ from clbackend.kernels.sweep import Sweep, sweep_variants
 from clbackend.kernels.target import Target
 from clbackend.kernels.variants import Settings, Variant, on_cpu, register
 from clbackend.kernels.work import Launch, launch, tabulated
+from clbackend.storable import storable
 
 FRACTION_BITS = 10
 # Bytes weighted twice by fractions of this many bits still fit a float's 24, with a half added.
@@ -69,23 +70,27 @@ class ResizedAxis:
 
     def table(self, pitch: int) -> Value:
         described = TensorType((self.outputs, 4), INT32)
-        return tabulated(described, self._table, self.length, self.outputs, pitch)
-
-    def _table(self, length: int, outputs: int, pitch: int) -> Array:
-        return (self.sampling if self.is_static else self.sample(length, outputs)).table(pitch)
+        return tabulated(described, _table, self.sample, self.length, self.outputs, pitch)
 
     def element_table(self, depth: int) -> Value:
         """Three rows, for each channel of each output: both inputs' offsets, and the fraction."""
         described = TensorType((3, self.outputs * depth), INT32)
-        return tabulated(described, self._element_table, self.length, self.outputs, depth)
-
-    def _element_table(self, length: int, outputs: int, depth: int) -> Array:
-        lower, upper, _, fraction = self._table(length, outputs, depth).repeat(depth, axis=0).T
-        channels = np.tile(np.arange(depth, dtype=INT32), outputs)
-        return np.stack([lower + channels, upper + channels, fraction])
+        return tabulated(described, _element_table, self.sample, self.length, self.outputs, depth)
 
     def __str__(self) -> str:
         return f"{self.length}>{self.outputs}"
+
+
+@storable
+def _table(sample: Callable[[int, int], Sampling], length: int, outputs: int, pitch: int) -> Array:
+    return sample(length, outputs).table(pitch)
+
+
+@storable
+def _element_table(sample: Callable[[int, int], Sampling], length: int, outputs: int, depth: int) -> Array:
+    lower, upper, _, fraction = _table(sample, length, outputs, depth).repeat(depth, axis=0).T
+    channels = np.tile(np.arange(depth, dtype=INT32), outputs)
+    return np.stack([lower + channels, upper + channels, fraction])
 
 
 @dataclass(frozen=True, eq=False)

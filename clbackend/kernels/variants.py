@@ -128,6 +128,7 @@ class Selector:
     target: Target
     tuned: Mapping[str, Choice] = field(default_factory=dict)  # By `tuning_key`.
     rejected: set[tuple[str, Choice]] = field(default_factory=set)  # What the driver could not run.
+    has_fallen_back: bool = False  # Whether a program has failed to build, which may not happen again.
 
     def candidates(self, task: Task) -> Iterator[Choice]:
         key = tuning_key(task) if self.rejected else ""

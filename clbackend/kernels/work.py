@@ -13,6 +13,7 @@ from clbackend.errors import ShapeError
 from clbackend.ir.dimensions import Sizes
 from clbackend.ir.sizes import Interval, Size, computed, is_free
 from clbackend.ir.values import INT32, Array, DType, Shape, TensorType, Value, ceil_div
+from clbackend.storable import storable
 
 Number = int | float | np.generic
 
@@ -36,7 +37,7 @@ class Tabulated(Value):
     entries: Any = None  # A free size whose value is the array.
 
 
-def tabulated(described: TensorType, function: Callable[..., Array], *sizes: int) -> Value:
+def tabulated(described: TensorType, function: Callable[..., Array], *sizes: Any) -> Value:
     """The table `function(*sizes)`: a constant, unless a size is free."""
     entries = computed(function, *sizes)
     return Tabulated(described, entries=entries) if is_free(entries) else Value.constant(entries)
@@ -84,6 +85,12 @@ class Kernel:
     local_bytes: int = 0  # The size of `local_memory`, which the body sees even within a relay.
 
 
+class Piece(NamedTuple):
+    items: int
+    scalars: Mapping[str, int]  # Those that differ from the whole launch's.
+
+
+@storable
 @dataclass(frozen=True)
 class Cut:
     """How a plan divides a launch of `count` units of work into pieces of `most`, for a GPU's watchdog.
@@ -97,10 +104,12 @@ class Cut:
     start: str
     stop: str | None = None
 
-
-class Piece(NamedTuple):
-    items: int
-    scalars: Mapping[str, int]  # Those that differ from the whole launch's.
+    def pieces(self, items: int, count: int, most: int) -> list[Piece]:
+        """For one call's numbers."""
+        runs = even_runs(count, most)
+        if self.stop:
+            return [Piece(items, {self.start: run.start, self.stop: run.stop}) for run in runs]
+        return [Piece(items // count * run.size, {self.start: run.start}) for run in runs]
 
 
 def even_runs(count: int, most: int) -> list[Interval]:
@@ -121,15 +130,7 @@ class Launch(Work):
         items, cut = sizes(self.items), self.cut
         if items <= 0 or cut is None or (count := sizes(cut.count)) <= sizes(cut.most):
             return [Piece(items, {})] if items > 0 else []
-        pieces = []
-        for run in even_runs(count, sizes(cut.most)):
-            if cut.stop:
-                pieces.append(Piece(items, {cut.start: run.start, cut.stop: run.stop}))
-            else:
-                share = items // count * run.size
-                guard = {} if self.kernel.group else {"items": share}
-                pieces.append(Piece(share, {cut.start: run.start, **guard}))
-        return pieces
+        return cut.pieces(items, count, sizes(cut.most))
 
     @property
     def reads(self) -> Sequence[Value]:

@@ -18,9 +18,10 @@ from clbackend.ir.dtypes import kind_of
 from clbackend.ir.module import Declaration
 from clbackend.ir.sizes import example_of, is_free, known_equal, larger, typical
 from clbackend.ir.state import Variables
-from clbackend.ir.values import FLOAT32, FLOAT64, INT32, INT64, Array, DType, Shape, TensorType, Value
+from clbackend.ir.values import FLOAT32, FLOAT64, INT32, INT64, DType, Shape, TensorType, Value
 from clbackend.ops.elementwise.cast import Cast
 from clbackend.ops.elementwise.pointwise import plain
+from clbackend.ops.helpers.size_tables import typed
 from clbackend.ops.movement.join import Concatenation
 from clbackend.ops.movement.repeat import BroadcastTo
 from clbackend.ops.movement.reshape import Reshape, ShapeOf
@@ -190,18 +191,14 @@ class Builder:
         """`function(*sizes)`, which follows from lengths alone, and which the host works out."""
         described = TensorType(shape, dtype)
         limits.check_limit("its table", example_of(described.size), "entries", _MOST_TABLE_ENTRIES)
-        typed = partial(_typed, function, dtype)
+        of_sizes = partial(typed, function, dtype)
         if any(map(is_free, sizes)):
-            return self.apply(SizeTable(described, typed, sizes))
-        return Value.constant(typed(*sizes).reshape(shape))
+            return self.apply(SizeTable(described, of_sizes, sizes))
+        return Value.constant(of_sizes(*sizes).reshape(shape))
 
     def positions(self, shape: Shape, axis: int, dtype: DType = INT32) -> Value:
         """Each element's index along an axis, so that it broadcasts to `shape`."""
         return self.table((shape[axis], *(1,) * (len(shape) - axis - 1)), dtype, np.arange, shape[axis])
-
-
-def _typed(function: Callable[..., Any], dtype: DType, *sizes: int) -> Array:
-    return np.require(function(*sizes), dtype, "C")
 
 
 def as_value(operand: Operand, dtype: DType) -> Value:

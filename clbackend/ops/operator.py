@@ -9,11 +9,12 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from clbackend.errors import ShapeError, UnsupportedError
+from clbackend.errors import UnsupportedError
 from clbackend.ir.sizes import example_of, fixed, is_free
-from clbackend.ir.values import MAX_RANK, MAX_TENSOR_BYTES, MAX_UNSTORED_BYTES, Array, TensorType, Value
+from clbackend.ir.values import MAX_TENSOR_BYTES, Array, TensorType, Value
 from clbackend.kernels.copy import Copy
 from clbackend.kernels.work import Work
+from clbackend.limits import check_indexable
 
 Order = tuple[int, ...]  # Axis i of a transposed tensor is axis `order[i]` of its source.
 
@@ -154,16 +155,3 @@ def check_stored(labels: Sequence[str], values: Iterable[Value]) -> None:
     for value in values:
         if is_oversized(value.type):
             check_indexable(f"operator {', '.join(labels)}", value.type)
-
-
-def check_indexable(owner: str, tensor: TensorType, *, is_stored: bool = True) -> None:
-    if len(tensor.shape) > MAX_RANK:
-        raise ShapeError(f"{owner}: {tensor} has rank {len(tensor.shape)}, and the limit is {MAX_RANK}")
-    if any(it < 0 for it in tensor.shape):
-        raise ShapeError(f"{owner}: {tensor} would have a negative length")
-    most_bytes = MAX_TENSOR_BYTES if is_stored else MAX_UNSTORED_BYTES
-    if tensor.nbytes > most_bytes or any(it > MAX_TENSOR_BYTES for it in tensor.shape):
-        raise ShapeError(
-            f"{owner}: {tensor} is beyond what 32-bit indices reach ({tensor.nbytes:,} bytes; "
-            f"the limit is {MAX_TENSOR_BYTES:,})"
-        )

@@ -11,9 +11,10 @@ import logging
 import os
 import stat
 import time
+from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
-from typing import BinaryIO
+from typing import Any, BinaryIO
 
 from clbackend.atomic_files import write_atomically
 from clbackend.runtime.process import warn_once
@@ -21,7 +22,7 @@ from clbackend.runtime.process import warn_once
 MAX_BYTES = 256 * 2**20
 _ABANDONED_AFTER_SECONDS = 3600
 _DIGEST_BYTES = hashlib.sha256().digest_size
-_FOLDER_MODE, _ENTRY_MODE = 0o755, 0o644
+_FOLDER_MODE, ENTRY_MODE = 0o755, 0o644
 
 log = logging.getLogger("clbackend")
 
@@ -34,6 +35,17 @@ def cache_folder() -> Path:
 
 def key_of(*parts: str) -> str:
     return hashlib.sha256("\0".join(parts).encode()).hexdigest()
+
+
+def digest_of(chunks: Iterable[Any]) -> str:
+    hasher = hashlib.sha256()
+    for chunk in chunks:
+        hasher.update(chunk)
+    return hasher.hexdigest()
+
+
+def digest_of_files(paths: Iterable[Path]) -> str:
+    return digest_of(path.read_bytes() + b"\0" for path in sorted(paths))
 
 
 class UntrustedError(PermissionError):
@@ -103,28 +115,38 @@ class DiskCache:
         self._max_bytes = max_bytes
 
     def get(self, key: str) -> bytes | None:
-        path = self._folder / f"{key}.entry"
+        if (file := self.open(key)) is None:
+            return None
         try:
-            with open_entry(path) as file:
-                stored = file.read()
+            with file:
+                checksum, payload = file.read(_DIGEST_BYTES), file.read()
         except OSError:
             return None
-        payload = stored[_DIGEST_BYTES:]
-        if stored[:_DIGEST_BYTES] != _checksum(key, payload):
-            log.debug("ignoring the damaged cache entry %s", path)
+        if checksum != _checksum(key, payload):
+            log.debug("ignoring the damaged cache entry %s", file.name)
+            return None
+        return payload
+
+    def put(self, key: str, payload: bytes, mode: int = ENTRY_MODE) -> None:
+        if _DIGEST_BYTES + len(payload) <= self._max_bytes:
+            self.put_chunks(key, [_checksum(key, payload), payload], mode)
+
+    def open(self, key: str) -> BinaryIO | None:
+        """An entry as it is stored. That counts as a use."""
+        path = self._folder / f"{key}.entry"
+        try:
+            file = open_entry(path)
+        except OSError:
             return None
         with suppress(OSError):
             os.utime(path)
-        return payload
+        return file
 
-    def put(self, key: str, payload: bytes) -> None:
-        if _DIGEST_BYTES + len(payload) > self._max_bytes:
-            return
+    def put_chunks(self, key: str, chunks: Iterable[bytes], mode: int) -> None:
+        """With no checksum."""
         try:
             make_folder(self._folder)
-            write_atomically(
-                self._folder / f"{key}.entry", _checksum(key, payload) + payload, mode=_ENTRY_MODE
-            )
+            write_atomically(self._folder / f"{key}.entry", chunks, mode=mode)
             self._trim()
         except OSError as error:
             log.debug("could not write to the cache in %s: %s", self._folder, error)

@@ -26,11 +26,11 @@ from clbackend.ir.dtypes import bits_of, is_narrow, kind_of
 from clbackend.ir.values import DType
 from clbackend.kernels.target import Target
 from clbackend.kernels.work import Kernel
-from clbackend.runtime.cache import key_of
+from clbackend.runtime.cache import digest_of_files
 
-_PACKAGE = Path(__file__).resolve().parents[1]
+PACKAGE = Path(__file__).resolve().parents[1]
 # Inside the package once installed, and beside it in a checkout.
-TEMPLATES = _PACKAGE / "kernels_cl" if (_PACKAGE / "kernels_cl").is_dir() else _PACKAGE.parent / "kernels_cl"
+TEMPLATES = PACKAGE / "kernels_cl" if (PACKAGE / "kernels_cl").is_dir() else PACKAGE.parent / "kernels_cl"
 
 _C_TYPES = {
     "b1": "uchar",
@@ -90,9 +90,8 @@ def render(kernels: Sequence[Kernel], target: Target) -> str:
 @cache
 def templates_digest() -> str:
     """Changes whenever equal kernels might render differently. Templates read the properties of constants."""
-    python = (file for folder in ("ir", "kernels") for file in sorted((_PACKAGE / folder).rglob("*.py")))
-    files = [Path(__file__), *python, *sorted(TEMPLATES.rglob("*.mako"))]
-    return key_of(*(file.read_text(encoding="utf-8") for file in files))
+    python = (file for folder in ("ir", "kernels") for file in (PACKAGE / folder).rglob("*.py"))
+    return digest_of_files([Path(__file__), *python, *TEMPLATES.rglob("*.mako")])
 
 
 @cache

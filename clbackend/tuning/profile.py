@@ -6,9 +6,8 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from clbackend.compiler.recipe import Step
-from clbackend.execution.executable import Executable
-from clbackend.execution.plan import Plan
+from clbackend.compiler.selection import Step
+from clbackend.execution.building import Inspection
 from clbackend.ir.values import Array, DType, Shape, TensorType
 from clbackend.kernels.work import Launch
 
@@ -23,14 +22,14 @@ class Timing:
     outputs: tuple[TensorType, ...]  # With the plan's lengths.
 
 
-def profile(executable: Executable, plan: Plan, rounds: int) -> list[Timing]:
+def profile(call: Inspection, rounds: int) -> list[Timing]:
     """Each launch's median over `rounds` runs on seeded inputs, laid out with the median gaps between."""
-    recipe, sizes = executable.recipe, plan.sizes
-    steps = [step for step in recipe.steps_at(sizes) if isinstance(step.action, Launch)]
+    executable, plan, selection, sizes = call
+    steps = [step for step in selection.steps_at(sizes) if isinstance(step.action, Launch)]
     if not steps:
         return []
     random = np.random.default_rng(0)
-    inputs = [seeded_array(sizes.shape(it.shape), it.dtype, random) for it in recipe.schedule.inputs]
+    inputs = [seeded_array(sizes.shape(it.shape), it.dtype, random) for it in selection.schedule.inputs]
     clocks = [list(executable.time_launches(plan, inputs).values()) for _ in range(rounds)]
     edges = np.array(clocks, np.int64).reshape(rounds, -1)  # Start, end, start, end...
     intervals = np.median(np.diff(edges).clip(0), axis=0) * 1e-9

@@ -7,9 +7,9 @@ from collections.abc import Sequence
 import numpy as np
 from numpy.typing import NDArray
 
-from clbackend.compiler.recipe import make_recipe
 from clbackend.compiler.schedule import Job, Schedule
-from clbackend.execution.executable import Executable
+from clbackend.compiler.selection import select_kernels
+from clbackend.execution.building import executable_of
 from clbackend.ir.dimensions import STATIC, Sizes
 from clbackend.ir.values import Array, Value
 from clbackend.kernels.copy import Copy, View
@@ -49,11 +49,12 @@ class Trial:
             jobs += [*run(choice), *run(choice, label), *_copies(written, after)]
         inputs = [*read, *before]
         outputs = [value for after in results for value in after]
-        self._executable = Executable(engine, Schedule(jobs, inputs, outputs), Selector(target))
-        steps = self._executable.recipe.steps
-        self._labels, self._label_of = labels, {step.action: step.labels for step in steps}
+        self._executable, self.selection = executable_of(
+            engine, Schedule(jobs, inputs, outputs), Selector(target)
+        )
+        self._labels, self._launch_labels = labels, [step.labels for step in self.selection.steps]
 
-        self._plan = self._executable.plan(sizes)
+        self._plan = self._executable.plan(sizes.atom_values)
         random = np.random.default_rng(0)
         self._inputs = [seeded_array(sizes.shape(it.shape), it.dtype, random) for it in inputs]
         arrays = iter(self._executable.run(self._plan, self._inputs))
@@ -62,7 +63,7 @@ class Trial:
 
     def time(self) -> NDArray[np.float64]:
         """One round: the seconds that each choice takes, gaps between its launches included."""
-        times = self._executable.time_launches(self._plan, self._inputs, self._label_of.get)
+        times = self._executable.time_launches(self._plan, self._inputs, self._launch_labels.__getitem__)
         return np.array([max(end - start, 1) * 1e-9 for start, end in (times[it] for it in self._labels)])
 
 
@@ -71,8 +72,8 @@ def agree(found: Array, expected: Array) -> bool:
 
 
 def _launches_of(task: Task, choice: Choice, target: Target, sizes: Sizes) -> list[Launch]:
-    recipe = make_recipe(Schedule([Job(task)], (), ()), Selector(target, {tuning_key(task): choice}))
-    return [it for it in recipe.launches if sizes(it.items) > 0]
+    selection = select_kernels(Schedule([Job(task)], (), ()), Selector(target, {tuning_key(task): choice}))
+    return [it for it in selection.launches if sizes(it.items) > 0]
 
 
 def _copies(sources: Sequence[Value], targets: Sequence[Value]) -> list[Job]:

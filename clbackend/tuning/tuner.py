@@ -13,9 +13,7 @@ from numpy.typing import NDArray
 
 from clbackend.compiler.schedule import Job, Schedule
 from clbackend.errors import Error
-from clbackend.execution.building import build_recipe
-from clbackend.execution.executable import Executable
-from clbackend.execution.plan import Plan
+from clbackend.execution.building import Inspection, build_kernels
 from clbackend.ir.dimensions import STATIC, Sizes
 from clbackend.kernels.target import Target
 from clbackend.kernels.variants import Choice, Selector, Task, tuning_key
@@ -47,17 +45,17 @@ class Outcome:
         return self.default_seconds * self.ratio
 
 
-def tasks_by_cost(executable: Executable, plan: Plan, target: Target) -> list[Task]:
+def tasks_by_cost(call: Inspection, target: Target) -> list[Task]:
     """The distinct tasks that have a choice of kernels, those that take most of the model's time first."""
     by_labels: dict[tuple[str, ...], float] = defaultdict(float)
     costs: dict[Task, float] = defaultdict(float)
-    for timing in profile(executable, plan, rounds=5):
+    for timing in profile(call, rounds=5):
         share = timing.seconds / len(timing.step.parts)
         for step in timing.step.parts:
             by_labels[step.labels] += share
             if step.task is not None:
                 costs[step.task] += share
-    for job in executable.recipe.schedule.jobs:
+    for job in call.selection.schedule.jobs:
         # A task whose variant hands all its work to other tasks has no launch of its own.
         if isinstance(job.work, Task) and any(value.size for value in job.work.writes):
             costs.setdefault(job.work, by_labels[job.labels])
@@ -72,7 +70,7 @@ def tasks_by_cost(executable: Executable, plan: Plan, target: Target) -> list[Ta
 def search(engine: Engine, target: Target, task: Task, deadline: float, sizes: Sizes = STATIC) -> Outcome:
     """Try the task's candidates. No program is begun after `deadline`, on the clock of `time.monotonic`."""
     selector = Selector(target)
-    build_recipe(engine, Schedule([Job(task)], (), ()), selector)  # Rejects defaults that cannot run.
+    build_kernels(engine, Schedule([Job(task)], (), ()), selector)  # Rejects defaults that cannot run.
     default = next(choice for choice, is_in_use in selector.choices(task) if sizes(is_in_use))
     others = [it for it in dict.fromkeys(selector.candidates(task)) if it != default]
     outcome, trial_of = Outcome(default), partial(Trial, engine, target, task, sizes=sizes)

@@ -57,7 +57,7 @@ class OnnxReference(Reference):
             for graph in file.subgraphs
             for it in graph.operators
         )
-        outputs = {at: it.name for at, it in zip(main.outputs, file.outputs, strict=True)}
+        outputs = {at: it.name for at, it in zip(main.outputs, file.interface.outputs, strict=True)}
         everything = {it: main.tensors[it].name for it in self.writers} | outputs
         halves = frozenset(name for it, name in everything.items() if main.tensors[it].dtype == FLOAT16)
         self._by_operator = _Run(everything, halves)

@@ -139,6 +139,11 @@ def _run(compiled: CompiledModel, inputs: Sequence[Array]) -> tuple[Tensors, lis
     """Every tensor, and the indices of those that the device computed."""
     arrays, indices, calls = compiled.run(0, inputs)
     function = compiled.outline.functions[0]
-    folded = {index: it.data for call in calls for index, it in call.graph.values.items() if it.is_constant}
+    folded = {
+        index: it.data
+        for call in calls
+        for index, it in compiled.graph_of(call).values.items()
+        if it.is_constant
+    }
     computed = [it for it in dict.fromkeys(indices) if it not in folded and it not in function.inputs]
     return folded | dict(zip(indices, arrays, strict=True)), computed

@@ -7,6 +7,18 @@
 ## The parts of a batch are dealt out to lanes, each of which has its own activations and its own team of workers.
 ## A worker that has finished its lane helps in the others.
 
+## From a pointer's two words: its slot, and its offset. A slot has a stride from part to part, and one from lane to lane.
+<%def name="pointer(name)">
+INLINE __global void *${name}(
+    __global const ulong *addresses, __global const uint *strides, const size_t part, const size_t lane,
+    __global const int *words)
+{
+    const int slot = words[0];
+    return (__global void *)(size_t)(
+        addresses[slot] + part * strides[2 * slot] + lane * strides[2 * slot + 1] + (uint)words[1]);
+}
+</%def>
+
 ## A kernel's body as a function of a range of work-items.
 <%def name="routine(name, description)">
 INLINE ${lib.program.body_head(f"{name}_item", description)}
@@ -15,13 +27,13 @@ ${body_of(description)}
 }
 
 static __attribute__((noinline)) void ${name}(
-    __global uchar *const *buffers, __global const int *arguments, __local int16 *local_memory,
-    const int ticket_start, const int ticket_end)
+    __global const ulong *addresses, __global const uint *strides, const size_t part, const size_t lane,
+    __global const int *arguments, __local int16 *local_memory, const int ticket_start, const int ticket_end)
 {
 <% pointers = description.inputs + description.outputs %>\
 % for index, (it, dtype) in enumerate(pointers):
     __global ${ctype(dtype)} *const ${it} =
-        (__global void *)(buffers[arguments[${2 * index}]] + (uint)arguments[${2 * index + 1}]);
+        ${fn.relay.pointer()}(addresses, strides, part, lane, arguments + ${2 * index});
 % endfor
 <% word = 2 * len(pointers) %>\
 % for it, dtype in description.scalars:
@@ -63,25 +75,18 @@ INLINE bool ${name}(__global int *count, const int goal, const uint moments)
 }
 </%def>
 
-const int workers = script[0], parts = script[1], lanes = script[2], team = script[3];
-__global const int *const strides = script + 4, *const headers = strides + ${2 * slots};
-// An address of the host's own stands in for the pointer of that slot.
-__global const ulong *const addresses = (__global const ulong *)shared;
-__global int *const counters = shared + ${-(-2 * slots // counter_words) * counter_words};
-__global uchar *const regions[] = {
-% for it in range(slots):
-    addresses[${it}] ? (__global uchar *)(size_t)addresses[${it}] : buffer${it},
-% endfor
-};
+__global const int *const script = (__global const int *)(size_t)script_address;
+__global const ulong *const addresses = (__global const ulong *)(size_t)addresses_address;
+__global int *const counters = (__global int *)(size_t)counters_address;
+const int workers = script[0], parts = script[1], lanes = script[2], team = script[3], slots = script[4];
+__global const uint *const strides = (__global const uint *)script + 5;
+__global const int *const headers = script + 5 + 2 * slots;
 // In each lane, a step has a count of finished tickets, and one of drawn tickets for each range.
 const int step_words = (team + 1) * ${counter_words};
 for (int visit = 0; visit < lanes; visit++) {
     const int lane = (item + visit) % lanes, own_range = item / lanes;
     // Counts go on from one lap to the next.
     for (int part = lane, lap = 0; part < parts; part += lanes, lap++) {
-        __global uchar *buffers[${slots}];
-        for (int it = 0; it < ${slots}; it++)
-            buffers[it] = regions[it] + (size_t)part * strides[2 * it] + (size_t)lane * strides[2 * it + 1];
         for (int step = first_step; step < end_step; step++) {
             __global const int *const header = headers + 4 * step;
             __global int *const finished = counters + (step * lanes + lane + 1) * step_words;
@@ -101,7 +106,9 @@ for (int visit = 0; visit < lanes; visit++) {
                     __global const int *const arguments = headers + header[3];
                     switch (header[0]) {
 % for index, member in enumerate(members):
-                    case ${index}: ${fn.relay.routine(member)}(buffers, arguments, local_memory, start, end); break;
+                    case ${index}:
+                        ${fn.relay.routine(member)}(addresses, strides, part, lane, arguments, local_memory, start, end);
+                        break;
 % endfor
                     }
                     own_finished++;

@@ -1,6 +1,7 @@
 import gc
 import multiprocessing
 import pickle
+import weakref
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 
@@ -44,7 +45,7 @@ def test_describes_itself(model):
     plan = model.plan()
     assert [name for step in plan for name in step.operators] == ["0 ADD", "1 MUL"]
     assert {step.where for step in plan} == {"device"}
-    assert plan[0].kernel in str(plan) and plan.activation_bytes >= plan.peak_live_bytes > 0
+    assert plan[0].kernel in str(plan) and plan.activation_bytes == plan.peak_live_bytes == 0  # All is lent.
 
 
 def test_takes_inputs_in_every_form(model):
@@ -203,8 +204,11 @@ def test_releases_its_memory_without_the_garbage_collector():
     gc.disable()
     try:
         with new_context("cpu") as context:
-            clb.load(CONTENT, context=context)(*case()[:2])
-            assert engine_of(context).pool.idle_bytes > 0
+            model = clb.load(CONTENT, context=context)
+            model(*case()[:2])
+            workspaces = weakref.ref(model._compiled._maker._workspaces)
+            del model
+            assert workspaces() is None
     finally:
         gc.enable()
 

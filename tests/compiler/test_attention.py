@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import clbackend as clb
-from clbackend.api.model import latest_calls
+from clbackend.api.model import inspected_calls
 from clbackend.compiler.passes import optimize
 from clbackend.kernels.attention import Attention
 from clbackend.kernels.copy import Copy
@@ -77,8 +77,8 @@ def test_heads_that_lie_side_by_side(vector_lanes, rows, copies):
         "BATCH_MATMUL", [put(heads, "SOFTMAX", by_step, beta=1.0), heads.random((2, 37, 4), "f4")], np.float32
     )
     assert heads.fused(context) == 2
-    (call,) = latest_calls(clb.load(heads.build(), context=context))
-    assert sum(isinstance(it.task, Copy) for it in call.executable.recipe.steps) == copies
+    (call,) = inspected_calls(clb.load(heads.build(), context=context))
+    assert sum(isinstance(it.task, Copy) for it in call.selection.steps) == copies
 
 
 def test_a_mask_on_scores_of_another_shape():

@@ -14,7 +14,7 @@ from clbackend.kernels.target import Target
 from clbackend.kernels.variants import Selector
 from tests.support import half_models
 from tests.support.control_flow import put
-from tests.support.planning import graph_of, recipe_of
+from tests.support.planning import graph_of, selection_of
 
 HALVES = Target("gpu", supports_fp16=True, use_fp16=True)
 
@@ -35,7 +35,7 @@ def test_all_between_the_layers_is_halves(model):
 
 @pytest.mark.parametrize("model", [half_models.vision, half_models.decoder])
 def test_no_launch_only_converts(model):
-    wide, narrow = (recipe_of(model(), Selector(it)) for it in (Target("gpu"), HALVES))
+    wide, narrow = (selection_of(model(), Selector(it)) for it in (Target("gpu"), HALVES))
     assert len(narrow.launches) == len(wide.launches)
     assert {it.dtype for it in narrow.schedule.outputs} == {FLOAT32}
 

@@ -7,11 +7,11 @@ import pytest
 
 import clbackend as clb
 from clbackend.api.context import engine_of
-from clbackend.api.model import latest_calls
-from clbackend.api.model_plan import model_recipe
+from clbackend.api.model import inspected_calls
+from clbackend.api.offline import model_selection
 from clbackend.compiler.joining import with_joined_launches
-from clbackend.compiler.recipe import make_recipe
 from clbackend.compiler.schedule import Job, Schedule
+from clbackend.compiler.selection import select_kernels
 from clbackend.ir.values import FLOAT32, TensorType, Value
 from clbackend.kernels.copy import Copy, View, fill
 from clbackend.kernels.gpu import watchdog
@@ -34,8 +34,8 @@ def test_two_concatenations_share_their_launches_at_any_length():
     steps = model.plan()
     assert sum(len(it.kernel.split(" + ")) for it in steps) == 6 and len(steps) == 2
     assert {it.split()[1] for step in steps for it in step.operators} == {"Mul", "Concat"}
-    executable, plan, _ = latest_calls(model)[0]
-    assert {it.family for it in tasks_by_cost(executable, plan, engine_of(context).target)} >= {"copy"}
+    (call,) = inspected_calls(model)
+    assert {it.family for it in tasks_by_cost(call, engine_of(context).target)} >= {"copy"}
 
 
 def test_a_joined_launch_is_cut_for_the_watchdog(monkeypatch):
@@ -72,8 +72,8 @@ def rows(value, start, stop):
 def launched(works, inputs, outputs, target="gpu", **limits):
     """For each launch, the positions of its works."""
     schedule = Schedule([Job(it, (at,)) for at, it in enumerate(works)], inputs, outputs)
-    recipe = with_joined_launches(make_recipe(schedule, Selector(Target(target, **limits))))
-    return [list(it.labels) for it in recipe.steps]
+    selection = with_joined_launches(select_kernels(schedule, Selector(Target(target, **limits))))
+    return [list(it.labels) for it in selection.steps]
 
 
 def test_two_chains_go_side_by_side_but_only_on_a_gpu():
@@ -104,7 +104,7 @@ def transposes(shapes):
 
 
 def joined_kernels(graph, **limits):
-    return model_recipe(
+    return model_selection(
         graph_of(graph.build()), Selector(Target("mali", compute_units=64, **limits))
     ).launches
 

@@ -7,16 +7,16 @@ import pytest
 
 import clbackend as clb
 from clbackend import limits
+from clbackend.api.offline import plan_of
 from clbackend.compiler.passes import optimize
-from clbackend.compiler.recipe import make_recipe
-from clbackend.ir.dimensions import STATIC
+from clbackend.compiler.selection import select_kernels
 from clbackend.kernels.target import Target
 from clbackend.kernels.variants import Choice, Selector, tuning_key
 from clbackend.ops import operator
 from tests.support.builder import ModelBuilder
 from tests.support.control_flow import put
 from tests.support.onnx_models import OnnxGraph
-from tests.support.planning import graph_of, recipe_of
+from tests.support.planning import graph_of, selection_of
 
 HEADS, TOKENS = 16, 8192
 
@@ -37,9 +37,9 @@ def call_of(tokens, depth=4):
 @pytest.mark.parametrize("target", ["cpu", "mali", "gpu"])
 @pytest.mark.parametrize("tokens", [TOKENS, 20_000])
 def test_scores_beyond_both_limits_are_planned(target, tokens):
-    recipe = recipe_of(attention(tokens).build(), Selector(Target(target, compute_units=16)))
-    assert {step.choice.family for step in recipe.steps} <= {"attention", "copy"}
-    assert recipe.arena(STATIC).peak_live_bytes < 1.1 * 4 * tokens**2
+    selection = selection_of(attention(tokens).build(), Selector(Target(target, compute_units=16)))
+    assert {step.choice.family for step in selection.steps} <= {"attention", "copy"}
+    assert plan_of(selection).peak_live_bytes < 1.1 * 4 * tokens**2
 
 
 def test_a_tflite_file_may_declare_such_scores():
@@ -66,7 +66,7 @@ def test_the_fallback_that_stores_scores_is_refused():
     apart = {tuning_key(schedule.jobs[-1].work): Choice("attention", "apart")}
     for selector in (Selector(Target("generic")), Selector(Target("gpu"), apart)):
         with pytest.raises(clb.ShapeError, match=r"operator .*Softmax.* beyond what 32-bit indices reach"):
-            make_recipe(schedule, selector)
+            select_kernels(schedule, selector)
 
 
 def test_a_product_without_a_softmax_is_refused():
@@ -86,6 +86,7 @@ def test_an_eager_product_is_refused():
 def small_tensors(monkeypatch):
     """The scores of 64 tokens just fit one."""
     monkeypatch.setattr(operator, "MAX_TENSOR_BYTES", 4 * HEADS * 64**2)
+    monkeypatch.setattr(limits, "MAX_TENSOR_BYTES", 4 * HEADS * 64**2)
 
 
 @pytest.fixture

@@ -8,13 +8,13 @@ from clbackend.kernels.variants import Selector
 from clbackend.runtime.opencl.targets import target_without_device
 from tests.conftest import context_for
 from tests.support.onnx_decoders import OnnxDecoder
-from tests.support.planning import recipe_of
+from tests.support.planning import selection_of
 from tests.support.transformers import Encoder
 
 
 def launches_of_a_layer(model_of, device):
     selector = Selector(target_without_device(device))
-    one, two = (with_joined_launches(recipe_of(model_of(layers).build(), selector)) for layers in (1, 2))
+    one, two = (with_joined_launches(selection_of(model_of(layers).build(), selector)) for layers in (1, 2))
     return len(two.launches) - len(one.launches)
 
 

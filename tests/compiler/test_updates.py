@@ -5,6 +5,7 @@ import pytest
 
 import clbackend as clb
 from clbackend.api.context import engine_of
+from clbackend.api.model import inspected_calls
 from clbackend.compiler.passes import optimize
 from clbackend.kernels.copy import Copy
 from tests.conftest import context_for
@@ -150,7 +151,7 @@ def test_no_turn_of_such_a_loop_copies_the_cache(net, target, monkeypatch):
     monkeypatch.setattr(engine, "copy", lambda *it: copied.append(it[-1]) or copy(*it))
     model(np.ones(*ROW), 5)
     assert START.nbytes not in copied
-    work = [job.work for it in model._compiled.latest[0] for job in it.executable.recipe.schedule.jobs]
+    work = [job.work for it in inspected_calls(model) for job in it.selection.schedule.jobs]
     assert not any(isinstance(it, Copy) and it.target.size == START.size for it in work)
 
 

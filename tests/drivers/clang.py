@@ -3,7 +3,7 @@
 import re
 import subprocess
 
-from clbackend.execution.launchers.relay import relay_kernel
+from clbackend.execution.building import relay_kernel
 from clbackend.runtime.opencl.programs import Programs
 from clbackend.runtime.render import render
 
@@ -25,7 +25,7 @@ def compile_to_ir(source, *flags, triple="spir64"):
 
 def relay_source(kernels, target):
     """The kernels in one relay, where each is a function of its own."""
-    source = render([relay_kernel(tuple(dict.fromkeys(kernels)), 4)], target)
+    source = render([relay_kernel(tuple(dict.fromkeys(kernels)))], target)
     # PoCL makes a kernel an ordinary function too: AArch64 has no calling convention for one.
     source = re.sub(r"(__attribute__\(\((vec_type_hint|reqd).*\s+)+__kernel", "", source)
     return re.sub(
@@ -58,5 +58,5 @@ def float_divisions(source):
 
 def rewrite_sources(monkeypatch, rewrite):
     """Pass every program through `rewrite` on its way to the driver."""
-    original = Programs._source
-    monkeypatch.setattr(Programs, "_source", lambda *arguments: rewrite(original(*arguments)))
+    original = Programs._text
+    monkeypatch.setattr(Programs, "_text", lambda *arguments: rewrite(original(*arguments)))

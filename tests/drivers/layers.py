@@ -6,7 +6,7 @@ import numpy as np
 
 from clbackend import Quant
 from clbackend.compiler.passes import optimize
-from clbackend.compiler.recipe import make_recipe
+from clbackend.compiler.selection import select_kernels
 from clbackend.kernels.variants import Selector
 from clbackend.runtime.render import render
 from tests.support.control_flow import put
@@ -120,5 +120,5 @@ def compiled(compiler, add_case, **changes):
     """Each step of a case, with its kernel's listing."""
     cases, target = WeightedCases(), replace(compiler.target, **changes)
     add_case(cases)
-    plan = make_recipe(optimize(graph_of(cases.build())), Selector(target))
+    plan = select_kernels(optimize(graph_of(cases.build())), Selector(target))
     return [(step, compiler.listing(render([step.action.kernel], target))) for step in plan.steps]

@@ -6,9 +6,9 @@ from dataclasses import replace
 import pytest
 
 from clbackend.api.context import engine_of
-from clbackend.compiler.recipe import make_recipe
 from clbackend.compiler.schedule import Job, Schedule
-from clbackend.execution.executable import Executable
+from clbackend.compiler.selection import select_kernels
+from clbackend.execution.building import executable_of
 from clbackend.ir.dimensions import STATIC, Dimensions
 from clbackend.ir.values import TensorType, Value
 from clbackend.kernels.gpu import grid, watchdog
@@ -93,8 +93,8 @@ def test_every_shape_of_work_group(variant, count):
     engine = engine_of(context_for("gpu"))
     depth = 20 if variant == "local_tiles" else 260
     layers = [layer(FLOAT, POINT, POINT, 70, depth, batch=130 + index) for index in range(count)]
-    recipe = check_layers(engine, replace(engine.target, vendor_registers=255), layers, variant)
-    assert len({step.choice for step in recipe.steps}) == count
+    selection = check_layers(engine, replace(engine.target, vendor_registers=255), layers, variant)
+    assert len({step.choice for step in selection.steps}) == count
 
 
 @pytest.mark.parametrize("constant", [True, False])
@@ -117,8 +117,8 @@ def test_long_layers_are_cut_into_launches(monkeypatch):
         ("local_tiles", [layer(FLOAT, SAME, SAME, 16, 4, batch=5)]),
         ("sliced", [layer(FLOAT, SAME, SAME, 8, 8)]),
     ):
-        commands = check_layers(engine, target, layers, variant).commands_at(STATIC)
-        launches = Counter(step.task for step in commands)
+        steps = check_layers(engine, target, layers, variant).steps
+        launches = Counter(step.task for step in steps for _ in step.action.pieces(STATIC))
         assert min(launches.values()) > 2
 
 
@@ -129,7 +129,7 @@ def test_no_launch_comes_near_the_watchdog(name, depth):
     small = layer(INT8, SAME, SAME, 64, depth, batch=1).task
     x, y = (Value(TensorType((1024, 1024, 64), it.dtype)) for it in (small.x, small.y))
     task = replace(small, x=x, y=y, rows=side, columns=side)
-    launches = make_recipe(Schedule([Job(task)], [x], [y]), Selector(target)).launches
+    launches = select_kernels(Schedule([Job(task)], [x], [y]), Selector(target)).launches
     items = [piece.items for it in launches for piece in it.pieces(STATIC)]
     assert task.multiply_adds * max(items) / sum(items) <= 2 * watchdog.launch_steps(target)
 
@@ -143,11 +143,11 @@ def check_layers(engine, target, layers, variant):
         selector.tuned[tuning_key(it.task)] = (unused or choices)[0]
     inputs = {value: array for it in layers for value, array in it.inputs.items()}
     schedule = Schedule([Job(it.task) for it in layers], list(inputs), [it.task.y for it in layers])
-    executable = Executable(engine, schedule, selector)
-    assert {step.choice.variant for step in executable.recipe.steps} == {variant}
+    executable, selection = executable_of(engine, schedule, selector)
+    assert {step.choice.variant for step in selection.steps} == {variant}
     for it, actual in zip(layers, executable.run(executable.plan(), list(inputs.values())), strict=True):
         assert_matches(actual, it.expected, it.task.signature)
-    return executable.recipe
+    return selection
 
 
 @pytest.mark.parametrize("name", ["mali", "gpu"])
@@ -156,7 +156,7 @@ def test_small_layers_still_fill_the_device(name):
     small, large = Window(7, 7), Window(56, 56)
 
     def outputs_per_item(task):
-        (step, *_) = make_recipe(Schedule([Job(task)], [task.x], [task.y]), selector).steps
+        (step, *_) = select_kernels(Schedule([Job(task)], [task.x], [task.y]), selector).steps
         assert step.action.items >= selector.target.threads // 2
         return task.y.size / step.action.items
 
@@ -172,13 +172,13 @@ def test_a_free_length_takes_the_tile_that_suits_the_call(name):
     rows = dimensions.free(64, 64, at_least=1)
     x, y = (Value(TensorType((rows, 512), task.x.dtype)) for _ in range(2))
     schedule = Schedule([Job(replace(task, x=x, y=y, batch=rows))], [x], [y])
-    recipe = make_recipe(schedule, Selector(target_without_device(name)))
+    selection = select_kernels(schedule, Selector(target_without_device(name)))
 
     def settings_at(count):
-        (step,) = recipe.steps_at(dimensions.sizes_for([count]))
+        (step,) = selection.steps_at(dimensions.sizes_for([count]))
         return dict(step.choice.settings)
 
     assert settings_at(1)["slices"] >= 8 and settings_at(1)["pixels"] == 1
     assert settings_at(4000).get("slices", 1) <= (4 if name == "g610" else 1)
     assert settings_at(300)["pixels"] >= 4
-    assert len(recipe.kernels) <= 4
+    assert len(selection.kernels) <= 4

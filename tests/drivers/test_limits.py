@@ -16,7 +16,7 @@ from tests.drivers.corpus import DIVIDING_CASES, case_of
 from tests.drivers.trials import PROFILES, check, profile_target, source_of, trial, trials, trials_of
 from tests.support.cases import Cases
 from tests.support.control_flow import put
-from tests.support.planning import recipe_of
+from tests.support.planning import selection_of
 from tests.support.reference import assert_matches
 
 # Those of OpenCL C that clang takes for ordinary names, although a driver need not.
@@ -144,7 +144,7 @@ def test_long_chains_and_lists_keep_within_the_arguments_of_any_device(context):
         apply("CONCATENATION", *many, axis=1),
         apply("PACK", *many, axis=1, values_count=len(many)),
     )
-    assert most_arguments(recipe_of(cases.build(), Selector(engine_of(context).target)).kernels) <= 128
+    assert most_arguments(selection_of(cases.build(), Selector(engine_of(context).target)).kernels) <= 128
     if context.target == "gpu":
         cases.check(context)
 

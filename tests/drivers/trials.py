@@ -10,8 +10,8 @@ from functools import cache
 import clbackend as clb
 from clbackend.api.context import engine_of
 from clbackend.compiler.passes import optimize
-from clbackend.compiler.recipe import Recipe, make_recipe
 from clbackend.compiler.schedule import Job, Schedule
+from clbackend.compiler.selection import Selection, select_kernels
 from clbackend.kernels.variants import FAMILIES, Selector
 from clbackend.kernels.work import Launch
 from clbackend.runtime.opencl import cl
@@ -56,7 +56,7 @@ class Forcing(Selector):
 @dataclass
 class Trial:
     case: str
-    plan: Recipe
+    plan: Selection
 
     @property
     def kernels(self):
@@ -68,7 +68,7 @@ class Trial:
 
 
 def trial(case, selector):
-    return Trial(case, make_recipe(optimize(case_of(case).graph()), selector))
+    return Trial(case, select_kernels(optimize(case_of(case).graph()), selector))
 
 
 def trials(target, cases=CORPUS):

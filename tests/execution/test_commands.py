@@ -115,7 +115,7 @@ def layers():
 def test_a_launch_without_work_gets_no_kernel_object(context, layers, counts):
     model = layers.check([(3, 64)], context=context)
     executable, plan, _ = latest_calls(model)[0]
-    assert len(executable.recipe.launches) > np.count_nonzero(plan.items)
+    assert len(executable.recipe.launches.kernels) > np.count_nonzero(plan.items)
     with clb.Context(target=engine_of(context).target) as other:
         model = clb.load(layers.build(), context=other)
         counts.clear()
@@ -123,12 +123,12 @@ def test_a_launch_without_work_gets_no_kernel_object(context, layers, counts):
         assert counts["__init__"] <= len(model.plan())
 
 
-def test_near_lengths_share_the_arenas_places(context, layers):
-    model, arenas = clb.load(layers.build(), context=context), []
+def test_near_lengths_share_the_plans_places(context, layers):
+    model, plans = clb.load(layers.build(), context=context), []
     for rows in range(33, 64):
-        arenas.append(latest_calls(layers.check([(rows, 64)], model=model))[0].plan.arena)
-    assert len({id(it.places) for it in arenas}) <= 2
-    assert [it.peak_live_bytes for it in arenas] == [2 * rows * 64 * 4 for rows in range(33, 64)]
+        plans.append(latest_calls(layers.check([(rows, 64)], model=model))[0].plan)
+    assert len({it.arena for it in plans}) <= 2
+    assert [it.peak_live_bytes for it in plans] == [2 * rows * 64 * 4 for rows in range(33, 64)]
 
 
 def test_a_length_that_needs_more_launches_compiles_nothing(context, layers, monkeypatch):

@@ -1,5 +1,6 @@
 """A plan as one relayed launch and as many, and the memory that plans share."""
 
+import gc
 import threading
 from dataclasses import replace
 
@@ -8,13 +9,15 @@ import pytest
 
 import clbackend as clb
 from clbackend.api.context import engine_of
-from clbackend.api.model import latest_calls
+from clbackend.api.model import latest_calls, start_donating
 from clbackend.execution.weights import WeightStore
 from clbackend.ir.values import Value
 from clbackend.runtime.opencl import cl, launches
 from tests.compiler.test_passes import Net
 from tests.conftest import context_for
+from tests.execution.test_waiting import gate
 from tests.support.devices import new_context
+from tests.support.onnx_models import OnnxGraph
 from tests.support.reference import run_reference
 
 
@@ -53,13 +56,56 @@ def test_a_relay_is_one_launch(net, relays, monkeypatch):
     assert len(executable.time_launches(plan, net.arrays)) == 7
 
 
-def test_more_large_ends_than_can_be_lent_still_take_one_launch(monkeypatch):
+def test_any_number_of_ends_and_states_take_one_launch(monkeypatch):
     net, context = Net("float32"), context_for("cpu")
-    net.output(*(net.then("NEG", net.image(20_000)) for _ in range(40)))
+    net.output(*(net.then("NEG", net.image(20_000)) for _ in range(70)))
     calls, enqueue = [], cl.enqueue_nd_range_kernel
     monkeypatch.setattr(launches.cl, "enqueue_nd_range_kernel", lambda *it: calls.append(it) or enqueue(*it))
     net.check(context)
-    assert len(calls) == (1 if engine_of(context).target.relays else 40)
+    assert len(calls) == (1 if engine_of(context).target.relays else 70)
+
+    graph = OnnxGraph()
+    graph.output(*(graph("RandomUniform", shape=[2], seed=float(seed)) for seed in range(1, 71)))
+    (call,) = latest_calls(clb.load(graph.build(), context=context))
+    assert len(call.executable.recipe.states) == 70
+    assert call.executable.recipe.is_relayed == engine_of(context).target.relays
+
+
+def test_ends_of_free_length_are_lent():
+    graph = OnnxGraph()
+    graph.output(graph("Neg", graph.input(["length"])))
+    (call,) = latest_calls(clb.load(graph.build(), context=context_for("cpu")))
+    assert call.executable.recipe.loans == 2
+
+
+def test_a_queued_relay_keeps_the_memory_that_it_uses(net):
+    """The driver knows nothing of its buffers, and would free them."""
+    (expected,) = run_reference(net.build(), net.arrays)
+    with context_with() as context:
+        model, x = clb.load(net.build(), context=context), clb.tensor(net.arrays[0], context=context)
+        with gate(context.queue):
+            (y,) = model(x)
+            model.close()
+            del model, x
+            gc.collect()
+            engine_of(context).pool.clear()
+            litter = [np.full(size, 0x7B, np.uint8) for size in 2 ** np.arange(6, 20).repeat(8)]
+        np.testing.assert_array_equal(y.numpy(), expected)
+        assert all((it == 0x7B).all() for it in litter)
+
+
+def test_a_donated_cache_is_updated_in_place(context):
+    graph = OnnxGraph()
+    cache, row, at = graph.input([50, 4]), graph.input([1, 4]), graph.input([1, 1], np.int64)
+    model = clb.load(graph.output(graph("ScatterND", cache, at, row)).build(), context=context)
+    inputs = [clb.tensor(np.zeros((50, 4), "f"), context=context), np.ones((1, 4), "f"), [[7]]]
+    (kept,) = start_donating(model, inputs, [1])
+    assert not inputs[0].numpy().any()
+    (updated,) = start_donating(model, inputs, [0])
+    assert updated._place == inputs[0]._place
+    assert (
+        np.flatnonzero(updated.numpy()).tolist() == np.flatnonzero(kept.numpy()).tolist() == [28, 29, 30, 31]
+    )
 
 
 def test_an_inference_allocates_nothing_on_the_device(net, context, monkeypatch):
@@ -81,13 +127,12 @@ def test_arrays_may_follow_tensors_that_are_still_in_flight(net):
 def test_plans_share_equal_constants_for_as_long_as_one_holds_them():
     shared = WeightStore(engine_of(context_for("cpu")))
     ones, same, other = (Value.constant(np.ones(shape, np.int8)) for shape in (4, (2, 2), 5))
-    first = shared.constants([ones])
+    (first,) = shared.constants([ones])
     second = shared.constants([other, same])
-    assert second[same] == first[ones]
-    assert second[other][0] is not first[ones][0]
+    assert second[1] == first and second[0][0] is not first[0]
     del first, second
     both = shared.constants([ones, other])
-    assert both[ones][0] is both[other][0]
+    assert both[0][0] is both[1][0]
 
 
 def test_lent_arrays_may_be_misaligned_or_read_only_and_results_are_new(net):

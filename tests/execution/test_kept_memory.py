@@ -67,7 +67,7 @@ def test_plans_keep_a_bounded_share_of_their_tables(monkeypatch):
 
 def test_compilations_keep_a_bounded_share_of_their_constants(monkeypatch):
     """A transform's length decides its table of factors, and so needs a compilation of its own."""
-    monkeypatch.setattr(function, "SPECIALIZATION_BYTES_KEPT", 0)
+    monkeypatch.setattr(function, "COMPILATION_BYTES_KEPT", 0)
     graph = OnnxGraph()
     graph.output(graph("DFT", graph.input([1, "samples", 1])))
     before, model = device_bytes(), clb.load(graph.build(), context=context_for("generic"))

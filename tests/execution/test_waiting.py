@@ -10,6 +10,7 @@ import pytest
 import clbackend as clb
 from clbackend.api.context import engine_of
 from clbackend.runtime.opencl import backlog, cl, launches
+from clbackend.runtime.opencl.commands import CommandLog
 from tests.support.builder import ModelBuilder
 from tests.support.control_flow import put
 from tests.support.devices import new_context
@@ -99,7 +100,7 @@ def test_a_call_does_not_wait_for_later_work(context, launched):
 
 def test_threads_prepare_their_calls_while_the_device_is_busy(context, launched):
     model, arrays = negation(context), [np.full(4, it, np.float32) for it in (1, 2)]
-    workspaces = model._compiled._workspaces._all
+    workspaces = model._compiled._maker._workspaces._all
     with ThreadPoolExecutor(2) as threads:
         with gate(context.queue):  # A workspace's first call waits for the queue, to map its memory.
             results = []
@@ -129,7 +130,7 @@ class Unfinished:
 def test_the_backlog_is_bounded_in_bytes_and_in_time(work, nbytes, most, monkeypatch):
     seconds = iter(range(1000))  # Each wait takes one.
     monkeypatch.setattr(backlog.time, "perf_counter", lambda: next(seconds))
-    queue, events = backlog.Backlog(), []
+    queue, events = backlog.Backlog(CommandLog("a device")), []
     for _ in range(30):
         queue.make_room()
         events.append(Unfinished())

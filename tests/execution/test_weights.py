@@ -6,7 +6,7 @@ import pytest
 
 import clbackend as clb
 from clbackend.api.context import engine_of
-from clbackend.importers import mapping, reader
+from clbackend.importers import mapping
 from clbackend.kernels.filtering import LARGE_WEIGHTS
 from tests.conftest import context_for
 from tests.execution.test_executable import context_with
@@ -54,9 +54,9 @@ def test_a_large_matrix_is_uploaded_once_and_stays_narrow(kind, where, monkeypat
 
 
 def test_a_mapped_model_outlives_its_file(tmp_path, monkeypatch):
-    monkeypatch.setattr(reader, "LEAST_MAPPED_BYTES", 1)
-    mapped = []
-    monkeypatch.setattr(reader, "mapped_copy", lambda it: mapped.append(mapping.mapped_copy(it)) or mapped[0])
+    monkeypatch.setattr(mapping, "LEAST_MAPPED_BYTES", 1)
+    mapped, copy = [], mapping.mapped_copy
+    monkeypatch.setattr(mapping, "mapped_copy", lambda it: mapped.append(copy(it)) or mapped[0])
     cases, path = large_layer("int8"), tmp_path / "model.tflite"
     path.write_bytes(content := cases.build())
     interpreter = clb.Interpreter(str(path), context=context_for("cpu"))

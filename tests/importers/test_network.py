@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 
 import clbackend as clb
-from clbackend.api.model_plan import plan_without_device
 from clbackend.api.network import Network
+from clbackend.api.offline import plan_without_device
 from clbackend.importers.reader import read_model
 from tests.support.builder import ModelBuilder
 from tests.support.small_models import accumulator, apply, quantized_sum

@@ -9,7 +9,7 @@ from clbackend.runtime.opencl.targets import target_without_device
 from tests.conftest import context_for
 from tests.support.builds import new_programs
 from tests.support.onnx_models import OnnxGraph
-from tests.support.planning import recipe_of
+from tests.support.planning import selection_of
 
 
 def residual_layer(shape, **attributes):
@@ -30,8 +30,10 @@ def residual_layer(shape, **attributes):
     ],
 )
 def test_it_takes_many_channels_and_pixels(device, shape, pays):
-    recipe = recipe_of(residual_layer(shape, pads=[1] * 4).build(), Selector(target_without_device(device)))
-    assert any("gpu_winograd" in step.name for step in recipe.steps) == pays
+    selection = selection_of(
+        residual_layer(shape, pads=[1] * 4).build(), Selector(target_without_device(device))
+    )
+    assert any("gpu_winograd" in step.name for step in selection.steps) == pays
 
 
 def test_free_sizes_share_the_kernels_and_the_weights(monkeypatch):

@@ -11,7 +11,7 @@ from clbackend.kernels.variants import Selector
 from clbackend.runtime.opencl.targets import target_for, target_without_device
 from tests.support.builds import new_programs
 from tests.support.onnx_models import OnnxGraph
-from tests.support.planning import recipe_of
+from tests.support.planning import selection_of
 from tests.support.recurrent import RecurrentCases
 
 SEQUENCE_LSTM = "UNIDIRECTIONAL_SEQUENCE_LSTM"
@@ -53,9 +53,9 @@ def recurrent_variants(model):
     ],
 )
 def test_only_a_large_time_step_gets_launches_of_its_own(device, batch, units, expected):
-    recipe = recipe_of(onnx_lstm(3, batch, units).build(), Selector(target_without_device(device)))
-    assert {it.choice.variant for it in recipe.steps if it.choice.family == "recurrence"} == {expected}
-    held = {it for launch in recipe.launches for it in launch.reads if it.is_constant}
+    selection = selection_of(onnx_lstm(3, batch, units).build(), Selector(target_without_device(device)))
+    assert {it.choice.variant for it in selection.steps if it.choice.family == "recurrence"} == {expected}
+    held = {it for launch in selection.launches for it in launch.reads if it.is_constant}
     assert sum(it.size >= 4 * units**2 for it in held) == 1
 
 

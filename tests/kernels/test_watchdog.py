@@ -7,8 +7,8 @@ import pytest
 
 import clbackend as clb
 from clbackend.api.context import engine_of
-from clbackend.compiler.recipe import make_recipe
 from clbackend.compiler.schedule import Job, Schedule
+from clbackend.compiler.selection import select_kernels
 from clbackend.ir.dimensions import STATIC
 from clbackend.ir.values import FLOAT32, TensorType, Value
 from clbackend.kernels.gpu import watchdog
@@ -39,7 +39,7 @@ def planned(operator, target, *shapes):
             it.kernel.group,
             dict([*it.kernel.constants, *zip(dict(it.kernel.scalars), it.scalars, strict=True)]) | scalars,
         )
-        for it in make_recipe(Schedule([Job(task)], (), ()), Selector(Target(target))).launches
+        for it in select_kernels(Schedule([Job(task)], (), ()), Selector(Target(target))).launches
         for items, scalars in it.pieces(STATIC)
     ]
 

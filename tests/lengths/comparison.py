@@ -18,8 +18,9 @@ import numpy as np
 import clbackend as clb
 from clbackend import tolerance
 from clbackend.api.network import Network
-from clbackend.execution.function import CompiledFunction
+from clbackend.compiler import specialization
 from clbackend.importers.reader import read_model
+from clbackend.storable import encode
 from tests.drivers.trials import PROFILES, profile_target
 from tests.lengths.cases import CASES
 from tests.lengths.shared_programs import NotBuiltYet, SharedPrograms
@@ -51,8 +52,11 @@ def _arrays(label, lengths):
     return CASES[label].arrays(lengths)
 
 
-def _free_compilations(replacement):
-    return patch.object(CompiledFunction, "_specialize_freely", replacement)
+def _static_compilations():
+    def static(infer, shapes, contents, _):
+        return specialization.with_fixed_lengths(infer, shapes, contents)
+
+    return patch.object(specialization, "with_free_lengths", static)
 
 
 def _when_built(action):
@@ -84,7 +88,7 @@ class Comparison:
         """The portable kernels are the fewest, and share the least with those under test."""
 
         def call():
-            with _free_compilations(lambda *_: None):
+            with _static_compilations():
                 model.reset()
                 return model.run(0, _arrays(label, lengths)).arrays
 
@@ -124,18 +128,15 @@ class Comparison:
             self.problems.append(f"{label} on {profile}: no compilation served two sizes, not even {_ALIKE}")
 
     def _call(self, model, arrays, place):
-        fallbacks, specialize = [], CompiledFunction._specialize_freely
-
-        def watched(*arguments):
-            made = specialize(*arguments)
-            fallbacks.append(made is None)
-            return made
-
         model.reset()
-        with _free_compilations(watched):
+        with patch.object(specialization, "log") as log:
             results = model.run(0, arrays).arrays
-        if any(fallbacks):
+        if log.info.called:
             self.problems.append(f"{place}: free lengths failed where static ones compile")
+        for call in model.latest[0]:
+            encode(
+                (call.executable.compilation.guard, call.executable.recipe)
+            )  # It raises unless all is data.
         return results
 
     def _model(self, label, profile):

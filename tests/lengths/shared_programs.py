@@ -4,8 +4,8 @@ from clbackend.api.context import engine_of
 from clbackend.errors import DeviceError
 from clbackend.runtime.opencl import cl
 from clbackend.runtime.opencl.building import build
-from clbackend.runtime.opencl.programs import Program
-from clbackend.runtime.render import kernel_name, render
+from clbackend.runtime.opencl.programs import Program, Source, entry_points_of
+from clbackend.runtime.render import render
 
 
 class NotBuiltYet(DeviceError):
@@ -17,16 +17,18 @@ class _Selection:
 
     nbytes = 0
 
-    def __init__(self, homes):
-        self._homes = homes
+    def __init__(self, kernels, homes):
+        self._kernels, self._homes = kernels, homes
+        self.source = Source("", entry_points_of(kernels))
 
     def before_launch(self):
         """Only a program from a binary has anything to do then."""
 
-    def instantiate(self, kernel):
-        if kernel not in self._homes:
+    def instantiate(self, number):
+        if (kernel := self._kernels[number]) not in self._homes:
             raise NotBuiltYet
-        return self._homes[kernel].instantiate(kernel)
+        program, number = self._homes[kernel]
+        return program.instantiate(number)
 
 
 class SharedPrograms:
@@ -38,7 +40,7 @@ class SharedPrograms:
 
     def get(self, kernels, target):
         self._wanted |= dict.fromkeys(it for it in kernels if it not in self._homes)
-        return _Selection(self._homes)
+        return _Selection(list(dict.fromkeys(kernels)), self._homes)
 
     def build_wanted(self):
         """Unoptimized, which takes a third of the time."""
@@ -46,8 +48,8 @@ class SharedPrograms:
         if wanted:
             handle = cl.Program(engine.queue.context, render(wanted, engine.target))
             build(handle, engine.device, f"{engine.target.build_options} -cl-opt-disable")
-            program = Program(handle, {it: kernel_name(it, index) for index, it in enumerate(wanted)})
-            self._homes |= dict.fromkeys(wanted, program)
+            program = Program(handle, Source("", entry_points_of(wanted)))
+            self._homes |= {kernel: (program, number) for number, kernel in enumerate(wanted)}
 
     def clear(self):
         self._homes.clear()

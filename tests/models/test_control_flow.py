@@ -115,7 +115,7 @@ def test_small_segments_on_arrays_need_no_queue_and_larger_ones_go_on_from_them(
         model, commands = clb.load(builder.build(), context=context), []
         assert model(X, 0)[3] is not X
         model(X, 4)
-        monkeypatch.setattr(engine_of(context).commands, "add", commands.append)
+        monkeypatch.setattr(engine_of(context).commands, "add", lambda *it: commands.append(it))
         small = model(X, 4)[3]
         assert not commands
         large = model(X, 19)[3]

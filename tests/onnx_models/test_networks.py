@@ -57,7 +57,7 @@ def test_shapes_as_exporters_compute_them_stay_free(cpu):
 
 
 def compilations_of(model):
-    return [it for function in model._compiled._functions.values() for it in function._specializations]
+    return [it for function in model._compiled._functions.values() for it in function.executables]
 
 
 def test_a_bias_that_is_expanded_to_the_batch_leaves_it_free(cpu):

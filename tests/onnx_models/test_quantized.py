@@ -6,7 +6,7 @@ import ml_dtypes
 import numpy as np
 import pytest
 
-from clbackend.api.model import latest_calls
+from clbackend.api.model import inspected_calls
 from clbackend.api.network import Network
 from clbackend.importers.reader import read_model
 from clbackend.kernels.products import Products
@@ -17,7 +17,7 @@ from tests.support.reference import random_array
 
 
 def product_types(model):
-    steps = (step for call in latest_calls(model) for step in call.executable.recipe.steps)
+    steps = (step for call in inspected_calls(model) for step in call.selection.steps)
     return {str(it.task.accumulator) for it in steps if isinstance(it.task, Products)}
 
 

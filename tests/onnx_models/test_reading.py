@@ -61,8 +61,11 @@ def test_external_data_must_lie_in_the_models_folder(entries, words, tmp_path):
     (tmp_path / "model/link.bin").symlink_to("../secret.bin")
     with pytest.raises(clb.ModelError, match=words):
         read_model(path)
+
+
+def test_external_data_needs_a_path(tmp_path):
     with pytest.raises(clb.ModelError, match="loaded by its path"):
-        read_model(path.read_bytes())
+        read_model(stored_apart(tmp_path).read_bytes())
 
 
 def test_all_that_is_unsupported_is_named_at_once():

@@ -9,7 +9,7 @@ from clbackend.api.context import engine_of
 from clbackend.kernels.variants import Selector
 from tests.conftest import context_for
 from tests.support.cases import Cases
-from tests.support.planning import recipe_of
+from tests.support.planning import selection_of
 from tests.support.quantized import EIGHT_BIT, QUANTIZED, every_pair, random_quant
 from tests.support.reference import random_array
 
@@ -46,8 +46,8 @@ def test_the_cpus_form_in_16_bit_lanes_on_every_pair():
         dtype, quants = EIGHT_BIT[index % 2], (clb.Quant(0.5, 127 * (index % 3 > 0)), clb.Quant(0.25, 0))
         cases.add("MUL", every_pair(cases, dtype, quants), dtype, clb.Quant(0.125 / multiplier, 5 * index))
     cases.check(context_for("cpu"))
-    recipe = recipe_of(cases.build(), Selector(engine_of(context_for("cpu")).target))
-    assert sum("byte_product" in repr(it.kernel) for it in recipe.launches) > 12
+    selection = selection_of(cases.build(), Selector(engine_of(context_for("cpu")).target))
+    assert sum("byte_product" in repr(it.kernel) for it in selection.launches) > 12
 
 
 def test_multipliers_from_one_half_up():

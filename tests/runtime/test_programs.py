@@ -37,7 +37,7 @@ def builds(monkeypatch, tmp_path, caplog):
         caplog.clear()
         wanted, device = wanted or kernel(), replace(engine.device, platform="Other", **changes)
         program = Programs(engine.queue.context, device).get([wanted], engine.target)
-        assert program.instantiate(wanted).num_args == 11
+        assert program.instantiate(0).num_args == 11
         return any(message.startswith("building") for message in caplog.messages)
 
     return builds
@@ -80,8 +80,8 @@ def test_programs_in_memory_are_shared_and_bounded(monkeypatch):
 
 
 def test_the_sources_key_covers_the_python_that_templates_read(tmp_path, monkeypatch):
-    shutil.copytree(render._PACKAGE / "kernels", tmp_path / "kernels")
-    monkeypatch.setattr(render, "_PACKAGE", tmp_path)
+    shutil.copytree(render.PACKAGE / "kernels", tmp_path / "kernels")
+    monkeypatch.setattr(render, "PACKAGE", tmp_path)
     before = render.templates_digest.__wrapped__()
     tile = tmp_path / "kernels/convolution/cpu_layout.py"
     tile.write_text(tile.read_text().replace("def width(", "def changed_width("))

@@ -8,12 +8,12 @@ import numpy as np
 import clbackend as clb
 from clbackend.api.context import selector_of
 from clbackend.api.network import Network
+from clbackend.api.offline import plan_of
 from clbackend.compiler.passes import optimize
-from clbackend.compiler.recipe import make_recipe
 from clbackend.compiler.schedule import Graph
+from clbackend.compiler.selection import select_kernels
 from clbackend.importers.reader import read_model
 from clbackend.importers.tflite.operators import READERS
-from clbackend.ir.dimensions import STATIC
 from clbackend.kernels.work import Launch
 from tests.support import small_models
 from tests.support.reference import random_array
@@ -95,9 +95,9 @@ def _kernels(network, context):
             graph := network.graphs.infer(network.graphs.outline.functions[0].whole, shapes, known), Graph
         ):
             graphs[0] = graph
-    plans = {index: make_recipe(optimize(graph), selector_of(context)) for index, graph in graphs.items()}
+    plans = {index: select_kernels(optimize(graph), selector_of(context)) for index, graph in graphs.items()}
     state_bytes = sum(state.type.nbytes for state in network.graphs.outline.variables.values())
-    if 0 not in plans or plans[0].arena(STATIC).nbytes + state_bytes > _LARGEST_RUN_BYTES:
+    if 0 not in plans or plan_of(plans[0]).activation_bytes + state_bytes > _LARGEST_RUN_BYTES:
         return None
     return {step.action.kernel for step in plans[0].steps if isinstance(step.action, Launch)}
 

@@ -9,7 +9,7 @@ import clbackend as clb
 from clbackend.api.context import selector_of
 from clbackend.api.network import Network
 from clbackend.compiler.passes import optimize
-from clbackend.compiler.recipe import make_recipe
+from clbackend.compiler.selection import select_kernels
 from clbackend.importers.onnx.operators import SUPPORTED
 from clbackend.importers.reader import read_model
 from tests.support.mutation import NUMBERS, SCALES, damaged_list, pick, with_damaged_bytes
@@ -50,7 +50,7 @@ def exercise(seed, context):
     """How far the mutant got: "refused" or "planned". Any other exception escapes."""
     try:
         for graph in Network(read_model(mutant(seed))).graphs.likely_graphs(0):
-            make_recipe(optimize(graph), selector_of(context))
+            select_kernels(optimize(graph), selector_of(context))
     except clb.Error:
         return "refused"
     return "planned"

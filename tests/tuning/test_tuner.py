@@ -71,7 +71,7 @@ def test_a_trial_warms_each_choice_and_times_the_default_last(monkeypatch):
         Duplicate(*(Value(TensorType((9,), INT8)) for _ in "xy")),
     )
     trial = Trial(engine, engine.target, task, list(Selector(engine.target).candidates(task)))
-    writers = [it for it in trial._executable.recipe.steps if not it.task and task.y in it.action.writes]
+    writers = [it for it in trial.selection.steps if not it.task and task.y in it.action.writes]
     assert [it.labels for it in writers] == [(), ("1",), (), ("0",)]
 
 

@@ -8,7 +8,7 @@ from clbackend.kernels.target import Target
 from clbackend.kernels.variants import FAMILIES, Selector, tuning_key
 from tests.support.control_flow import put
 from tests.support.onnx_decoders import OnnxDecoder
-from tests.support.planning import recipe_of
+from tests.support.planning import selection_of
 from tests.support.recurrent import RecurrentCases
 from tests.support.weighted import window
 
@@ -83,7 +83,7 @@ def one_task_of_each_family():
 
 
 def test_the_keys_of_tuning_files_keep_their_wording():
-    plans = [recipe_of(one_task_of_each_family(), Selector(Target(it))) for it in ("generic", "cpu")]
-    plans.append(recipe_of(OnnxDecoder(tokens=2, past=3).build(), Selector(Target("gpu"))))
+    plans = [selection_of(one_task_of_each_family(), Selector(Target(it))) for it in ("generic", "cpu")]
+    plans.append(selection_of(OnnxDecoder(tokens=2, past=3).build(), Selector(Target("gpu"))))
     assert {tuning_key(step.task) for plan in plans for step in plan.steps if step.task} >= KEYS
     assert {key.split()[0] for key in KEYS} == set(FAMILIES)

@@ -17,15 +17,20 @@ from clbackend.runtime.opencl.programs import Program
 class Launcher(ABC):
     """The kernel objects of one request. `blocks` are by slot, with None for each loan."""
 
-    touches_device_memory = False  # Whether the host does, and so must not while commands use it.
+    # Whether the host and the kernels use memory without the driver's knowing. Then the host must not while
+    # commands do, and must keep it alive for them.
+    touches_device_memory = False
     needs_staging = False  # Whether the loans of a call on arrays must be given places in the workspace.
 
     def __init__(self, engine: Engine, program: Program, planner: Planner) -> None:
-        self._engine, self._planner = engine, planner
+        self._engine, self._program, self._planner = engine, program, planner
 
     @abstractmethod
     def bind(self, plan: Plan, blocks: Sequence[Block | None], moved: bool) -> None:
         """Unless `moved`, the blocks are those of the last time, except for the plan's tables."""
+
+    def unbind(self) -> None:  # noqa: B027
+        """Let go of the blocks."""
 
     @abstractmethod
     def port(self, location: Location, block: Block | None, workspace: Workspace) -> Port:
@@ -38,3 +43,7 @@ class Launcher(ABC):
     def run_in_caller(self, launches: range) -> bool:
         """Run them now, in this thread, if that is possible and faster. No command may use their memory."""
         return False
+
+    def hidden_memory(self) -> object:
+        """What must stay alive until the commands of the latest call on places have ended."""
+        return None

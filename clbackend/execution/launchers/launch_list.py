@@ -13,11 +13,11 @@ from clbackend.execution.plan import Location, Plan, Planner
 from clbackend.execution.ports import CopiedPort, Port, StagedPort
 from clbackend.execution.workspaces import Workspace
 from clbackend.ir.values import UINT32, Array
-from clbackend.kernels.work import Kernel, Piece
+from clbackend.kernels.work import Piece
 from clbackend.runtime.opencl.engine import Engine
 from clbackend.runtime.opencl.launches import BoundKernel
 from clbackend.runtime.opencl.memory import Block
-from clbackend.runtime.opencl.programs import Program
+from clbackend.runtime.opencl.programs import EntryPoint, Program
 
 _LentPointer = tuple[BoundKernel, int, int]  # Its number in that kernel, and the word that has its offset.
 
@@ -29,10 +29,10 @@ class LaunchList(Launcher):
 
     def __init__(self, engine: Engine, program: Program, planner: Planner) -> None:
         super().__init__(engine, program, planner)
-        self._program = program
+        self._kernel_numbers = planner.recipe.launches.kernels.tolist()
         self._kernels: dict[int, BoundKernel] = {}  # By the launch's position, once a plan has run it.
-        layouts = {it: _layout(it) for it in planner.recipe.kernels}
-        parts = [layouts[it.kernel] for it in planner.launches]
+        layouts = [_layout(it) for it in program.source.entry_points]
+        parts = [layouts[it] for it in self._kernel_numbers]
         # For each word: the number of its argument, its place among that one's words, and their count.
         self._layout = np.concatenate([np.empty((0, 3), int), *parts])
         self._owners = np.repeat(np.arange(len(parts)), [len(it) for it in parts])
@@ -88,10 +88,12 @@ class LaunchList(Launcher):
                 yield self._kernels[at]
 
     def _pieces_of(self, at: int) -> Iterator[BoundKernel]:
-        kernel, launch = self._kernels[at], self._planner.launches[at]
-        positions = {name: it for it, (name, _) in enumerate(launch.kernel.scalars, 2 * len(launch.pointers))}
+        kernel = self._kernels[at]
+        entry_point = kernel.entry_point
+        positions = {name: it for it, (name, _) in enumerate(entry_point.scalars, 2 * entry_point.pointers)}
         for items, scalars in self._pieces[at]:
-            for name, number in scalars.items():
+            guard = {} if entry_point.group else {"items": items}
+            for name, number in {**scalars, **guard}.items():
                 kernel.set_argument(positions[name], np.int32(number))
             kernel.resize(items)
             yield kernel
@@ -99,9 +101,7 @@ class LaunchList(Launcher):
     def _choose_launches(self, plan: Plan, blocks: Sequence[Block | None]) -> None:
         for at in np.flatnonzero(plan.items).tolist():
             if at not in self._kernels:
-                self._kernels[at] = BoundKernel(
-                    self._engine, self._program, self._planner.launches[at].kernel
-                )
+                self._kernels[at] = BoundKernel(self._engine, self._program, self._kernel_numbers[at])
         self._is_working = (plan.items > 0)[self._owners]
         words = self._slot_words[self._is_working[self._slot_words]]
         words = words[np.array([it is None for it in blocks], bool)[plan.arguments[words]]]
@@ -128,9 +128,9 @@ class LaunchList(Launcher):
         self._bound_items[changed] = items[changed]
 
 
-def _layout(kernel: Kernel) -> Array:
+def _layout(kernel: EntryPoint) -> Array:
     """See `LaunchList._layout`. A pointer's slot has a count of 0, and its offset one of -1."""
-    pointers = len(kernel.inputs + kernel.outputs)
+    pointers = kernel.pointers
     rows = [(2 * pointer, place, -place) for pointer in range(pointers) for place in range(2)]
     for position, (_, dtype) in enumerate(kernel.scalars, 2 * pointers):
         rows += [(position, place, dtype.itemsize // 4) for place in range(dtype.itemsize // 4)]

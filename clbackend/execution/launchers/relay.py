@@ -2,54 +2,42 @@
 
 Between two launches PoCL's workers go to sleep and are woken again, which takes as long as a small layer. A
 *relay* is one kernel in which each worker runs through a script of the launches; see lib/relay.cl.mako.
+It takes the host's addresses in place of buffers, so any number of tensors can be lent to it.
 """
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+import ctypes
+import struct
+from array import array
+from collections.abc import Callable, Sequence
+from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
-from clbackend.compiler.recipe import Recipe
-from clbackend.errors import DeviceError
 from clbackend.execution.launchers.base import Launcher
-from clbackend.execution.launchers.host_ports import LentArrayPort, Loan, ViewedPort
-from clbackend.execution.launchers.in_caller import CallerRelay
-from clbackend.execution.launchers.script import ScriptWriter
+from clbackend.execution.launchers.host_ports import LentArrayPort, ViewedPort
 from clbackend.execution.plan import Location, Plan, Planner
-from clbackend.execution.ports import CopiedPort, LentPort, Port
+from clbackend.execution.ports import CopiedPort, Port
 from clbackend.execution.workspaces import Workspace
 from clbackend.finalizers import WeakKeys
-from clbackend.ir.values import INT32, UINT8, TensorType, Value, ceil_div, round_up
-from clbackend.kernels.work import Kernel, launch
+from clbackend.ir.values import CACHE_LINE, UINT8, UINT32, Array, ceil_div, round_up
+from clbackend.kernels.cpu.scratch import MOST_SCRATCH_BYTES
 from clbackend.runtime.opencl.engine import Engine
 from clbackend.runtime.opencl.launches import BoundKernel
 from clbackend.runtime.opencl.memory import Block
 from clbackend.runtime.opencl.programs import Program
 
-MOST_SLOTS = 64
-_COUNTER_WORDS = 16  # A cache line each.
-_SCRIPT, _COUNTERS, _FIRST_SLOT = range(3)  # The kernel's pointers.
+_HEADER_WORDS = 4
+_TICKETS_PER_WORKER = 32
+_SCRIPT, _ADDRESSES, _COUNTERS, _FIRST_STEP, _END_STEP = range(5)  # The kernel's arguments.
+_long, _int = struct.Struct("Q").pack, struct.Struct("i").pack
 
 
-def can_relay(recipe: Recipe) -> bool:
-    return bool(recipe.kernels) and all(it.group in (None, 1) for it in recipe.kernels)
-
-
-def relay_kernel(members: tuple[Kernel, ...], slots: int) -> Kernel:
-    words, memory = (Value(TensorType((), dtype)) for dtype in (INT32, UINT8))
-    slots = round_up(slots, 4)  # So that recipes which differ little share one program.
-    return launch(
-        "lib/relay",
-        1,
-        reads={"script": words},
-        writes={"shared": words} | {f"buffer{index}": memory for index in range(slots)},
-        scalars={"first_step": 0, "end_step": 0},
-        group=1,
-        members=members,
-        slots=slots,
-        counter_words=_COUNTER_WORDS,
-    ).kernel
+class _HostMemory(NamedTuple):
+    owner: Array
+    address: int
 
 
 class Relay(Launcher):
@@ -57,65 +45,103 @@ class Relay(Launcher):
 
     def __init__(self, engine: Engine, program: Program, planner: Planner) -> None:
         super().__init__(engine, program, planner)
-        (description,) = program.names
-        self._slots, self._workers = len(description.outputs) - 1, planner.recipe.target.compute_units
-        self._kernel = BoundKernel(engine, program, description)
+        recipe, self._workers = planner.recipe, engine.target.compute_units
+        self._kernel = BoundKernel(engine, program, 0)
         self._kernel.resize(self._workers)
-        self._steps = range(0)
-        self._scripts: WeakKeys[Plan, Block] = WeakKeys()
-        self._write_script = ScriptWriter(planner, self._slots)
+        launches = len(recipe.launches.kernels)
+        counters = (
+            (launches * it + 1) * (ceil_div(self._workers, it) + 1) for it in range(1, self._workers + 1)
+        )
+        self._counters = _cache_lines(max(counters))
+        self._kernel.set_argument(_COUNTERS, _long(self._counters.address))
+        self._addresses = array("Q", [0] * recipe.loans)  # By slot.
+        self._enqueued_addresses = array("Q")  # A copy, which no later call changes.
+        self._lent_ports = [LentArrayPort(engine, self._addresses, slot) for slot in range(recipe.loans)]
+        self._scripts: WeakKeys[Plan, dict[int, _HostMemory]] = WeakKeys()  # By the number of workers.
+        self.unbind()
 
-        # The host's addresses for the loans, and then the workers' counters.
-        lanes = range(1, 2 if planner.recipe.schedule.is_whole else self._workers + 1)
-        counters = max((len(planner.launches) * it + 1) * (ceil_div(self._workers, it) + 1) for it in lanes)
-        words = np.zeros(round_up(2 * self._slots, _COUNTER_WORDS) + counters * _COUNTER_WORDS, INT32)
-        self._shared = engine.pool.allocate_from(words)
-        memory = engine.pool.host_view(self._shared) if engine.target.shared_memory else words
-        addresses = np.ndarray(self._slots, np.uint64, memory).data
-        # It stands in for the unused pointers too, since an older pyopencl passes no null.
-        for pointer in range(_FIRST_SLOT + self._slots):
-            self._kernel.point(pointer, self._shared, 0)
-        self._caller = CallerRelay(engine, program, self._write_script, memory)
-        self._loans = [
-            Loan(self._kernel, _FIRST_SLOT + it, self._shared, addresses, it) for it in range(self._slots)
-        ]
+    def unbind(self) -> None:
+        self._plan: Plan | None = None
+        self._buffers: list[object] = []
 
     def bind(self, plan: Plan, blocks: Sequence[Block | None], moved: bool) -> None:
-        if self._planner.first_arena_slot + len(plan.arena.block_sizes) > self._slots:
-            raise DeviceError(
-                f"{plan.arena.nbytes:,} bytes of activations need more buffers than can be used"
-            )
+        if moved or plan.tables:
+            own = [block for block in blocks if block]
+            self._addresses[len(self._lent_ports) :] = array("Q", map(self._engine.pool.address, own))
+            self._buffers = [block.buffer for block in own]
         if plan not in self._scripts:
-            self._scripts[plan] = self._engine.pool.allocate_from(self._write_script(plan, self._workers))
-        self._kernel.point(_SCRIPT, self._scripts[plan], 0)
-        moved = moved or plan.tables is not None
-        self._caller.bind(plan, blocks, moved)
-        if moved:
-            for slot in range(self._slots):
-                block = blocks[slot] if slot < len(blocks) else self._shared
-                if block is not None:
-                    self._kernel.point(_FIRST_SLOT + slot, block, 0)
+            self._scripts[plan] = {}
+        self._plan, self._plan_scripts = plan, self._scripts[plan]
 
     def port(self, location: Location, block: Block | None, workspace: Workspace) -> Port:
-        engine, (slot, offset, described) = self._engine, location
+        slot, offset, described = location
         if block is None:
-            loan = self._loans[slot]
-            return (
-                LentArrayPort(engine, described, loan)
-                if engine.target.shared_memory
-                else LentPort(engine, described, loan.lend_block)
-            )
-        if engine.target.shared_memory and slot >= self._planner.first_arena_slot and described.size:
-            return ViewedPort(engine, described, (block, offset), workspace.host_view(block))
-        return CopiedPort(engine, described, (block, offset))
+            return self._lent_ports[slot].for_type(described)
+        if slot >= self._planner.first_arena_slot and described.size:
+            return ViewedPort(self._engine, described, (block, offset), workspace.host_view(block))
+        return CopiedPort(self._engine, described, (block, offset))
 
     def kernels(self, launches: range) -> Sequence[BoundKernel]:
-        if launches is not self._steps:
-            self._steps = range(0)
-            for position, step in enumerate((launches.start, launches.stop), 2 * (_FIRST_SLOT + self._slots)):
-                self._kernel.set_argument(position, np.int32(step))
-            self._steps = launches
+        if self._enqueued_addresses != self._addresses:
+            self._enqueued_addresses = self._addresses[:]
+        set_argument = self._kernel.set_argument
+        set_argument(_SCRIPT, _long(self._script(self._workers).address))
+        set_argument(_ADDRESSES, _long(self._enqueued_addresses.buffer_info()[0]))
+        set_argument(_FIRST_STEP, _int(launches.start))
+        set_argument(_END_STEP, _int(launches.stop))
         return (self._kernel,)
 
     def run_in_caller(self, launches: range) -> bool:
-        return self._caller.run(launches)
+        """With this thread as the one worker, a small plan takes less time than waking the others."""
+        if not (self._plan and self._plan.suits_caller and self._body):
+            return False
+        memory = self._script(1).address, self._addresses.buffer_info()[0], self._counters.address
+        self._body(0, self._scratch.address, *memory, launches.start, launches.stop)
+        return True
+
+    def hidden_memory(self) -> object:
+        lent = [port.give_up_buffer() for port in self._lent_ports]
+        return lent, self._buffers, self._plan_scripts, self._enqueued_addresses, self._counters
+
+    def _script(self, workers: int) -> _HostMemory:
+        if workers not in self._plan_scripts:
+            assert self._plan is not None
+            words = _script_words(self._plan, self._planner, workers)
+            self._plan_scripts[workers] = _HostMemory(words, words.ctypes.data)
+        return self._plan_scripts[workers]
+
+    @cached_property
+    def _body(self) -> Callable[..., None] | None:
+        binary, (entry_point,) = self._program.binary, self._program.source.entry_points
+        parameters = ctypes.c_int, ctypes.c_void_p, *[ctypes.c_uint64] * 3, ctypes.c_int, ctypes.c_int
+        return binary.function(entry_point.name, parameters) if binary else None
+
+    @cached_property
+    def _scratch(self) -> _HostMemory:
+        return _cache_lines(MOST_SCRATCH_BYTES // CACHE_LINE)
+
+
+def _cache_lines(count: int) -> _HostMemory:
+    owner = np.zeros((count + 1) * CACHE_LINE, UINT8)
+    return _HostMemory(owner, round_up(owner.ctypes.data, CACHE_LINE))
+
+
+def _script_words(plan: Plan, planner: Planner, workers: int) -> Array:
+    """The workers' layout, two strides for each slot, a header for each launch, and the arguments."""
+    launches, items, arena = planner.recipe.launches, plan.items, plan.arena
+    strides = np.zeros((planner.first_arena_slot + len(arena.block_sizes), 2), UINT32)
+    if plan.parts > 1:  # Then every input and output is a loan.
+        for slot, _, described in plan.locations:
+            strides[slot, 0] = described.nbytes // plan.parts
+        strides[planner.first_arena_slot :] = np.array(
+            [(0, it // arena.lanes) for it in arena.block_sizes]
+        ).reshape(-1, 2)
+    tickets = 1 if workers == 1 else workers * _TICKETS_PER_WORKER
+    headers = np.empty((len(items), _HEADER_WORDS), UINT32)
+    columns = launches.kernels, items, np.maximum(-(-items // tickets), 1), launches.starts + headers.size
+    for column, words in zip(headers.T, columns, strict=True):
+        column[:] = words
+    layout = np.array(
+        [workers, plan.parts, arena.lanes, ceil_div(workers, arena.lanes), len(strides)], UINT32
+    )
+    return np.concatenate([layout, strides.ravel(), headers.ravel(), plan.arguments])

@@ -43,7 +43,7 @@ def read_metadata(file: ModelFile) -> Metadata:
         problems.append(str(error))
     try:
         if isinstance(file, OnnxFile):
-            exported = from_properties(file.about["custom_metadata_map"])
+            exported = from_properties(file.interface.about["custom_metadata_map"])
         elif not (exported := from_archive(archive := Archive(file.content))):
             labels = _labels(archive, facts)
     except ModelError as error:

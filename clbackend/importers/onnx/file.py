@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
 
 from clbackend.importers.mapping import Content
 from clbackend.importers.model_file import FileOperator, ModelFile
+from clbackend.importers.onnx.interface import OnnxInterface
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -25,22 +25,11 @@ class OnnxOperator(FileOperator):
     subgraph: int = 0  # The number of its own, once it is imported.
 
 
-@dataclass(frozen=True)
-class Port:
-    """An input or output, as the file declares it."""
-
-    name: str
-    type: str  # "tensor(float)".
-    shape: tuple[int | str | None, ...]
-
-
 @dataclass(frozen=True, eq=False, kw_only=True)
 class OnnxFile(ModelFile):
     """Functions are written out where they are called, and `Constant` nodes are constants."""
 
     path: Path | None
     refusals: Sequence[str]
-    inputs: Sequence[Port]
-    outputs: Sequence[Port]
-    about: Mapping[str, Any]  # By the names that ONNX Runtime's `ModelMetadata` has.
-    weights: Content = field(repr=False)
+    interface: OnnxInterface
+    weights: Sequence[Content] = field(repr=False)

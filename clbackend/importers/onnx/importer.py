@@ -30,10 +30,10 @@ def import_module(file: ModelFile) -> Module:
             functions[number] = _function(number, file.subgraphs[number], control)
 
     def release() -> None:
-        release_pages(file.content)
-        release_pages(file.weights)
+        for content in (file.content, *file.weights):
+            release_pages(content)
 
-    return Module(functions, {}, (), file.refusals, len(file.weights), release)
+    return Module(functions, {}, (), file.refusals, sum(map(len, file.weights)), release)
 
 
 def _function(number: int, subgraph: Subgraph, control: ControlFlow) -> Function:

@@ -2,31 +2,30 @@
 
 from __future__ import annotations
 
-from pathlib import Path
-
 import onnx
 from google.protobuf.message import DecodeError
 
 from clbackend.errors import ModelError
-from clbackend.importers.mapping import Content
-from clbackend.importers.onnx.file import OnnxFile, Port
+from clbackend.importers.onnx.file import OnnxFile
 from clbackend.importers.onnx.flattening import Flattener
+from clbackend.importers.onnx.interface import OnnxInterface, Port
 from clbackend.importers.onnx.old_opsets import upgraded
 from clbackend.importers.onnx.tensors import Weights, type_name
+from clbackend.importers.source import ModelSource
 
 
-def parse(content: Content, path: Path | None) -> OnnxFile:
-    model = onnx.ModelProto()
+def parse(source: ModelSource) -> OnnxFile:
+    content, model = source.main.content, onnx.ModelProto()
     try:
         model.ParseFromString(memoryview(content))
     except DecodeError as error:
         raise ModelError(f"the ONNX model is damaged or cut short: {error}") from error
     if not model.graph.output:
         raise ModelError("the ONNX model is damaged or cut short: its graph has no output")
-    model, weights = upgraded(model), Weights(path)
+    model, weights = upgraded(model), Weights()
     flattener = Flattener(model, weights)
     subgraphs = flattener.subgraphs()
-    weights.finish()
+    weights.finish(source)
     main = subgraphs[0]
     declared = {it.name: it for it in (*model.graph.input, *model.graph.output)}
     return OnnxFile(
@@ -34,20 +33,22 @@ def parse(content: Content, path: Path | None) -> OnnxFile:
         subgraphs,
         {},
         content,
-        path=path,
+        path=source.path,
         refusals=flattener.refusals,
-        inputs=[_port(declared[main.tensors[it].name]) for it in main.inputs],
-        outputs=[_port(it) for it in model.graph.output],
-        about={
-            "producer_name": model.producer_name,
-            "graph_name": model.graph.name,
-            "domain": model.domain,
-            "description": model.doc_string,
-            "graph_description": model.graph.doc_string,
-            "version": model.model_version if model.HasField("model_version") else 2**63 - 1,
-            "custom_metadata_map": {it.key: it.value for it in model.metadata_props},
-        },
-        weights=weights.content,
+        interface=OnnxInterface(
+            inputs=[_port(declared[main.tensors[it].name]) for it in main.inputs],
+            outputs=[_port(it) for it in model.graph.output],
+            about={
+                "producer_name": model.producer_name,
+                "graph_name": model.graph.name,
+                "domain": model.domain,
+                "description": model.doc_string,
+                "graph_description": model.graph.doc_string,
+                "version": model.model_version if model.HasField("model_version") else 2**63 - 1,
+                "custom_metadata_map": {it.key: it.value for it in model.metadata_props},
+            },
+        ),
+        weights=weights.blocks,
     )
 
 

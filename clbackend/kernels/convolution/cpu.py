@@ -15,7 +15,7 @@ from clbackend.kernels.convolution.cpu_blocks import (
     MOST_BLOCK_PIXELS,
     OVERSHOOT_BYTES,
     most_block_rows,
-    splitter,
+    split,
 )
 from clbackend.kernels.convolution.cpu_layout import (
     BYTE_DOT_PRODUCTS,
@@ -201,8 +201,8 @@ def _emit(
         ceil_div(it.outputs, it.stride) if task.transposed else it.outputs for it in (task.rows, task.columns)
     )
     activation_bytes = task.depth * task.x.dtype.itemsize + per_group * task.y.dtype.itemsize
-    split = splitter(target, tile, tiles, 4 * steps, activation_bytes, task.phases * task.groups)
-    blocks = computed_each(split, task.batch * math.prod(grid))
+    products, pixels = task.phases * task.groups, task.batch * math.prod(grid)
+    blocks = computed_each(split, target, tile, tiles, 4 * steps, activation_bytes, products, pixels)
     most_pixels = blocks["block_pixels"]
     if is_free(most_pixels):
         most_pixels = most_block_rows(target, tile, 4 * steps) * tile.rows

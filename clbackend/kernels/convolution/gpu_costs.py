@@ -11,6 +11,7 @@ from functools import lru_cache
 from typing import NamedTuple
 
 from clbackend.kernels.convolution.gpu_operands import QUAD, Scheme
+from clbackend.storable import storable
 
 # In instructions: what an access keeps the memory's units busy for, and how long a lone work-item waits.
 GLOBAL_ACCESS, LOCAL_ACCESS, WAIT = 10, 7, 128
@@ -22,6 +23,7 @@ _WORTH_A_RUNG = 1.3
 _PROBES = [round(2 ** (it / 2)) for it in range(35)]
 
 
+@storable
 class Cost(NamedTuple):
     least_pixels: int  # That it can run on.
     pixels: float  # That `items` work-items compute all the filters of.
@@ -39,6 +41,7 @@ class Cost(NamedTuple):
         return max(rounds, 0.5) * self.instructions + max(share, 1) * self.waits * WAIT
 
 
+@storable
 class Ladder(NamedTuple):
     """A few tiles of which one is near the best for any number of pixels."""
 

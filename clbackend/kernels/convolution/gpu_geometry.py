@@ -6,17 +6,20 @@ convolution at stride 1 over every stride-th tap, last tap first. Other convolut
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import reduce
+from itertools import product
 from typing import NamedTuple
 
 import numpy as np
 
 from clbackend.ir.sizes import larger
-from clbackend.ir.values import INT32, Array, TensorType, Value, ceil_div
+from clbackend.ir.values import INT32, Array, Shape, TensorType, Value, ceil_div
 from clbackend.kernels.convolution.task import Convolution
 from clbackend.kernels.window import Window
 from clbackend.kernels.work import tabulated
+from clbackend.storable import storable
 
 
 @dataclass(frozen=True, eq=False)
@@ -75,17 +78,18 @@ def _transposed(task: Convolution, scalars: dict[str, int]) -> Geometry:
     tap_phases = np.where(is_used, np.add.outer(of_row * len(by_column), of_column), count).ravel()
     order = np.lexsort((-np.arange(task.taps), tap_phases))
 
-    def table(*widths: int) -> Array:
-        facts = np.zeros((count, 8), INT32)
-        facts[:, 0:3] = np.repeat([it[:3] for it in by_row], len(by_column), axis=0)
-        facts[:, 3:7] = np.tile(
-            [(*it[:3], width) for it, width in zip(by_column, widths, strict=True)], (len(by_row), 1)
-        )
-        facts[:, 7] = np.searchsorted(tap_phases[order], np.arange(count))
-        return facts
-
-    phases = tabulated(TensorType((count, 8), INT32), table, *(it.outputs for it in by_column))
+    first_taps = tuple(np.searchsorted(tap_phases[order], np.arange(count)).tolist())
+    rows, columns = (tuple(it[:3] for it in side) for side in (by_row, by_column))
+    widths = (it.outputs for it in by_column)
+    phases = tabulated(TensorType((count, 8), INT32), _phase_table, rows, columns, first_taps, *widths)
     return Geometry("transposed", tap_phases, order, scalars, {"phases": phases})
+
+
+@storable
+def _phase_table(rows: Sequence[Shape], columns: Sequence[Shape], first_taps: Shape, *widths: int) -> Array:
+    pairs = zip(product(rows, zip(columns, widths, strict=True)), first_taps, strict=True)
+    facts = [(*row, *column, width, first_tap) for (row, (column, width)), first_tap in pairs]
+    return np.array(facts, INT32).reshape(-1, 8)
 
 
 class _Phase(NamedTuple):

@@ -33,6 +33,7 @@ from clbackend.kernels.target import Target
 from clbackend.kernels.variants import Settings, Variant, on_cpu
 from clbackend.kernels.window import window_scalars
 from clbackend.kernels.work import Work
+from clbackend.storable import storable
 
 _BLOCK_BYTES = 128 * 1024  # Of transformed input, which is read again for every tile of filters.
 _MOST_PATCHES = 32
@@ -104,6 +105,7 @@ def _most_block_rows(target: Target, tile: Tile, steps: int) -> int:
 
 
 @lru_cache(maxsize=1024)
+@storable
 def _blocks(target: Target, tile: Tile, steps: int, tiles: int, patches: int) -> dict[str, int]:
     """Split patches and tiles of filters into enough work-items."""
     row_tiles, cores = ceil_div(patches, tile.rows), target.compute_units
@@ -137,7 +139,7 @@ def _emit(task: Convolution, target: Target, rows: int, vectors: int, lanes: int
     weights, _ = task.packed_weights(
         Layout(("winograd", tile.width), partial(_arrange, task, tile), size, dtype)
     )
-    blocks = computed_each(partial(_blocks, target, tile, steps, tiles), patches_of(task))
+    blocks = computed_each(_blocks, target, tile, steps, tiles, patches_of(task))
     most_patches = blocks["block_patches"]
     if is_free(most_patches):
         most_patches = _most_block_rows(target, tile, steps) * tile.rows

@@ -9,6 +9,7 @@ from clbackend.ir.values import FLOAT32, INT32, Array, TensorType, Value
 from clbackend.kernels.convolution.task import Convolution
 from clbackend.kernels.window import Window
 from clbackend.kernels.work import tabulated
+from clbackend.storable import storable
 
 POSITIONS = 16
 # Along one axis: each transformed input from two of the four, and each output from the four products.
@@ -46,13 +47,14 @@ def patches_of(task: Convolution) -> int:
 
 def first_outputs(window: Window) -> Value:
     """Of each patch along one axis."""
-
-    def table(count: int) -> Array:
-        patches = np.arange(count, dtype=INT32)
-        return np.asarray(patches + patches // window.dilation * window.dilation)
-
     count = _patches_along(window)
-    return tabulated(TensorType((count,), INT32), table, count)
+    return tabulated(TensorType((count,), INT32), _first_outputs, window.dilation, count)
+
+
+@storable
+def _first_outputs(dilation: int, count: int) -> Array:
+    patches = np.arange(count, dtype=INT32)
+    return np.asarray(patches + patches // dilation * dilation)
 
 
 def transformed_weights(by_tap: Array) -> list[Array]:

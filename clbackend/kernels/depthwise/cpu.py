@@ -111,7 +111,7 @@ def _by_sweep(task: Depthwise, weights: Value, lanes: int, together: int, share:
     block_columns = ceil_div(columns.outputs, column_blocks)
     block_rows = larger(share // block_columns, 1)
     padding = TensorType(((columns.length if task.rows.reaches_padding else 1) * task.filters,), task.x.dtype)
-    zeros = tabulated(padding, lambda count: np.full(count, task.x_zero, padding.dtype), padding.size)
+    zeros = tabulated(padding, np.full, padding.size, task.x_zero, padding.dtype)
     sizes = {"batch": task.batch, "filters": task.filters, "x_zero": task.x_zero}
     sizes |= {"column_blocks": column_blocks, "block_columns": block_columns, "block_rows": block_rows}
     sizes["inner_width"] = larger(columns.length - (columns.taps - 1) * columns.dilation, 0)

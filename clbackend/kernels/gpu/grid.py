@@ -10,6 +10,7 @@ from clbackend.ir.values import Value
 from clbackend.kernels.gpu import watchdog
 from clbackend.kernels.target import Target
 from clbackend.kernels.work import Launch, Number, Pointer, launch
+from clbackend.storable import storable
 
 Tile = TypeVar("Tile")
 
@@ -40,6 +41,7 @@ def divisors(limit: int, **numbers: int) -> dict[str, Number]:
     return {**numbers, **inverses} if is_free(limit) or limit <= _EXACT_BY_INVERSE else dict(numbers)
 
 
+@storable
 def _inverse(number: int, limit: int) -> float:
     return 1 / number if number and limit <= _EXACT_BY_INVERSE else 0.0
 

@@ -24,9 +24,10 @@ from clbackend.kernels.copy import View, fill
 from clbackend.kernels.elementwise import Map
 from clbackend.kernels.indexed import GatherRows
 from clbackend.kernels.work import Work, launch
+from clbackend.limits import check_indexable
 from clbackend.ops.elementwise.conversion import as_type
 from clbackend.ops.helpers.checks import require_dtype, require_rank
-from clbackend.ops.operator import Operator, check_indexable
+from clbackend.ops.operator import Operator
 
 _LEAST_SPAN, _MOST_SPANS = 64, 4096
 

@@ -12,8 +12,8 @@ from clbackend.ir.sizes import known_equal, larger
 from clbackend.ir.values import Shape, Value, ceil_div, dense_strides
 from clbackend.kernels.copy import Copy, View
 from clbackend.kernels.work import Work
+from clbackend.limits import check_indexable
 from clbackend.ops.helpers.moving import copy_into
-from clbackend.ops.operator import check_indexable
 
 
 class Spread(NamedTuple):

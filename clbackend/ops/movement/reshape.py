@@ -17,6 +17,7 @@ from clbackend.kernels.work import Work, tabulated
 from clbackend.ops.helpers.checks import require_dtype
 from clbackend.ops.helpers.moving import copy_into, rearranged
 from clbackend.ops.operator import Operator
+from clbackend.storable import storable
 
 
 class _Relabel(Operator):
@@ -103,4 +104,9 @@ class ShapeOf(Operator):
         return None if any(map(is_free, self.lengths)) else np.array(self.lengths, self.dtype)
 
     def lower(self, y: Value, *_: Value) -> Iterator[Work]:
-        yield copy_into(y, View.of(tabulated(y.type, lambda *it: np.array(it, self.dtype), *self.lengths)))
+        yield copy_into(y, View.of(tabulated(y.type, _as_array, self.dtype, *self.lengths)))
+
+
+@storable
+def _as_array(dtype: DType, *lengths: int) -> Array:
+    return np.array(lengths, dtype)

@@ -14,11 +14,12 @@ from clbackend.kernels.copy import View
 from clbackend.kernels.expression import Result
 from clbackend.kernels.matmul import MatMul
 from clbackend.kernels.work import Work
+from clbackend.limits import check_indexable
 from clbackend.ops.helpers import checks
 from clbackend.ops.helpers.operands import made_dense
 from clbackend.ops.helpers.weighted import is_hybrid, sum_products
 from clbackend.ops.nn.fully_connected import MatrixProduct
-from clbackend.ops.operator import check_indexable, is_oversized
+from clbackend.ops.operator import is_oversized
 
 
 @dataclass(frozen=True)

@@ -18,12 +18,12 @@ from clbackend.kernels.copy import Copy, View
 from clbackend.kernels.depthwise import Depthwise
 from clbackend.kernels.window import Window
 from clbackend.kernels.work import Work
+from clbackend.limits import check_indexable
 from clbackend.ops.helpers.checks import require_rank
 from clbackend.ops.helpers.operands import made_dense
 from clbackend.ops.helpers.weighted import WITH_LEGACY_HYBRID, Weighted, is_hybrid
 from clbackend.ops.helpers.windows import Padding, Pair, slide
 from clbackend.ops.movement.transpose import ToLayout
-from clbackend.ops.operator import check_indexable
 
 
 @dataclass(frozen=True)

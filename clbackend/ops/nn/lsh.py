@@ -10,9 +10,10 @@ from clbackend.ir.values import FLOAT16, FLOAT32, FLOAT64, INT32, UINT8, TensorT
 from clbackend.kernels.gpu import watchdog
 from clbackend.kernels.looping import Looping
 from clbackend.kernels.work import Pointer, Work, launch
+from clbackend.limits import check_indexable
 from clbackend.ops.elementwise.base import COMPUTABLE
 from clbackend.ops.helpers.checks import require_dtype, require_rank
-from clbackend.ops.operator import Operator, check_indexable
+from clbackend.ops.operator import Operator
 
 _MOST_BITS = 32
 _WIDEST_ROW = 2**16  # Bytes. One work-item hashes it.

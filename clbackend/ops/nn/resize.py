@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from abc import abstractmethod
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
@@ -19,6 +19,7 @@ from clbackend.kernels.work import Work
 from clbackend.ops.elementwise.base import CONVERTIBLE
 from clbackend.ops.helpers.images import ImageOperator
 from clbackend.ops.helpers.windows import Pair
+from clbackend.storable import storable
 
 _LONGEST_SIDE = 2**20  # The host tabulates each output row and column.
 
@@ -43,7 +44,7 @@ class Resizing(ImageOperator):
         return self.size[0], self.size[1]
 
     def lower_nhwc(self, y: Value, x: Value) -> Iterator[Work]:
-        sample = partial(self.sampling, dtype=x.dtype)
+        sample = partial(replace(self, size=()).sampling, dtype=x.dtype)
         rows, columns = (
             ResizedAxis(x.shape[axis], y.shape[axis], partial(sample, axis=axis - 1)) for axis in (1, 2)
         )
@@ -61,6 +62,7 @@ class Resizing(ImageOperator):
         return np.asarray(positions * (numerator / denominator))
 
 
+@storable
 @dataclass(frozen=True, kw_only=True)
 class Resample(Resizing):
     """With the caller's own rule for each axis, a function of its length and its number of outputs."""
@@ -73,6 +75,7 @@ class Resample(Resizing):
         return self.rules[axis](length, outputs)
 
 
+@storable
 class ResizeNearestNeighbor(Resizing):
     name = "resize_nearest_neighbor"
     dtypes = CONVERTIBLE
@@ -84,6 +87,7 @@ class ResizeNearestNeighbor(Resizing):
         return Sampling(inputs, inputs)
 
 
+@storable
 class ResizeBilinear(Resizing):
     name = "resize_bilinear"
 

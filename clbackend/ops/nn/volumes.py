@@ -23,13 +23,14 @@ from clbackend.kernels.elementwise import Map
 from clbackend.kernels.expression import Expression, Result, Scalar, primitive
 from clbackend.kernels.window import Window
 from clbackend.kernels.work import Work, as_scalar
+from clbackend.limits import check_indexable
 from clbackend.ops.helpers import checks
 from clbackend.ops.helpers.accumulation import add_bias
 from clbackend.ops.helpers.operands import made_dense
 from clbackend.ops.helpers.requantize import activate_finitely, check_activation
 from clbackend.ops.helpers.weighted import Geometry, sum_products
 from clbackend.ops.helpers.windows import slide
-from clbackend.ops.operator import Operator, check_indexable
+from clbackend.ops.operator import Operator
 
 Triple = tuple[int, int, int]  # For the depth, the height and the width.
 

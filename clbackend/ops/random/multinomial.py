@@ -16,9 +16,10 @@ from clbackend.kernels.looping import Looping
 from clbackend.kernels.reducer import Reducer
 from clbackend.kernels.reduction import Reduce
 from clbackend.kernels.work import Work
+from clbackend.limits import check_indexable
 from clbackend.ops.helpers import checks
-from clbackend.ops.operator import check_indexable
 from clbackend.ops.random.generator import STEPS_PER_BLOCK, Drawing
+from clbackend.storable import storable
 
 # The classes whose weights one work-item adds up. The longest row has 2^18 such spans.
 _SPAN = 1024
@@ -91,6 +92,7 @@ def _weights(logits: Value) -> Generator[Work, None, Value]:
     return weights
 
 
+@storable
 def _headroom(classes: int) -> int:
     """The bits that weights of up to 2^63 must give up, so that their sum fits."""
     return (classes - 1).bit_length()

@@ -13,10 +13,11 @@ from clbackend.kernels.elementwise import Map
 from clbackend.kernels.expression import primitive
 from clbackend.kernels.recurrence import Recurrence
 from clbackend.kernels.work import Work
+from clbackend.limits import check_indexable
 from clbackend.ops.helpers import checks
 from clbackend.ops.helpers.requantize import ACTIVATIONS, FLOAT_ACTIVATIONS, check_activation
 from clbackend.ops.nn.fully_connected import FullyConnected
-from clbackend.ops.operator import Operator, check_indexable
+from clbackend.ops.operator import Operator
 
 # For float input. The first hybrid models stored signed bytes under the name of uint8.
 REAL_WEIGHT_TYPES = (FLOAT32, INT8, UINT8)

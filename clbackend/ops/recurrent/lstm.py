@@ -11,9 +11,9 @@ from clbackend.ir.quant import Quant, fitted
 from clbackend.ir.values import FLOAT32, INT8, INT16, INT32, UINT8, TensorType, Value
 from clbackend.kernels.recurrence import Phase, Product, Recurrence
 from clbackend.kernels.work import Work
+from clbackend.limits import check_indexable
 from clbackend.ops.helpers import checks
 from clbackend.ops.helpers.operands import as_int8
-from clbackend.ops.operator import check_indexable
 from clbackend.ops.recurrent.base import REAL_WEIGHT_TYPES, Inflow, Recurrent, scale_of, unchanged
 from clbackend.ops.recurrent.gates import GATES, Operands, by_name, stacked
 from clbackend.ops.recurrent.lstm_integer import IntegerCell, cell_exponent

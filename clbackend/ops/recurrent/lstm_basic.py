@@ -13,13 +13,14 @@ from clbackend.kernels.copy import Copy, View
 from clbackend.kernels.expression import Result, primitive
 from clbackend.kernels.products import Products
 from clbackend.kernels.work import Work, launch
+from clbackend.limits import check_indexable
 from clbackend.ops.elementwise.add import exact_log2
 from clbackend.ops.helpers import checks
 from clbackend.ops.helpers.accumulation import add_bias
 from clbackend.ops.helpers.requantize import rescale, saturate
 from clbackend.ops.helpers.weighted import sum_products
 from clbackend.ops.nn.fully_connected import FullyConnected, matrix_product
-from clbackend.ops.operator import Node, Operator, check_indexable
+from clbackend.ops.operator import Node, Operator
 from clbackend.ops.recurrent.base import scale_of
 from clbackend.ops.recurrent.gates import GATES, by_name
 from clbackend.ops.recurrent.lstm import LSTM

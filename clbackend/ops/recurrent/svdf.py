@@ -16,6 +16,7 @@ from clbackend.kernels.expression import Expression, Result, primitive
 from clbackend.kernels.reducer import Reducer
 from clbackend.kernels.reduction import Reduce
 from clbackend.kernels.work import Work
+from clbackend.limits import check_indexable
 from clbackend.ops.elementwise.conversion import as_type
 from clbackend.ops.helpers import checks
 from clbackend.ops.helpers.accumulation import add_bias
@@ -23,7 +24,6 @@ from clbackend.ops.helpers.operands import as_int8
 from clbackend.ops.helpers.requantize import FLOAT_ACTIVATIONS, activate, check_activation, requantize
 from clbackend.ops.helpers.weighted import sum_products
 from clbackend.ops.nn.fully_connected import FullyConnected, matrix_product
-from clbackend.ops.operator import check_indexable
 from clbackend.ops.recurrent.base import REAL_WEIGHT_TYPES, Recurrent, scale_of
 
 

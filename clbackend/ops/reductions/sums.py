@@ -9,7 +9,7 @@ import numpy as np
 
 from clbackend.fixedpoint import quantize_multiplier
 from clbackend.ir.quant import Quant
-from clbackend.ir.sizes import computed
+from clbackend.ir.sizes import computed, computed_item
 from clbackend.ir.values import BOOL, FLOAT32, INT16, INT32, INT64, Array, TensorType, Value
 from clbackend.kernels.expression import Expression, Result, primitive
 from clbackend.kernels.work import Number, Work
@@ -18,6 +18,7 @@ from clbackend.ops.elementwise.rounded import quotient
 from clbackend.ops.helpers.checks import QUANTIZED, output_quant, per_tensor, require_symmetric
 from clbackend.ops.helpers.requantize import saturate, zero_of
 from clbackend.ops.reductions.base import Folded, Reduction
+from clbackend.storable import storable
 
 
 def rescaled_quant(owner: str, x: TensorType, out_quant: Quant | None) -> Quant | None:
@@ -31,6 +32,7 @@ def rescaled_quant(owner: str, x: TensorType, out_quant: Quant | None) -> Quant 
     return quant
 
 
+@storable
 def _divided_factor(real: float, divisor: int) -> tuple[int, int]:
     multiplier, shift = quantize_multiplier(real)
     # The reference divides the multiplier after it is quantized, and truncates.
@@ -38,11 +40,16 @@ def _divided_factor(real: float, divisor: int) -> tuple[int, int]:
     return (multiplier << headroom) // divisor, shift - headroom
 
 
+@storable
+def _wrapped(number: int) -> Any:
+    return np.int64(number).astype(INT32)
+
+
 def _requantized_sum(y: Value, source: Folded, divisor: int) -> Work:
     real, zero = scale_of(source.x) / scale_of(y), zero_of(source.x)
-    multiplier = computed(lambda it: _divided_factor(real, it)[0], divisor)
-    shift = computed(lambda it: _divided_factor(real, it)[1], divisor)
-    zeros = computed(lambda it: np.int64(zero * it).astype(INT32), source.length)
+    factor = computed(_divided_factor, real, divisor)
+    multiplier, shift = (computed_item(factor, position) for position in range(2))
+    zeros = computed(_wrapped, zero * source.length)
     total = primitive("integer.wrapping", INT32, Result(INT32), zeros, operation="subtract", element=INT32)
     return source.reduce(
         y, "sum", saturate(primitive("fixedpoint.multiply", INT32, total, multiplier, shift), y.type)

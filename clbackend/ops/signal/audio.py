@@ -16,12 +16,13 @@ from clbackend.kernels.copy import View
 from clbackend.kernels.elementwise import Map
 from clbackend.kernels.expression import primitive
 from clbackend.kernels.work import Work
+from clbackend.limits import check_indexable
 from clbackend.ops.elementwise.conversion import complex_parts
 from clbackend.ops.elementwise.functions import combined
 from clbackend.ops.helpers.checks import require_dtype, require_rank
 from clbackend.ops.helpers.moving import copy_into
 from clbackend.ops.nn.fully_connected import FullyConnected
-from clbackend.ops.operator import Operator, check_indexable
+from clbackend.ops.operator import Operator
 from clbackend.ops.signal.fourier import RFFT2D
 
 _LEAST_ENERGY = 1e-12

@@ -10,8 +10,8 @@ from clbackend.errors import ShapeError
 from clbackend.ir.sizes import known_equal
 from clbackend.ir.values import INT32, INT64, Shape, TensorType, Value, dense_strides
 from clbackend.kernels.work import Work, launch
+from clbackend.limits import check_indexable
 from clbackend.ops.helpers.checks import require_dtype
-from clbackend.ops.operator import check_indexable
 
 
 @dataclass(frozen=True)

@@ -10,7 +10,7 @@ from collections import deque
 from contextlib import suppress
 
 from clbackend.runtime.opencl import cl
-from clbackend.runtime.opencl.commands import Event, status_of
+from clbackend.runtime.opencl.commands import CommandLog, Event, status_of
 
 MOST_SECONDS = 0.05
 MOST_BYTES = 64 * 2**20
@@ -23,7 +23,8 @@ _LEAST_WORK = 2**20
 class Backlog:
     """Of the calls that nobody waits for. Threads may lose each other's counts, which are only estimates."""
 
-    def __init__(self) -> None:
+    def __init__(self, commands: CommandLog) -> None:
+        self._commands = commands
         self._calls: deque[tuple[Event, int, int, int]] = deque()  # With the totals before it, and its work.
         self._work = self._bytes = 0
         self._most_work = _FIRST_WORK_PER_SECOND * MOST_SECONDS
@@ -47,6 +48,7 @@ class Backlog:
                 event, work_before, _, work = calls.popleft()
                 if status_of(event) > cl.command_execution_status.COMPLETE:
                     self._wait(event, work_before, work)
+                self._commands.forget_ended()  # And with them the buffers that the log keeps.
         except IndexError:  # Another thread has emptied it.
             return
 

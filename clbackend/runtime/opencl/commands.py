@@ -44,11 +44,11 @@ class CommandLog:
         self.losses: list[_Loss] = []
         self._device_name = device_name
         self._lock = new_reentrant_lock()  # A signal handler may wait for the device, as `close` does.
-        self._pending: deque[tuple[int, cl.Event]] = deque()
+        self._pending: deque[tuple[int, cl.Event, object]] = deque()
 
-    def add(self, event: cl.Event) -> None:
-        """Keeps the event until its command ends, as the command's arrays need, and PoCL 3 to abort it."""
-        self._pending.append((self.now(), event))
+    def add(self, event: cl.Event, kept: object = None) -> None:
+        """Keeps both until the command ends. Its arrays need the event, and so does PoCL 3 to abort it."""
+        self._pending.append((self.now(), event, kept))
         if len(self._pending) > _MOST_PENDING:
             self.wait_for(_MOST_PENDING // 2)
             self.review()
@@ -60,11 +60,14 @@ class CommandLog:
     def review(self) -> None:
         """Forget the commands that have ended, and raise if one of them was aborted."""
         start = self.now()
+        self.forget_ended()
+        if self.losses:
+            self.check((start, self.now()))
+
+    def forget_ended(self) -> None:
         if self._pending:
             with self._lock:
                 self._forget_ended()
-        if self.losses:
-            self.check((start, self.now()))
 
     def is_idle(self) -> bool:
         try:

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
+from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
@@ -24,14 +25,17 @@ from clbackend.runtime.process import at_very_end, check_process, is_forked
 
 _SMALLEST_MAPPED_UPLOAD = 256 * 1024
 _LARGEST_QUEUED_UPLOAD = 64 * 1024
+_PIECE_BYTES = 4 * 2**20
 
 
 class Engine:
     def __init__(self, device: Device, queue: cl.CommandQueue, target: Target) -> None:
+        if queue.context.num_devices > 1:  # The driver may then move buffers, whose addresses a relay takes.
+            target = replace(target, relays=False)
         self.device, self.queue, self.target = device, queue, target
         self.context = queue.context  # Intel's runtime frees a context that only a queue holds.
         self.commands = CommandLog(device.name)
-        self.backlog = Backlog()
+        self.backlog = Backlog(self.commands)
         self.pool = Pool(queue, target, self.commands)
         self.programs = Programs(self.context, device)
         limit = silent_limit(device)
@@ -91,6 +95,17 @@ class Engine:
             raise self.failure(error) from error
         return block
 
+    def download_pieces(self, block: Block, offset: int, nbytes: int) -> Iterator[Array]:
+        """What `upload_pieces` wrote. Waits for no call."""
+        self.check_usable()
+        for start in range(offset, offset + nbytes, _PIECE_BYTES):
+            piece = np.empty(min(_PIECE_BYTES, offset + nbytes - start), UINT8)
+            try:
+                cl.enqueue_copy(self._upload_queue, piece, block.buffer, src_offset=start).wait()
+            except cl.Error as error:
+                raise self.failure(error) from error
+            yield piece
+
     def write(self, block: Block, offset: int, dense: Array) -> Event | None:
         """Start copying `dense` to the device. Keep it unchanged until that has ended."""
         return self._enqueue_copy(
@@ -115,6 +130,12 @@ class Engine:
     ) -> Event | None:
         offsets = {"dst_offset": target_offset, "src_offset": source_offset}
         return self._enqueue_copy(nbytes, target.buffer, source.buffer, byte_count=nbytes, **offsets)
+
+    def duplicate(self, source: Place, nbytes: int) -> Place:
+        start, place = self.begin([source]), (self.pool.allocate(nbytes), 0)
+        self.copy(*place, *source, nbytes)
+        self.end(start, [place])
+        return place
 
     def marker(self) -> Event:
         """Ends once all that has been enqueued so far has."""

@@ -9,7 +9,6 @@ from itertools import chain, islice
 from typing import Any
 
 from clbackend.ir.values import round_up
-from clbackend.kernels.work import Kernel
 from clbackend.runtime.opencl import cl
 from clbackend.runtime.opencl.commands import Event
 from clbackend.runtime.opencl.engine import Engine
@@ -25,8 +24,9 @@ _pack_offset = struct.Struct("I").pack
 class BoundKernel:
     """A kernel object with arguments and a grid of its own. Kernel objects are not thread-safe."""
 
-    def __init__(self, engine: Engine, program: Program, kernel: Kernel) -> None:
-        self.program, self.handle = program, program.instantiate(kernel)
+    def __init__(self, engine: Engine, program: Program, number: int) -> None:
+        self.program, self.handle = program, program.instantiate(number)
+        self.entry_point = kernel = program.source.entry_points[number]
         # The limit is per kernel, and falls with its use of registers.
         limit = self.handle.get_work_group_info(
             cl.kernel_work_group_info.WORK_GROUP_SIZE, engine.device.handle
@@ -39,7 +39,7 @@ class BoundKernel:
         self._set_buffer = self.handle.set_arg
         # `set_arg` tries other types before a scalar, which takes 10 us where this takes 0.1.
         self.set_argument: Callable[[int, Any], None] = getattr(self.handle, "_set_arg_buf", self._set_buffer)
-        self._offsets: list[int | None] = [None] * len(kernel.inputs + kernel.outputs)
+        self._offsets: list[int | None] = [None] * kernel.pointers
 
     def resize(self, items: int) -> None:
         self.grid = (round_up(items, self.group[0]),)

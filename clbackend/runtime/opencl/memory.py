@@ -6,6 +6,7 @@ import gc
 from collections.abc import Callable
 from typing import Any
 
+from clbackend.bounded_cache import BoundedCache
 from clbackend.errors import DeviceError
 from clbackend.finalizers import OnDrop
 from clbackend.ir.values import UINT8, Array, size_class
@@ -14,8 +15,9 @@ from clbackend.runtime.opencl import cl
 from clbackend.runtime.opencl.commands import CommandLog, Span
 from clbackend.runtime.opencl.idle_buffers import IdleBuffers
 from clbackend.runtime.pocl import host_memory
+from clbackend.threads import new_reentrant_lock
 
-_MAX_IDLE_BYTES = 256 * 2**20
+_MAX_IDLE_BYTES, _MOST_LINGERING = 256 * 2**20, 8
 _OUT_OF_MEMORY = (
     cl.status_code.MEM_OBJECT_ALLOCATION_FAILURE,
     cl.status_code.OUT_OF_RESOURCES,
@@ -40,12 +42,12 @@ class Block:
         "written",
     )
 
-    def __init__(self, buffer: Any, nbytes: int, idle: IdleBuffers | None = None) -> None:
+    def __init__(self, buffer: Any, nbytes: int, idle: IdleBuffers | None = None, address: int = 0) -> None:
         self.buffer, self.nbytes = buffer, nbytes
         self.is_shared = False
-        self.address = 0  # On the host, once `Pool.address` has found it.
+        self.address = address  # On the host, once `Pool.address` has found it.
         self.written: Span = -1, -1  # When the call that last wrote it was under way.
-        self._returned = idle.entries_for(buffer, nbytes) if idle else []
+        self._returned = idle.entries_for((buffer, address), nbytes) if idle else []
         self._recycler = idle and OnDrop(idle.extend, self._returned)
 
     def share(self) -> Block:
@@ -63,7 +65,11 @@ class Pool:
         self._commands = commands
         self._queue, self._context, self._target = queue, queue.context, target
         self._flags = cl.mem_flags.READ_WRITE | (cl.mem_flags.ALLOC_HOST_PTR if target.shared_memory else 0)
-        self._idle = IdleBuffers(min(_MAX_IDLE_BYTES, queue.device.global_mem_size // 8))
+        self._most_idle_bytes = min(_MAX_IDLE_BYTES, queue.device.global_mem_size // 8)
+        self._idle = IdleBuffers(self._most_idle_bytes)
+        # Things that hold memory only in case they are wanted again. They have an allowance of the same size.
+        self.lingering = BoundedCache[str, Any](_MOST_LINGERING, self._most_idle_bytes)
+        self._lock = new_reentrant_lock()
 
     @property
     def idle_bytes(self) -> int:
@@ -71,9 +77,8 @@ class Pool:
 
     def allocate(self, nbytes: int) -> Block:
         size = self._rounded(nbytes)
-        if (buffer := self._idle.take(size)) is None:
-            buffer = self._with_retry(size, lambda: self._create(size))
-        return Block(buffer, size, self._idle)
+        buffer, address = self._idle.take(size) or self._with_retry(size, lambda: self._create(size))
+        return Block(buffer, size, self._idle, address)
 
     def allocate_on(self, queue: cl.CommandQueue, nbytes: int) -> Block:
         """A new buffer of just that size, which our own queue has not touched. It is never recycled."""
@@ -102,21 +107,35 @@ class Pool:
         block.address = block.address or _address_of(block.buffer, self._queue, self._commands.add)
         return block.address
 
+    def let_linger(self, key: str, holder: object, nbytes: int) -> None:
+        """In place of what had that key. None, or something too large, leaves nothing there."""
+        with self._lock:
+            self.lingering.drop(key)
+            if holder is not None and nbytes <= self._most_idle_bytes:
+                self.lingering.keep(key, holder, nbytes)
+
     def clear(self) -> None:
+        self._commands.forget_ended()
+        with self._lock:
+            self.lingering.clear()
         self._idle.clear()
 
     def close(self) -> None:
+        self.clear()
         self._idle.close()
 
-    def _create(self, size: int) -> Any:
-        buffer = cl.Buffer(self._context, self._flags, size)
+    def _create(self, size: int) -> tuple[Any, int]:
+        """With its address, where a relay may need that."""
+        buffer, address = cl.Buffer(self._context, self._flags, size), 0
         if not self._target.shared_memory:
             # Drivers allocate at first use. Bring a failure forward to here, where it can be retried.
             flags = cl.mem_migration_flags.CONTENT_UNDEFINED
             self._commands.add(cl.enqueue_migrate_mem_objects(self._queue, [buffer], flags))
-        elif self._wants_huge_pages(size):
-            host_memory.ask_for_huge_pages(_address_of(buffer, self._queue, self._commands.add), size)
-        return buffer
+        elif self._target.relays or self._wants_huge_pages(size):
+            address = _address_of(buffer, self._queue, self._commands.add)
+            if self._wants_huge_pages(size):
+                host_memory.ask_for_huge_pages(address, size)
+        return buffer, address
 
     def _wants_huge_pages(self, size: int) -> bool:
         return self._target.shared_memory and self._target.is_cpu and size >= host_memory.HUGE_PAGE

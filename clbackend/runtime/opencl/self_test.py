@@ -98,7 +98,7 @@ def _run(engine: Engine) -> str:
         products = described("lib/self_test_matrices", _LENGTH, group=_LENGTH)
         tests.append(("matrices", products, _multiplied(a, b)))
     for check, test, expected in tests:
-        bound = BoundKernel(engine, engine.programs.get([test.kernel], target), test.kernel)
+        bound = BoundKernel(engine, engine.programs.get([test.kernel], target), 0)
         for position, scalar in enumerate(test.scalars, 2 * len(blocks)):
             bound.set_argument(position, scalar)
         for pointer, block in enumerate(blocks):

@@ -69,7 +69,7 @@ class SilentWatchdog:
         """Panthor refuses the next job after a kill. Mesa then starts afresh, but drops that job too."""
         kernel = launch("lib/nothing", 1, reads={}, writes={}).kernel
         program = self._programs.get([kernel], self._target)
-        handle = program.instantiate(kernel)
+        handle = program.instantiate(0)
         handle.set_arg(0, np.int32(1))
         program.before_launch()
         self._commands.add(cl.enqueue_nd_range_kernel(queue, handle, (1,), (1,)))

@@ -13,9 +13,10 @@ import re
 import shutil
 import warnings
 from collections import OrderedDict
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from pathlib import Path
+from typing import Any
 
 from clbackend.errors import DeviceError
 from clbackend.finalizers import OnDrop
@@ -81,7 +82,7 @@ class Binary:
             _keep_as_latest(self._folder)
             return program
 
-    def function(self, kernel: str) -> Callable[..., None] | None:
+    def function(self, kernel: str, parameters: Sequence[Any]) -> Callable[..., None] | None:
         """The body of a kernel that exports it (see lib/program.cl.mako), for the host to call.
 
         None if this PoCL has hidden it, or keeps its files elsewhere than we think.
@@ -91,7 +92,7 @@ class Binary:
             with suppress(OSError, AttributeError):
                 library = ctypes.CDLL(str(path))
                 found = library[f"__wrap_{kernel}"]
-                found.restype = None
+                found.argtypes, found.restype = parameters, None
                 vars(found)["closer"] = OnDrop(_ctypes.dlclose, library._handle)
                 return found
         return None

@@ -37,19 +37,20 @@ def aligned(dense: Array) -> tuple[Array, int]:
 
 
 class NewArrays:
-    """New arrays of one type, for kernels to fill."""
+    """New arrays for kernels to fill."""
 
-    def __init__(self, described: TensorType) -> None:
-        self.type = described
-        self._is_huge = described.nbytes >= _UNMAPPED_WHEN_FREED
+    def __init__(self) -> None:
         self._spare: deque[Array] = deque(maxlen=1)
 
-    def new(self) -> tuple[Array, int]:
-        """With its address. A huge one reuses the last that was dropped, to spare page faults."""
-        shape, dtype = self.type.shape, self.type.dtype
-        if not self._is_huge:
+    def new(self, described: TensorType) -> tuple[Array, int]:
+        """With its address. A huge one reuses the last of its size that was dropped, to spare page faults."""
+        shape, dtype, nbytes = described.shape, described.dtype, described.nbytes
+        spare = self._spare.pop() if self._spare else None
+        if nbytes < _UNMAPPED_WHEN_FREED:
             return aligned(np.empty(shape, dtype))
-        memory, address = aligned(self._spare.pop() if self._spare else np.empty(self.type.nbytes, UINT8))
+        memory, address = aligned(
+            spare if spare is not None and spare.size == nbytes else np.empty(nbytes, UINT8)
+        )
         holder: Any = (ctypes.c_char * memory.size).from_buffer(memory.data)  # Every view keeps it alive.
         holder.recycler = OnDrop(self._spare.append, memory)
         return np.frombuffer(holder, dtype).reshape(shape), address

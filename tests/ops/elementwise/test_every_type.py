@@ -7,8 +7,8 @@ import pytest
 
 import clbackend as clb
 from clbackend.api.context import engine_of
-from clbackend.compiler.recipe import make_recipe
 from clbackend.compiler.schedule import Job, Schedule
+from clbackend.compiler.selection import select_kernels
 from clbackend.ir.values import BOOL, INT32, TensorType, Value
 from clbackend.kernels.elementwise import Map
 from clbackend.kernels.expression import Scalar
@@ -84,6 +84,6 @@ def test_clang_takes_them_all(target, monkeypatch):
         with suppress(clb.UnsupportedError, clb.QuantizationError):
             inputs = list({it: None for it in node.inputs if it and not it.is_constant})
             schedule = Schedule(list(map(Job, node.lower())), inputs, list(node.outputs))
-            kernels |= dict.fromkeys(make_recipe(schedule, selector).kernels)
+            kernels |= dict.fromkeys(select_kernels(schedule, selector).kernels)
     assert len(kernels) > 500
     compile_to_ir(render(list(kernels), selector.target), "-fsyntax-only", "-w")

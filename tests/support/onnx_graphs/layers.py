@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from clbackend.importers.onnx.operators.resize_axis import COORDINATES, ROUNDINGS
+from clbackend.ops.nn.resize_axis import COORDINATES, ROUNDINGS
 from tests.support.onnx_graphs.growth import require
 
 

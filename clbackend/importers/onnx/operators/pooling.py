@@ -17,8 +17,9 @@ from clbackend.importers.onnx.operators.slicing import padded
 from clbackend.importers.onnx.operators.windows import Edges, Geometry, as_pair, given_edges, on_image
 from clbackend.ir.dtypes import integer_range
 from clbackend.ir.sizes import larger, smaller
-from clbackend.ir.values import FLOAT32, INT32, INT64, Array, Value, ceil_div, dense_strides
+from clbackend.ir.values import FLOAT32, INT32, INT64, Value, ceil_div, dense_strides
 from clbackend.ops.builder import as_value
+from clbackend.ops.helpers.size_tables import window_counts
 from clbackend.ops.movement.scatter import ScatterInto
 from clbackend.ops.movement.slice import StridedSlice
 from clbackend.ops.nn.pool import AveragePool2D, MaxPool2D
@@ -83,7 +84,9 @@ class _Windows:
         """Of the elements in each window."""
         total, geometry, rank = as_value(1, FLOAT32), self.geometry, len(self.size)
         for axis, (before, after) in enumerate(self.edges):
-            count = partial(_counts, geometry.taps[axis], geometry.strides[axis], geometry.dilations[axis])
+            count = partial(
+                window_counts, geometry.taps[axis], geometry.strides[axis], geometry.dilations[axis]
+            )
             span = (
                 (0, before + self.size[axis] + after) if with_padding else (before, before + self.size[axis])
             )
@@ -101,11 +104,6 @@ class _Windows:
         return self.node.apply(
             StridedSlice((0, 0, *begin), (0, 0, *end), (1, 1, *self.geometry.strides), 3, 3), x
         )
-
-
-def _counts(taps: int, stride: int, gap: int, outputs: int, start: int, stop: int) -> Array:
-    first, end = (np.clip(-((np.arange(outputs) * stride - it) // gap), 0, taps) for it in (start, stop))
-    return np.asarray(end - first)
 
 
 def average_pool(node: OnnxNode, x: Value) -> Value:

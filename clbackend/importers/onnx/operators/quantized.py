@@ -21,6 +21,7 @@ from clbackend.ops.elementwise.base import HALVES
 from clbackend.ops.elementwise.dynamic_quantize import DynamicQuantize
 from clbackend.ops.elementwise.small_floats import SMALL_FLOATS
 from clbackend.ops.helpers.requantize import zero_of
+from clbackend.ops.helpers.size_tables import block_numbers
 from clbackend.ops.movement.gather import Gather
 from clbackend.ops.movement.table import WithZeroPoint
 
@@ -34,7 +35,7 @@ def _spread(node: OnnxNode, parameter: Value, x: Value) -> Value:
     axis = node.axis(x, 1)
     if not (block := node.option("block_size")):
         return node.along(parameter, axis, len(x.shape))
-    blocks = node.table((x.shape[axis],), INT32, lambda length: np.arange(length) // block, x.shape[axis])
+    blocks = node.table((x.shape[axis],), INT32, block_numbers, block, x.shape[axis])
     return node.apply(Gather(axis), parameter, blocks)
 
 

@@ -12,7 +12,6 @@ import numpy as np
 from clbackend.errors import ShapeError
 from clbackend.fixedpoint import round_half_away
 from clbackend.importers.onnx.node import OnnxNode, Reader
-from clbackend.importers.onnx.operators.resize_axis import COORDINATES, ROUNDINGS, ResizeAxis
 from clbackend.importers.onnx.operators.windows import as_pair, on_image
 from clbackend.ir.dtypes import integer_range, kind_of
 from clbackend.ir.sizes import computed, fixed, is_free
@@ -20,6 +19,7 @@ from clbackend.ir.values import BOOL, FLOAT32, INT32, Array, DType, Value
 from clbackend.ops.builder import as_value
 from clbackend.ops.movement.gather import Gather
 from clbackend.ops.nn.resize import Resample
+from clbackend.ops.nn.resize_axis import COORDINATES, ROUNDINGS, ResizeAxis, scaled_length
 from clbackend.ops.reductions.cumsum import Cumsum
 
 # Below the point, in the weights that ONNX Runtime gives bytes.
@@ -35,10 +35,6 @@ class _Change(NamedTuple):
 _Changes = Mapping[int, _Change]  # By axis.
 
 
-def _scaled_length(scale: float, length: int) -> int:
-    return int(np.float32(scale) * np.float32(length))
-
-
 def _targets(node: OnnxNode, x: Value, axes: list[int]) -> tuple[list[int], list[float | None]]:
     """The new length and the scale of each of `axes`."""
     scales, lengths = node.numbers(1 if node.opset < 11 else 2, "scales"), [x.shape[it] for it in axes]
@@ -46,7 +42,7 @@ def _targets(node: OnnxNode, x: Value, axes: list[int]) -> tuple[list[int], list
         if len(scales) != len(axes) or not all(0 < it < math.inf for it in scales):
             raise ShapeError(f"scales {scales} must be {len(axes)} positive numbers")
         outputs = [
-            length * int(it) if it % 1 == 0 else computed(partial(_scaled_length, it), length, at_least=0)
+            length * int(it) if it % 1 == 0 else computed(scaled_length, it, length, at_least=0)
             for it, length in zip(scales, lengths, strict=True)
         ]
         may_stay = all(1 <= it < 2 for it in scales)

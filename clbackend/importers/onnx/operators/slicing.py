@@ -5,13 +5,12 @@ from __future__ import annotations
 from collections.abc import Sequence
 from functools import partial
 
-import numpy as np
-
 from clbackend.errors import ShapeError
 from clbackend.importers.onnx.node import OnnxNode, Reader
 from clbackend.ir.sizes import larger, smaller
-from clbackend.ir.values import INT32, Array, Value, ceil_div
+from clbackend.ir.values import INT32, Value, ceil_div
 from clbackend.ops.builder import as_value
+from clbackend.ops.helpers.size_tables import padding_sources
 from clbackend.ops.movement.gather import Gather
 from clbackend.ops.movement.pad import MirrorPad, Pad
 from clbackend.ops.movement.reverse_sequence import ReverseSequence
@@ -74,10 +73,6 @@ def _cropped(
     return x, [(max(before, 0), max(after, 0)) for before, after in edges]
 
 
-def _sources(mode: str, length: int, before: int, after: int) -> Array:
-    return np.asarray(np.pad(np.arange(length), (before, after), mode))  # type: ignore[call-overload]
-
-
 def _pad(node: OnnxNode) -> Value:
     x, pads = node.input(0), node.required(1, "pads")
     axes, edges = node.axes(node.numbers(3) or range(len(x.shape)), len(x.shape)), [(0, 0)] * len(x.shape)
@@ -93,7 +88,7 @@ def _pad(node: OnnxNode) -> Value:
     for axis, pair in enumerate(edges):
         if any(pair):
             sources = node.table(
-                (x.shape[axis] + sum(pair),), INT32, partial(_sources, mode), x.shape[axis], *pair
+                (x.shape[axis] + sum(pair),), INT32, partial(padding_sources, mode), x.shape[axis], *pair
             )
             x = node.apply(Gather(axis), x, sources)
     return x

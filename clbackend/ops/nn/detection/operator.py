@@ -19,10 +19,12 @@ from clbackend.kernels.work import HostStep, Work
 from clbackend.ops.helpers.checks import per_tensor, require_dtype, require_rank
 from clbackend.ops.nn.detection.boxes import decode, suppress
 from clbackend.ops.operator import Operator
+from clbackend.storable import storable
 
 _MAX_RESULTS = 2**16
 
 
+@storable
 @dataclass(frozen=True)
 class DetectionPostProcess(Operator):
     """Gives boxes, classes, scores and their count. Places beyond the count hold zeros."""

@@ -16,12 +16,18 @@ import numpy as np
 from clbackend.fixedpoint import round_half_away
 from clbackend.ir.values import FLOAT32, FLOAT64, INT64, Array
 from clbackend.kernels.resize import Sampling
+from clbackend.storable import storable
 
 COORDINATES = (
     *("align_corners", "asymmetric", "half_pixel", "half_pixel_symmetric", "pytorch_half_pixel"),
     *("tf_crop_and_resize", "tf_half_pixel_for_nn"),
 )
 _NEAR_TIE = np.float32(1e-6)
+
+
+@storable
+def scaled_length(scale: float, length: int) -> int:
+    return int(np.float32(scale) * np.float32(length))
 
 
 def _nearest(at_tie: Callable[[Array], Array], centers: Array) -> Array:
@@ -37,6 +43,7 @@ ROUNDINGS: dict[str, Callable[[Array], Array]] = {
 }
 
 
+@storable
 @dataclass(frozen=True)
 class ResizeAxis:
     """The methods take the axis's length and its number of outputs. A scale of 1 leaves it as it is."""

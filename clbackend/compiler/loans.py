@@ -7,33 +7,29 @@ from collections import Counter
 from clbackend.compiler.passes.slicing import slice_batch
 from clbackend.compiler.passes.usage import outlives_the_run
 from clbackend.compiler.schedule import Schedule
-from clbackend.execution.launchers.relay import MOST_SLOTS
-from clbackend.ir.sizes import known_equal, typical
-from clbackend.ir.state import State
+from clbackend.ir.sizes import is_free, known_equal
 from clbackend.ir.values import Value
 from clbackend.kernels.work import HostStep, Tabulated
 
-# Each takes one of a relay's slots, as each state does. The rest are for weights and activations.
-_MOST_LOANS_AND_STATES = MOST_SLOTS - 16
 _LEAST_BYTES = 64 * 1024  # Copying fewer costs less than finding an array's address.
 
 
 def with_loans(schedule: Schedule) -> tuple[Schedule, list[Value]]:
     """A relay's schedule, sliced if that pays, and what to lend. Only a loan goes from part to part."""
     if sliced := slice_batch(schedule):
-        homes = _own_ends(sliced, 0, for_relay=True)
+        homes = _own_ends(sliced, 0)
         if len(homes) == len(sliced.inputs) + len(sliced.outputs):
             return sliced, homes
-    return schedule, _own_ends(schedule, _LEAST_BYTES, for_relay=True)
+    return schedule, _own_ends(schedule, _LEAST_BYTES)
 
 
-def all_loans(schedule: Schedule, *, for_relay: bool = False) -> list[Value]:
+def all_loans(schedule: Schedule) -> list[Value]:
     """However small they are. A step on the host reads the faults, which therefore stay in the arena."""
     has_host_step = any(isinstance(job.work, HostStep) for job in schedule.jobs)
-    return [*_own_ends(schedule, 0, for_relay=for_relay), *(() if has_host_step else schedule.faults)]
+    return [*_own_ends(schedule, 0), *(() if has_host_step else schedule.faults)]
 
 
-def _own_ends(schedule: Schedule, least_bytes: int, *, for_relay: bool) -> list[Value]:
+def _own_ends(schedule: Schedule, least_bytes: int) -> list[Value]:
     """The inputs and outputs that own a whole buffer, where nothing else on the host needs the same bytes."""
     in_inputs = set(schedule.overwritten.values())
     ends = [*schedule.inputs, *(it for at, it in enumerate(schedule.outputs) if at not in in_inputs)]
@@ -41,9 +37,8 @@ def _own_ends(schedule: Schedule, least_bytes: int, *, for_relay: bool) -> list[
     on_host = [*ends, *(value for step in host_steps for value in (*step.reads, *step.writes))]
     users = Counter(schedule.home(value)[0] for value in on_host)
     used = {schedule.home(value)[0] for job in schedule.jobs for value in (*job.work.reads, *job.work.writes)}
-    loans, states = [], sum(isinstance(it, State) for it in used)
-    most = max(_MOST_LOANS_AND_STATES - states, _MOST_LOANS_AND_STATES // 2) if for_relay else None
-    for value in sorted(ends, key=lambda it: -typical(it.type.nbytes))[:most]:
+    loans = []
+    for value in ends:
         home, _ = schedule.home(value)
         is_its_own = (
             users[home] == 1
@@ -51,7 +46,7 @@ def _own_ends(schedule: Schedule, least_bytes: int, *, for_relay: bool) -> list[
             and not (home.is_constant or isinstance(home, Tabulated))
             and not outlives_the_run(home)
         )
-        pays = typical(value.type.nbytes) >= least_bytes
+        pays = is_free(value.type.nbytes) or value.type.nbytes >= least_bytes
         if is_its_own and pays and known_equal(home.type.nbytes, value.type.nbytes):
             loans.append(home)
     return loans

@@ -1,0 +1,69 @@
+"""A model's bytes as they were at its load, whatever happens to its files afterwards."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Iterator
+from functools import cached_property, partial
+from typing import Any, BinaryIO
+
+from clbackend.errors import ModelError
+from clbackend.finalizers import OnDrop
+from clbackend.importers.mapping import CHUNK_BYTES, LEAST_MAPPED_BYTES, Content, private_copy, release_pages
+from clbackend.runtime.cache import digest_of
+from clbackend.runtime.store import Store
+
+Read = Callable[[], Iterable[Any]]  # Gives the bytes in chunks, each valid until the next.
+_COPY = "file"
+
+
+class Snapshot:
+    """A warm start needs only their digest. If they are large, a copy in the store stands by for later."""
+
+    def __init__(self, read: Read, nbytes: int, store_of: Callable[[str], Store] | None = None) -> None:
+        self.nbytes, self._read = nbytes, read
+        self._needs_keeping = bool(store_of) and nbytes >= LEAST_MAPPED_BYTES
+        if store_of and self._needs_keeping:
+            digest = digest_of(read())
+            if copy := store_of(digest).open(_COPY):
+                self.digest, self._copy, self._closer = digest, copy, OnDrop(copy.close)
+                self._needs_keeping = False
+                return
+        self.content = private_copy(read, nbytes)
+        del self._read  # It may hold the caller's own bytes.
+
+    @cached_property
+    def digest(self) -> str:
+        return digest_of(_chunks(self.content))
+
+    @cached_property
+    def content(self) -> Content:
+        """From the store's copy, or from the files again if that is damaged."""
+        for read in (partial(chunks_of, self._copy), self._read):
+            content = private_copy(read, self.nbytes)
+            if digest_of(_chunks(content)) == self.digest:
+                return content
+            self._needs_keeping = True
+        raise ModelError(
+            "the model has changed since it was loaded, and the cache's copy is damaged; load it again"
+        )
+
+    def keep(self, store: Store) -> None:
+        if self._needs_keeping:
+            store.put_chunks(_COPY, _chunks(self.content))
+            self._needs_keeping = False
+
+
+def _chunks(content: Content) -> Iterator[bytes]:
+    """Holds few of a mapping's pages at a time."""
+    for start in range(0, len(content), CHUNK_BYTES):
+        yield content[start : start + CHUNK_BYTES]
+        release_pages(content)
+
+
+def chunks_of(file: BinaryIO, start: int = 0, nbytes: float = float("inf")) -> Iterator[memoryview]:
+    """Each is overwritten by the next. They end early if the file does."""
+    file.seek(start)
+    buffer = memoryview(bytearray(int(min(CHUNK_BYTES, nbytes))))
+    while nbytes and (count := file.readinto(buffer[: int(min(len(buffer), nbytes))])):  # type: ignore[attr-defined]
+        nbytes -= count
+        yield buffer[:count]
