@@ -10,10 +10,16 @@ import argparse
 import statistics
 from functools import partial
 from pathlib import Path
-from typing import Any
 
-import onnxruntime
-from benchmarking import THREADS, describe, median_ratio, print_header, print_row, time_in_blocks
+from benchmarking import (
+    THREADS,
+    describe,
+    median_ratio,
+    onnx_runtime,
+    print_header,
+    print_row,
+    time_in_blocks,
+)
 
 import clbackend as clb
 from clbackend.api.model import network_of
@@ -22,18 +28,12 @@ from clbackend.tolerance import relative_error
 from clbackend.verification.onnx_reference import session_for
 
 
-def peer(path: Path, threads: int) -> Any:
-    options = onnxruntime.SessionOptions()
-    options.intra_op_num_threads, options.log_severity_level = threads, 4
-    return onnxruntime.InferenceSession(path, options, ["CPUExecutionProvider"])
-
-
 def measure(path: Path, given: list[str], rounds: int) -> float:
     with clb.load(path) as model:
         arrays = given_or_seeded(given, network_of(model))
         feed = {port.name: it for port, it in zip(model.inputs, arrays, strict=True)}
         runs = {"ours": partial(model, *arrays)} | {
-            f"on {it}": partial(peer(path, it).run, None, feed) for it in (1, THREADS)
+            f"on {it}": partial(onnx_runtime(path, it).run, None, feed) for it in (1, THREADS)
         }
         expected = session_for(path.read_bytes(), path).run(None, feed)
         errors = [max(map(relative_error, runs[it](), expected)) for it in ("ours", "on 1")]

@@ -1,4 +1,4 @@
-"""What the benchmarks share: LiteRT as a peer, and timing in alternating blocks."""
+"""What the benchmarks share: LiteRT and ONNX Runtime as peers, and timing in alternating blocks."""
 
 from __future__ import annotations
 
@@ -6,7 +6,11 @@ import os
 import statistics
 import time
 from collections.abc import Callable, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 from typing import Any
+
+import numpy as np
 
 import clbackend as clb
 
@@ -40,6 +44,20 @@ def peer(content: bytes, resolver: str, inputs: Sequence[Any], threads: int = TH
         return [interpreter.get_tensor(index) for index in results]
 
     return run
+
+
+def onnx_runtime(path: Path, threads: int = THREADS) -> Any:
+    import onnxruntime  # Not every benchmark needs it.
+
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads, options.log_severity_level = threads, 4
+    return onnxruntime.InferenceSession(path, options, ["CPUExecutionProvider"])
+
+
+def plain_read(nbytes: int, pool: ThreadPoolExecutor) -> Callable[[], object]:
+    """All cores read that much memory, and do next to nothing with it."""
+    shares = np.array_split(np.ones(nbytes // 4, np.int32), THREADS)
+    return lambda: list(pool.map(np.max, shares))
 
 
 def time_beside_xnnpack(

@@ -122,7 +122,7 @@ def _scale_in_attention(schedule: Schedule, rewriting: Rewriting, position: int,
     if not (
         isinstance(x, Value)
         and known_equal(x.size, scaling.y.size)
-        and _LEAST_SCALE <= factor < _GREATEST_SCALE
+        and _LEAST_SCALE <= factor <= _GREATEST_SCALE
     ):
         return
     readers = _redirected_readers(schedule, rewriting, scaling.y, View.of(x)) or {}
