@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 from clbackend.ir.dimensions import Dimensions
 from clbackend.ir.outline import Axis
 from clbackend.ir.size_programs import Lengths, SizeProgram, SizeWriter, picker
-from clbackend.ir.sizes import is_free
+from clbackend.ir.sizes import is_free, key_of
 from clbackend.ir.values import Shape
 from clbackend.storable import storable
 
@@ -43,26 +43,38 @@ class Guard:
     """A call's *numbers* are each input's shape, and then each of the contents. Positions count them all."""
 
     order: Order
-    free_positions: list[int]
-    atoms: list[int]  # For each of those.
+    # What each number must equal: one of the call's, or of the order's after those. A free one has itself.
+    twins: list[int]
+    free: list[int]  # By position.
+    atoms: list[int]  # For each of them.
     bounds: list[float]  # Likewise.
     conditions: SizeProgram
 
     @staticmethod
     def of(order: Order, pattern: Sequence[Sequence[int]], dimensions: Dimensions) -> Guard:
         """`pattern` is the order's numbers, with the free dimensions in their places."""
-        writer = SizeWriter()
+        numbers, atoms = [*chain(*pattern)], list(dimensions.free_atoms)
+        free = [position for position, number in enumerate(numbers) if is_free(number)]
+        twins, ties = [at if is_free(it) else at + len(numbers) for at, it in enumerate(numbers)], {}
+        # A decoder's caches have a hundred lengths, of which all but two are tied to those.
+        by_size = {
+            key_of(numbers[position]): (position, atom) for position, atom in zip(free, atoms, strict=True)
+        }
+        for position, atom in by_size.values():
+            if twin := by_size.get(key_of(dimensions.simplified(numbers[position]))):
+                twins[position], ties[atom] = twin
+        writer = SizeWriter(ties)
         for holds, size in dimensions.conditions:
             writer.apply(_require, writer.apply(holds, writer.register(size)))
-        positions = [at for at, number in enumerate(chain(*pattern)) if is_free(number)]
-        bounds = [dimensions.atoms[atom].least for atom in dimensions.free_atoms]
-        return Guard(order, positions, list(dimensions.free_atoms), bounds, writer.program)
+        return Guard(
+            order, twins, free, atoms, [dimensions.atoms[atom].least for atom in atoms], writer.program
+        )
 
     def lengths_for(self, numbers: Sequence[Sequence[int]]) -> Lengths | None:
         """None if it does not serve that call."""
-        counts, pick_fixed, fixed, pick_free = self._prepared
+        counts, example, pick_twins, pick_free = self._prepared
         flat = [*chain(*numbers)]
-        if [*map(len, numbers)] != counts or pick_fixed(flat) != fixed:
+        if [*map(len, numbers)] != counts or [*pick_twins(flat + example)] != flat:
             return None
         free = pick_free(flat)
         if any(map(operator.lt, free, self.bounds)):
@@ -74,10 +86,9 @@ class Guard:
         return lengths
 
     @cached_property
-    def _prepared(self) -> tuple[list[int], Callable[..., Any], Sequence[int], Callable[..., Any]]:
-        example = [*chain(*self.order.numbers)]
-        pick_fixed = picker(sorted({*range(len(example))} - {*self.free_positions}))
-        return [*map(len, self.order.numbers)], pick_fixed, pick_fixed(example), picker(self.free_positions)
+    def _prepared(self) -> tuple[list[int], list[int], Callable[..., Any], Callable[..., Any]]:
+        numbers = self.order.numbers
+        return [*map(len, numbers)], [*chain(*numbers)], picker(self.twins), picker(self.free)
 
 
 UNGUARDED = Guard.of(Order(None, (), {}), [], Dimensions())  # For a schedule that is no function's.

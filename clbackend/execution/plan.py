@@ -128,7 +128,8 @@ class Planner:
             return None
         tables = (registers[it].tobytes() for it in self.recipe.tables)
         joined = b"".join(it.ljust(round_up(len(it), CACHE_LINE), b"\0") for it in tables)
-        return self._pool.allocate_from(np.frombuffer(joined, UINT8))
+        upload = self._pool.over_host_memory if self.recipe.is_relayed else self._pool.allocate_from
+        return upload(np.frombuffer(joined, UINT8))
 
 
 def pieces_of(recipe: Recipe, registers: Registers, items: Array) -> dict[int, list[Piece]]:

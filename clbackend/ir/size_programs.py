@@ -6,6 +6,7 @@ The program fills a list of *registers*. Other records name a size by its regist
 from __future__ import annotations
 
 import operator
+from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property, reduce
@@ -72,10 +73,13 @@ def picker(positions: Sequence[int]) -> Callable[[Sequence[Any]], Sequence[Any]]
 
 
 class SizeWriter:
-    """Writes a program. Whatever is asked for twice is computed once."""
+    """Writes a program. Whatever is asked for twice is computed once.
 
-    def __init__(self) -> None:
-        self.program = SizeProgram([], {}, [])
+    `ties` names, for a free dimension, another that has the same value. Both go by their atoms.
+    """
+
+    def __init__(self, ties: Mapping[int, int] | None = None) -> None:
+        self.program, self._ties = SizeProgram([], {}, []), ties or {}
         self._known: dict[Hashable, Register] = {}
 
     def register(self, size: Any) -> Register:
@@ -99,15 +103,24 @@ class SizeWriter:
         )
 
     def _polynomial(self, size: Size) -> Register:
-        terms = []
+        terms: defaultdict[tuple[Register, ...], int] = defaultdict(int)
         for atoms, coefficient in size.terms.items():
-            factors = [self._atom(size, atom) for atom in atoms]
-            if coefficient != 1 or not atoms:  # A lone atom need not be an int.
-                factors.append(self.register(coefficient))
-            terms.append(reduce(lambda a, b: self.apply(operator.mul, a, b), factors))
-        return reduce(lambda a, b: self.apply(operator.add, a, b), terms)
+            terms[tuple(sorted(self._atom(size, atom) for atom in atoms))] += coefficient
+        products = [
+            # A lone atom need not be an int, so nothing is multiplied by 1.
+            self._folded(
+                operator.mul, factors if factors and times == 1 else (*factors, self.register(times))
+            )
+            for factors, times in terms.items()
+            if times
+        ]
+        return self._folded(operator.add, products) if products else self.register(0)
+
+    def _folded(self, function: Callable[[Any, Any], Any], operands: Sequence[Register]) -> Register:
+        return reduce(lambda total, operand: self.apply(function, total, operand), operands)
 
     def _atom(self, owner: Size, number: int) -> Register:
+        number = self._ties.get(number, number)
         if (key := ("atom", number)) not in self._known:
             atom = owner.dimensions.atoms[number]
             if atom.function:

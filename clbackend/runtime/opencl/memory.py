@@ -6,6 +6,8 @@ import gc
 from collections.abc import Callable
 from typing import Any
 
+import numpy as np
+
 from clbackend.bounded_cache import BoundedCache
 from clbackend.errors import DeviceError
 from clbackend.finalizers import OnDrop
@@ -98,6 +100,15 @@ class Pool:
         return Block(
             self._with_retry(raw.size, lambda: cl.Buffer(self._context, flags, hostbuf=raw)), raw.size
         )
+
+    def over_host_memory(self, contents: Array) -> Block:
+        """Like `allocate_from`, but no command is needed to find its address. It must outlive its commands."""
+        memory, address = host_memory.aligned(
+            np.append(as_bytes(contents), np.uint8(0))
+        )  # None may be empty.
+        flags = cl.mem_flags.READ_ONLY | cl.mem_flags.USE_HOST_PTR
+        buffer = self._with_retry(memory.size, lambda: cl.Buffer(self._context, flags, hostbuf=memory))
+        return Block(buffer, memory.size, address=address)
 
     def host_view(self, block: Block) -> Array:
         """Its bytes on PoCL's CPU device, which never moves them. Touch them only while that is idle."""
