@@ -1,5 +1,6 @@
 """Every test runs on a real OpenCL device, and fails if there is none."""
 
+import logging
 import os
 from functools import cache
 
@@ -51,6 +52,19 @@ def context_for(target):
 def context(request):
     """One context for each target. Targets that choose the same kernels share them through the cache."""
     return context_for(request.param)
+
+
+@pytest.fixture(autouse=True)
+def hidden_failures(caplog):
+    """A fallback logs the exception that it hides, which fails any test that leaves it here."""
+    failures, handler, log = [], logging.Handler(), logging.getLogger("clbackend")
+    handler.emit = lambda record: failures.append(record) if record.exc_info else None
+    log.addHandler(handler)
+    with caplog.at_level(logging.INFO, log.name):
+        yield failures
+    log.removeHandler(handler)
+    if failures:
+        pytest.fail(logging.Formatter().format(failures[0]), pytrace=False)
 
 
 @pytest.fixture(autouse=True)

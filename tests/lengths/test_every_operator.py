@@ -48,12 +48,26 @@ def _fails_if_free(multiples):
         (lambda multiples: tuple(map(example_of, multiples)), "it is float32"),
     ],
 )
-def test_the_comparison_notices_code_that_suits_only_the_example(damage, problem, monkeypatch):
+def test_the_comparison_notices_code_that_suits_only_the_example(
+    damage, problem, monkeypatch, hidden_failures
+):
     def make(tile, multiples):
         object.__setattr__(tile, "multiples", damage(multiples))
 
     monkeypatch.setattr(Tile, "__init__", make)
     assert problem in "\n".join(problems_of([("Tile 1", "generic")]))
+    assert bool(hidden_failures) == (damage is _fails_if_free)
+    hidden_failures.clear()
+
+
+def test_a_mistake_in_a_reader_does_not_pass_for_the_models(monkeypatch, hidden_failures):
+    monkeypatch.setattr(Tile, "__init__", lambda tile: None)
+    graph = OnnxGraph()
+    graph.output(graph("Tile", graph.input([2]), np.int64([2])))
+    with pytest.raises(clb.ShapeError):
+        clb.load(graph.model().SerializeToString())
+    assert {it.exc_info[0] for it in hidden_failures} == {TypeError}
+    hidden_failures.clear()
 
 
 def test_one_window_over_a_short_image_averages_only_that(context):

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import logging
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -14,6 +15,8 @@ from clbackend.importers.onnx.file import OnnxOperator
 from clbackend.ir.module import Expansion
 from clbackend.ir.values import DType, Value
 from clbackend.ops.builder import Builder
+
+log = logging.getLogger("clbackend")
 
 
 class OnnxNode(Builder):
@@ -32,6 +35,12 @@ class OnnxNode(Builder):
 
     def option(self, name: str, default: Any = None) -> Any:
         return self.operator.options.get(name, default)
+
+    def required_option(self, name: str) -> Any:
+        """For an operator that has no schema to check it."""
+        if (value := self.option(name)) is None:
+            raise ModelError(f"its attribute {name!r} is missing")
+        return value
 
     def choice(self, name: str, choices: Iterable[Any], default: Any = None) -> Any:
         if (chosen := self.option(name, default)) not in (choices := list(choices)):
@@ -88,12 +97,9 @@ def expansion(
             given = read(node)
         except Error:
             raise
-        except (
-            ArithmeticError,
-            LookupError,
-            TypeError,
-            ValueError,
-        ) as error:  # No schema checks their values.
+        except (ArithmeticError, LookupError, TypeError, ValueError) as error:  # No schema checks values.
+            if isinstance(error, TypeError):  # One does check types, so this is our own mistake.
+                log.info("the reader of %s failed", operator.name, exc_info=True)
             shapes = ", ".join(str(it.type) for it in node.inputs if it)
             raise ShapeError(f"its attributes and its inputs, {shapes}, do not fit each other") from error
         results = [given] if isinstance(given, Value) else given

@@ -20,7 +20,7 @@ def with_integer_products(
     def parts(index: int | None, filter_axis: int | None) -> list[int | None]:
         """None, unless there is one scale, or one for each filter."""
         source = None if index is None else sources.get(index)
-        if source is None or source.options.get("block_size"):
+        if source is None or source.options.get("block_size") or None in (*source.inputs, None, None)[:2]:
             return []
         integers, scale = (tensors[it] for it in source.inputs[:2] if it is not None)
         is_single = scale.has_rank and math.prod(scale.shape_signature) == 1

@@ -44,7 +44,7 @@ def _centered(filters: int, bits: int, stored: Array) -> Iterator[Array]:
 
 def _matmul_n_bits(node: OnnxNode) -> Value:
     x, stored, bits = node.widened(0), node.input(1), node.choice("bits", (2, 4, 8), 4)
-    depth, filters, size = (node.option(it) for it in ("K", "N", "block_size"))
+    depth, filters, size = map(node.required_option, ("K", "N", "block_size"))
     if not all(it.is_constant for it in node.inputs[1:4] if it) or node.optional(4):
         raise UnsupportedError("its weights, scales and zero points must be constants, with no g_idx")
     blocks = ceil_div(depth, size)

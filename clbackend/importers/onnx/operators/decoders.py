@@ -88,7 +88,7 @@ def _by_head(node: OnnxNode, position: int, heads: int) -> Value:
 
 def _projections(node: OnnxNode, positions: Value) -> tuple[Value, Value, Value]:
     """Queries, keys and values by head, as they are multiplied."""
-    heads, groups = node.option("num_heads"), node.option("kv_num_heads")
+    heads, groups = map(node.required_option, ("num_heads", "kv_num_heads"))
 
     def prepared(x: Value, norm: int, epsilon: str) -> Value:
         if node.optional(norm):
@@ -166,7 +166,7 @@ def _places(node: OnnxNode, tokens: int, total: int) -> TokenPlaces:
 def _group_query_attention(node: OnnxNode) -> list[Value]:
     if node.optional(_KEY_SCALE) or node.optional(_VALUE_SCALE):
         raise UnsupportedError("a quantized cache is not supported")
-    heads, groups = node.option("num_heads"), node.option("kv_num_heads")
+    heads, groups = map(node.required_option, ("num_heads", "kv_num_heads"))
     if min(heads, groups) < 1 or heads % groups:
         raise ShapeError(f"num_heads, {heads}, must be a multiple of kv_num_heads, {groups}")
     tokens, total, counts = node.input(_QUERY).shape[1], node.number(_TOTAL), node.optional(_COUNTS)

@@ -54,7 +54,7 @@ def _float_levels() -> list[float]:
 
 def _matmul_bnb4(node: OnnxNode) -> Value:
     x, stored, peaks = node.widened(0), node.input(1), node.input(2)
-    depth, filters, size = (node.option(it) for it in ("K", "N", "block_size"))
+    depth, filters, size = map(node.required_option, ("K", "N", "block_size"))
     if not (stored.is_constant and peaks.is_constant and node.option("transB", 1)):
         raise UnsupportedError("its weights and their scales must be constants, with transB set")
     count = depth * filters

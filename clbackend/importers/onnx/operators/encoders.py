@@ -50,7 +50,7 @@ def _quantized_embedded(node: OnnxNode) -> list[Value]:
 
 
 def _heads(node: OnnxNode, x: Value) -> Value:
-    return by_head(node, x, node.option("num_heads"))
+    return by_head(node, x, node.required_option("num_heads"))
 
 
 def _is_seen(node: OnnxNode, mask: Value, batch: int, keys: int) -> Value:

@@ -14,7 +14,7 @@ def _image_scaler(node: OnnxNode) -> Value:
 
 
 def _crop(node: OnnxNode) -> Value:
-    x, (left, top, right, bottom) = node.input(0), node.option("border")
+    x, (left, top, right, bottom) = node.input(0), node.required_option("border")
     height, width = node.option("scale") or (x.shape[2] - top - bottom, x.shape[3] - left - right)
     return node.part(node.part(x, 2, top, height), 3, left, width)
 

@@ -70,7 +70,9 @@ def _group_norm(node: OnnxNode) -> list[Value]:
             channels = (1, 1, addend.shape[-1]) if is_last else (addend.shape[-1], 1, 1)
             addend = node.reshape(addend, (*addend.shape[:-1], *channels))
         total = node.compute("add", total, addend)
-    unit = standardized_groups(node, node.moved(total, -1, 1) if is_last else total, node.option("groups"))
+    unit = standardized_groups(
+        node, node.moved(total, -1, 1) if is_last else total, node.required_option("groups")
+    )
     y = node.scaled(unit, node.along(node.input(1), 1, 4), node.along(node.input(2), 1, 4))
     if node.option("activation"):
         y = node.compute("mul", y, node.compute("logistic", y))

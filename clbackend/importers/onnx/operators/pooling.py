@@ -33,7 +33,7 @@ class _Windows:
     """They slide over `x`. `edges` are those of the file, and `reached` those that the windows need."""
 
     def __init__(self, node: OnnxNode, x: Value, *, is_average: bool = False) -> None:
-        self.geometry = geometry = Geometry.of(node, node.option("kernel_shape"), len(x.shape) - 2)
+        self.geometry = geometry = Geometry.of(node, node.required_option("kernel_shape"), len(x.shape) - 2)
         self.x, self.edges = geometry.fitted(node, x, is_pool=True)
         if is_average:  # Other pools read on past a negative edge.
             self.x = padded(
@@ -157,7 +157,7 @@ def _spatial(x: Value) -> range:
 
 def _max_unpool(node: OnnxNode) -> Value:
     x, rank = node.widened(0), len(node.input(0).shape) - 2
-    geometry = Geometry.of(node, node.option("kernel_shape"), rank)
+    geometry = Geometry.of(node, node.required_option("kernel_shape"), rank)
     axes = zip(x.shape[2:], geometry.strides, geometry.taps, given_edges(node, rank), strict=True)
     shape = node.numbers(2) or (
         *x.shape[:2],
