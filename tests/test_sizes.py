@@ -8,7 +8,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from clbackend.ir.dimensions import Dimensions
+from clbackend.ir.dimensions import Dimensions, Sizes
 from clbackend.ir.size_programs import SizeWriter
 from clbackend.ir.sizes import divides, fixed, is_free, key_of, known_equal, larger, least, reaches, smaller
 
@@ -109,13 +109,12 @@ def test_a_use_that_needs_the_number_fixes_that_length_alone(use):
     assert dimensions.sizes_for([5, 8]) is not None and dimensions.sizes_for([6, 7]) is None
 
 
-def test_tied_lengths_keep_their_conditions_when_repeated_ones_are_dropped():
-    dimensions = Dimensions()
-    lengths = [dimensions.free(8, 8, at_least=1) for _ in range(20)]
-    assert all(it <= 100 and it * it <= 2500 and it // 4 < 11 for it in lengths)
-    assert all(it == lengths[0] for it in lengths)
-    before = len(dimensions._conditions)
-    dimensions.drop_repeated_conditions()
-    assert len(dimensions._conditions) == before - 2 * 19
-    calls = [[43] * 20, [44] * 20, [101] * 20, [8] * 19 + [9], [9] + [8] * 19]
-    assert [dimensions.sizes_for(it) is not None for it in calls] == [True, False, False, False, False]
+@settings(max_examples=100)
+@given(FORMULAS, LENGTHS, LENGTHS)
+def test_an_adopted_size_holds_for_lower_bounds_too(formula, example, call):
+    owner, *lengths = free_lengths(*example)
+    size, dimensions = value_of(formula, *lengths), Dimensions()
+    for length in example:
+        dimensions.free(length, 64, at_least=0)
+    adopted, call = dimensions.adopted(size, owner), dict(enumerate(it - 1 for it in call))
+    assert Sizes(dimensions.atoms, dict(call))(adopted) == Sizes(owner.atoms, call)(size) >= least(adopted)

@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from functools import partial
 
 from clbackend import limits
 from clbackend.compiler.folding import FoldedConstants
 from clbackend.compiler.guard import Contents
 from clbackend.compiler.inference import Inference, Need, UnsupportedModelError
+from clbackend.compiler.placeholders import accepted_shapes, typical_shapes
 from clbackend.compiler.rehearsal import Rehearsal
 from clbackend.compiler.schedule import Graph
 from clbackend.compiler.segments import Segments, declared_free_axes
@@ -17,7 +19,7 @@ from clbackend.ir.module import Function, Module
 from clbackend.ir.outline import Example, Interface, Outline, Span, TensorOutline
 from clbackend.ir.sizes import example_of, is_free
 from clbackend.ir.state import Variables
-from clbackend.ir.values import Shape, typical_length
+from clbackend.ir.values import Shape
 
 
 class Graphs:
@@ -65,7 +67,9 @@ class Graphs:
             return result
         for index, interface in self._interfaces.items():
             if any(example.span == span for example in interface.likely):
-                self._interfaces[index] = interface._replace(likely=self._likely(index, []))
+                self._interfaces[index] = interface._replace(
+                    likely=self._likely(index, interface.typical_shapes, [])
+                )
         if span not in self._segments.segments:
             examples = [tuple(map(example_of, shape)) for shape in shapes]
             self._rehearsal().run(span, segment.inputs, examples, segment.free_axes)
@@ -108,17 +112,22 @@ class Graphs:
 
     def _check(self, index: int, problems: list[str]) -> None:
         function = self.module.functions[index]
+        whole, free = self._segments.add_whole(index), declared_free_axes(function)
+        typical = typical_shapes(function.stored_shapes, free)
         try:
-            graph = self._infer(self._segments.add_whole(index), function.stored_shapes, {})
+            graph = self._infer(whole, function.stored_shapes, {})
             if isinstance(graph, Graph):
                 self.stored[index] = graph
         except ShapeError:
-            if not declared_free_axes(function):
+            if not free:
                 raise
-        likely = self._likely(index, problems)
+            typical = accepted_shapes(partial(self._infer, whole), typical, free)
+        likely = self._likely(index, typical, problems)
         if not problems:
             tensors = {it: self._described(index, it) for it in (*function.inputs, *function.outputs)}
-            self._interfaces[index] = Interface(tensors, function.stored_shapes, index in self.stored, likely)
+            self._interfaces[index] = Interface(
+                tensors, function.stored_shapes, typical, index in self.stored, likely
+            )
 
     def _described(self, index: int, number: int) -> TensorOutline:
         declared = self.module.functions[index].tensors[number]
@@ -126,10 +135,9 @@ class Graphs:
         described = graph.values[number].type if graph else declared.type_with(declared.shape)
         return TensorOutline(declared.name, described, declared.free_axes, declared.has_rank)
 
-    def _likely(self, index: int, problems: list[str]) -> tuple[Example, ...]:
+    def _likely(self, index: int, typical: tuple[Shape, ...], problems: list[str]) -> tuple[Example, ...]:
         """The calls for typical lengths, where the stored ones are placeholders, and then for those."""
-        function = self.module.functions[index]
-        stored, typical = function.stored_shapes, _typical_shapes(function)
+        stored = self.module.functions[index].stored_shapes
         examples = self._examples(index, stored, problems)  # First, since they decide the variables' types.
         if typical != stored:
             examples = [*self._examples(index, typical, problems), *examples]
@@ -178,12 +186,3 @@ class Graphs:
 
     def _with_folded_constants(self, function: Function) -> Function:
         return Inference(self.module.functions, Variables(), self._folded).with_folded_constants(function)
-
-
-def _typical_shapes(function: Function) -> tuple[Shape, ...]:
-    """A free length of 1 is mostly a placeholder, unless the file has other numbers for some."""
-    shapes, free = [list(it) for it in function.stored_shapes], declared_free_axes(function)
-    if all(shapes[position][axis] <= 1 for position, axis in free):
-        for position, axis in free:
-            shapes[position][axis] = typical_length(function.stored_shapes[position], axis)
-    return tuple(map(tuple, shapes))

@@ -5,6 +5,7 @@ from __future__ import annotations
 import logging
 import math
 from collections.abc import Callable, Collection, Hashable, Sequence
+from itertools import chain
 from typing import NamedTuple, TypeVar
 
 from clbackend.compiler.guard import Contents, Order
@@ -13,7 +14,7 @@ from clbackend.errors import DeviceError
 from clbackend.ir.dimensions import Dimensions
 from clbackend.ir.outline import Axis, Outline
 from clbackend.ir.sizes import key_of
-from clbackend.ir.values import TYPICAL_LENGTH, Shape, typical_length
+from clbackend.ir.values import TYPICAL_LENGTH, Shape, Value, typical_length
 
 log = logging.getLogger("clbackend")
 
@@ -40,10 +41,11 @@ def specialize(order: Order, infer: Infer, build: Callable[[Specialization], Res
             raise
         except Exception as error:
             failure = error
-    static = with_fixed_lengths(infer, order.shapes, order.contents)  # It raises if the lengths are wrong.
-    if failure:
+    static = with_fixed_lengths(infer, order.shapes, order.contents)
+    result = static if isinstance(static, Outline) else build(static)
+    if failure:  # The call itself is sound, or one of those would have raised.
         log.info("compiling for fixed lengths, since free ones failed", exc_info=failure)
-    return static if isinstance(static, Outline) else build(static)
+    return result
 
 
 def with_fixed_lengths(infer: Infer, shapes: Sequence[Shape], contents: Contents) -> Specialization | Outline:
@@ -56,29 +58,70 @@ def with_free_lengths(
     infer: Infer, shapes: Sequence[Shape], contents: Contents, free: Collection[Axis]
 ) -> Specialization | Outline:
     """The call is the example of its dimensions."""
+    first = Dimensions()
+    pattern = _pattern(first, shapes, contents, free)
+    if isinstance(graph := _infer_for(infer, pattern, contents), Outline):
+        return graph
+    caches = _cache_axes(graph).intersection(free)
+    simpler = [tuple(map(first.simplified, numbers)) for numbers in pattern]
+    if not caches and _keys(simpler) == _keys(pattern):
+        return Specialization(graph, pattern, first)
+    # Start again from what the operators have shown. Each of a decoder's caches had conditions of its own.
     dimensions = Dimensions()
-    free_shapes = [
+    pattern = _pattern(dimensions, shapes, contents, free, caches)
+    tied = [tuple(dimensions.adopted(size, first) for size in numbers) for numbers in simpler]
+    for length, equal in zip(chain(*pattern), chain(*tied), strict=True):
+        dimensions.require_zero(length - equal)
+    graph = _infer_for(infer, tied, contents)
+    return graph if isinstance(graph, Outline) else Specialization(graph, pattern, dimensions)
+
+
+def free_shapes(
+    dimensions: Dimensions, shapes: Sequence[Shape], free: Collection[Axis], caches: Collection[Axis] = ()
+) -> list[Shape]:
+    """Only the axis of a cache serves both empty tensors and others."""
+    return [
         tuple(
-            dimensions.free(it, typical_length(shape, axis), at_least=1)
-            if it and (position, axis) in free
-            else it
-            for axis, it in enumerate(shape)
+            dimensions.free(length, typical_length(shape, axis), 0 if (position, axis) in caches else 1)
+            if length and (position, axis) in free
+            else length
+            for axis, length in enumerate(shape)
         )
         for position, shape in enumerate(shapes)
     ]
-    free_contents = {
-        position: [_free_number(dimensions, it) for it in elements] for position, elements in contents.items()
+
+
+def _pattern(
+    dimensions: Dimensions,
+    shapes: Sequence[Shape],
+    contents: Contents,
+    free: Collection[Axis],
+    caches: Collection[Axis] = (),
+) -> list[Shape]:
+    pattern = free_shapes(dimensions, shapes, free, caches)
+    return pattern + [tuple(_free_number(dimensions, it) for it in numbers) for numbers in contents.values()]
+
+
+def _infer_for(infer: Infer, pattern: Sequence[Shape], contents: Contents) -> Graph | Outline:
+    inputs = len(pattern) - len(contents)
+    return infer(pattern[:inputs], dict(zip(contents, pattern[inputs:], strict=True)))
+
+
+def _cache_axes(graph: Graph) -> set[Axis]:
+    """Of the inputs that are only ever lengthened by something else. Such a one mostly starts empty."""
+    axes: dict[Value, set[int | None]] = {value: set() for value in graph.inputs}
+    for node in graph.nodes:
+        is_fed = any(value is not None and value not in axes for value in node.inputs)
+        for position, value in enumerate(node.inputs):
+            if value is not None and value in axes:
+                axis = node.operator.lengthened_axis(position, value.type)
+                axes[value].add(axis if is_fed else None)
+    return {
+        (position, axis)
+        for position, value in enumerate(graph.inputs)
+        for axis in axes[value]
+        if axis is not None and len(axes[value]) == 1 and value not in graph.outputs
     }
-    pattern = [*free_shapes, *free_contents.values()]
-    graph = infer(free_shapes, free_contents)
-    simpler = [tuple(map(dimensions.simplified, it)) for it in pattern]
-    # The operators may have tied some lengths together.
-    if isinstance(graph, Graph) and _keys(simpler) != _keys(pattern):
-        graph = infer(simpler[: len(shapes)], dict(zip(contents, simpler[len(shapes) :], strict=True)))
-    if isinstance(graph, Outline):
-        return graph
-    dimensions.drop_repeated_conditions()
-    return Specialization(graph, pattern, dimensions)
 
 
 def _free_number(dimensions: Dimensions, number: int) -> int:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Hashable, Sequence
+from itertools import chain
 from typing import Any, NamedTuple
 
 from clbackend.ir.sizes import Size, Terms, common_divisor, is_free, key_of, least, terms_of
@@ -129,12 +130,22 @@ class Dimensions:
             return True
         if not isinstance(size, Size) or size.least > 0 or least(-size) > 0:
             return False
-        self._require(bool if size.example else _is_zero, size)
-        if not size.example:
+        if size.example:
+            self._require(bool, size)
+        else:
+            self.require_zero(size)
+        return not size.example
+
+    def require_zero(self, size: int) -> None:
+        """As it is in the example."""
+        if isinstance(size, Size) and not self.is_known_zero(size):
+            self._require(_is_zero, size)
             self._keep_ties(size)
             self._learn(self.simplified(size))
             self._zeros |= {key_of(size), key_of(-size)}
-        return not size.example
+
+    def is_known_nonzero(self, size: Size) -> bool:
+        return (size.number, bool) in self._conditions
 
     def is_known_zero(self, size: int) -> bool:
         """In every call that meets the conditions so far."""
@@ -147,7 +158,7 @@ class Dimensions:
 
     def pinned(self, size: Size) -> int:
         """Its value in the example, which every call must then share."""
-        self.is_zero(size - size.example)
+        self.require_zero(size - size.example)
         return int(size.example)
 
     def simplified(self, size: int) -> int:
@@ -165,24 +176,29 @@ class Dimensions:
             total += term
         return total
 
-    def drop_repeated_conditions(self) -> None:
-        """Each of a decoder's caches has lengths and bounds of its own, until inference ties them together.
+    def adopted(self, size: int, owner: Dimensions) -> int:
+        """`size`, with these free dimensions in place of those of `owner`, whose bounds may be higher."""
+        total = 0
+        for atoms, term in terms_of(size).items():
+            for number in atoms:
+                function, operands, bound = owner.atoms[number]
+                if function is None:
+                    term *= self.size({(self.free_atoms[owner.free_atoms.index(number)],): 1})
+                else:
+                    ours = [self.adopted(it, owner) if is_free(it) else it for it in operands]
+                    keeps_bound = all(least(a) == least(b) for a, b in zip(ours, operands, strict=True))
+                    term *= self.atom(function, ours, bound if keeps_bound else -math.inf)
+            total += term
+        return total
 
-        Conditions on free dimensions alone come first, since they guard the functions in the others.
-        """
-        free, plain, others = set(self.free_atoms), {}, {}
-
-        def is_plain(size: int) -> bool:
-            return all(free.issuperset(atoms) for atoms in terms_of(size))
-
-        for (number, holds), size in self._conditions.items():
-            if not is_plain(size):
-                others[number, holds] = size
-            elif holds is _is_zero or not is_plain(simpler := self.simplified(size)):
-                plain[number, holds] = size
-            elif isinstance(simpler, Size):
-                plain[simpler.number, holds] = simpler
-        self._conditions = plain | others
+    def free_atoms_of(self, size: int) -> list[int]:
+        """Those that it follows from."""
+        found, pending = set[int](), [size]
+        while pending:
+            for number in set(chain(*terms_of(pending.pop()))) - found:
+                found.add(number)
+                pending += filter(is_free, self.atoms[number].operands)
+        return [number for number in self.free_atoms if number in found]
 
     def _keep_ties(self, zero: Size) -> None:
         """Where an equality rests on the lesser of two free sizes that are equal, they are taken to stay so.
@@ -197,14 +213,20 @@ class Dimensions:
                     self._equal_to[number] = first
 
     def _learn(self, zero: int) -> None:
-        """Solve for the oldest atom that stands alone: H == 2 * (H // 2) makes H even from then on."""
+        """Solve for the oldest atom that stands alone: H == 2 * (H // 2) makes H even from then on.
+
+        A free dimension that is a sum of others comes first, since a difference would have no lower bound.
+        """
         if isinstance(zero, Size):
             terms = terms_of(zero // common_divisor(zero))
-            for atoms, sign in sorted(terms.items()):
-                if len(atoms) == abs(sign) == 1 and sum(atoms[0] in it for it in terms) == 1:
-                    rest = self.size({it: -sign * factor for it, factor in terms.items() if it != atoms})
-                    self._equal_to[atoms[0]] = rest
-                    return
+            solutions = {
+                atoms[0]: self.size({it: -sign * factor for it, factor in terms.items() if it != atoms})
+                for atoms, sign in sorted(terms.items())
+                if len(atoms) == abs(sign) == 1 and sum(atoms[0] in it for it in terms) == 1
+            }
+            sums = (it for it, rest in solutions.items() if it in self.free_atoms and least(rest) >= 0)
+            if (atom := next(chain(sums, solutions), None)) is not None:
+                self._equal_to[atom] = solutions[atom]
 
     def _require(self, holds: Callable[[int], bool], size: int) -> None:
         assert isinstance(size, Size)

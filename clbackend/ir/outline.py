@@ -105,7 +105,8 @@ class Interface(NamedTuple):
 
     tensors: Mapping[int, TensorOutline]  # Its inputs and outputs.
     stored_shapes: tuple[Shape, ...]
-    is_inferred: bool  # Whether the outputs' types follow from those shapes. Otherwise they are as declared.
+    typical_shapes: tuple[Shape, ...]  # With likelier lengths in place of placeholders.
+    is_inferred: bool  # Whether the outputs' types follow from the stored ones. Else they are as declared.
     likely: tuple[Example, ...]  # What to compile at load.
 
 

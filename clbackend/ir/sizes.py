@@ -185,6 +185,17 @@ def known_among(size: int, candidates: Iterable[int]) -> bool:
     return any(known_equal(size, it) for it in candidates)
 
 
+def is_empty(count: int) -> bool:
+    """Only a true answer leaves a condition. So whatever follows a false one must allow for 0."""
+    return not example_of(count) and count == 0
+
+
+def occupancy(count: int) -> int:
+    """1 in the calls where `count` is not 0, and 0 in the others."""
+    is_known = isinstance(count, Size) and count.dimensions.is_known_nonzero(count)
+    return 1 if is_known else reaches(count, 1)
+
+
 def example_of(size: int) -> int:
     """For what decides no result: it leaves no condition."""
     return int(size.example) if isinstance(size, Size) else size

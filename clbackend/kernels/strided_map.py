@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 
-from clbackend.ir.sizes import common_divisor, divides, known_among, known_equal, typical
+from clbackend.ir.sizes import common_divisor, divides, known_among, known_equal, occupancy, typical
 from clbackend.ir.values import Value
 from clbackend.kernels.copy.view import Strided, View, merged_axes
 from clbackend.kernels.elementwise import Map, Rows
@@ -40,6 +40,10 @@ class StridedMap(Strided):
     @property
     def sides(self) -> Sequence[View]:
         return *self.views.values(), self.target
+
+    @property
+    def occupancy(self) -> int:
+        return occupancy(self.target.size)
 
     def with_sides(self, sides: Sequence[View]) -> StridedMap | None:
         lengths, *strides, own = merged_axes(sides[0].shape, [it.strides for it in sides])

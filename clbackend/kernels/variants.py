@@ -31,6 +31,11 @@ class Task(Work):
     def multiply_adds(self) -> int:
         return 0
 
+    @property
+    def occupancy(self) -> int:
+        """1, or for a task that free lengths may empty, 0 in those calls."""
+        return 1
+
 
 def anywhere(target: Target) -> bool:
     return True
@@ -148,7 +153,7 @@ class Selector:
 
     def choices(self, task: Task) -> Iterator[tuple[Choice, int]]:
         """Those that between them serve every call. With each, 1 in the calls that it serves, else 0."""
-        unserved, seen = 1, {key_of(0)}
+        unserved, seen = task.occupancy, {key_of(0)}
         for choice, pays in self._in_order(task):
             serves = pays * choice.definition.suits(task, **dict(choice.settings))
             if key_of(serves) not in seen:

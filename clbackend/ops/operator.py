@@ -61,6 +61,10 @@ class Operator(ABC):
         """If it commutes with a transpose of all its tensors: what does the same to their sources."""
         return None
 
+    def lengthened_axis(self, position: int, x: TensorType) -> int | None:
+        """The axis along which it only adds to that input. Its `lower` must let a free length there be 0."""
+        return None
+
     def fold(self, *values: Any, **_: Any) -> Array | tuple[Array, ...] | None:
         """Compute the outputs on the host, for constant inputs. Takes what `lower` takes.
 

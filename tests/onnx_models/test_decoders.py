@@ -29,7 +29,7 @@ def test_generating_takes_few_launches_and_no_new_programs(cpu):
     with new_programs(cpu) as built:
         ragged, continued = graph.call(1, 280, [281, 7, 160]), graph.call(70, 110, [180])
         padded, with_room = graph.call(5, 20, [5, 2]), graph.call(1, 20, [9, 3])
-        graph.check(ragged, padded, with_room, continued, model=model)
+        graph.check(ragged, padded, with_room, continued, graph.call(5, 0, [5]), model=model)
     assert not built
     families = [step.kernel.split(".")[0] for step in model.plan()]
     assert families[-4:] == ["strided_map", "append", "append", "attention"]

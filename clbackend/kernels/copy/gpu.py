@@ -7,10 +7,10 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
 
-from clbackend.ir.sizes import common_divisor, is_free, key_of, known_among, known_equal, reaches, typical
+from clbackend.ir.sizes import common_divisor, is_free, key_of, known_among, known_equal, typical
 from clbackend.ir.values import ceil_div
 from clbackend.kernels.copy import shuffles, tiles
-from clbackend.kernels.copy.task import Axis, Copy
+from clbackend.kernels.copy.task import Axis, Copy, spans
 from clbackend.kernels.gpu.grid import bounded_launches, divisors
 from clbackend.kernels.gpu.watchdog import STEPS_PER_ACCESS
 from clbackend.kernels.target import Target
@@ -179,7 +179,7 @@ def _variant(name: str, find: Callable[[Copy], _Blocks | None]) -> Variant:
     def suits(task: Copy) -> int:
         blocks = find(task)
         assert blocks is not None
-        return math.prod(reaches(axis.length, step) for axis, step in blocks.grid if step > 1)
+        return math.prod(spans(axis.length, step) for axis, step in blocks.grid if step > 1)
 
     return Variant(name, emit, settings, on_gpu, suits)
 

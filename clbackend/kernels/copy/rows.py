@@ -5,9 +5,9 @@ from __future__ import annotations
 import math
 from collections.abc import Iterator
 
-from clbackend.ir.sizes import is_free, known_among, known_equal, larger, reaches, typical
+from clbackend.ir.sizes import is_free, known_among, known_equal, larger, typical
 from clbackend.ir.values import CACHE_LINE, ceil_div, round_up
-from clbackend.kernels.copy.task import Axis, Copy
+from clbackend.kernels.copy.task import Axis, Copy, spans
 from clbackend.kernels.cpu.sizing import cpu_share
 from clbackend.kernels.target import Target
 from clbackend.kernels.variants import Settings, Variant, on_cpu
@@ -45,7 +45,7 @@ def _emit(task: Copy, target: Target, vector_bytes: int) -> Iterator[Work]:
     )
     fan = outer.pop() if is_fanned else _UNIT
     piece = round_up(share, step)
-    pieces, rows = larger(run.length // piece, 1), larger(share // (run.length * fan.length), 1)
+    pieces, rows = larger(run.length // piece, 1), larger(share // larger(run.length * fan.length, 1), 1)
     blocks = ceil_div(looped.length, rows)
     yield task.launch(
         "rows",
@@ -64,7 +64,7 @@ def _emit(task: Copy, target: Target, vector_bytes: int) -> Iterator[Work]:
 
 def _suits(task: Copy, vector_bytes: int) -> int:
     """A free run must fill a vector. A shorter one that is static gets a kernel of its own."""
-    return reaches(run_bytes(task), vector_bytes) if is_free(run_bytes(task)) else 1
+    return spans(run_bytes(task), vector_bytes) if is_free(run_bytes(task)) else 1
 
 
 def _whole_vectors(task: Copy, target: Target) -> list[Settings]:

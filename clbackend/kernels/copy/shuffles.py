@@ -11,9 +11,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from clbackend.ir.sizes import is_free, larger, reaches
+from clbackend.ir.sizes import is_free, larger
 from clbackend.ir.values import Array, round_up
-from clbackend.kernels.copy.task import Axis, Copy
+from clbackend.kernels.copy.task import Axis, Copy, spans
 from clbackend.kernels.cpu.sizing import cpu_share
 from clbackend.kernels.target import Target
 from clbackend.kernels.variants import Settings, Variant, on_cpu
@@ -86,7 +86,7 @@ def _settings(task: Copy, target: Target) -> list[Settings]:
 def _suits(task: Copy, lanes: int) -> int:
     block = find_block(task.pattern.axes, lanes)
     assert block is not None
-    return reaches(block.along.length, lanes)
+    return spans(block.along.length, lanes)
 
 
 def _emit(task: Copy, target: Target, lanes: int) -> Iterator[Work]:

@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from clbackend.ir.dtypes import kind_of
-from clbackend.ir.sizes import common_divisor, known_equal, typical
+from clbackend.ir.sizes import common_divisor, is_empty, known_equal, occupancy, reaches, typical
 from clbackend.ir.values import MAX_RANK, DType, Value
 from clbackend.kernels.copy.view import Strided, View
 from clbackend.kernels.gpu.grid import bounded_launches
@@ -54,6 +54,10 @@ class Copy(Strided):
     def sides(self) -> Sequence[View]:
         return self.source, self.target
 
+    @property
+    def occupancy(self) -> int:
+        return occupancy(self.target.size)
+
     def with_sides(self, sides: Sequence[View]) -> Copy | None:
         copy = Copy(*sides)
         return copy if len(copy.pattern.axes) <= MAX_RANK else None
@@ -64,7 +68,7 @@ class Copy(Strided):
 
     @property
     def writes(self) -> Sequence[Value]:
-        return [self.target.value] if self.target.size else []
+        return [] if is_empty(self.target.size) else [self.target.value]
 
     @property
     def signature(self) -> str:
@@ -139,6 +143,11 @@ class Copy(Strided):
             outer_rank=len(outer),
             **constants,
         )
+
+
+def spans(length: int, bound: int) -> int:
+    """`reaches`, for `Variant.suits`. An empty copy has no work, so a length is at least its own divisor."""
+    return 1 if common_divisor(length) >= bound else reaches(length, bound)
 
 
 def _axis_scalars(axes: Sequence[Axis]) -> dict[str, int]:

@@ -5,9 +5,9 @@ from __future__ import annotations
 import math
 from collections.abc import Iterator
 
-from clbackend.ir.sizes import is_free, known_equal, larger, reaches, typical
+from clbackend.ir.sizes import is_free, known_equal, larger, typical
 from clbackend.ir.values import CACHE_LINE, ceil_div
-from clbackend.kernels.copy.task import Axis, Copy
+from clbackend.kernels.copy.task import Axis, Copy, spans
 from clbackend.kernels.target import Target
 from clbackend.kernels.variants import Settings, Variant, on_cpu, with_local_memory
 from clbackend.kernels.work import Work
@@ -25,7 +25,7 @@ def is_transpose(task: Copy, least: int) -> bool:
 def has_sides(task: Copy, columns: int, rows: int) -> int:
     """For `Variant.suits`: whether the axes that reads and writes run along are that long."""
     _, read, written = split(task)
-    return reaches(read.length, columns) * reaches(written.length, rows)
+    return spans(read.length, columns) * spans(written.length, rows)
 
 
 def split(task: Copy) -> tuple[list[Axis], Axis, Axis]:

@@ -21,7 +21,7 @@ class Function(NamedTuple):
     kinds: str  # NumPy's. It takes every computable type of these kinds, and perhaps a few others.
     operands: int
     build: Callable[..., Expression]
-    on_host: Callable[..., Any] | None = None  # Where NumPy gives the very same numbers.
+    on_host: Callable[..., Any] | None = None  # Where NumPy gives the reference's numbers, else None.
     gives_bool: bool = False
     forbidden: Callable[[str, Value], Forbidden] | None = None  # Of a second operand that holds integers.
 
@@ -149,6 +149,11 @@ def _power(base: Expression, exponent: Expression) -> Expression:
     return result
 
 
+def _float_power(base: Array, exponent: Array) -> Any:
+    """Exports take the side of a square as `count ** 0.5`, so a whole result must be exact."""
+    return np.power(base, exponent, dtype=FLOAT64) if base.dtype.kind == "f" else None
+
+
 def _truncated_quotient(a: Array, b: Array) -> Any:
     return a / b if a.dtype.kind == "f" else (a - np.fmod(a, b)) // b
 
@@ -177,7 +182,7 @@ FUNCTIONS: dict[str, Function] = {
     "floor_div": _division("fi", _floor_div, _floored_quotient),
     "floor_mod": _division(_NUMBERS, _floor_mod, np.mod),
     "floor_rest": _division(_NUMBERS, _floor_rest, np.mod),
-    "pow": Function("fi", 2, _power),  # An integer's negative power is truncated.
+    "pow": Function("fi", 2, _power, _float_power),  # An integer's negative power is truncated.
     "checked_pow": Function("fi", 2, _power, np.power, forbidden=negative_exponents),
     "neg": Function("fi", 1, _negated, np.negative),
     "magnitude": Function(_NUMBERS, 1, _magnitude, np.abs),

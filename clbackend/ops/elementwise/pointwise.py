@@ -57,7 +57,8 @@ class Pointwise(Elementwise):
 
     def evaluate(self, y: TensorType, *inputs: Value) -> Array | None:
         on_host = FUNCTIONS[self.function].on_host
-        return None if on_host is None else np.asarray(on_host(*(it.data for it in inputs)))
+        result = on_host and on_host(*(it.data for it in inputs))
+        return None if result is None else np.asarray(result)
 
     def forbidden(self, *inputs: Value) -> Forbidden | None:
         forbidden = FUNCTIONS[self.function].forbidden

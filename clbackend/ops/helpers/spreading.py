@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from clbackend.ir.sizes import known_equal, larger
-from clbackend.ir.values import Shape, Value, ceil_div, dense_strides
+from clbackend.ir.values import MAX_TENSOR_BYTES, Shape, Value, ceil_div, dense_strides
 from clbackend.kernels.copy import Copy, View
 from clbackend.kernels.work import Work
 from clbackend.limits import check_indexable
@@ -38,7 +38,8 @@ def spread_into(y: Value, x: Value, spreads: Sequence[Spread], filler: Value | N
         skipped, dropped = (ceil_div(larger(-edge, 0), it.step) for edge in (it.before, it.after))
         if skipped or dropped:
             source = source.slice(axis, skipped, larger(x.shape[axis] - dropped, 0))
-        strides.append(stride * it.step if source.shape[axis] > 1 else stride)
+        is_indexable = stride * it.step * y.dtype.itemsize <= MAX_TENSOR_BYTES
+        strides.append(stride * it.step if is_indexable or source.shape[axis] > 1 else stride)
         offset += stride * (it.before + skipped * it.step)
     if not known_equal(source.size, y.size):
         filler = filler or Value.constant(np.zeros((), y.dtype))

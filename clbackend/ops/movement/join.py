@@ -11,7 +11,8 @@ from clbackend.arguments import axis_index
 from clbackend.errors import ShapeError
 from clbackend.fixedpoint import round_half_away
 from clbackend.ir.quant import Quant
-from clbackend.ir.values import FLOAT32, INT32, UINT8, Array, TensorType, Value
+from clbackend.ir.sizes import is_empty
+from clbackend.ir.values import FLOAT32, INT32, UINT8, Array, TensorType, Value, dense_strides
 from clbackend.kernels.copy import Copy, View
 from clbackend.kernels.elementwise import Map
 from clbackend.kernels.expression import Expression
@@ -68,14 +69,18 @@ class Concatenation(Operator):
 
     def lower(self, y: Value, *parts: Value) -> Iterator[Work]:
         axis, start = self.axis % len(y.shape), 0
-        for part in filter(lambda part: part.size, parts):
+        strides = dense_strides(y.shape)
+        for part in (part for part in parts if not is_empty(part.size)):
             expression = activate(self._rescaled(part), y.type, self.activation)
             source = part if expression is part else Value(replace(part.type, quant=y.quant))
             if source is not part:
                 yield Map(source, expression)
             shape = part.shape or (1,)
-            yield Copy(View.of(source).reshape(shape), View.of(y).slice(axis, start, start + shape[axis]))
+            yield Copy(View.of(source).reshape(shape), View(y, shape, strides, start * strides[axis]))
             start += shape[axis]
+
+    def lengthened_axis(self, position: int, x: TensorType) -> int | None:
+        return self.axis % len(x.shape) if x.shape else None
 
     def _rescaled(self, part: Value) -> Expression:
         if (

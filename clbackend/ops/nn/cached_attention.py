@@ -76,6 +76,9 @@ class AppendToCache(Operator):
     def lower(self, y: Value, new: Value, starts: Value, old: Value | None = None) -> Iterator[Work]:
         yield Append(y, starts, View.of(new).transpose((0, 2, 1, 3)), old)
 
+    def lengthened_axis(self, position: int, x: TensorType) -> int | None:
+        return 2 if position == 2 else None
+
 
 @dataclass(frozen=True)
 class AttendToCache(Operator):
