@@ -105,7 +105,7 @@ class Pool:
         """Like `allocate_from`, but no command is needed to find its address. It must outlive its commands."""
         memory, address = host_memory.aligned(
             np.append(as_bytes(contents), np.uint8(0))
-        )  # None may be empty.
+        )  # Never empty.
         flags = cl.mem_flags.READ_ONLY | cl.mem_flags.USE_HOST_PTR
         buffer = self._with_retry(memory.size, lambda: cl.Buffer(self._context, flags, hostbuf=memory))
         return Block(buffer, memory.size, address=address)
