@@ -27,6 +27,8 @@ int ${variable} = 0;
 int first_seen = 0, end_seen = length;
 % if "ends" in dtypes:
 ${lib["attention/rows"].read_for_row("end_seen", "ends", last_row)}
+// An end that makes no sense hides nothing. So the kernel report, for which tensors are zeros, counts every key.
+end_seen = (uint)(end_seen - 1) < (uint)length ? end_seen : length;
 % endif
 % if "window" in dtypes:
 ${lib["attention/rows"].read_for_row("first_seen", "ends", first_row)}

@@ -1,6 +1,5 @@
-## A work-item writes one vector of a cache.
+## A work-item writes one vector in each of `span` rows of a cache.
 ${lib.index.split("item", "pieces", "line", "piece")}
-${lib.index.split("line", "rows", "matrix", "number")}
-const int at = piece * ${lanes};
-${lib["indexed/append"].find_matrix()}
-${lib["indexed/append"].write_row(Lanes(lanes), "number")}
+${lib.index.split("line", "spans", "matrix", "own_span")}
+const int first = own_span * span, column = piece * ${lanes};
+${lib["indexed/append"].write_rows(Lanes(lanes))}

@@ -6,15 +6,17 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
-from clbackend.ir.sizes import common_divisor, known_equal
+from clbackend.ir.sizes import common_divisor, known_equal, larger, smaller
 from clbackend.ir.values import Value, ceil_div
 from clbackend.kernels.copy.view import Strided, View
 from clbackend.kernels.cpu.sizing import cpu_share
+from clbackend.kernels.gpu.grid import divisors
 from clbackend.kernels.target import Target
 from clbackend.kernels.variants import Settings, Variant, on_cpu, on_gpu, register
-from clbackend.kernels.work import Pointer, Work, launch
+from clbackend.kernels.work import Number, Pointer, Work, launch
 
 _LEAST_CPU_ELEMENTS = 4096
+_MOST_SPAN = 16
 
 
 @dataclass(frozen=True, eq=False)
@@ -56,15 +58,15 @@ class Append(Strided):
         batch, heads, _, width = self.y.shape
         return f"{batch * heads}x{self.rows}x{width}"
 
-    def arguments(self, **more: int) -> dict[str, Any]:
+    def arguments(self, **more: Number) -> dict[str, Any]:
         """For `launch`, as indexed/append.cl.mako needs them."""
         _, heads, capacity, width = self.y.shape
         reads: dict[str, Value | Pointer] = {"starts": self.starts, "added": self.new.start}
         scalars = {"heads": heads, "capacity": capacity, "width": width, "rows": self.rows, **more}
         scalars |= zip(("added_entry", "added_head", "added_row"), self.new.strides, strict=False)
+        scalars["added_rows"] = self.new.shape[2]
         if self.old:
-            reads["old"] = self.old
-            scalars |= {"old_rows": self.old.shape[2], "added_rows": self.new.shape[2]}
+            reads["old"], scalars["old_rows"] = self.old, self.old.shape[2]
         return {"reads": reads, "writes": {"y": self.y}, "scalars": scalars}
 
 
@@ -80,10 +82,11 @@ def _emit_rows(task: Append, target: Target) -> Iterator[Work]:
 
 def _emit_pieces(task: Append, target: Target, lanes: int = 1) -> Iterator[Work]:
     batch, heads, _, width = task.y.shape
-    arguments = task.arguments(pieces=width // lanes)
-    yield launch(
-        "indexed/append_pieces", batch * heads * task.rows * (width // lanes), **arguments, lanes=lanes
-    )
+    span = larger(smaller(batch * heads * task.rows * (width // lanes) // target.threads, _MOST_SPAN), 1)
+    spans = ceil_div(task.rows, span)
+    items = batch * heads * spans * (width // lanes)
+    arguments = task.arguments(span=span, **divisors(items, pieces=width // lanes, spans=spans, heads=heads))
+    yield launch("indexed/append_pieces", items, **arguments, lanes=lanes)
 
 
 def _vector_settings(task: Append, target: Target) -> list[Settings]:
