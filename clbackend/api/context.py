@@ -2,23 +2,27 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import replace
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeVar, cast
 
 from clbackend import idle_notice
 from clbackend.errors import DeviceError
 from clbackend.finalizers import WeakSet
+from clbackend.kernels.target import Target
 from clbackend.kernels.variants import Selector
 from clbackend.runtime.opencl.devices import Device
 from clbackend.runtime.opencl.engine import Engine
-from clbackend.runtime.opencl.selection import open_engine
+from clbackend.runtime.opencl.selection import begin_opening, open_engine
 from clbackend.runtime.process import check_process
 from clbackend.threads import new_reentrant_lock
 from clbackend.tuning.files import load_choices
 
 if TYPE_CHECKING:
     from clbackend.execution.operators import CompiledOperators
+
+Made = TypeVar("Made")
 
 
 class Context:
@@ -88,9 +92,9 @@ def default_context() -> Context:
     global _default
     check_process()
     with _default_lock:
-        if _default is None or _default._engine.is_closed:
+        if not _has_default():
             _default = Context()
-        return _default
+        return cast(Context, _default)
 
 
 def resolve(context: Context | None) -> Context:
@@ -99,6 +103,41 @@ def resolve(context: Context | None) -> Context:
     if not isinstance(context, Context):
         raise DeviceError(f"context must be a clb.Context, not {context!r}")
     return context
+
+
+class Opening:
+    """`resolve(context)` in two steps, so that a device's first self-test is built beside other work."""
+
+    def __init__(self, context: Context | None) -> None:
+        self._context = context
+        self._likely = begin_opening() if context is None and not _has_default() else None
+
+    def make(self, maker: Callable[[Context], Made]) -> Made:
+        """What `maker` gives for the context. It must launch no kernel, and may be called a second time."""
+        if self._likely:
+            with _default_lock:
+                if not _has_default() and (made := _made_before_the_test(maker, *self._likely)):
+                    return made
+        return maker(resolve(self._context))
+
+
+def _made_before_the_test(maker: Callable[[Context], Made], device: Device, target: Target) -> Made | None:
+    """Its context becomes the default one, unless the test then decides for another device or target."""
+    global _default
+    untested = Context(device, cast(Any, target))
+    try:
+        made = maker(untested)
+    except DeviceError:  # Perhaps for the very fault that the test finds.
+        return None
+    tested = open_engine()
+    if (tested.device, tested.target) != (device, target) or _has_default():
+        return None
+    _default = untested
+    return made
+
+
+def _has_default() -> bool:
+    return _default is not None and not _default._engine.is_closed
 
 
 def context_on(queue: Any) -> Context:

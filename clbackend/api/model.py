@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, NoReturn
 
 import numpy as np
 
-from clbackend.api.context import Context, engine_of, resolve
+from clbackend.api.context import Context, Opening, engine_of
 from clbackend.api.model_inputs import TensorInfo, checked, in_order
 from clbackend.api.model_plan import ModelPlan
 from clbackend.api.network import Network
@@ -17,7 +17,7 @@ from clbackend.errors import ModelError, ShapeError
 from clbackend.execution.function import Call
 from clbackend.execution.held import Held
 from clbackend.execution.model import CompiledModel
-from clbackend.importers.source import PathOrBytes
+from clbackend.importers.source import ModelSource, PathOrBytes
 from clbackend.ir.outline import TensorOutline
 from clbackend.ir.values import Array, TensorType
 from clbackend.text import printable
@@ -199,8 +199,9 @@ def load(path_or_bytes: PathOrBytes, *, context: Context | None = None, precisio
 
     `precision="fp16"` allows float16 arithmetic in float models, on devices that have it.
     """
-    network = Network.open(path_or_bytes)  # First, so that refusing a file needs no device.
-    return Model(network, resolve(context), precision)
+    source, opening = ModelSource(path_or_bytes), Opening(context)
+    network = Network(source)  # A file is refused for its own reasons, even where no device works.
+    return opening.make(lambda opened: Model(network, opened, precision))
 
 
 def let_scalars_have_any_shape(model: Model) -> None:

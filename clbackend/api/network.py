@@ -7,10 +7,11 @@ from typing import TYPE_CHECKING, NamedTuple, cast
 
 from clbackend.api.context import Context, engine_of, selector_of
 from clbackend.bounded_cache import BoundedCache
+from clbackend.collector import collecting_seldom
 from clbackend.errors import UnsupportedError
 from clbackend.execution.model import CompiledModel
 from clbackend.importers.onnx.interface import OnnxInterface
-from clbackend.importers.source import ModelSource, PathOrBytes
+from clbackend.importers.source import ModelSource
 from clbackend.ir.outline import Outline
 from clbackend.storable import decode, encode, storable
 from clbackend.threads import new_reentrant_lock
@@ -43,16 +44,13 @@ class Network:
         if not self._earlier:
             self._graphs = self.graphs
 
-    @staticmethod
-    def open(path_or_bytes: PathOrBytes) -> Network:
-        return Network(ModelSource(path_or_bytes))
-
     @cached_property
     def file(self) -> ModelFile:
         from clbackend.importers.reader import parse
 
         assert self._source is not None
-        return parse(self._source)
+        with collecting_seldom():
+            return parse(self._source)
 
     @property
     def graphs(self) -> Graphs:
@@ -60,7 +58,9 @@ class Network:
             from clbackend.compiler.graphs import Graphs
             from clbackend.importers.reader import import_module
 
-            self._graphs = Graphs(import_module(self.file), self._earlier.outline if self._earlier else None)
+            outline = self._earlier.outline if self._earlier else None
+            with collecting_seldom():
+                self._graphs = Graphs(import_module(self.file), outline)
         return self._graphs
 
     @property

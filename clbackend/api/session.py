@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from clbackend.api.context import Context, resolve
+from clbackend.api.context import Context, Opening
 from clbackend.api.model import Model, let_scalars_have_any_shape
 from clbackend.api.network import Network
 from clbackend.api.session_binding import IOBinding
@@ -78,10 +78,10 @@ class InferenceSession:
         with as_onnx_runtimes:
             if (source := ModelSource(path_or_bytes)).format != "onnx":
                 raise ModelError(f"this is a .{source.format} model; use clb.load, or clb.Interpreter")
-            network = Network(source)
+            opening, network = Opening(context), Network(source)
             assert network.interface is not None
             file = self._file = network.interface
-            self._model = Model(network, resolve(context))
+            self._model = opening.make(lambda opened: Model(network, opened))
         write_promised_files(path_or_bytes, self._sess_options, **more)
         let_scalars_have_any_shape(self._model)
         self._ports = Ports(file.inputs, file.outputs, self._model)

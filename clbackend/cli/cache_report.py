@@ -18,14 +18,13 @@ from clbackend.runtime.cache import (
     owners_trusted_by_all,
 )
 from clbackend.runtime.diagnosis import Finding
+from clbackend.runtime.store import store_folder
 
 Report = dict[str, Any]
 
-_SUBFOLDERS = ("programs",)
-
 
 def survey() -> Report:
-    folders = [cache_folder().absolute() / name for name in _SUBFOLDERS]
+    folders = [cache_folder().absolute() / "programs", store_folder().absolute()]
     # Trying to write comes first, since it makes the folders as a start would.
     write_errors = [error for error in map(_write_error, folders) if error]
     entries = [entry for folder in folders for entry in _entries(folder)]
@@ -86,6 +85,9 @@ def _refusal(path: Path) -> Report | None:
         cause = f"{path} is not trusted, as {error.strerror}"
         return {"cause": cause, "fix": f"sudo chown -R $USER {whole} && chmod -R go-w {whole}"}
     except PermissionError:
+        if path.parent == store_folder().absolute() and os.access(path.parent, os.X_OK):
+            cause = f"a model in {path.parent} is private, as its file was, so this user compiles it again"
+            return {"cause": cause, "fix": "let all users read the model's file, and fill a new cache"}
         fix = f"sudo chmod -R go+rX {whole}, and keep it outside other users' home folders"
         return {"cause": f"this user may not read {path}", "fix": fix}
     except OSError:

@@ -29,6 +29,7 @@ from clbackend.kernels.work import Kernel, Launch, Number, launch
 from clbackend.runtime.opencl.building import BuildError
 from clbackend.runtime.opencl.engine import Engine
 from clbackend.runtime.opencl.launches import BoundKernel
+from clbackend.runtime.opencl.memory import Place
 from clbackend.runtime.opencl.programs import Program
 
 
@@ -37,11 +38,7 @@ class Built(NamedTuple):
     program: Program
     recipe: Recipe
     weights: Sequence[Value]
-
-    @staticmethod
-    def of(selection: Selection, program: Program, loans: Sequence[Value], is_relayed: bool) -> Built:
-        writer = RecipeWriter(selection, loans)
-        return Built(selection, program, writer.recipe(is_relayed), writer.weights)
+    uploaded: Sequence[Place] = ()  # A `WeightStore` has them for only as long as someone holds them.
 
     def compilation(
         self, weights: WeightStore, guard: Guard = UNGUARDED, outputs: Sequence[int] = ()
@@ -85,16 +82,24 @@ def compile_order(
 
 
 def build(
-    engine: Engine, schedule: Schedule, selector: Selector, loans: Sequence[Value] = (), joins: bool = False
+    engine: Engine,
+    schedule: Schedule,
+    selector: Selector,
+    loans: Sequence[Value] = (),
+    joins: bool = False,
+    weights: WeightStore | None = None,
 ) -> Built:
     """`loans` are the inputs, outputs and faults to use where the caller has them. Each must own its memory.
 
     By default a relay borrows the large ones, and a list of launches all that it can.
     With `joins`, a GPU takes small independent launches as one, which costs kernels of their own.
+    Given the store of `weights`, it packs them while a relay is being built.
     """
-    if selector.target.relays and (built := _build_relay(engine, schedule, selector, loans)):
+    if selector.target.relays and (built := _build_relay(engine, schedule, selector, loans, weights)):
         return built
-    return Built.of(*build_kernels(engine, schedule, selector, joins), loans or all_loans(schedule), False)
+    selection, program = build_kernels(engine, schedule, selector, joins)
+    writer = RecipeWriter(selection, loans or all_loans(schedule))
+    return Built(selection, program, writer.recipe(is_relayed=False), writer.weights)
 
 
 def executable_of(
@@ -121,7 +126,11 @@ def relay_kernel(members: tuple[Kernel, ...]) -> Kernel:
 
 
 def _build_relay(
-    engine: Engine, schedule: Schedule, selector: Selector, loans: Sequence[Value]
+    engine: Engine,
+    schedule: Schedule,
+    selector: Selector,
+    loans: Sequence[Value],
+    weights: WeightStore | None,
 ) -> Built | None:
     is_eager = bool(loans) and not schedule.owns_inputs
     if not loans:
@@ -133,9 +142,13 @@ def _build_relay(
         (f"{it.template} has work-groups" for it in selection.kernels if (it.group or 1) > 1), None
     )
     if cause is None:
+        relay, writer = [relay_kernel(selection.kernels)], RecipeWriter(selection, loans)
+        engine.programs.begin(relay, selector.target)
+        recipe = writer.recipe(is_relayed=True)
+        uploaded = weights.constants(writer.weights) if weights else ()
         try:
-            program = engine.programs.get([relay_kernel(selection.kernels)], selector.target)
-            return Built.of(selection, program, loans, is_relayed=True)
+            program = engine.programs.get(relay, selector.target)
+            return Built(selection, program, recipe, writer.weights, uploaded)
         except BuildError as error:
             cause, selector.has_fallen_back = error, True
     warnings.warn(f"kernels are launched one by one, not as a relay: {cause}", RuntimeWarning, stacklevel=2)

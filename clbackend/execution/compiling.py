@@ -30,7 +30,8 @@ def compile_segment(
 
     def build_graph(graph: Graph) -> Built:
         schedule = optimize(graph, selector.target, unit.owns_inputs)
-        return build(engine, schedule, selector, all_loans(schedule) if unit.owns_inputs else (), joins=True)
+        loans = all_loans(schedule) if unit.owns_inputs else ()
+        return build(engine, schedule, selector, loans, joins=True, weights=weights)
 
     try:
         return compile_order(order, infer, build_graph, weights)

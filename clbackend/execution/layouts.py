@@ -42,7 +42,8 @@ class Layouts:
         return arena, peak
 
     def _serves(self, layout: _Layout, nbytes: Array, peak: int) -> bool:
-        if not (nbytes <= layout.capacities).all():
+        is_too_large = max(layout.arena.block_sizes, default=0) > self._target.max_allocation
+        if is_too_large or not (nbytes <= layout.capacities).all():
             return False
         if self._target.exact_buffers:
             return np.array_equal(nbytes, layout.capacities)

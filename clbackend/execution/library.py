@@ -61,7 +61,9 @@ class Library:
 
     def __init__(self, source: ModelSource, engine: Engine, selector: Selector, weights: WeightStore) -> None:
         self._source, self._engine, self._selector, self._weights = source, engine, selector, weights
-        settings = repr(selector.target), repr(sorted(selector.tuned.items())), engine.device.identity
+        # PoCL's limit follows the machine's memory. Above 2 GiB it decides only what `Layouts` checks again.
+        target = replace(selector.target, max_allocation=min(selector.target.max_allocation, 2**31))
+        settings = repr(target), repr(sorted(selector.tuned.items())), engine.device.identity
         self._key, self._store = key_of(source.key, *settings), source.store
         self._blocks: dict[Bundle, weakref.ref[Block]] = {}
 

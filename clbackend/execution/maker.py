@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable, Mapping
 from typing import TYPE_CHECKING
 
+from clbackend.collector import collecting_seldom
 from clbackend.compiler.guard import Order
 from clbackend.execution.executable import Compilation, Executable
 from clbackend.execution.function import Call
@@ -40,6 +41,7 @@ class Maker:
         self._workspaces = Workspaces(engine)
         self._library = source and Library(source, engine, selector, self._weights)
 
+    @collecting_seldom()
     def executable(self, order: Order) -> Executable | Outline:
         found = self._library.find(order) if self._library else None
         if found is None or not self._knows_state_of(found):

@@ -44,8 +44,15 @@ def digest_of(chunks: Iterable[Any]) -> str:
     return hasher.hexdigest()
 
 
-def digest_of_files(paths: Iterable[Path]) -> str:
-    return digest_of(path.read_bytes() + b"\0" for path in sorted(paths))
+def digest_of_files(folder: Path, suffix: str) -> str:
+    """Of those at any depth. Every start reads hundreds, for which pathlib would take twice the time."""
+
+    def content(path: str) -> bytes:
+        with open(path, "rb", buffering=0) as file:
+            return file.readall() + b"\0"
+
+    paths = (f"{parent}/{name}" for parent, _, names in os.walk(folder) for name in names)
+    return digest_of(content(path) for path in sorted(paths) if path.endswith(suffix))
 
 
 class UntrustedError(PermissionError):

@@ -26,7 +26,7 @@ from clbackend.ir.dtypes import bits_of, is_narrow, kind_of
 from clbackend.ir.values import DType
 from clbackend.kernels.target import Target
 from clbackend.kernels.work import Kernel
-from clbackend.runtime.cache import digest_of_files
+from clbackend.runtime.cache import digest_of_files, key_of
 
 PACKAGE = Path(__file__).resolve().parents[1]
 # Inside the package once installed, and beside it in a checkout.
@@ -90,8 +90,8 @@ def render(kernels: Sequence[Kernel], target: Target) -> str:
 @cache
 def templates_digest() -> str:
     """Changes whenever equal kernels might render differently. Templates read the properties of constants."""
-    python = (file for folder in ("ir", "kernels") for file in (PACKAGE / folder).rglob("*.py"))
-    return digest_of_files([Path(__file__), *python, *TEMPLATES.rglob("*.mako")])
+    python = (digest_of_files(PACKAGE / folder, ".py") for folder in ("ir", "kernels"))
+    return key_of(Path(__file__).read_text("utf-8"), *python, digest_of_files(TEMPLATES, ".mako"))
 
 
 @cache

@@ -19,7 +19,7 @@ import numpy as np
 
 from clbackend.errors import UnsupportedError
 from clbackend.runtime.cache import ENTRY_MODE, DiskCache, cache_folder, digest_of_files, key_of, make_folder
-from clbackend.runtime.render import PACKAGE, TEMPLATES
+from clbackend.runtime.render import PACKAGE, templates_digest
 from clbackend.storable import decode
 
 log = logging.getLogger("clbackend")
@@ -44,7 +44,7 @@ def store_limit() -> int:
 @cache
 def code_digest() -> str:
     """Changes whenever one model might compile differently."""
-    return key_of(digest_of_files([*PACKAGE.rglob("*.py"), *TEMPLATES.rglob("*.mako")]), np.__version__)
+    return key_of(digest_of_files(PACKAGE, ".py"), templates_digest(), np.__version__)
 
 
 def is_public(path: Path) -> bool:

@@ -5,6 +5,7 @@ import stat
 import subprocess
 import sys
 from contextlib import contextmanager
+from dataclasses import replace
 from unittest.mock import patch
 
 import numpy as np
@@ -170,6 +171,15 @@ def test_the_key_covers_what_else_decides_a_compilation(path, change, monkeypatc
         monkeypatch.setattr(context, "_tuned", {"copy of something": Choice("copy", "portable")})
     check_layer(clb.load(path, context=context))
     assert len(entries()) >= before + 3
+
+
+def test_a_stored_compilation_serves_a_machine_with_other_memory(path, monkeypatch):
+    engine = engine_of(context_for("cpu"))
+    monkeypatch.setattr(engine, "target", replace(engine.target, max_allocation=2**33))
+    load_anew(path)
+    monkeypatch.setattr(engine, "target", replace(engine.target, max_allocation=2**31))
+    with without_parsing():
+        check_layer(load_anew(path))
 
 
 def test_a_later_compilation_has_the_file_as_it_was_and_shares_the_weights(path, large_files, monkeypatch):

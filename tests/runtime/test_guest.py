@@ -49,7 +49,7 @@ def test_no_finalizer_can_swallow_an_interrupt(run):
 
 def test_a_crash_of_the_compiler_is_a_failed_build(run, tmp_path):
     log = run("crashing_compiler", CLBACKEND_CACHE_DIR=tmp_path / "cache", CLBACKEND_TARGET="cpu")
-    assert "relay did not build" in log and "Segmentation fault" in log
+    assert "not as a relay" in log and "Segmentation fault" in log
 
 
 def test_pocl_may_have_been_started_by_the_user(run, tmp_path):

@@ -7,10 +7,13 @@ import numpy as np
 import pytest
 
 import clbackend as clb
+from clbackend.api import context as context_module
 from clbackend.api.context import engine_of
+from clbackend.api.network import Network
 from clbackend.runtime.opencl import programs, selection, self_test
 from clbackend.runtime.opencl.building import BuildError
 from clbackend.runtime.opencl.targets import target_for
+from tests.support.builder import ModelBuilder
 
 
 @pytest.fixture
@@ -86,3 +89,25 @@ def test_a_capability_that_is_only_claimed_costs_only_itself(miscompile, monkeyp
     context = clb.Context("pocl", "mali")
     assert engine_of(context).target == target_for(context.device, "mali")
     assert f"fails the self-test of {check}" in caplog.text
+
+
+@pytest.mark.parametrize("is_faulty", [False, True])
+def test_a_first_load_is_compiled_beside_the_test_and_heeds_it(miscompile, monkeypatch, is_faulty):
+    model = ModelBuilder()
+    x, y = model.input((64,), np.float32), model.tensor((64,), np.float32)
+    model.op("EXP", [x], [y])
+    model.output(y)
+    if is_faulty:
+        miscompile("exp(x)", "exp(sizeof(x) > 4 ? -x : x)")
+    monkeypatch.setenv("CLBACKEND_DEVICE", "pocl")
+    monkeypatch.setenv("CLBACKEND_TARGET", "mali")
+    monkeypatch.setattr(context_module, "_default", None)
+    verdicts_at_each_try, on = [], Network.on
+    monkeypatch.setattr(
+        Network, "on", lambda *given: verdicts_at_each_try.append(len(self_test._verdicts)) or on(*given)
+    )
+    loaded = clb.load(model.build())
+    assert verdicts_at_each_try[0] == 0 and len(verdicts_at_each_try) == 1 + is_faulty and self_test._verdicts
+    assert loaded.context is clb.default_context()
+    assert loaded.context.target == ("generic" if is_faulty else "mali")
+    np.testing.assert_allclose(loaded(np.ones(64, np.float32))[0], np.e, 1e-5)

@@ -104,6 +104,14 @@ class Programs:
         self._context, self._device = context, device
         self._disk = DiskCache(cache_folder() / "programs")
         self._built = BoundedCache[tuple[Wanted, Target], Program](_PROGRAMS_KEPT, _PROGRAM_BYTES_KEPT)
+        self._begun: dict[tuple[Wanted, Target], Source] = {}  # Only the latest.
+
+    def begin(self, kernels: Sequence[Kernel], target: Target) -> None:
+        """Let a build that `get` will need go on meanwhile, where another process does it."""
+        distinct = tuple(dict.fromkeys(kernels))
+        with _build_lock:
+            if self._device.needs_pocl_guards and not self._built.get((distinct, target)):
+                self._begin(distinct, target)
 
     def get(self, kernels: Sequence[Kernel], target: Target) -> Program:
         """One program that holds all of `kernels`, numbered as they first occur."""
@@ -124,17 +132,28 @@ class Programs:
     def clear(self) -> None:
         self._built.clear()
 
+    def _begin(self, kernels: tuple[Kernel, ...], target: Target) -> None:
+        _check_not_within_a_build()
+        source = self._source(kernels, target)
+        self._begun = {(kernels, target): source}
+        if self._disk.get(self._key(source, target)) is None:
+            from clbackend.runtime.pocl.compiler import prepare
+
+            prepare(self._device, source.text)
+
+    def _source(self, wanted: Wanted, target: Target) -> Source:
+        if isinstance(wanted, Source):
+            return wanted
+        begun = self._begun.pop((wanted, target), None)
+        return begun or Source(self._text(wanted, target), entry_points_of(wanted))
+
+    def _key(self, source: Source, target: Target) -> str:
+        return key_of(source.text, target.build_options, self._device.identity)
+
     def _build(self, wanted: Wanted, target: Target) -> Program:
-        callers = (frame.f_code for frame, _ in traceback.walk_stack(sys._getframe(1)))
-        if Programs._build.__code__ in callers:
-            raise DeviceError("a signal handler cannot build kernels, since it has interrupted another build")
-        source = (
-            wanted
-            if isinstance(wanted, Source)
-            else Source(self._text(wanted, target), entry_points_of(wanted))
-        )
-        device = self._device
-        key = key_of(source.text, target.build_options, device.identity)
+        _check_not_within_a_build()
+        source, device = self._source(wanted, target), self._device
+        key = self._key(source, target)
         if cached := self._disk.get(key):
             with suppress(cl.Error, BuildError):
                 return self._load(cached, source, key, target)
@@ -177,3 +196,9 @@ class Programs:
         source = render(kernels, target)
         self._disk.put(key, source.encode())
         return source
+
+
+def _check_not_within_a_build() -> None:
+    builds = Programs._begin.__code__, Programs._build.__code__
+    if any(frame.f_code in builds for frame, _ in traceback.walk_stack(sys._getframe(2))):
+        raise DeviceError("a signal handler cannot build kernels, since it has interrupted another build")

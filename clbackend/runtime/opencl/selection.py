@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import re
+from contextlib import suppress
 from typing import Any, NamedTuple
 
 from clbackend.errors import DeviceError
@@ -12,7 +13,7 @@ from clbackend.runtime.diagnosis import why_no_gpu
 from clbackend.runtime.opencl import cl
 from clbackend.runtime.opencl.devices import Device, describe, devices
 from clbackend.runtime.opencl.engine import Engine
-from clbackend.runtime.opencl.self_test import failed_check, safer_targets
+from clbackend.runtime.opencl.self_test import begin_if_untested, failed_check, safer_targets
 from clbackend.runtime.opencl.targets import target_for, target_name
 from clbackend.runtime.process import signals_kept, warn_once
 
@@ -31,7 +32,7 @@ def open_engine(wanted: Any = None, target: str | Target | None = None) -> Engin
     Tests pass a whole Target, to simulate another device's limits.
     """
     if wanted is None:
-        wanted = os.environ.get("CLBACKEND_DEVICE") or None
+        wanted = _named_by_environment()
     queue = wanted if isinstance(wanted, cl.CommandQueue) else None
     if queue and queue.properties & cl.command_queue_properties.OUT_OF_ORDER_EXEC_MODE_ENABLE:
         raise DeviceError("Context: the queue must be in-order, and this one is out-of-order")
@@ -59,6 +60,24 @@ def open_engine(wanted: Any = None, target: str | Target | None = None) -> Engin
     if failure:
         warn_once(f"using slower kernels on {engine.device}, because {failure}")
     return engine
+
+
+def begin_opening() -> tuple[Device, Target] | None:
+    """What `open_engine()` will choose if a self-test passes, whose build has now begun in another process.
+
+    None where there is no such build to wait for. Whatever is wrong is left for `open_engine` to say.
+    """
+    with suppress(cl.Error, DeviceError):
+        wanted = _named_by_environment()
+        best = next(iter(devices() if wanted is None else matching(wanted)), None)
+        if best and best.needs_pocl_guards and not (best.problem or best.lacks_linker):
+            target = target_for(best)
+            return (best, target) if begin_if_untested(best, target) else None
+    return None
+
+
+def _named_by_environment() -> str | None:
+    return os.environ.get("CLBACKEND_DEVICE") or None
 
 
 def _open(device: Device, queue: cl.CommandQueue | None, wanted: str | Target | None) -> _Opened:

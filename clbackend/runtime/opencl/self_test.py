@@ -6,19 +6,22 @@ from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 
 from clbackend import fixedpoint
 from clbackend.ir.values import FLOAT32, INT32, Array, Value
 from clbackend.kernels.target import Target
-from clbackend.kernels.work import launch
+from clbackend.kernels.work import Launch, launch
 from clbackend.runtime.cache import DiskCache, cache_folder, key_of
 from clbackend.runtime.opencl import cl
 from clbackend.runtime.opencl.building import BuildError
 from clbackend.runtime.opencl.devices import Device
 from clbackend.runtime.opencl.engine import Engine
 from clbackend.runtime.opencl.launches import BoundKernel, enqueue
+from clbackend.runtime.opencl.programs import Programs
+from clbackend.runtime.process import signals_kept
 from clbackend.runtime.render import templates_digest
 
 _LENGTH = 64
@@ -26,6 +29,12 @@ _LENGTH = 64
 _RELATIVE_ERRORS = {"exp": 1e-5, "native exp2": 1e-5, "log": 1e-5, "tanh": 1e-5, "pow": 1e-4, "half": 2**-8}
 
 _verdicts: dict[str, str] = {}
+
+
+class _Test(NamedTuple):
+    check: str
+    launch: Launch
+    expected: Array
 
 
 def safer_targets(target: Target) -> list[Target]:
@@ -75,14 +84,29 @@ def _key(device: Device, target: Target) -> str:
     return key_of(device.identity, repr(relevant), templates_digest(), Path(__file__).read_text("utf-8"))
 
 
-def _run(engine: Engine) -> str:
-    """One check at a time: a driver that gets `floor` wrong may crash in `pow`."""
-    target, random = replace(engine.target, use_fp16=engine.target.supports_fp16), np.random.default_rng(0)
+def begin_if_untested(device: Device, target: Target) -> bool:
+    """Whether it is. Then the test's build goes on while the caller does something else."""
+    if _key(device, target) in _verdicts or has_stored_verdict(device, target):
+        return False
+    with signals_kept():
+        context = cl.Context([device.handle])
+    tested = _with_all_features(target)
+    _, tests = _tests(tested)
+    Programs(context, device).begin([tests[0].launch.kernel], tested)
+    return True
+
+
+def _with_all_features(target: Target) -> Target:
+    return replace(target, use_fp16=target.supports_fp16)
+
+
+def _tests(target: Target) -> tuple[list[Array], list[_Test]]:
+    """The arrays that all of them take, of which the last is for results; and the tests."""
+    random = np.random.default_rng(0)
     x, y = random.uniform(-8, 8, _LENGTH).astype(FLOAT32), random.uniform(1.1, 9, _LENGTH).astype(FLOAT32)
     x[::4] = np.arange(_LENGTH // 4) - 7.5  # Ties.
     a, b = random.integers(-(2**31), 2**31, _LENGTH, INT32), random.integers(2**30, 2**31, _LENGTH, INT32)
     checks, results = list(_expectations(target, x, y, a, b)), np.zeros(_LENGTH, INT32)
-    blocks = [engine.upload(it) for it in (x, y, a, b, results)]
     reads = dict(zip(("xs", "ys", "words", "factors"), map(Value.constant, (x, y, a, b)), strict=True))
     described = partial(launch, reads=reads, writes={"results": Value.constant(results)})
     listed, tests = tuple(it[:2] for it in checks), []
@@ -97,6 +121,14 @@ def _run(engine: Engine) -> str:
     if target.multiplies_matrices:
         products = described("lib/self_test_matrices", _LENGTH, group=_LENGTH)
         tests.append(("matrices", products, _multiplied(a, b)))
+    return [x, y, a, b, results], [_Test(*test) for test in tests]
+
+
+def _run(engine: Engine) -> str:
+    """One check at a time: a driver that gets `floor` wrong may crash in `pow`."""
+    target = _with_all_features(engine.target)
+    arrays, tests = _tests(target)
+    blocks, results = [engine.upload(array) for array in arrays], arrays[-1]
     for check, test, expected in tests:
         bound = BoundKernel(engine, engine.programs.get([test.kernel], target), 0)
         for position, scalar in enumerate(test.scalars, 2 * len(blocks)):
