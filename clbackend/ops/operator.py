@@ -61,6 +61,10 @@ class Operator(ABC):
         """If it commutes with a transpose of all its tensors: what does the same to their sources."""
         return None
 
+    def parameters(self, inputs: Sequence[Value | None]) -> list[Value]:
+        """The inputs that may have no free length."""
+        return list(filter(None, inputs[self.first_parameter :])) if self.first_parameter else []
+
     def lengthened_axis(self, position: int, x: TensorType) -> int | None:
         """The axis along which it only adds to that input. Its `lower` must let a free length there be 0."""
         return None
@@ -116,8 +120,8 @@ class Node:
                 raise UnsupportedError(
                     f"{operator.name}: input {position} has blockwise quantization, which it does not take"
                 )
-        for value in inputs[operator.first_parameter :] if operator.first_parameter else ():
-            fixed(value.shape if value else ())
+        for value in operator.parameters(inputs):
+            fixed(value.shape)
         types = operator.configure(*(None if value is None else value.type for value in inputs))
         result = tuple(map(Value, types)) if isinstance(types, tuple) else Value(types)
         node = Node(operator, tuple(inputs), result, label or operator.name)

@@ -6,30 +6,27 @@ import pytest
 import clbackend as clb
 from clbackend.compiler.graphs import Graphs
 from clbackend.importers.reader import import_module, read_model
+from tests.support.builds import no_compilations
 from tests.support.onnx_decoders import OnnxDecoder
 from tests.support.onnx_models import OnnxGraph, growing_caches
 
 
-@pytest.fixture
-def check_without_compiling(monkeypatch):
-    def check(graph, *calls, **options):
-        model = clb.load(graph.build(), **options)
-        monkeypatch.setattr(Graphs, "infer", lambda *_: pytest.fail("a call needs a compilation"))
+def check_without_compiling(graph, *calls, **options):
+    model = clb.load(graph.build(), **options)
+    with no_compilations():
         graph.check(*calls, model=model)
-
-    return check
 
 
 def likely_shapes(graph):
     return Graphs(import_module(read_model(graph.build()))).outline.interfaces[0].typical_shapes
 
 
-def test_a_cache_may_start_empty(context, check_without_compiling):
+def test_a_cache_may_start_empty(context):
     calls = [[(2, 1, 8), (2, past, 8), (2, past, 8)] for past in (0, 1, 0, 5)]
     check_without_compiling(growing_caches(2), *calls, context=context)
 
 
-def test_a_decoders_prompt_and_steps(check_without_compiling):
+def test_a_decoders_prompt_and_steps():
     decoder = OnnxDecoder()
     check_without_compiling(decoder, decoder.call(5, 0), decoder.call(1, 5), decoder.call(2, 1))
 
@@ -40,7 +37,7 @@ def test_two_inputs_that_are_joined_may_both_be_empty():
     graph.check([(0, 2), (0, 2)], [(0, 2), (3, 2)])
 
 
-def test_a_vision_transformer_with_every_length_free(check_without_compiling):
+def test_a_vision_transformer_with_every_length_free():
     graph = OnnxGraph()
     x = graph.input(["batch", "channels", "height", "width"])
     patches = graph("Conv", x, graph.weights(4, 3, 2, 2), strides=[2, 2])
@@ -70,7 +67,7 @@ def test_a_model_that_no_likely_length_suits_still_loads():
     graph.check([(1, 1500)])
 
 
-def test_a_length_that_the_data_decides_is_spread_out(check_without_compiling):
+def test_a_length_that_the_data_decides_is_spread_out():
     graph = OnnxGraph()
     frames = graph("Expand", graph.input([1, 2, 1]), graph("ArgMax", graph.input([9])))
     graph.output(graph("ConvTranspose", frames, graph.weights(2, 1, 3), strides=[2], group=2))

@@ -9,7 +9,7 @@ from onnx import TensorProto, helper
 import clbackend as clb
 from clbackend.api.model import latest_calls
 from tests.conftest import context_for
-from tests.support.builds import new_programs
+from tests.support.builds import new_programs, no_compilations
 from tests.support.onnx_models import OnnxGraph, picture_network
 
 
@@ -119,8 +119,8 @@ def test_infinities_stay(cpu):
 
 def recurrent_layer(name, has_lengths, **attributes):
     graph, gates = OnnxGraph(), {"RNN": 1, "GRU": 3, "LSTM": 4}[name]
-    operands = [graph.input(["steps", 4, 6]), *(graph.weights(2, gates * 5, it) for it in (6, 5))]
-    operands += [graph.weights(2, gates * 10), *([graph.input([4], np.int32)] if has_lengths else [])]
+    operands = [graph.input(["steps", "batch", 6]), *(graph.weights(2, gates * 5, it) for it in (6, 5))]
+    operands += [graph.weights(2, gates * 10), *([graph.input(["batch"], np.int32)] if has_lengths else [])]
     outputs = 3 if name == "LSTM" else 2
     return graph.output(
         *graph(name, *operands, outputs=outputs, direction="bidirectional", hidden_size=5, **attributes)
@@ -133,12 +133,14 @@ def recurrent_layer(name, has_lengths, **attributes):
 )
 def test_recurrent_layers_run_on_their_kernels_at_any_length(name, attributes, has_lengths, cpu):
     graph = recurrent_layer(name, has_lengths, **attributes)
-    calls = [[(it, 4, 6), np.int32([it, 1, it // 2, 2])][: 1 + has_lengths] for it in (4, 9, 70)]
+    calls = [
+        [(steps, batch, 6), np.int32([steps, 1, steps // 2, 2][:batch])][: 1 + has_lengths]
+        for steps, batch in ((4, 4), (9, 1), (70, 3))
+    ]
     model = graph.check(calls[0], context=cpu)
     assert sum(step.kernel.startswith("recurrence") for step in model.plan()) == 2
-    with new_programs(cpu) as built:
+    with no_compilations():
         graph.check(*calls[1:], model=model)
-    assert not built
 
 
 def test_padding_does_not_reach_a_sequences_results(context):

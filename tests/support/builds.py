@@ -1,8 +1,12 @@
-"""Counting the programs that a context is asked for."""
+"""Counting the programs that a context is asked for, and forbidding compilations."""
 
 from contextlib import contextmanager
+from unittest.mock import patch
+
+import pytest
 
 from clbackend.api.context import engine_of
+from clbackend.execution.function import CompiledFunction
 
 
 @contextmanager
@@ -15,3 +19,8 @@ def new_programs(context):
         yield built
     finally:
         del programs._build
+
+
+def no_compilations():
+    """Even one that needs no new kernel, or that the store has, fails the test."""
+    return patch.object(CompiledFunction, "_add", lambda _, order: pytest.fail(f"it compiles for {order}"))

@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 from typing import Literal, NamedTuple
 
 from clbackend.errors import ShapeError
+from clbackend.ir.sizes import known_equal
 from clbackend.ir.values import FLOAT32, INT8, INT16, UINT8, DType, Shape, TensorType, Value
 from clbackend.kernels.copy import Copy, View
 from clbackend.kernels.elementwise import Map
@@ -55,6 +56,13 @@ class Recurrent(Operator):
         if not self.is_sequence:
             return 1, x.shape[0]
         return (x.shape[0], x.shape[1]) if self.time_major else (x.shape[1], x.shape[0])
+
+    def parameters(self, inputs: Sequence[Value | None]) -> list[Value]:
+        """A state has a row for each sequence, of which there may be any number."""
+        given, x = super().parameters(inputs), inputs[0]
+        if x is None or len(x.shape) < 2:
+            return given
+        return [it for it in given if not known_equal(it.shape[:1], [self.extent(x.type)[1]])]
 
     def check_input(self, x: TensorType, sums: int) -> None:
         checks.require_rank(self.name, "the input", x, 3 if self.is_sequence else 2)

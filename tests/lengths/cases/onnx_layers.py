@@ -154,8 +154,7 @@ onnx("LRN", lambda c, w: [x(1, c, 2, w)], size=3, alpha=0.5)
 
 
 def _recurrent(name, gates, results, has_lengths=False, **attributes):
-    def operands(steps, batch):
-        n = min(batch, 2)  # It decides the states' shapes, which are never free.
+    def operands(steps, n):
         lengths = [None, below(steps + 1, n)] if has_lengths else []
         return [x(steps, n, 5), weights(2, gates * 6, 5) / 2, weights(2, gates * 6, 6) / 4, *lengths]
 
