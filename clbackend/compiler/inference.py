@@ -11,8 +11,8 @@ from clbackend import limits
 from clbackend.compiler.folding import FoldedConstants
 from clbackend.compiler.known_contents import KnownContents
 from clbackend.compiler.schedule import Graph
-from clbackend.compiler.shape_arithmetic import Elements, as_array
 from clbackend.errors import Error, ModelError, UnsupportedError
+from clbackend.ir.free_elements import Elements, as_array
 from clbackend.ir.module import Branches, Function, Loop, Operation
 from clbackend.ir.outline import decision_of
 from clbackend.ir.sizes import is_free
@@ -107,7 +107,7 @@ class Inference:
         inputs, outputs = (
             [self._value(frame, it) for it in side] for side in (function.inputs, function.outputs)
         )
-        evaluated, known = self._known.evaluated(), self._known.found
+        evaluated, known = self._known.evaluated(), self._known.plain_elements()
         return Graph(self._nodes, inputs, outputs, frame.values, function.outputs, evaluated, known)
 
     def with_folded_constants(self, function: Function) -> Function:

@@ -3,14 +3,9 @@
 from __future__ import annotations
 
 from clbackend import limits
-from clbackend.compiler.shape_arithmetic import (
-    Elements,
-    as_array,
-    fixed_results,
-    free_results,
-    keeps_sizes_free,
-)
+from clbackend.compiler.shape_arithmetic import fixed_results, free_results, keeps_sizes_free
 from clbackend.ir.constants import Constant
+from clbackend.ir.free_elements import Elements, as_array
 from clbackend.ir.sizes import example_of, is_free
 from clbackend.ir.values import BOOL, Value
 from clbackend.ops.operator import Node
@@ -72,6 +67,8 @@ class KnownContents:
             if (results := free_results(node, inputs) or fixed_results(node, inputs)) is None:
                 return None
             self.found.update(zip(node.outputs, results, strict=True))
+        if self._has_free_floats(value):  # Only shape arithmetic knows what to do with those.
+            return list(as_array(self.found[value], value).ravel().tolist())
         return self.found[value]
 
     def inputs_needed(self, value: Value) -> frozenset[int]:
@@ -79,6 +76,10 @@ class KnownContents:
         if value not in self._origins and value in self._inputs:
             return frozenset([self._inputs[value]])
         return frozenset() if self._nodes_to_evaluate(value) is None else self._origins[value] - self._given
+
+    def plain_elements(self) -> dict[Value, Elements]:
+        """Of every tensor found so far that holds numbers and lengths."""
+        return {value: elements for value, elements in self.found.items() if not self._has_free_floats(value)}
 
     def evaluated(self) -> set[Node]:
         return {node for value, (_, node) in self._nodes.items() if value in self.found}
@@ -98,6 +99,9 @@ class KnownContents:
         if self._origins[value] and not all(map(keeps_sizes_free, missing.values())):
             return None
         return [missing[place] for place in sorted(missing)]
+
+    def _has_free_floats(self, value: Value) -> bool:
+        return value.dtype.kind == "f" and any(map(is_free, self.found[value]))
 
     def _inputs_of(self, node: Node) -> list[Elements]:
         present = filter(None, node.inputs)

@@ -10,6 +10,7 @@ from typing import Any, ClassVar
 import numpy as np
 
 from clbackend.errors import UnsupportedError
+from clbackend.ir.free_elements import SizeRule
 from clbackend.ir.sizes import example_of, fixed, is_free
 from clbackend.ir.values import MAX_TENSOR_BYTES, Array, TensorType, Value
 from clbackend.kernels.copy import Copy
@@ -32,6 +33,7 @@ class Operator(ABC):
     first_parameter: ClassVar[int | None] = None
     # The options that hold positions or lengths. They may be free, so new values need no new compilation.
     free_options: ClassVar[tuple[str, ...]] = ()
+    index_input: ClassVar[int | None] = None  # Of one that `only_moves`: an input that says where from.
     takes_blocks: ClassVar[bool] = False  # Whether an input's Quant may have a block size.
     # Whether a pass may fuse it into attention. Its tensors may then be scores, which are too large to store.
     takes_scores: ClassVar[bool] = False
@@ -46,6 +48,11 @@ class Operator(ABC):
         """Then the host cannot fold it without fixing them."""
         return any(map(_holds_free_size, vars(self).values()))
 
+    @property
+    def only_moves(self) -> bool:
+        """Whether each element of a result is 0 or that of an input. Then it is shape arithmetic."""
+        return False
+
     @abstractmethod
     def configure(self, *inputs: Any, **_: Any) -> TensorType | tuple[TensorType, ...]:
         """Check the inputs' TensorTypes against the options, and infer the outputs'."""
@@ -56,6 +63,13 @@ class Operator(ABC):
 
         It is not called when every output is empty. A new Value serves as scratch memory.
         """
+
+    def size_rule(self, *values: Any, **_: Any) -> SizeRule | None:
+        """If it is any other shape arithmetic: `fold` on elements, which keeps them free.
+
+        It takes what `lower` takes, and is asked only about small tensors without quantization.
+        """
+        return None
 
     def before_transpose(self, order: Order) -> Operator | None:
         """If it commutes with a transpose of all its tensors: what does the same to their sources."""

@@ -8,12 +8,14 @@ from dataclasses import dataclass
 import numpy as np
 
 from clbackend.errors import ShapeError
+from clbackend.ir.free_elements import Elements, SizeRule, deferred
 from clbackend.ir.values import FLOAT32, FLOAT64, INT32, INT64, Array, TensorType, Value, ceil_div
 from clbackend.kernels.serial import Serial
 from clbackend.kernels.work import Fault, Work, launch
 from clbackend.ops.helpers.checks import require_dtype, require_same_dtype
 from clbackend.ops.helpers.moving import is_worth_folding, require_single
 from clbackend.ops.operator import Operator
+from clbackend.storable import storable
 
 _NO_PROGRESS = "range: delta must not be 0, and must lead from the start toward the limit"
 
@@ -29,6 +31,14 @@ def integer_length(start: int, limit: int, delta: int) -> int:
     if not delta or (limit - start) * delta < 0:
         raise ShapeError(_NO_PROGRESS)
     return ceil_div(limit - start, delta) if delta > 0 else ceil_div(start - limit, -delta)
+
+
+@storable
+def _float_length(is_precise: bool, *bounds: Array) -> int:
+    """-1 where it makes no progress."""
+    start, limit, delta = (bound.astype(FLOAT64 if is_precise else FLOAT32).ravel()[0] for bound in bounds)
+    steps = (limit - start) / delta
+    return int(min(float(np.ceil(steps)), 2**31 - 1)) if delta and steps >= 0 else -1
 
 
 @dataclass(frozen=True)
@@ -49,12 +59,17 @@ class RangeLength(Operator):
         yield launch("counted/range_length", 1, reads=reads, writes=writes, is_precise=self.is_precise)
 
     def fold(self, y: Value, start: Value, limit: Value, delta: Value) -> Array:
-        dtype = FLOAT64 if self.is_precise else FLOAT32
-        first, end, step = (it.data.astype(dtype).ravel()[0] for it in (start, limit, delta))
-        steps = (end - first) / step
-        if not steps >= 0 or not delta.data.all():
+        if (count := _float_length(self.is_precise, start.data, limit.data, delta.data)) < 0:
             raise ShapeError(_NO_PROGRESS)
-        return np.array(min(float(np.ceil(steps)), 2**31 - 1), INT32)
+        return np.array(count, INT32)
+
+    def size_rule(self, y: Value, start: Value, limit: Value, delta: Value) -> SizeRule:
+        def rule(*bounds: Elements) -> Elements | None:
+            dtypes = FLOAT32, FLOAT32, FLOAT32, INT32
+            count = deferred(_float_length, self.is_precise, dtypes, *(bound[0] for bound in bounds))
+            return [count] if count >= 0 else None
+
+        return rule
 
 
 @dataclass(frozen=True)

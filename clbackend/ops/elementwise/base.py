@@ -9,6 +9,7 @@ from typing import Any, ClassVar
 
 import numpy as np
 
+from clbackend.ir.free_elements import Elements, SizeRule
 from clbackend.ir.quant import Quant
 from clbackend.ir.values import (
     BFLOAT16,
@@ -39,6 +40,7 @@ from clbackend.kernels.work import Work
 from clbackend.ops.elementwise.conversion import as_type
 from clbackend.ops.elementwise.domain import Forbidden
 from clbackend.ops.elementwise.functions import FUNCTIONS
+from clbackend.ops.elementwise.size_rules import element_rule, function_rule
 from clbackend.ops.elementwise.small_floats import SMALL_FLOATS
 from clbackend.ops.helpers import checks
 from clbackend.ops.helpers.requantize import ACTIVATIONS, check_activation, finite_bounds, integer_bounds
@@ -191,6 +193,19 @@ class Arithmetic(Elementwise):
             return None
         result, bounds = on_host(*(it.data for it in inputs)), self._plain_bounds(y)
         return np.asarray(result if bounds is None else np.clip(result, *bounds))
+
+    def size_rule(self, y: Value, *inputs: Value) -> SizeRule | None:
+        rule, bounds = function_rule(self.function, y, inputs), self._plain_bounds(y.type)
+        if rule is None or bounds is None:
+            return rule
+        low, high = bounds.tolist()
+        raised, lowered = (element_rule(name, y.dtype, y.dtype, y.dtype) for name in ("maximum", "minimum"))
+
+        def clamped(*operands: Elements) -> Elements | None:
+            results = rule(*operands)
+            return results and [lowered(raised(result, low), high) for result in results]
+
+        return clamped
 
     def _plain_bounds(self, y: TensorType) -> Array | None:
         if y.dtype == FLOAT32 and self.stays_finite:

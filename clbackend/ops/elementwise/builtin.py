@@ -10,6 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from clbackend.errors import ShapeError
+from clbackend.ir.free_elements import SizeRule
 from clbackend.ir.quant import Quant
 from clbackend.ir.sizes import known_among
 from clbackend.ir.values import BOOL, FLOAT32, FLOAT64, INT16, INT32, Array, DType, TensorType, Value
@@ -81,6 +82,10 @@ class _Select(Pointwise):
             condition = column
         yield from super().lower(y, condition, a, b)
 
+    def size_rule(self, y: Value, *inputs: Value) -> SizeRule | None:
+        condition, a, b = inputs
+        return super().size_rule(y, Value(_upright(condition.type, y.type)), a, b)
+
     def evaluate(self, y: TensorType, *inputs: Value) -> Array | None:
         condition, a, b = inputs
         column = condition.data.reshape(_upright(condition.type, y).shape)
@@ -110,6 +115,9 @@ class _AddN(Pointwise):
 
     def expression(self, y: TensorType, *inputs: Expression) -> Expression:
         return reduce(partial(combined, "add"), inputs)
+
+    def size_rule(self, y: Value, *inputs: Value) -> SizeRule | None:
+        return None if y.dtype == FLOAT32 else lambda *terms: list(map(sum, zip(*terms, strict=True)))
 
     def evaluate(self, y: TensorType, *inputs: Value) -> Array:
         return np.asarray(reduce(np.add, (it.data for it in inputs)))

@@ -4,14 +4,12 @@ from __future__ import annotations
 
 from dataclasses import dataclass, replace
 
-import numpy as np
-
-from clbackend.ir.dtypes import integer_range, kind_of, widened
-from clbackend.ir.values import FLOAT32, Array, DType, TensorType, Value
+from clbackend.ir.free_elements import MOST_DEFERRED, SizeRule, deferred
+from clbackend.ir.values import BOOL, Array, DType, TensorType, Value
 from clbackend.kernels.expression import Expression
 from clbackend.ops.elementwise.base import CONVERTIBLE, Elementwise
-from clbackend.ops.elementwise.conversion import as_type
-from clbackend.ops.elementwise.small_floats import SMALL_FLOATS
+from clbackend.ops.elementwise.conversion import as_type, cast_on_host
+from clbackend.ops.elementwise.of_sizes import is_unequal
 from clbackend.ops.helpers.checks import require_dtype
 
 
@@ -31,12 +29,13 @@ class Cast(Elementwise):
         return as_type(x, y.dtype)
 
     def evaluate(self, y: TensorType, x: Value) -> Array | None:
-        if x.dtype == y.dtype:
-            return x.data
-        stored = widened(x.data).real
-        if stored.dtype.kind != "f" or kind_of(y.dtype) not in "iu":
-            return stored.astype(FLOAT32) if y.dtype in SMALL_FLOATS else stored
-        reals, (least, greatest) = stored.astype(np.float64), integer_range(y.dtype)
-        fits = reals < greatest
-        whole = np.maximum(np.where(fits, reals, 0), least).astype(f"{kind_of(y.dtype)}8")
-        return np.where(fits, whole, greatest)
+        return cast_on_host(y.dtype, x.data)
+
+    def size_rule(self, y: Value, x: Value) -> SizeRule | None:
+        if y.dtype == x.dtype or (y.dtype.kind == "i" and x.dtype.kind != "f"):
+            return lambda elements: elements
+        if y.size > MOST_DEFERRED:
+            return None
+        if (x.dtype.kind, y.dtype) == ("i", BOOL):
+            return lambda sizes: [is_unequal(size, 0) for size in sizes]
+        return lambda elements: [deferred(cast_on_host, y.dtype, (x.dtype, y.dtype), it) for it in elements]

@@ -2,9 +2,13 @@
 
 from __future__ import annotations
 
-from clbackend.ir.values import BOOL, COMPLEX64, FLOAT32, FLOAT64, UINT64, DType
+import numpy as np
+
+from clbackend.ir.dtypes import integer_range, kind_of, widened
+from clbackend.ir.values import BOOL, COMPLEX64, FLOAT32, FLOAT64, UINT64, Array, DType
 from clbackend.kernels.expression import Expression, primitive
 from clbackend.ops.elementwise.small_floats import SMALL_FLOATS
+from clbackend.storable import storable
 
 
 def as_type(x: Expression, dtype: DType) -> Expression:
@@ -30,6 +34,20 @@ def as_type(x: Expression, dtype: DType) -> Expression:
     if dtype == FLOAT32:
         return primitive("basic.convert", FLOAT32, x, to="float")
     return primitive("floats.truncate" if x.dtype == FLOAT32 else "integer.narrow", dtype, x, element=dtype)
+
+
+@storable
+def cast_on_host(dtype: DType, x: Array) -> Array:
+    """`as_type`, but for a last `astype`."""
+    if x.dtype == dtype:
+        return x
+    stored = widened(x).real
+    if stored.dtype.kind != "f" or kind_of(dtype) not in "iu":
+        return stored.astype(FLOAT32) if dtype in SMALL_FLOATS else stored
+    reals, (least, greatest) = stored.astype(np.float64), integer_range(dtype)
+    fits = reals < greatest
+    whole = np.maximum(np.where(fits, reals, 0), least).astype(f"{kind_of(dtype)}8")
+    return np.where(fits, whole, greatest)
 
 
 def complex_parts(x: Expression) -> list[Expression]:

@@ -5,14 +5,17 @@ Where formats disagree, as on the maximum of a NaN, each meaning has a row, and 
 
 from __future__ import annotations
 
+import operator
 from collections.abc import Callable
 from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from clbackend.ir.sizes import larger, smaller
 from clbackend.ir.values import BOOL, FLOAT32, FLOAT64, INT64, UINT32, UINT64, Array, Value
 from clbackend.kernels.expression import Expression, Scalar, primitive
+from clbackend.ops.elementwise import of_sizes
 from clbackend.ops.elementwise.domain import Forbidden, negative_exponents, zero_divisors
 from clbackend.ops.elementwise.rounded import quotient, square_root
 
@@ -22,6 +25,7 @@ class Function(NamedTuple):
     operands: int
     build: Callable[..., Expression]
     on_host: Callable[..., Any] | None = None  # Where NumPy gives the reference's numbers, else None.
+    on_sizes: Callable[..., int] | None = None  # For free integers, where it keeps more of their form.
     gives_bool: bool = False
     forbidden: Callable[[str, Value], Forbidden] | None = None  # Of a second operand that holds integers.
 
@@ -64,8 +68,8 @@ def _compared(symbol: str, a: Expression, b: Expression) -> Expression:
     return primitive("logic.compare", BOOL, _ordered(a), _ordered(b), symbol=symbol)
 
 
-def _comparison(symbol: str, on_host: Callable[..., Any]) -> Function:
-    return Function("fiub", 2, partial(_compared, symbol), on_host, gives_bool=True)
+def _comparison(symbol: str, on_host: Callable[..., Any], on_sizes: Callable[..., int]) -> Function:
+    return Function("fiub", 2, partial(_compared, symbol), on_host, on_sizes, gives_bool=True)
 
 
 def _chosen(condition: Expression, a: Expression, b: Expression) -> Expression:
@@ -110,8 +114,10 @@ def _leaky(x: Expression, slope: Expression) -> Expression:
     return primitive("logic.if_less", FLOAT32, x, 0.0, combined("multiply", x, slope), x)
 
 
-def _division(kinds: str, build: Callable[..., Expression], on_host: Callable[..., Any]) -> Function:
-    return Function(kinds, 2, build, on_host, forbidden=zero_divisors)
+def _division(
+    kinds: str, build: Callable[..., Expression], on_host: Callable[..., Any], on_sizes: Callable[..., int]
+) -> Function:
+    return Function(kinds, 2, build, on_host, on_sizes, forbidden=zero_divisors)
 
 
 def _divided(result: str, a: Expression, b: Expression) -> Expression:
@@ -169,34 +175,36 @@ def _clamped_shift(x: Array, count: Array) -> Any:
 _NUMBERS, _ALL = "fiu", "fiub"
 _BUILT_IN = "acos acosh asin asinh atan atanh cosh exp expm1 log log1p sinh"
 FUNCTIONS: dict[str, Function] = {
-    "identity": Function(_ALL, 1, lambda x: x, lambda x: x),
-    "add": Function(_NUMBERS, 2, partial(combined, "add"), np.add),
-    "sub": Function(_NUMBERS, 2, partial(combined, "subtract"), np.subtract),
-    "mul": Function(_NUMBERS, 2, partial(combined, "multiply"), np.multiply),
+    "identity": Function(_ALL, 1, lambda x: x, lambda x: x, lambda x: x),
+    "add": Function(_NUMBERS, 2, partial(combined, "add"), np.add, operator.add),
+    "sub": Function(_NUMBERS, 2, partial(combined, "subtract"), np.subtract, operator.sub),
+    "mul": Function(_NUMBERS, 2, partial(combined, "multiply"), np.multiply, operator.mul),
     "square": Function(_NUMBERS, 1, _square, np.square),
     "squared_difference": Function(
         _NUMBERS, 2, lambda a, b: _square(combined("subtract", a, b)), lambda a, b: np.square(a - b)
     ),
-    "div": _division(_NUMBERS, partial(_divided, "truncated"), _truncated_quotient),
-    "rest": _division(_NUMBERS, partial(_divided, "rest"), np.fmod),
-    "floor_div": _division("fi", _floor_div, _floored_quotient),
-    "floor_mod": _division(_NUMBERS, _floor_mod, np.mod),
-    "floor_rest": _division(_NUMBERS, _floor_rest, np.mod),
+    "div": _division(
+        _NUMBERS, partial(_divided, "truncated"), _truncated_quotient, of_sizes.truncated_quotient
+    ),
+    "rest": _division(_NUMBERS, partial(_divided, "rest"), np.fmod, of_sizes.rest),
+    "floor_div": _division("fi", _floor_div, _floored_quotient, operator.floordiv),
+    "floor_mod": _division(_NUMBERS, _floor_mod, np.mod, operator.mod),
+    "floor_rest": _division(_NUMBERS, _floor_rest, np.mod, operator.mod),
     "pow": Function("fi", 2, _power, _float_power),  # An integer's negative power is truncated.
     "checked_pow": Function("fi", 2, _power, np.power, forbidden=negative_exponents),
-    "neg": Function("fi", 1, _negated, np.negative),
-    "magnitude": Function(_NUMBERS, 1, _magnitude, np.abs),
+    "neg": Function("fi", 1, _negated, np.negative, operator.neg),
+    "magnitude": Function(_NUMBERS, 1, _magnitude, np.abs, abs),
     "sign": Function("fi", 1, partial(_in_own_type, "signs.sign"), np.sign),
     # Where either operand is NaN, these give NaN, the first operand and the second.
-    "maximum": Function(_ALL, 2, partial(_extreme_or_nan, "maximum"), np.maximum),
-    "minimum": Function(_ALL, 2, partial(_extreme_or_nan, "minimum"), np.minimum),
+    "maximum": Function(_ALL, 2, partial(_extreme_or_nan, "maximum"), np.maximum, larger),
+    "minimum": Function(_ALL, 2, partial(_extreme_or_nan, "minimum"), np.minimum, smaller),
     "maximum_or_first": Function(_ALL, 2, partial(_extreme_or_first, "maximum")),
     "minimum_or_first": Function(_ALL, 2, partial(_extreme_or_first, "minimum")),
     "maximum_or_second": Function(
-        _ALL, 2, partial(_extreme_or_second, "maximum"), lambda a, b: np.where(a > b, a, b)
+        _ALL, 2, partial(_extreme_or_second, "maximum"), lambda a, b: np.where(a > b, a, b), larger
     ),
     "minimum_or_second": Function(
-        _ALL, 2, partial(_extreme_or_second, "minimum"), lambda a, b: np.where(a < b, a, b)
+        _ALL, 2, partial(_extreme_or_second, "minimum"), lambda a, b: np.where(a < b, a, b), smaller
     ),
     "floor": Function("f", 1, partial(_called, "floor"), np.floor),
     "ceil": Function("f", 1, partial(_called, "ceil"), np.ceil),
@@ -217,15 +225,17 @@ FUNCTIONS: dict[str, Function] = {
     "elu": Function("f", 1, _of_floats("signs.elu")),
     "hard_swish": Function("f", 1, _of_floats("floats.hard_swish")),
     "leaky": Function("f", 2, _leaky),
-    "is_equal": _comparison("==", np.equal),
-    "is_unequal": _comparison("!=", np.not_equal),
-    "is_less": _comparison("<", np.less),
-    "is_at_most": _comparison("<=", np.less_equal),
-    "is_greater": _comparison(">", np.greater),
-    "is_at_least": _comparison(">=", np.greater_equal),
-    "both": Function("b", 2, partial(_joined, "&"), np.logical_and),
-    "either": Function("b", 2, partial(_joined, "|"), np.logical_or),
-    "not": Function("b", 1, lambda x: primitive("logic.compare", BOOL, x, 0, symbol="=="), np.logical_not),
+    "is_equal": _comparison("==", np.equal, lambda a, b: 1 - of_sizes.is_unequal(a, b)),
+    "is_unequal": _comparison("!=", np.not_equal, of_sizes.is_unequal),
+    "is_less": _comparison("<", np.less, of_sizes.is_less),
+    "is_at_most": _comparison("<=", np.less_equal, lambda a, b: of_sizes.is_less(a, b + 1)),
+    "is_greater": _comparison(">", np.greater, lambda a, b: of_sizes.is_less(b, a)),
+    "is_at_least": _comparison(">=", np.greater_equal, lambda a, b: of_sizes.is_less(b, a + 1)),
+    "both": Function("b", 2, partial(_joined, "&"), np.logical_and, operator.mul),
+    "either": Function("b", 2, partial(_joined, "|"), np.logical_or, larger),
+    "not": Function(
+        "b", 1, lambda x: primitive("logic.compare", BOOL, x, 0, symbol="=="), np.logical_not, lambda x: 1 - x
+    ),
     "bitwise_and": Function("iu", 2, partial(_joined, "&"), np.bitwise_and),
     "bitwise_or": Function("iu", 2, partial(_joined, "|"), np.bitwise_or),
     "bitwise_xor": Function("iu", 2, partial(_joined, "^"), np.bitwise_xor),
@@ -233,5 +243,5 @@ FUNCTIONS: dict[str, Function] = {
     "shift_left": Function("iu", 2, partial(_in_own_type, "bits.shifted", symbol="<<")),
     "shift_right": Function("iu", 2, partial(_in_own_type, "bits.shifted", symbol=">>")),
     "clamped_shift_right": Function("i", 2, partial(_in_own_type, "bits.shift_right"), _clamped_shift),
-    "choose": Function(_ALL, 3, _chosen, np.where),  # The condition comes first.
+    "choose": Function(_ALL, 3, _chosen, np.where, of_sizes.chosen),  # The condition comes first.
 }

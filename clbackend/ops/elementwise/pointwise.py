@@ -9,12 +9,14 @@ from typing import Literal
 import numpy as np
 
 from clbackend.errors import QuantizationError
+from clbackend.ir.free_elements import SizeRule
 from clbackend.ir.quant import Quant
 from clbackend.ir.values import BOOL, FLOAT32, INT32, INT64, Array, DType, TensorType, Value
 from clbackend.kernels.expression import Expression, Scalar
 from clbackend.ops.elementwise.base import COMPUTABLE, CONVERTIBLE, HALVES, Elementwise
 from clbackend.ops.elementwise.domain import Forbidden
 from clbackend.ops.elementwise.functions import FUNCTIONS
+from clbackend.ops.elementwise.size_rules import function_rule
 from clbackend.ops.helpers.checks import per_tensor, require_dtype, require_same_dtype
 
 # What becomes of the operands' quantization. Where it must be alike, the result has it too.
@@ -59,6 +61,9 @@ class Pointwise(Elementwise):
         on_host = FUNCTIONS[self.function].on_host
         result = on_host and on_host(*(it.data for it in inputs))
         return None if result is None else np.asarray(result)
+
+    def size_rule(self, y: Value, *inputs: Value) -> SizeRule | None:
+        return function_rule(self.function, y, inputs)
 
     def forbidden(self, *inputs: Value) -> Forbidden | None:
         forbidden = FUNCTIONS[self.function].forbidden

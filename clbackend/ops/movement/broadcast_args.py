@@ -6,6 +6,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from clbackend.ir.free_elements import SizeRule
 from clbackend.ir.sizes import larger
 from clbackend.ir.values import INT32, INT64, Array, Shape, TensorType, Value
 from clbackend.kernels.work import Fault, Work, launch
@@ -35,6 +36,9 @@ class BroadcastArgs(Operator):
 
     def fold(self, y: Value, a: Value, b: Value) -> Array:
         return np.array(self.of_shapes(tuple(a.data.tolist()), tuple(b.data.tolist())), y.dtype)
+
+    def size_rule(self, y: Value, a: Value, b: Value) -> SizeRule:
+        return lambda *shapes: self.of_shapes(*map(tuple, shapes))
 
     def of_shapes(self, *shapes: Shape) -> Shape:
         return broadcast_shape(self.name, *(TensorType(it, INT32) for it in shapes))

@@ -10,12 +10,14 @@ from typing import Any
 
 import numpy as np
 
+from clbackend.ir.free_elements import MOST_DEFERRED, SizeRule, deferred
 from clbackend.ir.sizes import fixed
-from clbackend.ir.values import FLOAT64, Array, Shape, TensorType, Value
+from clbackend.ir.values import FLOAT64, INT64, Array, Shape, TensorType, Value
 from clbackend.kernels.copy import View
 from clbackend.kernels.work import Work, tabulated
 from clbackend.ops.helpers.moving import copy_into
 from clbackend.ops.operator import Operator
+from clbackend.storable import storable
 
 # A name in `FUNCTIONS` and its operands' formulas, or one of the forms that `_evaluated` matches.
 Formula = tuple[Any, ...]
@@ -65,9 +67,16 @@ def _evaluated(formula: Formula, sizes: Sequence[int]) -> Any:
     return FUNCTIONS[formula[0]](*(_evaluated(it, sizes) for it in formula[1:]))
 
 
+@storable
 def _entries(formula: Formula, *sizes: int) -> Array:
     with np.errstate(all="ignore"):
         return np.array(_evaluated(formula, sizes), order="C")
+
+
+@storable
+def _entry(place: tuple[Formula, int], *sizes: Array) -> Any:
+    formula, position = place
+    return _entries(formula, *map(int, sizes)).ravel()[position]
 
 
 @dataclass(frozen=True)
@@ -84,6 +93,12 @@ class DoubleTable(Operator):
 
     def lower(self, y: Value) -> Iterator[Work]:
         yield copy_into(y, View.of(tabulated(self.type, partial(_entries, self.formula), *self.sizes)))
+
+    def size_rule(self, y: Value) -> SizeRule | None:
+        dtypes = *(INT64 for _ in self.sizes), y.dtype
+        if y.size > MOST_DEFERRED:
+            return None
+        return lambda: [deferred(_entry, (self.formula, at), dtypes, *self.sizes) for at in range(y.size)]
 
     def fold(self, y: Value) -> Array:
         return _entries(self.formula, *fixed(self.sizes))

@@ -38,6 +38,8 @@ class _Gathering(Operator):
 @dataclass(frozen=True)
 class Gather(_Gathering):
     name = "gather"
+    only_moves = True
+    index_input = 1
     axis: int = 0
     batch_dims: int = 0
 

@@ -39,6 +39,10 @@ class Concatenation(Operator):
     activation: str | None = None
     out_quant: Quant | None = None  # None keeps the inputs'. Only uint8 inputs may differ from it.
 
+    @property
+    def only_moves(self) -> bool:
+        return self.activation is None
+
     def configure(self, *parts: TensorType) -> TensorType:
         _check_parts(self.name, parts)
         check_activation(self.name, self.activation)
@@ -105,6 +109,7 @@ def _rescaling(source: Quant, target: Quant) -> Array:
 @dataclass(frozen=True)
 class Pack(Operator):
     name = "pack"
+    only_moves = True
     axis: int = 0
 
     def configure(self, *parts: TensorType) -> TensorType:

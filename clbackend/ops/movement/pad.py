@@ -42,6 +42,7 @@ class Pad(Operator):
     """Pads with the one element of `value`, or else with the zero point."""
 
     name = "pad"
+    only_moves = True
     free_options = ("paddings",)
     paddings: Paddings
 
@@ -76,6 +77,7 @@ class Pad(Operator):
 @dataclass(frozen=True)
 class MirrorPad(Operator):
     name = "mirror_pad"
+    only_moves = True
     free_options = ("paddings",)
     paddings: Paddings
     mode: str = "reflect"

@@ -22,6 +22,8 @@ from clbackend.ops.operator import Operator
 
 
 class _Repeat(Operator):
+    only_moves = True
+
     def fold(self, y: Value, x: Value) -> Array | tuple[Array, ...] | None:
         return super().fold(y, x) if is_worth_folding(y, x) else None
 

@@ -10,6 +10,7 @@ import numpy as np
 
 from clbackend.arguments import axis_index
 from clbackend.errors import ShapeError
+from clbackend.ir.free_elements import SizeRule
 from clbackend.ir.sizes import is_free
 from clbackend.ir.values import INT32, INT64, MAX_RANK, Array, DType, Shape, TensorType, Value
 from clbackend.kernels.copy import View
@@ -21,6 +22,7 @@ from clbackend.storable import storable
 
 
 class _Relabel(Operator):
+    only_moves = True
     takes_scores = True
 
     def lower(self, y: Value, x: Value) -> Iterator[Work]:
@@ -102,6 +104,9 @@ class ShapeOf(Operator):
 
     def fold(self, y: Value, *_: Value) -> Array | None:
         return None if any(map(is_free, self.lengths)) else np.array(self.lengths, self.dtype)
+
+    def size_rule(self, y: Value, *_: Value) -> SizeRule:
+        return lambda *_: self.lengths
 
     def lower(self, y: Value, *_: Value) -> Iterator[Work]:
         yield copy_into(y, View.of(tabulated(y.type, _as_array, self.dtype, *self.lengths)))

@@ -17,6 +17,7 @@ from clbackend.ops.operator import Operator, Order
 @dataclass(frozen=True)
 class Slice(Operator):
     name = "slice"
+    only_moves = True
     free_options = ("begin", "size")
     begin: Shape
     size: Shape  # -1 takes the rest of the axis.
@@ -48,6 +49,7 @@ class StridedSlice(Operator):
     """NumPy's basic indexing. Bit i of each mask speaks of entry i of `begin`, `end` and `strides`."""
 
     name = "strided_slice"
+    only_moves = True
     free_options = ("begin", "end")
     begin: Shape
     end: Shape
@@ -117,6 +119,7 @@ class StridedSlice(Operator):
 @dataclass(frozen=True)
 class Reverse(Operator):
     name = "reverse_v2"
+    only_moves = True
     axes: tuple[int, ...]
 
     def configure(self, x: TensorType) -> TensorType:

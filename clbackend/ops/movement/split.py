@@ -18,6 +18,7 @@ from clbackend.ops.operator import Operator, Order
 class _Cut(Operator):
     """Cuts a tensor into consecutive parts along one axis."""
 
+    only_moves = True
     axis: int
 
     def _length(self, x: TensorType) -> int:

@@ -25,6 +25,7 @@ from clbackend.ops.operator import Operator
 
 class ZerosLike(Operator):
     name = "zeros_like"
+    only_moves = True
 
     def configure(self, x: TensorType) -> TensorType:
         return TensorType(x.shape, x.dtype, None, x.layout)

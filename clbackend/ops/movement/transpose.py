@@ -17,6 +17,7 @@ from clbackend.ops.operator import Operator
 @dataclass(frozen=True)
 class Transpose(Operator):
     name = "transpose"
+    only_moves = True
     perm: tuple[int, ...] | None = None
 
     def axes(self, rank: int) -> tuple[int, ...]:

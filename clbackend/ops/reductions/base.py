@@ -4,13 +4,17 @@ from __future__ import annotations
 
 import math
 from abc import abstractmethod
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from typing import ClassVar
+from functools import partial, reduce
+from typing import Any, ClassVar
+
+import numpy as np
 
 from clbackend import arguments
+from clbackend.ir.free_elements import Elements, SizeRule
 from clbackend.ir.quant import Quant
-from clbackend.ir.sizes import known_equal
+from clbackend.ir.sizes import known_equal, larger, smaller
 from clbackend.ir.values import BOOL, FLOAT32, INT32, INT64, Array, DType, TensorType, Value
 from clbackend.kernels.copy import Copy, View, fill
 from clbackend.kernels.expression import Expression
@@ -19,6 +23,14 @@ from clbackend.kernels.reduction import Reduce
 from clbackend.kernels.work import Number, Work
 from clbackend.ops.helpers.checks import QUANTIZED, per_tensor, require_dtype
 from clbackend.ops.operator import Operator
+
+_ON_HOST: dict[str, Callable[..., Any]] = {"sum": np.sum, "product": np.prod, "max": np.max, "min": np.min}
+OF_SIZES: dict[str, Callable[[Elements], int]] = {
+    "sum": sum,
+    "product": math.prod,
+    "max": partial(reduce, larger),
+    "min": partial(reduce, smaller),
+}
 
 
 @dataclass(frozen=True)
@@ -45,6 +57,7 @@ class Reduction(Operator):
     """`axes` may repeat and count from the back. None is every axis."""
 
     dtypes: ClassVar[tuple[DType, ...]] = (FLOAT32, *QUANTIZED, INT32, INT64, BOOL)
+    operation: ClassVar[str]
     axes: tuple[int, ...] | None
     keep_dims: bool = False
     out_quant: Quant | None = None
@@ -60,9 +73,9 @@ class Reduction(Operator):
     @abstractmethod
     def reduce(self, y: Value, source: Folded) -> Work: ...
 
-    @abstractmethod
     def on_host(self, integers: Array, axes: tuple[int, ...]) -> Array:
         """The reduction of plain integers, for shape arithmetic."""
+        return np.asarray(_ON_HOST[self.operation](integers, axes))
 
     def configure(self, x: TensorType) -> TensorType:
         require_dtype(self.name, "the input", x, self.dtypes)
@@ -94,6 +107,11 @@ class Reduction(Operator):
         if not x.is_constant or not x.size or x.dtype not in (INT32, INT64, BOOL):
             return None
         return self.on_host(x.data, self._axes(len(x.shape))).astype(y.dtype).reshape(y.shape)
+
+    def size_rule(self, y: Value, x: Value) -> SizeRule | None:
+        if self.operation not in OF_SIZES or x.dtype.kind != "i" or y.size != 1 or not x.size:
+            return None
+        return lambda sizes: [OF_SIZES[self.operation](sizes)]
 
     def _axes(self, rank: int) -> tuple[int, ...]:
         # The reference ignores the axes of a scalar.

@@ -9,6 +9,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from clbackend.arguments import axis_index
+from clbackend.ir.free_elements import SizeRule
 from clbackend.ir.values import FLOAT32, INT32, INT64, Array, TensorType, Value
 from clbackend.kernels.ordered.scan import Scan
 from clbackend.kernels.work import Work
@@ -35,6 +36,11 @@ class Cumsum(Operator):
 
     def fold(self, y: Value, x: Value) -> Array:
         return self.on_host(x.data)
+
+    def size_rule(self, y: Value, x: Value) -> SizeRule | None:
+        if y.dtype == FLOAT32:
+            return None
+        return lambda terms: self.on_host(np.fromiter(terms, object).reshape(y.shape)).ravel().tolist()
 
     def on_host(self, x: Array) -> Array:
         """The elements may be objects, such as free sizes."""

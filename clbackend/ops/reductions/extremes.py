@@ -4,14 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import ClassVar
 
 import numpy as np
 
 from clbackend import arguments
 from clbackend.errors import QuantizationError, ShapeError
 from clbackend.ir.quant import Quant
-from clbackend.ir.values import BOOL, FLOAT32, INT32, INT64, Array, DType, TensorType, Value
+from clbackend.ir.values import BOOL, FLOAT32, INT32, INT64, DType, TensorType, Value
 from clbackend.kernels.expression import Expression, Result, primitive
 from clbackend.kernels.work import Number, Work
 from clbackend.ops.helpers.checks import QUANTIZED, per_tensor, require_dtype
@@ -20,8 +19,6 @@ from clbackend.ops.reductions.base import Folded, Reduction
 
 
 class Extreme(Reduction):
-    operation: ClassVar[str]
-
     def result_quant(self, x: TensorType) -> Quant | None:
         if x.dtype in QUANTIZED and self.out_quant not in (None, x.quant):
             raise QuantizationError(
@@ -37,9 +34,6 @@ class Extreme(Reduction):
 
     def reduce(self, y: Value, source: Folded) -> Work:
         return source.reduce(y, self.operation, Result(y.dtype))
-
-    def on_host(self, integers: Array, axes: tuple[int, ...]) -> Array:
-        return np.asarray(integers.max(axes) if self.operation == "max" else integers.min(axes))
 
 
 class ReduceMax(Extreme):

@@ -8,7 +8,7 @@ from typing import ClassVar
 
 import numpy as np
 
-from clbackend.ir.values import FLOAT32, INT32, INT64, Array, DType, TensorType, Value
+from clbackend.ir.values import FLOAT32, INT32, INT64, DType, TensorType, Value
 from clbackend.kernels.expression import Result
 from clbackend.kernels.work import Number, Work
 from clbackend.ops.operator import Operator, Order
@@ -20,7 +20,7 @@ _NAMES = {"sum": "sum", "product": "reduce_prod", "max": "reduce_max", "min": "r
 @dataclass(frozen=True, kw_only=True)
 class PlainReduction(Reduction):
     dtypes: ClassVar[tuple[DType, ...]] = (FLOAT32, INT32, INT64)
-    operation: str
+    operation: str  # type: ignore[misc]
 
     @property
     def name(self) -> str:
@@ -42,6 +42,3 @@ class PlainReduction(Reduction):
     def reduce(self, y: Value, source: Folded) -> Work:
         task = source.reduce(y, self.operation, Result(y.dtype))
         return replace(task, reducer=replace(task.reducer, keeps_infinity=task.reducer.is_idempotent))
-
-    def on_host(self, integers: Array, axes: tuple[int, ...]) -> Array:
-        return np.asarray(getattr(integers, self.operation.removesuffix("uct"))(axes))

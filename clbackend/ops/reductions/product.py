@@ -7,7 +7,7 @@ import numpy as np
 from clbackend.errors import QuantizationError
 from clbackend.fixedpoint import quantize_multiplier, round_half_away
 from clbackend.ir.quant import Quant
-from clbackend.ir.values import BOOL, INT32, Array, TensorType, Value
+from clbackend.ir.values import BOOL, INT32, TensorType, Value
 from clbackend.kernels.expression import Expression, Result, flatten, primitive
 from clbackend.kernels.work import Number, Work, launch
 from clbackend.ops.elementwise.base import scale_of
@@ -23,6 +23,7 @@ class ReduceProd(Reduction):
     """Integers without quantization wrap."""
 
     name = "reduce_prod"
+    operation = "product"
 
     def result_quant(self, x: TensorType) -> Quant | None:
         return (
@@ -43,9 +44,6 @@ class ReduceProd(Reduction):
                 return self._quantized(y, source)
             product = primitive("integer.narrow", y.dtype, Result(INT32), element=y.dtype)
         return source.reduce(y, "min" if y.dtype == BOOL else "product", product)
-
-    def on_host(self, integers: Array, axes: tuple[int, ...]) -> Array:
-        return np.asarray(integers.prod(axes))
 
     def _quantized(self, y: Value, source: Folded) -> Work:
         """Each factor is followed by an equal share of the rescaling, so their order decides the rounding."""

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from clbackend.errors import ShapeError
+from clbackend.ir.free_elements import Elements, SizeRule, as_array
 from clbackend.ir.values import FLOAT32, INT32, INT64, Array, DType, TensorType, Value
 from clbackend.kernels.copy import View, fill
 from clbackend.kernels.work import Work
@@ -16,6 +17,7 @@ from clbackend.ops.helpers.moving import copy_into, is_worth_folding
 from clbackend.ops.helpers.scattering import Placement
 from clbackend.ops.movement.gather import INDEX_TYPES
 from clbackend.ops.operator import Operator
+from clbackend.ops.reductions.base import OF_SIZES
 
 
 class LastId(Operator):
@@ -47,7 +49,8 @@ class SegmentReduction(Operator):
 
     @property
     def name(self) -> str:
-        return f"{'' if self.is_sorted else 'unsorted_'}segment_{self.operation[:4]}"
+        name = "segment_prod" if self.operation == "product" else f"segment_{self.operation}"
+        return name if self.is_sorted else f"unsorted_{name}"
 
     def configure(self, x: TensorType, ids: TensorType) -> TensorType:
         require_dtype(self.name, "the input", x, (FLOAT32, INT32, INT64))
@@ -68,6 +71,18 @@ class SegmentReduction(Operator):
         if not is_worth_folding(y, x):
             return None
         return self._placement(y, ids).on_host(self._of_nothing(y.dtype), x.data, self.operation)
+
+    def size_rule(self, y: Value, x: Value, ids: Value) -> SizeRule | None:
+        if self.operation not in ("sum", "product") or y.dtype == FLOAT32 or x.shape != ids.shape:
+            return None
+
+        def rule(sizes: Elements, numbers: Elements) -> Elements:
+            known = as_array(numbers, ids)
+            self.fold(y, Value.constant(np.zeros(x.shape, x.dtype)), Value.constant(known))  # Checks the ids.
+            members = (np.flatnonzero(known == segment).tolist() for segment in range(y.size))
+            return [OF_SIZES[self.operation]([sizes[at] for at in positions]) for positions in members]
+
+        return rule
 
     def _placement(self, y: Value, ids: Value) -> Placement:
         return Placement(

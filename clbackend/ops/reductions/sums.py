@@ -57,7 +57,7 @@ def _requantized_sum(y: Value, source: Folded, divisor: int) -> Work:
 
 
 class Sum(Reduction):
-    name = "sum"
+    name = operation = "sum"
 
     def result_quant(self, x: TensorType) -> Quant | None:
         return rescaled_quant(self.name, x, self.out_quant)
@@ -70,12 +70,9 @@ class Sum(Reduction):
             return _requantized_sum(y, source, 1)
         return source.reduce(y, "max" if y.dtype == BOOL else "sum", Result(y.dtype))
 
-    def on_host(self, integers: Array, axes: tuple[int, ...]) -> Array:
-        return np.asarray(integers.sum(axes))
-
 
 class Mean(Reduction):
-    name = "mean"
+    name = operation = "mean"
     dtypes = (FLOAT32, *QUANTIZED, INT32, INT64)
 
     def result_quant(self, x: TensorType) -> Quant | None:
