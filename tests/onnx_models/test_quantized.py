@@ -8,6 +8,7 @@ import pytest
 
 from clbackend.api.model import inspected_calls
 from clbackend.api.network import Network
+from clbackend.importers.onnx.operators import blockwise
 from clbackend.importers.reader import read_model
 from clbackend.kernels.products import Products
 from clbackend.verification import Verifier
@@ -135,6 +136,24 @@ def test_matmul_n_bits(context):
         graph.output(graph("MatMulNBits", x, *operands, domain="com.microsoft", **sizes))
     plan = graph.check([(5, depth)], [(77, depth)], context=context).plan()
     assert sum(step.kernel.startswith("blockwise") for step in plan) == len(forms)
+
+
+def test_large_weights_that_are_dequantized_for_floats_stay_integers(monkeypatch):
+    """Unless their scale changes from one step of the sum to the next, as the last one's does."""
+    monkeypatch.setattr(blockwise, "LARGE_WEIGHTS", 1)
+    graph = OnnxGraph()
+    x, rng = graph.input([1, 3, 64]), graph.rng
+    unsigned, signed = (random_array(rng, (64, 19), it) for it in (np.uint8, np.int8))
+    nibbles, zeros = (rng.integers(0, 16, (it, 19)).astype(ml_dtypes.uint4) for it in (64, 2))
+    for operands, attributes in (
+        ((graph("Transpose", unsigned.T), np.float32(0.01), np.uint8(130)), {}),
+        ((signed, graph.weights(19)), {}),
+        ((nibbles, graph.weights(2, 19), zeros), {"axis": 0, "block_size": 32}),
+        ((signed, graph.weights(64)), {"axis": 0}),
+    ):
+        graph.output(graph("MatMul", x, graph("DequantizeLinear", *operands, **attributes)))
+    plan = graph.check([(1, 3, 64)], context=context_for("cpu")).plan()
+    assert sum(step.kernel.startswith("blockwise") for step in plan) == 3
 
 
 def test_verify_has_a_reference_whose_sums_do_not_saturate():

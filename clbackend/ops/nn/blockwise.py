@@ -17,7 +17,7 @@ from clbackend.ops.helpers.requantize import activate
 from clbackend.ops.nn.fully_connected import FullyConnected
 from clbackend.ops.operator import Operator
 
-_LARGEST_BLOCK = 2**20  # Whose sum still fits an int32.
+LARGEST_BLOCK = 2**20  # Whose sum still fits an int32.
 
 
 @dataclass(frozen=True)
@@ -44,8 +44,8 @@ class BlockwiseFullyConnected(Operator):
             [INT4] if self.quantizes_input else [INT4, INT8],
         )
         assert weights.quant and weights.quant.block_size
-        if weights.quant.block_size > _LARGEST_BLOCK:
-            raise UnsupportedError(f"{self.name}: a block may hold at most {_LARGEST_BLOCK:,} weights")
+        if weights.quant.block_size > LARGEST_BLOCK:
+            raise UnsupportedError(f"{self.name}: a block may hold at most {LARGEST_BLOCK:,} weights")
         plain = FullyConnected(self.keep_num_dims, activation=self.activation)
         return plain.configure(x, TensorType(weights.shape, FLOAT32), bias)
 

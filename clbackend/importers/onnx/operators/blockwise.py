@@ -1,4 +1,4 @@
-"""Readers of ONNX Runtime's operators on weights that have a scale for each block."""
+"""Readers of operators on weights that have a scale for each block."""
 
 from __future__ import annotations
 
@@ -11,14 +11,32 @@ from clbackend.errors import ShapeError, UnsupportedError
 from clbackend.importers.onnx.node import OnnxNode, Reader
 from clbackend.importers.onnx.operators.indexed import from_start
 from clbackend.importers.onnx.operators.products import matmul
+from clbackend.importers.onnx.operators.quantized import dequantize
 from clbackend.importers.onnx.operators.slicing import padded
 from clbackend.ir.quant import Quant
-from clbackend.ir.values import FLOAT32, INT4, INT8, INT32, INT64, UINT8, Array, TensorType, Value, ceil_div
+from clbackend.ir.values import (
+    FLOAT32,
+    INT4,
+    INT8,
+    INT16,
+    INT32,
+    INT64,
+    UINT4,
+    UINT8,
+    Array,
+    DType,
+    TensorType,
+    Value,
+    ceil_div,
+)
+from clbackend.kernels.filtering import LARGE_WEIGHTS
 from clbackend.ops.movement.gather import Gather
-from clbackend.ops.nn.blockwise import BlockwiseFullyConnected, QuantizedBlockSums
+from clbackend.ops.nn.blockwise import LARGEST_BLOCK, BlockwiseFullyConnected, QuantizedBlockSums
 
 _ROWS_AT_ONCE = 1024  # That the host unpacks, which bounds its temporary arrays.
 _QUANTIZED_BLOCKS = (16, 32, 64, 128, 256)
+# The signed type that holds each, less what.
+_PACKED_AS = {INT8: (INT8, 0), UINT8: (INT8, 128), INT4: (INT4, 0), UINT4: (INT4, 8)}
 
 
 def _fields(stored: Array, bits: int) -> Array:
@@ -34,12 +52,40 @@ def _zero_points(node: OnnxNode, bits: int, filters: int, blocks: int) -> Array:
     return (_fields(rows, bits)[:, :blocks] if given.dtype == UINT8 else rows).astype(FLOAT32)
 
 
+def _signed(dtype: DType, steps: Array) -> Array:
+    """Bytes in two's complement, as an int8 or an int4."""
+    return steps.view(INT8) if dtype == INT8 else (steps & 15).view(INT4)
+
+
 def _centered(filters: int, bits: int, stored: Array) -> Iterator[Array]:
-    """Each less the usual zero point, as an int8, or as an int4 where that holds it."""
+    """Each less the usual zero point."""
     rows = stored.reshape(filters, -1)
     for start in range(0, filters, _ROWS_AT_ONCE):
-        signed = _fields(rows[start : start + _ROWS_AT_ONCE], bits) - np.uint8(2 ** (bits - 1))
-        yield signed.view(INT8) if bits == 8 else (signed & 15).view(INT4)
+        steps = _fields(rows[start : start + _ROWS_AT_ONCE], bits) - np.uint8(2 ** (bits - 1))
+        yield _signed(INT8 if bits == 8 else INT4, steps)
+
+
+def _product(
+    node: OnnxNode,
+    x: Value,
+    weights: Value,
+    offsets: Array,
+    bias: Value | None = None,
+    quantizes: bool = False,
+) -> Value:
+    """Each block of weights stands for its integers plus its entry in `offsets`, times its scale."""
+    product = BlockwiseFullyConnected(True, quantizes_input=False, quantizes_blocks=quantizes)
+    y = node.apply(product, x, weights, bias)
+    if not offsets.any():
+        return y
+    assert weights.quant and weights.quant.block_size
+    if quantizes:
+        sums = node.apply(QuantizedBlockSums(weights.quant.block_size), x)
+    else:
+        by_block = node.reshape(x, (*x.shape[:-1], offsets.shape[1], weights.quant.block_size))
+        sums = node.reshape(node.reduce("sum", by_block, [-1]), by_block.shape[:-1])
+    real_offsets = Value.constant(offsets * weights.quant.scale.astype(FLOAT32))
+    return node.compute("add", y, matmul(node, sums, real_offsets, adj_y=True))
 
 
 def _matmul_n_bits(node: OnnxNode) -> Value:
@@ -61,18 +107,48 @@ def _matmul_n_bits(node: OnnxNode) -> Value:
     weights = stored.derived(described, ("centered", filters, bits), partial(_centered, filters, bits))
     # ONNX Runtime's integer kernels take no others, and the file is judged by what those give.
     quantizes = node.option("accuracy_level") == 4 and size in _QUANTIZED_BLOCKS
-    product = BlockwiseFullyConnected(True, quantizes_input=False, quantizes_blocks=quantizes)
-    y = node.apply(product, x, weights, node.widened_optional(5))
-    if not (offsets := 2 ** (bits - 1) - zeros).any():
-        return y
-    if quantizes:
-        sums = node.apply(QuantizedBlockSums(size), x)
-    else:
-        by_block = node.reshape(x, (*x.shape[:-1], blocks, size))
-        sums = node.reshape(node.reduce("sum", by_block, [-1]), by_block.shape[:-1])
-    return node.compute(
-        "add", y, matmul(node, sums, Value.constant(offsets * scales.astype(FLOAT32)), adj_y=True)
-    )
+    return _product(node, x, weights, 2 ** (bits - 1) - zeros, node.widened_optional(5), quantizes)
+
+
+def _columns(dtype: DType, centre: int, stored: Array) -> Iterator[Array]:
+    for start in range(0, stored.shape[1], _ROWS_AT_ONCE):
+        steps = np.ascontiguousarray(stored[:, start : start + _ROWS_AT_ONCE].T).astype(INT16) - centre
+        yield _signed(dtype, steps.astype(UINT8))
+
+
+def _by_filter_and_block(node: OnnxNode, parameter: Value, filters: int, blocks: int) -> Array | None:
+    """A scale or a zero point of DequantizeLinear, unless it changes within those blocks."""
+    axis, numbers = node.axis(node.input(1), 1), parameter.data.astype(FLOAT32)
+    if node.option("block_size"):
+        return numbers.T if axis == 0 and numbers.shape == (blocks, filters) else None
+    is_by_filter = parameter.size == 1 or (axis == 1 and parameter.shape == (filters,))
+    return np.broadcast_to(numbers.reshape(-1, 1), (filters, 1)) if is_by_filter else None
+
+
+def _matmul_by_dequantized(node: OnnxNode) -> Value:
+    """Floats times a DequantizeLinear, whose inputs follow them. A large constant matrix stays integers."""
+    x, stored, zero = node.widened(0), node.input(1), node.optional(3)
+    is_matrix = all(it.is_constant for it in node.inputs[1:] if it) and len(stored.shape) == 2
+    if (
+        is_matrix
+        and stored.dtype in _PACKED_AS
+        and stored.size >= LARGE_WEIGHTS
+        and x.shape[-1:] == stored.shape[:1]
+    ):
+        (depth, filters), (dtype, centre) = stored.shape, _PACKED_AS[stored.dtype]
+        size = node.option("block_size") or depth
+        scales, zeros = (
+            _by_filter_and_block(node, it, filters, depth // size)
+            if it
+            else np.zeros((filters, depth // size), FLOAT32)
+            for it in (node.input(2), zero)
+        )
+        is_whole = 0 < size <= LARGEST_BLOCK and depth % size == size % 8 == 0
+        if is_whole and scales is not None and zeros is not None and np.isfinite(scales).all():
+            described = TensorType((filters, depth), dtype, Quant(scales, block_size=size))
+            weights = stored.derived(described, "columns", partial(_columns, dtype, centre))
+            return _product(node, x, weights, centre - zeros)
+    return matmul(node, x, dequantize(node, 1))
 
 
 def _unpacked(node: OnnxNode, stored: Value, bits: int) -> Value:
@@ -121,5 +197,6 @@ def _gather_block_quantized(node: OnnxNode) -> Value:
 
 READERS: dict[str, Reader] = {
     "com.microsoft.GatherBlockQuantized": _gather_block_quantized,
+    "MatMul by dequantized": _matmul_by_dequantized,
     "com.microsoft.MatMulNBits": _matmul_n_bits,
 }

@@ -63,12 +63,13 @@ def _quantize(node: OnnxNode) -> Value:
     return rounded(node, steps, zero and _spread(node, zero, x), node.out_dtype)
 
 
-def _dequantize(node: OnnxNode) -> Value:
-    x, zero = node.input(0), node.optional(2)
+def dequantize(node: OnnxNode, position: int = 0) -> Value:
+    """The integers at `position`, which their scale and zero point follow."""
+    x, zero = node.input(position), node.optional(position + 2)
     steps = node.cast(x, FLOAT32)
     if zero is not None and not (zero.is_constant and not any(zero.data.tobytes())):
         steps = node.compute("sub", steps, _spread(node, node.cast(zero, FLOAT32), x))
-    return node.compute("mul", steps, _spread(node, node.widened(1), x))
+    return node.compute("mul", steps, _spread(node, node.widened(position + 1), x))
 
 
 def _quantize_dynamically(node: OnnxNode) -> list[Value]:
@@ -187,7 +188,7 @@ def _dequantized_convolution(product: _Product, weights_axis: int, node: OnnxNod
 
 READERS: dict[str, Reader] = {
     "ConvInteger": lambda node: integer_sums(node, convolve, 0, (0, 2, 1, 3)),
-    "DequantizeLinear": _dequantize,
+    "DequantizeLinear": dequantize,
     "DynamicQuantizeLinear": _quantize_dynamically,
     "MatMulInteger": lambda node: integer_sums(node, matmul, -1, (0, 2, 1, 3)),
     "QLinearConv": linear_convolution,
