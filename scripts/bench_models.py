@@ -4,10 +4,8 @@
 from __future__ import annotations
 
 import argparse
-import compileall
 import os
 import statistics
-import subprocess
 import sys
 import tempfile
 import time
@@ -51,10 +49,6 @@ MODELS = (
 )
 BATCHED = ("mobilenet_v1_025_224_f32", "deeplabv3_mnv2_dm05_uint8", "deeplabv3_257_f32")
 _FONT = 'font-family="sans-serif" font-size="13"'
-FIRST_RESULT = (
-    "import sys, time, numpy, clbackend; model = clbackend.load(sys.argv[1]); "
-    "model(*(numpy.zeros(it.shape, it.dtype) for it in model.inputs)); print(time.time())"
-)
 
 
 def inputs_for(model: clb.Model, batch: int = 1) -> list[Any]:
@@ -79,18 +73,6 @@ def latencies(models: Iterable[tuple[str, bytes]], rounds: int) -> dict[str, flo
     means = [f"**{statistics.geometric_mean(it.values()):.2f}**" for it in ratios.values()]
     print_row("**geometric mean**", "", "", "", *means)
     return ratios["xnnpack"]
-
-
-def start_up(path: Path) -> None:
-    def seconds(cache: str) -> float:
-        start, environment = time.time(), os.environ | {"CLBACKEND_CACHE_DIR": cache}
-        command = [sys.executable, "-c", FIRST_RESULT, str(path)]
-        return float(subprocess.run(command, env=environment, check=True, capture_output=True).stdout) - start
-
-    compileall.compile_dir(Path(clb.__file__).parent, quiet=1)  # As installing a wheel does.
-    with tempfile.TemporaryDirectory() as cache:
-        cold, warm = seconds(cache), statistics.median(seconds(cache) for _ in range(5))
-    print_row(path.stem, f"{cold:.2f}", f"{warm:.2f}")
 
 
 def host_cost(path: Path, relays: bool) -> None:
@@ -184,9 +166,6 @@ def main() -> None:
             draw_chart(ratios, options.chart)
         if options.models or options.generated:
             return
-        print_header("new process to first result", "caches empty, s", "caches warm, s")
-        for path in paths(MODELS[:2]):
-            start_up(path)
         print_header("host cost", "steps", "commands", "µs of Python a step", "µs with the driver's share")
         for relays in dict.fromkeys((engine_of(clb.default_context()).target.relays, False)):
             for path in paths(MODELS[:2]):

@@ -16,7 +16,6 @@ from benchmarking import describe, median_ratio, print_header, print_row, second
 import clbackend as clb
 
 sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
-from tests.support.builder import ModelBuilder
 from tests.support.builds import new_programs
 from tests.support.reference import assert_matches, run_reference
 from tests.support.transformers import Encoder
@@ -65,21 +64,6 @@ def shapes_in_turn(content: bytes, rounds: int) -> float:
     return median_ratio(times["in turn"], times["in runs"])
 
 
-def load_seconds(operators: int) -> float:
-    """Of a chain in which nothing fuses, with its kernels built already."""
-    model = ModelBuilder()
-    x, weights = model.input((1, 8), np.float32), model.constant(np.eye(8, dtype=np.float32))
-    for position in range(operators):
-        x, before = model.tensor((1, 8), np.float32), x
-        if position % 2:
-            model.op("SOFTMAX", [before], [x], beta=1.0)
-        else:
-            model.op("FULLY_CONNECTED", [before, weights], [x])
-    model.output(x)
-    content = model.build()
-    return min(seconds(lambda: clb.load(content).close()) for _ in range(2))
-
-
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--rounds", type=int, default=7)
@@ -96,8 +80,6 @@ def main() -> None:
         "twenty lengths in turn, over each in a run",
         f"{shapes_in_turn(MODELS['attention block']().build(), rounds):.2f}",
     )
-    few, many = (load_seconds(it) for it in (5_000, 50_000))
-    print_row(f"loading 50,000 operators over 5,000 ({few:.2f} s)", f"{many / few:.1f}")
 
 
 if __name__ == "__main__":

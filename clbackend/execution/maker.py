@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import logging
 from collections.abc import Callable, Iterable, Mapping
 from typing import TYPE_CHECKING
 
@@ -21,6 +22,8 @@ from clbackend.runtime.opencl.engine import Engine
 if TYPE_CHECKING:
     from clbackend.compiler.graphs import Graphs
     from clbackend.execution.building import Compiled, Inspection
+
+log = logging.getLogger("clbackend")
 
 
 class Maker:
@@ -74,4 +77,5 @@ class Maker:
     def _compile(self, order: Order) -> Compiled | Outline:
         from clbackend.execution.compiling import compile_segment
 
+        log.debug("compiling a model for inputs of shapes %s", order.shapes)
         return compile_segment(self._graphs(), self._engine, self._selector, self._weights, order)
