@@ -26,6 +26,7 @@ from clbackend.ir.values import TYPICAL_LENGTH, Shape, Value
 _TURNS = 3
 _MOST_CALLS = 2 * _TURNS  # Of one function, or nested loops would take exponential time.
 _MOST_LIKELY_TURNS = 2**16  # A higher limit stands for none.
+_FEW_OPERATIONS = 16  # So many cost little to compile for a call that may never come.
 
 
 class _Sketch(NamedTuple):
@@ -52,6 +53,7 @@ class Rehearsal:
         self._functions, self._segments, self._infer = functions, segments, infer
         self._examples: list[Example] = []
         self._calls: defaultdict[int, dict[_Sketches, _Sketches]] = defaultdict(dict)
+        self._emptied: dict[tuple[int, int], Shape] = {}  # By function and tensor, if every count is 0.
 
     @property
     def examples(self) -> list[Example]:
@@ -136,9 +138,27 @@ class Rehearsal:
         if isinstance(graph, Outline):
             return False
         sketches.update(zip(segment.outputs, (_sketch_of(it, graph) for it in graph.outputs), strict=True))
-        if example not in self._examples:
-            self._examples.append(example)
+        counts = [at for at in segment.shape_inputs if not (given[at].elements or given[at].shape)]
+        for likely in (self._with_nothing_counted(example, counts), example):
+            if likely and likely not in self._examples:
+                self._examples.append(likely)
         return True
+
+    def _with_nothing_counted(self, example: Example, counts: Sequence[int]) -> Example | None:
+        """A mask often selects nothing, and empty tensors need a compilation of their own."""
+        span, segment = example.span, self._segments.segments[example.span]
+        inputs = zip(segment.inputs, example.shapes, strict=True)
+        shapes = tuple(self._emptied.get((span.function, number), shape) for number, shape in inputs)
+        empty = Example(span, shapes, {**example.contents, **dict.fromkeys(counts, (0,))})
+        if empty == example or span.role != "part" or span.stop - span.start > _FEW_OPERATIONS:
+            return None
+        with suppress(Error):
+            if isinstance(graph := self._graph(empty), Graph):
+                for number, value in zip(segment.outputs, graph.outputs, strict=True):
+                    if not example_of(value.size):
+                        self._emptied[span.function, number] = tuple(map(example_of, value.shape))
+                return empty
+        return None
 
     def _graph(self, example: Example) -> Graph | Outline:
         infer, free = partial(self._infer, example.span), self._segments.segments[example.span].free_axes

@@ -72,3 +72,13 @@ def test_a_length_that_the_data_decides_is_spread_out():
     frames = graph("Expand", graph.input([1, 2, 1]), graph("ArgMax", graph.input([9])))
     graph.output(graph("ConvTranspose", frames, graph.weights(2, 1, 3), strides=[2], group=2))
     check_without_compiling(graph, *([(1, 2, 1), np.eye(9, dtype=np.float32)[it]] for it in (5, 1)))
+
+
+def test_a_mask_may_select_nothing():
+    """`x[x > 0] = -x[x > 0]`, as PyTorch exports it."""
+    graph = OnnxGraph()
+    x = graph.input(["length"])
+    mask = graph("Greater", x, np.float32(0))
+    selected = graph("Neg", graph("GatherND", x, graph("Transpose", graph("NonZero", mask))))
+    graph.output(graph("ScatterND", x, graph("Transpose", graph("NonZero", mask)), selected))
+    check_without_compiling(graph, *([np.float32(it)] for it in ([-1, -2], [1, -2, 3], [-4, -5, 6], [-7])))
