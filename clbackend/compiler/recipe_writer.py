@@ -160,7 +160,11 @@ class RecipeWriter:
 
     def _work(self) -> int:
         selection = self._selection
-        touched = sum(value.type.nbytes for step in selection.steps for value in _touched(step))
+        touched = sum(
+            step.task.bytes_used(value) if step.task else value.type.nbytes
+            for step in selection.steps
+            for value in _touched(step)
+        )
         multiply_adds = sum(task.multiply_adds // self._at_once(task) for task in selection.tasks)
         return self._schedule.parts * (touched + multiply_adds // _MULTIPLY_ADDS_PER_BYTE)
 

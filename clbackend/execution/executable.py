@@ -94,8 +94,8 @@ class Executable:
                 raise
 
     def suits_caller(self, plan: Plan) -> bool:
-        """Whether `run` can leave out the queue, and leaves its arrays as they are."""
-        return plan.suits_caller and self.recipe.is_relayed and not self.overwritten
+        """Whether `run` can leave out the queue. It then changes the arrays that are `overwritten`."""
+        return plan.suits_caller and self.recipe.is_relayed
 
     def start(self, plan: Plan, inputs: Sequence[Place], outputs: Sequence[Place]) -> None:
         """Run on the device's memory, without waiting. `outputs` end with a place for each of the faults."""

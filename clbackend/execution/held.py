@@ -21,6 +21,7 @@ class Held:
     place: Place | None
     contents: Array | None = None
     is_scratch: bool = False  # Whether a segment gave it and it has one name, so that it may be overwritten.
+    is_mapped: bool = False  # Whether `contents` is the memory of `place`.
 
     @staticmethod
     def of(array: Array) -> Held:
@@ -31,6 +32,18 @@ class Held:
             assert self.contents is not None
             self.place = engine.upload(self.contents), 0
         return self.place
+
+    def where_it_lies(self, engine: Engine) -> Array:
+        """Its memory, once no command uses that. Only for a device whose memory is the host's."""
+        if self.place is not None:
+            start, (block, offset), contents = engine.begin(), self.place, self.contents
+            if not self.is_mapped:
+                contents = np.ndarray(self.type.shape, self.type.dtype, engine.pool.host_view(block), offset)
+            engine.wait(None if engine.commands.is_idle() else engine.marker(), start)
+            engine.commands.check(block.written)
+            self.contents, self.is_mapped = contents, True
+        assert self.contents is not None
+        return self.contents
 
 
 class Stack:
@@ -59,7 +72,7 @@ class Stack:
             self._contents += tensor.contents.tobytes()
         else:
             block, _ = self._with_room(filled, filled + nbytes)
-            copy_on_device(self._engine, (block, filled), tensor.on_device(self._engine), nbytes)
+            _copy(self._engine, (block, filled), tensor.on_device(self._engine), nbytes)
         self._count += 1
 
     def finished(self) -> Held:
@@ -78,12 +91,12 @@ class Stack:
         if self._place[0].nbytes < wanted:
             room = max(wanted, min(2 * wanted, MAX_TENSOR_BYTES, engine.target.max_allocation))
             larger = engine.pool.allocate(room), 0
-            copy_on_device(engine, larger, self._place, filled)
+            _copy(engine, larger, self._place, filled)
             self._place = larger
         return self._place
 
 
-def copy_on_device(engine: Engine, target: Place, source: Place, nbytes: int) -> None:
-    start = engine.begin([source])
+def _copy(engine: Engine, target: Place, source: Place, nbytes: int) -> None:
+    start = engine.begin([source, target])
     engine.copy(*target, *source, nbytes)
     engine.end(start, [target])

@@ -147,10 +147,10 @@ class Request:
         if self._workspace.is_busy and self._launcher.touches_device_memory:
             self._engine.wait(self._engine.marker(), self._start)
         self._is_exposed = self._workspace.is_busy = True
-        for port, array in zip(self._inputs, arrays, strict=True):
-            self.event = port.put_array(array) or self.event
-        for port in self._outputs:
+        for port in self._outputs:  # First, since an input takes the place of an output that overwrites it.
             port.expect_array()
+        for position, port in enumerate(self._inputs):
+            self.event = port.put_array(arrays[position]) or self.event
         if self._staging:
             self.event = self._staging.send() or self.event
 

@@ -11,6 +11,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any, ClassVar, NamedTuple
 
 from clbackend.ir.sizes import is_free, key_of, typical
+from clbackend.ir.values import Value
 from clbackend.kernels.target import Target
 from clbackend.kernels.work import Launch, Work
 
@@ -35,6 +36,10 @@ class Task(Work):
     def occupancy(self) -> int:
         """1, or for a task that free lengths may empty, 0 in those calls."""
         return 1
+
+    def bytes_used(self, value: Value) -> int:
+        """Of a tensor that one of its launches takes."""
+        return value.type.nbytes
 
 
 def anywhere(target: Target) -> bool:

@@ -245,3 +245,38 @@ def test_what_a_body_cannot_do_is_refused_at_load():
     )
     with pytest.raises(clb.UnsupportedError, match=r"ADD: .*sign_bit"):
         clb.load(model.build())
+
+
+@pytest.mark.parametrize(("source", "sums"), [("input", False), ("device", False), ("device", True)])
+def test_small_turns_fill_a_large_list_where_it_lies(source, sums, monkeypatch):
+    """With `sums`, each turn also has a segment that is too large for the calling thread."""
+    model, rows = ModelBuilder(), np.random.default_rng(0).integers(0, 2, (2**18, 8)).astype(np.float32)
+    like = [COUNTER, COUNTER, (rows.shape, np.float32)]
+
+    def body(graph, turn, turns, rows):
+        row = put(graph, "GATHER", rows, turn)
+        if sums:
+            row = put(graph, "ADD", row, put(graph, "REDUCE_MAX", rows, [0]))
+            places = put(graph, "WHERE", is_below(graph, np.float32(0), row), dtype=np.int64)
+            row = put(graph, "GATHER", row, places)  # All of it, after a cut.
+        following = counted_up(graph, turn)
+        corner = put(graph, "PACK", following, np.int32(0), dtype=np.int32, values_count=2, axis=0)
+        row = put(graph, "RESHAPE", put(graph, "ADD", row, np.float32(1)), [1, 8])
+        return following, turns, put(graph, "DYNAMIC_UPDATE_SLICE", rows, row, corner)
+
+    turns, first = model.input(*COUNTER), model.input(*like[2])
+    first = put(model, "ABS", first) if source == "device" else first
+    inputs = [model.constant(0), turns, first]
+    model.output(loop(model, model, inputs, like, lambda graph, *it: is_below(graph, *it[:2]), body)[2])
+    given, expected = rows.copy(), rows.copy()
+    for turn in range(30):
+        expected[turn + 1] = expected[turn] + 1 + (expected[: turn + 64].max(axis=0) if sums else 0)
+    loaded = clb.load(model.build(), context=context_for("cpu"))
+    engine, commands, uploads = engine_of(loaded.context), [], []
+    add, upload = engine.commands.add, engine.upload
+    monkeypatch.setattr(engine.commands, "add", lambda *it: commands.append(it) or add(*it))
+    monkeypatch.setattr(engine, "upload", lambda array: uploads.append(array.size) or upload(array))
+    assert np.array_equal(loaded(30, given)[0], expected) and np.array_equal(given, rows)
+    assert uploads.count(rows.size) <= 1
+    if engine.target.relays:
+        assert (len(commands) > 30) == sums

@@ -48,7 +48,7 @@ def test_only_the_count_reaches_the_host_and_no_count_compiles(monkeypatch):
     is_kept = put(builder, "LESS", np.float32(0), put(builder, "SUM", x, [1]), dtype=np.bool_)
     rows = put(builder, "GATHER_ND", x, put(builder, "WHERE", is_kept, dtype=np.int64))
     builder.output(put(builder, "SQUARE", rows))
-    content, context, sizes = builder.build(), context_for("cpu"), []
+    content, context, sizes = builder.build(), context_for("generic"), []  # A relay would read nothing.
     model, engine = clb.load(content, context=context), engine_of(context)
     read = engine.read
     for kept in (1, 40, 17):

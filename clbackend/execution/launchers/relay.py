@@ -65,6 +65,7 @@ class Relay(Launcher):
         self._buffers: list[object] = []
 
     def bind(self, plan: Plan, blocks: Sequence[Block | None], moved: bool) -> None:
+        self._memory: tuple[object, ...] | None = None  # The arguments of a run in the caller.
         if moved or plan.tables:
             own = [block for block in blocks if block]
             self._addresses[len(self._lent_ports) :] = array("Q", map(self._engine.pool.address, own))
@@ -93,10 +94,12 @@ class Relay(Launcher):
 
     def run_in_caller(self, launches: range) -> bool:
         """With this thread as the one worker, a small plan takes less time than waking the others."""
-        if not (self._plan and self._plan.suits_caller and self._body):
+        if not (self._plan and self._plan.suits_caller and (body := self._body)):
             return False
-        memory = self._script(1).address, self._addresses.buffer_info()[0], self._counters.address
-        self._body(0, self._scratch.address, *memory, launches.start, launches.stop)
+        if self._memory is None:
+            memory = self._script(1).address, self._addresses.buffer_info()[0], self._counters.address
+            self._memory = ctypes.c_void_p(self._scratch.address), *map(ctypes.c_uint64, memory)
+        body(0, *self._memory, launches.start, launches.stop)
         return True
 
     def hidden_memory(self) -> object:

@@ -55,6 +55,9 @@ class GatherRows(Task):
     def row_bytes(self) -> int:
         return self.y.type.nbytes // self.rows
 
+    def bytes_used(self, value: Value) -> int:
+        return (self.y if value is self.x else value).type.nbytes
+
     def fold(self) -> Array:
         """The result for constant inputs."""
         assert self.fault is not None

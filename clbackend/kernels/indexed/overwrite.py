@@ -58,6 +58,9 @@ class Overwrite(Task):
     def words(self) -> int:
         return math.prod(self.update.shape[: len(self.rooms)]) * (self.row_bytes // self.word.itemsize)
 
+    def bytes_used(self, value: Value) -> int:
+        return (self.update if value is self.y else value).type.nbytes
+
     def undoably(self, refused: Value) -> tuple[Work, Work]:
         """The same with a log, and the work that takes it back if `refused` is set."""
         saved, places = (Value(TensorType((self.words,), it)) for it in (self.word, INT32))
