@@ -10,7 +10,7 @@ from clbackend.errors import ModelError
 from clbackend.finalizers import OnDrop
 from clbackend.importers.mapping import CHUNK_BYTES, LEAST_MAPPED_BYTES, Content, private_copy, release_pages
 from clbackend.runtime.cache import digest_of
-from clbackend.runtime.store import Store
+from clbackend.runtime.store import Store, has_entry_of_size
 
 Read = Callable[[], Iterable[Any]]  # Gives the bytes in chunks, each valid until the next.
 _COPY = "file"
@@ -22,7 +22,7 @@ class Snapshot:
     def __init__(self, read: Read, nbytes: int, store_of: Callable[[str], Store] | None = None) -> None:
         self.nbytes, self._read = nbytes, read
         self._needs_keeping = bool(store_of) and nbytes >= LEAST_MAPPED_BYTES
-        if store_of and self._needs_keeping:
+        if store_of and self._needs_keeping and has_entry_of_size(nbytes):  # Or it is read twice in vain.
             digest = digest_of(read())
             if copy := store_of(digest).open(_COPY):
                 self.digest, self._copy, self._closer = digest, copy, OnDrop(copy.close)

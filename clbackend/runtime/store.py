@@ -47,6 +47,13 @@ def code_digest() -> str:
     return key_of(digest_of_files(PACKAGE, ".py"), templates_digest(), np.__version__)
 
 
+def has_entry_of_size(nbytes: int) -> bool:
+    try:
+        return any(entry.stat().st_size == nbytes for entry in list(os.scandir(store_folder())))
+    except OSError:
+        return os.path.exists(store_folder())  # Perhaps one was evicted meanwhile, or we may not list them.
+
+
 def is_public(path: Path) -> bool:
     """Whether every user can read a file."""
     real = path.resolve()
