@@ -13,6 +13,7 @@ from clbackend.api.interpreter_subgraph import Details, InterpreterError, Subgra
 from clbackend.api.network import Network
 from clbackend.errors import ModelError, ShapeError, UnsupportedError
 from clbackend.importers.source import ModelSource
+from clbackend.importers.tflite.file import TfliteFile
 from clbackend.ir.values import Array
 
 
@@ -72,6 +73,7 @@ class Interpreter:
         compiled = cache(
             lambda: network.on(resolve(context), keeps_every_tensor=experimental_preserve_all_tensors)
         )
+        assert isinstance(network.file, TfliteFile)
         self._signatures = network.file.signatures
         self._subgraphs = [SubgraphTensors(compiled, *it) for it in enumerate(network.file.subgraphs)]
         self._main = self._subgraphs[0]

@@ -22,7 +22,7 @@ from clbackend.ir.values import Array, Shape, Value
 from clbackend.text import printable
 
 if TYPE_CHECKING:
-    from clbackend.importers.model_file import FileTensor, Subgraph
+    from clbackend.importers.tflite.file import TfliteSubgraph, TfliteTensor
     from clbackend.importers.tflite.sparsity import Sparsity
 
 Details = dict[str, Any]
@@ -43,7 +43,7 @@ class _Loan:
 
 
 class SubgraphTensors:
-    def __init__(self, on_device: Callable[[], CompiledModel], index: int, subgraph: Subgraph) -> None:
+    def __init__(self, on_device: Callable[[], CompiledModel], index: int, subgraph: TfliteSubgraph) -> None:
         self._on_device, self._index, self.subgraph = on_device, index, subgraph
         self.loans: WeakSet[_Loan] = WeakSet()
         self._input_shapes = {it: subgraph.tensors[it].shape for it in subgraph.inputs}
@@ -228,13 +228,13 @@ class SubgraphTensors:
             raise ShapeError(f"tensor {index} has no contents: no operator uses this variable")
         return state
 
-    def _tensor(self, index: int) -> FileTensor:
+    def _tensor(self, index: int) -> TfliteTensor:
         if not 0 <= operator.index(index) < len(self.subgraph.tensors):
             raise ShapeError(f"there is no tensor {index}; the model has {len(self.subgraph.tensors)}")
         return self.subgraph.tensors[index]
 
 
-def _scalar_type(tensor: FileTensor) -> type:
+def _scalar_type(tensor: TfliteTensor) -> type:
     return np.object_ if tensor.dtype is None else protocol_dtype(tensor.dtype).type
 
 

@@ -1,4 +1,4 @@
-"""What a model file says, in one form for every format. Every index here has been checked."""
+"""What model files of every format say. Each importer's `file.py` adds the rest. Every index is checked."""
 
 from __future__ import annotations
 
@@ -7,7 +7,6 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from clbackend.importers.mapping import Content
-from clbackend.importers.tflite.sparsity import Sparsity
 from clbackend.ir.constants import Constant
 from clbackend.ir.quant import Quant
 from clbackend.ir.values import Array, DType, Shape
@@ -18,18 +17,11 @@ class FileTensor:
     name: str
     shape: Shape  # May be a placeholder, except for constants and the model's inputs.
     shape_signature: Shape  # -1 marks a length that may change; equals `shape` where the file gives none.
-    type_name: str  # As in the schema: "FLOAT32", "STRING", "RESOURCE".
+    type_name: str  # In upper case: "FLOAT32", "STRING".
     dtype: DType | None  # None where kernels cannot hold the type.
     quant: Quant | None  # None unless the tensor is an integer with usable parameters.
-    stored_quantization: tuple[Array, Array, int]  # Scales, zero points and axis, just as stored.
     contents: Constant | None = field(repr=False)
-    is_variable: bool = False
-    sparsity: Sparsity | None = None  # In the file; `contents` are dense all the same.
-    has_rank: bool = True  # An ONNX input may leave even that open.
-
-    @property
-    def is_sparse(self) -> bool:
-        return self.sparsity is not None
+    has_rank: bool = True  # An input may leave even that open.
 
     @property
     def data(self) -> Array | None:
@@ -39,13 +31,10 @@ class FileTensor:
 
 @dataclass(frozen=True, eq=False)
 class FileOperator:
-    name: str  # As in the schema, "CONV_2D"; for a custom operator, its custom code.
-    is_custom: bool
+    name: str  # As the format has it: "CONV_2D", "Conv".
     inputs: tuple[int | None, ...]  # None where an optional input is left out.
     outputs: tuple[int, ...]
-    intermediates: tuple[int, ...]
-    options: Mapping[str, Any]  # By the schema's field names: "stride_w". Enumerations are their numbers.
-    custom_options: bytes = b""
+    options: Mapping[str, Any]
 
 
 @dataclass(frozen=True, eq=False)

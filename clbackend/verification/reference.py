@@ -14,6 +14,7 @@ import numpy as np
 from clbackend.api.interpreter_types import from_protocol, to_protocol
 from clbackend.errors import UnsupportedError
 from clbackend.importers.model_file import ModelFile
+from clbackend.importers.tflite.file import TfliteFile
 from clbackend.importers.tflite.schemas import SCHEMAS
 from clbackend.importers.tflite.tensor_reader import DTYPES
 from clbackend.ir.dtypes import packed
@@ -120,6 +121,7 @@ def _as_unsupported() -> Iterator[None]:
 
 def for_litert(file: ModelFile) -> bytes:
     """The model as LiteRT's reference takes it. Every tensor keeps its index."""
+    assert isinstance(file, TfliteFile)
     content = bytes(file.content)
     if file.format == "circle":
         tables = importlib.import_module(f"{SCHEMAS['circle'].package}.Model")

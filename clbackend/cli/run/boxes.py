@@ -9,6 +9,7 @@ from clbackend.cli.run.findings import Finding
 from clbackend.cli.run.names import ClassNames
 from clbackend.cli.run.outputs import Outputs
 from clbackend.importers.metadata import Ultralytics
+from clbackend.importers.tflite.file import TfliteOperator
 from clbackend.ir.values import Array
 
 _DETECTION_OPERATOR = "TFLite_Detection_PostProcess"
@@ -23,6 +24,7 @@ def post_processed(outputs: Outputs, names: ClassNames, threshold: float) -> lis
     for operator in outputs.subgraph.operators:
         if operator.name == _DETECTION_OPERATOR and all(it in by_tensor for it in operator.outputs):
             boxes, classes, scores, count = (by_tensor[it][0] for it in operator.outputs)
+            assert isinstance(operator, TfliteOperator)
             # The model has run, so its options are sound.
             labels = names.of(int(flexbuffers.GetRoot(operator.custom_options).AsMap["num_classes"].Value))
             return [

@@ -7,7 +7,6 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
-import numpy as np
 from onnx import AttributeProto, TensorProto, TensorShapeProto, TypeProto, helper
 
 from clbackend.errors import ModelError
@@ -19,7 +18,6 @@ from clbackend.text import printable
 
 _TYPICAL_LENGTH = 64  # Stands in for a symbolic one, other than a batch.
 _NAMES = {code: dtype.name.upper() for code, dtype in DTYPES.items()}
-_NO_QUANTIZATION = np.zeros(0, np.float32), np.zeros(0, np.int64), 0
 
 
 @dataclass(eq=False)
@@ -69,9 +67,7 @@ class Draft:
             named = type_name(tensor.elem_type)
         else:
             named = kind.removesuffix("_type").upper()
-        return FileTensor(
-            str(name), shape, signature, named, dtype, None, _NO_QUANTIZATION, contents, has_rank=has_rank
-        )
+        return FileTensor(str(name), shape, signature, named, dtype, None, contents, has_rank)
 
     def _stand_in(self, shape: TensorShapeProto, axis: int) -> int:
         """For a symbolic length. Those of one name get one number."""

@@ -175,10 +175,8 @@ class Flattener:
         draft.operators.append(
             OnnxOperator(
                 name,
-                bool(node.domain),
                 (*inputs, *captured),
                 tuple(outputs),
-                (),
                 options,
                 label=label,
                 opset=opset,
@@ -244,7 +242,9 @@ class Flattener:
             body.inputs += [body.own(scope.draft, it) for it in captured]
         if len({len(it.outputs) for it in bodies}) > 1:
             raise ModelError("its branches have different numbers of outputs")
-        results = bodies[0].outputs[name == "Loop" :]
+        results = bodies[0].outputs
+        if name == "Loop":  # Its first is the condition.
+            results = results[1:]
         return [schemas.without_shape(bodies[0].types[it]) for it in results], captured
 
 

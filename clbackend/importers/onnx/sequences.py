@@ -39,6 +39,6 @@ def add_node(node: NodeProto, scope: Scope, label: str) -> bool:
     options = {**options, "steps": tuple((it.name, it.options, len(it.tensors)) for it in listed.steps)}
     opset = scope.opsets.get("", 0)
     draft.operators.append(
-        OnnxOperator(name, False, inputs, (output,), (), options, label=label, opset=opset, positions=(0,))
+        OnnxOperator(name, inputs, (output,), options, label=label, opset=opset, positions=(0,))
     )
     return True

@@ -10,7 +10,7 @@ import numpy as np
 from flatbuffers.number_types import Int32Flags
 
 from clbackend.errors import ModelError, UnsupportedError
-from clbackend.importers.model_file import FileTensor
+from clbackend.importers.tflite.file import TfliteTensor
 from clbackend.importers.tflite.schemas import Table
 from clbackend.importers.tflite.source import checked_index, damaged
 from clbackend.ir.quant import Quant
@@ -40,7 +40,7 @@ class Blocks:
             scales, zero_points, size, details.GetVectorAsNumpy(Int32Flags, offset) if offset else None
         )
 
-    def quant_for(self, owner: str, tensor: FileTensor, tensors: Sequence[FileTensor]) -> Quant:
+    def quant_for(self, owner: str, tensor: TfliteTensor, tensors: Sequence[TfliteTensor]) -> Quant:
         if tensor.contents is None or not tensor.shape:
             raise UnsupportedError(f"{owner} has blockwise quantization, so it must be a constant with axes")
         *rows, length = tensor.shape

@@ -11,9 +11,10 @@ import numpy as np
 from clbackend import limits
 from clbackend.errors import ModelError, UnsupportedError
 from clbackend.importers.mapping import release_pages
-from clbackend.importers.model_file import FileOperator, FileTensor, ModelFile, Subgraph
+from clbackend.importers.model_file import ModelFile
 from clbackend.importers.tflite import structure
 from clbackend.importers.tflite.counted import COUNTED, split_in_two
+from clbackend.importers.tflite.file import TfliteFile, TfliteOperator, TfliteSubgraph, TfliteTensor
 from clbackend.importers.tflite.generators import restarts
 from clbackend.importers.tflite.node import Application, Bind, FileNode, Reader, expansion
 from clbackend.importers.tflite.operators import READERS
@@ -28,6 +29,7 @@ Handles = tuple[Handle | None, ...]  # For each input or output: the variable th
 
 
 def import_module(file: ModelFile) -> Module:
+    assert isinstance(file, TfliteFile)
     refusals = unsupported_names(file)
     if not refusals:
         structure.check_structure(file)
@@ -55,7 +57,7 @@ class _Scope:
     """A subgraph within a function: the function's own, or a composite's, whose operators join those."""
 
     draft: _Draft
-    subgraph: Subgraph
+    subgraph: TfliteSubgraph
     indices: Sequence[int]  # In the function, of each of its tensors.
     resources: Resources
     prefix: str = ""  # Of labels.
@@ -81,7 +83,7 @@ class _Scope:
 class _Importer:
     """A subgraph that control flow calls becomes a function for each set of variables that it is passed."""
 
-    def __init__(self, file: ModelFile, follows_calls: bool) -> None:
+    def __init__(self, file: TfliteFile, follows_calls: bool) -> None:
         self.functions: dict[int, Function] = {}
         self._file, self._follows_calls = file, follows_calls
         self._callees: dict[tuple[int, Handles], tuple[int, Handles]] = {}
@@ -127,14 +129,12 @@ class _Importer:
                 bind = partial(_bind, READERS[operator.name], self._file, subgraph, operator)
                 scope.apply(label, operator.inputs, operator.outputs, bind)
 
-    def _add_counted(self, scope: _Scope, operator: FileOperator, label: str) -> None:
-        tensors = (
-            tuple(None if it is None else scope.indices[it] for it in operator.inputs),
-            tuple(scope.indices[it] for it in operator.outputs),
-        )
-        scope.draft.operations += split_in_two(operator.name, label, *tensors, scope.draft.tensors)
+    def _add_counted(self, scope: _Scope, operator: TfliteOperator, label: str) -> None:
+        inputs = [None if index is None else scope.indices[index] for index in operator.inputs]
+        outputs = [scope.indices[index] for index in operator.outputs]
+        scope.draft.operations += split_in_two(operator.name, label, inputs, outputs, scope.draft.tensors)
 
-    def _add_decomposition(self, outer: _Scope, operator: FileOperator, label: str) -> None:
+    def _add_decomposition(self, outer: _Scope, operator: TfliteOperator, label: str) -> None:
         (index,) = structure.called_by_operator(operator)
         subgraph, draft = self._file.subgraphs[index], outer.draft
         written = {it for inner in subgraph.operators for it in inner.outputs}
@@ -158,7 +158,7 @@ class _Importer:
                 copy = expansion(_identity, [draft.tensors[outer.indices[it]]])
                 draft.operations.append(Operation(label, (indices[inner],), (outer.indices[it],), copy))
 
-    def _add_control(self, scope: _Scope, operator: FileOperator, label: str) -> None:
+    def _add_control(self, scope: _Scope, operator: TfliteOperator, label: str) -> None:
         is_loop = operator.name.endswith("WHILE")
         handles = scope.handles(operator.inputs[0 if is_loop else 1 :])
         numbers, results = zip(
@@ -205,7 +205,7 @@ class _Importer:
             draft.operations.append(Operation(prefix + operation.label, reads, writes, operation.action))
         return [numbers[it] for it in function.outputs]
 
-    def _restart_generators(self, scope: _Scope, caller: FileOperator, label: str) -> None:
+    def _restart_generators(self, scope: _Scope, caller: TfliteOperator, label: str) -> None:
         for index in structure.called_by_operator(caller):
             for restart in restarts(index, self._file.subgraphs[index]):
                 scope.apply(label, (), (), restart)
@@ -229,7 +229,7 @@ class _Importer:
         limits.check_limit(owner, self._tensors, "tensors", 4 * limits.MAX_TENSORS)
 
 
-def _declaration(tensor: FileTensor, place: tuple[int, int]) -> Declaration:
+def _declaration(tensor: TfliteTensor, place: tuple[int, int]) -> Declaration:
     free_axes = tuple(axis for axis, length in enumerate(tensor.shape_signature) if length == -1)
     if not tensor.is_variable:
         return Declaration(tensor.name, tensor.shape, tensor.dtype, tensor.quant, free_axes, tensor.contents)
@@ -241,7 +241,7 @@ def _declaration(tensor: FileTensor, place: tuple[int, int]) -> Declaration:
 
 
 def _bind(
-    read: Reader, file: ModelFile, subgraph: Subgraph, operator: FileOperator, builder: Builder
+    read: Reader, file: TfliteFile, subgraph: TfliteSubgraph, operator: TfliteOperator, builder: Builder
 ) -> Application:
     if not operator.outputs:
         raise ModelError("it has no output")

@@ -6,7 +6,7 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from clbackend.errors import ModelError, UnsupportedError
-from clbackend.importers.model_file import FileOperator, ModelFile, Subgraph
+from clbackend.importers.tflite.file import TfliteFile, TfliteOperator, TfliteSubgraph
 from clbackend.ir.module import Declaration, Expansion
 from clbackend.ir.quant import Quant
 from clbackend.ir.sizes import fixed
@@ -23,14 +23,16 @@ Bind = Callable[[Builder], Application | None]  # None where nothing is left to 
 
 
 class FileNode(Builder):
-    def __init__(self, file: ModelFile, subgraph: Subgraph, operator: FileOperator, builder: Builder) -> None:
+    def __init__(
+        self, file: TfliteFile, subgraph: TfliteSubgraph, operator: TfliteOperator, builder: Builder
+    ) -> None:
         super().__init__(builder.graph, builder.label, builder.inputs)
         self.file, self.subgraph, self.operator = file, subgraph, operator
         # Trust their type and quantization, but never their shape.
         self.outputs = [subgraph.tensors[it] for it in operator.outputs]
         self.intermediates = [subgraph.tensors[it] for it in operator.intermediates]
         stored = {at: subgraph.tensors[it] for at, it in enumerate(operator.inputs) if it is not None}
-        self.sparse_inputs = [at for at, it in stored.items() if it.is_sparse]
+        self.sparse_inputs = [at for at, it in stored.items() if it.sparsity]
         self._asked_for: set[int] = set()
 
     def optional(self, position: int) -> Value | None:

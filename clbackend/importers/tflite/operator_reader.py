@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from clbackend.errors import UnsupportedError
-from clbackend.importers.model_file import FileOperator
+from clbackend.importers.tflite.file import TfliteOperator
 from clbackend.importers.tflite.schemas import Schema, Table, fields_of
 from clbackend.importers.tflite.source import Source, checked_index, damaged
 
@@ -22,7 +22,7 @@ class OperatorReader:
         self._subgraph_count = source.length(model, "Subgraphs")
         self._opcodes: dict[int, tuple[str, bool]] = {}
 
-    def read(self, operator: Table, index: int, tensor_count: int) -> FileOperator:
+    def read(self, operator: Table, index: int, tensor_count: int) -> TfliteOperator:
         owner = f"operator {index}"
         opcode_index = checked_index(owner, "operator code", operator.OpcodeIndex(), self._opcode_count)
         if opcode_index not in self._opcodes:
@@ -33,7 +33,7 @@ class OperatorReader:
             return checked_index(owner, "tensor", index, tensor_count)
 
         numbers = self._source.numbers
-        return FileOperator(
+        return TfliteOperator(
             name=name,
             is_custom=is_custom,
             inputs=tuple(

@@ -1,4 +1,4 @@
-"""Read a .tflite or .circle file into a checked `ModelFile`."""
+"""Read a .tflite or .circle file into a checked `TfliteFile`."""
 
 from __future__ import annotations
 
@@ -7,7 +7,8 @@ import struct
 from clbackend import limits
 from clbackend.errors import Error, UnsupportedError
 from clbackend.importers.mapping import Content
-from clbackend.importers.model_file import FileSignature, ModelFile, Subgraph
+from clbackend.importers.model_file import FileSignature
+from clbackend.importers.tflite.file import TfliteFile, TfliteSubgraph
 from clbackend.importers.tflite.operator_reader import OperatorReader
 from clbackend.importers.tflite.schemas import SCHEMAS, Table
 from clbackend.importers.tflite.source import Source, checked_index, damaged
@@ -18,7 +19,7 @@ from clbackend.text import printable
 _OUT_OF_BOUNDS = (struct.error, TypeError, ValueError)
 
 
-def parse(content: Content, format_name: str) -> ModelFile:
+def parse(content: Content, format_name: str) -> TfliteFile:
     try:
         return _ModelReader(content, format_name).read()
     except Error:
@@ -36,7 +37,7 @@ class _ModelReader:
         self._tensors = TensorReader(self._source, self._schema, self._model)
         self._operators = OperatorReader(self._source, self._schema, self._model)
 
-    def read(self) -> ModelFile:
+    def read(self) -> TfliteFile:
         self._check_count([self._model], "Subgraphs", "subgraphs", limits.MAX_SUBGRAPHS)
         self._check_count([self._model], "SignatureDefs", "signatures", limits.MAX_SIGNATURES)
         tables = list(self._source.tables(self._model, "Subgraphs"))
@@ -48,14 +49,14 @@ class _ModelReader:
         signatures = dict(
             self._signature(table, subgraphs) for table in self._source.tables(self._model, "SignatureDefs")
         )
-        return ModelFile(self._format, subgraphs, signatures, self._source.content)
+        return TfliteFile(self._format, subgraphs, signatures, self._source.content)
 
     def _check_count(self, tables: list[Table], field: str, unit: str, limit: int) -> None:
         limits.check_limit(
             "the model", sum(self._source.length(table, field) for table in tables), unit, limit
         )
 
-    def _subgraph(self, table: Table, subgraph_index: int) -> Subgraph:
+    def _subgraph(self, table: Table, subgraph_index: int) -> TfliteSubgraph:
         owner, source = f"subgraph {subgraph_index}", self._source
         if self._schema.is_channels_first(table):
             raise UnsupportedError(f"{owner} has the channels-first data_format, which is not supported")
@@ -72,9 +73,9 @@ class _ModelReader:
         )
         written = set(inputs).union(*(operator.outputs + operator.intermediates for operator in operators))
         tensors = self._tensors.read(source.tables(table, "Tensors"), written)
-        return Subgraph(source.text(table.Name()), tensors, operators, inputs, outputs)
+        return TfliteSubgraph(source.text(table.Name()), tensors, operators, inputs, outputs)
 
-    def _signature(self, table: Table, subgraphs: tuple[Subgraph, ...]) -> tuple[str, FileSignature]:
+    def _signature(self, table: Table, subgraphs: tuple[TfliteSubgraph, ...]) -> tuple[str, FileSignature]:
         source = self._source
         name = source.text(table.SignatureKey())
         owner = f"signature '{printable(name)}'"

@@ -5,7 +5,7 @@ from __future__ import annotations
 from functools import partial
 
 from clbackend.errors import ModelError, UnsupportedError
-from clbackend.importers.model_file import FileOperator, FileTensor, Subgraph
+from clbackend.importers.tflite.file import TfliteOperator, TfliteSubgraph, TfliteTensor
 from clbackend.importers.tflite.node import Application, Bind
 from clbackend.ir.values import TensorType
 from clbackend.ops.builder import Builder
@@ -20,11 +20,11 @@ _Translation = tuple[tuple[int | None, ...], tuple[int, ...], Bind]
 class Resources:
     """Follows the handles of one subgraph, whose operators it must be given in order."""
 
-    def __init__(self, subgraph: Subgraph, runs_once: bool) -> None:
+    def __init__(self, subgraph: TfliteSubgraph, runs_once: bool) -> None:
         self._tensors, self._runs_once = subgraph.tensors, runs_once
         self.handles: dict[int, Handle] = {}
 
-    def translate(self, operator: FileOperator) -> _Translation:
+    def translate(self, operator: TfliteOperator) -> _Translation:
         """An operation's inputs, outputs and `bind`."""
         options = operator.options
         match operator.name, operator.inputs, operator.outputs:
@@ -44,7 +44,7 @@ def _nothing(_: Builder) -> None:
     return None
 
 
-def _read(handle: Handle, result: FileTensor, builder: Builder) -> Application:
+def _read(handle: Handle, result: TfliteTensor, builder: Builder) -> Application:
     if result.dtype is None:
         raise UnsupportedError(f"a tensor of type {result.type_name} cannot be used here")
     described = TensorType(result.shape, result.dtype, result.quant)
@@ -59,5 +59,5 @@ def _assign(handle: Handle, runs_once: bool, builder: Builder) -> Application | 
     return AssignVariable(), [builder.variables.declare(handle, x.type), x]
 
 
-def _refuse(operator: FileOperator, _: Builder) -> None:
+def _refuse(operator: TfliteOperator, _: Builder) -> None:
     raise ModelError(f"inputs {list(operator.inputs)} and outputs {list(operator.outputs)} do not suit it")

@@ -6,7 +6,8 @@ from collections.abc import Iterator, Sequence
 
 from clbackend import limits
 from clbackend.errors import ModelError, UnsupportedError
-from clbackend.importers.model_file import FileOperator, ModelFile, Subgraph
+from clbackend.importers.model_file import FileOperator
+from clbackend.importers.tflite.file import TfliteFile, TfliteOperator, TfliteSubgraph
 from clbackend.text import printable
 
 # The options that name each one's subgraphs, in the order of a `Loop`'s or a `Branches`' functions.
@@ -25,24 +26,24 @@ def label_of(position: int, operator: FileOperator) -> str:
     return f"{position} {printable(operator.name)}"
 
 
-def entry_subgraphs(file: ModelFile) -> list[int]:
+def entry_subgraphs(file: TfliteFile) -> list[int]:
     """Those that a caller can run: the main one, and each signature's."""
     return sorted({0, *(signature.subgraph for signature in file.signatures.values())})
 
 
-def called_by_operator(operator: FileOperator) -> tuple[int, ...]:
+def called_by_operator(operator: TfliteOperator) -> tuple[int, ...]:
     """The subgraphs that it runs. Others, such as a reduction's body, only say which operation is meant."""
     fields = _CALLEES.get(operator.name, ())
     named = (operator.options.get(it, ()) for it in fields)
     return tuple(index for it in named for index in (it if isinstance(it, tuple) else (it,)))
 
 
-def called_by(subgraph: Subgraph) -> Iterator[int]:
+def called_by(subgraph: TfliteSubgraph) -> Iterator[int]:
     for operator in subgraph.operators:
         yield from called_by_operator(operator)
 
 
-def reachable_subgraphs(file: ModelFile) -> list[int]:
+def reachable_subgraphs(file: TfliteFile) -> list[int]:
     found = dict.fromkeys(pending := entry_subgraphs(file))
     while pending:
         for index in called_by(file.subgraphs[pending.pop()]):
@@ -52,7 +53,7 @@ def reachable_subgraphs(file: ModelFile) -> list[int]:
     return list(found)
 
 
-def initializer_subgraphs(file: ModelFile) -> list[int]:
+def initializer_subgraphs(file: TfliteFile) -> list[int]:
     """Those that CALL_ONCE runs."""
     operators = (it for index in reachable_subgraphs(file) for it in file.subgraphs[index].operators)
     return list(
@@ -60,7 +61,7 @@ def initializer_subgraphs(file: ModelFile) -> list[int]:
     )
 
 
-def check_structure(file: ModelFile) -> None:
+def check_structure(file: TfliteFile) -> None:
     for index in reachable_subgraphs(file):
         _check_order(file.subgraphs[index])
     for index in initializer_subgraphs(file):
@@ -83,7 +84,7 @@ def check_structure(file: ModelFile) -> None:
             )
 
 
-def _check_nesting(file: ModelFile) -> None:
+def _check_nesting(file: TfliteFile) -> None:
     level = set(entry_subgraphs(file))
     for _ in range(limits.MAX_NESTING + 1):
         level = {index for caller in level for index in called_by(file.subgraphs[caller])}
@@ -93,10 +94,10 @@ def _check_nesting(file: ModelFile) -> None:
         )
 
 
-def _check_call(file: ModelFile, caller: Subgraph, operator: FileOperator, owner: str) -> None:
+def _check_call(file: TfliteFile, caller: TfliteSubgraph, operator: TfliteOperator, owner: str) -> None:
     """Each subgraph takes and gives the types that the operator has."""
 
-    def types(subgraph: Subgraph, indices: Sequence[int | None]) -> list[str]:
+    def types(subgraph: TfliteSubgraph, indices: Sequence[int | None]) -> list[str]:
         return ["nothing" if it is None else subgraph.tensors[it].type_name for it in indices]
 
     inputs, outputs = types(caller, operator.inputs), types(caller, operator.outputs)
@@ -117,7 +118,7 @@ def _check_call(file: ModelFile, caller: Subgraph, operator: FileOperator, owner
             raise ModelError("{} calls a subgraph from {}, and needs one from {}".format(owner, *described))
 
 
-def _check_order(subgraph: Subgraph) -> None:
+def _check_order(subgraph: TfliteSubgraph) -> None:
     """Every tensor gets its contents once, and before they are read."""
     if len(set(subgraph.inputs)) != len(subgraph.inputs):
         raise ModelError("a tensor is listed twice among the model's inputs")

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from clbackend.importers.model_file import FileOperator, FileTensor, ModelFile
 from clbackend.importers.tflite.counted import COUNTED
+from clbackend.importers.tflite.file import TfliteFile, TfliteOperator, TfliteTensor
 from clbackend.importers.tflite.operators import READERS
 from clbackend.importers.tflite.resources import STATE_OPERATORS
 from clbackend.importers.tflite.structure import CONTROL_FLOW, entry_subgraphs, reachable_subgraphs
@@ -15,20 +15,20 @@ from clbackend.text import printable
 WITHOUT_READERS = (*STATE_OPERATORS, *CONTROL_FLOW, *COUNTED)
 
 
-def is_supported(operator: FileOperator) -> bool:
+def is_supported(operator: TfliteOperator) -> bool:
     return operator.name in WITHOUT_READERS or operator.name in READERS
 
 
-def can_hold(tensor: FileTensor) -> bool:
+def can_hold(tensor: TfliteTensor) -> bool:
     return tensor.dtype is not None or tensor.type_name == "RESOURCE"
 
 
-def unsupported_names(file: ModelFile) -> list[str]:
+def unsupported_names(file: TfliteFile) -> list[str]:
     """Operators and tensor types, each named once. Subgraphs that nothing can call do not count."""
     return list(dict.fromkeys(_unsupported_names(file)))
 
 
-def _unsupported_names(file: ModelFile) -> Iterator[str]:
+def _unsupported_names(file: TfliteFile) -> Iterator[str]:
     entries = [file.subgraphs[index] for index in entry_subgraphs(file)]
     for subgraph in (file.subgraphs[index] for index in reachable_subgraphs(file)):
         ends = {*subgraph.inputs, *subgraph.outputs}
@@ -45,7 +45,7 @@ def _unsupported_names(file: ModelFile) -> Iterator[str]:
                 yield f"inputs or outputs of type {tensor.type_name}"
 
 
-def _kind_of(operator: FileOperator) -> str:
+def _kind_of(operator: TfliteOperator) -> str:
     if operator.is_custom:
         return "TensorFlow (Flex) operator" if operator.name.startswith("Flex") else "custom operator"
     return "operator"

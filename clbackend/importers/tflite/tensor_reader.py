@@ -11,8 +11,8 @@ import numpy as np
 
 from clbackend import limits
 from clbackend.errors import ModelError, QuantizationError, UnsupportedError
-from clbackend.importers.model_file import FileTensor
 from clbackend.importers.tflite.blockwise import Blocks
+from clbackend.importers.tflite.file import TfliteTensor
 from clbackend.importers.tflite.schemas import Schema, Table
 from clbackend.importers.tflite.source import Source, checked_index, damaged
 from clbackend.importers.tflite.sparsity import Densifier
@@ -58,7 +58,7 @@ class TensorReader:
         self._constants: dict[tuple[int, DType, int], Constant] = {}  # Tensors may share a buffer.
         self._densifier = Densifier(source, schema)
 
-    def read(self, tables: Iterable[Table], written: Container[int]) -> tuple[FileTensor, ...]:
+    def read(self, tables: Iterable[Table], written: Container[int]) -> tuple[TfliteTensor, ...]:
         """A subgraph's tensors. `written` has the indices of its inputs and of its operators' outputs."""
         tensors, blockwise = [], {}
         for index, table in enumerate(tables):
@@ -72,7 +72,7 @@ class TensorReader:
             tensors[index] = replace(tensors[index], quant=quant)
         return tuple(tensors)
 
-    def _tensor(self, tensor: Table, quantization: Table, index: int, is_written: bool) -> FileTensor:
+    def _tensor(self, tensor: Table, quantization: Table, index: int, is_written: bool) -> TfliteTensor:
         name = self._source.text(tensor.Name())
         owner = _owner(index, name)
         if storage := self._schema.unsupported_storage(tensor):
@@ -97,17 +97,17 @@ class TensorReader:
                 np.frombuffer(b"", dtype)
             )  # An empty constant has no bytes to be known by.
         quant = _usable_quant(owner, stored, shape, dtype)
-        return FileTensor(
+        return TfliteTensor(
             name,
             shape,
             shape_signature,
             type_name,
             dtype,
             quant,
-            stored,
             contents,
-            is_variable,
-            sparsity,
+            stored_quantization=stored,
+            is_variable=is_variable,
+            sparsity=sparsity,
         )
 
     def _shapes(

@@ -71,7 +71,7 @@ class Gather(_Gathering):
             yield from super().lower(y, x, indices)
 
     def _axes(self, x: TensorType, indices: TensorType) -> tuple[int, int]:
-        batch_dims = self.batch_dims + len(indices.shape) * (self.batch_dims < 0)
+        batch_dims = self.batch_dims + len(indices.shape) if self.batch_dims < 0 else self.batch_dims
         return axis_index(self.name, self.axis, len(x.shape)), batch_dims
 
     def _task(self, y: Value, x: Value, indices: Value) -> GatherRows:

@@ -47,7 +47,8 @@ class StablehloPad(Operator):
 
     @property
     def _spreads(self) -> list[Spread]:
-        return [Spread(*it) for it in zip(self.low, self.high, (it + 1 for it in self.interior), strict=True)]
+        edges = zip(self.low, self.high, self.interior, strict=True)
+        return [Spread(low, high, gap + 1) for low, high, gap in edges]
 
 
 @dataclass(frozen=True)

@@ -78,19 +78,20 @@ class IndexedWindows:
         places = Value(TensorType((math.prod(stack),), INT32))
         check_indexable(owner, places.type)
         pitches = dense_strides(indices.shape)
-        entry_axes = (it for it in range(len(stack)) if it not in along)
+        entry_axes = (axis for axis in range(len(stack)) if axis not in along)
+        entry_pitches = zip(entry_axes, self._entries(pitches), strict=True)
         yield launch(
             "indexed/windows",
             places.size,
             reads={"indices": indices},
             writes={"places": places},
             scalars={
-                **{f"count{axis}": it for axis, it in enumerate(stack)},
-                **{f"length{axis}": it for axis, it in enumerate(operand)},
-                **{f"pitch{axis}": it for axis, it in zip(entry_axes, self._entries(pitches), strict=True)},
+                **{f"count{axis}": count for axis, count in enumerate(stack)},
+                **{f"length{axis}": length for axis, length in enumerate(operand)},
+                **{f"pitch{axis}": pitch for axis, pitch in entry_pitches},
                 "vector_pitch": (*pitches, 1)[self.vector_axis],
             },
-            along=tuple(along.get(it) for it in range(len(stack))),
+            along=tuple(along.get(axis) for axis in range(len(stack))),
             rank=len(operand),
             indexed=self.indexed_axes,
             clamps=clamps,

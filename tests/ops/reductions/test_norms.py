@@ -70,3 +70,12 @@ def test_eager_norms_of_nchw_images():
     ]:
         assert actual.layout == "NCHW"
         assert_matches(actual, expected.astype(np.float32))
+
+
+def test_eager_norms_follow_changing_lengths():
+    rng, context = np.random.default_rng(0), context_for("cpu")
+    for rows, length in ((3, 40), (3, 50), (0, 7)):
+        x, gamma = random_array(rng, (rows, length), np.float32), random_array(rng, (1, length), np.float32)
+        out = clb.tensor(np.zeros_like(x), context=context)
+        clb.rms_norm(x, gamma, gamma, out=out)
+        assert_matches(out, (normalized(x, 1, 1e-6, False) * gamma + gamma).astype(np.float32))
