@@ -11,8 +11,8 @@ from clbackend.errors import UnsupportedError
 from clbackend.ir.module import Expansion
 from clbackend.ir.state import Variables
 from clbackend.ir.values import Value
-from clbackend.ops.builder import Builder
-from clbackend.ops.operator import Node
+from clbackend.ops.builder import Builder, Composite
+from clbackend.ops.operator import Node, Operator
 
 
 class _Trace:
@@ -33,3 +33,11 @@ def traced(expansion: Expansion, label: str, inputs: Sequence[Value | None]) -> 
     trace = _Trace()
     outputs = expansion(Builder(trace, label, inputs))
     return Graph(trace.nodes, [it for it in inputs if it is not None], outputs)
+
+
+def graph_of(operator: Operator, inputs: Sequence[Value | None]) -> Graph:
+    """Of an eager call. It is one node, unless the operator is made of others."""
+    if isinstance(operator, Composite):
+        return traced(lambda builder: builder.apply_many(operator, *inputs), operator.name, inputs)
+    node = Node.apply(operator, inputs)
+    return Graph([node], [it for it in inputs if it is not None], node.outputs)

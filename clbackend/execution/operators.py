@@ -15,7 +15,7 @@ from clbackend.compiler.guard import Contents, Order
 from clbackend.compiler.passes import optimize
 from clbackend.compiler.schedule import Graph, Schedule
 from clbackend.compiler.specialization import Infer
-from clbackend.compiler.tracing import traced
+from clbackend.compiler.tracing import graph_of
 from clbackend.errors import UnsupportedError
 from clbackend.execution.building import Built, Compiled, build, compile_order
 from clbackend.execution.executable import Executable
@@ -25,8 +25,7 @@ from clbackend.execution.weights import WeightStore
 from clbackend.execution.workspaces import Workspaces
 from clbackend.ir.values import Shape, TensorType, Value
 from clbackend.kernels.variants import Selector
-from clbackend.ops.builder import Composite
-from clbackend.ops.operator import Node, Operator
+from clbackend.ops.operator import Operator
 from clbackend.runtime.opencl.engine import Engine
 from clbackend.threads import new_reentrant_lock
 
@@ -93,11 +92,7 @@ def _graph(signs: Operator, types: Types, shapes: Sequence[Shape], _: Contents) 
     """The last of `shapes` has the lengths among the operator's options."""
     given = iter(shapes)
     values = [None if it is None else Value(replace(it, shape=next(given))) for it in types]
-    operator = with_lengths(signs, shapes[-1])
-    if isinstance(operator, Composite):
-        return traced(lambda builder: builder.apply_many(operator, *values), operator.name, values)
-    node = Node.apply(operator, values)
-    return Graph([node], [it for it in values if it is not None], node.outputs)
+    return graph_of(with_lengths(signs, shapes[-1]), values)
 
 
 def _make(

@@ -10,12 +10,12 @@ import numpy as np
 
 import clbackend as clb
 from clbackend.api import eager
+from clbackend.compiler.tracing import graph_of
 from clbackend.ir.state import GENERATOR_TYPE
 from clbackend.ir.values import BFLOAT16, FLOAT8_E4M3FN, FLOAT8_E5M2, INT2, INT4, UINT4, TensorType, Value
 from clbackend.ops.counted.ranks import RankDistinct, RankNonzero
 from clbackend.ops.nn.detection import DetectionPostProcess
 from clbackend.ops.nn.suppression import NonMaxSuppression
-from clbackend.ops.operator import Node
 from clbackend.ops.random.floats import RandomFloats
 from clbackend.ops.random.multinomial import Multinomial
 
@@ -193,9 +193,10 @@ def arguments_for(name, x):
 
 
 def plan(operator, inputs, out=None):
-    node = Node.apply(operator, [it and Value(it) for it in inputs])
-    node.lower()
-    return node.outputs
+    graph = graph_of(operator, [it and Value(it) for it in inputs])
+    for node in graph.nodes:
+        node.lower()
+    return tuple(graph.outputs)
 
 
 def attempt(name, x, is_hybrid):

@@ -61,7 +61,9 @@ def test_plain_functions_equal_their_folding(dtype):
 def every_node(monkeypatch):
     """Of the eager functions, the plain ones and the casts, on tensors and on single numbers."""
     nodes, apply = [], Node.apply
-    monkeypatch.setattr(Node, "apply", lambda *given: nodes.append(apply(*given)) or nodes[-1])
+    monkeypatch.setattr(
+        Node, "apply", lambda *given, **options: nodes.append(apply(*given, **options)) or nodes[-1]
+    )
     for name in OPERATORS:
         probes.types_of(name)
     for dtype in CONVERTIBLE:
