@@ -161,7 +161,11 @@ static __attribute__((noinline)) void ${name}(
             float${N} ${", ".join(f"sum{r}_{v} = 0.0f" for r, v in cells)};
             #pragma nounroll
             for (ptrdiff_t four = 0; four < steps; four += 4)
+#ifdef __aarch64__
+                #pragma nounroll  // Or it loads ahead, and spills.
+#else
                 #pragma unroll
+#endif
                 for (int pass = 0; pass < 4; pass++) {
                     const float${N} weights0 = panel[four + pass][0], weights1 = panel[four + pass][1];
 % for r, v in cells:
