@@ -13,7 +13,7 @@ from clbackend.compiler.schedule import Graph
 from clbackend.errors import DeviceError
 from clbackend.ir.dimensions import Dimensions
 from clbackend.ir.outline import Axis, Outline
-from clbackend.ir.sizes import key_of
+from clbackend.ir.sizes import example_of, key_of
 from clbackend.ir.values import TYPICAL_LENGTH, Shape, Value, typical_length
 
 log = logging.getLogger("clbackend")
@@ -63,6 +63,7 @@ def with_free_lengths(
     if isinstance(graph := _infer_for(infer, pattern, contents), Outline):
         return graph
     caches = _cache_axes(graph).intersection(free)
+    _tie_equal_lengths([pattern[position][axis] for position, axis in sorted(caches)])
     simpler = [tuple(map(first.simplified, numbers)) for numbers in pattern]
     if not caches and _keys(simpler) == _keys(pattern):
         return Specialization(graph, pattern, first)
@@ -122,6 +123,13 @@ def _cache_axes(graph: Graph) -> set[Axis]:
         for axis in axes[value]
         if axis is not None and len(axes[value]) == 1 and value not in graph.outputs
     }
+
+
+def _tie_equal_lengths(lengths: Sequence[int]) -> None:
+    """Caches that are equally long in the example are taken to stay so, which shortens every plan."""
+    firsts: dict[int, int] = {}
+    for length in lengths:
+        _ = length == firsts.setdefault(example_of(length), length)  # Asking leaves the condition.
 
 
 def _free_number(dimensions: Dimensions, number: int) -> int:

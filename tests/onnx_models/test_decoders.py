@@ -46,6 +46,7 @@ def test_a_cache_with_room_is_updated_in_place_if_the_call_owns_it(cpu):
     expected, keys, _ = session.run(
         None, {it.name: x for it, x in zip(session.get_inputs(), arrays, strict=True)}
     )
+    graph.check(arrays, context=cpu)  # A copy's rows after the new ones are zero.
     arrays[4][:, :, 9:] = arrays[5][:, :, 9:] = arrays[5][1, :, 3:] = np.nan
     result, ours, _ = run_schedule(engine, schedule, Selector(engine.target), arrays)
     assert_matches(result, expected)
