@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import logging
 import os
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
@@ -12,15 +12,15 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from clbackend.api.context import Context, Opening
-from clbackend.api.model import Model, let_scalars_have_any_shape
+from clbackend.api.model import Model, let_scalars_have_any_shape, start_donating
 from clbackend.api.network import Network
 from clbackend.api.session_binding import IOBinding
 from clbackend.api.session_errors import BadCallError, FailedError, MissingModelError, as_onnx_runtimes
 from clbackend.api.session_files import write_promised_files
-from clbackend.api.session_options import PROVIDER, RunOptions, SessionOptions
+from clbackend.api.session_options import PROVIDER, RunOptions, SessionOptions, own_options
 from clbackend.api.session_ports import Ports
 from clbackend.api.session_values import OrtValue
-from clbackend.api.tensor import Tensor, inherited_checks, settle, tensor
+from clbackend.api.tensor import Tensor, inherited_checks, settle
 from clbackend.errors import ModelError
 from clbackend.importers.onnx.interface import Port
 from clbackend.importers.source import ModelSource, PathOrBytes
@@ -71,7 +71,7 @@ class InferenceSession:
             os.fsdecode(path_or_bytes) if isinstance(path_or_bytes, str | os.PathLike) else None
         )
         self._model_bytes = path_or_bytes if isinstance(path_or_bytes, bytes) else None
-        self._sess_options = self._sess_options_initial = sess_options or SessionOptions()
+        self._sess_options = self._sess_options_initial = own_options(sess_options)
         if self._model_path is not None and not os.path.exists(self._model_path):
             path = printable(self._model_path, limit=400)
             raise MissingModelError(f"{path}: cannot be read: No such file or directory")
@@ -191,14 +191,17 @@ class InferenceSession:
         lengths: Mapping[Any, int] = self._sess_options._lengths
         return [NodeArg(port.name, port.type, [lengths.get(it, it) for it in port.shape]) for port in ports]
 
-    def _start(self, output_names: Sequence[str] | None, feed: Mapping[str, Any]) -> list[Tensor]:
-        """Waits only for a model that can meet bad data, since programs expect that error from the run."""
-        positions, context = self._ports.positions(output_names), self._model.context
-        arguments = self._ports.arguments(feed)
-        if arguments and Tensor not in map(type, arguments):
-            arguments[0] = tensor(arguments[0], context=context)
-        results = self._model(*arguments)
-        wanted = [results[it] if arguments else tensor(results[it], context=context) for it in positions]
+    def _start(
+        self, output_names: Sequence[str] | None, feed: Mapping[str, Any], donated: Iterable[str] = ()
+    ) -> list[Tensor]:
+        """The `donated` inputs may be overwritten.
+
+        It waits only for a model that can meet bad data, since programs expect that error from the run.
+        """
+        ports, context = self._ports, self._model.context
+        positions = ports.positions(output_names)
+        results = start_donating(self._model, ports.arguments(feed), ports.input_positions(donated))
+        wanted = [results[it] for it in positions]
         if checks := inherited_checks(context, wanted):
             settle(context, checks)
         return wanted

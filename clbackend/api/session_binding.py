@@ -60,7 +60,7 @@ class IOBinding:
             self.bind_ortvalue_output(name, at_address(device_type, buffer_ptr, element_type, shape))
 
     def bind_ortvalue_output(self, name: str, ortvalue: OrtValue) -> None:
-        """The value may be bound to an input too, as a cache's is."""
+        """The value may be bound to an input too, as a cache's is, and is then updated in place."""
         self._outputs[name] = _checked(name, ortvalue)
         self._devices.pop(name, None)
 
@@ -94,7 +94,9 @@ class IOBinding:
     def _run(self) -> None:
         if not self._outputs:
             raise BadCallError("no output is bound")
-        results = self._session._start(list(self._outputs), self._inputs)
+        written = {value for name, value in self._outputs.items() if name not in self._devices}
+        updated = [name for name, value in self._inputs.items() if value in written]
+        results = self._session._start(list(self._outputs), self._inputs, updated)
         receivers = [self._receiver(*it) for it in zip(self._outputs, results, strict=True)]
         for name, value, result in zip(list(self._outputs), receivers, results, strict=True):
             if value is None:

@@ -26,6 +26,7 @@ def write_promised_files(source: object, options: SessionOptions, **more: Any) -
 
 
 def _optimize(runtime: Any, source: object, options: SessionOptions, **more: Any) -> None:
+    runtime.disable_telemetry_events()  # The program has not asked for this runtime.
     theirs = runtime.SessionOptions()
     theirs.optimized_model_filepath = options.optimized_model_filepath
     # The levels above write operators that only their CPU provider has, and programs load this file next.

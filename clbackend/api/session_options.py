@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, fields
 from enum import IntEnum
 from typing import Any, NoReturn
 
@@ -80,6 +80,12 @@ class SessionOptions(_Options):
     def add_provider(self, provider_name: str, provider_options: Any) -> None:
         """Changes nothing."""
 
+    def add_provider_for_devices(self, ep_devices: Any, provider_options: Any) -> None:
+        """Changes nothing."""
+
+    def set_provider_selection_policy(self, policy: Any) -> None:
+        """Changes nothing."""
+
     def has_providers(self) -> bool:
         return False
 
@@ -100,3 +106,11 @@ class RunOptions(_Options):
 
     def get_run_config_entry(self, key: str) -> str:
         return self._entry(key)
+
+
+def own_options(given: Any) -> SessionOptions:
+    """A program may have made ONNX Runtime's, or none."""
+    if isinstance(given, SessionOptions):
+        return given
+    names = [it.name for it in fields(SessionOptions)]
+    return SessionOptions(**{name: getattr(given, name) for name in names if hasattr(given, name)})

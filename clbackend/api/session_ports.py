@@ -36,6 +36,7 @@ class Ports:
         self._inputs = {
             port.name: _input(port, info.dtype) for port, info in zip(inputs, model.inputs, strict=True)
         }
+        self._input_positions = {name: position for position, name in enumerate(self._inputs)}
         self._outputs = {port.name: position for position, port in enumerate(outputs)}
         self._all_positions = range(len(outputs))
 
@@ -64,6 +65,9 @@ class Ports:
                 )
             arguments.append(given)
         return arguments
+
+    def input_positions(self, names: Iterable[str]) -> set[int]:
+        return {self._input_positions[name] for name in names}
 
     def positions(self, output_names: Sequence[str] | None) -> Sequence[int]:
         if not output_names:

@@ -63,7 +63,6 @@ def updates_a_cache(runtime):
     for at in range(3):
         binding.bind_cpu_input("at", np.int64([[at]]))
         session.run_with_iobinding(binding)
-        assert runtime is theirs or isinstance(cached._contents, clb.Tensor)
         yield binding.get_outputs()[1].numpy().tolist()
     cached.numpy()[1] = 7
     session.run_with_iobinding(binding)
@@ -95,6 +94,18 @@ def names_types(runtime):
 )
 def test_a_program_sees_what_it_does_with_onnx_runtime(program):
     assert list(program(ours)) == list(program(theirs))
+
+
+def test_a_cache_is_updated_where_it_lies_on_the_device():
+    session, binding, present, _ = bound(ours)
+    cached = ours.OrtValue.ortvalue_from_shape_and_type([4, 3], np.float32)
+    binding.bind_ortvalue_input("past", cached)
+    binding.bind_ortvalue_output(present, cached)
+    session.run_with_iobinding(binding)
+    first = cached._contents
+    binding.bind_cpu_input("at", np.int64([[1]]))
+    session.run_with_iobinding(binding)
+    assert cached._contents._place == first._place and first.numpy().sum() == 2 * ROW.sum()
 
 
 def test_a_value_on_another_device_is_a_copy():

@@ -195,6 +195,12 @@ def test_an_option_that_promises_a_file_gives_one_or_warns(path, tmp_path):
     assert saved.get_inputs()[0].shape == session.get_inputs()[0].shape == [1, None, 3]
 
 
+def test_it_takes_onnx_runtimes_own_options(path):
+    options = theirs.SessionOptions()
+    options.intra_op_num_threads = 3
+    assert ours.InferenceSession(path, options).get_session_options().intra_op_num_threads == 3
+
+
 def test_each_interface_names_the_other_for_the_wrong_format(path):
     with pytest.raises(ValueError, match=r"clbackend\.onnxruntime"):
         clb.Interpreter(str(path))
