@@ -144,7 +144,7 @@ def nothing_runs_in_a_finalizer(path):
     model, interpreter = clb.load(path, context=context), clb.Interpreter(path, context=context)
     interpreter.allocate_tensors()
     held = [context, model, model(X), model(clb.tensor(X, context=context)), interpreter.tensor(0)()]
-    held += [interpreter, NewArrays(TensorType((2**25,), np.dtype("u1"))).new()]
+    held += [interpreter, NewArrays().new(TensorType((2**25,), np.dtype("u1")))]
     dropped = weakref.ref(engine_of(context))
     del context, model, interpreter
     gc.collect()
