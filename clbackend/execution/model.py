@@ -81,13 +81,7 @@ class CompiledModel:
         """All that can be done for a function before it is called. The `shapes` may be placeholders."""
         if index not in self.latest:
             with self._locked():
-                while (calls := self._compile_examples(self._examples(index, shapes))) is None:
-                    continue  # A segment has been cut, and the outline has other examples now.
-                if calls or not self.outline.functions[index].whole:
-                    self.latest[index] = calls
-                self._maker.let_linger(
-                    it for function in self._functions.values() for it in function.executables
-                )
+                self._compile_ahead(index, shapes)
 
     def prepare(self, index: int, shapes: Sequence[Shape]) -> Call | None:
         """None where shapes follow from the contents of tensors, so that planning has to wait for a call."""
@@ -223,6 +217,13 @@ class CompiledModel:
         examples = self.graphs().examples(index, shapes)
         self._renew_outline()
         return examples
+
+    def _compile_ahead(self, index: int, shapes: tuple[Shape, ...]) -> None:
+        while (calls := self._compile_examples(self._examples(index, shapes))) is None:
+            continue  # A segment has been cut, and the outline has other examples now.
+        if calls or not self.outline.functions[index].whole:
+            self.latest[index] = calls
+        self._maker.let_linger(it for function in self._functions.values() for it in function.executables)
 
     def _compile_examples(self, examples: Iterable[Example]) -> list[Call] | None:
         """Each segment's last call, or None if one was cut. What is wrong with made-up sizes is left."""

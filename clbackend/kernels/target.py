@@ -5,8 +5,6 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from clbackend.storable import storable
-
 
 class Preset(NamedTuple):
     is_cpu: bool = False
@@ -26,7 +24,6 @@ TARGET_NAMES = tuple(PRESETS)
 THREADS_PER_CORE = 512
 
 
-@storable
 @dataclass(frozen=True)
 class Target:
     """Variants and templates ask for a capability. The name of its preset is for users and their files."""

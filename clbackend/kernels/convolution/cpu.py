@@ -15,7 +15,6 @@ from clbackend.kernels.convolution.cpu_blocks import (
     MOST_BLOCK_PIXELS,
     OVERSHOOT_BYTES,
     most_block_rows,
-    split,
 )
 from clbackend.kernels.convolution.cpu_layout import (
     BYTE_DOT_PRODUCTS,
@@ -29,6 +28,7 @@ from clbackend.kernels.convolution.cpu_layout import (
 )
 from clbackend.kernels.convolution.task import Convolution
 from clbackend.kernels.cpu.scratch import MOST_SCRATCH_BYTES, launch_with_scratch
+from clbackend.kernels.cpu.splitting import split_pixels
 from clbackend.kernels.filtering import Layout
 from clbackend.kernels.target import Target
 from clbackend.kernels.variants import Settings, Variant, on_cpu
@@ -202,10 +202,21 @@ def _emit(
     )
     activation_bytes = task.depth * task.x.dtype.itemsize + per_group * task.y.dtype.itemsize
     products, pixels = task.phases * task.groups, task.batch * math.prod(grid)
-    blocks = computed_each(split, target, tile, tiles, 4 * steps, activation_bytes, products, pixels)
+    most_rows, weight_bytes = most_block_rows(target, tile, 4 * steps), tiles * tile.width * 4 * steps
+    blocks = computed_each(
+        split_pixels,
+        target.compute_units,
+        tile.rows,
+        most_rows,
+        tiles,
+        weight_bytes,
+        activation_bytes,
+        products,
+        pixels,
+    )
     most_pixels = blocks["block_pixels"]
     if is_free(most_pixels):
-        most_pixels = most_block_rows(target, tile, 4 * steps) * tile.rows
+        most_pixels = most_rows * tile.rows
     gathering = _gathering(task, tile)
     gathered_bytes = most_taps(task) * _POINTER_BYTES if gathering.in_place else 4 * steps
     if gathering.in_place and not gathering.contiguous:

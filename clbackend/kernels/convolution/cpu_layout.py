@@ -12,12 +12,10 @@ from clbackend.kernels.cpu.narrow_floats import words_of
 from clbackend.kernels.filtering import Layout, in_nibbles, padded
 from clbackend.kernels.target import Target
 from clbackend.kernels.window import Window
-from clbackend.storable import storable
 
 BYTE_DOT_PRODUCTS = ("vnni", "neon")  # Those that lib/simd.cl.mako has.
 
 
-@storable
 @dataclass(frozen=True)
 class Tile:
     rows: int  # Pixels.

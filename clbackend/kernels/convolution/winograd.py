@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from functools import lru_cache, partial
-from itertools import product
 
 import numpy as np
 
@@ -28,12 +27,12 @@ from clbackend.kernels.convolution.winograd_form import (
     transformed_weights,
 )
 from clbackend.kernels.cpu.scratch import MOST_SCRATCH_BYTES, launch_with_scratch, local_bytes
+from clbackend.kernels.cpu.splitting import split_patches
 from clbackend.kernels.filtering import Layout, padded
 from clbackend.kernels.target import Target
 from clbackend.kernels.variants import Settings, Variant, on_cpu
 from clbackend.kernels.window import window_scalars
 from clbackend.kernels.work import Work
-from clbackend.storable import storable
 
 _BLOCK_BYTES = 128 * 1024  # Of transformed input, which is read again for every tile of filters.
 _MOST_PATCHES = 32
@@ -42,7 +41,6 @@ _LEAST_PATCHES = 12  # That share one reading of the weights.
 _MOST_INTEGER_DEPTH = 2**31 // (4 * 9 * 255 * 255)
 # Multiply-adds that take as long as transforming one vector of a patch, either way.
 _TRANSFORM_COST = 64
-_WEIGHTS_COST = 2  # Likewise, as fetching one vector of weights.
 _MOST_RELATIVE_COST = 0.85
 _PLANE_GAPS_BYTES = POSITIONS * 64
 
@@ -105,33 +103,6 @@ def _most_block_rows(target: Target, tile: Tile, steps: int) -> int:
 
 
 @lru_cache(maxsize=1024)
-@storable
-def _blocks(target: Target, tile: Tile, steps: int, tiles: int, patches: int) -> dict[str, int]:
-    """Split patches and tiles of filters into enough work-items."""
-    row_tiles, cores = ceil_div(patches, tile.rows), target.compute_units
-    most_rows = _most_block_rows(target, tile, steps)
-
-    def duration(split: tuple[int, int]) -> float:
-        """Each item transforms its patches and streams its weights. A core may be late by part of an item."""
-        rows, own_tiles = split
-        items, products = (
-            ceil_div(row_tiles, rows) * ceil_div(tiles, own_tiles),
-            POSITIONS * steps * tile.vectors,
-        )
-        each = rows * tile.rows * (_TRANSFORM_COST * steps / tile.lanes + own_tiles * products)
-        return (ceil_div(items, cores) + 0.25) * (each + _WEIGHTS_COST * own_tiles * products)
-
-    shares = {ceil_div(tiles, blocks) for blocks in range(1, min(tiles, 8 * cores) + 1)}
-    block_rows, block_tiles = min(product(range(1, min(most_rows, row_tiles) + 1), shares), key=duration)
-    block_patches = block_rows * tile.rows
-    return {
-        "block_patches": block_patches,
-        "patch_blocks": ceil_div(patches, block_patches),
-        "block_tiles": block_tiles,
-        "tiles": tiles,
-    }
-
-
 def _emit(task: Convolution, target: Target, rows: int, vectors: int, lanes: int = 8) -> Iterator[Work]:
     tile, formula = Tile(rows, vectors, 1 if task.is_float else 2, lanes), task.formula()
     steps, tiles = ceil_div(task.depth, tile.pack), ceil_div(task.filters, tile.width)
@@ -139,7 +110,11 @@ def _emit(task: Convolution, target: Target, rows: int, vectors: int, lanes: int
     weights, _ = task.packed_weights(
         Layout(("winograd", tile.width), partial(_arrange, task, tile), size, dtype)
     )
-    blocks = computed_each(_blocks, target, tile, steps, tiles, patches_of(task))
+    costs = _TRANSFORM_COST * steps / tile.lanes, POSITIONS * steps * tile.vectors
+    most_rows = _most_block_rows(target, tile, steps)
+    blocks = computed_each(
+        split_patches, target.compute_units, tile.rows, most_rows, tiles, *costs, patches_of(task)
+    )
     most_patches = blocks["block_patches"]
     if is_free(most_patches):
         most_patches = _most_block_rows(target, tile, steps) * tile.rows
