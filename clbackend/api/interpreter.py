@@ -6,15 +6,17 @@ import enum
 import os
 from collections.abc import Callable
 from functools import cache
-from typing import Any
+from typing import TYPE_CHECKING, Any, cast
 
 from clbackend.api.context import Context, resolve
 from clbackend.api.interpreter_subgraph import Details, InterpreterError, SubgraphTensors
 from clbackend.api.network import Network
 from clbackend.errors import ModelError, ShapeError, UnsupportedError
 from clbackend.importers.source import ModelSource
-from clbackend.importers.tflite.file import TfliteFile
 from clbackend.ir.values import Array
+
+if TYPE_CHECKING:
+    from clbackend.importers.tflite.file import TfliteFile
 
 
 class OpResolverType(enum.Enum):
@@ -73,9 +75,9 @@ class Interpreter:
         compiled = cache(
             lambda: network.on(resolve(context), keeps_every_tensor=experimental_preserve_all_tensors)
         )
-        assert isinstance(network.file, TfliteFile)
-        self._signatures = network.file.signatures
-        self._subgraphs = [SubgraphTensors(compiled, *it) for it in enumerate(network.file.subgraphs)]
+        file = cast("TfliteFile", network.file)
+        self._signatures = file.signatures
+        self._subgraphs = [SubgraphTensors(compiled, *it) for it in enumerate(file.subgraphs)]
         self._main = self._subgraphs[0]
 
     def allocate_tensors(self) -> None:

@@ -111,7 +111,7 @@ print(*sys.modules)
     unwanted = (
         "onnx.",
         "mako",
-        "tflite",
+        "flatbuffers",
         "clbackend.compiler.passes",
         "clbackend.ops.",
         "clbackend.importers.reader",

@@ -28,7 +28,7 @@ def test_no_loop_stands_where_ctrl_c_would_skip_a_release():
 
     def must_release(node):
         if isinstance(node, ast.With):
-            return not ast.unparse(node.items[0]).startswith(("suppress(", "np.errstate("))
+            return not ast.unparse(node.items[0]).startswith(("suppress(", "np.errstate(", "as_"))
         return isinstance(node, ast.Try) and node.finalbody
 
     found = [

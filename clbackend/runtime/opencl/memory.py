@@ -102,7 +102,7 @@ class Pool:
         )
 
     def over_host_memory(self, contents: Array) -> Block:
-        """Like `allocate_from`, but no command is needed to find its address. It must outlive its commands."""
+        """Like `allocate_from`, but its address takes no command to find. It must outlive its commands."""
         memory, address = host_memory.aligned(np.append(as_bytes(contents), np.uint8(0)))  # Never empty.
         flags = cl.mem_flags.READ_ONLY | cl.mem_flags.USE_HOST_PTR
         buffer = self._with_retry(memory.size, lambda: cl.Buffer(self._context, flags, hostbuf=memory))
