@@ -201,7 +201,8 @@ class CompiledModel:
         return self._lock
 
     def _function(self, span: Span, segment: Segment, donates: bool = False) -> CompiledFunction:
-        unit = Unit(span, donates or span.role != "whole", self._keeps_every_tensor)
+        owns_inputs = donates or span.role != "whole"
+        unit = Unit(span, owns_inputs, self._keeps_every_tensor, (segment.inputs, segment.outputs))
         function = CompiledFunction(unit, self._maker.executable, segment.free_axes, self._lock)
         return self._functions.setdefault((span, donates), function)
 

@@ -36,6 +36,8 @@ class Unit(NamedTuple):
     span: Span
     owns_inputs: bool  # Whether it may overwrite them.
     keeps_every_tensor: bool
+    # Its inputs and outputs, which are part of its name since they depend on how much could be folded.
+    ends: tuple[tuple[int, ...], tuple[int, ...]]
 
 
 @storable
