@@ -48,7 +48,7 @@ def walk_of(columns: Window, pixels: int, most_taps: int) -> Walk:
     """What makes no difference to the kernel is left out, so that more layers share it."""
     taps = next(it for it in range(most_taps, 0, -1) if columns.taps % it == 0)
     stride, dilation = columns.stride if pixels > 1 else 1, columns.dilation if taps > 1 else 1
-    walk = Walk(pixels, taps, stride, dilation, 0, taps == columns.taps)
+    walk = Walk(pixels, taps, stride, dilation, 0, known_equal(taps, columns.taps))
     everywhere, margin = walk.distances[-1] // 2 + 1, overhang(columns)
     return replace(walk, margin=everywhere if is_free(margin) else min(margin, everywhere))
 
