@@ -23,6 +23,7 @@ from clbackend.kernels.reduction import SoftmaxRows
 from clbackend.kernels.target import Target
 from clbackend.kernels.variants import Preference, Variant, register
 from clbackend.kernels.work import Work, tabulated
+from clbackend.storable import storable
 
 __all__ = ["Attention"]
 
@@ -68,6 +69,7 @@ def _within_sight(task: Attention, ends: View, score: Expression) -> Generator[W
     return primitive("logic.if_less", FLOAT32, np.int32(0), distance, score, -math.inf)
 
 
+@storable
 def _numbered(count: int) -> Array:
     return np.arange(count, dtype=INT32)
 
