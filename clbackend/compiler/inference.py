@@ -135,7 +135,6 @@ class Inference:
     def add_node(self, node: Node) -> None:
         self.sources |= dict.fromkeys(node.outputs, node)
         is_static = not (node.operator.has_free_options or any(is_free(it.size) for it in node.outputs))
-        self._known.note_provisional(node)
         if is_static and self._folded.fold(node):
             return
         self._known.add_node(node, not is_static)
@@ -201,7 +200,7 @@ class Inference:
             chosen = control.chosen(self._decision(values[0], control.follows_sizes))
             return self._call(chosen, values[1:], label)
         empty, turns = values[control.stacked], []
-        while self._goes_on(values[0]):
+        while self._decision(values[0]):
             values = self._call(control.body, values[control.carried], label)
             turns.append(values[control.stacked])
         builder = Builder(self, label, ())
@@ -210,11 +209,6 @@ class Inference:
             for rows in zip(*turns, strict=True)
         ]
         return [*values[control.carried], *(stacks if turns else empty)]
-
-    def _goes_on(self, condition: Value) -> int:
-        if condition in self._known.provisional:  # Unrolling would tie the graph to one length.
-            raise _Unknown
-        return self._decision(condition)
 
     def _decision(self, value: Value, follows_sizes: bool = False) -> int:
         if self.problems or self._assumed:

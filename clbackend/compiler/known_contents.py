@@ -7,7 +7,7 @@ from clbackend.compiler.shape_arithmetic import fixed_results, free_results, kee
 from clbackend.ir.constants import Constant
 from clbackend.ir.free_elements import Elements, as_array
 from clbackend.ir.sizes import example_of, is_free
-from clbackend.ir.values import BOOL, Value
+from clbackend.ir.values import Value
 from clbackend.ops.operator import Node
 
 
@@ -16,8 +16,6 @@ class KnownContents:
 
     def __init__(self) -> None:
         self.found: dict[Value, Elements] = {}
-        # What follows from a comparison of free lengths, and so may hold only under a condition on them.
-        self.provisional: set[Value] = set()
         self._origins: dict[Value, frozenset[int]] = {}  # The positions of the inputs that each follows from.
         self._given: set[int] = set()
         self._inputs: dict[Value, int] = {}
@@ -31,14 +29,6 @@ class KnownContents:
             self._inputs[value] = position
         if elements is not None or (value.dtype.kind == "i" and value.quant is None and _is_small(value)):
             self._origins[value] = frozenset([position])
-
-    def note_provisional(self, node: Node) -> None:
-        inputs = [value for value in node.inputs if value is not None]
-        compares_free_lengths = any(value.dtype == BOOL for value in node.outputs) and any(
-            is_free(element) for value in inputs for element in self.found.get(value, ())
-        )
-        if compares_free_lengths or not self.provisional.isdisjoint(inputs):
-            self.provisional.update(node.outputs)
 
     def add_node(self, node: Node, has_free_options: bool) -> None:
         """Outputs that follow from static lengths alone become constants, though other lengths are free."""

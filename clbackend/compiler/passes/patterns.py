@@ -18,25 +18,12 @@ from clbackend.ops.elementwise.tables import results_of
 from clbackend.ops.movement.pad import Pad
 from clbackend.ops.movement.reshape import ExpandDims, Reshape, Squeeze
 from clbackend.ops.movement.space_batch import BatchToSpaceND, SpaceToBatchND
-from clbackend.ops.movement.transpose import Transpose
 from clbackend.ops.nn.convolution import Conv2D, DepthwiseConv2D
 from clbackend.ops.operator import Node
 from clbackend.shapes import layout_permutation
 
 Sources = Mapping[Value, Node]
 _Rule = Callable[[Node, Sources], list[Node] | None]  # Gives the nodes that replace one, if it applies.
-
-_REPLACED = (
-    Pad,
-    SpaceToBatchND,
-    BatchToSpaceND,
-    Conv2D,
-    DepthwiseConv2D,
-    Reshape,
-    ExpandDims,
-    Squeeze,
-    Transpose,
-)
 
 
 def rewrite_patterns(graph: Graph) -> Graph:
@@ -62,7 +49,8 @@ def _without_leftovers(nodes: Sequence[Node], graph: Graph) -> list[Node]:
     needed: set[Value | None] = set(graph.outputs)
     kept = []
     for node in reversed(nodes):
-        is_pure = node in graph.evaluated or isinstance(node.operator, _REPLACED)
+        is_move = node.operator.only_moves and node.operator.index_input is None
+        is_pure = is_move or node in graph.evaluated or isinstance(node.operator, Conv2D | DepthwiseConv2D)
         if not is_pure or needed.intersection(node.outputs):
             needed.update(node.inputs)
             kept.append(node)

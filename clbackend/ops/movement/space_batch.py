@@ -21,6 +21,7 @@ Edges = tuple[tuple[int, int], ...]
 
 @dataclass(frozen=True)
 class _BlockMove(Operator):
+    only_moves = True
     free_options = ("given_edges",)
     edges_name: ClassVar[str]
     block: tuple[int, ...]

@@ -14,8 +14,6 @@ from clbackend.kernels.work import Number, Work
 from clbackend.ops.operator import Operator, Order
 from clbackend.ops.reductions.base import Folded, Reduction
 
-_NAMES = {"sum": "sum", "product": "reduce_prod", "max": "reduce_max", "min": "reduce_min"}
-
 
 @dataclass(frozen=True, kw_only=True)
 class PlainReduction(Reduction):
@@ -24,7 +22,7 @@ class PlainReduction(Reduction):
 
     @property
     def name(self) -> str:
-        return _NAMES[self.operation]
+        return f"reduce_{self.operation}"
 
     def result_quant(self, x: TensorType) -> None:
         return None
