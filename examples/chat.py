@@ -13,6 +13,8 @@ import numpy as np
 
 import clbackend as clb
 
+SYSTEM = "You are a helpful AI assistant named SmolLM, trained by Hugging Face"
+
 
 class Conversation:
     def __init__(self, model: clb.Model) -> None:
@@ -53,7 +55,7 @@ def main(path: Path) -> None:
     from tokenizers.decoders import DecodeStream
 
     tokenizer = Tokenizer.from_file(str(path.with_name("tokenizer.json")))
-    conversation, before = Conversation(clb.load(path)), "<|im_start|>system\nYou are helpful.<|im_end|>"
+    conversation, before = Conversation(clb.load(path)), f"<|im_start|>system\n{SYSTEM}<|im_end|>"
     print("> ", end="", flush=True)
     for line in sys.stdin:
         prompt = f"{before}\n<|im_start|>user\n{line.strip()}<|im_end|>\n<|im_start|>assistant\n"
