@@ -6,7 +6,7 @@ import math
 from abc import abstractmethod
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
-from functools import partial
+from functools import cache, partial
 from typing import Any, NoReturn, Protocol
 
 import numpy as np
@@ -191,7 +191,7 @@ class Builder:
         """`function(*sizes)`, which follows from lengths alone, and which the host works out."""
         described = TensorType(shape, dtype)
         limits.check_limit("its table", example_of(described.size), "entries", _MOST_TABLE_ENTRIES)
-        of_sizes = partial(typed, function, dtype)
+        of_sizes = _counting(dtype) if function is np.arange else partial(typed, function, dtype)
         if any(map(is_free, sizes)):
             return self.apply(SizeTable(described, of_sizes, sizes))
         return Value.constant(of_sizes(*sizes).reshape(shape))
@@ -199,6 +199,12 @@ class Builder:
     def positions(self, shape: Shape, axis: int, dtype: DType = INT32) -> Value:
         """Each element's index along an axis, so that it broadcasts to `shape`."""
         return self.table((shape[axis], *(1,) * (len(shape) - axis - 1)), dtype, np.arange, shape[axis])
+
+
+@cache
+def _counting(dtype: DType) -> Callable[..., Any]:
+    """One function for all tables of positions, by which equal ones are recognized."""
+    return partial(typed, np.arange, dtype)
 
 
 def as_value(operand: Operand, dtype: DType) -> Value:

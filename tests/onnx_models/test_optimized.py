@@ -59,6 +59,15 @@ def test_an_optimized_encoder_runs_on_the_fused_kernels_at_any_length(context):
         assert (families.count("attention"), families.count("norm")) == (2, 3), families
 
 
+def test_layers_share_the_mask_that_they_make_from_the_same_ends(cpu):
+    graph, own = with_own()
+    x, ends = graph.input([1, "length", 8]), graph.input([1], np.int32)
+    for _ in range(3):
+        x = own("MultiHeadAttention", x, x, x, "", ends, num_heads=2)
+    plan = graph.output(x).check([(1, 6, 8), np.int32([4])], context=cpu).plan()
+    assert sum(step.kernel.startswith("elementwise") for step in plan) == 1
+
+
 def test_attention_with_every_kind_of_mask_and_cache(cpu):
     graph, own = with_own()
     x, other, past = graph.input([2, "new", 8]), graph.input([2, 5, 8]), graph.input([2, 2, 2, "past", 4])

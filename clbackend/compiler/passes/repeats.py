@@ -9,11 +9,12 @@ from clbackend.compiler.passes.usage import Usage
 from clbackend.compiler.schedule import Job, Schedule
 from clbackend.ir.sizes import is_free, key_of
 from clbackend.ir.state import State
+from clbackend.ir.values import Value
 from clbackend.kernels.elementwise import Map
 from clbackend.kernels.expression import flatten
 from clbackend.kernels.hybrid import QuantizeRows
 from clbackend.kernels.indexed import GatherRows
-from clbackend.kernels.work import Fault, Launch, Work
+from clbackend.kernels.work import Fault, Launch, Tabulated, Work
 
 
 def share_repeats(schedule: Schedule) -> None:
@@ -52,8 +53,13 @@ def _key(schedule: Schedule, work: Work) -> Hashable:
         how = work.family, _exact([*work.lengths, work.count, work.batches, work.tables])
     else:
         return None
-    places = tuple((home, *_exact([offset])) for home, offset in map(schedule.home, work.reads))
+    places = tuple((_identity(home), *_exact([offset])) for home, offset in map(schedule.home, work.reads))
     return how, places, tuple((it.dtype, _exact(it.shape)) for it in (*work.reads, *work.writes))
+
+
+def _identity(home: Value) -> Hashable:
+    """Each operator makes its own table, as each layer does for the positions in its mask."""
+    return key_of(home.entries) if isinstance(home, Tabulated) else home
 
 
 def _exact(numbers: Iterable[Any]) -> tuple[Hashable, ...]:
