@@ -1,8 +1,10 @@
 """What exporters write beside the usual layers: sequences, float64, sampling, and old opsets."""
 
+from functools import partial
+
 import numpy as np
 import pytest
-from onnx import TensorProto
+from onnx import TensorProto, helper
 
 import clbackend as clb
 from tests.conftest import context_for
@@ -29,6 +31,7 @@ def test_sequences_of_a_known_length(cpu):
     graph.output(
         *(graph("SequenceAt", it, position) for it in (rows, pairs, uneven)),
         graph("SequenceLength", pairs),
+        graph("SequenceAt", graph("SplitToSequence", x, 1, keepdims=0), 2),
         graph("ConcatFromSequence", edited, axis=-1, new_axis=1),
         graph("ConcatFromSequence", graph("SequenceInsert", uneven, x), axis=0),
         graph("Loop", graph("SequenceLength", edited), "", body=body),
@@ -38,7 +41,33 @@ def test_sequences_of_a_known_length(cpu):
         model(np.ones((3, 8), np.float32), np.int64(2))
 
 
-def test_a_sequence_that_a_loop_carries_is_refused():
+@pytest.mark.parametrize("turns", [3, "rows"])
+def test_a_loop_may_append_to_a_sequence_that_is_joined_afterwards(turns, cpu):
+    graph = OnnxGraph()
+    x, repeats = graph.input([turns, 2]), graph.input([turns], np.int64)
+    rows, counts = graph("SplitToSequence", x), graph("SplitToSequence", repeats)
+    body = graph.subgraph()
+    turn, goes_on, lists = (
+        body.input([], np.int64),
+        body.input([], bool),
+        [body.input(None) for _ in range(2)],
+    )
+    for port in body._inputs[2:]:
+        port.type.CopyFrom(helper.make_sequence_type_proto(port.type))
+    row = body("SequenceAt", rows, turn)
+    repeated = body("Expand", row, body("Concat", body("SequenceAt", counts, turn), [1], axis=0))
+    body.output(body("Identity", goes_on), *map(partial(body, "SequenceInsert"), lists, (row, repeated)))
+    empty = graph("SequenceEmpty")
+    ends = graph("Loop", graph("SequenceLength", rows), "", empty, empty, body=body, outputs=2)
+    graph.output(
+        graph("ConcatFromSequence", ends[0], axis=-1, new_axis=1),
+        graph("ConcatFromSequence", ends[1], axis=0),
+    )
+    calls = [[2, 0, 3], [0, 4, 1], [1, 2, 1, 1, 5]][: 2 if turns == 3 else 3]
+    graph.check(*([(len(it), 2), it] for it in calls), context=cpu)
+
+
+def test_a_sequence_that_a_loop_carries_otherwise_is_refused():
     graph = OnnxGraph()
     x, body = graph.input([3]), graph.subgraph()
     _, goes_on, listed = body.input([], np.int64), body.input([], bool), body.input(None)

@@ -25,11 +25,13 @@ from clbackend import limits
 from clbackend.errors import ModelError, UnsupportedError
 from clbackend.importers.model_file import Subgraph
 from clbackend.importers.onnx import schemas, sequences
+from clbackend.importers.onnx.appending import join_within_loops
 from clbackend.importers.onnx.control import CONTROL_FLOW
 from clbackend.importers.onnx.drafts import Draft, Scope
 from clbackend.importers.onnx.file import OnnxOperator
 from clbackend.importers.onnx.operators import SUPPORTED
 from clbackend.importers.onnx.operators.contributed import TYPED_LIKE
+from clbackend.importers.onnx.ordering import in_order
 from clbackend.importers.onnx.tensors import DTYPES, Weights
 from clbackend.ir.values import MAX_RANK
 from clbackend.text import printable
@@ -74,6 +76,7 @@ class Flattener:
         draft, number = scope.draft, len(self._drafts)
         self._drafts.append(draft)
         limits.check_limit("the model", len(self._drafts), "subgraphs", limits.MAX_SUBGRAPHS)
+        join_within_loops(graph)
         if graph.sparse_initializer:
             self._unsupported["sparse initializers"] = None
         constants = {it.name: self._constant(draft, it) for it in graph.initializer}
@@ -110,7 +113,7 @@ class Flattener:
         self._nodes += len(nodes) + 1
         limits.check_limit("the model, with its functions,", self._nodes, "operators", limits.MAX_OPERATORS)
         limits.check_limit("the model", scope.depth, "levels of nesting", limits.MAX_NESTING)
-        for position in _in_order(nodes):
+        for position in in_order(nodes):
             node = nodes[position]
             label = f"{scope.prefix}{position} {printable(str(node.op_type))}"
             try:
@@ -265,27 +268,6 @@ def _contributed_type(name: str, inputs: Sequence[TypeProto | None], output: int
     given = next(iter(inputs[TYPED_LIKE.get(name, 0) :]), None)
     usual = TensorProto.UINT8 if name == "QuantizeLinear" else TensorProto.FLOAT
     return schemas.without_shape(given) if given else helper.make_tensor_type_proto(usual, None)
-
-
-def _in_order(nodes: Sequence[NodeProto]) -> list[int]:
-    """Positions, with each node after those that it reads. Some tools save graphs that are not so sorted."""
-    writers = {name: at for at, it in enumerate(nodes) for name in it.output if name}
-    order: dict[int, None] = {}
-    entered, pending = set[int](), list(reversed(range(len(nodes))))
-    while pending:
-        if (at := pending[-1]) in entered:
-            order[pending.pop()] = None
-        else:
-            entered.add(at)
-            pending += [
-                writers[it] for it in _read_by(nodes[at]) if it in writers and writers[it] not in entered
-            ]
-    return list(order)
-
-
-def _read_by(node: NodeProto) -> list[str]:
-    inner = [name for it in node.attribute for child in it.g.node for name in _read_by(child)]
-    return [*node.input, *inner, *(output.name for it in node.attribute for output in it.g.output)]
 
 
 def _resolved(node: NodeProto, given: Mapping[str, AttributeProto]) -> NodeProto:

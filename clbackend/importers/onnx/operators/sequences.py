@@ -30,9 +30,9 @@ class _Pieces:
     ) -> None:
         self._node, self._x = node, x
         self._axis = axis_index("SplitToSequence", options.get("axis", 0), len(x.shape))
-        self._keeps_axis = split is not None or options.get("keepdims", 1)
         self._sizes = list(node.elements(split)) if split else [1]
         self._is_listed, length = bool(split and split.shape), x.shape[self._axis]
+        self._keeps_axis = self._is_listed or options.get("keepdims", 1)
         is_whole = sum(self._sizes) == length if self._is_listed else self._sizes[0] > 0
         if not is_whole or any(it < 0 for it in self._sizes):
             raise ShapeError(f"axis {self._axis} of shape {x.shape} cannot be split into {self._sizes}")
