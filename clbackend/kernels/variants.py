@@ -37,6 +37,11 @@ class Task(Work):
         """1, or for a task that free lengths may empty, 0 in those calls."""
         return 1
 
+    @property
+    def likely_contents(self) -> Mapping[Value, int]:
+        """For the tuner: the number to fill an input with, where noise would change the amount of work."""
+        return {}
+
     def bytes_used(self, value: Value) -> int:
         """Of a tensor that one of its launches takes."""
         return value.type.nbytes

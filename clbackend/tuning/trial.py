@@ -57,6 +57,8 @@ class Trial:
         self._plan = self._executable.plan(sizes.atom_values)
         random = np.random.default_rng(0)
         self._inputs = [seeded_array(sizes.shape(it.shape), it.dtype, random) for it in inputs]
+        for value, number in task.likely_contents.items():
+            self._inputs[inputs.index(value)].fill(sizes(number))
         arrays = iter(self._executable.run(self._plan, self._inputs))
         found = [[next(arrays) for _ in written] for _ in choices]
         self.agrees = [all(map(agree, it, found[0])) for it in found]

@@ -8,6 +8,7 @@ import clbackend as clb
 from clbackend.api.context import engine_of
 from clbackend.compiler.passes import optimize
 from clbackend.kernels.variants import Selector
+from clbackend.tuning.trial import Trial
 from tests.conftest import context_for
 from tests.support.builds import new_programs
 from tests.support.onnx_attention import GroupedAttention
@@ -52,6 +53,14 @@ def test_a_cache_with_room_is_updated_in_place_if_the_call_owns_it(cpu):
     assert_matches(result, expected)
     assert_matches(ours[0, :, :9], keys[0, :, :9])
     assert np.isnan(ours[:, :, 9:]).all()
+
+
+def test_the_tuner_times_attention_to_all_the_keys(cpu):
+    graph, engine = GroupedAttention(batch=1, tokens=2, past=7, total=9).layer(2, 1, 8), engine_of(cpu)
+    task = optimize(graph_of(graph.build())).jobs[-1].work
+    trial = Trial(engine, engine.target, task, list(Selector(engine.target).candidates(task))[:2])
+    assert [it.tolist() for it in trial._inputs if it.dtype == np.int32] == [[[9, 9]]]
+    assert trial.agrees == [True, True]
 
 
 def test_the_rarer_forms_of_attention(cpu):

@@ -7,12 +7,15 @@ from clbackend.ir.values import INT4
 from clbackend.kernels.target import Target
 from clbackend.kernels.variants import FAMILIES, Selector, tuning_key
 from tests.support.control_flow import put
+from tests.support.onnx_attention import GroupedAttention
 from tests.support.onnx_decoders import OnnxDecoder
 from tests.support.planning import selection_of
 from tests.support.recurrent import RecurrentCases
 from tests.support.weighted import window
 
 KEYS = {
+    "append 1x5x8",
+    "block_codes int8[2, 32] block=16",
     "attention float32*float32>float32 1x2x2x3 kk width=30",
     "blockwise 2xint4[3, 30] block=15",
     "convolution float32*float32>float32 1x2>4k2s2d1x2>4k2s2d1x4 depth=3 groups=1 transposed",
@@ -82,8 +85,16 @@ def one_task_of_each_family():
     return cases.build()
 
 
+def cached_attention_and_block_codes():
+    graph = GroupedAttention(batch=1, tokens=2, past=3, total=5).layer(2, 1, 8)
+    operands = graph.input([2, 32]), np.ones((3, 2, 8), np.uint8), graph.weights(6)
+    sizes = {"K": 32, "N": 3, "block_size": 16, "accuracy_level": 4}
+    return graph.output(graph("MatMulNBits", *operands, domain="com.microsoft", **sizes)).build()
+
+
 def test_the_keys_of_tuning_files_keep_their_wording():
     plans = [selection_of(one_task_of_each_family(), Selector(Target(it))) for it in ("generic", "cpu")]
     plans.append(selection_of(OnnxDecoder(tokens=2, past=3).build(), Selector(Target("gpu"))))
+    plans.append(selection_of(cached_attention_and_block_codes(), Selector(Target())))
     assert {tuning_key(step.task) for plan in plans for step in plan.steps if step.task} >= KEYS
     assert {key.split()[0] for key in KEYS} == set(FAMILIES)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -115,6 +115,10 @@ class Attention(Strided):
     @property
     def multiply_adds(self) -> int:
         return self.all_rows * self.length * (self.depth + self.width)
+
+    @property
+    def likely_contents(self) -> Mapping[Value, int]:
+        return {self.ends.value: self.length} if self.ends else {}
 
     @property
     def signature(self) -> str:
