@@ -156,7 +156,7 @@ def _emit_spans(task: Map, target: Target, lanes: int = 1) -> Iterator[Work]:
 
 
 def _emit_vectors(task: Map, target: Target, lanes: int) -> Iterator[Work]:
-    rows = yield from _rows(replace(task, expression=for_gpu(task.expression)), target, lanes)
+    rows = yield from _rows(replace(task, expression=for_gpu(task.expression, target)), target, lanes)
     yield from rows.in_vectors(target, lanes)
 
 

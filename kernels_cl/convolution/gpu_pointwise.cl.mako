@@ -1,5 +1,6 @@
 ## A tile of neighbouring pixels by filters for each work-item, straight from global memory, for a 1 by 1 window.
 ## Neighbouring work-items take neighbouring filters of the same pixels. The last tile overlaps the one before it.
+## A step keeps all its inputs in registers while the weights pass; or if it `holds_weights`, the other way round.
 <%
     direct, tile = lib["convolution/gpu_direct"], lib["convolution/gpu_tile"]
     after, X, pixels = lib.memory.after, ctype(scheme.x), range(shape.pixels)
@@ -9,8 +10,8 @@ const int out_pixel = min(tile * ${shape.pixels}, last_tile), phase = 0;
 x = ${after(X, "x", f"out_pixel * channels + group * depth + first_turn * {unrolled * scheme.step}")};
 ${direct.find_weights(scheme, f"first_turn * {unrolled}")}
 
-${tile.declare(scheme, shape)}
-int turn = first_turn;
+${direct.declare_sums(scheme, shape, grain)}
+int ${"turns = end_turn - first_turn" if holds_weights else "turn = first_turn"};
 do {
 % if scheme.block_size:
     const float4 scale0 = ${tile.fetch_scales(scheme, "column", f"turn * {unrolled}")};
@@ -18,15 +19,29 @@ do {
     ${tile.begin_turn(scheme, shape)}
 % for _ in range(unrolled):
     {
-        __global const ${X} *source = x;
+    % if holds_weights:
+        ${direct.load_weights(scheme)}
+    % endif
     % for p in pixels:
+        % if "rewind" in dtypes:
+        ${direct.load_operand(scheme, f"input{p}", "x")}
+        x = ${after(X, "x", "rewind", signed=True) if loop.last else after(X, "x", "channels")};
+        % else:
+        ${"source = " + after(X, "source", "channels") if p else f"__global const {X} *source = x"};
         ${direct.load_operand(scheme, f"input{p}", "source")}
-        source = ${after(X, "source", "channels")};
+        % endif
+        % if holds_weights:
+        ${direct.multiply(scheme, [f"input{p}"], p)}
+        % endif
     % endfor
+    % if not holds_weights:
         ${direct.multiply_step(scheme, [f"input{p}" for p in pixels])}
+    % endif
+    % if "rewind" not in dtypes:
         x = ${after(X, "x", scheme.step)};
+    % endif
     }
 % endfor
     ${tile.end_turn(scheme, shape, f"turn * {unrolled}", ("out_pixel", pixels))}
-} while (++turn < end_turn);
+} while (${"--turns" if holds_weights else "++turn < end_turn"});
 ${direct.finish_row(scheme, shape, grain, formula, "pitch")}

@@ -14,8 +14,8 @@
         return [f"{pixel}_{block}" for pixel, block in product(range(shape.pixels), range(shape.blocks))]
 %>
 
-<%def name="declare(scheme, shape)">
-${ctype(scheme.sums)}4 ${", ".join(f"sum{cell} = 0" for cell in cells(shape))};
+<%def name="declare(scheme, shape, start=0)">
+${ctype(scheme.sums)}4 ${", ".join(f"sum{cell} = {start}" for cell in cells(shape))};
 % if scheme.sums_x:
 int ${", ".join(f"x_sum{pixel} = 0" for pixel in range(shape.pixels))};
 % endif
@@ -123,22 +123,22 @@ const uint4 factor${2 * index} = ${low}, factor${2 * index + 1} = ${high};
 convert_${T}4(${stored})${f" - ({T})stored_zero" if scheme.is_off_centre else ""}${f" * {scale}" if scheme.block_size and not scheme.scales_sums else ""}
 </%def>
 
-## Adds one step to a block's sums, from a variable for each pixel and from the step's `loads` of weights.
-<%def name="accumulate(scheme, operands, loads, block=0)">
+## Adds one step to a block's sums, from a variable for each pixel from `first` on, and the step's `loads` of weights.
+<%def name="accumulate(scheme, operands, loads, block=0, first=0)">
 <% tile = lib["convolution/gpu_tile"] %>
 {
     ${tile.unpack(scheme, loads)}
-    ${(tile.add_dot_products if scheme.is_dot else tile.add_products)(scheme, operands, block)}
+    ${(tile.add_dot_products if scheme.is_dot else tile.add_products)(scheme, operands, block, first)}
 }
 </%def>
 
-<%def name="add_dot_products(scheme, operands, block)">
+<%def name="add_dot_products(scheme, operands, block, first)">
 <%
     dot, to_signed = fn.dot.dot4(), " ^ 0x80808080u" * (scheme.x.kind == "u")
     total = "part" if scheme.has_parts else "sum"
 %>
 % for word in range(scheme.vectors):
-    % for p, operand in enumerate(operands):
+    % for p, operand in enumerate(operands, first):
 const char4 bytes${p}_${word} = as_char4(${lib.lanes.one(scheme.vectors, operand, word)}${to_signed});
         % for lane in (f"s{it}" for it in range(4)):
 ${total}${p}_${block}.${lane} = ${dot}(bytes${p}_${word}, as_char4(factor${word}.${lane}), ${total}${p}_${block}.${lane});
@@ -150,7 +150,7 @@ x_sum${p} = ${dot}(bytes${p}_${word}, (char4)((char)1), x_sum${p});
 % endfor
 </%def>
 
-<%def name="add_products(scheme, operands, block)">
+<%def name="add_products(scheme, operands, block, first)">
 <%
     tile, T = lib["convolution/gpu_tile"], ctype(scheme.product)
     total = "part" if scheme.has_parts else "sum"
@@ -158,7 +158,7 @@ x_sum${p} = ${dot}(bytes${p}_${word}, (char4)((char)1), x_sum${p});
 % for k in range(scheme.used):
 <% four, lane = divmod(k, 4) %>\
 const ${T}4 weights${k} = ${tile.weights_at(scheme, k, f"scale{block}")};
-    % for p, operand in enumerate(operands):
+    % for p, operand in enumerate(operands, first):
         % if lane == 0:
 const ${T}4 x${p}_${four} = convert_${T}4(${tile.quad_of(scheme.x, scheme.step, operand, four)});
         % endif
@@ -178,18 +178,19 @@ sum${cell} -= weights_zero * x_sum${cell.partition("_")[0]};
 ## Stores the block of filters numbered `block`, `grain` filters at a time, since that many are always aligned.
 ## `outputs` has for each pixel its sums, a condition that it exists, and the index in y of its `channel`.
 ## That index must be valid even where the pixel does not exist.
-<%def name="finish(scheme, grain, formula, outputs)">
+<%def name="finish(scheme, grain, formula, outputs, is_corrected=False)">
 <%
     is_paired = grain == "pairs"
     taken, A = 4 if is_paired else grain, ctype(scheme.accumulator)
     N, S, outcome = Lanes(2 if is_paired else grain), Lanes(taken), formula[-1]
+    corrects = "corrections" in dtypes and not is_corrected
     # A load cannot pass an earlier store, so with registers to spare all pixels' loads go first.
     batches = [outputs] if target.has_spare_registers else [[it] for it in outputs]
 %>
 % for start in range(0, 4, taken):
-if (4 * block + ${start} < group_filters) {
+if (${"true" if is_corrected else f"4 * block + {start} < group_filters"}) {
     const uint filter = group * group_filters + 4 * block + ${start}, channel = filter / ${taken // N};
-    % if "corrections" in dtypes:
+    % if corrects:
 <% correction = lib.memory.after(A, "corrections", "phase * filters + filter") %>\
     const ${A}${S} correction = ${lib.memory.load(A, S, correction, aligned=True)};
     % endif
@@ -199,7 +200,7 @@ if (4 * block + ${start} < group_filters) {
         % for p, (sums, _, place) in enumerate(batch):
         ${register(outcome.dtype)}${N} outcome${p};
         {
-            const ${A}${S} total = ${lib.memory.convert(A, S, lanes_of(sums, start, taken))}${" + correction" if "corrections" in dtypes else ""};
+            const ${A}${S} total = ${lib.memory.convert(A, S, lanes_of(sums, start, taken))}${" + correction" if corrects else ""};
             ${lib.formula.evaluate(formula, N, place, ["total.lo", "total.hi"] if is_paired else "total", aligned=True)}
             outcome${p} = ${outcome.name};
         }

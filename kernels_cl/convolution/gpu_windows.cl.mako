@@ -27,7 +27,7 @@ ${place.locate()}
 const int origin = image * height * width * channels + group * depth;
 ${direct.find_weights(scheme, f"first_visit * steps + first_turn * {unrolled}")}
 
-${tile.declare(scheme, shape)}
+${direct.declare_sums(scheme, shape, grain)}
 ${lib.walk.begin(walk)}
 % if is_shallow:
     ${tile.begin_turn(scheme, shape)}

@@ -1,6 +1,4 @@
-## A tile of neighbouring outputs of one row, by N channels, for each work-item. An input that several of their
-## windows share is loaded once. Neighbouring work-items take neighbouring channels, so accesses coalesce.
-## The last tile of a row overlaps the one before it.
+## The tile of gpu_tile.cl.mako, a row of its inputs at a time. An input that several windows share is loaded once.
 <%
     N, X, W = Lanes(lanes), ctype(dtypes["x"]), ctype(dtypes["weights"])
     T, S, A = ctype(product), ctype(sums), ctype(accumulator)
@@ -15,18 +13,12 @@
     def multiply(distance, pointer):
         """Statements that load one input, and add its products to the sums that use it."""
         lines = [f"const {T}{N} input{distance} = {load(X, pointer)};"]
-        for p, tap in ((p, tap) for p in pixels for tap in range(walk.taps) if walk.distance(p, tap) == distance):
+        for p, tap in walk.users_of(distance):
             operands = f"input{distance}", f"weight{tap}", f"{total}{p}"
             lines.append(f"{total}{p} = {lib.dot.multiply_add(product, accumulator, N, *operands)};")
         return "\n    ".join(lines)
 %>\
-${lib.index.split("first + item", "blocks", "tile", "block")}
-${lib.index.split("tile", "tiles", "line", "tile_x")}
-${lib.index.split("line", "out_height", "image", "out_y")}
-const int channel = block * ${lanes}, out_x = min(tile_x * ${walk.pixels}, out_width - ${walk.pixels});
-const int top = out_y * stride_y - pad_y, left = out_x * stride_x - pad_x;
-const int origin = image * height * width * channels + channel;
-const int at = (line * out_width + out_x) * channels + channel;
+${lib["depthwise/gpu_tile"].find(walk, lanes)}
 
 ${S}${N} ${", ".join(f"sum{p} = 0" for p in pixels)};
 % if skips_padding:
@@ -69,7 +61,7 @@ ${lib.walk.begin(walk)}
 ${lib.walk.end(walk)}
 
 % if "corrections" in dtypes:
-const ${A}${N} correction = ${lib.memory.load(A, N, after(A, "corrections", "channel"), aligned=True)};
+const ${A}${N} correction = ${lib["depthwise/gpu_tile"].correction(A, N)};
 % endif
 ${lib.formula.per_channel(formula, N, ("channel",), aligned=True)}
 % for p in pixels:

@@ -49,9 +49,9 @@ INLINE int ${name}(const char4 a, const char4 b, int sum)
 }
 </%def>
 
-## a * b + sum for whole numbers whose sums stay below 2^24, so that it is exact whether or not it is fused.
+## a * b + sum, correctly rounded once or twice. For whole numbers whose sums stay below 2^24 it is exact.
 ## That is one instruction at full rate, where integers take two, and the multiplication a quarter of the rate.
-<%def name="whole_multiply_add(name, N)">
+<%def name="loose_multiply_add(name, N)">
 INLINE float${N} ${name}(const float${N} a, const float${N} b, const float${N} sum)
 {
     #pragma OPENCL FP_CONTRACT ON
@@ -64,7 +64,7 @@ INLINE float${N} ${name}(const float${N} a, const float${N} b, const float${N} s
 % if product.kind == "i":
 ${sum} + ${a} * ${b}
 % else:
-${"mad" if accumulator.kind == "f" else fn.dot.whole_multiply_add(N)}(${a}, ${b}, ${sum})
+${"mad" if accumulator.kind == "f" else fn.dot.loose_multiply_add(N)}(${a}, ${b}, ${sum})
 % endif
 </%def>
 

@@ -124,19 +124,24 @@ INLINE int${N} ${name}(const int${N} x, const int${N} multiplier, const int${N} 
 }
 </%def>
 
-## `scale_down` in six instructions, for results within 256 of zero and a right shift of at most 13.
-## `doubled` is twice the multiplier, and `scale` 2^(-32 - right).
-##
-## The low word of x * doubled is exactly what the first rounding takes off. What remains is a whole number below
-## 2^21, which four float roundings move by less than a half, so the second rounding cannot go astray.
-<%def name="scale_to_byte(name, N, signed)">
-INLINE int${N} ${name}(const int${N} x, const int${N} doubled, const float${N} scale)
+## 2^32 times `high_multiply`, to within three roundings of a float. `factor` is twice the multiplier, and
+## `word` its low 32 bits. The low word of their product is exactly what the reference's rounding takes off.
+<%def name="round_product(name, N)">
+INLINE float${N} ${name}(const int${N} x, const int${N} word, const float${N} factor)
 {
     #pragma OPENCL FP_CONTRACT ON
-    const float${N} excess = convert_float${N}(as_int${N}(as_uint${N}(x) * as_uint${N}(doubled)));
-    const float${N} rounded = convert_float${N}(x) * convert_float${N}(as_uint${N}(doubled)) - excess;
-    const float${N} nudge = scale * 0x1p31f + 0.5f;
-    return convert_int${N}(rounded * scale + ${fn.fixedpoint.with_sign(N) + "(nudge, x)" if signed else "nudge"});
+    const float${N} excess = convert_float${N}(as_int${N}(as_uint${N}(x) * as_uint${N}(word)));
+    return convert_float${N}(x) * factor - excess;
+}
+</%def>
+
+## The whole number nearest to x * (head + tail). Near a tie the first `fma` is exact.
+<%def name="round_finely(name, N)">
+INLINE float${N} ${name}(const int${N} x, const float${N} head, const float${N} tail)
+{
+    const float${N} real = convert_float${N}(x), below = floor(real * head);
+    const float${N} beyond_tie = fma(real, tail, fma(real, head, -0.5f - below));
+    return below + clamp(beyond_tie * 0x1p80f, 0.0f, 1.0f);
 }
 </%def>
 

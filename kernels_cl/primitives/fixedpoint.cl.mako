@@ -8,8 +8,21 @@ ${fn.fixedpoint.multiply_by_quantized_multiplier(N)}(${x}, ${multiplier}, ${shif
 ${fn.fixedpoint.scale_down(N, signed)}(${x}, ${multiplier}, ${right})
 </%def>
 
-<%def name="scale_to_byte(N, x, doubled, scale, signed)">
-${fn.fixedpoint.scale_to_byte(N, signed)}(${x}, ${doubled}, ${scale})
+## These four are for GPUs; see kernels/gpu/requantization.py.
+<%def name="round_product(N, x, word, factor=None)">
+${fn.fixedpoint.round_product(N)}(${x}, ${word}, ${factor or f"convert_float{N}(as_uint{N}({word}))"})
+</%def>
+
+<%def name="round_finely(N, x, head, tail)">${fn.fixedpoint.round_finely(N)}(${x}, ${head}, ${tail})</%def>
+
+<%def name="nearest_byte(N, x, scale, zero, low, high, element)">
+<% clamped = f"fmin(fmax({fn.dot.loose_multiply_add(N)}({x}, {scale}, {zero}), {low}), {high})" %>\
+${lib["primitives/integer"].narrow(N, f"as_int{N}({clamped})", element)}
+</%def>
+
+<%def name="byte_at_share(N, x, scale, start, span, low, element)">
+<% share = f"clamp({fn.dot.loose_multiply_add(N)}({x}, {scale}, {start}), 0.0f, 1.0f)" %>\
+${lib["primitives/integer"].narrow(N, f"as_int{N}({fn.dot.loose_multiply_add(N)}({share}, {span}, {low}))", element)}
 </%def>
 
 <%def name="scale_in_float(N, x, factor, nudge, signed)">

@@ -73,15 +73,17 @@ def multiply(cases):
 
 
 # With each, the most instructions that a G610's loop may take for a multiply-add.
+# Where there is no loop, that is the whole kernel.
 LAYERS = {
-    "int8 pointwise": (convolution("int8", 128, 1), 0.38),
-    "uint8 pointwise": (convolution("uint8", 128, 1), 0.6),
+    "int8 pointwise": (convolution("int8", 128, 1), 0.34),
+    "uint8 pointwise": (convolution("uint8", 128, 1), 0.5),
     "int8 3x3": (convolution("int8", 64, 3), 0.5),
     "uint8 3x3": (convolution("uint8", 64, 3), 0.75),
     "int8 transposed": (transposed("int8"), 0.45),
     "int8 first layer": (convolution("int8", 3, 3, HALVING), 1.0),
-    "int8 depthwise": (depthwise("int8"), 2.3),
-    "int8 strided depthwise": (depthwise("int8", HALVING), 3.0),
+    "int8 depthwise": (depthwise("int8"), 1.9),
+    "int8 strided depthwise": (depthwise("int8", HALVING), 2.4),
+    "int8 5x5 depthwise": (depthwise("int8", taps=5), 1.6),
     "int8 7x7 depthwise": (depthwise("int8", taps=7), 3.5),
     "int8 fully connected": (
         lambda cases: cases.layer("FULLY_CONNECTED", "int8", (512, 256), (256, 256)),
@@ -89,7 +91,7 @@ LAYERS = {
     ),
     "int16 pointwise": (convolution("int16", 128, 1), 3.6),
     "int16 depthwise": (depthwise("int16"), 6),
-    "float pointwise": (convolution("float32", 128, 1), 1.5),
+    "float pointwise": (convolution("float32", 128, 1), 1.35),
     "float 3x3": (convolution("float32", 64, 3), 1.62),
     "float transposed": (transposed("float32"), 1.6),
     "float first layer": (convolution("float32", 3, 3, HALVING), 2.2),

@@ -73,6 +73,19 @@ def depthwise_layers():
     ]
 
 
+def dot_layers():
+    """Columns whose last word has each number of rows."""
+    five, row = Window(6, 6, taps=5, before=2), Window(19, 19, taps=3, before=1)
+    return [
+        layer(INT8, SAME, row, 8),
+        layer(UINT8, STRIDED, STRIDED, 12, constant=False),
+        layer(UINT8, five, five, 6),
+        layer(INT8, DILATED, DILATED, 4),
+        layer(INT8, Window(5, 4, taps=4, stride=2, before=3), Window(5, 5), 2),
+        layer(INT8, five, SAME, 4),
+    ]
+
+
 @pytest.mark.parametrize(
     ("variant", "layers", "dot_product"),
     [
@@ -81,11 +94,27 @@ def depthwise_layers():
         ("local_tiles", tiled_layers, None),
         ("sliced", sliced_layers, "khr"),
         ("register_tiles", depthwise_layers, None),
+        ("dot_columns", dot_layers, "khr"),
     ],
 )
 def test_each_layer_with_a_setting_of_its_own(variant, layers, dot_product):
     engine = engine_of(context_for("gpu"))
     check_layers(engine, replace(engine.target, dot_product=dot_product), layers(), variant)
+
+
+def test_the_widest_tiles_of_few_registers():
+    engine = engine_of(context_for("mali"))
+    target = replace(engine.target, dot_product="khr", steps_addresses=True)
+    products = [
+        layer(FLOAT, POINT, POINT, 8, 8, batch=19),
+        layer(INT8, POINT, POINT, 16, 32, batch=9, groups=2),
+    ]
+    tiled = check_layers(engine, target, products, "register_tiles")
+    sliced = check_layers(engine, target, [layer(INT8, POINT, POINT, 12, 80, batch=17)], "sliced")
+    assert all(dict(step.action.kernel.constants)["holds_weights"] for step in (*tiled.steps, *sliced.steps))
+    check_layers(
+        engine, replace(target, compute_units=1, threads_per_unit=1), dot_layers()[:3], "dot_columns"
+    )
 
 
 @pytest.mark.parametrize(("variant", "count"), [("local_tiles", 8), ("sliced", 6)])

@@ -10,8 +10,9 @@ pytestmark = pytest.mark.drivers
 
 
 def loop_instructions(steps):
-    """For one multiply-add."""
-    return sum(cost_of(step.action, it).loop for step, it in steps) / steps[-1][0].task.multiply_adds
+    """For one multiply-add. A kernel without a loop counts whole."""
+    costs = [cost_of(step.action, it) for step, it in steps]
+    return (sum(it.loop for it in costs) or costs[-1].instructions) / steps[-1][0].task.multiply_adds
 
 
 @pytest.mark.parametrize("name", LAYERS)
@@ -36,7 +37,7 @@ def test_halves_take_under_an_instruction_each(compiler_for, name):
 
 def test_requantizing_and_storing_stay_short(compiler_for):
     ((step, printed),) = compiled(compiler_for("g610"), LAYERS["int8 pointwise"][0])
-    assert 6 < cost_of(step.action, printed).after / step.task.y.size <= 18
+    assert 6 < cost_of(step.action, printed).after / step.task.y.size <= 10
 
 
 @pytest.mark.parametrize("name", MOVEMENTS)

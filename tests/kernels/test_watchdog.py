@@ -124,7 +124,9 @@ def test_a_time_step_cut_into_phases(kind, monkeypatch):
     cases.lstm(SEQUENCE_LSTM, kind, (3, 2, 5), 20, "peephole", "norm", outputs=9, **options)
     if kind == "hybrid":
         cases.rnn(SEQUENCE_RNN, np.int8, (2, 3, 5), 2, 17, fused_activation_function="TANH")
-    assert assert_cuts_change_nothing(cases, "generic", monkeypatch, STEPS_PER_CORE=500) > 3 * 6
+    # A launch's budget would otherwise grow with the device.
+    budgets = {"STEPS_PER_CORE": 500, "launch_steps": lambda target: 1000}
+    assert assert_cuts_change_nothing(cases, "generic", monkeypatch, **budgets) > 3 * 6
 
 
 def test_an_eager_call_goes_on_from_its_own_state(monkeypatch):

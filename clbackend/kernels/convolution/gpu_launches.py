@@ -16,7 +16,7 @@ from clbackend.kernels.convolution.task import Convolution
 from clbackend.kernels.copy import View
 from clbackend.kernels.expression import Formula
 from clbackend.kernels.gpu.arithmetic import can_multiply, watchdog_steps
-from clbackend.kernels.gpu.epilogue import corrected_formula, has_long_products
+from clbackend.kernels.gpu.epilogue import LONG_PRODUCTS, corrected_formula
 from clbackend.kernels.gpu.grid import bounded_launches
 from clbackend.kernels.gpu.window import can_address
 from clbackend.kernels.target import Target
@@ -68,10 +68,12 @@ def settings_among(
     return settings
 
 
-def _sum_formula(task: Convolution, scheme: Scheme, geometry: Geometry) -> tuple[Formula, list[Work]]:
+def _sum_formula(
+    task: Convolution, target: Target, scheme: Scheme, geometry: Geometry
+) -> tuple[Formula, list[Work]]:
     weights = View.of(task.weights).reshape((task.filters, task.taps, task.depth))
     x_zero, _ = gpu_operands.zero_points(task, scheme)
-    return corrected_formula(task, x_zero, weights, geometry.tap_phases, extent(task)[0])
+    return corrected_formula(task, target, x_zero, weights, geometry.tap_phases, extent(task)[0])
 
 
 def steps_of(task: Convolution, target: Target, scheme: Scheme) -> tuple[int, int]:
@@ -95,7 +97,7 @@ def tile_launches(
     geometry, group_filters = geometry_of(task), task.filters // task.groups
     inputs, widening = gpu_operands.inputs(task, target)
     weights, packing = gpu_operands.pack(task, scheme, geometry.tap_order)
-    formula, correcting = _sum_formula(task, scheme, geometry)
+    formula, correcting = _sum_formula(task, target, scheme, geometry)
     yield from (*widening, *packing, *correcting)
     depth, (taps, steps) = stored_depth(task, target), steps_of(task, target, scheme)
     scalars: dict[str, Number] = {"depth": depth, "channels": depth * task.groups, "filters": task.filters}
@@ -118,13 +120,14 @@ def tile_launches(
         scheme=scheme,
         shape=tile,
         geometry=geometry.kind,
-        grain=_grain(task),
+        grain=_grain(task, formula),
         **constants,
     )
 
 
-def _grain(task: Convolution) -> int | str:
+def _grain(task: Convolution, formula: Formula) -> int | str:
     """How many of a block's filters the epilogue takes at once."""
     if task.is_paired:
         return "pairs"
-    return 1 if has_long_products(task.epilogue) else math.gcd(task.filters // task.groups, QUAD)
+    is_long = any(line.function in LONG_PRODUCTS for line in formula.lines)
+    return 1 if is_long else math.gcd(task.filters // task.groups, QUAD)

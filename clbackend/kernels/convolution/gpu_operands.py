@@ -17,7 +17,6 @@ from clbackend.ir.values import (
     FLOAT32,
     INT8,
     INT32,
-    UINT8,
     Array,
     DType,
     TensorType,
@@ -27,7 +26,13 @@ from clbackend.ir.values import (
 )
 from clbackend.kernels.convolution.task import Convolution
 from clbackend.kernels.filtering import Layout, in_nibbles, padded
-from clbackend.kernels.gpu.arithmetic import float_allowance, has_bytes, product_type, sums_fit_float
+from clbackend.kernels.gpu.arithmetic import (
+    float_allowance,
+    has_bytes,
+    product_type,
+    signed_shift,
+    sums_fit_float,
+)
 from clbackend.kernels.gpu.grid import divisors
 from clbackend.kernels.target import Target
 from clbackend.kernels.work import Work, launch
@@ -111,9 +116,8 @@ def scheme_for(task: Convolution, target: Target) -> Scheme:
             plain, has_nibbles=task.has_nibbles, block_size=task.block_size, scales_sums=scales_sums
         )
     if has_bytes(task) and task.accumulator == INT32 and target.dot_product:
-        return Scheme(
-            x, INT8, INT8, INT32, INT32, step, used, task.weights_zero != _shift(task.weights), has_nibbles
-        )
+        sums_x = task.weights_zero != signed_shift(task.weights)
+        return Scheme(x, INT8, INT8, INT32, INT32, step, used, sums_x, has_nibbles)
     product, sums = product_type(task, target, step), task.accumulator
     if task.is_float:
         return Scheme(
@@ -167,13 +171,13 @@ def stored_depth(task: Convolution, target: Target) -> int:
 def zero_points(task: Convolution, scheme: Scheme) -> tuple[int, int]:
     """Of x and the weights, as the kernel multiplies them."""
     if scheme.is_dot:
-        return task.x_zero - _shift(task.x), task.weights_zero - _shift(task.weights)
+        return task.x_zero - signed_shift(task.x), task.weights_zero - signed_shift(task.weights)
     return task.x_zero, 0
 
 
 def inputs(task: Convolution, target: Target) -> tuple[dict[str, Value], list[Work]]:
     """`x` with any scales and `padding`. An odd depth is filled up first, so that every load is aligned."""
-    dtype, depth, filler = _stored_type(task, target), stored_depth(task, target), _shift(task.x)
+    dtype, depth, filler = _stored_type(task, target), stored_depth(task, target), signed_shift(task.x)
     tables, work = {"x": task.x}, []
     if task.row_scales:
         tables["row_scales"] = task.row_scales
@@ -220,7 +224,7 @@ def pack(task: Convolution, scheme: Scheme, tap_order: Array) -> tuple[dict[str,
             return np.asarray(in_nibbles(weights, scheme.load_size) ^ _NIBBLE_SIGNS)
         return weights + task.stored_zero if scheme.is_off_centre else weights
 
-    source = replace(task, weights_zero=_shift(task.weights)) if scheme.is_dot else task
+    source = replace(task, weights_zero=signed_shift(task.weights)) if scheme.is_dot else task
     name = "gpu", scheme.step, scheme.span, scheme.is_dot, scheme.has_nibbles, scheme.is_off_centre
     loads = task.taps * ceil_div(task.depth, scheme.step) * scheme.loads * round_up(columns, PANEL)
     period = PANEL * QUAD * task.taps * task.depth if task.groups == 1 else 0
@@ -250,7 +254,3 @@ def _in_panels(by_filter: Array, groups: int) -> Array:
     by_group = padded(by_filter.reshape(groups, len(by_filter) // groups, -1), 1, QUAD)
     by_column = padded(by_group.reshape(-1, QUAD, by_group.shape[-1]), 0, PANEL)
     return by_column.reshape(-1, PANEL, *by_column.shape[1:])
-
-
-def _shift(value: Value) -> int:
-    return 128 if value.dtype == UINT8 else 0

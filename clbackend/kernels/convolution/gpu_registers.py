@@ -15,8 +15,16 @@ from clbackend.ir.values import FLOAT16, INT16, ceil_div
 from clbackend.kernels.convolution import gpu_costs
 from clbackend.kernels.convolution.gpu_geometry import extent, row_window
 from clbackend.kernels.convolution.gpu_launches import Offer, Tile, settings_among, steps_of, tile_launches
-from clbackend.kernels.convolution.gpu_operands import PANEL, QUAD, Scheme, blocks_of, scheme_for
+from clbackend.kernels.convolution.gpu_operands import (
+    PANEL,
+    QUAD,
+    Scheme,
+    blocks_of,
+    scheme_for,
+    stored_depth,
+)
 from clbackend.kernels.convolution.task import Convolution
+from clbackend.kernels.gpu.epilogue import has_long_products
 from clbackend.kernels.gpu.grid import divisors
 from clbackend.kernels.gpu.window import MOST_TAPS_IN_A_TURN, Walk, along_rows, walk_of
 from clbackend.kernels.target import Target
@@ -25,7 +33,8 @@ from clbackend.kernels.work import Work
 
 _REGISTERS_BESIDE_TILE = 24  # For the weights and the addresses.
 _MOST_REGISTERS = 128  # With more, a core holds too few work-items to hide their waits.
-_WIDTHS = (8, 4, 3, 2, 1)
+_WIDTHS, _WIDER = (8, 4, 3, 2, 1), (8, 7, 6)
+_HELD_WEIGHTS = 8  # The further registers of a step that holds them.
 # (columns, rows, slices) of the work-items in a group.
 _GROUP_SHAPES = (
     *((8, 4, slices) for slices in (2, 4, 8)),
@@ -57,6 +66,10 @@ def _emit(task: Convolution, target: Target, **settings: int) -> Iterator[Work]:
     constants["unrolled"] = _unrolled(task, target, scheme, tile)
     if task.is_pointwise:
         sizes["last_tile"] = task.pixels - tile.pixels
+        constants["holds_weights"] = _holds_weights(task, target, scheme, tile)
+        if target.steps_addresses and constants["holds_weights"]:
+            # Mesa would copy a second pointer before each load.
+            sizes["rewind"] = scheme.step - (tile.pixels - 1) * stored_depth(task, target) * task.groups
         return tile_launches(
             "convolution/gpu_pointwise", task, target, scheme, tile, items, sizes, **constants
         )
@@ -66,10 +79,17 @@ def _emit(task: Convolution, target: Target, **settings: int) -> Iterator[Work]:
     return tile_launches("convolution/gpu_windows", task, target, scheme, tile, items, sizes, **constants)
 
 
+def _holds_weights(task: Convolution, target: Target, scheme: Scheme, tile: Tile) -> bool:
+    """Whether the tile is too wide to keep a step's inputs in registers."""
+    return tile.pixels > 1 and tile.pixels * _pixel_registers(task, scheme) > _tile_registers(target)
+
+
 def _unrolled(task: Convolution, target: Target, scheme: Scheme, tile: Tile) -> int:
     """The steps in a turn of the loop. Their loads overlap, and they share its bookkeeping and its scale."""
     steps = steps_of(task, target, scheme)[1]
     has_room = 2 * tile.pixels * _pixel_registers(task, scheme) <= _tile_registers(target)
+    if _holds_weights(task, target, scheme, tile):
+        return 1
     most = 4 if tile.pixels == 1 else 2
     most //= 2 if scheme.block_size and scheme.x == FLOAT16 else 1  # Such a step is two of floats.
     if not (has_room or (task.is_pointwise and not scheme.sums_x) or scheme.x == FLOAT16):
@@ -117,12 +137,23 @@ def _widths(task: Convolution, scheme: Scheme, registers: int) -> list[int]:
     return [it for it in _WIDTHS if it <= max(room, 1) and (is_free(length) or it <= length)]
 
 
+def _wider_widths(task: Convolution, scheme: Scheme, registers: int, widest: int) -> list[int]:
+    """Those beyond `widest` that fit if a step holds its weights, and need not convert them."""
+    is_as_stored = scheme.weights == scheme.product == scheme.x or (scheme.is_dot and not scheme.has_nibbles)
+    if not (task.is_pointwise and is_as_stored) or scheme.has_parts or has_long_products(task.epilogue):
+        return []
+    room, length = (registers - _HELD_WEIGHTS) // scheme.sum_registers, task.pixels
+    return [it for it in _WIDER if widest < it <= room and (is_free(length) or it <= length)]
+
+
 def _tiles(task: Convolution, target: Target, scheme: Scheme) -> Iterator[Tile]:
-    yield from map(Tile, _widths(task, scheme, _tile_registers(target)))
+    plain = _widths(task, scheme, _tile_registers(target))
+    wider = _wider_widths(task, scheme, _tile_registers(target), plain[0])
+    yield from map(Tile, (*wider, *plain))
     steps = steps_of(task, target, scheme)[1]
     # A slice also keeps its place in the group, and with blocks its place among the scales.
     widths = _widths(task, scheme, _tile_registers(target, less=12 if scheme.block_size else 4))
-    for pixels in dict.fromkeys((*(it for it in widths if it in (widths[0], QUAD)), 1)):
+    for pixels in dict.fromkeys((*wider, *(it for it in widths if it in (widths[0], QUAD)), 1)):
         for columns, rows, slices in _GROUP_SHAPES:
             tile = Tile(pixels, 1, columns, rows, slices)
             fits = tile.members * pixels * QUAD * scheme.sums.itemsize <= target.local_memory

@@ -114,7 +114,7 @@ def _emit(task: Convolution, target: Target) -> Iterator[Work]:
         lanes=lanes,
     )
     yield from Selector(target).carry_out(products)
-    formula, blocks = replace(task, epilogue=for_gpu(task.epilogue)).formula(), task.filters // QUAD
+    formula, blocks = replace(task, epilogue=for_gpu(task.epilogue, target)).formula(), task.filters // QUAD
     described = TensorType((task.filters,), FLOAT32)
     gains = task.weights.derived(described, "gains", lambda _: [winograd_form.gains_of(task)])
     guard = {"x": task.x, "plain_weights": task.weights, "norms": norms, "gains": gains}

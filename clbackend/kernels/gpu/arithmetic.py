@@ -4,12 +4,12 @@ from __future__ import annotations
 
 import numpy as np
 
-from clbackend.ir.values import FLOAT16, FLOAT32, INT32, DType
+from clbackend.ir.values import FLOAT16, FLOAT32, INT32, UINT8, DType, Value
 from clbackend.kernels.filtering import Filtering
 from clbackend.kernels.halves import FLOATS
 from clbackend.kernels.target import Target
 
-_WHOLE_FLOATS = 2**24
+WHOLE_FLOATS = 2**24
 
 
 def can_multiply(task: Filtering) -> bool:
@@ -29,6 +29,11 @@ def has_bytes(task: Filtering) -> bool:
     return task.x.dtype.itemsize == task.weights.dtype.itemsize == 1
 
 
+def signed_shift(value: Value) -> int:
+    """What is taken from its bytes for the dot product, whose operands are signed."""
+    return 128 if value.dtype == UINT8 else 0
+
+
 def sums_fit_float(task: Filtering, terms: int) -> bool:
     """Whether float32 holds every sum of so many products of a stored input and a centred weight."""
     weights = np.iinfo(task.weights.dtype)
@@ -39,7 +44,7 @@ def sums_fit_float(task: Filtering, terms: int) -> bool:
 def float_allowance(task: Filtering) -> int:
     """The most that the magnitudes of a sum's centred weights may add up to, for float32 to hold it."""
     limits = np.iinfo(task.x.dtype)
-    return _WHOLE_FLOATS // max(limits.max, -limits.min)
+    return WHOLE_FLOATS // max(limits.max, -limits.min)
 
 
 def product_type(task: Filtering, target: Target, terms: int) -> DType:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from itertools import product
 from typing import TypeVar
 
 from clbackend.ir.sizes import is_free, known_equal, larger, least, typical
@@ -34,6 +35,10 @@ class Walk:
     @property
     def distances(self) -> list[int]:
         return sorted({self.distance(pixel, tap) for pixel in range(self.pixels) for tap in range(self.taps)})
+
+    def users_of(self, distance: int) -> list[tuple[int, int]]:
+        """Each pixel and tap that reads that input."""
+        return [it for it in product(range(self.pixels), range(self.taps)) if self.distance(*it) == distance]
 
     def first_reached_by(self, tap: int) -> list[int]:
         """The distances up to the last pixel's for this tap, less those that the tap before has passed."""

@@ -80,7 +80,7 @@ def _convolutions(task: Recurrence) -> dict[Product, Convolution]:
 
 
 def _with_sums_apart(
-    task: Recurrence, convolutions: dict[Product, Convolution]
+    task: Recurrence, target: Target, convolutions: dict[Product, Convolution]
 ) -> Generator[Work, None, Recurrence]:
     """A copy that has, in place of those weights, what takes the zero point out of their sums."""
     task = replace(task, inputs=dict(task.inputs), outputs=dict(task.outputs), scalars=dict(task.scalars))
@@ -88,7 +88,7 @@ def _with_sums_apart(
         weights = View.of(task.inputs.pop(name)).reshape((convolution.filters, 1, convolution.depth))
         task.scalars[f"{name}_rows"] = convolution.filters
         if not convolution.is_float and (task.constants["asymmetric"] or not task.is_hybrid):
-            formula, work = corrected_formula(convolution, 1, weights, np.zeros(1, int))
+            formula, work = corrected_formula(convolution, target, 1, weights, np.zeros(1, int))
             task.inputs[f"{name}_corrections"] = formula.reads["corrections"]
             yield from work
     if task.outputs.pop("codes", None):
@@ -138,7 +138,7 @@ def _emit_groups(task: Recurrence, target: Target, workers: int) -> Iterator[Wor
         yield from _emit_steps(task, target)
         return
     convolutions, teams = _convolutions(task), {}
-    task = yield from _with_sums_apart(task, convolutions)
+    task = yield from _with_sums_apart(task, target, convolutions)
     for (name, _), convolution in convolutions.items():
         team = teams[name] = _team(convolution, target, workers)
         packed, packing = gpu_operands.pack(convolution, team.scheme, np.arange(1))
@@ -191,7 +191,7 @@ def _capacity(steps: int) -> int:
 def _emit_steps(task: Recurrence, target: Target) -> Iterator[Work]:
     convolutions = _convolutions(task)
     parts, products = list(_step_of(task, convolutions)), {}
-    task = yield from _with_sums_apart(task, convolutions)
+    task = yield from _with_sums_apart(task, target, convolutions)
     for (name, vector), convolution in convolutions.items():
         products[convolution] = yield from _product_launches(convolution, target)
         task.inputs[f"{name}_products"] = convolution.y

@@ -62,7 +62,7 @@ operator(
     out=(np.int8, Quant(1.0, 0)),
 )
 operator("float matmul", "BATCH_MATMUL", ((2, 9, 7), np.float32), ((2, 9, 21), np.float32), adj_x=True)
-for kind, channels, stride in (("int8", 19, 2), ("float32", 12, 1), ("uint8", 3, 1)):
+for kind, channels, stride in (("int8", 19, 2), ("float32", 12, 1), ("uint8", 6, 1)):
     options = window((stride, stride), dilation=(1, 1)) | {"depth_multiplier": 1}
     layer(f"depthwise {kind}", "DEPTHWISE_CONV_2D", kind, (1, 5, 7, channels), (1, 3, 3, channels), **options)
 for name, taps, channels in (("by pixel", (5, 2), 51), ("in strips", (2, 4), 9)):

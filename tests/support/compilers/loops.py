@@ -29,7 +29,7 @@ class Loop:
 def hot_loop(listing, syntax):
     """The loop with the most multiply-adds outside its inner loops, less those loops.
 
-    None if no loop has any.
+    If no loop has any, the whole kernel; and None if that has none.
     """
     lines, labels, ends = [], {}, {}
     for line in listing.splitlines():
@@ -42,7 +42,8 @@ def hot_loop(listing, syntax):
     spans = [set(range(start, end)) for start, end in ends.items()]
     bodies = [span.difference(*(inner for inner in spans if inner < span)) for span in spans]
     loops = [_count([lines[index] for index in body], syntax) for body in bodies]
-    return max((it for it in loops if it.multiply_adds), key=lambda it: it.multiply_adds, default=None)
+    hottest = max(loops, key=lambda it: it.multiply_adds, default=Loop(0, 0))
+    return next((it for it in (hottest, _count(lines, syntax)) if it.multiply_adds), None)
 
 
 def _count(lines, syntax):
