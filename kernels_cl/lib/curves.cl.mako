@@ -24,6 +24,8 @@ INLINE float${N} ${name}(const float${N} x)
     series = series * r + 1.0f / ${factorial}.0f;
     % endfor
     return x < -87.0f ? (float${N})(0.0f) : series * as_float${N}(as_uint${N}(biased) << 23);
+% elif target.is_gpu and target.has_native_exp2:
+    return native_exp2(x * M_LOG2E_F);
 % else:
     return exp(x);
 % endif

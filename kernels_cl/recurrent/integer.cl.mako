@@ -75,11 +75,11 @@ ${lib["recurrent/integer"].add_scaled(0, standardized, f"{gate}_norm_factor")}
 
 <%def name="next_cell(forget, input, update)">
 <% shifted = fn.fixedpoint.rounding_divide_by_pot(Lanes(1)) %>\
-clamp(${shifted}(${forget} * cell[i], 15) + ${shifted}(${input} * ${update}, update_shift), cell_low, cell_high)
+clamp(${shifted}(${forget} * ${lib["recurrent/team"].own_cell()}, 15) + ${shifted}(${input} * ${update}, update_shift), cell_low, cell_high)
 </%def>
 
 <%def name="hidden(output, activation)">
-<% squashed = lib["recurrent/team"].element("cell_tanh_table", "cell[i] + 32768") %>\
+<% squashed = lib["recurrent/team"].element("cell_tanh_table", lib["recurrent/team"].own_cell() + " + 32768") %>\
 ${lib["recurrent/integer"].add_scaled("hidden_zero", f"{output} * {squashed}", "hidden_factor", -128, 127)}
 </%def>
 

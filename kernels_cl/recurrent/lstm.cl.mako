@@ -3,7 +3,7 @@
 <%
     arithmetic = lib["recurrent/real" if dtypes["cell"].kind == "f" else "recurrent/integer"]
     form = lib["recurrent/narrow"] if is_narrow else arithmetic
-    T = register(dtypes["cell"])
+    T, element = register(dtypes["cell"]), lib["recurrent/team"].element
     has_norm, has_projection = "norm" in dtypes, "hidden" in dtypes
     # With the state's product summed beforehand, a cell needs nothing of the others, unless for a norm.
     is_joined = "recurrent" in dict(sharing) and not has_norm
@@ -16,7 +16,7 @@
         return f"{gate}_sum" if is_joined else f"sums[{at(gate)}]"
 
     def gate_sum(gate):
-        inflow = lib["recurrent/team"].element("inflow", f"row * {len(gates)} * cells + {at(gate)}")
+        inflow = element("inflow", f"row * {len(gates)} * cells + {at(gate)}")
         if gate in diagonal_gates:
             return f"{inflow} + diagonal[{at(gate, diagonal_gates)}] * state[i]"
         return form.gate_sum(gate, inflow, at(gate, [it for it in gates if it not in diagonal_gates]))
@@ -38,14 +38,14 @@
 <%def name="find_cell()">
         const ${T} forget = ${opening("forget")}, update = ${opening("update")};
         const ${T} input = ${opening("input") if "input" in gates else arithmetic.complement("forget")};
-        cell[i] = ${arithmetic.next_cell("forget", "input", "update")};
+        ${lib["recurrent/team"].own_cell()} = ${arithmetic.next_cell("forget", "input", "update")};
 % if peeping:
         // The output gate looks at the new cell.
         ${kept("output")} = ${with_peephole("output", kept("output"))};
 % endif
 </%def>
 <%def name="find_output()">
-<% result = "hidden[i]" if has_projection else "y[row * outputs + i] = state[i]" %>\
+<% result = "hidden[i]" if has_projection else f"{element('y', 'row * outputs + i')} = {element('state', 'i')}" %>\
         ${result} = ${form.hidden(opening("output"), activation)};
 </%def>
 ${team.begin()}

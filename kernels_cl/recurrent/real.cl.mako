@@ -63,10 +63,10 @@ ${fn["recurrent/real"].bounded()}(${x}, activation_low, activation_high)
 <%def name="complement(x)">1.0f - ${x}</%def>
 
 <%def name="next_cell(forget, input, update)">
-${fn["recurrent/real"].bounded()}(${forget} * cell[i] + ${input} * ${update}, -cell_clip, cell_clip)
+${fn["recurrent/real"].bounded()}(${forget} * ${lib["recurrent/team"].own_cell()} + ${input} * ${update}, -cell_clip, cell_clip)
 </%def>
 
-<%def name="hidden(output, activation)">${output} * ${lib["recurrent/real"].activated("cell[i]", activation)}</%def>
+<%def name="hidden(output, activation)">${output} * ${lib["recurrent/real"].activated(lib["recurrent/team"].own_cell(), activation)}</%def>
 
 <%def name="projected(bias)">
 <% real = lib["recurrent/real"] %>\

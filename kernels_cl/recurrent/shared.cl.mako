@@ -3,6 +3,8 @@
 ## each slice's sums in local memory; or a convolution has left them in `<weights>_products`.
 <%!
     from clbackend.kernels.convolution.gpu_launches import Tile
+
+    SEARCHERS = 16
 %>
 
 ## Local memory, which the products use by turns.
@@ -15,8 +17,32 @@ __local uint4 staged[${max(it.staged_bytes for it in teams) // 16}];
 __local ${ctype(teams[0].scheme.accumulator)}4 slice_sums[${max(it.most_sums for it in teams) // 4}];
 </%def>
 
-## The vector, filled up with zeros to whole quads.
+## The vector, filled up with zeros to whole steps.
 <%def name="operand(team)">((__local ${ctype(team.scheme.x)} *)staged)</%def>
+
+## A few work-items each find the extremes of a share of the vector, and leave them where the sums will be.
+<%def name="search(vector, length)">
+if (worker < ${SEARCHERS}) {
+    float2 found = 0.0f;
+    for (int i = worker; i < ${length}; i += ${SEARCHERS}) {
+        const float element = ${lib["recurrent/team"].element(vector, "i")};
+        found = fmax(found, (float2)(-element, element));
+    }
+    ((__local float2 *)slice_sums)[worker] = found;
+}
+</%def>
+
+<%def name="merged(name)">
+INLINE float2 ${name}(__local const float4 *pairs)
+{
+    float4 found = pairs[0];
+    for (int at = 1; at < ${SEARCHERS // 2}; at++) found = fmax(found, pairs[at]);
+    return (float2)(-fmax(found.x, found.z), fmax(found.y, found.w));
+}
+</%def>
+
+## The least and the greatest, after `search` and a barrier.
+<%def name="extremes()">${fn["recurrent/shared"].merged()}((__local const float4 *)slice_sums)</%def>
 
 ## The sums of a column of four rows, over some turns of `unrolled` steps.
 <%def name="column_sums(name, scheme, unrolled)">
@@ -49,13 +75,20 @@ INLINE ${A}4 ${name}(
 </%def>
 
 ## Neighbouring work-items take neighbouring columns, and so read adjacent weights.
-<%def name="multiply(weights, team, workers)">
+## The first slice takes the vector's `zero` out of its sums.
+<%def name="multiply(weights, team, workers, zero)">
+<%
+    correction = ""
+    if f"{weights}_corrections" in dtypes:
+        pointer = lib.memory.after("int", f"{weights}_corrections", "4 * column")
+        correction = f" + (slice ? 0 : {zero}) * {lib.memory.load('int', Lanes(4), pointer, aligned=True)}"
+%>\
 {
     const uint slice = (uint)worker / ${workers // team.slices}, turns = (uint)${weights}_steps / ${team.unrolled};
     const int columns = ${weights}_rows / 4;
     for (int column = (uint)worker % ${workers // team.slices}; column < columns; column += (uint)get_local_size(0) / ${team.slices})
         slice_sums[slice * columns + column] = ${fn["recurrent/shared"].column_sums(team.scheme, team.unrolled)}(
-            ${weights}, staged, ${weights}_steps, ${"load_distance" if "load_distance" in dtypes else 0}, column, slice * turns / ${team.slices}, (slice + 1) * turns / ${team.slices});
+            ${weights}, staged, ${weights}_steps, ${"load_distance" if "load_distance" in dtypes else 0}, column, slice * turns / ${team.slices}, (slice + 1) * turns / ${team.slices})${correction};
 }
 </%def>
 
@@ -76,7 +109,7 @@ INLINE ${T} ${name}(__local const ${T} *sums, const int rows, const int slices)
     else:
         T = "float" if dtypes[weights].kind == "f" else "int"
         stored = f"{fn['recurrent/shared'].add_slices(T)}((__local const {T} *)slice_sums + {row}, {weights}_rows, {weights}_slices)"
-    if f"{weights}_corrections" in dtypes:
+    if f"{weights}_corrections" in dtypes and f"{weights}_products" in dtypes:
         stored += f" + {zero} * {lib['recurrent/team'].element(f'{weights}_corrections', row)}"
 %>\
 (${stored})

@@ -7,7 +7,7 @@
 % if phase:
 const int worker = (first_item + item) % width, sequence = (first_item + item) / width;
 % else:
-const int worker = item % ${workers}, sequence = item / ${workers};
+const int worker = (uint)item % ${workers}, sequence = (uint)item / ${workers};
     % if sharing:
 ${lib["recurrent/shared"].declare(dict(sharing))}
     % endif
@@ -17,10 +17,12 @@ ${lib["recurrent/shared"].declare(dict(sharing))}
 ## This step's row of the input and the output. With a `period`, the sequence starts over after so many steps.
 <%def name="row()">first_row + ${"time % period" if "period" in dtypes else "time"} * time_stride + sequence * sequence_stride</%def>
 
-## An element to read. A Mali takes several instructions to extend the sign of an ordinary index.
+## An element, to read or write. A Mali takes several instructions to extend the sign of an ordinary index.
 <%def name="element(tensor, index)">
-${f"(*{lib.memory.after(ctype(dtypes[tensor]), tensor, index)})" if target.steps_addresses else f"{tensor}[{index}]"}
+${f"(*{lib.memory.after(ctype(dtypes[tensor]), tensor, index, '')})" if target.steps_addresses else f"{tensor}[{index}]"}
 </%def>
+
+<%def name="own_cell()">${lib["recurrent/team"].element("cell", "i")}</%def>
 
 <%def name="meet()">${f"barrier(CLK_GLOBAL_MEM_FENCE{' | CLK_LOCAL_MEM_FENCE' if sharing else ''});" if workers > 1 else ""}</%def>
 
@@ -61,23 +63,31 @@ const float4 ${vector}_grid = ${fn.hybrid.grid(asymmetric)}(${vector}, ${length}
 <%def name="shared_product(name, count, weights, vector, length, multiply)">
 <%
     shared, team, is_hybrid = lib["recurrent/shared"], dict(sharing)[weights], "grids" in dtypes
-    grid = f"const float4 {vector}_grid = ((__global const float4 *)grids)[sequence];" if is_hybrid else ""
-    element = f"{vector}[i]"
+    grid = f"const float4 {vector}_grid = *{lib.memory.after('float4', 'grids', 'sequence')};" if is_hybrid else ""
+    element = lib["recurrent/team"].element(vector, "i")
     if is_hybrid:
         element = f"{fn.hybrid.code(Lanes(1))}({element}, {vector}_grid.y, {vector}_grid.z) + (int){vector}_grid.z"
 %>
+% if is_hybrid and team:
+${meet()}
+${shared.search(vector, length)}
+% endif
 % if is_hybrid:
+<% extremes = shared.extremes() if team else f"{fn.hybrid.extremes()}({vector}, {length})" %>\
 <%call expr="block(vector + '_grid', 1)">
-    ((__global float4 *)grids)[sequence] = ${fn.hybrid.grid(asymmetric)}(${vector}, ${length});
+    ((__global float4 *)grids)[sequence] = ${fn.hybrid.grid_between(asymmetric)}(${extremes});
 </%call>
 % endif
 % if team:
-<%call expr="block(None, f'({length} + 3) / 4 * 4', meets=is_hybrid)">
+<%call expr="block(None, f'(({length} + {team.filled_to - 1}) & {-team.filled_to})', meets=is_hybrid)">
     ${grid}
     ${shared.operand(team)}[i] = i < ${length} ? ${element} : 0;
 </%call>
 ${meet()}
-${shared.multiply(weights, team, workers)}
+{
+    ${grid}
+    ${shared.multiply(weights, team, workers, f"(int){vector}_grid.z" if is_hybrid else f"{vector}_zero")}
+}
 % elif is_hybrid:
 <%call expr="block(vector + '_codes', length)">
     ${grid}
@@ -92,7 +102,7 @@ ${shared.multiply(weights, team, workers)}
 
 ## Points `state` at this sequence's row, which starts as `state_before`. That may be the same memory.
 <%def name="resume(state, count)">
-${state} += sequence * ${count};
+${state} = ${lib.memory.after(ctype(dtypes[state]), state, f"sequence * {count}", "")};
 <%call expr="block(state + '_before', count, meets=False)">
     if (first_time == 0) ${state}[i] = ${state}_before[sequence * ${count} + i];
 </%call>

@@ -165,7 +165,11 @@ def _stored_type(task: Convolution, target: Target) -> DType:
 def stored_depth(task: Convolution, target: Target) -> int:
     """The depth of x as the kernel reads it: whole quads, unless it is taken element by element anyway."""
     is_shallow = task.depth < QUAD and task.x.dtype.itemsize > 1
-    return task.depth if is_shallow or task.weights.dtype.itemsize == 2 else round_up(task.depth, QUAD)
+    if is_shallow or task.weights.dtype.itemsize == 2:
+        return task.depth
+    # Deep bytes that are filled up anyway get the widest loads.
+    is_widened = task.x.dtype.itemsize == 1 and task.depth % QUAD and task.depth > 4 * _ACCESS_BYTES
+    return round_up(task.depth, _ACCESS_BYTES if is_widened else QUAD)
 
 
 def zero_points(task: Convolution, scheme: Scheme) -> tuple[int, int]:

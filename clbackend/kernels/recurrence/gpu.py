@@ -46,6 +46,11 @@ class Team:
     staged_bytes: int
     most_sums: int
 
+    @property
+    def filled_to(self) -> int:
+        """The vector's length in local memory is a multiple of this."""
+        return round_up(self.scheme.step, QUAD)
+
 
 def _power_of_two_from(least: int) -> int:
     return 1 << (least - 1).bit_length()

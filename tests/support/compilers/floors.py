@@ -6,10 +6,14 @@ from clbackend.kernels.indexed.gather import GatherRows
 
 def fewest_instructions(task, target):
     """One does a multiply-add of floats, two of halves, or four of bytes that lie side by side."""
-    bits = {bits_of(it.dtype) for it in task.reads if kind_of(it.dtype) in "iu" and it.size > 1}
+    operands, count = getattr(task, "sources", task.reads), task.multiply_adds
+    if task.family == "recurrence":  # Its cell, its tables and its searches for a grid are no products.
+        operands = [task.inputs[it.weights] for it in task.products]
+        count = sum(it.size for it in operands) * task.sequences * task.steps
+    bits = {bits_of(it.dtype) for it in operands if kind_of(it.dtype) in "iu" and it.size > 1}
     if task.family == "depthwise" or 16 in bits:
-        return task.multiply_adds
-    return task.multiply_adds / (4 if min(bits, default=32) <= 8 else 2 if target.use_fp16 else 1)
+        return count
+    return count / (4 if min(bits, default=32) <= 8 else 2 if target.use_fp16 else 1)
 
 
 def fewest_bytes(schedule):
