@@ -141,7 +141,7 @@ INLINE float${N} ${name}(const int${N} x, const float${N} head, const float${N} 
 {
     const float${N} real = convert_float${N}(x), below = floor(real * head);
     const float${N} beyond_tie = fma(real, tail, fma(real, head, -0.5f - below));
-    return below + clamp(beyond_tie * 0x1p80f, 0.0f, 1.0f);
+    return below + clamp(beyond_tie * 0x1p80f, (float${N})(0.0f), (float${N})(1.0f));
 }
 </%def>
 

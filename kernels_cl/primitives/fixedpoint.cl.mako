@@ -21,7 +21,7 @@ ${lib["primitives/integer"].narrow(N, f"as_int{N}({clamped})", element)}
 </%def>
 
 <%def name="byte_at_share(N, x, scale, start, span, low, element)">
-<% share = f"clamp({fn.dot.loose_multiply_add(N)}({x}, {scale}, {start}), 0.0f, 1.0f)" %>\
+<% share = f"clamp({fn.dot.loose_multiply_add(N)}({x}, {scale}, {start}), (float{N})(0.0f), (float{N})(1.0f))" %>\
 ${lib["primitives/integer"].narrow(N, f"as_int{N}({fn.dot.loose_multiply_add(N)}({share}, {span}, {low}))", element)}
 </%def>
 
