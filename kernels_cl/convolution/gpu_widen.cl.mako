@@ -1,11 +1,10 @@
-## Converts four elements of x to the type of y, whose depth may be filled up to whole quads.
+## Converts four elements of x to the type of y, whose depth may be filled up to whole loads.
 <% X, Y, N, after = ctype(dtypes["x"]), ctype(dtypes["y"]), Lanes(4), lib.memory.after %>\
 % if is_filled:
 ${lib.index.split("item", "quads", "pixel", "part")}
 x = ${after(X, "x", "pixel * depth + 4 * part")};
 ${X}4 elements = (${X}4)((${X})filler);
-elements.s0 = x[0];
-    % for lane in (1, 2, 3):
+    % for lane in range(4):
 if (4 * part + ${lane} < depth) elements.s${lane} = x[${lane}];
     % endfor
 % else:

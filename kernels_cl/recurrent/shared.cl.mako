@@ -75,12 +75,12 @@ INLINE ${A}4 ${name}(
 </%def>
 
 ## Neighbouring work-items take neighbouring columns, and so read adjacent weights.
-## The first slice takes the vector's `zero` out of its sums.
+## Where the rows make whole columns, the first slice takes the vector's `zero` out of its sums.
 <%def name="multiply(weights, team, workers, zero)">
 <%
     correction = ""
-    if f"{weights}_corrections" in dtypes:
-        pointer = lib.memory.after("int", f"{weights}_corrections", "4 * column")
+    if f"{weights}_column_corrections" in dtypes:
+        pointer = lib.memory.after("int", f"{weights}_column_corrections", "4 * column")
         correction = f" + (slice ? 0 : {zero}) * {lib.memory.load('int', Lanes(4), pointer, aligned=True)}"
 %>\
 {
@@ -109,7 +109,7 @@ INLINE ${T} ${name}(__local const ${T} *sums, const int rows, const int slices)
     else:
         T = "float" if dtypes[weights].kind == "f" else "int"
         stored = f"{fn['recurrent/shared'].add_slices(T)}((__local const {T} *)slice_sums + {row}, {weights}_rows, {weights}_slices)"
-    if f"{weights}_corrections" in dtypes and f"{weights}_products" in dtypes:
+    if f"{weights}_corrections" in dtypes:
         stored += f" + {zero} * {lib['recurrent/team'].element(f'{weights}_corrections', row)}"
 %>\
 (${stored})

@@ -1,10 +1,13 @@
 """Models and schedules taken as far as a test needs."""
 
+from dataclasses import replace
+
 from clbackend.api.network import Network
 from clbackend.compiler.passes import optimize
 from clbackend.compiler.selection import select_kernels
-from clbackend.execution.building import executable_of
-from clbackend.execution.weights import WeightStore
+from clbackend.execution.building import build
+from clbackend.execution.executable import Executable
+from clbackend.execution.weights import States, WeightStore
 from clbackend.importers.reader import read_model
 from clbackend.ir.values import Value
 
@@ -24,7 +27,15 @@ class MixedWeights(WeightStore):
         return super().constants([Value.constant(it.data) for it in values])
 
 
+class MixedStates(States):
+    """Likewise for variables, of which each graph has its own."""
+
+    def block(self, variable):
+        return super().block(replace(variable, key=(id(variable),)))
+
+
 def run_schedule(engine, schedule, selector, arrays):
     """Its jobs may come from several models."""
-    executable, _ = executable_of(engine, schedule, selector, MixedWeights(engine))
+    compilation = build(engine, schedule, selector).compilation(MixedWeights(engine))
+    executable = Executable(engine, compilation, MixedStates(engine))
     return executable.run(executable.plan(), arrays)

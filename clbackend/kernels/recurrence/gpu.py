@@ -110,7 +110,8 @@ def _team(convolution: Convolution, target: Target, workers: int) -> Team:
     while 2 * slices <= most_slices:
         slices *= 2
     staged_bytes = _power_of_two_from(max(convolution.depth * scheme.x.itemsize, 1024))
-    return Team(scheme, unrolled, slices, staged_bytes, _power_of_two_from(QUAD * max(columns, workers)))
+    most_sums = _power_of_two_from(QUAD * max(columns, workers))
+    return Team(scheme, unrolled, slices, staged_bytes, most_sums)
 
 
 def _useful_workers(task: Recurrence, target: Target, convolution: Convolution) -> int:
@@ -149,6 +150,8 @@ def _emit_groups(task: Recurrence, target: Target, workers: int) -> Iterator[Wor
         packed, packing = gpu_operands.pack(convolution, team.scheme, np.arange(1))
         yield from packing
         task.inputs[name] = packed["weights"]
+        if convolution.filters % QUAD == 0 and (corrections := task.inputs.pop(f"{name}_corrections", None)):
+            task.inputs[f"{name}_column_corrections"] = corrections
         task.scalars[f"{name}_rows"] = round_up(convolution.filters, QUAD)
         task.scalars[f"{name}_steps"] = ceil_div(convolution.depth, team.scheme.step)
         if target.steps_addresses:  # It is the same for both products, whose weights have one type.
