@@ -10,6 +10,9 @@ log(y)
 pow(y, x)
 % elif check == "fma":
 fma(x, y, -(x * y))
+% elif check == "fma as an instruction":
+## A compiler fuses of its own accord only where that is no emulation.
+${fn.dot.loose_multiply_add(N)}(x, y, y)
 % elif check == "separate rounding":
 x * y + y
 % elif check == "division":

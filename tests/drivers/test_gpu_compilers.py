@@ -86,3 +86,12 @@ def test_an_exchange_becomes_an_instruction(compiler_for, gpu, instruction):
 @pytest.mark.parametrize("gpu", ["g610", "adreno740"])
 def test_a_named_device_has_the_target_that_its_driver_gives(compiler_for, gpu):
     assert compiler_for(gpu).target == target_without_device(gpu)
+
+
+@pytest.mark.parametrize(
+    ("gpu", "dot_product"),
+    [(("g610",), "khr"), (("g610", 25), None), (("g52",), None), (("rx6800",), "khr")],
+    ids=str,
+)
+def test_mesa_says_whether_its_dot_product_is_an_instruction(compiler_for, gpu, dot_product):
+    assert compiler_for(*gpu).target.dot_product == dot_product

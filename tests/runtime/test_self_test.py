@@ -91,6 +91,13 @@ def test_a_capability_that_is_only_claimed_costs_only_itself(miscompile, monkeyp
     assert f"fails the self-test of {check}" in caplog.text
 
 
+def test_a_compiler_that_fuses_nothing_has_no_real_fma(miscompile, caplog):
+    miscompile("FP_CONTRACT ON", "FP_CONTRACT OFF")
+    context = clb.Context("pocl", "mali")
+    assert engine_of(context).target == replace(target_for(context.device, "mali"), has_fma=False)
+    assert "fails the self-test of fma as an instruction" in caplog.text
+
+
 @pytest.mark.parametrize("is_faulty", [False, True])
 def test_a_first_load_is_compiled_beside_the_test_and_heeds_it(miscompile, monkeypatch, is_faulty):
     model = ModelBuilder()

@@ -47,6 +47,7 @@ class Facts:
     argument_bytes: int = 1024
     opencl: tuple[int, ...] = (3, 0)
     nvidia_capability: tuple[int, ...] = ()
+    accelerates_dot_product: bool = False  # The Khronos one, of signed bytes. Only Mesa is asked.
 
     def is_a(self, pattern: str) -> bool:
         return bool(re.search(pattern, f"{self.vendor} {self.name}", re.IGNORECASE))
@@ -133,8 +134,8 @@ def _occupancy(facts: Facts) -> tuple[int, int]:
 
 
 def _has_fma(facts: Facts) -> bool:
-    # These have no fused instruction, and Midgard's is not exact.
-    if facts.is_a(rf"{_ADRENO}|v3d|vivante|Mali-T\d"):
+    # These have no fused instruction, and Midgard's is not exact. The self-test finds any others.
+    if facts.platform == "Oclgrind" or facts.is_a(rf"{_ADRENO}|v3d|vivante|Mali-T\d"):
         return False
     return not (facts.is_mesa and facts.is_a(f"llvmpipe|{_RADEON_BEFORE_RDNA2}"))
 
@@ -168,7 +169,8 @@ def _registers(facts: Facts) -> int | None:
 
 
 def _dot_product(facts: Facts) -> str | None:
-    if _emulates_dot_product(facts):
+    # Mesa lists the extension everywhere. Its emulation costs more than our sums in float.
+    if facts.is_mesa and not facts.accelerates_dot_product:
         return None
     if facts.has("cl_arm_integer_dot_product_int8"):
         return "arm"
@@ -183,16 +185,6 @@ def _dot_product(facts: Facts) -> str | None:
     if facts.is_intels_gpu_driver and not facts.has("cl_intel_motion_estimation"):
         return "plain"
     return None
-
-
-def _emulates_dot_product(facts: Facts) -> bool:
-    """Mesa lists the extension everywhere. Its emulation costs more than our sums in float."""
-    if not facts.is_mesa:
-        return False
-    if facts.is_a(_ADRENO):
-        return not facts.is_a(r"(FD|Adreno\D*)(7[5-9]\d|8\d\d)")
-    is_emulated_on_mali = (mali_dot_product(facts.name, facts.platform, facts.driver) or "").startswith("emu")
-    return is_emulated_on_mali or facts.is_a(f"llvmpipe|v3d|vivante|{_RADEON_BEFORE_RDNA2}")
 
 
 def _sub_group(facts: Facts) -> tuple[int, str | None]:

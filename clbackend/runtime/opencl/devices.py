@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import ctypes
 import os
 import re
 import shutil
@@ -24,6 +25,8 @@ _COMPILER_VARIABLES = (
     "POCL_LLVM_CPU_NAME",
     "POCL_WORK_GROUP_METHOD",
 )
+
+_PACKED_DOT_ACCELERATION = 0x1075  # A query of cl_khr_integer_dot_product.
 
 
 @dataclass(frozen=True)
@@ -176,7 +179,21 @@ def reported_by(device: Device) -> Facts:
         vendor_id=handle.vendor_id,
         opencl=version_in(handle.version),
         nvidia_capability=capability,
+        accelerates_dot_product=device.platform == "rusticl" and _accelerates_dot_product(handle),
     )
+
+
+def _accelerates_dot_product(handle: cl.Device) -> bool:
+    """pyopencl does not know this query, so it goes to the loader that pyopencl is linked with."""
+    answers = (ctypes.c_uint * 6)()  # The first is for signed bytes.
+    status = ctypes.CDLL(cl._cl.__file__).clGetDeviceInfo(
+        ctypes.c_void_p(handle.int_ptr),
+        _PACKED_DOT_ACCELERATION,
+        ctypes.c_size_t(ctypes.sizeof(answers)),
+        answers,
+        None,
+    )
+    return status == 0 and bool(answers[0])
 
 
 def _shares_memory(handle: cl.Device) -> bool:

@@ -25,6 +25,7 @@ NAMED_DEVICES = {
         max_allocation=2 * _GIB - 1,
         shared_memory=True,
         argument_bytes=4 * _KIB,
+        accelerates_dot_product=True,
     ),
     "adreno740": Facts(
         name="FD740",

@@ -44,12 +44,13 @@ def safer_targets(target: Target) -> list[Target]:
     plain = replace(
         without_dot, supports_fp16=False, vector_lanes=8, sub_group=1, shuffle=None, opencl_c="1.2"
     )
-    plain = replace(plain, has_native_exp2=False)
+    plain = replace(plain, has_native_exp2=False, has_fma=False)
     portable = replace(plain, name="generic", relays=False)
     without_one = (
         replace(target, vector_lanes=8),
         replace(target, multiplies_matrices=False),
         replace(target, has_native_exp2=False),
+        replace(target, has_fma=False),
         without_dot,
         without_sub_groups,
         replace(target, supports_fp16=False),
@@ -202,6 +203,8 @@ def _expectations(target: Target, x: Array, y: Array, a: Array, b: Array) -> Ite
             yield "dot product", width, dot(left, b.view(np.int8))
     if target.is_cpu and target.vector_lanes == 16:
         yield "AVX-512", 16, a
+    if target.is_gpu and target.has_fma:
+        yield "fma as an instruction", 4, (wide * y + y).astype(FLOAT32)
     if target.is_gpu and target.has_native_exp2:
         yield "native exp2", 4, np.exp2(wide).astype(FLOAT32)
     if target.use_fp16:
