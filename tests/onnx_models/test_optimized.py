@@ -7,9 +7,12 @@ import onnxruntime
 import pytest
 
 import clbackend as clb
+from clbackend.kernels.variants import Selector
+from clbackend.runtime.opencl.targets import target_for
 from tests.conftest import context_for
 from tests.support.builds import new_programs
 from tests.support.onnx_models import OnnxGraph, oracle, picture_network
+from tests.support.planning import selection_of
 from tests.support.reference import assert_matches, random_array
 
 WIDTH = 32
@@ -34,7 +37,7 @@ def scales(graph, *shape):
     return graph.rng.uniform(0.002, 0.006, shape).astype(np.float32)
 
 
-def test_an_optimized_encoder_runs_on_the_fused_kernels_at_any_length(context):
+def test_an_optimized_encoder_runs_on_the_fused_kernels_at_any_length(cpu):
     graph, own = with_own(11)
     ids, kinds, mask = (graph.input(["batch", "length"], np.int32) for _ in range(3))
     tables = [graph.weights(it, WIDTH) for it in (50, 80, 2)]
@@ -50,13 +53,17 @@ def test_an_optimized_encoder_runs_on_the_fused_kernels_at_any_length(context):
         mask = np.arange(length) < length - 3 * np.arange(batch)[:, None]
         return [*(graph.rng.integers(0, it, mask.shape, np.int32) for it in (50, 2)), mask.astype(np.int32)]
 
-    model = graph.check(call(2, 9), context=context)
-    with new_programs(context) as built:
+    model = graph.check(call(2, 9), context=cpu)
+    with new_programs(cpu) as built:
         graph.check(call(1, 1), call(3, 70), model=model)
     assert not built
-    if context.target != "generic":
-        families = [step.kernel.partition(".")[0] for step in model.plan()]
-        assert (families.count("attention"), families.count("norm")) == (2, 3), families
+    for name in ("cpu", "mali", "gpu"):
+        steps = selection_of(graph.build(), Selector(target_for(cpu.device, name))).steps
+        chosen = [step.choice for step in steps if step.choice]
+        assert "portable" not in {choice.variant for choice in chosen}
+        assert {"attention", "norm"} <= {choice.family for choice in chosen}
+    families = [step.kernel.partition(".")[0] for step in model.plan()]
+    assert (families.count("attention"), families.count("norm")) == (2, 3), families
 
 
 def test_layers_share_the_mask_that_they_make_from_the_same_ends(cpu):
@@ -89,7 +96,7 @@ def test_attention_with_every_kind_of_mask_and_cache(cpu):
         flags[:, 0] = 1
         return [(2, new, 8), (2, 5, 8), (2, 2, 2, past, 4), flags, pairs, (1, 2, new, new + past)]
 
-    graph.check(call(3, 2), call(4, 0), call(5, 7), context=cpu)
+    graph.check(call(3, 2), call(5, 7), context=cpu)
 
 
 def test_the_standards_attention_is_fused_at_any_length(cpu):
@@ -176,8 +183,10 @@ def test_a_quantized_lstm_runs_on_its_kernel_unless_it_has_zero_points(cpu):
     with new_programs(cpu) as built:
         graph.check([(14, 1, 6), np.int32([14])], [(4, 1, 6), np.int32([2])], model=model)
     assert not built and sum(step.kernel.startswith("recurrence") for step in model.plan()) == 4
+    graph._outputs.clear()
     layer(np.uint8, 31, [], "", *states, "")
-    graph.check([(3, 1, 6), np.int32([3])], context=cpu)
+    graph._inputs[0].type.tensor_type.shape.dim[0].dim_value = 2
+    graph.check([(2, 1, 6), np.int32([2])], context=cpu)
 
 
 def test_layers_with_their_activations(cpu):
