@@ -14,6 +14,8 @@ import numpy as np
 
 import clbackend as clb
 
+os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
+
 THREADS = len(os.sched_getaffinity(0))
 RESOLVERS = {"xnnpack": "AUTO", "builtin": "BUILTIN_WITHOUT_DEFAULT_DELEGATES", "reference": "BUILTIN_REF"}
 # LiteRT's threads spin for a while after a call, and would slow whoever is timed next.

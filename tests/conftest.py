@@ -22,6 +22,7 @@ from tests.support.earlier_loads import forget_earlier_loads
 # Parallel test processes share the cores, and a developer's tuning file must not decide what is tested.
 os.environ.setdefault("CLBACKEND_PIN_THREADS", "0")
 os.environ.setdefault("CLBACKEND_TUNING_DIR", os.path.join(os.path.dirname(__file__), "no-tuning"))
+os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
 
 settings.register_profile(
     "seeded", derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck)

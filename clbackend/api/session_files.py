@@ -7,7 +7,7 @@ from typing import Any
 
 from clbackend.api.session_errors import FailedError
 from clbackend.api.session_options import PROVIDER, GraphOptimizationLevel, SessionOptions
-from clbackend.substitution.finder import import_original
+from clbackend.substitution.originals import import_onnx_runtime
 
 
 def write_promised_files(source: object, options: SessionOptions, **more: Any) -> None:
@@ -18,7 +18,7 @@ def write_promised_files(source: object, options: SessionOptions, **more: Any) -
         _warn("ep.context_enable", "compiled kernels are kept in clbackend's own cache")
     if options.optimized_model_filepath:
         try:
-            runtime = import_original("onnxruntime")
+            runtime = import_onnx_runtime()
         except ImportError:
             _warn("optimized_model_filepath", "that takes ONNX Runtime's optimizer, which is not installed")
         else:
@@ -26,7 +26,6 @@ def write_promised_files(source: object, options: SessionOptions, **more: Any) -
 
 
 def _optimize(runtime: Any, source: object, options: SessionOptions, **more: Any) -> None:
-    runtime.disable_telemetry_events()  # The program has not asked for this runtime.
     theirs = runtime.SessionOptions()
     theirs.optimized_model_filepath = options.optimized_model_filepath
     # The levels above write operators that only their CPU provider has, and programs load this file next.

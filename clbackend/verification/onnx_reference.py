@@ -14,7 +14,7 @@ from clbackend.errors import UnsupportedError
 from clbackend.importers.onnx.file import OnnxFile
 from clbackend.ir.dtypes import kind_of
 from clbackend.ir.values import FLOAT16, INT8, Array
-from clbackend.substitution.finder import import_original
+from clbackend.substitution.originals import import_onnx_runtime
 from clbackend.verification.judge import Reference, Tensors
 
 _DRAWING = ("Bernoulli", "Multinomial", "Random")
@@ -102,7 +102,7 @@ class OnnxReference(Reference):
 
 def onnx_runtime() -> Any:
     try:
-        return import_original("onnxruntime")
+        return import_onnx_runtime()
     except ImportError as error:
         raise UnsupportedError(
             "comparing needs ONNX Runtime: run pip install '.[verify]' in a clone of clbackend"
