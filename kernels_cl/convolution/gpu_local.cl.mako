@@ -65,7 +65,7 @@ if (${start} < slots) {
     next_weights${share} = ${tile.fetch(scheme.weights, scheme.load_size, after(W, "weights", index))};
 % endfor
 % for share in scale_shares:
-    next_scales${share} = ${tile.fetch_scales(scheme, f"column{share}", "slot")};
+    next_scales${share} = ${lib.memory.load("float", Lanes(4), tile.scales_at(scheme, f"column{share}", "slot"), aligned=True)};
 % endfor
 }
 </%def>\
@@ -87,7 +87,7 @@ ${tile.begin_turn(staged, shape)}
 }
 % endfor
 <% distances = [f"min(row + {p * shape.rows}, grid_size - 1 - first_pixel)" for p in range(shape.pixels)] %>\
-${tile.end_turn(staged, shape, "start + step", ("first_pixel", distances))}
+${tile.end_turn(staged, shape, tile.row_scales_at(scheme, "first_pixel", "start + step") if "row_scales" in dtypes else None, distances)}
 </%def>\
 __local ${Operand} staged_x[${stage}][${group_pixels + pad}];
 __local ${Staged} staged_weights[${stage}][${staged.loads * group_blocks + pad}];

@@ -9,12 +9,18 @@ ${direct.find_tile(shape, is_grouped, unrolled)}
 const int out_pixel = min(tile * ${shape.pixels}, last_tile), phase = 0;
 x = ${after(X, "x", f"out_pixel * channels + group * depth + first_turn * {unrolled * scheme.step}")};
 ${direct.find_weights(scheme, f"first_turn * {unrolled}")}
+% if scheme.block_size:
+scales = ${tile.scales_at(scheme, "column", f"first_turn * {unrolled}")};
+% endif
+% if "row_scales" in dtypes:
+row_scales = ${tile.row_scales_at(scheme, "out_pixel", f"first_turn * {unrolled}")};
+% endif
 
 ${direct.declare_sums(scheme, shape, grain)}
 int ${"turns = end_turn - first_turn" if holds_weights else "turn = first_turn"};
 do {
 % if scheme.block_size:
-    const float4 scale0 = ${tile.fetch_scales(scheme, "column", f"turn * {unrolled}")};
+    const float4 scale0 = ${lib.memory.load("float", Lanes(4), "scales", aligned=True)};
 % endif
     ${tile.begin_turn(scheme, shape)}
 % for _ in range(unrolled):
@@ -42,6 +48,9 @@ do {
     % endif
     }
 % endfor
-    ${tile.end_turn(scheme, shape, f"turn * {unrolled}", ("out_pixel", pixels))}
+    ${tile.end_turn(scheme, shape, "row_scales", pixels)}
+% if scheme.block_size:
+    ${tile.skip_scales(scheme, "turn", unrolled)}
+% endif
 } while (${"--turns" if holds_weights else "++turn < end_turn"});
 ${direct.finish_row(scheme, shape, grain, formula, "pitch")}

@@ -29,15 +29,11 @@ ${ctype(scheme.part)}4 part${cell} = ${f"as_int({BIAS})" if scheme.is_dot else 0
 % endfor
 </%def>
 
-## Where x has scales too, the turn's `step` and its `pixels` find them: the first's number, and each one's distance.
-<%def name="end_turn(scheme, shape, step=None, pixels=None)">
-% if "row_scales" in dtypes:
-<% start = lib.memory.after("float", "row_scales", f"(uint)({step}) / {scheme.block_size // scheme.step} * scaled_rows + {pixels[0]}") %>\
-__global const float *const own_scales = ${start};
-    % for p, distance in enumerate(pixels[1]):
-const float row_scale${p} = own_scales[${distance}];
-    % endfor
-% endif
+## Where x has scales too, each pixel's is at one of the `distances` from the pointer `own_scales`.
+<%def name="end_turn(scheme, shape, own_scales=None, distances=())">
+% for p, distance in enumerate(distances) if "row_scales" in dtypes else ():
+const float row_scale${p} = ${own_scales}[${distance}];
+% endfor
 % for cell in cells(shape) if scheme.has_parts else ():
     % if scheme.scales_sums:
 <%
@@ -81,13 +77,27 @@ ${lanes_of(vector, 4 * index, 4)}
 ## The elements of `weights` from one of a column's loads to the next.
 <%def name="load_distance(scheme)">${PANEL * scheme.load_size}</%def>
 
-## A column's scales for the step numbered `step`.
-<%def name="fetch_scales(scheme, column, step)">
+## Where a column's scales are for the step numbered `step`.
+<%def name="scales_at(scheme, column, step)">
 <%
     block = f"(uint)({step}) / {scheme.block_size // scheme.step}"
     index = f"((uint)({column}) / {PANEL} * ((uint)depth / {scheme.block_size}) + {block}) * {PANEL} + (uint)({column}) % {PANEL}"
 %>
-${lib.memory.load("float", Lanes(4), lib.memory.after("float", "scales", f"({index}) * 4"), aligned=True)}
+${lib.memory.after("float", "scales", f"({index}) * 4")}
+</%def>
+
+## The same for the scale of a pixel of x.
+<%def name="row_scales_at(scheme, pixel, step)">
+${lib.memory.after("float", "row_scales", f"(uint)({step}) / {scheme.block_size // scheme.step} * scaled_rows + {pixel}")}
+</%def>
+
+## Moves both on, if the turn of `unrolled` steps that is numbered `turn` ends a block.
+<%def name="skip_scales(scheme, turn, unrolled)">
+const uint ends_block = (uint)(${turn} + 1) % ${scheme.block_size // scheme.step // unrolled} == 0;
+scales = ${lib.memory.after("float", "scales", f"ends_block * {4 * PANEL}")};
+% if "row_scales" in dtypes:
+row_scales = ${lib.memory.after("float", "row_scales", "ends_block * scaled_rows")};
+% endif
 </%def>
 
 ## The bytes that the `low` or the high nibbles of some words stand for. With scales they are 16 times that.
