@@ -3,7 +3,7 @@
 <%namespace name="working" file="/lib/scratch.cl.mako"/>
 <%
     N, summing = Lanes(target.vector_lanes), fn["blockwise/cpu_sums"]
-    operands = "".join(f"{name} + {start}, " for name, start in (("row_scales", "first_row"), ("corrections", "first_row * blocks")) if name in dtypes)
+    operands = "".join(f"{name} + {start}, " for name, start in (("row_scales", "first_row"), ("corrections", "first_row * depth_blocks")) if name in dtypes)
 %>\
 <%def name="finish(count)">
 {
@@ -17,15 +17,15 @@
 const int own_tile = block % tiles, first_row = block / tiles * block_rows;
 const int own_rows = rows - first_row < block_rows ? rows - first_row : block_rows;
 ${space} ${fn.memory.unaligned("float", N)} (*const totals)[2] = (${space} void *)scratch;
-__global const int *const own_words = words + own_tile * blocks * ${packing.block_words * packing.tile};
-__global const float *const own_scales = scales + own_tile * blocks * ${packing.scale_words};
+__global const int *const own_words = words + own_tile * depth_blocks * ${packing.block_words * packing.tile};
+__global const float *const own_scales = scales + own_tile * depth_blocks * ${packing.scale_words};
 <% shared = "totals, own_words, own_scales, codes + first_row * depth" %>\
 % if panel[0]:
 if (own_rows >= ${panel[2]})
     ${summing.by_panels(packing, space, *panel[:2])}(${shared}, own_rows, depth, totals + ${most_rows});
 else
 % endif
-    ${summing.in_registers(packing, space, dtypes["codes"])}(${shared}, ${operands}own_rows, rows, blocks);
+    ${summing.in_registers(packing, space, dtypes["codes"])}(${shared}, ${operands}own_rows, rows, depth_blocks);
 #pragma nounroll
 for (int vector = 0; vector < 2; vector++) {
     const int filter = own_tile * ${packing.tile} + vector * ${N};

@@ -4,12 +4,12 @@
     tile, N, size = packing.tile, Lanes(packing.per_word), packing.block_size
 %>\
 const int row = (first + item) / filters, filter = first + item - row * filters;
-const int lane = filter % ${tile}, start = (filter - lane) * blocks;
+const int lane = filter % ${tile}, start = (filter - lane) * depth_blocks;
 words += start * ${packing.block_words} + lane;
 scales += start + lane;
 codes += row * depth;
 float total = 0.0f;
-for (int block = 0; block < blocks; block++) {
+for (int block = 0; block < depth_blocks; block++) {
     ${S} sum = 0;
 % for count, repeats in ((int(N), size // N), (size % N, 1)):
     % if count and repeats:

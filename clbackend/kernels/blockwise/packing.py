@@ -47,7 +47,7 @@ class Packing:
 
 def arguments_for(task: BlockwiseProduct, packing: Packing) -> Generator[Work, None, dict[str, Any]]:
     """For `launch`. The work before it quantizes the rows, and packs weights that are not constant."""
-    counts = {"filters": task.filters, "blocks": task.depth // task.block_size}
+    counts = {"filters": task.filters, "depth_blocks": task.depth // task.block_size}
     reads = {"codes": task.x, "scales": _scales(task, packing)}
     if by_row := task.quantizing_rows(INT16):
         yield by_row
@@ -55,7 +55,7 @@ def arguments_for(task: BlockwiseProduct, packing: Packing) -> Generator[Work, N
     elif task.quantizes_blocks:
         yield (by_block := QuantizeBlocks.of(task.x, task.depth, task.block_size, -float(packing.excess)))
         reads |= {"codes": by_block.codes, "row_scales": by_block.scales, "corrections": by_block.sums}
-    shape = ceil_div(task.filters, packing.tile), counts["blocks"], packing.block_words, packing.tile
+    shape = ceil_div(task.filters, packing.tile), counts["depth_blocks"], packing.block_words, packing.tile
     if task.weights.is_constant:
         reads["words"] = _words(task, packing, TensorType(shape, INT32))
     else:

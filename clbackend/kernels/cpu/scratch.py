@@ -34,6 +34,7 @@ def launch_with_scratch(
     **constants: Hashable,
 ) -> Launch:
     """Like `launch`, for `blocks` pieces of work that each need `nbytes`."""
+    assert "blocks" not in scalars, "only some devices would show that its name is taken"
     # A checking driver sees a stray access only where the memory has the exact size.
     items, is_local = blocks, nbytes <= local_bytes(target) and not target.exact_buffers
     if not is_local:

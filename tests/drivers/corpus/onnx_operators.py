@@ -34,8 +34,10 @@ def _pointwise(_):
 def _nibbles(_):
     graph, sizes = OnnxGraph(), {"K": 32, "N": 19, "bits": 4, "block_size": 16}
     weights = random_array(graph.rng, (19, 2, 8), np.uint8), graph.weights(38)
-    graph.output(graph("MatMulNBits", graph.input([5, 32]), *weights, domain="com.microsoft", **sizes))
-    return _case(graph, [random_array(graph.rng, (5, 32), np.float32)])
+    shapes = [(5, 32), (13, 32)]  # A CPU unpacks a panel for the second.
+    for shape in shapes:
+        graph.output(graph("MatMulNBits", graph.input(shape), *weights, domain="com.microsoft", **sizes))
+    return _case(graph, [random_array(graph.rng, it, np.float32) for it in shapes])
 
 
 def _block_codes(_):
