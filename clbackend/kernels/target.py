@@ -44,6 +44,8 @@ class Target:
     has_native_exp2: bool = True  # Whether a GPU's is close enough for a softmax.
     # Whether to step through memory by adding integers to addresses, rather than counts to pointers.
     steps_addresses: bool = False
+    # Whether an address takes only 32 bits if the compiler can trace it to an argument, and not round a loop.
+    traces_pointers: bool = False
     # So many consecutive local ids can pass values to each other, by `fn.sub_group.exchange`.
     sub_group: int = 1
     shuffle: str | None = None  # Whose instruction does that: "nvidia", "intel", "amd" or "khr".

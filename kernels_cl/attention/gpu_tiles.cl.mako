@@ -14,10 +14,14 @@
 ## Shares out `count` lines of `length` elements. The body gets each `line`, and says where it starts in the
 ## argument `name`. Each vector is then put in `place`, times `factor`, and filled up with zeros.
 <%def name="stage(name, count, length, place, factor='')">
-<% vectors = -(-length // 4) %>
+<%
+    vectors = -(-length // 4)
+    # A 0 that Mesa cannot see. It would unroll the loop in spite of the pragma, and spill around the loads.
+    unseen = "" if target.has_spare_registers or name == "queries" else " + ((uint)first_key >> 31)"
+%>
 #pragma unroll ${min(-(-count * vectors // members), 8 if target.has_spare_registers else 1)}
-for (uint turn = 0; turn < ${-(-count * vectors // members)}; turn++) {
-    const uint at = turn * ${members} + get_local_id(0);
+for (uint turn = 0; turn < ${-(-count * vectors // members)}${unseen}; turn++) {
+    const uint at = turn * ${members} + get_local_id(0)${unseen};
     if (${f"at < {count * vectors}" if count * vectors % members else "true"}) {
 % if name in transposed:
         const int line = at % ${count}, vector = at / ${count};

@@ -18,7 +18,17 @@ row_scales = ${tile.row_scales_at(scheme, "out_pixel", f"first_turn * {unrolled}
 
 ${direct.declare_sums(scheme, shape, grain)}
 int ${"turns = end_turn - first_turn" if holds_weights else "turn = first_turn"};
+% if target.traces_pointers:
+__global const ${X} *const first_x = x;
+__global const ${ctype(scheme.weights)} *const first_weights = weights;
+% endif
 do {
+% if target.traces_pointers:
+<% steps = f"({'end_turn - turns' if holds_weights else 'turn'} - first_turn) * {unrolled}" %>\
+    x = ${after(X, "first_x", f"{steps} * {scheme.step}")};
+    weights = first_weights;
+    ${direct.skip_weights(scheme, f"{steps} * {scheme.loads}")}
+% endif
 % if scheme.block_size:
     const float4 scale0 = ${lib.memory.load("float", Lanes(4), "scales", aligned=True)};
 % endif

@@ -67,6 +67,13 @@ def layer_with_gelu(cases):
     cases.add("GELU", [sums], np.float32)
 
 
+def masked_attention(cases):
+    queries, keys, values = (cases.random((1, 9, 128, 64), "f4") for _ in range(3))
+    scores = put(cases, "BATCH_MATMUL", queries, keys, adj_y=True)
+    masked = put(cases, "ADD", scores, cases.random((1, 1, 128, 128), "f4"))
+    cases.add("BATCH_MATMUL", [put(cases, "SOFTMAX", masked, beta=1.0), values], np.float32)
+
+
 def multiply(cases):
     operands = [cases.random(shape, np.int8, BYTES) for shape in ((4, 64, 64, 32), (32,))]
     cases.add("MUL", operands, np.int8, Quant(0.3, -5))
@@ -112,6 +119,7 @@ CROWDED = {
     "int8 resize": resize(np.int8, BYTES),
     "int16 resize": resize(np.int16, Quant(0.01, 0)),
     "ragged pool": ragged_pool,
+    "attention": masked_attention,
     "gelu": layer_with_gelu,
     "depthwise gelu": depthwise_with_gelu,
 }

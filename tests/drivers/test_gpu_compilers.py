@@ -18,7 +18,13 @@ pytestmark = pytest.mark.drivers
 N100, RX7900 = (pytest.param(it, marks=on_x86) for it in ("n100", "rx7900"))
 # The most instructions for a multiply-add.
 LOOPS = {
-    "n100": {"int8 3x3": 0.5, "float 3x3": 1.6, "float depthwise": 2.2, "int8 depthwise": 1.9},
+    "n100": {
+        "float pointwise": 1.4,
+        "int8 3x3": 0.5,
+        "float 3x3": 1.6,
+        "float depthwise": 2.2,
+        "int8 depthwise": 1.9,
+    },
     "rx7900": {"int8 3x3": 0.5, "float 3x3": 1.25, "float depthwise": 1.6, "int8 depthwise": 1.9},
     "adreno740": {"int8 3x3": 2.8, "float 3x3": 2.1, "float depthwise": 2.7, "int8 depthwise": 3.2},
 }

@@ -30,6 +30,7 @@ PROFILES = {
     "small gpu": {
         "name": "gpu",
         "dot_product": None,
+        "traces_pointers": True,
         "compute_units": 2,
         "max_group_size": 64,
         "local_memory": 16 * 1024,

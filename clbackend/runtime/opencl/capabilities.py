@@ -152,6 +152,7 @@ def _with_gpu_capabilities(target: Target, facts: Facts) -> Target:
         # Mesa would trace a pointer back to its buffer, and add up every step again. Intel's compiler needs
         # that trace, to use addresses of 32 bits.
         steps_addresses=facts.is_mesa,
+        traces_pointers=facts.is_intels_gpu_driver,
         dot_product=dot_product,
         multiplies_matrices=facts.nvidia_capability >= (8, 0),
         sub_group=sub_group,
