@@ -120,6 +120,7 @@ CROWDED = {
     "int16 resize": resize(np.int16, Quant(0.01, 0)),
     "ragged pool": ragged_pool,
     "attention": masked_attention,
+    "sine": movement("SIN", (128, 64), np.float32),
     "gelu": layer_with_gelu,
     "depthwise gelu": depthwise_with_gelu,
 }
