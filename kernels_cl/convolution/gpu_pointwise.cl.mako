@@ -4,6 +4,7 @@
 <%
     direct, tile = lib["convolution/gpu_direct"], lib["convolution/gpu_tile"]
     after, X, pixels = lib.memory.after, ctype(scheme.x), range(shape.pixels)
+    counts_down = holds_weights or scheme.sums_x  # That spares a crowded tile one register.
 %>\
 ${direct.find_tile(shape, is_grouped, unrolled)}
 const int out_pixel = min(tile * ${shape.pixels}, last_tile), phase = 0;
@@ -17,14 +18,14 @@ row_scales = ${tile.row_scales_at(scheme, "out_pixel", f"first_turn * {unrolled}
 % endif
 
 ${direct.declare_sums(scheme, shape, grain)}
-int ${"turns = end_turn - first_turn" if holds_weights else "turn = first_turn"};
+int ${"turns = end_turn - first_turn" if counts_down else "turn = first_turn"};
 % if target.traces_pointers:
 __global const ${X} *const first_x = x;
 __global const ${ctype(scheme.weights)} *const first_weights = weights;
 % endif
 do {
 % if target.traces_pointers:
-<% steps = f"({'end_turn - turns' if holds_weights else 'turn'} - first_turn) * {unrolled}" %>\
+<% steps = f"({'end_turn - turns' if counts_down else 'turn'} - first_turn) * {unrolled}" %>\
     x = ${after(X, "first_x", f"{steps} * {scheme.step}")};
     weights = first_weights;
     ${direct.skip_weights(scheme, f"{steps} * {scheme.loads}")}
@@ -62,5 +63,5 @@ do {
 % if scheme.block_size:
     ${tile.skip_scales(scheme, "turn", unrolled)}
 % endif
-} while (${"--turns" if holds_weights else "++turn < end_turn"});
+} while (${"--turns" if counts_down else "++turn < end_turn"});
 ${direct.finish_row(scheme, shape, grain, formula, "pitch")}

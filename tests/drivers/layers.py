@@ -121,6 +121,7 @@ CROWDED = {
     "ragged pool": ragged_pool,
     "attention": masked_attention,
     "sine": movement("SIN", (128, 64), np.float32),
+    "sliced product": lambda cases: cases.layer("FULLY_CONNECTED", "float32", (96, 1536), (384, 1536)),
     "gelu": layer_with_gelu,
     "depthwise gelu": depthwise_with_gelu,
 }

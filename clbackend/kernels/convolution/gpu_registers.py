@@ -24,7 +24,7 @@ from clbackend.kernels.convolution.gpu_operands import (
     stored_depth,
 )
 from clbackend.kernels.convolution.task import Convolution
-from clbackend.kernels.gpu.epilogue import has_long_products
+from clbackend.kernels.expression import primitives_of
 from clbackend.kernels.gpu.grid import divisors
 from clbackend.kernels.gpu.window import MOST_TAPS_IN_A_TURN, Walk, along_rows, walk_of
 from clbackend.kernels.target import Target
@@ -35,6 +35,15 @@ _REGISTERS_BESIDE_TILE = 24  # For the weights and the addresses.
 _MOST_REGISTERS = 128  # With more, a core holds too few work-items to hide their waits.
 _WIDTHS, _WIDER = (8, 4, 3, 2, 1), (8, 7, 6)
 _HELD_WEIGHTS = 8  # The further registers of a step that holds them.
+# The steps of an epilogue that leave a wide tile its registers, as the terms of a series do not.
+_PLAIN_STEPS = (
+    "basic.",
+    "fixedpoint.",
+    "integer.linear",
+    "integer.narrow",
+    "integer.wrapping",
+    "floats.truncate",
+)
 # (columns, rows, slices) of the work-items in a group.
 _GROUP_SHAPES = (
     *((8, 4, slices) for slices in (2, 4, 8)),
@@ -140,7 +149,8 @@ def _widths(task: Convolution, scheme: Scheme, registers: int) -> list[int]:
 def _wider_widths(task: Convolution, scheme: Scheme, registers: int, widest: int) -> list[int]:
     """Those beyond `widest` that fit if a step holds its weights, and need not convert them."""
     is_as_stored = scheme.weights == scheme.product == scheme.x or (scheme.is_dot and not scheme.has_nibbles)
-    if not (task.is_pointwise and is_as_stored) or scheme.has_parts or has_long_products(task.epilogue):
+    is_plain = all(step.function.startswith(_PLAIN_STEPS) for step in primitives_of(task.epilogue))
+    if not (task.is_pointwise and is_as_stored and is_plain) or scheme.has_parts:
         return []
     room, length = (registers - _HELD_WEIGHTS) // scheme.sum_registers, task.pixels
     return [it for it in _WIDER if widest < it <= room and (is_free(length) or it <= length)]
@@ -153,6 +163,7 @@ def _tiles(task: Convolution, target: Target, scheme: Scheme) -> Iterator[Tile]:
     steps = steps_of(task, target, scheme)[1]
     # A slice also keeps its place in the group, and with blocks its place among the scales.
     widths = _widths(task, scheme, _tile_registers(target, less=12 if scheme.block_size else 4))
+    wider = _wider_widths(task, scheme, _tile_registers(target, less=4), plain[0])
     for pixels in dict.fromkeys((*wider, *(it for it in widths if it in (widths[0], QUAD)), 1)):
         for columns, rows, slices in _GROUP_SHAPES:
             tile = Tile(pixels, 1, columns, rows, slices)
