@@ -39,6 +39,7 @@ _HELD_WEIGHTS = 8  # The further registers of a step that holds them.
 _PLAIN_STEPS = (
     "basic.",
     "fixedpoint.",
+    "logic.",
     "integer.linear",
     "integer.narrow",
     "integer.wrapping",
