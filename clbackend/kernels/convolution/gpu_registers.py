@@ -164,7 +164,8 @@ def _tiles(task: Convolution, target: Target, scheme: Scheme) -> Iterator[Tile]:
     steps = steps_of(task, target, scheme)[1]
     # A slice also keeps its place in the group, and with blocks its place among the scales.
     widths = _widths(task, scheme, _tile_registers(target, less=12 if scheme.block_size else 4))
-    wider = _wider_widths(task, scheme, _tile_registers(target, less=4), plain[0])
+    # Mesa 25 and a G52 need more room for those than Mesa 26 does on a G610.
+    wider = _wider_widths(task, scheme, _tile_registers(target, less=8), plain[0])
     for pixels in dict.fromkeys((*wider, *(it for it in widths if it in (widths[0], QUAD)), 1)):
         for columns, rows, slices in _GROUP_SHAPES:
             tile = Tile(pixels, 1, columns, rows, slices)
