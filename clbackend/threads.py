@@ -7,10 +7,11 @@ a way that lets another green thread run, which would then block on a lock that 
 from __future__ import annotations
 
 import _thread
+import functools
 import sys
 from collections.abc import Callable
 from importlib import import_module
-from typing import Any, cast
+from typing import TYPE_CHECKING, Any, cast
 
 
 def native(module: str, name: str) -> Any:
@@ -28,6 +29,17 @@ def new_lock() -> _thread.LockType:
 
 def new_reentrant_lock() -> _thread.RLock:
     return cast("_thread.RLock", native("_thread", "RLock")())
+
+
+if TYPE_CHECKING or sys.version_info >= (3, 12):
+    from functools import cached_property as cached_property
+else:
+
+    class cached_property(functools.cached_property):
+        """Without the lock that all instances share before Python 3.12. eventlet makes that a green one."""
+
+        def __get__(self, instance, owner=None):
+            return self if instance is None else vars(instance).setdefault(self.attrname, self.func(instance))
 
 
 class Watcher:

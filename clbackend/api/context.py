@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import replace
-from functools import cached_property
 from typing import TYPE_CHECKING, Any, TypeVar, cast
 
 from clbackend import idle_notice
@@ -16,7 +15,7 @@ from clbackend.runtime.opencl.devices import Device
 from clbackend.runtime.opencl.engine import Engine
 from clbackend.runtime.opencl.selection import begin_opening, open_engine
 from clbackend.runtime.process import check_process
-from clbackend.threads import new_reentrant_lock
+from clbackend.threads import cached_property, new_reentrant_lock
 from clbackend.tuning.files import load_choices
 
 if TYPE_CHECKING:

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import operator
 from collections.abc import Callable, Mapping, Sequence
-from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -20,6 +19,7 @@ from clbackend.ir.dtypes import is_narrow
 from clbackend.ir.state import Variable
 from clbackend.ir.values import Array, Shape, Value
 from clbackend.text import printable
+from clbackend.threads import cached_property
 
 if TYPE_CHECKING:
     from clbackend.importers.tflite.file import TfliteSubgraph, TfliteTensor

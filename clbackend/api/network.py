@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from functools import cached_property
 from typing import TYPE_CHECKING, NamedTuple, cast
 
 from clbackend.api.context import Context, engine_of, selector_of
@@ -14,7 +13,7 @@ from clbackend.importers.onnx.interface import OnnxInterface
 from clbackend.importers.source import ModelSource
 from clbackend.ir.outline import Outline
 from clbackend.storable import decode, encode, storable
-from clbackend.threads import new_reentrant_lock
+from clbackend.threads import cached_property, new_reentrant_lock
 
 if TYPE_CHECKING:
     from clbackend.compiler.graphs import Graphs

@@ -6,7 +6,6 @@ import logging
 import os
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -26,6 +25,7 @@ from clbackend.importers.onnx.interface import Port
 from clbackend.importers.source import ModelSource, PathOrBytes
 from clbackend.ir.values import Array
 from clbackend.text import printable
+from clbackend.threads import cached_property
 
 if TYPE_CHECKING:
     from concurrent.futures import Executor

@@ -5,7 +5,6 @@ from __future__ import annotations
 import operator
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass
-from functools import cached_property
 from itertools import chain
 from typing import Any, NamedTuple
 
@@ -15,6 +14,7 @@ from clbackend.ir.size_programs import Lengths, SizeProgram, SizeWriter, picker
 from clbackend.ir.sizes import is_free, key_of
 from clbackend.ir.values import Shape
 from clbackend.storable import storable
+from clbackend.threads import cached_property
 
 Contents = Mapping[int, Sequence[int]]  # The elements of the inputs that decide shapes, by position.
 

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from dataclasses import dataclass
-from functools import cached_property
 from itertools import groupby
 
 from clbackend.compiler.guard import Guard
@@ -20,6 +19,7 @@ from clbackend.ir.values import Array
 from clbackend.runtime.opencl.engine import Engine
 from clbackend.runtime.opencl.memory import Block, Place
 from clbackend.runtime.opencl.programs import Program
+from clbackend.threads import cached_property
 
 _PYTHON_BYTES_PER_LAUNCH = 4 * 1024
 

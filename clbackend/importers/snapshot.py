@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator
-from functools import cached_property, partial
+from functools import partial
 from typing import Any, BinaryIO
 
 from clbackend.errors import ModelError
@@ -11,6 +11,7 @@ from clbackend.finalizers import OnDrop
 from clbackend.importers.mapping import CHUNK_BYTES, LEAST_MAPPED_BYTES, Content, private_copy, release_pages
 from clbackend.runtime.cache import digest_of
 from clbackend.runtime.store import Store, has_entry_of_size
+from clbackend.threads import cached_property
 
 Read = Callable[[], Iterable[Any]]  # Gives the bytes in chunks, each valid until the next.
 _COPY = "file"

@@ -6,7 +6,7 @@ import os
 import stat
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from functools import cache, cached_property, partial
+from functools import cache, partial
 from pathlib import Path
 from typing import NamedTuple
 
@@ -19,6 +19,7 @@ from clbackend.runtime.cache import key_of
 from clbackend.runtime.store import Store, code_digest, is_public, store_limit
 from clbackend.storable import encode, storable
 from clbackend.text import printable
+from clbackend.threads import cached_property
 
 PathOrBytes = str | os.PathLike[str] | bytes | bytearray | memoryview
 

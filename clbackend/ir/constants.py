@@ -4,11 +4,12 @@ from __future__ import annotations
 
 import hashlib
 from collections.abc import Callable, Hashable, Iterable
-from functools import cached_property
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
+
+from clbackend.threads import cached_property
 
 Pieces = Callable[[], Iterable[NDArray[Any]]]
 

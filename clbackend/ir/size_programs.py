@@ -9,7 +9,7 @@ import operator
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from functools import cached_property, reduce
+from functools import reduce
 from typing import Any, NewType
 
 import numpy as np
@@ -17,6 +17,7 @@ from numpy.typing import NDArray
 
 from clbackend.ir.sizes import Size, key_of
 from clbackend.storable import storable
+from clbackend.threads import cached_property
 
 Register = NewType("Register", int)
 Registers = Sequence[Any]

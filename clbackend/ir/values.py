@@ -5,7 +5,6 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Hashable, Iterable
 from dataclasses import dataclass, field
-from functools import cached_property
 from typing import Any
 
 import ml_dtypes
@@ -15,6 +14,7 @@ from numpy.typing import NDArray
 from clbackend.ir.constants import Constant
 from clbackend.ir.quant import Quant
 from clbackend.storable import storable
+from clbackend.threads import cached_property
 
 Array = NDArray[Any]
 DType = np.dtype[Any]

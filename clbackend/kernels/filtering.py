@@ -5,7 +5,6 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
 
 import numpy as np
 
@@ -29,6 +28,7 @@ from clbackend.kernels.target import Target
 from clbackend.kernels.variants import Variant
 from clbackend.kernels.window import Window, window_scalars
 from clbackend.kernels.work import Pointer, Work, launch
+from clbackend.threads import cached_property
 
 # Weights of so many elements are held in their own width, and in one layout for any number of pixels.
 LARGE_WEIGHTS = 2**18

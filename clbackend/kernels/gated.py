@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
 
 from clbackend.ir.values import Value
 from clbackend.kernels.convolution import gpu
@@ -13,6 +12,7 @@ from clbackend.kernels.products import Layer
 from clbackend.kernels.target import Target
 from clbackend.kernels.variants import Task, Variant, register
 from clbackend.kernels.work import Work
+from clbackend.threads import cached_property
 
 
 @dataclass(frozen=True, eq=False)

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from functools import cached_property
 
 import numpy as np
 
@@ -17,6 +16,7 @@ from clbackend.kernels.target import Target
 from clbackend.kernels.variants import Settings, Variant, on_cpu, register
 from clbackend.kernels.work import Launch, launch, tabulated
 from clbackend.storable import storable
+from clbackend.threads import cached_property
 
 FRACTION_BITS = 10
 # Bytes weighted twice by fractions of this many bits still fit a float's 24, with a half added.

@@ -100,7 +100,7 @@ def test_a_kernel_that_is_refused_after_its_build_falls_back_too(small_gpu, monk
 def test_a_refused_portable_kernel_is_an_error_that_names_it(device, monkeypatch):
     with clb.Context(device, "generic") as context:
         refusing(monkeypatch, "convolution")
-        with pytest.raises(clb.DeviceError, match="refused the kernel convolution/portable"):
+        with pytest.raises(clb.DeviceError, match="refused the kernel convolution_portable"):
             load_and_check("first layer", context)
 
 

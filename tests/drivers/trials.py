@@ -93,7 +93,9 @@ def profile_target(device, profile):
     target, changes = target_for(device), PROFILES[profile]
     largest_group = min(target.max_group_size, changes.get("max_group_size", target.max_group_size))
     preset = target_for(device, changes["name"])
-    target = replace(target, sub_group=preset.sub_group, shuffle=preset.shuffle, opencl_c=preset.opencl_c)
+    target = replace(
+        target, **{it: getattr(preset, it) for it in ("sub_group", "shuffle", "opencl_c", "relays")}
+    )
     return replace(target, **changes | {"max_group_size": largest_group})
 
 

@@ -66,7 +66,7 @@ def test_segments(context, cases):
 
 
 def test_the_host_reads_only_how_many_segments_there_are(monkeypatch):
-    model, context, sizes = ModelBuilder(), context_for("cpu"), []
+    model, context, sizes = ModelBuilder(), context_for("generic"), []
     x, is_first = (
         model.input((1, 3), np.float32, signature=(-1, 3)),
         model.input((1,), np.bool_, signature=(-1,)),

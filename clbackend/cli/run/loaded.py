@@ -6,7 +6,6 @@ import argparse
 from collections.abc import Sequence
 from contextlib import nullcontext
 from dataclasses import dataclass
-from functools import cached_property
 
 import numpy as np
 
@@ -26,6 +25,7 @@ from clbackend.cli.stored import real_values
 from clbackend.errors import ShapeError
 from clbackend.importers.reader import read_model
 from clbackend.ir.values import Array
+from clbackend.threads import cached_property
 
 
 @dataclass(frozen=True, eq=False)

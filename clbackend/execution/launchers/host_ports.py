@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from array import array
-from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -13,6 +12,7 @@ from clbackend.ir.values import UINT8, Array, TensorType
 from clbackend.runtime.opencl.engine import Engine
 from clbackend.runtime.opencl.memory import Block, Place
 from clbackend.runtime.pocl.host_memory import NewArrays, aligned
+from clbackend.threads import cached_property
 
 _MOST_COPIED_BYTES = 1024  # Copying so few costs less than finding an array's address.
 

@@ -11,7 +11,6 @@ import ctypes
 import struct
 from array import array
 from collections.abc import Callable, Sequence
-from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -28,6 +27,7 @@ from clbackend.runtime.opencl.engine import Engine
 from clbackend.runtime.opencl.launches import BoundKernel
 from clbackend.runtime.opencl.memory import Block
 from clbackend.runtime.opencl.programs import Program
+from clbackend.threads import cached_property
 
 _HEADER_WORDS = 4
 _TICKETS_PER_WORKER = 32

@@ -4,11 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Hashable
 from dataclasses import dataclass
-from functools import cached_property
 
 from clbackend.ir.values import Value
 from clbackend.kernels.filtering import Filtering, largest_magnitude_sum
 from clbackend.kernels.work import Pointer
+from clbackend.threads import cached_property
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)

@@ -5,7 +5,6 @@ from __future__ import annotations
 import math
 from collections.abc import Hashable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -18,6 +17,7 @@ from clbackend.kernels.gpu.grid import bounded_launches
 from clbackend.kernels.gpu.watchdog import STEPS_PER_ACCESS
 from clbackend.kernels.target import Target
 from clbackend.kernels.work import Launch, Number, Pointer, launch
+from clbackend.threads import cached_property
 
 
 class Axis(NamedTuple):

@@ -5,7 +5,6 @@ from __future__ import annotations
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
 
 import numpy as np
 
@@ -14,6 +13,7 @@ from clbackend.ir.values import INT32, DType, TensorType, Value, dense_strides
 from clbackend.kernels.target import Target
 from clbackend.kernels.variants import Task, Variant, register
 from clbackend.kernels.work import Pointer, Work, launch
+from clbackend.threads import cached_property
 
 
 @dataclass(frozen=True, eq=False)

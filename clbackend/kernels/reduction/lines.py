@@ -5,7 +5,6 @@ from __future__ import annotations
 from abc import abstractmethod
 from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from functools import cached_property
 
 from clbackend.ir.sizes import is_free, known_equal, reaches, typical
 from clbackend.ir.values import Value, ceil_div
@@ -16,6 +15,7 @@ from clbackend.kernels.sweep import covering_lanes, gpu_lanes
 from clbackend.kernels.target import Target
 from clbackend.kernels.variants import Settings, Variant, on_cpu, on_gpu
 from clbackend.kernels.work import Launch, Number, Work, launch
+from clbackend.threads import cached_property
 
 _LEAST_CPU_ELEMENTS = 16384
 # Very many short rows are worth a kernel of their own, in which the loop along a row unrolls.

@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
-from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -22,6 +21,7 @@ from clbackend.runtime.opencl.memory import Block, Place, Pool, as_bytes
 from clbackend.runtime.opencl.programs import Programs
 from clbackend.runtime.opencl.silent_watchdog import SilentWatchdog, silent_limit
 from clbackend.runtime.process import at_very_end, check_process, is_forked
+from clbackend.threads import cached_property
 
 _SMALLEST_MAPPED_UPLOAD = 256 * 1024
 _LARGEST_QUEUED_UPLOAD = 64 * 1024

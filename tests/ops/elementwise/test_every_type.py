@@ -49,9 +49,10 @@ def test_plain_functions_equal_their_folding(dtype):
             own = as_type(node.operator.expression(node.result.type, *node.inputs), a.dtype)
             is_chosen = FUNCTIONS["is_equal"].build(row, Scalar(np.int32(number)))
             expression = FUNCTIONS["choose"].build(is_chosen, own, expression)
-            if on_host := FUNCTIONS[name].on_host:
-                with np.errstate(all="ignore"):
-                    expected[name] = number, on_host(*(arrays[it][number] for it in node.inputs))
+            with np.errstate(all="ignore"):
+                on_host = FUNCTIONS[name].on_host
+                if on_host and (values := on_host(*(arrays[it][number] for it in node.inputs))) is not None:
+                    expected[name] = number, values
     (y,) = run_tasks(context_for("cpu"), [Map(Value(a.type), expression)], arrays)
     assert len(expected) >= 10
     for name, (number, values) in expected.items():
