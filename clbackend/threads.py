@@ -9,9 +9,12 @@ from __future__ import annotations
 import _thread
 import functools
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Iterator
 from importlib import import_module
-from typing import TYPE_CHECKING, Any, cast
+from itertools import islice
+from typing import TYPE_CHECKING, Any, TypeVar, cast
+
+Item = TypeVar("Item")
 
 
 def native(module: str, name: str) -> Any:
@@ -60,3 +63,30 @@ class Watcher:
         finally:
             self._has_ended = True
             self._running.release()
+
+
+def read_ahead(items: Iterable[Item]) -> Iterator[Item]:
+    """Another thread gets the next one while the caller uses the last. That must enter no driver."""
+    remaining, fetched, errors = iter(items), list[Item](), list[Exception]()
+
+    def fetch() -> None:
+        try:
+            fetched.extend(islice(remaining, 1))
+        except Exception as error:
+            errors.append(error)
+
+    fetch()
+    while fetched:
+        item = fetched.pop()
+        try:
+            watcher = Watcher(fetch)
+        except RuntimeError:  # Python is exiting, and starts no thread.
+            yield item
+            yield from remaining
+            return
+        try:
+            yield item
+        finally:
+            watcher.wait()
+    if errors:
+        raise errors[0]

@@ -9,7 +9,7 @@ from clbackend import limits
 from clbackend.compiler.folding import FoldedConstants
 from clbackend.compiler.guard import Contents
 from clbackend.compiler.inference import Inference, Need, UnsupportedModelError
-from clbackend.compiler.placeholders import accepted_shapes, typical_shapes
+from clbackend.compiler.placeholders import accepted_shapes, typical_shapes, with_larger_pictures
 from clbackend.compiler.rehearsal import Rehearsal
 from clbackend.compiler.schedule import Graph
 from clbackend.compiler.segments import Segments, declared_free_axes
@@ -92,6 +92,12 @@ class Graphs:
         graphs = [it for it in results if isinstance(it, Graph)]
         return graphs if len(graphs) == len(results) else self.likely_graphs(index, shapes)
 
+    def drop_likely(self, span: Span, shapes: Sequence[Shape]) -> None:
+        """For a call that was refused. Every later load would read the file only to be refused again."""
+        for index, interface in self._interfaces.items():
+            kept = (it for it in interface.likely if (it.span, it.shapes) != (span, tuple(shapes)))
+            self._interfaces[index] = interface._replace(likely=tuple(kept))
+
     def release_constants(self) -> None:
         """Give back the host memory that reading and folding constants have taken."""
         self._folded.release()
@@ -122,6 +128,7 @@ class Graphs:
             if not free:
                 raise
             typical = accepted_shapes(partial(self._infer, whole), typical, free)
+        typical = with_larger_pictures(partial(self._infer, whole), typical, free)
         likely = self._likely(index, typical, problems)
         if not problems:
             tensors = {it: self._described(index, it) for it in (*function.inputs, *function.outputs)}

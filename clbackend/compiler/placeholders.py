@@ -4,19 +4,22 @@ from __future__ import annotations
 
 from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import suppress
+from itertools import starmap
 from typing import NamedTuple
 
 from clbackend.compiler.specialization import Infer, free_shapes
 from clbackend.errors import Error, ShapeError
 from clbackend.ir.dimensions import Dimensions, Sizes
 from clbackend.ir.outline import Axis
-from clbackend.ir.values import Shape, typical_length
+from clbackend.ir.values import TYPICAL_LENGTH, Shape, typical_length
 
 Shapes = tuple[Shape, ...]
 
 _LENGTHS = (128, 256, 512, *range(1, 1025))  # Larger pictures first, which most often cure a bound.
 _SUSPECTS = 4  # Of the conditions before a refusal: broadcasting asks three questions.
 _MOST_INFERENCES = 12
+_PICTURE_AXES = (1, (2, 3)), (3, (1, 2))  # The channels and the sides, in either layout.
+_MOST_CHANNELS, _PICTURE_SIDE = 4, 256
 
 
 class _Refusal(NamedTuple):
@@ -44,6 +47,20 @@ def accepted_shapes(infer: Infer, shapes: Shapes, free: Collection[Axis]) -> Sha
         if len(refusal.dimensions.conditions) > progress:
             pending, progress = _remedies(refusal), len(refusal.dimensions.conditions)
     return shapes
+
+
+def with_larger_pictures(infer: Infer, shapes: Shapes, free: Collection[Axis]) -> Shapes:
+    """Pictures are mostly longer on a side than texts are, and deep layers choose their kernels by that."""
+
+    def enlarged(position: int, shape: Shape) -> Shape:
+        for channels, sides in _PICTURE_AXES if len(shape) == 4 else ():
+            are_open = all((position, axis) in free and shape[axis] == TYPICAL_LENGTH for axis in sides)
+            if are_open and shape[channels] <= _MOST_CHANNELS:
+                return tuple(_PICTURE_SIDE if axis in sides else length for axis, length in enumerate(shape))
+        return shape
+
+    larger = tuple(starmap(enlarged, enumerate(shapes)))
+    return shapes if larger == shapes or _refusal(infer, larger, free) else larger
 
 
 def _refusal(infer: Infer, shapes: Shapes, free: Collection[Axis]) -> _Refusal | None:

@@ -27,6 +27,7 @@ from clbackend.runtime.opencl.memory import Block
 from clbackend.runtime.opencl.programs import Source
 from clbackend.runtime.store import Store
 from clbackend.storable import NotStorableError, decode, encode, storable
+from clbackend.threads import read_ahead
 
 log = logging.getLogger("clbackend")
 
@@ -154,7 +155,7 @@ class Library:
             return None
         checksum = _Checksum()
         with file, suppress(OSError):
-            chunks = checksum.over(chunks_of(file, 0, bundle.nbytes))
+            chunks = read_ahead(checksum.over(chunks_of(file, 0, bundle.nbytes)))
             block = self._engine.upload_pieces(bundle.nbytes, _with_offsets(chunks))
             if (file.tell(), checksum.value) == (bundle.nbytes, bundle.checksum):
                 self._note(bundle, block)

@@ -215,6 +215,8 @@ class CompiledModel:
         interface = self.outline.interfaces[index]
         if shapes == interface.stored_shapes:
             return interface.likely
+        if (whole := self.outline.functions[index].whole) and not self.outline.shape_inputs(index):
+            return [Example(whole, shapes, {})]
         examples = self.graphs().examples(index, shapes)
         self._renew_outline()
         return examples
@@ -239,6 +241,8 @@ class CompiledModel:
                 raise
             except Error as error:
                 log.debug("nothing is compiled ahead for inputs of shape %s: %s", shapes, error)
+                self.graphs().drop_likely(span, shapes)
+                self._renew_outline()
                 continue
             if not isinstance(found, Call):
                 self._renew_outline()

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator
 from functools import partial
+from itertools import cycle
 from typing import Any, BinaryIO
 
 from clbackend.errors import ModelError
@@ -11,9 +12,9 @@ from clbackend.finalizers import OnDrop
 from clbackend.importers.mapping import CHUNK_BYTES, LEAST_MAPPED_BYTES, Content, private_copy, release_pages
 from clbackend.runtime.cache import digest_of
 from clbackend.runtime.store import Store, has_entry_of_size
-from clbackend.threads import cached_property
+from clbackend.threads import cached_property, read_ahead
 
-Read = Callable[[], Iterable[Any]]  # Gives the bytes in chunks, each valid until the next.
+Read = Callable[[], Iterable[Any]]  # Gives the bytes in chunks, each valid until the next but one.
 _COPY = "file"
 
 
@@ -24,7 +25,7 @@ class Snapshot:
         self.nbytes, self._read = nbytes, read
         self._needs_keeping = bool(store_of) and nbytes >= LEAST_MAPPED_BYTES
         if store_of and self._needs_keeping and has_entry_of_size(nbytes):  # Or it is read twice in vain.
-            digest = digest_of(read())
+            digest = digest_of(read_ahead(read()))
             if copy := store_of(digest).open(_COPY):
                 self.digest, self._copy, self._closer = digest, copy, OnDrop(copy.close)
                 self._needs_keeping = False
@@ -62,9 +63,10 @@ def _chunks(content: Content) -> Iterator[bytes]:
 
 
 def chunks_of(file: BinaryIO, start: int = 0, nbytes: float = float("inf")) -> Iterator[memoryview]:
-    """Each is overwritten by the next. They end early if the file does."""
+    """Each is overwritten by the next but one. They end early if the file does."""
     file.seek(start)
-    buffer = memoryview(bytearray(int(min(CHUNK_BYTES, nbytes))))
-    while nbytes and (count := file.readinto(buffer[: int(min(len(buffer), nbytes))])):  # type: ignore[attr-defined]
+    for buffer in cycle(memoryview(bytearray(int(min(CHUNK_BYTES, nbytes)))) for _ in range(2)):
+        if not (count := file.readinto(buffer[: int(min(len(buffer), nbytes))])):  # type: ignore[attr-defined]
+            return
         nbytes -= count
         yield buffer[:count]

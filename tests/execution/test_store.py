@@ -14,6 +14,7 @@ import pytest
 
 import clbackend as clb
 from clbackend.api.context import engine_of
+from clbackend.api.model import latest_calls
 from clbackend.importers import mapping, reader, snapshot, source
 from clbackend.kernels.variants import Choice
 from clbackend.runtime import store
@@ -95,6 +96,16 @@ def test_state_control_flow_and_host_steps_are_stored(builder, tmp_path):
     expected = two_calls()
     with without_parsing():
         np.testing.assert_equal(two_calls(), expected)
+
+
+def test_placeholders_that_are_refused_are_tried_once(path):
+    graph = OnnxGraph()
+    picture = graph.input(["batch", "channels", "height", "width"])
+    path.write_bytes(graph.output(graph("Conv", picture, graph.weights(4, 3, 1, 1))).build())
+    load_anew(path, "generic")
+    with without_parsing():
+        (call,) = latest_calls(load_anew(path, "generic"))
+    assert call.order.shapes == ((1, 3, 256, 256),)
 
 
 def test_a_warm_process_imports_no_importer_pass_or_template(tmp_path):

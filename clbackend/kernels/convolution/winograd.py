@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from functools import lru_cache, partial
+from functools import partial
 
 import numpy as np
 
@@ -102,7 +102,6 @@ def _most_block_rows(target: Target, tile: Tile, steps: int) -> int:
     return min(wanted, fitting, _MOST_PATCHES) // tile.rows
 
 
-@lru_cache(maxsize=1024)
 def _emit(task: Convolution, target: Target, rows: int, vectors: int, lanes: int = 8) -> Iterator[Work]:
     tile, formula = Tile(rows, vectors, 1 if task.is_float else 2, lanes), task.formula()
     steps, tiles = ceil_div(task.depth, tile.pack), ceil_div(task.filters, tile.width)

@@ -5,6 +5,7 @@ Recipes name these functions, so they take plain numbers and import no family.
 
 from __future__ import annotations
 
+from functools import lru_cache
 from itertools import product
 
 from clbackend.ir.values import ceil_div, round_up
@@ -57,6 +58,7 @@ def split_pixels(
 
 
 @storable
+@lru_cache(maxsize=1024)
 def split_patches(
     cores: int, rows: int, most_rows: int, tiles: int, transform_cost: float, products: int, patches: int
 ) -> dict[str, int]:
