@@ -104,9 +104,8 @@ class Signature:
         reused = {}
         for position, output in call.executable.overwritten.items():
             if position not in donated or sum(block is sources[position][0] for block, _ in sources) > 1:
-                sources[position] = engine.duplicate(
-                    sources[position], call.plan.locations[position].type.nbytes
-                )
+                _, _, described = call.plan.locations[position]
+                sources[position] = engine.duplicate(sources[position], described.nbytes)
             reused[output] = sources[position]
         results = [
             Tensor(context, it, reused[at]) if at in reused else allocate(context, it)

@@ -35,8 +35,12 @@ class ModelPlan(Sequence[PlanStep]):
         steps, planned, least = list[PlanStep](), 0, 0
         for recipe, lengths in calls:
             registers = recipe.sizes(lengths)
-            arena, peak = Layouts(recipe.tenants, target).arena(registers, registers[recipe.parts])
-            planned, least = max(planned, arena.nbytes), max(least, peak)
+            layouts = Layouts(recipe.tenants, target)
+            arena = layouts.arena(registers, registers[recipe.parts])
+            planned, least = (
+                max(planned, arena.nbytes),
+                max(least, layouts.peak_live_bytes(registers, arena.lanes)),
+            )
             steps += _commands(recipe, registers)
         return ModelPlan(tuple(steps), planned, least)
 

@@ -55,15 +55,18 @@ class Guard:
         """`pattern` is the order's numbers, with the free dimensions in their places."""
         numbers, atoms = [*chain(*pattern)], list(dimensions.free_atoms)
         free = [position for position, number in enumerate(numbers) if is_free(number)]
-        twins, ties = [at if is_free(it) else at + len(numbers) for at, it in enumerate(numbers)], {}
+        twins = [at if is_free(it) else at + len(numbers) for at, it in enumerate(numbers)]
+        ties, pins = dict[int, int](), dict[int, int]()
         # A decoder's caches have a hundred lengths, of which all but two are tied to those.
         by_size = {
             key_of(numbers[position]): (position, atom) for position, atom in zip(free, atoms, strict=True)
         }
         for position, atom in by_size.values():
-            if twin := by_size.get(key_of(dimensions.simplified(numbers[position]))):
+            if not is_free(simpler := dimensions.simplified(numbers[position])):
+                twins[position], pins[atom] = position + len(numbers), simpler
+            elif twin := by_size.get(key_of(simpler)):
                 twins[position], ties[atom] = twin
-        writer = SizeWriter(ties)
+        writer = SizeWriter(ties, pins)
         for holds, size in dimensions.conditions:
             writer.apply(_require, writer.apply(holds, writer.register(size)))
         return Guard(

@@ -110,7 +110,7 @@ class Executable:
                 raise
             if request.event is not None:
                 backlog.add(request.event, plan.work, plan.exchanged_bytes)
-            if plan.peak_live_bytes > self._workspaces.most_kept_bytes:
+            if plan.arena.nbytes > self._workspaces.most_kept_bytes:
                 workspace.release()
 
     def time_launches(

@@ -29,27 +29,31 @@ class Layouts:
         self._example = _Layout(tenants.example_bytes, tenants.example_arena)
         self._latest: deque[_Layout] = deque(maxlen=_LAYOUTS_KEPT)
 
-    def arena(self, registers: Registers, parts: int) -> tuple[Arena, int]:
-        """With the bytes of the largest set of tensors that are live together, which no layout can beat."""
+    def arena(self, registers: Registers, parts: int) -> Arena:
         nbytes, lanes = self._needed_bytes(registers), lanes_for(parts, self._target)
-        peak = peak_bytes(self._tenants.spans, nbytes) * lanes
-        for layout in (self._example, *self._latest):
-            if layout.arena.lanes == lanes and self._serves(layout, nbytes, peak):
-                return layout.arena, peak
-        capacities = self._capacities(nbytes, self._target.max_allocation // lanes)
+        for layout in (*self._latest, self._example):
+            if layout.arena.lanes == lanes and self._serves(layout, nbytes):
+                return layout.arena
+        capacities = self._capacities(nbytes, lanes)
         arena = lay_out(self._tenants.spans, capacities, lanes, self._target)
         self._latest.appendleft(_Layout(capacities, arena))
-        return arena, peak
+        return arena
 
-    def _serves(self, layout: _Layout, nbytes: Array, peak: int) -> bool:
-        is_too_large = max(layout.arena.block_sizes, default=0) > self._target.max_allocation
-        if is_too_large or not (nbytes <= layout.capacities).all():
+    def peak_live_bytes(self, registers: Registers, lanes: int) -> int:
+        """Of the largest set of tensors that are live together, which no layout can go below."""
+        return peak_bytes(self._tenants.spans, self._needed_bytes(registers)) * lanes
+
+    def _serves(self, layout: _Layout, nbytes: Array) -> bool:
+        capacities, arena = layout
+        if max(arena.block_sizes, default=0) > self._target.max_allocation or (nbytes > capacities).any():
             return False
         if self._target.exact_buffers:
-            return np.array_equal(nbytes, layout.capacities)
-        return layout.arena.nbytes <= peak * _SPARE_SHARE + _SPARE_BYTES or any(
-            np.array_equal(it, layout.capacities)
-            for it in (nbytes, self._capacities(nbytes, self._target.max_allocation // layout.arena.lanes))
+            return np.array_equal(nbytes, capacities)
+        return (
+            arena.nbytes <= _SPARE_BYTES
+            or arena.nbytes
+            <= peak_bytes(self._tenants.spans, nbytes) * arena.lanes * _SPARE_SHARE + _SPARE_BYTES
+            or any(np.array_equal(it, capacities) for it in (nbytes, self._capacities(nbytes, arena.lanes)))
         )
 
     def _needed_bytes(self, registers: Registers) -> Array:
@@ -59,10 +63,11 @@ class Layouts:
         is_needed[tenants.used[(tenants.user_items(registers) > 0)[tenants.users]]] = True
         return np.where(is_needed, np.maximum(tenants.nbytes(registers), 0), 0)
 
-    def _capacities(self, nbytes: Array, most: int) -> Array:
+    def _capacities(self, nbytes: Array, lanes: int) -> Array:
         """Each free size gets the room of its class."""
         capacities, free = nbytes.copy(), self._tenants.nbytes.free_positions
         if not self._target.exact_buffers:
+            most = self._target.max_allocation // lanes
             sizes, positions = np.unique(nbytes[free], return_inverse=True)
             rooms = [it and max(min(size_class(max(it, _LEAST_CAPACITY)), most), it) for it in sizes.tolist()]
             capacities[free] = np.array(rooms, np.int64)[positions]

@@ -2,20 +2,21 @@
 
 from __future__ import annotations
 
+import operator
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
 
+from clbackend import limits
 from clbackend.compiler.arena import Arena
 from clbackend.compiler.recipe import Recipe, SizedType
 from clbackend.execution.layouts import Layouts
-from clbackend.ir.size_programs import Lengths, Registers
+from clbackend.ir.size_programs import Lengths, Registers, picker
 from clbackend.ir.values import CACHE_LINE, UINT8, UINT32, Array, TensorType, round_up
 from clbackend.kernels.target import Target
 from clbackend.kernels.work import Fault, Piece
-from clbackend.limits import check_memory
 from clbackend.runtime.opencl.memory import Block, Pool
 
 # As `Plan.work` counts: what one core does while workers are woken, and while they meet after a step.
@@ -23,12 +24,9 @@ _WORK_OF_WAKING, _WORK_OF_MEETING = 1_400_000, 16_000
 _PYTHON_BYTES_PER_END = 256
 
 
-class Location(NamedTuple):
-    """Memory goes by *slot*: the loans, the blocks of weights and state, the tables, and the arena."""
-
-    slot: int
-    offset: int
-    type: TensorType
+# A slot, a byte offset and a type. The slots are the loans, the blocks of weights and state, the tables and
+# the arena. A decoder's step has over a hundred of these, which named tuples would take too long to make.
+Location = tuple[int, int, TensorType]
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,7 +37,6 @@ class Plan:
     # For each launch in turn, as 32-bit words: a slot and a byte offset for each pointer, then the scalars.
     arguments: Array
     arena: Arena
-    peak_live_bytes: int
     tables: Block | None  # For the slot before the arena's.
     parts: int
     locations: Sequence[Location]  # Of the recipe's ends.
@@ -62,7 +59,8 @@ class _Placement(NamedTuple):
 
     arena: Arena
     words: Array  # To add to the arguments.
-    ends: list[list[int]]  # The slot of each one's home, and its offset there.
+    end_slots: list[int]
+    end_starts: list[int]  # Of each one's home.
 
 
 class Planner:
@@ -74,24 +72,24 @@ class Planner:
         self._fixed = np.array([*fixed, (tables_slot, 0)], np.int64)
         self._layouts = Layouts(recipe.tenants, target)
         self._placement: _Placement | None = None
+        self._pick_offsets = picker([end.offset for end in recipe.ends])
+        self._pick_types = picker([end.type for end in recipe.ends])
 
     def plan(self, lengths: Lengths) -> Plan:
         recipe, launches = self.recipe, self.recipe.launches
         registers = recipe.sizes(lengths)
         parts, work = registers[recipe.parts], registers[recipe.work]
-        arena, peak = self._layouts.arena(registers, parts)
-        check_memory(peak, recipe.largest_writer)
+        arena = self._layouts.arena(registers, parts)
+        if arena.nbytes > limits.MAX_MEMORY_BYTES:
+            limits.check_memory(self._layouts.peak_live_bytes(registers, arena.lanes), recipe.largest_writer)
         placement = self._placed(arena)
         arguments = launches.arguments(registers)
         arguments += placement.words
         arguments.flags.writeable = False
         items = np.maximum(launches.items(registers), 0)
         types = [_sized(it, registers) for it in recipe.types]
-        locations = [
-            Location(slot, start + registers[offset], types[position])
-            for (slot, start), (_, offset, position) in zip(placement.ends, recipe.ends, strict=True)
-        ]
-        nbytes = [it.nbytes for it in types]
+        end_types = self._pick_types(types)
+        offsets = map(operator.add, placement.end_starts, self._pick_offsets(registers))
         spared = work - work // max(self.target.compute_units, 2)
         return Plan(
             lengths=lengths,
@@ -99,18 +97,17 @@ class Planner:
             pieces=pieces_of(recipe, registers, items),
             arguments=arguments,
             arena=arena,
-            peak_live_bytes=peak,
             tables=self._upload_tables(registers),
             parts=parts,
-            locations=locations,
+            locations=list(zip(placement.end_slots, offsets, end_types, strict=True)),
             faults=[
                 Fault(message=message, bounds=tuple(registers[it] for it in bounds))
                 for message, bounds in recipe.faults
             ],
-            output_types=tuple([it.type for it in locations[recipe.inputs : recipe.inputs + recipe.outputs]]),
+            output_types=tuple(end_types[recipe.inputs : recipe.inputs + recipe.outputs]),
             work=work,
             suits_caller=spared <= _WORK_OF_WAKING + _WORK_OF_MEETING * int(np.count_nonzero(items)),
-            exchanged_bytes=sum([nbytes[end.type] for end in recipe.ends]),
+            exchanged_bytes=sum(self._pick_types([it.nbytes for it in types])),
         )
 
     def _placed(self, arena: Arena) -> _Placement:
@@ -119,8 +116,8 @@ class Planner:
             homes = np.concatenate([self._fixed, arena.places + np.array([self.first_arena_slot, 0])])
             words = np.zeros(len(launches.arguments.static), UINT32)
             words[launches.pointers], words[launches.pointers + 1] = homes[launches.homes].T
-            ends = homes[[end.home for end in self.recipe.ends]].tolist()
-            placement = self._placement = _Placement(arena, words, ends)
+            ends = homes[[end.home for end in self.recipe.ends]].T.tolist()
+            placement = self._placement = _Placement(arena, words, *ends)
         return placement
 
     def _upload_tables(self, registers: Registers) -> Block | None:

@@ -68,7 +68,7 @@ class Request:
         has_moved, self._has_moved = self._has_moved, True
         self._launcher.bind(plan, blocks, has_moved)
         port = self._launcher.port
-        self._ports = [port(location, blocks[location.slot], workspace) for location in plan.locations]
+        self._ports = [port(location, blocks[location[0]], workspace) for location in plan.locations]
         self._inputs, self._outputs = (self._ports[side] for side in sides)
         if staging:
             staging.attach(self._inputs, self._outputs, workspace, len(plan.arena.block_sizes))
@@ -124,7 +124,11 @@ class Request:
 
     def _lent_bytes(self, locations: Sequence[Location]) -> dict[int, int]:
         """Of each of those that is a loan, by its position."""
-        return {at: it.type.nbytes for at, it in enumerate(locations) if it.slot < self._recipe.loans}
+        return {
+            at: described.nbytes
+            for at, (slot, _, described) in enumerate(locations)
+            if slot < self._recipe.loans
+        }
 
     def _run_legs(self, outputs: Sequence[Place] | None) -> None:
         for leg in self._legs:
@@ -168,7 +172,7 @@ class Request:
         faults = self._outputs[self._recipe.outputs :]
         arrays = self._without_faults(self._collect([*(self._ports[end] for end in call.inputs), *faults]))
         for end, result in zip(call.outputs, call.function(*arrays), strict=True):
-            described = self._plan.locations[end].type
+            _, _, described = self._plan.locations[end]
             dense = np.require(result, described.dtype, "C").reshape(described.shape)
             self.event = self._ports[end].put_array(dense) or self.event
 

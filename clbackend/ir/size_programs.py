@@ -5,6 +5,7 @@ The program fills a list of *registers*. Other records name a size by its regist
 
 from __future__ import annotations
 
+import math
 import operator
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
@@ -76,11 +77,11 @@ def picker(positions: Sequence[int]) -> Callable[[Sequence[Any]], Sequence[Any]]
 class SizeWriter:
     """Writes a program. Whatever is asked for twice is computed once.
 
-    `ties` names, for a free dimension, another that has the same value. Both go by their atoms.
+    By the atom of a free dimension, `ties` has that of another with the same value, and `pins` its value.
     """
 
-    def __init__(self, ties: Mapping[int, int] | None = None) -> None:
-        self.program, self._ties = SizeProgram([], {}, []), ties or {}
+    def __init__(self, ties: Mapping[int, int] | None = None, pins: Mapping[int, int] | None = None) -> None:
+        self.program, self._ties, self._pins = SizeProgram([], {}, []), ties or {}, pins or {}
         self._known: dict[Hashable, Register] = {}
 
     def register(self, size: Any) -> Register:
@@ -106,7 +107,8 @@ class SizeWriter:
     def _polynomial(self, size: Size) -> Register:
         terms: defaultdict[tuple[Register, ...], int] = defaultdict(int)
         for atoms, coefficient in size.terms.items():
-            terms[tuple(sorted(self._atom(size, atom) for atom in atoms))] += coefficient
+            factors = sorted(self._atom(size, atom) for atom in atoms if atom not in self._pins)
+            terms[tuple(factors)] += coefficient * math.prod(self._pins.get(atom, 1) for atom in atoms)
         products = [
             # A lone atom need not be an int, so nothing is multiplied by 1.
             self._folded(

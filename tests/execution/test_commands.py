@@ -127,8 +127,8 @@ def test_near_lengths_share_the_plans_places(context, layers):
     model, plans = clb.load(layers.build(), context=context), []
     for rows in range(33, 64):
         plans.append(latest_calls(layers.check([(rows, 64)], model=model))[0].plan)
+        assert model.plan().peak_live_bytes == 2 * rows * 64 * 4
     assert len({it.arena for it in plans}) <= 2
-    assert [it.peak_live_bytes for it in plans] == [2 * rows * 64 * 4 for rows in range(33, 64)]
 
 
 def test_a_length_that_needs_more_launches_compiles_nothing(context, layers, monkeypatch):

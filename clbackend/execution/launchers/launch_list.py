@@ -68,10 +68,11 @@ class LaunchList(Launcher):
         self._words, self._pieces = arguments.data, dict(plan.pieces)
 
     def port(self, location: Location, block: Block | None, workspace: Workspace) -> Port:
+        slot, offset, described = location
         if block is None:
-            aim = partial(_aim, self._loans.get(location.slot, ()), self._words)
-            return StagedPort(self._engine, location.type, aim)
-        return CopiedPort(self._engine, location.type, (block, location.offset))
+            aim = partial(_aim, self._loans.get(slot, ()), self._words)
+            return StagedPort(self._engine, described, aim)
+        return CopiedPort(self._engine, described, (block, offset))
 
     def kernels(self, launches: range) -> Iterable[BoundKernel]:
         if self._pieces:
