@@ -12,7 +12,7 @@ from clbackend.runtime.cache import make_cache_folder
 Content = bytes | mmap.mmap
 
 LEAST_MAPPED_BYTES = 8 * 2**20
-CHUNK_BYTES = 2**21
+CHUNK_BYTES = 2**20
 
 
 def private_copy(read: Callable[[], Iterable[Any]], nbytes: int) -> Content:

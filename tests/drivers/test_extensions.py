@@ -96,9 +96,8 @@ def test_emulated_half_kernels_come_close_to_the_reference(monkeypatch):
         return re.sub(r"(\b|convert_)half(\d*)\b", r"\1float\2", source)
 
     def widened(shared, values, constants=WeightStore.constants):
-        twins = {it: Value.constant(it.data.astype("f4")) if it.dtype == np.float16 else it for it in values}
-        places = constants(shared, twins.values())
-        return {it: places[twin] for it, twin in twins.items()}
+        twins = [Value.constant(it.data.astype("f4")) if it.dtype == np.float16 else it for it in values]
+        return constants(shared, twins)
 
     rewrite_sources(monkeypatch, emulate)
     monkeypatch.setattr(WeightStore, "constants", widened)

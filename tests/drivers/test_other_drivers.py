@@ -24,7 +24,7 @@ def test_rusticl_agrees_with_the_reference(profile):
 
 
 @on_x86
-@pytest.mark.parametrize("profile", ["cpu", "mali", "gpu", "generic"])
+@pytest.mark.parametrize("profile", ["cpu", "mali", "gpu", "small gpu", "generic"])
 def test_intels_runtime_agrees_with_the_reference(profile):
     run_module("drivers.trials", profile, **INTEL)
 

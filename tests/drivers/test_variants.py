@@ -37,4 +37,7 @@ def test_the_corpus_reaches_every_template():
 
 @pytest.mark.parametrize("profile", PROFILES)
 def test_every_variant_agrees_with_the_reference(profile):
-    check_profile(clb.default_context().device, profile)
+    device = clb.default_context().device
+    if device.needs_pocl_guards and PROFILES[profile]["name"] == "gpu":
+        pytest.skip("PoCL takes minutes over barriers; test_other_drivers.py runs these on other drivers")
+    check_profile(device, profile)
