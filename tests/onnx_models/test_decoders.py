@@ -70,6 +70,48 @@ def test_the_rarer_forms_of_attention(cpu):
     graph.check(graph.call(3, 9, [12]), context=cpu)
 
 
+def with_inputs(more, batch=1, **attributes):
+    graph = GroupedAttention(tokens=3, past=12, total=12, batch=batch)
+    return graph.layer(2, 1, 16, pairs=8, more=more, **attributes)
+
+
+def theirs_for(graph, arrays):
+    session = oracle(graph.build())
+    return session.run(None, {it.name: x for it, x in zip(session.get_inputs(), arrays, strict=True)})
+
+
+def test_attention_with_positions_of_its_own(cpu):
+    graph = with_inputs({9: np.int64([[4, 0, 7]])})
+    graph.check(graph.call(3, 12, [12]), context=cpu)
+
+
+def test_attention_to_padded_chunks(cpu):
+    """ONNX Runtime leaves the padding's rows unspecified."""
+    counts, lengths = [3, 2, 0], [12, 9, 4]
+    graph = with_inputs({16: np.int32(counts)}, batch=3)
+    arrays = graph.call(3, 12, lengths)
+    (y, keys, _), (their_y, their_keys, _) = (
+        clb.load(graph.build(), context=cpu)(*arrays),
+        theirs_for(graph, arrays),
+    )
+    for entry, (count, length) in enumerate(zip(counts, lengths, strict=True)):
+        assert_matches(y[entry, :count], their_y[entry, :count])
+        assert_matches(keys[entry, :, :length], their_keys[entry, :, :length])
+
+
+def test_attention_with_norms_is_attention_to_normalized_heads(cpu):
+    """ONNX Runtime has these norms only for GPUs."""
+    weights = np.linspace(0.5, 2, 16, dtype="f"), np.linspace(2, 1, 16, dtype="f")
+    graph = with_inputs(dict(enumerate(weights, 14)), qk_norm_epsilon=0.3)
+    arrays = graph.call(3, 12, [12])
+    ours = clb.load(graph.build(), context=cpu)(*arrays)[0]
+    for position, weight in enumerate(weights, 1):
+        heads = arrays[position].reshape(1, 3, -1, 16)
+        normal = heads * weight / np.sqrt((heads**2).mean(3, keepdims=True) + 0.3)
+        arrays[position] = normal.reshape(1, 3, -1)
+    assert_matches(ours, theirs_for(with_inputs({}), arrays)[0])
+
+
 def test_a_sliding_cache_evicts_as_onnx_runtimes_does(cpu):
     graph = GroupedAttention(batch=1).layer(2, 1, 16, pairs=8, local_window_size=4, sliding_window_cache=1)
     model, session = clb.load(graph.build(), context=cpu), oracle(graph.build())

@@ -18,8 +18,19 @@ class GroupedAttention(OnnxGraph):
         self._total = self("Cast", self("Gather", self("Shape", mask), 1), to=6)
 
     def layer(
-        self, heads, groups, depth, *, is_packed=False, pairs=0, has_bias=False, sinks="", **attributes
+        self,
+        heads,
+        groups,
+        depth,
+        *,
+        is_packed=False,
+        pairs=0,
+        has_bias=False,
+        sinks="",
+        more=None,
+        **attributes,
     ):
+        """`more` has further inputs, by their positions."""
         batch, tokens, past, total = self._lengths
         counts = [heads + 2 * groups] if is_packed else [heads, groups, groups]
         shapes = [*([batch, tokens, it * depth] for it in counts), *[[batch, groups, past, depth]] * 2]
@@ -31,7 +42,8 @@ class GroupedAttention(OnnxGraph):
         angles = self.rng.uniform(0, 7, (_LONGEST, pairs)).astype(np.float32)
         tables = (np.cos(angles), np.sin(angles)) if pairs else ("", "")
         attributes |= {"num_heads": heads, "kv_num_heads": groups, "do_rotary": int(pairs > 0)}
-        operands = *names, self._lasts, self._total, *tables, "", bias, sinks
+        given = dict(enumerate((*names, self._lasts, self._total, *tables, "", bias, sinks))) | (more or {})
+        operands = [given.get(position, "") for position in range(max(given) + 1)]
         return self.output(
             *self("GroupQueryAttention", *operands, outputs=3, domain="com.microsoft", **attributes)
         )
