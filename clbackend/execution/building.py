@@ -38,12 +38,13 @@ class Built(NamedTuple):
     program: Program
     recipe: Recipe
     weights: Sequence[Value]
-    uploaded: Sequence[Place] = ()  # A `WeightStore` has them for only as long as someone holds them.
+    uploaded: Sequence[Place] = ()  # Of those, if they were packed during the build.
 
     def compilation(
         self, weights: WeightStore, guard: Guard = UNGUARDED, outputs: Sequence[int] = ()
     ) -> Compilation:
-        return Compilation(guard, self.recipe, self.program, weights.constants(self.weights), tuple(outputs))
+        places = self.uploaded or weights.constants(self.weights)
+        return Compilation(guard, self.recipe, self.program, places, tuple(outputs))
 
 
 class Inspection(NamedTuple):

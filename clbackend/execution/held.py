@@ -72,7 +72,7 @@ class Stack:
             self._contents += tensor.contents.tobytes()
         else:
             block, _ = self._with_room(filled, filled + nbytes)
-            _copy(self._engine, (block, filled), tensor.on_device(self._engine), nbytes)
+            self._engine.copy_as_call((block, filled), tensor.on_device(self._engine), nbytes)
         self._count += 1
 
     def finished(self) -> Held:
@@ -91,12 +91,6 @@ class Stack:
         if self._place[0].nbytes < wanted:
             room = max(wanted, min(2 * wanted, MAX_TENSOR_BYTES, engine.target.max_allocation))
             larger = engine.pool.allocate(room), 0
-            _copy(engine, larger, self._place, filled)
+            engine.copy_as_call(larger, self._place, filled)
             self._place = larger
         return self._place
-
-
-def _copy(engine: Engine, target: Place, source: Place, nbytes: int) -> None:
-    start = engine.begin([source, target])
-    engine.copy(*target, *source, nbytes)
-    engine.end(start, [target])

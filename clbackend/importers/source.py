@@ -71,7 +71,7 @@ class ModelSource:
     @property
     def key(self) -> str:
         """Of its contents and our code. Until external data is known, it matches nothing stored."""
-        if self._external is None and (store := self.store) and (extents := store.record(self._extents_key)):
+        if self._external is None and (extents := self._stored_extents):
             with self.named_in_errors():
                 self.external_data(extents)
         return key_of(code_digest(), *(it.digest for it in self._snapshots))
@@ -92,8 +92,8 @@ class ModelSource:
 
     def keep(self, store: Store) -> None:
         """Put in the store what a later process needs to find the `key`, and to do without the contents."""
-        if self._external:
-            store.put_record(self._extents_key, encode(list(self._external[0])))
+        if self._external and not self._stored_extents:
+            store.put_record(_extents_key(), encode(list(self._external[0])))
         for snapshot in self._snapshots:
             snapshot.keep(self._store_of(snapshot.digest))
 
@@ -102,8 +102,8 @@ class ModelSource:
         return [self.main, self._external[1]] if self._external else [self.main]
 
     @cached_property
-    def _extents_key(self) -> str:
-        return key_of("extents", code_digest())
+    def _stored_extents(self) -> Sequence[Extent] | None:
+        return store.record(_extents_key()) if (store := self.store) else None
 
     def _store_of(self, digest: str) -> Store:
         return Store(digest, self._is_public)
@@ -135,6 +135,10 @@ class ModelSource:
         if Path(location).is_absolute() or not any(map(path.is_relative_to, folders)):
             return "which is outside the model's folder"
         return path if path.is_file() else "and there is no such file beside the model"
+
+
+def _extents_key() -> str:
+    return key_of("extents", code_digest())
 
 
 def _checked(resolved: Callable[[str], Path | str], extent: Extent) -> Path:

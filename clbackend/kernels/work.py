@@ -10,7 +10,6 @@ from typing import Any, NamedTuple, cast
 import numpy as np
 
 from clbackend.errors import ShapeError
-from clbackend.ir.dimensions import Sizes
 from clbackend.ir.sizes import Interval, Size, computed, is_free
 from clbackend.ir.values import INT32, Array, DType, Shape, TensorType, Value, ceil_div
 from clbackend.storable import storable
@@ -124,13 +123,6 @@ class Launch(Work):
     pointers: tuple[Pointer, ...]  # Inputs, then outputs.
     scalars: tuple[Number, ...]  # Each a NumPy scalar, or free.
     cut: Cut | None = None
-
-    def pieces(self, sizes: Sizes) -> list[Piece]:
-        """The commands that it takes in one call."""
-        items, cut = sizes(self.items), self.cut
-        if items <= 0 or cut is None or (count := sizes(cut.count)) <= sizes(cut.most):
-            return [Piece(items, {})] if items > 0 else []
-        return cut.pieces(items, count, sizes(cut.most))
 
     @property
     def reads(self) -> Sequence[Value]:

@@ -9,7 +9,7 @@ from clbackend.api.context import engine_of
 from clbackend.compiler.schedule import Job, Schedule
 from clbackend.compiler.selection import select_kernels
 from clbackend.execution.building import executable_of
-from clbackend.ir.dimensions import STATIC, Dimensions
+from clbackend.ir.dimensions import Dimensions
 from clbackend.ir.values import TensorType, Value
 from clbackend.kernels.gpu import grid, watchdog
 from clbackend.kernels.target import Target
@@ -30,6 +30,7 @@ from tests.drivers.filters import (
     UPSCALED,
     layer,
 )
+from tests.support.planning import pieces_by_step
 from tests.support.reference import assert_matches
 
 
@@ -146,8 +147,9 @@ def test_long_layers_are_cut_into_launches(monkeypatch):
         ("local_tiles", [layer(FLOAT, SAME, SAME, 16, 4, batch=5)]),
         ("sliced", [layer(FLOAT, SAME, SAME, 8, 8)]),
     ):
-        steps = check_layers(engine, target, layers, variant).steps
-        launches = Counter(step.task for step in steps for _ in step.action.pieces(STATIC))
+        selection = check_layers(engine, target, layers, variant)
+        steps = zip(selection.steps, pieces_by_step(selection), strict=True)
+        launches = Counter(step.task for step, pieces in steps for _ in pieces)
         assert min(launches.values()) > 2
 
 
@@ -158,8 +160,8 @@ def test_no_launch_comes_near_the_watchdog(name, depth):
     small = layer(INT8, SAME, SAME, 64, depth, batch=1).task
     x, y = (Value(TensorType((1024, 1024, 64), it.dtype)) for it in (small.x, small.y))
     task = replace(small, x=x, y=y, rows=side, columns=side)
-    launches = select_kernels(Schedule([Job(task)], [x], [y]), Selector(target)).launches
-    items = [piece.items for it in launches for piece in it.pieces(STATIC)]
+    selection = select_kernels(Schedule([Job(task)], [x], [y]), Selector(target))
+    items = [piece.items for pieces in pieces_by_step(selection) for piece in pieces]
     assert task.multiply_adds * max(items) / sum(items) <= 2 * watchdog.launch_steps(target)
 
 

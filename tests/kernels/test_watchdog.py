@@ -9,7 +9,6 @@ import clbackend as clb
 from clbackend.api.context import engine_of
 from clbackend.compiler.schedule import Job, Schedule
 from clbackend.compiler.selection import select_kernels
-from clbackend.ir.dimensions import STATIC
 from clbackend.ir.values import FLOAT32, TensorType, Value
 from clbackend.kernels.gpu import watchdog
 from clbackend.kernels.target import Target
@@ -20,6 +19,7 @@ from clbackend.ops.recurrent.rnn import RNN
 from clbackend.ops.reductions.extremes import ReduceMax
 from clbackend.ops.reductions.softmax import Softmax
 from tests.conftest import context_for
+from tests.support.planning import pieces_by_step
 from tests.support.recurrent import RecurrentCases
 
 GPUS = ["mali", "gpu", "generic"]
@@ -33,14 +33,15 @@ def planned(operator, target, *shapes):
     types = operator.configure(*(it.type for it in inputs))
     outputs = tuple(map(Value, types)) if isinstance(types, tuple) else Value(types)
     *_, task = operator.lower(outputs, *inputs)
+    selection = select_kernels(Schedule([Job(task)], (), ()), Selector(Target(target)))
     return [
         (
             items,
             it.kernel.group,
             dict([*it.kernel.constants, *zip(dict(it.kernel.scalars), it.scalars, strict=True)]) | scalars,
         )
-        for it in select_kernels(Schedule([Job(task)], (), ()), Selector(Target(target))).launches
-        for items, scalars in it.pieces(STATIC)
+        for it, pieces in zip(selection.launches, pieces_by_step(selection), strict=True)
+        for items, scalars in pieces
     ]
 
 

@@ -4,12 +4,15 @@ from dataclasses import replace
 
 from clbackend.api.network import Network
 from clbackend.compiler.passes import optimize
+from clbackend.compiler.recipe_writer import RecipeWriter
 from clbackend.compiler.selection import select_kernels
 from clbackend.execution.building import build
 from clbackend.execution.executable import Executable
+from clbackend.execution.plan import pieces_of
 from clbackend.execution.weights import States, WeightStore
 from clbackend.importers.reader import read_model
 from clbackend.ir.values import Value
+from clbackend.kernels.work import Piece
 
 
 def graph_of(content):
@@ -39,3 +42,12 @@ def run_schedule(engine, schedule, selector, arrays):
     compilation = build(engine, schedule, selector).compilation(MixedWeights(engine))
     executable = Executable(engine, compilation, MixedStates(engine))
     return executable.run(executable.plan(), arrays)
+
+
+def pieces_by_step(selection):
+    """The commands of each launch, as a plan for static lengths has them."""
+    recipe = RecipeWriter(selection).recipe()
+    registers = recipe.sizes({})
+    items = recipe.launches.items(registers)
+    cut = pieces_of(recipe, registers, items)
+    return [cut.get(position, [Piece(count, {})]) for position, count in enumerate(items.tolist())]

@@ -131,10 +131,14 @@ class Engine:
         offsets = {"dst_offset": target_offset, "src_offset": source_offset}
         return self._enqueue_copy(nbytes, target.buffer, source.buffer, byte_count=nbytes, **offsets)
 
+    def copy_as_call(self, target: Place, source: Place, nbytes: int) -> None:
+        """Raises if either is lost, and notes when the target was written."""
+        start = self.begin([source, target])
+        self.copy(*target, *source, nbytes)
+        self.end(start, [target])
+
     def duplicate(self, source: Place, nbytes: int) -> Place:
-        start, place = self.begin([source]), (self.pool.allocate(nbytes), 0)
-        self.copy(*place, *source, nbytes)
-        self.end(start, [place])
+        self.copy_as_call(place := (self.pool.allocate(nbytes), 0), source, nbytes)
         return place
 
     def marker(self) -> Event:
