@@ -5,7 +5,6 @@ from __future__ import annotations
 import argparse
 import math
 from collections import Counter
-from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -20,7 +19,7 @@ from clbackend.compiler.schedule import Graph
 from clbackend.importers.labels import embedded_labels
 from clbackend.importers.model_file import ModelFile
 from clbackend.importers.reader import read_model
-from clbackend.kernels.variants import Choice, Selector
+from clbackend.kernels.variants import Selector, Tuned
 from clbackend.runtime.opencl.named_devices import NAMED_DEVICES
 from clbackend.runtime.opencl.selection import matching
 from clbackend.runtime.opencl.targets import PLANNING_NAMES, target_for, target_name, target_without_device
@@ -83,7 +82,7 @@ def run(arguments: argparse.Namespace) -> int:
 
 def _selector(arguments: argparse.Namespace) -> Selector:
     use_fp16, name = arguments.precision == "fp16", target_name(arguments.target, PLANNING_NAMES)
-    tuned: Mapping[str, Choice] = {}
+    tuned: Tuned = {}
     if arguments.device is None:
         target = target_without_device(name)
         if name not in NAMED_DEVICES:  # A preset leaves open what the device has.

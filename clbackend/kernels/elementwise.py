@@ -50,8 +50,17 @@ class Map(Task):
 
     @property
     def signature(self) -> str:
-        steps = len(primitives_of(self.expression))
-        return f"{' '.join(str(value.type) for value in self.reads)} -> {self.y.type} steps={steps}"
+        return self._signature(self.reads, len(primitives_of(self.expression)))
+
+    def former_keys(self) -> Iterator[str]:
+        """An instance norm's steps each did one thing less: it stored its input less the mean."""
+        reads, steps = self.reads, len(primitives_of(self.expression))
+        if len(reads) > 1 and len(reads[1].shape) == len(self.y.shape) and known_among(1, reads[1].shape[2:]):
+            earlier = reads if len(reads) == 2 else [reads[0], *reads[2:]]
+            yield f"{self.family} {self._signature(earlier, steps - 1)}"
+
+    def _signature(self, reads: Sequence[Value], steps: int) -> str:
+        return f"{' '.join(str(value.type) for value in reads)} -> {self.y.type} steps={steps}"
 
 
 def _repeated(operand: Value, times: int) -> tuple[Value, list[Work]]:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
 from clbackend.ir.values import Value
@@ -10,7 +10,7 @@ from clbackend.kernels.convolution import gpu
 from clbackend.kernels.expression import Expression, Result, results_of, substitute
 from clbackend.kernels.products import Layer
 from clbackend.kernels.target import Target
-from clbackend.kernels.variants import Task, Variant, register
+from clbackend.kernels.variants import Task, Variant, register, tuning_key
 from clbackend.kernels.work import Work
 from clbackend.threads import cached_property
 
@@ -39,6 +39,10 @@ class Gated(Task):
     @property
     def signature(self) -> str:
         return f"{self.gated.family} {self.gated.signature}"
+
+    def former_keys(self) -> Iterator[str]:
+        """On a GPU it has a convolution's variants."""
+        return (tuning_key(it) for it in self.gated.as_convolution()[-1:] if isinstance(it, Task))
 
     @property
     def epilogue(self) -> Expression:

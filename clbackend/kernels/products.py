@@ -11,6 +11,7 @@ import numpy as np
 from clbackend.ir.constants import Constant
 from clbackend.ir.values import FLOAT32, INT16, INT32, Array, DType, TensorType, Value
 from clbackend.kernels.epilogue import Producer
+from clbackend.kernels.variants import tuning_key
 from clbackend.kernels.work import Work
 
 
@@ -32,6 +33,7 @@ class Products(Producer):
     # Whether every four filters are two that give a first result, and the two that give the second.
     is_paired: bool = False
     may_exceed_halves: bool = False  # Whether even a few products may add up to more than a half holds.
+    joins: Sequence[Products] = ()  # The layers whose filters it has side by side.
 
     @property
     def channels(self) -> int:
@@ -67,6 +69,9 @@ class Layer(Products):
     @abstractmethod
     def is_layer(self) -> bool:
         """Whether it is dense rows times one constant matrix. What follows is only for those."""
+
+    def former_keys(self) -> Iterator[str]:
+        return map(tuning_key, self.joins)
 
     @property
     def kind(self) -> tuple[object, ...]:

@@ -26,7 +26,11 @@ class Task(Work):
     @property
     @abstractmethod
     def signature(self) -> str:
-        """Names what decides the task's speed. Tuning files store it, so new wording needs a migration."""
+        """Names what decides the task's speed. Tuning files store it, so new wording needs `former_keys`."""
+
+    def former_keys(self) -> Iterable[str]:
+        """Under which earlier releases tuned the same work. They count where it has no entry of its own."""
+        return ()
 
     @property
     def multiply_adds(self) -> int:
@@ -115,6 +119,9 @@ class Choice:
         return f"{self.family}.{self.variant}" + (f"({settings})" if settings else "")
 
 
+Tuned = Mapping[str, Choice | None]  # By `tuning_key`. None where the default has won.
+
+
 class Preference(NamedTuple):
     variant: str
     settings: Settings
@@ -141,7 +148,7 @@ class Selector:
     """Picks a variant for each task: the tuned one, else the family's preference, else the first."""
 
     target: Target
-    tuned: Mapping[str, Choice] = field(default_factory=dict)  # By `tuning_key`.
+    tuned: Tuned = field(default_factory=dict)
     rejected: set[tuple[str, Choice]] = field(default_factory=set)  # What the driver could not run.
     has_fallen_back: bool = False  # Whether a program has failed to build, which may not happen again.
 
@@ -155,7 +162,11 @@ class Selector:
                         yield choice
 
     def tuned_choice(self, task: Task) -> Choice | None:
-        return self.tuned.get(tuning_key(task)) if self.tuned else None
+        if not self.tuned:
+            return None
+        keys = tuning_key(task), *task.former_keys()
+        found = next((self.tuned[key] for key in keys if key in self.tuned), None)
+        return found and replace(found, family=task.family)
 
     def choose(self, task: Task) -> Choice:
         """For a typical call."""

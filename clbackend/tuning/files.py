@@ -17,7 +17,7 @@ from typing import Any
 from clbackend.atomic_files import write_atomically
 from clbackend.errors import Error
 from clbackend.kernels.target import Target
-from clbackend.kernels.variants import Choice
+from clbackend.kernels.variants import Choice, Tuned
 from clbackend.runtime.cache import key_of
 from clbackend.runtime.opencl.devices import Device
 
@@ -37,14 +37,13 @@ def tuning_folder() -> Path:
     return Path(data) / "clbackend" / "tuning"
 
 
-def load_choices(device: Device, target: Target) -> dict[str, Choice]:
-    """The stored winners, by `tuning_key`."""
+def load_choices(device: Device, target: Target) -> Tuned:
     try:
         entries = TuningFile(device, target).entries()
     except TuningFileError as error:
         warnings.warn(f"running untuned, because {error}", RuntimeWarning, stacklevel=3)
         return {}
-    return {key: choice for key, entry in entries.items() if (choice := _choice_in(entry))}
+    return {key: _choice_in(entry) for key, entry in entries.items()}
 
 
 def entry_for(winner: Choice | None, default_seconds: float, seconds: float) -> Entry:

@@ -24,7 +24,8 @@ def file(tmp_path, monkeypatch):
 def test_a_stored_version_1_file_is_found_and_read(file):
     file.path.with_name("mali-g610-r0p0-9d691dec-mali.json").write_text(VERSION_1)
     key = "elementwise int8[1, 4096] int8[1, 4096] -> int8[1, 4096] steps=3"
-    assert load_choices(DEVICE, TARGET) == {key: Choice("elementwise", "vectors", (("lanes", 8),))}
+    winners = {name: choice for name, choice in load_choices(DEVICE, TARGET).items() if choice}
+    assert winners == {key: Choice("elementwise", "vectors", (("lanes", 8),))}
     assert load_choices(DEVICE, Target("generic")) == {}
 
 
@@ -40,7 +41,7 @@ def test_a_rewrite_keeps_what_it_does_not_understand(file):
 def test_the_default_can_take_its_place_back(file):
     file.merge({"task": entry_for(WINNER, 2e-3, 1e-3)})
     file.merge({"task": entry_for(None, 2e-3, 2e-3)})
-    assert load_choices(DEVICE, TARGET) == {}
+    assert load_choices(DEVICE, TARGET) == {"task": None}
 
 
 def test_new_entries_are_on_the_disk_before_they_replace_the_old(file, monkeypatch):

@@ -1,11 +1,13 @@
 """Users' tuning files are indexed by these strings: rewording one discards what they have tuned."""
 
 import numpy as np
+import pytest
 
 from clbackend import Quant
 from clbackend.ir.values import INT4
 from clbackend.kernels.target import Target
-from clbackend.kernels.variants import FAMILIES, Selector, tuning_key
+from clbackend.kernels.variants import FAMILIES, Choice, Selector, tuning_key
+from tests.support.cases import Cases
 from tests.support.control_flow import put
 from tests.support.onnx_attention import GroupedAttention
 from tests.support.onnx_decoders import OnnxDecoder
@@ -98,3 +100,54 @@ def test_the_keys_of_tuning_files_keep_their_wording():
     plans.append(selection_of(cached_attention_and_block_codes(), Selector(Target())))
     assert {tuning_key(step.task) for plan in plans for step in plan.steps if step.task} >= KEYS
     assert {key.split()[0] for key in KEYS} == set(FAMILIES)
+
+
+def circle_norm(name, shape, channels):
+    cases = Cases("circle")
+    affine = [cases.constant(np.full(channels, it, np.float32)) for it in (2, 3)]
+    cases.add(name, [cases.random(shape, np.float32), *affine], np.float32, epsilon=1e-5)
+    return cases.build()
+
+
+def decoder(kind):
+    return OnnxDecoder(kind, tokens=2, past=3).build()
+
+
+IMAGE, STATISTIC = "float32[2, 7, 6, 16]", "float32[2, 1, 1, 16]"
+LAYER = "convolution float32*float32>float32 2x1>1k1s1d1x1>1k1s1d1x{} depth=128 groups=1"
+
+
+@pytest.mark.parametrize(
+    ("content", "released", "current"),
+    [
+        (circle_norm("RMS_NORM", (2, 7, 64), 64), "reduction squares float32>float32 14x64x1", "norm"),
+        (circle_norm("RMS_NORM", (2, 7, 16), 16), "reduction squares float32>float32 14x16x1", "reduction"),
+        (
+            circle_norm("INSTANCE_NORM", (2, 7, 6, 16), 16),
+            "reduction squares float32>float32 2x42x16",
+            "reduction",
+        ),
+        (
+            circle_norm("INSTANCE_NORM", (2, 7, 6, 16), 16),
+            f"elementwise {IMAGE} {STATISTIC} float32[16] float32[16] -> {IMAGE} steps=3",
+            "elementwise",
+        ),
+        (decoder("float32"), "reduction sum float32>float32 2x128x1", "norm"),
+        (decoder("float32"), LAYER.format(64), "convolution"),
+        (decoder("float32"), LAYER.format(256), "gated"),
+        (decoder("int4"), "blockwise 2xint4[64, 128] block=16 floats", "blockwise"),
+    ],
+    ids=lambda it: it if isinstance(it, str) else "",
+)
+def test_an_entry_of_the_first_release_serves_the_task_that_has_taken_over_its_work(
+    content, released, current
+):
+    target = Target("gpu")
+    tasks = [it for it in selection_of(content, Selector(target)).tasks if it.family == current]
+    assert released not in map(tuning_key, tasks)
+    task = next(it for it in tasks if released in it.former_keys())
+    default = Selector(target).choose(task)
+    other = next(it for it in Selector(target).candidates(task) if it != default)
+    tuned = {released: Choice(released.split()[0], other.variant, other.settings)}
+    assert Selector(target, tuned).choose(task) == other
+    assert Selector(target, tuned | {tuning_key(task): None}).choose(task) == default

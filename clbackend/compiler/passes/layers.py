@@ -89,7 +89,7 @@ def _join(schedule: Schedule, rewriting: Rewriting, positions: Sequence[int]) ->
                 return
             changed[at] = work
     labels = [label for at in positions[1:] for label in rewriting.remove(at)]
-    joined = replace(layers[0].with_filters_of(layers), y=y, epilogue=epilogue)
+    joined = replace(layers[0].with_filters_of(layers), y=y, epilogue=epilogue, joins=layers)
     rewriting.put(positions[0], joined, after=labels)
     for at, reader in changed.items():
         rewriting.put(at, reader)

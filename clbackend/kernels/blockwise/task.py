@@ -84,6 +84,7 @@ class BlockwiseProduct(Layer):
             accumulator=FLOAT32,
             has_nibbles=self.bits == 4,
             is_paired=self.is_paired,
+            joins=self.joins,
             block_scales=Value(TensorType(self.quant.scale.shape, FLOAT32), scales),
             row_scales=by_block.scales if by_block else None,
             batch=self.rows,

@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable
-from dataclasses import dataclass
+from collections.abc import Hashable, Iterator
+from dataclasses import dataclass, replace
 
 from clbackend.ir.values import Value
 from clbackend.kernels.filtering import Filtering, largest_magnitude_sum
+from clbackend.kernels.variants import tuning_key
 from clbackend.kernels.work import Pointer
 from clbackend.threads import cached_property
 
@@ -77,3 +78,6 @@ class Convolution(Filtering):
         return (
             f"{super().signature} depth={self.depth} groups={self.groups}" + " transposed" * self.transposed
         )
+
+    def former_keys(self) -> Iterator[str]:
+        return (tuning_key(replace(self, filters=layer.filters)) for layer in self.joins)

@@ -127,6 +127,7 @@ class MatMul(Layer, Strided):
             weights_zero=self.weights_zero,
             has_nibbles=self.has_nibbles,
             is_paired=self.is_paired,
+            joins=self.joins,
             may_exceed_halves=self.may_exceed_halves,
             batch=self.rows,
             rows=Window(1, 1),

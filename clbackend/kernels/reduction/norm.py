@@ -10,7 +10,8 @@ from clbackend.ir.values import Value
 from clbackend.kernels.expression import Expression, Variable, flatten, operands_of, primitives_of
 from clbackend.kernels.reducer import Reducer
 from clbackend.kernels.reduction.lines import VARIANTS, LinePlan, Lines
-from clbackend.kernels.variants import register
+from clbackend.kernels.reduction.reduce import Reduce
+from clbackend.kernels.variants import register, tuning_key
 from clbackend.kernels.work import Launch, Number
 
 
@@ -50,6 +51,11 @@ class Norm(Lines):
     @property
     def signature(self) -> str:
         return f"{self.y.dtype} {self.outer}x{self.length} statistics={len(self.statistics)}"
+
+    def former_keys(self) -> Iterator[str]:
+        for statistic in self.statistics:
+            alone = Reduce(self.y, self.epilogue, self.x, self.outer, self.length, 1, statistic.reducer)
+            yield from (tuning_key(alone), *alone.former_keys())
 
     def describe(self, plan: LinePlan) -> Iterator[Launch]:
         reads: dict[str, Value] = {}

@@ -3,14 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from clbackend.ir.sizes import known_equal
 from clbackend.ir.values import Value
 from clbackend.kernels.expression import Expression, Formula, flatten, operands_of, primitives_of
 from clbackend.kernels.reducer import Reducer
 from clbackend.kernels.reduction.lines import VARIANTS, LinePlan, Lines
-from clbackend.kernels.variants import register
+from clbackend.kernels.variants import register, tuning_key
 from clbackend.kernels.work import Launch
 
 
@@ -41,6 +41,11 @@ class Reduce(Lines):
     @property
     def signature(self) -> str:
         return f"{self.reducer} {self.outer}x{self.length}x{self.inner}"
+
+    def former_keys(self) -> Iterator[str]:
+        """The norms had a reducer of squares."""
+        if self.reducer.operation == "sum":
+            yield tuning_key(replace(self, reducer=replace(self.reducer, operation="squares")))
 
     def describe(self, plan: LinePlan) -> Iterator[Launch]:
         if not self.is_of_rows:
