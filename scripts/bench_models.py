@@ -1,5 +1,11 @@
 #!/usr/bin/env python3
-"""Time whole models beside LiteRT, NumPy in to NumPy out. Ratios are our time over the peer's."""
+"""Time classes of models beside the fastest of XNNPACK, ONNX Runtime and OpenVINO that takes each file.
+
+A class is a folder of .tflite and .onnx files. A model's inputs are the .npz file of its name, or else noise.
+OpenVINO takes part if it can be imported. This installs it without its telemetry:
+
+    pip install --no-deps --target FOLDER openvino && export PYTHONPATH=FOLDER
+"""
 
 from __future__ import annotations
 
@@ -8,171 +14,187 @@ import os
 import statistics
 import sys
 import tempfile
-import time
-from collections.abc import Callable, Iterable
-from dataclasses import replace
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
 from functools import partial
+from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
-from unittest import mock
 
+import numpy as np
 from benchmarking import (
+    THREADS,
     describe,
+    interpreted,
     median_ratio,
+    onnx_runtime,
     peer,
+    plain_read,
     print_header,
     print_row,
-    time_beside_xnnpack,
+    seconds,
     time_in_blocks,
 )
 
 import clbackend as clb
 from clbackend.api.context import engine_of
+from clbackend.api.model import inspected_calls, network_of
+from clbackend.cli.inputs import given_or_seeded
 from clbackend.runtime.opencl import cl
+from clbackend.tolerance import mismatch, relative_error
+from clbackend.verification import Verifier
+from clbackend.verification.onnx_reference import session_for
 
-ROOT = Path(__file__).resolve().parents[1]
-sys.path.insert(0, str(ROOT))
-import numpy as np  # noqa: E402
-from generated_networks import generated  # noqa: E402
+Run = Callable[[], Sequence[Any]]
+Feed = dict[str, Any]  # In the order of the model's inputs.
 
-from tests.support.reference import assert_matches, random_array  # noqa: E402
-
-MODELS = (
-    "mobilenet_v2_224_uint8",
-    "mobilenet_v2_nchw_int8",
-    "deeplabv3_mnv2_dm05_uint8",
-    "portrait_prisma_unet_int8",
-    "ssd_mobilenet_v1_coco_uint8",
-    "deeplabv3_257_f32",
-    "mobilenet_v1_025_224_f32",
-    "nafx_tcn4_static_f32",
-)
-BATCHED = ("mobilenet_v1_025_224_f32", "deeplabv3_mnv2_dm05_uint8", "deeplabv3_257_f32")
-_FONT = 'font-family="sans-serif" font-size="13"'
+_TURNS, _CHAINS, _READ_BYTES = 2**20, 12, 2**29
+# Without a function that takes a whole vector, LLVM cuts those of 512 bits in two.
+_PEAK = """static inline Vector chained(Vector sum, Vector a) { return sum * a + a; }
+kernel void peak(global Vector *y, float a) {
+    Vector sums[CHAINS];
+    _Pragma("unroll") for (int i = 0; i < CHAINS; i++) sums[i] = a + i;
+    for (int turn = 0; turn < TURNS; turn++)
+        _Pragma("unroll") for (int i = 0; i < CHAINS; i++) sums[i] = chained(sums[i], a);
+    _Pragma("unroll") for (int i = 1; i < CHAINS; i++) sums[0] += sums[i];
+    y[get_global_id(0)] = sums[0];
+}"""
 
 
-def inputs_for(model: clb.Model, batch: int = 1) -> list[Any]:
-    rng = np.random.default_rng(0)
-    return [random_array(rng, (it.shape[0] * batch, *it.shape[1:]), it.dtype) for it in model.inputs]
+def limits() -> tuple[float, float]:
+    """What all cores do in a second at best: float32 multiply-adds, and bytes read from memory."""
+    with clb.Context() as context, ThreadPoolExecutor(THREADS) as pool:
+        queue, items, lanes = context.queue, 8 * THREADS, engine_of(context).target.vector_lanes
+        defined = f"-DVector=float{lanes} -DTURNS={_TURNS} -DCHAINS={_CHAINS}"
+        kernel = cl.Program(queue.context, _PEAK).build(defined).peak
+        sums = cl.Buffer(queue.context, cl.mem_flags.WRITE_ONLY, 4 * lanes * items)
+        computing = min(
+            seconds(lambda: kernel(queue, (items,), (1,), sums, np.float32(0.5)).wait()) for _ in range(9)
+        )
+        reading = min(map(seconds, [plain_read(_READ_BYTES, pool)] * 9))
+    return items * _TURNS * _CHAINS * lanes / computing, _READ_BYTES / reading
 
 
-def latencies(models: Iterable[tuple[str, bytes]], rounds: int) -> dict[str, float]:
-    print_header("model", "ours, ms", "XNNPACK, ms", "built-in, ms", "over XNNPACK", "over built-in")
-    ratios: dict[str, dict[str, float]] = {"xnnpack": {}, "builtin": {}}
-    for title, content in models:
-        with clb.load(content) as model:
-            inputs = inputs_for(model)
-            for ours, theirs in zip(model(*inputs), peer(content, "reference", inputs)(), strict=True):
-                assert_matches(ours, theirs, title)
-            contenders = {"ours": partial(model, *inputs), "builtin": peer(content, "builtin", inputs)}
-            times = time_beside_xnnpack(contenders, partial(peer, content, "xnnpack", inputs), rounds, 0.25)
-        for name, by_model in ratios.items():
-            by_model[title] = median_ratio(times["ours"], times[name])
-        milliseconds = [f"{statistics.median(times[it]) * 1e3:#.3g}".rstrip(".") for it in ("ours", *ratios)]
-        print_row(title, *milliseconds, *(f"{it[title]:.2f}" for it in ratios.values()))
-    means = [f"**{statistics.geometric_mean(it.values()):.2f}**" for it in ratios.values()]
-    print_row("**geometric mean**", "", "", "", *means)
-    return ratios["xnnpack"]
-
-
-def host_cost(path: Path, relays: bool) -> None:
-    """CPU time of the thread that calls `invoke`. Python's share is what the driver's calls leave."""
-    target = replace(engine_of(clb.default_context()).target, relays=relays)
-    with clb.Context(target=target) as context:
-        queue = context.queue  # From here on, every call goes through it.
-        steps, commands = len(clb.load(path, context=context).plan()), []
-        interpreter = clb.Interpreter(str(path), context=context)
-        interpreter.allocate_tensors()
-        with recording("enqueue_nd_range_kernel", commands), recording("enqueue_copy", commands):
-            interpreter.invoke()
-        clocks = []
-        for _ in range(200):
-            start = time.thread_time()
-            interpreter.invoke()  # It keeps its arrays, which a relay that is enqueued again uses again.
-            middle = time.thread_time()
-            _events = [command() for command in commands]
-            queue.finish()
-            clocks.append((middle - start, time.thread_time() - middle))
-    whole, driver = np.median(clocks, axis=0) / steps * 1e6
-    print_row(path.stem, steps, len(commands), f"{whole - driver:.1f}", f"{whole:.1f}")
-
-
-def recording(name: str, commands: list[Callable[[], object]]) -> Any:
-    """While it is entered, each call of that pyopencl function is also added to `commands`."""
-    function = getattr(cl, name)
-
-    def record(*arguments: Any, **options: Any) -> object:
-        commands.append(partial(function, *arguments, **options))
-        return commands[-1]()
-
-    return mock.patch.object(cl, name, record)
-
-
-def batching(path: Path, rounds: int) -> None:
-    with clb.load(path) as model:
-        runs, memory = {}, {}
-        for name, batch in (("one", 1), ("ten", 10)):
-            runs[name] = partial(model, *inputs_for(model, batch))
-            runs[name]()
-            memory[name] = model.plan().activation_bytes
-        times = time_in_blocks(runs, rounds, 0.25)
-    print_row(
-        path.stem, f"{median_ratio(times['ten'], times['one']):.2f}", f"{memory['ten'] / memory['one']:.2f}"
+def float_multiply_adds(model: clb.Model) -> float:
+    """Of the latest call. Four of bytes count as one, or two on a CPU without a dot product."""
+    worth_of_bytes = 1 / 4 if engine_of(model.context).target.dot_product else 1 / 2
+    return sum(
+        plan.parts * sizes(task.multiply_adds) * (worth_of_bytes if task.reads[0].dtype.itemsize == 1 else 1)
+        for _, plan, selection, sizes in inspected_calls(model)
+        for task in {step.task for step in selection.steps_at(sizes) if step.task and step.task.reads}
     )
 
 
-def draw_chart(ratios: dict[str, float], path: Path) -> None:
-    left, scale, height = 220, 360 / max(1.0, *ratios.values()), 26 * len(ratios) + 56
-    shapes = ['<rect width="640" height="100%" fill="white"/>']
-    shapes.append('<text x="12" y="20" font-weight="bold">Latency over XNNPACK (shorter is faster)</text>')
-    for row, (name, ratio) in enumerate(ratios.items()):
-        top, width = 34 + 26 * row, round(ratio * scale)
-        shapes.append(f'<text x="{left - 8}" y="{top + 14}" text-anchor="end">{name}</text>')
-        shapes.append(f'<rect x="{left}" y="{top}" width="{width}" height="19" fill="#2b6cb0"/>')
-        shapes.append(
-            f'<text x="{left + width - 5}" y="{top + 14}" text-anchor="end" fill="white">{ratio:.2f}</text>'
-        )
-    level = round(left + scale)
-    shapes.append(f'<path d="M{level} 28V{height - 22}" stroke="#c53030" stroke-dasharray="4 3"/>')
-    shapes.append(f'<text x="{level}" y="{height - 8}" text-anchor="middle" fill="#c53030">XNNPACK</text>')
-    frame = f'<svg xmlns="http://www.w3.org/2000/svg" width="640" height="{height}" {_FONT}>'
-    path.write_text("\n".join([frame, *shapes, "</svg>\n"]))
+def openvino(path: Path, feed: Feed, threads: int, precision: str) -> Run:
+    import openvino as ov
+
+    model, arrays = ov.Core().read_model(path), list(feed.values())
+    model.reshape({position: array.shape for position, array in enumerate(arrays)})
+    options = {"INFERENCE_NUM_THREADS": threads, "INFERENCE_PRECISION_HINT": precision.replace("fp", "f")}
+    request = ov.Core().compile_model(model, "CPU", options).create_infer_request()
+    return lambda: request.infer(arrays, share_inputs=True).to_tuple()
+
+
+def peers(path: Path, feed: Feed, precision: str) -> Iterator[tuple[str, Run]]:
+    for threads in sorted({1, THREADS}):
+        if path.suffix == ".onnx":
+            yield f"ONNX Runtime on {threads}", partial(onnx_runtime(path, threads).run, None, feed)
+        else:
+            yield f"XNNPACK on {threads}", peer(path.read_bytes(), "xnnpack", [*feed.values()], threads)
+        if find_spec("openvino"):
+            try:
+                yield f"OpenVINO on {threads}", openvino(path, feed, threads, precision)
+            except Exception:  # Its front ends have errors of their own, with no common base.
+                print(f"OpenVINO on {threads} does not take {path.name}", file=sys.stderr)
+
+
+def stand_in(path: Path, feed: Feed) -> Run:
+    if path.suffix == ".onnx":
+        return partial(clb.InferenceSession(path).run, None, feed)
+    interpreter = clb.Interpreter(str(path))
+    interpreter.allocate_tensors()
+    return interpreted(interpreter, [*feed.values()])
+
+
+def error_of(results: Sequence[Any], expected: Sequence[Any]) -> str:
+    pairs = zip(results, expected, strict=True)
+    return f"{max(relative_error(a.astype('f4').reshape(b.shape), b.astype('f4')) for a, b in pairs):.0e}"
+
+
+def measure(path: Path, options: argparse.Namespace, peak: float, bandwidth: float) -> float:
+    with clb.load(path, precision=options.precision) as model:
+        given = [str(it) for it in [path.with_suffix(".npz")] if it.exists()]
+        arrays = given_or_seeded(given, network_of(model))
+        feed = {port.name: array for port, array in zip(model.inputs, arrays, strict=True)}
+        if path.suffix == ".onnx":
+            expected = session_for(path.read_bytes(), path).run(None, feed)
+        else:
+            expected = peer(path.read_bytes(), "reference", arrays)()
+        runs = {"ours": stand_in(path, feed) if options.stand_in else partial(model, *arrays)}
+        runs.update(peers(path, feed, options.precision))
+        first = {name: run() for name, run in runs.items()}
+        if options.precision == "fp32" and any(map(mismatch, first["ours"], expected)):
+            # One flipped rounding may have grown, which takes a look at each operator to tell.
+            with closing(Verifier(network_of(model), model.context)) as verifier:
+                if differences := verifier.compare(arrays).differences:
+                    sys.exit(f"{path}: {differences[0]}")
+        # A short round rules out the peers that are far behind.
+        trial = time_in_blocks({name: run for name, run in runs.items() if name != "ours"}, 1, 0.05)
+        rivals = [name for name in trial if trial[name][0] < 1.4 * min(trial.values())[0]]
+        times = time_in_blocks({name: runs[name] for name in ("ours", *rivals)}, options.rounds, 0.15)
+        best = min(rivals, key=lambda name: statistics.median(times[name]))
+        ours, theirs = (statistics.median(times[name]) for name in ("ours", best))
+        model(*arrays)
+        nbytes = path.stat().st_size + sum(array.nbytes for array in (*arrays, *expected))
+        shares = float_multiply_adds(model) / peak / ours, nbytes / bandwidth / ours
+    ratio = median_ratio(times["ours"], times[best])
+    print_row(
+        f"{path.stem}{' (held out)' if path.parent.name == 'held-out' else ''}",
+        *(f"{it * 1e3:#.3g}".rstrip(".") for it in (ours, theirs)),
+        best,
+        f"{ratio:.2f}",
+        *(f"{it:.0%}" for it in shares),
+        *(error_of(first[name], expected) for name in ("ours", best)),
+    )
+    return ratio
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument(
-        "models", nargs="*", help="files, or names within --folder; only their latency is measured"
-    )
-    parser.add_argument("--generated", action="store_true", help="time networks with random weights instead")
-    parser.add_argument("--folder", type=Path, default=ROOT.parent / "shared" / "models")
-    parser.add_argument("--rounds", type=int, default=7)
-    parser.add_argument("--chart", type=Path, help="write the ratios to XNNPACK as an SVG chart")
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser.add_argument("paths", nargs="+", type=Path, help="models, classes, or folders of classes")
+    parser.add_argument("--held-out", action="store_true", help="include each class's folder held-out")
+    how = parser.add_mutually_exclusive_group()
+    how.add_argument("--stand-in", action="store_true", help="call our Interpreter or InferenceSession")
+    how.add_argument("--precision", default="fp32", help="for us and OpenVINO; any other is not checked")
+    parser.add_argument("--rounds", type=int, default=5)
     options = parser.parse_args()
-
-    def paths(names: Any) -> list[Path]:
-        found = [Path(it) if Path(it).is_file() else options.folder / f"{it}.tflite" for it in names]
-        if missing := [str(it) for it in found if not it.is_file()]:
-            parser.error(f"not found: {', '.join(missing)}")
-        return found
+    classes: dict[str, list[Path]] = {}
+    for given in options.paths:
+        found = sorted([*given.rglob("*.tflite"), *given.rglob("*.onnx")]) or [given]
+        if not found[0].is_file():
+            parser.error(f"no model at {given}")
+        for path in map(Path.absolute, found):
+            if path.parent.name != "held-out":
+                classes.setdefault(path.parent.name, []).append(path)
+            elif options.held_out:
+                classes.setdefault(path.parents[1].name, []).append(path)
 
     with tempfile.TemporaryDirectory() as untuned:
         os.environ.setdefault("CLBACKEND_TUNING_DIR", untuned)
-        print(describe(clb.default_context()))
-        files = () if options.generated else paths(options.models or MODELS)
-        models = generated() if options.generated else ((it.stem, it.read_bytes()) for it in files)
-        ratios = latencies(models, options.rounds)
-        if options.chart:
-            draw_chart(ratios, options.chart)
-        if options.models or options.generated:
-            return
-        print_header("host cost", "steps", "commands", "µs of Python a step", "µs with the driver's share")
-        for relays in dict.fromkeys((engine_of(clb.default_context()).target.relays, False)):
-            for path in paths(MODELS[:2]):
-                host_cost(path, relays)
-        print_header("batch 10 over batch 1", "time", "activation memory")
-        for path in paths(BATCHED):
-            batching(path, options.rounds)
+        peak, bandwidth = limits()
+        print(
+            describe(clb.default_context()), "" if find_spec("openvino") else "; OpenVINO is absent", sep=""
+        )
+        print(f"Peak: {peak / 1e9:.0f} G float32 multiply-adds/s. Bandwidth: {bandwidth / 1e9:.0f} GB/s.")
+        columns = ("ours, ms", "peer, ms", "peer, threads", "ratio", "of peak", "of bandwidth")
+        ratios = {}
+        for name, paths in classes.items():
+            print_header(name, *columns, "our error", "the peer's")
+            ratios[name] = [measure(path, options, peak, bandwidth) for path in paths]
+    print_header("class", "models", "median", "worst")
+    for name, found in ratios.items():
+        print_row(name, len(found), f"{statistics.median(found):.2f}", f"{max(found):.2f}")
 
 
 if __name__ == "__main__":

@@ -35,7 +35,10 @@ def litert(content: bytes, resolver: str, threads: int = THREADS) -> Any:
 
 def peer(content: bytes, resolver: str, inputs: Sequence[Any], threads: int = THREADS) -> Callable[[], Any]:
     """LiteRT's call, from NumPy's arrays to new ones."""
-    interpreter = litert(content, resolver, threads)
+    return interpreted(litert(content, resolver, threads), inputs)
+
+
+def interpreted(interpreter: Any, inputs: Sequence[Any]) -> Callable[[], Any]:
     sources = [it["index"] for it in interpreter.get_input_details()]
     results = [it["index"] for it in interpreter.get_output_details()]
 

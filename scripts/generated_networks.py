@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import sys
 from collections.abc import Iterator
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -131,3 +133,9 @@ def generated() -> Iterator[tuple[str, bytes]]:
             net = Network(dtype)
             net.output(layers(net))
             yield f"{layers.__name__}_{dtype}", net.build()
+
+
+if __name__ == "__main__":  # Writes them to a folder.
+    Path(sys.argv[1]).mkdir(parents=True, exist_ok=True)
+    for name, content in generated():
+        Path(sys.argv[1], f"{name}.tflite").write_bytes(content)
