@@ -41,6 +41,7 @@ import clbackend as clb
 from clbackend.api.context import engine_of
 from clbackend.api.model import inspected_calls, network_of
 from clbackend.cli.inputs import given_or_seeded
+from clbackend.onnxruntime import InferenceSession
 from clbackend.runtime.opencl import cl
 from clbackend.tolerance import mismatch, relative_error
 from clbackend.verification import Verifier
@@ -111,7 +112,7 @@ def peers(path: Path, feed: Feed, precision: str) -> Iterator[tuple[str, Run]]:
 
 def stand_in(path: Path, feed: Feed) -> Run:
     if path.suffix == ".onnx":
-        return partial(clb.InferenceSession(path).run, None, feed)
+        return partial(InferenceSession(path).run, None, feed)
     interpreter = clb.Interpreter(str(path))
     interpreter.allocate_tensors()
     return interpreted(interpreter, [*feed.values()])
