@@ -15,7 +15,7 @@ from clbackend import compiled_model, onnxruntime
 from tests.support.signatures import OPERATORS, signature_of
 
 PINNED = Path(__file__).with_name("public_api.txt")
-BUILTIN_NAMES = {"abs", "pow", "round", "slice", "sum"}
+BUILTIN_NAMES = {"abs", "compile", "pow", "round", "slice", "sum"}
 # Optional arguments that may be given by position: tensors, and what the layout operators move by.
 POSITIONAL = {"beta", "bias", "crops", "paddings", "perm", "weights"}
 WITHOUT_OUT = {"unique", "where"}  # No caller can know the shapes of their results.

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from clbackend.api.context import Context, default_context
-from clbackend.api.tensor import Tensor, allocate, inherited_checks, start, tensor
+from clbackend.api.tensor import Tensor, allocate, current_trace, inherited_checks, overlap, start, tensor
 from clbackend.errors import DeviceError, QuantizationError, ShapeError, UnsupportedError
 from clbackend.ir.values import TensorType
 from clbackend.ops.operator import Operator
@@ -28,11 +28,15 @@ def call(operator: Operator, inputs: Sequence[TensorLike | None], out: Tensor | 
 def call_many(
     operator: Operator, inputs: Sequence[TensorLike | None], out: Sequence[Tensor] | None
 ) -> tuple[Tensor, ...]:
+    if out is not None and not (isinstance(out, tuple | list) and all(isinstance(it, Tensor) for it in out)):
+        raise UnsupportedError(f"{operator.name}: out= takes a clb.Tensor for each output")
+    if trace := current_trace.get():
+        return trace.call_operator(operator, inputs, out)
     context = _context_of(operator, inputs, out)
     types, given = [], []
     for it in inputs:
         if it is not None:
-            given.append(it := it if type(it) is Tensor else _to_tensor(it, inputs, context))
+            given.append(it := it if type(it) is Tensor else tensor(with_width(it, inputs), context=context))
         types.append(None if it is None else it._type)
     key = operator, tuple(types)
     try:
@@ -48,19 +52,21 @@ def call_many(
         results = tuple([allocate(context, it) for it in plan.output_types])
     else:
         results = tuple(out)
-        _check_out(operator, given, results, plan.output_types)
+        check_out(operator, results, plan.output_types)
+        _check_overlaps(operator, given, results)
     start(executable, plan, [it._place for it in given], results, inherited_checks(context, given), context)
     if out is not None:
         for result, described in zip(results, plan.output_types, strict=True):
-            if result._type is not described:
-                is_whole = described.layout or not result.layout
-                result._type = described if is_whole else replace(described, layout=result.layout)
+            result._type = out_type(result, described)
     return results
 
 
+def out_type(out: Tensor, result: TensorType) -> TensorType:
+    """It keeps its layout, unless the result has one."""
+    return result if result.layout or not out.layout else replace(result, layout=out.layout)
+
+
 def _context_of(operator: Operator, inputs: Sequence[TensorLike], out: Sequence[Tensor] | None) -> Context:
-    if out is not None and not (isinstance(out, (tuple, list)) and {*map(type, out)} <= {Tensor}):
-        raise UnsupportedError(f"{operator.name}: out= takes a clb.Tensor for each output")
     context = None
     for it in inputs if out is None else (*inputs, *out):
         if type(it) is Tensor and it._context is not context:
@@ -73,7 +79,7 @@ def _context_of(operator: Operator, inputs: Sequence[TensorLike], out: Sequence[
     return context
 
 
-def _to_tensor(given: TensorLike, beside: Sequence[TensorLike], context: Context) -> Tensor:
+def with_width(given: TensorLike, beside: Sequence[TensorLike]) -> TensorLike:
     """Python's own numbers have no width: they take that of the other inputs, or else 32 bits."""
     if not hasattr(given, "dtype"):
         with suppress(ValueError):
@@ -83,15 +89,13 @@ def _to_tensor(given: TensorLike, beside: Sequence[TensorLike], context: Context
                 given = array.astype(np.float32)
             elif array.dtype.kind == "i" and peer != np.int64 and (array.astype(np.int32) == array).all():
                 given = array.astype(np.int32)
-    return tensor(given, context=context)
+    return given
 
 
-def _check_out(
-    operator: Operator, inputs: Sequence[Tensor], outs: Sequence[Tensor], types: Sequence[TensorType]
-) -> None:
+def check_out(operator: Operator, outs: Sequence[Tensor], types: Sequence[TensorType]) -> None:
     if len(outs) != len(types):
         raise ShapeError(f"{operator.name}: out= has {len(outs)} tensors, for {len(types)} outputs")
-    for position, (out, wanted) in enumerate(zip(outs, types, strict=True)):
+    for out, wanted in zip(outs, types, strict=True):
         if (given := out._type) is not wanted:
             if (given.shape, given.dtype) != (wanted.shape, wanted.dtype):
                 raise ShapeError(f"{operator.name}: out= is {given}, but the result is {wanted}")
@@ -103,18 +107,15 @@ def _check_out(
                 raise ShapeError(
                     f"{operator.name}: out= is {given.layout}, but the result is {wanted.layout}"
                 )
+
+
+def _check_overlaps(operator: Operator, inputs: Sequence[Tensor], outs: Sequence[Tensor]) -> None:
+    for position, out in enumerate(outs):
         for other in (*inputs, *outs[:position]):
             may_overlap = other._place[0] is out._place[0] or out._place[0].is_shared
-            if may_overlap and _overlap(out, other) and not (operator.in_place and _coincide(out, other)):
+            if may_overlap and overlap(out, other) and not (operator.in_place and _coincide(out, other)):
                 allowed = "only exactly, element for element" if operator.in_place else "not at all"
                 raise ShapeError(f"{operator.name}: out= overlaps another of its tensors, and may {allowed}")
-
-
-def _overlap(a: Tensor, b: Tensor) -> bool:
-    (a_block, a_start), (b_block, b_start) = a._place, b._place
-    if a_block is not b_block and not (a_block.is_shared and a_block.buffer == b_block.buffer):
-        return False
-    return max(a_start, b_start) < min(a_start + a._type.nbytes, b_start + b._type.nbytes)
 
 
 def _coincide(a: Tensor, b: Tensor) -> bool:

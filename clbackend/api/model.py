@@ -12,7 +12,7 @@ from clbackend.api.context import Context, Opening, engine_of
 from clbackend.api.model_inputs import TensorInfo, checked, in_order
 from clbackend.api.model_plan import ModelPlan
 from clbackend.api.network import Network
-from clbackend.api.tensor import Tensor, allocate, inherited_checks, settle, start
+from clbackend.api.tensor import Tensor, allocate, current_trace, inherited_checks, settle, start
 from clbackend.errors import ModelError, ShapeError
 from clbackend.execution.function import Call
 from clbackend.execution.held import Held
@@ -57,7 +57,9 @@ class Signature:
         """
         given = self._checked(inputs)
         results: Sequence[Any]
-        if Tensor in map(type, given):
+        if trace := current_trace.get():
+            results = trace.call_model(self, given)
+        elif any(isinstance(it, Tensor) for it in given):
             results = self._start(given)
         else:
             results = self._compiled.run(self._index, given).arrays

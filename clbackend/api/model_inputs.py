@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from clbackend.api.context import Context
-from clbackend.api.tensor import Tensor, host_array, tensor
+from clbackend.api.tensor import Tensor, current_trace, host_array, tensor
 from clbackend.errors import DeviceError, QuantizationError, ShapeError
 from clbackend.ir.dtypes import kind_of, widened
 from clbackend.ir.quant import Quant
@@ -45,7 +45,7 @@ def checked(given: Any, info: TensorInfo, context: Context, has_rank: bool) -> A
     if interop.is_pyopencl_array(given):
         given = tensor(given, context=context)
     if isinstance(given, Tensor):
-        if given.context is not context:
+        if not current_trace.get() and given.context is not context:
             raise DeviceError(f"{owner} belongs to another context than the model")
         if given.quant not in (None, info.quant):
             raise QuantizationError(f"{owner} has {given.quant}, but the model takes {info.quant}")

@@ -11,6 +11,7 @@ from clbackend.errors import UnsupportedError
 from clbackend.execution.model import CompiledModel
 from clbackend.importers.onnx.interface import OnnxInterface
 from clbackend.importers.source import ModelSource
+from clbackend.ir.module import Module
 from clbackend.ir.outline import Outline
 from clbackend.storable import decode, encode, storable
 from clbackend.threads import cached_property, new_reentrant_lock
@@ -38,7 +39,7 @@ class Network:
         if not isinstance(given, ModelSource):
             self.file = given
         self._earlier = self._source and _described_earlier(self._source)
-        self.interface = self._earlier.interface if self._earlier else getattr(self.file, "interface", None)
+        self.interface = self._earlier.interface if self._earlier else self._interface()
         self._graphs: Graphs | None = None
         if not self._earlier:
             self._graphs = self.graphs
@@ -55,11 +56,10 @@ class Network:
     def graphs(self) -> Graphs:
         if self._graphs is None:
             from clbackend.compiler.graphs import Graphs
-            from clbackend.importers.reader import import_module
 
             outline = self._earlier.outline if self._earlier else None
             with collecting_seldom():
-                self._graphs = Graphs(import_module(self.file), outline)
+                self._graphs = Graphs(self._module(), outline)
         return self._graphs
 
     @property
@@ -95,6 +95,14 @@ class Network:
         return CompiledModel(
             self.outline, lambda: self.graphs, engine, selector, keeps_every_tensor, self._source
         )
+
+    def _module(self) -> Module:
+        from clbackend.importers.reader import import_module
+
+        return import_module(self.file)
+
+    def _interface(self) -> OnnxInterface | None:
+        return getattr(self.file, "interface", None)
 
 
 def _described_earlier(source: ModelSource) -> Description | None:

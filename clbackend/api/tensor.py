@@ -4,8 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from contextlib import suppress
+from contextvars import ContextVar
 from dataclasses import dataclass
-from typing import Any, NoReturn
+from typing import TYPE_CHECKING, Any, NoReturn
 
 import numpy as np
 
@@ -22,7 +23,13 @@ from clbackend.limits import check_indexable
 from clbackend.runtime.opencl import interop
 from clbackend.runtime.opencl.memory import Block, Place
 
+if TYPE_CHECKING:
+    from clbackend.api.traced.trace import Trace
+
 _CHECKS_DEFERRED = 64
+
+# Set while `clb.compile` traces a function. Calls are then recorded, and not run.
+current_trace: ContextVar[Trace | None] = ContextVar("current_trace", default=None)
 
 
 @dataclass(eq=False)
@@ -67,6 +74,7 @@ class Tensor:
 
     def numpy(self) -> Array:
         """Wait for the device, and copy the contents to a new array."""
+        _check_not_traced()
         array = np.empty(self.shape, self.dtype)
         _read(self._context, self._checks, [(*self._place, array)])
         self._checks = ()
@@ -74,6 +82,7 @@ class Tensor:
 
     def to_pyopencl(self) -> Any:
         """A `pyopencl.array.Array` on the context's queue that shares this tensor's memory."""
+        _check_not_traced()
         if self._checks:
             settle(self._context, self._checks)
         return interop.export(engine_of(self._context), *self._place, self._type)
@@ -153,16 +162,18 @@ def tensor(
 
     `layout` is "NHWC" or "NCHW"; None acts as NHWC.
     """
+    if trace := current_trace.get():
+        return trace.retagged(array, quant, layout, context)
     if isinstance(array, Tensor):
         if context in (None, array.context):
-            described = _type_of(array, quant or array.quant, layout or array.layout)
+            described = type_of(array, quant or array.quant, layout or array.layout)
             return Tensor(array.context, described, array._place, array._checks)
         array, quant, layout = array.numpy(), quant or array.quant, layout or array.layout
     if interop.is_pyopencl_array(array):
         context = context_on(array.queue) if context is None and array.queue is not None else resolve(context)
-        return Tensor(context, _type_of(array, quant, layout), interop.adopt(engine_of(context), array))
+        return Tensor(context, type_of(array, quant, layout), interop.adopt(engine_of(context), array))
     array = host_array("tensor", array)
-    described, context = _type_of(array, quant, layout), resolve(context)
+    described, context = type_of(array, quant, layout), resolve(context)
     return Tensor(context, described, (engine_of(context).upload(array), 0))
 
 
@@ -222,6 +233,22 @@ def settle(context: Context, checks: Checks) -> None:
     _read(context, checks, [])
 
 
+def overlap(a: Tensor, b: Tensor) -> bool:
+    (a_block, a_start), (b_block, b_start) = a._place, b._place
+    if a_block is not b_block and not (a_block.is_shared and a_block.buffer == b_block.buffer):
+        return False
+    return max(a_start, b_start) < min(a_start + a._type.nbytes, b_start + b._type.nbytes)
+
+
+def _check_not_traced() -> None:
+    if current_trace.get():
+        raise UnsupportedError(
+            "a compiled function cannot read a Tensor, branch on one, or take a length from its contents: "
+            "Python runs once, to record the calls, before there are any. Choose with clb.select_v2, "
+            "pass options as Python numbers, or read the Tensor outside"
+        )
+
+
 def _read(context: Context, checks: Checks, transfers: list[tuple[Block, int, Array]]) -> None:
     reports = {it: np.empty(it.fault.shape, it.fault.dtype) for it in checks if not it.has_passed}
     engine_of(context).read([*transfers, *((it.block, 0, words) for it, words in reports.items())])
@@ -230,7 +257,7 @@ def _read(context: Context, checks: Checks, transfers: list[tuple[Block, int, Ar
         check.has_passed = True
 
 
-def _type_of(array: Any, quant: Quant | None, layout: str | None) -> TensorType:
+def type_of(array: Any, quant: Quant | None, layout: str | None) -> TensorType:
     shape, dtype = tuple(array.shape), array.dtype.newbyteorder("=")
     if dtype.hasobject or not dtype.itemsize:
         raise UnsupportedError(f"tensor: elements of type {dtype} cannot be copied to a device")

@@ -58,7 +58,7 @@ class CompiledModel:
         source: ModelSource | None = None,
     ) -> None:
         engine.check_usable()
-        self.outline, self.graphs, self.engine = outline, graphs, engine
+        self.outline, self.graphs, self.engine, self.source = outline, graphs, engine, source
         self.latest: dict[int, Sequence[Call]] = {}  # By function: all that its latest call ran.
         self.constants: dict[Span, list[Held]] = {}  # What each segment of constants has given.
         self._keeps_every_tensor = keeps_every_tensor

@@ -49,7 +49,7 @@ class CompiledOperators:
         self._lock = new_reentrant_lock()
 
     def add(self, operator: Operator, types: Types) -> Call:
-        _check_present(operator, types)
+        check_present(operator, types)
         shapes = tuple(it.shape for it in types if it is not None)
         signs, lengths = without_lengths(operator)
         key = signs, *(it and replace(it, shape=(0,) * len(it.shape)) for it in types)
@@ -107,7 +107,7 @@ def _make(
     return Executable(engine, compiled.compilation, workspaces=workspaces)
 
 
-def _check_present(operator: Operator, types: Types) -> None:
+def check_present(operator: Operator, types: Types) -> None:
     parameters = list(inspect.signature(operator.configure).parameters.values())
     for position, given in enumerate(types):
         parameter = parameters[min(position, len(parameters) - 1)]

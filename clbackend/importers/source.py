@@ -137,6 +137,29 @@ class ModelSource:
         return path if path.is_file() else "and there is no such file beside the model"
 
 
+class DerivedSource(ModelSource):
+    """Of a module that this process has made. It has a digest, and no file."""
+
+    def __init__(self, digest: str, nbytes: int, may_be_stored: bool) -> None:
+        self._digest, self._nbytes, self._is_public = digest, nbytes, False
+        self._may_be_stored = may_be_stored and store_limit() > 0
+
+    @cached_property
+    def store(self) -> Store | None:
+        return self._store_of(self._digest) if self._may_be_stored else None
+
+    @property
+    def key(self) -> str:
+        return key_of(code_digest(), self._digest)
+
+    @property
+    def nbytes(self) -> int:
+        return self._nbytes
+
+    def keep(self, store: Store) -> None:
+        """A later process makes the module again."""
+
+
 def _extents_key() -> str:
     return key_of("extents", code_digest())
 

@@ -27,6 +27,10 @@ class Constant:
     def of(array: NDArray[Any], key: Hashable | None = None) -> Constant:
         return Constant(lambda: (array,), key)
 
+    def within(self, owner: Hashable) -> Constant:
+        """The same, for a module that has the constants of several models."""
+        return self if self._key is None else Constant(self.pieces, ("within", owner, self._key))
+
     @cached_property
     def key(self) -> Hashable:
         """One that was given none is known by a digest."""

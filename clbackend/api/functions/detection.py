@@ -7,9 +7,9 @@ from collections.abc import Sequence
 import numpy as np
 
 from clbackend import arguments
-from clbackend.api.eager import TensorLike
+from clbackend.api.eager import TensorLike, call_many
 from clbackend.api.functions.movement import reshape
-from clbackend.api.tensor import Tensor, tensor
+from clbackend.api.tensor import Tensor, current_trace, tensor
 from clbackend.errors import DeviceError, ShapeError
 from clbackend.ir.values import TensorType, Value
 from clbackend.kernels.work import HostStep
@@ -55,6 +55,8 @@ def detection_postprocess(
     )
     if out is not None and not (isinstance(out, list | tuple) and len(out) == 4):
         raise ShapeError(f"{name}: out= takes a clb.Tensor for each of the 4 outputs")
+    if current_trace.get():
+        return call_many(operator, (boxes, scores, anchors), out)
     results = _on_host(operator, (boxes, scores, anchors), out or ())
     if out is None:
         return results

@@ -11,6 +11,7 @@ import numpy as np
 from clbackend.arguments import axis_index
 from clbackend.errors import ShapeError
 from clbackend.ir.free_elements import SizeRule
+from clbackend.ir.quant import Quant
 from clbackend.ir.sizes import is_free
 from clbackend.ir.values import INT32, INT64, MAX_RANK, Array, DType, Shape, TensorType, Value
 from clbackend.kernels.copy import View
@@ -37,6 +38,19 @@ class Identity(_Relabel):
 
     def configure(self, x: TensorType) -> TensorType:
         return x
+
+
+@dataclass(frozen=True)
+class Retag(_Relabel):
+    """The same elements, with another quantization and layout."""
+
+    name = "tensor"
+    takes_blocks = True
+    quant: Quant | None
+    layout: str | None = None
+
+    def configure(self, x: TensorType) -> TensorType:
+        return TensorType(x.shape, x.dtype, self.quant, self.layout)
 
 
 @dataclass(frozen=True)
