@@ -199,6 +199,8 @@ def test_other_misuse_is_refused_with_its_cause():
     for use in (np.asarray, clb.neg, clb.compile(clb.neg)):
         with pytest.raises(clb.UnsupportedError, match="only stood in"):
             use(*kept)
+    with pytest.raises(clb.UnsupportedError, match="keeps a Tensor in a variable outside"):
+        clb.compile(lambda x: kept.append(x))(x)
     with pytest.raises(clb.UnsupportedError, match="must return tensors"):
         clb.compile(lambda x: iter([x]))(x)
     with pytest.raises(clb.DeviceError, match="different contexts"):

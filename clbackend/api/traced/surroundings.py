@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-import inspect
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping
 from functools import partial
+from itertools import starmap
 from operator import is_
-from types import CodeType, FunctionType, MethodType
+from types import CodeType, FunctionType, MethodType, ModuleType
 from typing import Any
 
 import numpy as np
@@ -30,16 +30,20 @@ class Surroundings:
         name_count = -1
         while name_count < len(self._names):  # A method's names matter to objects that were met before it.
             name_count, self._arrays = len(self._names), {id(it): it for it in arrays}
-            self._looks: list[tuple[_Look, list[object]]] = []
+            self._looks: dict[Hashable, tuple[_Look, list[object]]] = {}
             self._walk(roots)
         self._contents = [(it, it.shape, it.tobytes()) for it in self._arrays.values() if _may_change(it)]
         self.nbytes = sum(len(contents) for _, _, contents in self._contents)
 
     def have_changed(self) -> bool:
-        for look, seen in self._looks:
-            if len(now := list(look())) != len(seen) or not all(map(is_, now, seen)):
-                return True
-        return any(it.shape != shape or it.tobytes() != contents for it, shape, contents in self._contents)
+        return any(starmap(_has_changed, self._looks.values())) or any(
+            it.shape != shape or it.tobytes() != contents for it, shape, contents in self._contents
+        )
+
+    def drop_changed_since(self, before: Surroundings) -> list[object]:
+        """What a function changes itself, such as a log, makes no trace stale. Gives what is there now."""
+        changed = [key for key, looked in before._looks.items() if _has_changed(*looked)]
+        return [it for key in changed if key in self._looks for it in self._looks.pop(key)[1]]
 
     def _walk(self, roots: list[object]) -> None:
         pending, met = list(roots), dict[int, object]()
@@ -60,33 +64,45 @@ class Surroundings:
             return self._in_function(item) if _package_of(item) in self._packages else []
         if isinstance(item, tuple | list | dict):
             if len(item) > _LONGEST_SEQUENCE:
-                return self._named_in(item) if isinstance(item, dict) else []
+                return []
             if isinstance(item, tuple):
                 return list(item)
-            return self._watched(item.values if isinstance(item, dict) else item.__iter__)
+            return self._watched(id(item), item.values if isinstance(item, dict) else item.__iter__)
         if _package_of(type(item)) == "clbackend":
-            return []
+            return [getattr(item, "__wrapped__", None)]
         classes = item.__bases__ if isinstance(item, type) else [type(item)]
         own = [it for it in classes if _package_of(it) in self._packages]
-        return [*own, *self._named_in(getattr(item, "__dict__", {}))]
+        namespace = getattr(item, "__dict__", {})
+        names = [name for name in self._names if name in namespace]
+        if isinstance(item, ModuleType) and item.__name__.partition(".")[0] not in self._packages:
+            names = [name for name in names if not callable(namespace[name])]
+        return [*own, *self._variables(item, namespace, names)]
 
     def _in_function(self, function: FunctionType) -> list[object]:
         names = set(_names_in(function.__code__))
         self._names |= names | {"__call__"}
         used = [name for name in names if name in function.__globals__]
+        found = [function.__defaults__, *self._variables(function.__globals__, function.__globals__, used)]
+        for cell in function.__closure__ or ():
+            found += self._watched(id(cell), partial(map, _contents_of, [cell]))
+        return found
+
+    def _variables(
+        self, owner: object, namespace: Mapping[str, object], names: Iterable[str]
+    ) -> list[object]:
         return [
-            function.__defaults__,
-            *self._watched(partial(map, _contents_of, function.__closure__ or ())),
-            *self._watched(partial(map, function.__globals__.get, used)),
+            it
+            for name in names
+            for it in self._watched((id(owner), name), partial(map, namespace.get, [name]))
         ]
 
-    def _named_in(self, namespace: Mapping[str, object]) -> list[object]:
-        return self._watched(partial(map, namespace.get, [it for it in self._names if it in namespace]))
-
-    def _watched(self, look: _Look) -> list[object]:
-        if seen := list(look()):
-            self._looks.append((look, seen))
+    def _watched(self, key: Hashable, look: _Look) -> list[object]:
+        self._looks[key] = look, (seen := list(look()))
         return seen
+
+
+def _has_changed(look: _Look, seen: list[object]) -> bool:
+    return len(now := list(look())) != len(seen) or not all(map(is_, now, seen))
 
 
 def _names_in(code: CodeType) -> Iterator[str]:
@@ -106,7 +122,7 @@ def _contents_of(cell: Any) -> object:
 def _function_in(wrapper: Any) -> object:
     while isinstance(wrapper, partial):
         wrapper = wrapper.func
-    return inspect.unwrap(wrapper) if isinstance(wrapper, FunctionType) else wrapper
+    return wrapper
 
 
 def _package_of(defined: object) -> str:

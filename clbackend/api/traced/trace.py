@@ -79,7 +79,7 @@ class Trace:
     def run(self, function: Callable[..., Any], arguments: Arguments) -> Outcome:
         given, positions = [self._add_input(it) for it in arguments.tensors], iter(arguments.positions)
         stand_ins = mapped(lambda it: given[next(positions)] if is_tensor_like(it) else it, arguments.nested)
-        variables = copy_context()
+        variables, before = copy_context(), Surroundings(_roots(function, stand_ins), ())
         variables.run(current_trace.set, self)
         returned = mapped(self._returned, variables.run(self.call_function, function, stand_ins))
         outputs: list[Traced] = []
@@ -105,11 +105,12 @@ class Trace:
             self._add_output(traced._memory.number)
         captured = [source for source, _ in self._inputs[len(given) :] if isinstance(source, Tensor)]
         surroundings = Surroundings(self._functions, self._arrays)
+        mapped(_check_not_kept, surroundings.drop_changed_since(before))
         return Outcome(returned, [it._type for it in outputs], captured, written, surroundings)
 
     def call_function(self, function: Callable[..., Any], arguments: tuple[Any, Any]) -> Any:
         positional, named = mapped(lambda it: self.tensor(it) if is_tensor_like(it) else it, arguments)
-        mapped(self._functions.append, [function, positional, named])
+        self._functions += _roots(function, arguments)
         return function(*positional, **named)
 
     def call_operator(
@@ -234,6 +235,20 @@ class Trace:
     def _number(self, traced: Traced, quant: Quant | None) -> int:
         number = traced._memory.number
         return number if self.recording.types[number].quant == quant else self._moved(Retag(quant), number)
+
+
+def _roots(function: Callable[..., Any], arguments: object) -> list[object]:
+    roots: list[object] = [function]
+    mapped(roots.append, arguments)
+    return roots
+
+
+def _check_not_kept(item: object) -> None:
+    if isinstance(item, Traced):
+        raise UnsupportedError(
+            "compile: the function keeps a Tensor in a variable outside, which later calls would not do; "
+            "return it, or write it with out= to a Tensor that exists"
+        )
 
 
 def _refusal(cause: str) -> UnsupportedError:
