@@ -44,12 +44,19 @@ def is_in_the_source(path):
     return any((folder / path).exists() for folder in (ROOT, ROOT / "clbackend"))
 
 
-TYPED_ROWS = table_rows("operators.md", 5)
+TYPED_ROWS = table_rows("operators.md", 4)
+# Each eager function, with its plain and its quantized types.
+FUNCTIONS = [
+    (RENAMED.get(name, name.lower()), plain, quantized.replace("all", "i8 u8 i16"))
+    for names, plain, quantized, _ in TYPED_ROWS
+    for name in quoted(names)
+    if plain
+]
 
 
 def test_the_operator_tables_name_each_operator_once():
     listed = [name for row in TYPED_ROWS + table_rows("operators.md", 2) for name in quoted(row[0])]
-    assert sorted(listed) == sorted([*READERS, *WITHOUT_READERS])
+    assert sorted(name for name in listed if name not in OPERATORS) == sorted([*READERS, *WITHOUT_READERS])
 
 
 def test_the_onnx_tables_name_each_operator_once():
@@ -57,16 +64,11 @@ def test_the_onnx_tables_name_each_operator_once():
     assert sorted(listed) == sorted(["Constant", *(it.removeprefix("com.microsoft.") for it in SUPPORTED)])
 
 
-def test_each_operator_is_listed_with_its_eager_function():
-    for operators, functions, *_ in TYPED_ROWS:
-        if operators and functions:
-            assert quoted(functions) == [RENAMED.get(name, name.lower()) for name in quoted(operators)]
-    assert {name for row in TYPED_ROWS for name in quoted(row[1])} == set(OPERATORS)
+def test_each_eager_function_is_listed():
+    assert {name for name, *_ in FUNCTIONS} == set(OPERATORS)
 
 
-@pytest.mark.parametrize(
-    ("name", "plain", "quantized"), [(name, *row[2:4]) for row in TYPED_ROWS for name in quoted(row[1])]
-)
+@pytest.mark.parametrize(("name", "plain", "quantized"), FUNCTIONS)
 def test_the_listed_types_are_those_that_the_operator_takes(name, plain, quantized):
     assert types_of(name) == (plain, quantized)
 
