@@ -119,7 +119,7 @@ class Interpreter:
 
     def get_tensor(self, tensor_index: int, subgraph_index: int = 0) -> Array:
         """A copy of the tensor."""
-        return self._subgraph(subgraph_index).get(tensor_index)
+        return (self._subgraph(subgraph_index) if subgraph_index else self._main).get(tensor_index)
 
     def tensor(self, tensor_index: int) -> Callable[[], Array]:
         """A function that gives a writable view of the tensor. Keep the function, never the view."""

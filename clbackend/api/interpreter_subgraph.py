@@ -145,12 +145,15 @@ class SubgraphTensors:
     def invoke(self) -> None:
         if not self._is_allocated:
             raise InterpreterError("the model is not ready: call allocate_tensors() first")
-        inputs = [self._arrays[it] for it in self.subgraph.inputs]
+        inputs = [*map(self._arrays.__getitem__, self.subgraph.inputs)]
         if self._has_narrow_tensors:
             dtypes = (self.subgraph.tensors[it].dtype for it in self.subgraph.inputs)
             inputs = list(map(from_protocol, inputs, dtypes))
-        with as_runtime_error:
+        try:
             results, indices, self._calls = self._compiled.run(self._index, inputs)
+        except Error:
+            with as_runtime_error:  # Entered only now, since a small model would notice the cost.
+                raise
         if self._has_narrow_tensors:
             results = [to_protocol(it) for it in results]
         self._arrays.update(zip(indices, results, strict=True))
@@ -162,7 +165,7 @@ class SubgraphTensors:
         self._compiled.reset_states(key for key in variables if key[0] == self._index)
 
     def get(self, index: int) -> Array:
-        return np.array(self.contents(index))
+        return np.array(self._arrays[index] if index in self._arrays else self.contents(index))
 
     def view(self, index: int) -> Array:
         contents = self.contents(index)
@@ -171,7 +174,11 @@ class SubgraphTensors:
         return np.asarray(loan).view(contents.dtype)  # The array interface has no name for bfloat16.
 
     def set(self, index: int, value: Any) -> None:
-        tensor, array = self._tensor(index), np.asarray(value)
+        held, array = None if self._has_narrow_tensors else self._arrays.get(index), np.asarray(value)
+        if held is not None and held.dtype == array.dtype and held.shape == array.shape:
+            held[...] = array
+            return
+        tensor = self._tensor(index)
         owner = f"cannot set tensor {index} ({printable(tensor.name)})"
         if tensor.dtype is None or (given := accepted(owner, array, tensor.dtype)) is None:
             raise ShapeError(f"{owner}: it is {tensor.type_name.lower()}, and the value is {array.dtype}")

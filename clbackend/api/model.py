@@ -19,6 +19,7 @@ from clbackend.execution.held import Held
 from clbackend.execution.model import CompiledModel
 from clbackend.importers.source import ModelSource, PathOrBytes
 from clbackend.ir.outline import TensorOutline
+from clbackend.ir.size_programs import picker
 from clbackend.ir.values import Array, TensorType
 from clbackend.text import printable
 
@@ -48,7 +49,7 @@ class Signature:
         input_indices, output_indices = (tuple(it for _, it in side) for side in (inputs, outputs))
         self._has_rank = [self._tensors[it].has_rank for it in input_indices]
         self._input_order = _positions(function.inputs, input_indices)
-        self._output_order = _positions(output_indices, function.outputs)
+        self._in_our_order = picker(_positions(output_indices, function.outputs))
 
     def __call__(self, *inputs: Any) -> tuple[Any, ...]:
         """Run on one array for each input, or on one mapping by name, and return a tuple of new arrays.
@@ -63,7 +64,7 @@ class Signature:
             results = self._start(given)
         else:
             results = self._compiled.run(self._index, given).arrays
-        return tuple([results[it] for it in self._output_order])
+        return tuple(self._in_our_order(results))
 
     def plan(self, *inputs: Any) -> ModelPlan:
         """The kernels, and where each operator runs: for these inputs, or else for the latest."""

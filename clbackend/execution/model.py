@@ -6,6 +6,7 @@ import logging
 from _thread import RLock
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext
+from operator import attrgetter
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
@@ -31,6 +32,7 @@ if TYPE_CHECKING:
     from clbackend.importers.source import ModelSource
 
 log = logging.getLogger("clbackend")
+_shape_of = attrgetter("shape")
 
 ContentsOf = Callable[[int], Any]  # Gives an input, by position, as anything that NumPy can read.
 
@@ -93,6 +95,12 @@ class CompiledModel:
         self, index: int, shapes: tuple[Shape, ...], contents_of: ContentsOf | None, donates: bool = False
     ) -> Call | None:
         """None for a function that the host must steer, or that needs `contents_of` and lacks it."""
+        self.check_open()
+        if (latest := self.latest.get(index)) and not donates:
+            order = latest[0].order
+            unit: Any = order.function
+            if order.shapes == shapes and not (order.contents or unit.owns_inputs):  # As in a stream.
+                return latest[0]
         if (span := self.outline.functions[index].whole) is None:
             return None
         try:
@@ -128,9 +136,12 @@ class CompiledModel:
         return None
 
     def run(self, index: int, arrays: Sequence[Array]) -> Results:
-        if call := self.whole_call(index, tuple([it.shape for it in arrays]), arrays.__getitem__):
-            with self.turn():
-                return Results(call.executable.run(call.plan, arrays), call.output_indices, (call,))
+        if call := self.whole_call(index, tuple(map(_shape_of, arrays)), arrays.__getitem__):
+            executable, indices = call.executable, call.executable.compilation.output_indices
+            if not self.outline.variables:
+                return Results(executable.run(call.plan, arrays), indices, (call,))
+            with self._lock:
+                return Results(executable.run(call.plan, arrays), indices, (call,))
         steering, tensors = self.steer(index, [Held.of(array) for array in arrays])
         indices = [*self.outline.functions[index].outputs, *(tensors if self._keeps_every_tensor else ())]
         return Results(steering.read([tensors[it] for it in indices]), indices, steering.outermost)

@@ -81,7 +81,7 @@ class Request:
         start = self._start = engine.begin(self._states if outputs is None else (*inputs, *self._states))
         if plan is not self._plan or (outputs is None and not self._takes_arrays):
             self.bind(plan, outputs is None)
-        self.event = None
+        self.event, has_commands = None, True
         try:
             if outputs is None:
                 self._put_arrays(inputs)
@@ -92,18 +92,21 @@ class Request:
                 if self.event is not None:
                     engine.commands.add(self.event, self._launcher.hidden_memory())
                 self._is_exposed = False
+            has_commands = outputs is not None or self.event is not None
         finally:
-            engine.end(start, self._states if outputs is None else (*outputs, *self._states))
+            if has_commands:
+                engine.end(start, self._states if outputs is None else (*outputs, *self._states))
 
     def results(self) -> list[Array]:
         """Wait for a call on arrays, and for no later one."""
         if self._staging:
             self.event = self._staging.fetch() or self.event
         arrays = self._collect(self._outputs)
-        for port in self._inputs:
-            port.forget()
+        if self._recipe.loans:
+            for port in self._inputs:
+                port.forget()
         self._is_exposed = self._workspace.is_busy = False
-        return self._without_faults(arrays)
+        return self._without_faults(arrays) if self._recipe.faults else arrays
 
     def abandon(self) -> None:
         """After an exception, even Ctrl-C: the caller may change or free its arrays once we return."""
@@ -131,28 +134,28 @@ class Request:
         }
 
     def _run_legs(self, outputs: Sequence[Place] | None) -> None:
+        engine = self._engine
         for leg in self._legs:
             if not isinstance(leg, range):
                 self._run_on_host(leg)
-            elif not (outputs is None and self._is_unhindered() and self._launcher.run_in_caller(leg)):
-                self.event = enqueue(self._engine, self._launcher.kernels(leg)) or self.event
+                continue
+            # The caller may run launches that need to follow no command.
+            is_unhindered = outputs is None and self.event is None and not engine.shares_queue
+            if is_unhindered and self._states:
+                is_unhindered = engine.commands.is_idle()
+            if not (is_unhindered and self._launcher.run_in_caller(leg)):
+                self.event = enqueue(engine, self._launcher.kernels(leg)) or self.event
         if outputs is not None:
             for port, place in zip(self._outputs, outputs, strict=True):
                 self.event = port.deliver(place) or self.event
-
-    def _is_unhindered(self) -> bool:
-        """Whether the next launches of a call on arrays need to follow no command."""
-        engine = self._engine
-        return (
-            self.event is None and not engine.shares_queue and (not self._states or engine.commands.is_idle())
-        )
 
     def _put_arrays(self, arrays: Sequence[Array]) -> None:
         if self._workspace.is_busy and self._launcher.touches_device_memory:
             self._engine.wait(self._engine.marker(), self._start)
         self._is_exposed = self._workspace.is_busy = True
-        for port in self._outputs:  # First, since an input takes the place of an output that overwrites it.
-            port.expect_array()
+        if self._recipe.loans:  # First, since an input takes the place of an output that overwrites it.
+            for port in self._outputs:
+                port.expect_array()
         for position, port in enumerate(self._inputs):
             self.event = port.put_array(arrays[position]) or self.event
         if self._staging:

@@ -116,8 +116,7 @@ class Relay(Launcher):
     @cached_property
     def _body(self) -> Callable[..., None] | None:
         binary, (entry_point,) = self._program.binary, self._program.source.entry_points
-        parameters = ctypes.c_int, ctypes.c_void_p, *[ctypes.c_uint64] * 3, ctypes.c_int, ctypes.c_int
-        return binary.function(entry_point.name, parameters) if binary else None
+        return binary.function(entry_point.name) if binary else None
 
     @cached_property
     def _scratch(self) -> _HostMemory:

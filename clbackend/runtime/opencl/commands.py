@@ -71,8 +71,8 @@ class CommandLog:
 
     def is_idle(self) -> bool:
         try:
-            return status_of(self._pending[-1][1]) <= _COMPLETE
-        except IndexError:
+            return not self._pending or status_of(self._pending[-1][1]) <= _COMPLETE
+        except IndexError:  # Another thread has just forgotten the last.
             return True
 
     def check(self, span: Span) -> None:

@@ -158,7 +158,7 @@ class Engine:
                 self.finish(since)
                 raise self.failure(error) from error
         commands = self.commands
-        commands.review()
+        commands.forget_ended()
         if commands.losses:
             commands.check((since, commands.now()))
 

@@ -13,10 +13,9 @@ import re
 import shutil
 import warnings
 from collections import OrderedDict
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
-from typing import Any
 
 from clbackend.errors import DeviceError
 from clbackend.finalizers import OnDrop
@@ -82,9 +81,10 @@ class Binary:
             _keep_as_latest(self._folder)
             return program
 
-    def function(self, kernel: str, parameters: Sequence[Any]) -> Callable[..., None] | None:
+    def function(self, kernel: str) -> Callable[..., None] | None:
         """The body of a kernel that exports it (see lib/program.cl.mako), for the host to call.
 
+        Any argument but an int must have its type from ctypes, which spares converting it in each call.
         None if this PoCL has hidden it, or keeps its files elsewhere than we think.
         """
         self.restore_files()
@@ -92,7 +92,7 @@ class Binary:
             with suppress(OSError, AttributeError):
                 library = ctypes.CDLL(str(path))
                 found = library[f"__wrap_{kernel}"]
-                found.argtypes, found.restype = parameters, None
+                found.restype = None
                 vars(found)["closer"] = OnDrop(_ctypes.dlclose, library._handle)
                 return found
         return None
