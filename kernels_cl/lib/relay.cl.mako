@@ -46,6 +46,23 @@ static __attribute__((noinline)) void ${name}(
 }
 </%def>
 
+## The work-items from `start` to `end` of the step that has this header.
+<%def name="run_items(name, members)">
+static __attribute__((noinline)) void ${name}(
+    __global const ulong *addresses, __global const uint *strides, const size_t part, const size_t lane,
+    __global const int *headers, __global const int *header, __local int16 *local_memory, const int start, const int end)
+{
+    __global const int *const arguments = headers + header[3];
+    switch (header[0]) {
+% for index, member in enumerate(members):
+    case ${index}:
+        ${fn.relay.routine(member)}(addresses, strides, part, lane, arguments, local_memory, start, end);
+        break;
+% endfor
+    }
+}
+</%def>
+
 ## After a while, offers the core to others: the worker that we wait for may need it.
 <%def name="wait_a_moment(name)">
 INLINE void ${name}(const uint waited)
@@ -81,6 +98,13 @@ __global int *const counters = (__global int *)(size_t)counters_address;
 const int workers = script[0], parts = script[1], lanes = script[2], team = script[3], slots = script[4];
 __global const uint *const strides = (__global const uint *)script + 5;
 __global const int *const headers = script + 5 + 2 * slots;
+<% run_items_here = fn.relay.run_items(members) %>\
+if (workers == 1) {  // It has nobody to share with or wait for.
+    for (int part = 0; part < parts; part++)
+        for (__global const int *header = headers + 4 * first_step; header < headers + 4 * end_step; header += 4)
+            if (header[1]) ${run_items_here}(addresses, strides, part, 0, headers, header, local_memory, 0, header[1]);
+    return;
+}
 // In each lane, a step has a count of finished tickets, and one of drawn tickets for each range.
 const int step_words = (team + 1) * ${counter_words};
 for (int visit = 0; visit < lanes; visit++) {
@@ -103,14 +127,7 @@ for (int visit = 0; visit < lanes; visit++) {
                         continue;
                     const int start = (first + seen - lap * count) * each;
                     const int end = items - start < each ? items : start + each;
-                    __global const int *const arguments = headers + header[3];
-                    switch (header[0]) {
-% for index, member in enumerate(members):
-                    case ${index}:
-                        ${fn.relay.routine(member)}(addresses, strides, part, lane, arguments, local_memory, start, end);
-                        break;
-% endfor
-                    }
+                    ${run_items_here}(addresses, strides, part, lane, headers, header, local_memory, start, end);
                     own_finished++;
                 }
                 // The additions form one release sequence. Whoever reads their total is ordered after every
