@@ -28,6 +28,7 @@ if _typing.TYPE_CHECKING:
     from clbackend.api.functions.convolution import *
     from clbackend.api.functions.counted import *
     from clbackend.api.functions.detection import *
+    from clbackend.api.functions.frames import *
     from clbackend.api.functions.hashing import *
     from clbackend.api.functions.indexed import *
     from clbackend.api.functions.layout import *

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from clbackend.ir.sizes import example_of, is_free, reaches, smaller
-from clbackend.ir.values import INT16, INT32, Array, TensorType, Value, ceil_div
+from clbackend.ir.values import INT16, INT32, Array, DType, TensorType, Value, ceil_div
 from clbackend.kernels.cpu.sizing import cpu_share
 from clbackend.kernels.expression import Result
 from clbackend.kernels.sweep import Sweep, sweep_variants
@@ -62,11 +62,15 @@ class ResizedAxis:
         return self.sample(example_of(self.length), example_of(self.outputs))
 
     @property
+    def is_whole(self) -> bool:
+        """Whether each output is known to lie right on an input."""
+        return self.sampling.fraction is None or (self.is_static and not self.sampling.fraction.any())
+
+    @property
     def is_identity(self) -> bool:
         if not self.is_static or self.length != self.outputs:
             return False
-        is_whole = self.sampling.fraction is None or not self.sampling.fraction.any()
-        return is_whole and np.array_equal(self.sampling.lower, np.arange(self.length))
+        return self.is_whole and np.array_equal(self.sampling.lower, np.arange(self.length))
 
     def table(self, pitch: int) -> Value:
         described = TensorType((self.outputs, 4), INT32)
@@ -93,6 +97,18 @@ def _element_table(sample: Callable[[int, int], Sampling], length: int, outputs:
     return np.stack([lower + channels, upper + channels, fraction])
 
 
+def blending_method(rows: ResizedAxis, columns: ResizedAxis, dtype: DType) -> str:
+    """The cheapest arithmetic that gives the reference's result."""
+    down, across = rows.sampling.fraction, columns.sampling.fraction
+    if down is None or across is None:
+        return "nearest"
+    if down.dtype == INT32:
+        return "fixed"
+    steps = np.concatenate([down, across]) * 2**_LOSSLESS_FRACTION_BITS
+    is_lossless = rows.is_static and columns.is_static and not (steps % 1).any()
+    return "separable" if dtype.kind == "f" or is_lossless else "corners"
+
+
 @dataclass(frozen=True, eq=False)
 class Resize(Sweep):
     """The result has the type of `x`. Integers round to nearest, ties away from zero."""
@@ -107,15 +123,7 @@ class Resize(Sweep):
 
     @property
     def method(self) -> str:
-        """The cheapest arithmetic that gives the reference's result."""
-        down, across = self.rows.sampling.fraction, self.columns.sampling.fraction
-        if down is None or across is None:
-            return "nearest"
-        if down.dtype == INT32:
-            return "fixed"
-        steps = np.concatenate([down, across]) * 2**_LOSSLESS_FRACTION_BITS
-        is_lossless = self.rows.is_static and self.columns.is_static and not (steps % 1).any()
-        return "separable" if self.x.dtype.kind == "f" or is_lossless else "corners"
+        return blending_method(self.rows, self.columns, self.x.dtype)
 
     @property
     def steps_per_result(self) -> int:

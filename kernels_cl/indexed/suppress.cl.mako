@@ -41,6 +41,15 @@ const int4 before = first_step ? *(__global int4 *)progress : (int4)(0);
 int seen = before.x, waiting = before.y, chosen = before.z, wanted = before.w;
 long allowed = end_step < steps ? end_step - first_step : LONG_MAX;
 for (; seen < size && allowed > 0; seen++, allowed -= steps_in_heap / 4) {
+    // Nearly all of a detector's scores are too low, so they are skipped by the vector.
+    if (seen % 16 == 0 && size - seen >= 16) {
+        const int16 passes = ${lib.memory.load("float", Lanes(16), "scores + seen", aligned=True)} > least;
+        const int4 some = passes.lo.lo | passes.lo.hi | passes.hi.lo | passes.hi.hi;
+        if (!(some.x | some.y | some.z | some.w)) {
+            seen += 15;
+            continue;
+        }
+    }
     if (scores[seen] > least) ${rise}(queue, waiting++, (int4)(as_int(scores[seen]), seen, 0, 0));
     wanted = waiting < most ? waiting : most;
 }
@@ -56,13 +65,16 @@ for (; chosen < wanted && waiting && allowed > 0; allowed -= steps_in_heap) {
     float score = as_float(next.x);
     bool is_suppressed = false;
     for (int at = chosen - 1; at >= next.z && !is_suppressed && score > least; at--, allowed -= steps_of_overlap) {
+% if "classes" in dtypes:
+        if (classes[next.y] != classes[indices[at]]) continue;
+% endif
         const float share = ${overlap}(corners[next.y], corners[indices[at]]);
         is_suppressed = share >= *iou_threshold;
         if (softness > 0.0f && share > 0.0f) score *= exp(-0.5f / softness * share * share);
     }
     if (is_suppressed) continue;
-    // As in the reference, even a chosen box waits again, until it is suppressed by itself.
-    if (score > least) ${rise}(queue, waiting++, (int4)(as_int(score), next.y, chosen, 0));
+    ## In LiteRT, even a chosen box waits again, until it is suppressed by itself.
+    if (score > least${" && score != as_float(next.x)" * prefers_first}) ${rise}(queue, waiting++, (int4)(as_int(score), next.y, chosen, 0));
     if (score == as_float(next.x)) {
 % if is_soft:
         kept_scores[chosen] = score;

@@ -211,3 +211,10 @@ def test_suppression_of_equal_scores_keeps_the_first(cpu):
     boxes, scores = graph.input([1, 30, 4]), graph.input([1, 2, 30])
     graph.output(graph("NonMaxSuppression", boxes, scores, [20], np.float32([0.3]), np.float32([0.5])))
     graph.check([(1, 30, 4), graph.rng.integers(0, 3, (1, 2, 30)).astype(np.float32)], context=cpu)
+
+
+def test_suppression_chooses_an_empty_box_once(cpu):
+    graph = OnnxGraph()
+    boxes, scores = graph.input([1, 2, 4]), graph.input([1, 1, 2])
+    graph.output(graph("NonMaxSuppression", boxes, scores, [20], np.float32([0.3]), np.float32([0.5])))
+    graph.check([np.float32([[[1, 1, 1, 5], [0, 0, 2, 2]]]), np.float32([[[0.9, 0.8]]])], context=cpu)

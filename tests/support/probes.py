@@ -125,6 +125,7 @@ OWN_ARGUMENTS = {
     "audio_spectrogram": lambda x: {"x": like(x, 8, 1), "window_size": 4, "stride": 2},
     "bitcast": lambda x: {"dtype": np.uint8},
     "bucketize": lambda x: {"boundaries": (0.5,)},
+    "crop_and_resize": lambda x: {"image": like(x, 2, 2, 3), "boxes": of("f4", (2, 4))},
     "dilate": lambda x: {"dilations": (1, 2, 2, 1), "padding_value": like(x)},
     "dynamic_update_slice": lambda x: {"starts": of("i4", (4,))},
     "embedding_lookup_sparse": lambda x: {
@@ -134,6 +135,7 @@ OWN_ARGUMENTS = {
     },
     "fake_quant": lambda x: {"min": 0, "max": 1},
     "hadamard_rotation": lambda x: {"size": 4},
+    "letterbox": lambda x: {"image": like(x, 2, 2, 3)},
     "lsh_projection": lambda x: {"seeds": of("f4", (2, 2))},
     "matrix_set_diag": lambda x: {"diagonal": like(x, 4, 2, 2)},
     "mfcc": lambda x: {"x": like(x, 1, 2, 129), "sample_rate": 16000},
@@ -164,6 +166,8 @@ OWN_ARGUMENTS = {
         **dict.fromkeys(("inserted_window_dims", "scatter_dims_to_operand_dims"), 0),
         "index_vector_dim": 1,
     },
+    "to_rgb": lambda x: {"frame": like(x, 3, 2), "format": "nv12"},
+    "unletterbox": lambda x: {"boxes": like(x, 2, 4), "image_size": (2, 2)},
 }
 
 

@@ -33,12 +33,16 @@ def non_max_suppression(
     scores: TensorLike,
     *,
     max_output_size: int,
+    classes: TensorLike | None = None,
     iou_threshold: float = 0.5,
     score_threshold: float = 0.0,
     soft_nms_sigma: float = 0.0,
     out: Sequence[Tensor] | None = None,
 ) -> tuple[Tensor, ...]:
-    """(indices, scores, count) of the boxes [n, 4] that no better one overlaps, filled up with zeros."""
+    """(indices, scores, count) of the boxes [n, 4] that no better one overlaps, filled up with zeros.
+
+    With `classes` [n], a box suppresses only those of its own class, and the first of equal scores wins.
+    """
     name = NonMaxSuppression.name
     given = {
         "iou_threshold": iou_threshold,
@@ -46,5 +50,6 @@ def non_max_suppression(
         "soft_nms_sigma": soft_nms_sigma,
     }
     settings = (np.float32(arguments.real(name, *it)) for it in given.items())
-    operator = NonMaxSuppression(arguments.integer(name, "max_output_size", max_output_size))
-    return call_many(operator, (boxes, scores, *settings), out)
+    most = arguments.integer(name, "max_output_size", max_output_size)
+    operator = NonMaxSuppression(most, prefers_first=classes is not None)
+    return call_many(operator, (boxes, scores, *settings, classes), out)

@@ -22,6 +22,7 @@ from clbackend.kernels.expression import (
     substitute,
     walk,
 )
+from clbackend.kernels.frame.task import Frame
 from clbackend.kernels.products import Products
 from clbackend.kernels.reduction import Reduce
 from clbackend.kernels.work import Work
@@ -89,7 +90,8 @@ def _fused(schedule: Schedule, feeder: Work, consumer: Map | Reduce) -> Work | N
         broadcasts = any(not known_among(it.size, (1, y.size)) for it in feeder.reads)
         return Map(y, expression) if not broadcasts or known_equal(feeder.y.shape, y.shape) else None
     others: list[Value] = [value for value in consumer.reads if value not in links]
-    is_worthwhile = typical(feeder.channels) >= _FEWEST_CHANNELS or _reduces_long_rows(feeder)
+    has_whole_vectors = typical(feeder.channels) >= _FEWEST_CHANNELS or isinstance(feeder, Frame)
+    is_worthwhile = has_whole_vectors or _reduces_long_rows(feeder)
     if not is_worthwhile or not all(feeder.can_read(value, y) for value in others):
         return None
     return replace(feeder, y=y, epilogue=expression)

@@ -9,6 +9,7 @@ from itertools import permutations
 from clbackend.compiler.passes.sinking import Sinking, merge_transposes
 from clbackend.compiler.schedule import Graph
 from clbackend.ir.sizes import known_equal, larger
+from clbackend.ir.state import State
 from clbackend.ir.values import Value
 from clbackend.kernels.elementwise import Map
 from clbackend.ops.elementwise.base import Elementwise
@@ -19,6 +20,8 @@ from clbackend.ops.movement.pad import Pad
 from clbackend.ops.movement.reshape import ExpandDims, Reshape, Squeeze
 from clbackend.ops.movement.space_batch import BatchToSpaceND, SpaceToBatchND
 from clbackend.ops.nn.convolution import Conv2D, DepthwiseConv2D
+from clbackend.ops.nn.frames import CropAndResize, FrameReader, Letterbox, ToRgb
+from clbackend.ops.nn.resize import ResizeBilinear, ResizeNearestNeighbor
 from clbackend.ops.operator import Node
 from clbackend.shapes import layout_permutation
 
@@ -28,7 +31,7 @@ _Rule = Callable[[Node, Sources], list[Node] | None]  # Gives the nodes that rep
 
 def rewrite_patterns(graph: Graph) -> Graph:
     """Chains come first, since a sinking transpose would come between their links."""
-    nodes = _rewritten(graph.nodes, (_absorb_padding, _dilate, _gate))
+    nodes = _rewritten(graph.nodes, (_absorb_padding, _dilate, _gate, _read_frame))
     nodes = _rewritten(nodes, (merge_transposes, Sinking(nodes, graph.outputs)))
     return replace(graph, nodes=_without_leftovers(nodes, graph))
 
@@ -139,6 +142,23 @@ def _gate(node: Node, sources: Sources) -> list[Node] | None:
                 operator = Gated(tuple(gates.tolist()), gate.quant, y_quant, product.activation)
                 return [Node(operator, (x,), node.result, f"{curve.label}, {node.label}")]
     return None
+
+
+def _read_frame(node: Node, sources: Sources) -> list[Node] | None:
+    """Whatever samples a converted frame converts the pixels that it needs by itself."""
+    operator = node.operator
+    if not isinstance(operator, Letterbox | CropAndResize | ResizeBilinear | ResizeNearestNeighbor):
+        return None
+    first = sources.get(_operand(node))
+    if first is None or not isinstance(conversion := first.operator, ToRgb) or conversion.resizing:
+        return None
+    if isinstance(_operand(first), State):  # It may have changed since.
+        return None
+    if isinstance(operator, FrameReader):
+        operator = replace(operator, encoding=conversion.encoding)
+    else:
+        operator = replace(conversion, resizing=operator)
+    return [Node(operator, (*first.inputs, *node.inputs[1:]), node.result, f"{first.label}, {node.label}")]
 
 
 def _operand(node: Node, position: int = 0) -> Value:

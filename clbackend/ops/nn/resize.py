@@ -24,6 +24,13 @@ from clbackend.storable import storable
 _LONGEST_SIDE = 2**20  # The host tabulates each output row and column.
 
 
+def check_sides(owner: str, name: str, size: tuple[int, ...]) -> None:
+    if len(size) != 2 or not all(1 <= side <= _LONGEST_SIDE for side in size):
+        raise ShapeError(
+            f"{owner}: {name} {size[:8]} must be (height, width), each from 1 to {_LONGEST_SIDE:,}"
+        )
+
+
 @dataclass(frozen=True)
 class Resizing(ImageOperator):
     free_options = ("size",)
@@ -35,19 +42,19 @@ class Resizing(ImageOperator):
     def sampling(self, length: int, outputs: int, dtype: DType, axis: int) -> Sampling: ...
 
     def out_size(self, x: TensorType) -> Pair:
-        if len(self.size) != 2 or not all(1 <= side <= _LONGEST_SIDE for side in self.size):
-            raise ShapeError(
-                f"{self.name}: size {self.size[:8]} must be (height, width), each from 1 to {_LONGEST_SIDE:,}"
-            )
+        check_sides(self.name, "size", self.size)
         if 0 in x.shape[1:3]:
             raise ShapeError(f"{self.name}: an image of shape {x.shape} has no pixel to sample")
         return self.size[0], self.size[1]
 
+    def axes(self, source: Pair, dtype: DType) -> tuple[ResizedAxis, ResizedAxis]:
+        """For an image of that height and width."""
+        sample = partial(replace(self, size=()).sampling, dtype=dtype)
+        rows, columns = (ResizedAxis(source[it], self.size[it], partial(sample, axis=it)) for it in (0, 1))
+        return rows, columns
+
     def lower_nhwc(self, y: Value, x: Value) -> Iterator[Work]:
-        sample = partial(replace(self, size=()).sampling, dtype=x.dtype)
-        rows, columns = (
-            ResizedAxis(x.shape[axis], y.shape[axis], partial(sample, axis=axis - 1)) for axis in (1, 2)
-        )
+        rows, columns = self.axes((x.shape[1], x.shape[2]), x.dtype)
         if rows.is_identity and columns.is_identity:
             yield Copy(View.of(x), View.of(y))
         else:

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 
 from clbackend.errors import ShapeError
 from clbackend.ir.sizes import larger, smaller
-from clbackend.ir.values import FLOAT32, INT32, TensorType, Value
+from clbackend.ir.values import FLOAT32, INT32, INT64, TensorType, Value
 from clbackend.kernels.serial import Serial
 from clbackend.kernels.work import Fault, Work
 from clbackend.ops.helpers.checks import require_dtype
@@ -21,18 +21,28 @@ _MOST_STEPS = 2**28  # Which bounds the number of launches. The last does all th
 
 @dataclass(frozen=True)
 class NonMaxSuppression(Operator):
-    """Gives indices, with `sigma` their scores, and a count. Beyond that count they are zeros."""
+    """Gives indices, with `sigma` their scores, and a count. Beyond that count they are zeros.
+
+    With `classes`, a box suppresses only those of its own class.
+    """
 
     name = "non_max_suppression"
     free_options = ("most",)
 
     most: int
-    # Among equal scores. Otherwise they go in the order of C++'s heap.
+    # Among equal scores. Otherwise they go in the order of C++'s heap, and an empty box is chosen repeatedly.
     prefers_first: bool = field(default=False, kw_only=True)
 
     def configure(
-        self, boxes: TensorType, scores: TensorType, *settings: TensorType
+        self,
+        boxes: TensorType,
+        scores: TensorType,
+        iou_threshold: TensorType,
+        score_threshold: TensorType,
+        sigma: TensorType | None = None,
+        classes: TensorType | None = None,
     ) -> tuple[TensorType, ...]:
+        settings = iou_threshold, score_threshold, *([sigma] if sigma else [])
         for role, tensor in zip(
             ("the boxes", "the scores", *_ROLES), (boxes, scores, *settings), strict=False
         ):
@@ -43,13 +53,17 @@ class NonMaxSuppression(Operator):
             raise ShapeError(
                 f"{self.name}: boxes {boxes.shape} and scores {scores.shape} must be [n, 4] and [n]"
             )
+        if classes:
+            require_dtype(self.name, "the classes", classes, (INT32, INT64))
+            if classes.shape != scores.shape:
+                raise ShapeError(f"{self.name}: classes {classes.shape} must match the scores {scores.shape}")
         if self.most < 0:
             raise ShapeError(f"{self.name}: max_output_size {self.most} must not be negative")
-        dtypes = (INT32, FLOAT32) if len(settings) == len(_ROLES) else (INT32,)
+        dtypes = (INT32, FLOAT32) if sigma else (INT32,)
         return *(TensorType((self.most,), it) for it in dtypes), TensorType((), INT32)
 
     def lower(
-        self, outputs: tuple[Value, ...], boxes: Value, scores: Value, *settings: Value
+        self, outputs: tuple[Value, ...], boxes: Value, scores: Value, *others: Value | None
     ) -> Iterator[Work]:
         writes = {
             "indices": outputs[0],
@@ -62,7 +76,8 @@ class NonMaxSuppression(Operator):
                 "kept_scores": outputs[1],
                 "fault": Fault(message=f"{self.name}: sigma must not be negative"),
             }
-        reads = {"boxes": boxes, "scores": scores, **dict(zip(_ROLES, settings, strict=False))}
+        named = zip((*_ROLES, "classes"), others, strict=False)
+        reads = {"boxes": boxes, "scores": scores, **{role: it for role, it in named if it}}
         steps = smaller((scores.size + 1) * (_STEPS_IN_HEAP + _STEPS_OF_OVERLAP * self.most), _MOST_STEPS)
         costs = {"steps_in_heap": _STEPS_IN_HEAP, "steps_of_overlap": _STEPS_OF_OVERLAP}
         scalars = {"size": scores.size, "most": self.most, **costs}

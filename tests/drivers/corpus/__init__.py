@@ -7,6 +7,7 @@ instruction. Each module here adds its cases to `CORPUS` as it is imported.
 from tests.drivers.corpus import (  # noqa: F401
     counted,
     elementwise,
+    frames,
     lookups,
     movement,
     onnx_operators,
