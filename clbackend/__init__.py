@@ -8,6 +8,7 @@ from clbackend import shapes as shapes
 from clbackend.api import functions as _functions
 from clbackend.api.context import Context as Context
 from clbackend.api.context import default_context as default_context
+from clbackend.api.custom import custom_operator as custom_operator
 from clbackend.api.interpreter import Interpreter as Interpreter
 from clbackend.api.interpreter import OpResolverType as OpResolverType
 from clbackend.api.model import Model as Model

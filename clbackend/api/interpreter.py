@@ -168,7 +168,7 @@ class Interpreter:
 
 
 class InterpreterWithCustomOps(Interpreter):
-    """The registerers are not called, so a model is refused unless we have its custom operators."""
+    """The registerers are not called, so custom operators must be ours or `clb.custom_operator`'s."""
 
     def __init__(self, custom_op_registerers: Any = None, **options: Any) -> None:
         super().__init__(**options)

@@ -28,6 +28,7 @@ _descriptions_lock = new_reentrant_lock()
 class Description(NamedTuple):
     outline: Outline
     interface: OnnxInterface | None
+    custom_names: frozenset[str]
 
 
 class Network:
@@ -40,6 +41,10 @@ class Network:
             self.file = given
         self._earlier = self._source and _described_earlier(self._source)
         self.interface = self._earlier.interface if self._earlier else self._interface()
+        self._names = self._earlier.custom_names if self._earlier else self._custom_names()
+        if self._source and self._names.intersection(self._source.definitions):
+            # Nothing tells whether a user's rule has changed, so no compilation is taken, and none is left.
+            self.file, self._source, self._earlier = self.file, None, None
         self._graphs: Graphs | None = None
         if not self._earlier:
             self._graphs = self.graphs
@@ -70,7 +75,7 @@ class Network:
         """Leave what it has found for later loads. Calls should not yet have added to the outline."""
         if (source := self._source) is None:
             return
-        encoded = self._graphs and encode(Description(self.outline, self.interface))
+        encoded = self._graphs and encode(Description(self.outline, self.interface, self._names))
         if encoded:
             with _descriptions_lock:
                 _descriptions.keep(source.key, encoded, len(encoded))
@@ -103,6 +108,9 @@ class Network:
 
     def _interface(self) -> OnnxInterface | None:
         return getattr(self.file, "interface", None)
+
+    def _custom_names(self) -> frozenset[str]:
+        return self.file.custom_names
 
 
 def _described_earlier(source: ModelSource) -> Description | None:

@@ -75,7 +75,7 @@ class SessionOptions(_Options):
         """Changes nothing."""
 
     def register_custom_ops_library(self, path: str) -> None:
-        """Loads nothing, so a model that needs its operators is refused."""
+        """Loads nothing, so its operators must be defined with `clb.custom_operator`."""
 
     def add_provider(self, provider_name: str, provider_options: Any) -> None:
         """Changes nothing."""

@@ -38,6 +38,10 @@ class UnsupportedModelError(UnsupportedError):
     def __str__(self) -> str:
         hidden = len(self.problems) - _PROBLEMS_SHOWN
         listed = "; ".join(self.problems[:_PROBLEMS_SHOWN]) + (f"; and {hidden} more" if hidden > 0 else "")
+        if any(it.startswith("custom operator") for it in self.problems):
+            listed += (
+                ". A program can define a custom operator with clb.custom_operator, before it loads the model"
+            )
         return f"the model needs what is not supported: {listed}"
 
 

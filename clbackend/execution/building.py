@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import warnings
 from collections.abc import Callable, Sequence
-from typing import NamedTuple
+from dataclasses import replace
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -151,6 +152,7 @@ def _build_relay(
             program = engine.programs.get(relay, selector.target)
             return Built(selection, program, recipe, writer.weights, uploaded)
         except BuildError as error:
+            _check_custom_kernels(engine, selection)
             cause, selector.has_fallen_back = error, True
     warnings.warn(f"kernels are launched one by one, not as a relay: {cause}", RuntimeWarning, stacklevel=2)
     return None
@@ -170,6 +172,7 @@ def build_kernels(
         try:
             program = engine.programs.get(selection.kernels, selector.target)
         except BuildError as error:
+            _check_custom_kernels(engine, selection)
             selector.has_fallen_back = True
             broken = _unbuildable(engine, list(selection.kernels), selector.target)
             if not broken:
@@ -195,6 +198,19 @@ def build_kernels(
                     f"{engine.device.name} cannot run the work-groups of {', '.join(step.labels)}"
                 )
             selector.reject(step.task, step.choice)
+
+
+def _check_custom_kernels(engine: Engine, selection: Selection) -> None:
+    """After a failed build. Each is built alone, and so that the compiler's message has the user's lines."""
+    parts = (part for step in selection.steps for part in step.parts)
+    labels = {part.action.kernel: part.labels for part in parts if isinstance(part.action, Launch)}
+    for kernel in (it for it in labels if it.template == "lib/custom"):
+        constants: dict[str, Any] = dict(kernel.constants)
+        constants["code"] = replace(constants["code"], text=constants["code"].with_lines)
+        try:
+            engine.programs.get([replace(kernel, constants=tuple(constants.items()))], selection.target)
+        except BuildError as error:
+            raise DeviceError(f"the template of {', '.join(labels[kernel])} has a fault. {error}") from None
 
 
 def _give_up_variant(step: Step, selector: Selector, cause: BuildError, error: BuildError) -> None:

@@ -8,6 +8,7 @@ from typing import Any
 
 from clbackend.importers.mapping import Content
 from clbackend.ir.constants import Constant
+from clbackend.ir.definitions import Definition
 from clbackend.ir.quant import Quant
 from clbackend.ir.values import Array, DType, Shape
 
@@ -35,6 +36,7 @@ class FileOperator:
     inputs: tuple[int | None, ...]  # None where an optional input is left out.
     outputs: tuple[int, ...]
     options: Mapping[str, Any]
+    definition: Definition | None = field(default=None, kw_only=True)  # If it is one of the user's own.
 
 
 @dataclass(frozen=True, eq=False)
@@ -59,3 +61,5 @@ class ModelFile:
     subgraphs: tuple[Subgraph, ...]
     signatures: Mapping[str, FileSignature]
     content: Content = field(repr=False)
+    # Of its operators that no standard has, and so the user may define.
+    custom_names: frozenset[str] = field(default=frozenset(), kw_only=True)

@@ -21,7 +21,7 @@ def parse(source: ModelSource) -> ModelFile:
         if source.format != "onnx":
             from clbackend.importers.tflite import reader as tflite_reader
 
-            return tflite_reader.parse(source.main.content, source.format)
+            return tflite_reader.parse(source.main.content, source.format, source.definitions)
         try:
             from clbackend.importers.onnx import reader
         except ModuleNotFoundError as error:

@@ -14,6 +14,7 @@ from clbackend import limits
 from clbackend.errors import Error, ModelError, UnsupportedError
 from clbackend.importers.identify import HEAD_BYTES, identify
 from clbackend.importers.snapshot import Read, Snapshot, chunks_of
+from clbackend.ir.definitions import DEFINED
 from clbackend.ir.values import CACHE_LINE, round_up
 from clbackend.runtime.cache import key_of
 from clbackend.runtime.store import Store, code_digest, is_public, store_limit
@@ -39,6 +40,7 @@ class ModelSource:
 
     def __init__(self, given: PathOrBytes, is_parsed: bool = False) -> None:
         self.path: Path | None = None
+        self.definitions = dict(DEFINED)  # As they are now, however late it is parsed.
         self._name, self._is_parsed = "", is_parsed
         self._may_be_stored = self._is_public = False
         self._external: tuple[Sequence[Extent], Snapshot] | None = None
@@ -142,6 +144,7 @@ class DerivedSource(ModelSource):
 
     def __init__(self, digest: str, nbytes: int, may_be_stored: bool) -> None:
         self._digest, self._nbytes, self._is_public = digest, nbytes, False
+        self.definitions = {}
         self._may_be_stored = may_be_stored and store_limit() > 0
 
     @cached_property

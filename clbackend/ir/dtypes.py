@@ -12,6 +12,8 @@ import ml_dtypes
 import numpy as np
 from numpy.typing import NDArray
 
+from clbackend.errors import UnsupportedError
+
 _NARROW: dict[Any, tuple[str, int]] = {
     ml_dtypes.bfloat16: ("f", 16),
     ml_dtypes.float8_e4m3fn: ("f", 8),
@@ -20,10 +22,35 @@ _NARROW: dict[Any, tuple[str, int]] = {
     ml_dtypes.uint4: ("u", 4),
     ml_dtypes.int2: ("i", 2),
 }
+_C_TYPES = {
+    "b1": "uchar",
+    "c8": "ulong",
+    "f2": "half",
+    "f4": "float",
+    "f8": "ulong",
+    "i1": "char",
+    "i2": "short",
+    "i4": "int",
+    "i8": "long",
+    "u1": "uchar",
+    "u2": "ushort",
+    "u4": "uint",
+    "u8": "ulong",
+}
 
 
 def is_narrow(dtype: np.dtype[Any]) -> bool:
     return dtype.type in _NARROW
+
+
+def ctype(dtype: np.dtype[Any]) -> str:
+    """An element's C type in memory."""
+    if is_narrow(dtype):
+        return "ushort" if dtype.itemsize == 2 else "uchar"
+    try:
+        return _C_TYPES[dtype.str[1:]]
+    except KeyError:
+        raise UnsupportedError(f"kernels cannot compute with {dtype}") from None
 
 
 def kind_of(dtype: np.dtype[Any]) -> str:

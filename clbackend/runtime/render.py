@@ -21,8 +21,7 @@ from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
-from clbackend.errors import UnsupportedError
-from clbackend.ir.dtypes import bits_of, is_narrow, kind_of
+from clbackend.ir.dtypes import bits_of, ctype, kind_of
 from clbackend.ir.values import DType
 from clbackend.kernels.target import Target
 from clbackend.kernels.work import Kernel
@@ -31,22 +30,6 @@ from clbackend.runtime.cache import digest_of_files, key_of
 PACKAGE = Path(__file__).resolve().parents[1]
 # Inside the package once installed, and beside it in a checkout.
 TEMPLATES = PACKAGE / "kernels_cl" if (PACKAGE / "kernels_cl").is_dir() else PACKAGE.parent / "kernels_cl"
-
-_C_TYPES = {
-    "b1": "uchar",
-    "c8": "ulong",
-    "f2": "half",
-    "f4": "float",
-    "f8": "ulong",
-    "i1": "char",
-    "i2": "short",
-    "i4": "int",
-    "i8": "long",
-    "u1": "uchar",
-    "u2": "ushort",
-    "u4": "uint",
-    "u8": "ulong",
-}
 
 
 class Lanes(int):
@@ -57,15 +40,6 @@ class Lanes(int):
 
     def __format__(self, _: str) -> str:
         return str(self)
-
-
-def ctype(dtype: DType) -> str:
-    if is_narrow(dtype):
-        return "ushort" if dtype.itemsize == 2 else "uchar"
-    try:
-        return _C_TYPES[dtype.str[1:]]
-    except KeyError:
-        raise UnsupportedError(f"kernels cannot compute with {dtype}") from None
 
 
 def register(dtype: DType) -> str:

@@ -76,7 +76,8 @@ def test_all_that_is_unsupported_is_named_at_once():
     with pytest.raises(clb.UnsupportedError) as caught:
         clb.load(graph.build())
     assert caught.value.problems == [
-        *(f"operator {it}" for it in ("Det", "ai.onnx.ml.Scaler")),
+        "operator Det",
+        "custom operator ai.onnx.ml.Scaler",
         *(f"values of type {it}" for it in ("STRING", "SEQUENCE")),
     ]
 

@@ -16,6 +16,7 @@ from clbackend.api.tensor import Tensor, tensor
 from clbackend.api.traced.recording import Callee, Recording, Varying
 from clbackend.bounded_cache import BoundedCache
 from clbackend.importers.source import DerivedSource
+from clbackend.ir.definitions import Definition
 from clbackend.ir.module import Module
 from clbackend.ir.values import Array
 from clbackend.runtime.cache import digest_of
@@ -78,6 +79,9 @@ class _RecordedNetwork(Network):
     def _interface(self) -> None:
         return None
 
+    def _custom_names(self) -> frozenset[str]:
+        return frozenset()
+
 
 def _source_of(recording: Recording, varying: Varying, free_axes: dict[int, list[int]]) -> DerivedSource:
     """Its digest covers all that the module is made of."""
@@ -100,6 +104,8 @@ def _source_of(recording: Recording, varying: Varying, free_axes: dict[int, list
 
 def _spelt(part: Any) -> object:
     """Operators and models as plain data."""
+    if isinstance(part, Definition):
+        raise NotStorableError
     if isinstance(part, Callee):
         if part.model.source is None:
             raise NotStorableError

@@ -31,6 +31,7 @@ class Draft:
     outputs: list[int] = field(default_factory=list)
     twins: dict[int, int] = field(default_factory=dict)  # From each of the parent's tensors that it reads.
     hints: dict[int, TensorProto] = field(default_factory=dict)  # Small constants, which may decide shapes.
+    declared: dict[str, TypeProto] = field(default_factory=dict)  # What the file says of results, by name.
     _stand_ins: dict[str, int] = field(default_factory=dict)
 
     def declare(self, name: str, described: TypeProto, contents: Constant | None = None) -> int:

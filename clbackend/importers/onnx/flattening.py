@@ -27,12 +27,14 @@ from clbackend.importers.model_file import Subgraph
 from clbackend.importers.onnx import schemas, sequences
 from clbackend.importers.onnx.appending import join_within_loops
 from clbackend.importers.onnx.control import CONTROL_FLOW
+from clbackend.importers.onnx.custom import ruled_types
 from clbackend.importers.onnx.drafts import Draft, Scope
 from clbackend.importers.onnx.file import OnnxOperator
 from clbackend.importers.onnx.operators import SUPPORTED
 from clbackend.importers.onnx.operators.contributed import TYPED_LIKE
 from clbackend.importers.onnx.ordering import in_order
 from clbackend.importers.onnx.tensors import DTYPES, Weights
+from clbackend.ir.definitions import Definition, Definitions
 from clbackend.ir.values import MAX_RANK
 from clbackend.text import printable
 
@@ -41,8 +43,9 @@ _CONSTANT_TYPES = {"value_float": np.float32, "value_int": np.int64, "value_stri
 
 
 class Flattener:
-    def __init__(self, model: ModelProto, weights: Weights) -> None:
-        self._model, self._weights = model, weights
+    def __init__(self, model: ModelProto, weights: Weights, definitions: Definitions) -> None:
+        self._model, self._weights, self._definitions = model, weights, definitions
+        self.custom_names: set[str] = set()
         self._functions = {(it.domain, it.name, it.overload): it for it in model.functions}
         self._drafts: list[Draft] = []
         self._unsupported: dict[str, None] = {}
@@ -77,6 +80,9 @@ class Flattener:
         self._drafts.append(draft)
         limits.check_limit("the model", len(self._drafts), "subgraphs", limits.MAX_SUBGRAPHS)
         join_within_loops(graph)
+        draft.declared = {
+            it.name: it.type for it in (*graph.value_info, *graph.output) if it.type.tensor_type.elem_type
+        }
         if graph.sparse_initializer:
             self._unsupported["sparse initializers"] = None
         constants = {it.name: self._constant(draft, it) for it in graph.initializer}
@@ -131,6 +137,11 @@ class Flattener:
         name, opset = f"{node.domain}.{node.op_type}".removeprefix("."), scope.opsets.get("", 0)
         schema = schemas.schema_of(node, scope.opsets)
         attributes = schemas.defaults_of(schema) | {it.name: it for it in node.attribute}
+        if not schema:
+            self.custom_names.add(name)
+            if definition := self._definitions.get(name):
+                self._add_custom(definition, node, scope, inputs, label)
+                return
         if function := self._functions.get((node.domain, node.op_type, node.overload)):
             self._call(function, node, scope, inputs, attributes, label)
             return
@@ -164,27 +175,45 @@ class Flattener:
         if is_known:
             options |= self._options({at: it for at, it in attributes.items() if at not in options})
         elif is_typed or not schema or not (schema.has_function or schema.has_context_dependent_function):  # type: ignore[attr-defined]
-            self._unsupported[_refusal(name)] = None
+            self._unsupported[_refusal(name, not schema)] = None
         positions = tuple(at for at, it in enumerate(node.output) if it or name in CONTROL_FLOW)
         if is_known and is_typed and len(node.output) > len(results):
             raise ModelError(f"it has {len(node.output)} outputs, and gives {len(results)}")
-        outputs = [
-            draft.declare(
-                "" if scope.is_call else node.output[at], results[at] if at < len(results) else TypeProto()
-            )
-            for at in positions
-        ]
-        scope.bind((node.output[at] for at in positions), outputs)
         draft.operators.append(
             OnnxOperator(
                 name,
                 (*inputs, *captured),
-                tuple(outputs),
+                _declare_outputs(node, scope, positions, results),
                 options,
                 label=label,
                 opset=opset,
                 positions=positions,
                 captured=len(captured),
+            )
+        )
+
+    def _add_custom(
+        self, definition: Definition, node: NodeProto, scope: Scope, inputs: Sequence[int | None], label: str
+    ) -> None:
+        """An output has the type that the file declares, or the rule gives, or else the first input's."""
+        draft, options = scope.draft, self._options({it.name: it for it in node.attribute})
+        ruled = ruled_types(definition, options, [None if it is None else draft.tensors[it] for it in inputs])
+        like_input = _contributed_type("", [None if it is None else draft.types[it] for it in inputs], 0)
+        results = [
+            (not scope.is_call and draft.declared.get(name)) or (ruled[at] if at < len(ruled) else like_input)
+            for at, name in enumerate(node.output)
+        ]
+        positions = tuple(at for at, it in enumerate(node.output) if it)
+        draft.operators.append(
+            OnnxOperator(
+                f"own {definition.name}",  # So nothing takes it for one of ours that it replaces.
+                tuple(inputs),
+                _declare_outputs(node, scope, positions, results),
+                options,
+                definition=definition,
+                label=label,
+                opset=scope.opsets.get("", 0),
+                positions=positions,
             )
         )
 
@@ -251,7 +280,20 @@ class Flattener:
         return [schemas.without_shape(bodies[0].types[it]) for it in results], captured
 
 
-def _refusal(name: str) -> str:
+def _declare_outputs(
+    node: NodeProto, scope: Scope, positions: Sequence[int], types: Sequence[TypeProto]
+) -> tuple[int, ...]:
+    outputs = tuple(
+        scope.draft.declare(
+            "" if scope.is_call else node.output[at], types[at] if at < len(types) else TypeProto()
+        )
+        for at in positions
+    )
+    scope.bind((node.output[at] for at in positions), outputs)
+    return outputs
+
+
+def _refusal(name: str, is_custom: bool) -> str:
     if name.startswith("com.microsoft.nchwc."):  # The file does not say how wide its blocks of channels are.
         return (
             "the NCHWc operators, which ONNX Runtime lays out for one processor "
@@ -259,7 +301,7 @@ def _refusal(name: str) -> str:
         )
     if name.removeprefix("com.microsoft.") in _GENERATORS:
         return f"operator {name} (export the model without it, and generate in a loop of calls)"
-    return f"operator {printable(name)}"
+    return f"{'custom operator' if is_custom else 'operator'} {printable(name)}"
 
 
 def _contributed_type(name: str, inputs: Sequence[TypeProto | None], output: int) -> TypeProto:

@@ -11,6 +11,7 @@ from clbackend.errors import ModelError
 from clbackend.importers.mapping import release_pages
 from clbackend.importers.model_file import FileTensor, ModelFile, Subgraph
 from clbackend.importers.onnx.control import CONTROL_FLOW, ControlFlow
+from clbackend.importers.onnx.custom import read_custom
 from clbackend.importers.onnx.file import OnnxFile, OnnxOperator
 from clbackend.importers.onnx.halves import Twins
 from clbackend.importers.onnx.node import Counted, expansion
@@ -49,7 +50,8 @@ def _function(number: int, subgraph: Subgraph, control: ControlFlow) -> Function
         if operator.name in CONTROL_FLOW:
             operations += control.operations(operator, tensors)
             continue
-        reader, inputs = READERS[operator.name], twins.inputs_of(operator)
+        reader = read_custom if operator.definition else READERS[operator.name]
+        inputs = twins.inputs_of(operator)
         operation = partial(Operation, operator.label)
         if isinstance(reader, Counted):
             found = tuple(range(len(tensors), len(tensors) + len(reader.handed_over)))

@@ -25,7 +25,8 @@ class OnnxNode(Builder):
     def __init__(self, operator: OnnxOperator, builder: Builder, dtypes: Sequence[Any]) -> None:
         super().__init__(builder.graph, builder.label, builder.inputs)
         self.operator, self.opset = operator, operator.opset
-        self.out_dtype: DType = dtypes[0]
+        self.out_dtypes: Sequence[DType] = dtypes
+        self.out_dtype = self.out_dtypes[0]
 
     def widened(self, position: int) -> Value:
         return self.computable(self.input(position))

@@ -23,7 +23,7 @@ def parse(source: ModelSource) -> OnnxFile:
     if not model.graph.output:
         raise ModelError("the ONNX model is damaged or cut short: its graph has no output")
     model, weights = upgraded(model), Weights()
-    flattener = Flattener(model, weights)
+    flattener = Flattener(model, weights, source.definitions)
     subgraphs = flattener.subgraphs()
     weights.finish(source)
     main = subgraphs[0]
@@ -33,6 +33,7 @@ def parse(source: ModelSource) -> OnnxFile:
         subgraphs,
         {},
         content,
+        custom_names=frozenset(flattener.custom_names),
         path=source.path,
         refusals=flattener.refusals,
         interface=OnnxInterface(

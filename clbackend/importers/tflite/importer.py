@@ -117,6 +117,10 @@ class _Importer:
                 is_control and not self._follows_calls
             ):
                 scope.add(label, operator.inputs, operator.outputs, None)
+            elif operator.definition:
+                from clbackend.importers.tflite.operators.custom import read_custom
+
+                self._add_read(scope, operator, label, read_custom)
             elif operator.name == "STABLEHLO_COMPOSITE":
                 self._add_decomposition(scope, operator, label)
             elif is_control:
@@ -126,8 +130,11 @@ class _Importer:
             elif operator.name in COUNTED:
                 self._add_counted(scope, operator, label)
             else:
-                bind = partial(_bind, READERS[operator.name], self._file, subgraph, operator)
-                scope.apply(label, operator.inputs, operator.outputs, bind)
+                self._add_read(scope, operator, label, READERS[operator.name])
+
+    def _add_read(self, scope: _Scope, operator: TfliteOperator, label: str, read: Reader) -> None:
+        bind = partial(_bind, read, self._file, scope.subgraph, operator)
+        scope.apply(label, operator.inputs, operator.outputs, bind)
 
     def _add_counted(self, scope: _Scope, operator: TfliteOperator, label: str) -> None:
         inputs = [None if index is None else scope.indices[index] for index in operator.inputs]

@@ -10,14 +10,15 @@ from clbackend.errors import UnsupportedError
 from clbackend.importers.tflite.file import TfliteOperator
 from clbackend.importers.tflite.schemas import Schema, Table, fields_of
 from clbackend.importers.tflite.source import Source, checked_index, damaged
+from clbackend.ir.definitions import Definitions
 
 _OMITTED = -1
 _EDGE_TPU_OPERATOR = "edgetpu-custom-op"
 
 
 class OperatorReader:
-    def __init__(self, source: Source, schema: Schema, model: Table) -> None:
-        self._source, self._schema, self._model = source, schema, model
+    def __init__(self, source: Source, schema: Schema, model: Table, definitions: Definitions) -> None:
+        self._source, self._schema, self._model, self._definitions = source, schema, model, definitions
         self._opcode_count = source.length(model, "OperatorCodes")
         self._subgraph_count = source.length(model, "Subgraphs")
         self._opcodes: dict[int, tuple[str, bool]] = {}
@@ -36,6 +37,7 @@ class OperatorReader:
         return TfliteOperator(
             name=name,
             is_custom=is_custom,
+            definition=self._definitions.get(name) if is_custom else None,
             inputs=tuple(
                 None if index == _OMITTED else tensor(index) for index in numbers(operator, "Inputs")
             ),

@@ -13,15 +13,16 @@ from clbackend.importers.tflite.operator_reader import OperatorReader
 from clbackend.importers.tflite.schemas import SCHEMAS, Table
 from clbackend.importers.tflite.source import Source, checked_index, damaged
 from clbackend.importers.tflite.tensor_reader import TensorReader
+from clbackend.ir.definitions import Definitions
 from clbackend.text import printable
 
 # What struct, flatbuffers and NumPy raise, in that order, when the bindings follow an offset out of the file.
 _OUT_OF_BOUNDS = (struct.error, TypeError, ValueError)
 
 
-def parse(content: Content, format_name: str) -> TfliteFile:
+def parse(content: Content, format_name: str, definitions: Definitions) -> TfliteFile:
     try:
-        return _ModelReader(content, format_name).read()
+        return _ModelReader(content, format_name, definitions).read()
     except Error:
         raise
     except _OUT_OF_BOUNDS as error:
@@ -29,13 +30,13 @@ def parse(content: Content, format_name: str) -> TfliteFile:
 
 
 class _ModelReader:
-    def __init__(self, content: Content, format_name: str) -> None:
+    def __init__(self, content: Content, format_name: str, definitions: Definitions) -> None:
         self._format = format_name
         self._schema = SCHEMAS[format_name]
         self._source = Source(content)
         self._model = self._schema.binding("Model").GetRootAs(content)
         self._tensors = TensorReader(self._source, self._schema, self._model)
-        self._operators = OperatorReader(self._source, self._schema, self._model)
+        self._operators = OperatorReader(self._source, self._schema, self._model, definitions)
 
     def read(self) -> TfliteFile:
         self._check_count([self._model], "Subgraphs", "subgraphs", limits.MAX_SUBGRAPHS)
@@ -49,7 +50,8 @@ class _ModelReader:
         signatures = dict(
             self._signature(table, subgraphs) for table in self._source.tables(self._model, "SignatureDefs")
         )
-        return TfliteFile(self._format, subgraphs, signatures, self._source.content)
+        custom = frozenset(it.name for subgraph in subgraphs for it in subgraph.operators if it.is_custom)
+        return TfliteFile(self._format, subgraphs, signatures, self._source.content, custom_names=custom)
 
     def _check_count(self, tables: list[Table], field: str, unit: str, limit: int) -> None:
         limits.check_limit(

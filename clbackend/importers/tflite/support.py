@@ -16,7 +16,7 @@ WITHOUT_READERS = (*STATE_OPERATORS, *CONTROL_FLOW, *COUNTED)
 
 
 def is_supported(operator: TfliteOperator) -> bool:
-    return operator.name in WITHOUT_READERS or operator.name in READERS
+    return bool(operator.definition) or operator.name in WITHOUT_READERS or operator.name in READERS
 
 
 def can_hold(tensor: TfliteTensor) -> bool:

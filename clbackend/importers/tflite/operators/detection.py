@@ -13,7 +13,7 @@ from clbackend.importers.tflite.node import Application, FileNode
 from clbackend.ops.nn.detection import DetectionPostProcess
 
 # The FlexBuffer reader checks nothing, and fails in whichever way the damage leads it.
-_DAMAGE = (ArithmeticError, AssertionError, LookupError, TypeError, ValueError, struct.error)
+DAMAGE = (ArithmeticError, AssertionError, LookupError, TypeError, ValueError, struct.error)
 
 
 def read_detection(node: FileNode) -> Application:
@@ -56,6 +56,6 @@ def custom_option(options: bytes, name: str) -> Any:
             return found.Value
     except KeyError:
         return None
-    except _DAMAGE as error:
+    except DAMAGE as error:
         raise ModelError("its options are not a well-formed FlexBuffer map") from error
     raise ModelError(f"option {name} must be a number")
