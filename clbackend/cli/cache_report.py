@@ -18,7 +18,7 @@ from clbackend.runtime.cache import (
     owners_trusted_by_all,
 )
 from clbackend.runtime.diagnosis import Finding
-from clbackend.runtime.store import store_folder
+from clbackend.runtime.store import settings_by_file, store_folder
 
 Report = dict[str, Any]
 
@@ -31,6 +31,7 @@ def survey() -> Report:
     refusals = [refusal for refusal in map(_refusal, [*folders, *entries]) if refusal]
     return {
         "entries": len(entries),
+        "models": [sorted(settings) for settings in settings_by_file()],
         "write_error": next(iter(write_errors), None),
         "refusal": next(iter(refusals), None),
         "closed_to_others": _closed_to_others(folders, entries),
@@ -45,8 +46,15 @@ def summary(report: Report) -> str:
     return f"{report['entries']} entries, {access}; {others}"
 
 
-def findings(report: Report, is_filled: bool) -> Iterator[Finding]:
-    """`is_filled` says whether it holds programs for one of this machine's devices."""
+def served(report: Report, devices: list[Report]) -> int:
+    """How many of its models were compiled for one of those."""
+    ours = {device.get("setting") for device in devices}
+    return sum(not ours.isdisjoint(settings) for settings in report["models"])
+
+
+def findings(report: Report, devices: list[Report]) -> Iterator[Finding]:
+    is_filled = any(device.get("is_in_cache") for device in devices)
+    missed = len(report["models"]) - served(report, devices)
     if refusal := report["refusal"]:
         yield Finding(refusal["cause"], refusal["fix"])
     elif report["write_error"] and not is_filled:
@@ -54,6 +62,12 @@ def findings(report: Report, is_filled: bool) -> Iterator[Finding]:
             f"every start will compile again, as {cache_folder()} holds nothing for these devices and this "
             f"release, and cannot be written ({report['write_error']})",
             "export CLBACKEND_CACHE_DIR=<a folder that you can write to>",
+        )
+    elif report["write_error"] and missed:
+        yield Finding(
+            f"every start will compile {missed} of the {len(report['models'])} models in {cache_folder()} "
+            "again, as they are for another device, driver, release or tuning, and it cannot be written",
+            "fill it again, on this kind of machine and with the packages and tuning files of the service",
         )
 
 

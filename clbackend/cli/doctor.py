@@ -136,7 +136,7 @@ def _findings(machine: Machine, report: Report, listed: list[Report]) -> Iterato
             f"PoCL links kernels with `ld`, which is not on PATH, so it can run {runs}",
             "sudo apt-get install binutils",
         )
-    yield from cache_report.findings(report["cache"], any(it.get("is_in_cache") for it in listed))
+    yield from cache_report.findings(report["cache"], listed)
 
 
 def _print_report(report: Report) -> None:
@@ -165,6 +165,9 @@ def _print_report(report: Report) -> None:
         for line in test.get("log", [])[-5:]:
             print(f"    | {line}")
         print(f"    the cache {'was' if device['is_in_cache'] else 'had not been'} filled for this device")
+        if stored := len(report["cache"]["models"]):
+            served = cache_report.served(report["cache"], [device])
+            print(f"    it can use {served} of the cache's {stored} compiled models")
         if device["mali_dot_product"]:
             print(f"    8-bit dot product: {device['mali_dot_product']}")
     if any("bench" in it for it in report["devices"]):

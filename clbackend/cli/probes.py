@@ -9,12 +9,16 @@ from clbackend.api.context import Context
 from clbackend.cli import tour
 from clbackend.cli.common import CommandError
 from clbackend.cli.devices import facts_of
+from clbackend.execution.library import setting_of
+from clbackend.kernels.target import Target
+from clbackend.kernels.variants import Selector
 from clbackend.runtime.opencl import cl
 from clbackend.runtime.opencl.capabilities import mali_dot_product
-from clbackend.runtime.opencl.devices import devices
+from clbackend.runtime.opencl.devices import Device, devices
 from clbackend.runtime.opencl.selection import matching
 from clbackend.runtime.opencl.self_test import failed_check, has_stored_verdict
 from clbackend.runtime.opencl.targets import target_for
+from clbackend.tuning.files import load_choices
 
 
 def list_devices(target: str | None = None) -> list[dict[str, Any]]:
@@ -23,10 +27,15 @@ def list_devices(target: str | None = None) -> list[dict[str, Any]]:
             **facts_of(it),
             "extensions": it.handle.extensions.split(),
             "mali_dot_product": mali_dot_product(it.name, it.platform, it.driver),
-            "is_in_cache": has_stored_verdict(it, target_for(it, target)),
+            **_cache_for(it, target_for(it, target)),
         }
         for it in devices()
     ]
+
+
+def _cache_for(device: Device, target: Target) -> dict[str, Any]:
+    setting = setting_of(device, Selector(target, load_choices(device, target)))
+    return {"is_in_cache": has_stored_verdict(device, target), "setting": setting}
 
 
 def select(wanted: str) -> str:

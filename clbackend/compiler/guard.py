@@ -27,10 +27,12 @@ class Order(NamedTuple):
     shapes: tuple[Shape, ...]
     contents: Contents
     free: frozenset[Axis] = frozenset()
+    # A CPU's number of cores, if it is free like a length. Then what is stored serves other machines too.
+    cores: tuple[int, ...] = ()
 
     @property
     def numbers(self) -> list[Sequence[int]]:
-        return [*self.shapes, *self.contents.values()]
+        return [*self.shapes, *self.contents.values(), self.cores]
 
 
 class _BrokenCondition(Exception):
@@ -40,7 +42,7 @@ class _BrokenCondition(Exception):
 @storable
 @dataclass(frozen=True, eq=False)
 class Guard:
-    """A call's *numbers* are each input's shape, and then each of the contents. Positions count them all."""
+    """A call's *numbers* are each input's shape, each of the contents, and the cores. Positions count all."""
 
     order: Order
     # What each number must equal: one of the call's, or of the order's after those. A free one has itself.

@@ -154,7 +154,7 @@ class RecipeWriter:
         example = np.array([max(example_of(it), 0) for it in nbytes], np.int64)
         example[np.setdiff1d(used, used[np.array([example_of(it) > 0 for it in items])[users]])] = 0
         lanes = lanes_for(example_of(self._schedule.parts), target)
-        arena = lay_out(spans, example, lanes, target, is_final=not any(map(is_free, (*nbytes, *items))))
+        arena = lay_out(spans, example, lanes, target, is_final=not any(map(is_free, nbytes)))
         sizes = self._sizes.size_list
         return Tenants(spans, sizes(nbytes), sizes(items), users, used, example, arena)
 

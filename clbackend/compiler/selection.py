@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Sequence
-from copy import deepcopy
+from copy import copy, deepcopy
 from dataclasses import dataclass, replace
 
 from clbackend.compiler.schedule import Job, Schedule
 from clbackend.ir.dimensions import Sizes
-from clbackend.ir.sizes import is_free
+from clbackend.ir.sizes import is_free, known_equal, larger
 from clbackend.ir.values import ceil_div
 from clbackend.kernels.attention import Attention
 from clbackend.kernels.copy import Copy, View, fill
@@ -95,12 +95,16 @@ class Selection:
         ]
 
 
-def select_kernels(schedule: Schedule, selector: Selector) -> Selection:
+def select_kernels(schedule: Schedule, selector: Selector, cores: int | None = None) -> Selection:
+    """`cores` is a free size, to take the place of the target's compute units."""
     faults, target = schedule.faults, selector.target
+    cores = target.compute_units if cores is None else cores
     if not is_free(schedule.parts) and schedule.parts > 1:
         # Each part has its share of the cores, and so needs fewer work-items.
-        cores = ceil_div(target.compute_units, min(schedule.parts, target.compute_units))
-        selector = replace(selector, target=replace(target, compute_units=cores))
+        cores = larger(ceil_div(cores, schedule.parts), 1)
+    if not known_equal(cores, target.compute_units):
+        selector = copy(selector)
+        selector.target = replace(target, compute_units=cores)
     jobs = [*(Job(fill(View.of(fault), 0)) for fault in faults), *schedule.jobs]
     steps = [
         replace(step, job=position)

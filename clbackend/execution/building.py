@@ -14,7 +14,7 @@ from clbackend.compiler.joining import with_joined_launches
 from clbackend.compiler.loans import all_loans, with_loans
 from clbackend.compiler.recipe import Recipe
 from clbackend.compiler.recipe_writer import RecipeWriter
-from clbackend.compiler.schedule import Graph, Schedule
+from clbackend.compiler.schedule import Schedule
 from clbackend.compiler.selection import Selection, Step, select_kernels
 from clbackend.compiler.specialization import Infer, Specialization, specialize
 from clbackend.errors import DeviceError
@@ -72,11 +72,15 @@ class Compiled(NamedTuple):
 
 
 def compile_order(
-    order: Order, infer: Infer, build_graph: Callable[[Graph], Built], weights: WeightStore
+    order: Order, infer: Infer, build_graph: Callable[..., Built], weights: WeightStore
 ) -> Compiled | Outline:
+    """`build_graph` takes the graph, and then the free number of cores if the order has one."""
+
     def finish(made_for: Specialization) -> Compiled:
-        built = build_graph(made_for.graph)
-        guard = Guard.of(order, made_for.pattern, made_for.dimensions)  # Only now are all conditions known.
+        cores = [made_for.dimensions.free(count, count, at_least=1) for count in order.cores]
+        built = build_graph(made_for.graph, *cores)
+        # Only now are all conditions known.
+        guard = Guard.of(order, [*made_for.pattern, cores], made_for.dimensions)
         compilation = built.compilation(weights, guard, made_for.graph.output_indices)
         return Compiled(compilation, built.selection, made_for.dimensions)
 
@@ -90,6 +94,7 @@ def build(
     loans: Sequence[Value] = (),
     joins: bool = False,
     weights: WeightStore | None = None,
+    cores: int | None = None,
 ) -> Built:
     """`loans` are the inputs, outputs and faults to use where the caller has them. Each must own its memory.
 
@@ -97,9 +102,9 @@ def build(
     With `joins`, a GPU takes small independent launches as one, which costs kernels of their own.
     Given the store of `weights`, it packs them while a relay is being built.
     """
-    if selector.target.relays and (built := _build_relay(engine, schedule, selector, loans, weights)):
+    if selector.target.relays and (built := _build_relay(engine, schedule, selector, loans, weights, cores)):
         return built
-    selection, program = build_kernels(engine, schedule, selector, joins)
+    selection, program = build_kernels(engine, schedule, selector, joins, cores)
     writer = RecipeWriter(selection, loans or all_loans(schedule))
     return Built(selection, program, writer.recipe(is_relayed=False), writer.weights)
 
@@ -133,11 +138,12 @@ def _build_relay(
     selector: Selector,
     loans: Sequence[Value],
     weights: WeightStore | None,
+    cores: int | None,
 ) -> Built | None:
     is_eager = bool(loans) and not schedule.owns_inputs
     if not loans:
         schedule, loans = with_loans(schedule)
-    selection = select_kernels(schedule, selector)
+    selection = select_kernels(schedule, selector, cores)
     if len(selection.launches) < (2 if is_eager else 1):  # An eager call's lone launch has nothing to gain.
         return None
     cause: object = next(
@@ -163,10 +169,11 @@ def build_kernels(
     schedule: Schedule,
     selector: Selector,
     joins: bool = False,
+    cores: int | None = None,
 ) -> tuple[Selection, Program]:
     """Choose the kernels, and build them all as one program. Chooses again without any that fails."""
     while True:
-        selection = select_kernels(schedule, selector)
+        selection = select_kernels(schedule, selector, cores)
         selection = with_joined_launches(selection) if joins else selection
         steps = [(step.action.kernel, step) for step in selection.steps if isinstance(step.action, Launch)]
         try:

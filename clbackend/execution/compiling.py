@@ -28,10 +28,10 @@ def compile_segment(
         graph = graphs.infer(unit.span, shapes, contents)
         return graph.with_every_tensor() if unit.keeps_every_tensor and isinstance(graph, Graph) else graph
 
-    def build_graph(graph: Graph) -> Built:
+    def build_graph(graph: Graph, cores: int | None = None) -> Built:
         schedule = optimize(graph, selector.target, unit.owns_inputs)
         loans = all_loans(schedule) if unit.owns_inputs else ()
-        return build(engine, schedule, selector, loans, joins=True, weights=weights)
+        return build(engine, schedule, selector, loans, joins=True, weights=weights, cores=cores)
 
     try:
         return compile_order(order, infer, build_graph, weights)

@@ -42,9 +42,10 @@ class CompiledFunction:
         make: Callable[[Order], Executable | Outline],
         declared_free: Collection[Axis] = (),
         lock: RLock | None = None,
+        cores: tuple[int, ...] = (),
     ) -> None:
         self.calls = BoundedCache[Hashable, Call](PLANS_KEPT, PLAN_BYTES_KEPT)
-        self._name, self._make = name, make
+        self._name, self._make, self._cores = name, make, cores
         self._lock = lock or new_reentrant_lock()
         self._free = frozenset(declared_free)
         self._first_shapes: Sequence[Shape] = ()
@@ -61,7 +62,7 @@ class CompiledFunction:
         if call := self.calls.get(key):
             return call
         with self._lock:
-            order = Order(self._name, shapes, contents)
+            order = Order(self._name, shapes, contents, cores=self._cores)
             if isinstance(found := self._find(order.numbers) or self._add(order), Outline):
                 return found
             executable, lengths = found

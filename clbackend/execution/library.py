@@ -13,7 +13,6 @@ from typing import Any, NamedTuple, TypeVar
 import numpy as np
 
 from clbackend.compiler.guard import Guard, Order
-from clbackend.compiler.recipe import Recipe
 from clbackend.execution.executable import Compilation, bytes_held
 from clbackend.execution.weights import WeightStore
 from clbackend.importers.snapshot import chunks_of
@@ -22,10 +21,11 @@ from clbackend.ir.values import UINT8, Array
 from clbackend.kernels.variants import Selector
 from clbackend.runtime.cache import key_of
 from clbackend.runtime.opencl.building import BuildError
+from clbackend.runtime.opencl.devices import Device
 from clbackend.runtime.opencl.engine import Engine
 from clbackend.runtime.opencl.memory import Block
 from clbackend.runtime.opencl.programs import Source
-from clbackend.runtime.store import Store
+from clbackend.runtime.store import Store, code_digest, in_setting
 from clbackend.storable import NotStorableError, decode, encode, storable
 from clbackend.threads import read_ahead
 
@@ -49,12 +49,21 @@ class Bundle(NamedTuple):
 class Stored(NamedTuple):
     """A compilation, with names in place of what lives on the device."""
 
-    guard: Guard
-    recipe: Recipe
+    encoded: Array  # The bytes of its guard and recipe.
     source: Source
     output_indices: Sequence[int]
     bundles: list[Bundle]
     weights: list[tuple[int, int]]  # Each one's bundle, by position, and its offset there.
+
+
+def setting_of(device: Device, selector: Selector) -> str:
+    """A digest of all that decides a compilation, apart from the model and its precision."""
+    target = replace(selector.target, use_fp16=False)
+    if target.is_cpu:  # The cores are free, and the memory decides only what is checked again.
+        target = replace(target, compute_units=1, max_allocation=0)
+    else:  # PoCL's limit follows the machine's memory, and above 2 GiB decides nothing.
+        target = replace(target, max_allocation=min(target.max_allocation, 2**31))
+    return key_of(code_digest(), device.identity, repr(target), repr(sorted(selector.tuned.items())))[:16]
 
 
 class Library:
@@ -62,10 +71,8 @@ class Library:
 
     def __init__(self, source: ModelSource, engine: Engine, selector: Selector, weights: WeightStore) -> None:
         self._source, self._engine, self._selector, self._weights = source, engine, selector, weights
-        # PoCL's limit follows the machine's memory. Above 2 GiB it decides only what `Layouts` checks again.
-        target = replace(selector.target, max_allocation=min(selector.target.max_allocation, 2**31))
-        settings = repr(target), repr(sorted(selector.tuned.items())), engine.device.identity
-        self._key, self._store = key_of(source.key, *settings), source.store
+        self._setting, self._store = setting_of(engine.device, selector), source.store
+        self._key = key_of(source.key, self._setting, repr(selector.target.use_fp16))
         self._blocks: dict[Bundle, weakref.ref[Block]] = {}
 
     def find(self, order: Order) -> Compilation | None:
@@ -81,14 +88,15 @@ class Library:
     def add(self, compilation: Compilation) -> Compilation:
         """Gives it back as a later process would get it, with no tie to the compiler or the file."""
         try:
-            guard, recipe = decode(encode((compilation.guard, compilation.recipe)))
+            encoded = encode((compilation.guard, compilation.recipe))
         except NotStorableError:
             log.info("a compilation cannot be stored", exc_info=True)
             return compilation
+        guard, recipe = decode(encoded)
         compilation = replace(compilation, guard=guard, recipe=recipe)
         # A build that failed may have met a full disk, and should be tried again.
         if self._store and not self._selector.has_fallen_back:
-            self._save(self._store, compilation)
+            self._save(self._store, compilation, encoded)
         return compilation
 
     def let_linger(self, compilations: Iterable[Compilation]) -> None:
@@ -101,13 +109,13 @@ class Library:
         self._engine.pool.let_linger(self._key, None, 0)
 
     def _list_key(self, order: Order) -> str:
-        return key_of(self._key, repr(_kind(order)))
+        return in_setting(self._setting, key_of(self._key, repr(_kind(order))))
 
     def _listed(self, store: Store, order: Order) -> list[tuple[Guard, str]]:
         return list(store.record(self._list_key(order)) or ())
 
-    def _save(self, store: Store, compilation: Compilation) -> None:
-        guard, recipe = compilation.guard, compilation.recipe
+    def _save(self, store: Store, compilation: Compilation, encoded: bytes) -> None:
+        guard = compilation.guard
         blocks = {
             block: at for at, block in enumerate(dict.fromkeys(block for block, _ in compilation.weights))
         }
@@ -116,9 +124,8 @@ class Library:
         key = key_of(self._list_key(guard.order), repr(guard.order.numbers))
         bundles = [self._saved_bundle(store, key_of(key, str(at)), block) for block, at in blocks.items()]
         weights = [(blocks[block], offset) for block, offset in compilation.weights]
-        stored = Stored(
-            guard, recipe, compilation.program.source, compilation.output_indices, bundles, weights
-        )
+        source, outputs = compilation.program.source, compilation.output_indices
+        stored = Stored(np.frombuffer(encoded, UINT8), source, outputs, bundles, weights)
         store.put_record(key, encode(stored))
         others = [entry for entry in self._listed(store, guard.order) if entry[1] != key]
         store.put_record(self._list_key(guard.order), encode([*others, (guard, key)][-_MOST_LISTED:]))
@@ -146,12 +153,13 @@ class Library:
         except BuildError:
             return None
         weights = [(blocks[position], offset) for position, offset in stored.weights]
-        return Compilation(stored.guard, stored.recipe, program, weights, stored.output_indices)
+        guard, recipe = decode(stored.encoded.tobytes())
+        return Compilation(guard, recipe, program, weights, stored.output_indices)
 
     def _loaded_bundle(self, store: Store, bundle: Bundle) -> Block | None:
         if (reference := self._blocks.get(bundle)) and (block := reference()):
             return block
-        if (file := store.open(bundle.key)) is None:
+        if bundle.nbytes > self._engine.target.max_allocation or (file := store.open(bundle.key)) is None:
             return None
         checksum = _Checksum()
         with file, suppress(OSError):

@@ -190,7 +190,7 @@ class CompiledModel:
 
     def graph_of(self, call: Call) -> Graph:
         """Inferred anew, for that call's own lengths. It has the tensors that the call does not give."""
-        unit, shapes, contents, _ = call.order
+        unit, shapes, contents, *_ = call.order
         assert isinstance(unit, Unit)
         with self._locked():
             graph = self.graphs().infer(unit.span, shapes, contents)
@@ -214,7 +214,8 @@ class CompiledModel:
     def _function(self, span: Span, segment: Segment, donates: bool = False) -> CompiledFunction:
         owns_inputs = donates or span.role != "whole"
         unit = Unit(span, owns_inputs, self._keeps_every_tensor, (segment.inputs, segment.outputs))
-        function = CompiledFunction(unit, self._maker.executable, segment.free_axes, self._lock)
+        cores = (self.engine.target.compute_units,) if self.engine.target.is_cpu else ()
+        function = CompiledFunction(unit, self._maker.executable, segment.free_axes, self._lock, cores)
         return self._functions.setdefault((span, donates), function)
 
     def _renew_outline(self) -> None:

@@ -9,6 +9,7 @@ import logging
 import os
 import shutil
 import stat
+from collections import defaultdict
 from collections.abc import Iterable
 from contextlib import suppress
 from functools import cache
@@ -52,6 +53,20 @@ def has_entry_of_size(nbytes: int) -> bool:
         return any(entry.stat().st_size == nbytes for entry in list(os.scandir(store_folder())))
     except OSError:
         return os.path.exists(store_folder())  # Perhaps one was evicted meanwhile, or we may not list them.
+
+
+def in_setting(setting: str, key: str) -> str:
+    """A key that shows `settings_by_file` what a model was compiled for."""
+    return f"{setting}-{key}"
+
+
+def settings_by_file() -> list[set[str]]:
+    """For each model that is stored as compiled."""
+    found: defaultdict[str, set[str]] = defaultdict(set)
+    for entry in store_folder().glob("*-*-*.entry"):
+        digest, setting, _ = entry.name.split("-", 2)
+        found[digest].add(setting)
+    return [*found.values()]
 
 
 def is_public(path: Path) -> bool:

@@ -10,11 +10,13 @@ import clbackend as clb
 from clbackend.child import ChildError, call_in_child
 from clbackend.cli import cache_report, doctor, probes, survey
 from clbackend.cli.tour.transformer import Encoder
+from clbackend.execution import library
 from clbackend.runtime.cache import DiskCache
 from clbackend.runtime.machine import Machine
 from clbackend.tolerance import mismatch
 from tests.support.commands import command, reported
 from tests.support.reference import run_reference
+from tests.support.small_models import accumulator
 
 
 def test_a_working_device_passes_even_in_a_checkout_that_is_not_installed(monkeypatch):
@@ -77,7 +79,9 @@ def test_problems_are_named_with_their_fixes(tmp_path, monkeypatch):
 
 def test_the_doctor_says_whom_the_cache_serves(tmp_path, monkeypatch):
     def causes(is_filled=True):
-        return " ".join(it.cause for it in cache_report.findings(cache_report.survey(), is_filled))
+        return " ".join(
+            it.cause for it in cache_report.findings(cache_report.survey(), [{"is_in_cache": is_filled}])
+        )
 
     monkeypatch.setenv("CLBACKEND_CACHE_DIR", str(tmp_path))
     programs = tmp_path / "programs"
@@ -89,6 +93,21 @@ def test_the_doctor_says_whom_the_cache_serves(tmp_path, monkeypatch):
         assert not causes() and "every start will compile again" in causes(is_filled=False)
     programs.chmod(0o777)
     assert "programs is not trusted, as other users can write" in causes()
+
+
+def test_the_doctor_counts_the_models_that_are_for_another_machine(tmp_path, monkeypatch, earlier_loads):
+    def causes():
+        listed = probes.list_devices()
+        return " ".join(it.cause for it in cache_report.findings(cache_report.survey(), listed))
+
+    context, path = clb.Context(), tmp_path / "model.tflite"
+    path.write_bytes(accumulator().build())
+    clb.load(path, context=context)
+    monkeypatch.setattr(cache_report, "_write_error", lambda _: "Read-only file system")
+    monkeypatch.setattr(cache_report, "_refusal", lambda _: None)
+    assert not causes()
+    monkeypatch.setattr(library, "code_digest", lambda: "another release")
+    assert "every start will compile 1 of the 1 models" in causes()
 
 
 def test_a_missing_gpu_is_explained_beside_one_that_works(tmp_path, monkeypatch):

@@ -15,10 +15,17 @@ import pytest
 import clbackend as clb
 from clbackend.api.context import engine_of
 from clbackend.api.model import latest_calls
+from clbackend.compiler.loans import with_loans
+from clbackend.compiler.passes import optimize
+from clbackend.compiler.selection import select_kernels
 from clbackend.importers import mapping, reader, snapshot, source
-from clbackend.kernels.variants import Choice
+from clbackend.ir.dimensions import Dimensions
+from clbackend.kernels.target import Target
+from clbackend.kernels.variants import Choice, Selector
 from clbackend.runtime import store
+from clbackend.runtime.pocl import PLATFORM_NAME as POCL
 from tests.conftest import context_for
+from tests.drivers.corpus import CORPUS, case_of
 from tests.ops.test_detection import OPTIONS, detector
 from tests.support.control_flow import recurrent_cell
 from tests.support.devices import new_context
@@ -188,9 +195,38 @@ def test_a_stored_compilation_serves_a_machine_with_other_memory(path, monkeypat
     engine = engine_of(context_for("cpu"))
     monkeypatch.setattr(engine, "target", replace(engine.target, max_allocation=2**33))
     load_anew(path)
-    monkeypatch.setattr(engine, "target", replace(engine.target, max_allocation=2**31))
+    monkeypatch.setattr(engine, "target", replace(engine.target, max_allocation=2**29))
     with without_parsing():
         check_layer(load_anew(path))
+
+
+def test_the_cpus_kernels_and_conditions_serve_any_number_of_cores():
+    selector = Selector(Target("cpu", compute_units=2, local_memory=2**19, relays=True))
+    for name in CORPUS:
+        dimensions, (schedule, _) = Dimensions(), with_loans(optimize(case_of(name).graph()))
+        select_kernels(schedule, selector, dimensions.free(2, 2, at_least=1))
+        assert all(dimensions.sizes_for([cores]) for cores in (1, 3, 8, 192)), name
+
+
+def test_a_cache_that_is_filled_on_one_core_serves_three_with_no_compiler(tmp_path):
+    if context_for("cpu").device.platform != POCL:
+        pytest.skip("it sets the number of PoCL's cores")
+    graph = OnnxGraph()
+    x, weights = graph.input([1, 8, 40, 40]), np.eye(8, dtype="f")[:, :, None, None]
+    (tmp_path / "m.onnx").write_bytes(graph.output(graph("Neg", graph("Conv", x, weights))).build())
+    script = f"""
+import sys, numpy as np, clbackend as clb
+x = np.arange(12800, dtype="f").reshape(1, 8, 40, 40)
+model = clb.load({str(tmp_path / "m.onnx")!r}, context=clb.Context({context_for("cpu").device.selector!r}))
+assert np.array_equal(model(x)[0], -x)
+print(model.context.queue.device.max_compute_units, "clbackend.compiler.passes" in sys.modules)
+"""
+
+    def run(**variables):
+        return subprocess.check_output([sys.executable, "-c", script], env=os.environ | variables).split()
+
+    assert run(POCL_MAX_PTHREAD_COUNT="1")[0] == b"1"
+    assert run(POCL_MAX_PTHREAD_COUNT="3", PATH=str(tmp_path)) == [b"3", b"False"]
 
 
 def test_a_later_compilation_has_the_file_as_it_was_and_shares_the_weights(path, large_files, monkeypatch):

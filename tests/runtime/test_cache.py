@@ -1,6 +1,7 @@
 import errno
 import os
 import stat
+from types import SimpleNamespace
 
 import pytest
 
@@ -127,3 +128,23 @@ def test_another_users_folder_is_used_only_if_all_trust_that_user(tmp_path, monk
     assert disk.get("key") == b"payload"
     monkeypatch.setattr(cache, "owners_trusted_by_all", list)
     assert disk.get("key") is None
+
+
+@pytest.mark.parametrize("flaw", ["mode", "owner"])
+def test_a_read_only_mount_is_trusted_whatever_its_modes_and_owner(tmp_path, monkeypatch, flaw):
+    disk, owner = DiskCache(tmp_path), os.geteuid()
+    disk.put("key", b"payload")
+    if flaw == "mode":
+        tmp_path.chmod(0o777)
+        (tmp_path / "key.entry").chmod(0o666)
+    else:
+        monkeypatch.setattr(os, "geteuid", lambda: owner + 1)
+        monkeypatch.setattr(cache, "owners_trusted_by_all", list)
+    assert disk.get("key") is None
+
+    def refuse(*_):
+        raise OSError(errno.EROFS, os.strerror(errno.EROFS))
+
+    monkeypatch.setattr(os, "statvfs", lambda _: SimpleNamespace(f_flag=os.ST_RDONLY))
+    monkeypatch.setattr(os, "utime", refuse)
+    assert disk.get("key") == b"payload"

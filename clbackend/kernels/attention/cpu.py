@@ -80,7 +80,7 @@ def _emit_few(task: Attention, target: Target) -> Iterator[Work]:
     """Where the matrices are too few for the cores, their keys are shared out in parts."""
     arguments, row_blocks = task.arguments(by_inverse=False), ceil_div(task.rows, _FEWEST_LANES)
     blocks, cores = task.matrices * row_blocks, target.compute_units
-    wanted = ceil_div(_ITEMS_PER_CORE * cores, blocks) if cores > 1 else 1
+    wanted = ceil_div(_ITEMS_PER_CORE * cores, blocks) * reaches(cores, 2)
     parts = larger(smaller(wanted, task.length // _LEAST_SPAN), 1)
     found = Value(TensorType((task.all_rows * parts, task.width + 2), FLOAT32))
     merging = {name: it for name, it in arguments["scalars"].items() if name.startswith("y_")}
