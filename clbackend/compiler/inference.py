@@ -8,6 +8,7 @@ from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 from clbackend import limits
+from clbackend.compiler import small_branches
 from clbackend.compiler.folding import FoldedConstants
 from clbackend.compiler.known_contents import KnownContents
 from clbackend.compiler.schedule import Graph
@@ -72,6 +73,7 @@ class Inference:
     """One pass over one function, for one set of input shapes. Their lengths may be free.
 
     Control flow whose conditions are constants is written out: a loop is unrolled, and a branch taken.
+    So are small branches whose condition only the device knows.
     """
 
     def __init__(
@@ -201,7 +203,12 @@ class Inference:
 
     def _written_out(self, control: Loop | Branches, values: list[Value], label: str) -> list[Value]:
         if isinstance(control, Branches):
-            chosen = control.chosen(self._decision(values[0], control.follows_sizes))
+            try:
+                chosen = control.chosen(self._decision(values[0], control.follows_sizes))
+            except _Unknown as unknown:
+                if unknown.inputs or self.problems or self._assumed:
+                    raise
+                return self._all_branches(control, values, label)
             return self._call(chosen, values[1:], label)
         empty, turns = values[control.stacked], []
         while self._decision(values[0]):
@@ -213,6 +220,25 @@ class Inference:
             for rows in zip(*turns, strict=True)
         ]
         return [*values[control.carried], *(stacks if turns else empty)]
+
+    def _all_branches(self, control: Branches, values: list[Value], label: str) -> list[Value]:
+        """Written out apart first, so that nothing of them stays if the host must steer after all."""
+        if any(is_free(it.size) for it in values):
+            raise _Unknown
+        trial = Inference(self._functions, Variables(self.variables), self._folded)
+        trial._most_unrolled = min(small_branches.MOST_OPERATIONS, self._most_unrolled - self._unrolled)
+        try:
+            results = [trial._call(it, values[1:], label) for it in control.functions]
+            if trial.problems or trial._assumed or not small_branches.may_all_run(trial._nodes, results):
+                raise _Unknown
+            chosen = small_branches.selected(Builder(trial, label, ()), values[0], results)
+        except Error as error:  # Only a call that takes the branch may fail for it.
+            raise _Unknown from error
+        self._unrolled += trial._unrolled
+        self.sources |= trial.sources
+        for node in trial._nodes:
+            self.add_node(node)
+        return chosen
 
     def _decision(self, value: Value, follows_sizes: bool = False) -> int:
         if self.problems or self._assumed:

@@ -9,7 +9,7 @@ from flatbuffers import flexbuffers
 import clbackend as clb
 from clbackend.api.context import engine_of
 from clbackend.api.network import Network
-from clbackend.compiler import inference
+from clbackend.compiler import inference, small_branches
 from clbackend.importers.reader import read_model
 from clbackend.verification import Verifier
 from tests.conftest import context_for
@@ -74,7 +74,13 @@ def test_the_data_decides_how_often_a_loop_turns(name, target):
     assert {it.where for it in model.plan()} == {"device"}
 
 
-def test_load_compiles_every_segment_and_branch():
+@pytest.fixture
+def steered(monkeypatch):
+    """The host chooses among branches, however small."""
+    monkeypatch.setattr(small_branches, "MOST_OPERATIONS", 0)
+
+
+def test_load_compiles_every_segment_and_branch(steered):
     with new_context("cpu") as context:
         model = clb.load(doubling(body=branching).build(), context=context)
         with new_programs(context) as built:
@@ -82,8 +88,47 @@ def test_load_compiles_every_segment_and_branch():
     assert not built
 
 
-def test_a_branch_within_a_loop():
+def test_a_branch_within_a_loop(steered):
     check(doubling(body=branching), [[X, np.int32(4)], [-X, np.int32(2)]])
+
+
+def either(then, otherwise):
+    """An IF on the sign of the sum of x, whose branches take x."""
+    model = ModelBuilder()
+    x, y = model.input(*VECTOR), model.tensor(*VECTOR)
+    is_positive = is_below(model, np.float32(0), put(model, "SUM", x, [0]))
+    callees = [function(model, [VECTOR], lambda *given, it=it: [it(*given)]) for it in (then, otherwise)]
+    model.op("IF", [is_positive, x], [y], then_subgraph_index=callees[0], else_subgraph_index=callees[1])
+    model.output(y)
+    return model
+
+
+def is_steered(builder):
+    return Network(read_model(builder.build())).graphs.outline.functions[0].whole is None
+
+
+def negated(graph, x):
+    return put(graph, "NEG", x)
+
+
+def test_small_branches_all_run_and_a_nan_of_the_other_stays_out():
+    builder = either(lambda graph, x: put(graph, "SQRT", x), negated)
+    assert not is_steered(builder)
+    check(builder, [[abs(X)], [-abs(X)]])
+
+
+def test_a_branch_that_may_refuse_its_data_runs_only_when_taken():
+    builder = either(negated, lambda graph, x: put(graph, "GATHER", X, put(graph, "CAST", x, dtype=np.int32)))
+    assert is_steered(builder)
+    check(builder, [[100 * X]])
+
+
+def test_the_host_steers_branches_that_are_costly_or_differ_in_shape():
+    def costly(graph, x):
+        return put(graph, "SUM", put(graph, "MUL", np.ones((2**17, 1), np.float32), x), [0])
+
+    assert is_steered(either(negated, costly))
+    assert is_steered(either(negated, lambda graph, x: put(graph, "CONCATENATION", x, x, axis=0)))
 
 
 def test_a_loop_within_a_loop():
@@ -126,7 +171,9 @@ def test_small_segments_on_arrays_need_no_queue_and_larger_ones_go_on_from_them(
     assert np.array_equal(large, expected) and np.array_equal(small, expected[:48])
 
 
-def test_a_case_takes_its_last_branch_for_any_other_number():
+@pytest.mark.parametrize("most_operations", [0, 64])
+def test_a_case_takes_its_last_branch_for_any_other_number(most_operations, monkeypatch):
+    monkeypatch.setattr(small_branches, "MOST_OPERATIONS", most_operations)
     model = ModelBuilder()
     selector, x, y = model.input(*COUNTER), model.input(*VECTOR), model.tensor(*VECTOR)
     branches = [
