@@ -17,6 +17,8 @@ def test_geometry_matches_the_reference(kind):
     cases.layer(CONV, kind, (1, 4, 5, 6), (4, 3, 3, 3), **window(activation="RELU"))
     cases.layer(CONV, kind, (2, 20, 21, 5), (3, 3, 3, 5), per_channel=False, **window((3, 3)))
     cases.layer(CONV, kind, (1, 2, 2, 5), (1, 4, 5, 5), constant=False, **window())
+    cases.layer(CONV, kind, (2, 3, 6, 9), (9, 1, 3, 1), **window((1, 2), activation="RELU"))
+    cases.layer(CONV, kind, (1, 4, 5, 3), (6, 2, 3, 1), constant=False, **window())
     cases.layer(DEPTHWISE, kind, (2, 7, 6, 19), (1, 3, 2, 19), **window((2, 1), dilation=(1, 2)))
     cases.layer(
         DEPTHWISE, kind, (1, 5, 6, 3), (1, 3, 3, 6), **window(padding="VALID", activation="RELU_N1_TO_1")
@@ -24,6 +26,13 @@ def test_geometry_matches_the_reference(kind):
     cases.layer(DEPTHWISE, kind, (1, 6, 5, 1), (1, 4, 3, 8), **window((2, 2)))
     cases.layer(DEPTHWISE, kind, (1, 6, 5, 1), (1, 2, 3, 2), constant=False, **window())
     cases.check(context_for("generic"))
+
+
+def test_a_group_for_each_channel_runs_as_a_depthwise_layer():
+    cases = WeightedCases()
+    cases.layer(CONV, "float32", (1, 1, 8, 16), (16, 1, 3, 1), **window())
+    (step,) = clb.load(cases.build(), context=context_for("cpu")).plan()
+    assert step.kernel.startswith("depthwise.")
 
 
 def test_every_target_takes_every_type(context):

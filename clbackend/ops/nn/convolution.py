@@ -25,6 +25,10 @@ from clbackend.ops.helpers.weighted import WITH_LEGACY_HYBRID, Weighted, is_hybr
 from clbackend.ops.helpers.windows import Padding, Pair, slide
 from clbackend.ops.movement.transpose import ToLayout
 
+_FEWEST_GROUP_FILTERS = (
+    8  # To fill a vector. With fewer for each channel, a convolution runs as a depthwise one.
+)
+
 
 @dataclass(frozen=True)
 class ImageFilter(Weighted):
@@ -97,8 +101,14 @@ class Conv2D(ImageFilter):
         self, y: Value, x: Value, weights: Value, bias: Value | None, rows: Window, columns: Window
     ) -> Iterator[Work]:
         filters, depth = weights.shape[0], weights.shape[3]
+        groups = x.shape[3] // depth
+        if depth == 1 < groups and filters < _FEWEST_GROUP_FILTERS * groups:
+            weights = yield from made_dense(View.of(weights).transpose((3, 1, 2, 0)))
+            same = DepthwiseConv2D(out_quant=self.out_quant, activation=self.activation, is_bare=self.is_bare)
+            yield from same.lower_nhwc(y, x, weights, bias, rows, columns)
+            return
         geometry = partial(Convolution, batch=x.shape[0], rows=rows, columns=columns, filters=filters)
-        return self.multiply(partial(geometry, depth=depth, groups=x.shape[3] // depth), y, x, weights, bias)
+        yield from self.multiply(partial(geometry, depth=depth, groups=groups), y, x, weights, bias)
 
     def hybrid_rows(self, y: Value, x: Value, weights: Value) -> tuple[Shape, bool]:
         assert weights.quant
