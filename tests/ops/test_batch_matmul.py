@@ -40,6 +40,18 @@ def test_groups_on_every_target(context):
     cases.check(context)
 
 
+@pytest.mark.parametrize("target", ["cpu", "gpu"])
+def test_a_batch_of_constant_matrices_is_packed_at_load(target):
+    cases, floats, bytes_ = WeightedCases(), np.dtype("float32"), np.dtype("int8")
+    _add(cases, (3, 2, 5), (3, 19, 5), floats, floats, constant=True, adj_y=True)
+    _add(cases, (3, 1, 6), (3, 6, 19), floats, bytes_, constant=True)
+    _add(cases, (3, 2, 5), (3, 5, 19), bytes_, bytes_, constant=True)
+    cases.check(context_for(target))
+    plan = clb.load(cases.build(), context=context_for(target)).plan()
+    # On a CPU: three products, the quantization of a row, and the widening of int8 inputs.
+    assert target != "cpu" or len(plan) == 5
+
+
 def test_hybrid_scale_for_each_column():
     cases = WeightedCases()
     _add(cases, (2, 3, 5), (5, 7), np.float32, np.int8, constant=True, axis=1)

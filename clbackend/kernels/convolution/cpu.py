@@ -156,6 +156,8 @@ def _adapted(tile: Tile, task: Convolution) -> Tile:
     bits = 0
     if task.has_large_weights and tile.pack > 1 and not tile.along_depth:
         bits = 4 if task.has_nibbles and tile.vectors % 2 == 0 else 8 * (tile.pack == 2)
+    elif tile.pack == 2 and tile.rows == 1 and task.weights.is_constant and not tile.along_depth:
+        bits = 8  # Each weight is used once, so fetching it takes longer than widening it.
     if tile.pack == 1 and tile.vectors % 2 == 0 and not tile.along_depth and _float_form(task) != "float":
         bits, tile = 16, replace(tile, float_form=_float_form(task))
     may_be_few = is_free(task.pixels) and least(task.pixels) < _FEW_PIXELS

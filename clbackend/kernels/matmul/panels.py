@@ -1,4 +1,4 @@
-"""Products of matrices that only the device knows. A launch packs each operand, and another multiplies.
+"""Products of batches of matrices. A launch packs each operand that is no constant, and another multiplies.
 
 A *panel* is a few neighbouring rows or filters, stored step by step along the depth and filled up with zeros.
 """
@@ -8,10 +8,14 @@ from __future__ import annotations
 import math
 from collections.abc import Generator, Iterator
 
+import numpy as np
+
 from clbackend.ir.sizes import divides, is_free, known_equal, larger, smaller
-from clbackend.ir.values import FLOAT32, INT16, TensorType, Value, ceil_div, dense_strides, round_up
+from clbackend.ir.values import FLOAT32, INT16, Array, TensorType, Value, ceil_div, dense_strides, round_up
 from clbackend.kernels.convolution.cpu_layout import Tile
+from clbackend.kernels.copy import View
 from clbackend.kernels.cpu.sizing import cpu_share
+from clbackend.kernels.filtering import LARGE_WEIGHTS, padded
 from clbackend.kernels.gpu.arithmetic import watchdog_steps
 from clbackend.kernels.gpu.grid import bounded_launches, divisors
 from clbackend.kernels.gpu.watchdog import STEPS_PER_ACCESS
@@ -32,6 +36,14 @@ def _applies(task: MatMul) -> bool:
     return not task.is_layer and (has_floats or task.fits_16_bit_pairs)
 
 
+def _is_packed_once(source: View) -> bool:
+    """A constant, unless it would take far more memory: by being repeated, or as large and widened."""
+    value = source.value
+    if not value.is_constant or any(map(is_free, (*source.shape, *source.strides, source.offset))):
+        return False
+    return 0 < source.size <= value.size and (value.dtype == FLOAT32 or value.size < LARGE_WEIGHTS)
+
+
 def _pack(task: MatMul, target: Target, name: str, width: int, pack: int) -> Generator[Work, None, Value]:
     """The operand `name` less its zero point, as [matrix, panel, step, width, pack]."""
     source, zero = (task.x_view, task.x_zero) if name == "x" else (task.weight_view, task.weights_zero)
@@ -40,6 +52,16 @@ def _pack(task: MatMul, target: Target, name: str, width: int, pack: int) -> Gen
     packed = Value(
         TensorType((task.matrices, panels, steps, width, pack), FLOAT32 if task.is_float else INT16)
     )
+    if _is_packed_once(source):
+
+        def pieces(data: Array) -> Iterator[Array]:
+            matrices = source.within(np.ascontiguousarray(data)).reshape(-1, count, task.depth)
+            centered = matrices.astype(packed.dtype) - packed.dtype.type(zero)
+            whole = padded(padded(centered, 1, width), 2, pack).reshape(-1, panels, width, steps, pack)
+            yield np.ascontiguousarray(whole.swapaxes(2, 3))
+
+        how = "panels", source.shape, strides, source.offset, width, pack, zero
+        return source.value.derived(packed.type, how, pieces)
     is_cpu = target.is_cpu
     span = (
         smaller(cpu_share(packed.size // width // pack, target, _LEAST_CPU_ELEMENTS // width), steps)
@@ -81,7 +103,9 @@ def _emit_cpu(task: MatMul, target: Target, rows: int, vectors: int, lanes: int 
     strides, steps = task.x_strides, ceil_div(task.depth, tile.pack)
     weights = yield from _pack(task, target, "weights", tile.width, tile.pack)
     if not task.is_float or not known_equal(strides[-1], 1):  # Rows of floats are read where they lie.
-        x = yield from _pack(task, target, "x", 1, tile.pack)
+        is_paired = task.x.dtype == INT16 and not task.x_zero and divides(2, task.depth)
+        if not (is_paired and task.x_view.is_dense and known_equal(task.x_offset, 0)):
+            x = yield from _pack(task, target, "x", 1, tile.pack)
         strides = dense_strides((*task.batch, task.rows, steps))
     # A work-item takes a block of rows. Where those are few, the panels are shared out too.
     panels, least = ceil_div(task.filters, tile.width), _LEAST_CPU_MULTIPLY_ADDS // (task.depth * tile.width)
