@@ -2,34 +2,36 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from contextlib import suppress
 from numbers import Real
 from operator import index
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
 from clbackend.errors import ShapeError, UnsupportedError
-from clbackend.ir.sizes import Size
+from clbackend.ir.sizes import AnyLength, Size
 
 _LARGEST_FLOAT32 = float(np.finfo(np.float32).max)
 
 
-def integer(owner: str, name: str, given: Any) -> int:
+def integer(owner: str, name: str, given: AnyLength) -> AnyLength:
     try:
         return given if isinstance(given, Size) else index(given)
     except TypeError:
         raise ShapeError(f"{owner}: {name} must be an integer, not {given!r}") from None
 
 
-def integers(owner: str, name: str, given: Any) -> tuple[int, ...]:
+def integers(owner: str, name: str, given: AnyLength | Iterable[AnyLength]) -> tuple[AnyLength, ...]:
     """A sequence of integers; a lone integer counts as a sequence of one."""
+    unchecked: Any = given
     try:
-        return tuple(it if isinstance(it, Size) else index(it) for it in given)
+        return tuple(cast(Any, it) if isinstance(it, Size) else index(it) for it in unchecked)
     except TypeError:
         pass
     try:
-        return (index(given),)
+        return (index(unchecked),)
     except TypeError:
         raise ShapeError(f"{owner}: {name} must be a sequence of integers, not {given!r}") from None
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from clbackend.errors import ShapeError, UnsupportedError
+from clbackend.ir.sizes import Length
 from clbackend.ir.values import MAX_RANK, MAX_TENSOR_BYTES, MAX_UNSTORED_BYTES, TensorType
 
 __all__ = [
@@ -38,12 +39,12 @@ MAX_MEMORY_BYTES = 2**33  # State, and the activations that are live together.
 MAX_SHAPE_ELEMENTS = 2**8  # Of a tensor that a shape is computed from.
 
 
-def check_limit(owner: str, count: int, unit: str, limit: int) -> None:
+def check_limit(owner: str, count: Length, unit: str, limit: int) -> None:
     if count > limit:
         raise UnsupportedError(f"{owner} has {count} {unit}, and the limit is {limit}")
 
 
-def check_memory(nbytes: int, largest_writer: Sequence[str]) -> None:
+def check_memory(nbytes: Length, largest_writer: Sequence[str]) -> None:
     """`largest_writer` has the labels of the operator whose result is the largest."""
     try:
         check_limit("the model", nbytes, "bytes of activations and state", MAX_MEMORY_BYTES)

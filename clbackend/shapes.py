@@ -8,6 +8,7 @@ from dataclasses import dataclass, fields
 
 from clbackend import arguments
 from clbackend.errors import ShapeError
+from clbackend.ir.sizes import AnyLength
 
 __all__ = [
     "PadStrideInfo",
@@ -63,12 +64,14 @@ def transposeconv_output_dimensions(
     """
     horizontal, vertical = info.pad_left + info.pad_right, info.pad_top + info.pad_bottom
     return (
-        _transposed_length("width", in_width, kernel_width, info.stride_x, horizontal, invalid_right),
-        _transposed_length("height", in_height, kernel_height, info.stride_y, vertical, invalid_bottom),
+        transposed_length("width", in_width, kernel_width, info.stride_x, horizontal, invalid_right),
+        transposed_length("height", in_height, kernel_height, info.stride_y, vertical, invalid_bottom),
     )
 
 
-def _transposed_length(axis: str, length: int, kernel: int, stride: int, padding: int, invalid: int) -> int:
+def transposed_length(
+    axis: str, length: AnyLength, kernel: int, stride: int, padding: AnyLength, invalid: AnyLength
+) -> AnyLength:
     owner = "transpose_conv"
     length = arguments.integer(owner, f"input {axis}", length)
     kernel = arguments.integer(owner, f"kernel {axis}", kernel)
@@ -82,15 +85,15 @@ def _transposed_length(axis: str, length: int, kernel: int, stride: int, padding
     return stride * (length - 1) + kernel - padding + invalid
 
 
-def transpose_shape(shape: Sequence[int], perm: Sequence[int] | None = None) -> tuple[int, ...]:
+def transpose_shape(shape: Sequence[AnyLength], perm: Sequence[int] | None = None) -> tuple[AnyLength, ...]:
     """The shape whose axis i is `shape[perm[i]]`. Negative entries wrap, and no perm reverses."""
     lengths = arguments.integers("transpose", "shape", shape)
     return tuple(lengths[axis] for axis in arguments.permutation("transpose", perm, len(lengths)))
 
 
 def convert_coordinates(
-    coordinates: Sequence[int], from_layout: str | None, to_layout: str | None
-) -> tuple[int, ...]:
+    coordinates: Sequence[AnyLength], from_layout: str | None, to_layout: str | None
+) -> tuple[AnyLength, ...]:
     """Reorder the four coordinates of an element, or the four lengths of a shape, for another layout."""
     values = arguments.integers("convert_coordinates", "coordinates", coordinates)
     if len(values) != 4:

@@ -17,7 +17,7 @@ from clbackend.execution.plan import Plan
 from clbackend.finalizers import WeakKeys, WeakSet
 from clbackend.ir.dtypes import is_narrow
 from clbackend.ir.state import Variable
-from clbackend.ir.values import Array, Shape, Value
+from clbackend.ir.values import Array, Shape, StaticShape, Value
 from clbackend.text import printable
 from clbackend.threads import cached_property
 
@@ -103,7 +103,7 @@ class SubgraphTensors:
         given = np.array(lengths, np.int32)
         if given.ndim != 1:
             raise ShapeError(f"a shape must be a sequence of lengths, not {lengths!r}")
-        shape: Shape = tuple(given.tolist())
+        shape: StaticShape = tuple(given.tolist())
         if index not in self.subgraph.inputs:
             raise InterpreterError(f"tensor {index} is not an input, so it cannot be resized")
         if min(shape, default=0) < 0:

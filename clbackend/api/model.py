@@ -20,6 +20,7 @@ from clbackend.execution.model import CompiledModel
 from clbackend.importers.source import ModelSource, PathOrBytes
 from clbackend.ir.outline import TensorOutline
 from clbackend.ir.size_programs import picker
+from clbackend.ir.sizes import fixed
 from clbackend.ir.values import Array, TensorType
 from clbackend.text import printable
 
@@ -108,7 +109,7 @@ class Signature:
         for position, output in call.executable.overwritten.items():
             if position not in donated or sum(block is sources[position][0] for block, _ in sources) > 1:
                 _, _, described = call.plan.locations[position]
-                sources[position] = engine.duplicate(sources[position], described.nbytes)
+                sources[position] = engine.duplicate(sources[position], described.static_nbytes)
             reused[output] = sources[position]
         results = [
             Tensor(context, it, reused[at]) if at in reused else allocate(context, it)
@@ -128,7 +129,7 @@ class Signature:
         ]
         start = engine.begin()
         for result, index in zip(results, function.outputs, strict=True):
-            engine.copy(*result._place, *tensors[index].on_device(engine), result._type.nbytes)
+            engine.copy(*result._place, *tensors[index].on_device(engine), result._type.static_nbytes)
         engine.end(start, [it._place for it in results])
         return results
 
@@ -238,7 +239,7 @@ def inspected_calls(model: Signature) -> list[Inspection]:
 
 def _describe(tensors: Mapping[int, TensorOutline], named: NamedTensors) -> tuple[TensorInfo, ...]:
     types = ((name, tensors[tensor].type) for name, tensor in named)
-    return tuple(TensorInfo(name, it.shape, it.dtype, it.quant) for name, it in types)
+    return tuple(TensorInfo(name, fixed(it.shape), it.dtype, it.quant) for name, it in types)
 
 
 def _positions(wanted: Sequence[int], among: Sequence[int]) -> list[int]:

@@ -13,7 +13,7 @@ from clbackend.api.tensor import Tensor, current_trace, host_array, tensor
 from clbackend.errors import DeviceError, QuantizationError, ShapeError
 from clbackend.ir.dtypes import kind_of, widened
 from clbackend.ir.quant import Quant
-from clbackend.ir.values import Array, DType, Shape
+from clbackend.ir.values import Array, DType, StaticShape
 from clbackend.runtime.opencl import interop
 from clbackend.text import printable
 
@@ -23,7 +23,7 @@ class TensorInfo:
     """An input or output of a model. `shape` is for the input shapes that the file stores."""
 
     name: str
-    shape: Shape
+    shape: StaticShape
     dtype: DType
     quant: Quant | None
 

@@ -16,7 +16,7 @@ from clbackend.api.context import Context
 from clbackend.api.session_errors import BadCallError, RefusedError, as_onnx_runtimes
 from clbackend.api.tensor import Tensor, tensor
 from clbackend.finalizers import WeakKeys
-from clbackend.ir.values import Array, DType, Shape
+from clbackend.ir.values import Array, DType, StaticShape
 
 # By ONNX's number for each: its name there, and NumPy's type.
 _TYPES: dict[int, tuple[str, type[np.generic]]] = {
@@ -214,7 +214,7 @@ def _dtype_of(element_type: Any) -> DType:
     return np.dtype(_TYPES[element_type][1])
 
 
-def _shape_of(lengths: Sequence[int]) -> Shape:
+def _shape_of(lengths: Sequence[int]) -> StaticShape:
     shape = tuple(map(operator.index, lengths))
     if min(shape, default=0) < 0:
         raise BadCallError(f"a shape has no negative length, but {list(shape)} has")

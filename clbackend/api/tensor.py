@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 from contextvars import ContextVar
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, NoReturn
+from typing import TYPE_CHECKING, Any, NoReturn, cast
 
 import numpy as np
 
@@ -17,7 +17,7 @@ from clbackend.execution.executable import Executable
 from clbackend.execution.plan import Plan
 from clbackend.ir.dtypes import kind_of, widened
 from clbackend.ir.quant import Quant, fitted
-from clbackend.ir.values import Array, DType, Shape, TensorType
+from clbackend.ir.values import Array, DType, StaticShape, TensorType
 from clbackend.kernels.work import Fault
 from clbackend.limits import check_indexable
 from clbackend.runtime.opencl import interop
@@ -53,8 +53,8 @@ class Tensor:
         self._context, self._type, self._place, self._checks = context, tensor_type, place, checks
 
     @property
-    def shape(self) -> Shape:
-        return self._type.shape
+    def shape(self) -> tuple[int, ...]:
+        return cast(StaticShape, self._type.shape)
 
     @property
     def dtype(self) -> DType:
@@ -196,7 +196,9 @@ def element_like(owner: str, given: Any, peer: Any) -> Any:
 
 
 def allocate(context: Context, tensor_type: TensorType, checks: Checks = ()) -> Tensor:
-    return Tensor(context, tensor_type, (engine_of(context).pool.allocate(tensor_type.nbytes), 0), checks)
+    return Tensor(
+        context, tensor_type, (engine_of(context).pool.allocate(tensor_type.static_nbytes), 0), checks
+    )
 
 
 def start(
@@ -210,7 +212,7 @@ def start(
     """Enqueue a call. Its results inherit `checks`, and gain one for each of its own faults."""
     places = [it._place for it in results]
     for fault in plan.faults:
-        places.append((context._engine.pool.allocate(fault.type.nbytes), 0))
+        places.append((context._engine.pool.allocate(fault.type.static_nbytes), 0))
         checks += (Check(fault, places[-1][0]),)
     executable.start(plan, sources, places)
     for it in results:

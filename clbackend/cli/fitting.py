@@ -13,7 +13,7 @@ from clbackend.cli.normalization import normalize
 from clbackend.cli.pictures import CHANNEL_MODES, opaque
 from clbackend.importers.metadata import Normalization, Ultralytics
 from clbackend.importers.model_file import FileTensor
-from clbackend.ir.values import Array, Shape
+from clbackend.ir.values import Array, StaticShape
 
 if TYPE_CHECKING:
     from PIL.Image import Image
@@ -35,7 +35,7 @@ class FittedPicture:
     assumed: tuple[str, ...]  # Which of "mean" and "std" neither the user nor the model gave.
 
 
-def picture_axes(shape: Shape) -> tuple[int, int, int] | None:
+def picture_axes(shape: StaticShape) -> tuple[int, int, int] | None:
     """Which of the last three axes are the rows, the columns and the channels."""
     if len(shape) not in (3, 4):
         return None

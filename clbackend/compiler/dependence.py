@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-from collections import Counter
+from collections import defaultdict
 from typing import NamedTuple
 
 from clbackend.compiler.passes.usage import outlives_the_run
 from clbackend.compiler.schedule import Schedule
 from clbackend.compiler.selection import Step
-from clbackend.ir.sizes import is_free, least
+from clbackend.ir.sizes import Length, is_free, least
 from clbackend.ir.values import Value
 from clbackend.kernels.copy.view import Strided
 from clbackend.kernels.work import HostStep
@@ -16,8 +16,8 @@ from clbackend.kernels.work import HostStep
 
 class _Access(NamedTuple):
     home: Value
-    start: int
-    stop: int
+    start: Length
+    stop: Length
     is_write: bool
 
 
@@ -57,7 +57,7 @@ class Dependence:
 
 def _written_once(schedule: Schedule) -> set[Value]:
     """Tensors such as a concatenation. Their jobs together write no more than fills them, so none overlap."""
-    written: Counter[Value] = Counter()
+    written: defaultdict[Value, Length] = defaultdict(int)
     for job in schedule.jobs:
         last_sides = job.work.sides[-1:] if isinstance(job.work, Strided) else ()
         for value in job.work.writes:

@@ -34,7 +34,7 @@ class FoldedConstants:
         if cost <= _SMALL_BYTES:
             constants = [Constant.of(it) for it in evaluate(node) or ()]
         else:
-            constants = self._fold_large(node, cost)
+            constants = self._fold_large(node, int(cost))
         for value, constant in zip(node.outputs, constants, strict=False):
             value.contents = constant
         return bool(constants)

@@ -11,12 +11,12 @@ from typing import Any, NamedTuple
 from clbackend.ir.dimensions import Dimensions
 from clbackend.ir.outline import Axis
 from clbackend.ir.size_programs import Lengths, SizeProgram, SizeWriter, picker
-from clbackend.ir.sizes import is_free, key_of
+from clbackend.ir.sizes import Length, is_free, key_of
 from clbackend.ir.values import Shape
 from clbackend.storable import storable
 from clbackend.threads import cached_property
 
-Contents = Mapping[int, Sequence[int]]  # The elements of the inputs that decide shapes, by position.
+Contents = Mapping[int, Sequence[Length]]  # The elements of the inputs that decide shapes, by position.
 
 
 @storable
@@ -31,7 +31,7 @@ class Order(NamedTuple):
     cores: tuple[int, ...] = ()
 
     @property
-    def numbers(self) -> list[Sequence[int]]:
+    def numbers(self) -> list[Sequence[Length]]:
         return [*self.shapes, *self.contents.values(), self.cores]
 
 
@@ -53,7 +53,7 @@ class Guard:
     conditions: SizeProgram
 
     @staticmethod
-    def of(order: Order, pattern: Sequence[Sequence[int]], dimensions: Dimensions) -> Guard:
+    def of(order: Order, pattern: Sequence[Sequence[Length]], dimensions: Dimensions) -> Guard:
         """`pattern` is the order's numbers, with the free dimensions in their places."""
         numbers, atoms = [*chain(*pattern)], list(dimensions.free_atoms)
         free = [position for position, number in enumerate(numbers) if is_free(number)]
@@ -75,7 +75,7 @@ class Guard:
             order, twins, free, atoms, [dimensions.atoms[atom].least for atom in atoms], writer.program
         )
 
-    def lengths_for(self, numbers: Sequence[Sequence[int]]) -> Lengths | None:
+    def lengths_for(self, numbers: Sequence[Sequence[Length]]) -> Lengths | None:
         """None if it does not serve that call."""
         counts, example, pick_twins, pick_free = self._prepared
         flat = [*chain(*numbers)]
@@ -91,7 +91,7 @@ class Guard:
         return lengths
 
     @cached_property
-    def _prepared(self) -> tuple[list[int], list[int], Callable[..., Any], Callable[..., Any]]:
+    def _prepared(self) -> tuple[list[int], list[Length], Callable[..., Any], Callable[..., Any]]:
         numbers = self.order.numbers
         return [*map(len, numbers)], [*chain(*numbers)], picker(self.twins), picker(self.free)
 

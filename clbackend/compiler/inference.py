@@ -16,7 +16,7 @@ from clbackend.errors import Error, ModelError, UnsupportedError
 from clbackend.ir.free_elements import Elements, as_array
 from clbackend.ir.module import Branches, Function, Loop, Operation
 from clbackend.ir.outline import decision_of
-from clbackend.ir.sizes import is_free
+from clbackend.ir.sizes import fixed, is_free
 from clbackend.ir.state import State, Variables
 from clbackend.ir.values import Shape, TensorType, Value
 from clbackend.limits import check_indexable
@@ -128,7 +128,9 @@ class Inference:
                 results = {number: frame.values[number] for number in operation.outputs}
                 if all(value.is_constant for value in results.values()):
                     for number, value in results.items():
-                        tensors[number] = replace(tensors[number], shape=value.shape, contents=value.contents)
+                        tensors[number] = replace(
+                            tensors[number], shape=fixed(value.shape), contents=value.contents
+                        )
         return frame.function
 
     def elements(self, value: Value) -> Elements:

@@ -10,7 +10,7 @@ from typing import Any, cast
 
 from clbackend.compiler.dependence import Dependence
 from clbackend.compiler.selection import Selection, Step
-from clbackend.ir.sizes import is_free, key_of, larger, smaller, typical
+from clbackend.ir.sizes import Length, is_free, key_of, larger, smaller, typical
 from clbackend.ir.values import MAX_TENSOR_BYTES, round_up
 from clbackend.kernels.target import Target
 from clbackend.kernels.work import Cut, Kernel, Launch, Number, Pointer, as_scalar, launch
@@ -95,7 +95,8 @@ def _joined(members: Sequence[Step], target: Target) -> Launch | None:
 
 def _launch(launches: Sequence[Launch], shares_numbers: bool) -> Launch:
     reads, writes, scalars = _Arguments("x"), _Arguments("y"), _Arguments("n")
-    members, items = [], 0
+    members = []
+    items: Length = 0
     for it in launches:
         count, inputs = larger(it.items, 0), len(it.kernel.inputs)
         names = [reads.name(pointer, _pointer_key(pointer)) for pointer in it.pointers[:inputs]]

@@ -11,6 +11,7 @@ from clbackend.compiler.specialization import Infer, free_shapes
 from clbackend.errors import Error, ShapeError
 from clbackend.ir.dimensions import Dimensions, Sizes
 from clbackend.ir.outline import Axis
+from clbackend.ir.sizes import Length
 from clbackend.ir.values import TYPICAL_LENGTH, Shape, typical_length
 
 Shapes = tuple[Shape, ...]
@@ -88,7 +89,7 @@ def _remedies(refusal: _Refusal) -> Iterator[Shapes]:
 
 
 def _counterexample(
-    dimensions: Dimensions, holds: Callable[[int], bool], size: int
+    dimensions: Dimensions, holds: Callable[[int], bool], size: Length
 ) -> tuple[int, Sizes] | None:
     """A call that breaks the condition, with the new length that it gives to some free dimensions."""
     example = {atom: dimensions.example.atom_values[atom] for atom in dimensions.free_atoms}

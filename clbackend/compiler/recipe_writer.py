@@ -15,7 +15,7 @@ from clbackend.compiler.recipe import End, HostCall, Launches, Part, Recipe, Rep
 from clbackend.compiler.selection import Selection, Step
 from clbackend.compiler.stored_limits import largest_writer
 from clbackend.ir.size_programs import Register, SizeList, SizeWriter, float_word, list_of, low_word
-from clbackend.ir.sizes import example_of, is_free
+from clbackend.ir.sizes import Length, example_of, is_free
 from clbackend.ir.state import State
 from clbackend.ir.values import CACHE_LINE, FLOAT32, INT32, UINT32, DType, TensorType, Value, round_up
 from clbackend.kernels.convolution import Convolution
@@ -40,6 +40,7 @@ class RecipeWriter:
         self._states = [it for it in distinct if isinstance(it, State)]
         self._tables = [it for it in distinct if isinstance(it, Tabulated)]
 
+        self._homes: dict[Value, tuple[int, Length]]
         self._homes = {owner: (at, 0) for at, owner in enumerate([*loans, *self.weights, *self._states])}
         tables_home = len(loans) + len(self.weights) + len(self._states)
         starts = accumulate((round_up(it.type.nbytes, CACHE_LINE) for it in self._tables), initial=0)
@@ -74,7 +75,7 @@ class RecipeWriter:
             work=register(self._work()),
         )
 
-    def _place(self, value: Value) -> tuple[int, int]:
+    def _place(self, value: Value) -> tuple[int, Length]:
         """Its home, and its byte offset there."""
         owner, offset = self._schedule.home(value)
         home, start = self._homes[owner]
@@ -158,7 +159,7 @@ class RecipeWriter:
         sizes = self._sizes.size_list
         return Tenants(spans, sizes(nbytes), sizes(items), users, used, example, arena)
 
-    def _work(self) -> int:
+    def _work(self) -> Length:
         selection = self._selection
         touched = sum(
             step.task.bytes_used(value) if step.task else value.type.nbytes

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
-from clbackend.ir.sizes import is_free, known_equal
+from clbackend.ir.sizes import Length, is_free, known_equal
 from clbackend.ir.state import State
 from clbackend.ir.values import Value
 from clbackend.kernels.work import Fault, Work
@@ -20,7 +20,7 @@ class Graph:
     values: Mapping[int, Value] = field(default_factory=dict)  # By their index in the function.
     output_indices: Sequence[int] = ()
     evaluated: Collection[Node] = ()  # Those that the host has worked out too, and so has checked.
-    known: Mapping[Value, Sequence[int]] = field(default_factory=dict)  # The elements that it found.
+    known: Mapping[Value, Sequence[Length]] = field(default_factory=dict)  # The elements that it found.
 
     def with_every_tensor(self) -> Graph:
         """The same, with every computed tensor as a further output, which no pass will optimize away."""
@@ -43,9 +43,9 @@ class Schedule:
     inputs: Sequence[Value]
     outputs: Sequence[Value]
     # A value that lives inside another, at a byte offset.
-    views: dict[Value, tuple[Value, int]] = field(default_factory=dict)
+    views: dict[Value, tuple[Value, Length]] = field(default_factory=dict)
     # The jobs run this many times, each time on the next part of every input and output.
-    parts: int = 1
+    parts: Length = 1
     owns_inputs: bool = False  # Whether it may overwrite them.
 
     @staticmethod
@@ -75,9 +75,10 @@ class Schedule:
     def _fills_home(self, value: Value) -> bool:
         return known_equal(value.type.nbytes, self.home(value)[0].type.nbytes)
 
-    def home(self, value: Value) -> tuple[Value, int]:
+    def home(self, value: Value) -> tuple[Value, Length]:
         """The value that owns the memory of `value`, and the byte offset within it."""
-        offset, chain = 0, []
+        chain = []
+        offset: Length = 0
         while value in self.views:
             chain.append(value)
             value = self.views[value][0]

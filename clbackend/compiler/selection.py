@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 
 from clbackend.compiler.schedule import Job, Schedule
 from clbackend.ir.dimensions import Sizes
-from clbackend.ir.sizes import is_free, known_equal, larger
+from clbackend.ir.sizes import Length, is_free, known_equal, larger
 from clbackend.ir.values import ceil_div
 from clbackend.kernels.attention import Attention
 from clbackend.kernels.copy import Copy, View, fill
@@ -51,7 +51,7 @@ class Step:
         return str(self.choice or self.action.kernel.template) if isinstance(self.action, Launch) else "numpy"
 
     @property
-    def bytes_moved(self) -> int:
+    def bytes_moved(self) -> Length:
         """Of the tensors that it reads and writes, each counted once."""
         if self.members:
             return sum(it.bytes_moved for it in self.members)

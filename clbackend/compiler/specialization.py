@@ -13,7 +13,7 @@ from clbackend.compiler.schedule import Graph
 from clbackend.errors import DeviceError
 from clbackend.ir.dimensions import Dimensions
 from clbackend.ir.outline import Axis, Outline
-from clbackend.ir.sizes import example_of, key_of
+from clbackend.ir.sizes import Length, example_of, key_of
 from clbackend.ir.values import TYPICAL_LENGTH, Shape, Value, typical_length
 
 log = logging.getLogger("clbackend")
@@ -26,7 +26,7 @@ class Specialization(NamedTuple):
     """A graph for the calls whose numbers match `pattern`, and meet its dimensions' conditions."""
 
     graph: Graph
-    pattern: Sequence[Sequence[int]]  # Each input's shape, and then each of the contents.
+    pattern: Sequence[Sequence[Length]]  # Each input's shape, and then each of the contents.
     dimensions: Dimensions
 
 
@@ -83,7 +83,7 @@ def free_shapes(
     """Only the axis of a cache serves both empty tensors and others."""
     return [
         tuple(
-            dimensions.free(length, typical_length(shape, axis), 0 if (position, axis) in caches else 1)
+            dimensions.free(int(length), typical_length(shape, axis), 0 if (position, axis) in caches else 1)
             if length and (position, axis) in free
             else length
             for axis, length in enumerate(shape)
@@ -125,14 +125,14 @@ def _cache_axes(graph: Graph) -> set[Axis]:
     }
 
 
-def _tie_equal_lengths(lengths: Sequence[int]) -> None:
+def _tie_equal_lengths(lengths: Sequence[Length]) -> None:
     """Caches that are equally long in the example are taken to stay so, which shortens every plan."""
-    firsts: dict[int, int] = {}
+    firsts: dict[int, Length] = {}
     for length in lengths:
         _ = length == firsts.setdefault(example_of(length), length)  # Asking leaves the condition.
 
 
-def _free_number(dimensions: Dimensions, number: int) -> int:
+def _free_number(dimensions: Dimensions, number: Length) -> Length:
     """-1 is mostly a sign for "the rest" or "the last", and stays. Others may be positions from the end."""
     if type(number) is not int or number == -1:
         return number
@@ -141,5 +141,5 @@ def _free_number(dimensions: Dimensions, number: int) -> int:
     return dimensions.free(number, max(number, TYPICAL_LENGTH), at_least=0)
 
 
-def _keys(pattern: Sequence[Sequence[int]]) -> list[Hashable]:
+def _keys(pattern: Sequence[Sequence[Length]]) -> list[Hashable]:
     return [key_of(it) for numbers in pattern for it in numbers]

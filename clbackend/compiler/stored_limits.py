@@ -8,7 +8,7 @@ from clbackend import limits
 from clbackend.compiler.arena import lifetimes_of, peak_bytes
 from clbackend.compiler.passes import optimize
 from clbackend.compiler.schedule import Graph
-from clbackend.ir.sizes import example_of, is_free
+from clbackend.ir.sizes import Length, example_of, is_free
 from clbackend.ir.state import State
 from clbackend.ir.values import Value
 from clbackend.ops.operator import check_stored, is_oversized
@@ -49,7 +49,7 @@ def largest_writer(writers: Iterable[Writer]) -> tuple[str, ...]:
     return max(sizes, default=(0, ()))[1]
 
 
-def _check_memory(nbytes: int, writers: Iterable[Writer]) -> None:
+def _check_memory(nbytes: Length, writers: Iterable[Writer]) -> None:
     limits.check_memory(nbytes, largest_writer(writers))
 
 

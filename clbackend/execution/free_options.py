@@ -6,6 +6,7 @@ from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
+from clbackend.ir.sizes import Length
 from clbackend.ir.values import Shape
 from clbackend.ops.operator import Operator
 
@@ -27,7 +28,7 @@ def with_lengths(signs: Operator, lengths: Shape) -> Operator:
     return _with_each(signs, lambda sign: -next(remaining) if sign else next(remaining) - 1)
 
 
-def _with_each(operator: Operator, change: Callable[[int], int]) -> Operator:
+def _with_each(operator: Operator, change: Callable[[int], Length]) -> Operator:
     def changed(option: Any) -> Any:
         if isinstance(option, tuple):
             return tuple(map(changed, option))

@@ -12,6 +12,7 @@ from clbackend.execution.executable import Executable, bytes_held
 from clbackend.execution.plan import Plan
 from clbackend.ir.outline import Axis, Outline
 from clbackend.ir.size_programs import Lengths
+from clbackend.ir.sizes import Length
 from clbackend.ir.values import Shape
 from clbackend.threads import new_reentrant_lock
 
@@ -70,7 +71,7 @@ class CompiledFunction:
             self.calls.keep(key, call, call.plan.nbytes)
             return call
 
-    def _find(self, numbers: Sequence[Sequence[int]]) -> tuple[Executable, Lengths] | None:
+    def _find(self, numbers: Sequence[Sequence[Length]]) -> tuple[Executable, Lengths] | None:
         for found in reversed(self.executables):
             if (lengths := found.compilation.guard.lengths_for(numbers)) is not None:
                 self.executables = [*(it for it in self.executables if it is not found), found]

@@ -65,7 +65,7 @@ class Stack:
                     f"what it stacks must keep its shape, but goes from {self._element} to {tensor.type}"
                 )
             self._element = tensor.type
-        nbytes = self._element.nbytes
+        nbytes = self._element.static_nbytes
         filled = self._count * nbytes
         limits.check_limit("a loop's stack", filled + nbytes, "bytes", MAX_TENSOR_BYTES)
         if self._place is None and tensor.contents is not None:

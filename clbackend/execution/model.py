@@ -172,7 +172,7 @@ class CompiledModel:
     def write_state(self, variable: Variable, contents: Array) -> None:
         with self._locked():
             start, place = self.engine.begin(), (self._states.block(variable), 0)
-            self.engine.copy(*place, self.engine.upload(contents), 0, variable.type.nbytes)
+            self.engine.copy(*place, self.engine.upload(contents), 0, variable.type.static_nbytes)
             self.engine.end(start, [place])
 
     def read_state(self, variable: Variable) -> Array:
@@ -279,7 +279,7 @@ class CompiledModel:
         for key, block in self._states.items():
             variable = self.outline.variables[key]
             before = saved.get(key) or self.engine.upload(variable.initial_contents())
-            self.engine.copy(block, 0, before, 0, variable.type.nbytes)
+            self.engine.copy(block, 0, before, 0, variable.type.static_nbytes)
 
     def _copy_of(self, block: Block) -> Block:
         copy = self.engine.pool.allocate(block.nbytes)

@@ -135,7 +135,7 @@ def pieces_of(recipe: Recipe, registers: Registers, items: Array) -> dict[int, l
         return {}
     too_long = np.flatnonzero((recipe.launches.excess(registers) > 0) & (items > 0)).tolist()
     return {
-        at: cuts[at].pieces(int(items[at]), registers[cuts[at].count], registers[cuts[at].most])
+        at: cuts[at].pieces(int(items[at]), registers[int(cuts[at].count)], registers[int(cuts[at].most)])
         for at in too_long
     }
 

@@ -60,10 +60,10 @@ class CopiedPort(Port):
         self._place = place
 
     def put(self, source: Place) -> Event | None:
-        return self._engine.copy(*self._place, *source, self._type.nbytes)
+        return self._engine.copy(*self._place, *source, self._type.static_nbytes)
 
     def deliver(self, target: Place) -> Event | None:
-        return self._engine.copy(*target, *self._place, self._type.nbytes)
+        return self._engine.copy(*target, *self._place, self._type.static_nbytes)
 
     def put_array(self, array: Array) -> Event | None:
         return self._engine.write(*self._place, array)
@@ -82,19 +82,27 @@ class LentPort(Port):
 
     def put(self, source: Place) -> Event | None:
         self.expect(source)
-        return self._engine.copy(self._stand_in, 0, *source, self._type.nbytes) if self._stand_in else None
+        return (
+            self._engine.copy(self._stand_in, 0, *source, self._type.static_nbytes)
+            if self._stand_in
+            else None
+        )
 
     def expect(self, target: Place) -> None:
         # Kernels count on aligned tensors, and a slice of a pyopencl array may start anywhere.
         if target[1] % ALIGNMENT:
-            self._stand_in = self._engine.pool.allocate(self._type.nbytes)
+            self._stand_in = self._engine.pool.allocate(self._type.static_nbytes)
             self._aim(self._stand_in, 0)
         else:
             self._stand_in = None
             self._aim(*target)
 
     def deliver(self, target: Place) -> Event | None:
-        return self._engine.copy(*target, self._stand_in, 0, self._type.nbytes) if self._stand_in else None
+        return (
+            self._engine.copy(*target, self._stand_in, 0, self._type.static_nbytes)
+            if self._stand_in
+            else None
+        )
 
 
 class StagedPort(LentPort):

@@ -128,7 +128,7 @@ class Request:
     def _lent_bytes(self, locations: Sequence[Location]) -> dict[int, int]:
         """Of each of those that is a loan, by its position."""
         return {
-            at: described.nbytes
+            at: described.static_nbytes
             for at, (slot, _, described) in enumerate(locations)
             if slot < self._recipe.loans
         }

@@ -189,10 +189,12 @@ class Steering:
         for position, output in step.overwritten.items():
             tensor = inputs[position]
             if not tensor.is_scratch or position in step.lent:
-                sources[position] = engine.duplicate(sources[position], tensor.type.nbytes)
+                sources[position] = engine.duplicate(sources[position], tensor.type.static_nbytes)
             reused[output] = sources[position]
-        places = [reused.get(at) or (allocate(it.nbytes), 0) for at, it in enumerate(plan.output_types)]
-        reports = [(it, (allocate(it.type.nbytes), 0)) for it in plan.faults]
+        places = [
+            reused.get(at) or (allocate(it.static_nbytes), 0) for at, it in enumerate(plan.output_types)
+        ]
+        reports = [(it, (allocate(it.type.static_nbytes), 0)) for it in plan.faults]
         step.executable.start(plan, sources, [*places, *(place for _, place in reports)])
         self._unchecked += reports
         return [Held(*it, is_scratch=True) for it in zip(plan.output_types, places, strict=True)]

@@ -70,7 +70,7 @@ class WeightStore:
 
     def _twins(self, missing: Mapping[Hashable, Value]) -> dict[Hashable, Place]:
         """The adopted weights that have the same bytes."""
-        wanted, places = {value.type.nbytes for value in missing.values()}, {}
+        wanted, places = {value.type.static_nbytes for value in missing.values()}, {}
         for block in self._adopted:
             for offset, weight in self._adopted[block].items():
                 if weight.nbytes in wanted:
@@ -79,10 +79,10 @@ class WeightStore:
                     places[weight.nbytes, weight.digest] = block, offset
         sizes, twins = {nbytes for nbytes, _ in places}, {}
         for key, value in missing.items():
-            if value.type.nbytes in sizes:
+            if value.type.static_nbytes in sizes:
                 digest = digest_of(piece for _, piece in _pieces({value: 0}))
                 self._release_pages()
-                if place := places.get((value.type.nbytes, digest)):
+                if place := places.get((value.type.static_nbytes, digest)):
                     twins[key] = place
         return twins
 
@@ -92,10 +92,10 @@ class WeightStore:
         offsets: dict[Value, int] = {}
         for value in values:
             start = round_up(end, CACHE_LINE)
-            if offsets and start + value.type.nbytes > room:
+            if offsets and start + value.type.static_nbytes > room:
                 yield offsets, end
                 offsets, start = {}, 0
-            offsets[value], end = start, start + value.type.nbytes
+            offsets[value], end = start, start + value.type.static_nbytes
         if offsets:
             yield offsets, end
 
@@ -121,4 +121,4 @@ def _pieces(offsets: Mapping[Value, int]) -> Iterator[tuple[int, Array]]:
         for piece in value.contents.pieces():
             yield offset, as_bytes(np.require(piece, None, "C"))
             offset += piece.nbytes
-        assert offset - start == value.type.nbytes, value
+        assert offset - start == value.type.static_nbytes, value

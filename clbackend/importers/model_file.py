@@ -10,14 +10,16 @@ from clbackend.importers.mapping import Content
 from clbackend.ir.constants import Constant
 from clbackend.ir.definitions import Definition
 from clbackend.ir.quant import Quant
-from clbackend.ir.values import Array, DType, Shape
+from clbackend.ir.values import Array, DType, StaticShape
 
 
 @dataclass(frozen=True, eq=False)
 class FileTensor:
     name: str
-    shape: Shape  # May be a placeholder, except for constants and the model's inputs.
-    shape_signature: Shape  # -1 marks a length that may change; equals `shape` where the file gives none.
+    shape: StaticShape  # May be a placeholder, except for constants and the model's inputs.
+    shape_signature: (
+        StaticShape  # -1 marks a length that may change; equals `shape` where the file gives none.
+    )
     type_name: str  # In upper case: "FLOAT32", "STRING".
     dtype: DType | None  # None where kernels cannot hold the type.
     quant: Quant | None  # None unless the tensor is an integer with usable parameters.

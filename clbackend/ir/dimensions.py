@@ -7,13 +7,13 @@ from collections.abc import Callable, Hashable, Sequence
 from itertools import chain
 from typing import Any, NamedTuple
 
-from clbackend.ir.sizes import Size, Terms, common_divisor, is_free, key_of, least, terms_of
+from clbackend.ir.sizes import Length, Size, Terms, common_divisor, is_free, key_of, least, terms_of
 from clbackend.storable import storable
 
 
 class _Atom(NamedTuple):
     function: Callable[..., Any] | None  # None for a free dimension.
-    operands: Sequence[int]
+    operands: Sequence[Length]
     least: float
 
 
@@ -24,14 +24,14 @@ class Sizes:
         self._atoms, self.atom_values = atoms, {} if given is None else given
         self._values: dict[int, Any] = {}
 
-    def __call__(self, size: int) -> Any:
+    def __call__(self, size: Length) -> Any:
         if not isinstance(size, Size):
             return size
         if size.number not in self._values:
             self._values[size.number] = self._polynomial(size.terms)
         return self._values[size.number]
 
-    def shape(self, shape: Sequence[int]) -> tuple[int, ...]:
+    def shape(self, shape: Sequence[Length]) -> tuple[int, ...]:
         return tuple(map(self, shape))
 
     def _polynomial(self, terms: Terms) -> Any:
@@ -59,9 +59,9 @@ class Dimensions:
     """Makes sizes, answers questions about them from an example call, and notes what each answer assumed."""
 
     def __init__(self) -> None:
-        self.results: dict[Hashable, int] = {}  # Of arithmetic, which a model's layers repeat.
+        self.results: dict[Hashable, Length] = {}  # Of arithmetic, which a model's layers repeat.
         self.atoms: list[_Atom] = []
-        self._atom_sizes: dict[Hashable, int] = {}
+        self._atom_sizes: dict[Hashable, Length] = {}
         self._sizes: dict[Hashable, Size] = {}
         self._examples: dict[int, Any] = {}
         self._typical_values: dict[int, Any] = {}
@@ -69,10 +69,10 @@ class Dimensions:
         self._typical = Sizes(self.atoms, self._typical_values)
         self.free_atoms: list[int] = []
         self._conditions: dict[tuple[int, Callable[[int], bool]], Size] = {}
-        self._equal_to: dict[int, int] = {}  # By atom.
+        self._equal_to: dict[int, Length] = {}  # By atom.
         self._zeros: set[Hashable] = set()  # Not every equality can be solved for an atom.
 
-    def free(self, example: int, typical: int, at_least: float) -> int:
+    def free(self, example: int, typical: int, at_least: float) -> Length:
         """A new free dimension."""
         number = len(self.atoms)
         self.atoms.append(_Atom(None, (), at_least))
@@ -93,7 +93,7 @@ class Dimensions:
         """In the order to test them in."""
         return [(holds, size) for (_, holds), size in self._conditions.items()]
 
-    def size(self, terms: Terms) -> int:
+    def size(self, terms: Terms) -> Length:
         terms = {atoms: it for atoms, it in terms.items() if it}
         if not any(terms):
             return terms.get((), 0)
@@ -106,7 +106,7 @@ class Dimensions:
             self._sizes[key] = made
         return self._sizes[key]
 
-    def atom(self, function: Callable[..., Any], operands: Sequence[int], at_least: float) -> int:
+    def atom(self, function: Callable[..., Any], operands: Sequence[Length], at_least: float) -> Length:
         key = function, *map(key_of, operands)
         if key not in self._atom_sizes:
             self.atoms.append(_Atom(function, operands, at_least))
@@ -117,7 +117,7 @@ class Dimensions:
         """Typical dimensions need not suit the model. Where they make no sense, the example stands in."""
         return int(max(self._typical(size), 0) or size.example)
 
-    def is_at_least_zero(self, size: int) -> bool:
+    def is_at_least_zero(self, size: Length) -> bool:
         if not isinstance(size, Size):
             return size >= 0
         answer = bool(size.example >= 0)
@@ -125,7 +125,7 @@ class Dimensions:
             self._require(_is_at_least_zero, assumed)
         return answer
 
-    def is_zero(self, size: int) -> bool:
+    def is_zero(self, size: Length) -> bool:
         if self.is_known_zero(size):
             return True
         if not isinstance(size, Size) or size.least > 0 or least(-size) > 0:
@@ -136,7 +136,7 @@ class Dimensions:
             self.require_zero(size)
         return not size.example
 
-    def require_zero(self, size: int) -> None:
+    def require_zero(self, size: Length) -> None:
         """As it is in the example."""
         if isinstance(size, Size) and not self.is_known_zero(size):
             self._require(_is_zero, size)
@@ -147,7 +147,7 @@ class Dimensions:
     def is_known_nonzero(self, size: Size) -> bool:
         return (size.number, bool) in self._conditions
 
-    def is_known_zero(self, size: int) -> bool:
+    def is_known_zero(self, size: Length) -> bool:
         """In every call that meets the conditions so far."""
         if not isinstance(size, Size):
             return size == 0
@@ -161,24 +161,26 @@ class Dimensions:
         self.require_zero(size - size.example)
         return int(size.example)
 
-    def simplified(self, size: int) -> int:
+    def simplified(self, size: Length) -> Length:
         """With the equalities among the conditions put in."""
         key = "simplified", key_of(size), len(self._equal_to)
         if key not in self.results:
             self.results[key] = self._substituted(size)
         return self.results[key]
 
-    def _substituted(self, size: int) -> int:
-        total = 0
+    def _substituted(self, size: Length) -> Length:
+        total: Length = 0
+        term: Length
         for atoms, term in terms_of(size).items():
             for it in atoms:
                 term *= self.simplified(self._equal_to[it]) if it in self._equal_to else self.size({(it,): 1})
             total += term
         return total
 
-    def adopted(self, size: int, owner: Dimensions) -> int:
+    def adopted(self, size: Length, owner: Dimensions) -> Length:
         """`size`, with these free dimensions in place of those of `owner`, whose bounds may be higher."""
-        total = 0
+        total: Length = 0
+        term: Length
         for atoms, term in terms_of(size).items():
             for number in atoms:
                 function, operands, bound = owner.atoms[number]
@@ -191,7 +193,7 @@ class Dimensions:
             total += term
         return total
 
-    def free_atoms_of(self, size: int) -> list[int]:
+    def free_atoms_of(self, size: Length) -> list[int]:
         """Those that it follows from."""
         found, pending = set[int](), [size]
         while pending:
@@ -212,7 +214,7 @@ class Dimensions:
                 if self.example(first) == self.example(second) and self.is_zero(first - second):
                     self._equal_to[number] = first
 
-    def _learn(self, zero: int) -> None:
+    def _learn(self, zero: Length) -> None:
         """Solve for the oldest atom that stands alone: H == 2 * (H // 2) makes H even from then on.
 
         A free dimension that is a sum of others comes first, since a difference would have no lower bound.
@@ -228,7 +230,7 @@ class Dimensions:
             if (atom := next(chain(sums, solutions), None)) is not None:
                 self._equal_to[atom] = solutions[atom]
 
-    def _require(self, holds: Callable[[int], bool], size: int) -> None:
+    def _require(self, holds: Callable[[int], bool], size: Length) -> None:
         assert isinstance(size, Size)
         self._conditions.setdefault((size.number, holds), size)
 

@@ -13,6 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from clbackend.errors import UnsupportedError
+from clbackend.ir.sizes import AnyLength
 
 _NARROW: dict[Any, tuple[str, int]] = {
     ml_dtypes.bfloat16: ("f", 16),
@@ -75,7 +76,7 @@ def widened(array: NDArray[Any]) -> NDArray[Any]:
     return array.astype({"f": np.float32, "i": np.int8, "u": np.uint8}[kind_of(array.dtype)])
 
 
-def packed_size(count: int, dtype: np.dtype[Any]) -> int:
+def packed_size(count: AnyLength, dtype: np.dtype[Any]) -> AnyLength:
     """The bytes that `count` elements take in a file."""
     return (count * bits_of(dtype) + 7) // 8
 

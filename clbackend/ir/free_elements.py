@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from clbackend.ir.sizes import computed, is_free
+from clbackend.ir.sizes import computed, fixed, is_free
 from clbackend.ir.values import MAX_RANK, Array, DType, Value
 from clbackend.storable import storable
 
@@ -29,7 +29,7 @@ def as_array(elements: Elements, like: Value) -> Array:
 
 def broadcast(elements: Elements, x: Value, y: Value) -> Elements:
     """Those of `x`, for each element of `y`."""
-    positions = np.broadcast_to(np.arange(x.size).reshape(x.shape), y.shape)
+    positions = np.broadcast_to(np.arange(int(x.size)).reshape(x.shape), fixed(y.shape))
     return [elements[position] for position in positions.ravel().tolist()]
 
 

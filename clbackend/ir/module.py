@@ -10,7 +10,7 @@ from clbackend.errors import UnsupportedError
 from clbackend.ir.constants import Constant
 from clbackend.ir.quant import Quant, fitted
 from clbackend.ir.state import VariableKey
-from clbackend.ir.values import Array, DType, Shape, TensorType, Value
+from clbackend.ir.values import Array, DType, Shape, StaticShape, TensorType, Value
 from clbackend.storable import storable
 
 if TYPE_CHECKING:
@@ -22,7 +22,7 @@ class Declaration:
     """What a file says of one tensor."""
 
     name: str
-    shape: Shape  # May be a placeholder, except for constants, variables and static axes of inputs.
+    shape: StaticShape  # May be a placeholder, except for constants, variables and static axes of inputs.
     dtype: DType | None  # None where kernels cannot hold it.
     quant: Quant | None = None
     free_axes: tuple[int, ...] = ()

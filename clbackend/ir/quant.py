@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import hashlib
 import operator
-from collections.abc import Hashable
+from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -13,6 +13,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from clbackend.errors import QuantizationError
 from clbackend.ir.dtypes import integer_range, kind_of
+from clbackend.ir.sizes import Length
 from clbackend.storable import storable
 
 
@@ -86,7 +87,7 @@ def along_axis(quant: Quant, axis: int) -> Quant:
     return Quant(quant.scale, quant.zero_point, axis)
 
 
-def fitted(quant: Quant, shape: tuple[int, ...], dtype: np.dtype[Any], owner: str) -> Quant:
+def fitted(quant: Quant, shape: Sequence[Length], dtype: np.dtype[Any], owner: str) -> Quant:
     """Check `quant` against the tensor that it describes, and make its axis non-negative."""
     if not isinstance(quant, Quant):
         raise QuantizationError(f"{owner}: quantization must be a clb.Quant, not {quant!r}")

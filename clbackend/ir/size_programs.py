@@ -16,7 +16,7 @@ from typing import Any, NewType
 import numpy as np
 from numpy.typing import NDArray
 
-from clbackend.ir.sizes import Size, key_of
+from clbackend.ir.sizes import Length, Size, key_of
 from clbackend.storable import storable
 from clbackend.threads import cached_property
 
@@ -97,7 +97,7 @@ class SizeWriter:
             self.program.instructions.append((self._known[key], function, operands))
         return self._known[key]
 
-    def size_list(self, sizes: Iterable[int]) -> SizeList:
+    def size_list(self, sizes: Iterable[Length]) -> SizeList:
         listed = list(sizes)
         free = {at: self.register(size) for at, size in enumerate(listed) if isinstance(size, Size)}
         return list_of(

@@ -1,9 +1,9 @@
 """Lengths that are not known until a call, and arithmetic on them.
 
-A `Size` stands in for an int. It is a polynomial in *atoms*: free dimensions, and functions of other sizes,
-such as a quotient. Code written for ints works on it unchanged, because whatever needs a definite answer (a
-comparison, a hash, NumPy) gets that of one example call, and leaves a condition with the size's
-`Dimensions`. A call that breaks a condition is compiled anew. The functions below ask for no such answer.
+A `Size` stands in for an int, and a `Length` is either. A size is a polynomial in *atoms*: free dimensions,
+and functions of other sizes, such as a quotient. Whatever needs a definite answer (a comparison, a hash,
+NumPy) gets that of one example call, and leaves a condition with the size's `Dimensions`. A call that breaks
+a condition is compiled anew. The functions below ask for no such answer.
 """
 
 from __future__ import annotations
@@ -12,25 +12,26 @@ import math
 import operator
 from collections.abc import Callable, Hashable, Iterable, Mapping
 from numbers import Number
-from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar, cast
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias, TypeVar, cast
 
 import numpy as np
 
 from clbackend.storable import storable
 
 if TYPE_CHECKING:
-    from clbackend.ir.dimensions import Dimensions
+    from typing_extensions import TypeIs
 
-    _Base = int
-else:
-    _Base = object  # C code would read a real int's digits, and leave no condition.
+    from clbackend.ir.dimensions import Dimensions
 
 Terms = Mapping[tuple[int, ...], int]  # From a sorted product of atoms, by number, to its coefficient.
 Result = TypeVar("Result")
 
 
-class Size(_Base):
-    """Made by `Dimensions`, which keeps one object for each polynomial. A constant one is a plain int."""
+class Size:
+    """Made by `Dimensions`, which keeps one object for each polynomial. A constant one is a plain int.
+
+    It is no subclass of int, since C code would read that one's digits, and leave no condition.
+    """
 
     __slots__ = ("dimensions", "example", "least", "number", "terms")
     __array_ufunc__ = None  # So that NumPy's operators defer to ours.
@@ -41,52 +42,53 @@ class Size(_Base):
     example: Any
     least: float  # A lower bound, perhaps minus infinity.
 
-    def __add__(self, other: Any) -> Any:
+    def __add__(self, other: Length) -> Length:
         return self._combined(_sum, operator.add, other)
 
-    def __sub__(self, other: Any) -> Any:
+    def __sub__(self, other: Length) -> Length:
         return self + -other
 
-    def __rsub__(self, other: Any) -> Any:
+    def __rsub__(self, other: Length) -> Length:
         return -self + other
 
-    def __mul__(self, other: Any) -> Any:
+    def __mul__(self, other: Length) -> Length:
         return self._combined(_product, operator.mul, other)
 
-    __radd__, __rmul__ = __add__, __mul__
+    __radd__ = __add__
+    __rmul__ = __mul__
 
-    def __neg__(self) -> Any:
+    def __neg__(self) -> Length:
         return self * -1
 
-    def __abs__(self) -> Any:
+    def __abs__(self) -> Length:
         return self if self >= 0 else -self
 
-    def __floordiv__(self, other: Any) -> Any:
+    def __floordiv__(self, other: Length) -> Length:
         return self._combined(_quotient, operator.floordiv, other)
 
-    def __rfloordiv__(self, other: Any) -> Any:
+    def __rfloordiv__(self, other: Length) -> Length:
         return _quotient(other, self)
 
-    def __mod__(self, other: Any) -> Any:
+    def __mod__(self, other: Length) -> Length:
         return self - self // other * other
 
-    def __rmod__(self, other: Any) -> Any:
+    def __rmod__(self, other: Length) -> Length:
         return other - other // self * self
 
-    def __divmod__(self, other: Any) -> Any:
+    def __divmod__(self, other: Length) -> tuple[Length, Length]:
         return self // other, self % other
 
-    def __truediv__(self, other: Any) -> Any:
+    def __truediv__(self, other: float) -> float:
         return int(self) / other
 
-    def __rtruediv__(self, other: Any) -> Any:
+    def __rtruediv__(self, other: float) -> float:
         return other / int(self)
 
     def __eq__(self, other: object) -> Any:
         if isinstance(other, Size) and other.dimensions is not self.dimensions:
             return int(self) == int(other)  # As keys of a cache that outlives a compilation.
         if isinstance(other, int | np.integer | Size):
-            return self.dimensions.is_zero(self - other)
+            return self.dimensions.is_zero(self - _length(other))
         if isinstance(other, float | np.floating):
             return other.is_integer() and self == int(other)
         return int(self) == other if isinstance(other, Number | np.generic | np.ndarray) else NotImplemented
@@ -130,8 +132,8 @@ class Size(_Base):
         return format(self.example, specification)
 
     def _combined(
-        self, symbolic: Callable[[Size, Any], int], plain: Callable[[Any, Any], Any], other: Any
-    ) -> Any:
+        self, symbolic: Callable[[Size, Length], Length], plain: Callable[[int, Any], Length], other: Any
+    ) -> Length:
         if isinstance(other, int | np.integer):
             other = int(other)
         elif not isinstance(other, Size):
@@ -145,22 +147,26 @@ class Size(_Base):
         return results[key]
 
 
+Length: TypeAlias = int | Size  # May be free. Whatever is annotated `int` is static.
+AnyLength = TypeVar("AnyLength", int, Length)  # For arithmetic whose result is static if its operands are.
+
+
 class Interval(NamedTuple):
     """Like a range, but its ends may be free."""
 
-    start: int
-    stop: int
+    start: Length
+    stop: Length
 
     @property
-    def size(self) -> int:
+    def size(self) -> Length:
         return self.stop - self.start
 
 
-def is_free(size: object) -> bool:
+def is_free(size: object) -> TypeIs[Size]:
     return isinstance(size, Size)
 
 
-def key_of(size: int) -> Hashable:
+def key_of(size: Length) -> Hashable:
     """For a set or a dict. Sizes with equal keys are equal in every call."""
     return (size.number,) if isinstance(size, Size) else size
 
@@ -177,85 +183,90 @@ def known_equal(a: object, b: object) -> bool:
     if isinstance(b, Size):
         a, b = b, a
     if isinstance(a, Size):
-        return isinstance(b, int | np.integer | Size) and a.dimensions.is_known_zero(a - b)
+        return isinstance(b, int | np.integer | Size) and a.dimensions.is_known_zero(a - _length(b))
     return bool(a == b)
 
 
-def known_among(size: int, candidates: Iterable[int]) -> bool:
+def known_among(size: Length, candidates: Iterable[Length]) -> bool:
     return any(known_equal(size, it) for it in candidates)
 
 
-def is_empty(count: int) -> bool:
+def is_empty(count: Length) -> bool:
     """Only a true answer leaves a condition. So whatever follows a false one must allow for 0."""
     return not example_of(count) and count == 0
 
 
-def occupancy(count: int) -> int:
+def occupancy(count: Length) -> Length:
     """1 in the calls where `count` is not 0, and 0 in the others."""
     is_known = isinstance(count, Size) and count.dimensions.is_known_nonzero(count)
     return 1 if is_known else reaches(count, 1)
 
 
-def example_of(size: int) -> int:
+def example_of(size: Length) -> int:
     """For what decides no result: it leaves no condition."""
     return int(size.example) if isinstance(size, Size) else size
 
 
-def fixed(sizes: Iterable[int]) -> tuple[int, ...]:
+def fixed(sizes: Iterable[Length]) -> tuple[int, ...]:
     """As plain ints. Every call that uses this compilation must then share them."""
     return tuple(map(int, sizes))
 
 
-def least(size: int) -> float:
+def least(size: Length) -> float:
     """A bound that holds in every call. It may be far too low."""
     return size.least if isinstance(size, Size) else size
 
 
-def typical(size: int) -> int:
+def typical(size: Length) -> int:
     """A likely value, for choices that decide only speed."""
     return size.dimensions.typical(size) if isinstance(size, Size) else size
 
 
-def divides(divisor: int, size: int) -> bool:
+def divides(divisor: Length, size: Length) -> bool:
     """Whether it is known to in every call."""
     rest = size % divisor
     return not is_free(rest) and not rest
 
 
-def common_divisor(*sizes: int) -> int:
+def common_divisor(*sizes: Length) -> int:
     """The greatest number that is known to divide them all in every call."""
     return math.gcd(*(it for size in sizes for it in terms_of(size).values()))
 
 
-def larger(a: int, b: int) -> int:
+def volume(lengths: Iterable[Length]) -> Length:
+    """`math.prod`, whose stubs take no union."""
+    return math.prod(lengths, start=1)
+
+
+def larger(a: AnyLength, b: AnyLength) -> AnyLength:
     if least(a - b) >= 0:
         return a
-    return b if least(b - a) >= 0 else computed(max, a, b, at_least=max(least(a), least(b)))
+    return b if least(b - a) >= 0 else cast(AnyLength, computed(max, a, b, at_least=max(least(a), least(b))))
 
 
-def smaller(a: int, b: int) -> int:
+def smaller(a: AnyLength, b: AnyLength) -> AnyLength:
     if least(b - a) >= 0:
         return a
-    return b if least(a - b) >= 0 else computed(min, a, b, at_least=min(least(a), least(b)))
+    return b if least(a - b) >= 0 else cast(AnyLength, computed(min, a, b, at_least=min(least(a), least(b))))
 
 
-def reaches(size: int, bound: int) -> int:
+def reaches(size: Length, bound: Length) -> Length:
     """1 in the calls where `size` is at least `bound`, and 0 in the others."""
     return 1 if least(size - bound) >= 0 else computed(_is_at_least_zero, size - bound, at_least=0)
 
 
-def computed(function: Callable[..., Result], *sizes: Any, at_least: float = -math.inf) -> Result:
+def computed(function: Callable[..., Result], *sizes: Any, at_least: float = -math.inf) -> Result | Size:
     """`function(*sizes)`, put off until each call if one is free. Only an int result allows arithmetic.
 
     The function must be `storable`. Arguments that are no sizes must be so too, and hashable.
     """
     for size in sizes:
         if isinstance(size, Size):
-            return cast(Result, size.dimensions.atom(function, sizes, at_least))
+            return cast("Result | Size", size.dimensions.atom(function, sizes, at_least))
     return function(*sizes)
 
 
-def computed_each(function: Callable[..., dict[str, int]], *sizes: Any) -> dict[str, int]:
+def computed_each(function: Callable[..., dict[str, int]], *sizes: Any) -> dict[str, Length]:
     """`computed`, for a function that always gives the same names, each with a count of at least 1."""
     whole: Any = computed(function, *sizes)
     if not is_free(whole):
@@ -263,12 +274,16 @@ def computed_each(function: Callable[..., dict[str, int]], *sizes: Any) -> dict[
     return {name: computed_item(whole, name, at_least=1) for name in whole.example}
 
 
-def computed_item(whole: Any, key: object, at_least: float = -math.inf) -> int:
+def computed_item(whole: Any, key: object, at_least: float = -math.inf) -> Length:
     """Of what `computed` gave."""
-    return cast(int, computed(operator.getitem, whole, key, at_least=at_least))
+    return computed(operator.getitem, whole, key, at_least=at_least)
 
 
-def terms_of(size: int) -> Terms:
+def _length(number: Length | np.integer[Any]) -> Length:
+    return number if isinstance(number, Size) else int(number)
+
+
+def terms_of(size: Length) -> Terms:
     return size.terms if isinstance(size, Size) else {(): size}
 
 
@@ -277,14 +292,14 @@ def _is_at_least_zero(number: int) -> int:
     return int(number >= 0)
 
 
-def _sum(a: Size, b: int) -> int:
+def _sum(a: Size, b: Length) -> Length:
     terms = dict(a.terms)
     for atoms, coefficient in terms_of(b).items():
         terms[atoms] = terms.get(atoms, 0) + coefficient
     return a.dimensions.size(terms)
 
 
-def _product(a: Size, b: int) -> int:
+def _product(a: Size, b: Length) -> Length:
     terms: dict[tuple[int, ...], int] = {}
     for left, factor in a.terms.items():
         for right, coefficient in terms_of(b).items():
@@ -293,7 +308,7 @@ def _product(a: Size, b: int) -> int:
     return a.dimensions.size(terms)
 
 
-def _quotient(a: int, b: int) -> int:
+def _quotient(a: Length, b: Length) -> Length:
     if isinstance(b, Size):
         exact = _exact_quotient(a, b) if b else None
         is_natural = least(a) >= 0 and least(b) >= 0
@@ -302,7 +317,7 @@ def _quotient(a: int, b: int) -> int:
     if b < 0:
         return _quotient(-a, -b)
     # Whole multiples come out, which leaves equal quotients one form.
-    whole: int = a.dimensions.size(
+    whole: Length = a.dimensions.size(
         {atoms: it // b for atoms, it in a.terms.items() if not (atoms and it % b)}
     )
     rest = a - whole * b
@@ -319,14 +334,15 @@ def _floor(a: int, b: int) -> int:
     return a // b if b else 0  # Sizes are also worked out for calls that break their conditions.
 
 
-def _exact_quotient(a: int, b: Size) -> int | None:
+def _exact_quotient(a: Length, b: Size) -> Length | None:
     """Long division, by leading terms."""
 
-    def leading(size: int) -> tuple[list[int], int]:
+    def leading(size: Length) -> tuple[list[int], int]:
         atoms = max(terms_of(size), key=lambda it: (len(it), it[::-1]))
         return list(atoms), terms_of(size)[atoms]
 
-    quotient, (divisor_atoms, divisor) = 0, leading(b)
+    quotient: Length = 0
+    divisor_atoms, divisor = leading(b)
     while is_free(a):
         atoms, coefficient = leading(a)
         if coefficient % divisor or any(atoms.count(it) < divisor_atoms.count(it) for it in divisor_atoms):

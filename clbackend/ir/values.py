@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Callable, Hashable, Iterable
 from dataclasses import dataclass, field
 from typing import Any
@@ -13,12 +12,14 @@ from numpy.typing import NDArray
 
 from clbackend.ir.constants import Constant
 from clbackend.ir.quant import Quant
+from clbackend.ir.sizes import AnyLength, Length, volume
 from clbackend.storable import storable
 from clbackend.threads import cached_property
 
 Array = NDArray[Any]
 DType = np.dtype[Any]
-Shape = tuple[int, ...]  # While a model is compiled, a length may be free; see ir/sizes.py.
+Shape = tuple[Length, ...]
+StaticShape = tuple[int, ...]
 
 BOOL: DType = np.dtype(np.bool_)
 INT8: DType = np.dtype(np.int8)
@@ -70,12 +71,17 @@ class TensorType:
         return hash((self.shape, self.dtype, self.quant, self.layout))
 
     @cached_property
-    def size(self) -> int:
-        return math.prod(self.shape)
+    def size(self) -> Length:
+        return volume(self.shape)
 
     @property
-    def nbytes(self) -> int:
+    def nbytes(self) -> Length:
         return self.size * self.dtype.itemsize
+
+    @property
+    def static_nbytes(self) -> int:
+        """For a constant, or a tensor of one call."""
+        return int(self.size) * self.dtype.itemsize
 
     def __str__(self) -> str:
         return f"{self.dtype}{list(self.shape)}"
@@ -124,13 +130,13 @@ class Value:
         return self.type.quant
 
     @property
-    def size(self) -> int:
+    def size(self) -> Length:
         return self.type.size
 
 
-def dense_strides(shape: Shape) -> Shape:
+def dense_strides(shape: tuple[AnyLength, ...]) -> tuple[AnyLength, ...]:
     """Row-major strides, in elements."""
-    strides = [1] * len(shape)
+    strides: list[AnyLength] = [1] * len(shape)
     for axis in range(len(shape) - 1, 0, -1):
         strides[axis - 1] = strides[axis] * shape[axis]
     return tuple(strides)
@@ -142,14 +148,14 @@ def is_batch(shape: Shape, axis: int) -> bool:
 
 def typical_length(shape: Shape, axis: int) -> int:
     """Of a free axis. A batch is likely to stay as it is, and any other length may grow."""
-    return max(shape[axis], 1 if is_batch(shape, axis) else TYPICAL_LENGTH)
+    return max(int(shape[axis]), 1 if is_batch(shape, axis) else TYPICAL_LENGTH)
 
 
-def ceil_div(numerator: int, denominator: int) -> int:
+def ceil_div(numerator: AnyLength, denominator: AnyLength) -> AnyLength:
     return (numerator + denominator - 1) // denominator
 
 
-def round_up(number: int, multiple: int) -> int:
+def round_up(number: AnyLength, multiple: AnyLength) -> AnyLength:
     return ceil_div(number, multiple) * multiple
 
 

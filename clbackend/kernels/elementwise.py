@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from clbackend.ir.sizes import common_divisor, divides, is_free, known_among, known_equal, typical
+from clbackend.ir.sizes import Length, common_divisor, divides, is_free, known_among, known_equal, typical
 from clbackend.ir.values import TensorType, Value, ceil_div, round_up
 from clbackend.kernels.copy import Copy, View
 from clbackend.kernels.copy.view import merged_axes
@@ -76,8 +76,8 @@ class Rows:
     """A task's fewest axes, and its formula along them."""
 
     y: Pointer
-    size: int
-    lengths: Sequence[int]
+    size: Length
+    lengths: Sequence[Length]
     formula: tuple[Line, ...]
     reads: Mapping[str, Value | Pointer]
     scalars: Mapping[str, Number]  # The formula's, and the strides of the tensors that are not dense.

@@ -6,7 +6,7 @@ from abc import abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from clbackend.ir.sizes import computed, known_among, known_equal
+from clbackend.ir.sizes import Length, computed, known_among, known_equal
 from clbackend.ir.values import Value, ceil_div
 from clbackend.kernels.expression import Expression, Formula, flatten, operands_of
 from clbackend.kernels.variants import Task
@@ -28,7 +28,7 @@ class Producer(Task):
 
     @property
     @abstractmethod
-    def channels(self) -> int: ...
+    def channels(self) -> Length: ...
 
     @property
     @abstractmethod
@@ -64,7 +64,7 @@ class Producer(Task):
         return formula
 
 
-def division_by(divisor: int) -> tuple[int, int]:
+def division_by(divisor: Length) -> tuple[Length, Length]:
     """A factor and a shift: below 2^31, n // divisor is n * uint(factor) >> (31 + shift)."""
     return computed(_factor, divisor), computed(_shift, divisor)
 

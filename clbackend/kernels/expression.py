@@ -10,7 +10,7 @@ from __future__ import annotations
 from collections.abc import Callable, Hashable, Iterator
 from dataclasses import dataclass, field, replace
 
-from clbackend.ir.sizes import is_free, known_among
+from clbackend.ir.sizes import Length, is_free, known_among
 from clbackend.ir.values import FLOAT32, Array, DType, Value
 from clbackend.kernels.work import Number, as_scalar, dtype_of
 
@@ -139,7 +139,7 @@ def as_multiple(expression: Expression) -> tuple[Expression, float]:
     return expression, 1.0
 
 
-def fits_a_kernel(expression: Expression, size: int, numbers_to_broadcast: int) -> bool:
+def fits_a_kernel(expression: Expression, size: Length, numbers_to_broadcast: int) -> bool:
     """Whether its arguments are few enough. A tensor is broadcast unless it has 1 or `size` elements."""
     arguments = 0
     for node in walk(expression):

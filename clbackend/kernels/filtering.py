@@ -8,6 +8,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from clbackend.ir.sizes import Length
 from clbackend.ir.values import (
     FLOAT32,
     INT8,
@@ -53,7 +54,8 @@ class Layout:
 class Filtering(Products):
     """Sums over a window of an NHWC image; padding adds nothing."""
 
-    batch: int
+    filters: int
+    batch: Length
     rows: Window
     columns: Window
 
@@ -66,7 +68,7 @@ class Filtering(Products):
         return Pointer(self.y, self.y.dtype)
 
     @property
-    def pixels(self) -> int:
+    def pixels(self) -> Length:
         return self.batch * self.rows.outputs * self.columns.outputs
 
     @property
@@ -111,7 +113,7 @@ class Filtering(Products):
         return f"{self.types} {self.batch}x{self.rows}x{self.columns}x{self.filters}"
 
     def portable_launches(
-        self, target: Target, depth: int, sizes: Mapping[str, int], **constants: Hashable
+        self, target: Target, depth: int, sizes: Mapping[str, Length], **constants: Hashable
     ) -> Iterator[Work]:
         """The family's portable kernel: one output for each work-item, on weights as they are stored."""
         formula = self.formula()
@@ -154,7 +156,7 @@ class Filtering(Products):
 
             how = layout.name, self.filters, self.rows.taps, self.columns.taps, zero
             return self.weights.derived(TensorType((layout.size,), dtype), how, pieces), []
-        indices = np.ascontiguousarray(arrange(np.arange(1, self.weights.size + 1, dtype=INT32)))
+        indices = np.ascontiguousarray(arrange(np.arange(1, int(self.weights.size) + 1, dtype=INT32)))
         packed, span = Value(TensorType(indices.shape, dtype)), 16
         gather = launch(
             "convolution/pack",

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
+from clbackend.ir.sizes import Length
 from clbackend.ir.values import Value
 from clbackend.kernels.convolution import gpu
 from clbackend.kernels.expression import Expression, Result, results_of, substitute
@@ -33,7 +34,7 @@ class Gated(Task):
         return self.gated.writes
 
     @property
-    def multiply_adds(self) -> int:
+    def multiply_adds(self) -> Length:
         return self.gate.multiply_adds + self.gated.multiply_adds
 
     @property

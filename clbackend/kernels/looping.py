@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Hashable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 
+from clbackend.ir.sizes import Length
 from clbackend.ir.values import Value
 from clbackend.kernels.gpu.grid import bounded_launches
 from clbackend.kernels.target import Target
@@ -18,8 +19,8 @@ class Looping(Task):
 
     family = "looping"
     template: str
-    items: int
-    steps_each: int
+    items: Length
+    steps_each: Length
     inputs: Mapping[str, Value | Pointer]
     outputs: Mapping[str, Value]
     scalars: Mapping[str, Number]

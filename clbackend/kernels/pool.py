@@ -2,11 +2,10 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from clbackend.ir.sizes import known_equal, smaller
+from clbackend.ir.sizes import Length, known_equal, smaller, volume
 from clbackend.kernels.reducer import Reducer
 from clbackend.kernels.sweep import Sweep, sweep_variants
 from clbackend.kernels.target import Target
@@ -31,12 +30,12 @@ class Pool(Sweep):
     average: bool = False
 
     @property
-    def out_size(self) -> tuple[int, int]:
+    def out_size(self) -> tuple[Length, Length]:
         return self.rows.outputs, self.columns.outputs
 
     @property
-    def steps_per_result(self) -> int:
-        return math.prod(smaller(it.taps, it.length) for it in (self.rows, self.columns))
+    def steps_per_result(self) -> Length:
+        return volume(smaller(it.taps, it.length) for it in (self.rows, self.columns))
 
     @property
     def signature(self) -> str:

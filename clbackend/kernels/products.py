@@ -9,6 +9,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from clbackend.ir.constants import Constant
+from clbackend.ir.sizes import Length
 from clbackend.ir.values import FLOAT32, INT16, INT32, Array, DType, TensorType, Value
 from clbackend.kernels.epilogue import Producer
 from clbackend.kernels.variants import tuning_key
@@ -25,7 +26,7 @@ class Products(Producer):
 
     x: Value
     weights: Value
-    filters: int  # Output channels.
+    filters: Length  # Output channels.
     accumulator: DType
     x_zero: int = 0
     weights_zero: int = 0
@@ -36,7 +37,7 @@ class Products(Producer):
     joins: Sequence[Products] = ()  # The layers whose filters it has side by side.
 
     @property
-    def channels(self) -> int:
+    def channels(self) -> Length:
         return self.filters // 2 if self.is_paired else self.filters
 
     @property
@@ -62,8 +63,8 @@ class Products(Producer):
 class Layer(Products):
     """Rows of `x` times a matrix. Layers that read the same rows can be joined into one."""
 
-    rows: int
-    depth: int
+    rows: Length
+    depth: Length
 
     @property
     @abstractmethod

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from clbackend.ir.sizes import is_free
+from clbackend.ir.sizes import Length, is_free
 from clbackend.ir.values import FLOAT32, INT32, INT64, DType
 
 
@@ -25,7 +25,7 @@ class Reducer:
     keeps_infinity: bool = False  # Otherwise a float's extreme starts from the farthest finite number.
 
     @staticmethod
-    def of(operation: str, element: DType, count: int, *, wide: bool = False) -> Reducer:
+    def of(operation: str, element: DType, count: Length, *, wide: bool = False) -> Reducer:
         """The reducer of up to `count` elements. With `wide`, integers add up in 64 bits."""
         if operation in ("max", "min"):
             return Reducer(operation, element, element, element)

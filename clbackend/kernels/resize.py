@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from clbackend.ir.sizes import example_of, is_free, reaches, smaller
+from clbackend.ir.sizes import Length, example_of, is_free, reaches, smaller
 from clbackend.ir.values import INT16, INT32, Array, DType, TensorType, Value, ceil_div
 from clbackend.kernels.cpu.sizing import cpu_share
 from clbackend.kernels.expression import Result
@@ -48,8 +48,8 @@ class Sampling:
 
 @dataclass(frozen=True, eq=False)
 class ResizedAxis:
-    length: int
-    outputs: int
+    length: Length
+    outputs: Length
     sample: Callable[[int, int], Sampling]
 
     @property
@@ -70,13 +70,13 @@ class ResizedAxis:
     def is_identity(self) -> bool:
         if not self.is_static or self.length != self.outputs:
             return False
-        return self.is_whole and np.array_equal(self.sampling.lower, np.arange(self.length))
+        return self.is_whole and np.array_equal(self.sampling.lower, np.arange(int(self.length)))
 
-    def table(self, pitch: int) -> Value:
+    def table(self, pitch: Length) -> Value:
         described = TensorType((self.outputs, 4), INT32)
         return tabulated(described, _table, self.sample, self.length, self.outputs, pitch)
 
-    def element_table(self, depth: int) -> Value:
+    def element_table(self, depth: Length) -> Value:
         """Three rows, for each channel of each output: both inputs' offsets, and the fraction."""
         described = TensorType((3, self.outputs * depth), INT32)
         return tabulated(described, _element_table, self.sample, self.length, self.outputs, depth)
@@ -118,7 +118,7 @@ class Resize(Sweep):
     columns: ResizedAxis
 
     @property
-    def out_size(self) -> tuple[int, int]:
+    def out_size(self) -> tuple[Length, Length]:
         return self.rows.outputs, self.columns.outputs
 
     @property
@@ -160,7 +160,7 @@ def _plane_settings(task: Resize, target: Target) -> list[Settings]:
     return [{"lanes": 16}, {"lanes": 8}] if is_narrow and isinstance(task.epilogue, Result) else []
 
 
-def _suits_planes(task: Resize, lanes: int) -> int:
+def _suits_planes(task: Resize, lanes: int) -> Length:
     return reaches(task.columns.outputs * task.depth, lanes)
 
 

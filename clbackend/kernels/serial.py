@@ -6,6 +6,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
+from clbackend.ir.sizes import Length
 from clbackend.ir.values import Value
 from clbackend.kernels.gpu import watchdog
 from clbackend.kernels.target import Target
@@ -19,7 +20,7 @@ class Serial(Task):
 
     family = "serial"
     template: str
-    steps: int
+    steps: Length
     inputs: Mapping[str, Value]
     outputs: Mapping[str, Value]
     scalars: Mapping[str, Number]

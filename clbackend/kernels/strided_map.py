@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 
-from clbackend.ir.sizes import common_divisor, divides, known_among, known_equal, occupancy, typical
+from clbackend.ir.sizes import Length, common_divisor, divides, known_among, known_equal, occupancy, typical
 from clbackend.ir.values import Value
 from clbackend.kernels.copy.view import Strided, View, merged_axes
 from clbackend.kernels.elementwise import Map, Rows
@@ -42,7 +42,7 @@ class StridedMap(Strided):
         return *self.views.values(), self.target
 
     @property
-    def occupancy(self) -> int:
+    def occupancy(self) -> Length:
         return occupancy(self.target.size)
 
     def with_sides(self, sides: Sequence[View]) -> StridedMap | None:

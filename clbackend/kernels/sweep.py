@@ -7,7 +7,7 @@ from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Seq
 from dataclasses import dataclass
 from typing import Any
 
-from clbackend.ir.sizes import common_divisor, divides, is_free, typical
+from clbackend.ir.sizes import Length, common_divisor, divides, is_free, typical
 from clbackend.ir.values import Value, ceil_div, round_up
 from clbackend.kernels.cpu.sizing import cpu_share
 from clbackend.kernels.epilogue import Producer
@@ -24,15 +24,15 @@ class Sweep(Producer):
     """Makes an image from the image `x`, each of the `depth` channels on its own."""
 
     x: Value
-    batch: int
-    depth: int
+    batch: Length
+    depth: Length
 
     @property
     @abstractmethod
-    def out_size(self) -> tuple[int, int]: ...
+    def out_size(self) -> tuple[Length, Length]: ...
 
     @property
-    def channels(self) -> int:
+    def channels(self) -> Length:
         return self.depth
 
     @property
@@ -41,7 +41,7 @@ class Sweep(Producer):
 
     @property
     @abstractmethod
-    def steps_per_result(self) -> int:
+    def steps_per_result(self) -> Length:
         """As the watchdog counts them."""
 
     @property
@@ -82,12 +82,12 @@ class Sweep(Producer):
         yield watchdog.shared_out(whole, target, "first_item", items, lanes * self.steps_per_result)
 
 
-def covering_lanes(count: int, most: int) -> int:
+def covering_lanes(count: Length, most: int) -> int:
     """The narrowest vector of up to `most` lanes that holds `count` elements, or divides a free count."""
     return common_divisor(count, most) if is_free(count) else min(most, 1 << (count - 1).bit_length())
 
 
-def gpu_lanes(x: Value, results: int, depth: int, target: Target) -> list[int]:
+def gpu_lanes(x: Value, results: Length, depth: Length, target: Target) -> list[int]:
     """Vector widths along `depth` channels: 128 bits first, unless that leaves too few work-items."""
     widest = 16 // x.dtype.itemsize
     choices = [widest, min(widest, 4)]

@@ -10,7 +10,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, ClassVar, NamedTuple
 
-from clbackend.ir.sizes import is_free, key_of, typical
+from clbackend.ir.sizes import Length, is_free, key_of, typical
 from clbackend.ir.values import Value
 from clbackend.kernels.target import Target
 from clbackend.kernels.work import Launch, Work
@@ -33,11 +33,11 @@ class Task(Work):
         return ()
 
     @property
-    def multiply_adds(self) -> int:
+    def multiply_adds(self) -> Length:
         return 0
 
     @property
-    def occupancy(self) -> int:
+    def occupancy(self) -> Length:
         """1, or for a task that free lengths may empty, 0 in those calls."""
         return 1
 
@@ -46,7 +46,7 @@ class Task(Work):
         """For the tuner: the number to fill an input with, where noise would change the amount of work."""
         return {}
 
-    def bytes_used(self, value: Value) -> int:
+    def bytes_used(self, value: Value) -> Length:
         """Of a tensor that one of its launches takes."""
         return value.type.nbytes
 
@@ -93,7 +93,7 @@ class Variant:
     emit: Callable[..., Iterable[Work]]
     settings: Callable[[Any, Target], Iterable[Settings]] = _no_settings
     applies: Callable[[Target], bool] = anywhere
-    suits: Callable[..., int] = _always
+    suits: Callable[..., Length] = _always
 
 
 @dataclass(frozen=True)
@@ -125,7 +125,7 @@ Tuned = Mapping[str, Choice | None]  # By `tuning_key`. None where the default h
 class Preference(NamedTuple):
     variant: str
     settings: Settings
-    pays: int = 1  # For free sizes: 1 in the calls where it beats the preferences after it, else 0.
+    pays: Length = 1  # For free sizes: 1 in the calls where it beats the preferences after it, else 0.
 
 
 Preferences = Callable[[Any, Target], Iterable[Preference]]
@@ -172,7 +172,7 @@ class Selector:
         """For a typical call."""
         return next(choice for choice, is_in_use in self.choices(task) if typical(is_in_use))
 
-    def choices(self, task: Task) -> Iterator[tuple[Choice, int]]:
+    def choices(self, task: Task) -> Iterator[tuple[Choice, Length]]:
         """Those that between them serve every call. With each, 1 in the calls that it serves, else 0."""
         unserved, seen = task.occupancy, {key_of(0)}
         for choice, pays in self._in_order(task):
@@ -184,7 +184,7 @@ class Selector:
                 unserved *= 1 - serves
                 seen.add(key_of(serves))
 
-    def _in_order(self, task: Task) -> Iterator[tuple[Choice, int]]:
+    def _in_order(self, task: Task) -> Iterator[tuple[Choice, Length]]:
         # A stored choice counts only while it is a candidate: the file may come from another release.
         if (tuned := self.tuned_choice(task)) and tuned in self.candidates(task):
             yield tuned, 1

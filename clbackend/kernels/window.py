@@ -4,19 +4,19 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
-from clbackend.ir.sizes import known_equal, least
+from clbackend.ir.sizes import Length, known_equal, least
 
 
 @dataclass(frozen=True)
 class Window:
     """Tap j of output o reads input `o * stride + j * dilation - before`, or padding if that is outside."""
 
-    length: int
-    outputs: int
+    length: Length
+    outputs: Length
     taps: int = 1
     stride: int = 1
     dilation: int = 1
-    before: int = 0
+    before: Length = 0
 
     @property
     def is_identity(self) -> bool:
@@ -32,7 +32,7 @@ class Window:
         return f"{self.length}>{self.outputs}k{self.taps}s{self.stride}d{self.dilation}"
 
 
-def window_scalars(rows: Window, columns: Window) -> dict[str, int]:
+def window_scalars(rows: Window, columns: Window) -> dict[str, Length]:
     """Both windows as kernel arguments, except for the numbers of taps, which templates unroll."""
     return {
         name: number

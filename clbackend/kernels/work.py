@@ -10,11 +10,11 @@ from typing import Any, NamedTuple, cast
 import numpy as np
 
 from clbackend.errors import ShapeError
-from clbackend.ir.sizes import Interval, Size, computed, is_free
+from clbackend.ir.sizes import Interval, Length, Size, computed, fixed, is_free
 from clbackend.ir.values import INT32, Array, DType, Shape, TensorType, Value, ceil_div
 from clbackend.storable import storable
 
-Number = int | float | np.generic
+Number = int | float | np.generic | Size
 
 
 class Work(ABC):
@@ -68,7 +68,7 @@ class Pointer:
 
     value: Value
     dtype: DType
-    offset: int = 0
+    offset: Length = 0
 
 
 @dataclass(frozen=True)
@@ -98,20 +98,20 @@ class Cut:
     another scalar gets the piece's `stop`: then they are the turns of a loop that every work-item runs.
     """
 
-    count: int
-    most: int
+    count: Length
+    most: Length
     start: str
     stop: str | None = None
 
     def pieces(self, items: int, count: int, most: int) -> list[Piece]:
         """For one call's numbers."""
-        runs = even_runs(count, most)
+        runs = map(fixed, even_runs(count, most))
         if self.stop:
-            return [Piece(items, {self.start: run.start, self.stop: run.stop}) for run in runs]
-        return [Piece(items // count * run.size, {self.start: run.start}) for run in runs]
+            return [Piece(items, {self.start: start, self.stop: stop}) for start, stop in runs]
+        return [Piece(items // count * (stop - start), {self.start: start}) for start, stop in runs]
 
 
-def even_runs(count: int, most: int) -> list[Interval]:
+def even_runs(count: Length, most: Length) -> list[Interval]:
     runs = int(ceil_div(count, most))
     return [Interval(count * run // runs, count * (run + 1) // runs) for run in range(runs)]
 
@@ -119,7 +119,7 @@ def even_runs(count: int, most: int) -> list[Interval]:
 @dataclass(frozen=True, eq=False)
 class Launch(Work):
     kernel: Kernel
-    items: int
+    items: Length
     pointers: tuple[Pointer, ...]  # Inputs, then outputs.
     scalars: tuple[Number, ...]  # Each a NumPy scalar, or free.
     cut: Cut | None = None
@@ -152,7 +152,7 @@ class HostStep(Work):
 
 def launch(
     template: str,
-    items: int,
+    items: Length,
     *,
     reads: Mapping[str, Value | Pointer],
     writes: Mapping[str, Value | Pointer],

@@ -16,7 +16,7 @@ from clbackend.arguments import axis_index
 from clbackend.errors import ModelError, UnsupportedError
 from clbackend.ir.dtypes import kind_of
 from clbackend.ir.module import Declaration
-from clbackend.ir.sizes import example_of, is_free, known_equal, larger, typical
+from clbackend.ir.sizes import Length, Size, example_of, is_free, known_equal, larger, typical
 from clbackend.ir.state import Variables
 from clbackend.ir.values import FLOAT32, FLOAT64, INT32, INT64, DType, Shape, TensorType, Value
 from clbackend.ops.elementwise.cast import Cast
@@ -31,7 +31,7 @@ from clbackend.ops.movement.transpose import Transpose
 from clbackend.ops.operator import Node, Operator
 from clbackend.ops.reductions.plain import PlainReduction
 
-Operand = Value | float  # A number takes the type of the tensors beside it.
+Operand = Value | float | Size  # A number takes the type of the tensors beside it.
 _MOST_TABLE_ENTRIES = 2**26
 _MOST_IN_ONE_STAGE = 1024
 
@@ -80,7 +80,7 @@ class Builder:
         """Of a tensor that decides options, flattened. Integers may be free."""
         return value.data.ravel().tolist() if value.is_constant else self.graph.elements(value)
 
-    def sizes(self, position: int) -> tuple[int, ...]:
+    def sizes(self, position: int) -> Shape:
         """An input that holds lengths or positions, flattened. They may be free."""
         return tuple(it if is_free(it) else int(it) for it in self.elements(self.input(position)))
 
@@ -115,23 +115,26 @@ class Builder:
         is_mixed = len({it.dtype for it in values}) > 1
         return [self.computable(it) if is_mixed else it for it in values]
 
+    def value(self, operand: Operand, dtype: DType) -> Value:
+        return self.length(operand, dtype) if is_free(operand) else as_value(operand, dtype)
+
     def compute(self, function: str, *operands: Operand) -> Value:
         values = [self.computable(it) if isinstance(it, Value) else it for it in operands]
         dtype = next(it.dtype for it in values if isinstance(it, Value))
-        return self.apply(plain(function), *(as_value(it, dtype) for it in values))
+        return self.apply(plain(function), *(self.value(it, dtype) for it in values))
 
     def choose(self, condition: Value, then: Operand, otherwise: Operand, dtype: DType = FLOAT32) -> Value:
         if isinstance(then, Value) and isinstance(otherwise, Value):
             then, otherwise = self.alike(then, otherwise)
         dtype = next((it.dtype for it in (then, otherwise) if isinstance(it, Value)), dtype)
-        return self.apply(plain("choose"), condition, as_value(then, dtype), as_value(otherwise, dtype))
+        return self.apply(plain("choose"), condition, self.value(then, dtype), self.value(otherwise, dtype))
 
     def clip(self, x: Value, low: Operand, high: Operand) -> Value:
         return self.compute("minimum", self.compute("maximum", x, low), high)
 
     def scaled(self, x: Value, factor: Operand | None, offset: Operand | None = None) -> Value:
         for function, operand, neutral in (("mul", factor, 1), ("add", offset, 0)):
-            if operand is not None and operand != neutral:
+            if operand is not None and not known_equal(operand, neutral):
                 x = self.compute(function, x, operand)
         return x
 
@@ -151,7 +154,7 @@ class Builder:
     def cast(self, x: Value, dtype: DType) -> Value:
         return x if x.dtype == dtype else self.apply(Cast(dtype), x)
 
-    def reshape(self, x: Value, shape: Iterable[int]) -> Value:
+    def reshape(self, x: Value, shape: Iterable[Length]) -> Value:
         return self.apply(Reshape(tuple(shape)), x)
 
     def along(self, vector: Value, axis: int, rank: int) -> Value:
@@ -169,8 +172,9 @@ class Builder:
         order.insert(target % len(order), order.pop(source))
         return self.transpose(x, order)
 
-    def part(self, x: Value, axis: int, start: int, count: int) -> Value:
-        begin, size = [0] * len(x.shape), list(x.shape)
+    def part(self, x: Value, axis: int, start: Length, count: Length) -> Value:
+        begin: list[Length] = [0] * len(x.shape)
+        size = list(x.shape)
         begin[axis], size[axis] = start, count
         return self.apply(Slice(tuple(begin), tuple(size)), x)
 
@@ -180,14 +184,14 @@ class Builder:
     def broadcast(self, x: Value, shape: Shape) -> Value:
         return self.apply(BroadcastTo(shape), x)
 
-    def lengths(self, shape: Iterable[int]) -> Value:
+    def lengths(self, shape: Iterable[Length]) -> Value:
         return self.apply(ShapeOf(tuple(shape), INT64))
 
-    def length(self, size: int, dtype: DType) -> Value:
+    def length(self, size: Length, dtype: DType) -> Value:
         """As a scalar on the device."""
         return self.cast(self.reshape(self.lengths([size]), ()), dtype)
 
-    def table(self, shape: Shape, dtype: DType, function: Callable[..., Any], *sizes: int) -> Value:
+    def table(self, shape: Shape, dtype: DType, function: Callable[..., Any], *sizes: Any) -> Value:
         """`function(*sizes)`, which follows from lengths alone, and which the host works out."""
         described = TensorType(shape, dtype)
         limits.check_limit("its table", example_of(described.size), "entries", _MOST_TABLE_ENTRIES)
@@ -207,7 +211,7 @@ def _counting(dtype: DType) -> Callable[..., Any]:
     return partial(typed, np.arange, dtype)
 
 
-def as_value(operand: Operand, dtype: DType) -> Value:
+def as_value(operand: Value | float, dtype: DType) -> Value:
     with np.errstate(over="ignore"):
         return operand if isinstance(operand, Value) else Value.constant(np.array(operand).astype(dtype))
 

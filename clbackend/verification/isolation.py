@@ -6,10 +6,10 @@ from collections.abc import Mapping
 from dataclasses import replace
 
 from clbackend.importers.model_file import ModelFile
-from clbackend.ir.values import Shape
+from clbackend.ir.values import StaticShape
 
 
-def isolated(file: ModelFile, cut: Mapping[int, Shape]) -> ModelFile:
+def isolated(file: ModelFile, cut: Mapping[int, StaticShape]) -> ModelFile:
     """Operators read each tensor in `cut` from a further input, in that order. It is an output too."""
     main = file.subgraphs[0]
     twins = {index: len(main.tensors) + position for position, index in enumerate(cut)}

@@ -11,7 +11,7 @@ from clbackend import arguments
 from clbackend.api.eager import TensorLike, call, call_many
 from clbackend.api.functions.numeric import window_reduction
 from clbackend.api.tensor import Tensor, element_like
-from clbackend.ir.values import Shape
+from clbackend.ir.values import StaticShape
 from clbackend.ops.elementwise.builtin import builtin
 from clbackend.ops.stablehlo.indexed import StablehloGather, StablehloScatter
 from clbackend.ops.stablehlo.padded import StablehloPad, StablehloReduceWindow
@@ -147,7 +147,7 @@ def stablehlo_rng_bit_generator(
     return call_many(operator, (state,), out)
 
 
-def _lists(owner: str, **given: Sequence[int]) -> list[Shape]:
+def _lists(owner: str, **given: Sequence[int]) -> list[StaticShape]:
     return [arguments.integers(owner, *it) for it in given.items()]
 
 

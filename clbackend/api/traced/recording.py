@@ -13,6 +13,7 @@ from clbackend.execution.free_options import with_lengths, without_lengths
 from clbackend.execution.model import CompiledModel
 from clbackend.ir.constants import Constant
 from clbackend.ir.module import Branches, Declaration, Function, Loop, Module, Operation
+from clbackend.ir.sizes import fixed
 from clbackend.ir.values import INT64, Array, Shape, TensorType, Value
 from clbackend.ops.builder import Builder
 from clbackend.ops.operator import Operator
@@ -123,7 +124,7 @@ class _Linker:
         self._function_numbers: dict[Callee, int] = {}  # Of those that the models' control flow calls.
         self._functions: dict[int, Function] = {}
         self._tensors = [
-            Declaration("", it.shape, it.dtype, it.quant, tuple(free_axes.get(number, ())))
+            Declaration("", fixed(it.shape), it.dtype, it.quant, tuple(free_axes.get(number, ())))
             for number, it in enumerate(recording.types)
         ]
         for number in recording.constants.keys() - varying.constants:

@@ -44,7 +44,7 @@ class Replay:
         self._model = weakref.ref(model)  # A later trace may replace it with one that serves both.
         self._captured_types = [it._type for it in outcome.captured]
         self.nbytes = outcome.surroundings.nbytes + sum(
-            it._type.nbytes for it in varying if isinstance(it, Tensor)
+            it._type.static_nbytes for it in varying if isinstance(it, Tensor)
         )
 
     def model_if_current(self) -> Signature | None:
@@ -68,7 +68,7 @@ class Replay:
             output._type = described
         for target, at in targets:
             output = outputs[at]
-            engine_of(target.context).copy_as_call(target._place, output._place, output._type.nbytes)
+            engine_of(target.context).copy_as_call(target._place, output._place, output._type.static_nbytes)
             target._type, target._checks = output._type, output._checks
 
         def filled(item: object) -> object:

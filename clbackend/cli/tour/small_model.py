@@ -11,7 +11,7 @@ import tflite
 from clbackend.cli.tour import plain
 from clbackend.cli.tour.writer import Writer
 from clbackend.ir.quant import Quant
-from clbackend.ir.values import INT8, Array, Shape, ceil_div
+from clbackend.ir.values import INT8, Array, StaticShape, ceil_div
 
 # With this zero point, the ends of int8's range are those of RELU6.
 _ACTIVATIONS = Quant(6 / 255, -128)
@@ -26,7 +26,7 @@ class Layer:
     depthwise: bool
 
 
-def _layer(shape: Shape, stride: int = 1, depthwise: bool = False) -> Layer:
+def _layer(shape: StaticShape, stride: int = 1, depthwise: bool = False) -> Layer:
     random = np.random.default_rng(shape)
     weights = random.integers(-127, 128, shape, np.int8)
     bias = random.integers(0, 8000, shape[3 if depthwise else 0], np.int32)
@@ -62,7 +62,7 @@ def evaluate(x: Array, quant: Quant, layers: Sequence[Layer] = LAYERS) -> Array:
     return x
 
 
-def build(shape: Shape, quant: Quant, layers: Sequence[Layer] = LAYERS) -> bytes:
+def build(shape: StaticShape, quant: Quant, layers: Sequence[Layer] = LAYERS) -> bytes:
     """The file, for an input of this shape and quantization."""
     writer = Writer()
     x = first = writer.tensor(shape, INT8, quant)

@@ -10,7 +10,7 @@ import numpy as np
 import tflite
 
 from clbackend.ir.quant import Quant
-from clbackend.ir.values import Array, DType, Shape
+from clbackend.ir.values import Array, DType, StaticShape
 
 
 class Writer:
@@ -23,7 +23,7 @@ class Writer:
         self._operators: list[int] = []
         self._code_indices: dict[int, int] = {}
 
-    def tensor(self, shape: Shape, dtype: DType, quant: Quant | None = None, buffer: int = 0) -> int:
+    def tensor(self, shape: StaticShape, dtype: DType, quant: Quant | None = None, buffer: int = 0) -> int:
         fields = {"Shape": self._numbers(shape), "Type": getattr(tflite.TensorType, dtype.name.upper())}
         if quant:
             fields["Quantization"] = self._table(

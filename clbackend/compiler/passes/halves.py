@@ -12,7 +12,7 @@ from typing import TypeGuard, TypeVar
 from clbackend.compiler.passes.layer_data import layer_data
 from clbackend.compiler.passes.usage import outlives_the_run
 from clbackend.compiler.schedule import Job, Schedule
-from clbackend.ir.sizes import divides, known_among, known_equal
+from clbackend.ir.sizes import Length, divides, known_among, known_equal
 from clbackend.ir.values import ALIGNMENT, FLOAT16, FLOAT32, Value
 from clbackend.kernels.attention import Attention
 from clbackend.kernels.blockwise import BlockwiseProduct
@@ -60,7 +60,7 @@ def _twin(value: Value) -> Value:
     return Value(replace(value.type, dtype=FLOAT16), name=value.name)
 
 
-def _can_shrink(value: Value, home: Value, offset: int) -> bool:
+def _can_shrink(value: Value, home: Value, offset: Length) -> bool:
     return (
         value.dtype == home.dtype == FLOAT32 and divides(2 * ALIGNMENT, offset) and not outlives_the_run(home)
     )

@@ -11,7 +11,7 @@ import numpy as np
 from clbackend.compiler.passes.strides import redirected
 from clbackend.compiler.passes.usage import Rewriting
 from clbackend.compiler.schedule import Schedule
-from clbackend.ir.sizes import is_free, key_of, known_equal
+from clbackend.ir.sizes import Length, fixed, is_free, key_of, known_equal
 from clbackend.ir.values import FLOAT32, MAX_TENSOR_BYTES, Array, TensorType, Value
 from clbackend.kernels.copy import View
 from clbackend.kernels.expression import (
@@ -78,7 +78,8 @@ def _join(schedule: Schedule, rewriting: Rewriting, positions: Sequence[int]) ->
     y = Value(TensorType((layers[0].rows, sum(it.filters for it in layers)), layers[0].y.dtype))
     if y.type.nbytes > MAX_TENSOR_BYTES:
         return
-    start, changed = 0, dict[int, Work]()
+    changed = dict[int, Work]()
+    start: Length = 0
     for layer in layers:
         columns = View.of(y).slice(1, start, start := start + layer.filters)
         if rewriting.only_writer(layer.y) is None:
@@ -134,7 +135,7 @@ class _Epilogues:
         inners, factors = zip(*map(as_multiple, nodes), strict=True)
         if all(inner is node for inner, node in zip(inners, nodes, strict=True)):
             return None
-        by_filter = np.repeat(np.array(factors, FLOAT32), [it.filters for it in self._layers])
+        by_filter = np.repeat(np.array(factors, FLOAT32), fixed(it.filters for it in self._layers))
         inner = self.joined(inners)
         return inner and primitive("basic.multiply", FLOAT32, inner, Value.constant(by_filter))
 
@@ -156,5 +157,5 @@ class _Epilogues:
         if isinstance(node, Scalar) and not is_free(node.number):
             return np.full(layer.filters, node.number, node.dtype)
         if isinstance(node, Value) and node.is_constant and layer.access(node) in ("single", "row"):
-            return np.broadcast_to(node.data.ravel(), layer.filters)
+            return np.broadcast_to(node.data.ravel(), int(layer.filters))
         return None

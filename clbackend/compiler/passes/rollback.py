@@ -6,6 +6,7 @@ from dataclasses import replace
 
 from clbackend.compiler.passes.usage import Usage
 from clbackend.compiler.schedule import Job, Schedule
+from clbackend.ir.sizes import Length
 from clbackend.ir.state import State
 from clbackend.ir.values import INT32, UINT8, DType, TensorType, Value
 from clbackend.kernels.copy import Copy, View
@@ -25,7 +26,7 @@ def roll_back_on_faults(schedule: Schedule) -> None:
     if not states or not (faults := schedule.faults):
         return
 
-    def start_of(value: Value, count: int, dtype: DType) -> Value:
+    def start_of(value: Value, count: Length, dtype: DType) -> Value:
         view = Value(TensorType((count,), dtype))
         schedule.views[view] = value, 0
         return view

@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from clbackend.compiler.passes.usage import outlives_the_run
 from clbackend.compiler.schedule import Job, Schedule
-from clbackend.ir.sizes import common_divisor, divides, is_free, known_equal, larger, least, typical
+from clbackend.ir.sizes import Length, common_divisor, divides, is_free, known_equal, larger, least, typical
 from clbackend.ir.values import Value
 from clbackend.kernels.copy import Copy, View
 from clbackend.kernels.copy.view import Strided
@@ -54,7 +54,7 @@ def slice_batch(schedule: Schedule) -> Schedule | None:
 class _Slicer:
     """Part i of a tensor is the i-th stretch of its memory. Each job must map parts to the same parts."""
 
-    def __init__(self, schedule: Schedule, parts: int) -> None:
+    def __init__(self, schedule: Schedule, parts: Length) -> None:
         self._schedule, self._parts = schedule, parts
         self._first_parts: dict[Value, Value] = {}
 
@@ -63,7 +63,9 @@ class _Slicer:
         jobs = [Job(self._work(job.work), job.labels) for job in schedule.jobs]
         # A part of an input or output lives within the whole. Any other takes the place of its whole.
         ends = {value: self._home(value) for value in (*schedule.inputs, *schedule.outputs)}
-        views = {value: (home, 0) for value, home in ends.items() if value is not home}
+        views: dict[Value, tuple[Value, Length]] = {
+            value: (home, 0) for value, home in ends.items() if value is not home
+        }
         for value, part in list(self._first_parts.items()):
             home = self._home(value)
             holder = home if home in ends.values() else self._part(home)
@@ -170,7 +172,7 @@ class _Slicer:
             raise _Entangled
         return home
 
-    def _share(self, count: int) -> int:
+    def _share(self, count: Length) -> Length:
         if not count or not divides(self._parts, count):
             raise _Entangled
         return count // self._parts

@@ -11,7 +11,7 @@ from dataclasses import replace
 
 from clbackend.compiler.passes.usage import Rewriting, outlives_the_run
 from clbackend.compiler.schedule import Schedule
-from clbackend.ir.sizes import known_among, known_equal
+from clbackend.ir.sizes import Length, known_among, known_equal
 from clbackend.ir.values import Value
 from clbackend.kernels.attention import Attention
 from clbackend.kernels.copy import Copy, View
@@ -76,7 +76,7 @@ def _redirected_readers(
     return readers or None
 
 
-def _split(view: View, splits: Sequence[Sequence[int]]) -> View:
+def _split(view: View, splits: Sequence[Sequence[Length]]) -> View:
     for axis in reversed(range(len(splits))):
         view = view.split(axis, tuple(splits[axis])) if len(splits[axis]) > 1 else view
     return view

@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from clbackend.compiler.passes.usage import Usage, outlives_the_run
 from clbackend.compiler.schedule import Job, Schedule
-from clbackend.ir.sizes import divides, known_equal
+from clbackend.ir.sizes import Length, divides, known_equal
 from clbackend.ir.values import ALIGNMENT, Value
 from clbackend.kernels.convolution import Convolution
 from clbackend.kernels.copy import Copy, View
@@ -104,5 +104,5 @@ def _contiguous(work: Work) -> Copy | None:
     return work if all(side.is_dense and divides(ALIGNMENT, _byte_offset(side)) for side in sides) else None
 
 
-def _byte_offset(view: View) -> int:
+def _byte_offset(view: View) -> Length:
     return view.offset * view.value.dtype.itemsize

@@ -14,6 +14,7 @@ from clbackend.importers.mapping import Content, private_copy
 from clbackend.importers.source import Extent, ModelSource
 from clbackend.ir.constants import Constant
 from clbackend.ir.dtypes import packed, packed_size, unpacked
+from clbackend.ir.sizes import Length
 from clbackend.ir.values import CACHE_LINE, COMPLEX64, UINT8, Array, DType, Shape, TensorType, round_up
 from clbackend.limits import MAX_FILE_BYTES, check_indexable, check_limit
 from clbackend.ops.elementwise.base import CONVERTIBLE
@@ -40,7 +41,7 @@ class Weights:
         described = TensorType(_shape_of(tensor), DTYPES[tensor.data_type])
         check_indexable(_named(tensor), described)
         nbytes, block = (
-            packed_size(described.size, described.dtype),
+            packed_size(int(described.size), described.dtype),
             int(tensor.data_location == TensorProto.EXTERNAL),
         )
         start = self._sizes[block]
@@ -101,7 +102,7 @@ def _shape_of(tensor: TensorProto) -> Shape:
     return tuple(tensor.dims)
 
 
-def _stored(tensor: TensorProto, nbytes: int) -> Iterator[bytes]:
+def _stored(tensor: TensorProto, nbytes: Length) -> Iterator[bytes]:
     try:
         is_raw = tensor.HasField("raw_data") or tensor.data_location == TensorProto.EXTERNAL
         stored = tensor.raw_data if is_raw else packed(numpy_helper.to_array(tensor)).tobytes()

@@ -9,8 +9,8 @@ from clbackend.errors import ModelError, UnsupportedError
 from clbackend.importers.tflite.file import TfliteFile, TfliteOperator, TfliteSubgraph
 from clbackend.ir.module import Declaration, Expansion
 from clbackend.ir.quant import Quant
-from clbackend.ir.sizes import fixed
-from clbackend.ir.values import DType, Value
+from clbackend.ir.sizes import Length, fixed
+from clbackend.ir.values import DType, Shape, Value
 from clbackend.ops.builder import Builder
 from clbackend.ops.operator import Operator
 
@@ -49,11 +49,11 @@ class FileNode(Builder):
         """An input that holds axes or the like, flattened."""
         return fixed(self.sizes(position))
 
-    def sizes(self, position: int) -> tuple[int, ...]:
+    def sizes(self, position: int) -> Shape:
         self._require_kind(position, "iu")
         return super().sizes(position)
 
-    def pairs(self, position: int) -> tuple[tuple[int, int], ...]:
+    def pairs(self, position: int) -> tuple[tuple[Length, Length], ...]:
         """An input that holds (before, after) for each axis. They may be free."""
         self._require_kind(position, "biu")  # The reference takes paddings of bool.
         numbers = super().sizes(position)

@@ -15,7 +15,7 @@ from clbackend import limits
 from clbackend.errors import ModelError
 from clbackend.importers.tflite.schemas import Schema, Table
 from clbackend.importers.tflite.source import Source, damaged
-from clbackend.ir.values import INT32, INT64, Array, DType, Shape, dense_strides
+from clbackend.ir.values import INT32, INT64, Array, DType, StaticShape, dense_strides
 
 # A small file must not make the host hold huge tensors. This admits weights that are 98% zeros.
 _ALLOWANCE_PER_BYTE = 64
@@ -42,7 +42,7 @@ class Densifier:
         self._source, self._schema = source, schema
         self._allowance = _LEAST_ALLOWANCE + _ALLOWANCE_PER_BYTE * len(source.content)
 
-    def dense(self, owner: str, sparsity: Sparsity, shape: Shape, dtype: DType, stored: Array) -> Array:
+    def dense(self, owner: str, sparsity: Sparsity, shape: StaticShape, dtype: DType, stored: Array) -> Array:
         """A read-only tensor: the elements in the bytes `stored` where `sparsity` says, else zeros."""
         nbytes = math.prod(shape) * dtype.itemsize
         limits.check_limit(f"{owner}, once dense,", nbytes, "bytes", self._allowance)
@@ -56,7 +56,7 @@ class Densifier:
         dense.flags.writeable = False
         return dense.reshape(shape)
 
-    def read(self, owner: str, sparsity: Table | None, shape: Shape) -> Sparsity | None:
+    def read(self, owner: str, sparsity: Table | None, shape: StaticShape) -> Sparsity | None:
         if sparsity is None:
             return None
         order, blocked = (self._source.numbers(sparsity, it) for it in ("TraversalOrder", "BlockMap"))
@@ -79,7 +79,7 @@ class Densifier:
         indices = self._integers(owner, level.ArrayIndicesType(), level.ArrayIndices())
         return Level(level.DenseSize(), (segments, indices))
 
-    def _positions(self, owner: str, sparsity: Sparsity, shape: Shape) -> Array:
+    def _positions(self, owner: str, sparsity: Sparsity, shape: StaticShape) -> Array:
         """Where each leaf lies in the flat dense tensor."""
         levels = dict(zip(sparsity.order, sparsity.levels, strict=True))
         lengths, strides = list(shape), list(dense_strides(shape))

@@ -20,7 +20,7 @@ from clbackend.ir import values
 from clbackend.ir.constants import Constant
 from clbackend.ir.dtypes import bits_of, kind_of, packed_size, unpacked
 from clbackend.ir.quant import Quant, fitted
-from clbackend.ir.values import Array, DType, Shape
+from clbackend.ir.values import Array, DType, StaticShape
 from clbackend.text import printable
 
 StoredQuantization = tuple[Array, Array, int]
@@ -112,7 +112,7 @@ class TensorReader:
 
     def _shapes(
         self, owner: str, tensor: Table, dtype: DType | None, is_written: bool
-    ) -> tuple[Shape, Shape]:
+    ) -> tuple[StaticShape, StaticShape]:
         vectors = [self._source.view(tensor, field, np.int32) for field in ("Shape", "ShapeSignature")]
         limits.check_limit(owner, max(map(len, vectors)), "axes", limits.MAX_RANK)
         shape, signature = (tuple(vector.tolist()) for vector in vectors)
@@ -148,7 +148,9 @@ class TensorReader:
         stored = self._source.outside(owner, buffer.Offset(), buffer.Size())
         return self._source.view(buffer, "Data", np.uint8) if stored is None else stored
 
-    def _contents(self, owner: str, buffer_index: int, shape: Shape, dtype: DType | None) -> Constant | None:
+    def _contents(
+        self, owner: str, buffer_index: int, shape: StaticShape, dtype: DType | None
+    ) -> Constant | None:
         stored = self._bytes(owner, buffer_index)
         if dtype is None or not stored.size:
             return None
@@ -176,7 +178,9 @@ def _owner(index: int, name: str) -> str:
     return f"tensor {index} ({printable(name)})" if name else f"tensor {index}"
 
 
-def _usable_quant(owner: str, stored: StoredQuantization, shape: Shape, dtype: DType | None) -> Quant | None:
+def _usable_quant(
+    owner: str, stored: StoredQuantization, shape: StaticShape, dtype: DType | None
+) -> Quant | None:
     scales, zero_points, axis = stored
     # Converters leave parameters on float tensors, and write scale 0 for "not quantized".
     if dtype is None or kind_of(dtype) not in "iu" or scales.tolist() in ([], [0]):

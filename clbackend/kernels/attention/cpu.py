@@ -6,7 +6,7 @@ import math
 from collections.abc import Generator, Iterator
 from dataclasses import replace
 
-from clbackend.ir.sizes import is_free, known_equal, larger, reaches, smaller
+from clbackend.ir.sizes import Length, is_free, known_equal, larger, reaches, smaller
 from clbackend.ir.values import FLOAT32, TensorType, Value, ceil_div, round_up
 from clbackend.kernels.attention.task import Attention
 from clbackend.kernels.copy import Copy, View
@@ -28,7 +28,7 @@ def _heights(lanes: int, target: Target) -> tuple[int, int]:
     return (6, 4) if target.vector_lanes < lanes <= 16 else (8, 8)
 
 
-def _compacted(matrices: View, rows: int) -> Generator[Work, None, View]:
+def _compacted(matrices: View, rows: Length) -> Generator[Work, None, View]:
     """Keys or values that lie among other heads' fill few sets of a cache. Many queries repay a copy."""
     by_row = matrices if known_equal(matrices.strides[-1], 1) else matrices.swapped
     if known_equal(by_row.strides[-2:], (by_row.shape[-1], 1)) or (

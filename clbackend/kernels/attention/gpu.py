@@ -9,7 +9,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 from typing import Any
 
-from clbackend.ir.sizes import common_divisor, divides, known_equal, larger, reaches
+from clbackend.ir.sizes import Length, common_divisor, divides, known_equal, larger, reaches
 from clbackend.ir.values import FLOAT32, TensorType, Value, ceil_div, round_up
 from clbackend.kernels.attention.task import Attention
 from clbackend.kernels.copy import View
@@ -29,7 +29,7 @@ _MOST_UNPARTED_KEYS = 1024  # More are worth a second launch.
 _MANY_THREADS = 8192
 
 
-def _vectors(length: int) -> int:
+def _vectors(length: Length) -> Length:
     return ceil_div(length, _LANES)
 
 
@@ -45,7 +45,7 @@ def _shared_constants(task: Attention) -> dict[str, Any]:
     return {"depth": task.depth, "width": task.width, "has_aligned_result": _is_aligned(task.result)}
 
 
-def _registers(task: Attention, rows: int, team: int) -> int:
+def _registers(task: Attention, rows: int, team: int) -> Length:
     """A row has its scores, its results, a vector of its query, its peak, its total and any end."""
     each = _LANES * (2 + ceil_div(_vectors(task.width), team)) + 2 + bool(task.ends)
     return rows * each + _REGISTERS_BESIDE_SUMS
@@ -100,7 +100,8 @@ def _team_for(task: Attention) -> int:
 def _emit_few(task: Attention, target: Target, rows: int, members: int, parted: int = 0) -> Iterator[Work]:
     """With `parted`, several groups share the keys, and another launch merges what they have found."""
     arguments, row_tiles = task.arguments(by_inverse=True), ceil_div(task.rows, rows)
-    groups, span, parts = task.matrices * row_tiles, task.length, 1
+    groups, span = task.matrices * row_tiles, task.length
+    parts: Length = 1
     constants: dict[str, Any] = _shared_constants(task) | {"zeroes_undefined": task.zeroes_undefined}
     if parted:
         wanted = larger(target.threads // (groups * members), 1)

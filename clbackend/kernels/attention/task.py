@@ -2,12 +2,11 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
-from clbackend.ir.sizes import divides, is_free, known_equal
+from clbackend.ir.sizes import Length, divides, example_of, is_free, known_equal, volume
 from clbackend.ir.values import Shape, Value
 from clbackend.kernels.copy.view import Strided, View
 from clbackend.kernels.expression import Expression, flatten, operands_of
@@ -68,20 +67,20 @@ class Attention(Strided):
         return [self.result.value] if self.result.size else []
 
     @property
-    def depth(self) -> int:
+    def depth(self) -> Length:
         return self.keys.shape[-1]
 
     @property
-    def length(self) -> int:
+    def length(self) -> Length:
         return self.keys.shape[-2]
 
     @property
-    def width(self) -> int:
+    def width(self) -> Length:
         return self.values.shape[-1]
 
     @property
-    def all_rows(self) -> int:
-        return math.prod(self.queries.shape[:-1])
+    def all_rows(self) -> Length:
+        return volume(self.queries.shape[:-1])
 
     @property
     def own_batch(self) -> Shape:
@@ -95,36 +94,36 @@ class Attention(Strided):
         return self.keys.shape[:rank]
 
     @property
-    def heads(self) -> int:
+    def heads(self) -> Length:
         """That share their keys and values."""
-        return math.prod(self.keys.shape[len(self.own_batch) : -2])
+        return volume(self.keys.shape[len(self.own_batch) : -2])
 
     @property
-    def rows(self) -> int:
+    def rows(self) -> Length:
         """Of all those heads together. The kernels take them as one matrix."""
         return self.heads * self.queries.shape[-2]
 
     @property
-    def matrices(self) -> int:
-        return math.prod(self.own_batch)
+    def matrices(self) -> Length:
+        return volume(self.own_batch)
 
     @property
     def has_small_heads(self) -> bool:
         return not any(is_free(it) or it > _MOST_DEPTH for it in (self.depth, self.width))
 
     @property
-    def multiply_adds(self) -> int:
+    def multiply_adds(self) -> Length:
         return self.all_rows * self.length * (self.depth + self.width)
 
     @property
     def likely_contents(self) -> Mapping[Value, int]:
-        return {self.ends.value: self.length} if self.ends else {}
+        return {self.ends.value: example_of(self.length)} if self.ends else {}
 
     @property
     def signature(self) -> str:
         *batch, rows, depth = self.queries.shape
         order = "".join("k" if it.strides[-1] == 1 else "n" for it in (self.queries, self.keys))
-        sizes = f"{math.prod(batch)}x{rows}x{self.length}x{depth}"
+        sizes = f"{volume(batch)}x{rows}x{self.length}x{depth}"
         types = f"{self.queries.value.dtype}*{self.keys.value.dtype}>{self.result.value.dtype}"
         return f"{types} {sizes} {order} width={self.width}"
 
@@ -135,7 +134,7 @@ class Attention(Strided):
         scalars |= {"beta": self.beta, "query_scale": self.scale}
         scalars |= {"window": self.window} if self.window else {}
 
-        def locate(name: str, view: View, axes: int, count: int) -> None:
+        def locate(name: str, view: View, axes: int, count: Length) -> None:
             """What takes a number below `count` apart, along so many first axes of the view."""
             merged = view.first_axes(axes).merged
             lengths = {f"{name}_length{axis}": it for axis, it in enumerate(merged.shape) if axis}
@@ -161,7 +160,7 @@ class Attention(Strided):
         }
 
     def _spread(self, operand: Value) -> View:
-        if known_equal(operand.size, math.prod(self.scores_shape)):
+        if known_equal(operand.size, volume(self.scores_shape)):
             return View.of(operand).reshape(self.scores_shape)
         return View.of(operand).broadcast_to(self.scores_shape)
 

@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
 
+from clbackend.ir.sizes import Length
 from clbackend.ir.values import FLOAT32, INT8, TensorType, Value, ceil_div
 from clbackend.kernels.cpu.sizing import cpu_share
 from clbackend.kernels.gpu.grid import divisors
@@ -28,7 +29,7 @@ class QuantizeBlocks(Task):
     factor: float = 1.0
 
     @staticmethod
-    def of(x: Value, depth: int, block_size: int, factor: float = 1.0) -> QuantizeBlocks:
+    def of(x: Value, depth: Length, block_size: int, factor: float = 1.0) -> QuantizeBlocks:
         rows, blocks = x.size // depth, depth // block_size
         scales, sums = (Value(TensorType(shape, FLOAT32)) for shape in ((blocks, rows), (rows, blocks)))
         return QuantizeBlocks(x, Value(TensorType((rows, depth), INT8)), scales, sums, factor)
@@ -43,7 +44,7 @@ class QuantizeBlocks(Task):
 
     @property
     def block_size(self) -> int:
-        return self.codes.shape[1] // self.scales.shape[0]
+        return int(self.codes.shape[1] // self.scales.shape[0])
 
     @property
     def signature(self) -> str:

@@ -10,6 +10,7 @@ import numpy as np
 from clbackend.ir.constants import Constant
 from clbackend.ir.dtypes import bits_of
 from clbackend.ir.quant import Quant
+from clbackend.ir.sizes import Length
 from clbackend.ir.values import FLOAT32, INT8, INT32, Array, DType, TensorType, Value
 from clbackend.kernels.blockwise.codes import QuantizeBlocks
 from clbackend.kernels.convolution import Convolution
@@ -52,7 +53,7 @@ class BlockwiseProduct(Layer):
         return f"{self.rows}x{self.weights.type} block={self.block_size}{how}"
 
     @property
-    def multiply_adds(self) -> int:
+    def multiply_adds(self) -> Length:
         return self.rows * self.weights.size
 
     @property
@@ -80,7 +81,7 @@ class BlockwiseProduct(Layer):
             self.scaled_epilogue(by_row),
             x=quantizing.codes if quantizing else self.x,
             weights=signed,
-            filters=self.filters,
+            filters=int(self.filters),
             accumulator=FLOAT32,
             has_nibbles=self.bits == 4,
             is_paired=self.is_paired,
@@ -90,7 +91,7 @@ class BlockwiseProduct(Layer):
             batch=self.rows,
             rows=Window(1, 1),
             columns=Window(1, 1),
-            depth=self.depth,
+            depth=int(self.depth),
         )
         return [quantizing, convolution] if quantizing else [convolution]
 

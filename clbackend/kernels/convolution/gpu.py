@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from typing import Any, cast
 
-from clbackend.ir.sizes import computed, is_free, least, reaches
+from clbackend.ir.sizes import Length, computed, is_free, least, reaches
 from clbackend.kernels.convolution import gpu_local, gpu_registers
 from clbackend.kernels.convolution.gpu_costs import ladder
 from clbackend.kernels.convolution.gpu_launches import is_supported
@@ -55,7 +55,7 @@ def borrowed(as_convolution: AsConvolution) -> tuple[list[Variant], Preferences]
         def settings(task: Any, target: Target) -> list[Settings]:
             return list(variant.settings(same, target)) if (same := converted(task)) else []
 
-        def suits(task: Any, **settings: int) -> int:
+        def suits(task: Any, **settings: int) -> Length:
             return variant.suits(converted(task), **settings)
 
         return replace(variant, emit=emit, settings=settings, suits=suits)

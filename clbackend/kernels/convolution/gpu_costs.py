@@ -10,6 +10,7 @@ from collections.abc import Sequence
 from functools import lru_cache
 from typing import NamedTuple
 
+from clbackend.ir.sizes import Length
 from clbackend.kernels.convolution.gpu_operands import QUAD, Scheme
 from clbackend.storable import storable
 
@@ -32,7 +33,7 @@ class Cost(NamedTuple):
     instructions: float  # Of one work-item.
     waits: float  # For memory, one after another.
 
-    def time(self, pixels: int, threads: int) -> float:
+    def time(self, pixels: Length, threads: int) -> float:
         """Half of its threads keep a core busy. All of them wait at once."""
         if pixels < self.least_pixels:
             return math.inf

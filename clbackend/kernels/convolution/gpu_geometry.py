@@ -14,7 +14,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from clbackend.ir.sizes import larger
+from clbackend.ir.sizes import Length, larger
 from clbackend.ir.values import INT32, Array, Shape, TensorType, Value, ceil_div
 from clbackend.kernels.convolution.task import Convolution
 from clbackend.kernels.window import Window
@@ -29,11 +29,11 @@ class Geometry:
     kind: str  # "pointwise", "window" or "transposed".
     tap_phases: Array  # For each tap its phase, or the number of phases if no output has it.
     tap_order: Array  # The taps as the kernel visits them, phase after phase.
-    scalars: dict[str, int]
+    scalars: dict[str, Length]
     tables: dict[str, Value]
 
 
-def extent(task: Convolution) -> tuple[int, int, int]:
+def extent(task: Convolution) -> tuple[Length, Length, Length]:
     """The number of phases, and the most rows and columns that one has in an image."""
     (phases_y, height), (phases_x, width) = (_split(it, task.transposed) for it in (task.rows, task.columns))
     return phases_y * phases_x, height, width
@@ -47,10 +47,11 @@ def row_window(task: Convolution) -> Window:
     phases = _axis_phases(columns)
     before, width = -min(it.origin for it in phases), phases[-1].outputs
     last = reduce(larger, (it.origin + it.outputs + it.visits - 2 for it in phases))
-    return Window(columns.length, width, taps=last + before - width + 2, before=before)
+    further_taps = last + before - width + 1  # They may be free, so one tap on a shorter row stands for them.
+    return Window(columns.length - further_taps, width, before=before)
 
 
-def _split(window: Window, transposed: bool) -> tuple[int, int]:
+def _split(window: Window, transposed: bool) -> tuple[Length, Length]:
     stride = window.stride if transposed else 1
     return min(stride, window.outputs), ceil_div(window.outputs, stride)
 
@@ -70,7 +71,7 @@ def geometry_of(task: Convolution) -> Geometry:
     return Geometry("window", *one_phase, scalars, {})
 
 
-def _transposed(task: Convolution, scalars: dict[str, int]) -> Geometry:
+def _transposed(task: Convolution, scalars: dict[str, Length]) -> Geometry:
     by_row, by_column = _axis_phases(task.rows), _axis_phases(task.columns)
     of_row, of_column = ((np.arange(it.taps) - it.before) % it.stride for it in (task.rows, task.columns))
     count = len(by_row) * len(by_column)
@@ -98,7 +99,7 @@ class _Phase(NamedTuple):
     offset: int  # Its first output.
     visits: int  # How many taps it has.
     origin: int  # Its first input.
-    outputs: int
+    outputs: Length
 
 
 def _axis_phases(window: Window) -> list[_Phase]:

@@ -7,6 +7,7 @@ from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping
 from dataclasses import asdict, dataclass
 from typing import NamedTuple
 
+from clbackend.ir.sizes import Length
 from clbackend.ir.values import ceil_div, round_up
 from clbackend.kernels.convolution import gpu_operands
 from clbackend.kernels.convolution.gpu_costs import Cost
@@ -90,7 +91,7 @@ def tile_launches(
     target: Target,
     scheme: Scheme,
     tile: Tile,
-    items: int,
+    items: Length,
     sizes: Mapping[str, Number],
     **constants: Hashable,
 ) -> Iterator[Work]:

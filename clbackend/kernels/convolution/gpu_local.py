@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
 
+from clbackend.ir.sizes import Length
 from clbackend.ir.values import FLOAT32, ceil_div
 from clbackend.kernels.convolution import gpu_costs
 from clbackend.kernels.convolution.gpu_geometry import extent
@@ -63,7 +64,7 @@ def _groups_across(task: Convolution, tile: Tile) -> int:
 def _emit(by_matrices: bool, task: Convolution, target: Target, **settings: int) -> Iterator[Work]:
     tile, scheme, (phases, height, width) = Tile(**settings), scheme_for(task, target), extent(task)
     grid_size, (taps, steps) = task.batch * height * width, steps_of(task, target, scheme)
-    counts = {"tiles_across": _groups_across(task, tile), "groups": task.groups}
+    counts: dict[str, Length] = {"tiles_across": _groups_across(task, tile), "groups": task.groups}
     counts["tiles"] = ceil_div(grid_size, tile.rows * tile.pixels)
     groups = phases * math.prod(counts.values())
     sizes: dict[str, Number] = {"grid_size": grid_size, **divisors(groups, **counts)}

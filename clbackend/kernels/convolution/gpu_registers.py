@@ -10,7 +10,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
 
-from clbackend.ir.sizes import is_free, reaches
+from clbackend.ir.sizes import Length, is_free, reaches
 from clbackend.ir.values import FLOAT16, INT16, ceil_div
 from clbackend.kernels.convolution import gpu_costs
 from clbackend.kernels.convolution.gpu_geometry import extent, row_window
@@ -132,11 +132,11 @@ def _pixel_registers(task: Convolution, scheme: Scheme) -> int:
     return scheme.sum_registers + operand + 2
 
 
-def _row_length(task: Convolution) -> int:
+def _row_length(task: Convolution) -> Length:
     return task.pixels if task.is_pointwise else row_window(along_rows(task)).outputs
 
 
-def _suits(task: Convolution, pixels: int, **_: int) -> int:
+def _suits(task: Convolution, pixels: int, **_: int) -> Length:
     return reaches(_row_length(task), pixels)
 
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Hashable, Iterator
 from dataclasses import dataclass, replace
 
+from clbackend.ir.sizes import Length
 from clbackend.ir.values import Value
 from clbackend.kernels.filtering import Filtering, largest_magnitude_sum
 from clbackend.kernels.variants import tuning_key
@@ -25,15 +26,15 @@ class Convolution(Filtering):
     groups: int = 1
     transposed: bool = False
     # Where `y` has further channels, which others write: how many it has in all, and the first that is ours.
-    y_channels: int = 0
-    first_channel: int = 0
+    y_channels: Length = 0
+    first_channel: Length = 0
     # [filters, blocks]: the products of each block of the depth are scaled, and the sum is a float.
     # Only the GPU variants take this or `is_paired`, from the families that borrow them.
     block_scales: Value | None = None
     row_scales: Value | None = None  # [blocks, pixels]: those of `x`, which scale the same products.
 
     @property
-    def pitch(self) -> int:
+    def pitch(self) -> Length:
         """The elements from one pixel of `y` to the next."""
         return self.y_channels or self.channels
 
@@ -43,7 +44,7 @@ class Convolution(Filtering):
 
     @property
     def block_size(self) -> int:
-        return self.depth // self.block_scales.shape[1] if self.block_scales else 0
+        return self.depth // int(self.block_scales.shape[1]) if self.block_scales else 0
 
     @property
     def is_pointwise(self) -> bool:
@@ -70,7 +71,7 @@ class Convolution(Filtering):
         return self.groups, *((it.stride, int(it.before % it.stride)) for it in windows)
 
     @property
-    def multiply_adds(self) -> int:
+    def multiply_adds(self) -> Length:
         return self.pixels * self.filters * self.taps * self.depth // self.phases
 
     @property
@@ -80,4 +81,4 @@ class Convolution(Filtering):
         )
 
     def former_keys(self) -> Iterator[str]:
-        return (tuning_key(replace(self, filters=layer.filters)) for layer in self.joins)
+        return (tuning_key(replace(self, filters=int(layer.filters))) for layer in self.joins)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from clbackend.ir.sizes import smaller
+from clbackend.ir.sizes import Length, smaller
 from clbackend.ir.values import FLOAT32, INT32, Array, TensorType, Value
 from clbackend.kernels.convolution.task import Convolution
 from clbackend.kernels.window import Window
@@ -35,13 +35,13 @@ def has_form(task: Convolution) -> bool:
     return is_plain and task.largest_weight <= _MOST_FLOAT_WEIGHT
 
 
-def _patches_along(window: Window) -> int:
+def _patches_along(window: Window) -> Length:
     """A patch has two outputs along each axis, `dilation` apart."""
     periods, rest = divmod(window.outputs, 2 * window.dilation)
     return periods * window.dilation + smaller(rest, window.dilation)
 
 
-def patches_of(task: Convolution) -> int:
+def patches_of(task: Convolution) -> Length:
     return task.batch * _patches_along(task.rows) * _patches_along(task.columns)
 
 

@@ -2,15 +2,16 @@
 
 from __future__ import annotations
 
-from clbackend.ir.sizes import divides, is_free, known_equal, least
-from clbackend.ir.values import dense_strides
+from clbackend.ir.sizes import Length, divides, is_free, known_equal, least
+from clbackend.ir.values import Shape, dense_strides
 from clbackend.kernels.copy.view import View
 
 
 def in_order_of(whole: View, other: View) -> View | None:
     """`other`, with its axes in the order in which `whole` then runs through all of its tensor."""
     left = [axis for axis, length in enumerate(whole.shape) if not known_equal(length, 1)]
-    order, stride = [axis for axis in range(len(whole.shape)) if axis not in left], 1
+    order = [axis for axis in range(len(whole.shape)) if axis not in left]
+    stride: Length = 1
     while left:
         if (axis := next((it for it in left if known_equal(whole.strides[it], stride)), None)) is None:
             return None
@@ -20,7 +21,7 @@ def in_order_of(whole: View, other: View) -> View | None:
     return other.transpose(order) if known_equal((whole.offset, stride), (0, whole.value.size)) else None
 
 
-def composed(outer: View, inner: View) -> tuple[View, list[list[int]]] | None:
+def composed(outer: View, inner: View) -> tuple[View, list[list[Length]]] | None:
     """Where the elements of `outer` lie, if those of its tensor are, in order, the ones of `inner`.
 
     An axis that spans several of `inner` is split. The second result has the lengths that each became.
@@ -30,11 +31,12 @@ def composed(outer: View, inner: View) -> tuple[View, list[list[int]]] | None:
     if (start := _coordinates(outer.offset, units)) is None:
         return None
     lowest, highest = list(start), list(start)
-    splits: list[list[int]] = []
-    shape: list[int] = []
-    strides: list[int] = []
+    splits: list[list[Length]] = []
+    shape: list[Length] = []
+    strides: list[Length] = []
     for length, stride in zip(outer.shape, outer.strides, strict=True):
-        lengths, steps = ([length], [0]) if known_equal(length, 1) or known_equal(stride, 0) else ([], [])
+        lengths = [length] if known_equal(length, 1) or known_equal(stride, 0) else []
+        steps: list[Length] = [0] * len(lengths)
         sign = -1 if least(-stride) > 0 else 1
         distance, left = sign * stride, 1 if lengths else length
         while not known_equal(left, 1):
@@ -61,10 +63,10 @@ def composed(outer: View, inner: View) -> tuple[View, list[list[int]]] | None:
     return View(inner.value, tuple(shape), tuple(strides), offset), splits
 
 
-def _coordinates(offset: int, units: tuple[int, ...]) -> list[int] | None:
+def _coordinates(offset: Length, units: Shape) -> list[Length] | None:
     if is_free(offset):
         return None
-    coordinates = []
+    coordinates: list[Length] = []
     for unit in units:
         coordinate = 0 if is_free(unit) else offset // unit
         coordinates.append(coordinate)

@@ -2,12 +2,20 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
 
-from clbackend.ir.sizes import common_divisor, is_free, key_of, known_among, known_equal, typical
+from clbackend.ir.sizes import (
+    Length,
+    common_divisor,
+    is_free,
+    key_of,
+    known_among,
+    known_equal,
+    typical,
+    volume,
+)
 from clbackend.ir.values import ceil_div
 from clbackend.kernels.copy import shuffles, tiles
 from clbackend.kernels.copy.task import Axis, Copy, spans
@@ -37,10 +45,10 @@ class _Blocks:
     grid: Sequence[
         tuple[Axis, int]
     ]  # Each axis, and how much of it a block takes. Work-items run along the last.
-    loads: Sequence[int]  # Where each vector starts, in words.
+    loads: Sequence[Length]  # Where each vector starts, in words.
     load_lanes: int
-    stores: Sequence[int]
-    sources: tuple[tuple[int, ...], ...]  # For each lane stored, its position among all the lanes loaded.
+    stores: Sequence[Length]
+    sources: tuple[tuple[Length, ...], ...]  # For each lane stored, its position among all the lanes loaded.
     patch: int = 1  # Neighbouring work-items first take so many blocks along the last axis but one.
 
 
@@ -56,8 +64,8 @@ def _alignments(task: Copy, grid: Sequence[tuple[Axis, int]]) -> tuple[int, int]
 
 
 def _side(
-    name: str, starts: Sequence[int], lanes: int, alignment: int, word: int
-) -> tuple[Side, dict[str, int]]:
+    name: str, starts: Sequence[Length], lanes: int, alignment: int, word: int
+) -> tuple[Side, dict[str, Length]]:
     moves = [after - before for before, after in pairwise([0, *starts])]
     distinct = {key_of(move): move for move in moves}
     numbers = tuple(list(distinct).index(key_of(move)) for move in moves)
@@ -77,7 +85,7 @@ def _launches(task: Copy, target: Target, blocks: _Blocks) -> Iterator[Work]:
         scalars |= {f"x_stride{index}": axis.x_stride, f"y_stride{index}": axis.y_stride}
         if step > 1:
             scalars |= {f"step{index}": step, f"last{index}": axis.length - step}
-    items = math.prod(counts.values()) * blocks.patch
+    items = volume(counts.values()) * blocks.patch
     accesses = sum(len(it.moves) * it.lanes * word // it.alignment for it in (loads, stores))
     return bounded_launches(
         "copy/blocks",
@@ -120,7 +128,7 @@ def _transposed(task: Copy) -> _Blocks | None:
         return None
     outer, read, written = tiles.split(task)
 
-    def side(length: int, alignment: int) -> int:
+    def side(length: Length, alignment: int) -> int:
         return min(
             _VECTOR_BYTES // word,
             _MOST_ACCESSES_IN_A_VECTOR * common_divisor(_VECTOR_BYTES, length, alignment),
@@ -176,10 +184,10 @@ def _variant(name: str, find: Callable[[Copy], _Blocks | None]) -> Variant:
     def settings(task: Copy, target: Target) -> list[Settings]:
         return [{}] if find(task) else []
 
-    def suits(task: Copy) -> int:
+    def suits(task: Copy) -> Length:
         blocks = find(task)
         assert blocks is not None
-        return math.prod(spans(axis.length, step) for axis, step in blocks.grid if step > 1)
+        return volume(spans(axis.length, step) for axis, step in blocks.grid if step > 1)
 
     return Variant(name, emit, settings, on_gpu, suits)
 

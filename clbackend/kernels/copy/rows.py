@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Iterator
 
-from clbackend.ir.sizes import is_free, known_among, known_equal, larger, typical
+from clbackend.ir.sizes import Length, is_free, known_among, known_equal, larger, typical
 from clbackend.ir.values import CACHE_LINE, ceil_div, round_up
 from clbackend.kernels.copy.task import Axis, Copy, spans
 from clbackend.kernels.cpu.sizing import cpu_share
@@ -28,7 +28,7 @@ def _split(task: Copy) -> tuple[list[Axis], Axis, Axis]:
     return [axis for axis in outer if axis is not looped], looped, run
 
 
-def run_bytes(task: Copy) -> int:
+def run_bytes(task: Copy) -> Length:
     return _split(task)[2].length * task.pattern.word.itemsize
 
 
@@ -62,7 +62,7 @@ def _emit(task: Copy, target: Target, vector_bytes: int) -> Iterator[Work]:
     )
 
 
-def _suits(task: Copy, vector_bytes: int) -> int:
+def _suits(task: Copy, vector_bytes: int) -> Length:
     """A free run must fill a vector. A shorter one that is static gets a kernel of its own."""
     return spans(run_bytes(task), vector_bytes) if is_free(run_bytes(task)) else 1
 

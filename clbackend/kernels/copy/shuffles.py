@@ -11,7 +11,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from clbackend.ir.sizes import is_free, larger
+from clbackend.ir.sizes import Length, fixed, is_free, larger
 from clbackend.ir.values import Array, round_up
 from clbackend.kernels.copy.task import Axis, Copy, spans
 from clbackend.kernels.cpu.sizing import cpu_share
@@ -43,7 +43,7 @@ def find_block(axes: Sequence[Axis], lanes: int) -> Block | None:
         if is_free(streams) or streams > _MOST_VECTORS:
             continue
         block = [along._replace(length=lanes), *inner]
-        positions = np.indices([axis.length for axis in block]).reshape(len(block), -1).T
+        positions = np.indices(fixed(axis.length for axis in block)).reshape(len(block), -1).T
         # A free stride is taken to be far longer than any other, and unlike them.
         x, y = (
             positions
@@ -83,7 +83,7 @@ def _settings(task: Copy, target: Target) -> list[Settings]:
     return [{"lanes": it // word} for it in widths if find_block(task.pattern.axes, it // word)]
 
 
-def _suits(task: Copy, lanes: int) -> int:
+def _suits(task: Copy, lanes: int) -> Length:
     block = find_block(task.pattern.axes, lanes)
     assert block is not None
     return spans(block.along.length, lanes)

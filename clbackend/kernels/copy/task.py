@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Hashable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -10,7 +9,16 @@ from typing import NamedTuple
 import numpy as np
 
 from clbackend.ir.dtypes import kind_of
-from clbackend.ir.sizes import common_divisor, is_empty, known_equal, occupancy, reaches, typical
+from clbackend.ir.sizes import (
+    Length,
+    common_divisor,
+    is_empty,
+    known_equal,
+    occupancy,
+    reaches,
+    typical,
+    volume,
+)
 from clbackend.ir.values import MAX_RANK, DType, Value
 from clbackend.kernels.copy.view import Strided, View
 from clbackend.kernels.gpu.grid import bounded_launches
@@ -21,9 +29,9 @@ from clbackend.threads import cached_property
 
 
 class Axis(NamedTuple):
-    length: int
-    x_stride: int
-    y_stride: int
+    length: Length
+    x_stride: Length
+    y_stride: Length
 
 
 class Pattern(NamedTuple):
@@ -31,12 +39,12 @@ class Pattern(NamedTuple):
 
     word: DType
     axes: tuple[Axis, ...]
-    x_offset: int
-    y_offset: int
+    x_offset: Length
+    y_offset: Length
 
     @property
-    def size(self) -> int:
-        return math.prod(axis.length for axis in self.axes)
+    def size(self) -> Length:
+        return volume(axis.length for axis in self.axes)
 
 
 @dataclass(frozen=True, eq=False)
@@ -55,7 +63,7 @@ class Copy(Strided):
         return self.source, self.target
 
     @property
-    def occupancy(self) -> int:
+    def occupancy(self) -> Length:
         return occupancy(self.target.size)
 
     def with_sides(self, sides: Sequence[View]) -> Copy | None:
@@ -101,7 +109,7 @@ class Copy(Strided):
     def launch(
         self,
         template: str,
-        items: int,
+        items: Length,
         outer: Sequence[Axis],
         scalars: Mapping[str, Number] | None = None,
         group: int | None = None,
@@ -122,7 +130,7 @@ class Copy(Strided):
     def bounded_launches(
         self,
         template: str,
-        items: int,
+        items: Length,
         words_each: int,
         target: Target,
         outer: Sequence[Axis],
@@ -145,7 +153,7 @@ class Copy(Strided):
         )
 
 
-def spans(length: int, bound: int) -> int:
+def spans(length: Length, bound: int) -> Length:
     """`reaches`, for `Variant.suits`. An empty copy has no work, so a length is at least its own divisor."""
     return 1 if common_divisor(length) >= bound else reaches(length, bound)
 

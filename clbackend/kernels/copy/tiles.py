@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Iterator
 
-from clbackend.ir.sizes import is_free, known_equal, larger, typical
+from clbackend.ir.sizes import Length, is_free, known_equal, larger, typical
 from clbackend.ir.values import CACHE_LINE, ceil_div
 from clbackend.kernels.copy.task import Axis, Copy, spans
 from clbackend.kernels.target import Target
@@ -22,7 +22,7 @@ def is_transpose(task: Copy, least: int) -> bool:
     return all(is_free(it.length) or it.length >= least for it in (split(task)[1], written))
 
 
-def has_sides(task: Copy, columns: int, rows: int) -> int:
+def has_sides(task: Copy, columns: int, rows: int) -> Length:
     """For `Variant.suits`: whether the axes that reads and writes run along are that long."""
     _, read, written = split(task)
     return spans(read.length, columns) * spans(written.length, rows)
@@ -35,7 +35,7 @@ def split(task: Copy) -> tuple[list[Axis], Axis, Axis]:
     return [axis for axis in outer if axis is not read], read, written
 
 
-def _plane(read: Axis, written: Axis) -> dict[str, int]:
+def _plane(read: Axis, written: Axis) -> dict[str, Length]:
     return {
         "columns": read.length,
         "y_column": read.y_stride,
@@ -63,7 +63,7 @@ def _usual_squares(task: Copy) -> int:
     return 2 if typical(split(task)[2].length) * task.pattern.word.itemsize >= 32 else 1
 
 
-def _suits_registers(task: Copy, **_: int) -> int:
+def _suits_registers(task: Copy, **_: int) -> Length:
     side = 16 // task.pattern.word.itemsize
     return has_sides(task, side, side * _usual_squares(task))
 

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 from abc import abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -10,7 +9,7 @@ from typing import ClassVar
 
 import numpy as np
 
-from clbackend.ir.sizes import known_equal, least
+from clbackend.ir.sizes import Length, known_equal, least, volume
 from clbackend.ir.values import Array, Shape, Value, ceil_div, dense_strides
 from clbackend.kernels.variants import Task
 from clbackend.kernels.work import Pointer
@@ -23,21 +22,21 @@ class View:
     value: Value
     shape: Shape
     strides: Shape
-    offset: int = 0
+    offset: Length = 0
 
     @staticmethod
     def of(value: Value) -> View:
         return View(value, value.shape, dense_strides(value.shape))
 
     @property
-    def size(self) -> int:
-        return math.prod(self.shape)
+    def size(self) -> Length:
+        return volume(self.shape)
 
     @property
-    def distinct_bytes(self) -> int:
+    def distinct_bytes(self) -> Length:
         axes = zip(self.shape, self.strides, strict=True)
         lengths = (length for length, stride in axes if not known_equal(stride, 0))
-        return math.prod(lengths) * self.value.dtype.itemsize
+        return volume(lengths) * self.value.dtype.itemsize
 
     @property
     def is_dense(self) -> bool:
@@ -74,14 +73,14 @@ class View:
         return replace(self, shape=self.shape[:count], strides=self.strides[:count])
 
     def reshape(self, shape: Shape) -> View:
-        assert self.is_dense and math.prod(shape) == self.size
+        assert self.is_dense and volume(shape) == self.size
         return replace(self, shape=shape, strides=dense_strides(shape))
 
     def transpose(self, perm: Sequence[int]) -> View:
         shape, strides = (tuple(per_axis[axis] for axis in perm) for per_axis in (self.shape, self.strides))
         return replace(self, shape=shape, strides=strides)
 
-    def slice(self, axis: int, start: int | None, stop: int | None, step: int = 1) -> View:
+    def slice(self, axis: int, start: Length | None, stop: Length | None, step: Length = 1) -> View:
         """What Python's `start:stop:step` keeps of one axis."""
         (first, end), stride = slice_bounds(self.shape[axis], start, stop, step), self.strides[axis]
         count = max(ceil_div(end - first, step) if step > 0 else ceil_div(first - end, -step), 0)
@@ -89,7 +88,7 @@ class View:
 
     def split(self, axis: int, lengths: Shape) -> View:
         """One axis as several, whose lengths multiply to its own."""
-        assert math.prod(lengths) == self.shape[axis]
+        assert volume(lengths) == self.shape[axis]
         return self._with_axes(axis, lengths, tuple(self.strides[axis] * it for it in dense_strides(lengths)))
 
     def broadcast_to(self, shape: Shape) -> View:
@@ -104,7 +103,7 @@ class View:
             self.shape, contents.dtype, contents, self.offset * size, [size * it for it in self.strides]
         )
 
-    def _with_axes(self, axis: int, lengths: Shape, strides: Shape, advance: int = 0) -> View:
+    def _with_axes(self, axis: int, lengths: Shape, strides: Shape, advance: Length = 0) -> View:
         return View(
             self.value,
             (*self.shape[:axis], *lengths, *self.shape[axis + 1 :]),
@@ -130,9 +129,9 @@ class Strided(Task):
         """None if its kernels cannot take those, or would be slow."""
 
 
-def merged_axes(shape: Shape, strides: Sequence[Shape]) -> list[list[int]]:
+def merged_axes(shape: Shape, strides: Sequence[Shape]) -> list[list[Length]]:
     """The fewest axes that suit several views of one shape, and at least one: lengths, then their strides."""
-    axes: list[list[int]] = []
+    axes: list[list[Length]] = []
     for length, *here in zip(shape, *strides, strict=True):
         if known_equal(length, 1):
             continue
@@ -142,11 +141,13 @@ def merged_axes(shape: Shape, strides: Sequence[Shape]) -> list[list[int]]:
     return [list(it) for it in zip(*axes or [[1, *(0 for _ in strides)]], strict=True)]
 
 
-def slice_bounds(length: int, start: int | None, stop: int | None, step: int) -> tuple[int, int]:
+def slice_bounds(
+    length: Length, start: Length | None, stop: Length | None, step: Length
+) -> tuple[Length, Length]:
     """What `slice.indices` gives, for lengths and positions that may be free."""
     low, high = (0, length) if step > 0 else (-1, length - 1)
 
-    def clipped(position: int | None, default: int) -> int:
+    def clipped(position: Length | None, default: Length) -> Length:
         if position is None:
             return default
         return max(position + length, low) if position < 0 else min(position, high)

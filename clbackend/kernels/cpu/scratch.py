@@ -9,7 +9,7 @@ from __future__ import annotations
 from collections.abc import Hashable, Mapping
 from dataclasses import replace
 
-from clbackend.ir.sizes import smaller
+from clbackend.ir.sizes import Length, smaller
 from clbackend.ir.values import CACHE_LINE, UINT8, TensorType, Value, round_up
 from clbackend.kernels.target import Target
 from clbackend.kernels.work import Launch, Number, Pointer, launch
@@ -24,8 +24,8 @@ def local_bytes(target: Target) -> int:
 
 def launch_with_scratch(
     template: str,
-    blocks: int,
-    nbytes: int,
+    blocks: Length,
+    nbytes: Length,
     target: Target,
     *,
     reads: Mapping[str, Value | Pointer],

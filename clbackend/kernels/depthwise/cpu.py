@@ -7,7 +7,7 @@ from functools import partial
 
 import numpy as np
 
-from clbackend.ir.sizes import larger, smaller, typical
+from clbackend.ir.sizes import Length, larger, smaller, typical
 from clbackend.ir.values import FLOAT32, INT16, Array, TensorType, Value, ceil_div, round_up
 from clbackend.kernels.cpu.sizing import cpu_share
 from clbackend.kernels.depthwise.task import Depthwise
@@ -87,7 +87,7 @@ def _emit(task: Depthwise, target: Target, lanes: int, by_pixel: int = 0) -> Ite
     )
 
 
-def _by_pixel(task: Depthwise, weights: Value, lanes: int, share: int) -> Work:
+def _by_pixel(task: Depthwise, weights: Value, lanes: int, share: Length) -> Work:
     formula, zeros = task.formula(), Value.constant(np.zeros(task.filters, FLOAT32))
     sizes = {"pixels": task.pixels, "block_pixels": share, "filters": task.filters}
     return launch(
@@ -103,7 +103,7 @@ def _by_pixel(task: Depthwise, weights: Value, lanes: int, share: int) -> Work:
     )
 
 
-def _by_sweep(task: Depthwise, weights: Value, lanes: int, together: int, share: int) -> Work:
+def _by_sweep(task: Depthwise, weights: Value, lanes: int, together: int, share: Length) -> Work:
     columns, formula = task.columns, task.formula()
     rows = task.batch * task.rows.outputs
     most_columns = max(_BLOCK_BYTES // (task.filters * task.x.dtype.itemsize * columns.stride), 32)

@@ -56,7 +56,7 @@ def _emit(task: Depthwise, target: Target, pixels: int) -> Iterator[Work]:
     lanes, (product, sums) = _lanes(task), _types(task, target)
     weights_type = task.centered_type if product == INT32 else product_type(task, target, task.taps)
     weights, packing = task.packed_weights(
-        Layout("as stored", lambda flat: flat, task.weights.size, weights_type)
+        Layout("as stored", lambda flat: flat, int(task.weights.size), weights_type)
     )
     yield from packing
     yield from tile_launches(

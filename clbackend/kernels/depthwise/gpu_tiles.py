@@ -6,7 +6,7 @@ from collections.abc import Hashable, Iterator, Mapping, Sequence
 
 import numpy as np
 
-from clbackend.ir.sizes import reaches
+from clbackend.ir.sizes import Length, reaches
 from clbackend.ir.values import Value, ceil_div
 from clbackend.kernels.copy import View
 from clbackend.kernels.depthwise.task import Depthwise
@@ -20,7 +20,7 @@ from clbackend.kernels.window import window_scalars
 from clbackend.kernels.work import Number, Work
 
 
-def _items(task: Depthwise, pixels: int, lanes: int) -> int:
+def _items(task: Depthwise, pixels: int, lanes: int) -> Length:
     tiles = task.batch * task.rows.outputs * ceil_div(task.columns.outputs, pixels)
     return tiles * task.filters // lanes
 
@@ -76,5 +76,5 @@ def settings_among(
     return [{"pixels": pixels} for pixels in ordered]
 
 
-def suits(task: Depthwise, pixels: int, **_: int) -> int:
+def suits(task: Depthwise, pixels: int, **_: int) -> Length:
     return reaches(along_rows(task).columns.outputs, pixels)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
+from clbackend.ir.sizes import Length
 from clbackend.kernels.filtering import Filtering
 
 
@@ -14,5 +15,5 @@ class Depthwise(Filtering):
     family = "depthwise"
 
     @property
-    def multiply_adds(self) -> int:
+    def multiply_adds(self) -> Length:
         return self.pixels * self.filters * self.taps

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from clbackend.ir.sizes import common_divisor, reaches
+from clbackend.ir.sizes import Length, common_divisor, reaches
 from clbackend.ir.values import ceil_div
 from clbackend.kernels.cpu.sizing import cpu_share
 from clbackend.kernels.frame.task import Frame
@@ -22,7 +22,7 @@ def _band_settings(task: Frame, target: Target) -> list[Settings]:
     return [{"lanes": lanes} for lanes in dict.fromkeys((target.vector_lanes, 8))]
 
 
-def _suits_bands(task: Frame, lanes: int) -> int:
+def _suits_bands(task: Frame, lanes: int) -> Length:
     """A row of the picture holds a vector, and a row of each plane a word."""
     return reaches(task.picture.width, lanes) * reaches(task.source.pitches[-1], _WORD_BYTES)
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import NamedTuple
 
+from clbackend.ir.sizes import Length
 from clbackend.ir.values import Value
 
 
@@ -53,25 +54,25 @@ class Source:
     x: Value
     format: str
     colors: str
-    rows: int
-    pitch: int
-    height: int
-    width: int
+    rows: Length
+    pitch: Length
+    height: Length
+    width: Length
 
     @property
     def planes(self) -> tuple[Plane, ...]:
         return FORMATS[self.format]
 
     @property
-    def pitches(self) -> list[int]:
+    def pitches(self) -> list[Length]:
         """Only a first plane of one byte a pixel has others after it."""
         return [self.pitch, *(self.pitch // it.width * len(it.samples) for it in self.planes[1:])]
 
     @property
-    def scalars(self) -> dict[str, int]:
+    def scalars(self) -> dict[str, Length]:
         """Where each plane starts, and its pitch."""
-        scalars: dict[str, int] = {}
-        start = 0
+        scalars: dict[str, Length] = {}
+        start: Length = 0
         for index, (plane, pitch) in enumerate(zip(self.planes, self.pitches, strict=True)):
             scalars |= {f"start{index}": start, f"pitch{index}": pitch}
             start += self.rows // plane.height * pitch

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
-from clbackend.ir.sizes import computed, known_equal
+from clbackend.ir.sizes import Length, computed, known_equal
 from clbackend.ir.values import UINT8, Value
 from clbackend.kernels.copy.view import Strided, View
 from clbackend.kernels.epilogue import Producer
@@ -17,10 +17,10 @@ from clbackend.storable import storable
 
 
 class Rectangle(NamedTuple):
-    top: int
-    left: int
-    height: int
-    width: int
+    top: Length
+    left: Length
+    height: Length
+    width: Length
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,14 +34,14 @@ class Frame(Producer, Strided):
     family = "frame"
     source: Source
     places: tuple[ResizedAxis, ResizedAxis] | Value
-    height: int
-    width: int
+    height: Length
+    width: Length
     picture: Rectangle
     fill: int = 0
     is_planar: bool = False  # Whether it stores NCHW.
 
     @property
-    def batch(self) -> int:
+    def batch(self) -> Length:
         return self.places.shape[0] if isinstance(self.places, Value) else 1
 
     @property

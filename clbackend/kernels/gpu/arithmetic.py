@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
+from clbackend.ir.sizes import Length
 from clbackend.ir.values import FLOAT16, FLOAT32, INT32, UINT8, DType, Value
 from clbackend.kernels.filtering import Filtering
 from clbackend.kernels.halves import FLOATS
@@ -54,6 +55,6 @@ def product_type(task: Filtering, target: Target, terms: int) -> DType:
     return FLOAT32 if has_bytes(task) and sums_fit_float(task, terms) else INT32
 
 
-def watchdog_steps(multiply_adds: int, outputs: int) -> int:
+def watchdog_steps(multiply_adds: Length, outputs: int) -> Length:
     """The least efficient tile takes four instructions for a multiply-add, and an epilogue about 32."""
     return multiply_adds // 2 + 4 * outputs

@@ -7,7 +7,7 @@ from functools import partial
 
 import numpy as np
 
-from clbackend.ir.sizes import known_equal
+from clbackend.ir.sizes import Length, known_equal
 from clbackend.ir.values import FLOAT32, INT32, INT64, Array, TensorType, Value
 from clbackend.kernels.copy import View
 from clbackend.kernels.expression import (
@@ -48,7 +48,7 @@ def has_long_products(expression: Expression) -> bool:
 
 
 def corrected_formula(
-    task: Filtering, target: Target, x_zero: int, weights: View, tap_phases: Array, phases: int = 1
+    task: Filtering, target: Target, x_zero: int, weights: View, tap_phases: Array, phases: Length = 1
 ) -> tuple[Formula, list[Work]]:
     """The formula for sums of `x * (weights - weights_zero)`, in which padding is `x_zero`.
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping
 from typing import TypeVar
 
-from clbackend.ir.sizes import computed, is_free, typical
+from clbackend.ir.sizes import Length, computed, is_free, typical
 from clbackend.ir.values import Value
 from clbackend.kernels.gpu import watchdog
 from clbackend.kernels.target import Target
@@ -23,7 +23,7 @@ def fills_device(items: int, target: Target) -> bool:
 
 
 def best_first(
-    tiles: Iterable[Tile], items: Callable[[Tile], int], cost: Callable[[Tile], float], target: Target
+    tiles: Iterable[Tile], items: Callable[[Tile], Length], cost: Callable[[Tile], float], target: Target
 ) -> list[Tile]:
     """The tiles that fill the device, cheapest first, and then the others, from the most work-items down."""
 
@@ -34,7 +34,7 @@ def best_first(
     return sorted(tiles, key=rank)
 
 
-def divisors(limit: int, **numbers: int) -> dict[str, Number]:
+def divisors(limit: Length, **numbers: Length) -> dict[str, Number]:
     """The kernel arguments with which `lib.index.split` divides numbers below `limit` by each of these."""
     suffix = "inverse_or_zero" if is_free(limit) else "inverse"
     inverses = {f"{name}_{suffix}": computed(_inverse, number, limit) for name, number in numbers.items()}
@@ -48,8 +48,8 @@ def _inverse(number: int, limit: int) -> float:
 
 def bounded_launches(
     template: str,
-    items: int,
-    steps_each: int,
+    items: Length,
+    steps_each: Length,
     target: Target,
     *,
     reads: Mapping[str, Value | Pointer],

@@ -9,7 +9,7 @@ from __future__ import annotations
 import sys
 from dataclasses import replace
 
-from clbackend.ir.sizes import Interval, larger
+from clbackend.ir.sizes import Interval, Length, larger
 from clbackend.kernels.target import THREADS_PER_CORE, Target
 from clbackend.kernels.work import Cut, Launch, even_runs
 
@@ -31,24 +31,24 @@ def group_steps(target: Target, workers: int = 1) -> int:
     return _unless_cpu(target, min(STEPS_PER_ITEM * workers, STEPS_PER_CORE))
 
 
-def most_units(steps_each: int, budget: int) -> int:
+def most_units(steps_each: Length, budget: Length) -> Length:
     """How many units of work fit `budget`; one at least."""
     return larger(budget // larger(steps_each, 1), 1)
 
 
-def shared_out(whole: Launch, target: Target, start: str, units: int, steps_each: int) -> Launch:
+def shared_out(whole: Launch, target: Target, start: str, units: Length, steps_each: Length) -> Launch:
     """Each plan cuts the `units` of its work-items into launches. The scalar `start` is 0 in `whole`."""
     if target.is_cpu:
         return whole
     return replace(whole, cut=Cut(units, most_units(steps_each, launch_steps(target)), start))
 
 
-def resumed(whole: Launch, target: Target, start: str, stop: str, turns: int, budget: int) -> Launch:
+def resumed(whole: Launch, target: Target, start: str, stop: str, turns: Length, budget: Length) -> Launch:
     """Each plan cuts the `turns` of its loop, which runs between those two scalars, into launches."""
     return whole if target.is_cpu else replace(whole, cut=Cut(turns, most_units(1, budget), start, stop))
 
 
-def pieces(count: int, steps_each: int, budget: int) -> list[Interval]:
+def pieces(count: Length, steps_each: Length, budget: Length) -> list[Interval]:
     """The fewest runs within `budget`, for launches that differ in more than their scalars.
 
     Free sizes that need another number of runs get another recipe, which has the same kernels.

@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from itertools import product
 from typing import TypeVar
 
-from clbackend.ir.sizes import is_free, known_equal, larger, least, typical
+from clbackend.ir.sizes import Length, is_free, known_equal, larger, least, typical
 from clbackend.kernels.filtering import Filtering
 from clbackend.kernels.window import Window
 
@@ -58,14 +58,14 @@ def walk_of(columns: Window, pixels: int, most_taps: int) -> Walk:
     return replace(walk, margin=everywhere if is_free(margin) else min(margin, everywhere))
 
 
-def tile_widths(length: int, widths: Sequence[int]) -> list[int]:
+def tile_widths(length: Length, widths: Sequence[int]) -> list[int]:
     """Those of `widths`, which end with 1, that fit a row. One that a free row may fall short of needs a
     second kernel beside it, so only the widest of those is offered."""
     certain = [it for it in widths if it <= max(least(length), 1)]
     return [*[it for it in widths if it not in certain and it <= typical(length)][:1], *certain]
 
 
-def overhang(window: Window) -> int:
+def overhang(window: Window) -> Length:
     """How far the windows reach beyond the input, at the end where that is further."""
     last = (window.outputs - 1) * window.stride + (window.taps - 1) * window.dilation - window.before
     return larger(larger(window.before, last - (window.length - 1)), 0)

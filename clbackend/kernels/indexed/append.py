@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
-from clbackend.ir.sizes import common_divisor, known_equal, larger, smaller
+from clbackend.ir.sizes import Length, common_divisor, known_equal, larger, smaller
 from clbackend.ir.values import Value, ceil_div
 from clbackend.kernels.copy.view import Strided, View
 from clbackend.kernels.cpu.sizing import cpu_share
@@ -49,7 +49,7 @@ class Append(Strided):
         return [self.y]
 
     @property
-    def rows(self) -> int:
+    def rows(self) -> Length:
         """That it writes, for each head."""
         return self.y.shape[2] if self.old else self.new.shape[2]
 

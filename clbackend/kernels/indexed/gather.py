@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from clbackend.ir.sizes import common_divisor, divides
+from clbackend.ir.sizes import Length, common_divisor, divides
 from clbackend.ir.values import Array, Shape, Value, ceil_div
 from clbackend.kernels.cpu.sizing import cpu_share
 from clbackend.kernels.target import Target
@@ -30,9 +30,9 @@ class GatherRows(Task):
     x: Value
     indices: Value
     lengths: Shape  # Of the indexed axes. Each row has one index for each.
-    count: int  # Rows taken from each table.
-    batches: int = 1
-    tables: int = 1  # In each batch.
+    count: Length  # Rows taken from each table.
+    batches: Length = 1
+    tables: Length = 1  # In each batch.
     fault: Fault | None = None
 
     @property
@@ -48,14 +48,14 @@ class GatherRows(Task):
         return f"{self.rows} rows of {self.row_bytes} bytes by {len(self.lengths)} {self.indices.dtype}"
 
     @property
-    def rows(self) -> int:
+    def rows(self) -> Length:
         return self.batches * self.tables * self.count
 
     @property
-    def row_bytes(self) -> int:
+    def row_bytes(self) -> Length:
         return self.y.type.nbytes // self.rows
 
-    def bytes_used(self, value: Value) -> int:
+    def bytes_used(self, value: Value) -> Length:
         return (self.y if value is self.x else value).type.nbytes
 
     def fold(self) -> Array:
@@ -74,9 +74,9 @@ class GatherRows(Task):
     def launch(
         self,
         template: str,
-        items: int,
+        items: Length,
         word_bytes: int,
-        span: int,
+        span: Length,
         group: int | None = None,
         **constants: Hashable,
     ) -> Launch:

@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from clbackend.ir.sizes import common_divisor, is_free
+from clbackend.ir.sizes import Length, common_divisor, is_free
 from clbackend.ir.values import INT32, DType, TensorType, Value, dense_strides
 from clbackend.kernels.target import Target
 from clbackend.kernels.variants import Task, Variant, register
@@ -39,7 +39,7 @@ class Overwrite(Task):
         return f"{self.word} {self.words}"
 
     @cached_property
-    def rooms(self) -> list[int]:
+    def rooms(self) -> list[Length]:
         """How far the update can move along each axis, except the last ones that it fills: a *row*."""
         rooms = [whole - part for part, whole in zip(self.update.shape, self.y.shape, strict=True)]
         while rooms and not is_free(rooms[-1]) and not rooms[-1]:
@@ -47,7 +47,7 @@ class Overwrite(Task):
         return rooms
 
     @property
-    def row_bytes(self) -> int:
+    def row_bytes(self) -> Length:
         return math.prod(self.y.shape[len(self.rooms) :]) * self.y.dtype.itemsize
 
     @property
@@ -55,10 +55,10 @@ class Overwrite(Task):
         return np.dtype(f"u{common_divisor(8, self.row_bytes)}")
 
     @property
-    def words(self) -> int:
+    def words(self) -> Length:
         return math.prod(self.update.shape[: len(self.rooms)]) * (self.row_bytes // self.word.itemsize)
 
-    def bytes_used(self, value: Value) -> int:
+    def bytes_used(self, value: Value) -> Length:
         return (self.update if value is self.y else value).type.nbytes
 
     def undoably(self, refused: Value) -> tuple[Work, Work]:

@@ -8,7 +8,7 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
-from clbackend.ir.sizes import is_free, smaller, typical
+from clbackend.ir.sizes import Length, is_free, smaller, typical
 from clbackend.ir.values import INT32, TensorType, Value, ceil_div
 from clbackend.kernels.cpu.sizing import cpu_share
 from clbackend.kernels.target import Target
@@ -45,7 +45,7 @@ def _emit(task: TopK, target: Target, run: int = 16, span: int = 4) -> Iterator[
     x, length, k = task.x, task.x.shape[-1], task.values.shape[-1]
     rows, group = x.size // length, 1 if target.is_cpu and span > 4 else None
 
-    def rankings(width: int) -> tuple[Value, dict[str, int]]:
+    def rankings(width: Length) -> tuple[Value, dict[str, Length]]:
         runs, kept = ceil_div(length, width), smaller(k, width)
         sizes = {"length": length, "width": width, "runs": runs, "kept": kept}
         return Value(TensorType((rows, runs, kept), INT32)), sizes

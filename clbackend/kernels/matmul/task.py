@@ -2,13 +2,12 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
 
-from clbackend.ir.sizes import known_equal
+from clbackend.ir.sizes import Length, known_equal, volume
 from clbackend.ir.values import FLOAT32, Shape, TensorType, Value
 from clbackend.kernels.convolution import Convolution
 from clbackend.kernels.copy.view import Strided, View
@@ -31,8 +30,8 @@ class MatMul(Layer, Strided):
     batch: Shape = ()
     x_strides: Shape
     weight_strides: Shape
-    x_offset: int = 0
-    weight_offset: int = 0
+    x_offset: Length = 0
+    weight_offset: Length = 0
 
     @staticmethod
     def of_floats(y: Value, epilogue: Expression, x: View, weights: View) -> MatMul:
@@ -59,8 +58,8 @@ class MatMul(Layer, Strided):
         return self.of_views(*sides) if all(it.has_adjacent_elements for it in changed) else None
 
     @property
-    def matrices(self) -> int:
-        return math.prod(self.batch)
+    def matrices(self) -> Length:
+        return volume(self.batch)
 
     @property
     def x_view(self) -> View:
@@ -80,7 +79,7 @@ class MatMul(Layer, Strided):
         return self.weights.is_constant and is_dense
 
     @property
-    def multiply_adds(self) -> int:
+    def multiply_adds(self) -> Length:
         return self.matrices * self.rows * self.filters * self.depth
 
     @property
@@ -121,7 +120,7 @@ class MatMul(Layer, Strided):
             self.epilogue,
             x=self.x,
             weights=self.dense_weights(),
-            filters=self.filters,
+            filters=int(self.filters),
             accumulator=self.accumulator,
             x_zero=self.x_zero,
             weights_zero=self.weights_zero,
@@ -132,11 +131,11 @@ class MatMul(Layer, Strided):
             batch=self.rows,
             rows=Window(1, 1),
             columns=Window(1, 1),
-            depth=self.depth,
+            depth=int(self.depth),
         )
         return [convolution]
 
-    def batch_scalars(self, **strides: Shape) -> dict[str, int]:
+    def batch_scalars(self, **strides: Shape) -> dict[str, Length]:
         """For `locate` in matmul/batch.cl.mako."""
         scalars = {f"length{axis}": length for axis, length in enumerate(self.batch)}
         for name, each in strides.items():

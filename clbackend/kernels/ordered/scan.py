@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
-from clbackend.ir.sizes import divides, smaller
+from clbackend.ir.sizes import Length, divides, smaller
 from clbackend.ir.values import Value
 from clbackend.kernels.gpu import watchdog
 from clbackend.kernels.target import Target
@@ -20,9 +20,9 @@ class Scan(Task):
     family = "scan"
     y: Value
     x: Value
-    outer: int
-    length: int
-    inner: int
+    outer: Length
+    length: Length
+    inner: Length
     exclusive: bool
     reverse: bool
 

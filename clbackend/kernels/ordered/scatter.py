@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
-from clbackend.ir.sizes import larger, smaller
+from clbackend.ir.sizes import Length, larger, smaller
 from clbackend.ir.values import Value, ceil_div
 from clbackend.kernels.gpu import watchdog
 from clbackend.kernels.target import Target
@@ -26,8 +26,8 @@ class ScatterRows(Task):
     y: Value
     x: Value
     places: Value
-    rows: int
-    width: int
+    rows: Length
+    width: Length
     operation: str
 
     @property

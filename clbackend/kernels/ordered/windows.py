@@ -6,7 +6,7 @@ import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
-from clbackend.ir.sizes import smaller
+from clbackend.ir.sizes import Length, smaller
 from clbackend.ir.values import Shape, Value, dense_strides
 from clbackend.kernels.gpu.grid import bounded_launches
 from clbackend.kernels.target import Target
@@ -41,7 +41,7 @@ class FoldWindows(Task):
 
 
 def _by_result(task: FoldWindows, target: Target) -> Iterator[Work]:
-    scalars: dict[str, int] = {}
+    scalars: dict[str, Length] = {}
     for axis, pitch in enumerate(dense_strides(task.x.shape)):
         scalars |= {f"length{axis}": task.y.shape[axis], f"taps{axis}": task.window[axis]}
         # A step that is never taken may be too long for an int.

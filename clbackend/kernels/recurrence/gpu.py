@@ -12,7 +12,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from clbackend.ir.sizes import example_of, is_free, reaches, typical
+from clbackend.ir.sizes import example_of, fixed, is_free, reaches, typical
 from clbackend.ir.values import FLOAT32, INT8, INT16, INT32, TensorType, Value, ceil_div, round_up
 from clbackend.kernels.convolution import Convolution, gpu_operands
 from clbackend.kernels.convolution.gpu_launches import is_supported, steps_of
@@ -68,7 +68,7 @@ def _convolutions(task: Recurrence) -> dict[Product, Convolution]:
         weights, x = task.inputs[product.weights], task.outputs[product.vector]
         if x.dtype == INT16:
             continue
-        (rows, depth), accumulator = weights.shape, FLOAT32 if weights.dtype == FLOAT32 else INT32
+        (rows, depth), accumulator = fixed(weights.shape), FLOAT32 if weights.dtype == FLOAT32 else INT32
         found[product] = Convolution(
             Value(TensorType((task.sequences, rows), accumulator)),
             Result(accumulator),
@@ -223,7 +223,7 @@ def preferences(task: Recurrence, target: Target) -> Sequence[Preference]:
     """Launches for each time step pay where a work-group would take longer to read the weights."""
     if not (target.is_gpu and (convolutions := _convolutions(task))):
         return []
-    weights = sum(it.weights.type.nbytes for it in convolutions.values())
+    weights = sum(typical(it.weights.type.nbytes) for it in convolutions.values())
     cores = min(target.compute_units, ceil_div(target.threads, THREADS_PER_CORE))
     sequences, launches = typical(task.sequences), len(list(_step_of(task, convolutions)))
     in_groups = weights * ceil_div(sequences, cores)

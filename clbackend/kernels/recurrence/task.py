@@ -6,7 +6,7 @@ from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple, cast
 
-from clbackend.ir.sizes import Interval, smaller
+from clbackend.ir.sizes import Interval, Length, smaller
 from clbackend.ir.values import Value, ceil_div
 from clbackend.kernels.gpu import watchdog
 from clbackend.kernels.target import Target
@@ -29,14 +29,14 @@ class Phase:
     """A block of a template, which runs for `count` independent indices of each sequence."""
 
     name: str
-    count: int
-    elements: int = 0  # How many each index reads in loops.
+    count: Length
+    elements: Length = 0  # How many each index reads in loops.
     product: Product | None = None  # Whose rows those loops sum.
     # Whether it is part of the phase before it, once the state's product is summed beforehand.
     can_join: bool = False
 
     @property
-    def steps_each(self) -> int:
+    def steps_each(self) -> Length:
         return self.elements + _STEPS_BESIDE_SUMS
 
 
@@ -46,7 +46,7 @@ class Recurrence(Task):
 
     family = "recurrence"
     template: str
-    sequences: int
+    sequences: Length
     inputs: dict[str, Value] = field(default_factory=dict)
     outputs: dict[str, Value] = field(default_factory=dict)
     scalars: dict[str, Number] = field(default_factory=dict)
@@ -67,7 +67,7 @@ class Recurrence(Task):
         return f"{self.template} {self.sequences}x{self.steps} {weights.type}"
 
     @property
-    def multiply_adds(self) -> int:
+    def multiply_adds(self) -> Length:
         each_step = sum(it.count * it.elements for it in self.phases)
         return each_step * self.sequences * self.steps
 
@@ -88,7 +88,7 @@ class Recurrence(Task):
     def is_hybrid(self) -> bool:
         return "codes" in self.outputs
 
-    def add_product_phases(self, name: str, count: int, product: Product) -> None:
+    def add_product_phases(self, name: str, count: Length, product: Product) -> None:
         """For `count` rows of each matrix in the weights. Hybrid ones need the vector quantized first."""
         rows, length = self.inputs[product.weights].shape
         searched = length if self.is_hybrid else 0  # Every work-item finds the extremes itself.
@@ -97,7 +97,7 @@ class Recurrence(Task):
         self.phases.append(Phase(name, count, rows // count * length + searched, product))
 
     def launch(
-        self, items: int, times: Interval, workers: int = 1, phase: str | None = None, **place: int
+        self, items: Length, times: Interval, workers: int = 1, phase: str | None = None, **place: Length
     ) -> Launch:
         return launch(
             f"recurrent/{self.template}",
@@ -111,7 +111,7 @@ class Recurrence(Task):
             **{"sharing": (), **self.constants},
         )
 
-    def most_times(self, target: Target, workers: int) -> int:
+    def most_times(self, target: Target, workers: int) -> Length:
         """How many time steps the watchdog allows a launch with a group of `workers` for each sequence."""
         per_worker = sum(ceil_div(it.count, workers) * it.steps_each for it in self.phases)
         per_group = sum(max(it.count, workers) * it.steps_each for it in self.phases)
@@ -120,7 +120,7 @@ class Recurrence(Task):
         )
         return smaller(in_group, watchdog.launch_steps(target) // (per_group * self.sequences))
 
-    def in_groups(self, target: Target, most_times: int, workers: int) -> Launch:
+    def in_groups(self, target: Target, most_times: Length, workers: int) -> Launch:
         """A work-group takes each sequence through time."""
         whole = self.launch(self.sequences * workers, Interval(0, self.steps), workers=workers)
         return watchdog.resumed(whole, target, "first_time", "end_time", self.steps, most_times)

@@ -6,7 +6,7 @@ from abc import abstractmethod
 from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
-from clbackend.ir.sizes import is_free, known_equal, reaches, typical
+from clbackend.ir.sizes import Length, is_free, known_equal, reaches, typical
 from clbackend.ir.values import Value, ceil_div
 from clbackend.kernels.cpu.sizing import cpu_share
 from clbackend.kernels.epilogue import Producer
@@ -32,9 +32,9 @@ class Lines(Producer):
     """
 
     x: Value
-    outer: int
-    length: int
-    inner: int
+    outer: Length
+    length: Length
+    inner: Length
 
     @property
     def sources(self) -> Sequence[Value]:
@@ -48,7 +48,7 @@ class Lines(Producer):
     @abstractmethod
     def describe(self, plan: LinePlan) -> Iterable[Launch]: ...
 
-    def units(self, lanes: int) -> int:
+    def units(self, lanes: int) -> Length:
         """The number of rows, or of vectors of columns."""
         return self.outer * ceil_div(self.inner, lanes)
 
@@ -70,7 +70,7 @@ class LinePlan:
     task: Lines
     lanes: int
     members: int
-    span: int | None
+    span: Length | None
     target: Target
 
     def launches(
@@ -116,7 +116,7 @@ def _emit_spans(task: Lines, target: Target, lanes: int) -> Iterable[Work]:
     return task.describe(LinePlan(task, lanes, 1, span, target))
 
 
-def _suits(task: Lines, lanes: int = 1, members: int = 1) -> int:
+def _suits(task: Lines, lanes: int = 1, members: int = 1) -> Length:
     """A row has at least one vector."""
     return reaches(task.length, lanes) if task.is_of_rows else 1
 
@@ -145,7 +145,7 @@ def _group_settings(task: Lines, target: Target) -> list[Settings]:
     return [{"lanes": lanes, "members": members} for members in (256, 128, 64, 32, 16) if members <= most]
 
 
-def _vectors_along(task: Lines, lanes: int) -> int:
+def _vectors_along(task: Lines, lanes: int) -> Length:
     return task.length // lanes if task.is_of_rows else task.length
 
 

@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
+from clbackend.ir.sizes import Length
 from clbackend.ir.values import Value
 from clbackend.kernels.expression import Expression, Variable, flatten, operands_of, primitives_of
 from clbackend.kernels.reducer import Reducer
@@ -45,7 +46,7 @@ class Norm(Lines):
         return sum(1 + len(primitives_of(term)) for term in terms)
 
     @property
-    def channels(self) -> int:
+    def channels(self) -> Length:
         return self.length
 
     @property

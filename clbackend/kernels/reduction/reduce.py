@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
-from clbackend.ir.sizes import known_equal
+from clbackend.ir.sizes import Length, known_equal
 from clbackend.ir.values import Value
 from clbackend.kernels.expression import Expression, Formula, flatten, operands_of, primitives_of
 from clbackend.kernels.reducer import Reducer
@@ -35,7 +35,7 @@ class Reduce(Lines):
         return 1 + len(primitives_of(self.prologue) if self.prologue else ())
 
     @property
-    def channels(self) -> int:
+    def channels(self) -> Length:
         return self.inner
 
     @property

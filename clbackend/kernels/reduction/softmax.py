@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 
-from clbackend.ir.sizes import is_free
+from clbackend.ir.sizes import Length, is_free
 from clbackend.ir.values import FLOAT32, INT32, DType, Value
 from clbackend.kernels.reducer import Reducer
 from clbackend.kernels.reduction.lines import VARIANTS, LinePlan, Lines
@@ -33,7 +33,7 @@ class SoftmaxRows(Lines):
         return 3
 
     @property
-    def channels(self) -> int:
+    def channels(self) -> Length:
         return self.length
 
     @property

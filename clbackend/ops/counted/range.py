@@ -9,6 +9,7 @@ import numpy as np
 
 from clbackend.errors import ShapeError
 from clbackend.ir.free_elements import Elements, SizeRule, deferred
+from clbackend.ir.sizes import Length
 from clbackend.ir.values import FLOAT32, FLOAT64, INT32, INT64, Array, TensorType, Value, ceil_div
 from clbackend.kernels.serial import Serial
 from clbackend.kernels.work import Fault, Work, launch
@@ -27,7 +28,7 @@ def check_bounds(*bounds: TensorType) -> None:
         require_single("range", "each of start, limit and delta", it)
 
 
-def integer_length(start: int, limit: int, delta: int) -> int:
+def integer_length(start: Length, limit: Length, delta: Length) -> Length:
     if not delta or (limit - start) * delta < 0:
         raise ShapeError(_NO_PROGRESS)
     return ceil_div(limit - start, delta) if delta > 0 else ceil_div(start - limit, -delta)
@@ -76,7 +77,7 @@ class RangeLength(Operator):
 class Range(Operator):
     name = "range"
 
-    count: int
+    count: Length
 
     def configure(self, start: TensorType, delta: TensorType) -> TensorType:
         check_bounds(start, delta)

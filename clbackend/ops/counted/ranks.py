@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from clbackend.ir.sizes import larger
+from clbackend.ir.sizes import Length, larger
 from clbackend.ir.values import (
     BOOL,
     FLOAT32,
@@ -81,7 +81,7 @@ class Coordinates(Operator):
     name = "where"
     free_options = ("count",)
 
-    count: int
+    count: Length
 
     def configure(self, x: TensorType, ranks: TensorType) -> TensorType:
         return TensorType((self.count, len(x.shape)), INT64)
@@ -140,7 +140,7 @@ class Ranked(Operator):
     name = "unique"
     free_options = ("count",)
 
-    count: int
+    count: Length
 
     def configure(self, x: TensorType, ranks: TensorType) -> TensorType:
         return TensorType((self.count,), x.dtype, x.quant)

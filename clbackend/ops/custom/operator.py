@@ -2,12 +2,11 @@
 
 from __future__ import annotations
 
-import math
 import traceback
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from types import SimpleNamespace
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 
@@ -16,7 +15,7 @@ from clbackend.errors import QuantizationError, ShapeError, UnsupportedError
 from clbackend.ir.definitions import Definition
 from clbackend.ir.dtypes import ctype
 from clbackend.ir.quant import Quant, fitted
-from clbackend.ir.sizes import is_free, larger
+from clbackend.ir.sizes import Length, is_free, larger, volume
 from clbackend.ir.values import FLOAT16, FLOAT32, DType, Shape, TensorType, Value
 from clbackend.kernels.gpu.watchdog import STEPS_PER_ACCESS
 from clbackend.kernels.looping import Looping
@@ -35,8 +34,8 @@ class Described(NamedTuple):
     quant: Quant | None
 
     @property
-    def size(self) -> int:
-        return math.prod(self.shape)
+    def size(self) -> Length:
+        return volume(self.shape)
 
 
 class _Ruling(NamedTuple):
@@ -119,7 +118,7 @@ class Custom(Operator):
             raise UnsupportedError(f"{self.name}: its rule gives no output")
         numbers.setdefault("items", next(iter(outputs.values())).size)
         for name in {"items", "work_per_item"}.intersection(numbers):
-            if not 0 <= arguments.integer(self.name, name, numbers[name]) < 2**31:
+            if not 0 <= arguments.integer(self.name, name, cast(Length, numbers[name])) < 2**31:
                 raise ShapeError(f"{self.name}: {name} is {numbers[name]}, and must be from 0 to 2^31 - 1")
         return _Ruling(outputs, numbers)
 
@@ -143,7 +142,7 @@ class Custom(Operator):
             raise UnsupportedError(
                 f"{self.name}: an output is (shape, dtype), but {name!r:.60} is {entry!r:.200}"
             )
-        shape = arguments.integers(self.name, "a shape", entry[0])
+        shape: Shape = arguments.integers(self.name, "a shape", cast(Shape, entry[0]))
         dtype = self._plain(arguments.dtype(self.name, entry[1]))
         quant = entry[2] if len(entry) == 3 else None
         if not isinstance(quant, Quant | None):

@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from clbackend.ir.sizes import larger, smaller
+from clbackend.ir.sizes import Length, larger, smaller
 from clbackend.ir.values import BOOL, FLOAT32, FLOAT64, INT64, UINT32, UINT64, Array, Value
 from clbackend.kernels.expression import Expression, Scalar, primitive
 from clbackend.ops.elementwise import of_sizes
@@ -25,7 +25,7 @@ class Function(NamedTuple):
     operands: int
     build: Callable[..., Expression]
     on_host: Callable[..., Any] | None = None  # Where NumPy gives the reference's numbers, else None.
-    on_sizes: Callable[..., int] | None = None  # For free integers, where it keeps more of their form.
+    on_sizes: Callable[..., Length] | None = None  # For free integers, where it keeps more of their form.
     gives_bool: bool = False
     forbidden: Callable[[str, Value], Forbidden] | None = None  # Of a second operand that holds integers.
 
@@ -68,7 +68,7 @@ def _compared(symbol: str, a: Expression, b: Expression) -> Expression:
     return primitive("logic.compare", BOOL, _ordered(a), _ordered(b), symbol=symbol)
 
 
-def _comparison(symbol: str, on_host: Callable[..., Any], on_sizes: Callable[..., int]) -> Function:
+def _comparison(symbol: str, on_host: Callable[..., Any], on_sizes: Callable[..., Length]) -> Function:
     return Function("fiub", 2, partial(_compared, symbol), on_host, on_sizes, gives_bool=True)
 
 

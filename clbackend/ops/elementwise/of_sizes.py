@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from clbackend.ir.sizes import computed, is_free, least, reaches
+from clbackend.ir.sizes import Length, computed, is_free, least, reaches
 from clbackend.storable import storable
 
 
@@ -14,11 +14,11 @@ def rest(a: int, b: int) -> int:
     return a - truncated_quotient(a, b) * b
 
 
-def is_less(a: int, b: int) -> int:
+def is_less(a: int, b: int) -> Length:
     return 0 if least(a - b) >= 0 else reaches(b - a, 1)
 
 
-def is_unequal(a: int, b: int) -> int:
+def is_unequal(a: int, b: int) -> Length:
     """Exporters ask whether each length is -1. None is, and so that answer becomes a condition."""
     if any(not is_free(size) and size < 0 for size in (a, b)):
         return int(a != b)

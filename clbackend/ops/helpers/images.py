@@ -10,7 +10,7 @@ from typing import ClassVar
 from clbackend.ir.values import FLOAT32, DType, TensorType, Value
 from clbackend.kernels.work import Work
 from clbackend.ops.helpers.checks import QUANTIZED, per_tensor, require_dtype, require_rank
-from clbackend.ops.helpers.windows import Pair
+from clbackend.ops.helpers.windows import Sides
 from clbackend.ops.movement.transpose import ToLayout
 from clbackend.ops.operator import Operator
 
@@ -21,7 +21,7 @@ class ImageOperator(Operator):
     dtypes: ClassVar[tuple[DType, ...]] = (FLOAT32, *QUANTIZED)
 
     @abstractmethod
-    def out_size(self, x: TensorType) -> Pair:
+    def out_size(self, x: TensorType) -> Sides:
         """Check the options against an NHWC input, and infer the result's height and width."""
 
     @abstractmethod

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from typing import TypeVar
 
 from clbackend.errors import QuantizationError, ShapeError
+from clbackend.ir.sizes import Length
 from clbackend.ir.values import Shape, TensorType, Value
 from clbackend.kernels.copy import Copy, View
 from clbackend.ops.helpers.checks import per_tensor
@@ -15,7 +16,7 @@ Entry = TypeVar("Entry")
 _LARGEST_FOLDED_GROWTH = 2**22
 
 
-def rearranged(owner: str, x: TensorType, shape: Sequence[int], *, same_axes: bool = False) -> TensorType:
+def rearranged(owner: str, x: TensorType, shape: Sequence[Length], *, same_axes: bool = False) -> TensorType:
     """The type of a tensor made of `x`'s elements. It keeps the layout if its axes mean the same."""
     if x.quant is not None:
         per_tensor(owner, "the input", x.quant)

@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Generator
 from dataclasses import dataclass
 
 import numpy as np
 
+from clbackend.ir.sizes import Length, volume
 from clbackend.ir.values import INT32, INT64, Array, Shape, TensorType, Value, dense_strides
 from clbackend.kernels.ordered.scatter import ScatterRows
 from clbackend.kernels.work import Fault, Work, launch
@@ -21,7 +21,7 @@ class Placement:
 
     owner: str
     indices: Value
-    entries: int
+    entries: Length
     shape: Shape
     depth: int
     skips_negatives: bool = False
@@ -67,8 +67,8 @@ class Placement:
         return result.reshape(self.shape)
 
     @property
-    def rows_and_width(self) -> tuple[int, int]:
-        return math.prod(self.shape[: self.depth]), math.prod(self.shape[self.depth :])
+    def rows_and_width(self) -> tuple[Length, Length]:
+        return volume(self.shape[: self.depth]), volume(self.shape[self.depth :])
 
     @property
     def _stray(self) -> Fault:

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from clbackend.ir.sizes import known_equal, larger
+from clbackend.ir.sizes import Length, known_equal, larger
 from clbackend.ir.values import MAX_TENSOR_BYTES, Shape, Value, ceil_div, dense_strides
 from clbackend.kernels.copy import Copy, View
 from clbackend.kernels.work import Work
@@ -19,9 +19,9 @@ from clbackend.ops.helpers.moving import copy_into
 class Spread(NamedTuple):
     """Along one axis, element i goes to `before + i * step`."""
 
-    before: int = 0
-    after: int = 0
-    step: int = 1
+    before: Length = 0
+    after: Length = 0
+    step: Length = 1
 
 
 def spread_shape(shape: Shape, spreads: Sequence[Spread]) -> Shape:
@@ -33,7 +33,8 @@ def spread_shape(shape: Shape, spreads: Sequence[Spread]) -> Shape:
 
 def spread_into(y: Value, x: Value, spreads: Sequence[Spread], filler: Value | None = None) -> Iterator[Work]:
     """The gaps get the one element of `filler`, or zero."""
-    source, strides, offset = View.of(x), [], 0
+    source, strides = View.of(x), []
+    offset: Length = 0
     for axis, (it, stride) in enumerate(zip(spreads, dense_strides(y.shape), strict=True)):
         skipped, dropped = (ceil_div(larger(-edge, 0), it.step) for edge in (it.before, it.after))
         if skipped or dropped:

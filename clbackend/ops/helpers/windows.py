@@ -6,14 +6,15 @@ from typing import Any
 
 from clbackend import arguments
 from clbackend.errors import ShapeError
-from clbackend.ir.sizes import larger
+from clbackend.ir.sizes import Length, larger
 from clbackend.ir.values import ceil_div
 from clbackend.kernels.window import Window
 from clbackend.shapes import PaddingType
 
 # "same", "valid", or ((top, bottom), (left, right)).
-Padding = str | tuple[tuple[int, int], ...]
+Padding = str | tuple[tuple[Length, Length], ...]
 Pair = tuple[int, int]
+Sides = tuple[Length, Length]  # Of an image.
 
 _FARTHEST_REACH = 2**30  # Kernels compute window positions in 32 bits.
 
@@ -31,7 +32,7 @@ def parse_padding(owner: str, given: Any) -> Padding:
 
 
 def slide(
-    owner: str, size: Pair, taps: Pair, stride: Pair, padding: Padding, dilation: Pair = (1, 1)
+    owner: str, size: Sides, taps: Pair, stride: Pair, padding: Padding, dilation: Pair = (1, 1)
 ) -> tuple[Window, Window]:
     """The vertical and the horizontal window over an image of `size`. All pairs are (height, width)."""
     for name, numbers in (("kernel size", taps), ("stride", stride), ("dilation", dilation)):

@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-import math
 from abc import abstractmethod
 from collections.abc import Iterator
 from dataclasses import dataclass
 
 from clbackend.arguments import axis_index
 from clbackend.errors import ShapeError
+from clbackend.ir.sizes import volume
 from clbackend.ir.values import INT16, INT32, INT64, Array, Shape, TensorType, Value
 from clbackend.kernels.copy import View
 from clbackend.kernels.indexed import GatherRows
@@ -81,9 +81,9 @@ class Gather(_Gathering):
             x,
             indices,
             lengths=(x.shape[axis],),
-            count=math.prod(indices.shape[batch_dims:]),
-            batches=math.prod(x.shape[:batch_dims]),
-            tables=math.prod(x.shape[batch_dims:axis]),
+            count=volume(indices.shape[batch_dims:]),
+            batches=volume(x.shape[:batch_dims]),
+            tables=volume(x.shape[batch_dims:axis]),
             fault=index_fault(self.name, f"axis {axis} of shape {{bounds}}", x.shape),
         )
 
@@ -103,4 +103,4 @@ class GatherND(_Gathering):
     def _task(self, y: Value, x: Value, indices: Value) -> GatherRows:
         *entries, depth = indices.shape
         fault = index_fault(self.name, "its axis of shape {bounds}", x.shape)
-        return GatherRows(y, x, indices, x.shape[:depth], math.prod(entries), fault=fault)
+        return GatherRows(y, x, indices, x.shape[:depth], volume(entries), fault=fault)

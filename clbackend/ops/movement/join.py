@@ -11,7 +11,7 @@ from clbackend.arguments import axis_index
 from clbackend.errors import ShapeError
 from clbackend.fixedpoint import round_half_away
 from clbackend.ir.quant import Quant
-from clbackend.ir.sizes import is_empty
+from clbackend.ir.sizes import Length, is_empty
 from clbackend.ir.values import FLOAT32, INT32, UINT8, Array, TensorType, Value, dense_strides
 from clbackend.kernels.copy import Copy, View
 from clbackend.kernels.elementwise import Map
@@ -72,7 +72,8 @@ class Concatenation(Operator):
         return replace(self, axis=order[self.axis])
 
     def lower(self, y: Value, *parts: Value) -> Iterator[Work]:
-        axis, start = self.axis % len(y.shape), 0
+        axis = self.axis % len(y.shape)
+        start: Length = 0
         strides = dense_strides(y.shape)
         for part in (part for part in parts if not is_empty(part.size)):
             expression = activate(self._rescaled(part), y.type, self.activation)

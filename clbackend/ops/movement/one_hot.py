@@ -10,6 +10,7 @@ import numpy as np
 
 from clbackend.arguments import axis_index
 from clbackend.errors import ShapeError
+from clbackend.ir.sizes import Length
 from clbackend.ir.values import TensorType, Value
 from clbackend.kernels.copy import View
 from clbackend.kernels.work import Pointer, Work, launch
@@ -26,7 +27,7 @@ class OneHot(Operator):
 
     name = "one_hot"
     free_options = ("depth",)
-    depth: int
+    depth: Length
     axis: int = -1
 
     def configure(self, indices: TensorType, on: TensorType, off: TensorType) -> TensorType:

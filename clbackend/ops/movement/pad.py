@@ -7,6 +7,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
 from clbackend.errors import ShapeError, UnsupportedError
+from clbackend.ir.sizes import Length
 from clbackend.ir.values import Array, TensorType, Value
 from clbackend.kernels.copy import Copy, View, fill
 from clbackend.kernels.work import Work
@@ -21,7 +22,7 @@ from clbackend.ops.helpers.moving import (
 )
 from clbackend.ops.operator import Operator, Order
 
-Paddings = tuple[tuple[int, int], ...]
+Paddings = tuple[tuple[Length, Length], ...]
 
 # How many elements at the edge each mode leaves out of the mirror image.
 _SKIPPED = {"reflect": 1, "symmetric": 0}

@@ -123,7 +123,7 @@ class SparseToDense(Operator):
         if not is_worth_folding(y, values):
             return None
         placement = self._placement(indices)
-        each = np.broadcast_to(values.data, placement.entries)
+        each = np.broadcast_to(values.data, int(placement.entries))
         return placement.on_host(default.data.reshape(()), each, "replace")
 
     def _placement(self, indices: Value) -> Placement:

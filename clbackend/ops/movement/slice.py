@@ -7,6 +7,7 @@ from dataclasses import dataclass
 
 from clbackend.arguments import axis_index
 from clbackend.errors import ShapeError
+from clbackend.ir.sizes import Length
 from clbackend.ir.values import MAX_RANK, Shape, TensorType, Value
 from clbackend.kernels.copy import View, slice_bounds
 from clbackend.kernels.work import Work
@@ -83,7 +84,7 @@ class StridedSlice(Operator):
         if indexed > len(x.shape):
             raise ShapeError(f"{self.name}: {indexed} axes are indexed, but the shape is {x.shape}")
         view, axis = View.of(x), 0
-        shape: list[int] = []
+        shape: list[Length] = []
         for entry in entries:
             if self.ellipsis_mask >> entry & 1:
                 skipped = x.shape[axis : axis + len(x.shape) - indexed]
@@ -98,7 +99,7 @@ class StridedSlice(Operator):
                 axis += 1
         return view, (*shape, *x.shape[axis:])
 
-    def _bounds(self, entry: int, length: int) -> tuple[int | None, int | None, int]:
+    def _bounds(self, entry: int, length: Length) -> tuple[Length | None, Length | None, Length]:
         stride = self.strides[entry]
         if not stride:
             raise ShapeError(f"{self.name}: strides {self.strides} must not hold 0")

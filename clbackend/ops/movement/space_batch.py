@@ -10,13 +10,13 @@ from typing import ClassVar
 
 from clbackend.errors import QuantizationError, ShapeError
 from clbackend.ir.quant import zero_points_of
-from clbackend.ir.sizes import Interval
+from clbackend.ir.sizes import Interval, Length
 from clbackend.ir.values import TensorType, Value, ceil_div
 from clbackend.kernels.copy import Copy, View, fill
 from clbackend.kernels.work import Work
 from clbackend.ops.operator import Operator
 
-Edges = tuple[tuple[int, int], ...]
+Edges = tuple[tuple[Length, Length], ...]
 
 
 @dataclass(frozen=True)
@@ -134,7 +134,7 @@ class SpaceToBatchND(_BlockMove):
             yield Copy(plain, blocks)
 
 
-def _runs(start: int, stop: int, block: int) -> Iterator[tuple[Interval, Interval]]:
+def _runs(start: Length, stop: Length, block: int) -> Iterator[tuple[Interval, Interval]]:
     """Positions [start, stop) as at most three rectangles of (cells, phases): head, whole cells and tail."""
     head_end = min(ceil_div(start, block) * block, stop)
     tail_start = max(stop // block * block, head_end)

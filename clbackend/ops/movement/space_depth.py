@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from clbackend.errors import ShapeError
+from clbackend.ir.sizes import Length
 from clbackend.ir.values import Shape, TensorType, Value
 from clbackend.kernels.copy import Copy, View
 from clbackend.kernels.work import Work
@@ -25,7 +26,9 @@ class _DepthMove(Operator):
             raise ShapeError(f"{self.name}: block_size {self.block} must be at least 1")
         return _as_nhwc(Value(x), x.layout).shape
 
-    def _result(self, x: TensorType, batch: int, height: int, width: int, channels: int) -> TensorType:
+    def _result(
+        self, x: TensorType, batch: Length, height: Length, width: Length, channels: Length
+    ) -> TensorType:
         shape = (batch, channels, height, width) if x.layout == "NCHW" else (batch, height, width, channels)
         return rearranged(self.name, x, shape, same_axes=True)
 

@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 
 from clbackend.arguments import axis_index
 from clbackend.errors import ShapeError
+from clbackend.ir.sizes import Length
 from clbackend.ir.values import Shape, TensorType, Value
 from clbackend.kernels.copy import View
 from clbackend.kernels.work import Work
@@ -21,7 +22,7 @@ class _Cut(Operator):
     only_moves = True
     axis: int
 
-    def _length(self, x: TensorType) -> int:
+    def _length(self, x: TensorType) -> Length:
         return x.shape[axis_index(self.name, self.axis, len(x.shape))]
 
     def _part(self, x: TensorType, lengths: Shape) -> TensorType:
@@ -30,7 +31,8 @@ class _Cut(Operator):
         return rearranged(self.name, x, shape, same_axes=bool(lengths))
 
     def lower(self, parts: tuple[Value, ...], x: Value) -> Iterator[Work]:
-        axis, start = self.axis % len(x.shape), 0
+        axis = self.axis % len(x.shape)
+        start: Length = 0
         for part in parts:
             length = part.shape[axis] if len(part.shape) == len(x.shape) else 1
             yield copy_into(part, View.of(x).slice(axis, start, start + length))

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 
 from clbackend.ir.quant import Quant
-from clbackend.ir.values import Array, TensorType, Value
+from clbackend.ir.values import Array, Shape, TensorType, Value
 from clbackend.kernels.copy import View
 from clbackend.kernels.work import Work, tabulated
 from clbackend.ops.helpers.moving import copy_into
@@ -21,7 +21,7 @@ class SizeTable(Operator):
     name = "table"
     type: TensorType
     function: Callable[..., Array]
-    sizes: tuple[int, ...]
+    sizes: Shape
 
     def configure(self) -> TensorType:
         return self.type

@@ -7,6 +7,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from clbackend.errors import ShapeError
+from clbackend.ir.sizes import fixed
 from clbackend.ir.values import INT32, INT64, Array, TensorType, Value
 from clbackend.kernels.copy import View
 from clbackend.kernels.indexed.overwrite import Overwrite
@@ -38,7 +39,7 @@ class DynamicUpdateSlice(Operator):
             yield Overwrite(y, update, starts)
 
     def fold(self, y: Value, x: Value, update: Value, starts: Value) -> Array:
-        corner = np.clip(starts.data, 0, np.subtract(x.shape, update.shape))
+        corner = np.clip(starts.data, 0, np.subtract(fixed(x.shape), fixed(update.shape)))
         result = x.data.copy()
         result[tuple(map(slice, corner, corner + update.shape))] = update.data
         return result

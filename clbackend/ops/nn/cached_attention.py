@@ -6,7 +6,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 from clbackend.errors import ShapeError
-from clbackend.ir.values import FLOAT32, INT32, TensorType, Value
+from clbackend.ir.sizes import Length
+from clbackend.ir.values import FLOAT32, INT32, Shape, TensorType, Value
 from clbackend.kernels.attention import Attention
 from clbackend.kernels.copy import Copy, View
 from clbackend.kernels.expression import Expression, Result, primitive
@@ -26,10 +27,10 @@ class TokenPlaces(Operator):
     """
 
     name = "token_places"
-    tokens: int
+    tokens: Length
     longest: int
     is_causal: bool = True
-    capacity: int = 0
+    capacity: Length = 0
     period: int | None = None
 
     def configure(self, lasts: TensorType, counts: TensorType | None = None) -> tuple[TensorType, ...]:
@@ -63,7 +64,7 @@ class AppendToCache(Operator):
     """
 
     name = "append_to_cache"
-    capacity: int
+    capacity: Length
 
     def configure(self, new: TensorType, starts: TensorType, old: TensorType | None = None) -> TensorType:
         batch, _, heads, width = new.shape
@@ -90,7 +91,7 @@ class AttendToCache(Operator):
     """
 
     name = "attend_to_cache"
-    length: int  # No end is greater.
+    length: Length  # No end is greater.
     scale: float
     softcap: float = 0.0
     window: int = 0
@@ -160,5 +161,5 @@ class AttendToCache(Operator):
         )
 
 
-def _broadcasts(shape: tuple[int, ...], wanted: tuple[int, ...]) -> bool:
+def _broadcasts(shape: Shape, wanted: Shape) -> bool:
     return all(length == whole or length == 1 for length, whole in zip(shape, wanted, strict=True))

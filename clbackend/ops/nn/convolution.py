@@ -12,6 +12,7 @@ import numpy as np
 from clbackend import shapes
 from clbackend.errors import ShapeError
 from clbackend.ir.quant import scales_of
+from clbackend.ir.sizes import fixed
 from clbackend.ir.values import Shape, TensorType, Value
 from clbackend.kernels.convolution import Convolution
 from clbackend.kernels.copy import Copy, View
@@ -88,7 +89,7 @@ class Conv2D(ImageFilter):
 
     def windows(self, x: TensorType, weights: TensorType) -> tuple[Window, Window]:
         _, height, width, channels = nhwc_shape(x)
-        filters, taps_y, taps_x, depth = weights.shape
+        filters, taps_y, taps_x, depth = fixed(weights.shape)
         if not depth or not channels or channels % depth:
             raise ShapeError(
                 f"{self.name}: {channels} channels must be a positive multiple of the weights' {depth}"
@@ -100,7 +101,7 @@ class Conv2D(ImageFilter):
     def lower_nhwc(
         self, y: Value, x: Value, weights: Value, bias: Value | None, rows: Window, columns: Window
     ) -> Iterator[Work]:
-        filters, depth = weights.shape[0], weights.shape[3]
+        filters, _, _, depth = fixed(weights.shape)
         groups = x.shape[3] // depth
         if depth == 1 < groups and filters < _FEWEST_GROUP_FILTERS * groups:
             weights = yield from made_dense(View.of(weights).transpose((3, 1, 2, 0)))
@@ -131,7 +132,7 @@ class DepthwiseConv2D(ImageFilter):
 
     def windows(self, x: TensorType, weights: TensorType) -> tuple[Window, Window]:
         batch, height, width, channels = nhwc_shape(x)
-        one, taps_y, taps_x, filters = weights.shape
+        one, taps_y, taps_x, filters = fixed(weights.shape)
         if one != 1 or not channels or filters % channels:
             raise ShapeError(
                 f"{self.name}: the weights have shape {weights.shape}, "
@@ -154,5 +155,5 @@ class DepthwiseConv2D(ImageFilter):
             shape = (x.size, filters // channels)
             yield Copy(View.of(x).reshape((x.size, 1)).broadcast_to(shape), View.of(repeated).reshape(shape))
             x = repeated
-        geometry = partial(Depthwise, batch=x.shape[0], rows=rows, columns=columns, filters=filters)
+        geometry = partial(Depthwise, batch=x.shape[0], rows=rows, columns=columns, filters=int(filters))
         yield from self.multiply(geometry, y, x, weights, bias)

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from clbackend.errors import ShapeError, UnsupportedError
-from clbackend.ir.sizes import computed
+from clbackend.ir.sizes import Length, computed
 from clbackend.ir.values import FLOAT32, UINT8, Array, TensorType, Value
 from clbackend.kernels.expression import Result
 from clbackend.kernels.frame.formats import COLORS, FORMATS, Source
@@ -16,7 +16,7 @@ from clbackend.kernels.frame.task import Frame, Rectangle
 from clbackend.kernels.work import Work
 from clbackend.ops.builder import Builder, Composite
 from clbackend.ops.helpers.checks import per_tensor, require_dtype
-from clbackend.ops.helpers.windows import Pair
+from clbackend.ops.helpers.windows import Pair, Sides
 from clbackend.ops.nn.resize import ResizeBilinear, ResizeNearestNeighbor, Resizing, check_sides
 from clbackend.ops.operator import Operator
 from clbackend.storable import storable
@@ -74,7 +74,7 @@ class FrameReader(Operator):
             raise ShapeError(f"{self.name}: the image must be [1, height, width, 3], not {x.shape}")
         return (self.encoding or Encoding()).source(self.name, x)
 
-    def images(self, x: TensorType, count: int, size: Pair) -> TensorType:
+    def images(self, x: TensorType, count: Length, size: Sides) -> TensorType:
         """The result's type."""
         self.source(Value(x))
         check_sides(self.name, "size", size)
@@ -157,7 +157,7 @@ def _check_boxes(owner: str, boxes: TensorType) -> None:
         raise ShapeError(f"{owner}: the boxes must be [n, 4], not {boxes.shape}")
 
 
-def _fitted(height: int, width: int, box_height: int, box_width: int) -> Rectangle:
+def _fitted(height: Length, width: Length, box_height: int, box_width: int) -> Rectangle:
     """The largest picture of an image's proportions, in the middle of a box."""
     rows = computed(_fitted_length, height, width, box_height, box_width)
     columns = computed(_fitted_length, width, height, box_width, box_height)

@@ -8,6 +8,7 @@ from functools import partial
 from typing import ClassVar
 
 from clbackend.errors import ShapeError
+from clbackend.ir.sizes import Length
 from clbackend.ir.values import INT8, INT16, UINT8, Array, DType, Shape, TensorType, Value
 from clbackend.kernels.expression import Expression
 from clbackend.kernels.matmul import MatMul
@@ -18,7 +19,7 @@ from clbackend.ops.helpers.requantize import FLOAT_ACTIVATIONS, saturate
 from clbackend.ops.helpers.weighted import SIGNED, WITH_LEGACY_HYBRID, Geometry, Weighted
 
 
-def matrix_product(rows: int, filters: int, depth: int) -> Geometry:
+def matrix_product(rows: Length, filters: Length, depth: Length) -> Geometry:
     """[rows, depth] times the transpose of [filters, depth]."""
     return partial(
         MatMul, rows=rows, filters=filters, depth=depth, x_strides=(depth, 1), weight_strides=(depth, 1)

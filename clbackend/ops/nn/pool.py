@@ -20,7 +20,7 @@ from clbackend.kernels.work import Work
 from clbackend.ops.elementwise.rounded import quotient, square_root
 from clbackend.ops.helpers.images import ImageOperator
 from clbackend.ops.helpers.requantize import activate, activate_finitely, check_activation
-from clbackend.ops.helpers.windows import Padding, Pair, slide
+from clbackend.ops.helpers.windows import Padding, Pair, Sides, slide
 
 
 @dataclass(frozen=True)
@@ -38,7 +38,7 @@ class Pool2D(ImageOperator):
     def finish(self, pooled: Expression) -> Expression:
         return pooled
 
-    def out_size(self, x: TensorType) -> Pair:
+    def out_size(self, x: TensorType) -> Sides:
         check_activation(self.name, self.activation)
         rows, columns = self._windows(x)
         if not isinstance(self.padding, str):
@@ -53,7 +53,7 @@ class Pool2D(ImageOperator):
         batch, _, _, depth = x.shape
         rows, columns = self._windows(x.type)
         most = math.prod(it.taps if is_free(it.length) else min(it.taps, it.length) for it in (rows, columns))
-        may_overflow = most << 8 * x.dtype.itemsize >= 2**31
+        may_overflow = most * 256**x.dtype.itemsize >= 2**31
         reducer = Reducer.of(self.operation, x.dtype, most, wide=may_overflow)
         pooled: Expression = Result(x.dtype)
         clamped = activate if self.keeps_infinity else activate_finitely

@@ -11,20 +11,20 @@ import numpy as np
 
 from clbackend.errors import ShapeError
 from clbackend.fixedpoint import round_half_away
-from clbackend.ir.values import FLOAT32, INT32, INT64, Array, DType, TensorType, Value
+from clbackend.ir.values import FLOAT32, INT32, INT64, Array, DType, Shape, TensorType, Value
 from clbackend.kernels.copy import Copy, View
 from clbackend.kernels.expression import Result
 from clbackend.kernels.resize import FRACTION_BITS, Resize, ResizedAxis, Sampling
 from clbackend.kernels.work import Work
 from clbackend.ops.elementwise.base import CONVERTIBLE
 from clbackend.ops.helpers.images import ImageOperator
-from clbackend.ops.helpers.windows import Pair
+from clbackend.ops.helpers.windows import Pair, Sides
 from clbackend.storable import storable
 
 _LONGEST_SIDE = 2**20  # The host tabulates each output row and column.
 
 
-def check_sides(owner: str, name: str, size: tuple[int, ...]) -> None:
+def check_sides(owner: str, name: str, size: Shape) -> None:
     if len(size) != 2 or not all(1 <= side <= _LONGEST_SIDE for side in size):
         raise ShapeError(
             f"{owner}: {name} {size[:8]} must be (height, width), each from 1 to {_LONGEST_SIDE:,}"
@@ -34,20 +34,20 @@ def check_sides(owner: str, name: str, size: tuple[int, ...]) -> None:
 @dataclass(frozen=True)
 class Resizing(ImageOperator):
     free_options = ("size",)
-    size: tuple[int, ...]
+    size: Shape
     align_corners: bool = False
     half_pixel_centers: bool = False
 
     @abstractmethod
     def sampling(self, length: int, outputs: int, dtype: DType, axis: int) -> Sampling: ...
 
-    def out_size(self, x: TensorType) -> Pair:
+    def out_size(self, x: TensorType) -> Sides:
         check_sides(self.name, "size", self.size)
         if 0 in x.shape[1:3]:
             raise ShapeError(f"{self.name}: an image of shape {x.shape} has no pixel to sample")
         return self.size[0], self.size[1]
 
-    def axes(self, source: Pair, dtype: DType) -> tuple[ResizedAxis, ResizedAxis]:
+    def axes(self, source: Sides, dtype: DType) -> tuple[ResizedAxis, ResizedAxis]:
         """For an image of that height and width."""
         sample = partial(replace(self, size=()).sampling, dtype=dtype)
         rows, columns = (ResizedAxis(source[it], self.size[it], partial(sample, axis=it)) for it in (0, 1))
@@ -98,7 +98,7 @@ class ResizeNearestNeighbor(Resizing):
 class ResizeBilinear(Resizing):
     name = "resize_bilinear"
 
-    def out_size(self, x: TensorType) -> Pair:
+    def out_size(self, x: TensorType) -> Sides:
         if self.align_corners and self.half_pixel_centers:
             raise ShapeError(f"{self.name}: align_corners and half_pixel_centers exclude each other")
         return super().out_size(x)

@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from clbackend.errors import ShapeError, UnsupportedError
+from clbackend.ir.sizes import Length
 from clbackend.ir.values import FLOAT32, INT32, Shape, TensorType, Value
 from clbackend.kernels.copy import View, fill
 from clbackend.kernels.elementwise import Map
@@ -88,5 +89,5 @@ class EmbeddingLookupSparse(Operator):
         yield Map(y, quotient(sums, totals if terms is factors else square_root(totals)))
 
 
-def _floats(*shape: int) -> Value:
+def _floats(*shape: Length) -> Value:
     return Value(TensorType(shape, FLOAT32))

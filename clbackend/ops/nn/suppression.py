@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 
 from clbackend.errors import ShapeError
-from clbackend.ir.sizes import larger, smaller
+from clbackend.ir.sizes import Length, larger, smaller
 from clbackend.ir.values import FLOAT32, INT32, INT64, TensorType, Value
 from clbackend.kernels.serial import Serial
 from clbackend.kernels.work import Fault, Work
@@ -29,7 +29,7 @@ class NonMaxSuppression(Operator):
     name = "non_max_suppression"
     free_options = ("most",)
 
-    most: int
+    most: Length
     # Among equal scores. Otherwise they go in the order of C++'s heap, and an empty box is chosen repeatedly.
     prefers_first: bool = field(default=False, kw_only=True)
 

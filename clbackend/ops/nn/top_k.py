@@ -8,6 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from clbackend.errors import ShapeError
+from clbackend.ir.sizes import Length
 from clbackend.ir.values import FLOAT32, INT16, INT32, INT64, MAX_TENSOR_BYTES, DType, TensorType, Value
 from clbackend.kernels.indexed import TopK
 from clbackend.kernels.work import Work
@@ -23,7 +24,7 @@ _MAX_ELEMENTS = MAX_TENSOR_BYTES // 8
 class TopKV2(Operator):
     name = "topk_v2"
     free_options = ("k",)
-    k: int
+    k: Length
     index_type: DType = INT32
 
     def configure(self, x: TensorType) -> tuple[TensorType, ...]:

@@ -8,6 +8,7 @@ from functools import partial
 
 from clbackend import shapes
 from clbackend.errors import ShapeError
+from clbackend.ir.sizes import Length, fixed
 from clbackend.ir.values import Shape, TensorType, Value
 from clbackend.kernels.convolution import Convolution
 from clbackend.kernels.window import Window
@@ -28,7 +29,7 @@ class TransposeConv(ImageFilter):
 
     def windows(self, x: TensorType, weights: TensorType) -> tuple[Window, Window]:
         batch, *size, channels = nhwc_shape(x)
-        filters, *taps, depth = weights.shape
+        filters, *taps, depth = fixed(weights.shape)
         if channels != depth:
             raise ShapeError(f"{self.name}: the input has {channels} channels, but the weights {depth}")
         if not all(1 <= it <= _LARGEST_STRIDE for it in self.stride):
@@ -36,26 +37,21 @@ class TransposeConv(ImageFilter):
         if any(it < 1 for it in (*size, *taps)):
             raise ShapeError(f"{self.name}: input size {size} and kernel size {taps} must be at least 1")
         wanted = self._wanted_size(batch, filters, x.layout)
-        (top, bottom, invalid_bottom), (left, right, invalid_right) = (
-            self._edges(axis, size[axis], taps[axis], wanted[axis] if wanted else None) for axis in range(2)
-        )
-        info = shapes.PadStrideInfo(self.stride[1], self.stride[0], left, right, top, bottom)
-        width, height = shapes.transposeconv_output_dimensions(
-            size[1], size[0], taps[1], taps[0], info, invalid_right, invalid_bottom
-        )
-        return (
-            Window(size[0], height, taps[0], self.stride[0], before=top),
-            Window(size[1], width, taps[1], self.stride[1], before=left),
-        )
+        windows = []
+        for axis, (length, count, stride) in enumerate(zip(size, taps, self.stride, strict=True)):
+            before, after, invalid = self._edges(axis, length, count, wanted[axis] if wanted else None)
+            outputs = shapes.transposed_length(_AXES[axis], length, count, stride, before + after, invalid)
+            windows.append(Window(length, outputs, count, stride, before=before))
+        return windows[0], windows[1]
 
     def lower_nhwc(
         self, y: Value, x: Value, weights: Value, bias: Value | None, rows: Window, columns: Window
     ) -> Iterator[Work]:
-        filters, depth = weights.shape[0], weights.shape[3]
+        filters, _, _, depth = fixed(weights.shape)
         geometry = partial(Convolution, batch=x.shape[0], rows=rows, columns=columns, filters=filters)
         return self.multiply(partial(geometry, depth=depth, transposed=True), y, x, weights, bias)
 
-    def _wanted_size(self, batch: int, filters: int, layout: str | None) -> Shape | None:
+    def _wanted_size(self, batch: Length, filters: Length, layout: str | None) -> Shape | None:
         given = self.output_shape
         if given is None or len(given) == 2:
             return given
@@ -68,7 +64,9 @@ class TransposeConv(ImageFilter):
             )
         return shape[1:3]
 
-    def _edges(self, axis: int, length: int, taps: int, wanted: int | None) -> tuple[int, int, int]:
+    def _edges(
+        self, axis: int, length: Length, taps: Length, wanted: Length | None
+    ) -> tuple[Length, Length, Length]:
         """The padding before and after, and the invalid length, that give the wanted size."""
         stride = self.stride[axis]
         full = stride * (length - 1) + taps

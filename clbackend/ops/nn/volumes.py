@@ -15,7 +15,7 @@ from typing import ClassVar
 import numpy as np
 
 from clbackend.errors import ShapeError, UnsupportedError
-from clbackend.ir.sizes import Interval, fixed, known_equal, larger, smaller
+from clbackend.ir.sizes import Interval, Length, fixed, known_equal, larger, smaller
 from clbackend.ir.values import FLOAT32, Shape, TensorType, Value, ceil_div
 from clbackend.kernels.convolution import Convolution
 from clbackend.kernels.copy import Copy, View, fill
@@ -45,8 +45,8 @@ class _DepthTaps:
     """For output plane o, the n-th of `taps` reads input plane `o * stride + first + n * spacing`."""
 
     taps: range
-    outputs: int
-    first: int
+    outputs: Length
+    first: Length
     stride: int
     spacing: int
 
@@ -56,7 +56,7 @@ class _DepthTaps:
             for start in range(0, len(self.taps), length)
         ]
 
-    def within_input(self, planes: int) -> Interval:
+    def within_input(self, planes: Length) -> Interval:
         """The outputs for which the first tap reads one of the input's `planes`, and not padding."""
         edges = (ceil_div(it - self.first, self.stride) for it in (0, planes))
         return Interval(*(smaller(larger(it, 0), self.outputs) for it in edges))
@@ -72,7 +72,7 @@ class _VolumeFilter(Operator):
     dilation: Triple = (1, 1, 1)
     activation: str | None = None
 
-    def check_operands(self, x: TensorType, weights: TensorType, bias: TensorType | None) -> int:
+    def check_operands(self, x: TensorType, weights: TensorType, bias: TensorType | None) -> Length:
         """Returns the number of filters."""
         check_activation(self.name, self.activation)
         for role, tensor in (("the input", x), ("the weights", weights)):
@@ -98,7 +98,9 @@ class _VolumeFilter(Operator):
         """Those of an ordinary convolution over a volume of `size`."""
         return [
             slide(self.name, (length, 1), (count, 1), (stride, 1), self.padding, (dilation, 1))[0]
-            for length, count, stride, dilation in zip(size, taps, self.stride, self.dilation, strict=True)
+            for length, count, stride, dilation in zip(
+                size, fixed(taps), self.stride, self.dilation, strict=True
+            )
         ]
 
     def finished(self, total: Expression, y: Value, bias: Value | None) -> Expression:
@@ -183,7 +185,7 @@ class Conv3D(_VolumeFilter):
     def lower(self, y: Value, x: Value, weights: Value, bias: Value | None = None) -> Iterator[Work]:
         depth, rows, columns = self.windows(x.shape[1:4], weights.shape[:3])
         view = View.of(weights).transpose(self.weight_axes)
-        geometry = partial(Convolution, filters=y.shape[4])
+        geometry = partial(Convolution, filters=int(y.shape[4]))
         if _are_single_pixels(rows, columns):
             return self.along_depth(geometry, y, x, view, bias, depth)
         taps = _DepthTaps(range(depth.taps), depth.outputs, -depth.before, depth.stride, depth.dilation)
@@ -220,7 +222,7 @@ class Conv3DTranspose(_VolumeFilter):
             )
         return TensorType((x.shape[0], *size, filters), FLOAT32)
 
-    def _output_size(self, x: TensorType, taps: Shape, filters: int) -> Shape:
+    def _output_size(self, x: TensorType, taps: Shape, filters: Length) -> Shape:
         given = self.output_shape
         if given is None:
             return tuple(
@@ -244,7 +246,7 @@ class Conv3DTranspose(_VolumeFilter):
             for it in self.windows(y.shape[1:4], weights.shape[:3])
         )
         view = View.of(weights).transpose(self.weight_axes)
-        geometry = partial(Convolution, filters=y.shape[4], transposed=True)
+        geometry = partial(Convolution, filters=int(y.shape[4]), transposed=True)
         if _are_single_pixels(rows, columns) and depth.dilation == 1:
             yield from self.along_depth(geometry, y, x, view, bias, depth)
             return
@@ -283,12 +285,12 @@ def _are_single_pixels(*windows: Window) -> bool:
     return all(it.taps == it.stride == 1 for it in windows)
 
 
-def _mirrored(transposed: Window, length: int) -> Window:
+def _mirrored(transposed: Window, length: Length) -> Window:
     reach = (transposed.taps - 1) * transposed.dilation
     return replace(transposed, length=length, stride=1, before=reach - transposed.before)
 
 
-def _phases(depth: Window) -> Sequence[tuple[int, _DepthTaps]]:
+def _phases(depth: Window) -> Sequence[tuple[Length, _DepthTaps]]:
     """Output planes that lie a stride apart share their taps. For each such set: its first, and those."""
     period = depth.stride // math.gcd(depth.stride, depth.dilation)
     phases = []

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
+from clbackend.ir.sizes import Length
 from clbackend.ir.state import State
 from clbackend.ir.values import Value
 from clbackend.kernels.work import Work, launch
@@ -16,7 +17,7 @@ STEPS_PER_BLOCK = 64
 class Drawing(Operator):
     """Its first input is a generator. One that is a model's state moves on with each call."""
 
-    def advance(self, generator: Value, count: int, blocks_each: int = 1) -> Iterator[Work]:
+    def advance(self, generator: Value, count: Length, blocks_each: int = 1) -> Iterator[Work]:
         if isinstance(generator, State):
             yield launch(
                 "random/advance",

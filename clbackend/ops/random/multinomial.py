@@ -8,7 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from clbackend.errors import ShapeError
-from clbackend.ir.sizes import computed, smaller
+from clbackend.ir.sizes import Length, computed, smaller
 from clbackend.ir.values import FLOAT32, INT32, INT64, UINT64, DType, TensorType, Value, ceil_div, round_up
 from clbackend.kernels.elementwise import Map
 from clbackend.kernels.expression import Result, primitive
@@ -37,7 +37,7 @@ class Multinomial(Drawing):
 
     name = "multinomial"
     free_options = ("samples",)
-    samples: int
+    samples: Length
     dtype: DType = INT64
 
     def configure(self, generator: TensorType, logits: TensorType) -> TensorType:
@@ -98,7 +98,7 @@ def _headroom(classes: int) -> int:
     return (classes - 1).bit_length()
 
 
-def _running_sums(x: Value, span: int) -> Generator[Work, None, tuple[Value, Value]]:
+def _running_sums(x: Value, span: Length) -> Generator[Work, None, tuple[Value, Value]]:
     """Those within each span of each row, and each span's total."""
     rows, length = x.shape
     spans = ceil_div(length, span)

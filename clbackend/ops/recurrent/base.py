@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from typing import Literal, NamedTuple
 
 from clbackend.errors import ShapeError
-from clbackend.ir.sizes import known_equal
+from clbackend.ir.sizes import Length, known_equal
 from clbackend.ir.values import FLOAT32, INT8, INT16, UINT8, DType, Shape, TensorType, Value
 from clbackend.kernels.copy import Copy, View
 from clbackend.kernels.elementwise import Map
@@ -51,7 +51,7 @@ class Recurrent(Operator):
             return f"bidirectional_sequence_{cell}, {self.direction}"
         return f"unidirectional_sequence_{cell}" if self.is_sequence else cell
 
-    def extent(self, x: TensorType) -> tuple[int, int]:
+    def extent(self, x: TensorType) -> tuple[Length, Length]:
         """The number of steps and of sequences."""
         if not self.is_sequence:
             return 1, x.shape[0]
@@ -64,7 +64,7 @@ class Recurrent(Operator):
             return given
         return [it for it in given if not known_equal(it.shape[:1], [self.extent(x.type)[1]])]
 
-    def check_input(self, x: TensorType, sums: int) -> None:
+    def check_input(self, x: TensorType, sums: Length) -> None:
         checks.require_rank(self.name, "the input", x, 3 if self.is_sequence else 2)
         check_indexable(self.name, TensorType((*x.shape[:-1], sums), FLOAT32))
         check_activation(self.name, self.activation, FLOAT_ACTIVATIONS)
@@ -82,12 +82,12 @@ class Recurrent(Operator):
         if dtype in checks.QUANTIZED:
             checks.require_symmetric(self.name, role, checks.per_tensor(self.name, role, tensor.quant))
 
-    def check_state(self, role: str, state: TensorType, x: TensorType, length: int, dtype: DType) -> None:
+    def check_state(self, role: str, state: TensorType, x: TensorType, length: Length, dtype: DType) -> None:
         checks.require_dtype(self.name, role, state, [dtype])
         if state.size != (sequences := self.extent(x)[1]) * length:
             raise ShapeError(f"{self.name}: {role} must hold {sequences} rows of {length}, but is {state}")
 
-    def result_types(self, x: TensorType, outputs: int, *states: TensorType) -> tuple[TensorType, ...]:
+    def result_types(self, x: TensorType, outputs: Length, *states: TensorType) -> tuple[TensorType, ...]:
         y = replace(states[0], shape=(*x.shape[:-1], outputs), layout=None)
         return (y, *states) if self.returns_state else (y,)
 
@@ -116,7 +116,7 @@ class Recurrent(Operator):
         )
 
     def add_real_inflow(
-        self, task: Recurrence, inflows: Sequence[Inflow], bias: Value | None, longest_row: int
+        self, task: Recurrence, inflows: Sequence[Inflow], bias: Value | None, longest_row: Length
     ) -> Iterator[Work]:
         """Multiply float inputs by their weights, and give `task` what all float and hybrid cells need."""
         (x, weights), *further = inflows

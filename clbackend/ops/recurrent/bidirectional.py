@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 from typing import Any, Generic
 
 from clbackend.errors import ShapeError
+from clbackend.ir.sizes import Length
 from clbackend.ir.values import FLOAT32, TensorType, Value
 from clbackend.kernels.copy import Copy, View
 from clbackend.kernels.work import Work
@@ -85,7 +86,8 @@ class Bidirectional(Operator):
         self, results: tuple[Value, ...], x: Value, aux: Value | None, *rest: Value | None
     ) -> Iterator[Work]:
         count = 1 if self.merge_outputs else 2
-        outputs, states, column = results[:count], results[count:], 0
+        outputs, states = results[:count], results[count:]
+        column: Length = 0
         new_states = states[: len(states) // 2], states[len(states) // 2 :]
         for index, half in enumerate(self._halves(x, aux, rest)):
             further = []

@@ -9,6 +9,7 @@ from typing import Generic, TypeVar
 import numpy as np
 
 from clbackend.ir.quant import Quant
+from clbackend.ir.sizes import Length
 from clbackend.ir.values import INT8, TensorType, Value
 from clbackend.kernels.copy import Copy, View
 from clbackend.kernels.work import Work
@@ -37,7 +38,7 @@ class Operands(Generic[T]):
     norm: dict[str, T]
 
     @property
-    def widths(self) -> tuple[int, int]:
+    def widths(self) -> tuple[Length, Length]:
         """The number of cells and of outputs."""
         shape = self.recurrent["output"].shape
         return shape[0], shape[-1]

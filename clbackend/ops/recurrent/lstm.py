@@ -8,6 +8,7 @@ from dataclasses import dataclass
 
 from clbackend.errors import QuantizationError, ShapeError, UnsupportedError
 from clbackend.ir.quant import Quant, fitted
+from clbackend.ir.sizes import Length
 from clbackend.ir.values import FLOAT32, INT8, INT16, INT32, UINT8, TensorType, Value
 from clbackend.kernels.recurrence import Phase, Product, Recurrence
 from clbackend.kernels.work import Work
@@ -58,7 +59,7 @@ class LSTM(Recurrent):
         return self.result_types(x, outputs, operands.state, operands.cell)
 
     def _check_operands(
-        self, x: TensorType, operands: Operands[TensorType], cells: int, outputs: int
+        self, x: TensorType, operands: Operands[TensorType], cells: Length, outputs: Length
     ) -> None:
         is_integer, weights = x.dtype == INT8, operands.weights["output"]
         checks.require_dtype(

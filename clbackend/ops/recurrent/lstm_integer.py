@@ -8,6 +8,7 @@ import numpy as np
 
 from clbackend.fixedpoint import quantize_multiplier
 from clbackend.ir.quant import Quant
+from clbackend.ir.sizes import Length
 from clbackend.ir.values import INT16, INT32, TensorType, Value
 from clbackend.kernels.expression import Result
 from clbackend.kernels.recurrence import Recurrence
@@ -105,7 +106,7 @@ class IntegerCell:
     def _to_gate(self, gate: str, weights: Value, scale: float) -> float:
         return ratio(scale_of(weights), scale, self._gate_scale(gate))
 
-    def _factor(self, name: str, real: float, bound: int = 2**31) -> None:
+    def _factor(self, name: str, real: float, bound: Length = 2**31) -> None:
         """A `bound` on what it multiplies may buy shorter arithmetic."""
         scalars = self.task.scalars
         scalars[f"{name}_factor"], shift = quantize_multiplier(real)

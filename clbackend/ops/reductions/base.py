@@ -14,7 +14,7 @@ import numpy as np
 from clbackend import arguments
 from clbackend.ir.free_elements import Elements, SizeRule
 from clbackend.ir.quant import Quant
-from clbackend.ir.sizes import known_equal, larger, smaller
+from clbackend.ir.sizes import Length, known_equal, larger, smaller, volume
 from clbackend.ir.values import BOOL, FLOAT32, INT32, INT64, Array, DType, TensorType, Value
 from clbackend.kernels.copy import Copy, View, fill
 from clbackend.kernels.expression import Expression
@@ -38,14 +38,14 @@ class Folded:
     """A tensor seen as [outer, length, inner], where the middle axis is the one to reduce."""
 
     x: Value
-    outer: int
-    length: int
-    inner: int
+    outer: Length
+    length: Length
+    inner: Length
 
     @staticmethod
     def of(x: Value, first: int, end: int) -> Folded:
         """For the reduction of axes `first` to `end - 1`."""
-        return Folded(x, math.prod(x.shape[:first]), math.prod(x.shape[first:end]), math.prod(x.shape[end:]))
+        return Folded(x, volume(x.shape[:first]), volume(x.shape[first:end]), volume(x.shape[end:]))
 
     def reduce(self, y: Value, operation: str, epilogue: Expression, *, wide: bool = False) -> Reduce:
         reducer = Reducer.of(operation, self.x.dtype, self.length, wide=wide)

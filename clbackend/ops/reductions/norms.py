@@ -20,7 +20,7 @@ from clbackend.ops.elementwise.rounded import quotient, square_root
 from clbackend.ops.helpers.checks import per_tensor, require_dtype
 from clbackend.ops.helpers.images import ImageOperator
 from clbackend.ops.helpers.requantize import centered, check_activation, saturate
-from clbackend.ops.helpers.windows import Pair
+from clbackend.ops.helpers.windows import Sides
 from clbackend.ops.operator import Operator
 from clbackend.ops.reductions.base import Folded
 
@@ -185,14 +185,14 @@ class LocalResponseNormalization(ImageOperator):
     beta: float
     further: int = field(default=0, kw_only=True)  # Channels that an even window has after those.
 
-    def out_size(self, x: TensorType) -> Pair:
+    def out_size(self, x: TensorType) -> Sides:
         if self.radius < 0:
             raise ShapeError(f"{self.name}: radius {self.radius} must not be negative")
         return x.shape[1], x.shape[2]
 
     def lower_nhwc(self, y: Value, x: Value) -> Iterator[Work]:
         depth = x.shape[3]
-        pixels, radius = x.size // depth, min(self.radius, depth)
+        pixels, radius = x.size // depth, int(min(self.radius, depth))
         base = primitive(
             "basic.add", FLOAT32, primitive("basic.multiply", FLOAT32, Result(FLOAT32), self.alpha), self.bias
         )

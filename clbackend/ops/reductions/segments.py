@@ -9,6 +9,7 @@ import numpy as np
 
 from clbackend.errors import ShapeError
 from clbackend.ir.free_elements import Elements, SizeRule, as_array
+from clbackend.ir.sizes import Length
 from clbackend.ir.values import FLOAT32, INT32, INT64, Array, DType, TensorType, Value
 from clbackend.kernels.copy import View, fill
 from clbackend.kernels.work import Work
@@ -44,7 +45,7 @@ class SegmentReduction(Operator):
 
     free_options = ("count",)
     operation: str
-    count: int
+    count: Length
     is_sorted: bool = False
 
     @property

@@ -9,7 +9,7 @@ import numpy as np
 
 from clbackend.fixedpoint import quantize_multiplier
 from clbackend.ir.quant import Quant
-from clbackend.ir.sizes import computed, computed_item
+from clbackend.ir.sizes import Length, computed, computed_item
 from clbackend.ir.values import BOOL, FLOAT32, INT16, INT32, INT64, Array, TensorType, Value
 from clbackend.kernels.expression import Expression, Result, primitive
 from clbackend.kernels.work import Number, Work
@@ -45,7 +45,7 @@ def _wrapped(number: int) -> Any:
     return np.int64(number).astype(INT32)
 
 
-def _requantized_sum(y: Value, source: Folded, divisor: int) -> Work:
+def _requantized_sum(y: Value, source: Folded, divisor: Length) -> Work:
     real, zero = scale_of(source.x) / scale_of(y), zero_of(source.x)
     factor = computed(_divided_factor, real, divisor)
     multiplier, shift = (computed_item(factor, position) for position in range(2))

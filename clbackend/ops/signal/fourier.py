@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Generator, Iterator
 from dataclasses import dataclass
 
@@ -10,6 +9,7 @@ import numpy as np
 
 from clbackend.errors import ShapeError
 from clbackend.ir.constants import Constant
+from clbackend.ir.sizes import Length, volume
 from clbackend.ir.values import COMPLEX64, FLOAT32, TensorType, Value
 from clbackend.kernels.copy import View
 from clbackend.kernels.elementwise import Map
@@ -57,7 +57,7 @@ class RFFT2D(Operator):
         rows, half = Value(y.type), width // 2
         if half:
             # A real row is transformed as half as many complex numbers, whose parts are then told apart.
-            pairs = yield from _transformed(x, math.prod(y.shape[:-1]), half, 1)
+            pairs = yield from _transformed(x, volume(y.shape[:-1]), half, 1)
             yield launch(
                 "signal/unpair",
                 y.size,
@@ -67,11 +67,11 @@ class RFFT2D(Operator):
             )
         else:
             yield Map(rows, as_type(x, COMPLEX64))
-        result = yield from _transformed(rows, math.prod(y.shape[:-2]), height, half + 1)
+        result = yield from _transformed(rows, volume(y.shape[:-2]), height, half + 1)
         yield copy_into(y, View.of(result))
 
 
-def _transformed(x: Value, outer: int, length: int, inner: int) -> Generator[Work, None, Value]:
+def _transformed(x: Value, outer: Length, length: int, inner: int) -> Generator[Work, None, Value]:
     """Along the middle axis of `x`, whose bytes are read as complex [outer, length, inner]."""
     for span, radix in passes(length):
         y, parts = Value(TensorType((outer, length, inner), COMPLEX64)), length // radix

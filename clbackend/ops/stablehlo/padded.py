@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from clbackend.errors import ShapeError
+from clbackend.ir.sizes import Length
 from clbackend.ir.values import Shape, TensorType, Value
 from clbackend.kernels.work import Work
 from clbackend.ops.helpers.checks import require_same_dtype
@@ -58,7 +59,7 @@ class StablehloReduceWindow(Operator):
     name = "stablehlo_reduce_window"
     reduction: ReduceWindow
     base_dilations: Shape
-    padding: tuple[tuple[int, int], ...]
+    padding: tuple[tuple[Length, Length], ...]
 
     def configure(self, x: TensorType, initial: TensorType) -> TensorType:
         require_one_per_axis(self.name, "base_dilations", self.base_dilations, x)

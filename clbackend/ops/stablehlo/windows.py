@@ -2,12 +2,11 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Generator, Sequence
 from dataclasses import dataclass
 
 from clbackend.errors import ShapeError
-from clbackend.ir.sizes import known_equal
+from clbackend.ir.sizes import Length, known_equal, volume
 from clbackend.ir.values import INT32, INT64, Shape, TensorType, Value, dense_strides
 from clbackend.kernels.work import Work, launch
 from clbackend.limits import check_indexable
@@ -49,7 +48,7 @@ class IndexedWindows:
                 f"{owner}: index vectors of {length} do not fit indexed axes {self.indexed_axes}"
             )
 
-    def stack_shape(self, indices: Shape, window: Sequence[int]) -> Shape:
+    def stack_shape(self, indices: Shape, window: Sequence[Length]) -> Shape:
         """`window` has a length for each window axis."""
         shape = list(self._entries(indices))
         for axis, length in zip(self.window_axes, window, strict=True):
@@ -62,7 +61,7 @@ class IndexedWindows:
 
     def locate(
         self, owner: str, operand: Shape, indices: Value, stack: Shape, clamps: bool
-    ) -> Generator[Work, None, tuple[Value, int]]:
+    ) -> Generator[Work, None, tuple[Value, Length]]:
         """Gives the operand's row for each row of the stack, and how many rows the operand has.
 
         Rows are as long as windows allow. With `clamps` a window is moved until it fits; without, the rows
@@ -75,7 +74,7 @@ class IndexedWindows:
             and known_equal(stack[-1], operand[-1])
         ):
             stack, operand = stack[:-1], operand[:-1]
-        places = Value(TensorType((math.prod(stack),), INT32))
+        places = Value(TensorType((volume(stack),), INT32))
         check_indexable(owner, places.type)
         pitches = dense_strides(indices.shape)
         entry_axes = (axis for axis in range(len(stack)) if axis not in along)
@@ -96,7 +95,7 @@ class IndexedWindows:
             indexed=self.indexed_axes,
             clamps=clamps,
         )
-        return places, math.prod(operand)
+        return places, volume(operand)
 
     def _entries(self, per_axis: Shape) -> Shape:
         return per_axis[: self.vector_axis] + per_axis[self.vector_axis + 1 :]

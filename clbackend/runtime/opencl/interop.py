@@ -6,6 +6,7 @@ import sys
 from typing import Any
 
 from clbackend.errors import DeviceError, ShapeError, UnsupportedError
+from clbackend.ir.sizes import fixed
 from clbackend.ir.values import TensorType
 from clbackend.runtime.opencl import cl
 from clbackend.runtime.opencl.engine import Engine
@@ -54,4 +55,4 @@ def export(engine: Engine, block: Block, offset: int, tensor: TensorType) -> Any
     from pyopencl.array import Array
 
     engine.begin([(block, offset)])
-    return Array(engine.queue, tensor.shape, tensor.dtype, data=block.share().buffer, offset=offset)
+    return Array(engine.queue, fixed(tensor.shape), tensor.dtype, data=block.share().buffer, offset=offset)

@@ -136,7 +136,7 @@ def _run(engine: Engine) -> str:
             bound.set_argument(position, scalar)
         for pointer, block in enumerate(blocks):
             bound.point(pointer, block, 0)
-        bound.resize(test.items)
+        bound.resize(int(test.items))
         enqueue(engine, [bound])
         engine.read([(blocks[-1], 0, results)])
         if not np.allclose(results.view(expected.dtype), expected, _RELATIVE_ERRORS.get(check, 0), atol=0):

@@ -9,6 +9,7 @@ from clbackend.errors import ShapeError
 from clbackend.importers.onnx.node import OnnxNode, Reader
 from clbackend.importers.onnx.operators.products import matmul
 from clbackend.importers.onnx.operators.slicing import padded
+from clbackend.ir.sizes import Length
 from clbackend.ir.values import BOOL, FLOAT32, INT32, Value
 from clbackend.ops.builder import as_value
 from clbackend.ops.reductions.softmax import Softmax
@@ -30,7 +31,7 @@ def scores_of(node: OnnxNode, queries: Value, keys: Value) -> Value:
     return node.scaled(matmul(node, queries, keys, adj_y=True), scale)
 
 
-def _for_each_head(node: OnnxNode, x: Value, heads: int) -> Value:
+def _for_each_head(node: OnnxNode, x: Value, heads: Length) -> Value:
     batch, groups, *rest = x.shape
     if heads % groups:
         raise ShapeError(f"the {heads} heads of the queries are no multiple of those of {x.type}")
@@ -42,7 +43,7 @@ def _for_each_head(node: OnnxNode, x: Value, heads: int) -> Value:
     return node.reshape(shared, (batch, heads, *rest))
 
 
-def _conditions(node: OnnxNode, queries: int, keys: int) -> Iterator[Value]:
+def _conditions(node: OnnxNode, queries: Length, keys: Length) -> Iterator[Value]:
     """On their positions, all of which must hold for a query to see a key."""
     left, right = (node.option(f"{side}_window_size", -1) for side in ("left", "right"))
     right, past, counts = 0 if node.option("is_causal") else right, node.optional(4), node.optional(6)
@@ -60,7 +61,7 @@ def _conditions(node: OnnxNode, queries: int, keys: int) -> Iterator[Value]:
         yield node.compute("is_at_most", -min(left, 2**31 - 1), ahead)
 
 
-def _bias(node: OnnxNode, queries: int, keys: int) -> Value | None:
+def _bias(node: OnnxNode, queries: Length, keys: Length) -> Value | None:
     if bias := node.optional(3):
         bias = node.choose(bias, 0, -math.inf) if bias.dtype == BOOL else node.cast(bias, FLOAT32)
         if bias.shape[-1] != keys:

@@ -14,6 +14,7 @@ from clbackend.importers.onnx.operators.products import matmul
 from clbackend.importers.onnx.operators.quantized import dequantize
 from clbackend.importers.onnx.operators.slicing import padded
 from clbackend.ir.quant import Quant
+from clbackend.ir.sizes import fixed
 from clbackend.ir.values import (
     FLOAT32,
     INT4,
@@ -135,7 +136,7 @@ def _matmul_by_dequantized(node: OnnxNode) -> Value:
         and stored.size >= LARGE_WEIGHTS
         and x.shape[-1:] == stored.shape[:1]
     ):
-        (depth, filters), (dtype, centre) = stored.shape, _PACKED_AS[stored.dtype]
+        (depth, filters), (dtype, centre) = fixed(stored.shape), _PACKED_AS[stored.dtype]
         size = node.option("block_size") or depth
         scales, zeros = (
             _by_filter_and_block(node, it, filters, depth // size)
@@ -181,7 +182,7 @@ def _gather_block_quantized(node: OnnxNode) -> Value:
         if taken == blocked:
             return node.apply(Gather(taken), by_block, node.compute("div", indices, size))
         axis = blocked + (len(indices.shape) - 1 if blocked > taken else 0)
-        own_blocks = Value.constant(np.arange(shape[blocked], dtype=INT32) // size)
+        own_blocks = Value.constant(np.arange(int(shape[blocked]), dtype=INT32) // size)
         return node.apply(Gather(axis), node.apply(Gather(taken), by_block, indices), own_blocks)
 
     steps = node.cast(_unpacked(node, node.apply(Gather(taken), stored, indices), bits), FLOAT32)

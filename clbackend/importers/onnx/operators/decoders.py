@@ -7,7 +7,7 @@ import numpy as np
 from clbackend.errors import ShapeError, UnsupportedError
 from clbackend.importers.onnx.node import OnnxNode, Reader
 from clbackend.importers.onnx.operators.norms import root_mean_scaled
-from clbackend.ir.sizes import larger
+from clbackend.ir.sizes import Length, larger
 from clbackend.ir.values import FLOAT32, INT32, INT64, Value
 from clbackend.ops.movement.gather import Gather
 from clbackend.ops.movement.slice import Reverse
@@ -23,7 +23,7 @@ def _rotated(
     positions: Value,
     tables: tuple[Value, Value],
     is_interleaved: bool,
-    pairs: int = 0,
+    pairs: Length = 0,
 ) -> Value:
     """`x` is [batch, tokens, heads, depth], and `positions` are [batch or 1, tokens].
 
@@ -53,7 +53,7 @@ def _rotated(
     )
 
 
-def _counted_on(node: OnnxNode, first: Value, tokens: int) -> Value:
+def _counted_on(node: OnnxNode, first: Value, tokens: Length) -> Value:
     """[1, tokens]: positions from the first element on."""
     start = node.part(node.reshape(node.cast(first, INT64), (1, first.size)), 1, 0, 1)
     return node.compute("add", start, node.positions((tokens,), 0, INT64))
@@ -128,13 +128,13 @@ def _present(node: OnnxNode, position: int, new: Value, starts: Value, total: in
     return node.apply(AppendToCache(larger(held, total)), new, starts, past)
 
 
-def _evicted(node: OnnxNode, cache: Value, evictions: Value, capacity: int) -> Value:
+def _evicted(node: OnnxNode, cache: Value, evictions: Value, capacity: Length) -> Value:
     rows = node.compute("add", node.along(evictions, 0, 2), node.positions((capacity,), 0))
     last = node.length(cache.shape[2] - 1, INT32)
     return node.apply(Gather(2, 1), cache, node.compute("minimum", rows, last))
 
 
-def _attended(node: OnnxNode, queries: Value, caches: list[Value], ends: Value, length: int) -> Value:
+def _attended(node: OnnxNode, queries: Value, caches: list[Value], ends: Value, length: Length) -> Value:
     batch, tokens, heads, depth = queries.shape
     sinks = node.widened_optional(_SINKS)
     if not sinks and node.option("smooth_softmax") == 1:
@@ -149,7 +149,7 @@ def _attended(node: OnnxNode, queries: Value, caches: list[Value], ends: Value, 
     return node.reshape(mixed, (batch, tokens, heads * depth))
 
 
-def _places(node: OnnxNode, tokens: int, total: int) -> TokenPlaces:
+def _places(node: OnnxNode, tokens: Length, total: int) -> TokenPlaces:
     is_causal = bool(node.option("causal", 1))
     if not node.option("sliding_window_cache"):
         if total < tokens:

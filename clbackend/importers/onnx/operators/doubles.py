@@ -12,7 +12,7 @@ import numpy as np
 from clbackend import limits
 from clbackend.errors import UnsupportedError
 from clbackend.importers.onnx.node import OnnxNode, Reader
-from clbackend.ir.sizes import fixed, is_free
+from clbackend.ir.sizes import Length, fixed, is_free
 from clbackend.ir.values import FLOAT64, TensorType, Value
 from clbackend.ops.builder import as_value
 from clbackend.ops.elementwise.cast import Cast
@@ -35,7 +35,7 @@ def _check_known(node: OnnxNode, values: Iterable[Value | None]) -> None:
             pending += filter(None, source.inputs)
 
 
-def _formula(node: OnnxNode, value: Value, sizes: list[int]) -> Formula:
+def _formula(node: OnnxNode, value: Value, sizes: list[Length]) -> Formula:
     """Adds the lengths that it reads to `sizes`."""
     shape = fixed(value.shape)
     if value.is_constant:
@@ -55,7 +55,7 @@ def _formula(node: OnnxNode, value: Value, sizes: list[int]) -> Formula:
 
 def _on_host(node: OnnxNode) -> Value:
     _check_known(node, node.inputs)
-    operands, sizes = [it for it in node.inputs if it], list[int]()
+    operands, sizes = [it for it in node.inputs if it], list[Length]()
     if node.operator.name == "Clip":
         bounds = (1, node.option("min", -math.inf)), (2, node.option("max", math.inf))
         operands[1:] = [node.optional(at) or as_value(default, FLOAT64) for at, default in bounds]

@@ -9,6 +9,7 @@ from typing import NamedTuple
 from clbackend.errors import ShapeError
 from clbackend.importers.onnx.node import OnnxNode, Reader
 from clbackend.importers.onnx.operators.products import matmul
+from clbackend.ir.sizes import Length
 from clbackend.ir.values import MAX_RANK, TensorType, Value
 from clbackend.ops.helpers.checks import broadcast_shape
 
@@ -19,7 +20,7 @@ class _Term(NamedTuple):
     value: Value
     axes: str
 
-    def lengths(self, axes: Iterable[str]) -> list[int]:
+    def lengths(self, axes: Iterable[str]) -> list[Length]:
         return [self.value.shape[self.axes.index(it)] for it in axes]
 
     def ordered(self, node: OnnxNode, axes: Sequence[str]) -> Value:

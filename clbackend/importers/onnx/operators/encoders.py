@@ -15,6 +15,7 @@ from clbackend.importers.onnx.operators.contributed import real
 from clbackend.importers.onnx.operators.dynamic import Quantized, scaled_product
 from clbackend.importers.onnx.operators.norms import standardized
 from clbackend.importers.onnx.operators.products import matmul
+from clbackend.ir.sizes import Length
 from clbackend.ir.values import FLOAT32, INT32, Value
 from clbackend.ops.builder import as_value
 from clbackend.ops.movement.gather import Gather
@@ -53,7 +54,7 @@ def _heads(node: OnnxNode, x: Value) -> Value:
     return by_head(node, x, node.required_option("num_heads"))
 
 
-def _is_seen(node: OnnxNode, mask: Value, batch: int, keys: int) -> Value:
+def _is_seen(node: OnnxNode, mask: Value, batch: Length, keys: Length) -> Value:
     """A mask has a flag for each key, or for each query and key. Or it has ends, and perhaps starts."""
     if len(mask.shape) in (2, 3):
         queries = mask.shape[1] if len(mask.shape) == 3 else 1
@@ -68,7 +69,7 @@ def _is_seen(node: OnnxNode, mask: Value, batch: int, keys: int) -> Value:
     return node.compute("both", is_seen, node.compute("is_at_most", starts, places))
 
 
-def _is_later(node: OnnxNode, queries: int, past: int, keys: int) -> Value:
+def _is_later(node: OnnxNode, queries: Length, past: Length, keys: Length) -> Value:
     """Of each query and key. As in ONNX Runtime, the last query sees every key, however many."""
     rows, end = node.positions((queries, keys), 0), node.length(keys, INT32)
     is_last = node.compute("is_equal", rows, node.length(queries - 1, INT32))
@@ -131,7 +132,8 @@ def _multi_head_attention(node: OnnxNode) -> list[Value]:
     if node.optional(8) or node.optional(9):
         raise UnsupportedError("past_sequence_length and cache_indirection are not supported")
     given = [it for at in range(3) if node.optional(at) for it in _unpacked(node, node.widened(at))]
-    operands, bias, start = [], node.optional(3), 0
+    operands, bias = [], node.optional(3)
+    start: Length = 0
     for x in given:
         if len(x.shape) == 3:  # Otherwise it has its heads, and its bias too.
             x = node.scaled(x, None, bias and node.part(bias, 0, start, x.shape[2]))

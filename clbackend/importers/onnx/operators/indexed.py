@@ -8,6 +8,7 @@ from collections.abc import Sequence
 from clbackend.errors import ShapeError
 from clbackend.importers.onnx.node import OnnxNode, Reader
 from clbackend.ir.dtypes import kind_of
+from clbackend.ir.sizes import Length
 from clbackend.ir.values import FLOAT32, INT64, Value
 from clbackend.ops.movement.gather import Gather, GatherND
 from clbackend.ops.movement.join import Pack
@@ -17,7 +18,7 @@ from clbackend.ops.movement.slice import Slice
 _REDUCTIONS = {"none": "replace", "add": "sum", "mul": "product", "max": "max", "min": "min"}
 
 
-def from_start(node: OnnxNode, indices: Value, lengths: Sequence[int]) -> Value:
+def from_start(node: OnnxNode, indices: Value, lengths: Sequence[Length]) -> Value:
     """Several `lengths` go along the last axis. An index that is out of range stays, for the report."""
     if indices.is_constant and (indices.data >= 0).all():
         return indices

@@ -16,7 +16,7 @@ from clbackend.importers.onnx.operators.reductions import mean
 from clbackend.importers.onnx.operators.slicing import padded
 from clbackend.importers.onnx.operators.windows import Edges, Geometry, as_pair, given_edges, on_image
 from clbackend.ir.dtypes import integer_range
-from clbackend.ir.sizes import larger, smaller
+from clbackend.ir.sizes import Length, larger, smaller
 from clbackend.ir.values import FLOAT32, INT32, INT64, Value, ceil_div, dense_strides
 from clbackend.ops.builder import as_value
 from clbackend.ops.helpers.size_tables import window_counts
@@ -40,7 +40,7 @@ class _Windows:
                 node, self.x, [(0, 0), (0, 0), *((0, smaller(after, 0)) for _, after in self.edges)]
             )
             self.edges = [(before, larger(after, 0)) for before, after in self.edges]
-        self.node, self.size, self.outputs, self.reached = node, self.x.shape[2:], list[int](), Edges()
+        self.node, self.size, self.outputs, self.reached = node, self.x.shape[2:], list[Length](), Edges()
         for length, (before, after), stride, extent in zip(
             self.size, self.edges, geometry.strides, geometry.extents, strict=True
         ):

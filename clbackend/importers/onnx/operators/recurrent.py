@@ -15,7 +15,7 @@ from clbackend.importers.onnx.node import OnnxNode, Reader
 from clbackend.importers.onnx.operators.activations import ACTIVATIONS
 from clbackend.importers.onnx.operators.dynamic import Quantized, dynamic_product
 from clbackend.importers.onnx.operators.products import matmul
-from clbackend.ir.values import FLOAT32, INT8, Value
+from clbackend.ir.values import FLOAT32, INT8, Shape, Value
 from clbackend.ops.builder import as_value
 from clbackend.ops.movement.join import Pack
 from clbackend.ops.movement.reverse_sequence import ReverseSequence
@@ -236,7 +236,7 @@ def _recurrent(node: OnnxNode) -> list[Value]:
             is_read = node.compute("is_less", node.positions(x.shape, 0), node.reduce("max", lengths, [0]))
             x = node.choose(is_read, x, 0)
 
-    def operand(position: int, at: int, shape: tuple[int, ...], axis: int = 0) -> Value:
+    def operand(position: int, at: int, shape: Shape, axis: int = 0) -> Value:
         given = node.widened_optional(position)
         return (
             node.reshape(node.part(given, axis, at, 1), shape)

@@ -14,7 +14,7 @@ from clbackend.fixedpoint import round_half_away
 from clbackend.importers.onnx.node import OnnxNode, Reader
 from clbackend.importers.onnx.operators.windows import as_pair, on_image
 from clbackend.ir.dtypes import integer_range, kind_of
-from clbackend.ir.sizes import computed, fixed, is_free
+from clbackend.ir.sizes import Length, computed, fixed, is_free
 from clbackend.ir.values import BOOL, FLOAT32, INT32, Array, DType, Value
 from clbackend.ops.builder import as_value
 from clbackend.ops.movement.gather import Gather
@@ -28,14 +28,14 @@ _CHANNELS_LAST_BITS = 10
 
 
 class _Change(NamedTuple):
-    outputs: int
+    outputs: Length
     rule: ResizeAxis
 
 
 _Changes = Mapping[int, _Change]  # By axis.
 
 
-def _targets(node: OnnxNode, x: Value, axes: list[int]) -> tuple[list[int], list[float | None]]:
+def _targets(node: OnnxNode, x: Value, axes: list[int]) -> tuple[list[Length], list[float | None]]:
     """The new length and the scale of each of `axes`."""
     scales, lengths = node.numbers(1 if node.opset < 11 else 2, "scales"), [x.shape[it] for it in axes]
     if scales:
@@ -73,7 +73,7 @@ def _changes(node: OnnxNode, x: Value, mode: str, coordinates: str) -> _Changes:
     )
     each = zip(axes, *_targets(node, x, axes), region[: len(axes)], region[len(axes) :], strict=True)
 
-    def may_change(axis: int, outputs: int) -> bool:
+    def may_change(axis: int, outputs: Length) -> bool:
         """Which axes change decides how integers are blended, and whether an image has its own kernel."""
         is_exact = mode == "nearest" or kind_of(x.dtype) == "f"
         return (is_exact and axis >= 2 and is_free(outputs - x.shape[axis])) or outputs != x.shape[axis]
@@ -95,17 +95,19 @@ def _is_channels_last(x: Value, changes: _Changes) -> bool:
 
 
 def _for_each_output(
-    node: OnnxNode, x: Value, axis: int, outputs: int, dtype: DType, function: Callable[[int, int], Array]
+    node: OnnxNode, x: Value, axis: int, outputs: Length, dtype: DType, function: Callable[[int, int], Array]
 ) -> Value:
     """A table that broadcasts along that axis of the result."""
     return node.table((outputs, *(1,) * (len(x.shape) - axis - 1)), dtype, function, x.shape[axis], outputs)
 
 
-def _picked(node: OnnxNode, x: Value, axis: int, outputs: int, sources: Callable[[int, int], Array]) -> Value:
+def _picked(
+    node: OnnxNode, x: Value, axis: int, outputs: Length, sources: Callable[[int, int], Array]
+) -> Value:
     return node.apply(Gather(axis), x, node.table((outputs,), INT32, sources, x.shape[axis], outputs))
 
 
-def _filtered(node: OnnxNode, x: Value, axis: int, outputs: int, rule: ResizeAxis) -> Value:
+def _filtered(node: OnnxNode, x: Value, axis: int, outputs: Length, rule: ResizeAxis) -> Value:
     """Along one axis. Antialiased integers are rounded after each."""
     sizes, after = (x.shape[axis], outputs), (1,) * (len(x.shape) - axis - 1)
     taps = computed(rule.taps, *sizes, at_least=2) if rule.antialias else rule.taps(1, 1)

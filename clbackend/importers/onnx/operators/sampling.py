@@ -13,6 +13,7 @@ from clbackend.importers.onnx.node import OnnxNode, Reader
 from clbackend.importers.onnx.operators.convolution import with_bias
 from clbackend.importers.onnx.operators.products import matmul
 from clbackend.importers.onnx.operators.windows import Geometry, given_edges
+from clbackend.ir.sizes import Length
 from clbackend.ir.values import FLOAT32, INT32, Value, dense_strides
 from clbackend.ops.movement.gather import Gather
 from clbackend.ops.nn.roi_align import RoiAlign
@@ -48,14 +49,14 @@ def _cubic_weight(node: OnnxNode, gap: Value, is_near: bool) -> Value:
     return weight
 
 
-def _neighbour(node: OnnxNode, place: Value, weight: Value, size: int, pitch: int) -> _Neighbour:
+def _neighbour(node: OnnxNode, place: Value, weight: Value, size: Length, pitch: Length) -> _Neighbour:
     last = node.length(size - 1, FLOAT32)
     within = node.compute("minimum", node.choose(node.compute("is_less", 0, place), place, 0), last)
     offset = node.compute("mul", node.cast(within, INT32), node.length(pitch, INT32))
     return _Neighbour(offset, weight, node.compute("is_equal", within, place))
 
 
-def _neighbours(node: OnnxNode, point: Value, size: int, pitch: int) -> Iterator[_Neighbour]:
+def _neighbours(node: OnnxNode, point: Value, size: Length, pitch: Length) -> Iterator[_Neighbour]:
     mode = node.choice("mode", ("nearest", "linear", "cubic", "bilinear", "bicubic")).removeprefix("bi")
     padding, is_aligned = (
         node.choice("padding_mode", ("zeros", "border", "reflection")),

@@ -13,7 +13,7 @@ from clbackend import limits
 from clbackend.arguments import axis_index
 from clbackend.errors import ShapeError
 from clbackend.importers.onnx.node import OnnxNode, Reader
-from clbackend.ir.sizes import smaller
+from clbackend.ir.sizes import Length, smaller
 from clbackend.ir.values import INT64, Value, ceil_div
 from clbackend.ops.movement.join import Pack
 
@@ -38,7 +38,7 @@ class _Pieces:
             raise ShapeError(f"axis {self._axis} of shape {x.shape} cannot be split into {self._sizes}")
         self.count = len(self._sizes) if self._is_listed else ceil_div(length, self._sizes[0])
 
-    def __getitem__(self, position: int) -> Value:
+    def __getitem__(self, position: Length) -> Value:
         x, axis, sizes = self._x, self._axis, self._sizes
         if self._is_listed:
             start, size = sum(sizes[:position]), sizes[position]
@@ -54,7 +54,7 @@ class _Pieces:
 _Elements = _Pieces | list[Value]
 
 
-def _count(elements: _Elements) -> int:
+def _count(elements: _Elements) -> Length:
     return elements.count if isinstance(elements, _Pieces) else len(elements)
 
 
@@ -63,7 +63,7 @@ def _listed(elements: _Elements) -> list[Value]:
     return [elements[at] for at in range(_count(elements))]
 
 
-def _position(node: OnnxNode, given: Sequence[Value], default: int, count: int, end: int) -> int:
+def _position(node: OnnxNode, given: Sequence[Value], default: Length, count: Length, end: Length) -> Length:
     """From the start. It must be less than `end`."""
     (position,) = node.elements(given[0]) if given else (default,)
     if not -count <= position < end:

@@ -7,7 +7,7 @@ from functools import partial
 
 from clbackend.errors import ShapeError
 from clbackend.importers.onnx.node import OnnxNode, Reader
-from clbackend.ir.sizes import larger, smaller
+from clbackend.ir.sizes import Length, larger, smaller
 from clbackend.ir.values import INT32, Value, ceil_div
 from clbackend.ops.builder import as_value
 from clbackend.ops.helpers.size_tables import padding_sources
@@ -21,7 +21,7 @@ _BEYOND_ANY_LENGTH = 2**31 - 1
 _OPEN_ENDS = (2**31 - 1, 2**63 - 1)  # To ONNX Runtime, these mean "as far as it goes" backward too.
 
 
-def _clamped(position: int, length: int, low: int, high: int) -> int:
+def _clamped(position: int, length: Length, low: int, high: Length) -> Length:
     if type(position) is int and abs(position) >= _BEYOND_ANY_LENGTH:
         return high if position > 0 else low
     return larger(smaller(position + length if position < 0 else position, high), low)
@@ -30,7 +30,8 @@ def _clamped(position: int, length: int, low: int, high: int) -> int:
 def _slice(node: OnnxNode) -> Value:
     x, starts, ends = node.input(0), node.required(1, "starts"), node.required(2, "ends")
     axes = node.axes(node.numbers(3, "axes") or range(len(starts)), len(x.shape))
-    begin, size, strides = [0] * len(x.shape), list(x.shape), [1] * len(x.shape)
+    begin: list[Length] = [0] * len(x.shape)
+    size, strides = list(x.shape), [1] * len(x.shape)
     for axis, start, end, step in zip(axes, starts, ends, node.numbers(4) or [1] * len(axes), strict=True):
         length, strides[axis] = x.shape[axis], max(min(int(step), _BEYOND_ANY_LENGTH), -_BEYOND_ANY_LENGTH)
         if step > 0:
@@ -58,15 +59,17 @@ def _split(node: OnnxNode) -> Sequence[Value]:
     return node.apply_many(SplitV(axis, tuple(sizes)), x)
 
 
-def padded(node: OnnxNode, x: Value, edges: Sequence[tuple[int, int]], value: Value | None = None) -> Value:
+def padded(
+    node: OnnxNode, x: Value, edges: Sequence[tuple[Length, Length]], value: Value | None = None
+) -> Value:
     """With a constant. A negative edge crops."""
     gained = tuple((max(before, 0), max(after, 0)) for before, after in edges)
     return _cropped(node, node.apply(Pad(gained), x, value) if any(map(any, gained)) else x, edges)[0]
 
 
 def _cropped(
-    node: OnnxNode, x: Value, edges: Sequence[tuple[int, int]]
-) -> tuple[Value, list[tuple[int, int]]]:
+    node: OnnxNode, x: Value, edges: Sequence[tuple[Length, Length]]
+) -> tuple[Value, list[tuple[Length, Length]]]:
     for axis, (before, after) in enumerate(edges):
         if before < 0 or after < 0:
             x = node.part(x, axis, max(-before, 0), x.shape[axis] + min(before, 0) + min(after, 0))
@@ -75,7 +78,8 @@ def _cropped(
 
 def _pad(node: OnnxNode) -> Value:
     x, pads = node.input(0), node.required(1, "pads")
-    axes, edges = node.axes(node.numbers(3) or range(len(x.shape)), len(x.shape)), [(0, 0)] * len(x.shape)
+    axes = node.axes(node.numbers(3) or range(len(x.shape)), len(x.shape))
+    edges: list[tuple[Length, Length]] = [(0, 0)] * len(x.shape)
     for axis, before, after in zip(axes, pads[: len(axes)], pads[len(axes) :], strict=True):
         edges[axis] = before, after
     if (mode := node.choice("mode", ("constant", "edge", "reflect", "wrap"))) == "constant":

@@ -7,23 +7,23 @@ from dataclasses import dataclass
 
 from clbackend.errors import ShapeError
 from clbackend.importers.onnx.node import OnnxNode, Reader
-from clbackend.ir.sizes import larger, smaller
-from clbackend.ir.values import Shape, Value, ceil_div
+from clbackend.ir.sizes import AnyLength, Length, fixed, larger, smaller
+from clbackend.ir.values import StaticShape, Value, ceil_div
 
-Edges = list[tuple[int, int]]
+Edges = list[tuple[Length, Length]]
 
 
 @dataclass(frozen=True)
 class Geometry:
     """Each field has an entry for each spatial axis."""
 
-    taps: Shape
-    strides: Shape
-    dilations: Shape
+    taps: StaticShape
+    strides: StaticShape
+    dilations: StaticShape
 
     @staticmethod
-    def of(node: OnnxNode, taps: Sequence[int], rank: int) -> Geometry:
-        fields = tuple(map(int, taps)), *(node.option(it) or (1,) * rank for it in ("strides", "dilations"))
+    def of(node: OnnxNode, taps: Sequence[Length], rank: int) -> Geometry:
+        fields = fixed(taps), *(node.option(it) or (1,) * rank for it in ("strides", "dilations"))
         if rank < 1 or any(len(it) != rank or min(it) < 1 for it in fields):
             raise ShapeError(
                 f"the kernel's size, strides and dilations {fields} need {rank} positive numbers each"
@@ -47,7 +47,8 @@ class Geometry:
         for axis, (stride, reach) in enumerate(zip(self.strides, reaches, strict=True), 2):
             length = x.shape[axis]
             total = (ceil_div(length, stride) - 1) * stride + reach - length
-            (before, after), skipped = halves(node, larger(total, 0)), 0
+            before, after = halves(node, larger(total, 0))
+            skipped: Length = 0
             if stride - reach - unskipped >= 2:
                 skipped = larger(-total - unskipped, 0) // 2
                 x = node.part(x, axis, skipped, length - skipped)
@@ -67,12 +68,12 @@ def given_edges(node: OnnxNode, rank: int) -> Edges:
     return list(zip(pads[:rank], pads[rank:], strict=True))
 
 
-def halves(node: OnnxNode, total: int) -> tuple[int, int]:
+def halves(node: OnnxNode, total: Length) -> tuple[Length, Length]:
     before = total // 2 if auto_pad(node) == "SAME_UPPER" else total - total // 2
     return before, total - before
 
 
-def as_pair(per_axis: Sequence[int]) -> tuple[int, int]:
+def as_pair(per_axis: Sequence[AnyLength]) -> tuple[AnyLength, AnyLength]:
     """A signal is an image of one row."""
     return per_axis[0] if len(per_axis) == 2 else 1, per_axis[-1]
 
