@@ -14,6 +14,7 @@ from clbackend.api.interpreter import OpResolverType as OpResolverType
 from clbackend.api.model import Model as Model
 from clbackend.api.model import load as load
 from clbackend.api.tensor import Tensor as Tensor
+from clbackend.api.tensor import from_dlpack as from_dlpack
 from clbackend.api.tensor import tensor as tensor
 from clbackend.api.traced.function import compile as compile
 from clbackend.errors import *

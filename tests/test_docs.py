@@ -85,7 +85,9 @@ def test_the_reference_gives_every_operator_s_signature():
     assert listed == {name: it.replace(", *)", ")") for name, it in actual.items()}
 
 
-@pytest.mark.parametrize("page", ["api.md", "arithmetic.md", "custom-operators.md", "functions.md"])
+@pytest.mark.parametrize(
+    "page", ["api.md", "arithmetic.md", "compile.md", "custom-operators.md", "functions.md"]
+)
 def test_the_examples_print_what_the_page_says(page):
     source = "\n".join(re.findall(r"```pycon\n(.*?)```", (DOCS / page).read_text(), re.DOTALL))
     examples = doctest.DocTestParser().get_doctest(source, {}, page, page, 0)

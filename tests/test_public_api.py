@@ -47,7 +47,7 @@ def describe(name, it):
     else:
         yield f"class {name}{'' if it in HANDED_OUT else signature_of(it)}"
         for member in sorted({*dir(it), *inspect.get_annotations(it)}):
-            if not member.startswith("_") or member in ("__array__", "__call__", "__enter__"):
+            if not member.startswith("_") or member in ("__array__", "__call__", "__dlpack__", "__enter__"):
                 yield from describe(f"{name}.{member}", getattr(it, member, None))
 
 

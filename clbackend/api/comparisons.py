@@ -23,13 +23,20 @@ def compare(kind: str, x: Tensor, other: Any) -> Any:
         return call(PromotedComparison(kind), (x, _integer_beside(x.dtype, other)), None)
     if type(other) in (int, float, complex):
         other = _float_beside(x.dtype, other)
-    elif not (isinstance(other, Tensor) or interop.is_pyopencl_array(other)):
-        is_array_like = isinstance(other, Number | Sequence) or hasattr(other, "__array__")
-        if not is_array_like or isinstance(other, str | bytes):
-            return NotImplemented
-        other = host_array(kind, other)
+    elif (other := as_operand(kind, other)) is NotImplemented:
+        return NotImplemented
     _check_quantization(kind, x, other)
     return call(PromotedComparison(kind), (x, other), None)
+
+
+def as_operand(owner: str, given: Any) -> Any:
+    """A Tensor or an array, or else NotImplemented."""
+    if isinstance(given, Tensor) or interop.is_pyopencl_array(given):
+        return given
+    is_array_like = isinstance(given, Number | Sequence) or hasattr(given, "__array__")
+    return (
+        host_array(owner, given) if is_array_like and not isinstance(given, str | bytes) else NotImplemented
+    )
 
 
 def _integer_beside(dtype: DType, number: int) -> Array:

@@ -15,6 +15,7 @@ from clbackend.errors import DeviceError, QuantizationError, ShapeError, Unsuppo
 from clbackend.ir.values import TensorType
 from clbackend.ops.operator import Operator
 from clbackend.runtime.opencl import interop
+from clbackend.runtime.opencl.memory import distance
 
 # A Tensor, or anything that `clb.tensor` takes.
 TensorLike = Any
@@ -112,11 +113,13 @@ def check_out(operator: Operator, outs: Sequence[Tensor], types: Sequence[Tensor
 def _check_overlaps(operator: Operator, inputs: Sequence[Tensor], outs: Sequence[Tensor]) -> None:
     for position, out in enumerate(outs):
         for other in (*inputs, *outs[:position]):
-            may_overlap = other._place[0] is out._place[0] or out._place[0].is_shared
-            if may_overlap and overlap(out, other) and not (operator.in_place and _coincide(out, other)):
+            if overlap(out, other) and not (operator.in_place and _coincide(out, other)):
                 allowed = "only exactly, element for element" if operator.in_place else "not at all"
                 raise ShapeError(f"{operator.name}: out= overlaps another of its tensors, and may {allowed}")
 
 
 def _coincide(a: Tensor, b: Tensor) -> bool:
-    return (a._place[1], a._type.size, a.dtype.itemsize) == (b._place[1], b._type.size, b.dtype.itemsize)
+    return not distance(a._place, b._place) and (a._type.size, a.dtype.itemsize) == (
+        b._type.size,
+        b.dtype.itemsize,
+    )

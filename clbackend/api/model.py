@@ -127,10 +127,8 @@ class Signature:
             allocate(self._context, replace(self._tensors[it].type, shape=tensors[it].type.shape))
             for it in function.outputs
         ]
-        start = engine.begin()
         for result, index in zip(results, function.outputs, strict=True):
-            engine.copy(*result._place, *tensors[index].on_device(engine), result._type.static_nbytes)
-        engine.end(start, [it._place for it in results])
+            engine.copy_as_call(result._place, tensors[index].on_device(engine), result._type.static_nbytes)
         return results
 
     def _checked(self, inputs: Sequence[Any]) -> list[Any]:

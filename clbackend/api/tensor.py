@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from contextvars import ContextVar
 from dataclasses import dataclass
+from importlib import import_module
 from typing import TYPE_CHECKING, Any, NoReturn, cast
 
 import numpy as np
@@ -20,8 +21,8 @@ from clbackend.ir.quant import Quant, fitted
 from clbackend.ir.values import Array, DType, StaticShape, TensorType
 from clbackend.kernels.work import Fault
 from clbackend.limits import check_indexable
-from clbackend.runtime.opencl import interop
-from clbackend.runtime.opencl.memory import Block, Place
+from clbackend.runtime.opencl import host_sharing, interop
+from clbackend.runtime.opencl.memory import Block, Place, distance
 
 if TYPE_CHECKING:
     from clbackend.api.traced.trace import Trace
@@ -42,6 +43,44 @@ class Check:
 
 
 Checks = tuple[Check, ...]
+
+
+# For NumPy's function of an array and a Tensor, the Tensor's method.
+_REFLECTED = {
+    "equal": "__eq__",
+    "not_equal": "__ne__",
+    "less": "__gt__",
+    "less_equal": "__ge__",
+    "greater": "__lt__",
+    "greater_equal": "__le__",
+    "add": "__radd__",
+    "subtract": "__rsub__",
+    "multiply": "__rmul__",
+    "divide": "__rtruediv__",
+    "floor_divide": "__rfloordiv__",
+    "remainder": "__rmod__",
+    "power": "__rpow__",
+    "matmul": "__rmatmul__",
+    "bitwise_and": "__rand__",
+    "bitwise_or": "__ror__",
+    "bitwise_xor": "__rxor__",
+    "left_shift": "__rlshift__",
+    "right_shift": "__rrshift__",
+}
+_HOST = 1, 0  # As DLPack numbers devices.
+
+
+def _array_operators() -> Any:
+    """They need this module, and import the compiler."""
+    return import_module("clbackend.api.array_operators")
+
+
+def _operator(name: str) -> Callable[..., Any]:
+    return lambda *operands: _array_operators().apply(name, *operands)
+
+
+def _both_ways(name: str) -> tuple[Callable[..., Any], Callable[..., Any]]:
+    return _operator(name), lambda right, left: _array_operators().apply(name, left, right)
 
 
 class Tensor:
@@ -72,8 +111,27 @@ class Tensor:
     def context(self) -> Context:
         return self._context
 
+    @property
+    def ndim(self) -> int:
+        return len(self.shape)
+
+    @property
+    def T(self) -> Tensor:
+        return cast(Tensor, _array_operators().transposed(self))
+
+    def reshape(self, *shape: Any) -> Tensor:
+        """Takes lengths, or one sequence of them. One may be -1."""
+        return cast(Tensor, _array_operators().reshape(self, shape[0] if len(shape) == 1 else shape))
+
+    def astype(self, dtype: Any) -> Tensor:
+        """Integers wrap, and floats are truncated and saturate."""
+        return cast(Tensor, _array_operators().astype(self, dtype))
+
+    def clip(self, min: Any = None, max: Any = None) -> Tensor:
+        return cast(Tensor, _array_operators().clip(self, min, max))
+
     def numpy(self) -> Array:
-        """Wait for the device, and copy the contents to a new array."""
+        """Wait for the call that computes it, and copy the contents to a new array."""
         _check_not_traced()
         array = np.empty(self.shape, self.dtype)
         _read(self._context, self._checks, [(*self._place, array)])
@@ -91,6 +149,23 @@ class Tensor:
         if copy is False:
             raise ValueError("a clb.Tensor lives on the device, so it cannot be viewed without a copy")
         return np.asarray(self.numpy(), dtype)
+
+    def __dlpack__(self, *, copy: bool | None = None, **options: Any) -> Any:
+        """Waits as `numpy` does. Where the device has memory of its own, it gives a copy on the host."""
+        _check_not_traced()
+        engine = engine_of(self._context)
+        problem = host_sharing.why_unshareable(engine)
+        if problem and copy is False:
+            raise BufferError(f"a Tensor cannot be shared without a copy: {problem}")
+        if problem or copy or not self._type.size:
+            array = self.numpy()
+        else:
+            settle(self._context, self._checks)
+            array = host_sharing.array_over(engine, *self._place, self._type)
+        return array.__dlpack__(**{name: it for name, it in options.items() if it is not None})
+
+    def __dlpack_device__(self) -> tuple[int, int]:
+        return _HOST
 
     def __bool__(self) -> bool:
         if self._type.size != 1:
@@ -114,23 +189,50 @@ class Tensor:
     def __complex__(self) -> complex:
         return complex(self._unquantized())
 
-    def __eq__(self, other: object) -> Any:
-        return self._compare("equal", other)
+    def __len__(self) -> int:
+        if not self.shape:
+            raise TypeError("a Tensor without axes has no length")
+        return self.shape[0]
 
-    def __ne__(self, other: object) -> Any:
-        return self._compare("not_equal", other)
+    def __iter__(self) -> Iterator[Tensor]:
+        return map(self.__getitem__, range(len(self)))
 
-    def __lt__(self, other: object) -> Any:
-        return self._compare("less", other)
+    def __getitem__(self, key: Any) -> Tensor:
+        return cast(Tensor, _array_operators().indexed(self, key))
 
-    def __le__(self, other: object) -> Any:
-        return self._compare("less_equal", other)
+    __eq__ = _operator("equal")
+    __ne__ = _operator("not_equal")
+    __lt__ = _operator("less")
+    __le__ = _operator("less_equal")
+    __gt__ = _operator("greater")
+    __ge__ = _operator("greater_equal")
+    __neg__ = _operator("negative")
+    __pos__ = _operator("positive")
+    __abs__ = _operator("absolute")
+    __invert__ = _operator("invert")
+    __add__, __radd__ = _both_ways("add")
+    __sub__, __rsub__ = _both_ways("subtract")
+    __mul__, __rmul__ = _both_ways("multiply")
+    __truediv__, __rtruediv__ = _both_ways("divide")
+    __floordiv__, __rfloordiv__ = _both_ways("floor_divide")
+    __mod__, __rmod__ = _both_ways("remainder")
+    __pow__, __rpow__ = _both_ways("power")
+    __matmul__, __rmatmul__ = _both_ways("matmul")
+    __and__, __rand__ = _both_ways("bitwise_and")
+    __or__, __ror__ = _both_ways("bitwise_or")
+    __xor__, __rxor__ = _both_ways("bitwise_xor")
+    __lshift__, __rlshift__ = _both_ways("left_shift")
+    __rshift__, __rrshift__ = _both_ways("right_shift")
 
-    def __gt__(self, other: object) -> Any:
-        return self._compare("greater", other)
-
-    def __ge__(self, other: object) -> Any:
-        return self._compare("greater_equal", other)
+    def __array_ufunc__(self, function: np.ufunc, method: str, *inputs: Any, **options: Any) -> Any:
+        """`array + x` comes here, and runs on the device. For all else, `array += x` too, NumPy reads us."""
+        reflected = _REFLECTED.get(function.__name__)
+        if reflected and method == "__call__" and not options and not isinstance(inputs[0], Tensor):
+            return getattr(self, reflected)(inputs[0])
+        if any(isinstance(it, Tensor) for it in options.get("out", ())):
+            return NotImplemented
+        options = {name: _if_tensor_read(it) for name, it in options.items()}
+        return getattr(function, method)(*map(_if_tensor_read, inputs), **options)
 
     # Two live objects never share this hash, so a set or a dict never asks `==` of two Tensors.
     __hash__ = object.__hash__
@@ -148,11 +250,6 @@ class Tensor:
                 "a quantized Tensor stores integers; use int(x) for that, or float(clb.dequantize(x))"
             )
         return widened(self.numpy())
-
-    def _compare(self, kind: str, other: object) -> Any:
-        from clbackend.api.comparisons import compare  # It needs this module.
-
-        return compare(kind, self, other)
 
 
 def tensor(
@@ -175,6 +272,31 @@ def tensor(
     array = host_array("tensor", array)
     described, context = type_of(array, quant, layout), resolve(context)
     return Tensor(context, described, (engine_of(context).upload(array), 0))
+
+
+def from_dlpack(array: Any, *, context: Context | None = None, copy: bool | None = None) -> Tensor:
+    """A Tensor over the memory of another library's array on the host, or a copy where that cannot be.
+
+    `copy=False` raises BufferError in place of copying, and `copy=True` always copies.
+    """
+    if isinstance(array, Tensor) and not copy and context in (None, array.context):
+        return tensor(array)
+    if not hasattr(array, "__dlpack__"):
+        raise UnsupportedError(f"from_dlpack: a {type(array).__name__} does not offer DLPack; use clb.tensor")
+    try:
+        array = np.from_dlpack(array)
+    except RuntimeError as error:
+        raise UnsupportedError(
+            f"from_dlpack: the array must be on the host, in a type of NumPy's: {error}"
+        ) from error
+    if copy or not array.size or current_trace.get():
+        return tensor(array, context=context)
+    context, described = resolve(context), type_of(array, None, None)
+    if problem := host_sharing.why_unshareable(engine_of(context), array):
+        if copy is False:
+            raise BufferError(f"from_dlpack: it cannot be shared without a copy: {problem}")
+        return tensor(array, context=context)
+    return Tensor(context, described, (host_sharing.block_over(engine_of(context), array), 0))
 
 
 def host_array(owner: str, given: Any) -> Array:
@@ -231,15 +353,18 @@ def inherited_checks(context: Context, inputs: Sequence[Tensor]) -> Checks:
 
 
 def settle(context: Context, checks: Checks) -> None:
-    """Wait for the device, and raise what was reported."""
+    """Wait for the calls that may report, and raise what they did."""
     _read(context, checks, [])
 
 
 def overlap(a: Tensor, b: Tensor) -> bool:
-    (a_block, a_start), (b_block, b_start) = a._place, b._place
-    if a_block is not b_block and not (a_block.is_shared and a_block.buffer == b_block.buffer):
+    if (gap := distance(a._place, b._place)) is None:
         return False
-    return max(a_start, b_start) < min(a_start + a._type.nbytes, b_start + b._type.nbytes)
+    return max(0, gap) < min(a._type.nbytes, gap + b._type.nbytes)
+
+
+def _if_tensor_read(given: Any) -> Any:
+    return given.numpy() if isinstance(given, Tensor) else given
 
 
 def _check_not_traced() -> None:
@@ -253,7 +378,7 @@ def _check_not_traced() -> None:
 
 def _read(context: Context, checks: Checks, transfers: list[tuple[Block, int, Array]]) -> None:
     reports = {it: np.empty(it.fault.shape, it.fault.dtype) for it in checks if not it.has_passed}
-    engine_of(context).read([*transfers, *((it.block, 0, words) for it, words in reports.items())])
+    engine_of(context).read_results([*transfers, *((it.block, 0, words) for it, words in reports.items())])
     for check, words in reports.items():
         check.fault.raise_if_reported(words)
         check.has_passed = True

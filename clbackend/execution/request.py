@@ -81,7 +81,7 @@ class Request:
         start = self._start = engine.begin(self._states if outputs is None else (*inputs, *self._states))
         if plan is not self._plan or (outputs is None and not self._takes_arrays):
             self.bind(plan, outputs is None)
-        self.event, has_commands = None, True
+        self.event, last, has_commands = None, None, True
         try:
             if outputs is None:
                 self._put_arrays(inputs)
@@ -92,10 +92,10 @@ class Request:
                 if self.event is not None:
                     engine.commands.add(self.event, self._launcher.hidden_memory())
                 self._is_exposed = False
-            has_commands = outputs is not None or self.event is not None
+            last, has_commands = self.event, outputs is not None or self.event is not None
         finally:
             if has_commands:
-                engine.end(start, self._states if outputs is None else (*outputs, *self._states))
+                engine.end(start, self._states if outputs is None else (*outputs, *self._states), last)
 
     def results(self) -> list[Array]:
         """Wait for a call on arrays, and for no later one."""

@@ -75,6 +75,7 @@ def test_a_lost_tensor_stays_lost_until_it_is_written(context):
 
 def test_an_aborted_read_raises(context):
     x = clb.tensor(X, context=context)
+    x.to_pyopencl()  # So that reading it has to follow the queue.
     with aborting(context, after_seconds=0.3), lost():
         x.numpy()
     large = clb.tensor(np.zeros(2**20, np.float32), context=context)

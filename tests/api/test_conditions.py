@@ -125,12 +125,6 @@ def test_python_numbers_on_either_side(array, number, expected):
         assert (number >= x).numpy().tolist() == expected
 
 
-def test_numpy_on_the_left_still_gives_arrays():
-    x, array = clb.tensor(np.int32([1, 5])), np.int32([3, 3])
-    assert (array < x).tolist() == [False, True]
-    assert (array + x).tolist() == [4, 8]
-
-
 def test_the_result_stays_on_the_tensors_device():
     x = clb.tensor(np.int32([1, 5]), context=context_for("generic"))
     assert (x > 3).context is x.context

@@ -134,6 +134,19 @@ def _floor_div(a: Expression, b: Expression) -> Expression:
     return _divided("floored", a, b)
 
 
+def _whole_quotient(a: Expression, b: Expression) -> Expression:
+    """What goes with the remainder, as in NumPy. An infinity has none."""
+    if a.dtype != FLOAT32:
+        return _divided("truncated" if a.dtype.kind == "u" else "floored", a, b)
+    rest, zero, half, one = _divided("rest", a, b), *(Scalar(np.float32(it)) for it in (0, 0.5, 1))
+    near = quotient(combined("subtract", a, rest), b)
+    near = _chosen(_compared("!=", _floor_rest(a, b), rest), combined("subtract", near, one), near)
+    below = _called("floor", near)
+    whole = _chosen(_compared(">", combined("subtract", near, below), half), _called("ceil", near), below)
+    has_zero = _joined("|", _compared("==", near, zero), _compared("==", b, zero))
+    return _chosen(has_zero, _called("floor", quotient(a, b)), whole)
+
+
 def _floor_rest(a: Expression, b: Expression) -> Expression:
     rest = _divided("rest", a, b)
     return rest if a.dtype.kind == "u" else _in_own_type("division.toward_divisor", rest, b)
@@ -145,6 +158,11 @@ def _floor_mod(a: Expression, b: Expression) -> Expression:
 
 
 def _power(base: Expression, exponent: Expression) -> Expression:
+    if base.dtype == UINT64:  # Registers are signed. From 2^62 on, powers repeat with that period.
+        lowered = combined(
+            "subtract", _joined("|", exponent, Scalar(np.int64(2**62))), Scalar(np.int64(-(2**63)))
+        )
+        exponent = primitive("logic.if_less", UINT64, exponent, np.int64(0), lowered, exponent)
     if base.dtype != FLOAT32:
         return _in_own_type("integer.whole_power", base, exponent)
     if not (isinstance(exponent, Scalar) and exponent.number in (1, 2, 3)):
@@ -188,6 +206,7 @@ FUNCTIONS: dict[str, Function] = {
     ),
     "rest": _division(_NUMBERS, partial(_divided, "rest"), np.fmod, of_sizes.rest),
     "floor_div": _division("fi", _floor_div, _floored_quotient, operator.floordiv),
+    "whole_quotient": _division(_NUMBERS, _whole_quotient, np.floor_divide, operator.floordiv),
     "floor_mod": _division(_NUMBERS, _floor_mod, np.mod, operator.mod),
     "floor_rest": _division(_NUMBERS, _floor_rest, np.mod, operator.mod),
     "pow": Function("fi", 2, _power, _float_power),  # An integer's negative power is truncated.
@@ -238,6 +257,9 @@ FUNCTIONS: dict[str, Function] = {
     ),
     "bitwise_and": Function("iu", 2, partial(_joined, "&"), np.bitwise_and),
     "bitwise_or": Function("iu", 2, partial(_joined, "|"), np.bitwise_or),
+    "bitwise_not": Function(
+        "iu", 1, lambda x: combined("subtract", _negated(x), Scalar(x.dtype.type(1))), np.invert
+    ),
     "bitwise_xor": Function("iu", 2, partial(_joined, "^"), np.bitwise_xor),
     # A count that is negative, or not below the type's bits, shifts everything out, or else is clamped.
     "shift_left": Function("iu", 2, partial(_in_own_type, "bits.shifted", symbol="<<")),

@@ -55,7 +55,7 @@ class Pointwise(Elementwise):
         return (BOOL, None) if FUNCTIONS[self.function].gives_bool else (inputs[0].dtype, quant)
 
     def expression(self, y: TensorType, *inputs: Value) -> Expression:
-        return FUNCTIONS[self.function].build(*map(self._operand, inputs))
+        return FUNCTIONS[self.function].build(*(map(as_number, inputs) if self.passes_numbers else inputs))
 
     def evaluate(self, y: TensorType, *inputs: Value) -> Array | None:
         on_host = FUNCTIONS[self.function].on_host
@@ -76,9 +76,11 @@ class Pointwise(Elementwise):
             )
         return a.quant and per_tensor(self.name, "the input", a.quant)
 
-    def _operand(self, x: Value) -> Expression:
-        is_number = self.passes_numbers and x.is_constant and x.size == 1
-        return Scalar(x.data.ravel()[0]) if is_number and x.dtype in (FLOAT32, INT32, INT64) else x
+
+def as_number(x: Value) -> Expression:
+    """A constant of one element as a kernel's argument, if it can be one."""
+    is_number = x.is_constant and x.size == 1 and x.dtype in (FLOAT32, INT32, INT64)
+    return Scalar(x.data.ravel()[0]) if is_number else x
 
 
 @cache

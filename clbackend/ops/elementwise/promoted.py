@@ -1,4 +1,4 @@
-"""Comparisons of stored values of any two types, as NumPy makes them."""
+"""Arithmetic on stored values of any two types, and their comparison, as NumPy has them."""
 
 from __future__ import annotations
 
@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from clbackend.errors import UnsupportedError
-from clbackend.ir.dtypes import widened
+from clbackend.ir.dtypes import kind_of, widened
 from clbackend.ir.values import (
     BOOL,
     COMPLEX64,
@@ -16,6 +16,7 @@ from clbackend.ir.values import (
     INT32,
     INT64,
     UINT64,
+    Array,
     DType,
     TensorType,
     Value,
@@ -23,6 +24,9 @@ from clbackend.ir.values import (
 from clbackend.kernels.expression import Expression, Scalar, primitive
 from clbackend.ops.elementwise.base import CONVERTIBLE, Elementwise
 from clbackend.ops.elementwise.conversion import as_type, complex_parts
+from clbackend.ops.elementwise.domain import Forbidden
+from clbackend.ops.elementwise.functions import FUNCTIONS, Function
+from clbackend.ops.elementwise.pointwise import as_number
 from clbackend.ops.helpers.checks import require_dtype
 
 # By the name that the schema and NumPy share.
@@ -34,6 +38,64 @@ RELATIONS = {
     "greater": ">",
     "greater_equal": ">=",
 }
+# The row of `FUNCTIONS` for each of NumPy's functions.
+_ROWS = {
+    "add": "add",
+    "subtract": "sub",
+    "multiply": "mul",
+    "divide": "div",
+    "floor_divide": "whole_quotient",
+    "remainder": "floor_mod",
+    "power": "checked_pow",
+    "square": "square",
+    "maximum": "maximum",
+    "minimum": "minimum",
+    "negative": "neg",
+    "positive": "identity",
+    "absolute": "magnitude",
+    "bitwise_and": "bitwise_and",
+    "bitwise_or": "bitwise_or",
+    "bitwise_xor": "bitwise_xor",
+    "invert": "bitwise_not",
+    "left_shift": "shift_left",
+    "right_shift": "shift_right",
+}
+_ROWS_OF_BOOLS = _ROWS | {"bitwise_xor": "is_unequal", "invert": "not"}
+
+
+@dataclass(frozen=True)
+class PromotedFunction(Elementwise):
+    """NumPy's function of that name, with operands and a result of `dtype`."""
+
+    function: str
+    dtype: DType
+
+    @property
+    def name(self) -> str:
+        return self.function
+
+    def element_type(self, *inputs: TensorType) -> tuple[DType, None]:
+        for tensor in inputs:
+            require_dtype(self.name, "the input", tensor, CONVERTIBLE)
+        return self.dtype, None
+
+    def expression(self, y: TensorType, *inputs: Value) -> Expression:
+        wide = FLOAT32 if kind_of(self.dtype) == "f" else widened(np.empty(0, self.dtype)).dtype
+        operands = (as_type(as_type(as_number(it), self.dtype), wide) for it in inputs)
+        return as_type(self._row.build(*operands), self.dtype)
+
+    def evaluate(self, y: TensorType, *inputs: Value) -> Array:
+        return np.asarray(getattr(np, self.function)(*(it.data.astype(self.dtype) for it in inputs)))
+
+    def forbidden(self, *inputs: Value) -> Forbidden | None:
+        if self._row.forbidden is None or kind_of(self.dtype) == "f":
+            return None
+        is_unsigned_power = self.function == "power" and kind_of(inputs[1].dtype) != "i"
+        return None if is_unsigned_power else self._row.forbidden(self.name, inputs[1])
+
+    @property
+    def _row(self) -> Function:
+        return FUNCTIONS[(_ROWS_OF_BOOLS if self.dtype == BOOL else _ROWS)[self.function]]
 
 
 @dataclass(frozen=True)

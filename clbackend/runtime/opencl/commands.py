@@ -42,6 +42,7 @@ class CommandLog:
     def __init__(self, device_name: str) -> None:
         self.now: Callable[[], int] = count().__next__
         self.losses: list[_Loss] = []
+        self.released: list[object] = []  # Memory that the commands so far may use, and no later ones.
         self._device_name = device_name
         self._lock = new_reentrant_lock()  # A signal handler may wait for the device, as `close` does.
         self._pending: deque[tuple[int, cl.Event, object]] = deque()
@@ -65,8 +66,9 @@ class CommandLog:
             self.check((start, self.now()))
 
     def forget_ended(self) -> None:
-        if self._pending:
+        if self._pending or self.released:
             with self._lock:
+                self._keep_released()
                 self._forget_ended()
 
     def is_idle(self) -> bool:
@@ -91,6 +93,13 @@ class CommandLog:
             f"{self._device_name} {cause}. The results of the calls that were under way are lost; "
             "a model whose state they changed needs reset()"
         )
+
+    def _keep_released(self) -> None:
+        """Until the latest command has ended."""
+        if kept := self.released[:]:
+            with suppress(IndexError):
+                self._pending.append((self.now(), self._pending[-1][1], kept))
+            del self.released[: len(kept)]
 
     def _forget_ended(self) -> None:
         pending = self._pending

@@ -60,11 +60,14 @@ class Engine:
                 self.commands.check(block.written)
         return start
 
-    def end(self, start: int, writes: Iterable[Place]) -> None:
-        """End a call whose commands are enqueued, so that what it writes is lost if one is aborted."""
-        span = start, self.commands.now()
+    def end(self, start: int, writes: Iterable[Place], last: Event | None = None) -> None:
+        """End a call whose commands are enqueued, so that what it writes is lost if one is aborted.
+
+        Without its `last` command, reading what it writes has to wait for the whole queue.
+        """
+        span, writers = (start, self.commands.now()), None if last is None else (last,)
         for block, _ in writes:
-            block.written = span
+            block.written, block.writers = span, writers
 
     def upload(self, array: Array) -> Block:
         """A dense, native-endian copy of any array, made without waiting for queued work."""
@@ -76,8 +79,7 @@ class Engine:
         if self.target.is_gpu and array.nbytes <= _LARGEST_QUEUED_UPLOAD:
             # A command takes a GPU's driver a tenth of the time that a new buffer does.
             start, block = self.commands.now(), self.pool.allocate(array.nbytes)
-            self.write(block, 0, np.array(array, dtype, order="C"))
-            self.end(start, [(block, 0)])
+            self.end(start, [(block, 0)], self.write(block, 0, np.array(array, dtype, order="C")))
             return block
         return self.pool.allocate_from(np.require(array, dtype, "C"))
 
@@ -85,12 +87,10 @@ class Engine:
         """A new buffer, from dense arrays and their offsets. Holds one at a time, and waits for no call."""
         self.check_usable()
         try:
-            block = self.pool.allocate_on(self._upload_queue, nbytes)
+            block = self.pool.allocate_on(self.side_queue, nbytes)
             for offset, piece in pieces:
                 if piece.size:
-                    cl.enqueue_copy(
-                        self._upload_queue, block.buffer, as_bytes(piece), dst_offset=offset
-                    ).wait()
+                    cl.enqueue_copy(self.side_queue, block.buffer, as_bytes(piece), dst_offset=offset).wait()
         except cl.Error as error:
             raise self.failure(error) from error
         return block
@@ -100,10 +100,7 @@ class Engine:
         self.check_usable()
         for start in range(offset, offset + nbytes, _PIECE_BYTES):
             piece = np.empty(min(_PIECE_BYTES, offset + nbytes - start), UINT8)
-            try:
-                cl.enqueue_copy(self._upload_queue, piece, block.buffer, src_offset=start).wait()
-            except cl.Error as error:
-                raise self.failure(error) from error
+            self._read_aside(block, start, piece)
             yield piece
 
     def write(self, block: Block, offset: int, dense: Array) -> Event | None:
@@ -125,6 +122,27 @@ class Engine:
         for block, _, _ in transfers:
             self.commands.check(block.written)
 
+    def read_results(self, transfers: Sequence[tuple[Block, int, Array]]) -> None:
+        """Like `read`, but it waits only for the calls that have written them, and for no later one."""
+        self.wait_for_writers(block for block, _, _ in transfers)
+        for block, offset, dense in transfers:
+            if not dense.size:
+                continue
+            if self.target.relays:  # A command would wait for a core, and a later call's relay has them all.
+                as_bytes(dense)[:] = self.pool.host_view(block)[offset : offset + dense.nbytes]
+            else:
+                self._read_aside(block, offset, dense)
+
+    def wait_for_writers(self, blocks: Iterable[Block]) -> None:
+        """Raises if any is lost."""
+        start = self.begin()
+        for block in blocks:
+            self.commands.check(block.written)
+            writers = None if block.is_shared else block.writers  # The user's own kernels may write it too.
+            for event in (self.marker(),) if writers is None else writers:
+                self.wait(event, start)
+            self.commands.check(block.written)
+
     def copy(
         self, target: Block, target_offset: int, source: Block, source_offset: int, nbytes: int
     ) -> Event | None:
@@ -134,8 +152,7 @@ class Engine:
     def copy_as_call(self, target: Place, source: Place, nbytes: int) -> None:
         """Raises if either is lost, and notes when the target was written."""
         start = self.begin([source, target])
-        self.copy(*target, *source, nbytes)
-        self.end(start, [target])
+        self.end(start, [target], self.copy(*target, *source, nbytes))
 
     def duplicate(self, source: Place, nbytes: int) -> Place:
         self.copy_as_call(place := (self.pool.allocate(nbytes), 0), source, nbytes)
@@ -207,8 +224,15 @@ class Engine:
             return None
 
     @cached_property
-    def _upload_queue(self) -> cl.CommandQueue:
+    def side_queue(self) -> cl.CommandQueue:
+        """For transfers that need not follow the calls on `queue`."""
         return cl.CommandQueue(self.context, self.device.handle)
+
+    def _read_aside(self, block: Block, offset: int, dense: Array) -> None:
+        try:
+            cl.enqueue_copy(self.side_queue, as_bytes(dense), block.buffer, src_offset=offset).wait()
+        except cl.Error as error:
+            raise self.failure(error) from error
 
     def _enqueue_copy(self, nbytes: int, target: Any, source: Any, **options: Any) -> Event | None:
         if not nbytes:
@@ -230,6 +254,7 @@ class Engine:
         finally:
             unmapping = mapped.base.release(self.queue)
         unmapping.wait()
+        block.writers = ()
         return block
 
 

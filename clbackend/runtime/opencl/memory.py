@@ -14,7 +14,7 @@ from clbackend.finalizers import OnDrop
 from clbackend.ir.values import UINT8, Array, size_class
 from clbackend.kernels.target import Target
 from clbackend.runtime.opencl import cl
-from clbackend.runtime.opencl.commands import CommandLog, Span
+from clbackend.runtime.opencl.commands import CommandLog, Event, Span
 from clbackend.runtime.opencl.idle_buffers import IdleBuffers
 from clbackend.runtime.pocl import host_memory
 from clbackend.threads import new_reentrant_lock
@@ -35,12 +35,13 @@ class Block:
 
     __slots__ = (
         "__weakref__",
-        "_recycler",
         "_returned",
         "address",
         "buffer",
         "is_shared",
         "nbytes",
+        "on_drop",
+        "writers",
         "written",
     )
 
@@ -49,17 +50,31 @@ class Block:
         self.is_shared = False
         self.address = address  # On the host, once `Pool.address` has found it.
         self.written: Span = -1, -1  # When the call that last wrote it was under way.
+        # The commands to wait for before it is read. None if they are not known, and may be any on the queue.
+        self.writers: tuple[Event, ...] | None = None
         self._returned = idle.entries_for((buffer, address), nbytes) if idle else []
-        self._recycler = idle and OnDrop(idle.extend, self._returned)
+        self.on_drop: object = idle and OnDrop(idle.extend, self._returned)
 
     def share(self) -> Block:
         """Note that pyopencl holds the buffer too: it may outlive this block, or be behind another."""
-        self._returned.clear()
         self.is_shared = True
+        return self.retired()
+
+    def retired(self) -> Block:
+        """Its buffer will not be used again."""
+        self._returned.clear()
         return self
 
 
 Place = tuple[Block, int]  # With a byte offset.
+
+
+def distance(first: Place, second: Place) -> int | None:
+    """How many bytes later the second starts. None if they are known only to be in different buffers."""
+    (a, a_offset), (b, b_offset) = first, second
+    if a is b or (a.is_shared and a.buffer == b.buffer):
+        return b_offset - a_offset
+    return b.address + b_offset - a.address - a_offset if a.address and b.address else None
 
 
 class Pool:
@@ -97,9 +112,11 @@ class Pool:
             return self.allocate(0)
         self._rounded(contents.nbytes)
         flags, raw = self._flags | cl.mem_flags.COPY_HOST_PTR, as_bytes(contents)
-        return Block(
+        block = Block(
             self._with_retry(raw.size, lambda: cl.Buffer(self._context, flags, hostbuf=raw)), raw.size
         )
+        block.writers = ()
+        return block
 
     def over_host_memory(self, contents: Array) -> Block:
         """Like `allocate_from`, but its address takes no command to find. It must outlive its commands."""
@@ -109,8 +126,8 @@ class Pool:
         return Block(buffer, memory.size, address=address)
 
     def host_view(self, block: Block) -> Array:
-        """Its bytes on PoCL's CPU device, which never moves them. Touch them only while that is idle."""
-        return host_memory.view(block.buffer, self.address(block))
+        """Its bytes on PoCL's CPU device, which never moves them. Touch them while no command does."""
+        return host_memory.view(block, self.address(block), block.nbytes)
 
     def address(self, block: Block) -> int:
         block.address = block.address or _address_of(block.buffer, self._queue, self._commands.add)

@@ -16,9 +16,9 @@ HUGE_PAGE = 2 * 2**20
 _UNMAPPED_WHEN_FREED = 32 * 2**20  # By glibc, which keeps smaller blocks for the next call by itself.
 
 
-def view(buffer: Any, address: int) -> Array:
-    memory = (ctypes.c_char * buffer.size).from_address(address)
-    memory.owner = buffer  # Kept alive by the array.
+def view(owner: object, address: int, nbytes: int) -> Array:
+    memory: Any = (ctypes.c_char * nbytes).from_address(address)
+    memory.owner = owner  # Kept alive by the array.
     return np.frombuffer(memory, UINT8)
 
 

@@ -7,11 +7,11 @@ from collections.abc import Iterator
 
 from clbackend.errors import ShapeError
 from clbackend.importers.onnx.node import OnnxNode, Reader
-from clbackend.importers.onnx.operators.products import matmul
 from clbackend.importers.onnx.operators.slicing import padded
 from clbackend.ir.sizes import Length
 from clbackend.ir.values import BOOL, FLOAT32, INT32, Value
 from clbackend.ops.builder import as_value
+from clbackend.ops.nn.array_product import matmul
 from clbackend.ops.reductions.softmax import Softmax
 
 

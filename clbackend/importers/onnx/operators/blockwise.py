@@ -10,7 +10,6 @@ import numpy as np
 from clbackend.errors import ShapeError, UnsupportedError
 from clbackend.importers.onnx.node import OnnxNode, Reader
 from clbackend.importers.onnx.operators.indexed import from_start
-from clbackend.importers.onnx.operators.products import matmul
 from clbackend.importers.onnx.operators.quantized import dequantize
 from clbackend.importers.onnx.operators.slicing import padded
 from clbackend.ir.quant import Quant
@@ -32,6 +31,7 @@ from clbackend.ir.values import (
 )
 from clbackend.kernels.filtering import LARGE_WEIGHTS
 from clbackend.ops.movement.gather import Gather
+from clbackend.ops.nn.array_product import matmul
 from clbackend.ops.nn.blockwise import LARGEST_BLOCK, BlockwiseFullyConnected, QuantizedBlockSums
 
 _ROWS_AT_ONCE = 1024  # That the host unpacks, which bounds its temporary arrays.

@@ -9,10 +9,10 @@ import numpy as np
 
 from clbackend.errors import ShapeError, UnsupportedError
 from clbackend.importers.onnx.node import OnnxNode, Reader
-from clbackend.importers.onnx.operators.products import matmul
 from clbackend.importers.onnx.operators.quantized import sums_of_integers, times_scales
 from clbackend.ir.values import FLOAT32, UINT8, Value, ceil_div
 from clbackend.ops.elementwise.dynamic_quantize import DynamicQuantize
+from clbackend.ops.nn.array_product import matmul
 
 
 class Quantized(NamedTuple):

@@ -8,10 +8,10 @@ from typing import NamedTuple
 
 from clbackend.errors import ShapeError
 from clbackend.importers.onnx.node import OnnxNode, Reader
-from clbackend.importers.onnx.operators.products import matmul
 from clbackend.ir.sizes import Length
 from clbackend.ir.values import MAX_RANK, TensorType, Value
 from clbackend.ops.helpers.checks import broadcast_shape
+from clbackend.ops.nn.array_product import matmul
 
 _UNNAMED = "76543210"[-MAX_RANK:]  # For the axes that an ellipsis stands for, aligned at their end.
 

@@ -14,12 +14,12 @@ from clbackend.importers.onnx.operators.attention import by_head, heads_joined, 
 from clbackend.importers.onnx.operators.contributed import real
 from clbackend.importers.onnx.operators.dynamic import Quantized, scaled_product
 from clbackend.importers.onnx.operators.norms import standardized
-from clbackend.importers.onnx.operators.products import matmul
 from clbackend.ir.sizes import Length
 from clbackend.ir.values import FLOAT32, INT32, Value
 from clbackend.ops.builder import as_value
 from clbackend.ops.movement.gather import Gather
 from clbackend.ops.movement.join import Pack
+from clbackend.ops.nn.array_product import matmul
 from clbackend.ops.reductions.softmax import Softmax
 
 _MOST_DISTANCES = 2**20

@@ -9,9 +9,10 @@ from clbackend.importers.onnx.operators.activations import with_activation
 from clbackend.importers.onnx.operators.convolution import convolution
 from clbackend.importers.onnx.operators.norms import standardized, standardized_groups
 from clbackend.importers.onnx.operators.pooling import max_pool
-from clbackend.importers.onnx.operators.products import gemm, matmul
+from clbackend.importers.onnx.operators.products import gemm
 from clbackend.importers.onnx.operators.windows import with_channels_last
 from clbackend.ir.values import Value
+from clbackend.ops.nn.array_product import matmul
 
 
 def _gelu(function: str, node: OnnxNode) -> Value:

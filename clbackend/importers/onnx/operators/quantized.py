@@ -11,7 +11,7 @@ import numpy as np
 from clbackend.errors import ShapeError, UnsupportedError
 from clbackend.importers.onnx.node import OnnxNode, Reader
 from clbackend.importers.onnx.operators.convolution import convolve, convolve_transposed, with_bias
-from clbackend.importers.onnx.operators.products import gemm_product, gemm_sum, matmul
+from clbackend.importers.onnx.operators.products import gemm_product, gemm_sum
 from clbackend.importers.onnx.tensors import DTYPES
 from clbackend.ir.dtypes import integer_range, kind_of
 from clbackend.ir.quant import Quant
@@ -24,6 +24,7 @@ from clbackend.ops.helpers.requantize import zero_of
 from clbackend.ops.helpers.size_tables import block_numbers
 from clbackend.ops.movement.gather import Gather
 from clbackend.ops.movement.table import WithZeroPoint
+from clbackend.ops.nn.array_product import matmul
 
 _Product = Callable[[OnnxNode, Value, Value], Value]
 

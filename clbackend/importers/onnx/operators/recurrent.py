@@ -14,11 +14,11 @@ from clbackend.errors import ShapeError, UnsupportedError
 from clbackend.importers.onnx.node import OnnxNode, Reader
 from clbackend.importers.onnx.operators.activations import ACTIVATIONS
 from clbackend.importers.onnx.operators.dynamic import Quantized, dynamic_product
-from clbackend.importers.onnx.operators.products import matmul
 from clbackend.ir.values import FLOAT32, INT8, Shape, Value
 from clbackend.ops.builder import as_value
 from clbackend.ops.movement.join import Pack
 from clbackend.ops.movement.reverse_sequence import ReverseSequence
+from clbackend.ops.nn.array_product import matmul
 from clbackend.ops.recurrent.gru import GRU
 from clbackend.ops.recurrent.lstm import LSTM
 from clbackend.ops.recurrent.lstm_of_sums import LSTMOfSums

@@ -11,11 +11,11 @@ from typing import NamedTuple
 from clbackend.errors import ShapeError
 from clbackend.importers.onnx.node import OnnxNode, Reader
 from clbackend.importers.onnx.operators.convolution import with_bias
-from clbackend.importers.onnx.operators.products import matmul
 from clbackend.importers.onnx.operators.windows import Geometry, given_edges
 from clbackend.ir.sizes import Length
 from clbackend.ir.values import FLOAT32, INT32, Value, dense_strides
 from clbackend.ops.movement.gather import Gather
+from clbackend.ops.nn.array_product import matmul
 from clbackend.ops.nn.roi_align import RoiAlign
 
 _CUBIC = -0.75

@@ -9,10 +9,10 @@ import numpy as np
 from clbackend import limits
 from clbackend.errors import ShapeError
 from clbackend.importers.onnx.node import OnnxNode, Reader
-from clbackend.importers.onnx.operators.products import matmul
 from clbackend.importers.onnx.operators.slicing import padded
 from clbackend.ir.values import FLOAT32, INT32, Array, Value
 from clbackend.ops.movement.gather import Gather
+from clbackend.ops.nn.array_product import matmul
 
 _LONGEST_TRANSFORM = 4096
 
