@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import replace
 from typing import TYPE_CHECKING, Any, TypeVar, cast
 
 from clbackend import idle_notice
@@ -150,5 +149,5 @@ def engine_of(context: Context) -> Engine:
     return context._engine
 
 
-def selector_of(context: Context, *, use_fp16: bool = False) -> Selector:
-    return Selector(replace(context._engine.target, use_fp16=use_fp16), context._tuned)
+def selector_of(context: Context, precision: str = "fp32") -> Selector:
+    return Selector(context._engine.target.with_precision(precision, context.device.name), context._tuned)

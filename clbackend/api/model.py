@@ -198,7 +198,7 @@ class Model(Signature):
 def load(path_or_bytes: PathOrBytes, *, context: Context | None = None, precision: str = "fp32") -> Model:
     """Read a .tflite, .circle or .onnx model, and build its kernels.
 
-    `precision="fp16"` allows float16 arithmetic in float models, on devices that have it.
+    `precision="fp16"` or `"bf16"` allows 16-bit arithmetic in float models, on devices that have it.
     """
     source, opening = ModelSource(path_or_bytes), Opening(context)
     network = Network(source)  # A file is refused for its own reasons, even where no device works.

@@ -7,7 +7,6 @@ from typing import TYPE_CHECKING, NamedTuple, cast
 from clbackend.api.context import Context, engine_of, selector_of
 from clbackend.bounded_cache import BoundedCache
 from clbackend.collector import collecting_seldom
-from clbackend.errors import UnsupportedError
 from clbackend.execution.model import CompiledModel
 from clbackend.importers.onnx.interface import OnnxInterface
 from clbackend.importers.source import ModelSource
@@ -88,15 +87,7 @@ class Network:
         self, context: Context, precision: str = "fp32", keeps_every_tensor: bool = False
     ) -> CompiledModel:
         engine = engine_of(context)
-        if precision not in ("fp32", "fp16"):
-            raise UnsupportedError(f'precision must be "fp32" or "fp16", not {precision!r}')
-        if precision == "fp16" and not engine.target.supports_fp16:
-            device = context.device
-            advice = (
-                "; Mesa 25.0 hides it without RUSTICL_FEATURES=fp16" if device.platform == "rusticl" else ""
-            )
-            raise UnsupportedError(f'precision="fp16" needs cl_khr_fp16, which {device.name} lacks{advice}')
-        selector = selector_of(context, use_fp16=precision == "fp16")
+        selector = selector_of(context, precision)
         return CompiledModel(
             self.outline, lambda: self.graphs, engine, selector, keeps_every_tensor, self._source
         )

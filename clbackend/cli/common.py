@@ -8,7 +8,7 @@ from collections.abc import Callable, Sequence
 
 from clbackend.api.context import Context
 from clbackend.errors import Error
-from clbackend.kernels.target import TARGET_NAMES
+from clbackend.kernels.target import PRECISIONS, TARGET_NAMES
 
 
 class CommandError(Error):
@@ -29,7 +29,7 @@ def add_device(parser: argparse.ArgumentParser, targets: Sequence[str] = TARGET_
 
 def add_precision(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
-        "--precision", choices=("fp32", "fp16"), default="fp32", help="fp16 allows float16 arithmetic"
+        "--precision", choices=PRECISIONS, default="fp32", help="allow 16-bit arithmetic in float models"
     )
 
 

@@ -66,6 +66,7 @@ def facts_of(device: Device, target_name: str | None = None) -> dict[str, Any]:
         "max_group_size": target.max_group_size,
         "shared_memory": target.shared_memory,
         "dot_product": target.dot_product,
-        "fp16": target.supports_fp16,
+        "fp16": target.supports_fp16 or target.float_pairs == "half",
+        "bf16": target.float_pairs == "bfloat16",
         "problem": device.problem,
     }

@@ -81,12 +81,12 @@ def run(arguments: argparse.Namespace) -> int:
 
 
 def _selector(arguments: argparse.Namespace) -> Selector:
-    use_fp16, name = arguments.precision == "fp16", target_name(arguments.target, PLANNING_NAMES)
+    name = target_name(arguments.target, PLANNING_NAMES)
     tuned: Tuned = {}
     if arguments.device is None:
         target = target_without_device(name)
         if name not in NAMED_DEVICES:  # A preset leaves open what the device has.
-            target = replace(target, supports_fp16=use_fp16)
+            target = replace(target, supports_fp16=True, float_pairs="bfloat16" if target.is_cpu else None)
     elif name in NAMED_DEVICES:
         raise common.CommandError(f"the target {name} is a device of its own, so leave out --device")
     else:
@@ -94,9 +94,7 @@ def _selector(arguments: argparse.Namespace) -> Selector:
         device = matching(arguments.device)[0]
         target = target_for(device, name)
         name, tuned = device.name, load_choices(device, target)
-    if use_fp16 and not target.supports_fp16:
-        raise common.CommandError(f"--precision fp16 needs cl_khr_fp16, which {name} lacks")
-    return Selector(replace(target, use_fp16=use_fp16), tuned)
+    return Selector(target.with_precision(arguments.precision, name or target.name), tuned)
 
 
 def _describe(file: ModelFile, index: int, graph: Graph | None) -> dict[str, Any]:

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
+
+from clbackend.errors import UnsupportedError
 
 
 class Preset(NamedTuple):
@@ -20,6 +22,7 @@ PRESETS = {
     "generic": Preset(),
 }
 TARGET_NAMES = tuple(PRESETS)
+PRECISIONS = ("fp32", "fp16", "bf16")
 # A core hides the latency of memory only while it has hundreds of work-items to switch between.
 THREADS_PER_CORE = 512
 
@@ -52,16 +55,30 @@ class Target:
     # The 4-way 8-bit dot product: "arm", "khr", "nvidia", "amd" or "plain" on GPUs, "vnni" or "neon" on CPUs.
     dot_product: str | None = None
     multiplies_matrices: bool = False  # Whether 32 work-items can multiply two of bytes in one instruction.
-    cpu_flags: tuple[str, ...] = ()  # Which of those the host has, as Linux names them.
+    float_pairs: str | None = None  # The floats that a CPU multiplies two to a lane: "bfloat16" or "half".
+    cpu_flags: tuple[str, ...] = ()  # Which instructions for those two the host has, as Linux names them.
     vector_lanes: int = 8  # Of 32 bits, in one of a CPU's sums. 16 means AVX-512, which has 32 registers too.
     # Whether a plan may run as one launch, whose work-items wait for each other: a relay.
     relays: bool = False
     supports_fp16: bool = False
-    # Whether the user allowed float16 arithmetic for this model.
+    # Whether the user allowed float16 arithmetic for this model, or products in bfloat16.
     use_fp16: bool = False
+    use_bf16: bool = False
     # Give every tensor a buffer of its own exact size, so that a checking driver sees each stray access.
     exact_buffers: bool = False
     opencl_c: str = "1.2"  # Kernels are written in that. Building them as "3.0" unlocks some extensions.
+
+    def with_precision(self, precision: str, device_name: str) -> Target:
+        if precision not in PRECISIONS:
+            raise UnsupportedError(f'precision must be "fp32", "fp16" or "bf16", not {precision!r}')
+        if precision == "fp16" and not (self.supports_fp16 or self.float_pairs == "half"):
+            hidden = "" if self.is_cpu else "; Mesa 25.0 hides it without RUSTICL_FEATURES=fp16"
+            raise UnsupportedError(f'precision="fp16" needs cl_khr_fp16, which {device_name} lacks{hidden}')
+        if precision == "bf16" and self.float_pairs != "bfloat16":
+            raise UnsupportedError(
+                f'precision="bf16" needs a CPU with AVX512_BF16, which {device_name} lacks'
+            )
+        return replace(self, use_fp16=precision == "fp16", use_bf16=precision == "bf16")
 
     @property
     def build_options(self) -> str:

@@ -30,6 +30,7 @@ _CPUID_BITS = {
     "avx512bw": (_LEAF_7, _EBX, 30),
     "avx512vl": (_LEAF_7, _EBX, 31),
     "avx512_vnni": (_LEAF_7, _ECX, 11),
+    "avx512_bf16": (_LEAF_7_1, _EAX, 5),
     "avx_vnni": (_LEAF_7_1, _EAX, 4),
     "abm": (_LEAF_80000001, _ECX, 5),
     "xop": (_LEAF_80000001, _ECX, 11),

@@ -19,17 +19,22 @@ ${"static __attribute__((noinline))" if is_long else "INLINE"} void ${name}(
     ${space} ${S} *to, __global const ${ctype(x_dtype)} *x, const int from, const int count, const int x_size,
     const ${S} shift)
 {
-<% N = Lanes(8 if S == "float" else 16) %>\
+<%
+    N, X = Lanes(8 if S == "float" else 16), ctype(x_dtype)
+
+    def staged(lanes, elements):
+        if X != "float":
+            return f"{lib.memory.convert(S, lanes, elements)} - shift"
+        return elements if S == "float" else f"{fn.float_pairs.narrow(N)}({elements}){'.s0' if lanes == 1 else ''}"
+%>\
     const int whole = ${f"from + count + {N} <= x_size ? count : count & -{N}" if bounded else "count"};
     int at = 0;
     #pragma clang loop vectorize(disable) interleave(disable)
-    for (; at < whole; at += ${N}) {
-        const ${S}${N} elements = ${lib.memory.convert(S, N, lib.memory.load(ctype(x_dtype), N, "x + from + at"))};
-        ${lib.memory.store(S, N, "to + at", "elements" if S == "float" else "elements - shift", space=space)}
-    }
+    for (; at < whole; at += ${N})
+        ${lib.memory.store(S, N, "to + at", staged(N, lib.memory.load(X, N, "x + from + at")), space=space)}
 % if bounded:
     #pragma clang loop vectorize(disable) unroll(disable)
-    for (; at < count; at++) to[at] = x[from + at] - shift;
+    for (; at < count; at++) to[at] = ${staged(Lanes(1), "x[from + at]")};
 % endif
 }
 </%def>
@@ -189,7 +194,7 @@ for (int at = 0; at < ${count}; at += ${N})
 
 ## The steps that round a sum up meet zero weights, which cancel any integer but not a NaN.
 <%def name="clear_padding(tile, S, N, space)">
-% if S == "float" and tile.along_depth:
-${lib.memory.store(S, N, "to + taps_y * taps_x * depth", "(float8)(0.0f)", space=space)}
+% if tile.has_float_pairs or (S == "float" and tile.along_depth):
+${lib.memory.store(S, N, "to + taps_y * taps_x * depth", f"({S}{N})(0)", space=space)}
 % endif
 </%def>

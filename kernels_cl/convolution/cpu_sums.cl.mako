@@ -1,11 +1,14 @@
 ## The parts of the CPU convolution that layers share: those with one tile their sums, and those with one epilogue
 ## their finish. A model has many more pairs of the two, and each would be compiled anew.
 
+## Halves add up so many products, and then go into floats. That costs a sixth more than the products alone.
+<%! STEPS_IN_HALVES = 24 %>
+
 ## Fills `sums` for `rows` pixels and one tile of filters. It runs on to a whole tile of pixels.
 <%def name="sum_rows(name, tile, space, in_place, has_stored_zero, prefetches)">
 <%
     R, V, tiling = range(tile.rows), range(tile.vectors), lib["convolution/cpu_tile"]
-    W, N = tiling.word(tile), Lanes(tile.lanes)
+    W, N, sums_halves = tiling.word(tile), Lanes(tile.lanes), tile.has_float_pairs and tile.float_form == "half"
     parameters = [f"{W}{N} (*restrict sums)[{tile.vectors}]", "const int rows", f"__global const {W} *weights"]
     if in_place:
         parameters += [f"__global const float *{space} *sources", "const int pixels", "const int taps"]
@@ -35,11 +38,19 @@ static __attribute__((noinline)) void ${name}(${", ".join(parameters)})
     % endfor
             ${tiling.multiply(tile, "steps", "__global", prefetches)}
         }
+% elif sums_halves:
+        ${" ".join(f"sums[{r}][{v}] = 0.0f;" for r in R for v in V)}
+        for (int done = 0; done < steps; done += ${STEPS_IN_HALVES}) {
+            const int own_steps = steps - done < ${STEPS_IN_HALVES} ? steps - done : ${STEPS_IN_HALVES};
+            ${tiling.staged_rows(tile, space, "first_row * steps + done")}
+            ${tiling.multiply(tile, "own_steps", space, prefetches)}
+            ${" ".join(f"sums[{r}][{v}] += {fn.float_pairs.totals(N)}(sum{r}_{v}); sum{r}_{v} = 0.0f;" for r in R for v in V)}
+        }
 % else:
         ${tiling.staged_rows(tile, space, "first_row * steps")}
         ${tiling.multiply(tile, "steps", space, prefetches, has_stored_zero)}
 % endif
-% for r in R:
+% for r in () if sums_halves else R:
         ${" ".join(f"sums[{r}][{v}] = sum{r}_{v};" for v in V)}
 % endfor
     }

@@ -1,7 +1,7 @@
 ## The CPU's register tile: `tile.rows` by `tile.vectors` sums, named sum<row>_<vector>.
 
 ## The vector type that is multiplied, which holds `tile.pack` elements in each lane.
-<%def name="word(tile)">${"float" if tile.pack == 1 else "int"}</%def>
+<%def name="word(tile)">${"float" if tile.pack == 1 or tile.has_float_pairs else "int"}</%def>
 
 ## The words of weights that one step of the sum has.
 <%def name="step_words(tile)">${tile.width * (tile.pack * tile.weight_bits or 32) // 32}</%def>
@@ -58,7 +58,9 @@ ${lib["convolution/cpu_tile"].multiply_rows(tile, tile.rows, count, space, prefe
 <%
     tiling = lib["convolution/cpu_tile"]
     W, N = tiling.word(tile), Lanes(tile.lanes)
-    if tile.along_depth:
+    if tile.has_float_pairs:
+        multiply_add = fn.float_pairs.multiply_add(N)
+    elif tile.along_depth:
         multiply_add = fn.simd.multiply_add(N) if tile.pack == 1 else fn.simd.dot_pairs(N)
     else:
         multiply_add = fn.simd.multiply_word(N, tile.pack)
@@ -94,7 +96,7 @@ for (int pass = 0; pass < ${unrolled}; pass++, w += ${tile.stride * int(tiling.s
 
 ## Declares the row pointers, for rows of `steps` words each from word `first` of `staged` on.
 <%def name="staged_rows(tile, space, first)">
-<% pointer = f"{space} const {'float' if tile.pack == 1 else fn.simd.aliasing_int()} *" %>\
+<% pointer = f"{space} const {'float' if lib['convolution/cpu_tile'].word(tile) == 'float' else fn.simd.aliasing_int()} *" %>\
 % for r in range(tile.rows):
 ${pointer}a${r} = (${pointer})staged + ${first} + ${r} * steps;
 % endfor

@@ -35,6 +35,15 @@ clz(b >> 9)
 ${fn.fixedpoint.multiply_by_quantized_multiplier(N)}(a, b, -(b & 15))
 % elif check == "pairs":
 ${fn.simd.dot_pairs(N)}(b >> 2, a, b & 0x0fff0fff)
+% elif check == "float pairs":
+<%
+    def narrowed(number):
+        shorts = f"{fn.float_pairs.narrow(N)}({lib.memory.convert('float', N, number)})"
+        return lib.memory.convert("uint", N, f"as_ushort{N}({shorts})")
+    def paired(low, high):
+        return f"as_float{N}({narrowed(low)} | {narrowed(high)} << 16)"
+%>\
+${fn.float_pairs.totals(N)}(${fn.float_pairs.multiply_add(N)}(0.0f, ${paired("a >> 28", "b >> 28")}, ${paired("b & 7", "a & 7")}))
 % elif check == "dot product" and target.is_cpu:
 ${fn.simd.dot_quads(N)}(b >> 2, a, b)
 % elif check == "dot product":

@@ -9,7 +9,7 @@ from clbackend.kernels.variants import Selector
 from tests.drivers.clang import ARM, compile_for_cpu, relay_source
 from tests.drivers.trials import trial
 from tests.support.elsewhere import ROOT, check_elsewhere
-from tests.support.weighted import WeightedCases, window
+from tests.support.weighted import WeightedCases, layers_of_whole_numbers, window
 
 pytestmark = pytest.mark.drivers
 
@@ -38,11 +38,13 @@ def test_models_agree_with_the_reference_on_a_cortex_a76(tmp_path, monkeypatch):
         models["int16"].layer(
             "CONV_2D", "int16", (1, 5, 7, 32), (filters, 1, 1, 32), **window(dilation=(1, 1))
         )
+    models["fp16"] = layers_of_whole_numbers()
     plans = check_elsewhere([ROOT / "scripts/arm-root", "cortex-a76"], models, tmp_path)
     assert {kind: re.findall(r"(?:convolution|depthwise)\.(\w+)", plan) for kind, plan in plans.items()} == {
         "int8": ["byte_quads", "byte_quads", "sweeps"],
         "uint8": ["byte_quads", "byte_quads", "sweeps"],
         "float32": ["float_tiles", "winograd", "sweeps"],
+        "fp16": ["float_pairs"] * 5,
         "int16": ["short_pairs", "short_pairs"],
     }
 

@@ -128,3 +128,11 @@ def test_cpu_dot_products_assemble_even_for_an_older_cpu(dot_product, cpu_flag, 
         return len(re.findall(encoding, code, re.DOTALL))
 
     assert instructions((cpu_flag,)) >= instructions(()) + 8
+
+
+@pytest.mark.drivers
+def test_bfloat16_products_assemble():
+    target = Target("cpu", float_pairs="bfloat16", cpu_flags=("avx512_bf16",), vector_lanes=16, use_bf16=True)
+    source = clang.relay_source(trial("3x3 floats", Selector(target)).kernels, target)
+    code = clang.compile_for_cpu(source, clang.AVX_512, "-c", "-o-")
+    assert len(re.findall(rb"\x62..[\x40\x48]\x52", code, re.DOTALL)) >= 8

@@ -24,6 +24,8 @@ def test_the_corpus_reaches_every_variant():
     reached |= {("matmul", "constant_weights"), ("attention", "apart"), ("gated", "apart")}
     # Only NVIDIA's GPUs have the instruction. test_matrices.py runs these with an imitation.
     reached |= {(family, "matrix_tiles") for family in ("convolution", "gated", "blockwise")}
+    # Its results are coarser than the reference's. tests/kernels/test_float_pairs.py runs it.
+    reached |= {("convolution", "float_pairs")}
     assert registered_variants() - reached == set(), "add a case to tests/drivers/corpus/"
 
 

@@ -12,6 +12,6 @@ import clbackend as clb
 
 if __name__ == "__main__":
     for file in sorted(Path(sys.argv[1]).glob("*.tflite")):
-        model = clb.load(file)
+        model = clb.load(file, precision="fp16" if file.stem == "fp16" else "fp32")
         np.savez(file.with_suffix(".out.npz"), *model(*np.load(file.with_suffix(".in.npz")).values()))
         file.with_suffix(".plan").write_text(str(model.plan()))

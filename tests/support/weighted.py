@@ -79,3 +79,24 @@ def window(stride=(1, 1), padding="SAME", dilation=None, activation="NONE"):
     if dilation is not None:
         options |= {"dilation_h_factor": dilation[0], "dilation_w_factor": dilation[1]}
     return options | {"fused_activation_function": activation}
+
+
+def layers_of_whole_numbers():
+    """Float layers that 16-bit floats compute exactly: with odd depths, borders, groups and phases."""
+    cases = Cases()
+
+    def layer(name, x_shape, weights_shape, *first, **options):
+        x, weights, bias = (
+            cases.rng.integers(-3, 4, shape).astype(np.float32)
+            for shape in (x_shape, weights_shape, weights_shape[:1])
+        )
+        operands = [cases.given(x), cases.constant(weights)]
+        operands = [cases.constant(np.int32(*first)), *operands[::-1]] if first else operands
+        cases.add(name, [*operands, cases.constant(bias)], np.float32, **options)
+
+    layer("CONV_2D", (1, 13, 11, 3), (19, 3, 3, 3), **window((2, 2), dilation=(1, 1)))
+    layer("CONV_2D", (1, 10, 10, 40), (32, 3, 3, 40), **window(dilation=(1, 1)))
+    layer("CONV_2D", (2, 5, 6, 14), (16, 3, 1, 7), **window(dilation=(2, 1)))
+    layer("TRANSPOSE_CONV", (1, 4, 5, 5), (8, 3, 3, 5), (1, 8, 10, 8), **window((2, 2)))
+    layer("FULLY_CONNECTED", (7, 102), (70, 102))
+    return cases

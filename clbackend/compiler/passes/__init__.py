@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from clbackend.compiler.passes.attention import fuse_attention
 from clbackend.compiler.passes.fusion import fuse_elementwise, inline_small_maps
-from clbackend.compiler.passes.halves import store_halves
+from clbackend.compiler.passes.halves import spare_residual_streams, store_halves
 from clbackend.compiler.passes.layers import join_layers
 from clbackend.compiler.passes.norms import fuse_norms
 from clbackend.compiler.passes.patterns import rewrite_patterns
@@ -42,7 +42,9 @@ def optimize(graph: Graph, target: Target | None = None, owns_inputs: bool = Fal
         rewrite(schedule)
     for job in schedule.jobs:
         check_stored(job.labels, job.work.writes)
-    if target and target.use_fp16 and target.is_gpu:
-        store_halves(schedule)
+    if target and target.use_fp16:
+        spare_residual_streams(schedule)
+        if target.is_gpu:
+            store_halves(schedule)
     roll_back_on_faults(schedule)
     return schedule

@@ -32,11 +32,19 @@ from clbackend.kernels.work import Work
 _Producer = TypeVar("_Producer", bound=Products | Sweep | Reduce | Norm)
 
 
+def spare_residual_streams(schedule: Schedule) -> None:
+    """Marks the products that go into one, so that they are not summed in halves."""
+    _, streams = layer_data(schedule)
+    for position, job in enumerate(schedule.jobs):
+        if isinstance(job.work, Products) and schedule.home(job.work.y)[0] in streams:
+            schedule.jobs[position] = Job(replace(job.work, may_exceed_halves=True), job.labels)
+
+
 def store_halves(schedule: Schedule) -> None:
     """For the GPU variants and the portable ones: the CPU's do not take halves."""
     tasks = [job.work for job in schedule.jobs]
     places = {it: schedule.home(it) for work in tasks for it in (*work.reads, *work.writes)}
-    data, streams = layer_data(schedule)
+    data, _ = layer_data(schedule)
     homes = data & {places[it][0] for work in tasks for it in work.writes}
     homes -= {schedule.home(it)[0] for it in (*schedule.inputs, *schedule.outputs)}
     homes -= {schedule.home(it)[0] for work in tasks for it in _needed_whole(work)}
@@ -51,8 +59,6 @@ def store_halves(schedule: Schedule) -> None:
         schedule.views[twins[value]] = twins[home], offset // 2
     narrowing = _Narrowing(twins)
     for position, work in enumerate(tasks):
-        if isinstance(work, Products) and places[work.y][0] in streams:
-            work = replace(work, may_exceed_halves=True)
         schedule.jobs[position] = Job(narrowing.task(work), schedule.jobs[position].labels)
 
 

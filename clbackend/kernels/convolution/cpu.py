@@ -18,6 +18,7 @@ from clbackend.kernels.convolution.cpu_blocks import (
 )
 from clbackend.kernels.convolution.cpu_layout import (
     BYTE_DOT_PRODUCTS,
+    MOST_FILTERS_ALONG_DEPTH,
     Tile,
     filter_parts,
     full_tiles,
@@ -25,6 +26,7 @@ from clbackend.kernels.convolution.cpu_layout import (
     layout_of,
     most_taps,
     slot_steps,
+    takes_float_pairs,
 )
 from clbackend.kernels.convolution.task import Convolution
 from clbackend.kernels.cpu.scratch import MOST_SCRATCH_BYTES, launch_with_scratch
@@ -82,7 +84,7 @@ def _tile_settings(task: Convolution, target: Target, pack: int) -> list[Setting
     lanes = lanes_for(filters, target)
     tiles = [*full_tiles(pack, lanes), *(Tile(*it, pack, lanes) for it in ((2, 4), (1, 4), (1, 1)))]
     # A long filter over a signal keeps the reference's order of summation: its float terms nearly cancel.
-    if filters <= 4 and pack < 4 and (task.depth >= 3 or not task.is_float):
+    if filters <= MOST_FILTERS_ALONG_DEPTH and pack < 4 and (task.depth >= 3 or not task.is_float):
         tiles += [Tile(rows, filters, pack, along_depth=True) for rows in (8 // filters, 1)]
 
     def cost(tile: Tile) -> float:
@@ -104,11 +106,12 @@ def _tile_settings(task: Convolution, target: Target, pack: int) -> list[Setting
 
 
 def _float_settings(task: Convolution, target: Target) -> list[Settings]:
-    return (
-        _tile_settings(task, target, 1)
-        if task.is_float and task.x.dtype == task.weights.dtype == FLOAT32
-        else []
-    )
+    is_plain = task.is_float and task.x.dtype == task.weights.dtype == FLOAT32
+    return _tile_settings(task, target, 1) if is_plain and not takes_float_pairs(task, target) else []
+
+
+def _float_pair_settings(task: Convolution, target: Target) -> list[Settings]:
+    return _tile_settings(task, target, 2) if takes_float_pairs(task, target) else []
 
 
 def _pair_settings(task: Convolution, target: Target) -> list[Settings]:
@@ -152,9 +155,12 @@ def _byte_operands(task: Convolution, target: Target, tile: Tile) -> tuple[dict[
     return {"weights": weights, "corrections": corrections}, scalars
 
 
-def _adapted(tile: Tile, task: Convolution) -> Tile:
+def _adapted(tile: Tile, task: Convolution, target: Target) -> Tile:
     bits = 0
-    if task.has_large_weights and tile.pack > 1 and not tile.along_depth:
+    if task.is_float and tile.pack == 2:
+        assert target.float_pairs
+        tile = replace(tile, float_form=target.float_pairs)
+    elif task.has_large_weights and tile.pack > 1 and not tile.along_depth:
         bits = 4 if task.has_nibbles and tile.vectors % 2 == 0 else 8 * (tile.pack == 2)
     elif tile.pack == 2 and tile.rows == 1 and task.weights.is_constant and not tile.along_depth:
         bits = 8  # Each weight is used once, so fetching it takes longer than widening it.
@@ -171,9 +177,9 @@ def _adapted(tile: Tile, task: Convolution) -> Tile:
 def _gathering(task: Convolution, tile: Tile) -> Gathering:
     is_whole = task.depth % (tile.pack * tile.stride) == 0
     contiguous = is_whole and task.is_pointwise and task.groups == 1 and not task.transposed
-    in_place = task.is_float and is_whole and (contiguous or task.depth >= 16)
+    in_place = tile.pack == 1 and is_whole and (contiguous or task.depth >= 16)
     has_runs = task.groups == task.columns.dilation == 1 and not (in_place or contiguous)
-    run_vectors = ceil_div(task.columns.taps * task.depth, 8 if task.is_float else 16)
+    run_vectors = ceil_div(task.columns.taps * task.depth, 8 if tile.pack == 1 else 16)
     if not has_runs or task.transposed or run_vectors > _MOST_UNROLLED:
         run_vectors = 0
     return Gathering(in_place, contiguous, has_runs, run_vectors)
@@ -188,7 +194,7 @@ def _emit(
     lanes: int = 8,
     along_depth: int = 0,
 ) -> Iterator[Work]:
-    tile = _adapted(Tile(rows, vectors, pack, lanes, bool(along_depth)), task)
+    tile = _adapted(Tile(rows, vectors, pack, lanes, bool(along_depth)), task, target)
     per_group, formula = task.filters // task.groups, task.formula()
     if pack == 4:
         reads, zeros = _byte_operands(task, target, tile)
@@ -254,6 +260,7 @@ def _emit(
 
 VARIANTS = (
     Variant("float_tiles", partial(_emit, 1), _float_settings, on_cpu),
+    Variant("float_pairs", partial(_emit, 2), _float_pair_settings, on_cpu),
     Variant("byte_quads", partial(_emit, 4), _quad_settings, on_cpu),
     Variant("short_pairs", partial(_emit, 2), _pair_settings, on_cpu),
 )

@@ -6,28 +6,34 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from clbackend.ir.values import INT8, Array, DType, ceil_div, round_up
+from clbackend.ir.values import FLOAT32, INT8, Array, DType, ceil_div, round_up
 from clbackend.kernels.convolution.task import Convolution
-from clbackend.kernels.cpu.narrow_floats import words_of
+from clbackend.kernels.cpu.narrow_floats import bits_of_nearest, words_of
 from clbackend.kernels.filtering import Layout, in_nibbles, padded
 from clbackend.kernels.target import Target
 from clbackend.kernels.window import Window
 
 BYTE_DOT_PRODUCTS = ("vnni", "neon")  # Those that lib/simd.cl.mako has.
+MOST_FILTERS_ALONG_DEPTH = 4
+_LARGEST_HALF = 65504
 
 
 @dataclass(frozen=True)
 class Tile:
     rows: int  # Pixels.
     vectors: int
-    pack: int  # Products summed in one 32-bit lane: 1 float, 2 shorts or 4 bytes.
+    pack: int  # Products summed in one 32-bit lane: 1 float, 2 shorts or 16-bit floats, or 4 bytes.
     lanes: int = 8
     # A vector's lanes are filters; or, for very few filters, eight steps of one filter's sum.
     along_depth: bool = False
     weight_bits: int = 0  # If not 0, weights are stored in so few, and widened in the kernel.
-    float_form: str = "float"  # How floats are stored, two vectors at a time.
+    float_form: str = "float"  # How floats are stored: in pairs, or else two vectors at a time.
     fewer_rows: tuple[int, ...] = ()  # Heights that have a loop of their own, for when few pixels are left.
     unrolled: int = 1  # Passes of the inner loop that are written out together.
+
+    @property
+    def has_float_pairs(self) -> bool:
+        return self.pack == 2 and self.float_form != "float"
 
     @property
     def width(self) -> int:
@@ -49,6 +55,16 @@ class Tile:
     def cycles(self) -> int:
         """A pass is bound by its multiply-adds, its loads or their latency, and has some overhead."""
         return max(self.rows * self.vectors, self.rows + self.vectors, 2 if self.pack == 2 else 8) + 1
+
+
+def takes_float_pairs(task: Convolution, target: Target) -> bool:
+    """Whether the precision allows them. No other variant applies then, so no tuning undoes the choice."""
+    is_plain = task.is_float and task.x.dtype == task.weights.dtype == FLOAT32 and task.weights.is_constant
+    if not is_plain or task.filters // task.groups <= MOST_FILTERS_ALONG_DEPTH:
+        return False
+    if target.float_pairs == "half":
+        return target.use_fp16 and not task.may_exceed_halves and task.largest_weight <= _LARGEST_HALF
+    return target.use_bf16
 
 
 def lanes_for(filters: int, target: Target) -> int:
@@ -97,7 +113,9 @@ def layout_of(task: Convolution, tile: Tile, dtype: DType) -> Layout:
     size, bits = tiles * slot_steps(task, tile) * tile.width * tile.pack, tile.weight_bits
 
     def arranged(flat: Array) -> Array:
-        weights = _arrange(task, tile, flat)
+        weights = _arrange(
+            task, tile, bits_of_nearest(flat, tile.float_form) if tile.has_float_pairs else flat
+        )
         if bits == 16:
             return words_of(weights, tile.float_form, tile.lanes)
         if bits == 4:

@@ -16,6 +16,7 @@ from clbackend.kernels.convolution.cpu_layout import (
     full_tiles,
     lanes_for,
     packed_words,
+    takes_float_pairs,
 )
 from clbackend.kernels.convolution.task import Convolution
 from clbackend.kernels.convolution.winograd_form import (
@@ -49,7 +50,7 @@ def _applies(task: Convolution, target: Target) -> bool:
     if not has_form(task):
         return False
     if task.is_float:
-        return True
+        return not takes_float_pairs(task, target)
     # Transformed bytes take 16 bits, so where the CPU multiplies bytes the plain sum is as fast.
     has_bytes = task.fits_16_bit_pairs and task.x.dtype.itemsize == 1
     return (

@@ -1,13 +1,14 @@
-"""Floats that a CPU keeps in 16 bits, because that changes none of them.
+"""Floats that a CPU keeps in 16 bits, because that changes none of them, or because the user allows it.
 
 Checkpoints of halves and bfloat16s are exported as float32, and a decoder's step waits for those bytes.
 """
 
 from __future__ import annotations
 
+import ml_dtypes
 import numpy as np
 
-from clbackend.ir.values import FLOAT16, FLOAT32, UINT32, Array
+from clbackend.ir.values import FLOAT16, FLOAT32, INT16, UINT32, Array
 
 _FIRST_LOOK, _ELEMENTS_AT_ONCE = 2**10, 2**20
 
@@ -29,3 +30,7 @@ def words_of(floats: Array, form: str, lanes: int) -> Array:
         pairs = np.ascontiguousarray(floats, FLOAT32).view(UINT32).reshape(-1, 2, lanes)
         return np.asarray(pairs[:, 0] >> 16 | pairs[:, 1]).ravel().view(FLOAT32)
     return np.ascontiguousarray(floats, FLOAT16 if form == "half" else FLOAT32).ravel().view(FLOAT32)
+
+
+def bits_of_nearest(floats: Array, form: str) -> Array:
+    return floats.astype(ml_dtypes.bfloat16 if form == "bfloat16" else FLOAT16).view(INT16)

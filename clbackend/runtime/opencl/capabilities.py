@@ -15,6 +15,7 @@ from clbackend.runtime import host_cpu, pocl
 _ARM_VENDOR_ID = 0x13B5
 _BIFROST_MODELS = (31, 51, 52, 71, 72, 76)
 _CPU_DOT_PRODUCTS = {"avx_vnni": "vnni", "avx512_vnni": "vnni", "asimddp": "neon"}
+_CPU_FLOAT_PAIRS = {"avx512_bf16": "bfloat16", "asimdhp": "half"}
 _AVX_512 = {"avx512f", "avx512bw", "avx512vl"}
 # Patterns for a device's vendor and name.
 _ADRENO = r"adreno|qualcomm"
@@ -221,14 +222,16 @@ def _with_host_capabilities(target: Target) -> Target:
     features = set(host_cpu.features())
     has_avx_512 = features >= _AVX_512
     if not has_avx_512:
-        features.discard("avx512_vnni")
+        features -= {"avx512_vnni", "avx512_bf16"}
     if platform.machine() != "aarch64":
-        features.discard("asimddp")
-    flags = tuple(flag for flag in _CPU_DOT_PRODUCTS if flag in features)
+        features -= {"asimddp", "asimdhp"}
+    dot_products = [flag for flag in _CPU_DOT_PRODUCTS if flag in features]
+    float_pairs = [flag for flag in _CPU_FLOAT_PAIRS if flag in features]
     return replace(
         target,
-        dot_product=_CPU_DOT_PRODUCTS[flags[0]] if flags else None,
-        cpu_flags=flags,
+        dot_product=_CPU_DOT_PRODUCTS[dot_products[0]] if dot_products else None,
+        float_pairs=_CPU_FLOAT_PAIRS[float_pairs[0]] if float_pairs else None,
+        cpu_flags=(*dot_products, *float_pairs),
         vector_lanes=16 if has_avx_512 else 8,
         relays=True,
     )

@@ -39,7 +39,7 @@ class _Test(NamedTuple):
 
 def safer_targets(target: Target) -> list[Target]:
     """`target`, then what to try if it fails: without each optional feature, then the portable kernels."""
-    without_dot = replace(target, dot_product=None, cpu_flags=(), multiplies_matrices=False)
+    without_dot = replace(target, dot_product=None, float_pairs=None, cpu_flags=(), multiplies_matrices=False)
     without_sub_groups = replace(target, sub_group=1, shuffle=None)
     plain = replace(
         without_dot, supports_fp16=False, vector_lanes=8, sub_group=1, shuffle=None, opencl_c="1.2"
@@ -47,6 +47,7 @@ def safer_targets(target: Target) -> list[Target]:
     plain = replace(plain, has_native_exp2=False, has_fma=False)
     portable = replace(plain, name="generic", relays=False)
     without_one = (
+        replace(target, float_pairs=None),
         replace(target, vector_lanes=8),
         replace(target, multiplies_matrices=False),
         replace(target, has_native_exp2=False),
@@ -201,6 +202,9 @@ def _expectations(target: Target, x: Array, y: Array, a: Array, b: Array) -> Ite
         if target.dot_product:
             left = a.view(np.uint8 if target.dot_product == "vnni" else np.int8)
             yield "dot product", width, dot(left, b.view(np.int8))
+    if target.is_cpu and target.float_pairs:
+        # Small whole numbers, whose products and sums are exact in either form.
+        yield "float pairs", 8, ((a >> 28) * (b & 7) + (b >> 28) * (a & 7)).astype(FLOAT32)
     if target.is_cpu and target.vector_lanes == 16:
         yield "AVX-512", 16, a
     if target.is_gpu and target.has_fma:
