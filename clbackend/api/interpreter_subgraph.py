@@ -51,6 +51,7 @@ class SubgraphTensors:
         self._has_narrow_tensors = any(
             it.dtype is not None and is_narrow(it.dtype) for it in self.subgraph.tensors
         )
+        self._prepared: Call | None = None  # It serves every `invoke` until the next resize.
         self._calls: Sequence[Call] = ()
         self._values: WeakKeys[Plan, Mapping[int, Value]] = WeakKeys()
         self._is_allocated = False
@@ -133,7 +134,7 @@ class SubgraphTensors:
         # Where shapes follow from the contents of inputs, planning has to wait for `invoke`.
         with as_runtime_error:
             call = self._compiled.prepare(self._index, list(self._input_shapes.values()))
-        self._calls = () if call is None else (call,)
+        self._prepared, self._calls = call, () if call is None else (call,)
         for index in (*self.subgraph.inputs, *self.subgraph.outputs):
             tensor, held = self._tensor(index), self._arrays.get(index)
             is_constant = tensor.contents is not None and index not in self.subgraph.inputs
@@ -150,13 +151,18 @@ class SubgraphTensors:
             dtypes = (self.subgraph.tensors[it].dtype for it in self.subgraph.inputs)
             inputs = list(map(from_protocol, inputs, dtypes))
         try:
-            results, indices, self._calls = self._compiled.run(self._index, inputs)
+            if call := self._prepared:
+                self._compiled.check_open()
+                results, indices = self._compiled.run_whole(call, inputs), call.output_indices
+            else:
+                results, indices, self._calls = self._compiled.run(self._index, inputs)
         except Error:
             with as_runtime_error:  # Entered only now, since a small model would notice the cost.
                 raise
         if self._has_narrow_tensors:
             results = [to_protocol(it) for it in results]
-        self._arrays.update(zip(indices, results, strict=True))
+        for position, index in enumerate(indices):
+            self._arrays[index] = results[position]
 
     def reset_variables(self) -> None:
         if not self._is_allocated:
@@ -165,7 +171,7 @@ class SubgraphTensors:
         self._compiled.reset_states(key for key in variables if key[0] == self._index)
 
     def get(self, index: int) -> Array:
-        return np.array(self._arrays[index] if index in self._arrays else self.contents(index))
+        return self._arrays[index].copy() if index in self._arrays else np.array(self.contents(index))
 
     def view(self, index: int) -> Array:
         contents = self.contents(index)

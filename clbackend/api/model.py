@@ -61,8 +61,10 @@ class Signature:
         results: Sequence[Any]
         if trace := current_trace.get():
             results = trace.call_model(self, given)
-        elif any(isinstance(it, Tensor) for it in given):
+        elif _has_tensor(given):
             results = self._start(given)
+        elif call := self._whole_call(given):
+            results = self._compiled.run_whole(call, given)
         else:
             results = self._compiled.run(self._index, given).arrays
         return tuple(self._in_our_order(results))
@@ -137,8 +139,10 @@ class Signature:
             inputs = in_order(inputs[0], self._namings)
         if len(inputs) != len(self.inputs):
             raise ShapeError(f"the model takes {len(self.inputs)} inputs, not {len(inputs)}")
-        context, has_rank = self._context, self._has_rank
-        return [checked(inputs[it], self.inputs[it], context, has_rank[it]) for it in self._input_order]
+        given = []
+        for at in self._input_order:
+            given.append(checked(inputs[at], self.inputs[at], self._context, self._has_rank[at]))
+        return given
 
 
 class Model(Signature):
@@ -233,6 +237,13 @@ def latest_calls(model: Signature) -> Sequence[Call]:
 def inspected_calls(model: Signature) -> list[Inspection]:
     """`latest_calls`, with their tasks. It compiles them again."""
     return [model._compiled.inspected(call) for call in latest_calls(model)]
+
+
+def _has_tensor(inputs: Sequence[Any]) -> bool:
+    for it in inputs:  # noqa: SIM110 - a small model would notice a generator.
+        if isinstance(it, Tensor):
+            return True
+    return False
 
 
 def _describe(tensors: Mapping[int, TensorOutline], named: NamedTensors) -> tuple[TensorInfo, ...]:

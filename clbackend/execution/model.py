@@ -6,7 +6,6 @@ import logging
 from _thread import RLock
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext
-from operator import attrgetter
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
@@ -32,7 +31,6 @@ if TYPE_CHECKING:
     from clbackend.importers.source import ModelSource
 
 log = logging.getLogger("clbackend")
-_shape_of = attrgetter("shape")
 
 ContentsOf = Callable[[int], Any]  # Gives an input, by position, as anything that NumPy can read.
 
@@ -136,15 +134,18 @@ class CompiledModel:
         return None
 
     def run(self, index: int, arrays: Sequence[Array]) -> Results:
-        if call := self.whole_call(index, tuple(map(_shape_of, arrays)), arrays.__getitem__):
-            executable, indices = call.executable, call.executable.compilation.output_indices
-            if not self.outline.variables:
-                return Results(executable.run(call.plan, arrays), indices, (call,))
-            with self._lock:
-                return Results(executable.run(call.plan, arrays), indices, (call,))
+        if call := self.whole_call(index, tuple([it.shape for it in arrays]), arrays.__getitem__):
+            return Results(self.run_whole(call, arrays), call.output_indices, (call,))
         steering, tensors = self.steer(index, [Held.of(array) for array in arrays])
         indices = [*self.outline.functions[index].outputs, *(tensors if self._keeps_every_tensor else ())]
         return Results(steering.read([tensors[it] for it in indices]), indices, steering.outermost)
+
+    def run_whole(self, call: Call, arrays: Sequence[Array]) -> list[Array]:
+        """What `whole_call` or `prepare` has given for inputs of these shapes."""
+        if not self.outline.variables:
+            return call.executable.run(call.plan, arrays)
+        with self._lock:
+            return call.executable.run(call.plan, arrays)
 
     def steer(self, index: int, inputs: Sequence[Held]) -> tuple[Steering, dict[int, Held]]:
         """Run a function that has stages. If it is refused on the way, the state is put back."""

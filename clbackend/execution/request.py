@@ -180,11 +180,13 @@ class Request:
             self.event = self._ports[end].put_array(dense) or self.event
 
     def _collect(self, ports: Sequence[Port]) -> list[Array]:
-        event = self.event
+        event, arrays = self.event, []
         for port in ports:
             event = port.deliver_array() or event
         self._engine.wait(event, self._start)
-        return [port.take() for port in ports]
+        for port in ports:
+            arrays.append(port.take())
+        return arrays
 
     def _without_faults(self, arrays: list[Array]) -> list[Array]:
         """Raises what the last of them report."""

@@ -11,6 +11,7 @@ import ctypes
 import struct
 from array import array
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -65,7 +66,7 @@ class Relay(Launcher):
         self._buffers: list[object] = []
 
     def bind(self, plan: Plan, blocks: Sequence[Block | None], moved: bool) -> None:
-        self._memory: tuple[object, ...] | None = None  # The arguments of a run in the caller.
+        self._ready: range | None = None  # The launches that `_run` runs in the caller.
         if moved or plan.tables:
             own = [block for block in blocks if block]
             self._addresses[len(self._lent_ports) :] = array("Q", map(self._engine.pool.address, own))
@@ -94,12 +95,15 @@ class Relay(Launcher):
 
     def run_in_caller(self, launches: range) -> bool:
         """With this thread as the one worker, a small plan takes less time than waking the others."""
-        if not (self._plan and self._plan.suits_caller and (body := self._body)):
-            return False
-        if self._memory is None:
+        if launches is not self._ready:
+            if not (self._plan and self._plan.suits_caller and (body := self._body)):
+                return False
             memory = self._script(1).address, self._addresses.buffer_info()[0], self._counters.address
-            self._memory = ctypes.c_void_p(self._scratch.address), *map(ctypes.c_uint64, memory)
-        body(0, *self._memory, launches.start, launches.stop)
+            pointers = ctypes.c_void_p(self._scratch.address), *map(ctypes.c_uint64, memory)
+            self._ready = None  # In case of Ctrl-C between the next two lines.
+            self._run = partial(body, 0, *pointers, launches.start, launches.stop)
+            self._ready = launches
+        self._run()
         return True
 
     def hidden_memory(self) -> object:
