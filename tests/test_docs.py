@@ -86,7 +86,7 @@ def test_the_reference_gives_every_operator_s_signature():
 
 
 @pytest.mark.parametrize(
-    "page", ["api.md", "arithmetic.md", "compile.md", "custom-operators.md", "functions.md"]
+    "page", ["api.md", "arithmetic.md", "camera.md", "compile.md", "custom-operators.md", "functions.md"]
 )
 def test_the_examples_print_what_the_page_says(page):
     source = "\n".join(re.findall(r"```pycon\n(.*?)```", (DOCS / page).read_text(), re.DOTALL))
