@@ -25,6 +25,26 @@ INLINE int${N} ${name}(const long${N} x, const long${N} mantissa, const int${N} 
 }
 </%def>
 
+## The same for sums of 32 bits. A CPU's own doubles take half the instructions.
+<%def name="double_product_of_ints(name, N)">
+INLINE int${N} ${name}(const int${N} x, const long${N} mantissa, const int${N} shift)
+{
+% if target.is_cpu:
+<% D = f"double{N}" %>\
+#ifdef cl_khr_fp64
+    // The mantissa's leading bit carries into the exponent. Without that bit, every product rounds to 0.
+    const long${N} exponent = ${lib.memory.convert("long", N, "shift + 976")} << 52;
+    const long${N} scale = (as_long${N}(as_ulong${N}(mantissa) >> 11) + exponent) & (mantissa >> 63);
+    const ${D} product = ${lib.memory.convert("double", N, "x")} * as_${D}(scale), most = 0x1p17;
+    const ${D} nudged = product + as_${D}((as_long${N}(product) & LONG_MIN) | as_long(0x1.fffffffffffffp-2));
+    const ${D} below = nudged < most ? nudged : most;
+    return ${lib.memory.convert("int", N, "below > -most ? below : -most")};
+#endif
+% endif
+    return ${fn["primitives/weighted"].double_product(N)}(${lib.memory.convert("long", N, "x")}, mantissa, shift);
+}
+</%def>
+
 ## x * multiplier / 2^right, ties toward +infinity. Beyond 2^30 it saturates.
 <%def name="wide_product(name, N)">
 INLINE int${N} ${name}(const long${N} x, const int${N} multiplier, const int${N} right)
@@ -36,8 +56,9 @@ INLINE int${N} ${name}(const long${N} x, const int${N} multiplier, const int${N}
 }
 </%def>
 
-<%def name="scale_as_double(N, x, mantissa, shift)">
-${fn["primitives/weighted"].double_product(N)}(${lib.memory.convert("long", N, x)}, ${mantissa}, ${shift})
+<%def name="scale_as_double(N, x, mantissa, shift, wide)">
+<% weighted = fn["primitives/weighted"] %>\
+${(weighted.double_product if wide else weighted.double_product_of_ints)(N)}(${x}, ${mantissa}, ${shift})
 </%def>
 
 <%def name="scale_wide(N, x, multiplier, right)">

@@ -83,10 +83,20 @@ def test_a_fully_connected_layer_rounds_as_a_double_does(hardest, is_short):
     outputs = [Value(TensorType(sums.shape, INT8, Quant(1.0, zero))) for zero in (-128, 127)]
     tasks = [Map(y, saturate(rescale_as_double(x, reals), y.type)) for y in outputs]
     assert ("fixedpoint.round_finely" in functions_in(tasks[0].expression)) == is_short
-    for y, ours in zip(outputs, run_tasks(context_for("mali"), tasks, {x: sums}), strict=True):
-        np.testing.assert_array_equal(
-            ours, (round_half_away(sums * reals) + y.quant.zero_point).clip(-128, 127)
-        )
+    for target in ("mali", "cpu"):
+        for y, ours in zip(outputs, run_tasks(context_for(target), tasks, {x: sums}), strict=True):
+            expected = round_half_away(sums * reals) + y.quant.zero_point
+            np.testing.assert_array_equal(ours, expected.clip(-128, 127))
+
+
+def test_a_cpus_doubles_take_scales_of_any_magnitude():
+    reals = np.array([0, 1e-300, 2**-46, 2**-45, 2**-32, 2**-31, 0.49999999999999994, 1e30])
+    sums = np.outer([-(2**31), -1, 0, 1, 2**30, 2**31 - 1], np.ones(8)).astype(INT32)
+    x, y = Value(TensorType(sums.shape, INT32)), Value(TensorType(sums.shape, INT8, Quant(1.0)))
+    (ours,) = run_tasks(
+        context_for("cpu"), [Map(y, saturate(rescale_as_double(x, reals), y.type))], {x: sums}
+    )
+    np.testing.assert_array_equal(ours, round_half_away(sums * reals).clip(-128, 127))
 
 
 def test_a_byte_changes_its_scale_as_in_the_reference():

@@ -76,4 +76,5 @@ def rescale_as_double(total: Expression, reals: Array) -> Expression:
     fractions, exponents = np.frexp(np.minimum(reals, _SATURATING_SCALE))
     shifts = np.maximum(exponents + 45, 0).astype(INT32)
     mantissas = np.ldexp(fractions, exponents + 109 - shifts).astype(np.uint64).view(INT64)
-    return primitive("weighted.scale_as_double", INT32, total, per_channel(mantissas), per_channel(shifts))
+    operands = per_channel(mantissas), per_channel(shifts)
+    return primitive("weighted.scale_as_double", INT32, total, *operands, wide=total.dtype == INT64)
