@@ -152,7 +152,6 @@ class SubgraphTensors:
             inputs = list(map(from_protocol, inputs, dtypes))
         try:
             if call := self._prepared:
-                self._compiled.check_open()
                 results, indices = self._compiled.run_whole(call, inputs), call.output_indices
             else:
                 results, indices, self._calls = self._compiled.run(self._index, inputs)
@@ -181,7 +180,7 @@ class SubgraphTensors:
 
     def set(self, index: int, value: Any) -> None:
         held, array = None if self._has_narrow_tensors else self._arrays.get(index), np.asarray(value)
-        if held is not None and held.dtype == array.dtype and held.shape == array.shape:
+        if held is not None and held.dtype is array.dtype and held.shape == array.shape:
             held[...] = array
             return
         tensor = self._tensor(index)

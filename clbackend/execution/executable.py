@@ -87,8 +87,7 @@ class Executable:
         with workspace.lock:
             request = self._requests.get(workspace) or self._request(workspace)
             try:
-                request.submit(plan, inputs)
-                return request.results()
+                return request.run(plan, inputs)
             except BaseException:
                 request.abandon()
                 raise
@@ -104,7 +103,7 @@ class Executable:
         with workspace.lock:
             request = self._requests.get(workspace) or self._request(workspace)
             try:
-                request.submit(plan, inputs, outputs)
+                request.start(plan, inputs, outputs)
             except BaseException:
                 request.abandon()
                 raise

@@ -1,9 +1,8 @@
-"""One call in flight: `submit` it, and then wait for its `results`, or leave it to the queue."""
+"""One call in flight: `run` it to its end, or `start` it and leave it to the queue."""
 
 from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
-from typing import Any
 
 import numpy as np
 
@@ -75,30 +74,21 @@ class Request:
         self._staging, self._takes_arrays = staging, takes_arrays or not self._launcher.needs_staging
         self._plan, self._has_moved = plan, False
 
-    def submit(self, plan: Plan, inputs: Sequence[Any], outputs: Sequence[Place] | None = None) -> None:
-        """Enqueue a call on dense arrays; or on places, with `outputs` for its results and its faults."""
-        engine = self._engine
-        start = self._start = engine.begin(self._states if outputs is None else (*inputs, *self._states))
-        if plan is not self._plan or (outputs is None and not self._takes_arrays):
-            self.bind(plan, outputs is None)
-        self.event, last, has_commands = None, None, True
+    def run(self, plan: Plan, inputs: Sequence[Array]) -> list[Array]:
+        """A call on dense arrays. It waits for its own commands, and for no later ones."""
+        engine, states = self._engine, self._states
+        start = self._start = engine.begin(states)
+        if plan is not self._plan or not self._takes_arrays:
+            self.bind(plan)
+        self.event = None
         try:
-            if outputs is None:
-                self._put_arrays(inputs)
-            else:
-                self._put_places(inputs, outputs)
-            self._run_legs(outputs)
-            if outputs is not None and self._is_exposed:
-                if self.event is not None:
-                    engine.commands.add(self.event, self._launcher.hidden_memory())
-                self._is_exposed = False
-            last, has_commands = self.event, outputs is not None or self.event is not None
-        finally:
-            if has_commands:
-                engine.end(start, self._states if outputs is None else (*outputs, *self._states), last)
-
-    def results(self) -> list[Array]:
-        """Wait for a call on arrays, and for no later one."""
+            self._put_arrays(inputs)
+            self._run_legs(may_run_here=not engine.shares_queue)
+            if self.event is not None:
+                engine.end(start, states, self.event)
+        except BaseException:
+            engine.end(start, states)
+            raise
         if self._staging:
             self.event = self._staging.fetch() or self.event
         arrays = self._collect(self._outputs)
@@ -106,7 +96,25 @@ class Request:
             for port in self._inputs:
                 port.forget()
         self._is_exposed = self._workspace.is_busy = False
-        return self._without_faults(arrays) if self._recipe.faults else arrays
+        return self._without_faults(arrays) if plan.faults else arrays
+
+    def start(self, plan: Plan, inputs: Sequence[Place], outputs: Sequence[Place]) -> None:
+        """Enqueue a call on places. `outputs` are for its results and its faults."""
+        engine = self._engine
+        start = self._start = engine.begin((*inputs, *self._states))
+        if plan is not self._plan:
+            self.bind(plan, takes_arrays=False)
+        self.event = last = None
+        try:
+            self._put_places(inputs, outputs)
+            self._run_legs(may_run_here=False)
+            for port, place in zip(self._outputs, outputs, strict=True):
+                self.event = port.deliver(place) or self.event
+            if self._is_exposed and self.event is not None:
+                engine.commands.add(self.event, self._launcher.hidden_memory())
+            self._is_exposed, last = False, self.event
+        finally:
+            engine.end(start, (*outputs, *self._states), last)
 
     def abandon(self) -> None:
         """After an exception, even Ctrl-C: the caller may change or free its arrays once we return."""
@@ -133,21 +141,17 @@ class Request:
             if slot < self._recipe.loans
         }
 
-    def _run_legs(self, outputs: Sequence[Place] | None) -> None:
-        engine = self._engine
+    def _run_legs(self, may_run_here: bool) -> None:
         for leg in self._legs:
             if not isinstance(leg, range):
                 self._run_on_host(leg)
-                continue
-            # The caller may run launches that need to follow no command.
-            is_unhindered = outputs is None and self.event is None and not engine.shares_queue
-            if is_unhindered and self._states:
-                is_unhindered = engine.commands.is_idle()
-            if not (is_unhindered and self._launcher.run_in_caller(leg)):
-                self.event = enqueue(engine, self._launcher.kernels(leg)) or self.event
-        if outputs is not None:
-            for port, place in zip(self._outputs, outputs, strict=True):
-                self.event = port.deliver(place) or self.event
+            elif not (
+                may_run_here
+                and self.event is None  # This thread can run only launches that need to follow no command.
+                and (not self._states or self._engine.commands.is_idle())
+                and self._launcher.run_in_caller(leg)
+            ):
+                self.event = enqueue(self._engine, self._launcher.kernels(leg)) or self.event
 
     def _put_arrays(self, arrays: Sequence[Array]) -> None:
         if self._workspace.is_busy and self._launcher.touches_device_memory:
