@@ -17,7 +17,7 @@ from clbackend.ops.elementwise.promoted import PromotedComparison
 from clbackend.runtime.opencl import interop
 
 
-def compare(kind: str, x: Tensor, other: Any) -> Any:
+def compare(kind: str, x: Tensor | Array, other: Any) -> Any:
     """A Tensor of bools, or NotImplemented if `other` is nothing like a number or an array."""
     if type(other) is int and kind_of(x.dtype) in "biu":
         return call(PromotedComparison(kind), (x, _integer_beside(x.dtype, other)), None)

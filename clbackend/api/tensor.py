@@ -45,27 +45,11 @@ class Check:
 Checks = tuple[Check, ...]
 
 
-# For NumPy's function of an array and a Tensor, the Tensor's method.
-_REFLECTED = {
-    "equal": "__eq__",
-    "not_equal": "__ne__",
-    "less": "__gt__",
-    "less_equal": "__ge__",
-    "greater": "__lt__",
-    "greater_equal": "__le__",
-    "add": "__radd__",
-    "subtract": "__rsub__",
-    "multiply": "__rmul__",
-    "divide": "__rtruediv__",
-    "floor_divide": "__rfloordiv__",
-    "remainder": "__rmod__",
-    "power": "__rpow__",
-    "matmul": "__rmatmul__",
-    "bitwise_and": "__rand__",
-    "bitwise_or": "__ror__",
-    "bitwise_xor": "__rxor__",
-    "left_shift": "__rlshift__",
-    "right_shift": "__rrshift__",
+# NumPy's functions behind the binary operators.
+_OPERATORS = {
+    *(np.add, np.subtract, np.multiply, np.divide, np.floor_divide, np.remainder, np.power, np.matmul),
+    *(np.bitwise_and, np.bitwise_or, np.bitwise_xor, np.left_shift, np.right_shift),
+    *(np.equal, np.not_equal, np.less, np.less_equal, np.greater, np.greater_equal),
 }
 _HOST = 1, 0  # As DLPack numbers devices.
 
@@ -226,9 +210,9 @@ class Tensor:
 
     def __array_ufunc__(self, function: np.ufunc, method: str, *inputs: Any, **options: Any) -> Any:
         """`array + x` comes here, and runs on the device. For all else, `array += x` too, NumPy reads us."""
-        reflected = _REFLECTED.get(function.__name__)
-        if reflected and method == "__call__" and not options and not isinstance(inputs[0], Tensor):
-            return getattr(self, reflected)(inputs[0])
+        is_operator = function in _OPERATORS and method == "__call__" and not options
+        if is_operator and isinstance(inputs[0], np.ndarray | np.generic):
+            return _array_operators().apply(function.__name__, *inputs)
         if any(isinstance(it, Tensor) for it in options.get("out", ())):
             return NotImplemented
         options = {name: _if_tensor_read(it) for name, it in options.items()}

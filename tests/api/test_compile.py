@@ -3,6 +3,7 @@
 import math
 from collections import namedtuple
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
 from unittest.mock import patch
 
 import numpy as np
@@ -129,23 +130,27 @@ def test_arguments_and_results_nest_and_python_runs_once_for_each_kind_of_call()
     assert result["again"][1].numpy().tolist() == [1] * 4 and bounds.__doc__ == "Its own words."
     assert len(runs) == 3
     assert bounds({"a": a, "b": [a]}, 2.0, negate=True)["pair"].low.numpy().tolist() == [-2] * 4
-    with pytest.raises(clb.UnsupportedError, match="hashable, and a set is neither"):
+    with pytest.raises(clb.UnsupportedError, match="a set cannot be an argument"):
         bounds(a, {1})
 
 
 def test_what_a_function_closes_over_is_never_stale():
+    @dataclass(slots=True)
     class Scaler:
-        def __init__(self):
-            self.options = {"factor": 1.0}
+        options: dict
+
+        @property
+        def factor(self):
+            return self.options["factor"]
 
         @clb.compile
         def __call__(self, x):
             return clb.add(self.scaled(x), clb.add(clb.add(held, offsets[:4]), shift))
 
         def scaled(self, x):
-            return clb.mul(x, self.options["factor"])
+            return clb.mul(x, self.factor)
 
-    scaler, held, offsets, shift = Scaler(), on_device(ONES * 0), np.zeros(8, np.float32), 0.0
+    scaler, held, offsets, shift = Scaler({"factor": 1.0}), on_device(ONES * 0), np.zeros(8, np.float32), 0.0
     assert scaler(ONES).numpy()[0] == 1
     clb.add(held, 10, out=held)
     assert scaler(ONES).numpy()[0] == 11
@@ -154,12 +159,18 @@ def test_what_a_function_closes_over_is_never_stale():
     shift, scaler.options["factor"] = 1000.0, 2.0
     assert scaler(ONES).numpy()[0] == 1112
     with no_compilations():
-        scaler.options["factor"] = 3.0
+        scaler.options = {"factor": 3.0}
         assert scaler(ONES).numpy()[0] == 1113
         held = on_device(ONES)
         assert scaler(ONES).numpy()[0] == 1104
         shift = 0.0
         assert scaler(ONES).numpy()[0] == 104
+
+
+def test_random_numbers_without_seeds_are_fresh_in_each_call():
+    draw = clb.compile(clb.random_uniform, context=context_for("cpu"))
+    assert draw(4).numpy().tolist() != draw(4).numpy().tolist()
+    assert draw(4, seed=1).numpy().tolist() == draw(4, seed=1).numpy().tolist()
 
 
 def test_out_changes_arguments_and_captured_tensors_as_it_does_eagerly():
@@ -240,6 +251,11 @@ def test_the_store_serves_only_the_same_calls_constants_and_models(earlier_loads
     assert {case: run(*case) for case in cases} == cases
     with patch.object(Maker, "_compile", lambda *_: pytest.fail("it compiles")):
         assert {case: run(*case) for case in cases} == cases
+
+
+def test_a_model_from_bytes_leaves_nothing_in_the_store(earlier_loads, tmp_path):
+    assert clb.compile(load(adding(ONES)))(ONES)[0].numpy()[0] == 2
+    assert not list(tmp_path.glob("store/*"))
 
 
 def test_threads_share_a_function_and_trace_apart():

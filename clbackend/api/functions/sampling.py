@@ -7,15 +7,15 @@ They keep no state: given seeds always give what a model's operator gives at its
 from __future__ import annotations
 
 from collections.abc import Sequence
+from functools import partial
 
 import numpy as np
 from numpy.typing import DTypeLike
 
 from clbackend import arguments
 from clbackend.api.eager import TensorLike, call
-from clbackend.api.tensor import Tensor
+from clbackend.api.tensor import Tensor, current_trace
 from clbackend.ir.state import seeded
-from clbackend.ir.values import Array
 from clbackend.ops.operator import Operator
 from clbackend.ops.random.floats import RandomFloats
 from clbackend.ops.random.multinomial import Multinomial
@@ -57,6 +57,7 @@ def multinomial(
     return call(operator, (_generator(operator, seed, seed2), logits), out)
 
 
-def _generator(operator: Operator, seed: int, seed2: int) -> Array:
-    name = operator.name
-    return seeded(arguments.integer(name, "seed", seed), arguments.integer(name, "seed2", seed2))
+def _generator(operator: Operator, seed: int, seed2: int) -> TensorLike:
+    seeds = arguments.integer(operator.name, "seed", seed), arguments.integer(operator.name, "seed2", seed2)
+    trace = current_trace.get()
+    return trace.made_in_each_call(partial(seeded, *seeds)) if trace else seeded(*seeds)

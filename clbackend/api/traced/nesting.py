@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Hashable
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -32,6 +33,12 @@ def mapped(change: Callable[[Any], Any], nested: Any) -> Any:
     return type(nested)._make(items) if hasattr(nested, "_make") else type(nested)(items)
 
 
+@dataclass(frozen=True)
+class _Identity:
+    number: int
+    kept: object = field(compare=False)  # So that no other object gets the number.
+
+
 class Arguments:
     """Of one call. Calls with equal keys differ only in the contents of their `tensors`."""
 
@@ -51,8 +58,10 @@ class Arguments:
         try:
             hash(given)
         except TypeError:
+            if hasattr(given, "__dict__") or hasattr(given, "__slots__"):  # Its attributes are watched.
+                return _Identity(id(given), given)
             raise UnsupportedError(
-                f"compile: an argument must be a tensor or hashable, and a {type(given).__name__} is neither"
+                f"compile: a {type(given).__name__} cannot be an argument, since it is not hashable"
             ) from None
         return type(given), repr(given) if isinstance(given, float) else given  # As 0.0 == -0.0.
 

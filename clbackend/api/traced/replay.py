@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import weakref
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -31,7 +31,7 @@ class Outcome(NamedTuple):
 
     returned: Any  # With a `Result` for each tensor.
     output_types: Sequence[TensorType]  # With their layouts.
-    captured: Sequence[Tensor]  # The inputs that follow the arguments.
+    captured: Sequence[Tensor | Callable[[], Array]]  # The inputs after the arguments, or what makes them.
     written: Sequence[tuple[int, int]]  # Each input that `out=` has changed, and the output that it gets.
     surroundings: Surroundings
 
@@ -42,7 +42,7 @@ class Replay:
     def __init__(self, outcome: Outcome, model: Signature, varying: Sequence[Tensor | Array]) -> None:
         self._outcome, self._varying = outcome, varying
         self._model = weakref.ref(model)  # A later trace may replace it with one that serves both.
-        self._captured_types = [it._type for it in outcome.captured]
+        self._captured_types = [(it, it._type) for it in outcome.captured if isinstance(it, Tensor)]
         self.nbytes = outcome.surroundings.nbytes + sum(
             it._type.static_nbytes for it in varying if isinstance(it, Tensor)
         )
@@ -52,10 +52,11 @@ class Replay:
         model, outcome = self._model(), self._outcome
         if model is None or engine_of(model._context).is_closed or outcome.surroundings.have_changed():
             return None
-        return model if [it._type for it in outcome.captured] == self._captured_types else None
+        return model if all(it._type == before for it, before in self._captured_types) else None
 
     def inputs(self, arguments: Sequence[Tensor | Array]) -> list[Tensor | Array]:
-        return [*arguments, *self._outcome.captured, *self._varying]
+        captured = (it if isinstance(it, Tensor) else it() for it in self._outcome.captured)
+        return [*arguments, *captured, *self._varying]
 
     def run(self, model: Signature, arguments: Sequence[Tensor | Array]) -> Any:
         outcome, inputs = self._outcome, self.inputs(arguments)

@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
+import sys
 from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping
 from functools import partial
 from itertools import starmap
 from operator import is_
-from types import CodeType, FunctionType, MethodType, ModuleType
+from types import CodeType, FunctionType, MemberDescriptorType, MethodType, ModuleType
 from typing import Any
 
 import numpy as np
@@ -20,12 +21,12 @@ _LONGEST_SEQUENCE = 1024
 class Surroundings:
     """The `arrays`, and whatever can be reached from `roots` by the names in the functions among those.
 
-    It follows only the functions of the roots' own packages, since libraries have no settings of the user's.
+    It follows no function of an installed library, unless a root is from there.
     """
 
     def __init__(self, roots: Iterable[object], arrays: Iterable[Array]) -> None:
         roots = list(roots)
-        self._packages = {_package_of(_function_in(it)) for it in roots} - {"clbackend"}
+        self._packages = {_package_of(_function_in(it)) for it in roots}
         self._names: set[str] = set()
         name_count = -1
         while name_count < len(self._names):  # A method's names matter to objects that were met before it.
@@ -58,10 +59,14 @@ class Surroundings:
             return []
         if isinstance(item, MethodType):
             return [item.__func__, item.__self__]
+        if isinstance(item, property):
+            return [item.fget]
+        if isinstance(item, staticmethod | classmethod):
+            return [item.__func__]
         if isinstance(item, partial):
             return [item.func, item.args, item.keywords]
         if isinstance(item, FunctionType):
-            return self._in_function(item) if _package_of(item) in self._packages else []
+            return self._in_function(item) if self._is_own(_package_of(item)) else []
         if isinstance(item, tuple | list | dict):
             if len(item) > _LONGEST_SEQUENCE:
                 return []
@@ -71,12 +76,21 @@ class Surroundings:
         if _package_of(type(item)) == "clbackend":
             return [getattr(item, "__wrapped__", None)]
         classes = item.__bases__ if isinstance(item, type) else [type(item)]
-        own = [it for it in classes if _package_of(it) in self._packages]
+        own = [it for it in classes if self._is_own(_package_of(it))]
         namespace = getattr(item, "__dict__", {})
         names = [name for name in self._names if name in namespace]
-        if isinstance(item, ModuleType) and item.__name__.partition(".")[0] not in self._packages:
+        if isinstance(item, ModuleType) and not self._is_own(item.__name__.partition(".")[0]):
             names = [name for name in names if not callable(namespace[name])]
-        return [*own, *self._variables(item, namespace, names)]
+        found = [*own, *self._variables(item, namespace, names)]
+        for name in self._names if own and hasattr(item, "__slots__") else ():
+            if isinstance(getattr(type(item), name, None), MemberDescriptorType):
+                found += self._watched((id(item), name), partial(map, getattr, [item], [name], [None]))
+        return found
+
+    def _is_own(self, package: str) -> bool:
+        file = getattr(sys.modules.get(package), "__file__", None)
+        is_library = not file or "-packages" in file or package in sys.stdlib_module_names
+        return package != "clbackend" and (package in self._packages or not is_library)
 
     def _in_function(self, function: FunctionType) -> list[object]:
         names = set(_names_in(function.__code__))

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import weakref
 from collections.abc import Callable, Sequence
 from contextvars import Context as Variables
 from contextvars import copy_context
@@ -67,9 +68,9 @@ class Trace:
     def __init__(self, context: Context | None) -> None:
         self.recording = Recording()
         self._context = context
-        self._inputs: list[tuple[Tensor | Array, Traced]] = []  # The arguments, and then what is captured.
+        self._inputs: list[tuple[Any, Traced]] = []  # The arguments, and then what is captured.
         self._functions: list[object] = []  # With their arguments.
-        self._arrays: list[Array] = []
+        self._arrays: list[Callable[[], Array | None]] = []
 
     @property
     def context(self) -> Context:
@@ -103,8 +104,9 @@ class Trace:
         ]
         for traced in outputs:
             self._add_output(traced._memory.number)
-        captured = [source for source, _ in self._inputs[len(given) :] if isinstance(source, Tensor)]
-        surroundings = Surroundings(self._functions, self._arrays)
+        captured = [source for source, _ in self._inputs[len(given) :]]
+        arrays = [array for reference in self._arrays if (array := reference()) is not None]
+        surroundings = Surroundings(self._functions, arrays)
         mapped(_check_not_kept, surroundings.drop_changed_since(before))
         return Outcome(returned, [it._type for it in outputs], captured, written, surroundings)
 
@@ -162,7 +164,8 @@ class Trace:
             known = [traced for source, traced in self._inputs if source is given]
             return known[0] if known else self._add_input(given)
         array = host_array("tensor", given)
-        self._arrays += [array] if isinstance(given, np.ndarray) else []
+        # One that owns its memory and does not outlive the trace can never change.
+        self._arrays.append(weakref.ref(array) if array.base is None else lambda: array)
         described = type_of(array, None, None)
         return Traced(self, described, _Memory(self.recording.add_constant(np.array(array, described.dtype))))
 
@@ -174,6 +177,11 @@ class Trace:
             self._use(resolve(context))
         traced = self.tensor(given)
         return Traced(self, type_of(traced, quant or traced.quant, layout or traced.layout), traced._memory)
+
+    def made_in_each_call(self, make: Callable[[], Array]) -> Traced:
+        traced = self._add_input(make())
+        self._inputs[-1] = make, traced
+        return traced
 
     def _add_input(self, given: Tensor | Array) -> Traced:
         if isinstance(given, Traced):
