@@ -31,7 +31,7 @@ def test_arrays_of_any_type_and_order_come_back():
 
 def test_marked_functions_and_methods_come_back():
     add, side = decode(
-        encode([partial(operator.add, 2), partial(ResizeAxis("nearest", scale=2).side, False)])
+        encode([partial(operator.add, 2), partial(ResizeAxis("nearest", scale=2).side, is_upper=False)])
     )
     assert add(3) == 5 and side(2, 4).tolist() == [0, 0, 1, 1]
 

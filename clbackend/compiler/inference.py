@@ -133,10 +133,10 @@ class Inference:
                         )
         return frame.function
 
-    def elements(self, value: Value) -> Elements:
+    def elements(self, value: Value, keeps_floats_free: bool = False) -> Elements:
         if value in self._assumed:
             raise _Unknown
-        if (elements := self._known.elements(value)) is None:
+        if (elements := self._known.elements(value, keeps_floats_free)) is None:
             raise _Unknown(self._known.inputs_needed(value))
         return elements
 

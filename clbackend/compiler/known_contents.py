@@ -48,7 +48,7 @@ class KnownContents:
             if not any(map(is_free, elements)):
                 value.contents = Constant.of(as_array(elements, value))
 
-    def elements(self, value: Value) -> Elements | None:
+    def elements(self, value: Value, keeps_floats_free: bool = False) -> Elements | None:
         """None where only the device would know them, or where some of `inputs_needed` were not given."""
         if (missing := self._nodes_to_evaluate(value)) is None or not self._origins[value] <= self._given:
             return None
@@ -57,7 +57,7 @@ class KnownContents:
             if (results := free_results(node, inputs) or fixed_results(node, inputs)) is None:
                 return None
             self.found.update(zip(node.outputs, results, strict=True))
-        if self._has_free_floats(value):  # Only shape arithmetic knows what to do with those.
+        if not keeps_floats_free and self._has_free_floats(value):
             return list(as_array(self.found[value], value).ravel().tolist())
         return self.found[value]
 

@@ -25,7 +25,7 @@ class _Trace:
         if node.operator.has_free_options or not self._folded.fold(node):
             self.nodes.append(node)
 
-    def elements(self, value: Value) -> NoReturn:
+    def elements(self, value: Value, keeps_floats_free: bool = False) -> NoReturn:
         raise UnsupportedError(f"an option depends on a tensor, {value.type}, that only the device knows")
 
 

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from clbackend.ir.sizes import Length, example_of, is_free, reaches, smaller
+from clbackend.ir.sizes import Length, Size, example_of, is_free, reaches, smaller
 from clbackend.ir.values import INT16, INT32, Array, DType, TensorType, Value, ceil_div
 from clbackend.kernels.cpu.sizing import cpu_share
 from clbackend.kernels.expression import Result
@@ -46,20 +46,24 @@ class Sampling:
         return np.stack(columns, axis=1).astype(INT32)
 
 
+Sampler = Callable[[int, int], Sampling] | Size  # Of a length and its outputs. It may differ between calls.
+
+
 @dataclass(frozen=True, eq=False)
 class ResizedAxis:
     length: Length
     outputs: Length
-    sample: Callable[[int, int], Sampling]
+    sample: Sampler
 
     @property
     def is_static(self) -> bool:
-        return not (is_free(self.length) or is_free(self.outputs))
+        return not any(map(is_free, (self.length, self.outputs, self.sample)))
 
     @cached_property
     def sampling(self) -> Sampling:
         """For free lengths, that of an example, which tells only the type of the fractions."""
-        return self.sample(example_of(self.length), example_of(self.outputs))
+        sample: Callable[[int, int], Sampling] = self.sample.example if is_free(self.sample) else self.sample
+        return sample(example_of(self.length), example_of(self.outputs))
 
     @property
     def is_whole(self) -> bool:

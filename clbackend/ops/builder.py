@@ -47,7 +47,7 @@ class OpenGraph(Protocol):
 
     def add_node(self, node: Node) -> None: ...
 
-    def elements(self, value: Value) -> Sequence[Any]:
+    def elements(self, value: Value, keeps_floats_free: bool = False) -> Sequence[Any]:
         """Of a tensor that is no constant. Raises where only the device would know them."""
 
 
@@ -76,9 +76,16 @@ class Builder:
     def optional(self, position: int) -> Value | None:
         return self.inputs[position] if position < len(self.inputs) else None
 
-    def elements(self, value: Value) -> Sequence[Any]:
-        """Of a tensor that decides options, flattened. Integers may be free."""
-        return value.data.ravel().tolist() if value.is_constant else self.graph.elements(value)
+    def elements(self, value: Value, keeps_floats_free: bool = False) -> Sequence[Any]:
+        """Of a tensor that decides options, flattened. Integers may be free.
+
+        Floats are fixed, unless the caller can take a free one, which is its bits.
+        """
+        return (
+            value.data.ravel().tolist()
+            if value.is_constant
+            else self.graph.elements(value, keeps_floats_free)
+        )
 
     def sizes(self, position: int) -> Shape:
         """An input that holds lengths or positions, flattened. They may be free."""

@@ -75,6 +75,8 @@ def _absorb_padding(node: Node, sources: Sources) -> list[Node] | None:
     )
     if not known_equal(batch + channels, (0,) * 4) or x.quant != padded.quant or not x.size:
         return None
+    if any(it < 0 for pair in spatial for it in pair):
+        return None
     edges = []
     for (before, after), window in zip(spatial, convolution.windows(padded.type, weights.type), strict=True):
         reach = (window.outputs - 1) * window.stride + (window.taps - 1) * window.dilation + 1

@@ -9,7 +9,7 @@ from typing import ClassVar
 
 import numpy as np
 
-from clbackend.ir.sizes import Length, known_equal, least, volume
+from clbackend.ir.sizes import Length, known_among, known_equal, least, volume
 from clbackend.ir.values import Array, Shape, Value, ceil_div, dense_strides
 from clbackend.kernels.variants import Task
 from clbackend.kernels.work import Pointer
@@ -56,7 +56,7 @@ class View:
     def has_adjacent_elements(self) -> bool:
         """Whether its matrices are computed, lie in order, and have contiguous rows or columns."""
         is_forward = all(least(it) >= 0 for it in self.strides)
-        return is_forward and 1 in self.strides[-2:] and not self.value.is_constant
+        return is_forward and known_among(1, self.strides[-2:]) and not self.value.is_constant
 
     @property
     def merged(self) -> View:
@@ -85,6 +85,10 @@ class View:
         (first, end), stride = slice_bounds(self.shape[axis], start, stop, step), self.strides[axis]
         count = max(ceil_div(end - first, step) if step > 0 else ceil_div(first - end, -step), 0)
         return self._with_axes(axis, (count,), (stride * step,), first * stride if count else 0)
+
+    def part(self, axis: int, start: Length, count: Length) -> View:
+        """It asks nothing of them, so some calls may find it empty."""
+        return self._with_axes(axis, (count,), (self.strides[axis],), start * self.strides[axis])
 
     def split(self, axis: int, lengths: Shape) -> View:
         """One axis as several, whose lengths multiply to its own."""

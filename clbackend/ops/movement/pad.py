@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
 from clbackend.errors import ShapeError, UnsupportedError
-from clbackend.ir.sizes import Length
+from clbackend.ir.sizes import Length, larger, smaller
 from clbackend.ir.values import Array, TensorType, Value
 from clbackend.kernels.copy import Copy, View, fill
 from clbackend.kernels.work import Work
@@ -30,11 +30,13 @@ _SKIPPED = {"reflect": 1, "symmetric": 0}
 _AXES_AT_ONCE = 3
 
 
-def _padded(owner: str, x: TensorType, paddings: Paddings) -> TensorType:
+def _padded(owner: str, x: TensorType, paddings: Paddings, may_crop: bool = False) -> TensorType:
     require_one_per_axis(owner, "paddings", paddings, x)
-    if any(it < 0 for pair in paddings for it in pair):
+    if not may_crop and any(it < 0 for pair in paddings for it in pair):
         raise ShapeError(f"{owner}: paddings {paddings} must not be negative")
     shape = [length + sum(pair) for length, pair in zip(x.shape, paddings, strict=True)]
+    if any(it < 0 for it in shape):
+        raise ShapeError(f"{owner}: paddings {paddings} crop more than shape {x.shape} has")
     return rearranged(owner, x, shape, same_axes=True)
 
 
@@ -46,13 +48,14 @@ class Pad(Operator):
     only_moves = True
     free_options = ("paddings",)
     paddings: Paddings
+    may_crop: bool = False  # Whether a negative padding does, or is an error.
 
     def configure(self, x: TensorType, value: TensorType | None = None) -> TensorType:
         if value is not None:
             require_single(self.name, "the padding value", value)
             require_same_dtype(self.name, x, value)
             require_same_quant(self.name, x, value)
-        return _padded(self.name, x, self.paddings)
+        return _padded(self.name, x, self.paddings, self.may_crop)
 
     def fold(self, y: Value, x: Value, value: Value | None = None) -> Array | tuple[Array, ...] | None:
         return super().fold(y, x, value) if is_worth_folding(y, x) else None
@@ -64,15 +67,21 @@ class Pad(Operator):
         quant = next((it for it in (y.quant, x.quant) if it and it.axis is None), None)
         # The reference does not take 32- and 64-bit integers to be quantized.
         zero_point = quant.zero_point if quant and y.dtype.itemsize <= 2 else 0
-        inside = View.of(y)
-        for axis, (length, (before, _)) in enumerate(zip(x.shape, self.paddings, strict=True)):
-            for border in (inside.slice(axis, 0, before), inside.slice(axis, before + length, None)):
+        source, inside = View.of(x), View.of(y)
+        for axis, (before, after) in enumerate(self.paddings):
+            start, kept = before, x.shape[axis]
+            if self.may_crop:
+                start = smaller(larger(before, 0), y.shape[axis])
+                kept = larger(kept + smaller(before, 0) + smaller(after, 0), 0)
+                source = source.part(axis, larger(-before, 0), kept)
+            end = start + kept
+            for border in (inside.part(axis, 0, start), inside.part(axis, end, y.shape[axis] - end)):
                 if value is None:
                     yield fill(border, zero_point)
                 else:
                     yield Copy(View.of(value).reshape(()).broadcast_to(border.shape), border)
-            inside = inside.slice(axis, before, before + length)
-        yield Copy(View.of(x), inside)
+            inside = inside.part(axis, start, kept)
+        yield Copy(source, inside)
 
 
 @dataclass(frozen=True)

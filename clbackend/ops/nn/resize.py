@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from abc import abstractmethod
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import partial
 
@@ -14,7 +14,7 @@ from clbackend.fixedpoint import round_half_away
 from clbackend.ir.values import FLOAT32, INT32, INT64, Array, DType, Shape, TensorType, Value
 from clbackend.kernels.copy import Copy, View
 from clbackend.kernels.expression import Result
-from clbackend.kernels.resize import FRACTION_BITS, Resize, ResizedAxis, Sampling
+from clbackend.kernels.resize import FRACTION_BITS, Resize, ResizedAxis, Sampler, Sampling
 from clbackend.kernels.work import Work
 from clbackend.ops.elementwise.base import CONVERTIBLE
 from clbackend.ops.helpers.images import ImageOperator
@@ -39,7 +39,7 @@ class Resizing(ImageOperator):
     half_pixel_centers: bool = False
 
     @abstractmethod
-    def sampling(self, length: int, outputs: int, dtype: DType, axis: int) -> Sampling: ...
+    def sampler(self, dtype: DType, axis: int) -> Sampler: ...
 
     def out_size(self, x: TensorType) -> Sides:
         check_sides(self.name, "size", self.size)
@@ -49,8 +49,7 @@ class Resizing(ImageOperator):
 
     def axes(self, source: Sides, dtype: DType) -> tuple[ResizedAxis, ResizedAxis]:
         """For an image of that height and width."""
-        sample = partial(replace(self, size=()).sampling, dtype=dtype)
-        rows, columns = (ResizedAxis(source[it], self.size[it], partial(sample, axis=it)) for it in (0, 1))
+        rows, columns = (ResizedAxis(source[it], self.size[it], self.sampler(dtype, it)) for it in (0, 1))
         return rows, columns
 
     def lower_nhwc(self, y: Value, x: Value) -> Iterator[Work]:
@@ -69,17 +68,16 @@ class Resizing(ImageOperator):
         return np.asarray(positions * (numerator / denominator))
 
 
-@storable
 @dataclass(frozen=True, kw_only=True)
 class Resample(Resizing):
     """With the caller's own rule for each axis, a function of its length and its number of outputs."""
 
     name = "resize"
     dtypes = CONVERTIBLE
-    rules: tuple[Callable[[int, int], Sampling], ...]
+    rules: tuple[Sampler, ...]
 
-    def sampling(self, length: int, outputs: int, dtype: DType, axis: int) -> Sampling:
-        return self.rules[axis](length, outputs)
+    def sampler(self, dtype: DType, axis: int) -> Sampler:
+        return self.rules[axis]
 
 
 @storable
@@ -87,7 +85,10 @@ class ResizeNearestNeighbor(Resizing):
     name = "resize_nearest_neighbor"
     dtypes = CONVERTIBLE
 
-    def sampling(self, length: int, outputs: int, dtype: DType, axis: int) -> Sampling:
+    def sampler(self, dtype: DType, axis: int) -> Sampler:
+        return replace(self, size=()).sampling
+
+    def sampling(self, length: int, outputs: int) -> Sampling:
         centers = self._centers(length, outputs)
         nearest = round_half_away(centers) if self.align_corners else np.floor(centers)
         inputs = np.minimum(nearest.astype(INT64), length - 1)
@@ -103,7 +104,10 @@ class ResizeBilinear(Resizing):
             raise ShapeError(f"{self.name}: align_corners and half_pixel_centers exclude each other")
         return super().out_size(x)
 
-    def sampling(self, length: int, outputs: int, dtype: DType, axis: int) -> Sampling:
+    def sampler(self, dtype: DType, axis: int) -> Sampler:
+        return partial(replace(self, size=()).sampling, dtype=dtype)
+
+    def sampling(self, length: int, outputs: int, dtype: DType) -> Sampling:
         # Signed integers are interpolated in fixed point, but uint8 in float32.
         if dtype.kind == "i":
             (numerator, denominator), one = self._ratio(length, outputs), 1 << FRACTION_BITS

@@ -7,7 +7,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
@@ -25,9 +25,29 @@ COORDINATES = (
 _NEAR_TIE = np.float32(1e-6)
 
 
+def bits_of(scale: float) -> int:
+    """A scale goes by the bits of its float32, which may be a free size."""
+    return int(np.float32(scale).view(np.uint32))
+
+
+def scale_of(bits: int) -> np.float32:
+    return np.uint32(bits).view(np.float32)
+
+
 @storable
-def scaled_length(scale: float, length: int) -> int:
-    return int(np.float32(scale) * np.float32(length))
+def scaled_length(bits: int, length: int) -> int:
+    return int(scale_of(bits) * np.float32(length))
+
+
+@storable
+def rounded_length(bits: int, length: int) -> int:
+    return int(round_half_away(np.asarray(scale_of(bits) * np.float32(length))))
+
+
+@storable
+def stretch(length: int, outputs: int) -> int:
+    """The bits of that scale."""
+    return bits_of(float(np.float32(outputs) / np.float32(length)))
 
 
 def _nearest(at_tie: Callable[[Array], Array], centers: Array) -> Array:
@@ -56,6 +76,14 @@ class ResizeAxis:
     antialias: bool = False
     excludes_outside: bool = False
     cubic: float = 0
+
+    @storable
+    def with_scale(self, bits: int) -> ResizeAxis:
+        return replace(self, scale=float(scale_of(bits)))
+
+    @storable
+    def sampler(self) -> Callable[[int, int], Sampling]:
+        return self.sampling
 
     def ratio(self, length: int, outputs: int) -> np.float32:
         return np.float32(outputs) / np.float32(length) if self.scale is None else np.float32(self.scale)
@@ -93,24 +121,29 @@ class ResizeAxis:
         lower = centers.astype(INT64)
         return Sampling(lower, lower + (centers > lower), (centers - lower).astype(FLOAT32))
 
-    def side(self, is_upper: bool, length: int, outputs: int) -> Array:
+    @storable
+    def side(self, length: int, outputs: int, is_upper: bool) -> Array:
         """The input that `sampling` starts each output from, or the next one."""
         return np.asarray(np.minimum(self.sampling(length, outputs).lower + is_upper, length - 1))
 
-    def side_weights(self, is_upper: bool, bits: int, length: int, outputs: int) -> Array:
+    @storable
+    def side_weights(self, length: int, outputs: int, is_upper: bool, bits: int) -> Array:
         """Floats, or with `bits` integers that have so many of them below the point."""
         centers = np.clip(self.centers(length, outputs), 0, length - 1)
-        own, other = (self.side(it, length, outputs) for it in (is_upper, not is_upper))
+        own, other = (self.side(length, outputs, it) for it in (is_upper, not is_upper))
         if bits:
             centers, own, other = (centers * 2**bits).astype(INT64), own << bits, other << bits
         return np.asarray(np.where(own == other, 2**bits / 2, np.abs(centers - other.astype(centers.dtype))))
 
+    @storable
     def taps(self, length: int, outputs: int) -> int:
         return 2 * math.ceil(self._reach(length, outputs))
 
+    @storable
     def sources(self, length: int, outputs: int) -> Array:
         return np.clip(self._neighbours(length, outputs), 0, length - 1)
 
+    @storable
     def weights(self, length: int, outputs: int) -> Array:
         """Of `sources`. Those beyond an edge count for the input at the edge, unless they are excluded."""
         neighbours, a = self._neighbours(length, outputs), np.float32(self.cubic)
@@ -129,10 +162,12 @@ class ResizeAxis:
         np.add.at(folded, (rows, places[rows, taps]), weights[rows, taps])
         return np.asarray(folded * (1 / np.where(totals, totals, 1)))
 
-    def whole_weights(self, bits: int, length: int, outputs: int) -> Array:
+    @storable
+    def whole_weights(self, length: int, outputs: int, bits: int) -> Array:
         """With so many bits below the point."""
         return round_half_away(self.weights(length, outputs) * 2**bits)
 
+    @storable
     def is_outside(self, length: int, outputs: int) -> Array:
         centers = self.centers(length, outputs)
         return np.asarray((centers < 0) | (centers > length - 1))

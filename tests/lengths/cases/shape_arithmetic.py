@@ -42,6 +42,25 @@ def _onnx_comparisons(graph, n, m):
     _of_shape(graph, graph("Where", is_chosen, graph("Add", shape, I8(3)), shape), graph("ReduceMax", shape))
 
 
+def _onnx_resizes(graph, n, m):
+    """The scales follow from the lengths, and are 1 in some calls."""
+    image = placed(graph, x(1, 2, n, m))
+    sides = graph("Cast", graph("Shape", image, start=2), to=TensorProto.FLOAT)
+    scales = graph("Concat", F4([1, 1]), graph("Div", F4([13, 25.5]), sides), axis=0)
+    for options in ({"mode": "nearest"}, {"mode": "linear"}, {"mode": "cubic", "antialias": 1}):
+        graph.output(graph("Resize", image, "", scales, **options))
+    for policy, mode in (("not_larger", "linear"), ("not_smaller", "cubic")):
+        options = {"axes": [2, 3], "keep_aspect_ratio_policy": policy, "mode": mode}
+        graph.output(graph("Resize", image, "", "", I8([30, 30]), **options))
+
+
+def _onnx_pads(graph, n, m):
+    """Each edge crops in some calls, as those of relative positions do."""
+    table = placed(graph, x(n + 4, 9))
+    edge = graph("Sub", graph("Shape", placed(graph, x(m))), I8(5))
+    graph.output(graph("Pad", table, graph("Concat", edge, edge, I8([0]), edge, axis=0), F4(0.5)))
+
+
 def _tflite_shapes(cases, n, m):
     shape = put(cases, "SHAPE", placed(cases, x(n, m)), dtype=I4, out_type=I4)
     is_short = put(cases, "LESS", shape, I4(20), dtype=bool)
@@ -59,4 +78,6 @@ def _tflite_shapes(cases, n, m):
 add_case("shapes in float32", _onnx_floats, format="onnx")
 add_case("shapes in float64", _onnx_doubles, format="onnx")
 add_case("shapes by comparisons", _onnx_comparisons, format="onnx")
+add_case("shapes of resizes", _onnx_resizes, format="onnx")
+add_case("shapes of pads", _onnx_pads, format="onnx")
 add_case("shapes in TFLite", _tflite_shapes)

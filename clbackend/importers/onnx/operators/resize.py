@@ -3,90 +3,127 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 from functools import partial, reduce
-from typing import NamedTuple
-
-import numpy as np
+from typing import Any, NamedTuple
 
 from clbackend.errors import ShapeError
-from clbackend.fixedpoint import round_half_away
 from clbackend.importers.onnx.node import OnnxNode, Reader
 from clbackend.importers.onnx.operators.windows import as_pair, on_image
 from clbackend.ir.dtypes import integer_range, kind_of
-from clbackend.ir.sizes import Length, computed, fixed, is_free
-from clbackend.ir.values import BOOL, FLOAT32, INT32, Array, DType, Value
+from clbackend.ir.sizes import Length, Size, computed, example_of, is_free, larger, reaches, smaller
+from clbackend.ir.values import BOOL, FLOAT32, INT32, Array, DType, Shape, Value
 from clbackend.ops.builder import as_value
 from clbackend.ops.movement.gather import Gather
 from clbackend.ops.nn.resize import Resample
-from clbackend.ops.nn.resize_axis import COORDINATES, ROUNDINGS, ResizeAxis, scaled_length
+from clbackend.ops.nn.resize_axis import (
+    COORDINATES,
+    ROUNDINGS,
+    ResizeAxis,
+    bits_of,
+    rounded_length,
+    scale_of,
+    scaled_length,
+    stretch,
+)
 from clbackend.ops.reductions.cumsum import Cumsum
 
 # Below the point, in the weights that ONNX Runtime gives bytes.
 _ANTIALIAS_BITS = 22
 _CHANNELS_LAST_BITS = 10
+_ONE, _INFINITY = bits_of(1), bits_of(math.inf)
 
 
 class _Change(NamedTuple):
+    length: Length
     outputs: Length
-    rule: ResizeAxis
+    rule: ResizeAxis | Size  # It is free where its scale is.
+
+    def table(
+        self, node: OnnxNode, rest: Shape, dtype: DType, method: Callable[..., Array], *options: int
+    ) -> Value:
+        """By a method of the rule. Its shape is the outputs, and then `rest`."""
+        return node.table(
+            (self.outputs, *rest), dtype, method, self.rule, self.length, self.outputs, *options
+        )
 
 
 _Changes = Mapping[int, _Change]  # By axis.
+_Targets = tuple[Sequence[Length], Sequence[Length | None]]  # Each new length, and the bits of any scale.
 
 
-def _targets(node: OnnxNode, x: Value, axes: list[int]) -> tuple[list[Length], list[float | None]]:
-    """The new length and the scale of each of `axes`."""
-    scales, lengths = node.numbers(1 if node.opset < 11 else 2, "scales"), [x.shape[it] for it in axes]
-    if scales:
-        if len(scales) != len(axes) or not all(0 < it < math.inf for it in scales):
-            raise ShapeError(f"scales {scales} must be {len(axes)} positive numbers")
-        outputs = [
-            length * int(it) if it % 1 == 0 else computed(scaled_length, it, length, at_least=0)
-            for it, length in zip(scales, lengths, strict=True)
-        ]
-        may_stay = all(1 <= it < 2 for it in scales)
-        if may_stay and all(new <= old for new, old in zip(outputs, lengths, strict=True)):
-            return lengths, [1] * len(axes)  # As in ONNX Runtime, a tensor that keeps its shape is copied.
-        return outputs, list(scales)
-    if len(outputs := node.required(3)) != len(axes):
-        raise ShapeError(f"sizes {outputs} must be {len(axes)} numbers")
+def _targets(node: OnnxNode, lengths: Shape) -> _Targets:
+    position = 1 if node.opset < 11 else 2
+    given = node.optional(position)
+    if (
+        scales := node.elements(given, keeps_floats_free=True)
+        if given and given.size
+        else node.numbers(position, "scales")
+    ):
+        return _by_scales(lengths, scales)
+    if len(outputs := node.required(3)) != len(lengths):
+        raise ShapeError(f"sizes {outputs} must be {len(lengths)} numbers")
     policy = node.choice("keep_aspect_ratio_policy", ("stretch", "not_larger", "not_smaller"), "stretch")
     if policy == "stretch":
-        return outputs, [None] * len(axes)
-    old, new = (np.array(fixed(it), FLOAT32) for it in (lengths, outputs))
-    scale = (min if policy == "not_larger" else max)(new / old)
-    return [int(it) for it in round_half_away(scale * old)], [float(scale)] * len(axes)
+        return outputs, [None] * len(lengths)
+    if any(it < 0 for it in outputs):
+        raise ShapeError(f"sizes {outputs} must not be negative")
+    stretches = [computed(stretch, *it) for it in zip(lengths, outputs, strict=True)]
+    scale = reduce(smaller if policy == "not_larger" else larger, stretches)  # Bits order as their floats do.
+    return _unless_kept(
+        lengths, [computed(rounded_length, scale, it, at_least=0) for it in lengths], [scale] * len(lengths)
+    )
+
+
+def _by_scales(lengths: Shape, scales: Sequence[Any]) -> _Targets:
+    all_bits = [it if is_free(it) else bits_of(it) for it in scales]
+    if len(scales) != len(lengths) or not all(0 < it < _INFINITY for it in all_bits):
+        shown = [float(scale_of(example_of(it))) for it in all_bits]
+        raise ShapeError(f"scales {shown} must be {len(lengths)} positive numbers")
+    outputs = [
+        length * int(scale)
+        if not is_free(scale) and scale % 1 == 0
+        else computed(scaled_length, bits, length, at_least=0)
+        for scale, bits, length in zip(scales, all_bits, lengths, strict=True)
+    ]
+    may_stay = all(is_free(it) or 1 <= it < 2 for it in scales)
+    return _unless_kept(lengths, outputs, all_bits) if may_stay else (outputs, all_bits)
+
+
+def _unless_kept(lengths: Shape, outputs: Sequence[Length], scales: Sequence[Length]) -> _Targets:
+    """As in ONNX Runtime, a tensor that keeps its shape is copied."""
+    is_changed = reaches(sum((new - old) * (new - old) for new, old in zip(outputs, lengths, strict=True)), 1)
+    return outputs, [_ONE + is_changed * (it - _ONE) for it in scales]
 
 
 def _changes(node: OnnxNode, x: Value, mode: str, coordinates: str) -> _Changes:
     axes = node.axes(node.option("axes") or range(len(x.shape)), len(x.shape))
     region = node.required(1) if coordinates == "tf_crop_and_resize" else [0] * len(axes) + [1] * len(axes)
-    rule = partial(
-        ResizeAxis,
+    unscaled = ResizeAxis(
         mode,
         coordinates,
         node.choice("nearest_mode", (None, *ROUNDINGS)),
+        scale=None,
         antialias=bool(node.option("antialias")),
         excludes_outside=bool(node.option("exclude_outside")),
         cubic=node.option("cubic_coeff_a", 0),
     )
-    each = zip(axes, *_targets(node, x, axes), region[: len(axes)], region[len(axes) :], strict=True)
-
-    def may_change(axis: int, outputs: Length) -> bool:
-        """Which axes change decides how integers are blended, and whether an image has its own kernel."""
-        is_exact = mode == "nearest" or kind_of(x.dtype) == "f"
-        return (is_exact and axis >= 2 and is_free(outputs - x.shape[axis])) or outputs != x.shape[axis]
-
-    return {
-        axis: _Change(outputs, rule(scale, (start, end)))
-        for axis, outputs, scale, start, end in each
-        if scale not in (None, 1) or may_change(axis, outputs)
-    }
+    is_exact, changes = mode == "nearest" or kind_of(x.dtype) == "f", {}
+    targets = _targets(node, tuple(x.shape[it] for it in axes))
+    each = zip(axes, *targets, region[: len(axes)], region[len(axes) :], strict=True)
+    for axis, outputs, scale, start, end in each:
+        rule, length = replace(unscaled, region=(start, end)), x.shape[axis]
+        difference = outputs - length if scale is None else scale - _ONE
+        # Which axes change decides how integers are blended, and whether an image has its own kernel.
+        if (is_exact and axis >= 2 and is_free(difference)) or difference:
+            scaled = rule if scale is None else computed(ResizeAxis.with_scale, rule, scale)
+            changes[axis] = _Change(length, outputs, scaled)
+    return changes
 
 
 def _or_unchanged(changes: _Changes, x: Value, axis: int, mode: str) -> _Change:
-    return changes.get(axis, _Change(x.shape[axis], ResizeAxis(mode)))
+    return changes.get(axis, _Change(x.shape[axis], x.shape[axis], ResizeAxis(mode)))
 
 
 def _is_channels_last(x: Value, changes: _Changes) -> bool:
@@ -94,31 +131,29 @@ def _is_channels_last(x: Value, changes: _Changes) -> bool:
     return len(x.shape) == 4 and 1 in changes and 3 not in changes
 
 
-def _for_each_output(
-    node: OnnxNode, x: Value, axis: int, outputs: Length, dtype: DType, function: Callable[[int, int], Array]
-) -> Value:
-    """A table that broadcasts along that axis of the result."""
-    return node.table((outputs, *(1,) * (len(x.shape) - axis - 1)), dtype, function, x.shape[axis], outputs)
+def _after(x: Value, axis: int) -> Shape:
+    """With these last lengths, a table broadcasts along that axis of the result."""
+    return (1,) * (len(x.shape) - axis - 1)
 
 
-def _picked(
-    node: OnnxNode, x: Value, axis: int, outputs: Length, sources: Callable[[int, int], Array]
-) -> Value:
-    return node.apply(Gather(axis), x, node.table((outputs,), INT32, sources, x.shape[axis], outputs))
+def _picked(node: OnnxNode, x: Value, axis: int, change: _Change, is_upper: bool = False) -> Value:
+    return node.apply(Gather(axis), x, change.table(node, (), INT32, ResizeAxis.side, int(is_upper)))
 
 
-def _filtered(node: OnnxNode, x: Value, axis: int, outputs: Length, rule: ResizeAxis) -> Value:
+def _filtered(node: OnnxNode, x: Value, axis: int, change: _Change, mode: str) -> Value:
     """Along one axis. Antialiased integers are rounded after each."""
-    sizes, after = (x.shape[axis], outputs), (1,) * (len(x.shape) - axis - 1)
-    taps = computed(rule.taps, *sizes, at_least=2) if rule.antialias else rule.taps(1, 1)
-    near = node.apply(Gather(axis), x, node.table((outputs, taps), INT32, rule.sources, *sizes))
-    is_bytes = x.dtype.itemsize == 1
-    dtype, weights = (
-        (INT32, partial(rule.whole_weights, _ANTIALIAS_BITS)) if is_bytes else (FLOAT32, rule.weights)
-    )
-    terms = node.compute(
-        "mul", node.cast(near, dtype), node.table((outputs, taps, *after), dtype, weights, *sizes)
-    )
+    length, outputs, rule = change
+    taps: Length = ResizeAxis(mode).taps(1, 1)
+    if node.option("antialias"):
+        taps = computed(ResizeAxis.taps, rule, length, outputs, at_least=2)
+    near = node.apply(Gather(axis), x, change.table(node, (taps,), INT32, ResizeAxis.sources))
+    if is_bytes := x.dtype.itemsize == 1:
+        weights = change.table(
+            node, (taps, *_after(x, axis)), INT32, ResizeAxis.whole_weights, _ANTIALIAS_BITS
+        )
+    else:
+        weights = change.table(node, (taps, *_after(x, axis)), FLOAT32, ResizeAxis.weights)
+    terms = node.compute("mul", node.cast(near, weights.dtype), weights)
     if is_bytes:
         total = node.compute("add", node.reduce("sum", terms, [axis + 1]), 2 ** (_ANTIALIAS_BITS - 1))
         y = node.clip(node.compute("shift_right", total, _ANTIALIAS_BITS), *integer_range(x.dtype))
@@ -139,11 +174,12 @@ def _blended_integers(node: OnnxNode, x: Value, changes: _Changes) -> Value:
     bits = _CHANNELS_LAST_BITS if is_channels_last and len(axes) == 2 and x.dtype.itemsize == 1 else 0
     dtype, corners = INT32 if bits else FLOAT32, [(x, list[Value]())]
     for axis in axes:
-        (outputs, rule), earlier, corners = _or_unchanged(changes, x, axis, "linear"), corners, []
+        change, earlier, corners = _or_unchanged(changes, x, axis, "linear"), corners, []
         for is_upper in (False, True):
-            side, weigh = partial(rule.side, is_upper), partial(rule.side_weights, is_upper, bits)
-            own = _for_each_output(node, x, axis, outputs, dtype, weigh)
-            corners += [(_picked(node, it, axis, outputs, side), [*weights, own]) for it, weights in earlier]
+            own = change.table(node, _after(x, axis), dtype, ResizeAxis.side_weights, int(is_upper), bits)
+            corners += [
+                (_picked(node, it, axis, change, is_upper), [*weights, own]) for it, weights in earlier
+            ]
     terms = (
         reduce(partial(node.compute, "mul"), [*weights, node.cast(corner, dtype)])
         for corner, weights in corners
@@ -155,7 +191,8 @@ def _blended_integers(node: OnnxNode, x: Value, changes: _Changes) -> Value:
 def _on_kernel(node: OnnxNode, x: Value, changes: _Changes, mode: str) -> Value:
     spatial = [_or_unchanged(changes, x, axis, mode) for axis in range(2, len(x.shape))]
     rules = [ResizeAxis(mode), *(it.rule for it in spatial)][-2:]
-    operator = Resample(as_pair([it.outputs for it in spatial]), rules=tuple(it.sampling for it in rules))
+    samplers = tuple(computed(ResizeAxis.sampler, it) for it in rules)
+    operator = Resample(as_pair([it.outputs for it in spatial]), rules=samplers)
     return on_image(node, x, partial(node.apply, operator))
 
 
@@ -172,11 +209,8 @@ def _interpolated(node: OnnxNode, x: Value, changes: _Changes, mode: str) -> Val
         x = node.cast(x, FLOAT32)
     if mode == "cubic" and _is_channels_last(x, changes):
         changes = {axis: it for axis, it in changes.items() if it.outputs != x.shape[axis]}
-    for axis, (outputs, rule) in sorted(changes.items(), reverse=True):
-        if mode == "nearest":
-            x = _picked(node, x, axis, outputs, partial(rule.side, False))
-        else:
-            x = _filtered(node, x, axis, outputs, rule)
+    for axis, change in sorted(changes.items(), reverse=True):
+        x = _picked(node, x, axis, change) if mode == "nearest" else _filtered(node, x, axis, change, mode)
     return x
 
 
@@ -191,8 +225,8 @@ def _resize(node: OnnxNode) -> Value:
     if not all(shape):
         return node.broadcast(as_value(0, x.dtype), shape)
     y = _interpolated(node, x, changes, mode)
-    for axis, (outputs, rule) in changes.items() if coordinates == "tf_crop_and_resize" else ():
-        is_outside = _for_each_output(node, x, axis, outputs, BOOL, rule.is_outside)
+    for axis, change in changes.items() if coordinates == "tf_crop_and_resize" else ():
+        is_outside = change.table(node, _after(x, axis), BOOL, ResizeAxis.is_outside)
         y = node.choose(is_outside, node.option("extrapolation_value"), y)
     return y
 

@@ -7,7 +7,7 @@ from functools import partial
 
 from clbackend.errors import ShapeError
 from clbackend.importers.onnx.node import OnnxNode, Reader
-from clbackend.ir.sizes import Length, larger, smaller
+from clbackend.ir.sizes import Length, is_free, larger, smaller
 from clbackend.ir.values import INT32, Value, ceil_div
 from clbackend.ops.builder import as_value
 from clbackend.ops.helpers.size_tables import padding_sources
@@ -85,6 +85,8 @@ def _pad(node: OnnxNode) -> Value:
     if (mode := node.choice("mode", ("constant", "edge", "reflect", "wrap"))) == "constant":
         x, value = node.alike(x, node.optional(2) or as_value(node.option("value", 0), x.dtype))
         is_zero = not value.size or (value.is_constant and not any(value.data.tobytes()))
+        if any(is_free(it) for pair in edges for it in pair):  # They may be negative in some calls.
+            return node.apply(Pad(tuple(edges), may_crop=True), x, None if is_zero else value)
         return padded(node, x, edges, None if is_zero else value)
     x, edges = _cropped(node, x, edges)
     if mode == "reflect" and all(max(it) < length for it, length in zip(edges, x.shape, strict=True)):
