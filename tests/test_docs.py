@@ -113,5 +113,5 @@ def test_every_folder_and_class_that_the_architecture_names_exists():
         it.read_text() for folder in ("clbackend", "tests/support") for it in (ROOT / folder).rglob("*.py")
     )
     classes = {it for it in names if re.fullmatch(r"([A-Z][a-z]+)+", it)}
-    assert classes and classes <= set(re.findall(r"^class (\w+)", source, re.MULTILINE))
+    assert classes and classes <= set(re.findall(r"^(?:class )?(\w+)(?:[(:]| = )", source, re.MULTILINE))
     assert [it for it in names if it.endswith("/") and not is_in_the_source(it)] == []

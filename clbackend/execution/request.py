@@ -108,8 +108,7 @@ class Request:
         try:
             self._put_places(inputs, outputs)
             self._run_legs(may_run_here=False)
-            for port, place in zip(self._outputs, outputs, strict=True):
-                self.event = port.deliver(place) or self.event
+            self._deliver(outputs)
             if self._is_exposed and self.event is not None:
                 engine.commands.add(self.event, self._launcher.hidden_memory())
             self._is_exposed, last = False, self.event
@@ -173,6 +172,10 @@ class Request:
             self.event = port.put(place) or self.event
         for port, place in zip(self._outputs, outputs, strict=True):
             port.expect(place)
+
+    def _deliver(self, outputs: Sequence[Place]) -> None:
+        for port, place in zip(self._outputs, outputs, strict=True):
+            self.event = port.deliver(place) or self.event
 
     def _run_on_host(self, call: HostCall) -> None:
         assert self._plan is not None
