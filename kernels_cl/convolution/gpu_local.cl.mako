@@ -36,6 +36,14 @@ int4 ${variable};
 % endif
 }
 </%def>\
+## Declares the group's phase, pixels and filters. The launch starts with the group numbered `base`.
+<%def name="find_group(base)">
+${lib.index.split(f"{base} + (int)get_group_id(0)", "tiles_across", "all_groups", "tile_x")}
+${lib.index.split("all_groups", "groups", "all_tiles", "group")}
+${lib.index.split("all_tiles", "tiles", "phase", "tile_y")}
+const int first_block = tile_x * ${group_blocks}, first_pixel = tile_y * ${group_pixels};
+${"const int first_visit = 0;" if geometry == "pointwise" else place.enter_phase(geometry)}
+</%def>\
 ## Starts loading the work-item's share of the stage from step `start` on.
 <%def name="fetch(start)">
 if (${start} < slots) {
@@ -95,16 +103,8 @@ __local ${Staged} staged_weights[${stage}][${staged.loads * group_blocks + pad}]
 __local float4 staged_scales[${stage}][${group_blocks}];
 % endif
 
-${lib.index.split("first + (int)get_group_id(0)", "tiles_across", "all_groups", "tile_x")}
-${lib.index.split("all_groups", "groups", "all_tiles", "group")}
-${lib.index.split("all_tiles", "tiles", "phase", "tile_y")}
-const int first_block = tile_x * ${group_blocks}, first_pixel = tile_y * ${group_pixels};
-% if geometry == "pointwise":
-const int first_visit = 0, slots = steps;
-% else:
-${place.enter_phase(geometry)}
-const int slots = visits_y * visits_x * steps;
-% endif
+${find_group("first")}
+const int slots = ${"" if geometry == "pointwise" else "visits_y * visits_x * "}steps;
 % if by_matrices:
 ${lib["convolution/gpu_matrices"].find_place(shape)}
 % else:
@@ -165,6 +165,9 @@ for (int start = 0; start < slots; start += ${stage}) {
 }
 
 ${tile.settle(scheme, shape)}
+{
+## NVIDIA's assembler would spill these to keep them through the loop. It cannot tell that they are the same.
+${"" if geometry == "pointwise" else find_group(f"first + stage_steps - {stage}")}
 % for p in range(shape.pixels):
 ${locate(f"output{p}", f"first_pixel + row + {p * shape.rows}")}
 % endfor
@@ -175,3 +178,4 @@ ${locate(f"output{p}", f"first_pixel + row + {p * shape.rows}")}
     ${tile.finish(scheme, grain, formula, outputs)}
 }
 % endfor
+}

@@ -43,6 +43,7 @@ _MATRIX_SPEED = 1.5  # Over dot products, for a small tile. The reads of its ope
 _START, _STAGED_LOAD = 640, 32  # As instructions.
 _PADDING = 2  # Vectors after each step of a stage, which put the steps in different banks.
 _REGISTERS_BESIDE_TILE = 48  # For addresses, and a step's weights.
+_PHASE_REGISTERS = 8  # A transposed convolution's window comes from a table, and not from arguments.
 
 
 def _staged(scheme: Scheme) -> Scheme:
@@ -97,6 +98,7 @@ def _fits(task: Convolution, target: Target, scheme: Scheme, tile: Tile, stage: 
     step_bytes += (blocks * scheme.loads + _PADDING) * weight_bytes + bool(scheme.block_size) * blocks * 16
     registers = tile.pixels * (tile.blocks * scheme.sum_registers + x_bytes // 4) + _REGISTERS_BESIDE_TILE
     registers += stage * step_bytes // tile.members // 4  # The next stage, on its way.
+    registers += task.transposed * _PHASE_REGISTERS
     return (
         tile.members <= target.max_group_size
         and stage * step_bytes <= target.local_memory
