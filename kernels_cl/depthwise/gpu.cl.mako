@@ -10,6 +10,12 @@
     def load(element, pointer):
         return lib.memory.convert(T, N, lib.memory.load(element, N, pointer, aligned=True))
 
+    def in_buffer(element, name, index, pixels):
+        """So many pixels after an element. Counted like this, each of a row's takes Intel one addition."""
+        size = dtypes[name].itemsize
+        offset = f"({name}_offset + {index} * {size}u) + {pixels * size}u * channels"
+        return f"(__global const {element} *)((__global const uchar *){name}_buffer + ({offset}))"
+
     def multiply(distance, pointer):
         """Statements that load one input, and add its products to the sums that use it."""
         lines = [f"const {T}{N} input{distance} = {load(X, pointer)};"]
@@ -29,13 +35,15 @@ weights = ${after(W, "weights", "channel")};
 ${lib.walk.begin(walk)}
 % for tap in range(walk.taps):
     % if skips_padding:
-    const ${T}${N} weight${tap} = ${load(W, "weights + weight_index")};
-    weight_index += channels;
+    const ${T}${N} weight${tap} = ${load(W, in_buffer(W, "weights", "weight_index", tap))};
     % else:
     const ${T}${N} weight${tap} = ${load(W, "weights")};
     weights = ${after(W, "weights", "channels")};
     % endif
 % endfor
+% if skips_padding:
+    weight_index += ${walk.taps} * channels;
+% endif
 % if total == "part":
     ${T}${N} ${", ".join(f"part{p} = 0" for p in pixels)};
 % endif
@@ -43,7 +51,7 @@ ${lib.walk.begin(walk)}
     if (has_row) {
     % for distance in walk.distances:
         if (${lib.walk.is_inside(walk, distance)}) {
-            ${multiply(distance, f"x + (start + {distance} * channels)")}
+            ${multiply(distance, in_buffer(X, "x", "start", distance))}
         }
     % endfor
     }

@@ -8,7 +8,7 @@ from clbackend.ir.values import FLOAT32, INT32, TensorType, Value
 from clbackend.kernels.work import launch
 from clbackend.runtime.opencl.targets import target_without_device
 from clbackend.runtime.render import render
-from tests.drivers.layers import EVERY_CASE, compiled
+from tests.drivers.layers import EVERY_CASE, HALVING, compiled
 from tests.drivers.test_other_drivers import on_x86
 from tests.drivers.trials import trials
 from tests.support.compilers.loops import hot_loop
@@ -22,10 +22,10 @@ LOOPS = {
         "float pointwise": 1.4,
         "int8 3x3": 0.5,
         "float 3x3": 1.6,
-        "float depthwise": 2.2,
+        "float depthwise": 1.6,
         "int8 depthwise": 1.9,
     },
-    "rx7900": {"int8 3x3": 0.5, "float 3x3": 1.25, "float depthwise": 1.6, "int8 depthwise": 1.9},
+    "rx7900": {"int8 3x3": 0.5, "float 3x3": 1.25, "float depthwise": 1.1, "int8 depthwise": 1.9},
     "adreno740": {"int8 3x3": 2.8, "float 3x3": 2.1, "float depthwise": 2.7, "int8 depthwise": 3.2},
 }
 
@@ -72,6 +72,17 @@ def test_loops_stay_short(compiler_for, gpu):
     for name, most in LOOPS[gpu].items():
         _, printed = compiled(compiler, EVERY_CASE[name])[-1]
         assert 0.25 < hot_loop(printed, compiler.syntax).cost <= most, name
+
+
+@on_x86
+def test_a_depthwise_tile_of_one_pixel_stays_short_on_intel(compiler_for):
+    def add_case(cases):
+        cases.layer(
+            "DEPTHWISE_CONV_2D", "float32", (1, 7, 7, 128), (1, 3, 3, 128), **HALVING, depth_multiplier=1
+        )
+
+    ((step, printed),) = compiled(compiler := compiler_for("n100"), add_case)
+    assert "pixels=1" in step.name and hot_loop(printed, compiler.syntax).cost <= 3
 
 
 @pytest.mark.parametrize(

@@ -27,7 +27,7 @@ from clbackend.kernels.target import Target
 from clbackend.kernels.variants import Settings, Variant, on_gpu
 from clbackend.kernels.work import Work
 
-_PIXELS = (8, 6, 4, 2, 1)
+_PIXELS = (8, 7, 6, 4, 3, 2, 1)
 _SPARE_REGISTERS = 18  # Beside the sums, a turn's weights and the inputs in use.
 # What an epilogue keeps beside the sums: several operands for each channel, or the terms of a series.
 _EPILOGUE_REGISTERS = {"fixedpoint.multiply": 4, "floats.gelu": 10, "floats.error_function": 10}
@@ -82,7 +82,8 @@ def _settings(task: Depthwise, target: Target) -> list[Settings]:
     epilogue = max(
         (_EPILOGUE_REGISTERS.get(it.function, 0) for it in primitives_of(task.epilogue)), default=0
     )
-    most = 2 if has_long_products(task.epilogue) else _PIXELS[0]
+    # With 8 pixels of floats, Intel's compiler halves the work-items in a thread.
+    most = 2 if has_long_products(task.epilogue) else 7 if task.is_float and target.traces_pointers else 8
 
     def fits(pixels: int) -> bool:
         each_sum = sums.itemsize + product.itemsize * (product != sums)
