@@ -8,7 +8,7 @@ ${fn.fixedpoint.multiply_by_quantized_multiplier(N)}(${x}, ${multiplier}, ${shif
 ${fn.fixedpoint.scale_down(N, signed)}(${x}, ${multiplier}, ${right})
 </%def>
 
-## These four are for GPUs; see kernels/gpu/requantization.py.
+## These five are for GPUs; see kernels/gpu/requantization.py.
 <%def name="round_product(N, x, word, factor=None)">
 ${fn.fixedpoint.round_product(N)}(${x}, ${word}, ${factor or f"convert_float{N}(as_uint{N}({word}))"})
 </%def>
@@ -20,9 +20,12 @@ ${fn.fixedpoint.round_product(N)}(${x}, ${word}, ${factor or f"convert_float{N}(
 ${lib["primitives/integer"].narrow(N, f"as_int{N}({clamped})", element)}
 </%def>
 
-<%def name="byte_at_share(N, x, scale, start, span, low, element)">
-<% share = f"clamp({fn.dot.loose_multiply_add(N)}({x}, {scale}, {start}), (float{N})(0.0f), (float{N})(1.0f))" %>\
-${lib["primitives/integer"].narrow(N, f"as_int{N}({fn.dot.loose_multiply_add(N)}({share}, {span}, {low}))", element)}
+<%def name="fused(N, x, factor, addend)">fma(${x}, ${factor}, ${addend})</%def>
+
+## A value is clamped as its `share` of the range, since a GPU clamps to [0, 1] for nothing.
+<%def name="byte_at_share(N, share, span, low, element)">
+<% clamped = f"clamp({share}, (float{N})(0.0f), (float{N})(1.0f))" %>\
+${lib["primitives/integer"].narrow(N, f"as_int{N}({'fma' if target.has_fma else fn.dot.loose_multiply_add(N)}({clamped}, {span}, {low}))", element)}
 </%def>
 
 <%def name="scale_in_float(N, x, factor, nudge, signed)">

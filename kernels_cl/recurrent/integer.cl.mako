@@ -3,19 +3,24 @@
 ## Gates have 12 fractional bits before their activation and 15 after. A factor is a multiplier and a shift.
 
 ## total + x * factor, within [low, high]. The first and the bounds have 16 bits.
-## If it `scales_down`, the shift is to the right, and x is within the bounds of that function.
-<%def name="accumulate(name, scales_down)">
-<% scale = fn.fixedpoint.scale_down(Lanes(1), True) if scales_down else fn.fixedpoint.multiply_by_quantized_multiplier(Lanes(1)) %>\
+## A `direction` of "left" or "right" promises that x is within the bounds of that shorter form.
+<%def name="accumulate(name, direction)">
 INLINE int ${name}(const int total, const int x, const int multiplier, const int shift, const int low, const int high)
 {
-    const int scaled = ${scale}(x, multiplier, shift);
+% if direction == "left":
+    const int scaled = ${lib["primitives/integer"].scale_up(Lanes(1), "x", "multiplier", "shift")};
+% elif direction == "right":
+    const int scaled = ${fn.fixedpoint.scale_down(Lanes(1), True)}(x, multiplier, shift);
+% else:
+    const int scaled = ${fn.fixedpoint.multiply_by_quantized_multiplier(Lanes(1))}(x, multiplier, shift);
+% endif
     return total + ${lib["primitives/basic"].clamp(Lanes(1), "scaled", "(low - total)", "(high - total)").join("()")};
 }
 </%def>
 
 <%def name="add_scaled(total, x, factor, low='SHRT_MIN', high='SHRT_MAX')">
-<% scales_down = f"{factor}_right" in dtypes %>\
-${fn["recurrent/integer"].accumulate(scales_down)}(${total}, ${x}, ${factor}, ${factor}_${"right" if scales_down else "shift"}, ${low}, ${high})
+<% direction = next(it for it in ("left", "right", "shift") if f"{factor}_{it}" in dtypes) %>\
+${fn["recurrent/integer"].accumulate(direction)}(${total}, ${x}, ${factor}, ${factor}_${direction}, ${low}, ${high})
 </%def>
 
 <%def name="dot(weights, row, x, count)">

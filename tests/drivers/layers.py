@@ -88,9 +88,9 @@ LAYERS = {
     "uint8 3x3": (convolution("uint8", 64, 3), 0.75),
     "int8 transposed": (transposed("int8"), 0.45),
     "int8 first layer": (convolution("int8", 3, 3, HALVING), 1.0),
-    "int8 depthwise": (depthwise("int8"), 1.9),
+    "int8 depthwise": (depthwise("int8"), 1.5),
     "int8 strided depthwise": (depthwise("int8", HALVING), 2.4),
-    "int8 5x5 depthwise": (depthwise("int8", taps=5), 1.6),
+    "int8 5x5 depthwise": (depthwise("int8", taps=5), 1.4),
     "int8 7x7 depthwise": (depthwise("int8", taps=7), 3.5),
     "int8 fully connected": (
         lambda cases: cases.layer("FULLY_CONNECTED", "int8", (512, 256), (256, 256)),

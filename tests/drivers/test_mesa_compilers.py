@@ -37,7 +37,7 @@ def test_halves_take_under_an_instruction_each(compiler_for, name):
 
 def test_requantizing_and_storing_stay_short(compiler_for):
     ((step, printed),) = compiled(compiler_for("g610"), LAYERS["int8 pointwise"][0])
-    assert 6 < cost_of(step.action, printed).after / step.task.y.size <= 10
+    assert 3 < cost_of(step.action, printed).after / step.task.y.size <= 6
 
 
 @pytest.mark.parametrize("name", MOVEMENTS)

@@ -1,17 +1,18 @@
-"""Requantization to bytes in floats, which gives the reference's integers in half of a GPU's instructions.
+"""Requantization in floats, which gives the reference's integers in half of a GPU's instructions.
 
 Every form ends by adding 1.5 * 2^23. That rounds to a whole number, and leaves it in the float's low bits.
 """
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 import numpy as np
 
 from clbackend.ir.values import FLOAT32, INT32, INT64, Array, DType, Value, ceil_div
 from clbackend.kernels.expression import Expression, Primitive, Scalar, number_of, per_channel, primitive
 from clbackend.kernels.gpu.arithmetic import WHOLE_FLOATS
+from clbackend.kernels.gpu.fitting import Line, fit
 from clbackend.kernels.target import Target
 
 # The least and the greatest value of an expression in each channel, if they are known.
@@ -22,8 +23,7 @@ _ROUNDER = 1.5 * 2**23
 _PAST_TIES = 1 + 2**-21
 # Up to here, those two together move the first rounding's result by less than 1.
 _MOST_ROUNDED = 2**20
-# Three roundings of floats move a line within the range of bytes by less than this.
-_LINE_ERROR = 2**-12
+_MOST_FITTED_SHIFT = 22  # With more, the reference's steps overflow 64 bits.
 # Two floats hold a double to within a quarter of this share. So much more takes its ties away from zero.
 _PAST_DOUBLE_TIES = 2**-45
 _SCALES_AT_ONCE = 1024
@@ -33,28 +33,35 @@ def in_floats(saturate: Primitive, target: Target, extremes: Extremes) -> Primit
     """What equals that `fixedpoint.saturate`, if there is such a form."""
     scaled, *numbers = saturate.operands
     bounds = [int(number) for number in map(number_of, numbers) if number is not None]
-    if saturate.dtype.itemsize != 1 or len(bounds) != 3 or not isinstance(scaled, Primitive):
+    if saturate.dtype.itemsize > 2 or len(bounds) != 3 or not isinstance(scaled, Primitive):
         return None
     low, high, zero = bounds
     if low < high and scaled.function in ("fixedpoint.scale_down", "fixedpoint.multiply"):
-        return _product(scaled, saturate.dtype, low, high, zero, extremes)
-    if low < high and scaled.function == "integer.linear" and len(scaled.operands) == 4:
+        return _product(scaled, saturate.dtype, low, high, zero, extremes, target)
+    if low >= high or saturate.dtype.itemsize != 1 or not target.has_fma:
+        return None
+    if scaled.function == "integer.linear":
         return _line(scaled, saturate.dtype, low, high, zero)
-    if low < high and scaled.function == "weighted.scale_as_double" and target.has_fma:
+    if scaled.function == "fixedpoint.scale_in_float" and low == 0:
+        return _rectified_float_product(scaled, saturate.dtype, high, zero)
+    if scaled.function == "weighted.scale_as_double":
         return _double_product(scaled, saturate.dtype, low, high, zero, extremes)
     return None
 
 
 def _product(
-    scaled: Primitive, dtype: DType, low: int, high: int, zero: int, extremes: Extremes
+    scaled: Primitive, dtype: DType, low: int, high: int, zero: int, extremes: Extremes, target: Target
 ) -> Primitive | None:
     x, multipliers, shifts = scaled.operands[0], _numbers(scaled.operands[1]), _numbers(scaled.operands[2])
     if multipliers is None or shifts is None:
         return None
     shifts = -shifts if scaled.function == "fixedpoint.scale_down" else shifts
     left, right = shifts.clip(0, 31), (-shifts).clip(0)
+    may_fit = low == 0 and dtype.itemsize == 1 and target.has_fma and not left.any()
+    if may_fit and (fitted := _rectified_product(x, multipliers, right, dtype, high, zero, extremes)):
+        return fitted
     # A larger result is clamped, whatever its error.
-    largest = 256.0 * 2**right
+    largest = 256.0**dtype.itemsize * 2**right
     if largest.max() > _MOST_ROUNDED and (known := extremes(x)):
         sums = known[1] if low >= 0 else np.maximum(-known[0], known[1])
         largest = np.minimum(largest, np.ldexp(sums.astype(float) * multipliers, left - 31))
@@ -95,34 +102,75 @@ def _nearly_ties(scales: Array) -> bool:
 def _nearest(x: Expression, scales: Array, dtype: DType, low: int, high: int, zero: int) -> Primitive:
     """Of `x * scales`, whose error stays in proportion to it."""
     if low == 0:
-        return _by_share(x, scales, 0.0, dtype, low, high, zero)
+        share = primitive("basic.multiply", FLOAT32, x, per_channel((scales / high).astype(FLOAT32)))
+        return primitive(
+            "fixedpoint.byte_at_share", dtype, share, float(high), _ROUNDER + zero, element=dtype
+        )
     factor, numbers = per_channel(scales.astype(FLOAT32)), (_ROUNDER + zero + it for it in (0, low, high))
     return primitive("fixedpoint.nearest_byte", dtype, x, factor, *numbers, element=dtype)
 
 
 def _line(linear: Primitive, dtype: DType, low: int, high: int, zero: int) -> Primitive | None:
-    """For a function of one byte, whose values all lie clear of where they would round another way."""
-    x, (offset, shift, factor) = linear.operands[2], (number_of(linear.operands[it]) for it in (0, 1, 3))
-    if offset is None or shift is None or factor is None or x.dtype.itemsize != 1:
+    """For a sum of one byte or two, whose every case is tried."""
+    terms = linear.operands[2::2]
+    numbers = [
+        int(it) for it in map(number_of, (*linear.operands[:2], *linear.operands[3::2])) if it is not None
+    ]
+    if len(numbers) != 2 + len(terms) or len(terms) > 2 or any(it.dtype.itemsize != 1 for it in terms):
         return None
-    slope, start, limits = factor / 2**shift, offset / 2**shift, np.iinfo(x.dtype)
-    values = np.arange(limits.min, limits.max + 1) * slope + start
-    fractions = values % 1
-    error = _LINE_ERROR * max(abs(slope), 1)
-    if np.ptp(fractions) > 1 - 2 * error:
-        return None
-    start -= (fractions.min() + fractions.max()) / 2
-    as_float = primitive("basic.convert", FLOAT32, x, to="float")
-    return _by_share(as_float, np.array([slope]), start, dtype, low, high, zero)
+    offset, shift, *factors = numbers
+    ranges = (np.arange(np.iinfo(it.dtype).min, np.iinfo(it.dtype).max + 1) for it in terms)
+    cases = np.array(np.meshgrid(*ranges)).reshape(len(terms), 1, -1)
+    levels = ((np.tensordot(factors, cases, 1) + offset) >> shift).clip(low, high) - low
+    slopes, start = np.ldexp(np.array(factors, float), -shift), offset / 2**shift - 0.5 - low
+    line = Line(slopes[:, None], np.array([start]), np.array([float(high - low)]))
+    return _fitted(line, terms, cases, levels, dtype, zero + low)
 
 
-def _by_share(
-    x: Expression, scales: Array, start: float, dtype: DType, low: int, high: int, zero: int
-) -> Primitive:
-    """`x * scales + start`, clamped as its share of the range: a GPU clamps to [0, 1] for nothing."""
-    span = float(high - low)
-    line = per_channel((scales / span).astype(FLOAT32)), (start - low) / span
-    return primitive("fixedpoint.byte_at_share", dtype, x, *line, span, _ROUNDER + zero + low, element=dtype)
+def _rectified_product(
+    x: Expression, multipliers: Array, right: Array, dtype: DType, high: int, zero: int, extremes: Extremes
+) -> Primitive | None:
+    """From 0 up, the two roundings are one. Both forms only rise, so both sides of each step are tried."""
+    if right.max() > _MOST_FITTED_SHIFT or multipliers.min() <= 0:
+        return None
+    known = extremes(x) or (np.array([-(2**31)]), np.array([2**31 - 1]))
+    multipliers, right, least, most = (
+        it.reshape(-1, 1) for it in np.broadcast_arrays(multipliers, right, *known)
+    )
+    shifts, offsets = 31 + right, 2**30 + (2**right >> 1 << 31)
+    steps = -((offsets - (np.arange(1, high + 1) << shifts)) // multipliers)
+    cases = np.hstack([steps - 1, steps]).clip(least, most)
+    levels = ((cases * multipliers + offsets) >> shifts).clip(0, high)
+    slopes, starts = np.ldexp(multipliers, -shifts).T, np.ldexp(offsets, -shifts).ravel() - 0.5
+    line = Line(slopes, starts, np.full(len(starts), float(high)))
+    return _fitted(line, [x], cases[None], levels, dtype, zero)
+
+
+def _rectified_float_product(scaled: Primitive, dtype: DType, high: int, zero: int) -> Primitive | None:
+    """The same for a factor that all channels share."""
+    factor, nudge = (number_of(it) for it in scaled.operands[1:])
+    if factor is None or nudge is None:
+        return None
+    wanted = np.arange(1, high + 1)
+    cases = np.rint((wanted - nudge) / factor)[:, None] + np.arange(-3, 4)
+    levels = np.trunc(cases.astype(FLOAT32) * np.float32(factor) + np.float32(nudge)).clip(0, high)
+    if not ((levels[:, 0] < wanted) & (wanted <= levels[:, -1])).all():
+        return None
+    line = Line(np.array([[factor]]), np.array([nudge - 0.5]), np.array([float(high)]))
+    return _fitted(line, scaled.operands[:1], cases.reshape(1, 1, -1), levels.reshape(1, -1), dtype, zero)
+
+
+def _fitted(
+    line: Line, terms: Sequence[Expression], cases: Array, levels: Array, dtype: DType, least: int
+) -> Primitive | None:
+    if not (found := fit(line, cases, levels, least)):
+        return None
+    floats = (primitive("basic.convert", FLOAT32, it, to="float") for it in terms)
+    share = per_channel(found.starts)
+    for x, slopes in zip(floats, found.slopes, strict=True):
+        share = primitive("fixedpoint.fused", FLOAT32, x, per_channel(slopes), share)
+    numbers = per_channel(found.spans), _ROUNDER + least
+    return primitive("fixedpoint.byte_at_share", dtype, share, *numbers, element=dtype)
 
 
 def _numbers(operand: Expression) -> Array | None:

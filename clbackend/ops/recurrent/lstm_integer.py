@@ -112,6 +112,8 @@ class IntegerCell:
         scalars[f"{name}_factor"], shift = quantize_multiplier(real)
         if bound <= 2**30 and -31 < shift < 0:
             scalars[f"{name}_factor_right"] = -shift
+        elif shift >= 0 and bound < 2**31 >> shift:
+            scalars[f"{name}_factor_left"] = shift
         else:
             scalars[f"{name}_factor_shift"] = shift
 
