@@ -19,7 +19,7 @@ from tests.support.weighted import WeightedCases
 def model(tmp_path):
     """Three launches, of which two share a kernel. They are too long to be joined."""
     cases = Cases()
-    for name, size in (("NEG", 2**20), ("ABS", 2**20), ("NEG", 2**21)):
+    for name, size in (("NEG", 2**22), ("ABS", 2**22), ("NEG", 2**22 + 64)):
         cases.add(name, [cases.random((size,), np.float32)], np.float32)
     (tmp_path / "model.tflite").write_bytes(cases.build())
     return tmp_path / "model.tflite"

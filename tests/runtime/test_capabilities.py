@@ -12,7 +12,7 @@ from clbackend.runtime.opencl.capabilities import target_of
 from clbackend.runtime.opencl.devices import reported_by
 from clbackend.runtime.opencl.named_devices import NAMED_DEVICES
 from clbackend.runtime.opencl.self_test import safer_targets
-from clbackend.runtime.opencl.targets import target_for
+from clbackend.runtime.opencl.targets import target_for, target_without_device
 from clbackend.runtime.render import render
 
 SHUFFLES = "cl_khr_subgroup_shuffle"
@@ -77,6 +77,10 @@ def test_opencl_c_3_is_used_only_where_it_unlocks_something():
     assert "-cl-std=CL1.2" in target_like("n100", "cl_khr_integer_dot_product", opencl=(2, 1)).build_options
     assert "-cl-std=CL3.0" in (target := target_like("g610", SHUFFLES)).build_options
     assert any(it.is_gpu and it.opencl_c == "1.2" for it in safer_targets(target))
+
+
+def test_a_preset_alone_plans_for_a_gpu_of_a_typical_size():
+    assert [target_without_device(it).threads for it in ("mali", "gpu")] == [2048, 16384]
 
 
 def test_freedrenos_9999_units_do_not_lift_the_watchdogs_budget():

@@ -12,6 +12,7 @@ from clbackend.runtime.opencl.devices import Device, reported_by
 from clbackend.runtime.opencl.named_devices import NAMED_DEVICES
 
 PLANNING_NAMES = (*TARGET_NAMES, *NAMED_DEVICES)
+_TYPICAL_UNITS = {"mali": 4, "gpu": 32}
 
 
 def target_name(name: str | None, known: Collection[str] = TARGET_NAMES) -> str | None:
@@ -27,6 +28,8 @@ def target_for(device: Device, name: str | None = None) -> Target:
 
 
 def target_without_device(name: str | None) -> Target:
-    """To plan with: a named device's, or a bare preset."""
+    """To plan with: a named device's, or a preset's for a device of a typical size."""
     name = target_name(name, PLANNING_NAMES) or "generic"
-    return target_of(NAMED_DEVICES[name]) if name in NAMED_DEVICES else Target(name)
+    if name in NAMED_DEVICES:
+        return target_of(NAMED_DEVICES[name])
+    return Target(name, compute_units=_TYPICAL_UNITS.get(name, 1))
