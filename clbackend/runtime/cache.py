@@ -120,6 +120,7 @@ class DiskCache:
     def __init__(self, folder: Path, max_bytes: int = MAX_BYTES) -> None:
         self._folder = folder
         self._max_bytes = max_bytes
+        self._unlisted_room = 0  # What may yet be written before the folder is listed again.
 
     def get(self, key: str) -> bytes | None:
         if (file := self.open(key)) is None:
@@ -153,8 +154,10 @@ class DiskCache:
         """With no checksum."""
         try:
             make_folder(self._folder)
-            write_atomically(self._folder / f"{key}.entry", chunks, mode=mode)
-            self._trim()
+            write_atomically(path := self._folder / f"{key}.entry", chunks, mode=mode)
+            self._unlisted_room -= path.stat().st_size
+            if self._unlisted_room <= 0:
+                self._trim()
         except OSError as error:
             log.debug("could not write to the cache in %s: %s", self._folder, error)
 
@@ -175,6 +178,8 @@ class DiskCache:
             total += size
             if total > self._max_bytes:
                 Path(path).unlink(missing_ok=True)
+        # Listing thousands of entries takes long. Other processes write too, so only a little goes unchecked.
+        self._unlisted_room = min(self._max_bytes - total, self._max_bytes // 64)
 
 
 def _checksum(key: str, payload: bytes) -> bytes:

@@ -41,6 +41,17 @@ def test_an_entry_under_another_key_is_a_miss(tmp_path):
     assert disk.get("b") is None
 
 
+def test_a_folder_with_room_is_listed_seldom_and_still_keeps_its_bound(tmp_path, monkeypatch):
+    disk, listings, scandir = DiskCache(tmp_path, max_bytes=640_000), [], os.scandir
+    monkeypatch.setattr(os, "scandir", lambda folder: listings.append(folder) or scandir(folder))
+    for number in range(30):
+        disk.put(str(number), bytes(968))
+    assert len(listings) == 3
+    for number, nbytes in enumerate([605_000, 3000, 3000, 3000]):
+        disk.put(f"later{number}", bytes(nbytes))
+        assert sum(it.stat().st_size for it in tmp_path.glob("*.entry")) <= 640_000
+
+
 def test_the_least_recently_used_go_first(tmp_path):
     disk = DiskCache(tmp_path, max_bytes=3500)
     for age, key in enumerate("abc"):
