@@ -60,6 +60,9 @@ class Target:
     vector_lanes: int = 8  # Of 32 bits, in one of a CPU's sums. 16 means AVX-512, which has 32 registers too.
     # Whether a plan may run as one launch, whose work-items wait for each other: a relay.
     relays: bool = False
+    # Whether a kernel without work-groups calls its body. PoCL would otherwise copy it into three loops over
+    # work-items and try to vectorise each, which takes most of a build.
+    calls_bodies: bool = False
     supports_fp16: bool = False
     # Whether the user allowed float16 arithmetic for this model, or products in bfloat16.
     use_fp16: bool = False

@@ -2,7 +2,7 @@
 ## A member takes the next range of work-items, rounded up to `grain` so that no warp has two bodies to run.
 
 <%def name="member(name, description)">
-INLINE ${lib.program.body_head(name, description)}
+${"static __attribute__((noinline))" if target.calls_bodies else "INLINE"} ${lib.program.body_head(name, description)}
 {
 ${body_of(description)}
 }

@@ -62,7 +62,8 @@ ${name}(item, local_memory, ${", ".join(names)});
     parameters = [f"__global {element} *{it}_buffer, const uint {it}_offset" for it, element in pointers]
     parameters += [f"const {ctype(dtype)} {it}" for it, dtype in description.scalars]
     # PoCL 6 aborts on assembly in a kernel's own function, but not in one that it calls.
-    is_apart = target.is_cpu and (description.group == 1 or (target.relays and not description.group))
+    is_apart = target.is_cpu and description.group == 1
+    is_apart |= target.calls_bodies and not description.group and description.template != "lib/joined"
     # The host may call a relay's body itself. PoCL hides every function's name, except those with this prefix.
     linkage, function = ("", f"__wrap_{name}") if description.template == "lib/relay" else ("static ", f"{name}_body")
 %>

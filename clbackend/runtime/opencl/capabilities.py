@@ -87,6 +87,7 @@ def target_of(facts: Facts, preset: str | None = None) -> Target:
         shared_memory=facts.shared_memory,
         has_fma=_has_fma(facts),
         has_native_exp2=not (facts.kind == "cpu" and facts.platform.startswith("Intel")),
+        calls_bodies=facts.is_pocl and facts.kind == "cpu",
         supports_fp16=facts.has("cl_khr_fp16"),
         exact_buffers=facts.platform == "Oclgrind",
     )
