@@ -9,7 +9,7 @@ import numpy as np
 from clbackend import arguments
 from clbackend.api.comparisons import as_operand, compare
 from clbackend.api.eager import call
-from clbackend.api.functions.indexed import positions
+from clbackend.api.operands import positions
 from clbackend.api.tensor import Tensor, element_like, tensor
 from clbackend.errors import QuantizationError, UnsupportedError
 from clbackend.ir.dtypes import integer_range, kind_of

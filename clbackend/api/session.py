@@ -21,7 +21,7 @@ from clbackend.api.session_ports import Ports
 from clbackend.api.session_values import OrtValue
 from clbackend.api.tensor import Tensor, inherited_checks, settle
 from clbackend.errors import ModelError
-from clbackend.importers.onnx.interface import Port
+from clbackend.importers.onnx.interface import DeclaredValue
 from clbackend.importers.source import ModelSource, PathOrBytes
 from clbackend.ir.values import Array
 from clbackend.text import printable
@@ -187,7 +187,7 @@ class InferenceSession:
 
         return ThreadPoolExecutor(thread_name_prefix="clbackend")
 
-    def _described(self, ports: Sequence[Port]) -> list[NodeArg]:
+    def _described(self, ports: Sequence[DeclaredValue]) -> list[NodeArg]:
         lengths: Mapping[Any, int] = self._sess_options._lengths
         return [NodeArg(port.name, port.type, [lengths.get(it, it) for it in port.shape]) for port in ports]
 

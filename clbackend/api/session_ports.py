@@ -15,7 +15,7 @@ from clbackend.ir.values import DType, Shape
 from clbackend.text import printable
 
 if TYPE_CHECKING:
-    from clbackend.importers.onnx.interface import Port
+    from clbackend.importers.onnx.interface import DeclaredValue
 
 
 class _Input(NamedTuple):
@@ -31,7 +31,9 @@ class _Input(NamedTuple):
 class Ports:
     """A decoder has some sixty inputs at every token, so all that can be is worked out once."""
 
-    def __init__(self, inputs: Sequence[Port], outputs: Sequence[Port], model: Model) -> None:
+    def __init__(
+        self, inputs: Sequence[DeclaredValue], outputs: Sequence[DeclaredValue], model: Model
+    ) -> None:
         self._context = model.context
         self._inputs = {
             port.name: _input(port, info.dtype) for port, info in zip(inputs, model.inputs, strict=True)
@@ -89,7 +91,7 @@ class Ports:
             raise BadCallError(f"input '{printable(name)}' is no list of {dtype}: {error}") from None
 
 
-def _input(port: Port, dtype: DType) -> _Input:
+def _input(port: DeclaredValue, dtype: DType) -> _Input:
     axes = [axis for axis, length in enumerate(port.shape) if isinstance(length, int)]
     pick_fixed = itemgetter(*axes) if axes else len
     return _Input(port.name, dtype, port.shape, pick_fixed, pick_fixed(port.shape))

@@ -32,7 +32,7 @@ def run(arguments: argparse.Namespace) -> int:
             ("", "Selector", "Kind", "Name", "Platform", "Target", ">Units", ">Memory"),
             [
                 (
-                    "*" * it["default"],
+                    "*" if it["default"] else "",
                     it["selector"],
                     it["kind"],
                     it["name"],

@@ -38,7 +38,7 @@ class Arena:
 
 def lanes_for(parts: int, target: Target) -> int:
     """How many of a schedule's parts run at once. Each has its share of every block."""
-    return min(parts, target.compute_units)
+    return min(parts, int(target.compute_units))
 
 
 def lifetimes_of(uses: Iterable[Iterable[Value]]) -> dict[Value, Span]:

@@ -95,7 +95,7 @@ class Selection:
         ]
 
 
-def select_kernels(schedule: Schedule, selector: Selector, cores: int | None = None) -> Selection:
+def select_kernels(schedule: Schedule, selector: Selector, cores: Length | None = None) -> Selection:
     """`cores` is a free size, to take the place of the target's compute units."""
     faults, target = schedule.faults, selector.target
     cores = target.compute_units if cores is None else cores

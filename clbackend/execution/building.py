@@ -23,6 +23,7 @@ from clbackend.execution.plan import Plan
 from clbackend.execution.weights import WeightStore
 from clbackend.ir.dimensions import Dimensions, Sizes
 from clbackend.ir.outline import Outline
+from clbackend.ir.sizes import Length
 from clbackend.ir.values import CACHE_LINE, Value
 from clbackend.kernels.target import Target
 from clbackend.kernels.variants import Selector
@@ -94,7 +95,7 @@ def build(
     loans: Sequence[Value] = (),
     joins: bool = False,
     weights: WeightStore | None = None,
-    cores: int | None = None,
+    cores: Length | None = None,
 ) -> Built:
     """`loans` are the inputs, outputs and faults to use where the caller has them. Each must own its memory.
 
@@ -138,7 +139,7 @@ def _build_relay(
     selector: Selector,
     loans: Sequence[Value],
     weights: WeightStore | None,
-    cores: int | None,
+    cores: Length | None,
 ) -> Built | None:
     is_eager = bool(loans) and not schedule.owns_inputs
     if not loans:
@@ -169,7 +170,7 @@ def build_kernels(
     schedule: Schedule,
     selector: Selector,
     joins: bool = False,
-    cores: int | None = None,
+    cores: Length | None = None,
 ) -> tuple[Selection, Program]:
     """Choose the kernels, and build them all as one program. Chooses again without any that fails."""
     while True:

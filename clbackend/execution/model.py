@@ -215,7 +215,7 @@ class CompiledModel:
     def _function(self, span: Span, segment: Segment, donates: bool = False) -> CompiledFunction:
         owns_inputs = donates or span.role != "whole"
         unit = Unit(span, owns_inputs, self._keeps_every_tensor, (segment.inputs, segment.outputs))
-        cores = (self.engine.target.compute_units,) if self.engine.target.is_cpu else ()
+        cores = (int(self.engine.target.compute_units),) if self.engine.target.is_cpu else ()
         function = CompiledFunction(unit, self._maker.executable, segment.free_axes, self._lock, cores)
         return self._functions.setdefault((span, donates), function)
 

@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 from clbackend.errors import UnsupportedError
+from clbackend.ir.sizes import Length
 
 
 class Preset(NamedTuple):
@@ -32,7 +33,7 @@ class Target:
     """Variants and templates ask for a capability. The name of its preset is for users and their files."""
 
     name: str = "generic"
-    compute_units: int = 1
+    compute_units: Length = 1  # Free while a CPU's compilation is to serve any number of cores.
     threads_per_unit: int = THREADS_PER_CORE
     max_group_size: int = 256
     local_memory: int = 16 * 1024
@@ -112,6 +113,6 @@ class Target:
         return self.registers > Preset().registers
 
     @property
-    def threads(self) -> int:
+    def threads(self) -> Length:
         """The work-items that fill the device."""
         return self.compute_units * self.threads_per_unit

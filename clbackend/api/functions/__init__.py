@@ -1,4 +1,4 @@
-"""The eager functions. `clbackend` exports all that the modules here list in `__all__`."""
+"""The eager functions. `clbackend` exports each public function that a module here defines."""
 
 from __future__ import annotations
 
@@ -15,10 +15,13 @@ def export_if_wanted(name: str, package: dict[str, Any]) -> None:
         name.startswith("_") or not name.isidentifier() or find_spec(f"clbackend.{name}")
     ):
         return
+    from inspect import getmembers, isfunction
     from pkgutil import iter_modules
 
     for module in (import_module(f"{__name__}.{it.name}") for it in iter_modules(__path__)):
-        package.update({it: getattr(module, it) for it in module.__all__})
+        for export, function in getmembers(module, isfunction):
+            if function.__module__ == module.__name__ and not export.startswith("_"):
+                package[export] = function
     # `clb.sum` and the like are left out: a star import must not replace Python's own.
     public = (it for it in list(package) if not it.startswith("_") and not hasattr(builtins, it))
     package["__all__"] = [

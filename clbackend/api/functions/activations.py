@@ -10,20 +10,6 @@ from clbackend.ops.elementwise.curves import Elu, Gelu, Logistic, Tanh
 from clbackend.ops.elementwise.hard_swish import HardSwish
 from clbackend.ops.elementwise.rectifiers import LeakyRelu, Prelu, Relu
 
-__all__ = [
-    "elu",
-    "gelu",
-    "hard_swish",
-    "leaky_relu",
-    "logistic",
-    "prelu",
-    "relu",
-    "relu6",
-    "relu_0_to_1",
-    "relu_n1_to_1",
-    "tanh",
-]
-
 
 def relu(x: TensorLike, *, out_quant: Quant | None = None, out: Tensor | None = None) -> Tensor:
     """`max(x, 0)`. `out_quant` defaults to the input's."""

@@ -21,42 +21,6 @@ from clbackend.ops.elementwise.quantize import Dequantize, Quantize
 from clbackend.ops.elementwise.rectifiers import Abs
 from clbackend.ops.elementwise.roots import Rsqrt, Sqrt
 
-__all__ = [
-    "abs",
-    "add",
-    "cast",
-    "dequantize",
-    "div",
-    "equal",
-    "exp",
-    "floor",
-    "floor_div",
-    "floor_mod",
-    "greater",
-    "greater_equal",
-    "less",
-    "less_equal",
-    "log",
-    "logical_and",
-    "logical_not",
-    "logical_or",
-    "maximum",
-    "minimum",
-    "mul",
-    "multiply_by_quantized_multiplier",
-    "neg",
-    "not_equal",
-    "pow",
-    "quantize",
-    "rsqrt",
-    "select",
-    "select_v2",
-    "sqrt",
-    "square",
-    "squared_difference",
-    "sub",
-]
-
 
 def mul(
     a: TensorLike,

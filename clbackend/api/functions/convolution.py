@@ -26,8 +26,6 @@ from clbackend.ops.nn.fully_connected import FullyConnected
 from clbackend.ops.nn.transpose_conv import TransposeConv
 from clbackend.shapes import PaddingType
 
-__all__ = ["batch_matmul", "conv_2d", "depthwise_conv_2d", "fully_connected", "transpose_conv"]
-
 _PairLike = int | Sequence[int]
 _PaddingLike = str | PaddingType | Sequence[Sequence[int]]
 

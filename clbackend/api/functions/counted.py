@@ -13,8 +13,6 @@ from clbackend.api.tensor import Tensor
 from clbackend.ops.counted.ranks import Coordinates, RankDistinct, Ranked, RankNonzero
 from clbackend.ops.nn.suppression import NonMaxSuppression
 
-__all__ = ["non_max_suppression", "unique", "where"]
-
 
 def where(condition: TensorLike) -> Tensor:
     """The coordinates of each element that is not zero, as int64 [count, rank]."""

@@ -16,8 +16,6 @@ from clbackend.kernels.work import HostStep
 from clbackend.ops.nn.detection import DetectionPostProcess
 from clbackend.ops.operator import Node, Operator
 
-__all__ = ["detection_postprocess"]
-
 
 def detection_postprocess(
     boxes: TensorLike,

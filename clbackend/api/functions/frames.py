@@ -9,8 +9,6 @@ from clbackend.api.eager import TensorLike, call
 from clbackend.api.tensor import Tensor
 from clbackend.ops.nn.frames import CropAndResize, Encoding, Letterbox, ToRgb, Unletterbox
 
-__all__ = ["crop_and_resize", "letterbox", "to_rgb", "unletterbox"]
-
 
 def to_rgb(
     frame: TensorLike,

@@ -6,8 +6,6 @@ from clbackend.api.eager import TensorLike, call
 from clbackend.api.tensor import Tensor
 from clbackend.ops.nn.lsh import LshProjection
 
-__all__ = ["lsh_projection"]
-
 
 def lsh_projection(
     seeds: TensorLike,

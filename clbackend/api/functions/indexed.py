@@ -12,7 +12,8 @@ from numpy.typing import DTypeLike
 
 from clbackend import arguments
 from clbackend.api.eager import TensorLike, call, call_many
-from clbackend.api.tensor import Tensor, element_like, host_array
+from clbackend.api.operands import positions
+from clbackend.api.tensor import Tensor, element_like
 from clbackend.arguments import integer
 from clbackend.errors import QuantizationError
 from clbackend.ir.values import FLOAT32
@@ -20,8 +21,6 @@ from clbackend.ops.movement.gather import Gather, GatherND
 from clbackend.ops.movement.one_hot import OneHot
 from clbackend.ops.nn.lookup import EmbeddingLookup, HashtableLookup, HybridEmbeddingLookup
 from clbackend.ops.nn.top_k import TopKV2
-
-__all__ = ["embedding_lookup", "gather", "gather_nd", "hashtable_lookup", "one_hot", "topk_v2"]
 
 
 def gather(
@@ -91,12 +90,3 @@ def one_hot(
 def topk_v2(x: TensorLike, k: int, *, out: Sequence[Tensor] | None = None) -> tuple[Tensor, ...]:
     """(values, int32 indices) of the `k` largest along the last axis. Of equal ones, the earlier leads."""
     return call_many(TopKV2(integer("topk_v2", "k", k)), (x,), out)
-
-
-def positions(given: TensorLike) -> TensorLike:
-    """Python's integers as int32, whatever the type of the tensor that they index."""
-    if hasattr(given, "dtype"):
-        return given
-    array = host_array("indices", given)
-    is_int32 = not array.size or (array.dtype.kind == "i" and (array.astype(np.int32) == array).all())
-    return array.astype(np.int32) if is_int32 else array

@@ -11,8 +11,6 @@ from clbackend.errors import ShapeError
 from clbackend.ops.movement.space_batch import BatchToSpaceND, SpaceToBatchND
 from clbackend.ops.movement.transpose import ToLayout, Transpose
 
-__all__ = ["batch_to_space_nd", "space_to_batch_nd", "to_layout", "transpose"]
-
 
 def transpose(x: TensorLike, perm: Sequence[int] | None = None, *, out: Tensor | None = None) -> Tensor:
     """Output axis i is input axis `perm[i]`; no perm reverses the axes. The result has no layout."""

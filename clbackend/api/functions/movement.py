@@ -21,29 +21,6 @@ from clbackend.ops.movement.slice import Reverse, Slice, StridedSlice
 from clbackend.ops.movement.space_depth import DepthToSpace, SpaceToDepth
 from clbackend.ops.movement.split import Split, SplitV, Unpack
 
-__all__ = [
-    "broadcast_to",
-    "concatenation",
-    "depth_to_space",
-    "expand_dims",
-    "fill",
-    "mirror_pad",
-    "pack",
-    "pad",
-    "padv2",
-    "reshape",
-    "reverse_v2",
-    "shape",
-    "slice",
-    "space_to_depth",
-    "split",
-    "split_v",
-    "squeeze",
-    "strided_slice",
-    "tile",
-    "unpack",
-]
-
 Integers = int | Sequence[int]
 Paddings = Sequence[Sequence[int]]
 

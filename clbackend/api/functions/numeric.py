@@ -8,6 +8,7 @@ from numpy.typing import DTypeLike
 
 from clbackend import arguments
 from clbackend.api.eager import TensorLike, call
+from clbackend.api.operands import window_reduction
 from clbackend.api.tensor import Tensor, element_like
 from clbackend.errors import ShapeError
 from clbackend.ops.elementwise.builtin import builtin
@@ -16,24 +17,6 @@ from clbackend.ops.movement.bitcast import Bitcast
 from clbackend.ops.reductions.cumsum import Cumsum
 from clbackend.ops.reductions.log_softmax import LogSoftmax
 from clbackend.ops.reductions.reduce_window import ReduceWindow
-
-__all__ = [
-    "add_n",
-    "atan2",
-    "bitcast",
-    "bitwise_xor",
-    "bucketize",
-    "ceil",
-    "cos",
-    "cumsum",
-    "fake_quant",
-    "log_softmax",
-    "reduce_window",
-    "right_shift",
-    "round",
-    "sign",
-    "sin",
-]
 
 
 def sin(x: TensorLike, *, out: Tensor | None = None) -> Tensor:
@@ -133,18 +116,3 @@ def reduce_window(
     name = ReduceWindow.name
     operator = window_reduction(name, function, window, strides, dilations)
     return call(operator, (x, element_like(name, initial_value, x)), out)
-
-
-def window_reduction(
-    owner: str,
-    function: str,
-    window: Sequence[int],
-    strides: Sequence[int] | None,
-    dilations: Sequence[int] | None,
-) -> ReduceWindow:
-    lengths = arguments.integers(owner, "window", window)
-    steps, gaps = (
-        (1,) * len(lengths) if given is None else arguments.integers(owner, role, given)
-        for role, given in (("strides", strides), ("dilations", dilations))
-    )
-    return ReduceWindow(function, lengths, steps, gaps)

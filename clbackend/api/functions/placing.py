@@ -8,7 +8,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from clbackend.api.eager import TensorLike, call
-from clbackend.api.functions.indexed import positions
+from clbackend.api.operands import positions
 from clbackend.api.tensor import Tensor, element_like
 from clbackend.arguments import integer, integers
 from clbackend.ops.movement.reverse_sequence import ReverseSequence
@@ -17,23 +17,6 @@ from clbackend.ops.movement.spread import Dilate, MatrixDiag, MatrixSetDiag, Zer
 from clbackend.ops.movement.update_slice import DynamicUpdateSlice
 from clbackend.ops.nn.sparse_lookup import EmbeddingLookupSparse
 from clbackend.ops.reductions.segments import SegmentReduction
-
-__all__ = [
-    "dilate",
-    "dynamic_update_slice",
-    "embedding_lookup_sparse",
-    "matrix_diag",
-    "matrix_set_diag",
-    "reverse_sequence",
-    "scatter_nd",
-    "segment_sum",
-    "sparse_to_dense",
-    "unsorted_segment_max",
-    "unsorted_segment_min",
-    "unsorted_segment_prod",
-    "unsorted_segment_sum",
-    "zeros_like",
-]
 
 
 def zeros_like(x: TensorLike, *, out: Tensor | None = None) -> Tensor:

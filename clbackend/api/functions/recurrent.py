@@ -25,17 +25,6 @@ from clbackend.ops.recurrent.lstm_narrow import ProductQuants
 from clbackend.ops.recurrent.rnn import RNN
 from clbackend.ops.recurrent.svdf import SVDF
 
-__all__ = [
-    "bidirectional_sequence_lstm",
-    "bidirectional_sequence_rnn",
-    "gru",
-    "lstm",
-    "rnn",
-    "svdf",
-    "unidirectional_sequence_lstm",
-    "unidirectional_sequence_rnn",
-]
-
 _PerGate = Sequence[TensorLike]
 _Both = Sequence[Any]  # The forward layer's operand, and the backward one's.
 _Outs = Sequence[Tensor] | None

@@ -21,23 +21,6 @@ from clbackend.ops.reductions.product import ReduceProd
 from clbackend.ops.reductions.softmax import Softmax
 from clbackend.ops.reductions.sums import Mean, Sum
 
-__all__ = [
-    "arg_max",
-    "arg_min",
-    "instance_norm",
-    "l2_normalization",
-    "local_response_normalization",
-    "mean",
-    "reduce_all",
-    "reduce_any",
-    "reduce_max",
-    "reduce_min",
-    "reduce_prod",
-    "rms_norm",
-    "softmax",
-    "sum",
-]
-
 Axes = int | Sequence[int] | None
 
 

@@ -20,8 +20,6 @@ from clbackend.ops.operator import Operator
 from clbackend.ops.random.floats import RandomFloats
 from clbackend.ops.random.multinomial import Multinomial
 
-__all__ = ["multinomial", "random_standard_normal", "random_uniform"]
-
 
 def random_uniform(
     shape: int | Sequence[int], *, seed: int = 0, seed2: int = 0, out: Tensor | None = None

@@ -12,8 +12,6 @@ from clbackend.ops.signal.complex_parts import ComplexPart
 from clbackend.ops.signal.fourier import RFFT2D
 from clbackend.ops.signal.hadamard import HadamardRotation
 
-__all__ = ["audio_spectrogram", "complex_abs", "hadamard_rotation", "imag", "mfcc", "real", "rfft2d"]
-
 
 def rfft2d(x: TensorLike, fft_length: Sequence[int], *, out: Tensor | None = None) -> Tensor:
     """As `np.fft.rfft2(x, fft_length)`, for two powers of two. A first length of 1 transforms one row."""

@@ -9,7 +9,7 @@ import numpy as np
 
 from clbackend import arguments
 from clbackend.api.eager import TensorLike, call, call_many
-from clbackend.api.functions.numeric import window_reduction
+from clbackend.api.operands import window_reduction
 from clbackend.api.tensor import Tensor, element_like
 from clbackend.ir.values import StaticShape
 from clbackend.ops.elementwise.builtin import builtin
@@ -17,16 +17,6 @@ from clbackend.ops.stablehlo.indexed import StablehloGather, StablehloScatter
 from clbackend.ops.stablehlo.padded import StablehloPad, StablehloReduceWindow
 from clbackend.ops.stablehlo.random_bits import StablehloRngBitGenerator
 from clbackend.ops.stablehlo.windows import IndexedWindows
-
-__all__ = [
-    "stablehlo_and",
-    "stablehlo_gather",
-    "stablehlo_pad",
-    "stablehlo_reduce_window",
-    "stablehlo_rng_bit_generator",
-    "stablehlo_scatter",
-    "stablehlo_shift_left",
-]
 
 
 def stablehlo_and(a: TensorLike, b: TensorLike, *, out: Tensor | None = None) -> Tensor:

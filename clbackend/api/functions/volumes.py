@@ -14,8 +14,6 @@ from clbackend.errors import ShapeError
 from clbackend.ops.nn.volumes import Conv3D, Conv3DTranspose, Triple
 from clbackend.shapes import PaddingType
 
-__all__ = ["conv_3d", "conv_3d_transpose"]
-
 _TripleLike = int | Sequence[int]
 
 

@@ -12,8 +12,6 @@ from clbackend.ops.nn.pool import AveragePool2D, L2Pool2D, MaxPool2D, Pool2D
 from clbackend.ops.nn.resize import ResizeBilinear, ResizeNearestNeighbor
 from clbackend.shapes import PaddingType
 
-__all__ = ["average_pool_2d", "l2_pool_2d", "max_pool_2d", "resize_bilinear", "resize_nearest_neighbor"]
-
 Size = int | Sequence[int]
 PaddingLike = str | PaddingType | Sequence[Sequence[int]]
 

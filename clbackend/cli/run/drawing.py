@@ -27,9 +27,9 @@ def drawn(reading: Reading, picture: Image.Image | None, shapes: Sequence[Shape]
     if reading.mask is not None:
         return _with_mask(canvas, reading.mask)
     if reading.kind not in ("detections", "keypoints"):
-        listed = ", ".join(str(list(it)) for it in shapes[:_MOST_SHAPES]) + ", ..." * (
-            len(shapes) > _MOST_SHAPES
-        )
+        listed = ", ".join(str(list(shape)) for shape in shapes[:_MOST_SHAPES])
+        if len(shapes) > _MOST_SHAPES:
+            listed += ", ..."
         raise CommandError(
             f"no mask, boxes or image to draw was recognized in outputs of {listed}; write a .npz instead"
         )

@@ -46,7 +46,7 @@ class Relay(Launcher):
 
     def __init__(self, engine: Engine, program: Program, planner: Planner) -> None:
         super().__init__(engine, program, planner)
-        recipe, self._workers = planner.recipe, engine.target.compute_units
+        recipe, self._workers = planner.recipe, int(engine.target.compute_units)
         self._kernel = BoundKernel(engine, program, 0)
         self._kernel.resize(self._workers)
         launches = len(recipe.launches.kernels)

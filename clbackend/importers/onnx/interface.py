@@ -9,7 +9,7 @@ from clbackend.storable import storable
 
 
 @storable
-class Port(NamedTuple):
+class DeclaredValue(NamedTuple):
     """An input or output, as the file declares it."""
 
     name: str
@@ -19,6 +19,6 @@ class Port(NamedTuple):
 
 @storable
 class OnnxInterface(NamedTuple):
-    inputs: Sequence[Port]
-    outputs: Sequence[Port]
+    inputs: Sequence[DeclaredValue]
+    outputs: Sequence[DeclaredValue]
     about: Mapping[str, Any]  # By the names that ONNX Runtime's `ModelMetadata` has.

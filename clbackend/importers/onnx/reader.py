@@ -8,7 +8,7 @@ from google.protobuf.message import DecodeError
 from clbackend.errors import ModelError
 from clbackend.importers.onnx.file import OnnxFile
 from clbackend.importers.onnx.flattening import Flattener
-from clbackend.importers.onnx.interface import OnnxInterface, Port
+from clbackend.importers.onnx.interface import DeclaredValue, OnnxInterface
 from clbackend.importers.onnx.old_opsets import upgraded
 from clbackend.importers.onnx.tensors import Weights, type_name
 from clbackend.importers.source import ModelSource
@@ -37,8 +37,8 @@ def parse(source: ModelSource) -> OnnxFile:
         path=source.path,
         refusals=flattener.refusals,
         interface=OnnxInterface(
-            inputs=[_port(declared[main.tensors[it].name]) for it in main.inputs],
-            outputs=[_port(it) for it in model.graph.output],
+            inputs=[_declared(declared[main.tensors[it].name]) for it in main.inputs],
+            outputs=[_declared(it) for it in model.graph.output],
             about={
                 "producer_name": model.producer_name,
                 "graph_name": model.graph.name,
@@ -53,10 +53,10 @@ def parse(source: ModelSource) -> OnnxFile:
     )
 
 
-def _port(value: onnx.ValueInfoProto) -> Port:
+def _declared(value: onnx.ValueInfoProto) -> DeclaredValue:
     tensor = value.type.tensor_type
     shape = (
         it.dim_value if it.HasField("dim_value") and it.dim_value >= 0 else it.dim_param or None
         for it in tensor.shape.dim
     )
-    return Port(value.name, f"tensor({type_name(tensor.elem_type).lower()})", tuple(shape))
+    return DeclaredValue(value.name, f"tensor({type_name(tensor.elem_type).lower()})", tuple(shape))

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any
+from typing import Any, TypeVar
 
 from clbackend.errors import ModelError, UnsupportedError
 from clbackend.importers.tflite.file import TfliteFile, TfliteOperator, TfliteSubgraph
@@ -18,6 +18,7 @@ _ACTIVATIONS = {0: None, 1: "relu", 2: "relu_n1_to_1", 3: "relu6", 4: "tanh", 5:
 _PADDINGS = {0: "same", 1: "valid"}
 
 
+Meaning = TypeVar("Meaning")
 Application = tuple[Operator, Sequence[Value | None]]  # With the inputs that it takes on the device.
 Bind = Callable[[Builder], Application | None]  # None where nothing is left to do at run time.
 
@@ -45,6 +46,18 @@ class FileNode(Builder):
         if any(value is not None for value in self.inputs[most:]):
             raise ModelError(f"it has {len(self.inputs)} inputs, and takes at most {most}")
 
+    def operands(self, *positions: int) -> list[Value]:
+        return [self.input(position) for position in positions]
+
+    def size(self, position: int) -> Length:
+        """An input that holds one integer, which may be free."""
+        if len(sizes := self.sizes(position)) != 1:
+            raise ModelError(f"input {position} must hold one integer, not {len(sizes)}")
+        return sizes[0]
+
+    def integer(self, position: int) -> int:
+        return int(self.size(position))
+
     def integers(self, position: int) -> tuple[int, ...]:
         """An input that holds axes or the like, flattened."""
         return fixed(self.sizes(position))
@@ -67,11 +80,11 @@ class FileNode(Builder):
 
     @property
     def activation(self) -> str | None:
-        return self._named("activation", self.option("fused_activation_function"), _ACTIVATIONS)
+        return named("activation", self.option("fused_activation_function"), _ACTIVATIONS)
 
     @property
     def padding(self) -> str:
-        return str(self._named("padding", self.option("padding"), _PADDINGS))
+        return named("padding", self.option("padding"), _PADDINGS)
 
     @property
     def out_quant(self) -> Quant | None:
@@ -87,11 +100,11 @@ class FileNode(Builder):
         if (dtype := self.input(position).dtype).kind not in kinds:
             raise ModelError(f"input {position} must hold integers, not {dtype}")
 
-    @staticmethod
-    def _named(what: str, code: int, names: Mapping[int, str | None]) -> str | None:
-        if code not in names:
-            raise ModelError(f"{code} names no {what}")
-        return names[code]
+
+def named(what: str, code: int, meanings: Mapping[int, Meaning]) -> Meaning:
+    if code not in meanings:
+        raise ModelError(f"{code} names no {what}")
+    return meanings[code]
 
 
 Reader = Callable[[FileNode], Application]

@@ -28,15 +28,15 @@ def preferences(task: Convolution, target: Target) -> list[Preference]:
         return []
     offers = [*gpu_registers.offers(task, target), *gpu_local.offers(task, target)]
     if not is_free(task.pixels):
-        offers.sort(key=lambda offer: offer.cost.time(task.pixels, target.threads))
+        offers.sort(key=lambda offer: offer.cost.time(task.pixels, int(target.threads)))
         return [Preference(offer.variant, offer.tile.settings) for offer in offers[:_MOST_TRIED]]
     fewest = int(max(least(task.pixels), 1))
-    fastest = ladder(tuple(offer.cost for offer in offers), fewest, target.threads)
+    fastest = ladder(tuple(offer.cost for offer in offers), fewest, int(target.threads))
     chosen = computed(fastest.rung_for, task.pixels, at_least=0)
     rungs = [(offers[at], reaches(chosen, rung)) for rung, at in enumerate(fastest.positions)][::-1]
     # A free row may be too short for all of those.
     narrow = (offer for offer in offers if offer.tile.pixels == 1)
-    rungs.append((min(narrow, key=lambda offer: offer.cost.time(fewest, target.threads)), 1))
+    rungs.append((min(narrow, key=lambda offer: offer.cost.time(fewest, int(target.threads))), 1))
     return [Preference(offer.variant, offer.tile.settings, pays) for offer, pays in rungs]
 
 

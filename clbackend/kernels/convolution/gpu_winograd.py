@@ -82,7 +82,7 @@ def _relative_cost(task: Convolution, target: Target) -> float:
     direct = cost(pixels, task.taps, pixels * channels)
     products = cost(patches, POSITIONS, patches * POSITIONS * channels)
     transforms = 4 * (pixels + patches * POSITIONS) * channels * _BYTE_COST
-    waiting = (2 * _LAUNCH_COST + task.taps * task.depth * _MENDING_COST) * target.threads
+    waiting = (2 * _LAUNCH_COST + task.taps * task.depth * _MENDING_COST) * int(target.threads)
     return (products + transforms + waiting) / direct
 
 

@@ -158,7 +158,7 @@ def spans(length: Length, bound: int) -> Length:
     return 1 if common_divisor(length) >= bound else reaches(length, bound)
 
 
-def _axis_scalars(axes: Sequence[Axis]) -> dict[str, int]:
+def _axis_scalars(axes: Sequence[Axis]) -> dict[str, Length]:
     return {f"{name}{index}": it for index, axis in enumerate(axes) for name, it in axis._asdict().items()}
 
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from clbackend.ir.sizes import AnyLength, larger
+from clbackend.ir.sizes import Length, larger
 from clbackend.ir.values import ceil_div
 from clbackend.kernels.target import Target
 
@@ -10,6 +10,6 @@ from clbackend.kernels.target import Target
 _ITEMS_PER_CORE = 16
 
 
-def cpu_share(total: AnyLength, target: Target, least: AnyLength = 1) -> AnyLength:
+def cpu_share(total: Length, target: Target, least: Length = 1) -> Length:
     """How many of `total` units each work-item takes; at least `least`."""
     return larger(ceil_div(total, target.compute_units * _ITEMS_PER_CORE), larger(least, 1))

@@ -9,7 +9,7 @@ from __future__ import annotations
 import sys
 from dataclasses import replace
 
-from clbackend.ir.sizes import Interval, Length, larger
+from clbackend.ir.sizes import Interval, Length, larger, typical
 from clbackend.kernels.target import THREADS_PER_CORE, Target
 from clbackend.kernels.work import Cut, Launch, even_runs
 
@@ -23,7 +23,7 @@ STEPS_PER_ACCESS = 8
 
 def launch_steps(target: Target) -> int:
     """The most steps for a launch whose work-items are enough to fill the device."""
-    return _unless_cpu(target, STEPS_PER_CORE * target.threads // THREADS_PER_CORE)
+    return _unless_cpu(target, STEPS_PER_CORE * typical(target.threads) // THREADS_PER_CORE)
 
 
 def group_steps(target: Target, workers: int = 1) -> int:

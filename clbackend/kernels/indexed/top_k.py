@@ -88,7 +88,9 @@ def _cpu_settings(task: TopK, target: Target) -> list[Settings]:
     is_few = typical(task.values.shape[-1]) <= _LONGEST_INSERTION
     return [
         {
-            "run": cpu_share(typical(task.x.size), target, least=4096) if is_few else _LONGEST_INSERTION,
+            "run": typical(cpu_share(typical(task.x.size), target, least=4096))
+            if is_few
+            else _LONGEST_INSERTION,
             "span": 1024,
         }
     ]

@@ -119,7 +119,7 @@ def _useful_workers(task: Recurrence, target: Target, convolution: Convolution) 
     columns = _power_of_two_from(blocks_of(convolution))
     depth_bytes = convolution.depth * convolution.weights.dtype.itemsize
     slices = min(depth_bytes // (64 if target.has_fast_local_memory else 128), _MOST_SLICES)
-    return columns * max(min(slices, target.threads // (max(typical(task.sequences), 1) * columns)), 1)
+    return columns * max(min(slices, int(target.threads) // (max(typical(task.sequences), 1) * columns)), 1)
 
 
 def _group_settings(task: Recurrence, target: Target) -> list[Settings]:

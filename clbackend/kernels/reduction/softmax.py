@@ -38,7 +38,9 @@ class SoftmaxRows(Lines):
 
     @property
     def signature(self) -> str:
-        return f"{self.x.dtype}>{self.result} {self.outer}x{self.length}" + " log" * self.logarithmic
+        return f"{self.x.dtype}>{self.result} {self.outer}x{self.length}" + (
+            " log" if self.logarithmic else ""
+        )
 
     def describe(self, plan: LinePlan) -> Iterator[Launch]:
         term = FLOAT32 if self.x.dtype == FLOAT32 else INT32

@@ -115,7 +115,7 @@ def _leaky(x: Expression, slope: Expression) -> Expression:
 
 
 def _division(
-    kinds: str, build: Callable[..., Expression], on_host: Callable[..., Any], on_sizes: Callable[..., int]
+    kinds: str, build: Callable[..., Expression], on_host: Callable[..., Any], on_sizes: Callable[..., Length]
 ) -> Function:
     return Function(kinds, 2, build, on_host, on_sizes, forbidden=zero_divisors)
 

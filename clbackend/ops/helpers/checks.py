@@ -32,6 +32,16 @@ def require_rank(owner: str, role: str, tensor: TensorType, rank: int) -> None:
         raise ShapeError(f"{owner}: {role} must have rank {rank}, not shape {tensor.shape}")
 
 
+def require_axis(owner: str, x: TensorType) -> None:
+    if not x.shape:
+        raise ShapeError(f"{owner}: the input must have an axis, not shape ()")
+
+
+def require_choice(owner: str, name: str, given: object, choices: Collection[object]) -> None:
+    if given not in choices:
+        raise UnsupportedError(f"{owner}: {name} {given!r} must be one of {', '.join(map(repr, choices))}")
+
+
 def per_tensor(owner: str, role: str, quant: Quant | None) -> Quant:
     """`quant`, which must be there, with one scale for the whole tensor."""
     if quant is None:

@@ -7,10 +7,10 @@ import math
 import numpy as np
 from numpy.typing import ArrayLike
 
-from clbackend.errors import UnsupportedError
 from clbackend.fixedpoint import quantize_multipliers, round_half_away
 from clbackend.ir.values import FLOAT32, INT32, Array, TensorType, Value
 from clbackend.kernels.expression import Expression, per_channel, primitive
+from clbackend.ops.helpers.checks import require_choice
 from clbackend.ops.helpers.float_form import float_form
 
 ACTIVATIONS: dict[str | None, tuple[float, float]] = {
@@ -25,9 +25,7 @@ FLOAT_ACTIVATIONS = ("tanh", "sign_bit")
 
 
 def check_activation(owner: str, activation: str | None, further: tuple[str, ...] = ()) -> None:
-    if activation not in ACTIVATIONS and activation not in further:
-        names = ", ".join(map(repr, (*ACTIVATIONS, *further)))
-        raise UnsupportedError(f"{owner}: activation {activation!r} must be one of {names}")
+    require_choice(owner, "activation", activation, (*ACTIVATIONS, *further))
 
 
 def integer_bounds(output: TensorType, activation: str | None) -> tuple[int, int]:

@@ -6,7 +6,7 @@ import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from clbackend.errors import ShapeError, UnsupportedError
+from clbackend.errors import ShapeError
 from clbackend.ir.sizes import Length
 from clbackend.ir.values import FLOAT32, INT32, Shape, TensorType, Value
 from clbackend.kernels.copy import View, fill
@@ -16,7 +16,7 @@ from clbackend.kernels.ordered.scatter import ScatterRows
 from clbackend.kernels.work import Work
 from clbackend.ops.elementwise.functions import combined
 from clbackend.ops.elementwise.rounded import quotient, square_root
-from clbackend.ops.helpers.checks import require_dtype, require_rank
+from clbackend.ops.helpers.checks import require_choice, require_dtype, require_rank
 from clbackend.ops.helpers.moving import copy_into, require_lengths
 from clbackend.ops.helpers.scattering import Placement
 from clbackend.ops.movement.gather import index_fault
@@ -37,9 +37,7 @@ class EmbeddingLookupSparse(Operator):
     def configure(
         self, ids: TensorType, indices: TensorType, weights: TensorType, table: TensorType
     ) -> TensorType:
-        if self.combiner not in COMBINERS:
-            names = ", ".join(map(repr, COMBINERS))
-            raise UnsupportedError(f"{self.name}: combiner {self.combiner!r} must be one of {names}")
+        require_choice(self.name, "combiner", self.combiner, COMBINERS)
         for role, tensor in (("ids", ids), ("indices", indices)):
             require_dtype(self.name, role, tensor, (INT32,))
         for role, tensor in (("weights", weights), ("the table", table)):

@@ -25,7 +25,7 @@ from clbackend.ops.helpers.checks import QUANTIZED, per_tensor, require_dtype
 from clbackend.ops.operator import Operator
 
 _ON_HOST: dict[str, Callable[..., Any]] = {"sum": np.sum, "product": np.prod, "max": np.max, "min": np.min}
-OF_SIZES: dict[str, Callable[[Elements], int]] = {
+OF_SIZES: dict[str, Callable[[Elements], Length]] = {
     "sum": sum,
     "product": math.prod,
     "max": partial(reduce, larger),

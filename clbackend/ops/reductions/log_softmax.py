@@ -7,14 +7,14 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from clbackend.errors import QuantizationError, ShapeError
+from clbackend.errors import QuantizationError
 from clbackend.ir.quant import Quant
 from clbackend.ir.values import FLOAT32, INT8, INT32, UINT8, TensorType, Value
 from clbackend.kernels.expression import Result
 from clbackend.kernels.reduction import SoftmaxRows
 from clbackend.kernels.work import Work
 from clbackend.ops.elementwise.base import scale_of
-from clbackend.ops.helpers.checks import per_tensor, require_dtype
+from clbackend.ops.helpers.checks import per_tensor, require_axis, require_dtype
 from clbackend.ops.operator import Operator
 from clbackend.ops.reductions.softmax import byte_exponentials, byte_exponents
 
@@ -31,8 +31,7 @@ class LogSoftmax(Operator):
 
     def configure(self, x: TensorType) -> TensorType:
         require_dtype(self.name, "the input", x, (FLOAT32, INT8, UINT8))
-        if not x.shape:
-            raise ShapeError(f"{self.name}: the input must have an axis, not shape ()")
+        require_axis(self.name, x)
         if x.dtype == FLOAT32:
             return x
         per_tensor(self.name, "the input", x.quant)

@@ -17,7 +17,7 @@ from clbackend.kernels.work import Work
 from clbackend.ops.builder import Builder, Composite
 from clbackend.ops.elementwise.rectifiers import Relu
 from clbackend.ops.elementwise.rounded import quotient, square_root
-from clbackend.ops.helpers.checks import per_tensor, require_dtype
+from clbackend.ops.helpers.checks import per_tensor, require_axis, require_dtype
 from clbackend.ops.helpers.images import ImageOperator
 from clbackend.ops.helpers.requantize import centered, check_activation, saturate
 from clbackend.ops.helpers.windows import Sides
@@ -32,11 +32,6 @@ _LONGEST_QUANTIZED_VECTOR = (2**31 - 1) // 255**2
 def _statistic(x: Value, dtype: DType = FLOAT32) -> Value:
     """Scratch for a reduction of the last axis, shaped to broadcast against `x`."""
     return Value(TensorType((*x.shape[:-1], 1), dtype))
-
-
-def _require_axis(owner: str, x: TensorType) -> None:
-    if not x.shape:
-        raise ShapeError(f"{owner}: the input must have an axis, not shape ()")
 
 
 def _check_affine(owner: str, x: TensorType, axis: int, gamma: TensorType, beta: TensorType | None) -> None:
@@ -84,7 +79,7 @@ class RmsNorm(Composite):
     epsilon: float
 
     def configure(self, x: TensorType, gamma: TensorType, beta: TensorType | None) -> TensorType:
-        _require_axis(self.name, x)
+        require_axis(self.name, x)
         _check_affine(self.name, x, -1, gamma, beta)
         return x
 
@@ -130,7 +125,7 @@ class L2Normalization(Operator):
 
     def configure(self, x: TensorType) -> TensorType:
         require_dtype(self.name, "the input", x, (FLOAT32, INT8, UINT8))
-        _require_axis(self.name, x)
+        require_axis(self.name, x)
         if self.activation is not None:
             raise UnsupportedError(f"{self.name}: it takes no activation, not {self.activation!r}")
         if x.dtype == FLOAT32:

@@ -5,13 +5,13 @@ from __future__ import annotations
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from clbackend.errors import ShapeError, UnsupportedError
+from clbackend.errors import ShapeError
 from clbackend.ir.sizes import larger
 from clbackend.ir.values import Shape, TensorType, Value
 from clbackend.kernels.ordered.windows import FoldWindows
 from clbackend.kernels.work import Work
 from clbackend.ops.elementwise.base import EVERY_TYPE
-from clbackend.ops.helpers.checks import require_dtype, require_same_dtype
+from clbackend.ops.helpers.checks import require_axis, require_choice, require_dtype, require_same_dtype
 from clbackend.ops.helpers.moving import rearranged, require_one_per_axis, require_single
 from clbackend.ops.operator import Operator
 
@@ -30,14 +30,11 @@ class ReduceWindow(Operator):
     dilations: Shape
 
     def configure(self, x: TensorType, initial: TensorType) -> TensorType:
-        if self.function not in _FUNCTIONS:
-            names = ", ".join(map(repr, _FUNCTIONS))
-            raise UnsupportedError(f"{self.name}: function {self.function!r} must be one of {names}")
+        require_choice(self.name, "function", self.function, _FUNCTIONS)
         require_dtype(self.name, "the input", x, EVERY_TYPE)
         require_same_dtype(self.name, x, initial)
         require_single(self.name, "the initial value", initial)
-        if not x.shape:
-            raise ShapeError(f"{self.name}: the input must have an axis, not shape ()")
+        require_axis(self.name, x)
         geometry = {"window": self.window, "strides": self.strides, "dilations": self.dilations}
         for name, numbers in geometry.items():
             require_one_per_axis(self.name, name, numbers, x)

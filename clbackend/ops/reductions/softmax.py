@@ -9,7 +9,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from clbackend import fixedpoint
-from clbackend.errors import QuantizationError, ShapeError
+from clbackend.errors import QuantizationError
 from clbackend.fixedpoint import INT32_MAX, round_half_away, rounding_divide_by_pot
 from clbackend.fixedpoint import saturating_rounding_doubling_high_mul as multiply
 from clbackend.ir.quant import Quant
@@ -20,7 +20,7 @@ from clbackend.kernels.reduction import SoftmaxRows
 from clbackend.kernels.work import Number, Work
 from clbackend.ops.elementwise.base import scale_of
 from clbackend.ops.elementwise.conversion import as_type
-from clbackend.ops.helpers.checks import QUANTIZED, per_tensor, require_dtype, require_symmetric
+from clbackend.ops.helpers.checks import QUANTIZED, per_tensor, require_axis, require_dtype, require_symmetric
 from clbackend.ops.operator import Operator
 
 _EXPONENT_BITS = 26  # Fractional bits of the exponential's argument, for 8-bit inputs.
@@ -44,8 +44,7 @@ class Softmax(Operator):
 
     def configure(self, x: TensorType) -> TensorType:
         require_dtype(self.name, "the input", x, (FLOAT32, FLOAT16, *QUANTIZED))
-        if not x.shape:
-            raise ShapeError(f"{self.name}: the input must have an axis, not shape ()")
+        require_axis(self.name, x)
         y = replace(x, dtype=x.dtype if self.dtype is None else self.dtype, quant=None)
         require_dtype(self.name, "the result", y, (x.dtype, INT16) if x.dtype.itemsize == 1 else (x.dtype,))
         if x.dtype.kind == "f":

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from clbackend.errors import ShapeError, UnsupportedError
+from clbackend.errors import ShapeError
 from clbackend.ir.values import FLOAT32, FLOAT64, Shape, TensorType, Value
 from clbackend.kernels.copy import View
 from clbackend.kernels.elementwise import Map
@@ -14,7 +14,7 @@ from clbackend.kernels.ordered.scatter import ScatterRows
 from clbackend.kernels.work import Work
 from clbackend.ops.elementwise.base import COMPUTABLE, HALVES
 from clbackend.ops.elementwise.conversion import as_type
-from clbackend.ops.helpers.checks import require_dtype, require_same_dtype
+from clbackend.ops.helpers.checks import require_choice, require_dtype, require_same_dtype
 from clbackend.ops.helpers.moving import copy_into, rearranged, require_one_per_axis, require_same_quant
 from clbackend.ops.operator import Operator
 from clbackend.ops.stablehlo.windows import IndexedWindows
@@ -57,9 +57,7 @@ class StablehloScatter(Operator):
     ignores_quant: bool = False  # A model may mix scales, since the reference lets it.
 
     def configure(self, x: TensorType, indices: TensorType, updates: TensorType) -> TensorType:
-        if self.function not in _FUNCTIONS:
-            names = ", ".join(map(repr, _FUNCTIONS))
-            raise UnsupportedError(f"{self.name}: function {self.function!r} must be one of {names}")
+        require_choice(self.name, "function", self.function, _FUNCTIONS)
         require_same_dtype(self.name, x, updates)
         if not self.ignores_quant:
             require_same_quant(self.name, x, updates)

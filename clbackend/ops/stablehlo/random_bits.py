@@ -5,10 +5,10 @@ from __future__ import annotations
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from clbackend.errors import ShapeError, UnsupportedError
+from clbackend.errors import ShapeError
 from clbackend.ir.values import INT32, INT64, UINT32, UINT64, DType, Shape, TensorType, Value, ceil_div
 from clbackend.kernels.work import Pointer, Work, launch
-from clbackend.ops.helpers.checks import require_dtype
+from clbackend.ops.helpers.checks import require_choice, require_dtype
 from clbackend.ops.helpers.moving import require_lengths
 from clbackend.ops.operator import Operator
 
@@ -27,10 +27,7 @@ class StablehloRngBitGenerator(Operator):
     algorithm: str
 
     def configure(self, state: TensorType) -> tuple[TensorType, ...]:
-        if self.algorithm not in _BLOCK_SIZES:
-            raise UnsupportedError(
-                f"{self.name}: algorithm {self.algorithm!r} must be 'philox' or 'threefry'"
-            )
+        require_choice(self.name, "algorithm", self.algorithm, _BLOCK_SIZES)
         require_dtype(self.name, "the state", state, [UINT64])
         if state.shape not in (shapes := _STATE_SHAPES[self.algorithm]):
             wanted = " or ".join(map(str, shapes))

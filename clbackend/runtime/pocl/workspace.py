@@ -22,12 +22,12 @@ _PREFIX = "clbackend-pocl-"
 _FREE_BYTES_WANTED = 64 * 2**20
 
 
-class Workspace(NamedTuple):
+class KernelFolders(NamedTuple):
     pocl_cache: Path  # What PoCL takes for its cache, and names a program's folder within.
     folder: Path  # The part of that which is ours.
 
 
-_workspace: Workspace | None = None
+_workspace: KernelFolders | None = None
 
 
 @contextmanager
@@ -39,17 +39,17 @@ def offered_to_pocl() -> Iterator[None]:
     with default_environment({"POCL_CACHE_DIR": str(offer)} if offer else {}):
         yield
     if offer and offer.is_dir():  # PoCL has made it.
-        _workspace = Workspace(offer, offer)
+        _workspace = KernelFolders(offer, offer)
 
 
-def workspace() -> Workspace:
+def workspace() -> KernelFolders:
     global _workspace
     if _workspace is None:
         home = os.environ.get("XDG_CACHE_HOME") or f"{os.environ.get('HOME', '/tmp')}/.cache"
         usual = "pocl/uncached" if os.environ.get("POCL_KERNEL_CACHE") == "0" else "pocl/kcache"
         cache = Path(os.environ.get("POCL_CACHE_DIR") or Path(home, usual)).absolute()
         try:
-            _workspace = Workspace(cache, _private_folder(cache))
+            _workspace = KernelFolders(cache, _private_folder(cache))
         except OSError as error:
             raise DeviceError(f"PoCL cannot write its kernels to {cache}: {error.strerror}") from error
     return _workspace

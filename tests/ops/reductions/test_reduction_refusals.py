@@ -58,7 +58,7 @@ def test_eager_refusals(attempt, error, message):
 @pytest.mark.parametrize(
     ("name", "axes", "result", "options", "message"),
     [
-        ("ARG_MAX", [[0, 1]], (np.int32,), {}, "one axis"),
+        ("ARG_MAX", [[0, 1]], (np.int32,), {}, "one integer"),
         ("REDUCE_MAX", [[0]], (np.int8, clb.Quant(0.2, 1)), {}, "must keep the input's"),
         ("L2_NORMALIZATION", [], (np.int8, QUANT), {}, "the result must have"),
         ("L2_NORMALIZATION", [], (np.int8, QUANT), {"fused_activation_function": "RELU"}, "no activation"),

@@ -63,9 +63,7 @@ def _concat(node: OnnxNode) -> Value:
 
 def _gemm(node: OnnxNode) -> Value:
     sums = node.scaled(
-        integer_sums(node, gemm_product, 0 if node.option("transB") else 1, (0, 2, 3, 5)),
-        None,
-        node.optional(6),
+        integer_sums(node, gemm_product, 0 if node.option("transB") else 1), None, node.optional(6)
     )
     factors = node.scaled(scales_of_product(node, sums, 1), node.option("alpha", 1))
     if not node.optional(7):

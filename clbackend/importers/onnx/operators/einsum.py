@@ -56,7 +56,8 @@ def _product(node: OnnxNode, a: _Term, b: _Term, needed: str) -> _Term:
     batch, summed = (
         [it for it in a.axes if it in b.axes and (it in needed) == kept] for kept in (True, False)
     )
-    rows, columns = [it for it in a.axes if it not in b.axes], [it for it in b.axes if it not in a.axes]
+    rows = [axis for axis in a.axes if axis not in b.axes]
+    columns = [axis for axis in b.axes if axis not in a.axes]
     depths = broadcast_shape(
         "Einsum", *(TensorType(tuple(it.lengths(summed)), it.value.dtype) for it in (a, b))
     )

@@ -98,10 +98,11 @@ def _centered(node: OnnxNode, x: Value, zero: Value | None, axis: int) -> Value:
     return centered
 
 
-def integer_sums(node: OnnxNode, product: _Product, axis: int, positions: tuple[int, ...]) -> Value:
-    """`positions` are of the input, its zero point, the weights and theirs."""
-    x, weights = node.input(positions[0]), node.input(positions[2])
-    zero, weights_zero = node.optional(positions[1]), node.optional(positions[3])
+def integer_sums(node: OnnxNode, product: _Product, axis: int, has_scales: bool = True) -> Value:
+    """Each operand is followed by its scale and zero point. Without scales, the zero points come last."""
+    weights_at, weights_zero_at = (3, 5) if has_scales else (1, 3)
+    x, zero = node.input(0), node.optional(2)
+    weights, weights_zero = node.input(weights_at), node.optional(weights_zero_at)
     return sums_of_integers(node, product, axis, x, zero, weights, weights_zero)
 
 
@@ -154,7 +155,7 @@ def times_scales(node: OnnxNode, sums: Value, axis: int, of_input: Value, of_wei
 
 
 def _linear(product: _Product, weights_axis: int, axis: int, node: OnnxNode) -> Value:
-    sums = integer_sums(node, product, weights_axis, (0, 2, 3, 5))
+    sums = integer_sums(node, product, weights_axis)
     sums = with_bias(node, sums, node.input(8)) if node.optional(8) else sums
     if node.input(6).size != 1:
         raise ShapeError(f"the result's scale must be one number, not shape {node.input(6).shape}")
@@ -168,7 +169,7 @@ def linear_convolution(node: OnnxNode) -> Value:
 
 
 def _dequantized(product: _Product, weights_axis: int, axis: int, node: OnnxNode) -> Value:
-    sums = integer_sums(node, product, weights_axis, (0, 2, 3, 5))
+    sums = integer_sums(node, product, weights_axis)
     return node.compute("mul", node.cast(sums, FLOAT32), scales_of_product(node, sums, axis))
 
 
@@ -188,10 +189,10 @@ def _dequantized_convolution(product: _Product, weights_axis: int, node: OnnxNod
 
 
 READERS: dict[str, Reader] = {
-    "ConvInteger": lambda node: integer_sums(node, convolve, 0, (0, 2, 1, 3)),
+    "ConvInteger": lambda node: integer_sums(node, convolve, 0, has_scales=False),
     "DequantizeLinear": dequantize,
     "DynamicQuantizeLinear": _quantize_dynamically,
-    "MatMulInteger": lambda node: integer_sums(node, matmul, -1, (0, 2, 1, 3)),
+    "MatMulInteger": lambda node: integer_sums(node, matmul, -1, has_scales=False),
     "QLinearConv": linear_convolution,
     "QLinearMatMul": partial(_linear, matmul, -1, -1),
     "QuantizeLinear": _quantize,

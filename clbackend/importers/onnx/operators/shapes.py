@@ -92,8 +92,9 @@ def _diagonals(node: OnnxNode, x: Value) -> Value:
 
 def _trilu(node: OnnxNode) -> Value:
     x, given = node.input(0), node.optional(1) or as_value(0, INT64)
-    pair = node.cast(node.clip(node.reshape(given, ()), -(2**31), 2**31 - 1), INT32), _diagonals(node, x)
-    return node.choose(node.compute("is_at_most", *pair[:: 1 if node.option("upper") else -1]), x, 0)
+    edge = node.cast(node.clip(node.reshape(given, ()), -(2**31), 2**31 - 1), INT32)
+    is_kept = node.compute("is_at_least" if node.option("upper") else "is_at_most", _diagonals(node, x), edge)
+    return node.choose(is_kept, x, 0)
 
 
 READERS: dict[str, Reader] = {

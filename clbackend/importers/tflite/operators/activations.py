@@ -17,7 +17,7 @@ READERS: dict[str, Reader] = {
     "HARD_SWISH": unary(HardSwish),
     "LEAKY_RELU": lambda node: (LeakyRelu(result_quant(node), alpha=node.option("alpha")), [node.input(0)]),
     "LOGISTIC": unary(Logistic),
-    "PRELU": lambda node: (Prelu(result_quant(node)), [node.input(0), node.input(1)]),
+    "PRELU": lambda node: (Prelu(result_quant(node)), node.operands(0, 1)),
     "RELU": unary(Relu, activation="relu"),
     "RELU6": unary(Relu, activation="relu6"),
     "RELU_0_TO_1": unary(Relu, activation="relu_0_to_1"),

@@ -35,13 +35,13 @@ def unary(kind: type[Arithmetic], activation: str | None = None) -> Reader:
 
 
 def _binary(kind: type[Arithmetic]) -> Reader:
-    return lambda node: (kind(result_quant(node), node.activation), [node.input(0), node.input(1)])
+    return lambda node: (kind(result_quant(node), node.activation), node.operands(0, 1))
 
 
 def _additive(kind: type[Add]) -> Reader:
     def read(node: FileNode) -> Application:
         operator = kind(result_quant(node), node.activation, bool(node.option("pot_scale_int16")))
-        return operator, [node.input(0), node.input(1)]
+        return operator, node.operands(0, 1)
 
     return read
 
@@ -50,13 +50,13 @@ def _mul(node: FileNode) -> Application:
     if node.out_dtype == node.input(0).dtype:
         return _binary(Mul)(node)
     operator = NarrowingMul(node.out_dtype, node.out_quant, node.activation, ignores_quant=True)
-    return operator, [node.input(0), node.input(1)]
+    return operator, node.operands(0, 1)
 
 
 def _builtin(name: str, node: FileNode) -> Application:
     operator = builtin(name, ignores_quant=True)
     count = len(node.inputs) if name == "add_n" else FUNCTIONS[operator.function].operands
-    return operator, [node.input(position) for position in range(count)]
+    return operator, node.operands(*range(count))
 
 
 READERS: dict[str, Reader] = {

@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 
 from clbackend.errors import ModelError
-from clbackend.importers.tflite.node import Application, FileNode, Reader
+from clbackend.importers.tflite.node import Application, FileNode, Reader, named
 from clbackend.ir.values import INT16, INT32, Value
-from clbackend.ops.movement.densify import Densify
+from clbackend.ops.movement.reshape import Identity
 from clbackend.ops.nn.batch_matmul import BatchMatMul
 from clbackend.ops.nn.blockwise import BlockwiseFullyConnected
 from clbackend.ops.nn.convolution import Conv2D, DepthwiseConv2D
@@ -19,7 +19,7 @@ from clbackend.ops.nn.shuffled import ShuffledFullyConnected
 from clbackend.ops.nn.transpose_conv import TransposeConv
 
 _SCHEMA_INT32 = 2
-_SCHEMA_SHUFFLED = 1
+_IS_SHUFFLED = {0: False, 1: True}
 _CUSTOM_OPTIONS = struct.Struct("<3i")
 _CUSTOM_PADDINGS = {1: "same", 2: "valid"}
 
@@ -63,17 +63,14 @@ def _transpose_bias(node: FileNode) -> Application:
     if len(options) < _CUSTOM_OPTIONS.size:
         raise ModelError(f"its options have {len(options)} bytes, and need {_CUSTOM_OPTIONS.size}")
     padding, stride_w, stride_h = _CUSTOM_OPTIONS.unpack_from(options)
-    if padding not in _CUSTOM_PADDINGS:
-        raise ModelError(f"{padding} names no padding")
-    operator = TransposeConv((stride_h, stride_w), _CUSTOM_PADDINGS[padding], out_quant=node.out_quant)
+    operator = TransposeConv(
+        (stride_h, stride_w), named("padding", padding, _CUSTOM_PADDINGS), out_quant=node.out_quant
+    )
     return operator, _operands(node)
 
 
 def _fully_connected(node: FileNode) -> Application:
-    weights_format = node.option("weights_format")
-    if weights_format not in (0, _SCHEMA_SHUFFLED):
-        raise ModelError(f"{weights_format} names no format of weights")
-    is_shuffled = weights_format == _SCHEMA_SHUFFLED
+    is_shuffled = named("format of weights", node.option("weights_format"), _IS_SHUFFLED)
     if (quant := node.input(1).quant) and quant.block_size and not is_shuffled:
         return BlockwiseFullyConnected(bool(node.option("keep_num_dims")), node.activation), _operands(node)
     flags = _flags(node, "keep_num_dims", "asymmetric_quantize_inputs")
@@ -85,13 +82,13 @@ def _fully_connected(node: FileNode) -> Application:
 def _densify(node: FileNode) -> Application:
     if 0 not in node.sparse_inputs:
         raise ModelError("its input must be a sparse constant")
-    return Densify(), [node.input(0)]
+    return Identity(), [node.input(0)]  # It was made dense as the file was read.
 
 
 def _batch_matmul(node: FileNode) -> Application:
     out_quant = None if node.out_dtype == INT32 else node.out_quant
     flags = _flags(node, "adj_x", "adj_y", "asymmetric_quantize_inputs")
-    return BatchMatMul(**flags, dtype=node.out_dtype, out_quant=out_quant), [node.input(0), node.input(1)]
+    return BatchMatMul(**flags, dtype=node.out_dtype, out_quant=out_quant), node.operands(0, 1)
 
 
 READERS: dict[str, Reader] = {

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import struct
-from typing import Any
+from functools import partial
 
 import numpy as np
 from flatbuffers import flexbuffers
@@ -17,22 +17,11 @@ DAMAGE = (ArithmeticError, AssertionError, LookupError, TypeError, ValueError, s
 
 
 def read_detection(node: FileNode) -> Application:
-    def number(name: str, default: float | None = None) -> float:
-        found = custom_option(node.operator.custom_options, name)
-        if found is not None:
-            return float(found)
-        if default is None:
-            raise ModelError(f"option {name} is missing")
-        return default
-
-    def count(name: str, default: int | None = None) -> int:
-        if not abs(found := number(name, default)) < 2**31:
-            raise ModelError(f"option {name} is {found}, which is not an int32")
-        return int(found)
+    count = partial(custom_integer, node)
 
     def single(name: str, default: float | None = None) -> float:
         with np.errstate(over="ignore"):
-            return float(np.float32(number(name, default)))
+            return float(np.float32(custom_number(node, name, default)))
 
     operator = DetectionPostProcess(
         max_detections=count("max_detections"),
@@ -41,21 +30,29 @@ def read_detection(node: FileNode) -> Application:
         nms_score_threshold=single("nms_score_threshold", 0),
         nms_iou_threshold=single("nms_iou_threshold"),
         scales=tuple(single(f"{name}_scale") for name in "yxhw"),
-        use_regular_nms=bool(number("use_regular_nms", 0)),
+        use_regular_nms=bool(custom_number(node, "use_regular_nms", 0)),
         detections_per_class=count("detections_per_class", 100),
     )
-    return operator, [node.input(position) for position in range(3)]
+    return operator, node.operands(0, 1, 2)
 
 
-def custom_option(options: bytes, name: str) -> Any:
+def custom_number(node: FileNode, name: str, default: float | None = None) -> float:
     try:
-        found = flexbuffers.GetRoot(options).AsMap[name]
-        if found.IsNull:
-            return None
+        found = flexbuffers.GetRoot(node.operator.custom_options).AsMap[name]
         if found.IsNumeric or found.IsBool:
-            return found.Value
+            return float(found.Value)
+        is_missing = found.IsNull
     except KeyError:
-        return None
+        is_missing = True
     except DAMAGE as error:
         raise ModelError("its options are not a well-formed FlexBuffer map") from error
-    raise ModelError(f"option {name} must be a number")
+    if not is_missing or default is None:
+        raise ModelError(f"option {name} is missing" if is_missing else f"option {name} must be a number")
+    return default
+
+
+def custom_integer(node: FileNode, name: str, default: int | None = None) -> int:
+    """As in the reference, a fraction is cut off."""
+    if not abs(found := custom_number(node, name, default)) < 2**31:
+        raise ModelError(f"option {name} is {found}, which is not an int32")
+    return int(found)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from clbackend.errors import ModelError
-from clbackend.importers.tflite.node import Application, FileNode, Reader
+from clbackend.importers.tflite.node import Application, FileNode, Reader, named
 from clbackend.ir.values import INT32, INT64, Value
 from clbackend.ops.helpers.checks import QUANTIZED
 from clbackend.ops.movement.join import Concatenation, Pack
@@ -19,13 +19,6 @@ _MIRROR_MODES = {0: "reflect", 1: "symmetric"}
 _MASKS = ("begin_mask", "end_mask", "ellipsis_mask", "new_axis_mask", "shrink_axis_mask")
 
 
-def single_integer(node: FileNode, position: int) -> int:
-    numbers = node.integers(position)
-    if len(numbers) != 1:
-        raise ModelError(f"input {position} must hold one integer, not {len(numbers)}")
-    return numbers[0]
-
-
 def taking_any_scales(read: Reader) -> Reader:
     """The reference moves stored values whatever their scales, and the file declares the result's."""
 
@@ -39,7 +32,7 @@ def taking_any_scales(read: Reader) -> Reader:
 
 
 def _every_input(node: FileNode) -> list[Value]:
-    return [node.input(position) for position in range(len(node.inputs))]
+    return node.operands(*range(len(node.inputs)))
 
 
 def _output_count(node: FileNode, option: str) -> int:
@@ -61,12 +54,6 @@ def _pad(node: FileNode) -> Application:
     return Pad(node.pairs(1)), [node.input(0), node.optional(2)]
 
 
-def _mirror_pad(node: FileNode) -> Application:
-    if (mode := node.option("mode")) not in _MIRROR_MODES:
-        raise ModelError(f"{mode} names no mirror mode")
-    return MirrorPad(node.pairs(1), _MIRROR_MODES[mode]), [node.input(0)]
-
-
 def _concatenation(node: FileNode) -> Application:
     out_quant = node.out_quant if node.out_dtype in QUANTIZED else None
     if out_quant and out_quant.axis is not None and node.activation is None:
@@ -86,7 +73,7 @@ def _split_v(node: FileNode) -> Application:
     sizes = node.sizes(1)
     if len(sizes) != _output_count(node, "num_splits"):
         raise ModelError(f"there are {len(sizes)} sizes for {len(node.outputs)} outputs")
-    return SplitV(single_integer(node, 2), sizes), [node.input(0)]
+    return SplitV(node.integer(2), sizes), [node.input(0)]
 
 
 def _strided_slice(node: FileNode) -> Application:
@@ -98,9 +85,12 @@ _MOVES: dict[str, Reader] = {
     "BROADCAST_TO": lambda node: (BroadcastTo(node.sizes(1)), [node.input(0)]),
     "CONCATENATION": _concatenation,
     "DEPTH_TO_SPACE": lambda node: (DepthToSpace(node.option("block_size")), [node.input(0)]),
-    "EXPAND_DIMS": lambda node: (ExpandDims(single_integer(node, 1)), [node.input(0)]),
+    "EXPAND_DIMS": lambda node: (ExpandDims(node.integer(1)), [node.input(0)]),
     "FILL": lambda node: (Fill(node.sizes(0)), [node.input(1)]),
-    "MIRROR_PAD": _mirror_pad,
+    "MIRROR_PAD": lambda node: (
+        MirrorPad(node.pairs(1), named("mirror mode", node.option("mode"), _MIRROR_MODES)),
+        [node.input(0)],
+    ),
     "PACK": _pack,
     "PAD": _pad,
     "PADV2": _pad,
@@ -110,7 +100,7 @@ _MOVES: dict[str, Reader] = {
     "SLICE": lambda node: (Slice(node.sizes(1), node.sizes(2)), [node.input(0)]),
     "SPACE_TO_DEPTH": lambda node: (SpaceToDepth(node.option("block_size")), [node.input(0)]),
     "SPLIT": lambda node: (
-        Split(single_integer(node, 0), _output_count(node, "num_splits")),
+        Split(node.integer(0), _output_count(node, "num_splits")),
         [node.input(1)],
     ),
     "SPLIT_V": _split_v,

@@ -2,9 +2,8 @@
 
 from __future__ import annotations
 
-from clbackend.errors import ModelError, UnsupportedError
-from clbackend.importers.tflite.node import Application, FileNode, Reader
-from clbackend.importers.tflite.operators.movement import single_integer
+from clbackend.errors import UnsupportedError
+from clbackend.importers.tflite.node import Application, FileNode, Reader, named
 from clbackend.ops.elementwise.steps import Bucketize, FakeQuant
 from clbackend.ops.movement.bitcast import Bitcast
 from clbackend.ops.reductions.cumsum import Cumsum
@@ -15,7 +14,7 @@ _WINDOW_FUNCTIONS = {1: "add", 2: "mul", 3: "min", 4: "max", 5: "all", 6: "any"}
 
 
 def _cumsum(node: FileNode) -> Application:
-    operator = Cumsum(single_integer(node, 1), bool(node.option("exclusive")), bool(node.option("reverse")))
+    operator = Cumsum(node.integer(1), bool(node.option("exclusive")), bool(node.option("reverse")))
     return operator, [node.input(0)]
 
 
@@ -26,10 +25,9 @@ def _fake_quant(node: FileNode) -> Application:
 
 
 def _reduce_window(node: FileNode) -> Application:
-    if (code := node.option("reduce_function")) not in _WINDOW_FUNCTIONS:
-        raise ModelError(f"{code} names no reduce function")
-    operator = ReduceWindow(_WINDOW_FUNCTIONS[code], node.integers(2), node.integers(3), node.integers(4))
-    return operator, [node.input(0), node.input(1)]
+    function = named("reduce function", node.option("reduce_function"), _WINDOW_FUNCTIONS)
+    operator = ReduceWindow(function, node.integers(2), node.integers(3), node.integers(4))
+    return operator, node.operands(0, 1)
 
 
 READERS: dict[str, Reader] = {

@@ -4,8 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from clbackend.errors import ModelError
-from clbackend.importers.tflite.node import Application, FileNode, Reader
+from clbackend.importers.tflite.node import Application, FileNode, Reader, named
 from clbackend.ir.values import INT32, Value
 from clbackend.ops.movement.broadcast_args import BroadcastArgs
 from clbackend.ops.movement.reshape import Reshape
@@ -21,23 +20,17 @@ from clbackend.ops.reductions.segments import SegmentReduction
 
 def _on_stored(operator: Operator, node: FileNode, *positions: int) -> Application:
     """The reference takes stored values whatever their scales, and the file declares the result's."""
-    inputs = [node.input(position) for position in positions]
+    inputs = node.operands(*positions)
     return OnStoredValues(operator) if any(it.quant for it in inputs) else operator, inputs
 
 
 def _unsorted_segments(operation: str) -> Reader:
-    def read(node: FileNode) -> Application:
-        if len(counts := node.sizes(2)) != 1:
-            raise ModelError(f"input 2 must hold one integer, not {len(counts)}")
-        return SegmentReduction(operation, counts[0]), [node.input(0), node.input(1)]
-
-    return read
+    return lambda node: (SegmentReduction(operation, node.size(2)), node.operands(0, 1))
 
 
 def _sparse_lookup(node: FileNode) -> Application:
-    if (code := node.option("combiner")) not in range(len(COMBINERS)):
-        raise ModelError(f"{code} names no combiner")
-    return EmbeddingLookupSparse(node.sizes(2), COMBINERS[code]), [node.input(it) for it in (0, 1, 3, 4)]
+    combiner = named("combiner", node.option("combiner"), dict(enumerate(COMBINERS)))
+    return EmbeddingLookupSparse(node.sizes(2), combiner), node.operands(0, 1, 3, 4)
 
 
 def _reverse_sequence(node: FileNode) -> Application:
@@ -45,7 +38,7 @@ def _reverse_sequence(node: FileNode) -> Application:
 
 
 READERS: dict[str, Reader] = {
-    "BROADCAST_ARGS": lambda node: (BroadcastArgs(), [node.input(0), node.input(1)]),
+    "BROADCAST_ARGS": lambda node: (BroadcastArgs(), node.operands(0, 1)),
     "DILATE": lambda node: _on_stored(Dilate(node.integers(1)), node, 0, 2),
     "DYNAMIC_UPDATE_SLICE": lambda node: _on_stored(DynamicUpdateSlice(), node, 0, 1, 2),
     "EMBEDDING_LOOKUP_SPARSE": _sparse_lookup,

@@ -29,14 +29,14 @@ def layer_options(node: FileNode, is_sequence: bool, *state_positions: int) -> d
 
 
 def _rnn(node: FileNode, is_sequence: bool) -> Application:
-    return RNN(**layer_options(node, is_sequence, 4)), [node.input(position) for position in range(5)]
+    return RNN(**layer_options(node, is_sequence, 4)), node.operands(*range(5))
 
 
 def _basic_lstm(node: FileNode) -> Application:
     """It ignores the activation and the clips, as the reference does."""
     if (kernel_type := node.option("kernel_type")) != _BASIC_KERNEL:
         raise ModelError(f"{kernel_type} names no kernel type")
-    return BasicLSTM(), [node.input(position) for position in range(5)]
+    return BasicLSTM(), node.operands(*range(5))
 
 
 def _intermediates(node: FileNode) -> dict[str, Any]:

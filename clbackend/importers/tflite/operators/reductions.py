@@ -4,12 +4,10 @@ from __future__ import annotations
 
 from functools import partial
 
-from clbackend.errors import ModelError
 from clbackend.importers.tflite.node import Application, FileNode, Reader
 from clbackend.ops.helpers.checks import QUANTIZED
 from clbackend.ops.reductions.base import Reduction
 from clbackend.ops.reductions.extremes import (
-    ArgExtreme,
     ArgMax,
     ArgMin,
     ReduceAll,
@@ -28,21 +26,14 @@ def _reduction(operator: type[Reduction], node: FileNode) -> Application:
     return operator(node.integers(1), bool(node.option("keep_dims")), out_quant), [node.input(0)]
 
 
-def _arg_extreme(operator: type[ArgExtreme], node: FileNode) -> Application:
-    axes = node.integers(1)
-    if len(axes) != 1:
-        raise ModelError(f"input 1 must hold one axis, not {len(axes)}")
-    return operator(axes[0], node.out_dtype), [node.input(0)]
-
-
 def _local_response_normalization(node: FileNode) -> Application:
     factors = (float(node.option(name)) for name in ("bias", "alpha", "beta"))
     return LocalResponseNormalization(node.option("radius"), *factors), [node.input(0)]
 
 
 READERS: dict[str, Reader] = {
-    "ARG_MAX": partial(_arg_extreme, ArgMax),
-    "ARG_MIN": partial(_arg_extreme, ArgMin),
+    "ARG_MAX": lambda node: (ArgMax(node.integer(1), node.out_dtype), [node.input(0)]),
+    "ARG_MIN": lambda node: (ArgMin(node.integer(1), node.out_dtype), [node.input(0)]),
     "INSTANCE_NORM": lambda node: (
         InstanceNorm(node.option("epsilon", 0.0), node.activation),
         [node.input(0), node.input(1), node.optional(2)],

@@ -70,7 +70,7 @@ def _gru(node: FileNode) -> Application:
 def _rope(node: FileNode) -> Application:
     if (mode := node.option("mode")) != _GPT_NEOX:
         raise UnsupportedError(f"mode {mode} is not supported, only GPT_NEOX")
-    return RoPE(), [node.input(position) for position in range(3)]
+    return RoPE(), node.operands(0, 1, 2)
 
 
 READERS: dict[str, Reader] = {

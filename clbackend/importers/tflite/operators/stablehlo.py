@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping
 
 from clbackend.errors import ModelError, UnsupportedError
-from clbackend.importers.tflite.node import Application, FileNode, Reader
+from clbackend.importers.tflite.node import Application, FileNode, Reader, named
 from clbackend.importers.tflite.operators.movement import taking_any_scales
 from clbackend.ir.values import Shape
 from clbackend.ops.reductions.reduce_window import ReduceWindow
@@ -51,7 +51,7 @@ def _numbers(node: FileNode, *fields: str) -> list[Shape]:
 
 def _pad(node: FileNode) -> Application:
     low, high, interior = _numbers(node, "edge_padding_low", "edge_padding_high", "interior_padding")
-    return StablehloPad(low, high, interior, ignores_quant=True), [node.input(0), node.input(1)]
+    return StablehloPad(low, high, interior, ignores_quant=True), node.operands(0, 1)
 
 
 def _windows(node: FileNode, *fields: str) -> IndexedWindows:
@@ -61,13 +61,13 @@ def _windows(node: FileNode, *fields: str) -> IndexedWindows:
 
 def _gather(node: FileNode) -> Application:
     axes = _windows(node, "offset_dims", "collapsed_slice_dims", "start_index_map")
-    return StablehloGather(axes, *_numbers(node, "slice_sizes")), [node.input(0), node.input(1)]
+    return StablehloGather(axes, *_numbers(node, "slice_sizes")), node.operands(0, 1)
 
 
 def _scatter(node: FileNode) -> Application:
     axes = _windows(node, "update_window_dims", "inserted_window_dims", "scatter_dims_to_operand_dims")
     function = _function(node, "update_computation_subgraph_index", _UPDATES)
-    return StablehloScatter(axes, function, ignores_quant=True), [node.input(it) for it in range(3)]
+    return StablehloScatter(axes, function, ignores_quant=True), node.operands(0, 1, 2)
 
 
 def _reduce_window(node: FileNode) -> Application:
@@ -82,12 +82,11 @@ def _reduce_window(node: FileNode) -> Application:
 
 
 def _random_bits(node: FileNode) -> Application:
-    if (code := node.option("algorithm")) not in _ALGORITHMS:
-        raise ModelError(f"{code} names no algorithm")
+    algorithm = named("algorithm", node.option("algorithm"), _ALGORITHMS)
     if len(node.outputs) != 2 or (dtype := node.outputs[1].dtype) is None:
         raise ModelError("it must have two outputs: the next state, and the bits")
     # Only the declared shape says how many bits are wanted.
-    return StablehloRngBitGenerator(node.outputs[1].shape, dtype, _ALGORITHMS[code]), [node.input(0)]
+    return StablehloRngBitGenerator(node.outputs[1].shape, dtype, algorithm), [node.input(0)]
 
 
 READERS: dict[str, Reader] = {
