@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Hashable, Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import NamedTuple
@@ -14,7 +14,7 @@ from clbackend.compiler.known_contents import KnownContents
 from clbackend.compiler.schedule import Graph
 from clbackend.errors import Error, ModelError, UnsupportedError
 from clbackend.ir.free_elements import Elements, as_array
-from clbackend.ir.module import Branches, Function, Loop, Operation
+from clbackend.ir.module import Branches, Expansion, Function, Loop, Operation
 from clbackend.ir.outline import decision_of
 from clbackend.ir.sizes import fixed, is_free
 from clbackend.ir.state import State, Variables
@@ -85,6 +85,7 @@ class Inference:
         self._functions, self._folded = functions, folded
         self._nodes: list[Node] = []
         self._known = KnownContents()
+        self._arithmetic: dict[Hashable, list[Value]] = {}  # Known results, by operation and operands.
         # What comes after an operation that cannot run. The declared types are taken on trust for these.
         self._assumed: set[Value] = set()
         self._unrolled = self._most_unrolled = 0
@@ -193,8 +194,19 @@ class Inference:
                 operation.action, [self._settled(it, label) for it in inputs if it], label
             )
         else:
-            results = list(operation.action(Builder(self, label, inputs)))
+            results = self._expanded(operation.action, operation.form, inputs, label)
         frame.values.update(zip(operation.outputs, results, strict=True))
+
+    def _expanded(self, expand: Expansion, form: Hashable, inputs: Sequence[Value | None], label: str) -> list[Value]:
+        """Each layer of an export repeats the same shape arithmetic, which is most of its operations."""
+        operands = self._known.keys_of(inputs) if form else None
+        if operands is None:
+            return list(expand(Builder(self, label, inputs)))
+        if (results := self._arithmetic.get(key := (form, *operands))) is None:
+            results = list(expand(Builder(self, label, inputs)))
+            if self._known.keys_of(results):
+                self._arithmetic[key] = results
+        return results
 
     def _settled(self, value: Value, label: str) -> Value:
         """A callee gets what a variable tensor holds now, and cannot change it."""

@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+from collections.abc import Hashable, Iterable
+
 from clbackend import limits
 from clbackend.compiler.shape_arithmetic import fixed_results, free_results, keeps_sizes_free
 from clbackend.ir.constants import Constant
 from clbackend.ir.free_elements import Elements, as_array
-from clbackend.ir.sizes import example_of, is_free
+from clbackend.ir.sizes import example_of, is_free, key_of
 from clbackend.ir.values import Value
 from clbackend.ops.operator import Node
 
@@ -20,6 +22,7 @@ class KnownContents:
         self._given: set[int] = set()
         self._inputs: dict[Value, int] = {}
         self._nodes: dict[Value, tuple[int, Node]] = {}  # With its place in their order.
+        self._keys: dict[Value, Hashable] = {}
 
     def add_input(self, position: int, value: Value, elements: Elements | None) -> None:
         if elements is not None:
@@ -60,6 +63,21 @@ class KnownContents:
         if not keeps_floats_free and self._has_free_floats(value):
             return list(as_array(self.found[value], value).ravel().tolist())
         return self.found[value]
+
+    def keys_of(self, values: Iterable[Value | None]) -> list[Hashable] | None:
+        """Equal for tensors that are equal in every call. None unless all follow from constants and shapes."""
+        keys: list[Hashable] = []
+        for value in values:
+            if value is not None and value not in self._keys:
+                if value.is_constant and _is_small(value):
+                    self._keys[value] = value.type, value.data.tobytes()
+                elif value in self.found and not self._origins[value]:
+                    is_float = value.dtype.kind == "f"  # 0.0 would equal -0.0.
+                    self._keys[value] = value if is_float else (value.type, *map(key_of, self.found[value]))
+                else:
+                    return None
+            keys.append(value and self._keys[value])
+        return keys
 
     def inputs_needed(self, value: Value) -> frozenset[int]:
         """The positions of the function's inputs whose contents would let the host know its elements."""

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
@@ -92,6 +92,7 @@ class Operation:
     inputs: tuple[int | None, ...]  # Tensors, by index. None where an optional one is left out.
     outputs: tuple[int, ...]
     action: Action
+    form: Hashable | None = None  # Operations with equal ones do the same. It need not be given.
 
     @property
     def is_control(self) -> bool:

@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from dataclasses import replace
 from functools import partial
-from typing import cast
+from typing import Any, cast
+
+import numpy as np
 
 from clbackend.errors import ModelError
 from clbackend.importers.mapping import release_pages
@@ -62,9 +64,17 @@ def _function(number: int, subgraph: Subgraph, control: ControlFlow) -> Function
             reader, inputs = reader.fill, (*found, *inputs)
         outputs = twins.outputs_of(operator)
         dtypes = [tensors[it].dtype for it in outputs]
-        operations.append(operation(inputs, outputs, expansion(reader, operator, dtypes)))
+        operations.append(operation(inputs, outputs, expansion(reader, operator, dtypes), _form(operator, dtypes)))
         operations += twins.roundings(operator)
     return Function(tensors, operations, subgraph.inputs, subgraph.outputs)
+
+
+def _form(operator: OnnxOperator, dtypes: Sequence[Any]) -> Hashable:
+    options = (
+        (name, (it.dtype, it.shape, it.tobytes()) if isinstance(it, np.ndarray) else repr(it))
+        for name, it in operator.options.items()
+    )
+    return operator.name, operator.opset, operator.positions, *dtypes, *options
 
 
 def _needed(operators: Sequence[OnnxOperator], outputs: Sequence[int]) -> list[OnnxOperator]:
