@@ -197,7 +197,9 @@ class Inference:
             results = self._expanded(operation.action, operation.form, inputs, label)
         frame.values.update(zip(operation.outputs, results, strict=True))
 
-    def _expanded(self, expand: Expansion, form: Hashable, inputs: Sequence[Value | None], label: str) -> list[Value]:
+    def _expanded(
+        self, expand: Expansion, form: Hashable, inputs: Sequence[Value | None], label: str
+    ) -> list[Value]:
         """Each layer of an export repeats the same shape arithmetic, which is most of its operations."""
         operands = self._known.keys_of(inputs) if form else None
         if operands is None:

@@ -65,7 +65,7 @@ class KnownContents:
         return self.found[value]
 
     def keys_of(self, values: Iterable[Value | None]) -> list[Hashable] | None:
-        """Equal for tensors that are equal in every call. None unless all follow from constants and shapes."""
+        """Equal where tensors are so in every call. None unless all follow from constants and shapes."""
         keys: list[Hashable] = []
         for value in values:
             if value is not None and value not in self._keys:

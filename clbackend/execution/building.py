@@ -34,6 +34,9 @@ from clbackend.runtime.opencl.launches import BoundKernel
 from clbackend.runtime.opencl.memory import Place
 from clbackend.runtime.opencl.programs import Program
 
+# Takes the weights while another process builds a relay, and gives their places on the device.
+Meanwhile = Callable[[Sequence[Value]], Sequence[Place]]
+
 
 class Built(NamedTuple):
     selection: Selection
@@ -94,16 +97,17 @@ def build(
     selector: Selector,
     loans: Sequence[Value] = (),
     joins: bool = False,
-    weights: WeightStore | None = None,
+    meanwhile: Meanwhile | None = None,
     cores: Length | None = None,
 ) -> Built:
     """`loans` are the inputs, outputs and faults to use where the caller has them. Each must own its memory.
 
     By default a relay borrows the large ones, and a list of launches all that it can.
     With `joins`, a GPU takes small independent launches as one, which costs kernels of their own.
-    Given the store of `weights`, it packs them while a relay is being built.
     """
-    if selector.target.relays and (built := _build_relay(engine, schedule, selector, loans, weights, cores)):
+    if selector.target.relays and (
+        built := _build_relay(engine, schedule, selector, loans, meanwhile, cores)
+    ):
         return built
     selection, program = build_kernels(engine, schedule, selector, joins, cores)
     writer = RecipeWriter(selection, loans or all_loans(schedule))
@@ -138,7 +142,7 @@ def _build_relay(
     schedule: Schedule,
     selector: Selector,
     loans: Sequence[Value],
-    weights: WeightStore | None,
+    meanwhile: Meanwhile | None,
     cores: Length | None,
 ) -> Built | None:
     is_eager = bool(loans) and not schedule.owns_inputs
@@ -154,7 +158,7 @@ def _build_relay(
         relay, writer = [relay_kernel(selection.kernels)], RecipeWriter(selection, loans)
         engine.programs.begin(relay, selector.target)
         recipe = writer.recipe(is_relayed=True)
-        uploaded = weights.constants(writer.weights) if weights else ()
+        uploaded = meanwhile(writer.weights) if meanwhile else ()
         try:
             program = engine.programs.get(relay, selector.target)
             return Built(selection, program, recipe, writer.weights, uploaded)

@@ -9,7 +9,7 @@ from clbackend.compiler.guard import Contents, Order
 from clbackend.compiler.loans import all_loans
 from clbackend.compiler.passes import optimize
 from clbackend.compiler.schedule import Graph
-from clbackend.execution.building import Built, Compiled, build, compile_order
+from clbackend.execution.building import Built, Compiled, Meanwhile, build, compile_order
 from clbackend.execution.weights import WeightStore
 from clbackend.ir.outline import Outline, Unit
 from clbackend.ir.values import Shape
@@ -18,7 +18,12 @@ from clbackend.runtime.opencl.engine import Engine
 
 
 def compile_segment(
-    graphs: Graphs, engine: Engine, selector: Selector, weights: WeightStore, order: Order
+    graphs: Graphs,
+    engine: Engine,
+    selector: Selector,
+    weights: WeightStore,
+    order: Order,
+    meanwhile: Meanwhile,
 ) -> Compiled | Outline:
     """Gives a newer outline if the segment needs one."""
     unit = order.function
@@ -31,7 +36,7 @@ def compile_segment(
     def build_graph(graph: Graph, cores: int | None = None) -> Built:
         schedule = optimize(graph, selector.target, unit.owns_inputs)
         loans = all_loans(schedule) if unit.owns_inputs else ()
-        return build(engine, schedule, selector, loans, joins=True, weights=weights, cores=cores)
+        return build(engine, schedule, selector, loans, joins=True, meanwhile=meanwhile, cores=cores)
 
     try:
         return compile_order(order, infer, build_graph, weights)

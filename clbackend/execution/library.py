@@ -99,6 +99,11 @@ class Library:
             self._save(self._store, compilation, encoded)
         return compilation
 
+    def keep_source(self) -> None:
+        """A load does that in any case. This lets it use a wait."""
+        if self._store and self._store.has_room(self._source.nbytes):
+            self._source.keep(self._store)
+
     def let_linger(self, compilations: Iterable[Compilation]) -> None:
         """Keep them on the device for the next load, even if this model is dropped."""
         pool = self._engine.pool

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import logging
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING
 
 from clbackend.collector import collecting_seldom
@@ -16,8 +16,10 @@ from clbackend.execution.workspaces import Workspaces
 from clbackend.importers.source import ModelSource
 from clbackend.ir.outline import Outline
 from clbackend.ir.state import Variable, VariableKey
+from clbackend.ir.values import Value
 from clbackend.kernels.variants import Selector
 from clbackend.runtime.opencl.engine import Engine
+from clbackend.runtime.opencl.memory import Place
 
 if TYPE_CHECKING:
     from clbackend.compiler.graphs import Graphs
@@ -78,4 +80,12 @@ class Maker:
         from clbackend.execution.compiling import compile_segment
 
         log.debug("compiling a model for inputs of shapes %s", order.shapes)
-        return compile_segment(self._graphs(), self._engine, self._selector, self._weights, order)
+        return compile_segment(
+            self._graphs(), self._engine, self._selector, self._weights, order, self._meanwhile
+        )
+
+    def _meanwhile(self, weights: Sequence[Value]) -> Sequence[Place]:
+        places = self._weights.constants(weights)
+        if self._library:
+            self._library.keep_source()
+        return places

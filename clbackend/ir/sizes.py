@@ -25,6 +25,7 @@ if TYPE_CHECKING:
 
 Terms = Mapping[tuple[int, ...], int]  # From a sorted product of atoms, by number, to its coefficient.
 Result = TypeVar("Result")
+_INTEGERS = int, np.integer
 
 
 class Size:
@@ -46,7 +47,7 @@ class Size:
         return self._combined(_sum, operator.add, other)
 
     def __sub__(self, other: Length) -> Length:
-        return self + -other
+        return self._combined(_difference, operator.sub, other)
 
     def __rsub__(self, other: Length) -> Length:
         return -self + other
@@ -85,6 +86,8 @@ class Size:
         return other / int(self)
 
     def __eq__(self, other: object) -> Any:
+        if other is self:
+            return True
         if isinstance(other, Size) and other.dimensions is not self.dimensions:
             return int(self) == int(other)  # As keys of a cache that outlives a compilation.
         if isinstance(other, int | np.integer | Size):
@@ -134,17 +137,17 @@ class Size:
     def _combined(
         self, symbolic: Callable[[Size, Length], Length], plain: Callable[[int, Any], Length], other: Any
     ) -> Length:
-        if isinstance(other, int | np.integer):
-            other = int(other)
-        elif not isinstance(other, Size):
-            return plain(int(self), other)
-        else:
+        if type(other) is Size:
             assert other.dimensions is self.dimensions, "a size has outlived its compilation"
-        key = symbolic, self.number, key_of(other)
+            key: Hashable = symbolic, self.number, None, other.number
+        elif isinstance(other, _INTEGERS):
+            key = symbolic, self.number, (other := int(other))
+        else:
+            return plain(int(self), other)
         results = self.dimensions.results
-        if key not in results:
-            results[key] = symbolic(self, other)
-        return results[key]
+        if (result := results.get(key)) is None:
+            result = results[key] = symbolic(self, other)
+        return result
 
 
 Length: TypeAlias = int | Size  # May be free. Whatever is annotated `int` is static.
@@ -176,8 +179,8 @@ def known_equal(a: object, b: object) -> bool:
 
     False proves nothing. So code may use this to save work, and must be right without it.
     """
-    if a is b:
-        return True
+    if a is b or type(a) is type(b) is int:
+        return a is b or a == b
     if isinstance(a, tuple | list) and isinstance(b, tuple | list):
         return len(a) == len(b) and all(map(known_equal, a, b))
     if isinstance(b, Size):
@@ -297,6 +300,10 @@ def _sum(a: Size, b: Length) -> Length:
     for atoms, coefficient in terms_of(b).items():
         terms[atoms] = terms.get(atoms, 0) + coefficient
     return a.dimensions.size(terms)
+
+
+def _difference(a: Size, b: Length) -> Length:
+    return a + -b
 
 
 def _product(a: Size, b: Length) -> Length:

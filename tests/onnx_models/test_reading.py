@@ -7,10 +7,11 @@ from collections import Counter
 import numpy as np
 import onnx
 import pytest
-from onnx import TensorProto, helper
+from onnx import TensorProto, helper, numpy_helper
 
 import clbackend as clb
 from clbackend.api.network import Network
+from clbackend.importers.onnx.wire import without_weights
 from clbackend.importers.reader import read_model
 from tests.conftest import context_for
 from tests.support.onnx_models import OnnxGraph
@@ -104,6 +105,42 @@ def test_a_function_that_calls_itself_is_refused():
     graph.functions = [helper.make_function("own", "Again", ["x"], ["y"], [call], [])]
     with pytest.raises(clb.UnsupportedError, match="levels of nesting"):
         read_model(graph.output(graph("Again", graph.input([1]), domain="own")).build())
+
+
+@pytest.mark.parametrize("shift", range(4))
+def test_large_weights_are_read_where_they_lie_in_the_file(shift):
+    graph, arrays = OnnxGraph(), [np.arange(count, dtype=np.float32) for count in (3000, 5, 1024)]
+    model = graph.output(graph("Concat", graph.input([1]), *arrays, axis=0)).model()
+    model.producer_name = "x" * shift  # So that some do not start on a word.
+    content = model.SerializeToString()
+    slim, places = without_weights(memoryview(content))
+    assert len(slim) < len(content) - 16000 and len(places) == 2
+    (joined,) = clb.load(content, context=context_for("cpu"))(np.float32([7]))
+    np.testing.assert_array_equal(joined, np.concatenate([[7], *arrays]))
+    with pytest.raises(clb.ModelError, match="cut short"):
+        read_model(content[:-2000])
+    model.graph.initializer[0].dims[0] += 1
+    with pytest.raises(clb.ModelError, match="holds 12000 bytes, and should hold 12004"):
+        read_model(model.SerializeToString())
+
+
+def test_repeated_shape_arithmetic_is_worked_out_once_and_the_rest_kept_apart():
+    def length(x, axis):
+        return graph("Gather", graph("Shape", x), np.int64([axis]))
+
+    graph = OnnxGraph()
+    x = graph.input(["rows", "columns"])
+    lengths = [length(x, 0), length(graph("Neg", x), 0), length(x, 1), length(graph("Transpose", x), 0)]
+    filled = [
+        graph("ConstantOfShape", np.int64([1]), value=numpy_helper.from_array(np.float32([zero])))
+        for zero in (0.0, -0.0)
+    ]
+    content = graph.output(*lengths, *filled).build()
+    outputs = Network(read_model(content)).graphs.stored[0].outputs
+    assert outputs[0] is outputs[1]
+    results = clb.load(content, context=context_for("cpu"))(np.zeros((3, 5), np.float32))
+    assert [it.item() for it in results[:4]] == [3, 3, 5, 5]
+    assert [np.signbit(it.item()) for it in results[4:]] == [False, True]
 
 
 def test_a_file_cut_short_says_so():

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any, cast
 
@@ -50,6 +50,7 @@ class Flattener:
         self._drafts: list[Draft] = []
         self._unsupported: dict[str, None] = {}
         self._nodes = 0
+        self._answers: dict[Hashable, list[TypeProto]] = {}  # Each layer asks for the same types.
 
     @property
     def refusals(self) -> list[str]:
@@ -168,7 +169,9 @@ class Flattener:
             results, captured = self._add_bodies(name, attributes, scope, types, options)
         elif schema and is_typed and not any(it.HasField("g") for it in node.attribute):
             hints = [None if it is None else draft.hints.get(it) for it in inputs]
-            results = schemas.output_types(schema, node, opset, types, hints)
+            if (key := schemas.question_of(node, opset, types, hints)) not in self._answers:
+                self._answers[key] = schemas.output_types(schema, node, opset, types, hints)
+            results = self._answers[key]
         else:
             count = len(node.output) if is_known and not schema else 0
             results = [_contributed_type(node.op_type, types, at) for at in range(count)]

@@ -33,7 +33,7 @@ def import_module(file: ModelFile) -> Module:
             functions[number] = _function(number, file.subgraphs[number], control)
 
     def release() -> None:
-        for content in (file.content, *file.weights):
+        for content in file.weights:
             release_pages(content)
 
     return Module(functions, {}, (), file.refusals, sum(map(len, file.weights)), release)
@@ -64,7 +64,9 @@ def _function(number: int, subgraph: Subgraph, control: ControlFlow) -> Function
             reader, inputs = reader.fill, (*found, *inputs)
         outputs = twins.outputs_of(operator)
         dtypes = [tensors[it].dtype for it in outputs]
-        operations.append(operation(inputs, outputs, expansion(reader, operator, dtypes), _form(operator, dtypes)))
+        operations.append(
+            operation(inputs, outputs, expansion(reader, operator, dtypes), _form(operator, dtypes))
+        )
         operations += twins.roundings(operator)
     return Function(tensors, operations, subgraph.inputs, subgraph.outputs)
 

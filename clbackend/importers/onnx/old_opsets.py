@@ -2,10 +2,13 @@
 
 from __future__ import annotations
 
+from typing import cast
+
 from onnx import ModelProto, NodeProto, helper, version_converter
 
 from clbackend.child import ChildError, call_in_child
 from clbackend.errors import UnsupportedError
+from clbackend.importers.mapping import Content
 from clbackend.importers.onnx.schemas import opsets_of
 from clbackend.text import printable
 
@@ -19,17 +22,17 @@ _HIDDEN = "hidden"
 _DROPPED_ATTRIBUTES = ("axis", "broadcast", "consumed_inputs", "output_sequence")
 
 
-def upgraded(model: ModelProto) -> ModelProto:
+def upgraded(model: ModelProto, content: Content) -> ModelProto:
+    """`model`, or else a new one from all of the file's bytes."""
     if (opset := opsets_of(model).get("", _OLDEST_READ)) >= _OLDEST_READ:
         return model
     try:  # In a process of its own, since the converter trusts its input.
-        model.ParseFromString(call_in_child(_converted, model.SerializeToString()))
+        return cast(ModelProto, ModelProto.FromString(call_in_child(_converted, content[:])))
     except ChildError as error:
         reason = printable(str(error).splitlines()[0], limit=400)
         raise UnsupportedError(
             f"the model has opset {opset}, and onnx cannot convert it to {_OLDEST_READ}: {reason}"
         ) from error
-    return model
 
 
 def _converted(content: bytes) -> bytes:

@@ -11,18 +11,21 @@ from clbackend.importers.onnx.flattening import Flattener
 from clbackend.importers.onnx.interface import DeclaredValue, OnnxInterface
 from clbackend.importers.onnx.old_opsets import upgraded
 from clbackend.importers.onnx.tensors import Weights, type_name
+from clbackend.importers.onnx.wire import without_weights
 from clbackend.importers.source import ModelSource
 
 
 def parse(source: ModelSource) -> OnnxFile:
     content, model = source.main.content, onnx.ModelProto()
+    slim, places = without_weights(memoryview(content))
     try:
-        model.ParseFromString(memoryview(content))
+        model.ParseFromString(slim)
     except DecodeError as error:
         raise ModelError(f"the ONNX model is damaged or cut short: {error}") from error
     if not model.graph.output:
         raise ModelError("the ONNX model is damaged or cut short: its graph has no output")
-    model, weights = upgraded(model), Weights()
+    weights = Weights(content, [(model.graph.initializer[at], place) for at, place in places.items()])
+    model = upgraded(model, content)
     flattener = Flattener(model, weights, source.definitions)
     subgraphs = flattener.subgraphs()
     weights.finish(source)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Hashable, Mapping, Sequence
 from contextlib import suppress
 from functools import lru_cache
 from typing import Any
@@ -100,6 +100,15 @@ def output_types(
         return inferred([it and without_shape(it) for it in inputs])
     except _FAILURES as error:
         raise ModelError(str(error).splitlines()[0]) from error
+
+
+def question_of(
+    node: NodeProto, opset: int, inputs: Sequence[TypeProto | None], constants: Sequence[TensorProto | None]
+) -> Hashable:
+    """All that decides `output_types`."""
+    messages = (*inputs, *constants, *node.attribute)
+    counts = opset, len(inputs), *map(bool, node.output)
+    return node.op_type, counts, *[None if it is None else it.SerializeToString() for it in messages]
 
 
 def without_shape(described: TypeProto) -> TypeProto:

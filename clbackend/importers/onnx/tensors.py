@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from functools import partial
 
 import numpy as np
@@ -21,6 +21,7 @@ from clbackend.ops.elementwise.base import CONVERTIBLE
 from clbackend.text import printable
 
 DTYPES: dict[int, DType] = {helper.np_dtype_to_tensor_dtype(it): it for it in CONVERTIBLE if it != COMPLEX64}
+_IN_PLACE, _GATHERED, _EXTERNAL = range(3)
 
 
 def type_name(code: int) -> str:
@@ -28,11 +29,16 @@ def type_name(code: int) -> str:
 
 
 class Weights:
-    """Gathers constants into two blocks, the file's own and external ones. It need not stay parsed."""
+    """Finds each constant in one of three blocks, so that the model need not stay parsed.
 
-    def __init__(self) -> None:
-        self.blocks: list[Content] = []
-        self._sizes = [0, 0]
+    Those are the file's `content`, for the tensors whose `places` in it are known; the others that the file
+    holds; and the external ones.
+    """
+
+    def __init__(self, content: Content, places: Sequence[tuple[TensorProto, range]]) -> None:
+        self.blocks = [content]
+        self._places = {id(tensor): (tensor, place) for tensor, place in places}
+        self._sizes = [0, 0, 0]
         self._own: list[tuple[TensorProto, int]] = []
         self._extents: list[Extent] = []
 
@@ -40,26 +46,28 @@ class Weights:
         """Its contents can be read after `finish`."""
         described = TensorType(_shape_of(tensor), DTYPES[tensor.data_type])
         check_indexable(_named(tensor), described)
-        nbytes, block = (
-            packed_size(int(described.size), described.dtype),
-            int(tensor.data_location == TensorProto.EXTERNAL),
-        )
-        start = self._sizes[block]
+        nbytes = packed_size(int(described.size), described.dtype)
+        if tensor.data_location == TensorProto.EXTERNAL:
+            block, start = _EXTERNAL, self._sizes[_EXTERNAL]
+            self._extents.append(_extent_of(tensor, nbytes))
+        elif id(tensor) in self._places:
+            _, place = self._places[id(tensor)]
+            block, start = _IN_PLACE, place.start
+            _check_length(tensor, len(place), nbytes)
+        else:
+            block, start = _GATHERED, self._sizes[_GATHERED]
+            self._own.append((tensor, nbytes))
         self._sizes[block] += round_up(nbytes, CACHE_LINE)
         check_limit("the model", sum(self._sizes), "bytes of constants", MAX_FILE_BYTES)
-        if block:
-            self._extents.append(_extent_of(tensor, nbytes))
-        else:
-            self._own.append((tensor, nbytes))
         return Constant(
             partial(self._pieces, block, start, nbytes, described), ("weights", block, start, nbytes)
         )
 
     def finish(self, source: ModelSource) -> None:
-        self.blocks = [private_copy(self._own_chunks, self._sizes[0])]
+        self.blocks.append(private_copy(self._own_chunks, self._sizes[_GATHERED]))
         if self._extents:
             self.blocks.append(source.external_data(self._extents).content)
-        self._own = []
+        self._own, self._places = [], {}
 
     def _own_chunks(self) -> Iterator[bytes]:
         for tensor, nbytes in self._own:
@@ -108,6 +116,10 @@ def _stored(tensor: TensorProto, nbytes: Length) -> Iterator[bytes]:
         stored = tensor.raw_data if is_raw else packed(numpy_helper.to_array(tensor)).tobytes()
     except (TypeError, ValueError) as error:
         raise ModelError(f"{_named(tensor)} is damaged: {error}") from error
-    if len(stored) != nbytes:
-        raise ModelError(f"{_named(tensor)} holds {len(stored)} bytes, and should hold {nbytes}")
+    _check_length(tensor, len(stored), int(nbytes))
     yield stored
+
+
+def _check_length(tensor: TensorProto, held: int, nbytes: int) -> None:
+    if held != nbytes:
+        raise ModelError(f"{_named(tensor)} holds {held} bytes, and should hold {nbytes}")
