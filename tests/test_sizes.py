@@ -10,7 +10,18 @@ from hypothesis import strategies as st
 
 from clbackend.ir.dimensions import Dimensions, Sizes
 from clbackend.ir.size_programs import SizeWriter
-from clbackend.ir.sizes import divides, fixed, is_free, key_of, known_equal, larger, least, reaches, smaller
+from clbackend.ir.sizes import (
+    computed,
+    divides,
+    fixed,
+    is_free,
+    key_of,
+    known_equal,
+    larger,
+    least,
+    reaches,
+    smaller,
+)
 
 LENGTHS = st.tuples(st.integers(1, 12), st.integers(1, 12))
 FUNCTIONS = {
@@ -118,3 +129,18 @@ def test_an_adopted_size_holds_for_lower_bounds_too(formula, example, call):
         dimensions.free(length, 64, at_least=0)
     adopted, call = dimensions.adopted(size, owner), dict(enumerate(it - 1 for it in call))
     assert Sizes(dimensions.atoms, dict(call))(adopted) == Sizes(owner.atoms, call)(size) >= least(adopted)
+
+
+def test_a_size_program_works_out_again_only_what_a_changed_length_decides():
+    def noted(length):
+        seen.append(length)
+        return 2 * length
+
+    dimensions, writer, seen = Dimensions(), SizeWriter(), []
+    a, b = (dimensions.free(3, 3, 1) for _ in range(2))
+    total = writer.register(computed(noted, a) + a * b)
+    seen.clear()
+    calls = [(3, 4), (3, 5), (6, 5), (6, 5), (3, 4)]
+    results = [writer.program(dict(enumerate(lengths))) for lengths in calls]
+    assert [registers[total] for registers in results] == [2 * x + x * y for x, y in calls]
+    assert seen == [3, 6, 3]

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any, NoReturn
@@ -107,12 +108,10 @@ class Signature:
                     for it, place in zip(inputs, sources, strict=True)
                 ]
             )
-        reused = {}
-        for position, output in call.executable.overwritten.items():
-            if position not in donated or sum(block is sources[position][0] for block, _ in sources) > 1:
-                _, _, described = call.plan.locations[position]
-                sources[position] = engine.duplicate(sources[position], described.static_nbytes)
-            reused[output] = sources[position]
+        uses = Counter(block for block, _ in sources)
+        reused = call.executable.places_to_overwrite(
+            call.plan, sources, lambda position: position in donated and uses[sources[position][0]] == 1
+        )
         results = [
             Tensor(context, it, reused[at]) if at in reused else allocate(context, it)
             for at, it in enumerate(call.plan.output_types)

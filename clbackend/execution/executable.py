@@ -96,6 +96,19 @@ class Executable:
         """Whether `run` can leave out the queue. It then changes the arrays that are `overwritten`."""
         return plan.suits_caller and self.recipe.is_relayed
 
+    def places_to_overwrite(
+        self, plan: Plan, inputs: list[Place], is_spare: Callable[[int], bool]
+    ) -> dict[int | None, Place]:
+        """Before `start`: puts a copy among `inputs` for each that it would change, unless that `is_spare`.
+
+        Gives the places of the outputs that lie in those, by position.
+        """
+        for position in self.overwritten:
+            if not is_spare(position):
+                _, _, described = plan.locations[position]
+                inputs[position] = self._engine.duplicate(inputs[position], described.static_nbytes)
+        return {output: inputs[position] for position, output in self.overwritten.items()}
+
     def start(self, plan: Plan, inputs: Sequence[Place], outputs: Sequence[Place]) -> None:
         """Run on the device's memory, without waiting. `outputs` end with a place for each of the faults."""
         backlog, workspace = self._engine.backlog, self._workspaces.vacant()

@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 from collections import deque
+from collections.abc import Sequence
+from operator import le
 from typing import NamedTuple
 
 import numpy as np
@@ -23,21 +25,50 @@ class _Layout(NamedTuple):
     arena: Arena
 
 
+class _Reach(NamedTuple):
+    """The calls that the latest arena is known to serve, as a decoder's next steps are."""
+
+    kind: tuple[int, ...]  # Their parts, and which launches have work.
+    least: Sequence[int]  # Of each distinct free size.
+    most: Sequence[float]
+    arena: Arena
+
+
 class Layouts:
     def __init__(self, tenants: Tenants, target: Target) -> None:
         self._tenants, self._target = tenants, target
         self._example = _Layout(tenants.example_bytes, tenants.example_arena)
         self._latest: deque[_Layout] = deque(maxlen=_LAYOUTS_KEPT)
+        self._reach: _Reach | None = None
 
     def arena(self, registers: Registers, parts: int) -> Arena:
-        nbytes, lanes = self._needed_bytes(registers), lanes_for(parts, self._target)
+        tenants, reach = self._tenants, self._reach
+        sizes = tenants.nbytes.distinct_values(registers)
+        kind = parts, *[it > 0 for it in tenants.user_items.distinct_values(registers)]
+        if (
+            reach
+            and reach.kind == kind
+            and all(map(le, reach.least, sizes))
+            and all(map(le, sizes, reach.most))
+        ):
+            return reach.arena
+        nbytes = self._needed_bytes(registers)
+        capacities, arena = self._layout(nbytes, lanes_for(parts, self._target))
+        free, most = tenants.nbytes.free_positions, np.full(len(sizes), np.inf)
+        np.minimum.at(
+            most, tenants.nbytes.sources, np.where(self._are_needed(registers), capacities, np.inf)[free]
+        )
+        self._reach = _Reach(kind, sizes, most.tolist(), arena)
+        return arena
+
+    def _layout(self, nbytes: Array, lanes: int) -> _Layout:
         for layout in (*self._latest, self._example):
             if layout.arena.lanes == lanes and self._serves(layout, nbytes):
-                return layout.arena
+                return layout
         capacities = self._capacities(nbytes, lanes)
-        arena = lay_out(self._tenants.spans, capacities, lanes, self._target)
-        self._latest.appendleft(_Layout(capacities, arena))
-        return arena
+        layout = _Layout(capacities, lay_out(self._tenants.spans, capacities, lanes, self._target))
+        self._latest.appendleft(layout)
+        return layout
 
     def peak_live_bytes(self, registers: Registers, lanes: int) -> int:
         """Of the largest set of tensors that are live together, which no layout can go below."""
@@ -57,11 +88,14 @@ class Layouts:
         )
 
     def _needed_bytes(self, registers: Registers) -> Array:
-        """None for a tenant that only launches without work use."""
+        return np.where(self._are_needed(registers), np.maximum(self._tenants.nbytes(registers), 0), 0)
+
+    def _are_needed(self, registers: Registers) -> Array:
+        """False for a tenant that only launches without work use."""
         tenants = self._tenants
         is_needed = np.zeros(len(tenants.spans), bool)
         is_needed[tenants.used[(tenants.user_items(registers) > 0)[tenants.users]]] = True
-        return np.where(is_needed, np.maximum(tenants.nbytes(registers), 0), 0)
+        return is_needed
 
     def _capacities(self, nbytes: Array, lanes: int) -> Array:
         """Each free size gets the room of its class."""

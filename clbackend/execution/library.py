@@ -77,8 +77,9 @@ class Library:
 
     def find(self, order: Order) -> Compilation | None:
         """One that serves the call, and has the same free axes."""
-        lingering: Sequence[Compilation] = self._engine.pool.lingering.get(self._key, ())
-        found = _best([(it.guard, it) for it in lingering if _kind(it.guard.order) == _kind(order)], order)
+        loaded = self._engine.pool.loaded
+        on_device: list[Compilation] = [it for it in loaded if loaded[it] == self._key]
+        found = _best([(it.guard, it) for it in on_device if _kind(it.guard.order) == _kind(order)], order)
         if found is None and self._store and (key := _best(self._listed(self._store, order), order)):
             found = self._load(self._store, key)
         if found:
@@ -108,6 +109,8 @@ class Library:
         """Keep them on the device for the next load, even if this model is dropped."""
         pool = self._engine.pool
         kept = list(dict.fromkeys([*pool.lingering.get(self._key, ()), *compilations]))
+        for compilation in kept:
+            pool.loaded[compilation] = self._key
         pool.let_linger(self._key, kept, bytes_held(kept))
 
     def end_lingering(self) -> None:

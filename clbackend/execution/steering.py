@@ -185,12 +185,10 @@ class Steering:
 
     def _start(self, step: _Step, inputs: Sequence[Held]) -> list[Held]:
         engine, allocate, plan = self._engine, self._engine.pool.allocate, step.plan
-        sources, reused = [it.on_device(engine) for it in inputs], {}
-        for position, output in step.overwritten.items():
-            tensor = inputs[position]
-            if not tensor.is_scratch or position in step.lent:
-                sources[position] = engine.duplicate(sources[position], tensor.type.static_nbytes)
-            reused[output] = sources[position]
+        sources = [it.on_device(engine) for it in inputs]
+        reused = step.executable.places_to_overwrite(
+            plan, sources, lambda position: inputs[position].is_scratch and position not in step.lent
+        )
         places = [
             reused.get(at) or (allocate(it.static_nbytes), 0) for at, it in enumerate(plan.output_types)
         ]

@@ -24,6 +24,8 @@ Register = NewType("Register", int)
 Registers = Sequence[Any]
 Lengths = Mapping[int, int]  # The free dimensions of one call, by the number of each one's atom.
 _Instruction = tuple[Register, Callable[..., Any], tuple[Register, ...]]  # Its result, and its operands.
+_Prepared = tuple[Register, Callable[..., Any], Callable[[Registers], Sequence[Any]]]  # It picks them.
+_PARTS_KEPT = 8
 
 
 @storable
@@ -34,16 +36,39 @@ class SizeProgram:
     instructions: list[_Instruction]
 
     def __call__(self, lengths: Lengths) -> Registers:
-        registers = self.initial.copy()
+        """It starts from the latest call's registers, since few lengths change from one to the next."""
+        latest, changed = self._latest[0], []
+        registers = (latest or self.initial).copy()
         for atom, register in self.inputs.items():
-            registers[register] = lengths[atom]
-        for result, function, operands_in in self._prepared:
+            if registers[register] != lengths[atom]:
+                registers[register] = lengths[atom]
+                changed.append(register)
+        for result, function, operands_in in self._following(tuple(changed) if latest else None):
             registers[result] = function(*operands_in(registers))
+        self._latest[0] = registers
         return registers
 
+    def _following(self, changed: tuple[Register, ...] | None) -> list[_Prepared]:
+        """The instructions whose results follow from those registers. With None, all of them."""
+        if (found := self._parts.get(changed)) is None:
+            found, stale = [], set(changed or ())
+            for result, function, operands in self.instructions:
+                if changed is None or not stale.isdisjoint(operands):
+                    found.append((result, function, picker(operands)))
+                    stale.add(result)
+            if len(self._parts) >= _PARTS_KEPT:
+                self._parts.clear()
+            self._parts[changed] = found
+        return found
+
     @cached_property
-    def _prepared(self) -> list[tuple[Register, Callable[..., Any], Callable[[Registers], Sequence[Any]]]]:
-        return [(result, function, picker(operands)) for result, function, operands in self.instructions]
+    def _latest(self) -> list[list[Any] | None]:
+        """A box, whose list no thread changes."""
+        return [None]
+
+    @cached_property
+    def _parts(self) -> dict[tuple[Register, ...] | None, list[_Prepared]]:
+        return {}
 
 
 @storable
@@ -59,11 +84,13 @@ class SizeList:
     def __call__(self, registers: Registers) -> NDArray[Any]:
         numbers = self.static.copy()
         if self.distinct:
-            numbers[self.free_positions] = np.array(self._pick(registers), numbers.dtype)[self.sources]
+            numbers[self.free_positions] = np.array(self.distinct_values(registers), numbers.dtype)[
+                self.sources
+            ]
         return numbers
 
     @cached_property
-    def _pick(self) -> Callable[[Registers], Sequence[Any]]:
+    def distinct_values(self) -> Callable[[Registers], Sequence[Any]]:
         return picker(self.distinct)
 
 

@@ -74,11 +74,11 @@ class TensorType:
     def size(self) -> Length:
         return volume(self.shape)
 
-    @property
+    @cached_property
     def nbytes(self) -> Length:
         return self.size * self.dtype.itemsize
 
-    @property
+    @cached_property
     def static_nbytes(self) -> int:
         """For a constant, or a tensor of one call."""
         return int(self.size) * self.dtype.itemsize

@@ -52,7 +52,7 @@ static __attribute__((noinline)) void ${name}(
     __global const ulong *addresses, __global const uint *strides, const size_t part, const size_t lane,
     __global const int *headers, __global const int *header, __local int16 *local_memory, const int start, const int end)
 {
-    __global const int *const arguments = headers + header[3];
+    __global const int *const arguments = headers + header[2];
     switch (header[0]) {
 % for index, member in enumerate(members):
     case ${index}:
@@ -101,20 +101,20 @@ __global const int *const headers = script + 5 + 2 * slots;
 <% run_items_here = fn.relay.run_items(members) %>\
 if (workers == 1) {  // It has nobody to share with or wait for.
     for (int part = 0; part < parts; part++)
-        for (__global const int *header = headers + 4 * first_step; header < headers + 4 * end_step; header += 4)
+        for (__global const int *header = headers + 3 * first_step; header < headers + 3 * end_step; header += 3)
             if (header[1]) ${run_items_here}(addresses, strides, part, 0, headers, header, local_memory, 0, header[1]);
     return;
 }
 // In each lane, a step has a count of finished tickets, and one of drawn tickets for each range.
-const int step_words = (team + 1) * ${counter_words};
+const int step_words = (team + 1) * ${counter_words}, most_tickets = 32 * workers;
 for (int visit = 0; visit < lanes; visit++) {
     const int lane = (item + visit) % lanes, own_range = item / lanes;
     // Counts go on from one lap to the next.
     for (int part = lane, lap = 0; part < parts; part += lanes, lap++) {
         for (int step = first_step; step < end_step; step++) {
-            __global const int *const header = headers + 4 * step;
+            __global const int *const header = headers + 3 * step;
             __global int *const finished = counters + (step * lanes + lane + 1) * step_words;
-            const int items = header[1], each = header[2], tickets = (items - 1) / each + 1;
+            const int items = header[1], each = (items - 1) / most_tickets + 1, tickets = (items - 1) / each + 1;
             // The next step's count of this worker's tickets, which another core may have cleared.
             ${fn.simd.prefetch()}(finished + lanes * step_words + (own_range + 1) * ${counter_words});
             for (int turn = 0, range = own_range;; turn++, range = range + 1 < team ? range + 1 : 0) {

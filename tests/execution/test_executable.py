@@ -162,3 +162,16 @@ def test_an_interrupted_call_waits_for_the_kernels_that_use_its_arrays(net, call
         model(*net.arrays)
     assert [it.command_execution_status for it in events] == [cl.command_execution_status.COMPLETE]
     np.testing.assert_array_equal(model(*net.arrays)[0], run_reference(net.build(), net.arrays)[0])
+
+
+def test_an_arena_serves_growing_lengths_only_until_they_outgrow_it():
+    graph = OnnxGraph()
+    x = graph.input(["rows", 64])
+    first, second = (graph("CumSum", it, np.int64(0)) for it in (x, graph("Neg", x)))
+    model = clb.load(graph.output(graph("Sub", first, second)).build(), context=context_for("cpu"))
+    arenas = []
+    for rows in (100, 101, 128, 129, 600, 3):
+        expected = np.repeat(np.arange(2, 2 * rows + 1, 2, np.float32)[:, None], 64, 1)
+        np.testing.assert_array_equal(model(np.ones((rows, 64), np.float32))[0], expected)
+        arenas.append(latest_calls(model)[0].plan.arena)
+    assert arenas[0] is arenas[1] is arenas[2] is not arenas[3]

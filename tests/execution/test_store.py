@@ -258,6 +258,14 @@ def test_two_loads_share_no_state():
     assert not np.array_equal(once, twice) and np.array_equal(second(x), once)
 
 
+def test_two_loads_share_weights_that_are_too_large_to_linger(path):
+    with new_context("generic") as context:
+        engine_of(context).pool._most_idle_bytes = 0
+        first, second = (clb.load(path, context=context) for _ in range(2))
+        assert not engine_of(context).pool.lingering
+        assert latest_calls(first)[0].executable.compilation is latest_calls(second)[0].executable.compilation
+
+
 def test_closing_a_model_ends_its_lingering(path):
     with new_context("generic") as context:
         model = clb.load(path, context=context)

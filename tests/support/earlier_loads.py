@@ -1,6 +1,7 @@
 """What a process remembers of the models that it has loaded."""
 
 from clbackend.api import network
+from clbackend.finalizers import WeakKeys
 from clbackend.runtime.opencl import engine
 
 
@@ -9,3 +10,4 @@ def forget_earlier_loads():
     network._descriptions.clear()
     for it in engine._engines:
         it.pool.lingering.clear()
+        it.pool.loaded = WeakKeys()

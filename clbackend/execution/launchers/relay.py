@@ -16,6 +16,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from clbackend.compiler.recipe import Launches
 from clbackend.execution.launchers.base import Launcher
 from clbackend.execution.launchers.host_ports import LentArrayPort, ViewedPort
 from clbackend.execution.plan import Location, Plan, Planner
@@ -30,8 +31,7 @@ from clbackend.runtime.opencl.memory import Block
 from clbackend.runtime.opencl.programs import Program
 from clbackend.threads import cached_property
 
-_HEADER_WORDS = 4
-_TICKETS_PER_WORKER = 32
+_HEADER_WORDS = 3
 _SCRIPT, _ADDRESSES, _COUNTERS, _FIRST_STEP, _END_STEP = range(5)  # The kernel's arguments.
 _long, _int = struct.Struct("Q").pack, struct.Struct("i").pack
 
@@ -49,6 +49,7 @@ class Relay(Launcher):
         recipe, self._workers = planner.recipe, int(engine.target.compute_units)
         self._kernel = BoundKernel(engine, program, 0)
         self._kernel.resize(self._workers)
+        self._headers = _headers(recipe.launches)
         launches = len(recipe.launches.kernels)
         counters = (
             (launches * it + 1) * (ceil_div(self._workers, it) + 1) for it in range(1, self._workers + 1)
@@ -113,7 +114,7 @@ class Relay(Launcher):
     def _script(self, workers: int) -> _HostMemory:
         if workers not in self._plan_scripts:
             assert self._plan is not None
-            words = _script_words(self._plan, self._planner, workers)
+            words = _script_words(self._plan, self._planner.first_arena_slot, self._headers, workers)
             self._plan_scripts[workers] = _HostMemory(words, words.ctypes.data)
         return self._plan_scripts[workers]
 
@@ -132,22 +133,24 @@ def _cache_lines(count: int) -> _HostMemory:
     return _HostMemory(owner, round_up(owner.ctypes.data, CACHE_LINE))
 
 
-def _script_words(plan: Plan, planner: Planner, workers: int) -> Array:
+def _script_words(plan: Plan, first_arena_slot: int, headers: Array, workers: int) -> Array:
     """The workers' layout, two strides for each slot, a header for each launch, and the arguments."""
-    launches, items, arena = planner.recipe.launches, plan.items, plan.arena
-    strides = np.zeros((planner.first_arena_slot + len(arena.block_sizes), 2), UINT32)
+    arena = plan.arena
+    slots = first_arena_slot + len(arena.block_sizes)
+    layout = workers, plan.parts, arena.lanes, ceil_div(workers, arena.lanes), slots
+    head = np.zeros(len(layout) + 2 * slots, UINT32)
+    head[: len(layout)] = layout
     if plan.parts > 1:  # Then every input and output is a loan.
+        strides = head[len(layout) :].reshape(-1, 2)
         for slot, _, described in plan.locations:
             strides[slot, 0] = described.nbytes // plan.parts
-        strides[planner.first_arena_slot :] = np.array(
-            [(0, it // arena.lanes) for it in arena.block_sizes]
-        ).reshape(-1, 2)
-    tickets = 1 if workers == 1 else workers * _TICKETS_PER_WORKER
-    headers = np.empty((len(items), _HEADER_WORDS), UINT32)
-    columns = launches.kernels, items, np.maximum(-(-items // tickets), 1), launches.starts + headers.size
-    for column, words in zip(headers.T, columns, strict=True):
-        column[:] = words
-    layout = np.array(
-        [workers, plan.parts, arena.lanes, ceil_div(workers, arena.lanes), len(strides)], UINT32
-    )
-    return np.concatenate([layout, strides.ravel(), headers.ravel(), plan.arguments])
+        strides[first_arena_slot:, 1] = [it // arena.lanes for it in arena.block_sizes]
+    words = np.concatenate([head, headers, plan.arguments])
+    words[head.size + 1 : head.size + headers.size : _HEADER_WORDS] = plan.items
+    return words
+
+
+def _headers(launches: Launches) -> Array:
+    """For each launch: its kernel, room for its count of work-items, and where its arguments start."""
+    columns = launches.kernels, launches.kernels * 0, launches.starts + _HEADER_WORDS * len(launches.starts)
+    return np.stack(columns, 1).astype(UINT32).ravel()

@@ -93,7 +93,7 @@ class ControlFlow:
         turn, goes_on, whole = inner.declare(INT64), inner.declare(BOOL), []
         for element in body.inputs[states:own]:
             whole.append(inner.declare(dtype := body.tensors[element].dtype))
-            inner.add(lambda node: node.apply(Gather(), *node.inputs), [whole[-1], turn], dtype, element)
+            inner.add(_row, [whole[-1], turn], dtype, element)
         inputs = turn, goes_on, *body.inputs[:states], *whole, *body.inputs[own:]
         body = Function(
             inner.tensors, [*inner.operations, *body.operations], inputs, (goes_on, *body.outputs)
@@ -130,7 +130,10 @@ class ControlFlow:
             body.tensors[was_going_on], shape=(), dtype=BOOL, contents=Constant.of(np.array(True))
         )
         counters = inner.add(lambda node: node.compute("add", node.input(0), 1), [turn], INT64), own_limit
-        verdict = inner.add(_goes_on, [*counters, goes_on], BOOL)
+        # A sequence's length costs a turn less than one more input does.
+        is_scan = outer.operator.name == "Scan"
+        bound = inner.add(_common_length, [carried[changing]], INT64) if is_scan else own_limit
+        verdict = inner.add(_goes_on, [counters[0], bound, goes_on], BOOL)
         takes = turn, own_limit, *carried
         gives = verdict, *counters, *results[:changing], *carried[changing:], *rows
         action = Loop(self._add(Function(inner.tensors, inner.operations, takes, gives)), len(takes), limit=1)
@@ -193,6 +196,10 @@ def _as_sequence(position: int, node: OnnxNode) -> Value:
 def _from_stack(position: int, node: OnnxNode) -> Value:
     x = _reversed_if(node, node.input(0), _setting(node, "scan_output_directions", position))
     return node.moved(x, 0, _setting(node, "scan_output_axes", position))
+
+
+def _row(node: OnnxNode) -> Value:
+    return node.apply(Gather(is_in_range=True), *node.inputs)
 
 
 def _common_length(node: OnnxNode) -> Value:

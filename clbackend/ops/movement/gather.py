@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from abc import abstractmethod
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 
 from clbackend.arguments import axis_index
 from clbackend.errors import ShapeError
@@ -42,6 +42,7 @@ class Gather(_Gathering):
     index_input = 1
     axis: int = 0
     batch_dims: int = 0
+    is_in_range: bool = field(default=False, kw_only=True)  # Whether the indices are known to be.
 
     def configure(self, x: TensorType, indices: TensorType) -> TensorType:
         require_dtype(self.name, "indices", indices, INDEX_TYPES)
@@ -67,6 +68,8 @@ class Gather(_Gathering):
             and 0 <= (at := indices.data.item()) < x.shape[axis]
         ):
             yield copy_into(y, View.of(x).slice(axis, at, at + 1))  # Which is often a mere view.
+        elif self.is_in_range:
+            yield replace(self._task(y, x, indices), fault=None)
         else:
             yield from super().lower(y, x, indices)
 

@@ -10,7 +10,7 @@ import numpy as np
 
 from clbackend.bounded_cache import BoundedCache
 from clbackend.errors import DeviceError
-from clbackend.finalizers import OnDrop
+from clbackend.finalizers import OnDrop, WeakKeys
 from clbackend.ir.values import UINT8, Array, size_class
 from clbackend.kernels.target import Target
 from clbackend.runtime.opencl import cl
@@ -86,6 +86,7 @@ class Pool:
         self._idle = IdleBuffers(self._most_idle_bytes)
         # Things that hold memory only in case they are wanted again. They have an allowance of the same size.
         self.lingering = BoundedCache[str, Any](_MOST_LINGERING, self._most_idle_bytes)
+        self.loaded: WeakKeys[Any, str] = WeakKeys()  # What lingers or some model still uses, with its key.
         self._lock = new_reentrant_lock()
 
     @property

@@ -14,6 +14,8 @@ from clbackend.ir.values import ALIGNMENT, UINT8, Array, TensorType, round_up
 
 HUGE_PAGE = 2 * 2**20
 _UNMAPPED_WHEN_FREED = 32 * 2**20  # By glibc, which keeps smaller blocks for the next call by itself.
+# NumPy's ABI has an array's address as its first field. Its own ways to ask take ten times as long.
+_DATA_OFFSET, _word_at = object.__basicsize__, ctypes.c_size_t.from_address
 
 
 def view(owner: object, address: int, nbytes: int) -> Array:
@@ -24,10 +26,7 @@ def view(owner: object, address: int, nbytes: int) -> Array:
 
 def aligned(dense: Array) -> tuple[Array, int]:
     """`dense`, or a copy if it does not start where a tensor may; and the address of that."""
-    try:
-        address = ctypes.addressof(ctypes.c_char.from_buffer(dense.data))  # Cheaper than NumPy's own ways.
-    except (TypeError, ValueError):  # It is read-only, or its type has no buffer format.
-        address = dense.ctypes.data
+    address = _word_at(id(dense) + _DATA_OFFSET).value
     if address % ALIGNMENT:
         memory = np.empty(dense.nbytes + ALIGNMENT, UINT8)
         copy: Array = np.ndarray(dense.shape, dense.dtype, memory, -memory.ctypes.data % ALIGNMENT)
