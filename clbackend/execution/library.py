@@ -8,6 +8,7 @@ import zlib
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
+from itertools import count
 from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
@@ -23,7 +24,7 @@ from clbackend.runtime.cache import key_of
 from clbackend.runtime.opencl.building import BuildError
 from clbackend.runtime.opencl.devices import Device
 from clbackend.runtime.opencl.engine import Engine
-from clbackend.runtime.opencl.memory import Block
+from clbackend.runtime.opencl.memory import Block, Place
 from clbackend.runtime.opencl.programs import Source
 from clbackend.runtime.store import Store, code_digest, in_setting
 from clbackend.storable import NotStorableError, decode, encode, storable
@@ -74,6 +75,7 @@ class Library:
         self._setting, self._store = setting_of(engine.device, selector), source.store
         self._key = key_of(source.key, self._setting, repr(selector.target.use_fp16))
         self._blocks: dict[Bundle, weakref.ref[Block]] = {}
+        self._bundle_numbers = count()
 
     def find(self, order: Order) -> Compilation | None:
         """One that serves the call, and has the same free axes."""
@@ -100,9 +102,9 @@ class Library:
             self._save(self._store, compilation, encoded)
         return compilation
 
-    def keep_source(self) -> None:
-        """A load does that in any case. This lets it use a wait."""
-        if self._store and self._store.has_room(self._source.nbytes):
+    def save_ahead(self, order: Order, weights: Sequence[Place]) -> None:
+        """Use the wait for a build to write what is large. It would otherwise be written afterwards."""
+        if self._store and self._saved_bundles(self._store, order, weights) is not None:
             self._source.keep(self._store)
 
     def let_linger(self, compilations: Iterable[Compilation]) -> None:
@@ -119,31 +121,39 @@ class Library:
     def _list_key(self, order: Order) -> str:
         return in_setting(self._setting, key_of(self._key, repr(_kind(order))))
 
+    def _recipe_key(self, order: Order) -> str:
+        return key_of(self._list_key(order), repr(order.numbers))
+
     def _listed(self, store: Store, order: Order) -> list[tuple[Guard, str]]:
         return list(store.record(self._list_key(order)) or ())
 
     def _save(self, store: Store, compilation: Compilation, encoded: bytes) -> None:
         guard = compilation.guard
-        blocks = {
-            block: at for at, block in enumerate(dict.fromkeys(block for block, _ in compilation.weights))
-        }
-        if not store.has_room(self._source.nbytes + sum(block.nbytes for block in blocks)):
+        if (bundles := self._saved_bundles(store, guard.order, compilation.weights)) is None:
             return
-        key = key_of(self._list_key(guard.order), repr(guard.order.numbers))
-        bundles = [self._saved_bundle(store, key_of(key, str(at)), block) for block, at in blocks.items()]
-        weights = [(blocks[block], offset) for block, offset in compilation.weights]
+        key, positions = self._recipe_key(guard.order), {block: at for at, block in enumerate(bundles)}
+        weights = [(positions[block], offset) for block, offset in compilation.weights]
         source, outputs = compilation.program.source, compilation.output_indices
-        stored = Stored(np.frombuffer(encoded, UINT8), source, outputs, bundles, weights)
+        stored = Stored(np.frombuffer(encoded, UINT8), source, outputs, [*bundles.values()], weights)
         store.put_record(key, encode(stored))
         others = [entry for entry in self._listed(store, guard.order) if entry[1] != key]
         store.put_record(self._list_key(guard.order), encode([*others, (guard, key)][-_MOST_LISTED:]))
 
-    def _saved_bundle(self, store: Store, key: str, block: Block) -> Bundle:
+    def _saved_bundles(
+        self, store: Store, order: Order, weights: Sequence[Place]
+    ) -> dict[Block, Bundle] | None:
+        """None if there is no room."""
+        blocks = dict.fromkeys(block for block, _ in weights)
+        if not store.has_room(self._source.nbytes + sum(block.nbytes for block in blocks)):
+            return None
+        return {block: self._saved_bundle(store, order, block) for block in blocks}
+
+    def _saved_bundle(self, store: Store, order: Order, block: Block) -> Bundle:
         """An earlier compilation may have brought it."""
         for bundle, reference in self._blocks.items():
             if reference() is block and store.has(bundle.key):
                 return bundle
-        checksum = _Checksum()
+        key, checksum = key_of(self._recipe_key(order), str(next(self._bundle_numbers))), _Checksum()
         store.put_chunks(key, checksum.over(self._engine.download_pieces(block, 0, block.nbytes)))
         return self._note(Bundle(key, block.nbytes, checksum.value), block)
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import logging
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from functools import partial
 from typing import TYPE_CHECKING
 
 from clbackend.collector import collecting_seldom
@@ -81,11 +82,16 @@ class Maker:
 
         log.debug("compiling a model for inputs of shapes %s", order.shapes)
         return compile_segment(
-            self._graphs(), self._engine, self._selector, self._weights, order, self._meanwhile
+            self._graphs(),
+            self._engine,
+            self._selector,
+            self._weights,
+            order,
+            partial(self._meanwhile, order),
         )
 
-    def _meanwhile(self, weights: Sequence[Value]) -> Sequence[Place]:
+    def _meanwhile(self, order: Order, weights: Sequence[Value]) -> Sequence[Place]:
         places = self._weights.constants(weights)
         if self._library:
-            self._library.keep_source()
+            self._library.save_ahead(order, places)
         return places

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import hashlib
 from collections.abc import Callable, Iterable, Iterator
 from functools import partial
 from itertools import cycle
@@ -30,7 +31,7 @@ class Snapshot:
                 self.digest, self._copy, self._closer = digest, copy, OnDrop(copy.close)
                 self._needs_keeping = False
                 return
-        self.content = private_copy(read, nbytes)
+        self.content = private_copy(self._read_and_hash if self._needs_keeping else read, nbytes)
         del self._read  # It may hold the caller's own bytes.
 
     @cached_property
@@ -48,6 +49,18 @@ class Snapshot:
         raise ModelError(
             "the model has changed since it was loaded, and the cache's copy is damaged; load it again"
         )
+
+    def _read_and_hash(self) -> Iterable[Any]:
+        """In another thread, while this one writes the copy."""
+
+        def hashed() -> Iterator[Any]:
+            hasher = hashlib.sha256()
+            for chunk in self._read():
+                hasher.update(chunk)
+                yield chunk
+            self.digest = hasher.hexdigest()
+
+        return read_ahead(hashed())
 
     def keep(self, store: Store) -> None:
         if self._needs_keeping:
