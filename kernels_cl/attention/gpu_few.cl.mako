@@ -1,16 +1,27 @@
 ## A work-group takes `height` queries through a `span` of the keys, which it reads where they lie, as vectors.
-## A chunk has a key for each work-item. Each team keeps an online softmax of its own keys, and the teams are
-## merged at the end. If the span is not all the keys, the outcome goes to `found`, for gpu_merge.cl.mako.
+## A chunk has `turns` keys for each work-item. Each team keeps an online softmax of its own keys, and the teams
+## are merged at the end. If the span is not all the keys, the outcome goes to `found`, for gpu_merge.cl.mako.
+<%!
+    from functools import reduce
+%>\
 <%
     shared, four, after = lib["attention/rows"], Lanes(4), lib.memory.after
     Q, K, V = (ctype(dtypes[name]) for name in ("queries", "keys", "values"))
-    height, team, teams = shape
+    height, team, teams, turns = shape
     members, depth_vectors, width_vectors = team * teams, depth // 4, width // 4
     own_rows, own_vectors = range(height), range(0, width_vectors, team)
     decay, peak_of = shared.decay, fn["attention/rows"].peak_of
 %>\
-__local float4 asked[${height}][${depth_vectors}], products[${height}][${members}];
-__local float4 scores[${height}][${members // 4}], shares[${height}][${members // 4}];
+## Declares the pointers `<name>0` to `<name>3`, to a `vector` of four keys from `first` on. Spare ones repeat the last.
+<%def name="point_at_rows(name, first, vector)">
+<% T = ctype(dtypes[name]) %>\
+__global const ${T} *${name}0 = ${after(T, name, f"min({first}, last_key) * {name}_row + 4 * {vector}")};
+% for key in range(1, 4):
+__global const ${T} *${name}${key} = ${after(T, f"{name}{key - 1}", f"last_key - ({first}) >= {key} ? {name}_row : 0")};
+% endfor
+</%def>\
+__local float4 asked[${height}][${depth_vectors}], products[${height}][${turns * members}];
+__local float4 scores[${height}][${members // 4}], shares[${height}][${turns * members // 4}];
 __local float4 mixtures[${height}][${teams}][${width_vectors}], peaks[${height}][${teams // 4}];
 __local float totals[${height}][${teams}];
 
@@ -36,50 +47,59 @@ barrier(CLK_LOCAL_MEM_FENCE);
 
 // Shares count in this unit, so that the sums stay within the values' own range.
 const float unit = 1.0f / length;
-for (int first_key = ${"max(part * span, first_seen)" if "window" in dtypes else "part * span"}; first_key <= last_key; first_key += ${members}) {
+for (int first_key = ${"max(part * span, first_seen)" if "window" in dtypes else "part * span"}; first_key <= last_key; first_key += ${turns * members}) {
+    const int remaining = min(last_key + 1 - first_key, ${turns * members});
     // Four neighbours share each of four keys, so that they read whole cache lines.
-% for key in range(4):
-<% start = f"min(first_key + quartet + {key * members // 4}, last_key) * keys_row + 4 * quarter" %>\
-    __global const ${K} *key${key} = ${after(K, "keys", start)};
-% endfor
-    float4 ${", ".join(f"sums{r} = 0.0f" for r in own_rows)};
-    #pragma unroll ${4 if target.has_spare_registers else 1}
-    for (int vector = 0; vector < ${depth_vectors}; vector += 4)
-        if (${f"vector + quarter < {depth_vectors}" if depth_vectors % 4 else "true"}) {
+    #pragma unroll 1
+    for (int at = 4 * quartet; at < remaining; at += ${members}) {
+        ${point_at_rows("keys", "first_key + at", "quarter")}
+        float4 ${", ".join(f"sums{r} = 0.0f" for r in own_rows)};
+        #pragma unroll ${4 if target.has_spare_registers else 1}
+        for (int vector = 0; vector < ${depth_vectors}; vector += 4)
+            if (${f"vector + quarter < {depth_vectors}" if depth_vectors % 4 else "true"}) {
 % for r in own_rows:
-            const float4 query${r} = asked[${r}][vector + quarter];
+                const float4 query${r} = asked[${r}][vector + quarter];
 % endfor
 % for key in range(4):
-            const float4 loaded${key} = ${lib.memory.load_wide("keys", four, f"key{key}", aligned=True)};
-            key${key} = ${after(K, f"key{key}", 16)};
+                const float4 loaded${key} = ${lib.memory.load_wide("keys", four, f"keys{key}", aligned=True)};
+                keys${key} = ${lib.memory.stepped(K, f"keys{key}", "next_keys", 16)};
     % for r in own_rows:
         % for lane in range(4):
-            sums${r}.s${key} = mad(query${r}.s${lane}, loaded${key}.s${lane}, sums${r}.s${key});
+                sums${r}.s${key} = mad(query${r}.s${lane}, loaded${key}.s${lane}, sums${r}.s${key});
         % endfor
     % endfor
 % endfor
-        }
+            }
 % for r in own_rows:
     % for key in range(4):
-    ((__local float *)products[${r}])[own + ${key * members}] = sums${r}.s${key};
+        ((__local float *)products[${r}])[4 * at + quarter + ${4 * key}] = sums${r}.s${key};
     % endfor
 % endfor
-    barrier(CLK_LOCAL_MEM_FENCE);
-    const int key = min(first_key + own, last_key);
-% for r in own_rows:
-    float score${r};
-    {
-        const float4 quarters = products[${r}][own];
-        ${shared.evaluate(formula, r, ["key"], shared.sum_of("quarters"))}
-        ((__local float *)scores[${r}])[own] = score${r} = first_key + own <= last_key${f" && {shared.sees('key', f'end{r}')}" if "ends" in dtypes else ""} ? ${formula[-1].name} : -INFINITY;
+${"        break;" if turns == 1 else ""}
     }
+    barrier(CLK_LOCAL_MEM_FENCE);
+% for turn in range(turns):
+    const int wanted${turn} = first_key + own + ${turn * members}, key${turn} = min(wanted${turn}, last_key);
+% endfor
+% for r in own_rows:
+    float ${", ".join(f"score{r}_{turn}" for turn in range(turns))};
+    % for turn in range(turns):
+    {
+        const float4 quarters = products[${r}][own + ${turn * members}];
+        ${shared.evaluate(formula, r, [f"key{turn}"], shared.sum_of("quarters"))}
+        score${r}_${turn} = wanted${turn} <= last_key${f" && {shared.sees(f'key{turn}', f'end{r}')}" if "ends" in dtypes else ""} ? ${formula[-1].name} : -INFINITY;
+    }
+    % endfor
+    ((__local float *)scores[${r}])[own] = ${reduce("fmax({}, {})".format, (f"score{r}_{turn}" for turn in range(turns)))};
 % endfor
     barrier(CLK_LOCAL_MEM_FENCE);
 % for r in own_rows:
     {
         const float peak = ${peak_of(team // 4)}(scores[${r}] + own_team * ${team // 4}, peak${r});
         const float kept = ${decay(f"peak{r} - peak")};
-        ((__local float *)shares[${r}])[own] = ${decay(f"score{r} - peak")} * unit;
+    % for turn in range(turns):
+        ((__local float *)shares[${r}])[own + ${turn * members}] = ${decay(f"score{r}_{turn} - peak")} * unit;
+    % endfor
         peak${r} = peak;
         total${r} *= kept;
     % for v in own_vectors:
@@ -88,22 +108,30 @@ for (int first_key = ${"max(part * span, first_seen)" if "window" in dtypes else
     }
 % endfor
     barrier(CLK_LOCAL_MEM_FENCE);
-    #pragma unroll ${team // 4 if target.has_spare_registers else 1}
-    for (int at = 0; at < ${team // 4}; at++) {
+    #pragma unroll 1
+    for (int start = own_team * ${team}; start < remaining; start += ${members}) {
+        #pragma unroll ${team // 4 if target.has_spare_registers else 1}
+        for (int at = 0; at < ${team // 4}; at++) {
 % for r in own_rows:
-        const float4 share${r} = shares[${r}][own_team * ${team // 4} + at];
-        total${r} += ${shared.sum_of(f"share{r}")};
+            const float4 share${r} = shares[${r}][(uint)start / 4 + at];
+            total${r} += ${shared.sum_of(f"share{r}")};
 % endfor
+            ${point_at_rows("values", "first_key + start + 4 * at", f"min(member, {width_vectors - 1})")}
 % for key in range(4):
-        const int start${key} = min(first_key + own_team * ${team} + 4 * at + ${key}, last_key) * values_row;
     % for v in own_vectors:
-<% pointer = after(V, "values", f"start{key} + 4 * min(member + {v}, {width_vectors - 1})") %>\
-        const float4 value${key}_${v} = ${lib.memory.load_wide("values", four, pointer, aligned=True)};
+        % if v and v + team <= width_vectors:
+            values${key} = ${lib.memory.stepped(V, f"values{key}", "next_values", 4 * team)};
+        % elif v:
+            values${key} = ${after(V, f"values{key}", f"member + {v} < {width_vectors} ? {4 * team} : 0")};
+        % endif
+            const float4 value${key}_${v} = ${lib.memory.load_wide("values", four, f"values{key}", aligned=True)};
         % for r in own_rows:
-        mixed${r}_${v} = mad((float4)(share${r}.s${key}), value${key}_${v}, mixed${r}_${v});
+            mixed${r}_${v} = mad((float4)(share${r}.s${key}), value${key}_${v}, mixed${r}_${v});
         % endfor
     % endfor
 % endfor
+        }
+${"        break;" if turns == 1 else ""}
     }
 }
 

@@ -36,7 +36,7 @@ weights = ${lib.memory.after(ctype(scheme.weights), "weights", lib["convolution/
 ## argument, since Mesa would add up constant steps, and take three instructions for each.
 <%def name="skip_weights(scheme, loads)">
 <% distance = "load_distance" if "load_distance" in dtypes else lib["convolution/gpu_tile"].load_distance(scheme) %>
-weights = ${lib.memory.after(ctype(scheme.weights), "weights", f"({loads}) * {distance}")};
+weights = ${lib.memory.stepped(ctype(scheme.weights), "weights", "next_load" if loads == 1 else None, f"({loads}) * {distance}")};
 </%def>
 
 <%def name="declare_sums(scheme, shape, grain)">

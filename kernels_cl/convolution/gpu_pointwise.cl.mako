@@ -4,7 +4,8 @@
 <%
     direct, tile = lib["convolution/gpu_direct"], lib["convolution/gpu_tile"]
     after, X, pixels = lib.memory.after, ctype(scheme.x), range(shape.pixels)
-    counts_down = holds_weights or scheme.sums_x  # That spares a crowded tile one register.
+    counts_down = (holds_weights or scheme.sums_x) and not scheme.block_size  # That spares a crowded tile one register.
+    block_turns = scheme.block_size // scheme.step // unrolled
 %>\
 ${direct.find_tile(shape, is_grouped, unrolled)}
 const int out_pixel = min(tile * ${shape.pixels}, last_tile), phase = 0;
@@ -24,14 +25,18 @@ __global const ${X} *const first_x = x;
 __global const ${ctype(scheme.weights)} *const first_weights = weights;
 % endif
 do {
+% if scheme.block_size:
+    const float4 scale0 = ${lib.memory.load("float", Lanes(4), "scales", aligned=True)};
+% endif
+% if block_turns > 1:
+    const int block_end = min((int)((uint)turn / ${block_turns} + 1) * ${block_turns}, end_turn);
+    do {
+% endif
 % if target.traces_pointers:
 <% steps = f"({'end_turn - turns' if counts_down else 'turn'} - first_turn) * {unrolled}" %>\
     x = ${after(X, "first_x", f"{steps} * {scheme.step}")};
     weights = first_weights;
     ${direct.skip_weights(scheme, f"{steps} * {scheme.loads}")}
-% endif
-% if scheme.block_size:
-    const float4 scale0 = ${lib.memory.load("float", Lanes(4), "scales", aligned=True)};
 % endif
     ${tile.begin_turn(scheme, shape)}
 % for _ in range(unrolled):
@@ -40,9 +45,9 @@ do {
         ${direct.load_weights(scheme)}
     % endif
     % for p in pixels:
-        % if "rewind" in dtypes:
+        % if "next_step" in dtypes:
         ${direct.load_operand(scheme, f"input{p}", "x")}
-        x = ${after(X, "x", "rewind", signed=True) if loop.last else after(X, "x", "channels")};
+        x = ${lib.memory.stepped(X, "x", "next_step" if loop.last else "next_pixel", None)};
         % else:
         ${"source = " + after(X, "source", "channels") if p else f"__global const {X} *source = x"};
         ${direct.load_operand(scheme, f"input{p}", "source")}
@@ -54,14 +59,17 @@ do {
     % if not holds_weights:
         ${direct.multiply_step(scheme, [f"input{p}" for p in pixels])}
     % endif
-    % if "rewind" not in dtypes:
+    % if "next_step" not in dtypes:
         x = ${after(X, "x", scheme.step)};
     % endif
     }
 % endfor
     ${tile.end_turn(scheme, shape, "row_scales", pixels)}
-% if scheme.block_size:
-    ${tile.skip_scales(scheme, "turn", unrolled)}
+% if block_turns > 1:
+    } while (++turn < block_end);
 % endif
-} while (${"--turns" if counts_down else "++turn < end_turn"});
+% if block_turns:
+    ${tile.skip_scales()}
+% endif
+} while (${"--turns" if counts_down else "turn < end_turn" if block_turns > 1 else "++turn < end_turn"});
 ${direct.finish_row(scheme, shape, grain, formula, "pitch")}

@@ -91,12 +91,11 @@ ${lib.memory.after("float", "scales", f"({index}) * 4")}
 ${lib.memory.after("float", "row_scales", f"(uint)({step}) / {scheme.block_size // scheme.step} * scaled_rows + {pixel}")}
 </%def>
 
-## Moves both on, if the turn of `unrolled` steps that is numbered `turn` ends a block.
-<%def name="skip_scales(scheme, turn, unrolled)">
-const uint ends_block = (uint)(${turn} + 1) % ${scheme.block_size // scheme.step // unrolled} == 0;
-scales = ${lib.memory.after("float", "scales", f"ends_block * {4 * PANEL}")};
+## Moves both on to the next block.
+<%def name="skip_scales()">
+scales = ${lib.memory.stepped("float", "scales", "next_scales", 4 * PANEL)};
 % if "row_scales" in dtypes:
-row_scales = ${lib.memory.after("float", "row_scales", "ends_block * scaled_rows")};
+row_scales = ${lib.memory.stepped("float", "row_scales", "next_row_scales", "scaled_rows")};
 % endif
 </%def>
 

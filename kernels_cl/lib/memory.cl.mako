@@ -80,6 +80,15 @@ vstore${N}(${value}, 0, ${pointer});
 % endif
 </%def>
 
+## The same, unless the kernel has the argument `distance`, which is that many elements in bytes, as a long.
+<%def name="stepped(T, pointer, distance, count)">
+% if distance in dtypes:
+((__global const ${T} *)((uintptr_t)(${pointer}) + ${distance}))
+% else:
+${lib.memory.after(T, pointer, count)}
+% endif
+</%def>
+
 ## C's conversion, lane by lane.
 <%def name="convert(T, N, value)">
 % if N == 1:

@@ -49,6 +49,7 @@ CASES = [
     ("tiles", {"rows": 1, "team": 16, "teams": 4}, (5, 65, 7, 9, 1, True)),
     ("few_queries", {"rows": 3, "members": 64}, (2, 150, 24, 72, 3)),
     ("few_queries", {"rows": 1, "members": 128, "parted": 1}, (3, 300, 16, 8)),
+    ("few_queries", {"rows": 1, "members": 64}, (2, 333, 40, 40)),
     ("by_depth", {}, (3, 300, 16, 72, 3)),
     ("apart", {}, (3, 9, 4, 5, 2)),
 ]
@@ -58,11 +59,13 @@ def _target_of(variant):
     return "cpu" if variant == "by_depth" else "gpu"
 
 
-@pytest.mark.parametrize(("variant", "settings", "sizes"), CASES)
-def test_each_variant(variant, settings, sizes):
+@pytest.mark.parametrize(
+    ("variant", "settings", "sizes", "units"), [*((*case, 8) for case in CASES), (*CASES[2], 64)]
+)
+def test_each_variant(variant, settings, sizes, units):
     engine, (task, inputs, expected) = engine_of(context_for(_target_of(variant))), attention(*sizes)
     choice = Choice.of("attention", variant, settings)
-    selector = Selector(replace(engine.target, compute_units=8), {tuning_key(task): choice})
+    selector = Selector(replace(engine.target, compute_units=units), {tuning_key(task): choice})
     assert selector.choose(task) == choice
     schedule = Schedule([Job(task)], list(inputs), task.writes)
     (actual,) = run_schedule(engine, schedule, selector, list(inputs.values()))

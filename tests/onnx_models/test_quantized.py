@@ -138,6 +138,22 @@ def test_matmul_n_bits(context):
     assert sum(step.kernel.startswith("blockwise") for step in plan) == len(forms)
 
 
+def test_a_norm_makes_the_codes_that_its_products_share(context):
+    """A product with other blocks, or with rows of another length, makes its own."""
+    graph = OnnxGraph()
+    unit = graph("SimplifiedLayerNormalization", graph.input(["rows", 256]), graph.weights(256))
+    halved = graph("Reshape", unit, [-1, 128])
+    for x, depth, size in ((halved, 128, 32), (unit, 256, 32), (unit, 256, 32), (unit, 256, 64)):
+        operands = (
+            random_array(graph.rng, (5, depth // size, size // 2), np.uint8),
+            graph.weights(5 * depth // size),
+        )
+        sizes = {"K": depth, "N": 5, "block_size": size, "accuracy_level": 4}
+        graph.output(graph("MatMulNBits", x, *operands, domain="com.microsoft", **sizes))
+    plan = graph.check([(1, 256)], [(3, 256)], context=context).plan()
+    assert sum(step.kernel.count("block_codes") for step in plan) == 2
+
+
 def test_large_weights_that_are_dequantized_for_floats_stay_integers(monkeypatch):
     """Unless their scale changes from one step of the sum to the next, as the last one's does."""
     monkeypatch.setattr(blockwise, "LARGE_WEIGHTS", 1)

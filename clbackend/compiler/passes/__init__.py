@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from clbackend.compiler.passes.attention import fuse_attention
+from clbackend.compiler.passes.codes import quantize_in_norms
 from clbackend.compiler.passes.fusion import fuse_elementwise, inline_small_maps
 from clbackend.compiler.passes.halves import spare_residual_streams, store_halves
 from clbackend.compiler.passes.layers import join_layers
@@ -46,5 +47,6 @@ def optimize(graph: Graph, target: Target | None = None, owns_inputs: bool = Fal
         spare_residual_streams(schedule)
         if target.is_gpu:
             store_halves(schedule)
+    quantize_in_norms(schedule)
     roll_back_on_faults(schedule)
     return schedule

@@ -14,7 +14,7 @@ from clbackend.ir.values import FLOAT32, TensorType, Value, ceil_div, round_up
 from clbackend.kernels.attention.task import Attention
 from clbackend.kernels.copy import View
 from clbackend.kernels.gpu.arithmetic import watchdog_steps
-from clbackend.kernels.gpu.grid import bounded_launches, divisors
+from clbackend.kernels.gpu.grid import bounded_launches, byte_distances, divisors
 from clbackend.kernels.target import Target
 from clbackend.kernels.variants import Preference, Settings, Variant, on_gpu
 from clbackend.kernels.work import Work, launch
@@ -23,6 +23,7 @@ _LANES = 4
 _VECTOR_BYTES = _LANES * FLOAT32.itemsize
 _MOST_REGISTERS = 168  # With more, a core holds too few groups.
 _REGISTERS_BESIDE_SUMS = 26
+_REGISTERS_FOR_KEYS = 8
 _MOST_SHARING_HEADS = 4
 _FEW_ROWS = 12  # Below this, most of a tile's rows would be idle.
 _MOST_UNPARTED_KEYS = 1024  # More are worth a second launch.
@@ -97,6 +98,17 @@ def _team_for(task: Attention) -> int:
     return 16 if _vectors(task.width) > 8 else 8
 
 
+def _few_team(task: Attention, target: Target, rows: int) -> int:
+    """The smaller it is, the fewer work-items repeat a key's addresses, and the more teams must be merged."""
+    fitting = (it for it in (4, 8) if _registers(task, rows, it) <= target.registers - _REGISTERS_FOR_KEYS)
+    return next(fitting, _team_for(task)) if target.threads < _MANY_THREADS else _team_for(task)
+
+
+def _turns(target: Target, rows: int) -> int:
+    """The keys of a work-item between two rescalings. A large device has more work-items instead."""
+    return _MOST_SHARING_HEADS // rows if target.threads < _MANY_THREADS else 1
+
+
 def _emit_few(task: Attention, target: Target, rows: int, members: int, parted: int = 0) -> Iterator[Work]:
     """With `parted`, several groups share the keys, and another launch merges what they have found."""
     arguments, row_tiles = task.arguments(by_inverse=True), ceil_div(task.rows, rows)
@@ -114,6 +126,10 @@ def _emit_few(task: Attention, target: Target, rows: int, members: int, parted: 
         }
         arguments["writes"] = merging["reads"]
     arguments["scalars"] |= {"span": span, **divisors(groups * parts, row_tiles=row_tiles, parts=parts)}
+    team, key, value = _few_team(task, target, rows), *(it.value.dtype.itemsize for it in task.sides[1:3])
+    arguments["scalars"] |= byte_distances(
+        target, next_keys=4 * _LANES * key, next_values=team * _LANES * value
+    )
     yield from bounded_launches(
         "attention/gpu_few",
         groups * parts * members,
@@ -121,7 +137,7 @@ def _emit_few(task: Attention, target: Target, rows: int, members: int, parted: 
         target,
         **arguments | constants,
         group=members,
-        shape=(rows, _team_for(task), members // _team_for(task)),
+        shape=(rows, team, members // team, _turns(target, rows)),
     )
     if parted:
         names = (it for it in arguments["scalars"] if it.startswith("y_") or it in ("beta", "parts"))
@@ -131,8 +147,10 @@ def _emit_few(task: Attention, target: Target, rows: int, members: int, parted: 
 
 
 def _few_fits(task: Attention, target: Target, rows: int, members: int) -> bool:
-    width, team = _vectors(task.width), _team_for(task)
-    staged = rows * (_vectors(task.depth) + members * 3 // 2 + members // team * (width + 1))
+    width, team = _vectors(task.width), _few_team(task, target, rows)
+    staged = rows * (
+        _vectors(task.depth) + members * (5 * _turns(target, rows) + 1) // 4 + members // team * (width + 1)
+    )
     return (
         staged * _VECTOR_BYTES <= target.local_memory
         and _registers(task, rows, team) <= target.registers

@@ -10,7 +10,6 @@ import numpy as np
 
 from clbackend.ir.constants import Constant
 from clbackend.ir.values import FLOAT32, INT16, INT32, UINT8, Array, TensorType, Value, ceil_div
-from clbackend.kernels.blockwise.codes import QuantizeBlocks
 from clbackend.kernels.blockwise.task import BlockwiseProduct
 from clbackend.kernels.cpu.narrow_floats import words_of
 from clbackend.kernels.filtering import padded
@@ -53,7 +52,9 @@ def arguments_for(task: BlockwiseProduct, packing: Packing) -> Generator[Work, N
         yield by_row
         reads["codes"] = by_row.codes
     elif task.quantizes_blocks:
-        yield (by_block := QuantizeBlocks.of(task.x, task.depth, task.block_size, -float(packing.excess)))
+        by_block = task.quantizing_blocks()
+        if not task.codes:
+            yield by_block
         reads |= {"codes": by_block.codes, "row_scales": by_block.scales, "corrections": by_block.sums}
     shape = ceil_div(task.filters, packing.tile), counts["depth_blocks"], packing.block_words, packing.tile
     if task.weights.is_constant:

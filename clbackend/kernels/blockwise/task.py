@@ -12,7 +12,7 @@ from clbackend.ir.dtypes import bits_of
 from clbackend.ir.quant import Quant
 from clbackend.ir.sizes import Length
 from clbackend.ir.values import FLOAT32, INT8, INT32, Array, DType, TensorType, Value
-from clbackend.kernels.blockwise.codes import QuantizeBlocks
+from clbackend.kernels.block_codes import QuantizeBlocks
 from clbackend.kernels.convolution import Convolution
 from clbackend.kernels.expression import Expression, Result, primitive, results_of, substitute
 from clbackend.kernels.hybrid import QuantizeRows
@@ -28,6 +28,11 @@ class BlockwiseProduct(Layer):
     family = "blockwise"
     quantizes_rows: bool
     quantizes_blocks: bool = False
+    codes: QuantizeBlocks | None = None  # Of those blocks, if earlier work has made them.
+
+    @property
+    def sources(self) -> Sequence[Value]:
+        return [*super().sources, *(self.codes.writes if self.codes else ())]
 
     @property
     def is_layer(self) -> bool:
@@ -70,7 +75,7 @@ class BlockwiseProduct(Layer):
         if not self.is_layer or self.block_size % 8:
             return []
         by_row = self.quantizing_rows(INT8)
-        by_block = QuantizeBlocks.of(self.x, self.depth, self.block_size) if self.quantizes_blocks else None
+        by_block = self.quantizing_blocks() if self.quantizes_blocks else None
         quantizing = by_row or by_block
         signed = self.weights.derived(
             TensorType(self.weights.shape, INT8), "bytes", lambda it: [it.astype(INT8)]
@@ -93,7 +98,11 @@ class BlockwiseProduct(Layer):
             columns=Window(1, 1),
             depth=int(self.depth),
         )
-        return [quantizing, convolution] if quantizing else [convolution]
+        return [quantizing, convolution] if quantizing and not self.codes else [convolution]
+
+    def quantizing_blocks(self) -> QuantizeBlocks:
+        """Its sums take out what weights that are stored without a sign exceed their values by."""
+        return self.codes or QuantizeBlocks.of(self.x, self.depth, self.block_size, -(2.0 ** (self.bits - 1)))
 
     def quantizing_rows(self, dtype: DType) -> QuantizeRows | None:
         return (

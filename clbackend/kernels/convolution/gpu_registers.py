@@ -11,7 +11,7 @@ from dataclasses import replace
 from typing import Any
 
 from clbackend.ir.sizes import Length, is_free, reaches
-from clbackend.ir.values import FLOAT16, INT16, ceil_div
+from clbackend.ir.values import FLOAT16, FLOAT32, INT16, ceil_div
 from clbackend.kernels.convolution import gpu_costs
 from clbackend.kernels.convolution.gpu_geometry import extent, row_window
 from clbackend.kernels.convolution.gpu_launches import Offer, Tile, settings_among, steps_of, tile_launches
@@ -25,16 +25,17 @@ from clbackend.kernels.convolution.gpu_operands import (
 )
 from clbackend.kernels.convolution.task import Convolution
 from clbackend.kernels.expression import primitives_of
-from clbackend.kernels.gpu.grid import divisors
+from clbackend.kernels.gpu.grid import byte_distances, divisors
 from clbackend.kernels.gpu.window import MOST_TAPS_IN_A_TURN, Walk, along_rows, walk_of
 from clbackend.kernels.target import Target
 from clbackend.kernels.variants import Variant, on_gpu
-from clbackend.kernels.work import Work
+from clbackend.kernels.work import Number, Work
 
 _REGISTERS_BESIDE_TILE = 24  # For the weights and the addresses.
 _MOST_REGISTERS = 128  # With more, a core holds too few work-items to hide their waits.
 _WIDTHS, _WIDER = (8, 4, 3, 2, 1), (8, 7, 6)
 _HELD_WEIGHTS = 8  # The further registers of a step that holds them.
+_UNPACKING = 8  # And those of one that also unpacks and scales them.
 # The steps of an epilogue that leave a wide tile its registers, as the terms of a series do not.
 _PLAIN_STEPS = (
     "basic.",
@@ -71,22 +72,33 @@ def _emit(task: Convolution, target: Target, **settings: int) -> Iterator[Work]:
     sizes = divisors(items // tile.members, groups_across=ceil_div(columns, tile.columns))
     sizes |= {"all_tiles": tiles, "columns": columns} if tile.slices > 1 else {}
     sizes |= divisors(columns, blocks=blocks_of(task)) if task.groups > 1 else {}
-    sizes |= {"load_distance": PANEL * scheme.load_size} if target.steps_addresses else {}
     constants: dict[str, Any] = {"is_grouped": task.groups > 1}
     constants["unrolled"] = _unrolled(task, target, scheme, tile)
     if task.is_pointwise:
         sizes["last_tile"] = task.pixels - tile.pixels
         constants["holds_weights"] = _holds_weights(task, target, scheme, tile)
-        if target.steps_addresses and constants["holds_weights"]:
-            # Mesa would copy a second pointer before each load.
-            sizes["rewind"] = scheme.step - (tile.pixels - 1) * stored_depth(task, target) * task.groups
+        sizes |= _distances(task, target, scheme, tile)
         return tile_launches(
             "convolution/gpu_pointwise", task, target, scheme, tile, items, sizes, **constants
         )
+    sizes |= {"load_distance": PANEL * scheme.load_size} if target.steps_addresses else {}
     sizes |= divisors(tiles, tiles=row_tiles, grid_y=height, batch=task.batch)
     constants["walk"] = _walk(task, scheme, tile.pixels)
     constants["is_shallow"] = task.depth <= scheme.step
     return tile_launches("convolution/gpu_windows", task, target, scheme, tile, items, sizes, **constants)
+
+
+def _distances(task: Convolution, target: Target, scheme: Scheme, tile: Tile) -> dict[str, Number]:
+    """Between a step's loads. One pointer visits all pixels, since Mesa would keep copying a second."""
+    pixel = stored_depth(task, target) * task.groups * scheme.x.itemsize
+    distances: dict[str, Length] = {
+        "next_pixel": pixel,
+        "next_step": scheme.step * scheme.x.itemsize - (tile.pixels - 1) * pixel,
+    }
+    distances["next_load"] = PANEL * scheme.load_size * scheme.weights.itemsize
+    distances |= {"next_scales": PANEL * QUAD * FLOAT32.itemsize} if scheme.block_size else {}
+    distances |= {"next_row_scales": task.pixels * FLOAT32.itemsize} if task.row_scales else {}
+    return byte_distances(target, **distances)
 
 
 def _holds_weights(task: Convolution, target: Target, scheme: Scheme, tile: Tile) -> bool:
@@ -100,7 +112,7 @@ def _unrolled(task: Convolution, target: Target, scheme: Scheme, tile: Tile) -> 
     has_room = 2 * tile.pixels * _pixel_registers(task, scheme) <= _tile_registers(target)
     if _holds_weights(task, target, scheme, tile):
         return 1
-    most = 4 if tile.pixels == 1 else 2
+    most = 2 if tile.pixels > 1 else 8 if scheme.block_size and target.steps_addresses else 4
     most //= 2 if scheme.block_size and scheme.x == FLOAT16 else 1  # Such a step is two of floats.
     if not (has_room or (task.is_pointwise and not scheme.sums_x) or scheme.x == FLOAT16):
         most = 1
@@ -148,10 +160,12 @@ def _widths(task: Convolution, scheme: Scheme, registers: int) -> list[int]:
 
 
 def _wider_widths(task: Convolution, scheme: Scheme, registers: int, widest: int) -> list[int]:
-    """Those beyond `widest` that fit if a step holds its weights, and need not convert them."""
+    """Those beyond `widest` that fit if a step holds its weights."""
     is_as_stored = scheme.weights == scheme.product == scheme.x or (scheme.is_dot and not scheme.has_nibbles)
     is_plain = all(step.function.startswith(_PLAIN_STEPS) for step in primitives_of(task.epilogue))
-    if not (task.is_pointwise and is_as_stored and is_plain) or scheme.has_parts:
+    if scheme.block_size and scheme.product == scheme.x == scheme.sums:
+        registers -= _UNPACKING
+    elif not (task.is_pointwise and is_as_stored and is_plain) or scheme.has_parts:
         return []
     room, length = (registers - _HELD_WEIGHTS) // scheme.sum_registers, task.pixels
     return [it for it in _WIDER if widest < it <= room and (is_free(length) or it <= length)]

@@ -13,6 +13,8 @@ from clbackend.ir.sizes import (
     key_of,
     known_among,
     known_equal,
+    larger,
+    smaller,
     typical,
     volume,
 )
@@ -29,6 +31,7 @@ _VECTOR_BYTES = 16
 _MOST_BLOCK_BYTES = 128  # Half of a Mali's registers.
 _MOST_ACCESSES_IN_A_VECTOR = 4
 _MOST_LOADS = 48  # Each takes a register, however narrow it is.
+_MOST_TURNS, _LEAST_NEIGHBOURS = 16, 16  # So many work-items still read neighbouring vectors.
 
 
 @dataclass(frozen=True)
@@ -50,6 +53,7 @@ class _Blocks:
     stores: Sequence[Length]
     sources: tuple[tuple[Length, ...], ...]  # For each lane stored, its position among all the lanes loaded.
     patch: int = 1  # Neighbouring work-items first take so many blocks along the last axis but one.
+    is_run: bool = False  # Whether a work-item takes several along the last, where the device is full anyway.
 
 
 def _alignments(task: Copy, grid: Sequence[tuple[Axis, int]]) -> tuple[int, int]:
@@ -85,18 +89,25 @@ def _launches(task: Copy, target: Target, blocks: _Blocks) -> Iterator[Work]:
         scalars |= {f"x_stride{index}": axis.x_stride, f"y_stride{index}": axis.y_stride}
         if step > 1:
             scalars |= {f"step{index}": step, f"last{index}": axis.length - step}
+    turns: Length = 1
+    if blocks.is_run:
+        last = f"count{len(blocks.grid) - 1}"
+        most = smaller(counts[last] // _LEAST_NEIGHBOURS, _MOST_TURNS)
+        turns = larger(smaller(volume(counts.values()) // target.threads, most), 1)
+        counts[last] = ceil_div(counts[last], turns)
     items = volume(counts.values()) * blocks.patch
     accesses = sum(len(it.moves) * it.lanes * word // it.alignment for it in (loads, stores))
     return bounded_launches(
         "copy/blocks",
         items,
-        len(blocks.grid) + STEPS_PER_ACCESS * accesses,
+        len(blocks.grid) + STEPS_PER_ACCESS * accesses * turns,
         target,
         reads={"x": task.x},
         writes={"y": task.y},
         scalars=scalars | divisors(items, **counts),
         rank=len(blocks.grid),
         patch=blocks.patch,
+        is_run=blocks.is_run,
         loads=loads,
         stores=stores,
         sources=blocks.sources,
@@ -118,7 +129,9 @@ def _runs(task: Copy) -> _Blocks | None:
     ):
         return None
     sources = tuple(lane * run.x_stride for lane in range(lanes))
-    return _Blocks([*_whole(outer), (run, lanes)], [0], lanes if run.x_stride else 1, [0], (sources,))
+    return _Blocks(
+        [*_whole(outer), (run, lanes)], [0], lanes if run.x_stride else 1, [0], (sources,), is_run=True
+    )
 
 
 def _transposed(task: Copy) -> _Blocks | None:

@@ -5,6 +5,8 @@ from __future__ import annotations
 from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping
 from typing import TypeVar
 
+import numpy as np
+
 from clbackend.ir.sizes import Length, computed, is_free, typical
 from clbackend.ir.values import Value
 from clbackend.kernels.gpu import watchdog
@@ -44,6 +46,16 @@ def divisors(limit: Length, **numbers: Length) -> dict[str, Number]:
 @storable
 def _inverse(number: int, limit: int) -> float:
     return 1 / number if number and limit <= _EXACT_BY_INVERSE else 0.0
+
+
+def byte_distances(target: Target, **distances: Length) -> dict[str, Number]:
+    """The kernel arguments for `lib.memory.stepped`. Mesa would widen an int again in each turn."""
+    return {name: computed(_as_long, it) for name, it in distances.items()} if target.steps_addresses else {}
+
+
+@storable
+def _as_long(number: int) -> np.int64:
+    return np.int64(number)
 
 
 def bounded_launches(

@@ -10,7 +10,8 @@ from clbackend.ir.sizes import Length, common_divisor, known_equal, larger, smal
 from clbackend.ir.values import Value, ceil_div
 from clbackend.kernels.copy.view import Strided, View
 from clbackend.kernels.cpu.sizing import cpu_share
-from clbackend.kernels.gpu.grid import divisors
+from clbackend.kernels.gpu.grid import bounded_launches, divisors
+from clbackend.kernels.gpu.watchdog import STEPS_PER_ACCESS
 from clbackend.kernels.target import Target
 from clbackend.kernels.variants import Settings, Variant, on_cpu, on_gpu, register
 from clbackend.kernels.work import Number, Pointer, Work, launch
@@ -86,7 +87,9 @@ def _emit_pieces(task: Append, target: Target, lanes: int = 1) -> Iterator[Work]
     spans = ceil_div(task.rows, span)
     items = batch * heads * spans * (width // lanes)
     arguments = task.arguments(span=span, **divisors(items, pieces=width // lanes, spans=spans, heads=heads))
-    yield launch("indexed/append_pieces", items, **arguments, lanes=lanes)
+    return bounded_launches(
+        "indexed/append_pieces", items, 2 * STEPS_PER_ACCESS * span, target, **arguments, lanes=lanes
+    )
 
 
 def _vector_settings(task: Append, target: Target) -> list[Settings]:

@@ -41,6 +41,14 @@ class Lines(Producer):
         return [self.x]
 
     @property
+    def outputs(self) -> dict[str, Value]:
+        return {"y": self.y}
+
+    @property
+    def writes(self) -> Sequence[Value]:
+        return list(self.outputs.values())
+
+    @property
     @abstractmethod
     def passes(self) -> int:
         """Over each line, as the watchdog counts them."""
@@ -88,7 +96,7 @@ class LinePlan:
             template,
             ceil_div(units, span) * self.members,
             reads={"x": task.x, **tables, **formula.reads},
-            writes={"y": task.y},
+            writes=task.outputs,
             scalars={"first_unit": 0, "units": units, **sizes, **scalars, **formula.scalars},
             group=self.members if self.span is not None or self.members > 1 else None,
             formula=formula.lines,

@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from clbackend.ir.sizes import Length
 from clbackend.ir.values import Value
+from clbackend.kernels.block_codes import QuantizeBlocks
 from clbackend.kernels.expression import Expression, Variable, flatten, operands_of, primitives_of
 from clbackend.kernels.reducer import Reducer
 from clbackend.kernels.reduction.lines import VARIANTS, LinePlan, Lines
@@ -34,6 +35,11 @@ class Norm(Lines):
 
     family = "norm"
     statistics: tuple[Statistic, ...]
+    codes: QuantizeBlocks | None = None  # Of `y`, which the same kernel then makes.
+
+    @property
+    def outputs(self) -> dict[str, Value]:
+        return super().outputs | (self.codes.outputs if self.codes else {})
 
     @property
     def sources(self) -> Sequence[Value]:
@@ -43,7 +49,7 @@ class Norm(Lines):
     @property
     def passes(self) -> int:
         terms = (self.epilogue, *(it.term for it in self.statistics))
-        return sum(1 + len(primitives_of(term)) for term in terms)
+        return sum(1 + len(primitives_of(term)) for term in terms) + 2 * bool(self.codes)
 
     @property
     def channels(self) -> Length:
@@ -68,7 +74,10 @@ class Norm(Lines):
             reads |= terms.reads | outcomes.reads
             scalars |= terms.scalars | outcomes.scalars
             stages.append((variable.name, reducer, terms.lines, outcomes.lines))
-        return plan.launches("reduction/norm", reads, scalars, stages=tuple(stages))
+        if self.codes:
+            scalars |= {"blocks": self.codes.scales.shape[0], "rows": self.outer, "factor": self.codes.factor}
+        block_size = self.codes.block_size if self.codes else 0
+        return plan.launches("reduction/norm", reads, scalars, stages=tuple(stages), block_size=block_size)
 
 
 register(Norm, *VARIANTS)

@@ -7,8 +7,8 @@ from dataclasses import dataclass, replace
 
 from clbackend.errors import UnsupportedError
 from clbackend.ir.values import FLOAT32, INT4, INT8, TensorType, Value
+from clbackend.kernels.block_codes import QuantizeBlocks
 from clbackend.kernels.blockwise import BlockwiseProduct
-from clbackend.kernels.blockwise.codes import QuantizeBlocks
 from clbackend.kernels.expression import Result
 from clbackend.kernels.work import Work
 from clbackend.ops.helpers.accumulation import add_bias

@@ -46,6 +46,8 @@ def _block_codes(_):
     for bits in (4, 8):
         weights = random_array(graph.rng, (19, 2, 4 * bits), np.uint8)
         graph.output(graph("MatMulNBits", x, weights, scales, domain="com.microsoft", bits=bits, **sizes))
+    unit = graph("SimplifiedLayerNormalization", x, graph.weights(64))  # Which makes the codes itself.
+    graph.output(graph("MatMulNBits", unit, weights, scales, domain="com.microsoft", bits=8, **sizes))
     return _case(graph, [random_array(graph.rng, (5, 64), np.float32)])
 
 

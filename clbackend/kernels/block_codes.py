@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from functools import partial
 
 from clbackend.ir.sizes import Length
 from clbackend.ir.values import FLOAT32, INT8, TensorType, Value, ceil_div
@@ -39,8 +38,12 @@ class QuantizeBlocks(Task):
         return [self.x]
 
     @property
+    def outputs(self) -> dict[str, Value]:
+        return {"codes": self.codes, "scales": self.scales, "sums": self.sums}
+
+    @property
     def writes(self) -> Sequence[Value]:
-        return [self.codes, self.scales, self.sums]
+        return list(self.outputs.values())
 
     @property
     def block_size(self) -> int:
@@ -51,25 +54,23 @@ class QuantizeBlocks(Task):
         return f"{self.codes.type} block={self.block_size}"
 
 
-def _emit(task: QuantizeBlocks, target: Target, lanes: int, together: int = 1) -> Iterator[Work]:
+def _emit(task: QuantizeBlocks, target: Target) -> Iterator[Work]:
     (blocks, rows), count = task.scales.shape, task.scales.size
     span = cpu_share(count, target, _LEAST_CPU_ELEMENTS // task.block_size) if target.is_cpu else 1
     yield launch(
         "blockwise/codes",
         ceil_div(count, span),
         reads={"x": task.x},
-        writes={"codes": task.codes, "scales": task.scales, "sums": task.sums},
+        writes=task.outputs,
         scalars={"rows": rows, "span": span, "factor": task.factor, **divisors(count, blocks=blocks)},
         group=1 if target.is_cpu else None,
         block_size=task.block_size,
-        lanes=lanes,
-        together=together,
     )
 
 
 register(
     QuantizeBlocks,
-    Variant("spans", partial(_emit, lanes=16, together=8), applies=on_cpu),
-    Variant("vectors", partial(_emit, lanes=4), applies=on_gpu),
-    Variant("portable", partial(_emit, lanes=2)),
+    Variant("spans", _emit, applies=on_cpu),
+    Variant("vectors", _emit, applies=on_gpu),
+    Variant("portable", _emit),
 )
