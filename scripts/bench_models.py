@@ -123,7 +123,10 @@ def error_of(results: Sequence[Any], expected: Sequence[Any]) -> str:
     return f"{max(relative_error(a.astype('f4').reshape(b.shape), b.astype('f4')) for a, b in pairs):.0e}"
 
 
-def measure(path: Path, options: argparse.Namespace, peak: float, bandwidth: float) -> float:
+def measure(
+    path: Path, options: argparse.Namespace, peak: float, bandwidth: float, wrong: list[str]
+) -> float:
+    """Prints its row, and gives its ratio. A difference from the reference is added to `wrong`."""
     with clb.load(path, precision=options.precision) as model:
         given = [str(it) for it in [path.with_suffix(".npz")] if it.exists()]
         arrays = given_or_seeded(given, network_of(model))
@@ -138,8 +141,7 @@ def measure(path: Path, options: argparse.Namespace, peak: float, bandwidth: flo
         if options.precision == "fp32" and any(map(mismatch, first["ours"], expected)):
             # One flipped rounding may have grown, which takes a look at each operator to tell.
             with closing(Verifier(network_of(model), model.context)) as verifier:
-                if differences := verifier.compare(arrays).differences:
-                    sys.exit(f"{path}: {differences[0]}")
+                wrong += [f"{path}: {it}" for it in verifier.compare(arrays).differences[:1]]
         # A short round rules out the peers that are far behind.
         trial = time_in_blocks({name: run for name, run in runs.items() if name != "ours"}, 1, 0.05)
         rivals = [name for name in trial if trial[name][0] < 1.4 * min(trial.values())[0]]
@@ -152,7 +154,7 @@ def measure(path: Path, options: argparse.Namespace, peak: float, bandwidth: flo
     ratio = median_ratio(times["ours"], times[best])
     print_row(
         f"{path.stem}{' (held out)' if path.parent.name == 'held-out' else ''}",
-        *(f"{it * 1e3:#.3g}".rstrip(".") for it in (ours, theirs)),
+        *(np.format_float_positional(it * 1e3, 3, fractional=False, trim="-") for it in (ours, theirs)),
         best,
         f"{ratio:.2f}",
         *(f"{it:.0%}" for it in shares),
@@ -189,13 +191,15 @@ def main() -> None:
         )
         print(f"Peak: {peak / 1e9:.0f} G float32 multiply-adds/s. Bandwidth: {bandwidth / 1e9:.0f} GB/s.")
         columns = ("ours, ms", "peer, ms", "peer, threads", "ratio", "of peak", "of bandwidth")
-        ratios = {}
+        ratios, wrong = {}, []
         for name, paths in classes.items():
             print_header(name, *columns, "our error", "the peer's")
-            ratios[name] = [measure(path, options, peak, bandwidth) for path in paths]
+            ratios[name] = [measure(path, options, peak, bandwidth, wrong) for path in paths]
     print_header("class", "models", "median", "worst")
     for name, found in ratios.items():
         print_row(name, len(found), f"{statistics.median(found):.2f}", f"{max(found):.2f}")
+    if wrong:
+        sys.exit("\n".join(["These results are WRONG:", *wrong]))
 
 
 if __name__ == "__main__":
