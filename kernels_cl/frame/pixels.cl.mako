@@ -54,8 +54,8 @@ const int${N} ${corner}_luma = (${corner}_y > ${colors.black} ? ${corner}_y : (i
     terms = " + ".join(f"{corner}_{sample} * {weight}" for sample, weight in weights.items())
     name = f"{corner}_{channel}"
 %>\
-const int${N} ${name}_sum = (${corner}_luma + ${terms} + ${offset}) >> ${FRACTION_BITS};
-const int${N} ${name} = ${lib["primitives/basic"].clamp(N, f"{name}_sum", f"(int{N})(0)", f"(int{N})(255)")};
+const int${N} ${name}_sum = ${corner}_luma + ${terms} + ${offset};
+const int${N} ${name} = (${lib["primitives/basic"].clamp(N, f"{name}_sum", f"(int{N})(0)", f"(int{N})({255 << FRACTION_BITS})")}) >> ${FRACTION_BITS};
     % endfor
 % else:
 const int${N} ${", ".join(f"{corner}_{it} = {corner}_{it[0]}" for it in CHANNELS)};
