@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 import clbackend as clb
+from tests.conftest import context_for
 from tests.support.builds import no_compilations
 from tests.support.frames import noise_frame
 
@@ -42,6 +43,18 @@ def compared(function, frame):
 @pytest.mark.parametrize("function", [int8_letterbox, nchw_before_normalizing, nchw_crops, nearest])
 def test_one_launch_does_it_all(function):
     assert compared(function, noise_frame("nv12", 18, 46)) == ["frame"]
+
+
+@pytest.mark.parametrize("target", ["cpu", "mali"])
+def test_every_byte_is_normalized_and_quantized_as_in_the_eager_steps(target):
+    def quantized(quant, dtype):
+        return lambda x: clb.quantize((clb.to_rgb(x, "bgr") - MEANS) / 255, out_quant=quant, dtype=dtype)
+
+    frame = clb.tensor(
+        np.arange(256, dtype=np.uint8).repeat(3).reshape(16, 16, 3), context=context_for(target)
+    )
+    assert compared(quantized(clb.Quant(2 / 255, 90), np.int8), frame) == ["frame"]  # With ties, saturating.
+    assert compared(quantized(clb.Quant(1 / 255), np.int16), frame) == ["frame"]  # Only shifted.
 
 
 def test_what_varies_from_pixel_to_pixel_is_another_launch():

@@ -28,7 +28,7 @@ def _suits_bands(task: Frame, lanes: int) -> Length:
 
 
 def _emit_bands(task: Frame, target: Target, lanes: int) -> Iterator[Work]:
-    reads, scalars, constants = task.arguments()
+    reads, scalars, constants = task.arguments(target)
     span = cpu_share(task.batch * task.height, target, _FEWEST_BAND_ROWS)
     bands = ceil_div(task.height, span)
     yield launch(
@@ -48,7 +48,7 @@ def _vector_settings(task: Frame, target: Target) -> list[Settings]:
 
 
 def _emit_vectors(task: Frame, target: Target, lanes: int = 1) -> Iterator[Work]:
-    reads, scalars, constants = task.arguments()
+    reads, scalars, constants = task.arguments(target)
     vectors = task.width // lanes
     items = task.batch * task.height * vectors
     return bounded_launches(

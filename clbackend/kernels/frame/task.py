@@ -11,7 +11,9 @@ from clbackend.ir.values import UINT8, Value
 from clbackend.kernels.copy.view import Strided, View
 from clbackend.kernels.epilogue import Producer
 from clbackend.kernels.frame.formats import COLORS, Source
+from clbackend.kernels.frame.tabulation import cheapest
 from clbackend.kernels.resize import ResizedAxis, blending_method
+from clbackend.kernels.target import Target
 from clbackend.kernels.work import Number
 from clbackend.storable import storable
 
@@ -84,9 +86,9 @@ class Frame(Producer, Strided):
         fills_it = known_equal(planar.y.size, self.y.size)
         return planar if fills_it and planar.sides[0].merged.is_same_as(sides[0].merged) else None
 
-    def arguments(self) -> tuple[dict[str, Value], dict[str, Number], dict[str, Any]]:
+    def arguments(self, target: Target) -> tuple[dict[str, Value], dict[str, Number], dict[str, Any]]:
         """The tensors, scalars and constants that `frame/pixels.cl.mako` uses."""
-        source, formula = self.source, self.formula()
+        source, formula = self.source, replace(self, epilogue=cheapest(self.epilogue, target)).formula()
         reads = {"x": source.x, **formula.reads}
         scalars = {**source.scalars, **formula.scalars, "height": self.height, "width": self.width}
         scalars |= {f"picture_{name}": it for name, it in self.picture._asdict().items()}

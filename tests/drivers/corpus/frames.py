@@ -46,6 +46,10 @@ def _quantized(builder, x):
     return builder.apply(Quantize(Quant(1 / 255, -128), INT8), reals)
 
 
+def _divided(builder, x):
+    return builder.compute("div", builder.cast(x, FLOAT32), Value.constant(MEANS))
+
+
 def _planar(builder, x):
     centred = builder.compute("sub", builder.cast(x, FLOAT32), Value.constant(MEANS))
     return builder.transpose(centred, (0, 3, 1, 2))
@@ -53,7 +57,7 @@ def _planar(builder, x):
 
 _letterbox("nv12", (10, 46), (7, 20), _quantized, lambda x: (x ^ 128).view(np.int8))
 _letterbox("i420", (14, 12), (21, 28), _planar, lambda x: (x - MEANS).transpose(0, 3, 1, 2))
-_letterbox("yuyv", (6, 54), (3, 18), lambda builder, x: builder.cast(x, FLOAT32), np.float32)
+_letterbox("yuyv", (6, 54), (3, 18), _divided, lambda x: x / MEANS)
 
 
 def _crops(_):
