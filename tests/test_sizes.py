@@ -1,6 +1,7 @@
 """A free size must behave as an int does, in every call that meets the conditions that its uses left."""
 
 import operator
+from functools import partial
 from itertools import product
 
 import numpy as np
@@ -22,6 +23,7 @@ from clbackend.ir.sizes import (
     reaches,
     smaller,
 )
+from tests.support.sizes import sizes_for
 
 LENGTHS = st.tuples(st.integers(1, 12), st.integers(1, 12))
 FUNCTIONS = {
@@ -59,9 +61,9 @@ def free_lengths(*examples):
 def test_arithmetic_agrees_with_ints_wherever_the_conditions_hold(formula, example, others):
     dimensions, *lengths = free_lengths(*example)
     size = value_of(formula, *lengths)
-    assert dimensions.sizes_for(example) is not None
+    assert sizes_for(dimensions, example) is not None
     for call in (example, *others):
-        if sizes := dimensions.sizes_for(call):
+        if sizes := sizes_for(dimensions, call):
             assert sizes(size) == value_of(formula, *call) >= least(size)
             writer = SizeWriter()
             listed = writer.size_list([7, size, size])
@@ -89,7 +91,7 @@ def test_every_answer_holds_in_every_call_that_meets_the_conditions(first, secon
     a, b = value_of(first, *lengths), value_of(second, *lengths)
     answers = [ask(a, b) for ask in questions]
     is_known_equal = known_equal(a, b) or key_of(a) == key_of(b)
-    for call in filter(dimensions.sizes_for, product(range(1, 13), repeat=2)):
+    for call in filter(partial(sizes_for, dimensions), product(range(1, 13), repeat=2)):
         numbers = value_of(first, *call), value_of(second, *call)
         assert answers == [ask(*numbers) for ask in questions]
         assert numbers[0] == numbers[1] or not is_known_equal
@@ -98,7 +100,7 @@ def test_every_answer_holds_in_every_call_that_meets_the_conditions(first, secon
 def test_known_equal_leaves_no_condition_and_uses_those_that_there_are():
     dimensions, height, width = free_lengths(1, 1)
     assert not known_equal(height, 1) and not known_equal([(2, height)], [(2, width)])
-    assert dimensions.sizes_for([2, 3]) is not None
+    assert sizes_for(dimensions, [2, 3]) is not None
     assert height * height == width * width and known_equal(width * width, height * height)
     assert height == width and known_equal([(2, 3 * height)], [(2, 3 * width)])
 
@@ -108,7 +110,7 @@ def test_what_cancels_is_a_plain_int_and_leaves_no_condition():
     assert [height * width * 12 // (width * height), (2 * height + 3) % 2, height - height] == [12, 1, 0]
     assert not is_free(height - height) and height > 0
     assert divides(4, 8 * height + 4) and not divides(5, height)
-    assert dimensions.sizes_for([1, 1000]) is not None
+    assert sizes_for(dimensions, [1, 1000]) is not None
 
 
 @pytest.mark.parametrize(
@@ -117,7 +119,7 @@ def test_what_cancels_is_a_plain_int_and_leaves_no_condition():
 def test_a_use_that_needs_the_number_fixes_that_length_alone(use):
     dimensions, height, _ = free_lengths(5, 7)
     use(height)
-    assert dimensions.sizes_for([5, 8]) is not None and dimensions.sizes_for([6, 7]) is None
+    assert sizes_for(dimensions, [5, 8]) is not None and sizes_for(dimensions, [6, 7]) is None
 
 
 @settings(max_examples=100)

@@ -80,14 +80,6 @@ class Dimensions:
         self._examples[number], self._typical_values[number] = example, typical
         return self.size({(number,): 1})
 
-    def sizes_for(self, values: Sequence[int]) -> Sizes | None:
-        """For a call with these values of the free dimensions, in order. None if it breaks a condition."""
-        given = dict(zip(self.free_atoms, values, strict=True))
-        if any(value < self.atoms[number].least for number, value in given.items()):
-            return None
-        sizes = Sizes(self.atoms, given)
-        return sizes if all(holds(sizes(size)) for holds, size in self.conditions) else None
-
     @property
     def conditions(self) -> list[tuple[Callable[[int], bool], Size]]:
         """In the order to test them in."""

@@ -32,6 +32,7 @@ from tests.drivers.filters import (
 )
 from tests.support.planning import pieces_by_step
 from tests.support.reference import assert_matches
+from tests.support.sizes import sizes_for
 
 
 def tiled_layers():
@@ -206,7 +207,7 @@ def test_a_free_length_takes_the_tile_that_suits_the_call(name):
     selection = select_kernels(schedule, Selector(target_without_device(name)))
 
     def settings_at(count):
-        (step,) = selection.steps_at(dimensions.sizes_for([count]))
+        (step,) = selection.steps_at(sizes_for(dimensions, [count]))
         return dict(step.choice.settings)
 
     assert settings_at(1)["slices"] >= 8 and settings_at(1)["pixels"] == 1

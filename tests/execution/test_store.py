@@ -31,6 +31,7 @@ from tests.support.control_flow import recurrent_cell
 from tests.support.devices import new_context
 from tests.support.earlier_loads import forget_earlier_loads
 from tests.support.onnx_models import OnnxGraph
+from tests.support.sizes import sizes_for
 from tests.support.small_models import accumulator
 
 pytestmark = pytest.mark.usefixtures("earlier_loads")
@@ -205,7 +206,7 @@ def test_the_cpus_kernels_and_conditions_serve_any_number_of_cores():
     for name in CORPUS:
         dimensions, (schedule, _) = Dimensions(), with_loans(optimize(case_of(name).graph()))
         select_kernels(schedule, selector, dimensions.free(2, 2, at_least=1))
-        assert all(dimensions.sizes_for([cores]) for cores in (1, 3, 8, 192)), name
+        assert all(sizes_for(dimensions, [cores]) for cores in (1, 3, 8, 192)), name
 
 
 def test_a_cache_that_is_filled_on_one_core_serves_three_with_no_compiler(tmp_path):

@@ -76,9 +76,8 @@ class Convolution(Filtering):
 
     @property
     def signature(self) -> str:
-        return (
-            f"{super().signature} depth={self.depth} groups={self.groups}" + " transposed" * self.transposed
-        )
+        direction = " transposed" if self.transposed else ""
+        return f"{super().signature} depth={self.depth} groups={self.groups}{direction}"
 
     def former_keys(self) -> Iterator[str]:
         return (tuning_key(replace(self, filters=int(layer.filters))) for layer in self.joins)

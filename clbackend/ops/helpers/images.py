@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from abc import abstractmethod
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 from typing import ClassVar
 
@@ -37,11 +37,16 @@ class ImageOperator(Operator):
         return replace(x, shape=(x.shape[0], *self.out_size(x), x.shape[3]))
 
     def lower(self, y: Value, x: Value) -> Iterator[Work]:
-        if x.type.layout != "NCHW":
-            yield from self.lower_nhwc(y, x)
-            return
-        inward = ToLayout("NHWC")
-        source, result = Value(inward.configure(x.type)), Value(inward.configure(y.type))
-        yield from inward.lower(source, x)
-        yield from self.lower_nhwc(result, source)
-        yield from ToLayout("NCHW").lower(y, result)
+        return through_nhwc(y, x, self.lower_nhwc)
+
+
+def through_nhwc(y: Value, x: Value, lower: Callable[[Value, Value], Iterator[Work]]) -> Iterator[Work]:
+    """`lower(y, x)`, between two transposes if they are NCHW."""
+    if x.type.layout != "NCHW":
+        yield from lower(y, x)
+        return
+    inward = ToLayout("NHWC")
+    source, result = Value(inward.configure(x.type)), Value(inward.configure(y.type))
+    yield from inward.lower(source, x)
+    yield from lower(result, source)
+    yield from ToLayout("NCHW").lower(y, result)

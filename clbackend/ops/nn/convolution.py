@@ -21,10 +21,10 @@ from clbackend.kernels.window import Window
 from clbackend.kernels.work import Work
 from clbackend.limits import check_indexable
 from clbackend.ops.helpers.checks import require_rank
+from clbackend.ops.helpers.images import through_nhwc
 from clbackend.ops.helpers.operands import made_dense
 from clbackend.ops.helpers.weighted import WITH_LEGACY_HYBRID, Weighted, is_hybrid
 from clbackend.ops.helpers.windows import Padding, Pair, slide
-from clbackend.ops.movement.transpose import ToLayout
 
 _FEWEST_GROUP_FILTERS = (
     8  # To fill a vector. With fewer for each channel, a convolution runs as a depthwise one.
@@ -57,14 +57,7 @@ class ImageFilter(Weighted):
 
     def lower(self, y: Value, x: Value, weights: Value, bias: Value | None = None) -> Iterator[Work]:
         windows = self.windows(x.type, weights.type)
-        if x.type.layout != "NCHW":
-            yield from self.lower_nhwc(y, x, weights, bias, *windows)
-            return
-        to_nhwc = ToLayout("NHWC")
-        image, result = (Value(to_nhwc.configure(it.type)) for it in (x, y))
-        yield from to_nhwc.lower(image, x)
-        yield from self.lower_nhwc(result, image, weights, bias, *windows)
-        yield from ToLayout("NCHW").lower(y, result)
+        return through_nhwc(y, x, lambda y, x: self.lower_nhwc(y, x, weights, bias, *windows))
 
     def summed_axes(self) -> tuple[int, ...]:
         return 1, 2, 3

@@ -28,6 +28,7 @@ from clbackend.ops.helpers import checks
 from clbackend.ops.helpers.accumulation import add_bias
 from clbackend.ops.helpers.operands import made_dense
 from clbackend.ops.helpers.requantize import activate_finitely, check_activation
+from clbackend.ops.helpers.spreading import Spread, spread
 from clbackend.ops.helpers.weighted import Geometry, sum_products
 from clbackend.ops.helpers.windows import slide
 from clbackend.ops.operator import Operator
@@ -252,7 +253,8 @@ class Conv3DTranspose(_VolumeFilter):
             return
         if max(rows.dilation, columns.dilation) > 1:
             # The family does not dilate a transposed window. It equals a mirrored one over a spread input.
-            x = yield from self._spread(x, rows.stride, columns.stride)
+            steps = 1, 1, rows.stride, columns.stride, 1
+            x = yield from spread(self.name, x, [Spread(step=step) for step in steps])
             rows, columns = _mirrored(rows, x.shape[2]), _mirrored(columns, x.shape[3])
             view = view.slice(1, None, None, -1).slice(2, None, None, -1)
             geometry = partial(geometry, transposed=False)
@@ -267,18 +269,6 @@ class Conv3DTranspose(_VolumeFilter):
                 planes = Value(TensorType((y.shape[0], taps.outputs, *y.shape[2:]), FLOAT32))
                 yield from self.plane_by_plane(geometry, planes, x, view, bias, taps)
                 yield Copy(View.of(planes), View.of(y).slice(1, first_plane, None, depth.stride))
-
-    def _spread(self, x: Value, stride_y: int, stride_x: int) -> Generator[Work, None, Value]:
-        """With zeros between the pixels of each plane."""
-        if stride_y == stride_x == 1:
-            return x
-        batch, planes, height, width, channels = x.shape
-        shape = batch, planes, (height - 1) * stride_y + 1, (width - 1) * stride_x + 1, channels
-        spread = View.of(Value(TensorType(shape, FLOAT32)))
-        check_indexable(self.name, spread.value.type)
-        yield fill(spread, 0)
-        yield Copy(View.of(x), spread.slice(2, None, None, stride_y).slice(3, None, None, stride_x))
-        return spread.value
 
 
 def _are_single_pixels(*windows: Window) -> bool:
