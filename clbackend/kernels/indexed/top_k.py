@@ -86,14 +86,8 @@ def _emit(task: TopK, target: Target, run: int = 16, span: int = 4) -> Iterator[
 def _cpu_settings(task: TopK, target: Target) -> list[Settings]:
     # While few are kept, one comparison turns most elements away, so long runs are cheap.
     is_few = typical(task.values.shape[-1]) <= _LONGEST_INSERTION
-    return [
-        {
-            "run": typical(cpu_share(typical(task.x.size), target, least=4096))
-            if is_few
-            else _LONGEST_INSERTION,
-            "span": 1024,
-        }
-    ]
+    run = typical(cpu_share(typical(task.x.size), target, least=4096)) if is_few else _LONGEST_INSERTION
+    return [{"run": run, "span": 1024}]
 
 
 # The portable variant's small work-items are what GPUs want too.

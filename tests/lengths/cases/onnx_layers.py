@@ -96,6 +96,7 @@ onnx(
     strides=[2],
 )
 onnx("Col2Im", lambda n, c: [x(n, 4 * c, 6), I8([3, 4]), I8([2, 2])])
+onnx("Col2Im", lambda h, w: [x(1, 4, h * w), longs([h + 1, w + 1]), I8([2, 2])])
 onnx("GridSample", lambda h, w, k: [x(1, 2, h, w), x(1, k, 2, 2)], padding_mode="reflection")
 
 # These refuse the shortest lengths, whichever they were compiled for.

@@ -171,7 +171,7 @@ def _max_unpool(node: OnnxNode) -> Value:
 
 
 def _columns_to_image(node: OnnxNode) -> Value:
-    x, size = node.widened(0), [int(it) for it in node.required(1)]
+    x, size = node.widened(0), node.required(1)
     geometry, edges = Geometry.of(node, node.required(2), len(size)), given_edges(node, len(size))
     whole = tuple(it + sum(edge) for it, edge in zip(size, edges, strict=True))
     outputs = [
