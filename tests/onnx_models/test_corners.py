@@ -36,6 +36,15 @@ def test_resized_integers_are_equal(dtype):
     graph.check(*([it.astype(dtype)] for it in [*pictures, np.full((1, 3, 31, 40), 200)]))
 
 
+def test_an_antialiased_window_ends_where_onnx_runtimes_does():
+    """At a scale of 0.6 it ends right on an input, whose weight of 2e-7 decides ties."""
+    graph = OnnxGraph()
+    graph.output(
+        graph("Resize", graph.input([400, 50], np.uint8), "", "", [400, 30], mode="linear", antialias=1)
+    )
+    graph.check([np.random.default_rng(0).integers(0, 256, (400, 50), np.uint8)])
+
+
 def test_antialiased_int8_keeps_its_sign():
     """ONNX Runtime clamps it as if it were uint8."""
     graph = OnnxGraph()

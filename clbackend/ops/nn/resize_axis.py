@@ -153,6 +153,10 @@ class ResizeAxis:
         weights = (
             np.maximum(1 - gap, 0) if self.mode == "linear" else np.where(gap < 1, near, far * (gap < 2))
         )
+        if self.antialias:  # The window's ends are rounded by themselves, and may cut off a tiny weight.
+            middles, reach = self._middles(length, outputs)[:, None], self._reach(length, outputs)
+            first, end = np.floor(middles - reach + 0.5), np.floor(middles + reach + 0.5)
+            weights *= (neighbours >= first) & (neighbours < end)
         if self.excludes_outside:
             weights *= (neighbours >= 0) & (neighbours < length)
         totals = np.cumsum(weights, axis=1)[:, -1:]  # In order, as a plain sum is not.
