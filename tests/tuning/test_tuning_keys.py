@@ -7,6 +7,7 @@ from clbackend import Quant
 from clbackend.ir.values import INT4
 from clbackend.kernels.target import Target
 from clbackend.kernels.variants import FAMILIES, Choice, Selector, tuning_key
+from tests.drivers.trials import trial
 from tests.support.cases import Cases
 from tests.support.control_flow import put
 from tests.support.onnx_attention import GroupedAttention
@@ -25,6 +26,7 @@ KEYS = {
     "copy uint32 30:1:2 2:30:1",
     "depthwise uint8*uint8>int32 2x9>9k3s1d2x8>8k3s1d1x5",
     "elementwise float32[2, 30] float32[30] -> float32[2, 30] steps=2",
+    "frame nv12 corners 10x46>1x7x20 int8 NHWC",
     "gated matmul float32*float32>float32 1x2x256x128 kn",
     "gather 3 rows of 120 bytes by 1 int32",
     "convolution float32*float32>float32 2x1>1k1s1d1x1>1k1s1d1x7 depth=5 groups=1",
@@ -98,6 +100,7 @@ def test_the_keys_of_tuning_files_keep_their_wording():
     plans = [selection_of(one_task_of_each_family(), Selector(Target(it))) for it in ("generic", "cpu")]
     plans.append(selection_of(OnnxDecoder(tokens=2, past=3).build(), Selector(Target("gpu"))))
     plans.append(selection_of(cached_attention_and_block_codes(), Selector(Target())))
+    plans.append(trial("nv12 letterbox", Selector(Target())).plan)
     assert {tuning_key(step.task) for plan in plans for step in plan.steps if step.task} >= KEYS
     assert {key.split()[0] for key in KEYS} == set(FAMILIES)
 
