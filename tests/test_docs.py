@@ -3,12 +3,16 @@
 import doctest
 import re
 
+import numpy as np
 import pytest
+from PIL import Image
 
 from clbackend.importers.onnx.operators import SUPPORTED
 from clbackend.importers.tflite.operators import READERS
 from clbackend.importers.tflite.support import WITHOUT_READERS
+from tests.support.cases import Cases
 from tests.support.manual import DOCS, ROOT, quoted, table_rows
+from tests.support.onnx_models import OnnxGraph
 from tests.support.probes import types_of
 from tests.support.signatures import OPERATORS, signature_of
 
@@ -85,14 +89,33 @@ def test_the_reference_gives_every_operator_s_signature():
     assert listed == {name: it.replace(", *)", ")") for name, it in actual.items()}
 
 
-@pytest.mark.parametrize(
-    "page", ["api.md", "arithmetic.md", "camera.md", "compile.md", "custom-operators.md", "functions.md"]
-)
+def examples(page, language):
+    return "\n".join(re.findall(rf"(?ms)^```{language}\n(.*?)```", page.read_text()))
+
+
+@pytest.mark.parametrize("page", [it for it in PAGES if examples(it, "pycon")], ids=lambda it: it.name)
 def test_the_examples_print_what_the_page_says(page):
-    source = "\n".join(re.findall(r"```pycon\n(.*?)```", (DOCS / page).read_text(), re.DOTALL))
-    examples = doctest.DocTestParser().get_doctest(source, {}, page, page, 0)
-    failed, attempted = doctest.DocTestRunner().run(examples)
+    parsed = doctest.DocTestParser().get_doctest(examples(page, "pycon"), {}, page.name, page.name, 0)
+    failed, attempted = doctest.DocTestRunner().run(parsed)
     assert attempted and not failed
+
+
+@pytest.mark.parametrize("page", [it for it in PAGES if examples(it, "python")], ids=lambda it: it.name)
+def test_the_programs_run_as_typed(page, tmp_path, monkeypatch):
+    """On files with the real ones' inputs and outputs."""
+    classifier, encoder = Cases(), OnnxGraph()
+    row = classifier.tensor((), np.uint8)
+    picture = classifier.input((1, 224, 224, 3), np.uint8)
+    classifier.op("RESHAPE", [picture, classifier.constant(np.int32([1, -1]))], [row])
+    classifier.add("SLICE", [row, *map(classifier.constant, np.int32([[0, 0], [1, 1001]]))], np.uint8)
+    names = "input_ids", "attention_mask", "token_type_ids"
+    encoder.output(encoder("Concat", *(encoder.input([1, "n"], np.int64, it) for it in names), axis=0))
+    (tmp_path / "mobilenet_v2.tflite").write_bytes(classifier.build())
+    (tmp_path / "minilm.onnx").write_bytes(encoder.build())
+    Image.new("RGB", (64, 48)).save(tmp_path / "cat.bmp")
+    monkeypatch.chdir(tmp_path)
+    exec(examples(page, "python"), defined := {})
+    assert defined.keys() & {"scores", "outputs"}
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda it: it.name)

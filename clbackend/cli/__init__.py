@@ -22,7 +22,7 @@ from clbackend.cli.output import log_level, note, reserve_stdout
 from clbackend.errors import Error
 
 COMMANDS = {
-    "demo": "take a picture through the core operators and a small model, checking each step",
+    "demo": "take a picture through a few operators and a small model, checking each step",
     "devices": "list the OpenCL devices",
     "doctor": "say why a GPU is missing, and try each device",
     "run": "run a model on pictures, sounds or arrays",

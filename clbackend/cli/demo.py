@@ -1,4 +1,4 @@
-"""Take a picture through the core operators and a small model, checking each step against NumPy."""
+"""Take a picture through a few operators and a small model, checking each step against NumPy."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""A picture's way through the core operators and a small model: the demo, and the doctor's self-test."""
+"""A picture's way through a few operators and a small model: the demo, and the doctor's self-test."""
 
 from __future__ import annotations
 
