@@ -15,7 +15,7 @@ from clbackend.kernels.target import Target
 from clbackend.kernels.variants import Selector
 from clbackend.ops.elementwise.scaling import converted, scaled_on_host
 from clbackend.ops.helpers.accumulation import rescale_as_double
-from clbackend.ops.helpers.requantize import requantize, saturate
+from clbackend.ops.helpers.requantize import requantize, rescale, saturate
 from tests.conftest import context_for
 from tests.drivers import filters
 from tests.drivers.filters import layer
@@ -152,6 +152,14 @@ def test_every_sum_of_two_bytes_is_that_of_the_integers():
     assert sum("fixedpoint.fused" in functions_in(it.expression) for it in tasks) > 9
     inputs = {a: first.astype(INT8), b: second.astype(UINT8)}
     np.testing.assert_array_equal(run_tasks(context_for("mali"), tasks, inputs), expected)
+
+
+def test_negative_ties_that_round_up_stay_so():
+    sums = np.arange(-64, 64, dtype=INT32)
+    x, y = Value(TensorType(sums.shape, INT32)), Value(TensorType(sums.shape, INT16))
+    task = Map(y, saturate(rescale(x, 0.25, bound=64, clamps_negatives=True), y.type))
+    (ours,) = run_tasks(context_for("mali"), [task], {x: sums})
+    np.testing.assert_array_equal(ours, (((sums + 1) >> 1) + 1) >> 1)
 
 
 def test_a_device_that_emulates_fma_gets_none():

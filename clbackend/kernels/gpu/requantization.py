@@ -53,7 +53,8 @@ def _product(
     scaled: Primitive, dtype: DType, low: int, high: int, zero: int, extremes: Extremes, target: Target
 ) -> Primitive | None:
     x, multipliers, shifts = scaled.operands[0], _numbers(scaled.operands[1]), _numbers(scaled.operands[2])
-    if multipliers is None or shifts is None:
+    rounds_negative_ties_up = low < 0 and ("signed", False) in scaled.options
+    if multipliers is None or shifts is None or rounds_negative_ties_up:
         return None
     shifts = -shifts if scaled.function == "fixedpoint.scale_down" else shifts
     left, right = shifts.clip(0, 31), (-shifts).clip(0)
