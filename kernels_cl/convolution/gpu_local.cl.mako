@@ -111,7 +111,8 @@ ${lib["convolution/gpu_matrices"].find_place(shape)}
 ${lib.index.in_pairs(shape.columns, "column", "row")}
 % endif
 // Neighbouring work-items load neighbouring steps, which are adjacent in x.
-const uint own_step = get_local_id(0) % ${stage}, loader = get_local_id(0) / ${stage} % ${loaders};
+## With the id as a `size_t`, NVIDIA's widest tiles spill.
+const uint member = get_local_id(0), own_step = member % ${stage}, loader = member / ${stage} % ${loaders};
 % for share in x_shares:
 ${locate(f"loaded{share}", f"first_pixel + (int)loader + {share}")}
 ${Operand} next_x${share} = 0;

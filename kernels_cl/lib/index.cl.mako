@@ -16,5 +16,6 @@ const int ${rest} = (${number}) - ${quotient} * ${divisor};
 ## Declares a work-item's `column` and `row` in a group that is `width` wide. Neighbours go by pairs of rows,
 ## since NVIDIA's local memory serves a vector twice as fast where two neighbours read the same.
 <%def name="in_pairs(width, column, row)">
-const int ${column} = get_local_id(0) / 2 % ${width}, ${row} = get_local_id(0) / ${2 * width} * 2 + get_local_id(0) % 2;
+<% member = "(uint)get_local_id(0)" %>\
+const int ${column} = ${member} / 2 % ${width}, ${row} = ${member} / ${2 * width} * 2 + ${member} % 2;
 </%def>
