@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 import warnings
 from collections.abc import Callable, Sequence
 from dataclasses import replace
@@ -222,7 +223,9 @@ def _check_custom_kernels(engine: Engine, selection: Selection) -> None:
         try:
             engine.programs.get([replace(kernel, constants=tuple(constants.items()))], selection.target)
         except BuildError as error:
-            raise DeviceError(f"the template of {', '.join(labels[kernel])} has a fault. {error}") from None
+            at_lines = "\n".join(re.findall(r".*:\d+:\d+: .*", str(error)))
+            names = ", ".join(labels[kernel])
+            raise DeviceError(f"the template of {names} has a fault:\n{at_lines or error}") from None
 
 
 def _give_up_variant(step: Step, selector: Selector, cause: BuildError, error: BuildError) -> None:

@@ -138,7 +138,13 @@ def test_eager_operators_take_arrays_on_either_side():
     results = [array - x, np.float64(2) - x, x / [2.0, 4.0], array < x]
     assert all(it.context is x.context for it in results)
     assert [it.numpy().tolist() for it in results] == [[2, -2], [1, -3], [0.5, 1.25], [False, True]]
-    assert (len(x), x.ndim, [int(it) for it in x], x.clip(-1, 256).numpy().tolist()) == (2, 1, [1, 5], [1, 5])
+    assert (len(x), x.ndim, x.size, [int(it) for it in x], x.clip(-1, 256).numpy().tolist()) == (
+        2,
+        1,
+        2,
+        [1, 5],
+        [1, 5],
+    )
     halves = np.array([0.1, 3], ml_dtypes.bfloat16)
     assert_same_bits(on_device(halves) * halves, halves * halves)
 
