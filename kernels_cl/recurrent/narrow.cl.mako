@@ -21,6 +21,8 @@ clamp((long)${of_input} + ${of_state}, (long)SHRT_MIN, (long)SHRT_MAX)
 INLINE void ${name}(__global float *moments, __global const short *x, const int length)
 {
     float sum = 0.0f, squares = 0.0f;
+    // Intel's CPU runtime would reorder these sums.
+    #pragma clang loop vectorize(disable)
     for (int k = 0; k < length; k++) {
         sum += (float)x[k];
         squares += (float)(x[k] * x[k]);

@@ -30,6 +30,11 @@ def test_intels_runtime_agrees_with_the_reference(profile):
 
 
 @on_x86
+def test_intels_runtime_keeps_the_order_of_an_lstms_moments():
+    run_module("drivers.ordered_sums", **INTEL)
+
+
+@on_x86
 def test_intels_runtime_runs_the_capabilities_of_gpus():
     run_module("drivers.capable", **INTEL)
 
