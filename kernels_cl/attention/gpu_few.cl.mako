@@ -11,6 +11,10 @@
     members, depth_vectors, width_vectors = team * teams, depth // 4, width // 4
     own_rows, own_vectors = range(height), range(0, width_vectors, team)
     decay, peak_of = shared.decay, fn["attention/rows"].peak_of
+    T = Lanes(turns)
+
+    def each_of(vector):
+        return [lib.lanes.one(turns, vector, it) for it in range(turns)]
 %>\
 ## Declares the pointers `<name>0` to `<name>3`, to a `vector` of four keys from `first` on. Spare ones repeat the last.
 <%def name="point_at_rows(name, first, vector)">
@@ -71,35 +75,33 @@ for (int first_key = ${"max(part * span, first_seen)" if "window" in dtypes else
 % endfor
             }
 % for r in own_rows:
-    % for key in range(4):
-        ((__local float *)products[${r}])[4 * at + quarter + ${4 * key}] = sums${r}.s${key};
-    % endfor
+        products[${r}][at + quarter] = sums${r};
 % endfor
 ${"        break;" if turns == 1 else ""}
     }
     barrier(CLK_LOCAL_MEM_FENCE);
-% for turn in range(turns):
-    const int wanted${turn} = first_key + own + ${turn * members}, key${turn} = min(wanted${turn}, last_key);
-% endfor
+    // A work-item scores `turns` neighbouring keys among those of its quartet.
+    const uint own_four = 4 * quartet + (uint)quarter * ${turns} / 4 * ${members}, own_place = (uint)quarter * ${turns} % 4;
+    const uint own_sums = (4 * own_four + own_place) / ${turns};
+    const int${T} wanted = first_key + (int)(own_four + own_place) + (int${T})(${", ".join(map(str, range(turns)))});
+    const int${T} key = min(wanted, (int${T})(last_key));
 % for r in own_rows:
-    float ${", ".join(f"score{r}_{turn}" for turn in range(turns))};
-    % for turn in range(turns):
+    float${T} score${r};
     {
-        const float4 quarters = products[${r}][own + ${turn * members}];
-        ${shared.evaluate(formula, r, [f"key{turn}"], shared.sum_of("quarters"))}
-        score${r}_${turn} = wanted${turn} <= last_key${f" && {shared.sees(f'key{turn}', f'end{r}')}" if "ends" in dtypes else ""} ? ${formula[-1].name} : -INFINITY;
+<% quarters = [f"((__local float{T} *)products[{r}])[own_sums + {4 * it // turns}]" for it in range(4)] %>\
+        const float${T} product = (${quarters[0]} + ${quarters[1]}) + (${quarters[2]} + ${quarters[3]});
+        ${shared.evaluate(formula, r, each_of("key"), "product")}
+<% is_seen = "{0} <= last_key" + (" && " + shared.sees("{0}", f"end{r}") if "ends" in dtypes else "") %>\
+        score${r} = ${lib.lanes.each("float", T, is_seen + " ? {1} : -INFINITY", "wanted", formula[-1].name)};
+        ((__local float *)scores[${r}])[own] = ${reduce("fmax({}, {})".format, each_of(f"score{r}"))};
     }
-    % endfor
-    ((__local float *)scores[${r}])[own] = ${reduce("fmax({}, {})".format, (f"score{r}_{turn}" for turn in range(turns)))};
 % endfor
     barrier(CLK_LOCAL_MEM_FENCE);
 % for r in own_rows:
     {
         const float peak = ${peak_of(team // 4)}(scores[${r}] + own_team * ${team // 4}, peak${r});
         const float kept = ${decay(f"peak{r} - peak")};
-    % for turn in range(turns):
-        ((__local float *)shares[${r}])[own + ${turn * members}] = ${decay(f"score{r}_{turn} - peak")} * unit;
-    % endfor
+        ((__local float${T} *)shares[${r}])[(own_four + own_place) / ${turns}] = ${decay(f"score{r} - peak")} * unit;
         peak${r} = peak;
         total${r} *= kept;
     % for v in own_vectors:
@@ -144,7 +146,7 @@ barrier(CLK_LOCAL_MEM_FENCE);
     const float kept = ${decay(f"peak{r} - {peak_of(teams // 4)}(peaks[{r}], peak{r})")};
     if (member == 0) totals[${r}][own_team] = total${r} * kept;
     % for v in own_vectors:
-    if (member + ${v} < ${width_vectors}) mixtures[${r}][own_team][member + ${v}] = mixed${r}_${v} * kept;
+    if (${"true" if v + team <= width_vectors else f"member + {v} < {width_vectors}"}) mixtures[${r}][own_team][member + ${v}] = mixed${r}_${v} * kept;
     % endfor
 }
 % endfor

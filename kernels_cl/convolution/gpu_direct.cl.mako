@@ -12,9 +12,12 @@ const uint tap_turns = (uint)steps / ${unrolled};
 % if shape.slices > 1:
 const int member = get_local_id(0) % ${shape.columns * shape.rows}, slice = get_local_id(0) / ${shape.columns * shape.rows};
 ${lib.index.split("first + (int)get_group_id(0)", "groups_across", "group_y", "group_x")}
-const int wanted_tile = group_y * ${shape.rows} + (uint)member / ${shape.columns};
-const int wanted_column = group_x * ${shape.columns} + (uint)member % ${shape.columns};
-const int tile = min(wanted_tile, all_tiles - 1), column = min(wanted_column, columns - 1);
+    % if shape.rows > 1:
+const int wanted_tile = group_y * ${shape.rows} + (uint)member / ${shape.columns}, tile = min(wanted_tile, all_tiles - 1);
+    % else:
+const int wanted_tile = group_y, tile = group_y;
+    % endif
+const int wanted_column = group_x * ${shape.columns} + (uint)member % ${shape.columns}, column = min(wanted_column, columns - 1);
 const int first_turn = slice * tap_turns / ${shape.slices}, end_turn = (slice + 1) * tap_turns / ${shape.slices};
 % else:
 ${lib.index.split("first + item", "groups_across", "tile", "column")}

@@ -142,8 +142,10 @@ for (int start = 0; start < slots; start += ${stage}) {
         staged_weights[own_step][loader + ${share}] = next_weights${share};
     % else:
         ${tile.unpack(scheme, [f"next_weights{share}"])}
-        % for k in range(scheme.step):
-        staged_weights[own_step][${k * group_blocks} + loader + ${share}] = ${tile.weights_at(scheme, k, f"next_scales{share}")};
+        % for part in range(staged.loads // scheme.loads):
+<% quads = (tile.weights_at(scheme, part * staged.span + it, f"next_scales{share}") for it in range(staged.span)) %>\
+        staged_weights[own_step][(load${share} * ${staged.loads // scheme.loads} + ${part}) * ${group_blocks} + (loader + ${share}) % ${group_blocks}] =
+            (${Staged})(${", ".join(quads)});
         % endfor
     % endif
     }

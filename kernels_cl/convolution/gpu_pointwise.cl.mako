@@ -4,11 +4,12 @@
 <%
     direct, tile = lib["convolution/gpu_direct"], lib["convolution/gpu_tile"]
     after, X, pixels = lib.memory.after, ctype(scheme.x), range(shape.pixels)
-    counts_down = (holds_weights or scheme.sums_x) and not scheme.block_size  # That spares a crowded tile one register.
     block_turns = scheme.block_size // scheme.step // unrolled
+    # That spares a crowded tile one register, and a short turn an instruction.
+    counts_down = block_turns == 1 if block_turns else holds_weights or scheme.sums_x
 %>\
 ${direct.find_tile(shape, is_grouped, unrolled)}
-const int out_pixel = min(tile * ${shape.pixels}, last_tile), phase = 0;
+const int out_pixel = ${f"min(tile * {shape.pixels}, last_tile)" if shape.pixels > 1 else "tile"}, phase = 0;
 x = ${after(X, "x", f"out_pixel * channels + group * depth + first_turn * {unrolled * scheme.step}")};
 ${direct.find_weights(scheme, f"first_turn * {unrolled}")}
 % if scheme.block_size:
@@ -69,7 +70,7 @@ do {
     } while (++turn < block_end);
 % endif
 % if block_turns:
-    ${tile.skip_scales()}
+    ${tile.skip_scales(scheme)}
 % endif
 } while (${"--turns" if counts_down else "turn < end_turn" if block_turns > 1 else "++turn < end_turn"});
 ${direct.finish_row(scheme, shape, grain, formula, "pitch")}

@@ -38,7 +38,7 @@ const float row_scale${p} = ${own_scales}[${distance}];
     % if scheme.scales_sums:
 <%
     pixel, block = cell.split("_")
-    part = f"(as_float4(part{cell}) - {BIAS})" if scheme.is_dot else f"part{cell}"
+    part = f"(as_float4(part{cell}) - {BIAS})" if scheme.is_dot else f"convert_float4(part{cell})"
 %>\
 sum${cell} = mad(${part}${f" * row_scale{pixel}" if "row_scales" in dtypes else ""}, scale${block}, sum${cell});
     % else:
@@ -91,9 +91,9 @@ ${lib.memory.after("float", "scales", f"({index}) * 4")}
 ${lib.memory.after("float", "row_scales", f"(uint)({step}) / {scheme.block_size // scheme.step} * scaled_rows + {pixel}")}
 </%def>
 
-## Moves both on to the next block.
-<%def name="skip_scales()">
-scales = ${lib.memory.stepped("float", "scales", "next_scales", 4 * PANEL)};
+## Moves both on to the next block. Scales lie as far apart as loads of 16 bytes.
+<%def name="skip_scales(scheme)">
+scales = ${lib.memory.stepped("float", "scales", "next_load" if scheme.load_size == 16 else None, 4 * PANEL)};
 % if "row_scales" in dtypes:
 row_scales = ${lib.memory.stepped("float", "row_scales", "next_row_scales", "scaled_rows")};
 % endif
@@ -128,8 +128,11 @@ const uint4 factor${2 * index} = ${low}, factor${2 * index + 1} = ${high};
 <%
     T = ctype(scheme.product)
     stored = lib["convolution/gpu_tile"].quad_of(scheme.weights, scheme.vector_size, f"factor{k // scheme.span}", k % scheme.span)
+    factor = f" * {scale}" if scheme.block_size and not scheme.scales_sums else ""
+    if scheme.shrinkage < 1 and scheme.weights.itemsize == 1:  # Only bytes become halves two at a time.
+        stored, factor = f"as_char4(factor{k // 4}.s{k % 4})", f" * (half){scheme.shrinkage}f"
 %>
-convert_${T}4(${stored})${f" - ({T})stored_zero" if scheme.is_off_centre else ""}${f" * {scale}" if scheme.block_size and not scheme.scales_sums else ""}
+convert_${T}4(${stored})${f" - ({T})stored_zero" if scheme.is_off_centre else ""}${factor}
 </%def>
 
 ## Adds one step to a block's sums, from a variable for each pixel from `first` on, and the step's `loads` of weights.

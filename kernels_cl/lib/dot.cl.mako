@@ -59,10 +59,15 @@ INLINE float${N} ${name}(const float${N} a, const float${N} b, const float${N} s
 }
 </%def>
 
+## The multiply-add for halves. Intel's compiler makes two instructions of their `mad`.
+<%def name="on_halves()">${"fma" if target.has_fma else "mad"}</%def>
+
 ## `sum + a * b` in the NumPy dtype `product`, for a layer whose sums have the dtype `accumulator`.
 <%def name="multiply_add(product, accumulator, N, a, b, sum)">
 % if product.kind == "i":
 ${sum} + ${a} * ${b}
+% elif product.itemsize == 2:
+${lib.dot.on_halves()}(${a}, ${b}, ${sum})
 % else:
 ${"mad" if accumulator.kind == "f" else fn.dot.loose_multiply_add(N)}(${a}, ${b}, ${sum})
 % endif

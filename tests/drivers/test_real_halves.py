@@ -84,8 +84,9 @@ if __name__ == "__main__":
         check_model(on_gpu, model)
         check_model(on_gpu, model, "portable", "apart")
     check_model(on_gpu, half_models.encoder(), "tiles", "local_tiles", "vectors")
-    for variants in (("register_tiles",), ("local_tiles",), ("portable", "apart")):
+    for variants in (("register_tiles",), ("sliced",), ("local_tiles",), ("portable", "apart")):
         check_model(on_gpu, half_models.blockwise(), *variants, reference=on_onnx_runtime)
+    check_model(on_gpu, half_models.blockwise_at_the_limit(), reference=on_onnx_runtime)
     check_model(on_gpu, half_models.with_outliers())
     check_model(on_gpu, half_models.with_masks())
     check_model(on_gpu, half_models.with_masks(), "apart", "gpu_panels")

@@ -49,7 +49,7 @@ CASES = [
     ("tiles", {"rows": 1, "team": 16, "teams": 4}, (5, 65, 7, 9, 1, True)),
     ("few_queries", {"rows": 3, "members": 64}, (2, 150, 24, 72, 3)),
     ("few_queries", {"rows": 1, "members": 128, "parted": 1}, (3, 300, 16, 8)),
-    ("few_queries", {"rows": 1, "members": 64}, (2, 333, 40, 40)),
+    ("few_queries", {"rows": 2, "members": 64}, (1, 141, 16, 24, 2)),
     ("by_depth", {}, (3, 300, 16, 72, 3)),
     ("apart", {}, (3, 9, 4, 5, 2)),
 ]

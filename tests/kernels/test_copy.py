@@ -19,6 +19,7 @@ VIEWS = [
     ((3, 45), lambda it: it.slice(1, None, None, -1)),
     ((9, 11, 5), lambda it: it.slice(0, 1, None, 3).slice(2, 1, 4)),
     ((7, 1), lambda it: it.broadcast_to((7, 43))),
+    ((3, 1), lambda it: it.broadcast_to((3, 403))),
     ((48, 80), lambda it: it.transpose((1, 0))),
     ((2, 34, 16), lambda it: it.slice(1, None, None, -1).transpose((0, 2, 1))),
     ((64, 3), lambda it: it.transpose((1, 0))),
@@ -35,6 +36,10 @@ def test_every_kind_of_copy_agrees_with_numpy(context, dtype):
 @pytest.mark.parametrize("dtype", ["u1", "u2", "u4", "u8"])
 def test_both_widths_of_a_cpu(dtype, vector_lanes):
     check_copies(context_for("cpu"), dtype, vector_lanes=vector_lanes)
+
+
+def test_a_small_gpu_takes_several_vectors_of_a_run_at_a_time():
+    check_copies(context_for("gpu"), "u4", compute_units=1, threads_per_unit=16)
 
 
 def check_copies(context, dtype, **target_changes):

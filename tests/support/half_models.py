@@ -63,17 +63,25 @@ def decoder():
 
 
 def blockwise():
-    """A gated pair and another layer, with 4-bit weights, in ONNX: there they multiply floats."""
+    """A gated pair and other layers, with 4- and 8-bit weights, in ONNX: there they multiply floats."""
     graph = OnnxGraph()
 
-    def layer(x):
-        nibbles = graph.rng.integers(0, 256, (64, 2, 16), np.uint8)
-        scales = graph.rng.uniform(0.02, 0.04, 128).astype(np.float32)
-        sizes = {"K": 64, "N": 64, "bits": 4, "block_size": 32}
-        return graph("MatMulNBits", x, nibbles, scales, domain="com.microsoft", **sizes)
+    def layer(x, bits=4):
+        stored = graph.rng.integers(0, 256, (64, 2, 4 * bits), np.uint8)
+        scales = graph.rng.uniform(0.32, 0.64, 128).astype(np.float32) / 2**bits
+        sizes = {"K": 64, "N": 64, "bits": bits, "block_size": 32}
+        return graph("MatMulNBits", x, stored, scales, domain="com.microsoft", **sizes)
 
     x = layer(graph.input([9, 64]))
-    return graph.output(layer(graph("Mul", graph("Sigmoid", layer(x)), layer(x)))).build()
+    return graph.output(layer(graph("Mul", graph("Sigmoid", layer(x)), layer(x)), 8)).build()
+
+
+def blockwise_at_the_limit():
+    """Inputs near the greatest half, whose products with the greatest weights all have one sign."""
+    graph, sizes = OnnxGraph(), {"K": 64, "N": 8, "bits": 8, "block_size": 32}
+    x = graph("Add", graph.input([1, 64]), np.float32(65000))
+    operands = np.zeros((8, 2, 32), np.uint8), np.ones(16, np.float32)
+    return graph.output(graph("MatMulNBits", x, *operands, domain="com.microsoft", **sizes)).build()
 
 
 def with_outliers():

@@ -74,6 +74,8 @@ def _emit_tiles(task: Attention, target: Target, rows: int, team: int, teams: in
 def _tile_fits(task: Attention, target: Target, rows: int, team: int, teams: int) -> bool:
     depth, width, height, chunk = _vectors(task.depth), _vectors(task.width), rows * teams, team * _LANES
     staged = height * (depth + 1) + chunk * max(depth + 1, width) + height * (team + 1 + team // _LANES)
+    if target.use_fp16 and target.traces_pointers and rows >= _LANES:
+        return False  # Intel's compiler spills a few words beside their sums of halves.
     return (
         staged * _VECTOR_BYTES <= target.local_memory
         and _registers(task, rows, team) <= min(target.registers, _MOST_REGISTERS)
@@ -106,7 +108,7 @@ def _few_team(task: Attention, target: Target, rows: int) -> int:
 
 def _turns(target: Target, rows: int) -> int:
     """The keys of a work-item between two rescalings. A large device has more work-items instead."""
-    return _MOST_SHARING_HEADS // rows if target.threads < _MANY_THREADS else 1
+    return _LANES // rows if target.threads < _MANY_THREADS else 1
 
 
 def _emit_few(task: Attention, target: Target, rows: int, members: int, parted: int = 0) -> Iterator[Work]:

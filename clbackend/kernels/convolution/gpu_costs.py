@@ -62,6 +62,7 @@ def arithmetic(scheme: Scheme, pixels: int, blocks: int = 1) -> float:
     if scheme.is_dot:
         return products / QUAD + scheme.has_nibbles * blocks * scheme.step
     conversions = (scheme.weights != scheme.product) * blocks * QUAD + (scheme.x != scheme.product) * pixels
+    products += (scheme.block_size and pixels > 1) * blocks * QUAD * scheme.used  # Each weight is scaled.
     return products + 2 * conversions * scheme.used
 
 

@@ -39,6 +39,7 @@ from clbackend.kernels.work import Work, launch
 
 QUAD = 4  # Filters come in fours, and so does the depth of a dot product.
 PANEL = 8  # Blocks of filters whose vectors are adjacent.
+MOST_SHRUNK_TERMS = 16  # In a turn.
 _ACCESS_BYTES = 16
 _LEAST_TO_SHARE_HALVES = 32
 _NIBBLE_SIGNS = np.uint8(0x88).view(INT8)  # They turn each weight plus 8 into two's complement.
@@ -64,6 +65,11 @@ class Scheme:
     @property
     def is_dot(self) -> bool:
         return self.product == INT8
+
+    @property
+    def shrinkage(self) -> float:
+        """What bytes are multiplied by as they become halves, so that no turn's sum can overflow."""
+        return 1 / (128 * MOST_SHRUNK_TERMS) if self.block_size and self.product == FLOAT16 else 1
 
     @property
     def has_parts(self) -> bool:
@@ -110,8 +116,9 @@ def scheme_for(task: Convolution, target: Target) -> Scheme:
     used, has_nibbles = min(step, task.depth), task.has_nibbles and task.has_large_weights and step >= QUAD
     if task.block_scales:
         is_dot = has_bytes(task) and bool(target.dot_product)
-        plain = Scheme(x, INT8, INT8 if is_dot else FLOAT32, FLOAT32, FLOAT32, step, used, False)
-        scales_sums = is_dot or bool(task.row_scales)
+        product = INT8 if is_dot else FLOAT16 if _takes_halves(task, target) else FLOAT32
+        plain = Scheme(x, INT8, product, FLOAT32, FLOAT32, step, used, False)
+        scales_sums = product != FLOAT32 or bool(task.row_scales)
         return replace(
             plain, has_nibbles=task.has_nibbles, block_size=task.block_size, scales_sums=scales_sums
         )
@@ -135,7 +142,8 @@ def scheme_for(task: Convolution, target: Target) -> Scheme:
 
 
 def _takes_halves(task: Convolution, target: Target) -> bool:
-    return target.use_fp16 and task.weights.dtype == FLOAT32
+    multiplies_floats = task.x.dtype.kind == "f" if task.block_scales else task.weights.dtype == FLOAT32
+    return target.use_fp16 and multiplies_floats
 
 
 def _whole_sums_fit_float(task: Convolution) -> bool:
@@ -236,13 +244,12 @@ def pack(task: Convolution, scheme: Scheme, tap_order: Array) -> tuple[dict[str,
         (name, task.groups, tap_order.tobytes()), arrange, loads * scheme.load_size, scheme.weights, period
     )
     weights, work = source.packed_weights(layout)
-    scales = (
-        {"scales": _scales(task.block_scales, 16 if task.has_nibbles else 1)} if task.block_scales else {}
-    )
+    excess = (16 if task.has_nibbles else 1) * scheme.shrinkage
+    scales = {"scales": _scales(task.block_scales, excess)} if task.block_scales else {}
     return {"weights": weights, **scales}, work
 
 
-def _scales(scales: Value, excess: int) -> Value:
+def _scales(scales: Value, excess: float) -> Value:
     """[panel, block of the depth, column of the panel, filter], for weights `excess` times too large."""
     filters, blocks = scales.shape
     described = TensorType((ceil_div(filters, PANEL * QUAD), blocks, PANEL, QUAD), FLOAT32)

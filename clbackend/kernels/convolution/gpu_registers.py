@@ -16,6 +16,7 @@ from clbackend.kernels.convolution import gpu_costs
 from clbackend.kernels.convolution.gpu_geometry import extent, row_window
 from clbackend.kernels.convolution.gpu_launches import Offer, Tile, settings_among, steps_of, tile_launches
 from clbackend.kernels.convolution.gpu_operands import (
+    MOST_SHRUNK_TERMS,
     PANEL,
     QUAD,
     Scheme,
@@ -72,16 +73,17 @@ def _emit(task: Convolution, target: Target, **settings: int) -> Iterator[Work]:
     sizes = divisors(items // tile.members, groups_across=ceil_div(columns, tile.columns))
     sizes |= {"all_tiles": tiles, "columns": columns} if tile.slices > 1 else {}
     sizes |= divisors(columns, blocks=blocks_of(task)) if task.groups > 1 else {}
+    sizes |= {"load_distance": PANEL * scheme.load_size} if target.steps_addresses else {}
     constants: dict[str, Any] = {"is_grouped": task.groups > 1}
     constants["unrolled"] = _unrolled(task, target, scheme, tile)
     if task.is_pointwise:
         sizes["last_tile"] = task.pixels - tile.pixels
         constants["holds_weights"] = _holds_weights(task, target, scheme, tile)
-        sizes |= _distances(task, target, scheme, tile)
+        if constants["holds_weights"] or scheme.block_size or tile.pixels == 1:  # Others would spill for it.
+            sizes |= _distances(task, target, scheme, tile)
         return tile_launches(
             "convolution/gpu_pointwise", task, target, scheme, tile, items, sizes, **constants
         )
-    sizes |= {"load_distance": PANEL * scheme.load_size} if target.steps_addresses else {}
     sizes |= divisors(tiles, tiles=row_tiles, grid_y=height, batch=task.batch)
     constants["walk"] = _walk(task, scheme, tile.pixels)
     constants["is_shallow"] = task.depth <= scheme.step
@@ -96,7 +98,6 @@ def _distances(task: Convolution, target: Target, scheme: Scheme, tile: Tile) ->
         "next_step": scheme.step * scheme.x.itemsize - (tile.pixels - 1) * pixel,
     }
     distances["next_load"] = PANEL * scheme.load_size * scheme.weights.itemsize
-    distances |= {"next_scales": PANEL * QUAD * FLOAT32.itemsize} if scheme.block_size else {}
     distances |= {"next_row_scales": task.pixels * FLOAT32.itemsize} if task.row_scales else {}
     return byte_distances(target, **distances)
 
@@ -113,7 +114,7 @@ def _unrolled(task: Convolution, target: Target, scheme: Scheme, tile: Tile) -> 
     if _holds_weights(task, target, scheme, tile):
         return 1
     most = 2 if tile.pixels > 1 else 8 if scheme.block_size and target.steps_addresses else 4
-    most //= 2 if scheme.block_size and scheme.x == FLOAT16 else 1  # Such a step is two of floats.
+    most = min(most, MOST_SHRUNK_TERMS // scheme.step) if scheme.shrinkage < 1 else most
     if not (has_room or (task.is_pointwise and not scheme.sums_x) or scheme.x == FLOAT16):
         most = 1
     unrolled = math.gcd(most, scheme.block_size // scheme.step or steps)
@@ -138,7 +139,7 @@ def _pixel_registers(task: Convolution, scheme: Scheme) -> int:
     """For its sums, its inputs, and in a deep window the pointer to them."""
     operand = max(scheme.step, QUAD) * (2 if scheme.product == FLOAT16 else task.x.dtype.itemsize) // 4
     if task.is_pointwise:
-        return scheme.sum_registers + operand
+        return scheme.sum_registers + operand + (scheme.shrinkage < 1)  # For its share of the unpacking.
     if _walk(task, scheme, 1).taps > 1:
         return scheme.sum_registers + (operand if scheme.is_dot else QUAD) * task.columns.stride
     return scheme.sum_registers + operand + 2
@@ -172,7 +173,9 @@ def _wider_widths(task: Convolution, scheme: Scheme, registers: int, widest: int
 
 
 def _tiles(task: Convolution, target: Target, scheme: Scheme) -> Iterator[Tile]:
-    plain = _widths(task, scheme, _tile_registers(target))
+    # Traced pointers are worked out anew in each turn, and scales bring two more.
+    is_crowded = target.traces_pointers and bool(task.row_scales)
+    plain = _widths(task, scheme, _tile_registers(target, less=12 * is_crowded))
     wider = _wider_widths(task, scheme, _tile_registers(target), plain[0])
     yield from map(Tile, (*wider, *plain))
     steps = steps_of(task, target, scheme)[1]
