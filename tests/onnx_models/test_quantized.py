@@ -138,7 +138,7 @@ def test_matmul_n_bits(context):
     assert sum(step.kernel.startswith("blockwise") for step in plan) == len(forms)
 
 
-def test_a_norm_makes_the_codes_that_its_products_share(cpu):
+def test_a_norm_makes_the_codes_that_its_products_share():
     """A product with other blocks, or with rows of another length, makes its own."""
     graph = OnnxGraph()
     unit = graph("SimplifiedLayerNormalization", graph.input(["rows", 256]), graph.weights(256))
@@ -150,7 +150,7 @@ def test_a_norm_makes_the_codes_that_its_products_share(cpu):
         )
         sizes = {"K": depth, "N": 5, "block_size": size, "accuracy_level": 4}
         graph.output(graph("MatMulNBits", x, *operands, domain="com.microsoft", **sizes))
-    plan = graph.check([(1, 256)], [(3, 256)], context=cpu).plan()
+    plan = graph.check([(1, 256)], [(3, 256)], context=context_for("cpu")).plan()
     assert sum(step.kernel.count("block_codes") for step in plan) == 2
 
 
