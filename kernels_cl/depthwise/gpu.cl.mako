@@ -13,7 +13,7 @@
     def in_buffer(element, name, index, pixels):
         """So many pixels after an element. Counted like this, each of a row's takes Intel one addition."""
         if target.calls_bodies:  # Then the buffer is out of sight.
-            return f"({name} + {index} + {pixels} * channels)"
+            return f"({name} + (uint)({index} + {pixels} * channels))"
         size = dtypes[name].itemsize
         offset = f"({name}_offset + {index} * {size}u) + {pixels * size}u * channels"
         return f"(__global const {element} *)((__global const uchar *){name}_buffer + ({offset}))"

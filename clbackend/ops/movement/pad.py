@@ -69,13 +69,13 @@ class Pad(Operator):
         zero_point = quant.zero_point if quant and y.dtype.itemsize <= 2 else 0
         source, inside = View.of(x), View.of(y)
         for axis, (before, after) in enumerate(self.paddings):
-            start, kept, rest = before, x.shape[axis], after
+            start, kept = before, x.shape[axis]
             if self.may_crop:
                 start = smaller(larger(before, 0), y.shape[axis])
                 kept = larger(kept + smaller(before, 0) + smaller(after, 0), 0)
                 source = source.part(axis, larger(-before, 0), kept)
-                rest = y.shape[axis] - start - kept
-            for border in (inside.part(axis, 0, start), inside.part(axis, start + kept, rest)):
+            end = start + kept
+            for border in (inside.part(axis, 0, start), inside.part(axis, end, y.shape[axis] - end)):
                 if value is None:
                     yield fill(border, zero_point)
                 else:
