@@ -7,6 +7,8 @@
     N = Lanes(min(lanes, 16))
     V = lanes // N  # Vectors of queries. Each array in `scratch` has that many for a line.
     decay, vector = fn.curves.decay(N), f"{space} {fn.memory.unaligned('float', N)}"
+    # A step that is known to be 1 lets an unrolled loop keep its pointers in registers.
+    keys_step, values_step = ("1" if name in dense else f"{name}_step" for name in ("keys", "values"))
     operands = [line for line in formula if line.kind in ("by_key", "by_query")]
 
     def normalized(sums):
@@ -23,7 +25,7 @@ for (int line = 0; line < ${count}; line += ${height}) {
     float${N} sum${r}_${v} = ${start.format(f"{results}[line + {r}][{v}]", v)};
     % endfor
 % endfor
-    #pragma unroll ${4 // V}
+    #pragma unroll ${4 // V if step_stride == "1" else 1}
     for (ptrdiff_t step = 0, at = 0; step < ${steps}; step++, at += ${step_stride}) {
 % for v in range(V):
         const float${N} factor${v} = ${factors}[step][${v}];
@@ -115,7 +117,7 @@ k += first_seen * keys_row;
 v += first_seen * values_row;
 for (int first_key = first_seen; first_key < end_seen; first_key += ${chunk}, k += ${chunk} * keys_row, v += ${chunk} * values_row) {
     const int own_keys = end_seen - first_key < ${chunk} ? end_seen - first_key : ${chunk};
-    ${multiply(heights[0], "k", "own_keys", "keys_row", "depth", "keys_step", "asked", "shares", "0.0f")}
+    ${multiply(heights[0], "k", "own_keys", "keys_row", "depth", keys_step, "asked", "shares", "0.0f")}
     #pragma nounroll
     for (int part = 0; part < ${V}; part++) {
         float${N} peak = peaks[part];
@@ -140,7 +142,13 @@ for (int first_key = first_seen; first_key < end_seen; first_key += ${chunk}, k 
         peaks[part] = peak;
         totals[part] = total;
     }
-    ${multiply(heights[1], "v", "width", "values_step", "own_keys", "values_row", "shares", "mixed", "{} * kept[{}]")}
+    int mixed_keys = own_keys;
+% if operands and "values" in dense:
+<% adds_nothing = fn["attention/cpu_hidden"].adds_nothing(space, lanes) %>\
+    while (mixed_keys && ${adds_nothing}((${space} float *)shares[mixed_keys - 1], v + (mixed_keys - 1) * values_row, width))
+        mixed_keys--;
+% endif
+    ${multiply(heights[1], "v", "width", values_step, "mixed_keys", "values_row", "shares", "mixed", "{} * kept[{}]")}
 }
 
 #pragma nounroll

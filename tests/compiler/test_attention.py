@@ -104,6 +104,15 @@ def test_extreme_scores_and_values(hidden):
     assert heads.fused() == 1
 
 
+@pytest.mark.parametrize("vector_lanes", [8, 16])
+def test_keys_that_no_query_sees_still_spread_a_nan(vector_lanes):
+    heads = Heads()
+    values = random_array(heads.rng, (3, 120, 16), "f4")
+    values[1, 119, 9], values[2, 60, 0] = np.nan, np.inf
+    heads.attend((3,), 40, 120, heads.plus(np.where(np.tri(40, 120), 0, LOWEST)), values=values)
+    assert heads.fused(context_with(vector_lanes=vector_lanes)) == 1
+
+
 def test_it_holds_back():
     heads = Heads()
     heads.output(heads.attend((2,), 5, 6))  # Its shares are wanted too.

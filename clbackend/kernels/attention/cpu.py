@@ -56,6 +56,7 @@ def _emit(task: Attention, target: Target, lanes: int) -> Iterator[Work]:
     row_blocks = ceil_div(task.rows, lanes)
     arguments["scalars"] |= {"row_blocks": row_blocks, "depth": task.depth}
     arguments["scalars"] |= {"width": task.width, "padded_width": padded_width}
+    sides = {"keys": task.keys, "values": task.values}
     yield launch_with_scratch(
         "attention/cpu",
         task.matrices * row_blocks,
@@ -65,6 +66,7 @@ def _emit(task: Attention, target: Target, lanes: int) -> Iterator[Work]:
         lanes=lanes,
         heights=_heights(lanes, target),
         chunk=_CHUNK,
+        dense=tuple(name for name, side in sides.items() if known_equal(side.strides[-1], 1)),
     )
 
 
