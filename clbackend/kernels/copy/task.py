@@ -12,7 +12,6 @@ from clbackend.ir.dtypes import kind_of
 from clbackend.ir.sizes import (
     Length,
     common_divisor,
-    is_empty,
     known_equal,
     occupancy,
     reaches,
@@ -76,7 +75,7 @@ class Copy(Strided):
 
     @property
     def writes(self) -> Sequence[Value]:
-        return [] if is_empty(self.target.size) else [self.target.value]
+        return [] if known_equal(self.target.size, 0) else [self.target.value]
 
     @property
     def signature(self) -> str:
