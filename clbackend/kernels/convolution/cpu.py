@@ -58,13 +58,21 @@ class Gathering:
     most_pixels: int = MOST_BLOCK_PIXELS
 
 
-def _float_form(task: Convolution) -> str:
-    """Widening costs a little, so it is for weights that come from memory whatever the number of pixels.
+def _may_have_few_pixels(task: Convolution) -> bool:
+    return is_free(task.pixels) and least(task.pixels) < _FEW_PIXELS
 
-    That number must not decide: a model's compilations share one copy.
+
+def _float_form(task: Convolution) -> str:
+    """For weights whose reading may take longer than their products. No number of pixels must decide that.
+
+    A model's compilations share one copy. Widening halves takes the multipliers, and a third longer.
     """
-    is_streamed = task.weights.is_constant and task.weights.size >= _LEAST_STREAMED_WEIGHTS
-    return task.narrowest_form if task.is_float and task.is_pointwise and is_streamed else "float"
+    if not (task.is_float and task.is_pointwise and task.weights.is_constant):
+        return "float"
+    may_wait = task.has_large_weights and _may_have_few_pixels(task)
+    if task.weights.size >= _LEAST_STREAMED_WEIGHTS or (may_wait and task.narrowest_form == "bfloat16"):
+        return task.narrowest_form
+    return "float"
 
 
 def _tiles_of_one_width(task: Convolution, pack: int, lanes: int) -> list[Tile]:
@@ -166,8 +174,7 @@ def _adapted(tile: Tile, task: Convolution, target: Target) -> Tile:
         bits = 8  # Each weight is used once, so fetching it takes longer than widening it.
     if tile.pack == 1 and tile.vectors % 2 == 0 and not tile.along_depth and _float_form(task) != "float":
         bits, tile = 16, replace(tile, float_form=_float_form(task))
-    may_be_few = is_free(task.pixels) and least(task.pixels) < _FEW_PIXELS
-    fewer_rows = tuple(it for it in (1, 2, 4) if it < tile.rows and may_be_few)
+    fewer_rows = tuple(it for it in (1, 2, 4) if it < tile.rows and _may_have_few_pixels(task))
     # A core that is shared with another thread has too few slots for a float loop's own counting.
     is_unrolled = tile.pack == 1 and tile.rows >= 4 and not tile.along_depth
     unrolled = _UNROLLED_PASSES if is_unrolled and task.depth % _UNROLLED_PASSES == 0 else 1

@@ -85,8 +85,10 @@ def _product(
     else:
         by_block = node.reshape(x, (*x.shape[:-1], offsets.shape[1], weights.quant.block_size))
         sums = node.reshape(node.reduce("sum", by_block, [-1]), by_block.shape[:-1])
-    real_offsets = Value.constant(offsets * weights.quant.scale.astype(FLOAT32))
-    return node.compute("add", y, matmul(node, sums, real_offsets, adj_y=True))
+    real_offsets = offsets * weights.quant.scale.astype(FLOAT32)
+    if offsets.shape[1] == 1:  # Unlike a product of matrices, this joins the layer's own launch.
+        return node.compute("add", y, node.compute("mul", sums, Value.constant(real_offsets.ravel())))
+    return node.compute("add", y, matmul(node, sums, Value.constant(real_offsets), adj_y=True))
 
 
 def _matmul_n_bits(node: OnnxNode) -> Value:
