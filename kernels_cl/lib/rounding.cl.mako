@@ -45,6 +45,18 @@ INLINE int${N} ${name}(float${N} x, const float${N} low, const float${N} high)
 }
 </%def>
 
+## The nearest integer with ties to even, plus `zero`, within [low, high]. A NaN gives `low`.
+<%def name="nearest_code(name, N, low, high)">
+INLINE int${N} ${name}(float${N} x, const float${N} zero)
+{
+    const float${N} least = ${low}.0f - zero, most = ${high}.0f - zero;
+    x = x > least ? x : least;
+    x = x < most ? x : most;
+    // Adding that constant rounds, and leaves the integer in the low bits.
+    return as_int${N}(x + 0x1.8p23f) - as_int${N}(0x1.8p23f - zero);
+}
+</%def>
+
 ## x toward zero, saturated to the NumPy dtype `element`. A NaN gives the greatest value, as in the reference.
 <%def name="truncate(name, N, element)">
 <%

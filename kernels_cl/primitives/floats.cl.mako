@@ -16,6 +16,8 @@ ${estimate if target.is_cpu else f"{fn.rounding.root(N)}({estimate}, {x})"}
 
 <%def name="round_within(N, x, low, high)">${fn.rounding.round_within(N)}(${x}, ${low}, ${high})</%def>
 
+<%def name="nearest_code(N, x, zero, bounds)">${fn.rounding.nearest_code(N, *bounds)}(${x}, ${zero})</%def>
+
 <%def name="hard_swish(N, x)">${fn.curves.hard_swish(N)}(${x})</%def>
 <%def name="logistic(N, x)">${fn.curves.logistic(N)}(${x})</%def>
 <%def name="gelu(N, x, approximate)">${fn.curves.gelu(N, approximate)}(${x})</%def>

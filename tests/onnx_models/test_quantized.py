@@ -102,6 +102,24 @@ def test_qdq_products_run_on_integers(context):
     assert product_types(graph.check([(2, 4, 6, 6)], context=context)) == {"int32"}
 
 
+def test_a_quantized_network_moves_its_axes_only_at_its_ends():
+    graph, grid = OnnxGraph(), (np.float32(0.25), np.uint8(127))
+
+    def on_grid(x):
+        return graph("DequantizeLinear", graph("QuantizeLinear", x, *grid), *grid)
+
+    x = on_grid(graph.input([1, 8, 6, 6]))
+    for _ in range(2):
+        weights = graph.rng.integers(-3, 4, (8, 8, 1, 1), np.int8)
+        y = on_grid(graph("Conv", x, graph("DequantizeLinear", weights, np.float32(0.25), np.int8(0))))
+        x = on_grid(graph("Add", y, x))
+    # Eighths give ties, and the last numbers saturate.
+    steps = np.float32([*range(-140, 144), 1e30, -1e30, np.inf, -np.inf]) / 8
+    plan = graph.output(x).check([steps.reshape(1, 8, 6, 6)], context=context_for("cpu")).plan()
+    families = [step.kernel.split(".")[0] for step in plan]
+    assert families[families.index("convolution") :][:3] == ["convolution", "convolution", "copy"]
+
+
 def test_dynamic_quantization_with_a_zero_point_for_each_column(context):
     graph = OnnxGraph()
     codes, scale, zero = graph("DynamicQuantizeLinear", graph.input([1, "length", 24]), outputs=3)

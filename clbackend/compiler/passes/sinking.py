@@ -39,10 +39,11 @@ class Sinking:
                 self._transposed_later.update(node.inputs)
 
     def __call__(self, node: Node, sources: Mapping[Value, Node]) -> list[Node] | None:
-        if (order := _usual_order(node, sources)) is None or not _commutes(node):
+        may_cancel = not self._transposed_later.isdisjoint(node.outputs)
+        if (order := _usual_order(node, sources, may_cancel)) is None or not _commutes(node):
             return None
         transposed = {value for value in node.inputs if value and _order_of(value, sources) == order}
-        if transposed <= self._needed and not self._transposed_later.intersection(node.outputs):
+        if transposed <= self._needed and not may_cancel:
             return None
         return _sunk(node, order, sources)
 
@@ -83,14 +84,15 @@ def _sunk(node: Node, order: Order, sources: Mapping[Value, Node]) -> list[Node]
     ]
 
 
-def _usual_order(node: Node, sources: Mapping[Value, Node]) -> Order | None:
+def _usual_order(node: Node, sources: Mapping[Value, Node], half_will_do: bool) -> Order | None:
     """That in which most of what the node reads was transposed. The rest must then be transposed too."""
     rank = len(node.outputs[0].shape) if node.outputs else 0
     computed = [value for value in dict.fromkeys(node.inputs) if value and not value.is_constant]
     orders = {value: _order_of(value, sources) for value in computed if len(value.shape) == rank}
     for order in set(filter(None, orders.values())) - {tuple(range(rank))}:
         alike = sum(typical(value.size) for value in orders if orders[value] == order)
-        if 2 * alike > sum(typical(value.size) for value in computed):
+        others = sum(typical(value.size) for value in computed) - alike
+        if alike > others or (half_will_do and alike == others):
             return order
     return None
 

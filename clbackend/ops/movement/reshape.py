@@ -18,7 +18,7 @@ from clbackend.kernels.copy import View
 from clbackend.kernels.work import Work, tabulated
 from clbackend.ops.helpers.checks import require_dtype
 from clbackend.ops.helpers.moving import copy_into, rearranged
-from clbackend.ops.operator import Operator
+from clbackend.ops.operator import Operator, Order
 from clbackend.storable import storable
 
 
@@ -38,6 +38,9 @@ class Identity(_Relabel):
 
     def configure(self, x: TensorType) -> TensorType:
         return x
+
+    def before_transpose(self, order: Order) -> Operator | None:
+        return self
 
 
 @dataclass(frozen=True)

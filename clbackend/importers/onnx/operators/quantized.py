@@ -13,12 +13,13 @@ from clbackend.importers.onnx.node import OnnxNode, Reader
 from clbackend.importers.onnx.operators.convolution import convolve, convolve_transposed, with_bias
 from clbackend.importers.onnx.operators.products import gemm_product, gemm_sum
 from clbackend.importers.onnx.tensors import DTYPES
-from clbackend.ir.dtypes import integer_range, kind_of
+from clbackend.ir.dtypes import kind_of
 from clbackend.ir.quant import Quant
 from clbackend.ir.values import FLOAT32, INT8, INT16, INT32, UINT8, DType, TensorType, Value
 from clbackend.ops.builder import as_value
 from clbackend.ops.elementwise.base import HALVES
 from clbackend.ops.elementwise.dynamic_quantize import DynamicQuantize
+from clbackend.ops.elementwise.nearest_code import NearestCode
 from clbackend.ops.elementwise.small_floats import SMALL_FLOATS
 from clbackend.ops.helpers.requantize import zero_of
 from clbackend.ops.helpers.size_tables import block_numbers
@@ -44,11 +45,7 @@ def rounded(node: OnnxNode, steps: Value, zero: Value | None, dtype: DType) -> V
     if kind_of(dtype) == "f":
         greatest = SMALL_FLOATS[dtype].greatest
         return node.clip(steps, -greatest, greatest) if node.option("saturate", 1) else steps
-    whole = node.scaled(node.compute("round", steps), None, zero and node.cast(zero, FLOAT32))
-    low, high = integer_range(dtype)
-    # This order of choices takes a NaN to the lowest value.
-    above = node.choose(node.compute("is_less", low, whole), whole, low)
-    return node.cast(node.compute("minimum", above, high), dtype)
+    return node.apply(NearestCode(dtype), steps, node.cast(zero or as_value(0, INT8), FLOAT32))
 
 
 def _quantize(node: OnnxNode) -> Value:
