@@ -10,7 +10,7 @@ import pytest
 
 import clbackend as clb
 from clbackend.runtime.opencl import devices, programs
-from clbackend.runtime.pocl import binaries, workspace
+from clbackend.runtime.pocl import binaries, compiler, workspace
 from clbackend.runtime.pocl.wheel import suitable_name
 
 AFFINITIES = """
@@ -99,3 +99,13 @@ def test_a_binary_of_an_unknown_form_is_not_edited(monkeypatch, name, other):
     monkeypatch.setattr(binaries, name, other)
     with pytest.warns(RuntimeWarning, match="unknown form"):
         assert not hides_bitcode("3.0")
+
+
+def test_a_build_begins_although_the_one_before_has_not_been_asked_for():
+    context = clb.Context("pocl")
+    sources = {name: f"kernel void {name}(global int *y) {{ *y = 1; }}" for name in ("earlier", "later")}
+    for source in sources.values():
+        compiler.prepare(context.device, source)
+    assert compiler._idle[context.device].building == sources["later"]
+    for name, source in sources.items():
+        assert name.encode() in compiler.compile_binary(context.queue.context, context.device, source)

@@ -48,9 +48,15 @@ def prepare(device: Device, source: str | None = None) -> None:
         log.debug("compiling in this process, since no other starts: %s", error)
         _without_process.add(device)
         return
-    if source is not None:
-        compiler.begin(source)
-    _idle[device] = compiler
+    try:
+        if source is not None:
+            compiler.begin(source)
+    except BaseException as error:
+        compiler.child.close()
+        if not isinstance(error, ChildError):  # Whoever asks for a binary meets that one again.
+            raise
+    else:
+        _idle[device] = compiler
 
 
 def compile_binary(context: cl.Context, device: Device, source: str) -> bytes:
@@ -113,21 +119,26 @@ class _Compiler:
         self._built: dict[str, bytes | BuildError] = {}  # What was begun ahead, and has not been asked for.
 
     def begin(self, source: str) -> None:
-        """Unless it is busy."""
-        if self.building is None and source not in self._built:
+        """It first waits for the build that is under way."""
+        if source != self.building and source not in self._built:
+            self._collect()
             self.building = source
             self.builds += 1
             self.child.request(_Builder.binary, source)
 
     def result(self, source: str) -> bytes | BuildError:
-        while source not in self._built:
-            self.begin(source)
-            if not self.has_opened:
-                self.child.reply()
-                self.has_opened = True
-            assert self.building is not None
-            self._built[self.building], self.building = self.child.reply(), None
+        self.begin(source)
+        if source == self.building:
+            self._collect()
         return self._built.pop(source)
+
+    def _collect(self) -> None:
+        if self.building is None:
+            return
+        if not self.has_opened:
+            self.child.reply()
+            self.has_opened = True
+        self._built[self.building], self.building = self.child.reply(), None
 
 
 def _environment(device: Device) -> dict[str, str]:
