@@ -1,6 +1,6 @@
 ## A work-group stages a few steps of x and of the weights in local memory, and each work-item multiplies its own
 ## tile from there, while the next stage is on its way. Steps are counted across taps, so a depth of 3 fills one too.
-## The weights are stored as `scheme` has them, and staged as `staged` does.
+## The operands are stored as `scheme` has them, and staged as `staged` does.
 <%
     place, tile, after = lib["convolution/gpu_geometry"], lib["convolution/gpu_tile"], lib.memory.after
     X, W = ctype(scheme.x), ctype(scheme.weights)
@@ -130,15 +130,18 @@ ${tile.declare(scheme, shape)}
 ${fetch("0")}
 for (int start = 0; start < slots; start += ${stage}) {
 % for share in x_shares:
+    % if staged.x != scheme.x:
+    next_x${share} ^= 0x80808080u;
+    % endif
     % if by_matrices:
-    // The instruction takes signed bytes, and a last stage's spare steps too.
-    next_x${share} = start + (int)own_step < slots ? next_x${share} ^ ${"0x80808080u" if scheme.x.kind == "u" else "0u"} : (uint4)(0u);
+    // The instruction takes a last stage's spare steps too.
+    next_x${share} = start + (int)own_step < slots ? next_x${share} : (uint4)(0u);
     % endif
     if (${exists(share, group_pixels)}) staged_x[own_step][loader + ${share}] = next_x${share};
 % endfor
 % for share in weight_shares:
     if (${exists(share, scheme.loads * group_blocks)}) {
-    % if staged == scheme:
+    % if staged.weights == scheme.weights:
         staged_weights[own_step][loader + ${share}] = next_weights${share};
     % else:
         ${tile.unpack(scheme, [f"next_weights{share}"])}

@@ -8,7 +8,7 @@ from dataclasses import replace
 from functools import partial
 
 from clbackend.ir.sizes import Length
-from clbackend.ir.values import FLOAT16, ceil_div
+from clbackend.ir.values import FLOAT16, INT8, ceil_div
 from clbackend.kernels.convolution import gpu_costs
 from clbackend.kernels.convolution.gpu_geometry import extent
 from clbackend.kernels.convolution.gpu_launches import Offer, Tile, settings_among, steps_of, tile_launches
@@ -47,8 +47,10 @@ _PHASE_REGISTERS = 8  # A transposed convolution's window comes from a table, an
 
 
 def _staged(scheme: Scheme) -> Scheme:
-    """Weights that are multiplied as floats are unpacked as they are staged, and scaled unless halves."""
-    if not scheme.block_size or scheme.is_dot:
+    """Bytes are staged signed. Weights that become floats are unpacked, and scaled unless halves."""
+    if scheme.is_dot:
+        return replace(scheme, x=INT8)
+    if not scheme.block_size:
         return scheme
     block_size = scheme.block_size if scheme.product == FLOAT16 else 0
     return replace(scheme, weights=scheme.product, has_nibbles=False, block_size=block_size)
