@@ -92,7 +92,7 @@ def _jobs(context: clb.Context) -> Iterator[Job]:
     size, (_, spare) = a.nbytes, seeded(*a.shape)
 
     def copy() -> clb.Tensor:
-        engine_of(context).copy(*spare._place, *on_device._place, size)
+        engine_of(context).copy_as_call(spare._place, on_device._place, size)
         return spare
 
     yield Job("copy, 6.4 MB", copy, a, 2 * size, "B")
