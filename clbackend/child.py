@@ -67,6 +67,10 @@ class Child:
             self._process = Process([_python(), "-c", program], list(map(str, sys.path)), environment, theirs)
         self._ending = _Ending(self._process)
 
+    @property
+    def has_ended(self) -> bool:
+        return self._ending.wait(0)
+
     def call(self, function: Callable[..., Any], *arguments: Any, timeout: float | None = None) -> Any:
         self.request(function, *arguments)
         return self.reply(timeout)

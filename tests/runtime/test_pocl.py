@@ -103,6 +103,8 @@ def test_a_binary_of_an_unknown_form_is_not_edited(monkeypatch, name, other):
 
 def test_a_build_begins_although_the_one_before_has_not_been_asked_for():
     context = clb.Context("pocl")
+    compiler.prepare(context.device)
+    compiler._idle[context.device].child.close()  # As when it has been idle for long.
     sources = {name: f"kernel void {name}(global int *y) {{ *y = 1; }}" for name in ("earlier", "later")}
     for source in sources.values():
         compiler.prepare(context.device, source)

@@ -42,6 +42,8 @@ def prepare(device: Device, source: str | None = None) -> None:
     """Let the compiler start, and begin on a `source` that will be asked for, while the caller goes on."""
     if device in _without_process or device.lacks_linker:
         return
+    if source is not None and device in _idle and _idle[device].child.has_ended:
+        del _idle[device]
     try:
         compiler = _idle.pop(device, None) or _Compiler(device)
     except (OSError, RuntimeError) as error:  # The latter where Python is exiting and starts no thread.
