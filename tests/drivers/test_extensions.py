@@ -87,7 +87,7 @@ def test_emulated_dot_products_agree_with_the_reference(dot_product, macros, ins
 @pytest.mark.drivers
 def test_half_kernels_compile():
     ir = compile_to_ir(source_for(Target("gpu", supports_fp16=True, use_fp16=True), FLOAT_CASES))
-    assert re.search(r"call .*<4 x half> @_Z3mad", ir)
+    assert re.search(r"call .*<4 x half> @_Z3fma", ir)
 
 
 def test_emulated_half_kernels_come_close_to_the_reference(monkeypatch):
@@ -101,7 +101,7 @@ def test_emulated_half_kernels_come_close_to_the_reference(monkeypatch):
 
     rewrite_sources(monkeypatch, emulate)
     monkeypatch.setattr(WeightStore, "constants", widened)
-    context, selector = simulated(supports_fp16=True, use_fp16=True)
+    context, selector = simulated(supports_fp16=True, use_fp16=True, has_fma=False)
     with context:
         results = run(context, [trial(case, selector) for case in FLOAT_CASES])
     for label, actual, expected in results:
