@@ -1,6 +1,6 @@
 ## A work-item takes a block of output pixels and a range of filter tiles, within one group and one phase.
 ## It first gathers what those pixels read (cpu_gather). Then, for a run of pixels at a time, it computes a tile's
-## sums (cpu_sums) and finishes them.
+## sums (cpu_sums) and finishes them. Taking all filters for a few pixels first, or prefetching the output, is no faster.
 <%namespace name="working" file="/lib/scratch.cl.mako"/>
 <%
     tiling, summing, width = lib["convolution/cpu_tile"], fn["convolution/cpu_sums"], tile.width

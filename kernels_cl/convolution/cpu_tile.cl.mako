@@ -45,6 +45,7 @@ const ${W}${N} w${v} = ${lib.memory.load(W, N, f"w + {N * v}")};
 ## Adds `count` steps to the sums. Row r is read from the pointer a<r>, and `w` advances through the weights.
 ## A tile with `fewer_rows` needs `own_rows`, and leaves the sums of further rows as they are.
 ## With `prefetches`, it also fetches the lines from `ahead` on, which moves by `ahead_step` bytes for each pass.
+## One line for two passes is enough: with AVX-512, fetching every line is slower.
 <%def name="multiply(tile, count, space, prefetches=False, has_stored_zero=False)">
 % for rows in tile.fewer_rows:
 if (own_rows <= ${rows})

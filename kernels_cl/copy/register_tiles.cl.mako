@@ -1,5 +1,6 @@
 ## Transposes squares of 128-bit vectors in registers, `squares` of them at once.
 ## The last block along each axis takes the remainder, and its last tile overlaps the one before.
+## Other sizes of blocks, and prefetching, are no faster.
 <%
     W, side = ctype(dtypes["y"]), 16 // dtypes["y"].itemsize
     in_pairs = side * squares > 16

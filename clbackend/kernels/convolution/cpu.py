@@ -176,6 +176,7 @@ def _adapted(tile: Tile, task: Convolution, target: Target) -> Tile:
         bits, tile = 16, replace(tile, float_form=_float_form(task))
     fewer_rows = tuple(it for it in (1, 2, 4) if it < tile.rows and _may_have_few_pixels(task))
     # A core that is shared with another thread has too few slots for a float loop's own counting.
+    # Integer loops gain nothing.
     is_unrolled = tile.pack == 1 and tile.rows >= 4 and not tile.along_depth
     unrolled = _UNROLLED_PASSES if is_unrolled and task.depth % _UNROLLED_PASSES == 0 else 1
     return replace(tile, weight_bits=bits, fewer_rows=fewer_rows, unrolled=unrolled)

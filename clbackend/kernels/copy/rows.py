@@ -72,7 +72,7 @@ def _whole_vectors(task: Copy, target: Target) -> list[Settings]:
 
 
 def _any_run(task: Copy, target: Target) -> list[Settings]:
-    return [{"vector_bytes": 32}]
+    return [{"vector_bytes": 32}]  # With AVX-512, 64 are slower.
 
 
 ROWS = Variant("rows", _emit, _whole_vectors, on_cpu, _suits)

@@ -1,4 +1,7 @@
-"""The depthwise convolution for CPUs."""
+"""The depthwise convolution for CPUs.
+
+It is not fused with the pointwise layer after it: the tensor between them costs at most 3% of a model's time.
+"""
 
 from __future__ import annotations
 
