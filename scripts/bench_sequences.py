@@ -1,7 +1,7 @@
 #!/usr/bin/env python3
 """Time generated encoders and recurrent cells beside XNNPACK, NumPy in to NumPy out.
 
-docs/benchmarks.md explains the columns.
+An error is the norm of the difference from LiteRT's reference, over the reference's norm.
 """
 
 from __future__ import annotations

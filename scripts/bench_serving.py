@@ -1,7 +1,8 @@
 #!/usr/bin/env python3
 """Measure what a server needs: memory beside the weights', and fair waits. Linux only.
 
-docs/benchmarks.md explains the rows.
+Memory is what a new process gains by a stack of fully connected layers. The small model is one encoder
+layer at 16 tokens, and the large one an int8 ResNet-18 that is fed Tensors.
 """
 
 from __future__ import annotations

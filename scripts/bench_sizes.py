@@ -1,5 +1,8 @@
 #!/usr/bin/env python3
-"""Time generated models whose lengths change from call to call. docs/benchmarks.md explains the rows."""
+"""Time generated models whose lengths change from call to call.
+
+Planning is what the first call at a length takes beyond the second.
+"""
 
 from __future__ import annotations
 

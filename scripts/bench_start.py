@@ -1,8 +1,9 @@
 #!/usr/bin/env python3
 """Measure what it costs to get going, beside ONNX Runtime or LiteRT. Linux only.
 
-Each argument is a model, with a .npz file of inputs after each colon. Without one, the inputs are made up.
-docs/benchmarks.md explains the rows.
+Each argument is a model, with a .npz file of inputs after each colon. Without one, the inputs are ones:
+18 tokens or 224x224 pixels for a start, and then 50 tokens and a batch of 2, to count compilations.
+docs/benchmarks.md explains the columns.
 """
 
 from __future__ import annotations
