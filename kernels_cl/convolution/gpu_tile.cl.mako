@@ -156,7 +156,8 @@ const char4 bytes${p}_${word} = as_char4(${lib.lanes.one(scheme.vectors, operand
 ${total}${p}_${block}.${lane} = ${dot}(bytes${p}_${word}, as_char4(factor${word}.${lane}), ${total}${p}_${block}.${lane});
         % endfor
         % if scheme.sums_x and block == 0:
-x_sum${p} = ${dot}(bytes${p}_${word}, (char4)((char)1), x_sum${p});
+## Intel's compiler would make no dot product of constant ones.
+x_sum${p} = ${dot}(bytes${p}_${word}, as_char4(weights_zeros), x_sum${p});
         % endif
     % endfor
 % endfor
@@ -183,7 +184,7 @@ ${total}${p}_${block} = ${lib.dot.multiply_add(scheme.product, scheme.accumulato
 ## Takes the weights' zero point out of the sums.
 <%def name="settle(scheme, shape)">
 % for cell in cells(shape) if scheme.sums_x else ():
-sum${cell} -= weights_zero * x_sum${cell.partition("_")[0]};
+sum${cell} -= x_sum${cell.partition("_")[0]};
 % endfor
 </%def>
 

@@ -21,6 +21,7 @@ LOOPS = {
     "n100": {
         "float pointwise": 1.4,
         "int8 3x3": 0.5,
+        "uint8 3x3": 0.5,
         "float 3x3": 1.6,
         "float depthwise": 1.6,
         "int8 depthwise": 1.9,

@@ -104,7 +104,9 @@ def tile_launches(
     scalars: dict[str, Number] = {"depth": depth, "channels": depth * task.groups, "filters": task.filters}
     scalars |= {"steps": steps, "panel_steps": task.taps * steps, "pitch": task.pitch}
     scalars |= {"group_filters": group_filters, "blocks": blocks_of(task), **geometry.scalars}
-    scalars |= {"weights_zero": gpu_operands.zero_points(task, scheme)[1]} if scheme.sums_x else {}
+    if scheme.sums_x:
+        zero = gpu_operands.zero_points(task, scheme)[1].to_bytes(1, "little", signed=True)
+        scalars["weights_zeros"] = int.from_bytes(QUAD * zero, "little", signed=True)
     scalars |= {"stored_zero": task.stored_zero} if scheme.is_off_centre else {}
     scalars |= {"scaled_rows": task.pixels} if task.row_scales else {}
     outputs = tile.pixels * tile.blocks * QUAD
