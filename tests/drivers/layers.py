@@ -122,6 +122,9 @@ CROWDED = {
     "attention": masked_attention,
     "sine": movement("SIN", (128, 64), np.float32),
     "sliced product": lambda cases: cases.layer("FULLY_CONNECTED", "float32", (96, 1536), (384, 1536)),
+    "sliced uint8 windows": lambda cases: cases.layer(
+        "CONV_2D", "uint8", (1, 10, 10, 256), (512, 3, 3, 256), **HALVING
+    ),
     "gelu": layer_with_gelu,
     "depthwise gelu": depthwise_with_gelu,
 }

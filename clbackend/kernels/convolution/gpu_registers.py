@@ -180,7 +180,9 @@ def _tiles(task: Convolution, target: Target, scheme: Scheme) -> Iterator[Tile]:
     yield from map(Tile, (*wider, *plain))
     steps = steps_of(task, target, scheme)[1]
     # A slice also keeps its place in the group, and with blocks its place among the scales.
-    widths = _widths(task, scheme, _tile_registers(target, less=12 if scheme.block_size else 4))
+    # A window that sums its inputs too has none to spare.
+    kept = 12 if scheme.block_size else 8 if scheme.sums_x and not task.is_pointwise else 4
+    widths = _widths(task, scheme, _tile_registers(target, less=kept))
     # Mesa 25 and a G52 need more room for those than Mesa 26 does on a G610.
     wider = _wider_widths(task, scheme, _tile_registers(target, less=8), plain[0])
     for pixels in dict.fromkeys((*wider, *(it for it in widths if it in (widths[0], QUAD)), 1)):
