@@ -18,7 +18,7 @@ WARP = 16
 CACHE_LINE = 64
 _SAMPLED_WARPS = 48
 _USUAL_GROUP = 64
-_DEFINITION = re.compile(r"(?:con |div )?(\d+)(?:x\d+)? +%(\d+) = (@?\w+)\S* ?(.*)")
+_DEFINITION = re.compile(r"(?:con |div )?(\d+)(?:x(\d+))? +%(\d+) = (@?\w+)\S* ?(.*)")
 _OPERAND = re.compile(r"%(\d+)(?:\.([a-z]+))?")
 
 
@@ -26,6 +26,7 @@ _OPERAND = re.compile(r"%(\d+)(?:\.([a-z]+))?")
 class Definition:
     name: str
     bits: int
+    components: int
     operation: str
     text: str
 
@@ -69,7 +70,8 @@ def _parse_nodes(lines):
         elif line in ("break", "continue"):
             nodes[-1].jump = line
         elif found := _DEFINITION.match(line):
-            nodes[-1].definitions.append(Definition(found[2], int(found[1]), found[3], found[4]))
+            bits, components, name, operation, text = found.groups("1")
+            nodes[-1].definitions.append(Definition(name, int(bits), int(components), operation, text))
     return nodes
 
 
@@ -228,16 +230,16 @@ class _Trace:
             return [[int(it, 16)] for it in numbers]
         operands = [self._read(*it) for it in definition.operands]
         if definition.operation in ("@load_ubo", "@load_global"):
-            return self._load(operands[-1][0].astype(np.int64), definition.bits // 8)
+            return self._load(operands[-1][0].astype(np.int64), definition.bits // 8, definition.components)
         bits = [self._definitions[name].bits for name, _ in definition.operands]
         return evaluate(definition.operation, operands, bits)
 
-    def _load(self, addresses, size):
-        """Four components of `size` bytes, of which the kernel may want fewer."""
-        loaded = np.zeros((addresses.size, 4 * size), np.uint8)
+    def _load(self, addresses, size, components):
+        offsets = np.arange(components * size)
+        loaded = np.zeros((addresses.size, offsets.size), np.uint8)
         for index, buffer in enumerate(self._memory):
             here = addresses >> 32 == index
-            loaded[here] = buffer.take(addresses[here, None] % 2**32 + np.arange(4 * size), mode="clip")
+            loaded[here] = buffer.take(addresses[here, None] % 2**32 + offsets, mode="clip")
         return loaded.view(f"u{size}").T
 
     def _read(self, name, swizzle):
