@@ -7,7 +7,7 @@ from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any, NoReturn
 
-import numpy as np
+from numpy import ndarray
 
 from clbackend.api.context import Context, Opening, engine_of
 from clbackend.api.model_inputs import TensorInfo, checked, in_order
@@ -22,7 +22,7 @@ from clbackend.importers.source import ModelSource, PathOrBytes
 from clbackend.ir.outline import TensorOutline
 from clbackend.ir.size_programs import picker
 from clbackend.ir.sizes import fixed
-from clbackend.ir.values import Array, TensorType
+from clbackend.ir.values import Array, Shape, TensorType
 from clbackend.text import printable
 
 if TYPE_CHECKING:
@@ -50,7 +50,8 @@ class Signature:
         function = compiled.outline.functions[index]
         input_indices, output_indices = (tuple(it for _, it in side) for side in (inputs, outputs))
         self._has_rank = [self._tensors[it].has_rank for it in input_indices]
-        self._input_order = _positions(function.inputs, input_indices)
+        order = _positions(function.inputs, input_indices)
+        self._wanted = [(at, self.inputs[at].dtype, len(self.inputs[at].shape)) for at in order]
         self._in_our_order = picker(_positions(output_indices, function.outputs))
 
     def __call__(self, *inputs: Any) -> tuple[Any, ...]:
@@ -58,13 +59,13 @@ class Signature:
 
         If any input is a Tensor, so are the outputs, and the call does not wait for the device.
         """
-        given = self._checked(inputs)
+        given, shapes, has_tensor = self._checked(inputs)
         results: Sequence[Any]
         if trace := current_trace.get():
             results = trace.call_model(self, given)
-        elif _has_tensor(given):
+        elif has_tensor:
             results = self._start(given)
-        elif call := self._whole_call(given):
+        elif call := self._compiled.whole_call(self._index, shapes, given.__getitem__):
             results = self._compiled.run_whole(call, given)
         else:
             results = self._compiled.run(self._index, given).arrays
@@ -72,7 +73,7 @@ class Signature:
 
     def plan(self, *inputs: Any) -> ModelPlan:
         """The kernels, and where each operator runs: for these inputs, or else for the latest."""
-        if inputs and not self._whole_call(given := self._checked(inputs)):
+        if inputs and not self._whole_call(given := self._checked(inputs)[0]):
             self._compiled.latest.pop(self._index, None)
             self._compiled.compile(self._index, tuple(it.shape for it in given))
         calls = ((call.executable.recipe, call.plan.lengths) for call in latest_calls(self))
@@ -132,16 +133,21 @@ class Signature:
             engine.copy_as_call(result._place, tensors[index].on_device(engine), result._type.static_nbytes)
         return results
 
-    def _checked(self, inputs: Sequence[Any]) -> list[Any]:
-        """The inputs, in the function's order."""
-        if len(inputs) == 1 and type(inputs[0]) is not np.ndarray and isinstance(inputs[0], Mapping):
+    def _checked(self, inputs: Sequence[Any]) -> tuple[list[Any], tuple[Shape, ...], bool]:
+        """The inputs in the function's order, their shapes, and whether one is a Tensor."""
+        if len(inputs) == 1 and type(inputs[0]) is not ndarray and isinstance(inputs[0], Mapping):
             inputs = in_order(inputs[0], self._namings)
         if len(inputs) != len(self.inputs):
             raise ShapeError(f"the model takes {len(self.inputs)} inputs, not {len(inputs)}")
-        given = []
-        for at in self._input_order:
-            given.append(checked(inputs[at], self.inputs[at], self._context, self._has_rank[at]))
-        return given
+        given, shapes, has_tensor = [], [], False
+        for at, dtype, rank in self._wanted:
+            it = inputs[at]
+            if not (type(it) is ndarray and it.dtype == dtype and it.ndim == rank and it.flags.c_contiguous):
+                it = checked(it, self.inputs[at], self._context, self._has_rank[at])
+                has_tensor |= isinstance(it, Tensor)
+            given.append(it)
+            shapes.append(it.shape)
+        return given, tuple(shapes), has_tensor
 
 
 class Model(Signature):
@@ -218,7 +224,7 @@ def start_donating(model: Model, inputs: Sequence[Any], donated: Collection[int]
 
     So a cache is updated in place: its result has the donated memory. This takes a compilation of its own.
     """
-    return model._start(model._checked(inputs), donated)
+    return model._start(model._checked(inputs)[0], donated)
 
 
 def network_of(model: Model) -> Network:
@@ -236,13 +242,6 @@ def latest_calls(model: Signature) -> Sequence[Call]:
 def inspected_calls(model: Signature) -> list[Inspection]:
     """`latest_calls`, with their tasks. It compiles them again."""
     return [model._compiled.inspected(call) for call in latest_calls(model)]
-
-
-def _has_tensor(inputs: Sequence[Any]) -> bool:
-    for it in inputs:  # noqa: SIM110 - a small model would notice a generator.
-        if isinstance(it, Tensor):
-            return True
-    return False
 
 
 def _describe(tensors: Mapping[int, TensorOutline], named: NamedTensors) -> tuple[TensorInfo, ...]:

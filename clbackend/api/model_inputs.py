@@ -39,8 +39,6 @@ def in_order(given: Mapping[str, Any], namings: Sequence[Sequence[str]]) -> list
 
 def checked(given: Any, info: TensorInfo, context: Context, has_rank: bool) -> Array | Tensor:
     """A Tensor, or a dense native array. Lengths are left to the operators, since any may change."""
-    if type(given) is np.ndarray and given.dtype == info.dtype and given.ndim == len(info.shape):
-        return given if given.flags.c_contiguous else np.ascontiguousarray(given)
     owner = f"input '{printable(info.name)}'"
     if interop.is_pyopencl_array(given):
         given = tensor(given, context=context)

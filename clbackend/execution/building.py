@@ -125,7 +125,7 @@ def executable_of(
 
 def relay_kernel(members: tuple[Kernel, ...]) -> Kernel:
     addresses = dict.fromkeys(("script_address", "addresses_address", "counters_address"), np.int64(0))
-    scalars: dict[str, Number] = {**addresses, "first_step": 0, "end_step": 0}
+    scalars: dict[str, Number] = {**addresses, "first_step": 0, "end_step": 0, "workers": 0}
     return launch(
         "lib/relay",
         1,

@@ -8,6 +8,7 @@ from itertools import groupby
 
 from clbackend.compiler.guard import Guard
 from clbackend.compiler.recipe import Recipe
+from clbackend.execution.host_request import HostRequest
 from clbackend.execution.launchers.launch_list import LaunchList
 from clbackend.execution.launchers.relay import Relay
 from clbackend.execution.plan import Plan, Planner
@@ -19,6 +20,7 @@ from clbackend.ir.values import Array
 from clbackend.runtime.opencl.engine import Engine
 from clbackend.runtime.opencl.memory import Block, Place
 from clbackend.runtime.opencl.programs import Program
+from clbackend.runtime.pocl.crew import crew_of
 from clbackend.threads import cached_property
 
 _PYTHON_BYTES_PER_LAUNCH = 4 * 1024
@@ -58,6 +60,7 @@ class Executable:
     ) -> None:
         self.compilation, self.recipe = compilation, compilation.recipe
         self._engine, self._workspaces = engine, workspaces or Workspaces(engine)
+        self._crew = crew_of(engine) if self.recipe.is_relayed else None
         self._requests: dict[Workspace, Request] = {}
         states = States(engine) if states is None else states
         self._states = [(states.block(it), 0) for it in self.recipe.states]
@@ -93,8 +96,8 @@ class Executable:
                 raise
 
     def suits_caller(self, plan: Plan) -> bool:
-        """Whether `run` can leave out the queue. It then changes the arrays that are `overwritten`."""
-        return plan.suits_caller and self.recipe.is_relayed
+        """Whether `run` ends before `start` would begin. It then changes the `overwritten` arrays."""
+        return plan.is_short and self.recipe.is_relayed
 
     def places_to_overwrite(
         self, plan: Plan, inputs: list[Place], is_spare: Callable[[int], bool]
@@ -139,9 +142,10 @@ class Executable:
     def _request(self, workspace: Workspace) -> Request:
         if workspace not in self._requests:
             self._engine.check_usable()
-            kind = Relay if self.recipe.is_relayed else LaunchList
-            launcher = kind(self._engine, self.compilation.program, self._planner)
-            self._requests[workspace] = Request(
+            given = self._engine, self.compilation.program, self._planner
+            launcher = Relay(*given, self._crew) if self.recipe.is_relayed else LaunchList(*given)
+            kind = HostRequest if isinstance(launcher, Relay) and launcher.takes_orders else Request
+            self._requests[workspace] = kind(
                 self._engine, self.recipe, launcher, workspace, self._blocks, self._states
             )
         return self._requests[workspace]

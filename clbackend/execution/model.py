@@ -85,6 +85,7 @@ class CompiledModel:
 
     def prepare(self, index: int, shapes: Sequence[Shape]) -> Call | None:
         """None where shapes follow from the contents of tensors, so that planning has to wait for a call."""
+        self.check_open()
         if call := self.whole_call(index, tuple(shapes), None):
             call.executable.prepare(call.plan)
         return call
@@ -93,12 +94,12 @@ class CompiledModel:
         self, index: int, shapes: tuple[Shape, ...], contents_of: ContentsOf | None, donates: bool = False
     ) -> Call | None:
         """None for a function that the host must steer, or that needs `contents_of` and lacks it."""
-        self.check_open()
         if (latest := self.latest.get(index)) and not donates:
             order = latest[0].order
             unit: Any = order.function
             if order.shapes == shapes and not (order.contents or unit.owns_inputs):  # As in a stream.
                 return latest[0]
+        self.check_open()
         if (span := self.outline.functions[index].whole) is None:
             return None
         try:

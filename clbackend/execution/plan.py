@@ -21,6 +21,7 @@ from clbackend.runtime.opencl.memory import Block, Pool
 
 # As `Plan.work` counts: what one core does while workers are woken, and while they meet after a step.
 _WORK_OF_WAKING, _WORK_OF_MEETING = 1_400_000, 16_000
+_WORK_OF_A_CORE = 100_000  # The least that is worth one's while, even if it is awake.
 _PYTHON_BYTES_PER_END = 256
 
 
@@ -43,7 +44,8 @@ class Plan:
     faults: Sequence[Fault]
     output_types: tuple[TensorType, ...]
     work: int  # An estimate, for the backlog.
-    suits_caller: bool  # Whether one core would finish before the others were awake.
+    is_short: bool  # Whether one core would finish before the others were awake.
+    workers: int  # How many cores it can keep busy.
     exchanged_bytes: int
 
     @property
@@ -90,7 +92,8 @@ class Planner:
         types = [_sized(it, registers) for it in recipe.types]
         end_types = self._pick_types(types)
         offsets = map(operator.add, placement.end_starts, self._pick_offsets(registers))
-        spared = work - work // max(self.target.compute_units, 2)
+        cores = int(self.target.compute_units)
+        spared = work - work // max(cores, 2)
         return Plan(
             lengths=lengths,
             items=items,
@@ -106,7 +109,8 @@ class Planner:
             ],
             output_types=tuple(end_types[recipe.inputs : recipe.inputs + recipe.outputs]),
             work=work,
-            suits_caller=spared <= _WORK_OF_WAKING + _WORK_OF_MEETING * int(np.count_nonzero(items)),
+            is_short=spared <= _WORK_OF_WAKING + _WORK_OF_MEETING * int(np.count_nonzero(items)),
+            workers=max(min(cores, parts * int(items.max(initial=0)), work // _WORK_OF_A_CORE), 1),
             exchanged_bytes=sum(self._pick_types([it.nbytes for it in types])),
         )
 

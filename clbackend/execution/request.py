@@ -83,7 +83,7 @@ class Request:
         self.event = None
         try:
             self._put_arrays(inputs)
-            self._run_legs(may_run_here=not engine.shares_queue)
+            self._run_legs()
             if self.event is not None:
                 engine.end(start, states, self.event)
         except BaseException:
@@ -107,7 +107,7 @@ class Request:
         self.event = last = None
         try:
             self._put_places(inputs, outputs)
-            self._run_legs(may_run_here=False)
+            self._run_legs()
             self._deliver(outputs)
             if self._is_exposed and self.event is not None:
                 engine.commands.add(self.event, self._launcher.hidden_memory())
@@ -140,17 +140,12 @@ class Request:
             if slot < self._recipe.loans
         }
 
-    def _run_legs(self, may_run_here: bool) -> None:
+    def _run_legs(self) -> None:
         for leg in self._legs:
-            if not isinstance(leg, range):
-                self._run_on_host(leg)
-            elif not (
-                may_run_here
-                and self.event is None  # This thread can run only launches that need to follow no command.
-                and (not self._states or self._engine.commands.is_idle())
-                and self._launcher.run_in_caller(leg)
-            ):
+            if isinstance(leg, range):
                 self.event = enqueue(self._engine, self._launcher.kernels(leg)) or self.event
+            else:
+                self._run_on_host(leg)
 
     def _put_arrays(self, arrays: Sequence[Array]) -> None:
         if self._workspace.is_busy and self._launcher.touches_device_memory:

@@ -5,13 +5,14 @@ from __future__ import annotations
 import atexit
 import ctypes
 import logging
+import mmap
 import os
 import signal
 import sys
 import threading
 import traceback
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import cache
 from pathlib import Path
 from types import FrameType
@@ -20,10 +21,12 @@ from clbackend.errors import DeviceError
 from clbackend.threads import Watcher, native
 
 _SIGACTION_BYTES = 256  # More than any system's `struct sigaction`, which starts with the handler.
-_PF_FORKNOEXEC = 0x40
+_PF_FORKNOEXEC, _MADV_WIPEONFORK = 0x40, 18
 _RAISED_BY_A_FAULT = ("SIGABRT", "SIGBUS", "SIGFPE", "SIGILL", "SIGSEGV", "SIGSYS", "SIGTRAP")
 
 _started_in: int | None = None
+# Its byte is 1 in that process alone. `getpid` would take a tenth of a small model's time.
+_witness = mmap.mmap(-1, 1, access=mmap.ACCESS_COPY)
 _exiting_thread: int | None = None
 _last_duties: list[Callable[[], object]] = []
 
@@ -90,6 +93,11 @@ def mark_started(process: int | None = None) -> None:
     global _started_in
     check_process()
     _started_in = os.getpid() if process is None else process
+    _witness[0] = 0
+    if process is None and sys.platform == "linux":
+        with suppress(OSError):
+            _witness.madvise(_MADV_WIPEONFORK)
+            _witness[0] = 1
 
 
 def has_forked_without_exec() -> bool:
@@ -107,7 +115,7 @@ def is_forked() -> bool:
 
 def check_process() -> None:
     """Comes first in every call of ours that enters a driver."""
-    if _started_in != os.getpid() and _started_in is not None:
+    if not _witness[0] and is_forked():
         # A driver's threads do not survive a fork, so the call would hang.
         raise DeviceError(
             "OpenCL cannot be used in a process forked after it started; "

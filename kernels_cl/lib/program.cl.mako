@@ -64,7 +64,7 @@ ${name}(item, local_memory, ${", ".join(names)});
     # PoCL 6 aborts on assembly in a kernel's own function, but not in one that it calls.
     is_apart = target.is_cpu and description.group == 1
     is_apart |= target.calls_bodies and not description.group and description.template != "lib/joined"
-    # The host may call a relay's body itself. PoCL hides every function's name, except those with this prefix.
+    # The crew calls a relay's body itself; see `Binary.function`.
     linkage, function = ("", f"__wrap_{name}") if description.template == "lib/relay" else ("static ", f"{name}_body")
 %>
 % if is_apart:

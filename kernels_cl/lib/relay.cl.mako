@@ -95,9 +95,9 @@ INLINE bool ${name}(__global int *count, const int goal, const uint moments)
 __global const int *const script = (__global const int *)(size_t)script_address;
 __global const ulong *const addresses = (__global const ulong *)(size_t)addresses_address;
 __global int *const counters = (__global int *)(size_t)counters_address;
-const int workers = script[0], parts = script[1], lanes = script[2], team = script[3], slots = script[4];
-__global const uint *const strides = (__global const uint *)script + 5;
-__global const int *const headers = script + 5 + 2 * slots;
+const int parts = script[0], lanes = script[1], slots = script[2], team = (workers + lanes - 1) / lanes;
+__global const uint *const strides = (__global const uint *)script + 3;
+__global const int *const headers = script + 3 + 2 * slots;
 <% run_items_here = fn.relay.run_items(members) %>\
 if (workers == 1) {  // It has nobody to share with or wait for.
     for (int part = 0; part < parts; part++)
@@ -115,11 +115,14 @@ for (int visit = 0; visit < lanes; visit++) {
             __global const int *const header = headers + 3 * step;
             __global int *const finished = counters + (step * lanes + lane + 1) * step_words;
             const int items = header[1], each = (items - 1) / most_tickets + 1, tickets = (items - 1) / each + 1;
+            // Steps that cannot be shared go on one ticket, which spares the meetings between them.
+            while (items == 1 && step + 1 < end_step && headers[3 * step + 4] <= 1) step++;
             // The next step's count of this worker's tickets, which another core may have cleared.
-            ${fn.simd.prefetch()}(finished + lanes * step_words + (own_range + 1) * ${counter_words});
+            ${fn.simd.prefetch(to_write=True)}(counters + ((step + 1) * lanes + lane + 1) * step_words + (own_range + 1) * ${counter_words});
             for (int turn = 0, range = own_range;; turn++, range = range + 1 < team ? range + 1 : 0) {
                 __global int *const drawn = finished + (range + 1) * ${counter_words};
-                const int first = tickets * range / team, count = tickets * (range + 1) / team - first;
+                const int first = (tickets * range + team - 1) / team;
+                const int count = (tickets * (range + 1) + team - 1) / team - first;
                 int own_finished = 0;
                 // Drawing publishes nothing, and the step's inputs were acquired by the wait that ended the last.
                 for (int seen; (seen = __atomic_load_n(drawn, __ATOMIC_RELAXED)) < (lap + 1) * count;) {
@@ -127,7 +130,8 @@ for (int visit = 0; visit < lanes; visit++) {
                         continue;
                     const int start = (first + seen - lap * count) * each;
                     const int end = items - start < each ? items : start + each;
-                    ${run_items_here}(addresses, strides, part, lane, headers, header, local_memory, start, end);
+                    for (__global const int *own = header; own <= headers + 3 * step; own += 3)
+                        if (own[1]) ${run_items_here}(addresses, strides, part, lane, headers, own, local_memory, start, end);
                     own_finished++;
                 }
                 // The additions form one release sequence. Whoever reads their total is ordered after every

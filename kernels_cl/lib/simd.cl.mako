@@ -256,11 +256,11 @@ INLINE float8 ${name}(${", ".join(f"const float8 x{it}" for it in range(8))})
 </%def>
 
 ## A hint, which reads nothing: the address need not be valid.
-<%def name="prefetch(name)">
+<%def name="prefetch(name, to_write=False)">
 INLINE void ${name}(__global const void *address)
 {
 #if defined(__x86_64__) || defined(__aarch64__)
-    __builtin_prefetch((const void *)(size_t)address, 0, 2);
+    __builtin_prefetch((const void *)(size_t)address, ${'1, 3' if to_write else '0, 2'});
 #endif
 }
 </%def>

@@ -24,7 +24,7 @@ from tests.support.reference import run_reference
 @pytest.fixture(scope="module")
 def net():
     net = Net("int8")
-    x = net.image(1, 160, 77, 16)  # Too large for the calling thread.
+    x = net.image(1, 160, 77, 16)  # Large enough to wake the helpers for.
     for _ in range(3):
         x = net.convolve(net.convolve(x, (1, 3, 3, 16), "DEPTHWISE_CONV_2D"), (16, 1, 1, 16))
     net.output(net.then("TRANSPOSE", x, [0, 3, 1, 2]))
@@ -50,6 +50,7 @@ def test_a_relay_is_one_launch(net, relays, monkeypatch):
     model = clb.load(net.build(), context=context_with(relays=relays))
     calls, enqueue = [], cl.enqueue_nd_range_kernel
     monkeypatch.setattr(launches.cl, "enqueue_nd_range_kernel", lambda *it: calls.append(it) or enqueue(*it))
+    assert model.context.queue
     np.testing.assert_array_equal(model(*net.arrays)[0], run_reference(net.build(), net.arrays)[0])
     assert len(calls) == (1 if relays else 7)
     executable, plan, _ = latest_calls(model)[0]
@@ -57,7 +58,8 @@ def test_a_relay_is_one_launch(net, relays, monkeypatch):
 
 
 def test_any_number_of_ends_and_states_take_one_launch(monkeypatch):
-    net, context = Net("float32"), context_for("cpu")
+    net, context = Net("float32"), context_with()
+    assert context.queue
     net.output(*(net.then("NEG", net.image(20_000)) for _ in range(70)))
     calls, enqueue = [], cl.enqueue_nd_range_kernel
     monkeypatch.setattr(launches.cl, "enqueue_nd_range_kernel", lambda *it: calls.append(it) or enqueue(*it))
@@ -146,7 +148,8 @@ def test_lent_arrays_may_be_misaligned_or_read_only_and_results_are_new(net):
 
 @pytest.mark.parametrize("calls_before", [0, 1])
 def test_an_interrupted_call_waits_for_the_kernels_that_use_its_arrays(net, calls_before, monkeypatch):
-    model = clb.load(net.build(), context=context_for("cpu"))
+    model = clb.load(net.build(), context=context_with())
+    assert model.context.queue
     for _ in range(calls_before):
         model(*net.arrays)
     events, enqueue = [], cl.enqueue_nd_range_kernel

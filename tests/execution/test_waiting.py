@@ -57,7 +57,7 @@ def launched(monkeypatch):
     return count
 
 
-def test_only_a_small_call_on_a_private_queue_runs_in_the_calling_thread(context, launched):
+def test_a_call_on_a_private_queue_runs_in_the_calling_thread(context, launched):
     def launches_for(model):
         x = np.arange(model.inputs[0].shape[0], dtype=np.float32)
         np.testing.assert_array_equal(model(x)[0], -x)
@@ -67,9 +67,9 @@ def test_only_a_small_call_on_a_private_queue_runs_in_the_calling_thread(context
     while launched.acquire(blocking=False):
         pass
     assert not launches_for(small)
-    assert launches_for(large)
+    assert not launches_for(large)
     assert context.queue
-    assert launches_for(small)
+    assert launches_for(small) and launches_for(large)
 
 
 def test_a_small_call_sees_the_state_that_queued_calls_leave(context):

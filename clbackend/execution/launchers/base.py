@@ -40,10 +40,6 @@ class Launcher(ABC):
     def kernels(self, launches: range) -> Iterable[BoundKernel]:
         """What to enqueue for these consecutive launches. Enqueue each before asking for the next."""
 
-    def run_in_caller(self, launches: range) -> bool:
-        """Run them now, in this thread, if that is possible and faster. No command may use their memory."""
-        return False
-
     def hidden_memory(self) -> object:
         """What must stay alive until the commands of the latest call on places have ended."""
         return None

@@ -164,13 +164,13 @@ def _byte_operands(task: Convolution, target: Target, tile: Tile) -> tuple[dict[
 
 
 def _adapted(tile: Tile, task: Convolution, target: Target) -> Tile:
-    bits = 0
+    bits, is_one_row = 0, tile.rows == 1 or typical(task.pixels) == 1
     if task.is_float and tile.pack == 2:
         assert target.float_pairs
         tile = replace(tile, float_form=target.float_pairs)
     elif task.has_large_weights and tile.pack > 1 and not tile.along_depth:
         bits = 4 if task.has_nibbles and tile.vectors % 2 == 0 else 8 * (tile.pack == 2)
-    elif tile.pack == 2 and tile.rows == 1 and task.weights.is_constant and not tile.along_depth:
+    elif tile.pack == 2 and is_one_row and task.weights.is_constant and not tile.along_depth:
         bits = 8  # Each weight is used once, so fetching it takes longer than widening it.
     if tile.pack == 1 and tile.vectors % 2 == 0 and not tile.along_depth and _float_form(task) != "float":
         bits, tile = 16, replace(tile, float_form=_float_form(task))

@@ -14,6 +14,7 @@ from clbackend.storable import storable
 _ITEMS_PER_CORE = 8
 _LEAST_TILES = 4  # Per work-item, to pay for its gathering.
 _SMALL_WEIGHTS_BYTES = 256 * 1024
+_LEAST_SHARE_BYTES = 32 * 1024
 _CROSSING_COST = 2  # Of a byte that another core has written, in bytes of weights, which can be prefetched.
 _LEAST_CORE_TILES = 2  # Of pixels, for a core to read all the weights.
 _WEIGHTS_COST = 2  # Multiply-adds that take as long as fetching one vector of weights.
@@ -45,6 +46,9 @@ def split_pixels(
     are_weights_small = weight_bytes <= _SMALL_WEIGHTS_BYTES and row_tiles >= wanted
     least_tiles = tiles if are_weights_small else min(_LEAST_TILES, tiles)
     tile_blocks = ceil_div(tiles, max(ceil_div(tiles, ceil_div(wanted, least_blocks)), least_tiles))
+    if row_tiles == 1:  # Reading the weights is all the work, and each core's cache keeps its share.
+        tile_blocks = max(min(round_up(tile_blocks, cores), tiles, weight_bytes // _LEAST_SHARE_BYTES), 1)
+        tile_blocks = ceil_div(tiles, ceil_div(tiles, tile_blocks))
     block_pixels = ceil_div(row_tiles, max(least_blocks, ceil_div(wanted, tile_blocks))) * rows
     pixel_blocks = ceil_div(pixels, block_pixels)
     return {

@@ -71,6 +71,10 @@ class CommandLog:
                 self._keep_released()
                 self._forget_ended()
 
+    def has_news(self) -> bool:
+        """Whether there is anything to wait for, to forget or to report."""
+        return bool(self._pending or self.released or self.losses)
+
     def is_idle(self) -> bool:
         try:
             return not self._pending or status_of(self._pending[-1][1]) <= _COMPLETE

@@ -6,7 +6,7 @@ import linecache
 import logging
 import sys
 import traceback
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import NamedTuple
@@ -64,6 +64,9 @@ class Program:
     def before_launch(self) -> None:
         if self.binary:
             self.binary.restore_files()
+
+    def exported(self, name: str) -> Callable[..., None] | None:
+        return self.binary.function(name) if self.binary else None
 
     def instantiate(self, number: int) -> cl.Kernel:
         """A kernel object with arguments of its own."""

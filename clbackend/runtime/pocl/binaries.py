@@ -81,17 +81,17 @@ class Binary:
             _keep_as_latest(self._folder)
             return program
 
-    def function(self, kernel: str) -> Callable[..., None] | None:
-        """The body of a kernel that exports it (see lib/program.cl.mako), for the host to call.
+    def function(self, name: str) -> Callable[..., None] | None:
+        """One that a kernel exports, for the host to call. PoCL hides those without this prefix.
 
         Any argument but an int must have its type from ctypes, which spares converting it in each call.
         None if this PoCL has hidden it, or keeps its files elsewhere than we think.
         """
         self.restore_files()
-        for path in Path(self._folder, kernel).glob("*/*.so"):
+        for path in Path(self._folder).glob("*/*/*.so"):
             with suppress(OSError, AttributeError):
                 library = ctypes.CDLL(str(path))
-                found = library[f"__wrap_{kernel}"]
+                found = library[f"__wrap_{name}"]
                 found.restype = None
                 vars(found)["closer"] = OnDrop(_ctypes.dlclose, library._handle)
                 return found

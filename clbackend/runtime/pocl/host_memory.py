@@ -5,12 +5,12 @@ from __future__ import annotations
 import ctypes
 import mmap
 from collections import deque
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from clbackend.finalizers import OnDrop
-from clbackend.ir.values import ALIGNMENT, UINT8, Array, TensorType, round_up
+from clbackend.ir.values import ALIGNMENT, CACHE_LINE, UINT8, Array, TensorType, round_up
 
 HUGE_PAGE = 2 * 2**20
 _UNMAPPED_WHEN_FREED = 32 * 2**20  # By glibc, which keeps smaller blocks for the next call by itself.
@@ -22,6 +22,18 @@ def view(owner: object, address: int, nbytes: int) -> Array:
     memory: Any = (ctypes.c_char * nbytes).from_address(address)
     memory.owner = owner  # Kept alive by the array.
     return np.frombuffer(memory, UINT8)
+
+
+class HostMemory(NamedTuple):
+    contents: Array
+    address: int
+
+
+def cache_lines(nbytes: int) -> HostMemory:
+    """At least so many zero bytes, on lines of the cache that they share with nothing."""
+    memory = np.zeros(round_up(nbytes, CACHE_LINE) + CACHE_LINE, UINT8)
+    start = -memory.ctypes.data % CACHE_LINE
+    return HostMemory(memory[start : start - CACHE_LINE], memory.ctypes.data + start)
 
 
 def aligned(dense: Array) -> tuple[Array, int]:

@@ -20,6 +20,8 @@ from clbackend.threads import native
 _COUNT_VARIABLES = ("POCL_MAX_PTHREAD_COUNT", "POCL_CPU_MAX_CU_COUNT", "POCL_MAX_COMPUTE_UNITS")
 _SECONDS_TO_ANSWER = 5
 
+_cores_of_workers: list[set[int]] = []
+
 
 def count_setting() -> dict[str, str]:
     """By itself PoCL counts the machine's cores, even those that affinity or a quota rules out."""
@@ -35,17 +37,24 @@ def pin_workers(threads_before: set[int], devices: Sequence[cl.Device]) -> None:
     POCL_AFFINITY would do it by absolute core numbers, which is wrong in a container. We pin only where there
     is a worker for every allowed core, so that several processes still spread evenly.
     """
-    threads = sorted(unnamed_threads() - threads_before)
-    if not threads or os.environ.get("CLBACKEND_PIN_THREADS") == "0" or "POCL_AFFINITY" in os.environ:
+    if not (devices and hasattr(os, "sched_getaffinity")):
         return
-    cores = sorted(os.sched_getaffinity(0))
+    threads, cores = sorted(unnamed_threads() - threads_before), sorted(os.sched_getaffinity(0))
+    may_pin = os.environ.get("CLBACKEND_PIN_THREADS") != "0" and "POCL_AFFINITY" not in os.environ
+    if not may_pin or any(it.max_compute_units != len(cores) for it in devices):
+        _cores_of_workers[:] = [set(cores)] * max(it.max_compute_units for it in devices)
+        return
+    _cores_of_workers[:] = [{core} for core in cores]
     # Newer releases start one more thread, for callbacks. Any others are not PoCL's.
-    if all(it.max_compute_units == len(cores) for it in devices) and len(threads) <= len(devices) * (
-        len(cores) + 1
-    ):
+    if len(threads) <= len(devices) * (len(cores) + 1):
         for thread, core in zip(threads, cycle(cores)):
             with suppress(OSError):
                 os.sched_setaffinity(thread, {core})
+
+
+def cores_of_workers() -> Sequence[set[int]]:
+    """Where each of them may run. Empty unless the system is Linux."""
+    return _cores_of_workers
 
 
 def were_left_in_parent(threads_before: set[int], devices: Sequence[cl.Device]) -> bool:
