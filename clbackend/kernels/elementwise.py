@@ -12,7 +12,7 @@ from clbackend.ir.sizes import Length, common_divisor, divides, is_free, known_a
 from clbackend.ir.values import TensorType, Value, ceil_div, round_up
 from clbackend.kernels.copy import Copy, View
 from clbackend.kernels.copy.view import merged_axes
-from clbackend.kernels.cpu.byte_products import with_byte_products
+from clbackend.kernels.cpu.epilogue import for_cpu
 from clbackend.kernels.cpu.sizing import cpu_share
 from clbackend.kernels.expression import (
     Expression,
@@ -159,7 +159,7 @@ def _rows(task: Map, target: Target, lanes: int) -> Generator[Work, None, Rows]:
 
 def _emit_spans(task: Map, target: Target, lanes: int = 1) -> Iterator[Work]:
     if lanes > 1:
-        task = replace(task, expression=with_byte_products(task.expression))
+        task = replace(task, expression=for_cpu(task.expression))
     rows = yield from _rows(task, target, lanes)
     yield from rows.in_spans(target, lanes)
 

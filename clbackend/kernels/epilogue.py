@@ -4,10 +4,11 @@ from __future__ import annotations
 
 from abc import abstractmethod
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from clbackend.ir.sizes import Length, computed, known_among, known_equal
 from clbackend.ir.values import Value, ceil_div
+from clbackend.kernels.cpu.epilogue import for_cpu
 from clbackend.kernels.expression import Expression, Formula, flatten, operands_of
 from clbackend.kernels.variants import Task
 from clbackend.storable import storable
@@ -62,6 +63,9 @@ class Producer(Task):
             factor, shift = division_by(self.y.size // formula.reads[name].size)
             formula.scalars |= {f"{name}_factor": factor, f"{name}_shift": shift}
         return formula
+
+    def cpu_formula(self) -> Formula:
+        return replace(self, epilogue=for_cpu(self.epilogue)).formula()
 
 
 def division_by(divisor: Length) -> tuple[Length, Length]:

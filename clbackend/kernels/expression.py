@@ -118,6 +118,15 @@ def results_of(expression: Expression) -> list[Result]:
     return [node for node in walk(expression) if isinstance(node, Result)]
 
 
+def operands_if(
+    node: Expression | None, function: str, count: int, **options: Hashable
+) -> tuple[Expression | None, ...]:
+    """Its `count` operands if it applies that function with those options, else as many Nones."""
+    if isinstance(node, Primitive) and node.function == function and options.items() <= set(node.options):
+        return node.operands
+    return (None,) * count
+
+
 def number_of(node: Expression) -> float | None:
     """Where it is one that the host knows."""
     if isinstance(node, Scalar) and not is_free(node.number):

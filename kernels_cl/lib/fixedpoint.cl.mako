@@ -84,7 +84,28 @@ INLINE int${N} ${name}(const int${N} x, const int${N} multiplier, const int${N} 
 }
 </%def>
 
-## The same, for |x| <= 2^30 and a right shift of at least 1. Without `signed`, a negative tie rounds up.
+## An unsigned `scale_down` of `x + bias`. Unless `is_ordered`, the middle two of each four lanes change places.
+<%def name="scale_on_x86(name, N, is_ordered)">
+<% L, multiply = f"long{N // 2}", f"__builtin_ia32_pmuldq{32 * N}" %>\
+#ifdef ${X86_VECTORS[N]}
+INLINE int${N} ${name}(const int${N} x, const int${N} bias, const int${N} multiplier, const int${N} right)
+{
+    // Both roundings and the bias as one constant, after which the result is in each product's upper half.
+% for lanes, pick in (("even", str), ("odd", lambda vector: odd_lanes(vector, N))):
+    ${L} nudge_${lanes} = (1L << 30) + ((${L})(1L << 30) << __builtin_convertvector(right.${lanes}, ${L}));
+    nudge_${lanes} -= ${multiply}(${pick("bias")}, -${pick("multiplier")});  // Or the compiler joins the two products.
+    const ${L} ${lanes} = ${multiply}(${pick("x")}, ${pick("multiplier")}) + nudge_${lanes};
+% endfor
+% if is_ordered:
+    return ${merged("even", "odd", N, 1)} >> (right - 1);
+% else:
+    return __builtin_shufflevector(as_int8(even), as_int8(odd), 1, 3, 9, 11, 5, 7, 13, 15) >> (right - 1).s02134657;
+% endif
+}
+#endif
+</%def>
+
+## `multiply_by_quantized_multiplier` for |x| <= 2^30 and a right shift of at least 1. Without `signed`, a negative tie rounds up.
 <%def name="scale_down(name, N, signed)">
 INLINE int${N} ${name}(const int${N} x, const int${N} multiplier, const int${N} right)
 {
@@ -93,14 +114,8 @@ INLINE int${N} ${name}(const int${N} x, const int${N} multiplier, const int${N} 
     return (int16)(${half}(x.lo, multiplier.lo, right.lo), ${half}(x.hi, multiplier.hi, right.hi));
 % else:
     % if target.is_cpu and N >= 8 and not signed:
-<% L, multiply = f"long{N // 2}", f"__builtin_ia32_pmuldq{32 * N}" %>\
 #ifdef ${X86_VECTORS[N]}
-    // Both roundings as one constant, after which the result is in each product's upper half.
-    const ${L} nudge_even = (1L << 30) + ((${L})(1L << 30) << __builtin_convertvector(right.even, ${L}));
-    const ${L} nudge_odd = (1L << 30) + ((${L})(1L << 30) << __builtin_convertvector(right.odd, ${L}));
-    const ${L} even = ${multiply}(x, multiplier) + nudge_even;
-    const ${L} odd = ${multiply}(${odd_lanes("x", N)}, ${odd_lanes("multiplier", N)}) + nudge_odd;
-    return ${merged("even", "odd", N, 1)} >> (right - 1);
+    return ${fn.fixedpoint.scale_on_x86(N, True)}(x, 0, multiplier, right);
 #endif
     % endif
     % if target.is_cpu and N in (4, 8):
@@ -166,19 +181,10 @@ INLINE int${N} ${name}(const int${N} x, const float${N} factor, const float${N} 
 }
 </%def>
 
-## clamp(x, low, high) + zero_point. With `narrow`, the result has 8 bits.
-<%def name="saturate(name, N, narrow)">
+## clamp(x, low, high) + zero_point.
+<%def name="saturate(name, N)">
 INLINE int${N} ${name}(int${N} x, const int${N} low, const int${N} high, const int${N} zero_point)
 {
-% if target.is_cpu and N > target.vector_lanes and narrow:
-#ifdef __AVX2__
-    // In 16-bit lanes this takes half the instructions, and the store needs them narrow anyway.
-    short16 packed = as_short16(as_long4(__builtin_ia32_packssdw256(x.lo, x.hi)).s0213);
-    packed = packed < (short)low.s0 ? (short16)((short)low.s0) : packed;
-    packed = packed > (short)high.s0 ? (short16)((short)high.s0) : packed;
-    return __builtin_convertvector(packed + (short)zero_point.s0, int16);
-#endif
-% endif
 % if target.is_cpu:
     x = x < low ? low : x;
     return (x > high ? high : x) + zero_point;

@@ -36,6 +36,11 @@ ${fn.fixedpoint.scale_in_float(N, signed)}(${x}, ${factor}, ${nudge})
 ${fn.byte_product.multiply(N)}(${", ".join(operands)})
 </%def>
 
-<%def name="saturate(N, x, low, high, zero_point, narrow)">
-${fn.fixedpoint.saturate(N, narrow)}(${x}, ${low}, ${high}, ${zero_point})
+<%def name="saturate(N, x, low, high, zero_point)">
+${fn.fixedpoint.saturate(N)}(${x}, ${low}, ${high}, ${zero_point})
 </%def>
+
+## These two are for CPUs; see kernels/cpu/epilogue.py.
+<%def name="to_byte(N, *operands, element)">${fn.to_byte.saturate(N, element)}(${", ".join(operands)})</%def>
+
+<%def name="sum_to_byte(N, *operands, element)">${fn.to_byte.sum(N, element)}(${", ".join(operands)})</%def>

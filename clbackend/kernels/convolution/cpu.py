@@ -203,7 +203,7 @@ def _emit(
     along_depth: int = 0,
 ) -> Iterator[Work]:
     tile = _adapted(Tile(rows, vectors, pack, lanes, bool(along_depth)), task, target)
-    per_group, formula = task.filters // task.groups, task.formula()
+    per_group, formula = task.filters // task.groups, task.cpu_formula()
     if pack == 4:
         reads, zeros = _byte_operands(task, target, tile)
     else:

@@ -104,7 +104,7 @@ def _most_block_rows(target: Target, tile: Tile, steps: int) -> int:
 
 
 def _emit(task: Convolution, target: Target, rows: int, vectors: int, lanes: int = 8) -> Iterator[Work]:
-    tile, formula = Tile(rows, vectors, 1 if task.is_float else 2, lanes), task.formula()
+    tile, formula = Tile(rows, vectors, 1 if task.is_float else 2, lanes), task.cpu_formula()
     steps, tiles = ceil_div(task.depth, tile.pack), ceil_div(task.filters, tile.width)
     size, dtype = tiles * POSITIONS * steps * tile.width * tile.pack, FLOAT32 if task.is_float else INT16
     weights, _ = task.packed_weights(

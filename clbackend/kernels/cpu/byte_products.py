@@ -7,7 +7,15 @@ from functools import lru_cache
 import numpy as np
 
 from clbackend.ir.values import FLOAT32
-from clbackend.kernels.expression import Expression, Primitive, Scalar, primitive, primitives_of, substitute
+from clbackend.kernels.expression import (
+    Expression,
+    Primitive,
+    Scalar,
+    operands_if,
+    primitive,
+    primitives_of,
+    substitute,
+)
 
 _WORD = 2**16
 _MOST_MAGNITUDE = 255 * 255
@@ -23,10 +31,10 @@ def with_byte_products(expression: Expression) -> Expression:
 
 
 def _as_byte_product(node: Primitive) -> Primitive | None:
-    scaled, *bounds = _operands(node, "fixedpoint.saturate", 4)
-    product, factor, nudge = _operands(scaled, "fixedpoint.scale_in_float", 3)
+    scaled, *bounds = operands_if(node, "fixedpoint.saturate", 4)
+    product, factor, nudge = operands_if(scaled, "fixedpoint.scale_in_float", 3)
     (a, a_zero), (b, b_zero) = (
-        _operands(it, "basic.subtract", 2) for it in _operands(product, "basic.multiply", 2)
+        operands_if(it, "basic.subtract", 2) for it in operands_if(product, "basic.multiply", 2)
     )
     if not (a and b and a_zero and b_zero and a.dtype.itemsize == b.dtype.itemsize == 1):
         return None
@@ -36,10 +44,6 @@ def _as_byte_product(node: Primitive) -> Primitive | None:
     return primitive(
         "fixedpoint.byte_product", node.dtype, a, a_zero, b, b_zero, *words, *filter(None, bounds)
     )
-
-
-def _operands(node: Expression | None, function: str, count: int) -> tuple[Expression | None, ...]:
-    return node.operands if isinstance(node, Primitive) and node.function == function else (None,) * count
 
 
 @lru_cache(maxsize=1024)

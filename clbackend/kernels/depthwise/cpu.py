@@ -91,7 +91,7 @@ def _emit(task: Depthwise, target: Target, lanes: int, by_pixel: int = 0) -> Ite
 
 
 def _by_pixel(task: Depthwise, weights: Value, lanes: int, share: Length) -> Work:
-    formula, zeros = task.formula(), Value.constant(np.zeros(task.filters, FLOAT32))
+    formula, zeros = task.cpu_formula(), Value.constant(np.zeros(task.filters, FLOAT32))
     sizes = {"pixels": task.pixels, "block_pixels": share, "filters": task.filters}
     return launch(
         "depthwise/cpu_pixels",
@@ -107,7 +107,7 @@ def _by_pixel(task: Depthwise, weights: Value, lanes: int, share: Length) -> Wor
 
 
 def _by_sweep(task: Depthwise, weights: Value, lanes: int, together: int, share: Length) -> Work:
-    columns, formula = task.columns, task.formula()
+    columns, formula = task.columns, task.cpu_formula()
     rows = task.batch * task.rows.outputs
     most_columns = max(_BLOCK_BYTES // (task.filters * task.x.dtype.itemsize * columns.stride), 32)
     column_blocks = ceil_div(columns.outputs, smaller(most_columns, larger(share, 32)))
@@ -146,7 +146,7 @@ def _strip_settings(task: Depthwise, target: Target) -> list[Settings]:
 
 
 def _emit_strips(task: Depthwise, target: Target, lanes: int, pixels: int) -> Iterator[Work]:
-    weights, formula = (yield from _packed(task, lanes)), task.formula()
+    weights, formula = (yield from _packed(task, lanes)), task.cpu_formula()
     row_strips = ceil_div(task.columns.outputs, pixels)
     strips = task.batch * task.rows.outputs * row_strips
     share = cpu_share(strips, target, _LEAST_OUTPUTS // (pixels * task.filters))

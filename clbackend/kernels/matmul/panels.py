@@ -97,7 +97,7 @@ def _emit_cpu(task: MatMul, target: Target, rows: int, vectors: int, lanes: int 
     fewer_rows = tuple(it for it in (1, 3) if it < rows and is_free(task.rows))
     tile, formula = (
         Tile(rows, vectors, 1 if task.is_float else 2, lanes, fewer_rows=fewer_rows),
-        task.formula(),
+        task.cpu_formula(),
     )
     x: Value | Pointer = task.x_view.start
     strides, steps = task.x_strides, ceil_div(task.depth, tile.pack)

@@ -93,8 +93,7 @@ def rescale(
 def saturate(x: Expression, output: TensorType, activation: str | None = None) -> Expression:
     """Add the output's zero point to an int32, and clamp it to the activation and the type."""
     low, high = centered_bounds(output, activation)
-    narrow = output.dtype.itemsize == 1
-    return primitive("fixedpoint.saturate", output.dtype, x, low, high, zero_of(output), narrow=narrow)
+    return primitive("fixedpoint.saturate", output.dtype, x, low, high, zero_of(output))
 
 
 def requantize(
