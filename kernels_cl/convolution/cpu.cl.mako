@@ -1,6 +1,6 @@
 ## A work-item takes a block of output pixels and a range of filter tiles, within one group and one phase.
 ## It first gathers what those pixels read (cpu_gather). Then, for a run of pixels at a time, it computes a tile's
-## sums (cpu_sums) and finishes them. Taking all filters for a few pixels first, or prefetching the output, is no faster.
+## sums (cpu_sums) and finishes them. Taking all filters for a few pixels first is no faster.
 <%namespace name="working" file="/lib/scratch.cl.mako"/>
 <%
     tiling, summing, width = lib["convolution/cpu_tile"], fn["convolution/cpu_sums"], tile.width
@@ -94,6 +94,18 @@ for (int own_tile = first_tile; own_tile < end_tile; own_tile++) {
 % endif
     for (int first_row = 0; first_row < own_pixels; first_row += ${run_rows}) {
         const int own_rows = own_pixels - first_row < ${run_rows} ? own_pixels - first_row : ${run_rows};
+% if dtypes["y"].itemsize == 4 and not transposed:
+        // What the finish touches arrives while we sum. Bytes take too few lines for that to pay.
+        #pragma nounroll
+        for (int row = 0; row < own_rows; row++) {
+            const ptrdiff_t at = (first_pixel + first_row + row) * pitch + filter;
+    % for it in ["y", *(f"{line.name}_in" for line in formula if line.kind == "flat")]:
+        % for first in range(0, width, 64 // dtypes[it].itemsize):
+            ${fn.simd.prefetch(to_write=it == "y")}(${it} + at + ${first});
+        % endfor
+    % endfor
+        }
+% endif
         ${W}${tile.lanes} sums[${run_rows}][${tile.vectors}];
 <%
     arguments = ["sums", "own_rows", "tile_weights"]
