@@ -19,6 +19,7 @@ _Places = Sequence[Sequence[int]]  # Each tensor's block and byte offset.
 
 _MAX_BLOCK_BYTES = 2**31
 _GOOD_ENOUGH = 1.05
+_CENTRED_SHARE, _CENTRED_BYTES = 1.15, 2 * 2**20  # How much more room a centred layout may take.
 # How hard the planner tries: once for all calls, or for each new capacity of the free sizes.
 _PLACEMENTS_IF_FINAL, _PLACEMENTS_IF_FREE = 8000, 400
 _MOST_OVERLAPS_EACH, _MOST_OVERLAPS_BESIDES = 32, 500_000
@@ -69,6 +70,7 @@ def lay_out(spans: Array, nbytes: Array, lanes: int, target: Target, is_final: b
             nbytes[needed].tolist(),
             min(target.max_allocation // lanes, _MAX_BLOCK_BYTES),
             _PLACEMENTS_IF_FINAL if is_final else _PLACEMENTS_IF_FREE,
+            is_shared=target.relays and lanes == 1,
         )
     sizes = _block_sizes(places.tolist(), nbytes.tolist())
     if lanes > 1:
@@ -76,11 +78,17 @@ def lay_out(spans: Array, nbytes: Array, lanes: int, target: Target, is_final: b
     return Arena(tuple(sizes), places, lanes)
 
 
-def _best_places(spans: Sequence[Span], sizes: Sequence[int], max_block: int, placements: int) -> _Places:
+def _best_places(
+    spans: Sequence[Span], sizes: Sequence[int], max_block: int, placements: int, is_shared: bool
+) -> _Places:
     """Tries several orders, until one is good enough or so many tensors have been placed."""
     if (overlaps := _overlaps(spans)) is None:
         return _by_equal_size(spans, sizes, max_block)
     room = int(peak_bytes(spans, sizes) * _GOOD_ENOUGH)
+    if is_shared and _block_sizes(centred := _centred(overlaps, sizes), sizes)[0] <= min(
+        room * _CENTRED_SHARE + _CENTRED_BYTES, max_block
+    ):
+        return centred
     # No one greedy order is best for every graph.
     orders: Sequence[Callable[[int], Any]] = (
         lambda it: -sizes[it],
@@ -154,6 +162,24 @@ def _from_both_ends(
         offset = gaps[0][0] if gaps[0][0] <= room - gaps[-1][1] else gaps[-1][1] - size
         taken.append((offset, offset + size))
     return [(0, start) for start, _ in taken]
+
+
+def _centred(overlaps: Sequence[Sequence[int]], sizes: Sequence[int]) -> list[tuple[int, int]]:
+    """Each tensor in the middle of a larger one's place, or else at the end.
+
+    A relay's first workers write each tensor's first half. So no line of the cache moves between the halves
+    of the cores for being reused, which saves a tenth of a MobileNet's time where those have separate caches.
+    """
+    middles: dict[int, int] = {}
+    all_middles: list[int] = []
+    end = 0
+    for index in sorted(range(len(sizes)), key=lambda it: -sizes[it]):
+        taken = {middles.get(it) for it in overlaps[index]}
+        if (middle := next((it for it in all_middles if it not in taken), None)) is None:
+            all_middles.append(middle := end + round_up(sizes[index], 2 * CACHE_LINE) // 2)
+            end += round_up(sizes[index], 2 * CACHE_LINE)
+        middles[index] = middle
+    return [(0, middles[it] - round_up(size, 2 * CACHE_LINE) // 2) for it, size in enumerate(sizes)]
 
 
 def _by_equal_size(spans: Sequence[Span], sizes: Sequence[int], max_block: int) -> list[tuple[int, int]]:

@@ -64,10 +64,11 @@ const int taps_y = ${taps[0]}, taps_x = ${taps[1]};
 const int grid_height = out_height, grid_width = out_width, step_y = stride_y, step_x = stride_x;
 const int before_y = pad_y, before_x = pad_x;
 % endif
-const int first_pixel = pixel_block * block_pixels;
-const int pixels_left = batch * grid_height * grid_width - first_pixel;
-if (pixels_left <= 0) continue;
-const int own_pixels = pixels_left < block_pixels ? pixels_left : block_pixels;
+const int pixels = batch * grid_height * grid_width, all_row_tiles = (pixels + ${tile.rows - 1}) / ${tile.rows};
+${lib.index.share("row_tile", "all_row_tiles", "pixel_block", "pixel_blocks")}
+if (first_row_tile == end_row_tile) continue;
+const int first_pixel = first_row_tile * ${tile.rows};
+const int own_pixels = (end_row_tile < all_row_tiles ? end_row_tile * ${tile.rows} : pixels) - first_pixel;
 <% pass_terms = tile.pack * tile.stride %>\
 const int steps = (taps_y * taps_x * depth + ${pass_terms - 1}) / ${pass_terms} * ${tile.stride};
 ${lib["convolution/cpu_gather"].gather(gathering, tile, transposed, space)}
@@ -82,8 +83,7 @@ ${summing.pixel_terms(space)}(
 const int row_tiles = (own_pixels + ${tile.rows - 1}) / ${tile.rows};
 const ptrdiff_t ahead_step = (${4 * step_words * tile.stride} + row_tiles - 1) / row_tiles;
 % endif
-const int first_tile = tile_block * block_tiles;
-const int end_tile = tiles - first_tile < block_tiles ? tiles : first_tile + block_tiles;
+${lib.index.share("tile", "tiles", "tile_block", "tile_blocks")}
 for (int own_tile = first_tile; own_tile < end_tile; own_tile++) {
     const int slot = (phase * groups + group) * tiles + own_tile;
     const int filter = group * (filters / groups) + own_tile * ${width};

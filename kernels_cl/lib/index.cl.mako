@@ -19,3 +19,9 @@ const int ${rest} = (${number}) - ${quotient} * ${divisor};
 <% member = "(uint)get_local_id(0)" %>\
 const int ${column} = ${member} / 2 % ${width}, ${row} = ${member} / ${2 * width} * 2 + ${member} % 2;
 </%def>
+
+## Declares first_<name> and end_<name>: the part numbered `part` when `total` is cut into nearly equal `parts`.
+<%def name="share(name, total, part, parts)">
+const int first_${name} = (ulong)(${part}) * (uint)(${total}) / (uint)${parts};
+const int end_${name} = (ulong)(${part} + 1) * (uint)(${total}) / (uint)${parts};
+</%def>

@@ -45,17 +45,17 @@ def split_pixels(
     # While every core can cache all the weights, the filters need no splitting.
     are_weights_small = weight_bytes <= _SMALL_WEIGHTS_BYTES and row_tiles >= wanted
     least_tiles = tiles if are_weights_small else min(_LEAST_TILES, tiles)
-    tile_blocks = ceil_div(tiles, max(ceil_div(tiles, ceil_div(wanted, least_blocks)), least_tiles))
-    if row_tiles == 1:  # Reading the weights is all the work, and each core's cache keeps its share.
-        tile_blocks = max(min(round_up(tile_blocks, cores), tiles, weight_bytes // _LEAST_SHARE_BYTES), 1)
-        tile_blocks = ceil_div(tiles, ceil_div(tiles, tile_blocks))
-    block_pixels = ceil_div(row_tiles, max(least_blocks, ceil_div(wanted, tile_blocks))) * rows
-    pixel_blocks = ceil_div(pixels, block_pixels)
+    tile_blocks = max(min(ceil_div(wanted, least_blocks), tiles // least_tiles), 1)
+    pixel_blocks = min(max(least_blocks, ceil_div(wanted, tile_blocks)), row_tiles)
+    if keeps_pixels:
+        pixel_blocks = min(round_up(pixel_blocks, cores), row_tiles)
+    else:  # With few pixels, reading the weights is all the work, and each core's cache keeps its share.
+        most = tiles if row_tiles > 1 else min(tiles, max(weight_bytes // _LEAST_SHARE_BYTES, 1))
+        tile_blocks = min(round_up(tile_blocks, cores), most)
     return {
-        "block_pixels": block_pixels,
+        "block_pixels": ceil_div(row_tiles, pixel_blocks) * rows,  # At most.
         "pixel_blocks": pixel_blocks,
         "pixel_period": tile_blocks if keeps_pixels else 1,
-        "block_tiles": ceil_div(tiles, tile_blocks),
         "tile_blocks": tile_blocks,
         "tile_period": 1 if keeps_pixels else pixel_blocks,
     }
