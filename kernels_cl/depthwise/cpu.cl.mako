@@ -1,90 +1,93 @@
-## A work-item takes a block of output rows and columns. It sweeps each row once for every vector of channels,
-## so that the weights stay in registers. The last vector overlaps the one before it, unless it is the only one:
-## then just `count` of its lanes exist.
-## Taps are multiplied `together` at a time. Padding reads a row of zero points, whose share is subtracted up front.
+## A work-item takes a block of output rows, columns and vectors of channels. It sweeps all its rows for one vector
+## before the next, so that the weights stay in registers; see cpu_sweep.py. The last vector overlaps the one
+## before it, unless it is the only one: then just `count` of its lanes exist.
+## Padding reads zero points, whose share is subtracted up front.
 <%
-    N, X = Lanes(lanes), ctype(dtypes["x"])
-    is_float = X == "float"
-    all_taps = [(tap_y, tap_x) for tap_y in range(taps[0]) for tap_x in range(taps[1])]
+    N, X = Lanes(sweep.lanes), ctype(dtypes["x"])
+    is_float, slides, terms = X == "float", sweep.sums > 1, sweep.terms
     A = "float" if is_float else "int"
-    terms = -(-len(all_taps) // together)
 
-    def within(tap_y, tap_x):
-        return f"row{tap_y} + {tap_x} * next_tap + from"
+    def within(row, column):
+        return f"row{row} + {column} * next_tap + from"
 %>
-## Adds every tap to `sums`. `pointer(tap_y, tap_x)` is where its inputs are.
+## Adds a turn's inputs to the sums. `pointer(row, column)` is where they are.
 <%def name="accumulate(pointer)">
-% if is_float:
-    % for index, tap in enumerate(all_taps):
-sums = ${fn.simd.multiply_add(N)}(sums, ${lib.memory.load(X, N, pointer(*tap), count)}, w${index});
+% for number, group in enumerate(sweep.groups):
+<% inputs = [lib.memory.load(X, N, pointer(*it), count) for it in group] %>\
+    % for position, it in enumerate(inputs):
+const ${X}${N} x${number}_${position} = ${it};
     % endfor
-% elif together == 1:
-int${N} others = 0;  // Two chains of sums halve the wait for each.
-    % for index, tap in enumerate(all_taps):
-<% chain, inputs = ("sums", "others")[index % 2], lib.memory.load(X, N, pointer(*tap), count) %>\
-${chain} = ${fn.simd.dot_pairs(N)}(${chain}, ${lib.memory.convert("int", N, inputs)}, w${index});
-    % endfor
-sums += others;
-% else:
-    % for index in range(terms):
-<% inputs = [lib.memory.load(X, N, pointer(*tap), count) for tap in all_taps[2 * index : 2 * index + 2]] %>\
-sums = ${fn["depthwise/cpu_taps"].add_pair(X, N, len(inputs) == 2)}(sums, ${inputs[0]}, ${inputs[-1]}, w${index});
-    % endfor
-% endif
-</%def>
-const int first_x = item % column_blocks * block_columns;
-const int end_x = out_width - first_x < block_columns ? out_width : first_x + block_columns;
-const int first_row = item / column_blocks * block_rows;
-const int end_row = batch * out_height - first_row < block_rows ? batch * out_height : first_row + block_rows;
-const ptrdiff_t next_tap = dilation_x * filters;
-for (int row = first_row; row < end_row; row++) {
-    const int image = row / out_height, top = row % out_height * stride_y - pad_y;
-% for tap_y in range(taps[0]):
-    const int y${tap_y} = top + ${tap_y} * dilation_y;
-    __global const ${X} *row${tap_y} = (uint)y${tap_y} < (uint)height
-        ? x + (image * height + y${tap_y}) * width * filters : zeros;
-% endfor
-    __global const ${X} *ahead = x + (image * height + y${taps[0] - 1} + stride_y) * (ptrdiff_t)(width * filters);
-    for (int next = 0; next < filters; next += ${N}) {
-        const int channel = next < filters - ${count or N} ? next : filters - ${count or N};
-        __global const ${A} *w = (__global const ${A} *)weights + next * ${terms};
-        ${A}${N} start = 0;
-% for index in range(terms):
-        const ${A}${N} w${index} = ${lib.memory.load(A, N, f"w + {index * lanes}")};
-    % if not is_float:
-        start = ${fn.simd.dot_pairs(N)}(start, as_int((short2)((short)-x_zero)), w${index});
-    % endif
-% endfor
-        ${lib.formula.per_channel(formula, N, "channel", count)}
-        ptrdiff_t left = first_x * stride_x - pad_x, at = (row * out_width + first_x) * filters + channel;
-        ptrdiff_t from = left * filters + channel;
-        #pragma nounroll
-        for (int out_x = first_x; out_x < end_x; out_x++, left += stride_x, from += stride_x * filters, at += filters) {
-            ${A}${N} sums = start;
-#if defined(__aarch64__) || defined(__AVX512BW__)
-            // Hides the stride, or the compiler steps a pointer for each tap and runs out of registers.
-            __asm__("" : "+r"(from));
-#endif
-% if prefetches:
-            // Sweeps stride through memory, which the CPU's own prefetcher does not follow.
-    % for new_row in range(prefetches):
-            ${fn.simd.prefetch()}(ahead + from - ${new_row} * (ptrdiff_t)(width * filters));
-        % if prefetches > 1:
-            ${fn.simd.prefetch()}(ahead + from + filters - ${new_row} * (ptrdiff_t)(width * filters));
+    % for index, term in ((index, term) for index, term in enumerate(terms) if term.group == number):
+<% first, last, total = f"x{number}_0", f"x{number}_{len(group) - 1}", f"sum{term.output}" %>\
+        % if is_float:
+${total} = ${fn.simd.multiply_add(N)}(${total}, ${first}, w${index});
+        % elif sweep.together == 1:
+${total} = ${fn.simd.dot_pairs(N)}(${total}, ${lib.memory.convert("int", N, first)}, w${index});
+        % else:
+${total} = ${fn["depthwise/cpu_taps"].add_pair(X, N, len(group) == 2)}(${total}, ${first}, ${last}, w${index});
         % endif
     % endfor
-            ${fn.simd.prefetch()}(y + at + out_width * filters);
-% endif
-            if (__builtin_expect((size_t)left < (size_t)inner_width, 1)) {
-                ${accumulate(within)}
-            } else {
-% for tap_x in range(taps[1]):
-                const bool inside${tap_x} = (size_t)(left + ${tap_x} * dilation_x) < (size_t)width;
 % endfor
-                ${accumulate(lambda tap_y, tap_x: f"(inside{tap_x} ? {within(tap_y, tap_x)} : zeros)")}
+</%def>
+${lib.index.share("x", "out_width", "item % column_blocks", "column_blocks")}
+${lib.index.share("row", "batch * out_height", "item / column_blocks % row_blocks", "row_blocks")}
+${lib.index.share("vector", f"(filters + {N - 1}) / {N}", "item / column_blocks / row_blocks", "vector_blocks")}
+// Outputs share columns only with those that are `step` apart.
+const int step = ${"dilation_x" if slides else 1};
+const ptrdiff_t next_tap = dilation_x * (ptrdiff_t)filters, row_size = width * (ptrdiff_t)filters;
+const ptrdiff_t next_left = step * (ptrdiff_t)stride_x, next_from = next_left * filters, next_at = step * (ptrdiff_t)filters;
+const int first_image = first_row / out_height, first_y = first_row % out_height;
+for (int vector = first_vector; vector < end_vector; vector++) {
+    const int channel = vector * ${N} < filters - ${count or N} ? vector * ${N} : filters - ${count or N};
+    __global const ${A} *w = (__global const ${A} *)weights + vector * ${N * len(terms)};
+    ${A}${N} start = 0;
+% for index in range(len(terms)):
+    const ${A}${N} w${index} = ${lib.memory.load(A, N, f"w + {index * N}")};
+    % if not is_float:
+    start = ${fn.simd.dot_pairs(N)}(start, as_int((short2)((short)-x_zero)), w${index});
+    % endif
+% endfor
+    ${lib.formula.per_channel(formula, N, "channel", count)}
+    #pragma nounroll
+    for (int row = first_row, image = first_image, out_y = first_y; row < end_row; row++) {
+% for tap_y in range(sweep.taps_y):
+        const int y${tap_y} = out_y * stride_y - pad_y + ${tap_y} * dilation_y;
+        __global const ${X} *const row${tap_y} = (uint)y${tap_y} < (uint)height ? x + (image * height + y${tap_y}) * row_size : zeros;
+% endfor
+        #pragma nounroll
+        for (int own_x = first_x; own_x - first_x < step && own_x < end_x; own_x++) {
+            ptrdiff_t out_x = own_x - ${sweep.sums - 1}L * step, at = (row * (ptrdiff_t)out_width + out_x) * filters + channel;
+            ptrdiff_t left = out_x * stride_x - pad_x + ${sweep.taps_x - sweep.fresh}L * dilation_x, from = left * filters + channel;
+            ${A}${N} ${", ".join(f"sum{it} = start" for it in range(sweep.sums))};
+            #pragma nounroll
+            for (; out_x < end_x; out_x += step, left += next_left, from += next_from, at += next_at) {
+#if defined(__aarch64__) || defined(__x86_64__)
+                // Hides the stride, or the compiler steps a pointer for each tap and runs out of registers.
+                __asm__("" : "+r"(from));
+#endif
+% if prefetches:
+                // Sweeps stride through memory, which the CPU's own prefetcher does not follow.
+                ${fn.simd.prefetch()}(row${sweep.taps_y - 1} + from + ${64 // dtypes["x"].itemsize});
+                ${fn.simd.prefetch(to_write=True)}(y + at + ${64 // dtypes["y"].itemsize});
+% endif
+                if (__builtin_expect((size_t)left < (size_t)inner_width, 1)) {
+                    ${accumulate(within)}
+% if sweep.fresh > 1 or not is_float:
+                } else {
+    % for column in range(sweep.fresh):
+                    const bool inside${column} = (size_t)(left + ${column}L * dilation_x) < (size_t)width;
+    % endfor
+                    ${accumulate(lambda row, column: f"(inside{column} ? {within(row, column)} : zeros)")}
+% endif
+                }
+<% ordered = "sum0" if sweep.together == 1 else lib["depthwise/cpu_taps"].reorder(N, "sum0") %>\
+                if (${"out_x >= first_x" if slides else "true"}) ${lib.formula.store(formula, N, "at", ordered, count)}
+                ${" ".join(f"sum{it} = sum{it + 1};" for it in range(sweep.sums - 1))} sum${sweep.sums - 1} = start;
             }
-<% ordered = "sums" if together == 1 else lib["depthwise/cpu_taps"].reorder(N, "sums") %>\
-            ${lib.formula.store(formula, N, "at", ordered, count)}
+        }
+        if (++out_y == out_height) {
+            out_y = 0;
+            image++;
         }
     }
 }

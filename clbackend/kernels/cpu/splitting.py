@@ -8,7 +8,7 @@ from __future__ import annotations
 from functools import lru_cache
 from itertools import product
 
-from clbackend.ir.values import ceil_div, round_up
+from clbackend.ir.values import CACHE_LINE, ceil_div, round_up
 from clbackend.storable import storable
 
 _ITEMS_PER_CORE = 8
@@ -17,6 +17,9 @@ _SMALL_WEIGHTS_BYTES = 256 * 1024
 _LEAST_SHARE_BYTES = 32 * 1024
 _CROSSING_COST = 2  # Of a byte that another core has written, in bytes of weights, which can be prefetched.
 _LEAST_CORE_TILES = 2  # Of pixels, for a core to read all the weights.
+_LEAST_OUTPUTS = 4096  # Of a depthwise work-item.
+_PIXEL_WORTH = 4  # In channels.
+_MOST_SWEPT_PIXELS, _LEAST_SWEPT_COLUMNS = 128, 32  # The lines of the former stay in the first cache.
 _WEIGHTS_COST = 2  # Multiply-adds that take as long as fetching one vector of weights.
 
 
@@ -84,4 +87,29 @@ def split_patches(
         "patch_blocks": ceil_div(patches, block_patches),
         "block_tiles": block_tiles,
         "tiles": tiles,
+    }
+
+
+@storable
+def split_sweeps(
+    cores: int, vectors: int, lanes: int, vector_bytes: int, rows: int, columns: int
+) -> dict[str, int]:
+    """The same for a depthwise layer, whose pixels have so many `vectors` of channels.
+
+    Where those outnumber the pixels, the layers around it divide their filters, and so it does too.
+    """
+    pixels, channels = rows * columns, vectors * lanes
+    wanted = min(max(pixels * channels // _LEAST_OUTPUTS, 1), cores * _ITEMS_PER_CORE)
+    wanted = round_up(wanted, cores) if wanted > 1 else 1
+    vector_blocks = 1
+    if _PIXEL_WORTH * pixels < channels:
+        vector_blocks = min(wanted, ceil_div(vectors * vector_bytes, CACHE_LINE))
+        vector_blocks -= vector_blocks % cores if vector_blocks > cores else 0
+    pixel_blocks = max(wanted // vector_blocks, ceil_div(pixels, _MOST_SWEPT_PIXELS))
+    row_blocks = min(round_up(pixel_blocks, cores) if pixel_blocks > 1 else 1, rows)
+    column_blocks = ceil_div(pixel_blocks, max(row_blocks, 1))
+    return {
+        "vector_blocks": vector_blocks,
+        "row_blocks": row_blocks,
+        "column_blocks": min(column_blocks, ceil_div(columns, _LEAST_SWEPT_COLUMNS)),
     }
