@@ -67,7 +67,9 @@ for (int vector = first_vector; vector < end_vector; vector++) {
 #endif
 % if prefetches:
                 // Sweeps stride through memory, which the CPU's own prefetcher does not follow.
-                ${fn.simd.prefetch()}(row${sweep.taps_y - 1} + from + ${64 // dtypes["x"].itemsize});
+    % for place in (place for group in sweep.groups for place in group):
+                ${fn.simd.prefetch()}(${within(*place)} + ${64 // dtypes["x"].itemsize});
+    % endfor
                 ${fn.simd.prefetch(to_write=True)}(y + at + ${64 // dtypes["y"].itemsize});
 % endif
                 if (__builtin_expect((size_t)left < (size_t)inner_width, 1)) {

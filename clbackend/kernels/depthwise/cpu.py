@@ -78,7 +78,9 @@ def _emit(task: Depthwise, target: Target, lanes: int) -> Iterator[Work]:
         formula=formula.lines,
         sweep=sweep,
         count=task.filters if task.filters < lanes else None,
-        prefetches=typical(task.x.type.nbytes + task.y.type.nbytes) > _CACHED_BYTES,
+        prefetches=task.is_float
+        and vectors > 3
+        and typical(task.x.type.nbytes + task.y.type.nbytes) > _CACHED_BYTES,
     )
 
 
