@@ -180,14 +180,19 @@ for (int patch = 0; patch < rounded_patches; patch++) {
 
 const int first_tile = tile_block * block_tiles;
 const int end_tile = tiles - first_tile < block_tiles ? tiles : first_tile + block_tiles;
+// The next position's weights arrive from memory while this one's serve all the patches.
+const int row_tiles = rounded_patches / ${tile.rows};
+const ptrdiff_t ahead_step = (${4 * width} + row_tiles - 1) / row_tiles;
 for (int own_tile = first_tile; own_tile < end_tile; own_tile++) {
     #pragma nounroll
-    for (int position = 0; position < 16; position++)
+    for (int position = 0; position < 16; position++) {
+        __global const ${W} *const own_weights = (__global const ${W} *)weights + (own_tile * 16 + position) * steps * ${width};
+        __global const uchar *ahead = (__global const uchar *)(own_weights + steps * ${width});
         for (int first_row = 0; first_row < own_patches; first_row += ${tile.rows}) {
-            __global const ${W} *w = (__global const ${W} *)weights + (own_tile * 16 + position) * steps * ${width};
+            __global const ${W} *w = own_weights;
             ${W}${L} ${", ".join(f"sum{r}_{v} = 0" for r in R for v in V)};
             ${tiling.staged_rows(tile, space, "position * plane + first_row * steps")}
-            ${tiling.multiply(tile, "steps", space)}
+            ${tiling.multiply(tile, "steps", space, prefetches)}
 % for r in R:
     % for v in V:
 <% product = f"products + ((first_row + {r}) * 16L + position) * {width} + {L * v}" %>\
@@ -195,6 +200,7 @@ for (int own_tile = first_tile; own_tile < end_tile; own_tile++) {
     % endfor
 % endfor
         }
+    }
     const int filter = own_tile * ${width}, own_filters = own_tile < tiles - 1 ? ${width} : filters - filter;
     ${tiling.for_each_part(tile, parts, lambda count: capture(finish, count))}
 }

@@ -36,6 +36,7 @@ from clbackend.kernels.window import window_scalars
 from clbackend.kernels.work import Work
 
 _BLOCK_BYTES = 128 * 1024  # Of transformed input, which is read again for every tile of filters.
+_LEAST_PREFETCHED_BYTES = 512 * 1024
 _MOST_PATCHES = 32
 _LEAST_PATCHES = 12  # That share one reading of the weights.
 # Four times a sum of 9 products of centred bytes for each channel must fit 31 bits.
@@ -147,6 +148,7 @@ def _emit(task: Convolution, target: Target, rows: int, vectors: int, lanes: int
         },
         formula=formula.lines,
         tile=tile,
+        prefetches=weights.type.nbytes >= _LEAST_PREFETCHED_BYTES,
         most_patches=_MOST_PATCHES,
         parts=filter_parts(task.filters, tile),
         input_lanes=lanes if task.depth >= lanes * tile.pack else 8,

@@ -24,9 +24,9 @@ class Term(NamedTuple):
 
 @dataclass(frozen=True)
 class Sweep:
-    """Each turn loads the last `fresh` columns of one output's window, and adds them to every sum that has them.
+    """Each turn loads the last `fresh` columns of one window, and adds them to every sum that has them.
 
-    Where those are all the columns, there is only that output's sum.
+    Where those are all the columns, there is only that window's sum.
     """
 
     taps_y: int
