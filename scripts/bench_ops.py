@@ -9,13 +9,11 @@ from __future__ import annotations
 import argparse
 import statistics
 import sys
-import time
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 from typing import Any
-from unittest import mock
 
 import numpy as np
 from benchmarking import (
@@ -28,9 +26,9 @@ from benchmarking import (
     time_beside_xnnpack,
     time_in_blocks,
 )
+from pyopencl.array import to_device
 
 import clbackend as clb
-from clbackend.execution import request
 from clbackend.runtime.opencl import cl
 
 sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
@@ -166,18 +164,15 @@ def measure(case: Case, rounds: int) -> dict[str, list[float]]:
     contenders["builtin"] = invoker("builtin")
     if case.numpy:
         contenders["numpy"] = partial(case.numpy, np.empty(out.shape, out.dtype))
-    twin = clb.tensor(out.numpy()).to_pyopencl()
-    source = out.to_pyopencl().data
-    contenders["copy"] = lambda: cl.enqueue_copy(
-        context.queue, twin.data, source, byte_count=twin.nbytes
-    ).wait()
+    queue = clb.Context().queue  # Our calls would become commands on a queue that we took.
+    source, twin = (to_device(queue, out.numpy()) for _ in range(2))
+    contenders["copy"] = lambda: cl.enqueue_copy(queue, twin.data, source.data, byte_count=twin.nbytes).wait()
     if any(it["op_name"] == "DELEGATE" for it in litert(content, "xnnpack")._get_ops_details()):
         return time_beside_xnnpack(contenders, partial(invoker, "xnnpack"), rounds, 0.1)
     return time_in_blocks(contenders, rounds, 0.1)
 
 
-def python_microseconds() -> dict[str, list[float]]:
-    """What a repeated call costs the calling thread, on tensors too small to keep the device busy."""
+def microseconds_of_tiny_calls() -> dict[str, float]:
     quant = clb.Quant(0.1)
     x, weights = (clb.tensor(np.ones(shape, np.int8), quant) for shape in ((4, 2, 2, 8), (8, 2, 2, 8)))
     calls = {
@@ -186,25 +181,9 @@ def python_microseconds() -> dict[str, list[float]]:
         "mul": partial(clb.mul, x, x, out_quant=quant),
         "transpose_conv": partial(clb.transpose_conv, x, weights, stride=2, out_quant=quant),
     }
-    costs = {}
-    for name, call in calls.items():
-        repeat = partial(call, out=call())
-        with mock.patch.object(request, "enqueue", lambda engine, launches: None):
-            in_python = _call_microseconds(repeat)
-        finished = time_in_blocks({name: lambda it=repeat: (it(), x.context.finish())}, 5, 0.05)[name]
-        costs[name] = [in_python, _call_microseconds(repeat), statistics.median(finished) * 1e6]
-    return costs
-
-
-def _call_microseconds(call: Callable[[], object]) -> float:
-    samples = []
-    for _ in range(200):
-        start = time.thread_time()
-        for _ in range(50):
-            call()
-        samples.append((time.thread_time() - start) / 50 * 1e6)
-        clb.default_context().finish()
-    return statistics.median(samples)
+    repeats = {name: partial(call, out=call()) for name, call in calls.items()}
+    finished = {name: lambda it=it: (it(), x.context.finish()) for name, it in repeats.items()}
+    return {name: statistics.median(it) * 1e6 for name, it in time_in_blocks(finished, 5, 0.05).items()}
 
 
 def main() -> None:
@@ -229,11 +208,9 @@ def main() -> None:
             print_row(case.title, f"{statistics.median(times['ours']) * 1e3:.2f}", *cells)
         means = [f"**{statistics.geometric_mean(it):.2f}**" if it else "" for it in ratios.values()]
         print_row("**geometric mean**", "", *means)
-    print_header(
-        "repeated eager call", "µs of Python", "µs with the driver's enqueue", "µs until it has finished"
-    )
-    for name, cost in python_microseconds().items():
-        print_row(name, *(f"{it:.1f}" for it in cost))
+    print_header("repeated eager call", "µs until it has finished")
+    for name, cost in microseconds_of_tiny_calls().items():
+        print_row(name, f"{cost:.1f}")
 
 
 if __name__ == "__main__":

@@ -115,3 +115,8 @@ class Recipe:
     @property
     def tables_home(self) -> int:
         return self.loans + len(self.weight_bytes) + len(self.states)
+
+
+def busy_cores(work: int) -> int:
+    """How many of a CPU's cores that much of `Recipe.work` is worth, if they are awake."""
+    return work // 100_000

@@ -21,6 +21,7 @@ from clbackend.ir.values import CACHE_LINE, FLOAT32, INT32, UINT32, DType, Tenso
 from clbackend.kernels.convolution import Convolution
 from clbackend.kernels.variants import Task
 from clbackend.kernels.work import HostStep, Launch, Tabulated
+from clbackend.threads import cached_property
 
 _MULTIPLY_ADDS_PER_BYTE = 2  # Those that take about as long as touching one.
 
@@ -72,7 +73,7 @@ class RecipeWriter:
             faults=[Report(it.message, tuple(map(register, it.bounds))) for it in selection.faults],
             overwritten=schedule.overwritten,
             parts=register(schedule.parts),
-            work=register(self._work()),
+            work=register(self.work),
         )
 
     def _place(self, value: Value) -> tuple[int, Length]:
@@ -159,7 +160,8 @@ class RecipeWriter:
         sizes = self._sizes.size_list
         return Tenants(spans, sizes(nbytes), sizes(items), users, used, example, arena)
 
-    def _work(self) -> Length:
+    @cached_property
+    def work(self) -> Length:
         selection = self._selection
         touched = sum(
             step.task.bytes_used(value) if step.task else value.type.nbytes

@@ -13,7 +13,7 @@ import numpy as np
 from clbackend.compiler.guard import UNGUARDED, Guard, Order
 from clbackend.compiler.joining import with_joined_launches
 from clbackend.compiler.loans import all_loans, with_loans
-from clbackend.compiler.recipe import Recipe
+from clbackend.compiler.recipe import Recipe, busy_cores
 from clbackend.compiler.recipe_writer import RecipeWriter
 from clbackend.compiler.schedule import Schedule
 from clbackend.compiler.selection import Selection, Step, select_kernels
@@ -24,7 +24,7 @@ from clbackend.execution.plan import Plan
 from clbackend.execution.weights import WeightStore
 from clbackend.ir.dimensions import Dimensions, Sizes
 from clbackend.ir.outline import Outline
-from clbackend.ir.sizes import Length
+from clbackend.ir.sizes import Length, is_free
 from clbackend.ir.values import CACHE_LINE, Value
 from clbackend.kernels.target import Target
 from clbackend.kernels.variants import Selector
@@ -123,7 +123,8 @@ def executable_of(
     return Executable(engine, built.compilation(weights or WeightStore(engine))), built.selection
 
 
-def relay_kernel(members: tuple[Kernel, ...]) -> Kernel:
+def relay_kernel(members: tuple[Kernel, ...], has_team: bool = True) -> Kernel:
+    """Without the code for a team of workers, a small one builds in three quarters of the time."""
     addresses = dict.fromkeys(("script_address", "addresses_address", "counters_address"), np.int64(0))
     scalars: dict[str, Number] = {**addresses, "first_step": 0, "end_step": 0, "workers": 0}
     return launch(
@@ -134,6 +135,7 @@ def relay_kernel(members: tuple[Kernel, ...]) -> Kernel:
         scalars=scalars,
         group=1,
         members=members,
+        has_team=has_team,
         counter_words=CACHE_LINE // 4,
     ).kernel
 
@@ -146,17 +148,17 @@ def _build_relay(
     meanwhile: Meanwhile | None,
     cores: Length | None,
 ) -> Built | None:
-    is_eager = bool(loans) and not schedule.owns_inputs
     if not loans:
         schedule, loans = with_loans(schedule)
     selection = select_kernels(schedule, selector, cores)
-    if len(selection.launches) < (2 if is_eager else 1):  # An eager call's lone launch has nothing to gain.
+    if not selection.launches:
         return None
     cause: object = next(
         (f"{it.template} has work-groups" for it in selection.kernels if (it.group or 1) > 1), None
     )
     if cause is None:
-        relay, writer = [relay_kernel(selection.kernels)], RecipeWriter(selection, loans)
+        writer = RecipeWriter(selection, loans)
+        relay = [relay_kernel(selection.kernels, is_free(writer.work) or busy_cores(int(writer.work)) > 1)]
         engine.programs.begin(relay, selector.target)
         recipe = writer.recipe(is_relayed=True)
         uploaded = meanwhile(writer.weights) if meanwhile else ()

@@ -1,4 +1,4 @@
-"""A request whose calls on arrays run in the calling thread, and so take no command."""
+"""A request whose calls run in the calling thread, and so take no command."""
 
 from __future__ import annotations
 
@@ -14,6 +14,9 @@ from clbackend.execution.request import Request
 from clbackend.ir.values import Array
 from clbackend.runtime.opencl.memory import Place
 
+# A millisecond's, for each worker. A longer call on places goes to the queue, so that its caller can go on.
+_MOST_WORK_OF_A_START = 2**25
+
 
 class _Routine(NamedTuple):
     """What a call does, worked out once for a plan."""
@@ -25,12 +28,13 @@ class _Routine(NamedTuple):
 
 
 class HostRequest(Request):
-    """For a relay that takes orders. Calls on places, and on a queue that the user sees, remain commands."""
+    """For a relay that takes orders. On a queue that the user sees, every call remains a command."""
 
     _launcher: Relay
 
     def bind(self, plan: Plan, takes_arrays: bool = True) -> None:
         self._routine: _Routine | None = None
+        self._orders: Sequence[Callable[[], object]] = ()
         super().bind(plan, takes_arrays)
 
     def unbind(self) -> None:
@@ -63,6 +67,24 @@ class HostRequest(Request):
             arrays.append(port.take())  # A small model would notice a comprehension.
         return self._without_faults(arrays) if plan.faults else arrays
 
+    def _start_legs(self) -> bool:
+        engine, plan = self._engine, self._plan
+        assert plan is not None
+        is_brief = plan.work <= _MOST_WORK_OF_A_START * plan.workers
+        if not is_brief or engine.shares_queue or not engine.commands.is_idle():
+            return super()._start_legs()
+        engine.wait(None, self._start)
+        for order in self._ordered():
+            order()
+        return True
+
+    def _ordered(self) -> Sequence[Callable[[], object]]:
+        self._orders = self._orders or [
+            self._launcher.order(leg) if isinstance(leg, range) else partial(self._run_on_host, leg)
+            for leg in self._legs
+        ]
+        return self._orders
+
     def _catch_up(self, plan: Plan) -> None:
         """Waits for the commands that may use the same memory or need the same cores."""
         engine, workspace = self._engine, self._workspace
@@ -75,12 +97,8 @@ class HostRequest(Request):
         ends = len(self._inputs) + len(self._outputs)
         ports = with_small_loans_copied(self._ports[:ends], plan.locations[:ends])
         inputs, outputs = ports[: len(self._inputs)], ports[len(self._inputs) :]
-        steps: list[Callable[[], object]] = [
-            self._launcher.order(leg) if isinstance(leg, range) else partial(self._run_on_host, leg)
-            for leg in self._legs
-        ]
         only_read = set(inputs).difference(outputs)
-        steps += [port.forget for port in only_read if isinstance(port, LentArrayPort)]
+        steps = [*self._ordered(), *(port.forget for port in only_read if isinstance(port, LentArrayPort))]
         lent_outputs = [port for port in outputs if isinstance(port, LentArrayPort)]
         self._routine = _Routine([*enumerate(inputs)], outputs, lent_outputs, steps)
         return self._routine

@@ -11,7 +11,7 @@ import numpy as np
 
 from clbackend import limits
 from clbackend.compiler.arena import Arena
-from clbackend.compiler.recipe import Recipe, SizedType
+from clbackend.compiler.recipe import Recipe, SizedType, busy_cores
 from clbackend.execution.layouts import Layouts
 from clbackend.ir.size_programs import Lengths, Registers, picker
 from clbackend.ir.values import CACHE_LINE, UINT8, UINT32, Array, TensorType, round_up
@@ -21,7 +21,6 @@ from clbackend.runtime.opencl.memory import Block, Pool
 
 # As `Plan.work` counts: what one core does while workers are woken, and while they meet after a step.
 _WORK_OF_WAKING, _WORK_OF_MEETING = 1_400_000, 16_000
-_WORK_OF_A_CORE = 100_000  # The least that is worth one's while, even if it is awake.
 _PYTHON_BYTES_PER_END = 256
 
 
@@ -110,7 +109,7 @@ class Planner:
             output_types=tuple(end_types[recipe.inputs : recipe.inputs + recipe.outputs]),
             work=work,
             is_short=spared <= _WORK_OF_WAKING + _WORK_OF_MEETING * int(np.count_nonzero(items)),
-            workers=max(min(cores, parts * int(items.max(initial=0)), work // _WORK_OF_A_CORE), 1),
+            workers=max(min(cores, parts * int(items.max(initial=0)), busy_cores(work)), 1),
             exchanged_bytes=sum(self._pick_types([it.nbytes for it in types])),
         )
 

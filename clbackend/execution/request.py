@@ -83,7 +83,7 @@ class Request:
         self.event = None
         try:
             self._put_arrays(inputs)
-            self._run_legs()
+            self._enqueue_legs()
             if self.event is not None:
                 engine.end(start, states, self.event)
         except BaseException:
@@ -104,16 +104,17 @@ class Request:
         start = self._start = engine.begin((*inputs, *self._states))
         if plan is not self._plan:
             self.bind(plan, takes_arrays=False)
-        self.event = last = None
+        self.event, last, is_done = None, None, False
         try:
             self._put_places(inputs, outputs)
-            self._run_legs()
+            has_run = self._start_legs()
             self._deliver(outputs)
+            memory = self._launcher.hidden_memory()
             if self._is_exposed and self.event is not None:
-                engine.commands.add(self.event, self._launcher.hidden_memory())
-            self._is_exposed, last = False, self.event
+                engine.commands.add(self.event, memory)
+            self._is_exposed, last, is_done = False, self.event, has_run
         finally:
-            engine.end(start, (*outputs, *self._states), last)
+            engine.end(start, (*outputs, *self._states), last, is_done)
 
     def abandon(self) -> None:
         """After an exception, even Ctrl-C: the caller may change or free its arrays once we return."""
@@ -140,7 +141,12 @@ class Request:
             if slot < self._recipe.loans
         }
 
-    def _run_legs(self) -> None:
+    def _start_legs(self) -> bool:
+        """Whether they have ended too."""
+        self._enqueue_legs()
+        return False
+
+    def _enqueue_legs(self) -> None:
         for leg in self._legs:
             if isinstance(leg, range):
                 self.event = enqueue(self._engine, self._launcher.kernels(leg)) or self.event

@@ -105,6 +105,7 @@ if (workers == 1) {  // It has nobody to share with or wait for.
             if (header[1]) ${run_items_here}(addresses, strides, part, 0, headers, header, local_memory, 0, header[1]);
     return;
 }
+% if has_team:
 // In each lane, a step has a count of finished tickets, and one of drawn tickets for each range.
 const int step_words = (team + 1) * ${counter_words}, most_tickets = 32 * workers;
 for (int visit = 0; visit < lanes; visit++) {
@@ -151,3 +152,4 @@ if (__atomic_add_fetch(counters, 1, __ATOMIC_ACQ_REL) == workers) {
     const int end = (end_step * lanes + 1) * step_words;
     for (int at = (first_step * lanes + 1) * step_words; at < end; at += ${counter_words}) counters[at] = 0;
 }
+% endif

@@ -40,16 +40,12 @@ class Relay(Launcher):
 
     def __init__(self, engine: Engine, program: Program, planner: Planner, crew: Crew | None) -> None:
         super().__init__(engine, program, planner)
-        recipe, self._workers = planner.recipe, int(engine.target.compute_units)
+        recipe, cores = planner.recipe, int(engine.target.compute_units)
         self._kernel = BoundKernel(engine, program, 0)
-        self._kernel.resize(self._workers)
-        self._kernel.set_argument(_WORKERS, _int(self._workers))
         self._crew, self._body = crew, crew and program.exported(self._kernel.entry_point.name)
         self._headers = _headers(recipe.launches)
         launches = len(recipe.launches.kernels)
-        counters = (
-            (launches * it + 1) * (ceil_div(self._workers, it) + 1) for it in range(1, self._workers + 1)
-        )
+        counters = ((launches * it + 1) * (ceil_div(cores, it) + 1) for it in range(1, cores + 1))
         self._counters = cache_lines(max(counters) * CACHE_LINE)
         self._kernel.set_argument(_COUNTERS, _long(self._counters.address))
         self._addresses = array("Q", [0] * recipe.loans)  # By slot.
@@ -87,7 +83,10 @@ class Relay(Launcher):
     def kernels(self, launches: range) -> Sequence[BoundKernel]:
         if self._enqueued_addresses != self._addresses:
             self._enqueued_addresses = self._addresses[:]
+        assert self._plan is not None
+        self._kernel.resize(self._plan.workers)
         set_argument = self._kernel.set_argument
+        set_argument(_WORKERS, _int(self._plan.workers))
         set_argument(_SCRIPT, _long(self._script.address))
         set_argument(_ADDRESSES, _long(self._enqueued_addresses.buffer_info()[0]))
         set_argument(_FIRST_STEP, _int(launches.start))

@@ -60,12 +60,14 @@ class Engine:
                 self.commands.check(block.written)
         return start
 
-    def end(self, start: int, writes: Iterable[Place], last: Event | None = None) -> None:
+    def end(
+        self, start: int, writes: Iterable[Place], last: Event | None = None, is_done: bool = False
+    ) -> None:
         """End a call whose commands are enqueued, so that what it writes is lost if one is aborted.
 
-        Without its `last` command, reading what it writes has to wait for the whole queue.
+        Unless it `is_done` or has a `last` command, reading what it writes has to wait for the whole queue.
         """
-        span, writers = (start, self.commands.now()), None if last is None else (last,)
+        span, writers = (start, self.commands.now()), (last,) if last is not None else () if is_done else None
         for block, _ in writes:
             block.written, block.writers = span, writers
 
