@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import weakref
 from collections.abc import Callable, Sequence
 from functools import partial
 from typing import NamedTuple
@@ -74,13 +75,14 @@ class HostRequest(Request):
         if not is_brief or engine.shares_queue or not engine.commands.is_idle():
             return super()._start_legs()
         engine.wait(None, self._start)
-        for order in self._ordered():
+        for order in self._orders or self._ordered():
             order()
         return True
 
     def _ordered(self) -> Sequence[Callable[[], object]]:
-        self._orders = self._orders or [
-            self._launcher.order(leg) if isinstance(leg, range) else partial(self._run_on_host, leg)
+        on_host = partial(Request._run_on_host, weakref.proxy(self))  # A cycle would keep the model's memory.
+        self._orders = [
+            self._launcher.order(leg) if isinstance(leg, range) else partial(on_host, leg)
             for leg in self._legs
         ]
         return self._orders
@@ -98,7 +100,8 @@ class HostRequest(Request):
         ports = with_small_loans_copied(self._ports[:ends], plan.locations[:ends])
         inputs, outputs = ports[: len(self._inputs)], ports[len(self._inputs) :]
         only_read = set(inputs).difference(outputs)
-        steps = [*self._ordered(), *(port.forget for port in only_read if isinstance(port, LentArrayPort))]
+        forgetting = [port.forget for port in only_read if isinstance(port, LentArrayPort)]
+        steps = [*(self._orders or self._ordered()), *forgetting]
         lent_outputs = [port for port in outputs if isinstance(port, LentArrayPort)]
         self._routine = _Routine([*enumerate(inputs)], outputs, lent_outputs, steps)
         return self._routine

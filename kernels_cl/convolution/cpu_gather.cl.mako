@@ -14,13 +14,13 @@ const int grid_${size} = (out_${size} - phase_${axis} + stride_${axis} - 1) / st
 </%def>
 
 ## Stages `count` elements from `x + from`. It may run on to a whole vector, since later runs overwrite that.
-<%def name="stage_run(name, x_dtype, S, space, bounded, is_long=False)">
+<%def name="stage_run(name, x_dtype, S, N, space, bounded, is_long=False)">
 ${"static __attribute__((noinline))" if is_long else "INLINE"} void ${name}(
     ${space} ${S} *to, __global const ${ctype(x_dtype)} *x, const int from, const int count, const int x_size,
     const ${S} shift)
 {
 <%
-    N, X = Lanes(8 if S == "float" else 16), ctype(x_dtype)
+    X = ctype(x_dtype)
 
     def staged(lanes, elements):
         if X != "float":
@@ -31,7 +31,13 @@ ${"static __attribute__((noinline))" if is_long else "INLINE"} void ${name}(
     int at = 0;
     #pragma clang loop vectorize(disable) interleave(disable)
     for (; at < whole; at += ${N})
+% if N > 16:
+## Bytes are shifted by 0 or 128, which words can do.
+<% words = lib.memory.load("uint", Lanes(N // 4), "x + from + at") %>\
+        ${lib.memory.store("uint", Lanes(N // 4), "to + at", f"{words} ^ shift * 0x01010101u", space=space)}
+% else:
         ${lib.memory.store(S, N, "to + at", staged(N, lib.memory.load(X, N, "x + from + at")), space=space)}
+% endif
 % if bounded:
     #pragma clang loop vectorize(disable) unroll(disable)
     for (; at < count; at++) to[at] = ${staged(Lanes(1), "x[from + at]")};
@@ -54,7 +60,7 @@ const int rounded_pixels = (own_pixels + ${tile.rows - 1}) / ${tile.rows} * ${ti
 for (int pixel = 0; pixel < rounded_pixels; pixel++)
     sources[pixel] = x + (first_pixel + (pixel < own_pixels ? pixel : 0)) * depth;
 % elif gathering.contiguous:
-<% stage_run = fn["convolution/cpu_gather"].stage_run(dtypes["x"], S, space, True, is_long=True) %>\
+<% stage_run = fn["convolution/cpu_gather"].stage_run(dtypes["x"], S, Lanes(gathering.lanes), space, True, is_long=True) %>\
 ${stage_run}(staged, x, first_pixel * depth, own_pixels * depth, x_size, shift);
 % else:
     % if transposed:
@@ -75,7 +81,7 @@ for (int pixel = 0; pixel < own_pixels;) {
     bool is_inner = streak > 0 && left >= 0 && top >= 0 && bottom < height;
     % if gathering.has_runs:
     is_inner = is_inner
-        && origin + (bottom * width + left + (streak - 1) * step_x + taps_x) * channels + ${N} <= x_size;
+        && origin + (bottom * width + left + (streak - 1) * step_x + taps_x) * channels + ${gathering.lanes} <= x_size;
     % endif
     % if gathering.in_place or gathering.has_runs:
     if (is_inner) {
@@ -133,8 +139,8 @@ const ptrdiff_t run = taps_x * depth, next_row = dilation_y * width * channels;
 #pragma nounroll
 for (int next = 0; next < streak; next++, to += steps * ${tile.pack}, from += step_x * channels) {
     for (int tap_y = 0; tap_y < taps_y; tap_y++)
-        ${fn["convolution/cpu_gather"].stage_run(dtypes["x"], S, space, False)}(
-            to + tap_y * run, from + tap_y * next_row, 0, ${gathering.run_vectors * N or "run"}, x_size, shift);
+        ${fn["convolution/cpu_gather"].stage_run(dtypes["x"], S, Lanes(gathering.lanes), space, False)}(
+            to + tap_y * run, from + tap_y * next_row, 0, ${gathering.run_vectors * gathering.lanes or "run"}, x_size, shift);
     ${lib["convolution/cpu_gather"].clear_padding(tile, S, N, space)}
 }
 % endif
@@ -142,7 +148,7 @@ for (int next = 0; next < streak; next++, to += steps * ${tile.pack}, from += st
 
 <%def name="gather_pixel(gathering, tile, S, N, space)">
 <%
-    stage_run = None if gathering.in_place else fn["convolution/cpu_gather"].stage_run(dtypes["x"], S, space, True)
+    stage_run = None if gathering.in_place else fn["convolution/cpu_gather"].stage_run(dtypes["x"], S, Lanes(gathering.lanes), space, True)
     pad = lambda start, count: lib["convolution/cpu_gather"].pad(S, N, space, start, count)
 %>\
 % if not gathering.in_place:

@@ -80,6 +80,31 @@ INLINE ulong set_float_mode(const ulong mode)
 </%def>
 
 <%def name="leader(name)">
+// Callers get the crew in the order in which they ask. A mutex would let the one that has just left overtake a sleeper.
+INLINE bool takes_turn(__global const Crew *crew, const bool may_wait)
+{
+    __global Turns *const turns = AT(Turns, crew->turns);
+    long own = __atomic_load_n(&turns->served, __ATOMIC_ACQUIRE);
+    if (__atomic_compare_exchange_n(&turns->asked, &own, own + 1, false, __ATOMIC_SEQ_CST, __ATOMIC_RELAXED)) return true;
+    if (!may_wait) return false;
+    own = __atomic_fetch_add(&turns->asked, 1, __ATOMIC_SEQ_CST);
+    call_on(crew->pthread_mutex_lock, crew->mutex);
+    while (__atomic_load_n(&turns->served, __ATOMIC_SEQ_CST) != own)
+        __wrap_call(crew->condition, crew->mutex, 0, 0, 0, 0, 0, 0, crew->pthread_cond_wait);
+    call_on(crew->pthread_mutex_unlock, crew->mutex);
+    return true;
+}
+
+INLINE void end_turn(__global const Crew *crew)
+{
+    __global Turns *const turns = AT(Turns, crew->turns);
+    const long served = __atomic_add_fetch(&turns->served, 1, __ATOMIC_SEQ_CST);
+    if (__atomic_load_n(&turns->asked, __ATOMIC_SEQ_CST) == served) return;
+    call_on(crew->pthread_mutex_lock, crew->mutex);
+    call_on(crew->pthread_cond_broadcast, crew->condition);
+    call_on(crew->pthread_mutex_unlock, crew->mutex);
+}
+
 INLINE void run_together(__global const Crew *crew, __global const Order *order)
 {
     __global const Seat *const seats = AT(Seat, crew->seats);
@@ -134,7 +159,7 @@ __attribute__((noinline)) void __wrap_lead(__global Order *order)
     const ulong float_mode = set_float_mode(0);
     if (order->workers == 1) {
         run_relay(order, 0, 1, order->scratch);
-    } else if (call_on(order->is_short ? crew->pthread_mutex_trylock : crew->pthread_mutex_lock, crew->mutex)) {
+    } else if (!takes_turn(crew, !order->is_short)) {
         // Other threads have work for the other cores.
         POKE(AT(Streak, crew->streak)->helped_from, now(crew) + PAUSE);
         run_relay(order, 0, 1, order->scratch);
@@ -143,7 +168,7 @@ __attribute__((noinline)) void __wrap_lead(__global Order *order)
             run_short(crew, order);
         else
             run_together(crew, order);
-        call_on(crew->pthread_mutex_unlock, crew->mutex);
+        end_turn(crew);
     }
     set_float_mode(float_mode);
 }

@@ -7,6 +7,8 @@ import pytest
 
 import clbackend as clb
 from clbackend.runtime.opencl import cl
+from tests.execution.test_waiting import gate
+from tests.support.devices import new_context
 from tests.support.elements import assert_same_bits
 
 NUMBERS = np.arange(256, dtype=np.int32)
@@ -34,6 +36,20 @@ def test_memory_is_shared_both_ways(queue, array):
     assert exported.base_data.int_ptr == array.base_data.int_ptr
     clb.reverse_v2(NUMBERS, axis=0, out=x)
     np.testing.assert_array_equal(exported.get(), NUMBERS[::-1])
+
+
+def test_a_call_follows_the_commands_on_an_exported_array():
+    with new_context("cpu") as context:
+        x, y = (clb.tensor(NUMBERS, context=context) for _ in range(2))
+        clb.neg(x, out=y).numpy()
+        exported = x.to_pyopencl()
+        with gate(exported.queue):
+            filling = cl.enqueue_fill_buffer(
+                exported.queue, exported.base_data, np.int32(7), 0, NUMBERS.nbytes
+            )
+            clb.neg(x, out=y)
+        filling.wait()
+        assert (y.numpy() == -7).all()
 
 
 def test_operators_take_pyopencl_arrays(array):

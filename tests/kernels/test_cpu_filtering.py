@@ -48,11 +48,15 @@ DEPTHWISE = [
     (2, (9, 70), (3, 3), (1, 1), (1, 1), 40),
     (1, (11, 10), (5, 2), (2, 2), (1, 1), 16),
     (1, (6, 5), (3, 3), (1, 1), (4, 4), 11),
-    (2, (7, 9), (5, 3), (2, 1), (1, 2), 77),  # Floats go pixel by pixel.
-    (2, (6, 13), (5, 5), (2, 2), (2, 1), 35),  # And here in strips.
+    (2, (7, 9), (5, 3), (2, 1), (1, 2), 77),  # Outputs share columns with every other one.
+    (2, (6, 13), (5, 5), (2, 2), (2, 1), 35),
+    (1, (3, 40), (2, 7), (1, 3), (1, 1), 17),
+    (1, (3, 40), (3, 3), (1, 2), (1, 2), 16),  # Strided and dilated, so that none shares.
+    (1, (2, 5), (3, 3), (1, 1), (1, 1), 530),  # Work-items divide the channels.
+    (1, (1, 700), (1, 5), (1, 1), (1, 3), 70),  # And here the columns.
     (2, (5, 9), (3, 3), (1, 2), (1, 1), 3),
     (1, (4, 7), (2, 3), (1, 1), (1, 2), 1),
-    (1, (400, 300), (1, 2), (1, 1), (1, 1), 16),  # Large enough to be prefetched.
+    (1, (40, 30), (1, 2), (1, 1), (1, 1), 64),  # Large enough to be prefetched.
 ]
 # Any CPU can run both: the wider instructions have portable bodies.
 each_vector_width = pytest.mark.parametrize("vector_lanes", [8, 16])

@@ -41,6 +41,7 @@ _FEW_PIXELS = 24
 _ROW_COST = 0.5  # Of loading a row's input, in multiply-adds.
 _LEAST_PREFETCHED_WEIGHTS = 2**16
 _LEAST_STREAMED_WEIGHTS = 2**23  # Their 32 MiB exceed the last cache of most CPUs.
+_LEAST_STAGED_IN_WORDS = 1024  # Bytes. The tensor's last few go one by one.
 _MOST_PHASES = 1024
 _MOST_UNROLLED = 4
 _UNROLLED_PASSES = 4
@@ -54,6 +55,7 @@ class Gathering:
     in_place: bool
     contiguous: bool
     has_runs: bool  # Whether a row of the window is one run of memory.
+    lanes: int  # Elements that are staged at once.
     run_vectors: int  # How many vectors cover that run, where that is a few; else 0.
     most_pixels: int = MOST_BLOCK_PIXELS
 
@@ -187,10 +189,14 @@ def _gathering(task: Convolution, tile: Tile) -> Gathering:
     contiguous = is_whole and task.is_pointwise and task.groups == 1 and not task.transposed
     in_place = tile.pack == 1 and is_whole and (contiguous or task.depth >= 16)
     has_runs = task.groups == task.columns.dilation == 1 and not (in_place or contiguous)
-    run_vectors = ceil_div(task.columns.taps * task.depth, 8 if tile.pack == 1 else 16)
+    run, lanes = task.depth * (task.columns.taps if has_runs else 1), 8 if tile.pack == 1 else 16
+    is_long = typical(task.x.size) >= _LEAST_STAGED_IN_WORDS if contiguous else run > 2 * lanes
+    if tile.pack == 4 and is_long:
+        lanes = 4 * tile.lanes
+    run_vectors = ceil_div(run, lanes)
     if not has_runs or task.transposed or run_vectors > _MOST_UNROLLED:
         run_vectors = 0
-    return Gathering(in_place, contiguous, has_runs, run_vectors)
+    return Gathering(in_place, contiguous, has_runs, lanes, run_vectors)
 
 
 def _emit(

@@ -201,6 +201,11 @@ class Engine:
         with suppress(cl.Error):
             self.queue.finish()
 
+    def drain_unlogged(self) -> None:
+        """After Ctrl-C, the log may lack a command. A call in the calling thread would then overtake that."""
+        if self.target.relays:
+            self.drain()
+
     def close(self) -> None:
         try:
             if not self.is_closed and not is_forked():
@@ -243,6 +248,9 @@ class Engine:
             self.commands.add(event := cl.enqueue_copy(self.queue, target, source, **options))
         except cl.Error as error:
             raise self.failure(error) from error
+        except BaseException:
+            self.drain_unlogged()
+            raise
         return event
 
     def _upload_mapped(self, array: Array, dtype: DType) -> Block:

@@ -55,4 +55,5 @@ def export(engine: Engine, block: Block, offset: int, tensor: TensorType) -> Any
     from pyopencl.array import Array
 
     engine.begin([(block, offset)])
+    engine.shares_queue = True
     return Array(engine.queue, fixed(tensor.shape), tensor.dtype, data=block.share().buffer, offset=offset)

@@ -60,6 +60,9 @@ def enqueue(engine: Engine, kernels: Iterable[BoundKernel]) -> Event | None:
             engine.queue.flush()
     except cl.Error as error:
         raise engine.failure(error) from error
+    except BaseException:
+        engine.drain_unlogged()
+        raise
     return events[-1] if events else None
 
 

@@ -25,13 +25,15 @@ from clbackend.runtime.process import signals_kept
 
 _LIBC_FUNCTIONS = (
     *("clock_gettime", "sched_getcpu", "sem_post", "sem_wait"),
-    *("pthread_mutex_lock", "pthread_mutex_trylock", "pthread_mutex_unlock"),
+    *("pthread_mutex_lock", "pthread_mutex_unlock", "pthread_cond_wait", "pthread_cond_broadcast"),
 )
+_SHARED = ("door", "turns", "streak", "mutex", "condition")  # Each has a line of the cache.
 # Every field is a 64-bit number or address, and starts as 0 unless it is given.
 _RECORDS = {
-    "Crew": ("size", "seats", "door", "streak", "mutex", *_LIBC_FUNCTIONS),
+    "Crew": ("size", "seats", *_SHARED, *_LIBC_FUNCTIONS),
     "Seat": ("crew", "core", "scratch", "semaphore", "is_asleep"),  # Of one helper.
     "Door": ("state", "order", "leader", "workers"),
+    "Turns": ("asked", "served"),
     "Streak": ("last_end", "helped_from", "credit"),
     "Order": (
         *("crew", "relay", "script", "addresses", "counters", "first_step", "end_step", "scratch"),
@@ -47,47 +49,48 @@ def address_of(function: object) -> int:
 
 
 class Crew:
-    """A helper for each of PoCL's workers. They last as long as the process, and so must this."""
+    """A helper for each of PoCL's workers, with the cores that it may use."""
 
     def __init__(self, lead: Native, helper: Native, cores: Sequence[set[int]]) -> None:
         self.size, self._lead, self._helper, self._cores = len(cores), lead, helper, cores
         self._memory: list[HostMemory] = []
-        self._libc = libc = ctypes.CDLL(None)
-        crew, seat_bytes = self._new(8 * len(_RECORDS["Crew"])), 8 * len(_RECORDS["Seat"])
-        seats = self._new(self.size * seat_bytes)
-        self._seats = [seats.address + at * seat_bytes for at in range(self.size)]
+        self._libc = ctypes.CDLL(None)
+        crew, self._seats = self._new(_bytes_of("Crew")), self._new(self.size * _bytes_of("Seat"))
+        self._address = crew.address
         for position, allowed in enumerate(cores):
-            semaphore = self._new(CACHE_LINE).address
-            libc.sem_init(ctypes.c_void_p(semaphore), 0, 0)
-            own = {"core": min(allowed) if len(allowed) == 1 else -1, "semaphore": semaphore}
+            semaphore, scratch = self._new(CACHE_LINE).address, self._new(MOST_SCRATCH_BYTES).address
+            self._libc.sem_init(ctypes.c_void_p(semaphore), 0, 0)
+            core = min(allowed) if len(allowed) == 1 else -1
             _fill(
-                seats,
+                self._seats,
                 "Seat",
                 position,
                 crew=crew.address,
-                scratch=self._new(MOST_SCRATCH_BYTES).address,
-                **own,
+                core=core,
+                scratch=scratch,
+                semaphore=semaphore,
             )
-        shared = {name: self._new(CACHE_LINE).address for name in ("door", "streak", "mutex")}
-        functions = {name: address_of(libc[name]) for name in _LIBC_FUNCTIONS}
-        _fill(crew, "Crew", size=self.size, seats=seats.address, **shared, **functions)
-        self._address = crew.address
+        shared = {name: self._new(CACHE_LINE).address for name in _SHARED}
+        functions = {name: address_of(self._libc[name]) for name in _LIBC_FUNCTIONS}
+        _fill(crew, "Crew", size=self.size, seats=self._seats.address, **shared, **functions)
 
     def start(self) -> None:
         """A helper that the system refuses never comes, which costs only time."""
+        ctypes.pythonapi.Py_IncRef(
+            ctypes.py_object(self)
+        )  # The helpers use its memory even while Python exits.
+        libc, thread = self._libc, ctypes.c_ulong()
         with signals_kept():
-            for seat, allowed in zip(self._seats, self._cores, strict=True):
-                thread = ctypes.c_ulong()
-                if not self._libc.pthread_create(
-                    ctypes.byref(thread), None, self._helper, ctypes.c_void_p(seat)
-                ):
-                    self._libc.pthread_setname_np(thread, b"clbackend")
+            for position, allowed in enumerate(self._cores):
+                seat = ctypes.c_void_p(self._seats.address + position * _bytes_of("Seat"))
+                if not libc.pthread_create(ctypes.byref(thread), None, self._helper, seat):
                     mask = _core_mask(allowed)
-                    self._libc.pthread_setaffinity_np(thread, ctypes.c_size_t(len(mask)), mask)
+                    libc.pthread_setaffinity_np(thread, ctypes.c_size_t(len(mask)), mask)
+                    libc.pthread_setname_np(thread, b"clbackend")
 
     def order(self, **fields: int) -> Callable[[], None]:
         """What runs a relay in the thread that calls it. The memory that `fields` name must outlive it."""
-        order = cache_lines(8 * len(_RECORDS["Order"]))
+        order = cache_lines(_bytes_of("Order"))
         _fill(order, "Order", crew=self._address, **fields)
         pointer = ctypes.c_void_p(order.address)
         vars(pointer)["memory"] = order
@@ -125,6 +128,10 @@ def _built(engine: Engine) -> Crew | None:
         return None
     lead, helper = program.exported("lead"), program.exported("help")
     return Crew(lead, helper, cores) if lead and helper else None
+
+
+def _bytes_of(record: str) -> int:
+    return len(_RECORDS[record]) * INT64.itemsize
 
 
 def _fill(memory: HostMemory, record: str, position: int = 0, /, **fields: int) -> None:

@@ -65,7 +65,7 @@ operator("float matmul", "BATCH_MATMUL", ((2, 9, 7), np.float32), ((2, 9, 21), n
 for kind, channels, stride in (("int8", 19, 2), ("float32", 12, 1), ("uint8", 6, 1)):
     options = window((stride, stride), dilation=(1, 1)) | {"depth_multiplier": 1}
     layer(f"depthwise {kind}", "DEPTHWISE_CONV_2D", kind, (1, 5, 7, channels), (1, 3, 3, channels), **options)
-for name, taps, channels in (("by pixel", (5, 2), 51), ("in strips", (2, 4), 9)):
+for name, taps, channels in (("of many channels", (5, 2), 91), ("of a wide window", (2, 4), 9)):
     options = window(dilation=(1, 1)) | {"depth_multiplier": 1}
     layer(
         f"depthwise {name}",
