@@ -74,7 +74,7 @@ class HostRequest(Request):
         is_brief = plan.work <= _MOST_WORK_OF_A_START * plan.workers
         if not is_brief or engine.shares_queue or not engine.commands.is_idle():
             return super()._start_legs()
-        engine.wait(None, self._start)
+        engine.commands.forget_ended()
         for order in self._orders or self._ordered():
             order()
         return True

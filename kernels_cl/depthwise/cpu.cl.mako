@@ -5,7 +5,7 @@
 <%
     N, X = Lanes(sweep.lanes), ctype(dtypes["x"])
     is_float, slides, terms = X == "float", sweep.sums > 1, sweep.terms
-    A = "float" if is_float else "int"
+    A, may_reorder = "float" if is_float else "int", is_float and slides and sweep.taps_y > 1
 
     def within(row, column):
         return f"row{row} + {column} * next_tap + from"
@@ -29,6 +29,26 @@ ${total} = ${fn["depthwise/cpu_taps"].add_pair(X, N, len(group) == 2)}(${total},
     % endfor
 % endfor
 </%def>
+## Sliding adds a window's taps column by column. Where floats overflow, their order decides the result.
+<%def name="sum_again_in_order()">
+const uchar term_of[] = {${", ".join(str(it) for _, it in sorted((term.taps, at) for at, term in enumerate(terms)))}};
+#pragma nounroll
+for (int row = first_row; row < end_row; row++)
+    #pragma nounroll
+    for (int out_x = first_x; out_x < end_x; out_x++) {
+        float${N} sum = 0.0f;
+        #pragma nounroll
+        for (int tap = 0; tap < ${len(terms)}; tap++) {
+            const uint in_y = row % out_height * stride_y - pad_y + tap / ${sweep.taps_x} * dilation_y;
+            const uint in_x = out_x * stride_x - pad_x + tap % ${sweep.taps_x} * dilation_x;
+            if (in_y >= (uint)height || in_x >= (uint)width) continue;
+<% inputs = lib.memory.load(X, N, "x + ((row / out_height * height + in_y) * width + in_x) * filters + channel", count) %>\
+            sum = ${fn.simd.multiply_add(N)}(sum, ${inputs}, ${lib.memory.load(A, N, f"w + term_of[tap] * {N}")});
+        }
+        const int at = (row * out_width + out_x) * filters + channel;
+        ${lib.formula.store(formula, N, "at", "sum", count)}
+    }
+</%def>
 ${lib.index.share("x", "out_width", "item % column_blocks", "column_blocks")}
 ${lib.index.share("row", "batch * out_height", "item / column_blocks % row_blocks", "row_blocks")}
 ${lib.index.share("vector", f"(filters + {N - 1}) / {N}", "item / column_blocks / row_blocks", "vector_blocks")}
@@ -48,6 +68,9 @@ for (int vector = first_vector; vector < end_vector; vector++) {
     % endif
 % endfor
     ${lib.formula.per_channel(formula, N, "channel", count)}
+% if may_reorder:
+    float${N} all_sums = 0.0f;
+% endif
     #pragma nounroll
     for (int row = first_row, image = first_image, out_y = first_y; row < end_row; row++) {
 % for tap_y in range(sweep.taps_y):
@@ -83,7 +106,12 @@ for (int vector = first_vector; vector < end_vector; vector++) {
 % endif
                 }
 <% ordered = "sum0" if sweep.together == 1 else lib["depthwise/cpu_taps"].reorder(N, "sum0") %>\
-                if (${"out_x >= first_x" if slides else "true"}) ${lib.formula.store(formula, N, "at", ordered, count)}
+                if (${"out_x >= first_x" if slides else "true"}) {
+% if may_reorder:
+                    all_sums += sum0;
+% endif
+                    ${lib.formula.store(formula, N, "at", ordered, count)}
+                }
                 ${" ".join(f"sum{it} = sum{it + 1};" for it in range(sweep.sums - 1))} sum${sweep.sums - 1} = start;
             }
         }
@@ -92,4 +120,10 @@ for (int vector = first_vector; vector < end_vector; vector++) {
             image++;
         }
     }
+% if may_reorder:
+    const float total = ${fn.simd.add_lanes("float")}(${"all_sums.lo + all_sums.hi" if N == 16 else "all_sums"});
+    if (__builtin_expect(total - total != 0.0f, 0)) {
+        ${sum_again_in_order()}
+    }
+% endif
 }

@@ -78,11 +78,11 @@ def test_an_eager_call_takes_options_optional_inputs_out_and_any_lengths(context
     with new_programs(context) as built:
         assert ramp(x, mode="down", out=(y, columns))[0] is y
         np.testing.assert_array_equal(y, ramp_of(X, -1))
-        ramp(clb.tensor(X[:, :3], context=context), slope=2.0)
-        with no_compilations():
-            y, _ = ramp(clb.tensor(X[:, :2], context=context), slope=2.0)
-        np.testing.assert_array_equal(y, ramp_of(X[:, :2], 2))
     assert not built
+    ramp(clb.tensor(X[:, :3], context=context), slope=2.0)
+    with no_compilations():
+        y, _ = ramp(clb.tensor(X[:, :2], context=context), slope=2.0)
+    np.testing.assert_array_equal(y, ramp_of(X[:, :2], 2))
     assert ramp(clb.tensor(X[:0], context=context))[0].shape == (0, 4)
 
 

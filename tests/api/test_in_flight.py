@@ -37,7 +37,7 @@ def held_queue(context):
     """What is enqueued within runs afterwards. The test fails if anything within waits for that."""
     queue = engine_of(context).queue
     gate = cl.UserEvent(queue.context)
-    _kept = cl.enqueue_barrier(queue, wait_for=[gate])
+    engine_of(context).commands.add(cl.enqueue_barrier(queue, wait_for=[gate]))
     rescue = threading.Timer(60, gate.set_status, [cl.command_execution_status.COMPLETE])
     rescue.start()
     try:

@@ -74,7 +74,7 @@ def test_tensors_give_tensors_that_outlive_the_next_call(model, monkeypatch):
         np.testing.assert_array_equal(result.numpy(), expected)
 
 
-def test_a_call_with_arrays_waits_once_and_allocates_nothing(model, monkeypatch):
+def test_a_call_with_arrays_waits_at_most_once_and_allocates_nothing(model, monkeypatch):
     a, b, _ = case()
     model(a, b)
     engine, waits = engine_of(model.context), []
@@ -83,7 +83,7 @@ def test_a_call_with_arrays_waits_once_and_allocates_nothing(model, monkeypatch)
     for method in ("allocate", "allocate_from"):
         monkeypatch.setattr(Pool, method, lambda *_: pytest.fail("it allocated"))
     model(a, b)
-    assert len(waits) == 1
+    assert len(waits) == (0 if engine.target.relays and not engine.shares_queue else 1)
 
 
 def test_a_fault_is_raised_when_its_own_result_is_read():

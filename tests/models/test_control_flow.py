@@ -160,7 +160,8 @@ def test_small_segments_on_arrays_need_no_queue_and_larger_ones_go_on_from_them(
         model, commands = clb.load(builder.build(), context=context), []
         assert model(X, 0)[3] is not X
         model(X, 4)
-        monkeypatch.setattr(engine_of(context).commands, "add", lambda *it: commands.append(it))
+        log = engine_of(context).commands.add
+        monkeypatch.setattr(engine_of(context).commands, "add", lambda *it: commands.append(log(*it)))
         small = model(X, 4)[3]
         assert not commands
         large = model(X, 19)[3]

@@ -76,17 +76,19 @@ class Crew:
 
     def start(self) -> None:
         """A helper that the system refuses never comes, which costs only time."""
-        ctypes.pythonapi.Py_IncRef(
-            ctypes.py_object(self)
-        )  # The helpers use its memory even while Python exits.
-        libc, thread = self._libc, ctypes.c_ulong()
+        # The helpers use its memory even while Python exits.
+        ctypes.pythonapi.Py_IncRef(ctypes.py_object(self))
         with signals_kept():
-            for position, allowed in enumerate(self._cores):
-                seat = ctypes.c_void_p(self._seats.address + position * _bytes_of("Seat"))
-                if not libc.pthread_create(ctypes.byref(thread), None, self._helper, seat):
-                    mask = _core_mask(allowed)
-                    libc.pthread_setaffinity_np(thread, ctypes.c_size_t(len(mask)), mask)
-                    libc.pthread_setname_np(thread, b"clbackend")
+            self._start_threads()
+
+    def _start_threads(self) -> None:
+        libc, thread = self._libc, ctypes.c_ulong()
+        for position, allowed in enumerate(self._cores):
+            seat = ctypes.c_void_p(self._seats.address + position * _bytes_of("Seat"))
+            if not libc.pthread_create(ctypes.byref(thread), None, self._helper, seat):
+                mask = _core_mask(allowed)
+                libc.pthread_setaffinity_np(thread, ctypes.c_size_t(len(mask)), mask)
+                libc.pthread_setname_np(thread, b"clbackend")
 
     def order(self, **fields: int) -> Callable[[], None]:
         """What runs a relay in the thread that calls it. The memory that `fields` name must outlive it."""
