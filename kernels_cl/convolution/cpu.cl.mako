@@ -94,7 +94,7 @@ for (int own_tile = first_tile; own_tile < end_tile; own_tile++) {
 % endif
     for (int first_row = 0; first_row < own_pixels; first_row += ${run_rows}) {
         const int own_rows = own_pixels - first_row < ${run_rows} ? own_pixels - first_row : ${run_rows};
-% if dtypes["y"].itemsize == 4 and not transposed:
+% if dtypes["y"].itemsize == 4 and not (transposed or finishes_in_registers):
         // What the finish touches arrives while we sum. Bytes take too few lines for that to pay.
         #pragma nounroll
         for (int row = 0; row < own_rows; row++) {
@@ -115,8 +115,15 @@ for (int own_tile = first_tile; own_tile < end_tile; own_tile++) {
         arguments += [f"staged + first_row * steps * {tile.pack}", "steps"]
     arguments += [f"corrections + slot * {width}"] * (tile.pack == 4) + ["stored_zero"] * has_stored_zero
     arguments += ["&ahead", "ahead_step"] * prefetches
+    if finishes_in_registers:
+        arguments += [f"own_filters == {width}", "filter", "(first_pixel + first_row) * pitch + filter", "pitch", "y"]
+        arguments += [it[0] for it in operands]
+    epilogue = (formula, operands, dtypes["y"]) if finishes_in_registers else None
 %>\
-        ${summing.sum_rows(tile, space, gathering.in_place, has_stored_zero, prefetches)}(${", ".join(arguments)});
+        ${summing.sum_rows(tile, space, gathering.in_place, has_stored_zero, prefetches, epilogue)}(${", ".join(arguments)});
+% if finishes_in_registers:
+        if (own_filters == ${width}) continue;
+% endif
         ${tiling.for_each_part(tile, parts, lambda count: capture(own_finish, count))}
     }
 }

@@ -2,10 +2,17 @@
 ## their finish. A model has many more pairs of the two, and each would be compiled anew.
 
 ## Halves add up so many products, and then go into floats. That costs a sixth more than the products alone.
-<%! STEPS_IN_HALVES = 24 %>
+<%!
+    STEPS_IN_HALVES = 24
+
+    def declared(operands, ctype):
+        return [f"__global const {ctype(dtype)} *{it}" if is_pointer else f"const {ctype(dtype)} {it}" for it, dtype, is_pointer in operands]
+%>
 
 ## Fills `sums` for `rows` pixels and one tile of filters. It runs on to a whole tile of pixels.
-<%def name="sum_rows(name, tile, space, in_place, has_stored_zero, prefetches)">
+## With an `epilogue`, which is a formula, its parameters and the type of `y`, a tile that has all its filters is finished
+## from the registers instead. Its stores then drain while the next is summed.
+<%def name="sum_rows(name, tile, space, in_place, has_stored_zero, prefetches, epilogue)">
 <%
     R, V, tiling = range(tile.rows), range(tile.vectors), lib["convolution/cpu_tile"]
     W, N, sums_halves = tiling.word(tile), Lanes(tile.lanes), tile.has_float_pairs and tile.float_form == "half"
@@ -17,6 +24,10 @@
     parameters += ["const int steps"] + ["__global const int *corrections"] * (tile.pack == 4)
     parameters += ["const short stored_zero"] * has_stored_zero
     parameters += ["__global const uchar **fetched", "const ptrdiff_t ahead_step"] * prefetches
+    if epilogue:
+        formula, operands, y_dtype = epilogue
+        parameters += ["const bool is_whole", "const int filter", "ptrdiff_t first_at", "const ptrdiff_t pitch"]
+        parameters += [f"__global {ctype(y_dtype)} *y", *declared(operands, ctype)]
 %>\
 static __attribute__((noinline)) void ${name}(${", ".join(parameters)})
 {
@@ -49,6 +60,22 @@ static __attribute__((noinline)) void ${name}(${", ".join(parameters)})
 % else:
         ${tiling.staged_rows(tile, space, "first_row * steps")}
         ${tiling.multiply(tile, "steps", space, prefetches, has_stored_zero)}
+% endif
+% if epilogue:
+        if (is_whole) {
+    % for first in range(0, tile.width, 16):
+<% L = Lanes(min(tile.width - first, 16)) %>\
+            {
+                ${lib.formula.per_channel(formula, L, f"filter + {first}")}
+        % for r in R:
+<% results = ", ".join(f"sum{r}_{v}" for v in range(first // N, (first + L) // N)) %>\
+                if (${r} < own_rows) ${lib.formula.store(formula, L, f"first_at + {r} * pitch + {first}", f"({W}{L})({results})")}
+        % endfor
+            }
+    % endfor
+            first_at += ${tile.rows} * pitch;
+            continue;
+        }
 % endif
 % for r in () if sums_halves else R:
         ${" ".join(f"sums[{r}][{v}] = sum{r}_{v};" for v in V)}
@@ -88,8 +115,7 @@ static __attribute__((noinline)) void ${name}(
     parameters = [f"const {W} *sums", "const int width", "const int rows", "const int filter"]
     parameters += ["const int *output_at"] if transposed else ["const int first_pixel", "const int pitch"]
     parameters += ["const uint *pixel_terms"] * has_weights_zero + [f"__global {ctype(y_dtype)} *y"]
-    for it, dtype, is_pointer in operands:
-        parameters.append(f"__global const {ctype(dtype)} *{it}" if is_pointer else f"const {ctype(dtype)} {it}")
+    parameters += declared(operands, ctype)
     result = lib.memory.load(W, N, "sums", space="__private")
     if has_weights_zero:
         result = f"as_int{N}(as_uint{N}({result}) - pixel_terms[row])"

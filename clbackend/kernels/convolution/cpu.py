@@ -31,6 +31,7 @@ from clbackend.kernels.convolution.cpu_layout import (
 from clbackend.kernels.convolution.task import Convolution
 from clbackend.kernels.cpu.scratch import MOST_SCRATCH_BYTES, launch_with_scratch
 from clbackend.kernels.cpu.splitting import split_pixels
+from clbackend.kernels.expression import primitives_of
 from clbackend.kernels.filtering import Layout
 from clbackend.kernels.target import Target
 from clbackend.kernels.variants import Settings, Variant, on_cpu
@@ -42,6 +43,7 @@ _ROW_COST = 0.5  # Of loading a row's input, in multiply-adds.
 _LEAST_PREFETCHED_WEIGHTS = 2**16
 _LEAST_STREAMED_WEIGHTS = 2**23  # Their 32 MiB exceed the last cache of most CPUs.
 _LEAST_STAGED_IN_WORDS = 1024  # Bytes. The tensor's last few go one by one.
+_BRIEF_STEPS = ("basic.add", "basic.multiply", "basic.clamp")
 _MOST_PHASES = 1024
 _MOST_UNROLLED = 4
 _UNROLLED_PASSES = 4
@@ -199,6 +201,12 @@ def _gathering(task: Convolution, tile: Tile) -> Gathering:
     return Gathering(in_place, contiguous, has_runs, lanes, run_vectors)
 
 
+def _finishes_in_registers(task: Convolution, tile: Tile) -> bool:
+    """Only for an epilogue that is short and needs no preparing, since it is written out for every row."""
+    is_plain = tile.pack == 1 and not (task.transposed or tile.along_depth) and task.filters >= tile.width
+    return is_plain and all(it.function in _BRIEF_STEPS for it in primitives_of(task.epilogue))
+
+
 def _emit(
     pack: int,
     task: Convolution,
@@ -239,7 +247,8 @@ def _emit(
     most_pixels = blocks["block_pixels"]
     if is_free(most_pixels):
         most_pixels = most_rows * tile.rows
-    gathering = _gathering(task, tile)
+    gathering, in_registers = _gathering(task, tile), _finishes_in_registers(task, tile)
+    left_to_finish = per_group % tile.width if in_registers else per_group
     gathered_bytes = most_taps(task) * _POINTER_BYTES if gathering.in_place else 4 * steps
     if gathering.in_place and not gathering.contiguous:
         reads["zeros"] = Value.constant(np.zeros(task.depth, FLOAT32))
@@ -264,11 +273,12 @@ def _emit(
         formula=formula.lines,
         operands=formula.parameters,
         tile=tile,
+        finishes_in_registers=in_registers,
         gathering=gathering,
         prefetches=task.weights.size >= _LEAST_PREFETCHED_WEIGHTS,
         transposed=task.transposed,
         taps=None if task.transposed else (task.rows.taps, task.columns.taps),
-        parts=filter_parts(per_group, tile),
+        parts=filter_parts(left_to_finish, tile) if left_to_finish else (),
     )
 
 
