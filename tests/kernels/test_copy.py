@@ -13,6 +13,7 @@ VIEWS = [
     ((2, 70001), lambda it: it.slice(1, 3, None)),
     ((2, 67, 45), lambda it: it.transpose((0, 2, 1))),
     ((530, 275), lambda it: it.transpose((1, 0))),
+    ((530, 2048), lambda it: it.slice(1, 3, 600).transpose((1, 0))),  # Its rows crowd a cache.
     ((2, 2101, 3), lambda it: it.transpose((0, 2, 1))),
     ((2, 3, 41), lambda it: it.transpose((0, 2, 1))),
     ((2, 2, 5, 19, 3), lambda it: it.transpose((2, 0, 3, 1, 4))),

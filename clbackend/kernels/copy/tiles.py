@@ -13,6 +13,7 @@ from clbackend.kernels.variants import Settings, Variant, on_cpu, with_local_mem
 from clbackend.kernels.work import Work
 
 _LOCAL_TILE = 32
+_CROWDING_BYTES = 2048
 
 
 def is_transpose(task: Copy, least: int) -> bool:
@@ -44,6 +45,15 @@ def _plane(read: Axis, written: Axis) -> dict[str, Length]:
     }
 
 
+def _goes_by_lines(task: Copy) -> bool:
+    """Whether the rows of either side crowd into a few sets of the cache, and both have many whole lines."""
+    _, read, written = split(task)
+    word, sizes = task.pattern.word.itemsize, (read.length, written.length, read.y_stride, written.x_stride)
+    if any(map(is_free, sizes)) or min(read.length, written.length) * word < 8 * CACHE_LINE:
+        return False
+    return any(it * word % _CROWDING_BYTES == 0 for it in (read.y_stride, written.x_stride))
+
+
 def _register_settings(task: Copy, target: Target) -> list[Settings]:
     word = task.pattern.word.itemsize
     side = 16 // word
@@ -51,10 +61,13 @@ def _register_settings(task: Copy, target: Target) -> list[Settings]:
         return []
     length = split(task)[2].length
     fills_lines = target.vector_lanes == 16 and not is_free(length) and length * word >= CACHE_LINE
+    blocks = [(2048, 256), (1024, 64), (512, 512), (128, 128)]
+    if _goes_by_lines(task):
+        blocks.insert(0, blocks.pop(2))
     return [
         {"block_columns": columns // word, "block_rows": rows // word}
         | ({"squares": 4} if fills_lines else {})
-        for columns, rows in ((2048, 256), (1024, 64), (512, 512), (128, 128))
+        for columns, rows in blocks
     ]
 
 
@@ -84,6 +97,7 @@ def _emit_registers(
         | {"block_columns": block_columns, "block_rows": block_rows}
         | {"column_blocks": column_blocks, "row_blocks": row_blocks},
         group=1,
+        by_lines=_goes_by_lines(task),
         squares=squares or _usual_squares(task),
         # The inner loop takes the longer axis, which keeps the streams few and long.
         rows_outside=typical(read.length) >= typical(written.length),
