@@ -10,8 +10,10 @@ from __future__ import annotations
 from collections.abc import Callable, Hashable, Iterator
 from dataclasses import dataclass, field, replace
 
+import numpy as np
+
 from clbackend.ir.sizes import Length, is_free, known_among
-from clbackend.ir.values import FLOAT32, Array, DType, Value
+from clbackend.ir.values import FLOAT32, INT64, Array, DType, Value
 from clbackend.kernels.work import Number, as_scalar, dtype_of
 
 # OpenCL guarantees a kernel 128 arguments, in 1,024 bytes. The others are for the kernel's own.
@@ -134,6 +136,13 @@ def number_of(node: Expression) -> float | None:
     return (
         float(node.data.item()) if isinstance(node, Value) and node.is_constant and node.size == 1 else None
     )
+
+
+def numbers_of(node: Expression) -> Array | None:
+    """Where they are integers that the host knows."""
+    if isinstance(node, Scalar) and not is_free(node.number):
+        return np.array([node.number], INT64)
+    return node.data.astype(INT64) if isinstance(node, Value) and node.is_constant else None
 
 
 def as_multiple(expression: Expression) -> tuple[Expression, float]:

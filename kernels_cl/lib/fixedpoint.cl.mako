@@ -85,6 +85,7 @@ INLINE int${N} ${name}(const int${N} x, const int${N} multiplier, const int${N} 
 </%def>
 
 ## An unsigned `scale_down` of `x + bias`. Unless `is_ordered`, the middle two of each four lanes change places.
+## A `right` of 0 gives `high_multiply` of half that sum.
 <%def name="scale_on_x86(name, N, is_ordered)">
 <% L, multiply = f"long{N // 2}", f"__builtin_ia32_pmuldq{32 * N}" %>\
 #ifdef ${X86_VECTORS[N]}
@@ -96,10 +97,11 @@ INLINE int${N} ${name}(const int${N} x, const int${N} bias, const int${N} multip
     nudge_${lanes} -= ${multiply}(${pick("bias")}, -${pick("multiplier")});  // Or the compiler joins the two products.
     const ${L} ${lanes} = ${multiply}(${pick("x")}, ${pick("multiplier")}) + nudge_${lanes};
 % endfor
+    const int${N} rest = right > 0 ? right - 1 : right;
 % if is_ordered:
-    return ${merged("even", "odd", N, 1)} >> (right - 1);
+    return ${merged("even", "odd", N, 1)} >> rest;
 % else:
-    return __builtin_shufflevector(as_int8(even), as_int8(odd), 1, 3, 9, 11, 5, 7, 13, 15) >> (right - 1).s02134657;
+    return __builtin_shufflevector(as_int8(even), as_int8(odd), 1, 3, 9, 11, 5, 7, 13, 15) >> rest.s02134657;
 % endif
 }
 #endif

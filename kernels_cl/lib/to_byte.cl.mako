@@ -42,3 +42,21 @@ INLINE int${N} ${name}(${parameters(N, "x", "bias", "multiplier", "right", "low"
     return ${saturate_plainly}(${fn.fixedpoint.scale_down(N, False)}(x + bias, multiplier, right), low, high, zero);
 }
 </%def>
+
+## The same of any `multiply_by_quantized_multiplier`, where neither a multiplier nor `low` is negative.
+## Converters leave a factor of a half or more, or a bias of 2^30, in the dead channels of many trained layers.
+<%def name="product(name, N, element)">
+INLINE int${N} ${name}(int${N} x, ${parameters(N, "multiplier", "shift", "low", "high", "zero")})
+{
+% if N >= 8:
+#ifdef ${"__AVX512BW__" if N == target.vector_lanes == 16 else "__AVX2__"}
+    const int${N} right = -shift & (shift >> 31), left = shift < 0 ? (int${N})(0) : shift < 30 ? shift + 1 : (int${N})(30);
+    // Beyond these bounds the result is clamped anyway.
+    const int${N} most = (int${N})(INT_MAX) >> left;
+    x = x < 0 ? (int${N})(0) : x;
+    return ${fn.to_byte.sum(N, element)}((x > most ? most : x) << left, 0, multiplier, right, low, high, zero);
+#endif
+% endif
+    return ${fn.fixedpoint.saturate(N)}(${fn.fixedpoint.multiply_by_quantized_multiplier(N)}(x, multiplier, shift), low, high, zero);
+}
+</%def>

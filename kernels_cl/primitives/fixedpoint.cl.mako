@@ -40,7 +40,9 @@ ${fn.byte_product.multiply(N)}(${", ".join(operands)})
 ${fn.fixedpoint.saturate(N)}(${x}, ${low}, ${high}, ${zero_point})
 </%def>
 
-## These two are for CPUs; see kernels/cpu/epilogue.py.
+## These three are for CPUs; see kernels/cpu/epilogue.py.
 <%def name="to_byte(N, *operands, element)">${fn.to_byte.saturate(N, element)}(${", ".join(operands)})</%def>
 
 <%def name="sum_to_byte(N, *operands, element)">${fn.to_byte.sum(N, element)}(${", ".join(operands)})</%def>
+
+<%def name="product_to_byte(N, *operands, element)">${fn.to_byte.product(N, element)}(${", ".join(operands)})</%def>

@@ -9,8 +9,15 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from clbackend.ir.values import FLOAT32, INT32, INT64, Array, DType, Value, ceil_div
-from clbackend.kernels.expression import Expression, Primitive, Scalar, number_of, per_channel, primitive
+from clbackend.ir.values import FLOAT32, INT32, Array, DType, ceil_div
+from clbackend.kernels.expression import (
+    Expression,
+    Primitive,
+    number_of,
+    numbers_of,
+    per_channel,
+    primitive,
+)
 from clbackend.kernels.gpu.arithmetic import WHOLE_FLOATS
 from clbackend.kernels.gpu.fitting import Line, fit
 from clbackend.kernels.target import Target
@@ -52,7 +59,11 @@ def in_floats(saturate: Primitive, target: Target, extremes: Extremes) -> Primit
 def _product(
     scaled: Primitive, dtype: DType, low: int, high: int, zero: int, extremes: Extremes, target: Target
 ) -> Primitive | None:
-    x, multipliers, shifts = scaled.operands[0], _numbers(scaled.operands[1]), _numbers(scaled.operands[2])
+    x, multipliers, shifts = (
+        scaled.operands[0],
+        numbers_of(scaled.operands[1]),
+        numbers_of(scaled.operands[2]),
+    )
     rounds_negative_ties_up = low < 0 and ("signed", False) in scaled.options
     if multipliers is None or shifts is None or rounds_negative_ties_up:
         return None
@@ -77,7 +88,7 @@ def _product(
 def _double_product(
     scaled: Primitive, dtype: DType, low: int, high: int, zero: int, extremes: Extremes
 ) -> Primitive | None:
-    x, mantissas, shifts = scaled.operands[0], _numbers(scaled.operands[1]), _numbers(scaled.operands[2])
+    x, mantissas, shifts = scaled.operands[0], numbers_of(scaled.operands[1]), numbers_of(scaled.operands[2])
     if mantissas is None or shifts is None or x.dtype != INT32:
         return None
     scales = np.ldexp(mantissas.view(np.uint64).astype(float), shifts - 109)
@@ -172,9 +183,3 @@ def _fitted(
         share = primitive("fixedpoint.fused", FLOAT32, x, per_channel(slopes), share)
     numbers = per_channel(found.spans), _ROUNDER + least
     return primitive("fixedpoint.byte_at_share", dtype, share, *numbers, element=dtype)
-
-
-def _numbers(operand: Expression) -> Array | None:
-    if isinstance(operand, Scalar):
-        return np.array([operand.number], INT64)
-    return operand.data.astype(INT64) if isinstance(operand, Value) and operand.is_constant else None
