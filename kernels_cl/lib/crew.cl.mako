@@ -105,7 +105,7 @@ INLINE void end_turn(__global const Crew *crew)
     call_on(crew->pthread_mutex_unlock, crew->mutex);
 }
 
-INLINE void run_together(__global const Crew *crew, __global const Order *order)
+static __attribute__((noinline)) void run_together(__global const Crew *crew, __global const Order *order)
 {
     __global const Seat *const seats = AT(Seat, crew->seats);
     __global Door *const door = AT(Door, crew->door);
