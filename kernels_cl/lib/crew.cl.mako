@@ -3,6 +3,15 @@
 ##
 ## The leader opens a door, runs the relay, closes the door and waits for whoever came in. It needs no helper to come.
 ## The door is one word: the number of the run, whether it is open, and how many helpers have come and left.
+<%!
+    X86_ARGUMENTS = ("rdi", "rsi", "rdx", "rcx", "r8", "r9")
+
+    def clobbered(*registers):
+        return ", ".join(f'"{it}"' for it in (*registers, "cc", "memory"))
+
+    def quoted(instructions):
+        return " ".join('"' + it + r'\n"' for it in instructions)
+%>
 
 <%def name="records(name, layouts)">
 % for record, fields in layouts:
@@ -23,33 +32,49 @@ enum {
 };
 enum { TIMED_RUNS = 4 };
 
-// OpenCL C has no pointers to functions. This jumps to its last argument, and leaves the others where they are.
-__attribute__((naked, noinline)) int __wrap_call(${", ".join(f"long argument{it}" for it in range(8))}, long function)
+// OpenCL C has no pointers to functions. This calls words[0], with the eight words after it as its arguments.
+static __attribute__((noinline)) int call(const long *words)
 {
+    long result = (size_t)words;
 #ifdef __x86_64__
-    __asm__ volatile("jmp *24(%rsp)");
+    __asm__ volatile(
+        "mov %%rsp, %%r12\nsub $128, %%rsp\nand $-16, %%rsp\npushq 64(%0)\npushq 56(%0)\n"
+        ${quoted(f"mov {8 + 8 * at}(%0), %%{it}" for at, it in enumerate(X86_ARGUMENTS))}
+        "call *(%0)\nmov %%r12, %%rsp"
+        : "+a"(result) : : ${clobbered(*X86_ARGUMENTS, "r10", "r11", "r12", *(f"xmm{it}" for it in range(16)))});
 #else
-    __asm__ volatile("ldr x16, [sp]\nbr x16");
+    __asm__ volatile(
+        ${quoted(f"ldp x{it}, x{it + 1}, [%0, #{8 + 8 * it}]" for it in range(0, 8, 2))}
+        "ldr x16, [%0]\nblr x16\nmov %0, x0"
+        : "+r"(result) : : ${clobbered(*(f"x{it}" for it in (*range(19), 30)), *(f"v{it}" for it in range(32)))});
 #endif
+    return result;
+}
+
+INLINE int call_with(const long function, const long first, const long second)
+{
+    const long words[9] = {function, first, second};
+    return call(words);
 }
 
 INLINE int call_on(const long function, const long object)
 {
-    return __wrap_call(object, 0, 0, 0, 0, 0, 0, 0, function);
+    return call_with(function, object, 0);
 }
 
 INLINE long now(__global const Crew *crew)
 {
     volatile long time[2];
-    __wrap_call(1, (size_t)time, 0, 0, 0, 0, 0, 0, crew->clock_gettime);  // CLOCK_MONOTONIC
+    call_with(crew->clock_gettime, 1, (size_t)time);  // CLOCK_MONOTONIC
     return time[0] * 1000000000L + time[1];
 }
 
 INLINE void run_relay(__global const Order *order, const int rank, const int workers, const long scratch)
 {
-    __wrap_call(
-        rank, scratch, order->script, order->addresses, order->counters, order->first_step, order->end_step, workers,
-        order->relay);
+    const long words[] = {
+        order->relay, rank, scratch, order->script, order->addresses, order->counters, order->first_step, order->end_step,
+        workers};
+    call(words);
 }
 
 // Ranks are counted from the leader's seat. Each worker wakes two others, so that none makes many system calls.
@@ -90,7 +115,7 @@ INLINE bool takes_turn(__global const Crew *crew, const bool may_wait)
     own = __atomic_fetch_add(&turns->asked, 1, __ATOMIC_SEQ_CST);
     call_on(crew->pthread_mutex_lock, crew->mutex);
     while (__atomic_load_n(&turns->served, __ATOMIC_SEQ_CST) != own)
-        __wrap_call(crew->condition, crew->mutex, 0, 0, 0, 0, 0, 0, crew->pthread_cond_wait);
+        call_with(crew->pthread_cond_wait, crew->condition, crew->mutex);
     call_on(crew->pthread_mutex_unlock, crew->mutex);
     return true;
 }
