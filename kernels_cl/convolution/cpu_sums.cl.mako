@@ -109,6 +109,7 @@ static __attribute__((noinline)) void ${name}(
 </%def>
 
 ## Stores the epilogue of `count` filters' sums, for `rows` pixels. `operands` are the formula's `parameters`.
+## Interleaving two rows' steps is no faster.
 <%def name="finish_rows(name, formula, operands, y_dtype, W, count, transposed, has_weights_zero)">
 <%
     N = Lanes(16 if count > 8 else 8)

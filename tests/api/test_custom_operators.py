@@ -317,6 +317,9 @@ def test_mako_s_message_has_the_user_s_line():
     y[item] = ${1 // at};
     % endfor
     """
+    printing = """
+    printf("%d", item);
+    """
     of_the_grid = """
     // No barrier() here.
     y[get_global_id(0)] = 0;
@@ -325,6 +328,7 @@ def test_mako_s_message_has_the_user_s_line():
         (unclosed, "1 +", "SyntaxError"),
         (unknown, "nothing", "'nothing' is not defined"),
         (failing, "1 // at", "ZeroDivisionError"),
+        (printing, "printf", "printf is not available"),
         (of_the_grid, "get_global_id", "use `item` and not get_global_id"),
     ]:
         with pytest.raises(

@@ -13,7 +13,9 @@ from clbackend.kernels.filtering import Layout, in_nibbles, padded
 from clbackend.kernels.target import Target
 from clbackend.kernels.window import Window
 
-BYTE_DOT_PRODUCTS = ("vnni", "neon")  # Those that lib/simd.cl.mako has.
+# Those that lib/simd.cl.mako has. AVX2's `pmaddubsw` is a fifth faster than short pairs, but saturates:
+# a third of ResNet-50's steps would need a second one to stay exact, and most of a MobileNet's.
+BYTE_DOT_PRODUCTS = ("vnni", "neon")
 MOST_FILTERS_ALONG_DEPTH = 4
 _LARGEST_HALF = 65504
 

@@ -1,4 +1,8 @@
-"""3x3 convolutions for CPUs in 4/9 of the multiplications. Integer sums stay exact."""
+"""3x3 convolutions for CPUs in 4/9 of the multiplications. Integer sums stay exact.
+
+F(4x4) would take a quarter of them, but its errors are four to six times as large. The guard would sum that
+many more results again, and at 3.6% of ResNet-50's time already, that costs more than it could save.
+"""
 
 from __future__ import annotations
 

@@ -1,6 +1,7 @@
 """The depthwise convolution for CPUs.
 
-It is not fused with the pointwise layer after it: the tensor between them costs at most 3% of a model's time.
+It is not fused with the pointwise layers around it, nor run with them band by band. Such a chain is only
+2 to 8% faster on tensors that fit a core's cache, and bands would compute their edges twice.
 """
 
 from __future__ import annotations

@@ -20,10 +20,14 @@ from clbackend.errors import DeviceError
 from clbackend.ir.definitions import Definition
 
 _COMMENT = re.compile(r"//[^\n]*|/\*.*?\*/", re.DOTALL)
-# Work-items are looped over, cut into launches and joined with others, so these would give wrong results.
-_ABOUT_THE_GRID = re.compile(
-    r"\b(get_(global|local|group|num|work)_\w+|barrier|(async_)?work_group_\w+|(get_)?sub_group_\w+)\s*\("
-)
+_REFUSED_CALLS = {
+    # Work-items are looped over, cut into launches and joined with others, so these would give wrong results.
+    r"get_(global|local|group|num|work)_\w+|barrier|(async_)?work_group_\w+|(get_)?sub_group_\w+": (
+        "work-items have no groups, so use `item` and not {}"
+    ),
+    # PoCL 3 then changes the parameters of every function that leads to it, and runs nothing or hangs.
+    "printf": "{} is not available; write what you want to see to an output",
+}
 
 
 @dataclass(frozen=True)
@@ -62,9 +66,11 @@ def rendered(definition: Definition, variables: Mapping[str, Any], plain: Callab
         raise _fault(definition, line, f"{type(error).__name__}: {error}") from error
     text = "\n".join(output.lines)
     without_comments = _COMMENT.sub(lambda comment: re.sub(".", " ", comment[0]), text)
-    if call := _ABOUT_THE_GRID.search(without_comments):
-        line = output.origins[text.count("\n", 0, call.start())]
-        raise _fault(definition, line, f"work-items have no groups, so use `item` and not {call[1]}")
+    for names, message in _REFUSED_CALLS.items():
+        if call := re.search(rf"\b({names})\s*\(", without_comments):
+            raise _fault(
+                definition, output.origins[text.count("\n", 0, call.start())], message.format(call[1])
+            )
     file = json.dumps(definition.file, ensure_ascii=False)
     located = (
         f"#line {definition.line + origin - 1} {file}\n{line}"
