@@ -59,6 +59,7 @@ class Target:
     float_pairs: str | None = None  # The floats that a CPU multiplies two to a lane: "bfloat16" or "half".
     cpu_flags: tuple[str, ...] = ()  # Which instructions for those two the host has, as Linux names them.
     vector_lanes: int = 8  # Of 32 bits, in one of a CPU's sums. 16 means AVX-512, which has 32 registers too.
+    multiplies_from_memory: bool = False  # Whether a CPU's multiply-add can load an operand, as x86's does.
     # Whether a plan may run as one launch, whose work-items wait for each other: a relay.
     relays: bool = False
     # Whether a kernel without work-groups calls its body. PoCL would otherwise copy it into three loops over

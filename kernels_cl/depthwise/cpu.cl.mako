@@ -55,7 +55,8 @@ ${lib.index.share("vector", f"(filters + {N - 1}) / {N}", "item / column_blocks 
 // Outputs share columns only with those that are `step` apart.
 const int step = ${"dilation_x" if slides else 1};
 const ptrdiff_t next_tap = dilation_x * (ptrdiff_t)filters, row_size = width * (ptrdiff_t)filters;
-const ptrdiff_t next_left = step * (ptrdiff_t)stride_x, next_from = next_left * filters, next_at = step * (ptrdiff_t)filters;
+const ptrdiff_t next_at = step * (ptrdiff_t)filters, next_from = next_at * stride_x;
+const size_t inner_size = inner_width * (size_t)filters;
 const int first_image = first_row / out_height, first_y = first_row % out_height;
 for (int vector = first_vector; vector < end_vector; vector++) {
     const int channel = vector * ${N} < filters - ${count or N} ? vector * ${N} : filters - ${count or N};
@@ -79,11 +80,13 @@ for (int vector = first_vector; vector < end_vector; vector++) {
 % endfor
         #pragma nounroll
         for (int own_x = first_x; own_x - first_x < step && own_x < end_x; own_x++) {
-            ptrdiff_t out_x = own_x - ${sweep.sums - 1}L * step, at = (row * (ptrdiff_t)out_width + out_x) * filters + channel;
-            ptrdiff_t left = out_x * stride_x - pad_x + ${sweep.taps_x - sweep.fresh}L * dilation_x, from = left * filters + channel;
+            const ptrdiff_t first_at = (row * (ptrdiff_t)out_width + own_x) * filters + channel;
+            const ptrdiff_t end_at = (row * (ptrdiff_t)out_width + end_x) * filters;
+            const ptrdiff_t left = (own_x - ${sweep.sums - 1}L * step) * stride_x - pad_x + ${sweep.taps_x - sweep.fresh}L * dilation_x;
+            ptrdiff_t at = first_at - ${sweep.sums - 1} * next_at, from = left * filters + channel;
             ${A}${N} ${", ".join(f"sum{it} = start" for it in range(sweep.sums))};
             #pragma nounroll
-            for (; out_x < end_x; out_x += step, left += next_left, from += next_from, at += next_at) {
+            for (; at < end_at; from += next_from, at += next_at) {
 #if defined(__aarch64__) || defined(__x86_64__)
                 // Hides the stride, or the compiler steps a pointer for each tap and runs out of registers.
                 __asm__("" : "+r"(from));
@@ -95,18 +98,18 @@ for (int vector = first_vector; vector < end_vector; vector++) {
     % endfor
                 ${fn.simd.prefetch(to_write=True)}(y + at + ${64 // dtypes["y"].itemsize});
 % endif
-                if (__builtin_expect((size_t)left < (size_t)inner_width, 1)) {
+                if (__builtin_expect((size_t)from < inner_size, 1)) {
                     ${accumulate(within)}
 % if sweep.fresh > 1 or not is_float:
                 } else {
     % for column in range(sweep.fresh):
-                    const bool inside${column} = (size_t)(left + ${column}L * dilation_x) < (size_t)width;
+                    const bool inside${column} = (size_t)(from + ${column} * next_tap) < (size_t)row_size;
     % endfor
                     ${accumulate(lambda row, column: f"(inside{column} ? {within(row, column)} : zeros)")}
 % endif
                 }
 <% ordered = "sum0" if sweep.together == 1 else lib["depthwise/cpu_taps"].reorder(N, "sum0") %>\
-                if (${"out_x >= first_x" if slides else "true"}) {
+                if (${"at >= first_at" if slides else "true"}) {
 % if may_reorder:
                     all_sums += sum0;
 % endif

@@ -37,7 +37,7 @@ PROFILES = {
         "max_allocation": 128 * 2**20,
         "shared_memory": False,
     },
-    "cpu": {"name": "cpu", "dot_product": None, "vector_lanes": 8},
+    "cpu": {"name": "cpu", "dot_product": None, "vector_lanes": 8, "multiplies_from_memory": False},
     "cpu with vnni": {"name": "cpu", "dot_product": "vnni", "vector_lanes": 8},
     "cpu with avx-512": {"name": "cpu", "dot_product": "vnni", "vector_lanes": 16},
 }

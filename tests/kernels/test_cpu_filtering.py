@@ -206,3 +206,5 @@ def test_depthwise(dtype, constant_weights, dot_product, vector_lanes):
         windows = slide("test", size, taps, stride, "same", dilation)
         tasks.add(Depthwise, batch, windows, channels, channels, taps[0] * taps[1] * channels)
     tasks.check("sweeps", dot_product=dot_product, vector_lanes=vector_lanes)
+    if dtype == "float32":
+        tasks.check("strips", multiplies_from_memory=False, vector_lanes=vector_lanes)

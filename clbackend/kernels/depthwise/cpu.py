@@ -6,13 +6,14 @@ It is not fused with the pointwise layers around it, nor run with them band by b
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Generator, Iterator
 from functools import partial
 
 import numpy as np
 
 from clbackend.ir.sizes import computed_each, larger, typical
-from clbackend.ir.values import FLOAT32, INT16, TensorType, ceil_div, round_up
+from clbackend.ir.values import FLOAT32, INT16, TensorType, Value, ceil_div, round_up
+from clbackend.kernels.cpu.sizing import cpu_share
 from clbackend.kernels.cpu.splitting import split_sweeps
 from clbackend.kernels.depthwise.cpu_sweep import Sweep
 from clbackend.kernels.depthwise.task import Depthwise
@@ -24,6 +25,8 @@ from clbackend.kernels.work import Work, launch, tabulated
 
 _MOST_TAPS = 81  # They are unrolled.
 _MOST_SUMS = 7
+_STRIP_TAPS = range(4, 8)  # Along a row.
+_LEAST_OUTPUTS = 1024
 _CACHED_BYTES = 256 * 1024  # Prefetching only costs time while the tensors stay in a core's own cache.
 
 
@@ -51,16 +54,18 @@ def _sweep_of(task: Depthwise, target: Target, lanes: int) -> Sweep:
     return Sweep(task.rows.taps, columns.taps, columns.stride if slides else columns.taps, lanes, together)
 
 
+def _packed(task: Depthwise, sweep: Sweep) -> Generator[Work, None, Value]:
+    depth, dtype = (1, FLOAT32) if task.is_float else (2, INT16)
+    size = round_up(task.filters, sweep.lanes) * len(sweep.terms) * depth
+    name = "sweeps", sweep.fresh, sweep.lanes, sweep.together
+    weights, packing = task.packed_weights(Layout(name, partial(sweep.arranged, depth), size, dtype))
+    yield from packing
+    return weights
+
+
 def _emit(task: Depthwise, target: Target, lanes: int) -> Iterator[Work]:
     columns, sweep, formula = task.columns, _sweep_of(task, target, lanes), task.cpu_formula()
-    depth, dtype = (1, FLOAT32) if task.is_float else (2, INT16)
-    vectors = ceil_div(task.filters, lanes)
-    size = vectors * len(sweep.terms) * lanes * depth
-    layout = Layout(
-        ("sweeps", sweep.fresh, lanes, sweep.together), partial(sweep.arranged, depth), size, dtype
-    )
-    weights, packing = task.packed_weights(layout)
-    yield from packing
+    weights, vectors = (yield from _packed(task, sweep)), ceil_div(task.filters, lanes)
     rows, vector_bytes = task.batch * task.rows.outputs, lanes * task.x.dtype.itemsize
     blocks = computed_each(
         split_sweeps, target.compute_units, vectors, lanes, vector_bytes, rows, columns.outputs
@@ -85,4 +90,48 @@ def _emit(task: Depthwise, target: Target, lanes: int) -> Iterator[Work]:
     )
 
 
-VARIANTS = (Variant("sweeps", _emit, _settings, on_cpu),)
+def _strip_settings(task: Depthwise, target: Target) -> list[Settings]:
+    """A sweep cannot keep a wide window's weights in registers, and a strip loads them for several pixels."""
+    columns = task.columns
+    shares_inputs = columns.dilation == 1 and columns.taps in _STRIP_TAPS and columns.stride < columns.taps
+    if target.multiplies_from_memory or not (
+        task.is_float and shares_inputs and task.x.size and task.filters >= 8
+    ):
+        return []
+    if task.filters < 16 or _overlaps_much(task, target):
+        return [{"lanes": 8, "pixels": 8}]
+    return [{"lanes": 16, "pixels": target.vector_lanes // 2}, {"lanes": 8, "pixels": 8}]
+
+
+def _emit_strips(task: Depthwise, target: Target, lanes: int, pixels: int) -> Iterator[Work]:
+    whole = Sweep(task.rows.taps, task.columns.taps, task.columns.taps, lanes, 1)
+    weights, formula = (yield from _packed(task, whole)), task.cpu_formula()
+    row_strips = ceil_div(task.columns.outputs, pixels)
+    strips = task.batch * task.rows.outputs * row_strips
+    share = cpu_share(strips, target, _LEAST_OUTPUTS // (pixels * task.filters))
+    sizes = {"strips": strips, "row_strips": row_strips, "block_strips": share}
+    sizes |= {"filters": task.filters, "taps_y": task.rows.taps}
+    yield launch(
+        "depthwise/cpu_strips",
+        ceil_div(strips, share),
+        reads={
+            "x": task.x,
+            "weights": weights,
+            "zeros": Value.constant(np.zeros(16, FLOAT32)),
+            **formula.reads,
+        },
+        writes={"y": task.y},
+        scalars={**window_scalars(task.rows, task.columns), **sizes, **formula.scalars},
+        group=1,
+        formula=formula.lines,
+        taps=task.columns.taps,
+        stride=task.columns.stride,
+        lanes=lanes,
+        pixels=pixels,
+    )
+
+
+VARIANTS = (
+    Variant("strips", _emit_strips, _strip_settings, on_cpu),
+    Variant("sweeps", _emit, _settings, on_cpu),
+)

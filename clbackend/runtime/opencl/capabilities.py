@@ -234,5 +234,6 @@ def _with_host_capabilities(target: Target) -> Target:
         float_pairs=_CPU_FLOAT_PAIRS[float_pairs[0]] if float_pairs else None,
         cpu_flags=(*dot_products, *float_pairs),
         vector_lanes=16 if has_avx_512 else 8,
+        multiplies_from_memory="avx2" in features,
         relays=True,
     )
