@@ -1,5 +1,5 @@
 ## Lets the calling thread run a relay, with helper threads that stay awake for a moment after each run.
-## runtime/pocl/crew.py explains the records, and exports `lead` and `help`. The kernel itself is never launched.
+## runtime/pocl/crew.py fills the records, and calls `lead` and `help` itself. The kernel is never launched.
 ##
 ## The leader opens a door, runs the relay, closes the door and waits for whoever came in. It needs no helper to come.
 ## The door is one word: the number of the run, whether it is open, and how many helpers have come and left.
@@ -13,7 +13,8 @@
         return " ".join('"' + it + r'\n"' for it in instructions)
 %>
 
-<%def name="records(name, layouts)">
+## What the leader and the helpers both need. These three defs are written once, and so choose their own names.
+<%def name="common(_, layouts)">
 % for record, fields in layouts:
 typedef struct { long ${", ".join(fields)}; } ${record};
 % endfor
@@ -28,9 +29,11 @@ enum { CAME = 1, LEFT = 1 << 14, OPEN = 1 << 28, NEXT_RUN = 1 << 29 };  // The u
 enum {
     LINGER = 250000,  // Helpers wait so long for the next run, and runs that are closer together make a streak.
     EAGER = 20000,  // After so much of that, they offer their cores to others.
-    FIRST_CREDIT = 1000000, MOST_CREDIT = 8000000, PAUSE = 50000000
+    FIRST_CREDIT = 1000000,  // What helping may lose before it has gained anything: waking can take that long.
+    MOST_CREDIT = 8000000,
+    PAUSE = 50000000
 };
-enum { TIMED_RUNS = 4 };
+enum { TIMED_RUNS = 4 };  // That an order makes alone, of which the fastest counts.
 
 // OpenCL C has no pointers to functions. This calls words[0], with the eight words after it as its arguments.
 static __attribute__((noinline)) int call(const long *words)
@@ -104,7 +107,7 @@ INLINE ulong set_float_mode(const ulong mode)
 }
 </%def>
 
-<%def name="leader(name)">
+<%def name="leader(_)">
 // Callers get the crew in the order in which they ask. A mutex would let the one that has just left overtake a sleeper.
 INLINE bool takes_turn(__global const Crew *crew, const bool may_wait)
 {
@@ -199,7 +202,7 @@ __attribute__((noinline)) void __wrap_lead(__global Order *order)
 }
 </%def>
 
-<%def name="helper(name)">
+<%def name="helper(_)">
 // Whether it has taken part in the run that the door's `state` tells of.
 INLINE bool joins(__global const Crew *crew, __global const Seat *seat, long state)
 {
@@ -241,7 +244,7 @@ __attribute__((noinline)) void __wrap_help(__global Seat *seat)
     }
 }
 </%def>
-<% fn.crew.records(layouts), fn.crew.leader(), fn.crew.helper() %>\
+<% fn.crew.common(layouts), fn.crew.leader(), fn.crew.helper() %>\
 // PoCL keeps only the functions that a kernel calls.
 if (order) __wrap_lead(AT(Order, order));
 else __wrap_help(AT(Seat, seat));
