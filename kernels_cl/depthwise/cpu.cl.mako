@@ -51,14 +51,17 @@ for (int row = first_row; row < end_row; row++)
 </%def>
 ${lib.index.share("x", "out_width", "item % column_blocks", "column_blocks")}
 ${lib.index.share("row", "batch * out_height", "item / column_blocks % row_blocks", "row_blocks")}
-${lib.index.share("vector", f"(filters + {N - 1}) / {N}", "item / column_blocks / row_blocks", "vector_blocks")}
+const int whole_vectors = filters / ${count or N}, vector_block = item / column_blocks / row_blocks;
+${lib.index.share("whole", "whole_vectors", "vector_block", "vector_blocks")}
+// Vectors that overlap are in one block.
+const int end_vector = vector_block == vector_blocks - 1 ? (filters + ${N - 1}) / ${N} : end_whole;
 // Outputs share columns only with those that are `step` apart.
 const int step = ${"dilation_x" if slides else 1};
 const ptrdiff_t next_tap = dilation_x * (ptrdiff_t)filters, row_size = width * (ptrdiff_t)filters;
 const ptrdiff_t next_at = step * (ptrdiff_t)filters, next_from = next_at * stride_x;
 const size_t inner_size = inner_width * (size_t)filters;
 const int first_image = first_row / out_height, first_y = first_row % out_height;
-for (int vector = first_vector; vector < end_vector; vector++) {
+for (int vector = first_whole; vector < end_vector; vector++) {
     const int channel = vector * ${N} < filters - ${count or N} ? vector * ${N} : filters - ${count or N};
     __global const ${A} *w = (__global const ${A} *)weights + vector * ${N * len(terms)};
     ${A}${N} start = 0;

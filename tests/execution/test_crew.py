@@ -6,6 +6,7 @@ import platform
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
@@ -26,7 +27,8 @@ ROUND_UPWARD = {"x86_64": 0x800, "aarch64": 0x400000}
 @pytest.fixture(scope="module")
 def context():
     with new_context("cpu") as context:
-        if not engine_of(context).target.relays or crew_of(engine_of(context)).size < 2:
+        crew = engine_of(context).target.relays and crew_of(engine_of(context))
+        if not crew or crew.size < 2:
             pytest.skip("needs PoCL on several cores")
         yield context
 
@@ -49,10 +51,12 @@ def check(model, cases, rounds=1):
 
 def helpers():
     """How long each has run, in nanoseconds, and whether it sleeps."""
-    tasks = [it for it in Path("/proc/self/task").iterdir() if (it / "comm").read_text() == "clbackend\n"]
-    return [
-        (int((it / "schedstat").read_text().split()[0]), " S " in (it / "stat").read_text()) for it in tasks
-    ]
+    found = []
+    for task in Path("/proc/self/task").iterdir():
+        with suppress(OSError):  # Another thread has just ended.
+            if "(clbackend)" in (status := (task / "stat").read_text()):
+                found.append((int((task / "schedstat").read_text().split()[0]), ") S " in status))
+    return found
 
 
 def time_when_asleep():
@@ -64,7 +68,7 @@ def time_when_asleep():
 
 
 @pytest.mark.parametrize(("side", "is_short"), [(24, True), (160, False)])
-def test_helpers_take_part_in_a_streak_of_calls_and_then_sleep(context, side, is_short):
+def test_a_streak_of_calls_wakes_the_helpers_and_then_they_sleep(context, side, is_short):
     model, cases = layers(context, side)
     plan = latest_calls(model)[0].plan
     assert plan.is_short == is_short and plan.workers > 1
