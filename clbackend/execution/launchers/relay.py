@@ -33,6 +33,7 @@ from clbackend.threads import cached_property
 _HEADER_WORDS = 3
 _SCRIPT, _ADDRESSES, _COUNTERS, _FIRST_STEP, _END_STEP, _WORKERS = range(6)  # The kernel's arguments.
 _long, _int = struct.Struct("Q").pack, struct.Struct("i").pack
+_Orders = dict[tuple[range, int], Callable[[], None]]  # Of one plan. They keep what they have timed.
 
 
 class Relay(Launcher):
@@ -51,7 +52,7 @@ class Relay(Launcher):
         self._addresses = array("Q", [0] * recipe.loans)  # By slot.
         self._enqueued_addresses = array("Q")  # A copy, which no later call changes.
         self._lent_ports = [LentArrayPort(engine, self._addresses, slot) for slot in range(recipe.loans)]
-        self._scripts: WeakKeys[Plan, HostMemory] = WeakKeys()
+        self._scripts: WeakKeys[Plan, tuple[HostMemory, _Orders]] = WeakKeys()
         self.unbind()
 
     @property
@@ -68,8 +69,8 @@ class Relay(Launcher):
             self._addresses[len(self._lent_ports) :] = array("Q", map(self._engine.pool.address, own))
             self._buffers = [block.buffer for block in own]
         if plan not in self._scripts:
-            self._scripts[plan] = _script_of(plan, self._planner.first_arena_slot, self._headers)
-        self._plan, self._script = plan, self._scripts[plan]
+            self._scripts[plan] = _script_of(plan, self._planner.first_arena_slot, self._headers), {}
+        self._plan, (self._script, self._orders) = plan, self._scripts[plan]
 
     def port(self, location: Location, block: Block | None, workspace: Workspace) -> Port:
         slot, offset, described = location
@@ -95,11 +96,17 @@ class Relay(Launcher):
 
     def order(self, launches: range) -> Callable[[], None]:
         """What runs them in the calling thread, until the next `bind`. No command may use their memory."""
+        key = launches, self._addresses.buffer_info()[0]
+        if key not in self._orders:
+            self._orders[key] = self._new_order(*key)
+        return self._orders[key]
+
+    def _new_order(self, launches: range, addresses: int) -> Callable[[], None]:
         assert self._plan and self._crew and self._body
         return self._crew.order(
             relay=address_of(self._body),
             script=self._script.address,
-            addresses=self._addresses.buffer_info()[0],
+            addresses=addresses,
             counters=self._counters.address,
             first_step=launches.start,
             end_step=launches.stop,
