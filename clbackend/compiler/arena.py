@@ -85,10 +85,10 @@ def _best_places(
     if (overlaps := _overlaps(spans)) is None:
         return _by_equal_size(spans, sizes, max_block)
     room = int(peak_bytes(spans, sizes) * _GOOD_ENOUGH)
-    if is_shared and _block_sizes(centred := _centred(overlaps, sizes), sizes)[0] <= min(
-        room * _CENTRED_SHARE + _CENTRED_BYTES, max_block
-    ):
-        return centred
+    if is_shared:
+        centred = _centred(overlaps, sizes)
+        if sum(_block_sizes(centred, sizes)) <= min(room * _CENTRED_SHARE + _CENTRED_BYTES, max_block):
+            return centred
     # No one greedy order is best for every graph.
     orders: Sequence[Callable[[int], Any]] = (
         lambda it: -sizes[it],

@@ -35,7 +35,6 @@ class HostRequest(Request):
 
     def bind(self, plan: Plan, takes_arrays: bool = True) -> None:
         self._routine: _Routine | None = None
-        self._orders: Sequence[Callable[[], object]] = ()
         super().bind(plan, takes_arrays)
 
     def unbind(self) -> None:
@@ -75,17 +74,16 @@ class HostRequest(Request):
         if not is_brief or engine.shares_queue or not engine.commands.is_idle():
             return super()._start_legs()
         engine.commands.forget_ended()
-        for order in self._orders or self._ordered():
-            order()
+        for step in self._steps():
+            step()
         return True
 
-    def _ordered(self) -> Sequence[Callable[[], object]]:
+    def _steps(self) -> list[Callable[[], object]]:
         on_host = partial(Request._run_on_host, weakref.proxy(self))  # A cycle would keep the model's memory.
-        self._orders = [
+        return [
             self._launcher.order(leg) if isinstance(leg, range) else partial(on_host, leg)
             for leg in self._legs
         ]
-        return self._orders
 
     def _catch_up(self, plan: Plan) -> None:
         """Waits for the commands that may use the same memory or need the same cores."""
@@ -101,7 +99,7 @@ class HostRequest(Request):
         inputs, outputs = ports[: len(self._inputs)], ports[len(self._inputs) :]
         only_read = set(inputs).difference(outputs)
         forgetting = [port.forget for port in only_read if isinstance(port, LentArrayPort)]
-        steps = [*(self._orders or self._ordered()), *forgetting]
+        steps = self._steps() + forgetting
         lent_outputs = [port for port in outputs if isinstance(port, LentArrayPort)]
         self._routine = _Routine([*enumerate(inputs)], outputs, lent_outputs, steps)
         return self._routine

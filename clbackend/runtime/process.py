@@ -74,17 +74,17 @@ def _restore_actions(before: Mapping[signal.Signals, tuple[object, ctypes.Array[
     for number, (handler, action) in before.items():
         is_users_change = signal.getsignal(number) != handler  # From another thread.
         if _action(number)[0] != action[0] and not is_users_change:
-            _libc().sigaction(number, action, None)
+            libc().sigaction(number, action, None)
 
 
 def _action(number: int) -> ctypes.Array[ctypes.c_void_p]:
     action = (ctypes.c_void_p * (_SIGACTION_BYTES // ctypes.sizeof(ctypes.c_void_p)))()
-    _libc().sigaction(number, None, action)
+    libc().sigaction(number, None, action)
     return action
 
 
 @cache
-def _libc() -> ctypes.CDLL:
+def libc() -> ctypes.CDLL:
     return ctypes.CDLL(None)
 
 

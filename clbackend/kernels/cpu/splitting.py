@@ -17,7 +17,7 @@ _SMALL_WEIGHTS_BYTES = 256 * 1024
 _LEAST_SHARE_BYTES = 32 * 1024
 _CROSSING_COST = 2  # Of a byte that another core has written, in bytes of weights, which can be prefetched.
 _LEAST_CORE_TILES = 2  # Of pixels, for a core to read all the weights.
-_LEAST_OUTPUTS = 1024  # Of a depthwise work-item.
+LEAST_DEPTHWISE_OUTPUTS = 1024  # Of a work-item.
 _PIXEL_WORTH = 4  # In channels.
 _MOST_SWEPT_PIXELS, _LEAST_SWEPT_COLUMNS = 128, 32  # The lines of the former stay in the first cache.
 _WEIGHTS_COST = 2  # Multiply-adds that take as long as fetching one vector of weights.
@@ -99,7 +99,7 @@ def split_sweeps(
     Where those outnumber the pixels, the layers around it divide their filters, and so it does too.
     """
     pixels, channels = rows * columns, vectors * lanes
-    wanted = min(max(pixels * channels // _LEAST_OUTPUTS, 1), cores * _ITEMS_PER_CORE)
+    wanted = min(max(pixels * channels // LEAST_DEPTHWISE_OUTPUTS, 1), cores * _ITEMS_PER_CORE)
     wanted = round_up(wanted, cores) if wanted > 1 else 1
     vector_blocks = 1
     if _PIXEL_WORTH * pixels < channels:

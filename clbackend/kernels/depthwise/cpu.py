@@ -14,7 +14,7 @@ import numpy as np
 from clbackend.ir.sizes import computed_each, larger, typical
 from clbackend.ir.values import FLOAT32, INT16, TensorType, Value, ceil_div, round_up
 from clbackend.kernels.cpu.sizing import cpu_share
-from clbackend.kernels.cpu.splitting import split_sweeps
+from clbackend.kernels.cpu.splitting import LEAST_DEPTHWISE_OUTPUTS, split_sweeps
 from clbackend.kernels.depthwise.cpu_sweep import Sweep
 from clbackend.kernels.depthwise.task import Depthwise
 from clbackend.kernels.filtering import Layout
@@ -26,7 +26,6 @@ from clbackend.kernels.work import Work, launch, tabulated
 _MOST_TAPS = 81  # They are unrolled.
 _MOST_SUMS = 7
 _STRIP_TAPS = range(4, 8)  # Along a row.
-_LEAST_OUTPUTS = 1024
 _CACHED_BYTES = 256 * 1024  # Prefetching only costs time while the tensors stay in a core's own cache.
 
 
@@ -108,7 +107,7 @@ def _emit_strips(task: Depthwise, target: Target, lanes: int, pixels: int) -> It
     weights, formula = (yield from _packed(task, whole)), task.cpu_formula()
     row_strips = ceil_div(task.columns.outputs, pixels)
     strips = task.batch * task.rows.outputs * row_strips
-    share = cpu_share(strips, target, _LEAST_OUTPUTS // (pixels * task.filters))
+    share = cpu_share(strips, target, LEAST_DEPTHWISE_OUTPUTS // (pixels * task.filters))
     sizes = {"strips": strips, "row_strips": row_strips, "block_strips": share}
     sizes |= {"filters": task.filters, "taps_y": task.rows.taps}
     yield launch(

@@ -67,7 +67,10 @@ class Engine:
 
         Unless it `is_done` or has a `last` command, reading what it writes has to wait for the whole queue.
         """
-        span, writers = (start, self.commands.now()), (last,) if last is not None else () if is_done else None
+        span = start, self.commands.now()
+        writers: tuple[Event, ...] | None = () if is_done else None
+        if last is not None:
+            writers = (last,)
         for block, _ in writes:
             block.written, block.writers = span, writers
 

@@ -82,7 +82,7 @@ class Binary:
             return program
 
     def function(self, name: str) -> Callable[..., None] | None:
-        """One that a kernel exports, for the host to call. PoCL hides those without this prefix.
+        """One that a kernel exports, for the host to call. PoCL shows only names that start `__wrap_`.
 
         Any argument but an int must have its type from ctypes, which spares converting it in each call.
         None if this PoCL has hidden it, or keeps its files elsewhere than we think.

@@ -21,7 +21,7 @@ from clbackend.kernels.work import launch
 from clbackend.runtime.opencl.engine import Engine
 from clbackend.runtime.pocl import workers
 from clbackend.runtime.pocl.host_memory import HostMemory, cache_lines
-from clbackend.runtime.process import signals_kept
+from clbackend.runtime.process import libc, signals_kept
 
 _LIBC_FUNCTIONS = (
     *("clock_gettime", "sched_getcpu", "sem_post", "sem_wait"),
@@ -54,12 +54,11 @@ class Crew:
     def __init__(self, lead: Native, helper: Native, cores: Sequence[set[int]]) -> None:
         self.size, self._lead, self._helper, self._cores = len(cores), lead, helper, cores
         self._memory: list[HostMemory] = []
-        self._libc = ctypes.CDLL(None)
         crew, self._seats = self._new(_bytes_of("Crew")), self._new(self.size * _bytes_of("Seat"))
         self._address = crew.address
         for position, allowed in enumerate(cores):
             semaphore, scratch = self._new(CACHE_LINE).address, self._new(MOST_SCRATCH_BYTES).address
-            self._libc.sem_init(ctypes.c_void_p(semaphore), 0, 0)
+            libc().sem_init(ctypes.c_void_p(semaphore), 0, 0)
             core = min(allowed) if len(allowed) == 1 else -1
             _fill(
                 self._seats,
@@ -71,7 +70,7 @@ class Crew:
                 semaphore=semaphore,
             )
         shared = {name: self._new(CACHE_LINE).address for name in _SHARED}
-        functions = {name: address_of(self._libc[name]) for name in _LIBC_FUNCTIONS}
+        functions = {name: address_of(libc()[name]) for name in _LIBC_FUNCTIONS}
         _fill(crew, "Crew", size=self.size, seats=self._seats.address, **shared, **functions)
 
     def start(self) -> None:
@@ -82,13 +81,13 @@ class Crew:
             self._start_threads()
 
     def _start_threads(self) -> None:
-        libc, thread = self._libc, ctypes.c_ulong()
+        thread = ctypes.c_ulong()
         for position, allowed in enumerate(self._cores):
             seat = ctypes.c_void_p(self._seats.address + position * _bytes_of("Seat"))
-            if not libc.pthread_create(ctypes.byref(thread), None, self._helper, seat):
+            if not libc().pthread_create(ctypes.byref(thread), None, self._helper, seat):
                 mask = _core_mask(allowed)
-                libc.pthread_setaffinity_np(thread, ctypes.c_size_t(len(mask)), mask)
-                libc.pthread_setname_np(thread, b"clbackend")
+                libc().pthread_setaffinity_np(thread, ctypes.c_size_t(len(mask)), mask)
+                libc().pthread_setname_np(thread, b"clbackend")
 
     def order(self, **fields: int) -> Callable[[], None]:
         """What runs a relay in the thread that calls it. The memory that `fields` name must outlive it."""
