@@ -75,7 +75,11 @@ def poisoned_memory(monkeypatch):
 
     def poisoned(pool, nbytes):
         block = allocate(pool, nbytes)
-        pool._commands.add(cl.enqueue_fill_buffer(pool._queue, block.buffer, np.uint8(0x7B), 0, block.nbytes))
+        if pool._target.relays and block.address and pool._commands.is_idle():
+            pool.host_view(block)[:] = 0x7B  # A command would send the call to the queue, unlike a user's.
+        else:
+            fill = cl.enqueue_fill_buffer(pool._queue, block.buffer, np.uint8(0x7B), 0, block.nbytes)
+            pool._commands.add(fill)
         return block
 
     def poisoned_result(results, described):

@@ -84,6 +84,20 @@ def test_a_small_call_sees_the_state_that_queued_calls_leave(context):
         np.testing.assert_array_equal(result.result(PATIENCE)[1], [4, 5, 6])
 
 
+def test_a_call_follows_queued_work_though_another_thread_logs_its_own_late(context):
+    engine, ones = engine_of(context), np.ones(4, np.float32)
+    x = clb.tensor(0 * ones, context=context)
+    clb.neg(x)
+    context.finish()  # Its result's buffer is now in the pool, so the next call takes no command for one.
+    late = cl.enqueue_marker(engine.queue)
+    late.wait()
+    with gate(engine.queue):
+        engine.write(*x._place, ones)
+        engine.commands.add(late)
+        result = clb.neg(x)
+    np.testing.assert_array_equal(result.numpy(), -ones)
+
+
 def test_a_call_does_not_wait_for_later_work(context, launched):
     model, x = negation(context), np.ones(4, np.float32)
     context.queue.finish()

@@ -51,12 +51,14 @@ class CommandLog:
         """Keeps both until the command ends. Its arrays need the event, and so does PoCL 3 to abort it."""
         self._pending.append((self.now(), event, kept))
         if len(self._pending) > _MOST_PENDING:
-            self.wait_for(_MOST_PENDING // 2)
+            self.wait_for_oldest(_MOST_PENDING // 2)
             self.review()
 
-    def wait_for(self, position: int) -> None:
-        with suppress(cl.Error, IndexError):  # Its status tells, or another thread has been waiting too.
-            self._pending[position][1].wait()
+    def wait_for_oldest(self, count: int | None = None) -> None:
+        """By default, for all."""
+        for _, event, _ in reversed(list(self._pending.copy())[:count]):
+            with suppress(cl.Error):  # Its status tells.
+                event.wait()
 
     def review(self) -> None:
         """Forget the commands that have ended, and raise if one of them was aborted."""
@@ -76,10 +78,9 @@ class CommandLog:
         return bool(self._pending or self.released or self.losses)
 
     def is_idle(self) -> bool:
-        try:
-            return not self._pending or status_of(self._pending[-1][1]) <= _COMPLETE
-        except IndexError:  # Another thread has just forgotten the last.
-            return True
+        """The last command alone would not tell: threads may log theirs in another order than the queue's."""
+        pending = self._pending
+        return not pending or all(status_of(event) <= _COMPLETE for _, event, _ in reversed(pending.copy()))
 
     def check(self, span: Span) -> None:
         for loss in self.losses:

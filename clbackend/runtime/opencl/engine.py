@@ -194,7 +194,7 @@ class Engine:
             commands.review()
             raise self.failure(error) from error
         if not commands.is_idle():  # Mesa 22's finish does not wait for what was flushed earlier.
-            commands.wait_for(-1)
+            commands.wait_for_oldest()
         commands.review()
         if commands.losses and since is not None:
             commands.check((since, commands.now()))
@@ -278,7 +278,7 @@ _abandoned: set[CommandLog] = set()  # Of engines that were dropped, perhaps wit
 def _finish_all() -> None:
     """Drivers crash if the interpreter unloads them while kernels still run."""
     for commands in _abandoned.copy():
-        commands.wait_for(-1)
+        commands.wait_for_oldest()
     for engine in list(_engines):
         with suppress(DeviceError):
             engine.finish()

@@ -31,6 +31,7 @@ log = logging.getLogger("clbackend")
 _PROGRAMS_KEPT, _PROGRAM_BYTES_KEPT = 128, 64 * 2**20
 # Rendering, the compiler's process and the guard on signals each serve one thread at a time.
 _build_lock = new_reentrant_lock()
+_invoker_lock = new_reentrant_lock()  # pyopencl warns if it finds another thread's text under the same name.
 
 
 @storable
@@ -75,12 +76,13 @@ class Program:
     def _create(self, number: int) -> cl.Kernel:
         assert self.handle is not None
         name = self.source.entry_points[number].name
-        try:
-            return cl.Kernel(self.handle, name)
-        except cl.Error as error:
-            raise BuildError(f"the driver refused the kernel {name}: {error}") from error
-        finally:
-            _forget_invoker(name)
+        with _invoker_lock:
+            try:
+                return cl.Kernel(self.handle, name)
+            except cl.Error as error:
+                raise BuildError(f"the driver refused the kernel {name}: {error}") from error
+            finally:
+                _forget_invoker(name)
 
 
 def entry_points_of(kernels: Sequence[Kernel]) -> tuple[EntryPoint, ...]:
