@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
-from itertools import cycle, islice
+from itertools import chain, cycle, islice
 from typing import Any
 
 import numpy as np
@@ -18,8 +18,7 @@ Span = tuple[int, int]  # First and last step, inclusive.
 _Places = Sequence[Sequence[int]]  # Each tensor's block and byte offset.
 
 _MAX_BLOCK_BYTES = 2**31
-_GOOD_ENOUGH = 1.05
-_CENTRED_SHARE, _CENTRED_BYTES = 1.15, 2 * 2**20  # How much more room a centred layout may take.
+_GOOD_ENOUGH, _MOST_IF_CENTRED = 1.05, 1.25  # Of the tensors that are live together.
 # How hard the planner tries: once for all calls, or for each new capacity of the free sizes.
 _PLACEMENTS_IF_FINAL, _PLACEMENTS_IF_FREE = 8000, 400
 _MOST_OVERLAPS_EACH, _MOST_OVERLAPS_BESIDES = 32, 500_000
@@ -81,14 +80,28 @@ def lay_out(spans: Array, nbytes: Array, lanes: int, target: Target, is_final: b
 def _best_places(
     spans: Sequence[Span], sizes: Sequence[int], max_block: int, placements: int, is_shared: bool
 ) -> _Places:
-    """Tries several orders, until one is good enough or so many tensors have been placed."""
     if (overlaps := _overlaps(spans)) is None:
         return _by_equal_size(spans, sizes, max_block)
-    room = int(peak_bytes(spans, sizes) * _GOOD_ENOUGH)
-    if is_shared:
-        centred = _centred(overlaps, sizes)
-        if sum(_block_sizes(centred, sizes)) <= min(room * _CENTRED_SHARE + _CENTRED_BYTES, max_block):
-            return centred
+    peak = peak_bytes(spans, sizes)
+    tight = _tight(spans, overlaps, sizes, int(peak * _GOOD_ENOUGH), max_block, placements)
+    if is_shared and len(_block_sizes(tight, sizes)) == 1:
+        # Centred tensors break the room up. So more and more of the largest keep their tight places.
+        room = min(int(peak * _MOST_IF_CENTRED), max_block)
+        for kept in (2**it // 2 for it in range(len(sizes).bit_length() + 1)):
+            if centred := _centred(overlaps, sizes, room, tight, kept):
+                return centred
+    return tight
+
+
+def _tight(
+    spans: Sequence[Span],
+    overlaps: Sequence[Sequence[int]],
+    sizes: Sequence[int],
+    room: int,
+    max_block: int,
+    placements: int,
+) -> _Places:
+    """Tries several orders, until one fits `room` or so many tensors have been placed."""
     # No one greedy order is best for every graph.
     orders: Sequence[Callable[[int], Any]] = (
         lambda it: -sizes[it],
@@ -153,33 +166,47 @@ def _from_both_ends(
     room -= room % CACHE_LINE
     taken: list[tuple[int, int]] = []
     for index, size in enumerate(round_up(it, CACHE_LINE) for it in sizes):
-        edges = [0, *sorted(edge for it in overlaps[index] if it < index for edge in taken[it]), room]
-        gaps = [
-            (start, end) for start, end in zip(edges[::2], edges[1::2], strict=True) if end - start >= size
-        ]
-        if not gaps:
+        if not (gaps := _gaps([taken[it] for it in overlaps[index] if it < index], size, room)):
             return None
         offset = gaps[0][0] if gaps[0][0] <= room - gaps[-1][1] else gaps[-1][1] - size
         taken.append((offset, offset + size))
     return [(0, start) for start, _ in taken]
 
 
-def _centred(overlaps: Sequence[Sequence[int]], sizes: Sequence[int]) -> list[tuple[int, int]]:
-    """Each tensor in the middle of a larger one's place, or else at the end.
+def _centred(
+    overlaps: Sequence[Sequence[int]], sizes: Sequence[int], room: int, tight: _Places, kept: int
+) -> list[tuple[int, int]] | None:
+    """After the `kept` largest, each tensor in the middle of a larger one's place, or else in a new place.
 
     A relay's first workers write each tensor's first half. So no line of the cache moves between the halves
     of the cores for being reused, which saves a tenth of a MobileNet's time where those have separate caches.
     """
-    middles: dict[int, int] = {}
-    all_middles: list[int] = []
-    end = 0
+    taken: dict[int, tuple[int, int]] = {}
+    middles: dict[int, None] = {}
+    used = 0
     for index in sorted(range(len(sizes)), key=lambda it: -sizes[it]):
-        taken = {middles.get(it) for it in overlaps[index]}
-        if (middle := next((it for it in all_middles if it not in taken), None)) is None:
-            all_middles.append(middle := end + round_up(sizes[index], 2 * CACHE_LINE) // 2)
-            end += round_up(sizes[index], 2 * CACHE_LINE)
-        middles[index] = middle
-    return [(0, middles[it] - round_up(size, 2 * CACHE_LINE) // 2) for it, size in enumerate(sizes)]
+        half = round_up(sizes[index], 2 * CACHE_LINE) // 2
+        if len(taken) < kept:
+            fitting = iter([tight[index][1] + half])
+        else:
+            gaps = _gaps([taken[it] for it in overlaps[index] if it in taken], 2 * half, room)
+            choices = chain(middles, [used + half], (end - half for _, end in reversed(gaps)))
+            fitting = (it for it in choices if any(start + half <= it <= end - half for start, end in gaps))
+        if (middle := next(fitting, None)) is None:
+            return None
+        middles[middle] = None
+        taken[index], used = (middle - half, middle + half), max(used, middle + half)
+    return [(0, taken[it][0]) for it in range(len(sizes))]
+
+
+def _gaps(taken: Iterable[tuple[int, int]], size: int, room: int) -> list[tuple[int, int]]:
+    """The start and end of each free stretch that holds `size`. Those that are `taken` may overlap."""
+    gaps, free = [], 0
+    for start, end in [*sorted(taken), (room - room % CACHE_LINE, room)]:
+        if start - free >= size:
+            gaps.append((free, start))
+        free = max(free, end)
+    return gaps
 
 
 def _by_equal_size(spans: Sequence[Span], sizes: Sequence[int], max_block: int) -> list[tuple[int, int]]:
