@@ -1,4 +1,4 @@
-"""The wheel's PoCL on emulated CPUs that are newer than its LLVM."""
+"""The wheel's PoCL on emulated CPUs that are newer than its LLVM, and the kernels for AVX-512 without it."""
 
 import platform
 import subprocess
@@ -7,6 +7,7 @@ import sys
 import numpy as np
 import pytest
 
+from clbackend.runtime import host_cpu
 from tests.support.elsewhere import ROOT, check_elsewhere
 from tests.support.weighted import WeightedCases, window
 
@@ -53,3 +54,15 @@ def test_the_self_test_sees_what_the_wheel_gets_wrong_by_itself(emulated):
     child = subprocess.run(command, cwd=ROOT, capture_output=True, text=True)
     assert "fails the self-test of floor" in child.stderr
     assert child.stdout == "generic\n"
+
+
+@pytest.mark.skipif("avx2" not in host_cpu.features(), reason="the stand-ins are written with AVX2")
+def test_the_branches_for_avx_512_are_right():
+    tests = (
+        "tests/kernels/test_cpu_epilogue.py",
+        "tests/kernels/test_copy.py::test_both_widths_of_a_cpu",
+        "tests/ops/elementwise/test_activations.py::test_tables_at_many_scales",
+    )
+    command = [sys.executable, "-m", "pytest", "-p", "tests.drivers.avx_512", *tests]
+    child = subprocess.run(command, cwd=ROOT, capture_output=True, text=True)
+    assert child.returncode == 0, child.stdout[-8000:]
