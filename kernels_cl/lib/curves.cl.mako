@@ -73,18 +73,24 @@ INLINE float${N} ${name}(const float${N} x)
 }
 </%def>
 
-## This and the next take a short series near zero, where their general forms would cancel.
+## A ratio of polynomials, fitted up to where the result rounds to 1. In floats its relative error is 4e-7.
 <%def name="error_function(name, N)">
 INLINE float${N} ${name}(const float${N} x)
 {
+    #pragma OPENCL FP_CONTRACT ON
     const int${N} sign = as_int${N}(x) & INT_MIN;
     const float${N} size = as_float${N}(as_int${N}(x) ^ sign), square = x * x;
-    const float${N} series = size * (M_2_SQRTPI_F + square * (square * 0.1110f - M_2_SQRTPI_F / 3.0f));
-    const float${N} general = 1.0f - ${fn.curves.complementary_error(N)}(size);
-    return as_float${N}(as_int${N}(size < 0.25f ? series : general) | sign);
+    float${N} above = 1.9867828e-6f, below = 3.742023e-5f;
+% for upper, lower in ((2.8456684e-4, 1.185578e-3), (3.8833688e-3, 0.0152073), (0.053101823, 0.115350224), (0.1935456, 0.5048579), (1.1283791, 1.0)):
+    above = above * square + ${upper}f;
+    below = below * square + ${lower}f;
+% endfor
+    const float${N} ratio = size * above / below;
+    return as_float${N}(as_int${N}((size > 3.92f) | (ratio > 1.0f) ? (float${N})(1.0f) : ratio) | sign);
 }
 </%def>
 
+## It takes a short series near zero, where the general form would cancel.
 <%def name="hyperbolic_tangent(name, N)">
 INLINE float${N} ${name}(const float${N} x)
 {
