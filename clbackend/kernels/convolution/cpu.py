@@ -203,7 +203,8 @@ def _gathering(task: Convolution, tile: Tile) -> Gathering:
 
 def _finishes_in_registers(task: Convolution, tile: Tile) -> bool:
     """Only for an epilogue that is short and needs no preparing, since it is written out for every row."""
-    is_plain = tile.pack == 1 and not (task.transposed or tile.along_depth) and task.filters >= tile.width
+    sums_floats = tile.pack == 1 or tile.float_form == "bfloat16"
+    is_plain = sums_floats and not (task.transposed or tile.along_depth) and task.filters >= tile.width
     return is_plain and all(it.function in _BRIEF_STEPS for it in primitives_of(task.epilogue))
 
 
