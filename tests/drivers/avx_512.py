@@ -9,8 +9,10 @@ Assembly gives way to the portable code that follows it.
 import re
 from dataclasses import replace
 
+import pytest
+
 from clbackend.runtime.opencl import capabilities
-from clbackend.runtime.opencl.programs import Programs
+from tests.drivers.clang import rewrite_sources
 
 STAND_INS = """
 #define BY_HALVES(Wide, name, a, b) (Wide)(name((a).lo, (b).lo), name((a).hi, (b).hi))
@@ -21,15 +23,13 @@ STAND_INS = """
 BRANCH_WITHOUT_ASSEMBLY = re.compile(r"#ifdef __AVX512BW__(?=\n(?:(?!#|.*__asm__).*\n)*#)")
 
 
+def for_avx2(source):
+    source, branches = BRANCH_WITHOUT_ASSEMBLY.subn("#ifdef __AVX2__", source)
+    return STAND_INS + source if branches else source
+
+
 def pytest_configure():
-    text_of, on_this_host = Programs._text, capabilities._with_host_capabilities
-
-    def for_avx2(*arguments):
-        text, branches = BRANCH_WITHOUT_ASSEMBLY.subn("#ifdef __AVX2__", text_of(*arguments))
-        return STAND_INS + text if branches else text
-
-    def on_zen_5(target):
-        wide = {"vector_lanes": 16, "dot_product": "vnni", "float_pairs": "bfloat16", "cpu_flags": ()}
-        return replace(on_this_host(target), **wide)
-
-    Programs._text, capabilities._with_host_capabilities = for_avx2, on_zen_5
+    patch, on_this_host = pytest.MonkeyPatch(), capabilities._with_host_capabilities
+    wide = {"vector_lanes": 16, "dot_product": "vnni", "float_pairs": "bfloat16", "cpu_flags": ()}
+    patch.setattr(capabilities, "_with_host_capabilities", lambda it: replace(on_this_host(it), **wide))
+    rewrite_sources(patch, for_avx2)

@@ -238,3 +238,11 @@ def test_halves_round_where_a_model_asks_for_it():
         *(graph("Cast", half, to=it) for it in (TensorProto.BOOL, TensorProto.FLOAT)), graph("IsInf", half)
     )
     graph.check([np.float32([1e5, 2.9999, 1e-9])])
+
+
+def test_erf_is_accurate_near_zero_and_ends_at_exactly_one(context):
+    sizes = [*np.linspace(0, 4.5, 9001), *np.geomspace(1e-30, 3e38, 300), np.inf, np.nan]
+    x, graph = np.float32([sizes, np.negative(sizes)]), OnnxGraph()
+    (y,) = clb.load(graph.output(graph("Erf", graph.input(x.shape))).build(), context=context)(x)
+    np.testing.assert_allclose(y, np.vectorize(math.erf)(x.astype(float)), rtol=1e-6)
+    assert np.nanmax(np.abs(y)) == 1 == np.abs(y[np.abs(x) >= 4]).min()
