@@ -6,6 +6,7 @@ As a program, `python -m tests.drivers.trials PROFILE` checks it on the device t
 import sys
 from dataclasses import dataclass, replace
 from functools import cache
+from itertools import groupby
 
 import clbackend as clb
 from clbackend.api.context import engine_of
@@ -22,6 +23,7 @@ from tests.support.devices import device_for
 from tests.support.planning import run_schedule
 from tests.support.reference import assert_matches
 
+KERNELS_OF_A_BATCH = 12
 # Changes to the device's own Target. Each profile runs only the plans that bring a kernel of their own.
 PROFILES = {
     "generic": {"name": "generic", "dot_product": None},
@@ -143,13 +145,27 @@ def run(context, selected):
     return [(label, actual, expected) for actual, (label, expected) in zip(outputs, wanted, strict=True)]
 
 
+def batches(selected):
+    """Rusticl's time grows with the square of a program's kernels. A case's trials share many of them."""
+    batch = []
+    for _, of_one_case in groupby(selected, lambda it: it.case):
+        batch += of_one_case
+        if len({kernel for it in batch for kernel in it.kernels}) >= KERNELS_OF_A_BATCH:
+            yield batch
+            batch = []
+    if batch:
+        yield batch
+
+
 def check(context, selected):
     failures = []
-    for label, actual, expected in run(context, selected):
-        try:
-            assert_matches(actual, expected, label)
-        except AssertionError as error:
-            failures.append(str(error))
+    # PoCL gains nothing from batches, and its LLVM 14 crashes on some of a Mali's.
+    for batch in [selected] if context.device.needs_pocl_guards else batches(selected):
+        for label, actual, expected in run(context, batch):
+            try:
+                assert_matches(actual, expected, label)
+            except AssertionError as error:
+                failures.append(str(error))
     assert selected
     assert not failures, "\n".join(failures)
 
