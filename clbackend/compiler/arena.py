@@ -187,13 +187,13 @@ def _centred(
     for index in sorted(range(len(sizes)), key=lambda it: -sizes[it]):
         half = round_up(sizes[index], 2 * CACHE_LINE) // 2
         if len(taken) < kept:
-            fitting = iter([tight[index][1] + half])
+            middle = tight[index][1] + half
         else:
             gaps = _gaps([taken[it] for it in overlaps[index] if it in taken], 2 * half, room)
-            choices = chain(middles, [used + half], (end - half for _, end in reversed(gaps)))
-            fitting = (it for it in choices if any(start + half <= it <= end - half for start, end in gaps))
-        if (middle := next(fitting, None)) is None:
-            return None
+            if not gaps:
+                return None
+            choices = chain(middles, [used + half, gaps[-1][1] - half])  # The last always fits.
+            middle = next(it for it in choices if any(low + half <= it <= high - half for low, high in gaps))
         middles[middle] = None
         taken[index], used = (middle - half, middle + half), max(used, middle + half)
     return [(0, taken[it][0]) for it in range(len(sizes))]

@@ -1,19 +1,13 @@
 """Where the arena puts tensors, for lifetimes and sizes that no model at hand has."""
 
-from dataclasses import replace
 from itertools import combinations
 
 import numpy as np
 import pytest
 
-from clbackend.api.context import engine_of
 from clbackend.compiler.arena import lay_out, peak_bytes
 from clbackend.ir.values import CACHE_LINE
-from tests.conftest import context_for
-
-
-def target(relays):
-    return replace(engine_of(context_for("cpu")).target, relays=relays, exact_buffers=False)
+from clbackend.kernels.target import Target
 
 
 def network(seed):
@@ -28,7 +22,7 @@ def network(seed):
 def test_live_tensors_lie_apart_in_little_more_than_their_sum(relays):
     for seed in range(60):
         spans, sizes = network(seed)
-        arena = lay_out(spans, sizes, 1, target(relays), is_final=True)
+        arena = lay_out(spans, sizes, 1, Target("cpu", relays=relays), is_final=True)
         blocks, starts = arena.places.T
         assert not blocks.any() and not (starts % CACHE_LINE).any() and starts.min() >= 0
         for a, b in combinations(range(len(sizes)), 2):
@@ -40,5 +34,5 @@ def test_live_tensors_lie_apart_in_little_more_than_their_sum(relays):
 def test_a_relays_tensors_that_take_turns_have_one_middle():
     sizes = np.array([8, 2, 6, 1, 4, 2]) * 1024
     spans = np.arange(len(sizes))[:, None] + [0, 1]
-    middles = lay_out(spans, sizes, 1, target(relays=True)).places[:, 1] + sizes // 2
+    middles = lay_out(spans, sizes, 1, Target("cpu", relays=True)).places[:, 1] + sizes // 2
     assert len(set(middles[::2])) == len(set(middles[1::2])) == 1

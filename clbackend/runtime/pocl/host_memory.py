@@ -11,6 +11,7 @@ import numpy as np
 
 from clbackend.finalizers import OnDrop
 from clbackend.ir.values import ALIGNMENT, CACHE_LINE, UINT8, Array, TensorType, round_up
+from clbackend.runtime.process import libc
 
 HUGE_PAGE = 2 * 2**20
 _UNMAPPED_WHEN_FREED = 32 * 2**20  # By glibc, which keeps smaller blocks for the next call by itself.
@@ -72,4 +73,4 @@ def ask_for_huge_pages(address: int, nbytes: int) -> None:
     if hasattr(mmap, "MADV_HUGEPAGE"):
         start = round_up(address, mmap.PAGESIZE)
         length = (address + nbytes - start) // mmap.PAGESIZE * mmap.PAGESIZE
-        ctypes.CDLL(None).madvise(ctypes.c_void_p(start), ctypes.c_size_t(length), mmap.MADV_HUGEPAGE)
+        libc().madvise(ctypes.c_void_p(start), ctypes.c_size_t(length), mmap.MADV_HUGEPAGE)
